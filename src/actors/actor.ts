@@ -1,0 +1,110 @@
+import type { Address } from "../protocol/address.ts";
+import type { Frame } from "../protocol/frame.ts";
+import type { OutputSizes, ProcessExit, ProcessSpec, TaskRef } from "../protocol/process.ts";
+
+export interface Time {
+  /** Monotonic and local. Every deadline is on this clock. */
+  readonly nowMs: number;
+  /** Since 1970. It may jump, so it only labels things for people. */
+  readonly wallMs: number;
+}
+
+/**
+ * An actor does no I/O. A shell (live, simulated or model-checked) hands it all that arrived in one
+ * turn, and performs the effects that it returns. The first step has the input `start`.
+ */
+export interface Actor<State> {
+  readonly address: Address;
+  /** Plain data (objects, arrays, Maps, Sets, bytes), so it can be cloned and hashed. */
+  readonly state: State;
+  /** Changes `state` in place. Frames, in and out, are never changed afterwards. */
+  step(state: State, inputs: readonly Input[], time: Time): readonly Effect[];
+  /** When to step again, with no input if none has come; Infinity for never. */
+  wakeAtMs(state: State): number;
+  /**
+   * What stands for all records stored so far: objects, arrays and bytes, with no Map or Set. It
+   * may share parts with `state`, so encode or copy it at once.
+   */
+  snapshot(state: State): unknown;
+}
+
+export interface LeaseState {
+  /** Zero before the first election. */
+  readonly revision: number;
+  readonly holder: string | null;
+}
+
+export type Input =
+  | { readonly type: "start" }
+  | { readonly type: "frame"; readonly from: Address; readonly frame: Frame }
+  /** An orderly stop, by `allot down`. The actor answers with `exit` once it is ready. */
+  | { readonly type: "stop" }
+  /** Answers `open`. `snapshot` is null if there is none. */
+  | {
+      readonly type: "opened";
+      readonly term: number;
+      readonly snapshot: unknown;
+      readonly records: readonly unknown[];
+    }
+  /** Another writer has the journal. It is closed, and every effect that waited on it is dropped. */
+  | { readonly type: "fenced"; readonly term: number }
+  /**
+   * The journal has no room, to open or for these records. The shell keeps trying, and stores them
+   * in one group with those that answer this input; it says so again as more records pile up.
+   */
+  | { readonly type: "stalled"; readonly problem: string; readonly unstored: readonly unknown[] }
+  | { readonly type: "unstalled" }
+  /** Answers `readLease` and `claimLease`. */
+  | { readonly type: "lease"; readonly lease: LeaseState; readonly won: boolean }
+  /** Answers them when the store did not. A claim may have won all the same. */
+  | { readonly type: "leaseUnknown" }
+  /** To an executor: a task's first process has ended, or never started. Follows each `spawn` once. */
+  | ({
+      readonly type: "exited";
+      readonly exit: ProcessExit;
+      /** Other processes of its session live on. */
+      readonly lingering: boolean;
+    } & TaskRef)
+  /** To an executor: nothing is left of the task. Follows each `exited` once. */
+  | ({ readonly type: "gone" } & TaskRef & OutputSizes)
+  /** To an agent: no executor is running, and no process of its tasks either. */
+  | {
+      readonly type: "executorGone";
+      /** Of those in `watchExecutor` or launched since, all that may have started; null if unknown. */
+      readonly started: readonly TaskRef[] | null;
+    };
+
+/**
+ * Effects are performed in order, and none before every earlier `store` is durable. Only `log` and
+ * what is marked `urgent` skip that queue.
+ */
+export type Effect =
+  | { readonly type: "send"; readonly to: Address; readonly frame: Frame; readonly urgent?: true }
+  /** Replaces the groups that the actor hears, besides its own address. Never waits for a store. */
+  | { readonly type: "listen"; readonly groups: readonly Address[] }
+  /** Become the journal's one writer, unless a higher term has. Closes it first if it is open. */
+  | { readonly type: "open"; readonly term: number }
+  /** The records of one step are stored together or not at all. Same data as in a snapshot. */
+  | { readonly type: "store"; readonly record: unknown }
+  /** Gives up the journal at once, dropping every effect that waits on it. */
+  | { readonly type: "close" }
+  | { readonly type: "readLease" }
+  | { readonly type: "claimLease"; readonly revision: number; readonly holder: string }
+  | {
+      readonly type: "log";
+      readonly level: "debug" | "info" | "warn" | "error";
+      readonly message: string;
+      readonly fields?: Readonly<Record<string, unknown>>;
+    }
+  /** The actor is done. With an error, its service reports it and fails. */
+  | { readonly type: "exit"; readonly error?: string }
+  | HostEffect;
+
+export type HostEffect =
+  | { readonly type: "spawn"; readonly process: ProcessSpec }
+  /** To every process of the task's session. Harmless once it is gone. */
+  | ({ readonly type: "signal"; readonly signal: "SIGTERM" | "SIGKILL" } & TaskRef)
+  /** From an agent as it starts: watch the executor of an earlier run, or say that it is gone. */
+  | { readonly type: "watchExecutor"; readonly generation: number }
+  /** From an agent, after `executorGone`: start one with this generation, and watch it. */
+  | { readonly type: "startExecutor"; readonly generation: number };

@@ -1,0 +1,94 @@
+/** What the actors are created with. */
+import type { Resources } from "../protocol/resources.ts";
+
+/** How links keep time. Infinity switches a timer off. */
+export interface LinkTiming {
+  /** An idle link says something this often. */
+  readonly heartbeatMs: number;
+  /** How long an acknowledgement waits for a message to travel with. */
+  readonly ackDelayMs: number;
+  /** The first resend; each further one waits twice as long, up to eight times this. */
+  readonly resendMs: number;
+}
+
+/** Frameworks beat quickly, as a standby must replace a dead one within two seconds. */
+export const FRAMEWORK_LINK: LinkTiming = { heartbeatMs: 250, ackDelayMs: 50, resendMs: 250 };
+/** Agents beat slowly, as there may be 50,000 of them. */
+export const AGENT_LINK: LinkTiming = { heartbeatMs: 3000, ackDelayMs: 100, resendMs: 500 };
+
+export const POLICIES = ["default", "fcfs", "easy"] as const;
+export type Policy = (typeof POLICIES)[number];
+
+export interface MasterSettings {
+  readonly policy: Policy;
+  readonly offerTimeoutMs: number;
+  /** An agent that has been silent this long is unreachable. */
+  readonly agentSilenceMs: number;
+  /** And after this long, lost. The silence before it is unreachable is at most half of this. */
+  readonly agentLostAfterMs: number;
+  /** A framework's scheduler that has been silent this long is replaced by a standby. */
+  readonly frameworkSilenceMs: number;
+  /** The leader tells the other masters this often that it lives. */
+  readonly announceMs: number;
+  /** A standby that has heard no leader for this long runs for election. */
+  readonly leaderSilenceMs: number;
+  /** How long a demand waits for an agent that it prefers. */
+  readonly localityWaitMs: number;
+  /** A slot that was accepted with no task is taken back after this long. */
+  readonly unusedSlotMs: number;
+  /** Seeds the lottery for contested agents. */
+  readonly seed: number;
+  readonly link: LinkTiming;
+}
+
+export const MASTER_DEFAULTS: MasterSettings = {
+  policy: "default",
+  offerTimeoutMs: 10_000,
+  agentSilenceMs: 10_000,
+  agentLostAfterMs: 120_000,
+  frameworkSilenceMs: 1250,
+  announceMs: 200,
+  leaderSilenceMs: 1200,
+  localityWaitMs: 3000,
+  unusedSlotMs: 30_000,
+  seed: 1,
+  link: FRAMEWORK_LINK,
+};
+
+export interface MasterConfig extends MasterSettings {
+  readonly name: string;
+  /** Differs for every process ever started. */
+  readonly instance: string;
+}
+
+export interface Lane {
+  readonly resources: Resources;
+  readonly maxDurationMs: number;
+}
+
+export interface AgentConfig {
+  /** Made once, and kept with the agent's journal: an agent that lost its disk is another agent. */
+  readonly id: string;
+  readonly name: string;
+  readonly instance: string;
+  /** Where other machines reach this one. */
+  readonly host: string;
+  /** All of it, lanes included. */
+  readonly resources: Resources;
+  readonly attributes: Readonly<Record<string, string>>;
+  readonly lanes: readonly Lane[];
+  readonly link: LinkTiming;
+}
+
+export interface ExecutorConfig {
+  readonly agentId: string;
+  readonly instance: string;
+  /** From the agent's `startExecutor`. */
+  readonly generation: number;
+  readonly link: LinkTiming;
+}
+
+export interface BatchConfig {
+  readonly instance: string;
+  readonly link: LinkTiming;
+}

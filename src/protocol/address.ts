@@ -1,0 +1,71 @@
+/**
+ * Who a frame is from or for: `kind.name.instance`, each part safe as a NATS subject token.
+ * An address with `_` for a part names a group, which any number of processes may listen on.
+ */
+export type Address = `${Kind}.${string}.${string}`;
+
+export type Kind = "master" | "agent" | "executor" | "framework" | "gateway" | "logs" | "all";
+
+const KINDS: ReadonlySet<string> = new Set<Kind>([
+  "master",
+  "agent",
+  "executor",
+  "framework",
+  "gateway",
+  "logs",
+  "all",
+]);
+
+/** Whichever master leads. */
+export const LEADER: Address = "master._._";
+/** Every master, leading or not. */
+export const MASTERS: Address = "master._.all";
+/** Every gateway. */
+export const GATEWAYS: Address = "gateway._._";
+/** Every agent and framework: where a new leader announces itself. */
+export const EVERYONE: Address = "all._._";
+
+/** Escapes all but letters, digits and `-`, so that no text can act as a wildcard or a group. */
+export function toToken(text: string): string {
+  return text.replace(
+    /[^A-Za-z0-9-]/g,
+    (char) => `_${char.charCodeAt(0).toString(16).padStart(4, "0")}`,
+  );
+}
+
+function fromToken(token: string): string {
+  return token.replace(/_([0-9a-f]{4})/g, (_, hex: string) =>
+    String.fromCharCode(Number.parseInt(hex, 16)),
+  );
+}
+
+/** Without an instance, this is the group of all instances of that name. */
+export function address(kind: Kind, name: string, instance?: string): Address {
+  return `${kind}.${toToken(name)}.${instance === undefined ? "_" : toToken(instance)}`;
+}
+
+export function kindOf(of: Address): Kind {
+  return of.slice(0, of.indexOf(".")) as Kind;
+}
+
+export function nameOf(of: Address): string {
+  return fromToken(of.slice(of.indexOf(".") + 1, of.lastIndexOf(".")));
+}
+
+const PREFIX = "allot";
+
+/** The sender is part of the subject, so the bus's own permissions can vouch for it. */
+export function subjectFor(to: Address, from: Address): string {
+  return `${PREFIX}.${to}.${from}`;
+}
+
+/** Matches every subject addressed to `to`. */
+export function subjectFilter(to: Address): string {
+  return `${PREFIX}.${to}.*.*.*`;
+}
+
+export function senderOf(subject: string): Address | undefined {
+  const [, , , , kind, name, instance] = subject.split(".");
+  if (kind === undefined || !KINDS.has(kind) || !name || !instance) return undefined;
+  return `${kind as Kind}.${name}.${instance}`;
+}

@@ -1,0 +1,37 @@
+import * as z from "zod";
+import { constraintsSchema } from "./job-spec.ts";
+import { isNone, resourcesSchema } from "./resources.ts";
+
+export const nameSchema = z
+  .string()
+  .regex(/^[^\s\p{C}]{1,128}$/u, "must be 1 to 128 characters, with no space or control character");
+
+/** Like tasks that could run now, as the master sees them. Stating it again replaces it. */
+export const demandSchema = z.object({
+  id: z.string(),
+  role: nameSchema,
+  /** Of each task. */
+  resources: resourcesSchema.refine((resources) => !isNone(resources), "must not be empty"),
+  /** Tasks not yet launched. Zero withdraws the demand. */
+  count: z.int().nonnegative(),
+  /** The job that it is part of, for explanations. */
+  job: z.string().optional(),
+  user: z.string().optional(),
+  /** How long it has waited already. */
+  ageMs: z.number().nonnegative().optional(),
+  /** Breaks ties of age: lower goes first. */
+  order: z.number().optional(),
+  /** Higher goes first, among the demands of one user. */
+  priority: z.int().optional(),
+  /** The longest that a task may run. */
+  durationMs: z.number().positive().optional(),
+  /** How long a task is likely to run. It orders the queue, and promises nothing. */
+  expectedMs: z.number().positive().optional(),
+  require: constraintsSchema.optional(),
+  prefer: constraintsSchema.optional(),
+  /** All `count` tasks are offered at once, or none is. */
+  gang: z.boolean().optional(),
+  maxPerAgent: z.int().positive().optional(),
+});
+
+export type Demand = z.infer<typeof demandSchema>;

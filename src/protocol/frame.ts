@@ -1,0 +1,36 @@
+import * as z from "zod";
+import { refusalSchema, requestSchema } from "./requests.ts";
+import type { Job } from "./views.ts";
+
+export const PROTOCOL_VERSION = 1;
+
+const count = z.int().nonnegative();
+const link = { epoch: count, session: count };
+
+/** All that travels on the bus. Links (actors/link) turn the first five into an ordered stream. */
+export const frameSchema = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("hello"), nonce: z.string() }),
+  z.object({ type: z.literal("welcome"), nonce: z.string(), ...link }),
+  /** Messages `seq` onwards, and the count received. With no messages it is a heartbeat. */
+  z.object({
+    type: z.literal("data"),
+    ...link,
+    seq: count,
+    ack: count,
+    messages: z.array(z.unknown()),
+  }),
+  z.object({ type: z.literal("reset"), ...link }),
+  /** The sender leads this epoch. */
+  z.object({ type: z.literal("announce"), epoch: count }),
+  z.object({ type: z.literal("request"), id: z.string(), request: requestSchema }),
+  z.object({
+    type: z.literal("reply"),
+    id: z.string(),
+    answer: z.union([z.object({ refusal: refusalSchema }), z.object({ result: z.unknown() })]),
+  }),
+  /** To gateways, at best effort: these jobs changed. */
+  z.object({ type: z.literal("events"), jobs: z.array(z.custom<Job>()) }),
+]);
+
+export type Frame = z.infer<typeof frameSchema>;
+export type FrameOf<Type extends Frame["type"]> = Extract<Frame, { type: Type }>;

@@ -1,0 +1,61 @@
+import * as z from "zod";
+import { keyNameSchema, resourcesSchema } from "./resources.ts";
+
+export const MAX_TASKS_PER_JOB = 10_000_000;
+
+const count = z.int().nonnegative();
+
+/** Attribute names, each with the values that will do. */
+export const constraintsSchema = z.record(keyNameSchema, z.array(z.string()).min(1));
+export type Constraints = z.infer<typeof constraintsSchema>;
+
+const componentSpecSchema = z.object({
+  name: z.string().min(1),
+  /** The whole argument vector or, with `script`, the script's arguments. */
+  command: z.array(z.string()),
+  /** The bytes of a file that starts with `#!`, as they were at submission. */
+  script: z.instanceof(Uint8Array).optional(),
+  resources: resourcesSchema,
+  /** Task indices as `[first, last, step]`, in order, with no index twice. */
+  indices: z.array(z.tuple([count, count, z.int().positive()])).min(1),
+  maxRunning: z.int().positive().optional(),
+  /** One for each task; `indices` then runs from 0. */
+  entries: z.array(z.string()).optional(),
+  replace: z.string().min(1).optional(),
+  gang: z.boolean(),
+  maxPerAgent: z.int().positive().optional(),
+  require: constraintsSchema,
+  prefer: constraintsSchema,
+  timeLimitMs: z.int().positive().optional(),
+  retries: count,
+  graceMs: count,
+  /** Names of sibling components. */
+  after: z.array(z.string()),
+  afterAny: z.array(z.string()),
+  env: z.record(z.string(), z.string()),
+  /** An absolute path. Without one, the task runs in its sandbox. */
+  cwd: z.string().optional(),
+  /** Relative to the working directory; may hold `{job}` and `{index}`. */
+  stdout: z.string().optional(),
+  stderr: z.string().optional(),
+});
+
+/** A job as it travels and is stored: checked, with every default filled in but its role's. */
+export const jobSpecSchema = z.object({
+  name: z.string().optional(),
+  role: z.string().optional(),
+  priority: z.int(),
+  /** Job ids, or `last`. */
+  after: z.array(z.string()),
+  afterAny: z.array(z.string()),
+  components: z.array(componentSpecSchema).min(1),
+});
+
+export type ComponentSpec = z.infer<typeof componentSpecSchema>;
+export type JobSpec = z.infer<typeof jobSpecSchema>;
+
+export function taskCount({ indices }: Pick<ComponentSpec, "indices">): number {
+  let total = 0;
+  for (const [first, last, step] of indices) total += Math.floor((last - first) / step) + 1;
+  return total;
+}

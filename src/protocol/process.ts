@@ -1,0 +1,51 @@
+/** What an executor asks of its host, and hears back. */
+import type { Resources } from "./resources.ts";
+
+export interface TaskRef {
+  readonly framework: string;
+  /** Chosen by the framework: any text of up to 255 bytes. */
+  readonly task: string;
+}
+
+export interface ProcessSpec extends TaskRef {
+  /** Tasks of one slot run one after another, with the same resources. */
+  readonly slot: string;
+  /** The whole argument vector or, with `script`, the script's arguments. */
+  readonly command: readonly string[];
+  readonly script?: Uint8Array | undefined;
+  /** The same object for every task of a slot. */
+  readonly sharedEnv: Readonly<Record<string, string>>;
+  /** Wins over `sharedEnv`. */
+  readonly env: Readonly<Record<string, string>>;
+  readonly resources: Resources;
+  /** Positions among the agent's GPUs. */
+  readonly gpus: readonly number[];
+  /** Without one, the sandbox. */
+  readonly cwd?: string | undefined;
+  /** Relative to the working directory. Without one, the agent keeps the output. */
+  readonly stdout?: string | undefined;
+  readonly stderr?: string | undefined;
+  /** Add to those files, as an earlier attempt has written to them. */
+  readonly append: boolean;
+}
+
+export interface ProcessExit {
+  /** `unknown`: the status could not be collected. */
+  readonly reason:
+    | "exit"
+    | "signal"
+    | "not-found"
+    | "not-executable"
+    | "no-cwd"
+    | "no-output"
+    | "spawn-failed"
+    | "unknown";
+  /** 128 + N after signal N; 127 when not found; 126 when not executable. */
+  readonly exitCode?: number | undefined;
+  readonly message?: string | undefined;
+}
+
+export interface OutputSizes {
+  readonly stdoutBytes: number;
+  readonly stderrBytes: number;
+}

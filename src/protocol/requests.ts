@@ -1,0 +1,156 @@
+/** What a gateway asks of the master and the batch framework. Every request is safe to repeat. */
+import * as z from "zod";
+import { demandSchema } from "./demand.ts";
+import { jobSpecSchema } from "./job-spec.ts";
+import { resourcesSchema } from "./resources.ts";
+import type * as view from "./views.ts";
+
+export const JOB_STATES = ["pending", "running", "succeeded", "failed", "cancelled"] as const;
+export const TASK_STATES = [...JOB_STATES, "suspended", "lost"] as const;
+
+export const MAX_PAGE = 5000;
+export const MAX_WAIT_MS = 60_000;
+
+const count = z.int().nonnegative();
+const page = z.int().positive().max(MAX_PAGE);
+
+/** A job id, or `last` for the latest job of `user`. */
+const aboutJob = { user: z.string(), job: z.string() };
+
+const batchRequests = [
+  z.object({ type: z.literal("submit"), user: z.string(), key: z.string(), spec: jobSpecSchema }),
+  z.object({ type: z.literal("planJob"), user: z.string(), spec: jobSpecSchema }),
+  /** With `waitMs`, answers when the job ends or the time is up. */
+  z.object({ type: z.literal("showJob"), ...aboutJob, waitMs: count.max(MAX_WAIT_MS).optional() }),
+  /** Newest first; `before` is the last id of the previous page. */
+  z.object({
+    type: z.literal("listJobs"),
+    ofUser: z.string().optional(),
+    state: z.enum(JOB_STATES).optional(),
+    before: z.string().optional(),
+    limit: page,
+  }),
+  z.object({
+    type: z.literal("listTasks"),
+    ...aboutJob,
+    state: z.enum(TASK_STATES).optional(),
+    component: z.string().optional(),
+    index: count.optional(),
+    cursor: count.optional(),
+    limit: page,
+  }),
+  /**
+   * Where a job's output is. With `waitMs`, and while nothing has ended since `cursor` and the
+   * running attempts are still those of `version`, the answer waits.
+   */
+  z.object({
+    type: z.literal("listAttempts"),
+    ...aboutJob,
+    cursor: count,
+    version: count.optional(),
+    waitMs: count.max(MAX_WAIT_MS).optional(),
+    limit: page,
+  }),
+  z.object({ type: z.literal("cancelJob"), ...aboutJob }),
+  /** `key` tells a repeated request from a second retry. */
+  z.object({
+    type: z.literal("retryJob"),
+    ...aboutJob,
+    key: z.string(),
+    indices: z.array(count).optional(),
+  }),
+  z.object({
+    type: z.literal("updateJob"),
+    ...aboutJob,
+    priority: z.int().optional(),
+    timeLimitMs: z.int().positive().optional(),
+  }),
+  z.object({ type: z.literal("whyJob"), ...aboutJob }),
+] as const;
+
+/** In a change, null removes a setting and a missing key leaves it. */
+const roleChangeSchema = z.object({
+  weight: z.number().positive().optional(),
+  guarantee: resourcesSchema.nullable().optional(),
+  limit: resourcesSchema.nullable().optional(),
+  reclaimAfterMs: count.nullable().optional(),
+  /** In thousandths of a MiB. */
+  defaultMem: z.int().positive().nullable().optional(),
+  defaultTimeLimitMs: z.int().positive().nullable().optional(),
+  maxTimeLimitMs: z.int().positive().nullable().optional(),
+});
+export type RoleChange = z.infer<typeof roleChangeSchema>;
+
+const masterRequests = [
+  z.object({ type: z.literal("status") }),
+  /** In order of name; `after` is the last name of the previous page. */
+  z.object({ type: z.literal("listAgents"), after: z.string().optional(), limit: page }),
+  z.object({ type: z.literal("listRoles") }),
+  z.object({ type: z.literal("listFrameworks") }),
+  z.object({ type: z.literal("setRole"), name: z.string(), change: roleChangeSchema }),
+  z.object({ type: z.literal("drainAgent"), name: z.string(), deadlineMs: count.optional() }),
+  z.object({ type: z.literal("resumeAgent"), name: z.string() }),
+  z.object({ type: z.literal("removeAgent"), name: z.string() }),
+  /** Demands that the framework has stated are explained as they stand, others as if it had. */
+  z.object({ type: z.literal("explain"), framework: z.string(), demands: z.array(demandSchema) }),
+] as const;
+
+const logRequests = [
+  z.object({
+    type: z.literal("readLog"),
+    framework: z.string(),
+    task: z.string(),
+    stream: z.enum(["stdout", "stderr"]),
+    offset: count,
+    maxBytes: count,
+    /** With nothing to read yet, the answer waits this long for output. */
+    waitMs: count.max(MAX_WAIT_MS).optional(),
+  }),
+] as const;
+
+export const requestSchema = z.discriminatedUnion("type", [
+  ...batchRequests,
+  ...masterRequests,
+  ...logRequests,
+]);
+
+export type Request = z.infer<typeof requestSchema>;
+export type BatchRequest = z.infer<(typeof batchRequests)[number]>;
+export type MasterRequest = z.infer<(typeof masterRequests)[number]>;
+export type RequestOf<Type extends Request["type"]> = Extract<Request, { type: Type }>;
+
+/** The answer to each request. */
+export interface Results {
+  submit: { id: string };
+  planJob: view.Waiting;
+  showJob: view.Job;
+  listJobs: view.Job[];
+  listTasks: view.TaskPage;
+  listAttempts: view.AttemptPage;
+  cancelJob: view.Job;
+  retryJob: view.Job;
+  updateJob: view.Job;
+  whyJob: view.Waiting;
+  status: view.MasterStatus;
+  listAgents: view.Agent[];
+  listRoles: view.Role[];
+  listFrameworks: view.Framework[];
+  setRole: { role: view.Role; warnings: string[] };
+  drainAgent: view.Agent;
+  resumeAgent: view.Agent;
+  removeAgent: { name: string };
+  explain: view.Explanation[];
+  readLog: view.LogChunk;
+}
+
+export const refusalSchema = z.object({
+  /**
+   * `invalid`: bad input. `conflict`: not possible in the present state. `full`: a limit or the
+   * disk. `unavailable`: ask again shortly.
+   */
+  code: z.enum(["invalid", "not-found", "conflict", "full", "unavailable"]),
+  message: z.string(),
+});
+export type Refusal = z.infer<typeof refusalSchema>;
+
+export type Answer<Result> = { result: Result } | { refusal: Refusal };

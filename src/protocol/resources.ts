@@ -1,0 +1,115 @@
+import * as z from "zod";
+
+/**
+ * Amounts by name, as whole thousandths: of a CPU, of a MiB, of a GPU, of any named resource.
+ * Integers add up exactly, so ten tasks of 0.1 CPU fit on one CPU. Zeros are left out.
+ */
+export type Resources = Readonly<Record<string, number>>;
+
+/** Resources in the units that people read: CPUs as a decimal, memory in MiB. */
+export type Quantities = Readonly<Record<string, number>>;
+
+export const SCALE = 1000;
+export const NONE: Resources = Object.freeze({});
+
+/** Names become keys of plain objects, so those that every object inherits are refused. */
+export function isKeyName(name: string): boolean {
+  return /^[A-Za-z][A-Za-z0-9_./-]{0,62}$/.test(name) && !(name in Object.prototype);
+}
+
+export const keyNameSchema = z
+  .string()
+  .refine(isKeyName, "must start with a letter, and hold at most 63 letters, digits or _ . / -");
+
+export const resourcesSchema: z.ZodType<Resources> = z.record(keyNameSchema, z.int().nonnegative());
+
+export function fromQuantities(quantities: Quantities): Resources {
+  const resources: Record<string, number> = {};
+  for (const [name, quantity] of Object.entries(quantities)) {
+    const amount = Math.round(quantity * SCALE);
+    if (amount !== 0) resources[name] = amount;
+  }
+  return resources;
+}
+
+export function toQuantities(resources: Resources): Quantities {
+  const quantities: Record<string, number> = {};
+  for (const [name, amount] of Object.entries(resources)) quantities[name] = amount / SCALE;
+  return quantities;
+}
+
+/** `base + times × delta`. Going below zero is a broken invariant. */
+export function add(base: Resources, delta: Resources, times = 1): Resources {
+  const sum: Record<string, number> = {};
+  for (const name in base) {
+    const amount = (base[name] ?? 0) + times * (delta[name] ?? 0);
+    if (amount < 0) throw new Error(`${name} would go below zero`);
+    if (amount > 0) sum[name] = amount;
+  }
+  for (const name in delta) {
+    if (base[name] !== undefined) continue;
+    const amount = times * (delta[name] ?? 0);
+    if (amount < 0) throw new Error(`${name} would go below zero`);
+    if (amount > 0) sum[name] = amount;
+  }
+  return sum;
+}
+
+export function subtract(base: Resources, delta: Resources, times = 1): Resources {
+  return add(base, delta, -times);
+}
+
+/** What `wanted` has beyond `free`. */
+export function excess(wanted: Resources, free: Resources): Resources {
+  const over: Record<string, number> = {};
+  for (const name in wanted) {
+    const amount = (wanted[name] ?? 0) - (free[name] ?? 0);
+    if (amount > 0) over[name] = amount;
+  }
+  return over;
+}
+
+export function fits(wanted: Resources, free: Resources): boolean {
+  for (const name in wanted) if ((wanted[name] ?? 0) > (free[name] ?? 0)) return false;
+  return true;
+}
+
+export function timesItFits(wanted: Resources, free: Resources): number {
+  let times = Number.POSITIVE_INFINITY;
+  for (const name in wanted) {
+    const amount = wanted[name] ?? 0;
+    if (amount > 0) times = Math.min(times, Math.floor((free[name] ?? 0) / amount));
+  }
+  return times;
+}
+
+export function isNone(resources: Resources): boolean {
+  for (const name in resources) if (resources[name] !== 0) return false;
+  return true;
+}
+
+/** The largest fraction of `total` that `used` takes of any one resource. */
+export function dominantShare(used: Resources, total: Resources): number {
+  let share = 0;
+  for (const name in used) {
+    const capacity = total[name];
+    if (capacity) share = Math.max(share, (used[name] ?? 0) / capacity);
+  }
+  return share;
+}
+
+/** For messages: `2 CPUs`, `1.5 GiB of memory`, `3 licence`. */
+export function describeAmount(name: string, amount: number): string {
+  const quantity = amount / SCALE;
+  const plural = quantity === 1 ? "" : "s";
+  if (name === "cpus") return `${quantity} CPU${plural}`;
+  if (name === "gpus") return `${quantity} GPU${plural}`;
+  if (name !== "mem") return `${quantity} ${name}`;
+  const size = quantity < 1024 ? `${quantity} MiB` : `${Number((quantity / 1024).toFixed(2))} GiB`;
+  return `${size} of memory`;
+}
+
+export function describe(resources: Resources): string {
+  const amounts = Object.entries(resources).map(([name, amount]) => describeAmount(name, amount));
+  return amounts.length === 0 ? "nothing" : amounts.join(", ");
+}

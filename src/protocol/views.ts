@@ -1,0 +1,170 @@
+/** What the cluster reports. Jobs, tasks, agents, roles and frameworks are public JSON as they are. */
+import type { Demand } from "./demand.ts";
+import type { JOB_STATES, TASK_STATES } from "./requests.ts";
+import type { Quantities } from "./resources.ts";
+
+export type JobState = (typeof JOB_STATES)[number];
+export type TaskState = (typeof TASK_STATES)[number];
+
+export interface Component {
+  name: string;
+  /** Shortened when very long. */
+  command: string[];
+  tasks: number;
+  /** Of each task. */
+  resources: Quantities;
+  gang: boolean;
+  timeLimitMs: number | null;
+}
+
+export interface Job {
+  id: string;
+  name: string;
+  user: string;
+  role: string;
+  state: JobState;
+  /** Why it was cancelled, if it was. */
+  reason: string | null;
+  priority: number;
+  submittedAt: string;
+  startedAt: string | null;
+  endedAt: string | null;
+  /** Tasks by state. */
+  counts: Record<TaskState, number>;
+  components: Component[];
+}
+
+export interface Task {
+  component: string;
+  index: number;
+  entry: string | null;
+  state: TaskState;
+  agent: string | null;
+  addresses: Record<string, string>;
+  attempts: number;
+  preemptions: number;
+  /** 128 + N after signal N; 127 for a missing program, 126 for one that cannot be run. */
+  exitCode: number | null;
+  reason: string | null;
+  /** The reason in words, where the code alone would not help. */
+  message: string | null;
+  startedAt: string | null;
+  endedAt: string | null;
+}
+
+export interface TaskPage {
+  tasks: Task[];
+  /** Set while there may be more, even if this page is empty. */
+  cursor: number | null;
+}
+
+/** One run of one task, and where its output is kept. */
+export interface Attempt {
+  /** The task id that its agent knows. */
+  id: string;
+  component: string;
+  index: number;
+  /** From 1. */
+  attempt: number;
+  agent: string;
+  agentId: string;
+  /** Final sizes of the kept output; null while it runs, or when it was lost. */
+  stdoutBytes: number | null;
+  stderrBytes: number | null;
+}
+
+export interface AttemptPage {
+  job: Job;
+  /** Those that ended after the request's cursor, in order, less any known to have kept no output. */
+  ended: Attempt[];
+  cursor: number;
+  /** Whether more have ended already, beyond `cursor`. */
+  more: boolean;
+  /** At most the request's `limit`, oldest first. */
+  running: Attempt[];
+  version: number;
+}
+
+export interface LogChunk {
+  bytes: Uint8Array;
+  /** Of the whole log, so far. */
+  size: number;
+}
+
+export interface Agent {
+  name: string;
+  /** `active`, `draining`, `drained`, `unreachable` or `lost`. */
+  state: string;
+  host: string;
+  total: Quantities;
+  used: Quantities;
+  attributes: Record<string, string>;
+  images: string[];
+  lanes: { resources: Quantities; maxDurationMs: number }[];
+}
+
+export interface Role {
+  name: string;
+  weight: number;
+  guarantee: Quantities | null;
+  limit: Quantities | null;
+  used: Quantities;
+  dominantShare: number;
+  /** Tasks that could run if there were room. */
+  waiting: number;
+  reclaimAfterMs: number | null;
+  /** MiB. */
+  defaultMem: number | null;
+  defaultTimeLimitMs: number | null;
+  maxTimeLimitMs: number | null;
+}
+
+export interface Framework {
+  id: string;
+  name: string;
+  /** `active` or `disconnected`. */
+  state: string;
+  standbys: number;
+  used: Quantities;
+  waiting: number;
+}
+
+export interface MasterStatus {
+  leader: string;
+  epoch: number;
+  agents: number;
+  /** Agents that could start a task now. */
+  readyAgents: number;
+  total: Quantities;
+  used: Quantities;
+}
+
+export interface Reason {
+  code: string;
+  message: string;
+}
+
+/** A job's side of `why` and `plan`: its own obstacles, and what to ask the master about. */
+export interface Waiting {
+  reasons: Reason[];
+  demands: {
+    component: string;
+    demand: Demand;
+    /** The indices of the tasks that would start first, up to MAX_PAGE. */
+    indices: number[];
+  }[];
+}
+
+/** The master's side of `why` and `plan`, for one demand. */
+export interface Explanation {
+  /** Empty if all its tasks would start now. */
+  reasons: Reason[];
+  /** True if no agent, or no allowance of its role, could ever hold it. */
+  impossible: boolean;
+  /** An agent's name for each task that would start now, up to MAX_PAGE. */
+  placements: string[];
+  /** Jobs that would lose tasks for it. */
+  preempts: string[];
+  /** Null where time limits do not tell. */
+  expectedStartInMs: number | null;
+}

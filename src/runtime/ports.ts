@@ -1,0 +1,49 @@
+/** What a shell needs of the world. Every adapter of a port passes one contract test. */
+import type { LeaseState } from "../actors/actor.ts";
+import type { Address } from "../protocol/address.ts";
+
+export interface Bus {
+  /** May drop, repeat, delay and reorder, but delivers a payload whole or not at all. */
+  publish(to: Address, from: Address, payload: Uint8Array): void;
+  /** Returns a function that unsubscribes. */
+  subscribe(to: Address, receive: (from: Address, payload: Uint8Array) => void): () => void;
+  close(): Promise<void>;
+}
+
+/** An append-only log with one writer at a time. */
+export interface Journal {
+  /** Takes over from any writer of a term no higher than this one. */
+  open(term: number): Promise<OpenedJournal | "fenced">;
+}
+
+export interface OpenedJournal {
+  readonly snapshot: Uint8Array | null;
+  /** Those appended after the snapshot, in order. */
+  readonly entries: readonly Uint8Array[];
+  readonly writer: JournalWriter;
+}
+
+/** One call at a time. With no room, a call throws StorageFull and has stored nothing. */
+export interface JournalWriter {
+  /** Stores the entry whole or not at all. */
+  append(entry: Uint8Array): Promise<"stored" | "fenced">;
+  /** Replaces all that was appended so far. */
+  compact(snapshot: Uint8Array): Promise<"stored" | "fenced">;
+  close(): Promise<void>;
+}
+
+/** One value, changed by compare-and-set. Both calls throw when the store does not answer. */
+export interface Lease {
+  read(): Promise<LeaseState>;
+  /** Returns the new revision, or null if `revision` is no longer the latest. */
+  claim(revision: number, holder: string): Promise<number | null>;
+}
+
+export class StorageFull extends Error {
+  override readonly name = "StorageFull";
+}
+
+/** Stored data is damaged, or of a newer format. The message gives the place. */
+export class StorageUnreadable extends Error {
+  override readonly name = "StorageUnreadable";
+}
