@@ -1,6 +1,6 @@
 import type { Address } from "../protocol/address.ts";
 import type { Frame } from "../protocol/frame.ts";
-import type { OutputSizes, ProcessExit, ProcessSpec, TaskRef } from "../protocol/process.ts";
+import type { ProcessExit, ProcessSpec, ProcessUsage, TaskRef } from "../protocol/process.ts";
 
 export interface Time {
   /** Monotonic and local. Every deadline is on this clock. */
@@ -66,7 +66,7 @@ export type Input =
       readonly lingering: boolean;
     } & TaskRef)
   /** To an executor: nothing is left of the task. Follows each `exited` once. */
-  | ({ readonly type: "gone" } & TaskRef & OutputSizes)
+  | ({ readonly type: "gone" } & TaskRef & ProcessUsage)
   /** To an agent: no executor is running, and no process of its tasks either. */
   | {
       readonly type: "executorGone";
@@ -102,8 +102,14 @@ export type Effect =
 
 export type HostEffect =
   | { readonly type: "spawn"; readonly process: ProcessSpec }
-  /** To every process of the task's session. Harmless once it is gone. */
-  | ({ readonly type: "signal"; readonly signal: "SIGTERM" | "SIGKILL" } & TaskRef)
+  /**
+   * SIGTERM and SIGKILL reach every process of the task, and thaw it; SIGUSR1 only its first.
+   * Harmless once it is gone, as are `freeze` and `thaw`.
+   */
+  | ({ readonly type: "signal"; readonly signal: "SIGTERM" | "SIGKILL" | "SIGUSR1" } & TaskRef)
+  | ({ readonly type: "freeze" | "thaw" } & TaskRef)
+  /** The slot's last task is gone, and no other will follow. */
+  | { readonly type: "releaseSlot"; readonly slot: string }
   /** From an agent as it starts: watch the executor of an earlier run, or say that it is gone. */
   | { readonly type: "watchExecutor"; readonly generation: number }
   /** From an agent, after `executorGone`: start one with this generation, and watch it. */

@@ -1,5 +1,6 @@
 /** What the actors are created with. */
 import type { Resources } from "../protocol/resources.ts";
+import type { Isolation } from "../protocol/views.ts";
 
 /** How links keep time. Infinity switches a timer off. */
 export interface LinkTiming {
@@ -73,6 +74,7 @@ export interface AgentConfig {
   readonly instance: string;
   /** Where other machines reach this one. */
   readonly host: string;
+  readonly isolation: Isolation;
   /** All of it, lanes included. */
   readonly resources: Resources;
   readonly attributes: Readonly<Record<string, string>>;

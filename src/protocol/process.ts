@@ -10,6 +10,8 @@ export interface TaskRef {
 export interface ProcessSpec extends TaskRef {
   /** Tasks of one slot run one after another, with the same resources. */
   readonly slot: string;
+  /** The Unix user whose task it is. */
+  readonly user: string;
   /** The whole argument vector or, with `script`, the script's arguments. */
   readonly command: readonly string[];
   readonly script?: Uint8Array | undefined;
@@ -38,6 +40,8 @@ export interface ProcessExit {
     | "not-executable"
     | "no-cwd"
     | "no-output"
+    | "no-user"
+    | "out-of-memory"
     | "spawn-failed"
     | "unknown";
   /** 128 + N after signal N; 127 when not found; 126 when not executable. */
@@ -45,7 +49,11 @@ export interface ProcessExit {
   readonly message?: string | undefined;
 }
 
-export interface OutputSizes {
+export interface ProcessUsage {
+  /** Of the output that the agent keeps. */
   readonly stdoutBytes: number;
   readonly stderrBytes: number;
+  /** Missing where the host cannot measure them. */
+  readonly cpuMs?: number | undefined;
+  readonly peakMemBytes?: number | undefined;
 }

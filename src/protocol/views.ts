@@ -50,6 +50,10 @@ export interface Task {
   message: string | null;
   startedAt: string | null;
   endedAt: string | null;
+  /** Of its last attempt, once that has ended, where the agent could measure them. */
+  cpuSeconds: number | null;
+  /** MiB. */
+  peakMem: number | null;
 }
 
 export interface TaskPage {
@@ -91,11 +95,14 @@ export interface LogChunk {
   size: number;
 }
 
+export type Isolation = "cgroup-v2" | "cgroup-v1" | "process-group";
+
 export interface Agent {
   name: string;
   /** `active`, `draining`, `drained`, `unreachable` or `lost`. */
   state: string;
   host: string;
+  isolation: Isolation;
   total: Quantities;
   used: Quantities;
   attributes: Record<string, string>;

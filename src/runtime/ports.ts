@@ -1,5 +1,5 @@
 /** What a shell needs of the world. Every adapter of a port passes one contract test. */
-import type { LeaseState } from "../actors/actor.ts";
+import type { HostEffect, Input, LeaseState } from "../actors/actor.ts";
 import type { Address } from "../protocol/address.ts";
 
 export interface Bus {
@@ -37,6 +37,15 @@ export interface Lease {
   read(): Promise<LeaseState>;
   /** Returns the new revision, or null if `revision` is no longer the latest. */
   claim(revision: number, holder: string): Promise<number | null>;
+}
+
+/** The machine under an agent or an executor. */
+export interface Host {
+  /** Called once, before any effect. `deliver` may be called from within `perform`. */
+  attach(deliver: (input: Input) => void): void;
+  perform(effect: HostEffect): void;
+  /** Stops watching. Ends no process. */
+  close(): Promise<void>;
 }
 
 export class StorageFull extends Error {
