@@ -1,0 +1,138 @@
+/** From a component's keys to its spec: the defaults, and the checks between keys. */
+import { posix } from "node:path";
+import type { ComponentSpec } from "../protocol/job-spec.ts";
+import { type Resources, SCALE } from "../protocol/resources.ts";
+import { InputError, quote } from "./errors.ts";
+import { type Fields, isVariableName } from "./keys.ts";
+
+const DEFAULT_GRACE_MS = 10_000;
+const ALWAYS_PASSED = ["PATH", "LANG"];
+
+/** What a job takes from the process that submits it. Over HTTP there is none. */
+export interface Submitter {
+  /** Where tasks run by default, and what a relative `cwd` starts from. */
+  readonly cwd?: string | undefined;
+  readonly env?: Readonly<Record<string, string | undefined>> | undefined;
+  /** These win over the job's own keys, in every component. */
+  readonly overrides?: Fields | undefined;
+}
+
+export function buildComponent(name: string, own: Fields, submitter: Submitter): ComponentSpec {
+  const { overrides = {} } = submitter;
+  const fields = merge(own, overrides);
+  return {
+    name,
+    ...commandOf(fields),
+    resources: { cpus: SCALE, ...resourcesOf(own), ...resourcesOf(overrides) },
+    ...tasksOf(fields),
+    gang: Boolean(fields.gang),
+    require: { ...own.require, ...overrides.require },
+    prefer: { ...own.prefer, ...overrides.prefer },
+    retries: fields.retries ?? 0,
+    graceMs: fields.grace ?? DEFAULT_GRACE_MS,
+    after: own.after ?? [],
+    afterAny: own.afterAny ?? [],
+    env: envOf(fields, submitter.env),
+    ...defined({
+      maxPerAgent: fields.maxPerAgent,
+      timeLimitMs: fields.timeLimit,
+      cwd: cwdOf(fields.cwd, submitter.cwd),
+      stdout: fields.stdout,
+      stderr: fields.stderr,
+    }),
+  };
+}
+
+/** The codec would turn a key that is there, but undefined, into null. */
+export function defined<Value extends object>(value: Value): Partial<Value> {
+  const kept: Partial<Value> = {};
+  for (const key in value) if (value[key] !== undefined) kept[key] = value[key];
+  return kept;
+}
+
+function merge(own: Fields, overrides: Fields): Fields {
+  const fields = { ...own, ...overrides };
+  if (own.env && overrides.env) fields.env = new Map([...own.env, ...overrides.env]);
+  if (overrides.array || overrides.entries || overrides.gang) {
+    // Another way of counting tasks takes the place of the file's.
+    fields.array = overrides.array;
+    fields.entries = overrides.entries;
+    fields.count = undefined;
+    fields.gang = overrides.gang ?? Boolean(own.gang);
+  }
+  return fields;
+}
+
+function commandOf(fields: Fields): Pick<ComponentSpec, "command" | "script" | "replace"> {
+  const { command, script, args, replace } = fields;
+  if (script && command) {
+    throw new InputError("cannot go with script, whose arguments go in args", ["command"]);
+  }
+  if (args && !script) throw new InputError("is for a script; list them in command", ["args"]);
+  if (!script && !command) throw new InputError('"command" is missing: there is nothing to run');
+  const words = typeof command === "string" ? ["sh", "-c", command] : (command ?? args ?? []);
+  if (replace !== undefined) {
+    const refuse = (problem: string) => new InputError(problem, ["replace"]);
+    if (!fields.entries) throw refuse("needs entries (--each-line) to put in the marker's place");
+    if (typeof command === "string") {
+      throw refuse('would let a shell run the entries; make command a list, or use "$ALLOT_ENTRY"');
+    }
+    if (!words.some((word) => word.includes(replace))) {
+      throw refuse(`no argument of the command holds ${quote(replace)}`);
+    }
+  }
+  return { command: words, ...defined({ script, replace }) };
+}
+
+function resourcesOf({ cpus, mem, gpus, resources = {} }: Fields): Resources {
+  const named = defined({ cpus, mem, gpus });
+  for (const name in named) {
+    if (name in resources) throw new InputError("is also given among the resources", [name]);
+  }
+  return { ...named, ...resources };
+}
+
+function tasksOf(fields: Fields): Pick<ComponentSpec, "indices" | "maxRunning" | "entries"> {
+  const { array, entries, count, gang } = fields;
+  const gangSize = typeof gang === "number" ? gang : undefined;
+  const [first, second] = Object.keys(defined({ array, entries, count, gang: gangSize }));
+  if (second !== undefined) {
+    const other = first === "entries" ? "entries (--each-line)" : first;
+    throw new InputError(`cannot go with ${other}: both say how many tasks there are`, [second]);
+  }
+  if (array && gang) {
+    throw new InputError("cannot go with array, as ranks run from 0; use count", ["gang"]);
+  }
+  if (array) return array;
+  const tasks = entries?.length ?? count ?? gangSize ?? 1;
+  return { indices: [[0, tasks - 1, 1]], ...defined({ entries }) };
+}
+
+function envOf({ env, envAll }: Fields, own: Submitter["env"]): Record<string, string> {
+  if (envAll && !own) {
+    throw new InputError("needs a submitting process; list the variables in env", ["envAll"]);
+  }
+  const variables: Record<string, string> = {};
+  for (const name of envAll ? Object.keys(own ?? {}) : ALWAYS_PASSED) {
+    const value = own?.[name];
+    // ALLOT_ variables are the cluster's credentials, or describe the submitter's own task.
+    if (value === undefined || name.startsWith("ALLOT_") || !isVariableName(name)) continue;
+    if (value === "" || value !== own?.ALLOT_TOKEN) variables[name] = value;
+  }
+  for (const [name, given] of env ?? []) {
+    const value = given ?? (own && Object.hasOwn(own, name) ? own[name] : undefined);
+    if (value === undefined) {
+      throw new InputError(`${name} is not set here; give it a value, as ${name}=VALUE`, ["env"]);
+    }
+    variables[name] = value;
+  }
+  return variables;
+}
+
+function cwdOf(cwd: string | undefined, own: string | undefined): string | undefined {
+  if (cwd === undefined) return own;
+  if (cwd === "sandbox") return undefined;
+  if (posix.isAbsolute(cwd)) return cwd;
+  if (own === undefined) throw new InputError('must be an absolute path, or "sandbox"', ["cwd"]);
+  return posix.resolve(own, cwd);
+}

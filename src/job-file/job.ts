@@ -1,0 +1,155 @@
+/** A job in users' words, which serve files, flags, HTTP and the library alike, and its spec. */
+import { type ComponentSpec, type JobSpec, taskCount } from "../protocol/job-spec.ts";
+import { checkTaskCount, formatArray } from "./array.ts";
+import { buildComponent, defined, type Submitter } from "./component.ts";
+import { InputError, quote, within } from "./errors.ts";
+import { type Fields, isComponentKey, isJobKey, readFields } from "./keys.ts";
+import { checkOrder } from "./order.ts";
+import { formatDuration, spellAmount } from "./units.ts";
+import { isMapping, type Mapping, wrongShape } from "./values.ts";
+
+/** Of a job file, a script, a file of entries, and a job as JSON. */
+export const MAX_JOB_BYTES = 16 * 2 ** 20;
+const MAX_COMPONENTS = 10_000;
+
+type Scalar = string | number | boolean;
+type OneOrMore<Item> = Item | readonly Item[];
+
+/** A number of like tasks. */
+export interface ComponentFile {
+  /** A list is run as it is; a string is run by `sh -c`. */
+  command?: string | readonly Scalar[];
+  /** In place of `command`: a whole file that starts with `#!`, as text or in base64. */
+  script?: string | { base64: string };
+  /** The arguments of `script`. */
+  args?: readonly Scalar[];
+  /** For each task; 1 by default. */
+  cpus?: number | string;
+  /** Like `512M` or `2G`. */
+  mem?: string;
+  gpus?: number | string;
+  resources?: Readonly<Record<string, number | string>>;
+  /** Like `1-100:2,200%8`: indices, a step, and at most 8 at once. */
+  array?: OneOrMore<string | number>;
+  /** One task for each, which finds it in `ALLOT_ENTRY`. */
+  entries?: readonly Scalar[];
+  /** A marker in the arguments, which the entry takes the place of. */
+  replace?: string;
+  count?: number;
+  /** All tasks start together, or none does. A number also gives the count. */
+  gang?: boolean | number;
+  maxPerAgent?: number;
+  /** Agent attributes, each with the values that will do. */
+  require?: Readonly<Record<string, OneOrMore<Scalar>>>;
+  prefer?: Readonly<Record<string, OneOrMore<Scalar>>>;
+  /** Like `90s`, `1h30m` or `01:30:00`. */
+  timeLimit?: string;
+  retries?: number;
+  /** From SIGTERM to SIGKILL; `10s` by default. */
+  grace?: string | 0;
+  /** What must succeed first: jobs or, inside `components`, siblings. */
+  after?: OneOrMore<string | number>;
+  /** What must end first, in any way. */
+  afterAny?: OneOrMore<string | number>;
+  /** A map, or a list of `K=V` and of names to take from the submitter. */
+  env?: Readonly<Record<string, Scalar | undefined>> | readonly string[];
+  envAll?: boolean;
+  /** A directory on the agent, or `sandbox`. */
+  cwd?: string;
+  /** A file on the agent; may hold `{job}` and `{index}`. */
+  stdout?: string;
+  stderr?: string;
+}
+
+/** One or more named components. A job of one may put that one's keys at its top. */
+export interface JobFile extends ComponentFile {
+  name?: string;
+  role?: string;
+  /** Higher goes first, among the jobs of one user. */
+  priority?: number;
+  components?: Readonly<Record<string, ComponentFile>>;
+}
+
+/** Checks a job and fills in its defaults. Throws `InputError`, with the path of the key at fault. */
+export function parseJob(value: unknown, submitter: Submitter = {}): JobSpec {
+  if (!isMapping(value)) {
+    throw new InputError(`a job ${wrongShape('a map with a "command"', value).problem}`);
+  }
+  const own = readFields(value);
+  const { overrides = {} } = submitter;
+  const { after: _jobs, afterAny: _anyJobs, ...main } = own;
+  const components = own.components
+    ? buildComponents(own, own.components, submitter)
+    : [buildComponent("main", main, submitter)];
+  checkTaskCount(components.reduce((sum, component) => sum + taskCount(component), 0));
+  return {
+    ...defined({ name: overrides.name ?? own.name, role: overrides.role ?? own.role }),
+    priority: overrides.priority ?? own.priority ?? 0,
+    after: jobIds("after", own, overrides),
+    afterAny: jobIds("afterAny", own, overrides),
+    components,
+  };
+}
+
+function jobIds(key: "after" | "afterAny", own: Fields, overrides: Fields): string[] {
+  const ids = [...new Set([...(own[key] ?? []), ...(overrides[key] ?? [])])];
+  const bad = ids.find((id) => !/^(?:\d{1,15}|last)$/.test(id));
+  if (bad === undefined) return ids;
+  throw new InputError(`unknown job ${quote(bad)}: give a job's id, or "last"`, [key]);
+}
+
+function buildComponents(top: Fields, named: Mapping, submitter: Submitter): ComponentSpec[] {
+  const stray = Object.keys(top).find(isComponentKey);
+  if (stray) throw new InputError("belongs inside a component, as this job has some", [stray]);
+  return within("components", () => {
+    const entries = Object.entries(named);
+    if (entries.length === 0) throw new InputError("is empty, so there is nothing to run");
+    if (entries.length > MAX_COMPONENTS) {
+      throw new InputError(`a job may have at most ${MAX_COMPONENTS}`);
+    }
+    const components = entries.map(([name, value]) =>
+      within(name, () => buildComponent(checkName(name), readComponent(value), submitter)),
+    );
+    checkOrder(components);
+    return components;
+  });
+}
+
+function checkName(name: string): string {
+  if (/^[\p{L}\p{N}][\p{L}\p{M}\p{N}_.-]{0,62}$/u.test(name)) return name;
+  throw new InputError("a component's name is up to 63 letters, digits or, after the first, _ . -");
+}
+
+function readComponent(value: unknown): Fields {
+  if (!isMapping(value)) throw wrongShape('a map with a "command"', value);
+  const fields = readFields(value);
+  const stray = Object.keys(fields).find(isJobKey);
+  if (stray) throw new InputError("is for the whole job, so it belongs at the top", [stray]);
+  return fields;
+}
+
+/** The job that `parseJob` reads as this same spec, whoever submits it. It is plain JSON. */
+export function toJobFile({ components, ...job }: JobSpec): JobFile {
+  return {
+    ...job,
+    components: Object.fromEntries(components.map((spec) => [spec.name, toComponentFile(spec)])),
+  };
+}
+
+function toComponentFile(spec: ComponentSpec): ComponentFile {
+  const { name: _, command, script, resources, indices, maxRunning, ...rest } = spec;
+  const { timeLimitMs, graceMs, cwd, ...verbatim } = rest;
+  const amounts = Object.entries(resources).map(([name, n]) => [name, spellAmount(name, n)]);
+  return defined({
+    ...verbatim,
+    ...(script
+      ? { script: { base64: Buffer.from(script).toString("base64") }, args: command }
+      : { command }),
+    resources: Object.fromEntries(amounts),
+    count: spec.gang && !spec.entries ? taskCount(spec) : undefined,
+    array: spec.gang || spec.entries ? undefined : formatArray({ indices, maxRunning }),
+    timeLimit: timeLimitMs === undefined ? undefined : formatDuration(timeLimitMs),
+    grace: formatDuration(graceMs),
+    cwd: cwd ?? "sandbox",
+  });
+}

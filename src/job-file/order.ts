@@ -1,0 +1,58 @@
+import type { ComponentSpec } from "../protocol/job-spec.ts";
+import { InputError, quote } from "./errors.ts";
+import { nearest } from "./nearest.ts";
+
+const MAX_NAMES_SHOWN = 12;
+
+/** Refuses `after` and `afterAny` that name no sibling, or that could never be met. */
+export function checkOrder(components: readonly ComponentSpec[]): void {
+  const waitsFor = new Map(
+    components.map(({ name, after, afterAny }) => [name, new Set([...after, ...afterAny])]),
+  );
+  const followers = new Map(components.map(({ name }): [string, string[]] => [name, []]));
+  for (const component of components) {
+    for (const key of ["after", "afterAny"] as const) {
+      for (const other of component[key]) {
+        const waiting = followers.get(other);
+        if (!waiting) {
+          const meant = nearest(other, [...followers.keys()]);
+          const problem = `no component is named ${quote(other)}; the nearest is "${meant}"`;
+          throw new InputError(problem, [component.name, key]);
+        }
+        waiting.push(component.name);
+      }
+    }
+  }
+
+  const free = components.map(({ name }) => name).filter((name) => waitsFor.get(name)?.size === 0);
+  for (const name of free) {
+    waitsFor.delete(name);
+    for (const follower of followers.get(name) ?? []) {
+      const others = waitsFor.get(follower);
+      if (others?.delete(name) && others.size === 0) free.push(follower);
+    }
+  }
+  if (waitsFor.size > 0) throw cycleError(findCycle(waitsFor), components);
+}
+
+/** Each of those left waits for another of them, so any walk comes round. */
+function findCycle(waitsFor: ReadonlyMap<string, ReadonlySet<string>>): string[] {
+  const walked = new Set<string>();
+  let [name = ""] = waitsFor.keys();
+  while (!walked.has(name)) {
+    walked.add(name);
+    [name = ""] = waitsFor.get(name) ?? [];
+  }
+  const names = [...walked];
+  return [...names.slice(names.indexOf(name)), name];
+}
+
+function cycleError(cycle: readonly string[], components: readonly ComponentSpec[]): InputError {
+  const [first = "", second = ""] = cycle;
+  const isStrict = components.some(({ name, after }) => name === first && after.includes(second));
+  const shown = cycle.length > MAX_NAMES_SHOWN ? [...cycle.slice(0, MAX_NAMES_SHOWN), "…"] : cycle;
+  return new InputError(`a cycle, which could never start: ${shown.join(" after ")}`, [
+    first,
+    isStrict ? "after" : "afterAny",
+  ]);
+}
