@@ -1,0 +1,84 @@
+// Usage: node scripts/build.mjs [OUT] [--no-types]
+import { execFileSync } from "node:child_process";
+import { chmodSync, mkdirSync, mkdtempSync, renameSync, rmSync } from "node:fs";
+import { basename, dirname, join, resolve } from "node:path";
+import { fileURLToPath } from "node:url";
+import { parseArgs } from "node:util";
+import { build } from "esbuild";
+
+const MAX_SWAPS = 20;
+
+// Bundled CommonJS packages call `require` for Node's own modules.
+const BANNER =
+  'import { createRequire as allotCreateRequire } from "node:module";' +
+  "const require = allotCreateRequire(import.meta.url);";
+
+const root = fileURLToPath(new URL("..", import.meta.url));
+
+/** Output is flat, so that every chunk finds `service.js` beside itself. */
+function bundle(outdir) {
+  return build({
+    absWorkingDir: root,
+    entryPoints: {
+      allot: "src/cli/main.ts",
+      index: "src/index.ts",
+      service: "src/services/service-main.ts",
+    },
+    outdir,
+    chunkNames: "[name]-[hash]",
+    bundle: true,
+    splitting: true,
+    format: "esm",
+    platform: "node",
+    target: "node20",
+    // Names stay, for stack traces and profiles.
+    minifyWhitespace: true,
+    minifySyntax: true,
+    lineLimit: 200,
+    external: ["koffi"],
+    banner: { js: BANNER },
+    logLevel: "warning",
+  });
+}
+
+function emitTypes(outdir) {
+  const tsc = join(root, "node_modules/typescript/bin/tsc");
+  const args = [tsc, "-p", "tsconfig.types.json", "--outDir", join(outdir, "types")];
+  // To stderr: `npm pack --json` and `npm run bench -- --json` own stdout.
+  execFileSync(process.execPath, args, { cwd: root, stdio: ["ignore", 2, 2] });
+}
+
+/** Whole folders change places, so builds that run at once never mix their files. */
+function swapIn(fresh, out, scratch) {
+  for (let swap = 0; ; swap++) {
+    try {
+      return renameSync(fresh, out);
+    } catch (error) {
+      if (!["ENOTEMPTY", "EEXIST"].includes(error.code) || swap === MAX_SWAPS) throw error;
+    }
+    try {
+      renameSync(out, join(scratch, `old-${swap}`));
+    } catch (error) {
+      // An overlay file system cannot rename a folder of a lower layer.
+      if (error.code === "EXDEV") rmSync(out, { recursive: true, force: true });
+      else if (error.code !== "ENOENT") throw error;
+    }
+  }
+}
+
+const { values, positionals } = parseArgs({
+  options: { "no-types": { type: "boolean" } },
+  allowPositionals: true,
+});
+const out = resolve(positionals[0] ?? join(root, "dist"));
+mkdirSync(dirname(out), { recursive: true });
+const scratch = mkdtempSync(join(dirname(out), `.${basename(out)}-`));
+try {
+  const fresh = join(scratch, "fresh");
+  await bundle(fresh);
+  chmodSync(join(fresh, "allot.js"), 0o755);
+  if (!values["no-types"]) emitTypes(fresh);
+  swapIn(fresh, out, scratch);
+} finally {
+  rmSync(scratch, { recursive: true, force: true });
+}
