@@ -1,0 +1,187 @@
+/** Requests and replies over a bus that may drop them, for callers and services that are not actors. */
+import { randomBytes } from "node:crypto";
+import type { Address } from "../protocol/address.ts";
+import { decodeFrame, encodeFrame } from "../protocol/codec.ts";
+import type { Answer, Refusal, Request, Results } from "../protocol/requests.ts";
+import { type Logger, messageOf, silentLogger, throttledWarning } from "./log.ts";
+import type { Bus } from "./ports.ts";
+
+export const MAX_REQUESTS_IN_FLIGHT = 20_000;
+const FIRST_RESEND_MS = 250;
+const RESEND_MS = 500;
+/** A request that waits is silent by design, and is repeated only to notice a failover. */
+const WAITING_RESEND_MS = 1000;
+const UNAVAILABLE_RESEND_MS = 50;
+/** A large request needs time to arrive before silence means anything. */
+const RESEND_BYTES_PER_MS = 5000;
+
+export interface RequestOptions {
+  /** For the whole exchange, so it should exceed the request's own `waitMs`. */
+  readonly timeoutMs: number;
+  /** Aborting rejects with the signal's reason. */
+  readonly signal?: AbortSignal;
+}
+
+export interface Requester {
+  /** Repeats the request until it is answered; at the timeout, the answer is `unavailable`. */
+  request<T extends Request>(
+    to: Address,
+    request: T,
+    options: RequestOptions,
+  ): Promise<Answer<Results[T["type"]]>>;
+  /** Answers every open request with `unavailable`. */
+  close(): void;
+}
+
+function refuse(code: Refusal["code"], message: string): { refusal: Refusal } {
+  return { refusal: { code, message } };
+}
+
+interface Exchange {
+  replied(answer: Answer<unknown>): void;
+  finish(answer: Answer<unknown>): void;
+}
+
+export function createRequester(bus: Bus, self: Address): Requester {
+  const open = new Map<string, Exchange>();
+  const prefix = randomBytes(6).toString("base64url");
+  const closedAnswer = refuse("unavailable", "shutting down");
+  let count = 0;
+  let closed = false;
+
+  const unsubscribe = bus.subscribe(self, (_from, payload) => {
+    const decoded = decodeFrame(payload);
+    if ("frame" in decoded && decoded.frame.type === "reply") {
+      open.get(decoded.frame.id)?.replied(decoded.frame.answer as Answer<unknown>);
+    }
+  });
+
+  function exchange(to: Address, request: Request, { timeoutMs, signal }: RequestOptions) {
+    return new Promise<Answer<unknown>>((resolve, reject) => {
+      signal?.throwIfAborted();
+      const id = `${prefix}${count++}`;
+      const startMs = performance.now();
+      let last: Answer<unknown> | undefined;
+      let timer: NodeJS.Timeout | undefined;
+      let transferMs = 0;
+
+      function release(): void {
+        clearTimeout(timer);
+        open.delete(id);
+        signal?.removeEventListener("abort", abort);
+      }
+      function abort(): void {
+        release();
+        reject(signal?.reason);
+      }
+      function finish(answer: Answer<unknown>): void {
+        release();
+        resolve(answer);
+      }
+      function resendIn(delayMs: number): void {
+        const leftMs = startMs + timeoutMs - performance.now();
+        clearTimeout(timer);
+        timer =
+          delayMs + transferMs < leftMs
+            ? setTimeout(() => send(performance.now() - startMs), delayMs + transferMs)
+            : setTimeout(giveUp, Math.max(0, leftMs));
+      }
+      function giveUp(): void {
+        finish(last ?? refuse("unavailable", `no answer to ${request.type} in ${timeoutMs} ms`));
+      }
+      function send(elapsedMs: number): void {
+        const current = afterWaiting(request, elapsedMs);
+        const payload = encodeFrame({ type: "request", id, request: current });
+        transferMs = Math.floor(payload.length / RESEND_BYTES_PER_MS);
+        bus.publish(to, self, payload);
+        if ("waitMs" in current && current.waitMs) resendIn(WAITING_RESEND_MS);
+        else resendIn(elapsedMs === 0 ? FIRST_RESEND_MS : RESEND_MS);
+      }
+      function replied(answer: Answer<unknown>): void {
+        if ("refusal" in answer && answer.refusal.code === "unavailable") {
+          last = answer;
+          resendIn(UNAVAILABLE_RESEND_MS);
+        } else finish(answer);
+      }
+
+      send(0);
+      open.set(id, { replied, finish });
+      signal?.addEventListener("abort", abort);
+    });
+  }
+
+  return {
+    request<T extends Request>(to: Address, request: T, options: RequestOptions) {
+      if (closed) return Promise.resolve(closedAnswer);
+      if (open.size >= MAX_REQUESTS_IN_FLIGHT) {
+        return Promise.resolve(refuse("full", `over ${MAX_REQUESTS_IN_FLIGHT} requests at once`));
+      }
+      return exchange(to, request, options) as Promise<Answer<Results[T["type"]]>>;
+    },
+    close() {
+      closed = true;
+      unsubscribe();
+      for (const { finish } of open.values()) finish(closedAnswer);
+    },
+  };
+}
+
+/** A repeat replaces the receiver's waiter, so it must ask only for what is left of the wait. */
+function afterWaiting(request: Request, elapsedMs: number): Request {
+  if (elapsedMs === 0 || !("waitMs" in request) || !request.waitMs) return request;
+  return { ...request, waitMs: Math.max(0, Math.ceil(request.waitMs - elapsedMs)) };
+}
+
+/** `signal` aborts when a repeat of a waiting request replaces this one, or serving ends. */
+export type RequestHandler = (
+  request: Request,
+  context: { readonly from: Address; readonly id: string; readonly signal: AbortSignal },
+) => Answer<unknown> | Promise<Answer<unknown>>;
+
+/** Answers requests sent to `self`. Returns a function that stops serving. */
+export function serveRequests(
+  bus: Bus,
+  self: Address,
+  handler: RequestHandler,
+  log: Logger = silentLogger,
+): () => void {
+  const open = new Map<string, AbortController>();
+  const warnDropped = throttledWarning(log, "dropped a bus message");
+  const warnFailed = throttledWarning(log, "a request failed");
+
+  async function serve(from: Address, id: string, request: Request): Promise<void> {
+    const reply = (answer: Answer<unknown>) =>
+      bus.publish(from, self, encodeFrame({ type: "reply", id, answer }));
+    const key = `${from} ${id}`;
+    const earlier = open.get(key);
+    // Starting slow work over on every repeat would never finish it.
+    if (earlier && !("waitMs" in request && request.waitMs)) return;
+    if (!earlier && open.size >= MAX_REQUESTS_IN_FLIGHT) {
+      return reply(refuse("unavailable", `over ${MAX_REQUESTS_IN_FLIGHT} requests at once`));
+    }
+    earlier?.abort();
+    const controller = new AbortController();
+    const { signal } = controller;
+    open.set(key, controller);
+    try {
+      const answer = await handler(request, { from, id, signal });
+      if (!signal.aborted) reply(answer);
+    } catch (error) {
+      if (signal.aborted) return;
+      warnFailed({ request: request.type, problem: messageOf(error) });
+      reply(refuse("unavailable", messageOf(error)));
+    } finally {
+      if (open.get(key) === controller) open.delete(key);
+    }
+  }
+
+  const unsubscribe = bus.subscribe(self, (from, payload) => {
+    const decoded = decodeFrame(payload);
+    if ("problem" in decoded) return warnDropped({ from, problem: decoded.problem });
+    if (decoded.frame.type === "request") void serve(from, decoded.frame.id, decoded.frame.request);
+  });
+  return () => {
+    unsubscribe();
+    for (const controller of open.values()) controller.abort();
+  };
+}
