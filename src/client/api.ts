@@ -1,0 +1,207 @@
+/**
+ * The HTTP API, typed: what the command line and the library stand on. Methods throw AllotError.
+ * A `job` is an id or `last`. Durations and sizes in requests are text, as in job files.
+ */
+import { randomUUID } from "node:crypto";
+import type * as view from "../protocol/views.ts";
+import { AllotError } from "./errors.ts";
+import type { Endpoint } from "./locate.ts";
+import { type LogEvent, readLogs } from "./log-reader.ts";
+import { type Patience, Transport } from "./transport.ts";
+import {
+  type AgentPage,
+  hasEnded,
+  type JobPage,
+  type LogFilter,
+  MAX_WAIT_MS,
+  type Plan,
+  type RoleSettings,
+  type Status,
+  type Why,
+} from "./wire.ts";
+
+export interface Abortable {
+  signal?: AbortSignal | undefined;
+}
+
+export interface JobFilter {
+  user?: string | undefined;
+  state?: string | undefined;
+  /** The most to give in all. */
+  limit?: number | undefined;
+}
+
+export interface TaskFilter {
+  state?: string | undefined;
+  component?: string | undefined;
+  index?: number | undefined;
+}
+
+const PAGE = 1000;
+
+/** Shorter than the gateway allows, so that a gateway that hangs is left the sooner. */
+const WAIT_STEP_MS = MAX_WAIT_MS / 4;
+
+export class Api {
+  readonly #transport: Transport;
+
+  constructor(endpoint: Endpoint, patience?: Partial<Patience>) {
+    this.#transport = new Transport(endpoint, patience);
+  }
+
+  /** `jobFile` is sent as JSON. Resolves once the job is stored. */
+  submit(jobFile: object, key: string = randomUUID()): Promise<{ id: string }> {
+    return this.#transport.json({ method: "POST", path: "/v1/jobs", body: jobFile, key });
+  }
+
+  plan(jobFile: object): Promise<Plan> {
+    return this.#transport.json({ method: "POST", path: "/v1/plan", body: jobFile });
+  }
+
+  /** With `waitMs` (at most a minute), answers when the job ends or the time is up. */
+  showJob(job: string, options: { waitMs?: number } & Abortable = {}): Promise<view.Job> {
+    const { waitMs, signal } = options;
+    const query = { wait: waitMs ? `${Math.ceil(waitMs)}ms` : undefined };
+    return this.#transport.json({ method: "GET", path: jobPath(job), query, waitMs, signal });
+  }
+
+  /** Resolves when the job has ended, in whatever way. Throws `timeout` after `timeoutMs`. */
+  async waitJob(
+    job: string,
+    { timeoutMs = Infinity, signal }: { timeoutMs?: number | undefined } & Abortable = {},
+  ): Promise<view.Job> {
+    const deadline = performance.now() + timeoutMs;
+    for (let id = job; ; ) {
+      const waitMs = Math.max(0, Math.min(WAIT_STEP_MS, deadline - performance.now()));
+      const shown = await this.showJob(id, { waitMs, signal });
+      if (hasEnded(shown.state)) return shown;
+      id = shown.id;
+      if (performance.now() >= deadline) {
+        throw new AllotError("timeout", `job ${id} is still ${shown.state}`);
+      }
+    }
+  }
+
+  /** Newest first. */
+  async *listJobs({ limit = Infinity, ...filter }: JobFilter = {}): AsyncGenerator<view.Job, void> {
+    let cursor: string | null | undefined;
+    for (let left = limit; left > 0 && cursor !== null; ) {
+      const query = { ...filter, cursor, limit: Math.min(left, PAGE) };
+      const page: JobPage = await this.#get("/v1/jobs", query);
+      yield* page.jobs;
+      left -= page.jobs.length;
+      cursor = page.cursor;
+    }
+  }
+
+  async *listTasks(job: string, filter: TaskFilter = {}): AsyncGenerator<view.Task, void> {
+    // `last` could come to mean another job between two pages.
+    const id = job === "last" ? (await this.showJob(job)).id : job;
+    let cursor: number | null | undefined;
+    while (cursor !== null) {
+      const query = { ...filter, cursor, limit: PAGE };
+      const page: view.TaskPage = await this.#get(`${jobPath(id)}/tasks`, query);
+      yield* page.tasks;
+      cursor = page.cursor;
+    }
+  }
+
+  cancelJob(job: string): Promise<view.Job> {
+    return this.#transport.json({ method: "POST", path: `${jobPath(job)}/cancel` });
+  }
+
+  /** `tasks`: the indices to run again; without it, all that failed. */
+  retryJob(job: string, tasks?: readonly number[]): Promise<view.Job> {
+    const path = `${jobPath(job)}/retry`;
+    return this.#transport.json({ method: "POST", path, body: { tasks }, key: randomUUID() });
+  }
+
+  updateJob(
+    job: string,
+    change: { priority?: number | undefined; timeLimit?: string | undefined },
+  ): Promise<view.Job> {
+    return this.#transport.json({ method: "PATCH", path: jobPath(job), body: change });
+  }
+
+  why(job: string): Promise<Why> {
+    return this.#get(`${jobPath(job)}/why`);
+  }
+
+  /** Reads no faster than it is consumed, and loses or repeats no byte across a failover. */
+  logs(job: string, options: LogFilter & Abortable = {}): AsyncGenerator<LogEvent, void> {
+    return readLogs(this.#transport, (id) => `${jobPath(id)}/logs`, job, options);
+  }
+
+  /** The jobs that have ended, as a trace in the Standard Workload Format. */
+  async *exportJobs(): AsyncGenerator<Uint8Array, void> {
+    const transport = this.#transport;
+    const response = await transport.persist(undefined, (url) =>
+      transport.open(url, { method: "GET", path: "/v1/trace" }),
+    );
+    response.setTimeout(0);
+    try {
+      yield* response;
+    } catch {
+      throw new AllotError("unreachable", "the connection was lost, and the trace is incomplete");
+    }
+  }
+
+  listRoles(): Promise<view.Role[]> {
+    return this.#get("/v1/roles");
+  }
+
+  setRole(name: string, change: RoleSettings): Promise<{ role: view.Role; warnings: string[] }> {
+    const path = `/v1/roles/${segment(name)}`;
+    return this.#transport.json({ method: "PATCH", path, body: change });
+  }
+
+  /** In order of name. */
+  async *listAgents(): AsyncGenerator<view.Agent, void> {
+    let cursor: string | null | undefined;
+    while (cursor !== null) {
+      const page: AgentPage = await this.#get("/v1/agents", { cursor, limit: PAGE });
+      yield* page.agents;
+      cursor = page.cursor;
+    }
+  }
+
+  drainAgent(name: string, deadline?: string): Promise<view.Agent> {
+    const path = `/v1/agents/${segment(name)}/drain`;
+    return this.#transport.json({ method: "POST", path, body: { deadline } });
+  }
+
+  resumeAgent(name: string): Promise<view.Agent> {
+    return this.#transport.json({ method: "POST", path: `/v1/agents/${segment(name)}/resume` });
+  }
+
+  removeAgent(name: string): Promise<{ name: string }> {
+    return this.#transport.json({ method: "DELETE", path: `/v1/agents/${segment(name)}` });
+  }
+
+  listFrameworks(): Promise<view.Framework[]> {
+    return this.#get("/v1/frameworks");
+  }
+
+  status(): Promise<Status> {
+    return this.#get("/v1/status");
+  }
+
+  /** Fails every call in progress. An idle client keeps no process alive, closed or not. */
+  close(): void {
+    this.#transport.close();
+  }
+
+  #get<Result>(path: string, query?: object): Promise<Result> {
+    return this.#transport.json({ method: "GET", path, query });
+  }
+}
+
+function jobPath(job: string): string {
+  return `/v1/jobs/${segment(job)}`;
+}
+
+/** URLs give these three a meaning of their own, however they are escaped. */
+function segment(name: string): string {
+  if (!/^\.{0,2}$/.test(name)) return encodeURIComponent(name);
+  throw new AllotError("invalid", `${JSON.stringify(name)} is not a name or an id`);
+}

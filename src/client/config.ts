@@ -1,0 +1,46 @@
+/** The user's config.yaml. Kept apart so that the YAML parser loads only when there is one. */
+import { LineCounter, parseDocument } from "yaml";
+import { AllotError } from "./errors.ts";
+
+export interface Config {
+  url?: string;
+  token?: string;
+}
+
+export function parseConfig(bytes: Buffer, path: string): Config {
+  const lineCounter = new LineCounter();
+  // The parser's own messages quote the line, which may hold the token.
+  const document = parseDocument(decode(bytes), {
+    schema: "failsafe",
+    prettyErrors: false,
+    lineCounter,
+  });
+  const [error] = document.errors;
+  if (error) {
+    const { line } = lineCounter.linePos(error.pos[0]);
+    throw new AllotError("invalid", `${path}:${line}: not valid YAML`);
+  }
+  const value: unknown = document.toJS() || {};
+  if (typeof value !== "object" || value === null || Array.isArray(value)) {
+    throw new AllotError("invalid", `${path} must hold the keys url and token`);
+  }
+  const config: Config = {};
+  for (const [written, setting] of Object.entries(value)) {
+    const key = written.toLowerCase();
+    if (key !== "url" && key !== "token") {
+      throw new AllotError("invalid", `${path}: unknown key ${written}; use url and token`);
+    }
+    const text = key === "url" && Array.isArray(setting) ? setting.join(",") : setting;
+    if (typeof text !== "string" || text === "") {
+      throw new AllotError("invalid", `${path}: ${key} must be text, and not empty`);
+    }
+    config[key] = text;
+  }
+  return config;
+}
+
+function decode(bytes: Buffer): string {
+  const mark = bytes.toString("hex", 0, 2);
+  const encoding = mark === "fffe" ? "utf-16le" : mark === "feff" ? "utf-16be" : "utf-8";
+  return new TextDecoder(encoding).decode(bytes);
+}

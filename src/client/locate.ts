@@ -1,0 +1,124 @@
+/** Finds the cluster: the one order that the command line and the library share. */
+import { readFileSync } from "node:fs";
+import { homedir } from "node:os";
+import { isAbsolute, join, resolve } from "node:path";
+import { AllotError } from "./errors.ts";
+
+export interface Endpoint {
+  /** Gateways of one cluster. */
+  readonly urls: readonly string[];
+  readonly token: string;
+  /** Set for a local cluster: the folder of its state. */
+  readonly dir?: string | undefined;
+}
+
+export interface LocateOptions {
+  /** `--url`: one URL, or several with commas between. */
+  readonly url?: string | undefined;
+  readonly token?: string | undefined;
+  readonly env?: NodeJS.ProcessEnv | undefined;
+}
+
+const CLUSTER_FILE_VERSION = 1;
+
+/** The folder of the local cluster, whether or not there is one. */
+export function localDir(env: NodeJS.ProcessEnv = process.env): string {
+  if (env.ALLOT_DIR) return resolve(env.ALLOT_DIR);
+  return join(xdgDir(env, "XDG_STATE_HOME", ".local/state"), "allot");
+}
+
+/**
+ * Undefined when there is no URL and no state. Nothing is contacted, so a cluster that is
+ * configured but down is found, and fails as `unreachable` on first use.
+ */
+export async function locate(options: LocateOptions = {}): Promise<Endpoint | undefined> {
+  const env = options.env ?? process.env;
+  const token = options.token || env.ALLOT_TOKEN;
+  if (options.url !== undefined) return remote(options.url, token, "the URL");
+  if (env.ALLOT_URL) return remote(env.ALLOT_URL, token, "ALLOT_URL");
+  if (!env.ALLOT_DIR) {
+    const path = join(xdgDir(env, "XDG_CONFIG_HOME", ".config"), "allot", "config.yaml");
+    const bytes = readIfPresent(path);
+    const config = bytes && (await import("./config.ts")).parseConfig(bytes, path);
+    if (config?.url) return remote(config.url, token || config.token, `${path}: url`);
+  }
+  return local(localDir(env), options.token);
+}
+
+/** As `locate`, for those who cannot do without a cluster. */
+export async function requireCluster(options: LocateOptions = {}): Promise<Endpoint> {
+  const endpoint = await locate(options);
+  if (endpoint) return endpoint;
+  throw new AllotError(
+    "unreachable",
+    `no cluster in ${localDir(options.env)}: start one with \`allot up\`, or set ALLOT_URL`,
+  );
+}
+
+/** The XDG rules count a relative path as unset. */
+function xdgDir(env: NodeJS.ProcessEnv, name: string, fallback: string): string {
+  const dir = env[name];
+  return dir && isAbsolute(dir) ? dir : join(env.HOME || homedir(), fallback);
+}
+
+function remote(list: string, token: string | undefined, source: string): Endpoint {
+  const texts = list.split(",").filter((text) => text.trim() !== "");
+  const urls = (texts.length > 0 ? texts : [list]).map((text) => checkUrl(text.trim(), source));
+  if (token?.trim()) return { urls, token: checkToken(token) };
+  throw new AllotError("unauthorized", `no token for ${urls.join(", ")}: set ALLOT_TOKEN`);
+}
+
+function checkUrl(text: string, source: string): string {
+  const url = URL.canParse(text) ? new URL(text) : undefined;
+  if (url?.username || url?.password) {
+    throw new AllotError("invalid", `${source} must hold no password: set ALLOT_TOKEN`);
+  }
+  if (!url || !/^https?:$/.test(url.protocol) || url.search || url.hash) {
+    const problem = `${source} must be like http://host:port, not ${JSON.stringify(text)}`;
+    throw new AllotError("invalid", problem);
+  }
+  return url.href.replace(/\/+$/, "");
+}
+
+function checkToken(text: string): string {
+  const token = text.trim();
+  if (/^[!-~]+$/.test(token)) return token;
+  throw new AllotError("unauthorized", "the token is empty, or holds characters that none has");
+}
+
+function local(dir: string, givenToken: string | undefined): Endpoint | undefined {
+  const path = join(dir, "cluster.json");
+  const bytes = readIfPresent(path);
+  if (!bytes) return undefined;
+  const urls = parseClusterFile(bytes.toString(), path);
+  const token = givenToken || readIfPresent(join(dir, "token"))?.toString();
+  if (token === undefined) throw new AllotError("unauthorized", `${join(dir, "token")} is missing`);
+  return { urls, token: checkToken(token), dir };
+}
+
+function parseClusterFile(text: string, path: string): string[] {
+  let file: { version?: unknown; urls?: unknown } | null = null;
+  try {
+    file = JSON.parse(text);
+  } catch {
+    // Reported below, with every other kind of damage.
+  }
+  if (typeof file?.version === "number" && file.version > CLUSTER_FILE_VERSION) {
+    throw new AllotError("unreachable", `${path} was written by a newer allot: upgrade this one`);
+  }
+  if (file?.version !== CLUSTER_FILE_VERSION || !Array.isArray(file.urls)) {
+    throw new AllotError("unreachable", `${path} is damaged`);
+  }
+  return file.urls.map((url) => checkUrl(String(url), `${path}: urls`));
+}
+
+function readIfPresent(path: string): Buffer | undefined {
+  try {
+    return readFileSync(path);
+  } catch (error) {
+    const { code } = error as NodeJS.ErrnoException;
+    if (code === "ENOENT" || code === "ENOTDIR") return undefined;
+    const kind = code === "EACCES" ? "unauthorized" : "unreachable";
+    throw new AllotError(kind, `cannot read ${path} (${code})`);
+  }
+}

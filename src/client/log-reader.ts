@@ -1,0 +1,113 @@
+/** Reads a framed log stream, and picks it up through another gateway when it breaks. */
+import type { IncomingMessage } from "node:http";
+import type { Job } from "../protocol/views.ts";
+import { Interrupted, type Transport, toError } from "./transport.ts";
+import type { LogFilter, LogHeader, LogPosition, Output } from "./wire.ts";
+
+export type LogEvent =
+  | Output
+  /** The job as it is now. With `follow`, the last one is the job as it ended. */
+  | { type: "job"; job: Job }
+  /** Some output can no longer be read: its agent is gone, or has collected it. */
+  | { type: "missing"; message: string };
+
+interface LogFrame {
+  header: Exclude<LogHeader, { type: "error" }>;
+  bytes: Uint8Array;
+}
+
+const NEWLINE = 10;
+
+export async function* readLogs(
+  transport: Transport,
+  pathOf: (job: string) => string,
+  job: string,
+  { signal, ...filter }: LogFilter & { signal?: AbortSignal | undefined },
+): AsyncGenerator<LogEvent, void> {
+  const offsets = new Map<string, number>();
+  let mark = { id: job, cursor: 0, caughtUp: false };
+  let frames: AsyncGenerator<LogFrame, never> | undefined;
+
+  const next = async (url: string): Promise<LogFrame> => {
+    try {
+      if (!frames) {
+        const { id, cursor, caughtUp } = mark;
+        const from: LogPosition = { cursor, caughtUp, offsets: [...offsets] };
+        const body = { ...filter, from };
+        const response = await transport.open(url, {
+          method: "POST",
+          path: pathOf(id),
+          body,
+          signal,
+        });
+        frames = framesOf(response, transport.patience.silenceMs);
+      }
+      return (await frames.next()).value;
+    } catch (error) {
+      frames = undefined;
+      throw error;
+    }
+  };
+
+  try {
+    for (;;) {
+      const { header, bytes } = await transport.persist(signal, next);
+      if (header.type === "end") return;
+      if (header.type === "mark") {
+        mark = { id: header.job.id, cursor: header.cursor, caughtUp: header.caughtUp };
+        for (const log of header.finished) offsets.delete(log);
+        yield { type: "job", job: header.job };
+      } else if (header.type === "missing") {
+        offsets.set(header.log, header.offset);
+        yield { type: "missing", message: header.message };
+      } else if (header.type === "output") {
+        const { log, offset, length, ...source } = header;
+        offsets.set(log, offset + length);
+        if (length > 0) yield { ...source, bytes };
+      }
+    }
+  } finally {
+    await frames?.return(undefined as never);
+  }
+}
+
+/** Yields whole frames only, so that a broken connection leaves nothing half delivered. */
+async function* framesOf(
+  response: IncomingMessage,
+  silenceMs: number,
+): AsyncGenerator<LogFrame, never> {
+  // Silence counts only while we wait: a slow consumer is no fault of the gateway.
+  response.setTimeout(0);
+  const chunks: AsyncIterator<Buffer> = response[Symbol.asyncIterator]();
+  const read = async (): Promise<Buffer> => {
+    const timer = setTimeout(() => response.destroy(new Error("stalled")), silenceMs);
+    const chunk = await chunks.next().catch(() => undefined);
+    clearTimeout(timer);
+    if (!chunk || chunk.done) throw new Interrupted("connection lost");
+    return chunk.value;
+  };
+  let buffer: Buffer = Buffer.alloc(0);
+  try {
+    for (;;) {
+      while (!buffer.includes(NEWLINE)) buffer = Buffer.concat([buffer, await read()]);
+      const line = buffer.toString("utf8", 0, buffer.indexOf(NEWLINE));
+      buffer = buffer.subarray(buffer.indexOf(NEWLINE) + 1);
+      if (line === "") continue;
+      const header: LogHeader = JSON.parse(line);
+      if (header.type === "error") throw toError(header.code, header.message);
+      const length = "length" in header ? header.length : 0;
+      if (buffer.length < length) {
+        const parts = [buffer];
+        for (let size = buffer.length; size < length; size += parts.at(-1)?.length ?? 0) {
+          parts.push(await read());
+        }
+        buffer = Buffer.concat(parts);
+      }
+      const bytes = buffer.subarray(0, length);
+      buffer = buffer.subarray(length);
+      yield { header, bytes };
+    }
+  } finally {
+    response.destroy();
+  }
+}

@@ -1,0 +1,211 @@
+/** HTTP to whichever gateway answers. Every request of the API is safe to send again. */
+import http, { type IncomingMessage } from "node:http";
+import { setTimeout as sleep } from "node:timers/promises";
+import { AllotError, type ErrorCode } from "./errors.ts";
+import type { Endpoint } from "./locate.ts";
+
+export interface Patience {
+  /** How long to keep trying a cluster that has answered before, or says that it is recovering. */
+  readonly retryForMs: number;
+  /** How long one gateway may be silent, beyond the time that it was asked to wait. */
+  readonly silenceMs: number;
+}
+
+export interface Call {
+  readonly method: "GET" | "POST" | "PATCH" | "DELETE";
+  readonly path: string;
+  readonly query?: object | undefined;
+  readonly body?: unknown;
+  readonly key?: string | undefined;
+  readonly waitMs?: number | undefined;
+  readonly signal?: AbortSignal | undefined;
+}
+
+/** A gateway gives up on the cluster after 10 s, and an election may take 7. */
+const DEFAULT_PATIENCE: Patience = { retryForMs: 60_000, silenceMs: 15_000 };
+const CONNECT_TIMEOUT_MS = 3000;
+const FIRST_PAUSE_MS = 25;
+const MAX_PAUSE_MS = 1000;
+const MAX_ANSWER_BYTES = 256 << 20;
+
+/** This gateway did not serve the request, but another may, or this one later. */
+export class Interrupted extends Error {}
+
+export class Transport {
+  readonly patience: Patience;
+  readonly #endpoint: Endpoint;
+  readonly #agents = new Map<string, http.Agent>();
+  readonly #closed = new AbortController();
+  #current = 0;
+  #everConnected = false;
+
+  constructor(endpoint: Endpoint, patience: Partial<Patience> = {}) {
+    this.#endpoint = endpoint;
+    this.patience = { ...DEFAULT_PATIENCE, ...patience };
+  }
+
+  json<Result>(call: Call): Promise<Result> {
+    return this.persist(call.signal, async (url) => {
+      const text = await readAll(await this.open(url, call));
+      try {
+        return JSON.parse(text) as Result;
+      } catch {
+        throw notAllot(url);
+      }
+    });
+  }
+
+  /** Runs `attempt` on each gateway in turn, for as long as it throws Interrupted. */
+  async persist<Result>(
+    signal: AbortSignal | undefined,
+    attempt: (url: string) => Promise<Result>,
+  ): Promise<Result> {
+    const { urls } = this.#endpoint;
+    let giveUpAt: number | undefined;
+    let pauseMs = FIRST_PAUSE_MS;
+    for (let tries = 1; ; tries++) {
+      this.#throwIfStopped(signal);
+      const url = urls[this.#current];
+      if (url === undefined) throw this.#unreachable("it has no gateway");
+      try {
+        return await attempt(url);
+      } catch (error) {
+        this.#throwIfStopped(signal);
+        if (!(error instanceof Interrupted)) throw error;
+        this.leave(url);
+        giveUpAt ??= performance.now() + this.patience.retryForMs;
+        if (tries % urls.length !== 0) continue;
+        // A cluster that was never there is down, and its user should hear so at once.
+        if (!this.#everConnected || performance.now() >= giveUpAt) {
+          throw this.#unreachable(error.message);
+        }
+      }
+      await sleep(pauseMs, undefined, { signal }).catch(() => this.#throwIfStopped(signal));
+      pauseMs = Math.min(pauseMs * 2, MAX_PAUSE_MS);
+    }
+  }
+
+  /** Moves on to the next gateway, unless another request has already. */
+  leave(url: string): void {
+    const { urls } = this.#endpoint;
+    if (urls[this.#current] === url) this.#current = (this.#current + 1) % urls.length;
+  }
+
+  /** Resolves with a successful response, its body unread. */
+  async open(url: string, call: Call): Promise<IncomingMessage> {
+    const response = await this.#send(url, call);
+    this.#everConnected = true;
+    const status = response.statusCode ?? 0;
+    if (status >= 200 && status < 300) return response;
+    const error = errorIn(await readAll(response));
+    if (error) throw toError(error.code, error.message);
+    // What a proxy in front of a gateway says when that one is gone.
+    if (status >= 502 && status <= 504) throw new Interrupted(`HTTP status ${status}`);
+    throw notAllot(url);
+  }
+
+  close(): void {
+    this.#closed.abort(new AllotError("unreachable", "the connection to the cluster was closed"));
+    for (const agent of this.#agents.values()) agent.destroy();
+  }
+
+  async #send(url: string, call: Call): Promise<IncomingMessage> {
+    const client = url.startsWith("https:") ? await import("node:https") : http;
+    this.#throwIfStopped(call.signal);
+    const agent = this.#agents.get(url) ?? new client.Agent({ keepAlive: true, noDelay: true });
+    this.#agents.set(url, agent);
+    const body = call.body === undefined ? undefined : Buffer.from(JSON.stringify(call.body));
+    const headers: http.OutgoingHttpHeaders = { authorization: `Bearer ${this.#endpoint.token}` };
+    if (body) headers["content-type"] = "application/json";
+    if (body) headers["content-length"] = body.length;
+    if (call.key) headers["idempotency-key"] = call.key;
+    const options = { method: call.method, agent, headers, signal: call.signal };
+    const silenceMs = this.patience.silenceMs + (call.waitMs ?? 0);
+    return new Promise((resolve, reject) => {
+      const request = client.request(url + call.path + queryString(call.query), options, resolve);
+      const giveUp = (): void => void request.destroy(new Error("no answer in time"));
+      request.setTimeout(silenceMs, giveUp);
+      request.once("socket", (socket) => {
+        if (!socket.connecting) return;
+        const timer = setTimeout(giveUp, CONNECT_TIMEOUT_MS);
+        request.once("close", () => clearTimeout(timer));
+        socket.once("connect", () => clearTimeout(timer));
+      });
+      request.on("error", (error: NodeJS.ErrnoException) => {
+        // It was there, and may have acted on the request: only asking again can tell.
+        if (error.code === "ECONNRESET") this.#everConnected = true;
+        reject(new Interrupted(inWords(error)));
+      });
+      request.end(body);
+    });
+  }
+
+  #throwIfStopped(signal: AbortSignal | undefined): void {
+    signal?.throwIfAborted();
+    this.#closed.signal.throwIfAborted();
+  }
+
+  #unreachable(cause: string): AllotError {
+    const { urls, dir } = this.#endpoint;
+    const message = dir
+      ? `the cluster in ${dir} does not answer (${cause}): start it with \`allot up\``
+      : `the cluster at ${urls.join(", ")} does not answer (${cause})`;
+    return new AllotError("unreachable", message);
+  }
+}
+
+/** The client's reading of an error code of the HTTP API. */
+export function toError(code: string, message: string): Error {
+  if (code === "unavailable") return new Interrupted(message);
+  return new AllotError(CODES.get(code) ?? "internal", message);
+}
+
+const CODES: ReadonlyMap<string, ErrorCode> = new Map([
+  ["invalid", "invalid"],
+  ["too-large", "invalid"],
+  ["not-found", "not-found"],
+  ["conflict", "conflict"],
+  ["full", "full"],
+  ["unauthorized", "unauthorized"],
+  ["forbidden", "unauthorized"],
+]);
+
+function notAllot(url: string): AllotError {
+  return new AllotError("unreachable", `what answers at ${url} is not an allot cluster`);
+}
+
+function errorIn(text: string): { code: string; message: string } | undefined {
+  try {
+    const { error } = JSON.parse(text);
+    return typeof error.code === "string" && typeof error.message === "string" ? error : undefined;
+  } catch {
+    return undefined;
+  }
+}
+
+function inWords(error: NodeJS.ErrnoException): string {
+  if (error.code === "ECONNREFUSED") return "connection refused";
+  if (error.code === "ECONNRESET" || error.code === "EPIPE") return "connection lost";
+  return error.message || String(error.code);
+}
+
+function queryString(query: object = {}): string {
+  const pairs = Object.entries(query).filter(([, value]) => value !== undefined);
+  return pairs.length === 0 ? "" : `?${new URLSearchParams(pairs)}`;
+}
+
+function readAll(response: IncomingMessage): Promise<string> {
+  return new Promise((resolve, reject) => {
+    const chunks: Buffer[] = [];
+    let size = 0;
+    response.on("data", (chunk: Buffer) => {
+      chunks.push(chunk);
+      size += chunk.length;
+      if (size <= MAX_ANSWER_BYTES) return;
+      reject(new AllotError("internal", `an answer was over ${MAX_ANSWER_BYTES >> 20} MiB`));
+      response.destroy();
+    });
+    response.on("end", () => resolve(Buffer.concat(chunks).toString()));
+    response.on("error", (error) => reject(new Interrupted(inWords(error))));
+  });
+}

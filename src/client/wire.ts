@@ -1,0 +1,99 @@
+/** What the gateway and its clients agree on, beyond the protocol's views. Loads nothing. */
+import type { Agent, Job, JobState, MasterStatus, Reason } from "../protocol/views.ts";
+
+export interface Status extends MasterStatus {
+  bus: "nats" | "embedded";
+  /** Of the gateway that answered. */
+  url: string;
+  mesosUrl: string | null;
+  /** Whom the token names. */
+  user: string;
+}
+
+/** Why a job waits. */
+export interface Why {
+  /** Empty once nothing of the job is waiting. */
+  reasons: Reason[];
+  /** Null where time limits do not tell. */
+  expectedStartAt: string | null;
+  /** True if the cluster as it is could never run some part of the job. */
+  impossible: boolean;
+}
+
+/** What would happen to a job if it were submitted now. */
+export interface Plan extends Why {
+  startsNow: boolean;
+  placements: { component: string; index: number; agent: string }[];
+  /** Ids of the jobs that would lose tasks for it. */
+  preempts: string[];
+}
+
+export interface JobPage {
+  jobs: Job[];
+  cursor: string | null;
+}
+
+export interface AgentPage {
+  agents: Agent[];
+  cursor: string | null;
+}
+
+/** Durations and sizes as in job files. Null removes a setting, and a missing key leaves it. */
+export interface RoleSettings {
+  weight?: number | undefined;
+  guarantee?: Readonly<Record<string, number | string>> | null | undefined;
+  limit?: Readonly<Record<string, number | string>> | null | undefined;
+  reclaimAfter?: string | null | undefined;
+  defaultMem?: string | null | undefined;
+  defaultTimeLimit?: string | null | undefined;
+  maxTimeLimit?: string | null | undefined;
+}
+
+/** Which output to read. */
+export interface LogFilter {
+  /** Keep reading until the job ends. */
+  follow?: boolean | undefined;
+  /** Only the last lines that each task has written so far, of each stream. */
+  tail?: number | undefined;
+  /** A task's index. */
+  task?: number | undefined;
+  component?: string | undefined;
+  stream?: "stdout" | "stderr" | undefined;
+}
+
+/** Some bytes of one task's output. Of several tasks, a piece ends where a line does. */
+export interface Output {
+  type: "output";
+  component: string;
+  index: number;
+  /** From 1. */
+  attempt: number;
+  stream: "stdout" | "stderr";
+  bytes: Uint8Array;
+}
+
+/** How far a reader has come: enough to go on through another gateway. */
+export interface LogPosition {
+  cursor: number;
+  /** Whether all that `tail` applies to has been read. */
+  caughtUp: boolean;
+  /** The next byte of each log that is partly read. */
+  offsets: [log: string, offset: number][];
+}
+
+/** A line of JSON in a framed log stream. `length` raw bytes follow an `output`. */
+export type LogHeader =
+  | (Omit<Output, "bytes"> & { log: string; offset: number; length: number })
+  | { type: "mark"; job: Job; cursor: number; caughtUp: boolean; finished: string[] }
+  | { type: "missing"; log: string; offset: number; message: string }
+  | { type: "error"; code: string; message: string }
+  | { type: "end" };
+
+export const MAX_WAIT_MS = 60_000;
+
+/** An open stream is never silent for longer, so that a client can tell a stalled gateway. */
+export const HEARTBEAT_MS = 5000;
+
+export function hasEnded(state: JobState): boolean {
+  return state !== "pending" && state !== "running";
+}
