@@ -177,7 +177,7 @@ function readShellLine(value: unknown): string {
   return readFilledText(readArgument(value), MAX_ARGUMENT_BYTES);
 }
 
-function readScript(value: unknown): Uint8Array {
+function readScript(value: unknown): Uint8Array<ArrayBuffer> {
   const bytes = isMapping(value)
     ? Buffer.from(
         within("base64", () => readText(value.base64)),

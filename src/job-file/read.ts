@@ -1,0 +1,31 @@
+import { basename } from "node:path";
+import { InputError, type KeyPath } from "./errors.ts";
+import { decodeText, labelOf, readBytes } from "./text.ts";
+
+/** A job that is yet to be checked, and the way back from its keys to the file. */
+export interface JobSource {
+  readonly value: unknown;
+  readonly isScript: boolean;
+  /** Like `job.yaml:12`. */
+  placeOf(path: KeyPath): string;
+}
+
+/** Reads a job file, or a script that starts with `#!`. `-` is stdin. */
+export async function readJobFile(path: string): Promise<JobSource> {
+  const label = labelOf(path);
+  const bytes = await readBytes(path);
+  if (bytes.toString("latin1", 0, 2) === "#!") {
+    const value = { name: basename(label), script: { base64: bytes.toString("base64") } };
+    return { value, isScript: true, placeOf: () => label };
+  }
+  if (bytes.toString("latin1", 0, 4) === "\x7fELF") {
+    throw new InputError(`${label}: is a program, not a job file; to run it, put -- before it`);
+  }
+  const text = decodeText(bytes, label);
+  if (text.startsWith("#!")) {
+    throw new InputError(`${label}:1: a byte-order mark hides the #! line; save it as plain UTF-8`);
+  }
+  const { parseYaml } = await import("./yaml.ts");
+  const { value, lineOf } = parseYaml(text, label);
+  return { value, isScript: false, placeOf: (keys) => `${label}:${lineOf(keys)}` };
+}
