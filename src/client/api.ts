@@ -13,7 +13,6 @@ import {
   hasEnded,
   type JobPage,
   type LogFilter,
-  MAX_WAIT_MS,
   type Plan,
   type RoleSettings,
   type Status,
@@ -39,8 +38,8 @@ export interface TaskFilter {
 
 const PAGE = 1000;
 
-/** Shorter than the gateway allows, so that a gateway that hangs is left the sooner. */
-const WAIT_STEP_MS = MAX_WAIT_MS / 4;
+/** Short, so that a gateway that hangs is soon left. */
+const WAIT_STEP_MS = 15_000;
 
 export class Api {
   readonly #transport: Transport;
@@ -58,7 +57,7 @@ export class Api {
     return this.#transport.json({ method: "POST", path: "/v1/plan", body: jobFile });
   }
 
-  /** With `waitMs` (at most a minute), answers when the job ends or the time is up. */
+  /** With `waitMs`, answers when the job ends or the time is up. */
   showJob(job: string, options: { waitMs?: number } & Abortable = {}): Promise<view.Job> {
     const { waitMs, signal } = options;
     const query = { wait: waitMs ? `${Math.ceil(waitMs)}ms` : undefined };

@@ -5,7 +5,7 @@ import { Interrupted, type Transport, toError } from "./transport.ts";
 import type { LogFilter, LogHeader, LogPosition, Output } from "./wire.ts";
 
 export type LogEvent =
-  | Output
+  | (Output & { type: "output" })
   /** The job as it is now. With `follow`, the last one is the job as it ended. */
   | { type: "job"; job: Job }
   /** Some output can no longer be read: its agent is gone, or has collected it. */
@@ -58,7 +58,6 @@ export async function* readLogs(
         for (const log of header.finished) offsets.delete(log);
         yield { type: "job", job: header.job };
       } else if (header.type === "missing") {
-        offsets.set(header.log, header.offset);
         yield { type: "missing", message: header.message };
       } else if (header.type === "output") {
         const { log, offset, length, ...source } = header;

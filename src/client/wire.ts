@@ -63,7 +63,6 @@ export interface LogFilter {
 
 /** Some bytes of one task's output. Of several tasks, a piece ends where a line does. */
 export interface Output {
-  type: "output";
   component: string;
   index: number;
   /** From 1. */
@@ -83,13 +82,11 @@ export interface LogPosition {
 
 /** A line of JSON in a framed log stream. `length` raw bytes follow an `output`. */
 export type LogHeader =
-  | (Omit<Output, "bytes"> & { log: string; offset: number; length: number })
+  | (Omit<Output, "bytes"> & { type: "output"; log: string; offset: number; length: number })
   | { type: "mark"; job: Job; cursor: number; caughtUp: boolean; finished: string[] }
-  | { type: "missing"; log: string; offset: number; message: string }
+  | { type: "missing"; message: string }
   | { type: "error"; code: string; message: string }
   | { type: "end" };
-
-export const MAX_WAIT_MS = 60_000;
 
 /** An open stream is never silent for longer, so that a client can tell a stalled gateway. */
 export const HEARTBEAT_MS = 5000;

@@ -1,0 +1,22 @@
+export const STATUS_OF = {
+  invalid: 400,
+  unauthorized: 401,
+  forbidden: 403,
+  "not-found": 404,
+  conflict: 409,
+  "too-large": 413,
+  full: 429,
+  internal: 500,
+  unavailable: 503,
+} as const;
+
+/** A refusal, on its way to becoming `{ error: { code, message } }`. */
+export class HttpError extends Error {
+  override readonly name = "HttpError";
+  readonly code: keyof typeof STATUS_OF;
+
+  constructor(code: keyof typeof STATUS_OF, message: string) {
+    super(message);
+    this.code = code;
+  }
+}

@@ -1,0 +1,77 @@
+/** Reads and checks what a request brings. */
+import { randomUUID } from "node:crypto";
+import type { IncomingMessage } from "node:http";
+import * as z from "zod";
+import { quote } from "../job-file/errors.ts";
+import { MAX_JOB_BYTES } from "../job-file/job.ts";
+import { HttpError } from "./errors.ts";
+import type { Route } from "./route.ts";
+
+/** Of any body but a job file. */
+export const MAX_BODY_BYTES = 4 << 20;
+export const MAX_KEY_CHARS = 255;
+
+const nothing = z.strictObject({});
+
+export function readQuery(route: Route, query: Record<string, string[]>): unknown {
+  const pairs = Object.entries(query).map(([name, values]) => {
+    if (values.length > 1) throw new HttpError("invalid", `${quote(name)} is given twice`);
+    return [name, values[0]];
+  });
+  return check(route.query ?? nothing, Object.fromEntries(pairs));
+}
+
+export async function readBody(route: Route, request: IncomingMessage): Promise<unknown> {
+  if (route.method === "GET") return undefined;
+  const bytes = await readBytes(
+    request,
+    route.body === "job-file" ? MAX_JOB_BYTES : MAX_BODY_BYTES,
+  );
+  if (route.body === "job-file") return parseJson(bytes);
+  return check(route.body ?? nothing, bytes.length === 0 ? {} : parseJson(bytes));
+}
+
+export function readKey(route: Route, header: string | undefined): string {
+  if (!route.takesKey) return "";
+  if (header === undefined) return randomUUID();
+  if (header !== "" && header.length <= MAX_KEY_CHARS) return header;
+  throw new HttpError("invalid", `Idempotency-Key must be 1 to ${MAX_KEY_CHARS} characters long`);
+}
+
+function check(schema: z.ZodType, value: unknown): unknown {
+  const { data, error } = schema.safeParse(value);
+  if (!error) return data;
+  const [issue] = error.issues;
+  const place = issue?.path.length ? `${issue.path.join(".")}: ` : "";
+  if (issue?.code !== "unrecognized_keys") throw new HttpError("invalid", place + issue?.message);
+  throw new HttpError("invalid", `${place}unknown key ${quote(issue.keys[0] ?? "")}`);
+}
+
+const utf8 = new TextDecoder("utf-8", { fatal: true });
+
+function parseJson(bytes: Uint8Array): unknown {
+  try {
+    return JSON.parse(utf8.decode(bytes));
+  } catch (error) {
+    throw new HttpError("invalid", `the body is not JSON in UTF-8: ${(error as Error).message}`);
+  }
+}
+
+function readBytes(request: IncomingMessage, maxBytes: number): Promise<Buffer> {
+  return new Promise((resolve, reject) => {
+    const refuse = (): void =>
+      reject(new HttpError("too-large", `the request is over the limit of ${maxBytes >> 20} MiB`));
+    if (Number(request.headers["content-length"]) > maxBytes) refuse();
+    let chunks: Buffer[] = [];
+    let size = 0;
+    // The rest of a refused body is read and dropped, or its sender might never see the answer.
+    request.on("data", (chunk: Buffer) => {
+      size += chunk.length;
+      if (size <= maxBytes) return void chunks.push(chunk);
+      if (size - chunk.length <= maxBytes) refuse();
+      chunks = [];
+    });
+    request.on("end", () => resolve(Buffer.concat(chunks)));
+    request.on("error", () => reject(new HttpError("invalid", "the body was cut short")));
+  });
+}

@@ -1,0 +1,112 @@
+/** Turns the unread part of logs into frames, and remembers how far each has been read. */
+import type { LogHeader, LogPosition } from "../../client/wire.ts";
+import { CHUNK_BYTES, type Log, type LogSource, Unreadable, wholeLines } from "./source.ts";
+
+export interface LogFrame {
+  readonly header: LogHeader;
+  readonly bytes?: Uint8Array;
+}
+
+/** Many tasks write a line each, and one round trip after another would be slower than they are. */
+const READ_AHEAD_LOGS = 32;
+const SMALL_LOG_BYTES = 16 << 10;
+
+export class Copier {
+  /** While set, a log that is new to the reader starts this many lines before its end. */
+  tail: number | undefined;
+  /** Whether other tasks' output may come between two frames of a log. */
+  shared = false;
+  readonly #source: LogSource;
+  readonly #offsets: Map<string, number>;
+  readonly #reported = new Set<string>();
+
+  constructor(source: LogSource, offsets: LogPosition["offsets"]) {
+    this.#source = source;
+    this.#offsets = new Map(offsets);
+  }
+
+  /** Forgets the offsets of the logs that will not be read again, and names them. */
+  forget(isFinished: (key: string) => boolean): string[] {
+    const keys = [...this.#offsets.keys()].filter(isFinished);
+    for (const key of keys) this.#offsets.delete(key);
+    return keys;
+  }
+
+  /** All that these logs hold now, one after the other. */
+  async *copyAll(logs: readonly Log[]): AsyncGenerator<LogFrame, void> {
+    for (let at = 0; at < logs.length; at += READ_AHEAD_LOGS) {
+      const group = logs.slice(at, at + READ_AHEAD_LOGS);
+      const early = await Promise.all(group.map((log) => this.#readIfSmall(log)));
+      for (const [place, log] of group.entries()) {
+        const bytes = early[place];
+        if (bytes) yield this.#frame(log, 0, bytes);
+        else yield* this.#reporting(this.#copy(log, finalSize(log), true));
+      }
+    }
+  }
+
+  /** As `copyAll`, for logs that will be read again: an unfinished line stays behind. */
+  async *copyLines(logs: readonly Log[]): AsyncGenerator<LogFrame, void> {
+    for (const log of logs) yield* this.#reporting(this.#copy(log, null, false));
+  }
+
+  /** Returns false if the log could not be read this time. */
+  async *copyGrowth(log: Log, size: number): AsyncGenerator<LogFrame, boolean> {
+    this.#source.trust(log);
+    try {
+      yield* this.#copy(log, size, false);
+      return true;
+    } catch (error) {
+      if (error instanceof Unreadable) return false;
+      throw error;
+    }
+  }
+
+  async *#copy(log: Log, known: number | null, last: boolean): AsyncGenerator<LogFrame, void> {
+    const size = known ?? (await this.#source.size(log));
+    let offset = this.#offsets.get(log.key);
+    if (offset === undefined && this.tail !== undefined) {
+      offset = await this.#source.tailOffset(log, size, this.tail);
+      // Empty, but the reader needs the offset in order to resume.
+      yield this.#frame(log, offset, new Uint8Array());
+    }
+    for (offset ??= 0; offset < size; ) {
+      const end = Math.min(size, offset + CHUNK_BYTES);
+      const chunk = await this.#source.read(log, offset, end);
+      const bytes = this.shared && !(last && end === size) ? wholeLines(chunk) : chunk;
+      if (bytes.length === 0) return;
+      yield this.#frame(log, offset, bytes);
+      offset += bytes.length;
+    }
+  }
+
+  async *#reporting(frames: AsyncIterable<LogFrame>): AsyncGenerator<LogFrame, void> {
+    try {
+      yield* frames;
+    } catch (error) {
+      if (!(error instanceof Unreadable)) throw error;
+      if (this.#reported.has(error.message)) return;
+      this.#reported.add(error.message);
+      yield { header: { type: "missing", message: error.message } };
+    }
+  }
+
+  async #readIfSmall(log: Log): Promise<Uint8Array | undefined> {
+    const size = finalSize(log);
+    if (!size || size > SMALL_LOG_BYTES) return undefined;
+    if (this.tail !== undefined || this.#offsets.has(log.key)) return undefined;
+    // The log then goes the ordinary way, which reports what is wrong with it.
+    return this.#source.read(log, 0, size).catch(() => undefined);
+  }
+
+  #frame({ key, attempt, stream }: Log, offset: number, bytes: Uint8Array): LogFrame {
+    const { length } = bytes;
+    this.#offsets.set(key, offset + length);
+    const task = { component: attempt.component, index: attempt.index, attempt: attempt.attempt };
+    return { header: { type: "output", ...task, stream, log: key, offset, length }, bytes };
+  }
+}
+
+export function finalSize({ attempt, stream }: Log): number | null {
+  return stream === "stdout" ? attempt.stdoutBytes : attempt.stderrBytes;
+}

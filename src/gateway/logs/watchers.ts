@@ -1,0 +1,76 @@
+/** Learns how far running tasks have written. Only sizes travel: bytes wait for a ready reader. */
+import { setTimeout as sleep } from "node:timers/promises";
+import type { Requester } from "../../runtime/requests.ts";
+import { askAgent, type Log } from "./source.ts";
+
+/** For each reader. The output of further running tasks comes as older ones end. */
+export const MAX_WATCHED_LOGS = 1000;
+const WAIT_MS = 30_000;
+const FIRST_PAUSE_MS = 10;
+const MAX_PAUSE_MS = 1000;
+
+export class Watchers {
+  /** The logs that have grown since they were last taken, with their sizes. */
+  readonly grown = new Map<string, { log: Log; size: number }>();
+  readonly #stops = new Map<string, () => void>();
+  readonly #requester: Requester;
+  readonly #onGrowth: () => void;
+
+  constructor(requester: Requester, onGrowth: () => void) {
+    this.#requester = requester;
+    this.#onGrowth = onGrowth;
+  }
+
+  /** Watches these logs and no others. One that ends within `delayMs` costs no message. */
+  watch(logs: readonly Log[], delayMs: number): void {
+    const wanted = new Map(logs.slice(0, MAX_WATCHED_LOGS).map((log) => [log.key, log]));
+    for (const [key, stop] of this.#stops) {
+      if (wanted.delete(key)) continue;
+      stop();
+      this.#stops.delete(key);
+      this.grown.delete(key);
+    }
+    for (const [key, log] of wanted) {
+      if (delayMs === 0) this.#start(log);
+      else {
+        const timer = setTimeout(() => this.#start(log), delayMs);
+        this.#stops.set(key, () => clearTimeout(timer));
+      }
+    }
+  }
+
+  /** Reports the log again if it is still watched, for when it could not be read. */
+  recheck(log: Log): void {
+    const stop = this.#stops.get(log.key);
+    if (!stop) return;
+    stop();
+    const timer = setTimeout(() => this.#start(log), MAX_PAUSE_MS);
+    this.#stops.set(log.key, () => clearTimeout(timer));
+  }
+
+  #start(log: Log): void {
+    const controller = new AbortController();
+    this.#stops.set(log.key, () => controller.abort());
+    // It rejects only on being stopped.
+    this.#poll(log, controller.signal).catch(() => {});
+  }
+
+  async #poll(log: Log, signal: AbortSignal): Promise<never> {
+    let pauseMs = FIRST_PAUSE_MS;
+    for (let size = 0; ; ) {
+      const range = { offset: size, maxBytes: 1, waitMs: WAIT_MS };
+      const answer = await askAgent(this.#requester, log, range, { signal });
+      signal.throwIfAborted();
+      if ("result" in answer && answer.result.size > size) {
+        size = answer.result.size;
+        this.grown.set(log.key, { log, size });
+        this.#onGrowth();
+        pauseMs = FIRST_PAUSE_MS;
+      } else {
+        pauseMs = Math.min(pauseMs * 2, MAX_PAUSE_MS);
+      }
+      // A task that writes without a break is read in batches, not byte by byte.
+      await sleep(pauseMs, undefined, { signal });
+    }
+  }
+}

@@ -1,0 +1,63 @@
+/** Writes answers straight to the socket, whose back-pressure then reaches a stream's source. */
+import { once } from "node:events";
+import type { ServerResponse } from "node:http";
+import { HEARTBEAT_MS } from "../client/wire.ts";
+import { type HttpError, STATUS_OF } from "./errors.ts";
+import type { Call, StreamRoute } from "./route.ts";
+
+/** Answers hold users' text, which no browser may take for a page. */
+const HEADERS = { "cache-control": "no-store", "x-content-type-options": "nosniff" };
+
+export function sendJson(response: ServerResponse, status: number, value: unknown): void {
+  const body = `${JSON.stringify(value)}\n`;
+  response.writeHead(status, {
+    ...HEADERS,
+    "content-type": "application/json",
+    "content-length": Buffer.byteLength(body),
+  });
+  response.end(body);
+}
+
+export function sendError(
+  response: ServerResponse,
+  { code, message }: HttpError,
+  failure?: StreamRoute<unknown, unknown>["failure"],
+): void {
+  if (!response.headersSent) {
+    if (code === "unauthorized") response.setHeader("www-authenticate", "Bearer");
+    sendJson(response, STATUS_OF[code], { error: { code, message } });
+  } else if (failure) {
+    response.end(failure({ code, message }));
+  } else {
+    // What was written still arrives, but without the chunk that says that it was all.
+    response.write("", () => response.socket?.destroySoon());
+  }
+}
+
+export async function sendStream(
+  response: ServerResponse,
+  route: StreamRoute<unknown, unknown>,
+  call: Call<unknown, unknown>,
+): Promise<void> {
+  const { heartbeat, contentType } = route;
+  let timer: NodeJS.Timeout | undefined;
+  try {
+    for await (const chunk of route.stream(call)) {
+      if (!response.headersSent) {
+        response.writeHead(200, { ...HEADERS, "content-type": contentType }).flushHeaders();
+        if (response.req.method === "HEAD") break;
+        if (heartbeat) timer = setInterval(beat, HEARTBEAT_MS, response, heartbeat);
+      }
+      if (chunk.length === 0) continue;
+      timer?.refresh();
+      if (!response.write(chunk)) await once(response, "drain", { signal: call.signal });
+    }
+    response.end();
+  } finally {
+    clearInterval(timer);
+  }
+}
+
+function beat(response: ServerResponse, heartbeat: string): void {
+  if (!response.writableNeedDrain) response.write(heartbeat);
+}

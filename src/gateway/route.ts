@@ -1,0 +1,85 @@
+/** One row of the route table, which drives routing, validation, permissions and openapi.json. */
+import type * as z from "zod";
+import type { Requester } from "../runtime/requests.ts";
+import type { Caller } from "./auth.ts";
+import type { Cluster } from "./cluster.ts";
+import type { EventHub } from "./events.ts";
+import type { RESULTS } from "./schemas.ts";
+
+/** `owner`: the user of the job in the path, or an admin. `user`: any valid token. */
+export type Access = "public" | "user" | "owner" | "admin";
+
+/** What lasts as long as the gateway. */
+export interface Services {
+  readonly url: string;
+  readonly requester: Requester;
+  /** Its own, so that followers of logs cannot use up the room for other requests. */
+  readonly logRequester: Requester;
+  readonly events: EventHub;
+  readonly agentPatienceMs: number;
+  describe(): { bus: "nats" | "embedded" };
+}
+
+export interface Call<Query, Body> {
+  readonly services: Services;
+  readonly cluster: Cluster;
+  readonly caller: Caller;
+  /** The one parameter in the path: a job's id, or a name. */
+  readonly target: string;
+  readonly query: Query;
+  readonly body: Body;
+  /** The Idempotency-Key, or a fresh one. */
+  readonly key: string;
+  /** Aborts when the caller hangs up. */
+  readonly signal: AbortSignal;
+}
+
+export type Chunk = string | Uint8Array;
+
+interface Row<Query, Body> {
+  /** OpenAPI's operationId. */
+  readonly id: string;
+  readonly method: "GET" | "POST" | "PATCH" | "DELETE";
+  /** With the parameter as `{job}` or `{name}`. */
+  readonly path: string;
+  readonly summary: string;
+  readonly access: Access;
+  readonly query?: z.ZodType<Query>;
+  /** A job file is checked by its own parser, and may be larger than other bodies. */
+  readonly body?: z.ZodType<Body> | "job-file";
+  readonly takesKey?: boolean;
+}
+
+type ResultName = keyof typeof RESULTS;
+
+export interface JsonRoute<Query, Body, Name extends ResultName> extends Row<Query, Body> {
+  readonly result: Name;
+  answer(call: Call<Query, Body>): Promise<z.infer<(typeof RESULTS)[Name]>>;
+}
+
+export interface StreamRoute<Query, Body> extends Row<Query, Body> {
+  readonly contentType: string;
+  /** Sent after a silence. */
+  readonly heartbeat?: string;
+  /** Tells of a failure in the stream's own format. Without it, the connection is cut. */
+  readonly failure?: (error: { code: string; message: string }) => string;
+  /** A failure before the first chunk, which may be empty, becomes the HTTP status. */
+  stream(call: Call<Query, Body>): AsyncIterable<Chunk>;
+}
+
+export type Route = JsonRoute<unknown, unknown, ResultName> | StreamRoute<unknown, unknown>;
+
+export function json<Query, Body, Name extends ResultName>(
+  route: JsonRoute<Query, Body, Name>,
+): Route {
+  return route;
+}
+
+export function streaming<Query, Body>(route: StreamRoute<Query, Body>): Route {
+  return route;
+}
+
+/** The fields of a request about the job in the path. */
+export function aboutJob(call: Call<unknown, unknown>): { user: string; job: string } {
+  return { user: call.caller.user, job: call.target };
+}

@@ -1,0 +1,145 @@
+import * as z from "zod";
+import { hasEnded } from "../../client/wire.ts";
+import { parseJob } from "../../job-file/job.ts";
+import { readFields } from "../../job-file/keys.ts";
+import { JOB_STATES, MAX_WAIT_MS, TASK_STATES } from "../../protocol/requests.ts";
+import { HttpError } from "../errors.ts";
+import { planJob, whyJob } from "../explain.ts";
+import { aboutJob, json, streaming } from "../route.ts";
+import { exportTrace } from "../trace.ts";
+import { duration, integer, pageSize } from "../words.ts";
+
+export const JOB_ROUTES = [
+  json({
+    id: "submitJob",
+    method: "POST",
+    path: "/v1/jobs",
+    summary: "Submit a job. The answer comes once it is stored.",
+    access: "user",
+    body: "job-file",
+    takesKey: true,
+    result: "JobId",
+    answer: ({ cluster, caller, key, body }) =>
+      cluster.batch({ type: "submit", user: caller.user, key, spec: parseJob(body) }),
+  }),
+  json({
+    id: "planJob",
+    method: "POST",
+    path: "/v1/plan",
+    summary: "Where and when a job would run. Submits nothing.",
+    access: "user",
+    body: "job-file",
+    result: "Plan",
+    answer: ({ cluster, caller, body }) => planJob(cluster, caller.user, parseJob(body)),
+  }),
+  json({
+    id: "listJobs",
+    method: "GET",
+    path: "/v1/jobs",
+    summary: "Jobs, newest first.",
+    access: "user",
+    query: z.strictObject({
+      user: z.string().optional(),
+      state: z.enum(JOB_STATES).optional(),
+      cursor: z.string().regex(/^\d+$/, "must be the cursor of the last page").optional(),
+      limit: pageSize,
+    }),
+    result: "JobPage",
+    async answer({ cluster, query: { user, state, cursor, limit } }) {
+      const request = { ofUser: user, state, before: cursor, limit };
+      const jobs = await cluster.batch({ type: "listJobs", ...request });
+      return { jobs, cursor: jobs[limit - 1]?.id ?? null };
+    },
+  }),
+  json({
+    id: "showJob",
+    method: "GET",
+    path: "/v1/jobs/{job}",
+    summary: "A job. With `wait`, the answer comes when the job ends or the time is up.",
+    access: "user",
+    query: z.strictObject({ wait: duration.optional() }),
+    result: "Job",
+    async answer(call) {
+      const about = aboutJob(call);
+      for (let leftMs = call.query.wait ?? 0; ; leftMs -= MAX_WAIT_MS) {
+        const waitMs = Math.min(leftMs, MAX_WAIT_MS) || undefined;
+        const job = await call.cluster.batch({ type: "showJob", ...about, waitMs });
+        if (leftMs <= MAX_WAIT_MS || hasEnded(job.state)) return job;
+        about.job = job.id;
+      }
+    },
+  }),
+  json({
+    id: "updateJob",
+    method: "PATCH",
+    path: "/v1/jobs/{job}",
+    summary: "Change a job's priority or time limit.",
+    access: "owner",
+    body: z.strictObject({ priority: z.int().optional(), timeLimit: z.string().optional() }),
+    result: "Job",
+    answer(call) {
+      const { priority, timeLimit: timeLimitMs } = readFields(call.body);
+      if (priority === undefined && timeLimitMs === undefined) {
+        throw new HttpError("invalid", "nothing to change: give priority or timeLimit");
+      }
+      return call.cluster.batch({ type: "updateJob", ...aboutJob(call), priority, timeLimitMs });
+    },
+  }),
+  json({
+    id: "cancelJob",
+    method: "POST",
+    path: "/v1/jobs/{job}/cancel",
+    summary: "Stop a job.",
+    access: "owner",
+    result: "Job",
+    answer: (call) => call.cluster.batch({ type: "cancelJob", ...aboutJob(call) }),
+  }),
+  json({
+    id: "retryJob",
+    method: "POST",
+    path: "/v1/jobs/{job}/retry",
+    summary: "Run a job's failed tasks again: all of them, or those with the given indices.",
+    access: "owner",
+    body: z.strictObject({ tasks: z.array(z.int().nonnegative()).min(1).optional() }),
+    takesKey: true,
+    result: "Job",
+    answer(call) {
+      const { cluster, key, body } = call;
+      return cluster.batch({ type: "retryJob", ...aboutJob(call), key, indices: body.tasks });
+    },
+  }),
+  json({
+    id: "whyJob",
+    method: "GET",
+    path: "/v1/jobs/{job}/why",
+    summary: "What a job waits for.",
+    access: "user",
+    result: "Why",
+    answer: ({ cluster, caller, target }) => whyJob(cluster, caller.user, target),
+  }),
+  json({
+    id: "listTasks",
+    method: "GET",
+    path: "/v1/jobs/{job}/tasks",
+    summary: "A job's tasks. A page may be empty and still have a cursor.",
+    access: "user",
+    query: z.strictObject({
+      state: z.enum(TASK_STATES).optional(),
+      component: z.string().optional(),
+      index: integer(0).optional(),
+      cursor: integer(0).optional(),
+      limit: pageSize,
+    }),
+    result: "TaskPage",
+    answer: (call) => call.cluster.batch({ type: "listTasks", ...aboutJob(call), ...call.query }),
+  }),
+  streaming({
+    id: "exportTrace",
+    method: "GET",
+    path: "/v1/trace",
+    summary: "The jobs that have ended, in the Standard Workload Format.",
+    access: "user",
+    contentType: "text/plain; charset=utf-8",
+    stream: ({ cluster }) => exportTrace(cluster),
+  }),
+];

@@ -1,0 +1,66 @@
+import * as z from "zod";
+import { HttpError } from "../errors.ts";
+import { streamLogs } from "../logs/stream.ts";
+import { streaming } from "../route.ts";
+import { flag, integer } from "../words.ts";
+
+const count = z.int().nonnegative();
+const common = {
+  component: z.string().optional(),
+  stream: z.enum(["stdout", "stderr"]).optional(),
+};
+
+export const LOG_ROUTES = [
+  streaming({
+    id: "readLogs",
+    method: "GET",
+    path: "/v1/jobs/{job}/logs",
+    summary: "A job's output as plain bytes. The connection is cut if some cannot be read.",
+    access: "owner",
+    query: z.strictObject({
+      ...common,
+      follow: flag.optional(),
+      tail: integer(0).optional(),
+      task: integer(0).optional(),
+    }),
+    contentType: "application/octet-stream",
+    async *stream(call) {
+      let missing: string | undefined;
+      for await (const { header, bytes } of streamLogs(call, call.query)) {
+        if (header.type === "missing") missing ??= header.message;
+        yield bytes ?? "";
+      }
+      if (missing) throw new HttpError("not-found", missing);
+    },
+  }),
+  streaming({
+    id: "readFramedLogs",
+    method: "POST",
+    path: "/v1/jobs/{job}/logs",
+    summary: "A job's output in frames that keep tasks and streams apart, from a given position.",
+    access: "owner",
+    body: z.strictObject({
+      ...common,
+      follow: z.boolean().optional(),
+      tail: count.optional(),
+      task: count.optional(),
+      from: z
+        .strictObject({
+          cursor: count,
+          caughtUp: z.boolean(),
+          offsets: z.array(z.tuple([z.string(), count])),
+        })
+        .optional(),
+    }),
+    contentType: "application/vnd.allot.logs",
+    heartbeat: "\n",
+    failure: (error) => `${JSON.stringify({ type: "error", ...error })}\n`,
+    async *stream(call) {
+      for await (const { header, bytes } of streamLogs(call, call.body, call.body.from)) {
+        const line = `${JSON.stringify(header)}\n`;
+        // One chunk, so that no heartbeat can come between a header and its bytes.
+        yield bytes ? Buffer.concat([Buffer.from(line), bytes]) : line;
+      }
+    },
+  }),
+];

@@ -1,0 +1,125 @@
+/** Who shares the cluster, and what it is made of: roles, frameworks and agents. */
+import * as z from "zod";
+import { InputError, quote, within } from "../../job-file/errors.ts";
+import {
+  parseAmount,
+  parsePositiveAmount,
+  parsePositiveDuration,
+  parseResourceName,
+} from "../../job-file/units.ts";
+import { nameSchema } from "../../protocol/demand.ts";
+import type { Resources } from "../../protocol/resources.ts";
+import { json } from "../route.ts";
+import { duration, pageSize, readBy } from "../words.ts";
+
+const MIN_WEIGHT = 0.001;
+const MAX_WEIGHT = 1_000_000;
+
+function parseResources(amounts: Record<string, number | string>): Resources {
+  const resources: Record<string, number> = {};
+  for (const [key, amount] of Object.entries(amounts)) {
+    const name = parseResourceName(key);
+    if (name in resources) throw new InputError(`${name} is given twice`);
+    resources[name] = within(key, () => parseAmount(name, String(amount)));
+  }
+  return resources;
+}
+
+const resources = z
+  .record(z.string(), z.union([z.number(), z.string()]))
+  .describe('Like {"cpus": 4, "mem": "8G"}')
+  .transform(readBy(parseResources));
+const timeLimit = z.string().transform(readBy(parsePositiveDuration));
+const size = z.string().transform(readBy((text) => parsePositiveAmount("mem", text)));
+
+export const SHARING_ROUTES = [
+  json({
+    id: "listRoles",
+    method: "GET",
+    path: "/v1/roles",
+    summary: "Roles, with their settings and their use.",
+    access: "user",
+    result: "Roles",
+    answer: ({ cluster }) => cluster.master({ type: "listRoles" }),
+  }),
+  json({
+    id: "setRole",
+    method: "PATCH",
+    path: "/v1/roles/{name}",
+    summary: "Change a role, creating it if need be. Null removes a setting.",
+    access: "admin",
+    body: z.strictObject({
+      weight: z.number().min(MIN_WEIGHT).max(MAX_WEIGHT).optional(),
+      guarantee: resources.nullish(),
+      limit: resources.nullish(),
+      reclaimAfter: duration.nullish(),
+      defaultMem: size.nullish(),
+      defaultTimeLimit: timeLimit.nullish(),
+      maxTimeLimit: timeLimit.nullish(),
+    }),
+    result: "RoleChange",
+    answer({ cluster, target, body }) {
+      const { error } = nameSchema.safeParse(target);
+      if (error) throw new InputError(`the role ${quote(target)} ${error.issues[0]?.message}`);
+      const { reclaimAfter, defaultTimeLimit, maxTimeLimit, ...verbatim } = body;
+      const change = {
+        ...verbatim,
+        reclaimAfterMs: reclaimAfter,
+        defaultTimeLimitMs: defaultTimeLimit,
+        maxTimeLimitMs: maxTimeLimit,
+      };
+      return cluster.master({ type: "setRole", name: target, change });
+    },
+  }),
+  json({
+    id: "listFrameworks",
+    method: "GET",
+    path: "/v1/frameworks",
+    summary: "Registered frameworks.",
+    access: "user",
+    result: "Frameworks",
+    answer: ({ cluster }) => cluster.master({ type: "listFrameworks" }),
+  }),
+  json({
+    id: "listAgents",
+    method: "GET",
+    path: "/v1/agents",
+    summary: "Agents, in order of name.",
+    access: "user",
+    query: z.strictObject({ cursor: z.string().optional(), limit: pageSize }),
+    result: "AgentPage",
+    async answer({ cluster, query: { cursor, limit } }) {
+      const agents = await cluster.master({ type: "listAgents", after: cursor, limit });
+      return { agents, cursor: agents[limit - 1]?.name ?? null };
+    },
+  }),
+  json({
+    id: "drainAgent",
+    method: "POST",
+    path: "/v1/agents/{name}/drain",
+    summary: "Start no more tasks on an agent, and requeue those left at the deadline.",
+    access: "admin",
+    body: z.strictObject({ deadline: duration.optional() }),
+    result: "Agent",
+    answer: ({ cluster, target, body }) =>
+      cluster.master({ type: "drainAgent", name: target, deadlineMs: body.deadline }),
+  }),
+  json({
+    id: "resumeAgent",
+    method: "POST",
+    path: "/v1/agents/{name}/resume",
+    summary: "Undo a drain.",
+    access: "admin",
+    result: "Agent",
+    answer: ({ cluster, target }) => cluster.master({ type: "resumeAgent", name: target }),
+  }),
+  json({
+    id: "removeAgent",
+    method: "DELETE",
+    path: "/v1/agents/{name}",
+    summary: "Forget an agent.",
+    access: "admin",
+    result: "Name",
+    answer: ({ cluster, target }) => cluster.master({ type: "removeAgent", name: target }),
+  }),
+];

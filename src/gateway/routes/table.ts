@@ -1,0 +1,53 @@
+import { json, type Route, streaming } from "../route.ts";
+import { JOB_ROUTES } from "./jobs.ts";
+import { LOG_ROUTES } from "./logs.ts";
+import { SHARING_ROUTES } from "./sharing.ts";
+
+/** Every route of the API. */
+export const ROUTES: readonly Route[] = [
+  ...JOB_ROUTES,
+  ...LOG_ROUTES,
+  ...SHARING_ROUTES,
+  json({
+    id: "status",
+    method: "GET",
+    path: "/v1/status",
+    summary: "The leader, and the cluster's size and use.",
+    access: "user",
+    result: "Status",
+    async answer({ cluster, services, caller }) {
+      const status = await cluster.master({ type: "status" });
+      const { url } = services;
+      return { ...services.describe(), url, mesosUrl: null, ...status, user: caller.user };
+    },
+  }),
+  streaming({
+    id: "events",
+    method: "GET",
+    path: "/v1/events",
+    summary: "Server-sent events: `job` with a job that changed; `overflow` if some were dropped.",
+    access: "user",
+    contentType: "text/event-stream",
+    heartbeat: ":\n\n",
+    stream: ({ services, signal }) => services.events.stream(signal),
+  }),
+  json({
+    id: "openApi",
+    method: "GET",
+    path: "/v1/openapi.json",
+    summary: "This document.",
+    access: "user",
+    result: "OpenApi",
+    // Loaded on first use, as building its schemas would slow every start.
+    answer: async () => (await import("../openapi.ts")).describeApi(ROUTES),
+  }),
+  json({
+    id: "health",
+    method: "GET",
+    path: "/healthz",
+    summary: "Whether this gateway is up. It asks nothing of the rest of the cluster.",
+    access: "public",
+    result: "Health",
+    answer: async () => ({ ok: true }),
+  }),
+];

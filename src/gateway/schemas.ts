@@ -1,0 +1,177 @@
+/** The shapes that openapi.json describes. The compiler holds each to the type that it mirrors. */
+import * as z from "zod";
+import type * as wire from "../client/wire.ts";
+import type { ComponentFile, JobFile } from "../job-file/job.ts";
+import { JOB_STATES, TASK_STATES } from "../protocol/requests.ts";
+import type * as view from "../protocol/views.ts";
+import { STATUS_OF } from "./errors.ts";
+
+const text = z.string();
+const count = z.int().nonnegative();
+const time = z.iso.datetime({ precision: 3 });
+const quantities = z.record(text, z.number()).readonly().describe("By resource; mem is in MiB");
+const mib = z.number().describe("MiB");
+
+const job: z.ZodType<view.Job> = z.object({
+  id: text,
+  name: text,
+  user: text,
+  role: text,
+  state: z.enum(JOB_STATES),
+  reason: text.nullable(),
+  priority: z.int(),
+  submittedAt: time,
+  startedAt: time.nullable(),
+  endedAt: time.nullable(),
+  counts: z.record(z.enum(TASK_STATES), count),
+  components: z.array(
+    z.object({
+      name: text,
+      command: z.array(text),
+      tasks: count,
+      resources: quantities,
+      gang: z.boolean(),
+      timeLimitMs: count.nullable(),
+    }),
+  ),
+});
+
+const task: z.ZodType<view.Task> = z.object({
+  component: text,
+  index: count,
+  entry: text.nullable(),
+  state: z.enum(TASK_STATES),
+  agent: text.nullable(),
+  addresses: z.record(text, text),
+  attempts: count,
+  preemptions: count,
+  exitCode: z.int().nullable(),
+  reason: text.nullable(),
+  message: text.nullable(),
+  startedAt: time.nullable(),
+  endedAt: time.nullable(),
+  cpuSeconds: z.number().nullable(),
+  peakMem: mib.nullable(),
+});
+
+const agent: z.ZodType<view.Agent> = z.object({
+  name: text,
+  state: text,
+  host: text,
+  isolation: z.enum(["cgroup-v2", "cgroup-v1", "process-group"]),
+  total: quantities,
+  used: quantities,
+  attributes: z.record(text, text),
+  images: z.array(text),
+  lanes: z.array(z.object({ resources: quantities, maxDurationMs: count })),
+});
+
+const role: z.ZodType<view.Role> = z.object({
+  name: text,
+  weight: z.number(),
+  guarantee: quantities.nullable(),
+  limit: quantities.nullable(),
+  used: quantities,
+  dominantShare: z.number(),
+  waiting: count,
+  reclaimAfterMs: count.nullable(),
+  defaultMem: mib.nullable(),
+  defaultTimeLimitMs: count.nullable(),
+  maxTimeLimitMs: count.nullable(),
+});
+
+const framework: z.ZodType<view.Framework> = z.object({
+  id: text,
+  name: text,
+  state: text,
+  standbys: count,
+  used: quantities,
+  waiting: count,
+});
+
+const status: z.ZodType<wire.Status> = z.object({
+  bus: z.enum(["nats", "embedded"]),
+  url: text,
+  mesosUrl: text.nullable(),
+  leader: text,
+  epoch: count,
+  agents: count,
+  readyAgents: count,
+  total: quantities,
+  used: quantities,
+  user: text,
+});
+
+const why = z.object({
+  reasons: z.array(z.object({ code: text, message: text })),
+  expectedStartAt: time.nullable(),
+  impossible: z.boolean(),
+}) satisfies z.ZodType<wire.Why>;
+
+const plan: z.ZodType<wire.Plan> = why.extend({
+  startsNow: z.boolean(),
+  placements: z.array(z.object({ component: text, index: count, agent: text })),
+  preempts: z.array(text),
+});
+
+export const RESULTS = {
+  Job: job,
+  JobId: z.object({ id: text }),
+  JobPage: z.object({ jobs: z.array(job), cursor: text.nullable() }),
+  Task: task,
+  TaskPage: z.object({ tasks: z.array(task), cursor: count.nullable() }),
+  Why: why,
+  Plan: plan,
+  Agent: agent,
+  AgentPage: z.object({ agents: z.array(agent), cursor: text.nullable() }),
+  Name: z.object({ name: text }),
+  Role: role,
+  Roles: z.array(role),
+  RoleChange: z.object({ role, warnings: z.array(text) }),
+  Frameworks: z.array(framework),
+  Status: status,
+  Health: z.object({ ok: z.boolean() }),
+  OpenApi: z.looseObject({ openapi: text }),
+  Error: z.object({ error: z.object({ code: z.enum(Object.keys(STATUS_OF)), message: text }) }),
+};
+
+const texts = z.array(text);
+const constraints = z.record(text, z.union([text, texts]));
+
+const componentKeys = {
+  command: z.union([texts, text]).describe("A list is run as it is; a string, by sh -c"),
+  script: z.union([text, z.object({ base64: text })]).describe("A whole file that starts with #!"),
+  args: texts,
+  cpus: z.number(),
+  mem: text.describe("Like 512M or 2G"),
+  gpus: count,
+  resources: z.record(text, z.union([z.number(), text])),
+  array: text.describe("Like 1-100:2,200%8"),
+  entries: texts,
+  replace: text,
+  count,
+  gang: z.union([z.boolean(), count]),
+  maxPerAgent: count,
+  require: constraints,
+  prefer: constraints,
+  timeLimit: text.describe("Like 90s or 1h30m"),
+  retries: count,
+  grace: text,
+  after: texts,
+  afterAny: texts,
+  env: z.record(text, text),
+  cwd: text.describe("An absolute path, or sandbox"),
+  stdout: text,
+  stderr: text,
+} satisfies Record<Exclude<keyof ComponentFile, "envAll">, z.ZodType>;
+
+/** The usual spelling of a job. Its parser accepts more, such as quoted numbers. */
+export const JOB_FILE = z
+  .strictObject({
+    name: text,
+    role: text,
+    priority: z.int(),
+    components: z.record(text, z.strictObject(componentKeys).partial()),
+    ...componentKeys,
+  } satisfies Record<Exclude<keyof JobFile, "envAll">, z.ZodType>)
+  .partial();
