@@ -1,0 +1,112 @@
+import type { Actor, Effect, Input, Time } from "../actors/actor.ts";
+import { type Address, address, LEADER } from "../protocol/address.ts";
+import type { Answer, Request, Results } from "../protocol/requests.ts";
+import type { Shell } from "./shell.ts";
+import type { World } from "./world.ts";
+
+const RESEND_MS = 500;
+
+export type ClusterRequestType = Exclude<Request["type"], "readLog">;
+
+const BATCH = address("framework", "batch");
+const RECEIVERS: Record<ClusterRequestType, Address> = {
+  submit: BATCH,
+  planJob: BATCH,
+  showJob: BATCH,
+  listJobs: BATCH,
+  listTasks: BATCH,
+  listAttempts: BATCH,
+  cancelJob: BATCH,
+  retryJob: BATCH,
+  updateJob: BATCH,
+  whyJob: BATCH,
+  status: LEADER,
+  listAgents: LEADER,
+  listRoles: LEADER,
+  listFrameworks: LEADER,
+  setRole: LEADER,
+  drainAgent: LEADER,
+  resumeAgent: LEADER,
+  removeAgent: LEADER,
+  explain: LEADER,
+};
+
+/** A request, spelled so that its type can be inferred. */
+export type Asking<Type extends ClusterRequestType> = Request & { readonly type: Type };
+
+interface Call {
+  readonly to: Address;
+  readonly request: Request;
+  readonly onAnswer: (answer: Answer<unknown>) => void;
+  sendAtMs: number;
+}
+type Calls = Map<string, Call>;
+
+/** Asks as a gateway does: again and again, under one id, until an answer is not `unavailable`. */
+export class Client {
+  readonly #calls: Calls = new Map();
+  readonly #shell: Shell;
+  #made = 0;
+
+  constructor(world: World, name: string) {
+    this.#shell = world.start({
+      name,
+      create: (instance): Actor<Calls> => ({
+        address: address("gateway", name, instance),
+        state: this.#calls,
+        step,
+        wakeAtMs,
+        snapshot: () => null,
+      }),
+    });
+  }
+
+  get unanswered(): Request[] {
+    return Array.from(this.#calls.values(), (call) => call.request);
+  }
+
+  /** Returns a function that gives up on it. */
+  send<Type extends ClusterRequestType>(
+    request: Asking<Type>,
+    onAnswer: (answer: Answer<Results[Type]>) => void,
+  ): () => void {
+    const id = `r${++this.#made}`;
+    const type: ClusterRequestType = request.type;
+    this.#calls.set(id, {
+      to: RECEIVERS[type],
+      request,
+      onAnswer: (answer) => onAnswer(answer as Answer<Results[Type]>),
+      sendAtMs: Number.NEGATIVE_INFINITY,
+    });
+    this.#shell.wake();
+    return () => this.#calls.delete(id);
+  }
+}
+
+function step(calls: Calls, inputs: readonly Input[], { nowMs }: Time): Effect[] {
+  for (const input of inputs) {
+    if (input.type !== "frame" || input.frame.type !== "reply") continue;
+    const { id, answer } = input.frame;
+    const call = calls.get(id);
+    if (!call || ("refusal" in answer && answer.refusal.code === "unavailable")) continue;
+    calls.delete(id);
+    call.onAnswer(answer);
+  }
+  const effects: Effect[] = [];
+  for (const [id, call] of calls) {
+    if (call.sendAtMs > nowMs) continue;
+    call.sendAtMs = nowMs + RESEND_MS;
+    effects.push({
+      type: "send",
+      to: call.to,
+      frame: { type: "request", id, request: call.request },
+    });
+  }
+  return effects;
+}
+
+function wakeAtMs(calls: Calls): number {
+  let atMs = Number.POSITIVE_INFINITY;
+  for (const call of calls.values()) atMs = Math.min(atMs, call.sendAtMs);
+  return atMs;
+}

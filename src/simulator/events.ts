@@ -1,0 +1,42 @@
+import type { Effect, Input } from "../actors/actor.ts";
+import type { Address } from "../protocol/address.ts";
+import type { Frame } from "../protocol/frame.ts";
+import type { ProcessExit, ProcessSpec } from "../protocol/process.ts";
+import type { Agenda } from "./agenda.ts";
+import type { Random } from "./random.ts";
+
+/** One start of one task, as its machine saw it. */
+export interface Run {
+  readonly machine: string;
+  readonly process: ProcessSpec;
+  readonly startedAtMs: number;
+  /** When its first process ended, and how. */
+  exitedAtMs: number | null;
+  exit: ProcessExit | null;
+  /** When nothing was left of it. */
+  goneAtMs: number | null;
+  /** What reached it before its first process ended, if it was not left alone. */
+  disturbedBy: "signal" | "executor-death" | null;
+  frozen: boolean;
+}
+
+/** What an observer of the world sees. `name` is that of a process. */
+export type WorldEvent =
+  | {
+      readonly type: "stepped";
+      readonly name: string;
+      readonly inputs: readonly Input[];
+      readonly effects: readonly Effect[];
+    }
+  /** The frame has left its process: what had to be stored first is stored. */
+  | { readonly type: "sent"; readonly name: string; readonly to: Address; readonly frame: Frame }
+  | { readonly type: "exited"; readonly name: string; readonly error: string | undefined }
+  | { readonly type: "runStarted" | "runGone"; readonly run: Run }
+  | { readonly type: "fault"; readonly kind: string; readonly detail: string };
+
+/** What the parts of one world share. */
+export interface Surroundings {
+  readonly agenda: Agenda;
+  readonly random: Random;
+  emit(event: WorldEvent): void;
+}

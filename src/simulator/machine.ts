@@ -1,0 +1,154 @@
+import type { Actor, HostEffect } from "../actors/actor.ts";
+import type { ProcessSpec, TaskRef } from "../protocol/process.ts";
+import type { Resources } from "../protocol/resources.ts";
+import type { Conduct } from "./conduct.ts";
+import type { Run } from "./events.ts";
+import type { Shell } from "./shell.ts";
+import { SimulatedTask } from "./task.ts";
+import type { World } from "./world.ts";
+
+export interface MachineOptions {
+  /** Of the machine and its agent. */
+  readonly name: string;
+  readonly resources: Resources;
+  createAgent(instance: string): Actor<unknown>;
+  createExecutor(instance: string, generation: number): Actor<unknown>;
+  conduct(process: ProcessSpec, machine: string): Conduct;
+}
+
+export function executorName(agent: string): string {
+  return `${agent}/executor`;
+}
+
+function keyOf({ framework, task }: TaskRef): string {
+  return `${framework.length}:${framework}${task}`;
+}
+
+/** The host under one agent. Its executor outlives the agent, and tasks die with their executor. */
+export class Machine {
+  readonly name: string;
+  readonly resources: Resources;
+  readonly #world: World;
+  readonly #options: MachineOptions;
+  readonly #tasks = new Map<string, SimulatedTask>();
+  #executor: Shell | null = null;
+  #generation: number | null = null;
+  /** What the latest executor has started; null once that is forgotten. */
+  #started: TaskRef[] | null = [];
+  #watcher: Shell | null = null;
+
+  constructor(world: World, options: MachineOptions) {
+    this.name = options.name;
+    this.resources = options.resources;
+    this.#world = world;
+    this.#options = options;
+    world.start({
+      name: options.name,
+      create: options.createAgent,
+      disk: world.disk(options.name, "local"),
+      host: { perform: (effect, from) => this.#perform(effect, from) },
+    });
+  }
+
+  /** Those that are not gone yet. */
+  get running(): Run[] {
+    return Array.from(this.#tasks.values(), (task) => task.run);
+  }
+
+  /** Ends every process on it. Only the agent's journal is left. */
+  powerOff(): void {
+    this.#world.process(this.name).end("crashed");
+    this.#executor?.end("crashed");
+    this.#started = null;
+  }
+
+  #perform(effect: HostEffect, from: Shell): void {
+    switch (effect.type) {
+      case "spawn":
+        this.#spawn(effect.process, from);
+        break;
+      case "signal":
+        this.#tasks.get(keyOf(effect))?.signal(effect.signal);
+        break;
+      case "freeze":
+        this.#tasks.get(keyOf(effect))?.freeze();
+        break;
+      case "thaw":
+        this.#tasks.get(keyOf(effect))?.thaw();
+        break;
+      case "releaseSlot":
+        this.#releaseSlot(effect.slot);
+        break;
+      case "watchExecutor":
+        this.#watchExecutor(effect.generation, from);
+        break;
+      case "startExecutor":
+        this.#startExecutor(effect.generation, from);
+        break;
+    }
+  }
+
+  #spawn(process: ProcessSpec, executor: Shell): void {
+    const key = keyOf(process);
+    if (this.#tasks.has(key)) throw new Error(`${executor.name} started ${process.task} twice`);
+    const run: Run = {
+      machine: this.name,
+      process,
+      startedAtMs: this.#world.nowMs,
+      exitedAtMs: null,
+      exit: null,
+      goneAtMs: null,
+      disturbedBy: null,
+      frozen: false,
+    };
+    const conduct = this.#options.conduct(process, this.name);
+    const task = new SimulatedTask(this.#world, run, conduct, (input) => {
+      if (input.type === "gone") this.#tasks.delete(key);
+      executor.deliver(input);
+    });
+    this.#tasks.set(key, task);
+    this.#started?.push({ framework: process.framework, task: process.task });
+    this.#world.emit({ type: "runStarted", run });
+  }
+
+  #releaseSlot(slot: string): void {
+    for (const { run } of this.#tasks.values()) {
+      if (run.process.slot !== slot) continue;
+      throw new Error(`${this.name} released slot ${slot} while ${run.process.task} ran in it`);
+    }
+  }
+
+  #watchExecutor(generation: number, agent: Shell): void {
+    if (generation !== this.#generation) {
+      // The one asked for never started, and any other is a stray.
+      this.#executor?.end("crashed");
+      this.#started &&= [];
+    }
+    this.#watcher = agent;
+    if (!this.#executor) this.#reportGone();
+  }
+
+  #startExecutor(generation: number, agent: Shell): void {
+    if (this.#executor) throw new Error(`${this.name} started a second executor`);
+    this.#generation = generation;
+    this.#started = [];
+    this.#watcher = agent;
+    this.#executor = this.#world.start({
+      name: executorName(this.name),
+      create: (instance) => this.#options.createExecutor(instance, generation),
+      host: {
+        perform: (effect, from) => this.#perform(effect, from),
+        onEnded: () => {
+          this.#executor = null;
+          for (const task of this.#tasks.values()) task.dieWithExecutor();
+          this.#reportGone();
+        },
+      },
+    });
+  }
+
+  #reportGone(): void {
+    this.#watcher?.deliver({ type: "executorGone", started: this.#started });
+    this.#watcher = null;
+  }
+}

@@ -1,0 +1,89 @@
+import type { Input } from "../actors/actor.ts";
+import type { ProcessExit, TaskRef } from "../protocol/process.ts";
+import type { Conduct } from "./conduct.ts";
+import type { Run, Surroundings } from "./events.ts";
+
+const SIGNAL_NUMBERS = { SIGKILL: 9, SIGUSR1: 10, SIGTERM: 15 } as const;
+type Signal = keyof typeof SIGNAL_NUMBERS;
+
+function endedBy(signal: Signal): ProcessExit {
+  return { reason: "signal", exitCode: 128 + SIGNAL_NUMBERS[signal] };
+}
+
+/** The processes of one task, from `spawn` until they are gone. */
+export class SimulatedTask {
+  readonly run: Run;
+  readonly #world: Surroundings;
+  readonly #conduct: Conduct;
+  readonly #ref: TaskRef;
+  readonly #report: (input: Input) => void;
+  /** What comes next if nothing else does. While it is frozen, `atMs` is the time left. */
+  #next: { atMs: number; readonly action: () => void } | null = null;
+
+  constructor(world: Surroundings, run: Run, conduct: Conduct, report: (input: Input) => void) {
+    this.#world = world;
+    this.run = run;
+    this.#conduct = conduct;
+    this.#ref = { framework: run.process.framework, task: run.process.task };
+    this.#report = report;
+    const exit = conduct.exit ?? { reason: "exit", exitCode: 0 };
+    this.#plan(conduct.runMs, () => this.#exit(exit, conduct.lingerMs ?? 0));
+  }
+
+  signal(signal: Signal): void {
+    const hasExited = this.run.exit !== null;
+    if (signal === "SIGUSR1" && hasExited) return;
+    if (!hasExited) this.run.disturbedBy = "signal";
+    if (signal !== "SIGUSR1") this.thaw();
+    const delayMs = signal === "SIGTERM" ? (this.#conduct.termMs ?? 0) : 0;
+    const leftMs = (this.#next?.atMs ?? 0) - (this.run.frozen ? 0 : this.#world.agenda.nowMs);
+    if (delayMs >= leftMs) return;
+    this.#plan(delayMs, () => (hasExited ? this.#vanish() : this.#exit(endedBy(signal), 0)));
+  }
+
+  freeze(): void {
+    if (this.run.frozen || !this.#next) return;
+    this.run.frozen = true;
+    this.#plan(this.#next.atMs - this.#world.agenda.nowMs, this.#next.action);
+  }
+
+  thaw(): void {
+    if (!this.run.frozen || !this.#next) return;
+    this.run.frozen = false;
+    this.#plan(this.#next.atMs, this.#next.action);
+  }
+
+  dieWithExecutor(): void {
+    if (this.run.exit) {
+      this.#vanish();
+    } else {
+      this.run.disturbedBy = "executor-death";
+      this.#exit(endedBy("SIGKILL"), 0);
+    }
+  }
+
+  #plan(delayMs: number, action: () => void): void {
+    const { agenda } = this.#world;
+    const next = { atMs: delayMs + (this.run.frozen ? 0 : agenda.nowMs), action };
+    this.#next = next;
+    if (this.run.frozen) return;
+    agenda.at(next.atMs, () => {
+      if (this.#next === next) action();
+    });
+  }
+
+  #exit(exit: ProcessExit, lingerMs: number): void {
+    this.run.exit = exit;
+    this.run.exitedAtMs = this.#world.agenda.nowMs;
+    this.#report({ type: "exited", ...this.#ref, exit, lingering: lingerMs > 0 });
+    if (lingerMs > 0) this.#plan(lingerMs, () => this.#vanish());
+    else this.#vanish();
+  }
+
+  #vanish(): void {
+    this.#next = null;
+    this.run.goneAtMs = this.#world.agenda.nowMs;
+    this.#report({ type: "gone", ...this.#ref, stdoutBytes: 0, stderrBytes: 0 });
+    this.#world.emit({ type: "runGone", run: this.run });
+  }
+}
