@@ -1,0 +1,59 @@
+/** Which optional features this machine supports, and how to get the others. */
+import { describeAmount } from "../protocol/resources.ts";
+import { detectResources } from "./detect.ts";
+import { findHierarchy } from "./isolation/own-cgroups.ts";
+import { findSystemProgram } from "./launch/command.ts";
+import { ownUser } from "./launch/users.ts";
+import { loadLibc } from "./libc.ts";
+
+export interface HostCheck {
+  readonly feature: string;
+  readonly available: boolean;
+  readonly detail: string;
+  /** Null if it is available. */
+  readonly remedy: string | null;
+}
+
+export function checkHost(): HostCheck[] {
+  return [checkCgroups(), checkLauncher(), checkUsers(), checkGpus()];
+}
+
+function check(feature: string, detail: string, remedy: string | null = null): HostCheck {
+  return { feature, available: remedy === null, detail, remedy };
+}
+
+function checkCgroups(): HostCheck {
+  const hierarchy = findHierarchy();
+  if (!("obstacle" in hierarchy)) {
+    return check("cgroups", `${hierarchy.isolation}: tasks are limited, measured and contained`);
+  }
+  return check(
+    "cgroups",
+    `${hierarchy.obstacle}; tasks get process groups, with no limits or measurements`,
+    "give allot a cgroup of its own: systemd-run --user --scope -p Delegate=yes allot up " +
+      "(with cgroup v1, run it as root)",
+  );
+}
+
+function checkLauncher(): HostCheck {
+  if (loadLibc()) return check("fast-launch", "tasks start through posix_spawn");
+  return check(
+    "fast-launch",
+    "tasks start through child_process, which is several times slower",
+    "install allot with its optional dependencies, on Linux with glibc 2.29 or later, or musl",
+  );
+}
+
+function checkUsers(): HostCheck {
+  const own = `only the tasks of ${ownUser().name} run as their own user`;
+  if (process.geteuid?.() !== 0) return check("users", own, "run the agent as root");
+  if (!findSystemProgram("setpriv")) return check("users", own, "install setpriv (util-linux)");
+  return check("users", "each task runs as its own Unix user");
+}
+
+function checkGpus(): HostCheck {
+  const { gpus } = detectResources();
+  if (gpus) return check("gpus", describeAmount("gpus", gpus));
+  const remedy = "if there is one, load its driver and check CUDA_VISIBLE_DEVICES, or give --gpus";
+  return check("gpus", "no NVIDIA GPU was found", remedy);
+}

@@ -1,0 +1,270 @@
+/** The machine under an executor: starts tasks, signals them, and tells when nothing is left. */
+import { closeSync, openSync } from "node:fs";
+import { isMainThread } from "node:worker_threads";
+import type { HostEffect, Input } from "../actors/actor.ts";
+import type { ProcessExit, ProcessSpec, ProcessUsage, TaskRef } from "../protocol/process.ts";
+import { describeAmount } from "../protocol/resources.ts";
+import type { Logger } from "../runtime/log.ts";
+import type { Host } from "../runtime/ports.ts";
+import { inheritedGpuIds } from "./detect.ts";
+import { CgroupPool } from "./isolation/cgroup.ts";
+import type { Enclosure, Isolator } from "./isolation/enclosure.ts";
+import { findHierarchy } from "./isolation/own-cgroups.ts";
+import { sessionIsolator } from "./isolation/session.ts";
+import { childProcessLauncher } from "./launch/child-process.ts";
+import type { Launcher } from "./launch/launcher.ts";
+import { posixSpawnLauncher } from "./launch/posix-spawn.ts";
+import { exitOfError, startProcess } from "./launch/start.ts";
+import { createUserFinder, type User } from "./launch/users.ts";
+import { type Layout, makeLayout, nameOfTask } from "./layout.ts";
+import { Ledger } from "./ledger.ts";
+import { type Libc, loadLibc } from "./libc.ts";
+import { sendSignal, statusOf } from "./processes.ts";
+import { Workspace } from "./workspace.ts";
+
+/** How often memory limits are checked, and ended tasks noted in the ledger. */
+const TICK_MS = 250;
+/** Waiting for a task's last process starts at 1 ms, and slows down to this. */
+const MAX_DRAIN_POLL_MS = 50;
+
+export interface ExecutorHostOptions {
+  /** The agent's folder. */
+  readonly dir: string;
+  readonly generation: number;
+  readonly log: Logger;
+  /** If the agent is not root: run every user's tasks, as the agent's own user. */
+  readonly anyUser?: boolean | undefined;
+  /** False keeps to sessions, even where cgroups can be had. */
+  readonly cgroups?: boolean | undefined;
+  /** False keeps to Node's own calls, as where koffi is missing. */
+  readonly koffi?: boolean | undefined;
+}
+
+interface Task {
+  readonly name: string;
+  readonly ref: TaskRef;
+  readonly spec: ProcessSpec;
+  workspace?: Workspace;
+  enclosure?: Enclosure;
+  /** Of its first process, while that runs. */
+  pid?: number | undefined;
+  exited: boolean;
+  killed: boolean;
+  drainTimer?: NodeJS.Timeout;
+}
+
+export function createExecutorHost(options: ExecutorHostOptions): Host {
+  return new ExecutorHost(options);
+}
+
+function chooseIsolator({ cgroups, log }: ExecutorHostOptions): Isolator {
+  const hierarchy = cgroups === false ? undefined : findHierarchy();
+  if (hierarchy === undefined || "obstacle" in hierarchy) return sessionIsolator;
+  try {
+    return new CgroupPool(hierarchy);
+  } catch (error) {
+    log.warn({ err: error }, "cannot make cgroups: tasks get process groups, and no limits");
+    return sessionIsolator;
+  }
+}
+
+class ExecutorHost implements Host {
+  readonly #log: Logger;
+  readonly #layout: Layout;
+  readonly #libc: Libc | undefined;
+  readonly #launcher: Launcher;
+  readonly #isolator: Isolator;
+  readonly #ledger: Ledger;
+  readonly #findUser: (name: string) => User;
+  readonly #gpuIds = inheritedGpuIds();
+  readonly #stdin: number;
+  readonly #tasks = new Map<string, Task>();
+  /** By slot, between two of its tasks. */
+  readonly #spares = new Map<string, Workspace>();
+  /** Also keeps the process alive while a task runs. */
+  readonly #ticker: NodeJS.Timeout;
+  #deliver: (input: Input) => void = () => {};
+  #closed = false;
+
+  constructor(options: ExecutorHostOptions) {
+    this.#log = options.log;
+    this.#layout = makeLayout(options.dir);
+    this.#libc = options.koffi === false ? undefined : loadLibc();
+    // Only the main thread hears SIGCHLD.
+    this.#launcher =
+      this.#libc && isMainThread ? posixSpawnLauncher(this.#libc) : childProcessLauncher;
+    this.#findUser = createUserFinder(options.anyUser ?? false);
+    this.#isolator = chooseIsolator(options);
+    try {
+      this.#ledger = new Ledger(this.#layout, options.generation, this.#isolator.cgroups);
+    } catch (error) {
+      this.#isolator.close();
+      throw error;
+    }
+    this.#stdin = openSync("/dev/null", "r");
+    this.#ticker = setInterval(() => this.#tick(), TICK_MS).unref();
+  }
+
+  attach(deliver: (input: Input) => void): void {
+    this.#deliver = deliver;
+  }
+
+  perform(effect: HostEffect): void {
+    if (this.#closed) return;
+    switch (effect.type) {
+      case "spawn":
+        this.#spawn(effect.process);
+        return;
+      case "signal":
+      case "freeze":
+      case "thaw": {
+        const task = this.#tasks.get(nameOfTask(effect));
+        if (task) this.#control(task, effect.type === "signal" ? effect.signal : effect.type);
+        return;
+      }
+      case "releaseSlot":
+        this.#spares.get(effect.slot)?.discard();
+        this.#spares.delete(effect.slot);
+        return;
+      case "watchExecutor":
+      case "startExecutor":
+        throw new Error(`an executor's host cannot perform ${effect.type}`);
+    }
+  }
+
+  async close(): Promise<void> {
+    if (this.#closed) return;
+    this.#closed = true;
+    this.#deliver = () => {};
+    clearInterval(this.#ticker);
+    for (const task of this.#tasks.values()) {
+      clearTimeout(task.drainTimer);
+      task.workspace?.abandon();
+    }
+    for (const workspace of this.#spares.values()) workspace.discard();
+    closeSync(this.#stdin);
+    this.#isolator.close();
+    this.#ledger.close();
+  }
+
+  #spawn(spec: ProcessSpec): void {
+    const ref = { framework: spec.framework, task: spec.task };
+    const task: Task = { name: nameOfTask(ref), ref, spec, exited: false, killed: false };
+    if (this.#tasks.has(task.name)) throw new Error(`task ${task.name} is already running`);
+    this.#tasks.set(task.name, task);
+    this.#ticker.ref();
+    try {
+      const user = this.#findUser(spec.user);
+      this.#ledger.starting(ref);
+      task.workspace = this.#takeWorkspace(spec.slot, user);
+      task.workspace.begin(task.name, spec);
+      task.enclosure = this.#isolator.enclose();
+      startProcess(spec, {
+        user,
+        workspace: task.workspace,
+        enclosure: task.enclosure,
+        stdin: this.#stdin,
+        gpuIds: this.#gpuIds,
+        launcher: this.#launcher,
+        libc: this.#libc,
+        started: (pid) => this.#started(task, pid),
+        exited: (exit) => this.#exited(task, exit),
+      });
+    } catch (error) {
+      // It may have started, but without its limits.
+      if (task.pid !== undefined) this.#control(task, "SIGKILL");
+      queueMicrotask(() => this.#exited(task, exitOfError(error)));
+    }
+  }
+
+  #takeWorkspace(slot: string, user: User): Workspace {
+    const spare = this.#spares.get(slot);
+    this.#spares.delete(slot);
+    if (spare?.user === user) return spare;
+    spare?.discard();
+    return new Workspace(this.#layout, user);
+  }
+
+  #started(task: Task, pid: number): void {
+    task.pid = pid;
+    const leader = this.#isolator.cgroups.length === 0 && statusOf(pid);
+    if (leader) this.#ledger.leads(task.ref, leader);
+  }
+
+  #control(task: Task, action: "SIGTERM" | "SIGKILL" | "SIGUSR1" | "freeze" | "thaw"): void {
+    this.#ask(task, (enclosure) => {
+      if (action === "freeze" || action === "thaw") enclosure[action]();
+      else if (action !== "SIGUSR1") enclosure.signal(action);
+    });
+    task.killed ||= action === "SIGKILL";
+    const direct = action === "SIGUSR1" || action === "SIGKILL";
+    if (direct && task.pid !== undefined) sendSignal(task.pid, action);
+  }
+
+  /** Trouble with one task's cgroup must not end the executor, and every other task with it. */
+  #ask<Answer>(task: Task, question: (enclosure: Enclosure) => Answer): Answer | undefined {
+    try {
+      return task.enclosure && question(task.enclosure);
+    } catch (error) {
+      this.#log.warn({ err: error, ...task.ref }, "cannot reach a task's processes");
+      return undefined;
+    }
+  }
+
+  #isOutOfMemory(task: Task): boolean {
+    return this.#ask(task, (enclosure) => enclosure.isOutOfMemory()) ?? false;
+  }
+
+  #isEmpty(task: Task): boolean {
+    return this.#ask(task, (enclosure) => enclosure.isEmpty()) ?? true;
+  }
+
+  #exited(task: Task, exit: ProcessExit): void {
+    if (this.#closed || task.exited) return;
+    task.exited = true;
+    task.pid = undefined;
+    const lingering = !this.#isEmpty(task);
+    const outcome = this.#isOutOfMemory(task) ? outOfMemory(task.spec) : exit;
+    this.#deliver({ type: "exited", ...task.ref, exit: outcome, lingering });
+    if (this.#closed) return;
+    if (lingering) this.#drain(task, 1);
+    else this.#gone(task);
+  }
+
+  #drain(task: Task, waitMs: number): void {
+    task.drainTimer = setTimeout(() => {
+      if (this.#isEmpty(task)) return this.#gone(task);
+      if (task.killed) this.#control(task, "SIGKILL");
+      this.#drain(task, Math.min(waitMs * 2, MAX_DRAIN_POLL_MS));
+    }, waitMs);
+  }
+
+  #gone(task: Task): void {
+    const { workspace, spec } = task;
+    const usage: ProcessUsage = {
+      ...(workspace?.end() ?? { stdoutBytes: 0, stderrBytes: 0 }),
+      ...this.#ask(task, (enclosure) => enclosure.release()),
+    };
+    // Without cgroups, a process that got away could write into the next task's files.
+    const reusable = this.#isolator.cgroups.length > 0 && !this.#spares.has(spec.slot);
+    if (workspace && reusable) this.#spares.set(spec.slot, workspace);
+    else workspace?.discard();
+    this.#ledger.ended(task.ref);
+    this.#tasks.delete(task.name);
+    if (this.#tasks.size === 0) this.#ticker.unref();
+    this.#deliver({ type: "gone", ...task.ref, ...usage });
+  }
+
+  #tick(): void {
+    this.#ledger.flush();
+    for (const task of this.#tasks.values()) {
+      // The kernel may have killed only the largest process, but the whole task is to end.
+      if (task.killed || this.#isOutOfMemory(task)) this.#control(task, "SIGKILL");
+    }
+  }
+}
+
+function outOfMemory({ resources }: ProcessSpec): ProcessExit {
+  const message = `it passed its limit of ${describeAmount("mem", resources.mem ?? 0)}`;
+  return { reason: "out-of-memory", exitCode: 137, message: `${message}: ask for more with --mem` };
+}

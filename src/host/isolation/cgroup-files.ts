@@ -1,0 +1,97 @@
+/** Reading and writing cgroups, as far as both versions agree. */
+import {
+  closeSync,
+  constants,
+  openSync,
+  readdirSync,
+  readSync,
+  rmdirSync,
+  writeSync,
+} from "node:fs";
+import { join } from "node:path";
+import { orUndefined } from "../errors.ts";
+import { readText, sendSignal } from "../processes.ts";
+
+const scratch = Buffer.alloc(1024);
+
+export function writeControl(path: string, value: string | number): void {
+  const fd = openSync(path, constants.O_WRONLY | constants.O_TRUNC);
+  try {
+    writeSync(fd, String(value));
+  } finally {
+    closeSync(fd);
+  }
+}
+
+/** The files that are used for every task stay open, as opening one costs more than using it. */
+export class OpenFiles {
+  readonly #fds = new Map<string, number>();
+
+  /** A file is either read or written, unless its first use is with `O_RDWR`. */
+  open(path: string, flags: number): number {
+    let fd = this.#fds.get(path);
+    if (fd === undefined) {
+      fd = openSync(path, flags);
+      this.#fds.set(path, fd);
+    }
+    return fd;
+  }
+
+  read(path: string): string {
+    const length = readSync(this.open(path, constants.O_RDONLY), scratch, 0, scratch.length, 0);
+    return scratch.toString("latin1", 0, length);
+  }
+
+  write(path: string, value: string): void {
+    writeSync(this.open(path, constants.O_WRONLY), value, 0);
+  }
+
+  close(): void {
+    for (const fd of this.#fds.values()) closeSync(fd);
+    this.#fds.clear();
+  }
+}
+
+/** From a file of `key value` lines. */
+export function fieldOf(text: string | undefined, key: string): number | undefined {
+  const line = text?.split("\n").find((each) => each.startsWith(`${key} `));
+  return line === undefined ? undefined : Number(line.slice(key.length + 1));
+}
+
+/** The cgroup and all below it, children first. */
+function treeOf(cgroup: string): string[] {
+  const entries = orUndefined(() => readdirSync(cgroup, { withFileTypes: true })) ?? [];
+  const children = entries.filter((entry) => entry.isDirectory());
+  return [...children.flatMap(({ name }) => treeOf(join(cgroup, name))), cgroup];
+}
+
+export function pidsIn(cgroup: string): number[] {
+  const lines = readText(join(cgroup, "cgroup.procs"))?.split("\n") ?? [];
+  return lines.filter((line) => line !== "").map(Number);
+}
+
+export function pidsUnder(cgroup: string): number[] {
+  return treeOf(cgroup).flatMap(pidsIn);
+}
+
+/** One round of killing all under these cgroups. Returns whether they were empty already. */
+export function killUnder(cgroups: readonly string[]): boolean {
+  const pids = new Set(cgroups.flatMap(pidsUnder));
+  if (pids.size === 0) return true;
+  for (const cgroup of cgroups) {
+    // Either of these keeps a task from forking faster than it is killed.
+    orUndefined(() => writeControl(join(cgroup, "cgroup.kill"), 1));
+    orUndefined(() => writeControl(join(cgroup, "pids.max"), 0));
+  }
+  for (const pid of pids) sendSignal(pid, "SIGKILL");
+  // In version 1, a frozen process dies only when it is thawed.
+  for (const cgroup of cgroups.flatMap(treeOf)) {
+    orUndefined(() => writeControl(join(cgroup, "freezer.state"), "THAWED"));
+  }
+  return false;
+}
+
+/** The kernel refuses for those that hold a process. */
+export function removeCgroups(cgroups: readonly string[]): void {
+  for (const cgroup of cgroups.flatMap(treeOf)) orUndefined(() => rmdirSync(cgroup));
+}

@@ -1,0 +1,80 @@
+import { constants } from "node:fs";
+import { join } from "node:path";
+import { codeOf } from "../errors.ts";
+import type { Controls, Hierarchy } from "./cgroup.ts";
+import { fieldOf, type OpenFiles, pidsUnder, writeControl } from "./cgroup-files.ts";
+
+export const V1_CONTROLLERS = ["freezer", "pids", "memory", "cpuacct", "cpu"] as const;
+export type V1Folders = Readonly<Record<(typeof V1_CONTROLLERS)[number], string>>;
+
+const SHARES_PER_CPU = 1024;
+const MIN_SHARES = 2;
+const MAX_SHARES = 262_144;
+
+/** `own` is the service's cgroup for each controller. Some may share a hierarchy. */
+export function hierarchyV1(own: V1Folders): Hierarchy {
+  const parents = [...new Set(V1_CONTROLLERS.map((controller) => own[controller]))];
+  return {
+    isolation: "cgroup-v1",
+    parents,
+    // Children inherit it. With swap, a task could pass its limit without being stopped.
+    prepare: (root) => writeControl(join(own.memory, root, "memory.swappiness"), 0),
+    controls: (path, files) => controlsV1(own, parents, path, files),
+  };
+}
+
+function controlsV1(
+  own: V1Folders,
+  parents: readonly string[],
+  path: string,
+  files: OpenFiles,
+): Controls {
+  const folders = parents.map((parent) => join(parent, path));
+  const file = (controller: keyof V1Folders, name: string): string =>
+    join(own[controller], path, `${controller}.${name}`);
+  const inside = folders.map((folder) => join(folder, "tasks"));
+  const outside = parents.map((parent) => join(parent, "tasks")).reverse();
+  const [count, cpu] = [file("pids", "current"), file("cpuacct", "usage")];
+  const [limit, oom] = [file("memory", "limit_in_bytes"), file("memory", "oom_control")];
+  const peak = file("memory", "max_usage_in_bytes");
+  return {
+    folders,
+    setLimits({ cpus, processes }) {
+      const shares = Math.min(Math.max(Math.round(cpus * SHARES_PER_CPU), MIN_SHARES), MAX_SHARES);
+      writeControl(file("cpu", "shares"), shares);
+      writeControl(file("pids", "max"), processes);
+    },
+    limitMemory(bytes) {
+      for (;;) {
+        try {
+          files.write(limit, String(bytes ?? -1));
+          return true;
+        } catch (error) {
+          if (codeOf(error) === "EBUSY") return false;
+          // Any pending signal interrupts it, such as the SIGCHLD of another task.
+          if (codeOf(error) !== "EINTR") throw error;
+        }
+      }
+    },
+    // A thread that moves only itself, as "0", is spared the kernel's slow migration lock.
+    enter() {
+      // Never go in without a way back.
+      for (const tasks of outside) files.open(tasks, constants.O_WRONLY);
+      for (const tasks of inside) files.write(tasks, "0");
+    },
+    leave() {
+      for (const tasks of outside) files.write(tasks, "0");
+    },
+    // The count is quick to read, but includes orphans that nobody has collected yet.
+    isEmpty: () => files.read(count) === "0\n" || pidsUnder(join(own.pids, path)).length === 0,
+    setFrozen: (frozen) => writeControl(file("freezer", "state"), frozen ? "FROZEN" : "THAWED"),
+    oomKills: () => fieldOf(files.read(oom), "oom_kill") ?? 0,
+    cpuMs: () => Number(files.read(cpu)) / 1e6,
+    takePeakBytes() {
+      files.open(peak, constants.O_RDWR);
+      const bytes = Number(files.read(peak));
+      files.write(peak, "0");
+      return bytes;
+    },
+  };
+}

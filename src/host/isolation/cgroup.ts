@@ -1,0 +1,208 @@
+/** A pool of cgroups, one for each running task. Making one costs as much as starting a process. */
+import { mkdirSync, readdirSync, readlinkSync } from "node:fs";
+import { join } from "node:path";
+import { type Resources, SCALE } from "../../protocol/resources.ts";
+import { orUndefined } from "../errors.ts";
+import { isRunning, sendSignal, statusOf } from "../processes.ts";
+import { killUnder, OpenFiles, pidsUnder, removeCgroups } from "./cgroup-files.ts";
+import type { Enclosure, Isolator, Measured } from "./enclosure.ts";
+
+/** Processes and threads of one task, for each CPU that it has or part of one. */
+export const MAX_PROCESSES_PER_CPU = 4096;
+/** The kernel's own limit. */
+const MAX_PROCESSES = 4_194_304;
+const MAX_IDLE_CGROUPS = 64;
+/** Page cache stays charged after its task, so a cgroup that has grown past this is not reused. */
+const MAX_REUSED_PEAK_BYTES = 8 * 2 ** 20;
+
+export interface Limits {
+  readonly cpus: number;
+  readonly processes: number;
+}
+
+/** One cgroup, in the words of its version. */
+export interface Controls {
+  /** Its folder in each hierarchy. */
+  readonly folders: readonly string[];
+  setLimits(limits: Limits): void;
+  /** Returns false if the task already uses more. */
+  limitMemory(bytes: number | undefined): boolean;
+  /** Moves the calling thread in or back, so that what it spawns is born inside. */
+  enter(): void;
+  leave(): void;
+  isEmpty(): boolean;
+  setFrozen(frozen: boolean): void;
+  /** Both count from the cgroup's making. */
+  oomKills(): number;
+  cpuMs(): number;
+  /** Starts again from the present use, where the kernel can. */
+  takePeakBytes(): number | undefined;
+}
+
+export interface Hierarchy {
+  readonly isolation: "cgroup-v1" | "cgroup-v2";
+  /** The folders under which this service may make cgroups. */
+  readonly parents: readonly string[];
+  /** Readies the executor's cgroup, which exists, for children. */
+  prepare(root: string): void;
+  /** `path` is of a cgroup that exists under each parent. */
+  controls(path: string, files: OpenFiles): Controls;
+}
+
+let pools = 0;
+
+export class CgroupPool implements Isolator {
+  readonly isolation: Hierarchy["isolation"];
+  readonly cgroups: readonly string[];
+  readonly #hierarchy: Hierarchy;
+  readonly #root: string;
+  readonly #all = new Set<Cgroup>();
+  readonly #idle: Cgroup[] = [];
+  #made = 0;
+
+  constructor(hierarchy: Hierarchy) {
+    this.#hierarchy = hierarchy;
+    this.isolation = hierarchy.isolation;
+    this.#root = `${namePrefix()}${process.pid}-${statusOf(process.pid)?.startTicks}-${pools++}`;
+    this.cgroups = hierarchy.parents.map((parent) => join(parent, this.#root));
+    removeAbandoned(hierarchy.parents);
+    try {
+      for (const cgroup of this.cgroups) mkdirSync(cgroup);
+      hierarchy.prepare(this.#root);
+    } catch (error) {
+      removeCgroups(this.cgroups);
+      throw error;
+    }
+  }
+
+  enclose(): Enclosure {
+    return this.#idle.pop() ?? this.#make();
+  }
+
+  close(): void {
+    for (const cgroup of this.#all) cgroup.files.close();
+    removeCgroups(this.cgroups);
+  }
+
+  #make(): Cgroup {
+    const name = String(this.#made++);
+    for (const parent of this.cgroups) mkdirSync(join(parent, name));
+    const files = new OpenFiles();
+    const controls = this.#hierarchy.controls(join(this.#root, name), files);
+    const cgroup: Cgroup = new Cgroup(controls, files, (reusable) => {
+      if (reusable && this.#idle.length < MAX_IDLE_CGROUPS) {
+        this.#idle.push(cgroup);
+        return;
+      }
+      this.#all.delete(cgroup);
+      files.close();
+      removeCgroups(controls.folders);
+    });
+    this.#all.add(cgroup);
+    return cgroup;
+  }
+}
+
+/** A pid means something only within its namespace. */
+function namePrefix(): string {
+  return `allot-${orUndefined(() => readlinkSync("/proc/self/ns/pid"))?.replace(/\D/g, "")}-`;
+}
+
+/** The empty cgroups of dead executors whose agents never came back. */
+function removeAbandoned(parents: readonly string[]): void {
+  const prefix = namePrefix();
+  for (const parent of parents) {
+    for (const name of readdirSync(parent)) {
+      const owner = name.startsWith(prefix) && /^(\d+)-(\d+)-\d+$/.exec(name.slice(prefix.length));
+      if (owner && !isRunning({ pid: Number(owner[1]), startTicks: Number(owner[2]) })) {
+        removeCgroups([join(parent, name)]);
+      }
+    }
+  }
+}
+
+class Cgroup implements Enclosure {
+  readonly files: OpenFiles;
+  readonly #controls: Controls;
+  readonly #giveBack: (reusable: boolean) => void;
+  #cpus: number | undefined;
+  #limited = false;
+  #overLimit = false;
+  #reusable = true;
+  #earlierCpuMs = 0;
+
+  constructor(controls: Controls, files: OpenFiles, giveBack: (reusable: boolean) => void) {
+    this.#controls = controls;
+    this.files = files;
+    this.#giveBack = giveBack;
+  }
+
+  admit(resources: Resources, start: () => number | undefined): number | undefined {
+    const controls = this.#controls;
+    const cpus = (resources.cpus ?? 0) / SCALE;
+    if (cpus !== this.#cpus) {
+      const processes = MAX_PROCESSES_PER_CPU * Math.max(1, Math.ceil(cpus));
+      controls.setLimits({ cpus, processes: Math.min(processes, MAX_PROCESSES) });
+      this.#cpus = cpus;
+    }
+    // The limit is off while we are inside, or the OOM killer would choose the executor.
+    if (this.#limited) controls.limitMemory(undefined);
+    this.#limited = false;
+    let pid: number | undefined;
+    try {
+      controls.enter();
+      pid = start();
+    } finally {
+      controls.leave();
+    }
+    if (resources.mem && pid !== undefined) {
+      this.#limited = true;
+      this.#overLimit = !controls.limitMemory(Math.ceil((resources.mem / SCALE) * 2 ** 20));
+    }
+    return pid;
+  }
+
+  isEmpty(): boolean {
+    return this.#controls.isEmpty();
+  }
+
+  signal(signal: "SIGTERM" | "SIGKILL"): void {
+    const { folders } = this.#controls;
+    if (signal === "SIGKILL") {
+      this.#reusable = false;
+      killUnder(folders);
+      return;
+    }
+    for (const pid of new Set(folders.flatMap(pidsUnder))) sendSignal(pid, signal);
+    this.thaw();
+  }
+
+  freeze(): void {
+    // Spawning into a cgroup that was left frozen would freeze the executor.
+    this.#reusable = false;
+    this.#controls.setFrozen(true);
+  }
+
+  thaw(): void {
+    this.#controls.setFrozen(false);
+  }
+
+  isOutOfMemory(): boolean {
+    this.#overLimit ||= this.#limited && this.#controls.oomKills() > 0;
+    return this.#overLimit;
+  }
+
+  release(): Measured {
+    let reusable = false;
+    try {
+      const total = this.#controls.cpuMs();
+      const cpuMs = Math.round(total - this.#earlierCpuMs);
+      this.#earlierCpuMs = total;
+      const peakMemBytes = this.#controls.takePeakBytes();
+      reusable = this.#reusable && !this.#overLimit && (peakMemBytes ?? 0) <= MAX_REUSED_PEAK_BYTES;
+      return { cpuMs, peakMemBytes };
+    } finally {
+      this.#giveBack(reusable);
+    }
+  }
+}

@@ -1,0 +1,77 @@
+/** Finds the cgroups that this process is in, and whether tasks can be nested under them. */
+import { accessSync, constants } from "node:fs";
+import { join, relative } from "node:path";
+import { succeeds } from "../errors.ts";
+import { readText } from "../processes.ts";
+import type { Hierarchy } from "./cgroup.ts";
+import { hierarchyV1, V1_CONTROLLERS, type V1Folders } from "./cgroup-v1.ts";
+import { hierarchyV2, obstacleV2 } from "./cgroup-v2.ts";
+
+/** What /proc/self/cgroup gives as the controller of the version 2 hierarchy. */
+export const UNIFIED = "";
+
+export interface OwnCgroup {
+  readonly folder: string;
+  /** The highest folder of its hierarchy that can be seen from here. */
+  readonly mount: string;
+}
+
+/** By controller. */
+export type OwnCgroups = ReadonlyMap<string, OwnCgroup>;
+
+export function findOwnCgroups(
+  memberships = readText("/proc/self/cgroup") ?? "",
+  mountinfo = readText("/proc/self/mountinfo") ?? "",
+): OwnCgroups {
+  const mounts = mountinfo.split("\n").flatMap(parseMount);
+  const own = new Map<string, OwnCgroup>();
+  for (const line of memberships.split("\n")) {
+    const [, controllers, path] = /^\d+:([^:]*):(.*)$/.exec(line) ?? [];
+    if (controllers === undefined || path === undefined || path.startsWith("/..")) continue;
+    for (const controller of controllers.split(",")) {
+      for (const { root, mount, holds } of mounts) {
+        const below = relative(root, path);
+        if (!holds.includes(controller) || below.split("/")[0] === "..") continue;
+        own.set(controller, { folder: join(mount, below), mount });
+      }
+    }
+  }
+  return own;
+}
+
+function parseMount(line: string): { root: string; mount: string; holds: string[] }[] {
+  const [before = "", after = ""] = line.split(" - ");
+  const [type, , options = ""] = after.split(" ");
+  if (type !== "cgroup" && type !== "cgroup2") return [];
+  const [root = "", mount = ""] = before
+    .split(" ")
+    .slice(3)
+    .map((field) =>
+      field.replace(/\\([0-7]{3})/g, (_, octal: string) =>
+        String.fromCharCode(Number.parseInt(octal, 8)),
+      ),
+    );
+  return [{ root, mount, holds: type === "cgroup2" ? [UNIFIED] : options.split(",") }];
+}
+
+/** Changes nothing. */
+export function findHierarchy(own = findOwnCgroups()): Hierarchy | { readonly obstacle: string } {
+  const unified = own.get(UNIFIED)?.folder;
+  if (unified !== undefined && !own.has("memory")) {
+    const hierarchy = hierarchyV2(unified);
+    const obstacle = obstacleToWriting(hierarchy, "cgroup.procs") ?? obstacleV2(unified);
+    return obstacle === undefined ? hierarchy : { obstacle };
+  }
+  const missing = V1_CONTROLLERS.filter((controller) => !own.has(controller));
+  if (missing.length > 0) return { obstacle: `no cgroups are mounted for ${missing.join(", ")}` };
+  const folders = V1_CONTROLLERS.map((controller) => [controller, own.get(controller)?.folder]);
+  const hierarchy = hierarchyV1(Object.fromEntries(folders) as V1Folders);
+  const obstacle = obstacleToWriting(hierarchy, "tasks");
+  return obstacle === undefined ? hierarchy : { obstacle };
+}
+
+function obstacleToWriting({ parents }: Hierarchy, members: string): string | undefined {
+  const isWritable = (path: string): boolean => succeeds(() => accessSync(path, constants.W_OK));
+  const closed = parents.find((path) => !isWritable(path) || !isWritable(join(path, members)));
+  return closed && `no permission to make cgroups in ${closed}`;
+}

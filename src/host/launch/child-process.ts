@@ -1,0 +1,29 @@
+/** The launcher where koffi is missing. It forks the whole executor, so it is much slower. */
+import { spawn } from "node:child_process";
+import { constants } from "node:os";
+import { codeOf } from "../errors.ts";
+import type { Launcher } from "./launcher.ts";
+
+export const childProcessLauncher: Launcher = ({ program, argv, env, cwd, stdio }, ended) => {
+  const failed = (error: unknown): void => ended({ type: "error", code: codeOf(error) ?? "EIO" });
+  try {
+    const child = spawn(program, argv.slice(1), {
+      argv0: argv[0],
+      // Node would otherwise pass on its own value of this one.
+      env: { NODE_V8_COVERAGE: undefined, ...Object.fromEntries(env) },
+      cwd,
+      stdio: [...stdio],
+      detached: true,
+    });
+    child.unref();
+    child.once("error", failed);
+    child.once("exit", (code, signal) => {
+      if (signal !== null) ended({ type: "signal", signal: constants.signals[signal] });
+      else ended(code === null ? { type: "unknown" } : { type: "exit", code });
+    });
+    return child.pid;
+  } catch (error) {
+    queueMicrotask(() => failed(error));
+    return undefined;
+  }
+};

@@ -1,0 +1,113 @@
+/** Finding a task's program, and saying why it would not start. */
+import { closeSync, constants, openSync, readSync, type Stats, statSync } from "node:fs";
+import { resolve } from "node:path";
+import { CannotStart, codeOf, orUndefined } from "../errors.ts";
+import type { Launch } from "./launcher.ts";
+
+export const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
+
+/** As much of a `#!` line as the kernel reads. */
+const HEAD_BYTES = 256;
+
+function statOf(path: string): Stats | undefined {
+  return orUndefined(() => statSync(path, { throwIfNoEntry: false }));
+}
+
+function isProgram(stats: Stats | undefined): boolean {
+  return stats?.isFile() === true && (stats.mode & 0o111) !== 0;
+}
+
+export function findSystemProgram(name: string): string | undefined {
+  const paths = DEFAULT_PATH.split(":").map((folder) => `${folder}/${name}`);
+  return paths.find((path) => isProgram(statOf(path)));
+}
+
+/** As a shell would, but on the task's own PATH and from its own directory. */
+export function findProgram(name: string, searchPath: string, cwd: string): string {
+  // Not `resolve`, which would fold `link/..` without following the link.
+  const from = (path: string): string => (path.startsWith("/") ? path : `${cwd}/${path}`);
+  if (name.includes("/")) return from(name);
+  let unusable: string | undefined;
+  for (const folder of searchPath.split(":")) {
+    const path = `${from(folder)}/${name}`;
+    const stats = statOf(path);
+    if (isProgram(stats)) return path;
+    if (stats?.isFile()) unusable ??= path;
+  }
+  if (unusable !== undefined) return unusable;
+  const hint = /\s/.test(name) ? "; a command line for a shell needs sh -c" : "";
+  throw new CannotStart("not-found", `${name}: command not found (PATH is ${searchPath})${hint}`);
+}
+
+export function checkCwd(cwd: string): void {
+  try {
+    // The dot needs the same permission as entering does.
+    statSync(`${cwd}/.`);
+  } catch (error) {
+    const problem = codeOf(error) === "ENOENT" ? "does not exist" : "cannot be entered";
+    const hint = "choose another with --cwd DIR, or --cwd sandbox";
+    throw new CannotStart("no-cwd", `the directory ${cwd} ${problem} on the agent: ${hint}`);
+  }
+}
+
+function headOf(program: string): string {
+  const head = Buffer.alloc(HEAD_BYTES);
+  const length = orUndefined(() => {
+    const fd = openSync(program, constants.O_RDONLY | constants.O_NONBLOCK);
+    try {
+      return readSync(fd, head);
+    } finally {
+      closeSync(fd);
+    }
+  });
+  return head.toString("utf8", 0, length ?? 0);
+}
+
+/** Throws if it can be seen, without trying, that the program will not start. */
+export function checkProgram({ program, cwd }: Launch): void {
+  let stats: Stats;
+  try {
+    stats = statSync(program);
+  } catch (error) {
+    if (codeOf(error) !== "EACCES") throw new CannotStart("not-found", `${program}: no such file`);
+    throw new CannotStart("not-executable", `${program}: permission denied`);
+  }
+  if (!isProgram(stats)) {
+    const problem = stats.isDirectory() ? "is a directory" : "is not executable (see chmod +x)";
+    throw new CannotStart("not-executable", `${program} ${problem}`);
+  }
+  const interpreter = /^#![ \t]*([^ \t\n]+)/.exec(headOf(program))?.[1];
+  if (interpreter === undefined || isProgram(statOf(resolve(cwd, interpreter)))) return;
+  const hint = interpreter.endsWith("\r") ? " (the script has Windows line endings)" : "";
+  const message = `${program}: bad interpreter ${JSON.stringify(interpreter)}${hint}`;
+  throw new CannotStart("not-executable", message);
+}
+
+/** Shells run an executable text file that has no `#!` line with sh, and so do we. */
+export function throughShell(launch: Launch): Launch | undefined {
+  if (headOf(launch.program).includes("\0")) return undefined;
+  return { ...launch, program: "/bin/sh", argv: ["sh", launch.program, ...launch.argv.slice(1)] };
+}
+
+const FAILURES: Readonly<Record<string, [CannotStart["exit"]["reason"], string]>> = {
+  ENOENT: ["not-executable", "its loader is missing; it may be built for another system"],
+  ENOEXEC: ["not-executable", "not a program for this machine"],
+  EACCES: ["not-executable", "permission denied"],
+  ETXTBSY: ["not-executable", "it is open for writing"],
+  E2BIG: ["spawn-failed", "its arguments and environment are too long"],
+  EAGAIN: ["spawn-failed", "the agent's machine has too many processes"],
+  ENOMEM: ["spawn-failed", "the agent's machine is out of memory"],
+};
+
+/** One errno stands for many causes, so this looks for the real one. */
+export function explainFailure(launch: Launch, code: string): CannotStart {
+  try {
+    checkCwd(launch.cwd);
+    checkProgram(launch);
+  } catch (error) {
+    if (error instanceof CannotStart) return error;
+    throw error;
+  }
+  const [reason, problem] = FAILURES[code] ?? ["spawn-failed", code];
+  return new CannotStart(reason, `cannot start ${launch.program}: ${problem}`);
+}

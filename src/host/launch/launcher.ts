@@ -1,0 +1,24 @@
+/** A process to start, in a session of its own, with no descriptor but these three. */
+export interface Launch {
+  /** An absolute path. */
+  readonly program: string;
+  readonly argv: readonly string[];
+  readonly env: ReadonlyMap<string, string>;
+  readonly cwd: string;
+  readonly stdio: readonly [stdin: number, stdout: number, stderr: number];
+}
+
+export type Ending =
+  | { readonly type: "exit"; readonly code: number }
+  | { readonly type: "signal"; readonly signal: number }
+  /** It never started. `code` is an errno name. */
+  | { readonly type: "error"; readonly code: string }
+  /** Something else in this process collected its status. */
+  | { readonly type: "unknown" };
+
+/**
+ * Returns the pid, or undefined if it did not start. Either way `ended` is called once, later.
+ * The child comes from the calling thread, and so has that thread's cgroups and credentials.
+ * It does not keep this process alive.
+ */
+export type Launcher = (launch: Launch, ended: (ending: Ending) => void) => number | undefined;

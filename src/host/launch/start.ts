@@ -1,0 +1,74 @@
+/** Starts a task's first process: as its user, inside its enclosure. */
+import { statSync } from "node:fs";
+import { constants } from "node:os";
+import type { ProcessExit, ProcessSpec } from "../../protocol/process.ts";
+import { messageOf } from "../../runtime/log.ts";
+import { CannotStart, orUndefined } from "../errors.ts";
+import type { Enclosure } from "../isolation/enclosure.ts";
+import type { Libc } from "../libc.ts";
+import { checkCwd, checkProgram, explainFailure } from "./command.ts";
+import type { Ending, Launcher } from "./launcher.ts";
+import { closeAll, prepareLaunch, type Setting } from "./prepare.ts";
+import { actAs, droppingRoot } from "./users.ts";
+
+export interface Start extends Setting {
+  readonly launcher: Launcher;
+  readonly libc: Libc | undefined;
+  readonly enclosure: Enclosure;
+  /** Called if a process starts. */
+  started(pid: number): void;
+  /** Called once, later, unless `startProcess` throws. */
+  exited(exit: ProcessExit): void;
+}
+
+export function startProcess(spec: ProcessSpec, start: Start): void {
+  const { user, libc, launcher, enclosure, workspace } = start;
+  const opened: number[] = [];
+  try {
+    const launch = actAs(user, libc, () => {
+      if (user.other) checkSandbox(workspace.sandbox);
+      const prepared = prepareLaunch(spec, start, opened);
+      if (!user.other) return prepared;
+      // Behind setpriv, a failure to start would look like the program's own exit.
+      checkCwd(prepared.cwd);
+      checkProgram(prepared);
+      return droppingRoot(prepared, user.other);
+    });
+    const ended = (ending: Ending): void => {
+      if (ending.type !== "error") start.exited(exitOf(ending));
+      else start.exited(actAs(user, libc, () => explainFailure(launch, ending.code)).exit);
+    };
+    enclosure.admit(spec.resources, () => {
+      const pid = actAs(user, libc, () => launcher(launch, ended));
+      if (pid !== undefined) start.started(pid);
+      return pid;
+    });
+  } finally {
+    closeAll(opened);
+  }
+}
+
+function checkSandbox(sandbox: string): void {
+  if (orUndefined(() => statSync(sandbox))) return;
+  const advice = "every folder above it must let other users through (chmod o+x)";
+  throw new CannotStart("no-cwd", `the task's user cannot reach its sandbox ${sandbox}: ${advice}`);
+}
+
+export function exitOfError(error: unknown): ProcessExit {
+  if (error instanceof CannotStart) return error.exit;
+  return { reason: "spawn-failed", message: `cannot start the task: ${messageOf(error)}` };
+}
+
+function exitOf(ending: Exclude<Ending, { type: "error" }>): ProcessExit {
+  switch (ending.type) {
+    case "exit":
+      return { reason: "exit", exitCode: ending.code };
+    case "signal": {
+      const named = Object.entries(constants.signals).find(([, each]) => each === ending.signal);
+      const message = `killed by ${named?.[0] ?? `signal ${ending.signal}`}`;
+      return { reason: "signal", exitCode: 128 + ending.signal, message };
+    }
+    case "unknown":
+      return { reason: "unknown", message: "its exit status could not be collected" };
+  }
+}

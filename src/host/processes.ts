@@ -1,0 +1,49 @@
+/** What /proc says about processes. */
+import { readdirSync, readFileSync } from "node:fs";
+import { orUndefined } from "./errors.ts";
+
+/** Names one process for good, although pids are used again. */
+export interface ProcessId {
+  readonly pid: number;
+  /** Clock ticks from boot to its start. */
+  readonly startTicks: number;
+}
+
+export interface ProcessStatus extends ProcessId {
+  readonly session: number;
+}
+
+export function readText(path: string): string | undefined {
+  return orUndefined(() => readFileSync(path, "utf8"));
+}
+
+/** Undefined once the process has ended, collected or not. */
+export function statusOf(pid: number): ProcessStatus | undefined {
+  const stat = readText(`/proc/${pid}/stat`);
+  if (!stat) return undefined;
+  // The program's name comes first, and may hold spaces and parentheses.
+  const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
+  const threads = Number(fields[17]);
+  if (fields[0] === "X" || (fields[0] === "Z" && threads <= 1)) return undefined;
+  return { pid, session: Number(fields[3]), startTicks: Number(fields[19]) };
+}
+
+export function isRunning({ pid, startTicks }: ProcessId): boolean {
+  return statusOf(pid)?.startTicks === startTicks;
+}
+
+export function listProcesses(): ProcessStatus[] {
+  return readdirSync("/proc").flatMap((name) =>
+    /^\d+$/.test(name) ? (statusOf(Number(name)) ?? []) : [],
+  );
+}
+
+export function bootId(): string {
+  return readText("/proc/sys/kernel/random/boot_id")?.trim() ?? "";
+}
+
+/** Harmless if the process has ended. */
+export function sendSignal(pid: number, signal: NodeJS.Signals): void {
+  // A process of another pid namespace is listed as 0, which to kill() means our own group.
+  if (pid > 1 && pid !== process.pid) orUndefined(() => process.kill(pid, signal));
+}
