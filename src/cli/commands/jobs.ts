@@ -1,0 +1,144 @@
+import { AllotError } from "../../client/errors.ts";
+import { hasEnded } from "../../client/wire.ts";
+import { parseIndices } from "../../job-file/array.ts";
+import { InputError } from "../../job-file/errors.ts";
+import {
+  formatDuration,
+  formatResourceList,
+  parseInteger,
+  parsePositiveDuration,
+} from "../../job-file/units.ts";
+import { taskCount } from "../../protocol/job-spec.ts";
+import { JOB_STATES } from "../../protocol/requests.ts";
+import type { Component, Job } from "../../protocol/views.ts";
+import { connect } from "../connect.ts";
+import { notice, printJson, printLines, write } from "../display/streams.ts";
+import { type Column, printFacts, printList } from "../display/table.ts";
+import * as words from "../display/words.ts";
+import { EXIT, exitCodeOf } from "../exit.ts";
+import { type CommonFlags, oneOf, readFlag } from "../flags.ts";
+
+const NEWEST_JOBS = 100;
+const MAX_RETRIED_INDICES = 100_000;
+
+const JOB_COLUMNS: readonly Column<Job>[] = [
+  { title: "ID", cell: (job) => job.id },
+  { title: "NAME", cell: (job) => job.name, shrinks: true },
+  { title: "STATE", cell: (job) => job.state, style: words.stateStyle },
+  { title: "DONE", cell: (job) => `${words.endedTasks(job)}/${words.totalTasks(job)}` },
+  { title: "FAILED", cell: ({ counts }) => counts.failed + counts.lost || null, optional: true },
+  { title: "USER", cell: (job) => job.user, shrinks: true },
+  { title: "ROLE", cell: (job) => job.role, shrinks: true },
+  { title: "TIME", cell: words.runTime },
+  { title: "SUBMITTED", cell: (job) => words.localTime(job.submittedAt) },
+];
+
+export async function listJobs(
+  _: string[],
+  flags: CommonFlags & { user?: string; state?: string; all?: boolean },
+): Promise<void> {
+  const state = readFlag("--state", flags.state, oneOf(JOB_STATES));
+  const api = await connect(flags);
+  const limit = flags.all ? undefined : NEWEST_JOBS;
+  const jobs = api.listJobs({ user: flags.user, state, limit });
+  const none = state || flags.user ? "no such jobs" : "no jobs yet";
+  await printList(jobs, JOB_COLUMNS, { json: flags.json, none });
+}
+
+export async function showJob([id = ""]: string[], flags: CommonFlags): Promise<void> {
+  const job = await (await connect(flags)).showJob(id);
+  if (flags.json) return printJson(job);
+  const reason = job.reason === null || job.reason === job.state ? "" : ` (${job.reason})`;
+  return printFacts([
+    ["Job", job.id],
+    ["Name", job.name],
+    ["State", job.state + reason, words.stateStyle(job)],
+    ["Tasks", words.tally(job)],
+    ["User", job.user],
+    ["Role", job.role],
+    ["Priority", job.priority === 0 ? null : String(job.priority)],
+    ["Submitted", words.localTime(job.submittedAt)],
+    ["Started", job.startedAt && words.localTime(job.startedAt)],
+    ["Ended", job.endedAt && words.localTime(job.endedAt)],
+    ["Time", words.runTime(job)],
+    ...job.components.flatMap((component) => [
+      ["Component", describeComponent(component)] as const,
+      ["", `  ${words.commandLine(component.command)}`] as const,
+    ]),
+  ]);
+}
+
+function describeComponent({ name, tasks, gang, resources, timeLimitMs }: Component): string {
+  const count = `${gang ? "a gang of " : ""}${words.plural(tasks, "task")}`;
+  const limit = timeLimitMs === null ? "" : `, for at most ${formatDuration(timeLimitMs)}`;
+  return `${name}: ${count} with ${formatResourceList(resources)}${limit}`;
+}
+
+/** One job that cannot be cancelled does not spare the others. */
+export async function cancelJobs(ids: string[], flags: CommonFlags): Promise<number> {
+  const api = await connect(flags);
+  const jobs: Job[] = [];
+  let exitCode: number = EXIT.done;
+  for (const id of ids) {
+    try {
+      const job = await api.cancelJob(id);
+      jobs.push(job);
+      if (!flags.json) await printLines(cancellation(job));
+    } catch (error) {
+      if (!(error instanceof AllotError) || error.code === "unreachable") throw error;
+      notice(error.message);
+      exitCode = Math.max(exitCode, exitCodeOf(error));
+    }
+  }
+  if (flags.json) await printJson(jobs);
+  return exitCode;
+}
+
+function cancellation({ id, state }: Job): string {
+  if (state === "cancelled") return `job ${id} is cancelled`;
+  return hasEnded(state) ? `job ${id} had already ${state}` : `job ${id} is stopping`;
+}
+
+export async function retryJob(
+  [id = ""]: string[],
+  flags: CommonFlags & { task?: string[] },
+): Promise<void> {
+  const tasks = readFlag("--task", flags.task?.join(","), listIndices);
+  const job = await (await connect(flags)).retryJob(id, tasks);
+  await (flags.json ? printJson(job) : printLines(words.outcome(job)));
+}
+
+function listIndices(text: string): number[] {
+  const indices = parseIndices(text);
+  if (taskCount({ indices }) > MAX_RETRIED_INDICES) {
+    throw new InputError(
+      `names over ${MAX_RETRIED_INDICES} tasks; without it, all failed ones run`,
+    );
+  }
+  return indices.flatMap(([first, last, step]) =>
+    Array.from({ length: (last - first) / step + 1 }, (_, at) => first + at * step),
+  );
+}
+
+export async function updateJob(
+  [id = ""]: string[],
+  flags: CommonFlags & { priority?: string; timeLimit?: string },
+): Promise<void> {
+  const { MIN_SAFE_INTEGER: min, MAX_SAFE_INTEGER: max } = Number;
+  const priority = readFlag("--priority", flags.priority, (text) => parseInteger(text, min, max));
+  const limitMs = readFlag("--time-limit", flags.timeLimit, parsePositiveDuration);
+  const changes = [
+    ...(priority === undefined ? [] : [`priority ${priority}`]),
+    ...(limitMs === undefined ? [] : [`a time limit of ${formatDuration(limitMs)}`]),
+  ];
+  if (changes.length === 0)
+    throw new InputError("nothing to change: give --priority or --time-limit");
+  const job = await (await connect(flags)).updateJob(id, { priority, timeLimit: flags.timeLimit });
+  await (flags.json ? printJson(job) : printLines(`job ${job.id} has ${changes.join(" and ")}`));
+}
+
+export async function exportJobs(_: string[], flags: CommonFlags): Promise<void> {
+  for await (const bytes of (await connect(flags)).exportJobs()) {
+    if (!(await write(process.stdout, bytes))) return;
+  }
+}

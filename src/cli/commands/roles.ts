@@ -1,0 +1,96 @@
+import type { RoleSettings } from "../../client/wire.ts";
+import { InputError } from "../../job-file/errors.ts";
+import {
+  formatDuration,
+  formatResourceList,
+  formatSize,
+  parseDuration,
+  parseNumber,
+  parsePositiveAmount,
+  parsePositiveDuration,
+  parseResourceList,
+  spellAmount,
+} from "../../job-file/units.ts";
+import type { Role } from "../../protocol/views.ts";
+import { connect } from "../connect.ts";
+import { notice, printJson } from "../display/streams.ts";
+import { type Column, printList } from "../display/table.ts";
+import { type CommonFlags, readFlag } from "../flags.ts";
+
+function setting<Value>(
+  title: string,
+  read: (role: Role) => Value | null,
+  format: (value: Value) => string,
+): Column<Role> {
+  const cell = (role: Role) => {
+    const value = read(role);
+    return value === null ? null : format(value);
+  };
+  return { title, cell, optional: true };
+}
+
+const ROLE_COLUMNS: readonly Column<Role>[] = [
+  { title: "NAME", cell: (role) => role.name, shrinks: true },
+  { title: "WEIGHT", cell: (role) => role.weight },
+  { title: "SHARE", cell: (role) => `${Math.round(role.dominantShare * 100)}%` },
+  { title: "USED", cell: (role) => formatResourceList(role.used), shrinks: true },
+  { title: "WAITING", cell: (role) => role.waiting },
+  setting("GUARANTEE", (role) => role.guarantee, formatResourceList),
+  setting("LIMIT", (role) => role.limit, formatResourceList),
+  setting("RECLAIM-AFTER", (role) => role.reclaimAfterMs, formatDuration),
+  setting("DEFAULT-MEM", (role) => role.defaultMem, formatSize),
+  setting("DEFAULT-TIME", (role) => role.defaultTimeLimitMs, formatDuration),
+  setting("MAX-TIME", (role) => role.maxTimeLimitMs, formatDuration),
+];
+
+export async function listRoles(_: string[], flags: CommonFlags): Promise<void> {
+  const roles = await (await connect(flags)).listRoles();
+  const none = "no roles yet; one exists from its first use";
+  await printList(roles, ROLE_COLUMNS, { json: flags.json, none });
+}
+
+type RoleFlags = CommonFlags & { readonly [Name in keyof RoleSettings]?: string };
+
+export async function setRole([name = ""]: string[], flags: RoleFlags): Promise<void> {
+  const change = readChange(flags);
+  if (Object.values(change).every((value) => value === undefined)) {
+    throw new InputError("nothing to change: give a setting, such as --weight 2");
+  }
+  const { role, warnings } = await (await connect(flags)).setRole(name, change);
+  for (const warning of warnings) notice(`warning: ${warning}`);
+  await (flags.json ? printJson(role) : printList([role], ROLE_COLUMNS, { none: "" }));
+}
+
+/** Values are checked here, where the flag is known, and travel as typed. */
+function readChange(flags: RoleFlags): RoleSettings {
+  const orNone =
+    <Value>(read: (text: string) => Value) =>
+    (text: string) =>
+      text.toLowerCase() === "none" ? null : read(text);
+  const checked = (check: (text: string) => unknown) =>
+    orNone((text) => {
+      check(text);
+      return text;
+    });
+  const resources = orNone((text) => {
+    const amounts = Object.entries(parseResourceList(text));
+    return Object.fromEntries(amounts.map(([name, amount]) => [name, spellAmount(name, amount)]));
+  });
+  const size = checked((text) => parsePositiveAmount("mem", text));
+  const timeLimit = checked(parsePositiveDuration);
+  return {
+    weight: readFlag("--weight", flags.weight, readWeight),
+    guarantee: readFlag("--guarantee", flags.guarantee, resources),
+    limit: readFlag("--limit", flags.limit, resources),
+    reclaimAfter: readFlag("--reclaim-after", flags.reclaimAfter, checked(parseDuration)),
+    defaultMem: readFlag("--default-mem", flags.defaultMem, size),
+    defaultTimeLimit: readFlag("--default-time-limit", flags.defaultTimeLimit, timeLimit),
+    maxTimeLimit: readFlag("--max-time-limit", flags.maxTimeLimit, timeLimit),
+  };
+}
+
+function readWeight(text: string): number {
+  const weight = text.toLowerCase() === "none" ? 1 : parseNumber(text);
+  if (weight <= 0) throw new InputError("must be more than zero");
+  return weight;
+}

@@ -1,0 +1,80 @@
+import type { Lane } from "../../actors/settings.ts";
+import { localDir } from "../../client/locate.ts";
+import { InputError, quote } from "../../job-file/errors.ts";
+import {
+  parseAmount,
+  parseKeyName,
+  parsePair,
+  parsePositiveDuration,
+  parseResourceList,
+} from "../../job-file/units.ts";
+import { add, isNone, NONE, SCALE, toQuantities } from "../../protocol/resources.ts";
+import { runAgent, runFramework, runMaster } from "../../services/foreground.ts";
+import { readFlag } from "../flags.ts";
+import {
+  type CapacityFlags,
+  type MasterFlags,
+  readCapacity,
+  readMasterFlags,
+} from "../service-flags.ts";
+
+export function startMaster(_: string[], flags: MasterFlags & { name?: string }): Promise<void> {
+  return runMaster(localDir(), { ...readMasterFlags(flags), name: flags.name });
+}
+
+export function startFramework(_: string[], { nats }: { nats?: string }): Promise<void> {
+  return runFramework(localDir(), { framework: "batch", nats });
+}
+
+interface AgentFlags extends CapacityFlags {
+  readonly name?: string;
+  readonly gpus?: string;
+  readonly resource?: string[];
+  readonly attribute?: string[];
+  readonly lane?: string[];
+  readonly nats?: string;
+}
+
+export function startAgent(_: string[], flags: AgentFlags): Promise<void> {
+  return runAgent(localDir(), {
+    ...readCapacity(flags),
+    name: flags.name,
+    gpus: readFlag("--gpus", flags.gpus, (text) => parseAmount("gpus", text) / SCALE),
+    resources: readFlag("--resource", flags.resource, readNamedResources),
+    attributes: readFlag("--attribute", flags.attribute, readAttributes),
+    lanes: readFlag("--lane", flags.lane, (lanes) => lanes.map(readLane)),
+    nats: flags.nats,
+  });
+}
+
+function readNamedResources(items: readonly string[]): Record<string, number> {
+  const resources = parseResourceList(items.join(","));
+  const builtIn = ["cpus", "mem", "gpus"].find((name) => name in resources);
+  if (builtIn) throw new InputError(`${builtIn} has a flag of its own, --${builtIn}`);
+  return toQuantities(resources);
+}
+
+function readAttributes(items: readonly string[]): Record<string, string> {
+  const attributes: Record<string, string> = {};
+  for (const item of items) {
+    const [typed, text] = parsePair(item, "rack=a");
+    const [key, value] = [parseKeyName(typed), text.trim()];
+    if (key === "name") throw new InputError("name is always the agent's own; set it with --name");
+    if (key in attributes) throw new InputError(`${key} is given twice`);
+    // In --require, a comma parts the values that will do.
+    if (value === "" || value.includes(",")) {
+      throw new InputError(`${key} needs one value, with no comma; repeat the flag for more keys`);
+    }
+    attributes[key] = value;
+  }
+  return attributes;
+}
+
+/** Resources hold no colon, though a duration may. */
+function readLane(text: string): Lane {
+  const at = text.indexOf(":");
+  if (at < 0) throw new InputError(`${quote(text)} is not RESOURCES:DURATION, as in cpus=1:30s`);
+  const resources = add(NONE, parseResourceList(text.slice(0, at)));
+  if (isNone(resources)) throw new InputError("must keep more than nothing");
+  return { resources, maxDurationMs: parsePositiveDuration(text.slice(at + 1)) };
+}

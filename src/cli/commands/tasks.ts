@@ -1,0 +1,32 @@
+import { TASK_STATES } from "../../protocol/requests.ts";
+import type { Task } from "../../protocol/views.ts";
+import { connect } from "../connect.ts";
+import { type Column, printList } from "../display/table.ts";
+import { runTime, stateStyle } from "../display/words.ts";
+import { type CommonFlags, oneOf, readFlag } from "../flags.ts";
+
+const TASK_COLUMNS: readonly Column<Task>[] = [
+  { title: "COMPONENT", cell: (task) => task.component, shrinks: true },
+  { title: "INDEX", cell: (task) => task.index },
+  { title: "STATE", cell: (task) => task.state, style: stateStyle },
+  { title: "EXIT", cell: (task) => task.exitCode },
+  { title: "TIME", cell: runTime },
+  { title: "ATTEMPTS", cell: (task) => task.attempts },
+  { title: "AGENT", cell: (task) => task.agent, shrinks: true },
+  { title: "ENTRY", cell: (task) => task.entry, shrinks: true, optional: true },
+  {
+    title: "REASON",
+    cell: ({ message, reason }) => message ?? (reason === "exit" ? null : reason),
+    shrinks: true,
+    optional: true,
+  },
+];
+
+export async function listTasks(
+  [id = ""]: string[],
+  flags: CommonFlags & { state?: string },
+): Promise<void> {
+  const state = readFlag("--state", flags.state, oneOf(TASK_STATES));
+  const tasks = (await connect(flags)).listTasks(id, { state });
+  await printList(tasks, TASK_COLUMNS, { json: flags.json, none: `no ${state} tasks` });
+}

@@ -1,0 +1,7 @@
+import { Api } from "../client/api.ts";
+import { requireCluster } from "../client/locate.ts";
+import type { CommonFlags } from "./flags.ts";
+
+export async function connect({ url }: CommonFlags): Promise<Api> {
+  return new Api(await requireCluster({ url }));
+}

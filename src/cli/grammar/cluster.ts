@@ -1,0 +1,186 @@
+import { Argument, type Command, Option } from "commander";
+import { POLICIES } from "../../actors/settings.ts";
+import { collect, define, type Invocation } from "./common.ts";
+
+const NATS = ["--nats <urls>", "a NATS server of your own, in place of the local one"] as const;
+const AGENT = "the agent's name";
+
+const loadServices = () => import("../commands/services.ts");
+const loadLocal = () => import("../commands/local.ts");
+
+export function addClusterCommands(program: Command, invocation: Invocation): void {
+  program.commandsGroup("The cluster:");
+  addLocal(program, invocation);
+  addRoles(program.command("role").description("list roles, and set their shares"), invocation);
+  addAgents(program.command("agent").description("start, list and drain agents"), invocation);
+  addMaster(program.command("master").description("start a master"), invocation);
+  addFrameworks(program.command("framework").description("start and list frameworks"), invocation);
+}
+
+export function policyOption(): Option {
+  return new Option("--policy <policy>", "how each role's queue is ordered").choices(POLICIES);
+}
+
+function withScheduling(command: Command): Command {
+  return command
+    .option("--port <port>", "of the HTTP API; 0 picks a free one")
+    .addOption(policyOption())
+    .option("--offer-timeout <duration>", "take back an offer that gets no answer in this time")
+    .option("--agent-lost-after <duration>", "give up on an agent that is silent for this long");
+}
+
+function addLocal(program: Command, invocation: Invocation): void {
+  const up = program
+    .command("up")
+    .description("start a local cluster, or whatever is missing of it")
+    .option("--agents <n>", "how many agents (default: 1)")
+    .option("--cpus <n>", "CPUs of each agent (default: this machine's)")
+    .option("--mem <size>", "memory of each agent (default: this machine's)")
+    .option("--masters <n>", "how many masters; all but one stand by (default: 1)")
+    .addOption(new Option("--embedded", "run in one process, with no NATS").conflicts("nats"))
+    .option(...NATS);
+  define(invocation, withScheduling(up), {
+    examples: ["allot up", "allot up --agents 3 --cpus 4 --mem 8G"],
+    local: true,
+    load: async () => (await loadLocal()).up,
+  });
+  define(
+    invocation,
+    program.command("down").description("stop the local cluster, keeping its jobs and roles"),
+    { examples: ["allot down"], local: true, load: async () => (await loadLocal()).down },
+  );
+  define(invocation, program.command("status").description("show the cluster at a glance"), {
+    examples: ["allot status", "allot status --json"],
+    load: async () => (await import("../commands/status.ts")).status,
+  });
+  define(
+    invocation,
+    program.command("doctor").description("say which optional features this host supports"),
+    {
+      examples: ["allot doctor"],
+      local: true,
+      load: async () => (await import("../commands/doctor.ts")).doctor,
+    },
+  );
+}
+
+function addRoles(role: Command, invocation: Invocation): void {
+  const load = () => import("../commands/roles.ts");
+  define(invocation, role.command("list").description("list roles, with what each uses"), {
+    examples: ["allot role list"],
+    load: async () => (await load()).listRoles,
+  });
+  define(
+    invocation,
+    role
+      .command("set")
+      .description('change a role\'s settings; "none" removes one')
+      .argument("<name>", "the role, which need not exist yet")
+      .option("--weight <w>", "its share, against other roles' weights (default: 1)")
+      .option("--guarantee <resources>", "what it can always get back, like cpus=4,mem=8G")
+      .option("--limit <resources>", "the most that it may use")
+      .option("--reclaim-after <duration>", "take back its fair share after waiting this long")
+      .option("--default-mem <size>", "for tasks that name no memory")
+      .option("--default-time-limit <duration>", "for tasks that name no time limit")
+      .option("--max-time-limit <duration>", "the longest time limit that it may ask for"),
+    {
+      examples: [
+        "allot role set research --weight 3",
+        "allot role set web --guarantee cpus=4,mem=8G --limit none",
+      ],
+      load: async () => (await load()).setRole,
+    },
+  );
+}
+
+function addAgents(agent: Command, invocation: Invocation): void {
+  const load = () => import("../commands/agents.ts");
+  define(
+    invocation,
+    agent
+      .command("start")
+      .description("run an agent in the foreground, as part of the local cluster")
+      .option("--name <name>", "unique in the cluster (default: the host's name)")
+      .option("--cpus <n>", "CPUs to offer (default: detected)")
+      .option("--mem <size>", "memory to offer (default: detected)")
+      .option("--gpus <n>", "GPUs to offer (default: detected)")
+      .option("--resource <name=n>", "a named resource to offer", collect)
+      .option("--attribute <key=value>", "for jobs to require or prefer", collect)
+      .option("--lane <resources:duration>", "keep these for tasks this short", collect)
+      .option(...NATS),
+    {
+      examples: [
+        "allot agent start --name big --attribute rack=a --resource licence=2",
+        "allot agent start --lane cpus=1:30s",
+      ],
+      json: false,
+      local: true,
+      load: async () => (await loadServices()).startAgent,
+    },
+  );
+  define(invocation, agent.command("list").description("list agents, with what is in use"), {
+    examples: ["allot agent list"],
+    load: async () => (await load()).listAgents,
+  });
+  define(
+    invocation,
+    agent
+      .command("drain")
+      .description("start no more tasks on an agent")
+      .argument("<name>", AGENT)
+      .option("--deadline <duration>", "requeue the tasks that still run after this long"),
+    {
+      examples: ["allot agent drain agent-2 --deadline 30m"],
+      load: async () => (await load()).drainAgent,
+    },
+  );
+  define(
+    invocation,
+    agent.command("resume").description("use a drained agent again").argument("<name>", AGENT),
+    { examples: ["allot agent resume agent-2"], load: async () => (await load()).resumeAgent },
+  );
+  define(
+    invocation,
+    agent.command("remove").description("forget an agent").argument("<name>", AGENT),
+    { examples: ["allot agent remove agent-2"], load: async () => (await load()).removeAgent },
+  );
+}
+
+function addMaster(master: Command, invocation: Invocation): void {
+  const start = master
+    .command("start")
+    .description("run a master and its gateway in the foreground")
+    .option("--name <name>", "unique in the cluster (default: the first free master-N)")
+    .option(...NATS);
+  define(invocation, withScheduling(start), {
+    examples: ["allot master start", "allot master start --nats nats://127.0.0.1:4222"],
+    json: false,
+    local: true,
+    load: async () => (await loadServices()).startMaster,
+  });
+}
+
+function addFrameworks(framework: Command, invocation: Invocation): void {
+  define(
+    invocation,
+    framework
+      .command("start")
+      .description("run a built-in framework in the foreground")
+      .addArgument(new Argument("<name>", "the framework").choices(["batch"]))
+      .option(...NATS),
+    {
+      examples: ["allot framework start batch"],
+      json: false,
+      local: true,
+      load: async () => (await loadServices()).startFramework,
+    },
+  );
+  define(
+    invocation,
+    framework.command("list").description("list frameworks, with what each uses"),
+    {
+      examples: ["allot framework list"],
+      load: async () => (await import("../commands/frameworks.ts")).listFrameworks,
+    },
+  );
+}

@@ -1,0 +1,53 @@
+import type { Command } from "commander";
+import { InputError } from "../../job-file/errors.ts";
+
+/** What one run of the program knows beyond its parsed flags. */
+export interface Invocation {
+  /** The words after `--`, if it was typed. */
+  readonly verbatim: readonly string[] | undefined;
+  /** The first word of the command. */
+  command?: string;
+  exitCode: number;
+}
+
+/** A command's code, loaded only when it runs. It may resolve with an exit code. */
+export type Handler<Flags> = (
+  operands: string[],
+  flags: Flags,
+  invocation: Invocation,
+) => Promise<number | undefined> | Promise<void>;
+
+export function examples(...lines: string[]): string {
+  return `\nExamples:\n${lines.map((line) => `  ${line}`).join("\n")}`;
+}
+
+export function collect(value: string, earlier: string[] = []): string[] {
+  return [...earlier, value];
+}
+
+export interface Behaviour<Flags> {
+  readonly examples: readonly string[];
+  /** False for commands that report nothing. */
+  readonly json?: false;
+  /** True for commands that act on this machine, and so have no use for `--url`. */
+  readonly local?: true;
+  load(): Promise<Handler<Flags>>;
+}
+
+/** Gives a command what all have: examples, `--json`, `--url`, and its code. */
+export function define<Flags>(
+  invocation: Invocation,
+  command: Command,
+  behaviour: Behaviour<Flags>,
+): void {
+  if (behaviour.json !== false) command.option("--json", "print JSON");
+  if (!behaviour.local) command.configureHelp({ showGlobalOptions: true });
+  command.addHelpText("after", examples(...behaviour.examples)).action(async () => {
+    const flags = command.optsWithGlobals();
+    if (behaviour.local && flags.url !== undefined) {
+      throw new InputError("--url: this command acts on this machine; ALLOT_DIR picks the cluster");
+    }
+    const handler = await behaviour.load();
+    invocation.exitCode = (await handler(command.args, flags as Flags, invocation)) ?? 0;
+  });
+}

@@ -1,0 +1,72 @@
+import { type Command, Option } from "commander";
+import { collect } from "./common.ts";
+
+interface JobFlag {
+  readonly usage: string;
+  /** Without help, the flag is hidden: its key is reserved, and refused. */
+  readonly help?: string;
+  readonly repeats?: true;
+  /** The job file's key, where that is not the flag in camelCase. */
+  readonly key?: string;
+}
+
+/** Values go to the job's reader as typed, so a flag and its key cannot come to differ. */
+const JOB_FLAGS: readonly JobFlag[] = [
+  { usage: "--name <name>", help: "the job's name in lists" },
+  { usage: "--role <role>", help: "whose share it uses (default: your user name)" },
+  { usage: "--priority <n>", help: "higher goes first among your own jobs (default: 0)" },
+  { usage: "--cpus <n>", help: "CPUs for each task, like 4 or 0.5 (default: 1)" },
+  { usage: "--mem <size>", help: "memory for each task, like 512M or 2G" },
+  { usage: "--gpus <n>", help: "whole GPUs for each task" },
+  {
+    usage: "--resource <name=n>",
+    help: "a named resource for each task",
+    repeats: true,
+    key: "resources",
+  },
+  { usage: "--array <indices>", help: "a task for each index, like 1-100:2,200%8 (8 at once)" },
+  {
+    usage: "--each-line <file>",
+    help: "a task for each line, in $ALLOT_ENTRY; - is stdin",
+    key: "entries",
+  },
+  { usage: "--replace <marker>", help: "put the line in place of this, like {}, in arguments" },
+  { usage: "--gang <n>", help: "n tasks that all start together" },
+  { usage: "--max-per-agent <n>", help: "at most n of its tasks on one agent" },
+  { usage: "--require <key=values>", help: "only agents with this attribute", repeats: true },
+  { usage: "--prefer <key=values>", help: "wait a little for such agents", repeats: true },
+  { usage: "--time-limit <duration>", help: "end a task after this long, like 90s or 1h30m" },
+  { usage: "--retries <n>", help: "run a failed task again, up to n times (default: 0)" },
+  { usage: "--grace <duration>", help: "time from SIGTERM to SIGKILL (default: 10s)" },
+  { usage: "--after <jobs>", help: "start once these jobs have succeeded", repeats: true },
+  { usage: "--after-any <jobs>", help: "start once these jobs have ended", repeats: true },
+  { usage: "--env <name[=value]>", help: "set a variable, or pass on your own", repeats: true },
+  { usage: "--env-all", help: "pass on your whole environment" },
+  { usage: "--cwd <dir>", help: 'where tasks run, or "sandbox" (default: here)' },
+  { usage: "--stdout <path>", help: "write output here; may hold {job} and {index}" },
+  { usage: "--stderr <path>", help: "the same, for error output" },
+  { usage: "--interactive" },
+  { usage: "--on-preempt <way>" },
+  { usage: "--image <name>" },
+  { usage: "--port <name>", key: "ports" },
+];
+
+export function addJobFlags(command: Command): Command {
+  for (const { usage, help, repeats } of JOB_FLAGS) {
+    const option = new Option(usage, help).hideHelp(help === undefined);
+    command.addOption(repeats ? option.argParser(collect) : option);
+  }
+  return command;
+}
+
+/** The job flags that were typed, each with its key. */
+export function typedJobFlags(
+  flags: Readonly<Record<string, unknown>>,
+): { flag: string; key: string; value: unknown }[] {
+  return JOB_FLAGS.flatMap(({ usage, key }) => {
+    const option = new Option(usage);
+    const value = flags[option.attributeName()];
+    if (value === undefined) return [];
+    return [{ flag: `--${option.name()}`, key: key ?? option.attributeName(), value }];
+  });
+}

@@ -1,0 +1,159 @@
+import type { Command } from "commander";
+import { collect, define, type Invocation } from "./common.ts";
+import { addJobFlags } from "./job-flags.ts";
+
+const JOB = 'a job\'s id, or "last" for your latest';
+
+export function addJobCommands(program: Command, invocation: Invocation): void {
+  program.commandsGroup("Jobs:");
+  addSubmitting(program, invocation);
+  addFollowing(program, invocation);
+  addJobGroup(program.command("job").description("list, show, retry and change jobs"), invocation);
+  define(
+    invocation,
+    program
+      .command("task")
+      .description("list a job's tasks")
+      .command("list")
+      .description("list a job's tasks, with how each ended")
+      .argument("<job>", JOB)
+      .option(
+        "--state <state>",
+        "pending, running, succeeded, failed, cancelled, suspended or lost",
+      ),
+    {
+      examples: ["allot task list last", "allot task list 12 --state failed --json"],
+      load: async () => (await import("../commands/tasks.ts")).listTasks,
+    },
+  );
+}
+
+function addSubmitting(program: Command, invocation: Invocation): void {
+  const takingJob = (name: string, description: string): Command =>
+    addJobFlags(
+      program
+        .command(name)
+        .description(description)
+        .usage(`[options] -- COMMAND [ARG...]\n       allot ${name} [options] FILE [ARG...]`)
+        .argument("[job...]", "a command after --, a job file, or a #! script and its arguments"),
+    );
+  define(invocation, takingJob("run", "run a job, show its output and wait for it"), {
+    examples: [
+      "allot run -- echo hello",
+      "allot run --array 1-10 -- sh -c 'echo task $ALLOT_TASK_INDEX'",
+      "ls *.log | allot run --each-line - --replace '{}' -- gzip '{}'",
+      "allot run pipeline.yaml",
+    ],
+    json: false,
+    load: async () => (await import("../commands/run.ts")).run,
+  });
+  define(invocation, takingJob("submit", "queue a job and print its id"), {
+    examples: [
+      "allot submit --cpus 4 --mem 8G --time-limit 2h -- ./train --epochs 10",
+      "allot submit --after last report.sh",
+    ],
+    load: async () => (await import("../commands/submit.ts")).submit,
+  });
+  define(invocation, takingJob("plan", "say where and when a job would run, and submit nothing"), {
+    examples: ["allot plan --gang 8 --cpus 16 -- ./solver"],
+    load: async () => (await import("../commands/explain.ts")).plan,
+  });
+}
+
+function addFollowing(program: Command, invocation: Invocation): void {
+  define(
+    invocation,
+    program
+      .command("wait")
+      .description("wait for jobs to end; exit 0 only if all succeeded")
+      .argument("<job...>", JOB)
+      .option("--timeout <duration>", "exit 124 after this long, leaving the jobs as they are"),
+    {
+      examples: ["allot wait last", "allot wait 12 13 --timeout 10m"],
+      load: async () => (await import("../commands/wait.ts")).wait,
+    },
+  );
+  define(
+    invocation,
+    program
+      .command("logs")
+      .description("print a job's output, byte for byte")
+      .argument("<job>", JOB)
+      .option("-f, --follow", "go on until the job ends")
+      .option("--tail <n>", "start from each task's last n lines")
+      .option("--task <index>", "only this task")
+      .option("--component <name>", "only this component"),
+    {
+      examples: ["allot logs -f last", "allot logs 12 --task 7 --tail 20"],
+      json: false,
+      load: async () => (await import("../commands/logs.ts")).logs,
+    },
+  );
+  define(invocation, program.command("cancel").description("stop jobs").argument("<job...>", JOB), {
+    examples: ["allot cancel last", "allot cancel 12 13"],
+    load: async () => (await import("../commands/jobs.ts")).cancelJobs,
+  });
+  define(
+    invocation,
+    program.command("why").description("say what a job waits for").argument("<job>", JOB),
+    {
+      examples: ["allot why last"],
+      load: async () => (await import("../commands/explain.ts")).why,
+    },
+  );
+}
+
+function addJobGroup(job: Command, invocation: Invocation): void {
+  const load = () => import("../commands/jobs.ts");
+  define(
+    invocation,
+    job
+      .command("list")
+      .description("list the newest 100 jobs")
+      .option("--user <user>", "only this user's")
+      .option("--state <state>", "pending, running, succeeded, failed or cancelled")
+      .option("--all", "list every job"),
+    {
+      examples: ["allot job list", "allot job list --state failed --all --json"],
+      load: async () => (await load()).listJobs,
+    },
+  );
+  define(invocation, job.command("show").description("show one job").argument("<job>", JOB), {
+    examples: ["allot job show last"],
+    load: async () => (await load()).showJob,
+  });
+  define(
+    invocation,
+    job
+      .command("retry")
+      .description("run failed tasks again, then what was cancelled for their sake")
+      .argument("<job>", JOB)
+      .option("--task <indices>", "only these, like 3,7 or 10-20", collect),
+    {
+      examples: ["allot job retry last", "allot job retry 12 --task 3,7"],
+      load: async () => (await load()).retryJob,
+    },
+  );
+  define(
+    invocation,
+    job
+      .command("update")
+      .description("change a job's priority or time limit")
+      .argument("<job>", JOB)
+      .option("--priority <n>", "higher goes first among your own jobs")
+      .option("--time-limit <duration>", "for each task"),
+    {
+      examples: ["allot job update 12 --priority 10", "allot job update last --time-limit 4h"],
+      load: async () => (await load()).updateJob,
+    },
+  );
+  define(
+    invocation,
+    job.command("export").description("print the history, in the Standard Workload Format"),
+    {
+      examples: ["allot job export > history.swf"],
+      json: false,
+      load: async () => (await load()).exportJobs,
+    },
+  );
+}

@@ -1,0 +1,71 @@
+import { Command, CommanderError } from "commander";
+import manifest from "../../package.json" with { type: "json" };
+import { notice } from "./display/streams.ts";
+import { EXIT, exitCodeOf } from "./exit.ts";
+import { addClusterCommands } from "./grammar/cluster.ts";
+import { examples, type Invocation } from "./grammar/common.ts";
+import { addJobCommands } from "./grammar/jobs.ts";
+
+const EXIT_CODES = `
+Exit codes:
+  0 done, 1 the job or request failed, 2 bad usage or input, 3 no cluster or not
+  allowed, 124 wait timed out. \`allot run\` exits as its task did, or with 125.`;
+
+/** Describing a command loads none of its code, so that every command starts quickly. */
+function createProgram(invocation: Invocation): Command {
+  const program = new Command("allot")
+    .description("Run jobs on a fairly shared cluster, or on this machine alone.")
+    .version(manifest.version, "-V, --version", "print the version")
+    .helpOption("-h, --help", "show help, with examples")
+    .helpCommand(false)
+    .option("--url <urls>", "the cluster's gateways, with commas between (or set ALLOT_URL)")
+    .configureOutput({ outputError: () => {} })
+    .exitOverride()
+    .hook("preSubcommand", (_, command) => {
+      invocation.command = command.name();
+    })
+    .addHelpText(
+      "after",
+      examples(
+        "allot run -- echo hello",
+        "allot up",
+        "allot submit --array 1-100 --cpus 2 -- ./simulate",
+        "allot why last",
+      ),
+    )
+    .addHelpText("after", EXIT_CODES);
+  addJobCommands(program, invocation);
+  addClusterCommands(program, invocation);
+  return program.helpCommand("help [command]", "show a command's help");
+}
+
+function usageMessage(error: CommanderError, { command, verbatim }: Invocation): string {
+  const message = error.message.replace(/^error: /, "").replace("\n", " ");
+  const takesCommand = command === "run" || command === "submit" || command === "plan";
+  if (takesCommand && !verbatim && error.code === "commander.unknownOption") {
+    return `${message}\nA command and its own flags go after --, as in: allot ${command} -- ls -l`;
+  }
+  return `${message}\nSee \`allot ${command ? `${command} ` : ""}--help\`.`;
+}
+
+/** Resolves with the exit code. */
+export async function runProgram(args: readonly string[]): Promise<number> {
+  const dashes = args.indexOf("--");
+  const invocation: Invocation = {
+    verbatim: dashes < 0 ? undefined : args.slice(dashes + 1),
+    exitCode: EXIT.done,
+  };
+  try {
+    await createProgram(invocation).parseAsync(args, { from: "user" });
+    return invocation.exitCode;
+  } catch (error) {
+    if (error instanceof CommanderError) {
+      if (error.exitCode === 0) return EXIT.done;
+      if (error.code !== "commander.help") notice(usageMessage(error, invocation));
+    } else {
+      notice(error instanceof Error ? error.message : String(error));
+    }
+    if (invocation.command === "run") return EXIT.runError;
+    return error instanceof CommanderError ? EXIT.usage : exitCodeOf(error);
+  }
+}
