@@ -1,6 +1,10 @@
 import { basename } from "node:path";
 import { InputError, type KeyPath } from "./errors.ts";
+import { parseLargeJson } from "./large-json.ts";
 import { decodeText, labelOf, readBytes } from "./text.ts";
+
+/** Beyond this, speed is worth more than line numbers. */
+const LARGE_FILE_CHARS = 2 ** 20;
 
 /** A job that is yet to be checked, and the way back from its keys to the file. */
 export interface JobSource {
@@ -25,6 +29,8 @@ export async function readJobFile(path: string): Promise<JobSource> {
   if (text.startsWith("#!")) {
     throw new InputError(`${label}:1: a byte-order mark hides the #! line; save it as plain UTF-8`);
   }
+  const json = text.length > LARGE_FILE_CHARS ? parseLargeJson(text, label) : undefined;
+  if (json !== undefined) return { value: json, isScript: false, placeOf: () => label };
   const { parseYaml } = await import("./yaml.ts");
   const { value, lineOf } = parseYaml(text, label);
   return { value, isScript: false, placeOf: (keys) => `${label}:${lineOf(keys)}` };

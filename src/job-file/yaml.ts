@@ -4,7 +4,7 @@
  */
 
 import type { YAMLError, YAMLMap } from "yaml";
-import { isAlias, isMap, isScalar, isSeq, type ParsedNode, parseAllDocuments } from "yaml";
+import { isAlias, isMap, isScalar, isSeq, Lexer, type ParsedNode, parseAllDocuments } from "yaml";
 import { InputError, type KeyPath, quote } from "./errors.ts";
 import { MAX_JOB_BYTES } from "./job.ts";
 import { foldKey } from "./keys.ts";
@@ -13,6 +13,8 @@ import { isMapping } from "./values.ts";
 
 /** A job nests five deep. */
 const MAX_DEPTH = 32;
+/** The library keeps an object for every word, space and comma. A line of a list has five. */
+const MAX_TOKENS = 2_500_000;
 const NULL_WORDS = new Set(["", "~", "null", "Null", "NULL"]);
 
 export interface YamlFile {
@@ -36,6 +38,7 @@ export function parseYaml(text: string, label: string): YamlFile {
   const fail = (offset: number, problem: string): never => {
     throw new InputError(`${label}:${lineAt(text, offset)}: ${problem}`);
   };
+  checkTokenCount(text, label);
   // The library's own check for repeated keys takes quadratic time.
   const options = { schema: "failsafe", uniqueKeys: false, prettyErrors: false } as const;
   const documents = parseAllDocuments(text, options);
@@ -50,8 +53,19 @@ export function parseYaml(text: string, label: string): YamlFile {
   };
 }
 
+function checkTokenCount(text: string, label: string): void {
+  if (2 * text.length < MAX_TOKENS) return;
+  let tokens = 0;
+  for (const _ of new Lexer().lex(text)) {
+    if (++tokens <= MAX_TOKENS) continue;
+    throw new InputError(`${label}: has too many values for YAML; use JSON, or --each-line`);
+  }
+}
+
 function describe({ code, message }: YAMLError): string {
   if (code === "RESOURCE_EXHAUSTION") return "nested too deeply";
+  if (code === "MULTILINE_IMPLICIT_KEY")
+    return 'not valid YAML or JSON: expected "key: value" here';
   const hint = code === "BLOCK_AS_IMPLICIT_KEY" ? '; put quotes around a value that has ": "' : "";
   return `not valid YAML or JSON: ${message.split("\n")[0]}${hint}`;
 }
