@@ -112,7 +112,13 @@ class FileWriter implements JournalWriter {
   async rewrite(contents: Omit<JournalContents, "term">): Promise<"stored" | "fenced"> {
     if (this.#over || !existsSync(this.#path)) return "fenced";
     const bytes = encodeFile({ ...contents, term: this.#term });
-    await replaceFile(this.#path, bytes);
+    try {
+      await replaceFile(this.#path, bytes);
+    } catch (error) {
+      // A takeover removes the draft.
+      if (existsSync(this.#path)) throw error;
+      return "fenced";
+    }
     this.#closeFile();
     this.#end = this.#allocated = bytes.length;
     return (await this.#reopen()) === undefined ? "fenced" : "stored";
