@@ -1,6 +1,133 @@
-/** Each logs JSON to stderr, handles signals, resolves when stopped, and throws ServiceError. */
-import type { AgentOptions, FrameworkOptions, MasterOptions } from "./options.ts";
+/** One service in this process. Each logs JSON to stderr, handles signals, and throws ServiceError. */
+import { hostname } from "node:os";
+import { resolve } from "node:path";
+import { createLogger, type Logger } from "../runtime/log.ts";
+import {
+  type BusAccess,
+  DEFAULT_SETTINGS,
+  prepareFolder,
+  readBusAccess,
+  readCluster,
+  requireCluster,
+  updateCluster,
+  writeBusAccess,
+} from "./folder.ts";
+import { findNatsServer, parseNatsUrls } from "./nats-server.ts";
+import {
+  type AgentOptions,
+  type FrameworkOptions,
+  type MasterOptions,
+  ServiceError,
+} from "./options.ts";
+import { agentOverNats, batchOverNats, masterOverNats, type Seat } from "./over-nats.ts";
+import type { Part } from "./part.ts";
+import { register, runningServices, type Service, withLock } from "./processes.ts";
+import { serve } from "./serve.ts";
+import { checkName, checkOptions, numbered, schedulerNames } from "./settings.ts";
+import { Starter } from "./starter.ts";
 
-export declare function runMaster(dir: string, options: MasterOptions): Promise<void>;
-export declare function runAgent(dir: string, options: AgentOptions): Promise<void>;
-export declare function runFramework(dir: string, options: FrameworkOptions): Promise<void>;
+export async function runMaster(dir: string, options: MasterOptions): Promise<void> {
+  checkOptions(options);
+  const names = (count: number): string[] => numbered("master", count);
+  await run(dir, "master", options.name ?? names, options.nats, (seat) => {
+    const { settings } = requireCluster(seat.dir);
+    const scheduling = {
+      policy: options.policy ?? settings.policy,
+      offerTimeoutMs: options.offerTimeoutMs ?? settings.offerTimeoutMs,
+      agentLostAfterMs: options.agentLostAfterMs ?? settings.agentLostAfterMs,
+    };
+    const port = options.port ?? (seat.name === "master-1" ? settings.port : 0);
+    return masterOverNats(seat, scheduling, port);
+  });
+}
+
+export async function runFramework(dir: string, options: FrameworkOptions): Promise<void> {
+  await run(dir, "framework", schedulerNames, options.nats, batchOverNats);
+}
+
+export async function runAgent(dir: string, options: AgentOptions): Promise<void> {
+  const { name = hostname(), nats, ...machine } = options;
+  checkOptions(options);
+  if ((machine.attributes?.name ?? name) !== name) {
+    throw new ServiceError("usage", '--attribute: "name" is the agent\'s own. Set it with --name.');
+  }
+  (await import("./agent.ts")).resourcesOf(machine);
+  await run(dir, "agent", name, nats, (seat) =>
+    agentOverNats(seat, { ...machine, bus: seat.access }),
+  );
+}
+
+/** `naming` is a name, or gives the first so many names, of which the first free one is taken. */
+async function run(
+  folder: string,
+  kind: Service["kind"],
+  naming: string | ((count: number) => string[]),
+  nats: string | undefined,
+  start: (seat: Seat) => Promise<Part>,
+): Promise<void> {
+  if (typeof naming === "string") checkName(naming);
+  const dir = resolve(folder);
+  const log = createLogger(kind);
+  const startSeated = async (): Promise<Part> => {
+    const access = await findBus(dir, kind, nats, log);
+    const name = typeof naming === "string" ? naming : await takeFreeName(dir, kind, naming);
+    return start({ dir, name, access, log: log.child({ [kind]: name }) });
+  };
+  await serve(startSeated, log);
+}
+
+function takeFreeName(
+  dir: string,
+  kind: Service["kind"],
+  names: (count: number) => string[],
+): Promise<string> {
+  return withLock(dir, "files", () => {
+    const taken = runningServices(dir).flatMap((other) => (other.kind === kind ? other.name : []));
+    const name = names(taken.length + 1).find((candidate) => !taken.includes(candidate)) ?? kind;
+    return register(dir, kind, name, process.pid).name;
+  });
+}
+
+/**
+ * Makes sure that there is a bus to join, and returns the way to it if it is not the folder's. A
+ * folder's own nats-server is started in the background if need be, and stays until `allot down`.
+ */
+async function findBus(
+  dir: string,
+  kind: Service["kind"],
+  nats: string | undefined,
+  log: Logger,
+): Promise<BusAccess | undefined> {
+  const stored = kind === "master" || nats !== undefined ? readCluster(dir) : requireCluster(dir);
+  if (stored?.bus === "embedded") {
+    throw new ServiceError(
+      "usage",
+      `The cluster in ${dir} is embedded: one process, which no other ${kind} can join. ` +
+        "For several, create a cluster with nats-server on PATH.",
+    );
+  }
+  const access = nats === undefined ? undefined : parseNatsUrls(nats, readBusAccess(dir));
+  // Takes a password in the URL off the list of processes.
+  if (nats?.includes("@")) process.title = `allot ${kind} start`;
+  if (!stored && !access && !findNatsServer()) {
+    throw new ServiceError(
+      "failed",
+      "There is no nats-server on PATH. Install it, or give --nats.",
+    );
+  }
+  prepareFolder(dir);
+  await withLock(dir, "operation", async () => {
+    const { ownsNats } = await updateCluster(dir, (now) => {
+      if (!now && access) writeBusAccess(dir, access);
+      return now ?? { bus: "nats", ownsNats: !access, gateways: {}, settings: DEFAULT_SETTINGS };
+    });
+    if (access || !ownsNats) return;
+    const starter = new Starter(dir);
+    await starter.nats();
+    starter.release();
+    for (const { pid } of starter.started) {
+      log.info({ natsPid: pid }, 'started nats-server, which runs until "allot down"');
+    }
+  });
+  return access;
+}

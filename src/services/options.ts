@@ -17,6 +17,11 @@ export class ServiceError extends Error {
   }
 }
 
+export function asServiceError(error: unknown): ServiceError {
+  if (error instanceof ServiceError) return error;
+  return new ServiceError("failed", error instanceof Error ? error.message : String(error));
+}
+
 export interface Scheduling {
   readonly policy?: Policy | undefined;
   readonly offerTimeoutMs?: number | undefined;

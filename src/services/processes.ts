@@ -2,9 +2,10 @@
  * Which processes run from a folder. Each has an empty file in `run/`, whose name says what it is
  * and when it started, so a dead one's file can be removed by anyone and a reused pid never matches.
  */
-import { mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { bootId, statusOf } from "../host/processes.ts";
 import { type LocalProcess, PROCESS_KINDS, ServiceError } from "./options.ts";
 
 const POLL_MS = 10;
@@ -19,20 +20,12 @@ export interface Entry {
   readonly birth: string;
 }
 
-let bootId: string | undefined;
+let boot: string | undefined;
 
 function birthOf(pid: number): string | undefined {
-  let stat: string;
-  try {
-    stat = readFileSync(`/proc/${pid}/stat`, "latin1");
-  } catch {
-    return undefined;
-  }
-  const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
-  // A zombie with other threads left still holds its files and ports.
-  if ((fields[0] === "Z" || fields[0] === "X") && Number(fields[17]) <= 1) return undefined;
-  bootId ??= readFileSync("/proc/sys/kernel/random/boot_id", "latin1").slice(0, 8);
-  return `${bootId}-${fields[19]}`;
+  boot ??= bootId().slice(0, 8);
+  const status = statusOf(pid);
+  return status && `${boot}-${status.startTicks}`;
 }
 
 export function isAlive(entry: Entry): boolean {

@@ -12,9 +12,10 @@ import {
   rmSync,
 } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { delimiter, dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { onTestFinished } from "vitest";
+import { natsServerBinary } from "./nats-binary.ts";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 
@@ -69,7 +70,7 @@ export class TestCluster {
   /** Where commands run, and so their tasks. */
   readonly cwd = join(this.root, "cwd");
   readonly env: Record<string, string | undefined> = {
-    PATH: process.env.PATH,
+    PATH: `${process.env.PATH}${delimiter}${dirname(natsServerBinary())}`,
     LANG: "C.UTF-8",
     HOME: join(this.root, "home"),
     TMPDIR: join(this.root, "tmp"),

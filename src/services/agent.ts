@@ -1,0 +1,98 @@
+import { hostname } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
+import { createAgent } from "../actors/agent/agent.ts";
+import { AGENT_LINK } from "../actors/settings.ts";
+import { openAgentDir } from "../host/agent-dir.ts";
+import { createAgentHost, type StartedExecutor } from "../host/agent-host.ts";
+import { startCollector } from "../host/collect.ts";
+import { detectIsolation, detectResources } from "../host/detect.ts";
+import { serveLogs } from "../host/logs.ts";
+import {
+  add,
+  describe,
+  excess,
+  fromQuantities,
+  isNone,
+  NONE,
+  type Resources,
+  toQuantities,
+} from "../protocol/resources.ts";
+import { fileJournal } from "../runtime/file-journal.ts";
+import type { Logger } from "../runtime/log.ts";
+import type { Bus } from "../runtime/ports.ts";
+import { runActor } from "../runtime/shell.ts";
+import type { ExecutorOrder } from "./executor.ts";
+import { type AgentFile, agentFolder, newInstance } from "./folder.ts";
+import { hasLiveExecutor } from "./leftovers.ts";
+import { ServiceError } from "./options.ts";
+import { type Part, partOf, watchOpening } from "./part.ts";
+
+const MAX_EXECUTOR_POLL_MS = 500;
+
+export interface AgentSetup {
+  readonly dir: string;
+  readonly name: string;
+  readonly options: AgentFile;
+  readonly bus: Bus;
+  readonly log: Logger;
+  startExecutor(order: ExecutorOrder): StartedExecutor;
+}
+
+/** What was asked for and, for the rest, what the machine has. Refuses lanes that do not fit. */
+export function resourcesOf({ cpus, mem, gpus, resources, lanes = [] }: AgentFile): Resources {
+  const quantities = { ...toQuantities(detectResources()), ...resources };
+  for (const [name, quantity] of Object.entries({ cpus, mem, gpus })) {
+    if (quantity !== undefined) quantities[name] = quantity;
+  }
+  const total = fromQuantities(quantities);
+  const kept = lanes.reduce((sum, lane) => add(sum, lane.resources), NONE);
+  const short = excess(kept, total);
+  if (isNone(short)) return total;
+  throw new ServiceError("usage", `--lane keeps ${describe(short)} more than the agent has.`);
+}
+
+/** An agent, the server of its tasks' output, and the collector of old sandboxes. */
+export function startAgent(setup: AgentSetup): Part {
+  const { name, options, bus, log } = setup;
+  const resources = resourcesOf(options);
+  const { id, dir, journalDir, release } = openAgentDir(agentFolder(setup.dir, name));
+  const agent = createAgent({
+    id,
+    name,
+    instance: newInstance(),
+    host: hostname(),
+    isolation: detectIsolation(),
+    resources,
+    attributes: { ...options.attributes, name },
+    lanes: options.lanes ?? [],
+    link: AGENT_LINK,
+  });
+  const host = createAgentHost({
+    dir,
+    log,
+    startExecutor: (generation) => setup.startExecutor({ agentDir: dir, agentId: id, generation }),
+  });
+  const { journal, opened } = watchOpening(fileJournal(journalDir));
+  const actor = runActor(agent, { bus, journal, host, log });
+  const stopServing = serveLogs({ bus, agentId: id, dir, log });
+  const collector = startCollector({ dir, log });
+  const ending = new AbortController();
+  const ready = opened.then(() => untilExecutorRuns(dir, ending.signal));
+  const releaseAll = async (): Promise<void> => {
+    ending.abort();
+    stopServing();
+    await collector.close();
+    release();
+  };
+  return partOf(actor, releaseAll, ready);
+}
+
+function untilExecutorRuns(dir: string, signal: AbortSignal): Promise<void> {
+  const poll = async (): Promise<void> => {
+    for (let pauseMs = 1; !hasLiveExecutor(dir); pauseMs *= 1.2) {
+      await sleep(Math.min(pauseMs, MAX_EXECUTOR_POLL_MS), undefined, { signal });
+    }
+  };
+  // The agent meets an unreadable record too, and reports it.
+  return new Promise((resolve) => void poll().then(resolve, () => {}));
+}

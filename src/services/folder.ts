@@ -1,0 +1,202 @@
+/**
+ * A cluster's folder. Tasks of other Unix users pass through it to their sandboxes, so it can be
+ * entered but not listed, and all else in it is its owner's alone.
+ */
+import { randomBytes } from "node:crypto";
+import {
+  chmodSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  writeFileSync,
+} from "node:fs";
+import { join } from "node:path";
+import * as z from "zod";
+import { POLICIES } from "../actors/settings.ts";
+import { ServiceError } from "./options.ts";
+import { withLock } from "./processes.ts";
+
+const FORMAT_VERSION = 1;
+
+const settingsSchema = z.object({
+  agents: z.int().nonnegative(),
+  masters: z.int().positive(),
+  port: z.int().nonnegative(),
+  cpus: z.number().optional(),
+  mem: z.number().optional(),
+  policy: z.enum(POLICIES).optional(),
+  offerTimeoutMs: z.number().optional(),
+  agentLostAfterMs: z.number().optional(),
+});
+export type Settings = z.infer<typeof settingsSchema>;
+
+export const DEFAULT_SETTINGS: Settings = { agents: 1, masters: 1, port: 0 };
+
+const clusterSchema = z.looseObject({
+  bus: z.enum(["nats", "embedded"]),
+  /** False where someone else runs the NATS server. */
+  ownsNats: z.boolean(),
+  /** The URL that each master last served, by name. */
+  gateways: z.record(z.string(), z.string()),
+  settings: settingsSchema,
+});
+export type ClusterFile = z.infer<typeof clusterSchema>;
+
+const accessSchema = z.object({
+  servers: z.array(z.string()),
+  user: z.string().optional(),
+  password: z.string().optional(),
+});
+export type BusAccess = z.infer<typeof accessSchema>;
+
+const amounts = z.record(z.string(), z.number());
+const agentSchema = z.object({
+  cpus: z.number().optional(),
+  mem: z.number().optional(),
+  gpus: z.number().optional(),
+  resources: amounts.optional(),
+  attributes: z.record(z.string(), z.string()).optional(),
+  lanes: z
+    .array(z.object({ resources: amounts, maxDurationMs: z.number() }))
+    .readonly()
+    .optional(),
+  /** Set where it was told to use another than the folder's. */
+  bus: accessSchema.optional(),
+});
+/** How an agent was last started: its executor reads this, and so does `down` to revive it. */
+export type AgentFile = z.infer<typeof agentSchema>;
+
+export function newSecret(): string {
+  return randomBytes(24).toString("hex");
+}
+
+/** Tells a process from every other that had its name. */
+export function newInstance(): string {
+  return randomBytes(6).toString("hex");
+}
+
+export function writePrivate(path: string, text: string): void {
+  const draft = `${path}.${process.pid}.new`;
+  writeFileSync(draft, text, { mode: 0o600, flush: true });
+  renameSync(draft, path);
+}
+
+function readIfThere(path: string): string | undefined {
+  try {
+    return readFileSync(path, "utf8");
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === "ENOENT") return undefined;
+    throw error;
+  }
+}
+
+function readStored<Value>(path: string, schema: z.ZodType<Value>): Value | undefined {
+  const text = readIfThere(path);
+  if (text === undefined) return undefined;
+  const refuse = (problem: string): ServiceError =>
+    new ServiceError("failed", `${path} ${problem}`);
+  let value: { version?: unknown } | null;
+  try {
+    value = JSON.parse(text);
+  } catch {
+    // The parser's own message quotes the file, which may hold a password.
+    throw refuse("is damaged: it is not JSON. Restore it from a backup.");
+  }
+  if (typeof value?.version === "number" && value.version > FORMAT_VERSION) {
+    throw refuse(`has the newer format ${value.version}. Upgrade allot to use it.`);
+  }
+  const parsed = schema.safeParse(value);
+  if (parsed.success) return parsed.data;
+  const [issue] = parsed.error.issues;
+  throw refuse(`is damaged at "${issue?.path.join(".")}": ${issue?.message}.`);
+}
+
+function writeStored(path: string, value: object): void {
+  writePrivate(path, `${JSON.stringify({ version: FORMAT_VERSION, ...value }, null, 2)}\n`);
+}
+
+export function privateFolder(dir: string, name: string): string {
+  const path = join(dir, name);
+  mkdirSync(path, { recursive: true, mode: 0o700 });
+  return path;
+}
+
+export function prepareFolder(path: string): void {
+  mkdirSync(path, { recursive: true });
+  // A folder that holds other things keeps the mode that its owner gave it.
+  if (readdirSync(path).length === 0) chmodSync(path, 0o711);
+}
+
+export function agentFolder(dir: string, name: string): string {
+  prepareFolder(join(dir, "agents"));
+  return join(dir, "agents", name);
+}
+
+export function logFile(dir: string, kind: string, name: string): string {
+  return join(
+    privateFolder(dir, "logs"),
+    name.startsWith(kind) ? `${name}.log` : `${kind}.${name}.log`,
+  );
+}
+
+export function readCluster(dir: string): ClusterFile | undefined {
+  return readStored(join(dir, "cluster.json"), clusterSchema);
+}
+
+export function requireCluster(dir: string): ClusterFile {
+  const cluster = readCluster(dir);
+  if (cluster) return cluster;
+  throw new ServiceError(
+    "no-cluster",
+    `There is no cluster in ${dir}. Start one with "allot up" or "allot master start".`,
+  );
+}
+
+/** Clients read `urls`, which follows `gateways`. */
+export function updateCluster(
+  dir: string,
+  change: (stored: ClusterFile | undefined) => ClusterFile,
+): Promise<ClusterFile> {
+  return withLock(dir, "files", () => {
+    const cluster = change(readCluster(dir));
+    if (!readIfThere(join(dir, "token"))?.trim()) {
+      writePrivate(join(dir, "token"), `${newSecret()}\n`);
+    }
+    const urls = Object.keys(cluster.gateways)
+      .sort()
+      .map((name) => cluster.gateways[name]);
+    writeStored(join(dir, "cluster.json"), { ...cluster, urls });
+    return cluster;
+  });
+}
+
+export function readToken(dir: string): string {
+  return readFileSync(join(dir, "token"), "utf8").trim();
+}
+
+export function readBusAccess(dir: string): BusAccess | undefined {
+  return readStored(join(dir, "bus.json"), accessSchema);
+}
+
+export function writeBusAccess(dir: string, access: BusAccess): void {
+  writeStored(join(dir, "bus.json"), access);
+}
+
+export function readAgentFile(dir: string, name: string): AgentFile {
+  return readStored(join(dir, "settings", `${name}.json`), agentSchema) ?? {};
+}
+
+export function writeAgentFile(dir: string, name: string, agent: AgentFile): void {
+  writeStored(join(privateFolder(dir, "settings"), `${name}.json`), agent);
+}
+
+/** Every agent that ever ran from this folder. */
+export function agentNames(dir: string): string[] {
+  try {
+    return readdirSync(join(dir, "agents"));
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === "ENOENT") return [];
+    throw error;
+  }
+}

@@ -1,0 +1,81 @@
+import { userInfo } from "node:os";
+import { createMaster } from "../actors/master/master.ts";
+import { ownerAuthenticator } from "../gateway/auth.ts";
+import { type Gateway, startGateway } from "../gateway/gateway.ts";
+import { type Logger, messageOf } from "../runtime/log.ts";
+import type { Bus, Journal, Lease } from "../runtime/ports.ts";
+import { runActor } from "../runtime/shell.ts";
+import { newInstance, readToken, requireCluster, updateCluster } from "./folder.ts";
+import { type Scheduling, ServiceError } from "./options.ts";
+import { type Part, partOf } from "./part.ts";
+import { LOOPBACK, masterSettings } from "./settings.ts";
+
+export interface MasterSetup {
+  readonly dir: string;
+  readonly name: string;
+  readonly scheduling: Scheduling;
+  readonly port: number;
+  readonly bus: Bus;
+  readonly journal: Journal;
+  readonly lease: Lease;
+  readonly log: Logger;
+}
+
+/** A container may run as a user id that has no name. */
+function ownerName(): string {
+  try {
+    return userInfo().username;
+  } catch {
+    return String(process.getuid?.());
+  }
+}
+
+/** Port 0 prefers the port of last time, which clients may still hold. */
+async function listen(setup: MasterSetup, instance: string): Promise<Gateway> {
+  const { dir, name, bus, log } = setup;
+  const cluster = requireCluster(dir);
+  const start = (port: number): Promise<Gateway> =>
+    startGateway({
+      bus,
+      name,
+      instance,
+      host: LOOPBACK,
+      port,
+      log,
+      authenticate: ownerAuthenticator(readToken(dir), ownerName()),
+      describe: () => ({ bus: cluster.bus }),
+    });
+  const last = Number(URL.parse(cluster.gateways[name] ?? "")?.port ?? 0);
+  try {
+    return await (setup.port === 0 ? start(last).catch(() => start(0)) : start(setup.port));
+  } catch (error) {
+    const isTaken = (error as NodeJS.ErrnoException).code === "EADDRINUSE";
+    const problem = isTaken ? "another program has it" : messageOf(error);
+    throw new ServiceError(
+      "failed",
+      `cannot listen on port ${setup.port}: ${problem}. Choose another with --port.`,
+    );
+  }
+}
+
+/** A master and its gateway, whose URL it notes in the folder. */
+export async function startMaster(setup: MasterSetup): Promise<Part & { url: string }> {
+  const { dir, name, bus, journal, lease, log } = setup;
+  const instance = newInstance();
+  const gateway = await listen(setup, instance);
+  const { url } = gateway;
+  try {
+    if (requireCluster(dir).gateways[name] !== url) {
+      await updateCluster(dir, (cluster = requireCluster(dir)) => ({
+        ...cluster,
+        gateways: { ...cluster.gateways, [name]: url },
+      }));
+    }
+  } catch (error) {
+    await gateway.close();
+    throw error;
+  }
+  log.info({ url }, "serving the API");
+  const master = createMaster({ ...masterSettings(setup.scheduling), name, instance });
+  return { ...partOf(runActor(master, { bus, journal, lease, log }), gateway.close), url };
+}

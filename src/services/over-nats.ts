@@ -1,0 +1,108 @@
+/** Each service as a process of its own. A process loads only the actor that it runs. */
+import { join } from "node:path";
+import type { Logger } from "../runtime/log.ts";
+import { replicasFor } from "../runtime/nats-connection.ts";
+import type { Journal } from "../runtime/ports.ts";
+import { type JoinedBus, joinBus } from "./bus.ts";
+import type { ExecutorOrder } from "./executor.ts";
+import {
+  type AgentFile,
+  agentFolder,
+  type BusAccess,
+  readAgentFile,
+  readBusAccess,
+  requireCluster,
+  writeAgentFile,
+} from "./folder.ts";
+import { launch, serviceCommand, serviceEnvironment } from "./launch.ts";
+import type { Scheduling } from "./options.ts";
+import { type Part, partOf } from "./part.ts";
+import { claim, register, type Service, signal, unregister } from "./processes.ts";
+
+export interface Seat {
+  readonly dir: string;
+  readonly name: string;
+  readonly log: Logger;
+  /** Where it is not the folder's. */
+  readonly access?: BusAccess | undefined;
+}
+
+/** Takes the service's name and joins the bus, and gives both up when the part ends. */
+async function seated(
+  kind: Service["kind"],
+  { dir, name, log, access }: Seat,
+  start: (joined: JoinedBus) => Promise<Part>,
+): Promise<Part> {
+  // The entry stays until the process has gone, as `down` waits for just that.
+  if (kind === "executor") register(dir, kind, name, process.pid);
+  else await claim(dir, kind, name);
+  const joined = await joinBus(dir, `allot ${kind} ${name}`, log, access);
+  try {
+    return partOf(await start(joined), joined.close);
+  } catch (error) {
+    await joined.close();
+    throw error;
+  }
+}
+
+async function journalOn({ connection }: JoinedBus, seat: Seat, name: string): Promise<Journal> {
+  const { natsJournal } = await import("../runtime/nats-journal.ts");
+  const isLocal = requireCluster(seat.dir).ownsNats && !seat.access;
+  const storeDir = isLocal ? join(seat.dir, "nats") : undefined;
+  return natsJournal(connection, name, { replicas: replicasFor(connection), storeDir });
+}
+
+export function masterOverNats(seat: Seat, scheduling: Scheduling, port: number): Promise<Part> {
+  return seated("master", seat, async (joined) => {
+    const { bus, connection } = joined;
+    const { natsLease } = await import("../runtime/nats-lease.ts");
+    const { startMaster } = await import("./master.ts");
+    const journal = await journalOn(joined, seat, "registry");
+    const lease = natsLease(connection, { replicas: replicasFor(connection) });
+    return startMaster({ ...seat, scheduling, port, bus, journal, lease });
+  });
+}
+
+export function batchOverNats(seat: Seat): Promise<Part> {
+  return seated("framework", seat, async (joined) => {
+    const { startBatch } = await import("./batch.ts");
+    const journal = await journalOn(joined, seat, "batch");
+    return startBatch({ bus: joined.bus, journal, log: seat.log });
+  });
+}
+
+export function agentOverNats(seat: Seat, options: AgentFile): Promise<Part> {
+  const { dir, name, log } = seat;
+  return seated("agent", { ...seat, access: options.bus }, async ({ bus }) => {
+    const { startAgent } = await import("./agent.ts");
+    const { hasLiveTasks } = await import("./leftovers.ts");
+    writeAgentFile(dir, name, options);
+    let executor: Service | undefined;
+    const startExecutor = ({ agentId, generation }: ExecutorOrder): Service => {
+      if (executor) unregister(dir, executor);
+      const command = [...serviceCommand(dir, "executor", name), agentId, String(generation)];
+      const env = serviceEnvironment(options.bus ?? readBusAccess(dir));
+      const launched = launch(dir, { kind: "executor", name }, env, command);
+      launched.release();
+      executor = launched.service;
+      return executor;
+    };
+    const part = startAgent({ dir, name, options, bus, log, startExecutor });
+    // An agent that was refused does not come back for its executor.
+    part.done.catch(() => {
+      if (executor && !hasLiveTasks(agentFolder(dir, name))) signal(executor, "SIGTERM");
+    });
+    return part;
+  });
+}
+
+export function executorOverNats(seat: Seat, agentId: string, generation: number): Promise<Part> {
+  const { dir, name, log } = seat;
+  return seated("executor", { ...seat, access: readAgentFile(dir, name).bus }, async ({ bus }) => {
+    const { startExecutor } = await import("./executor.ts");
+    const { killLeftovers } = await import("./leftovers.ts");
+    const agentDir = agentFolder(dir, name);
+    const executor = startExecutor({ agentDir, agentId, generation }, bus, log);
+    return partOf(executor, () => void killLeftovers(agentDir));
+  });
+}

@@ -1,0 +1,156 @@
+import { readdirSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { undoStart } from "./down.ts";
+import {
+  type ClusterFile,
+  DEFAULT_SETTINGS,
+  prepareFolder,
+  readBusAccess,
+  readCluster,
+  requireCluster,
+  updateCluster,
+  writeAgentFile,
+  writeBusAccess,
+} from "./folder.ts";
+import { findNatsServer, parseNatsUrls } from "./nats-server.ts";
+import { ServiceError, type UpOptions, type UpResult } from "./options.ts";
+import { forgetDead, runningServices, toLocalProcess, withLock } from "./processes.ts";
+import { Readiness } from "./readiness.ts";
+import { applyOptions, checkEmbedded, checkOptions, numbered, schedulerNames } from "./settings.ts";
+import { Starter } from "./starter.ts";
+
+/** What a failed first start takes away again. Logs stay, as they say what went wrong. */
+const STATE = "cluster.json token bus.json nats.conf nats journals agents settings".split(" ");
+
+type BusChoice = Pick<ClusterFile, "bus" | "ownsNats">;
+
+export async function up(dir: string, options: UpOptions): Promise<UpResult> {
+  checkOptions(options);
+  if (options.embedded && options.nats !== undefined) {
+    throw new ServiceError("usage", "--embedded and --nats exclude each other.");
+  }
+  prepareFolder(dir);
+  return withLock(dir, "operation", () => upAlone(dir, options));
+}
+
+async function upAlone(dir: string, options: UpOptions): Promise<UpResult> {
+  forgetDead(dir);
+  const notices: string[] = [];
+  const before = runningServices(dir);
+  const stored = readCluster(dir);
+  const choice = stored ? keepBus(dir, stored, options) : chooseBus(options, notices);
+  const settings = applyOptions(stored?.settings ?? DEFAULT_SETTINGS, options, before);
+  if (choice.bus === "embedded") checkEmbedded(settings);
+  for (const name of numbered("agent", stored?.settings.agents ?? 0).slice(settings.agents)) {
+    notices.push(`${name} no longer starts. "allot agent remove ${name}" takes it off the list.`);
+  }
+  const restore = restorePoint(dir, stored);
+  if (options.nats !== undefined) setExternalNats(dir, options.nats, before.length > 0);
+
+  const starter = new Starter(dir);
+  try {
+    const dropped = numbered("master", stored?.settings.masters ?? 0).slice(settings.masters);
+    const cluster = await updateCluster(dir, (now) => {
+      const kept = Object.entries(now?.gateways ?? {}).filter(([name]) => !dropped.includes(name));
+      return { ...now, ...choice, settings, gateways: Object.fromEntries(kept) };
+    });
+    if (cluster.bus === "embedded") {
+      starter.start("embedded", ["embedded"]);
+      await starter.ready();
+    } else {
+      await startOverNats(dir, cluster, starter);
+    }
+  } catch (error) {
+    await undoStart(dir, starter.started, before);
+    await restore();
+    throw error;
+  } finally {
+    starter.release();
+  }
+  const processes = runningServices(dir);
+  const isNew = ({ pid }: { pid: number }): boolean => !before.some((old) => old.pid === pid);
+  return {
+    bus: choice.bus,
+    url: requireCluster(dir).gateways["master-1"] ?? "",
+    started: processes.filter(isNew).map(toLocalProcess),
+    processes: processes.map(toLocalProcess),
+    notices,
+  };
+}
+
+function chooseBus(options: UpOptions, notices: string[]): BusChoice {
+  if (options.nats !== undefined) return { bus: "nats", ownsNats: false };
+  if (!options.embedded) {
+    if (findNatsServer()) return { bus: "nats", ownsNats: true };
+    notices.push("There is no nats-server on PATH, so this cluster runs embedded, in one process.");
+  }
+  return { bus: "embedded", ownsNats: false };
+}
+
+function keepBus(dir: string, { bus, ownsNats }: ClusterFile, options: UpOptions): BusChoice {
+  const wantsOther = options.embedded
+    ? bus !== "embedded"
+    : options.nats !== undefined && (bus === "embedded" || ownsNats);
+  if (!wantsOther) return { bus, ownsNats };
+  const over = ownsNats ? "over its own nats-server" : "over NATS";
+  throw new ServiceError(
+    "usage",
+    `${options.embedded ? "--embedded" : "--nats"}: the cluster in ${dir} was created to run ` +
+      `${bus === "embedded" ? "embedded" : over}. For a new cluster, set ALLOT_DIR to another folder.`,
+  );
+}
+
+function setExternalNats(dir: string, urls: string, isRunning: boolean): void {
+  const stored = readBusAccess(dir);
+  const access = parseNatsUrls(urls, stored);
+  if (isRunning && String(stored?.servers) !== String(access.servers)) {
+    throw new ServiceError(
+      "usage",
+      '--nats differs from the running cluster\'s. Run "allot down" first, then this again.',
+    );
+  }
+  writeBusAccess(dir, access);
+}
+
+/** Returns a function that puts the folder's settings back as they are now. */
+function restorePoint(dir: string, stored: ClusterFile | undefined): () => Promise<void> {
+  const existing = new Set(readdirSync(dir));
+  const access = readBusAccess(dir);
+  return async () => {
+    if (stored) {
+      await updateCluster(dir, (now) => ({ ...(now ?? stored), settings: stored.settings }));
+      if (access && !stored.ownsNats) writeBusAccess(dir, access);
+      return;
+    }
+    for (const name of STATE) {
+      if (!existing.has(name)) rmSync(join(dir, name), { recursive: true, force: true });
+    }
+  };
+}
+
+/** Agents come last, so that no task starts in a cluster whose stored state is then refused. */
+async function startOverNats(dir: string, cluster: ClusterFile, starter: Starter): Promise<void> {
+  const { masters, agents, cpus, mem } = cluster.settings;
+  const agentNames = numbered("agent", agents);
+  if (cluster.ownsNats) await starter.nats();
+  starter.start("master", numbered("master", masters));
+  starter.start("framework", schedulerNames(1));
+
+  const { joinBus } = await import("./bus.ts");
+  const joined = await joinBus(dir, "up");
+  const readiness = new Readiness(joined.bus);
+  try {
+    await starter.ready();
+    await starter.unlessOneFails(readiness.schedulers());
+    for (const name of starter.missing("agent", agentNames)) {
+      writeAgentFile(dir, name, { cpus, mem });
+    }
+    starter.start("agent", agentNames);
+    starter.start("framework", schedulerNames(masters));
+    await starter.ready();
+    await starter.unlessOneFails(readiness.agents(agentNames));
+  } finally {
+    readiness.close();
+    await joined.close();
+  }
+}
