@@ -40,6 +40,9 @@ const PAGE = 1000;
 
 /** Short, so that a gateway that hangs is soon left. */
 const WAIT_STEP_MS = 15_000;
+/** How long after its deadline a wait may still be answered. */
+const LAST_ANSWER_MS = 2000;
+const MAX_TIMER_MS = 2 ** 31 - 1;
 
 export class Api {
   readonly #transport: Transport;
@@ -49,7 +52,10 @@ export class Api {
   }
 
   /** `jobFile` is sent as JSON. Resolves once the job is stored. */
-  submit(jobFile: object, key: string = randomUUID()): Promise<{ id: string }> {
+  async submit(jobFile: object, key: string = randomUUID()): Promise<{ id: string }> {
+    if (!/^[ -~]+$/.test(key)) {
+      throw new AllotError("invalid", "an idempotency key must be printable ASCII, and not empty");
+    }
     return this.#transport.json({ method: "POST", path: "/v1/jobs", body: jobFile, key });
   }
 
@@ -58,7 +64,7 @@ export class Api {
   }
 
   /** With `waitMs`, answers when the job ends or the time is up. */
-  showJob(job: string, options: { waitMs?: number } & Abortable = {}): Promise<view.Job> {
+  async showJob(job: string, options: { waitMs?: number } & Abortable = {}): Promise<view.Job> {
     const { waitMs, signal } = options;
     const query = { wait: waitMs ? `${Math.ceil(waitMs)}ms` : undefined };
     return this.#transport.json({ method: "GET", path: jobPath(job), query, waitMs, signal });
@@ -71,8 +77,17 @@ export class Api {
   ): Promise<view.Job> {
     const deadline = performance.now() + timeoutMs;
     for (let id = job; ; ) {
-      const waitMs = Math.max(0, Math.min(WAIT_STEP_MS, deadline - performance.now()));
-      const shown = await this.showJob(id, { waitMs, signal });
+      const leftMs = Math.max(0, deadline - performance.now());
+      const waitMs = Math.min(WAIT_STEP_MS, leftMs);
+      // The time limit holds even while no gateway answers.
+      const late = new AbortController();
+      const overdue = (): void =>
+        late.abort(new AllotError("timeout", `no news of job ${id}: the cluster does not answer`));
+      const timer = setTimeout(overdue, Math.min(leftMs + LAST_ANSWER_MS, MAX_TIMER_MS));
+      const shown = await this.showJob(id, {
+        waitMs,
+        signal: signal ? AbortSignal.any([signal, late.signal]) : late.signal,
+      }).finally(() => clearTimeout(timer));
       if (hasEnded(shown.state)) return shown;
       id = shown.id;
       if (performance.now() >= deadline) {
@@ -105,24 +120,24 @@ export class Api {
     }
   }
 
-  cancelJob(job: string): Promise<view.Job> {
+  async cancelJob(job: string): Promise<view.Job> {
     return this.#transport.json({ method: "POST", path: `${jobPath(job)}/cancel` });
   }
 
   /** `tasks`: the indices to run again; without it, all that failed. */
-  retryJob(job: string, tasks?: readonly number[]): Promise<view.Job> {
+  async retryJob(job: string, tasks?: readonly number[]): Promise<view.Job> {
     const path = `${jobPath(job)}/retry`;
     return this.#transport.json({ method: "POST", path, body: { tasks }, key: randomUUID() });
   }
 
-  updateJob(
+  async updateJob(
     job: string,
     change: { priority?: number | undefined; timeLimit?: string | undefined },
   ): Promise<view.Job> {
     return this.#transport.json({ method: "PATCH", path: jobPath(job), body: change });
   }
 
-  why(job: string): Promise<Why> {
+  async why(job: string): Promise<Why> {
     return this.#get(`${jobPath(job)}/why`);
   }
 
@@ -149,7 +164,10 @@ export class Api {
     return this.#get("/v1/roles");
   }
 
-  setRole(name: string, change: RoleSettings): Promise<{ role: view.Role; warnings: string[] }> {
+  async setRole(
+    name: string,
+    change: RoleSettings,
+  ): Promise<{ role: view.Role; warnings: string[] }> {
     const path = `/v1/roles/${segment(name)}`;
     return this.#transport.json({ method: "PATCH", path, body: change });
   }
@@ -164,16 +182,16 @@ export class Api {
     }
   }
 
-  drainAgent(name: string, deadline?: string): Promise<view.Agent> {
+  async drainAgent(name: string, deadline?: string): Promise<view.Agent> {
     const path = `/v1/agents/${segment(name)}/drain`;
     return this.#transport.json({ method: "POST", path, body: { deadline } });
   }
 
-  resumeAgent(name: string): Promise<view.Agent> {
+  async resumeAgent(name: string): Promise<view.Agent> {
     return this.#transport.json({ method: "POST", path: `/v1/agents/${segment(name)}/resume` });
   }
 
-  removeAgent(name: string): Promise<{ name: string }> {
+  async removeAgent(name: string): Promise<{ name: string }> {
     return this.#transport.json({ method: "DELETE", path: `/v1/agents/${segment(name)}` });
   }
 

@@ -1,5 +1,5 @@
 /** The user's config.yaml. Kept apart so that the YAML parser loads only when there is one. */
-import { LineCounter, parseDocument } from "yaml";
+import { type Document, LineCounter, parseDocument } from "yaml";
 import { AllotError } from "./errors.ts";
 
 export interface Config {
@@ -20,7 +20,7 @@ export function parseConfig(bytes: Buffer, path: string): Config {
     const { line } = lineCounter.linePos(error.pos[0]);
     throw new AllotError("invalid", `${path}:${line}: not valid YAML`);
   }
-  const value: unknown = document.toJS() || {};
+  const value: unknown = toValue(document, path) || {};
   if (typeof value !== "object" || value === null || Array.isArray(value)) {
     throw new AllotError("invalid", `${path} must hold the keys url and token`);
   }
@@ -37,6 +37,14 @@ export function parseConfig(bytes: Buffer, path: string): Config {
     config[key] = text;
   }
   return config;
+}
+
+function toValue(document: Document, path: string): unknown {
+  try {
+    return document.toJS();
+  } catch {
+    throw new AllotError("invalid", `${path}: not valid YAML; put quotes around a leading *`);
+  }
 }
 
 function decode(bytes: Buffer): string {

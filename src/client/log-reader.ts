@@ -1,7 +1,7 @@
 /** Reads a framed log stream, and picks it up through another gateway when it breaks. */
 import type { IncomingMessage } from "node:http";
 import type { Job } from "../protocol/views.ts";
-import { Interrupted, type Transport, toError } from "./transport.ts";
+import { Interrupted, parseAnswer, type Transport, toError } from "./transport.ts";
 import type { LogFilter, LogHeader, LogPosition, Output } from "./wire.ts";
 
 export type LogEvent =
@@ -40,7 +40,7 @@ export async function* readLogs(
           body,
           signal,
         });
-        frames = framesOf(response, transport.patience.silenceMs);
+        frames = framesOf(response, url, transport.patience.silenceMs);
       }
       return (await frames.next()).value;
     } catch (error) {
@@ -73,6 +73,7 @@ export async function* readLogs(
 /** Yields whole frames only, so that a broken connection leaves nothing half delivered. */
 async function* framesOf(
   response: IncomingMessage,
+  url: string,
   silenceMs: number,
 ): AsyncGenerator<LogFrame, never> {
   // Silence counts only while we wait: a slow consumer is no fault of the gateway.
@@ -92,7 +93,7 @@ async function* framesOf(
       const line = buffer.toString("utf8", 0, buffer.indexOf(NEWLINE));
       buffer = buffer.subarray(buffer.indexOf(NEWLINE) + 1);
       if (line === "") continue;
-      const header: LogHeader = JSON.parse(line);
+      const header = parseAnswer<LogHeader>(line, url);
       if (header.type === "error") throw toError(header.code, header.message);
       const length = "length" in header ? header.length : 0;
       if (buffer.length < length) {

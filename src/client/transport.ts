@@ -22,7 +22,7 @@ export interface Call {
 }
 
 /** A gateway gives up on the cluster after 10 s, and an election may take 7. */
-const DEFAULT_PATIENCE: Patience = { retryForMs: 60_000, silenceMs: 15_000 };
+const DEFAULT_PATIENCE: Patience = { retryForMs: 30_000, silenceMs: 15_000 };
 const CONNECT_TIMEOUT_MS = 3000;
 const FIRST_PAUSE_MS = 25;
 const MAX_PAUSE_MS = 1000;
@@ -47,11 +47,7 @@ export class Transport {
   json<Result>(call: Call): Promise<Result> {
     return this.persist(call.signal, async (url) => {
       const text = await readAll(await this.open(url, call));
-      try {
-        return JSON.parse(text) as Result;
-      } catch {
-        throw notAllot(url);
-      }
+      return parseAnswer<Result>(text, url);
     });
   }
 
@@ -169,6 +165,14 @@ const CODES: ReadonlyMap<string, ErrorCode> = new Map([
   ["unauthorized", "unauthorized"],
   ["forbidden", "unauthorized"],
 ]);
+
+export function parseAnswer<Result>(text: string, url: string): Result {
+  try {
+    return JSON.parse(text) as Result;
+  } catch {
+    throw notAllot(url);
+  }
+}
 
 function notAllot(url: string): AllotError {
   return new AllotError("unreachable", `what answers at ${url} is not an allot cluster`);
