@@ -1,0 +1,67 @@
+import { spawnSync } from "node:child_process";
+import { expect, test } from "vitest";
+import { runSeed } from "../../src/simulator/chaos/run.ts";
+import { parseSeeds, runSeeds } from "../../src/simulator/chaos/summary.ts";
+import { BROKEN } from "./broken-actors.ts";
+
+const TIMEOUT_MS = 180_000;
+const MAX_SEEDS_TO_CATCH = 200;
+
+test("300 seeds meet every kind of fault, and break no invariant", { timeout: TIMEOUT_MS }, () => {
+  const { runs, attempts, faults, violations } = runSeeds([[1, 300]]);
+  expect(violations).toEqual([]);
+  expect(runs).toBe(300);
+  expect(attempts).toBeGreaterThan(10 * runs);
+  expect(Object.keys(faults)).toEqual([
+    "agent-stop",
+    "clock-step",
+    "crash-agent",
+    "crash-executor",
+    "crash-framework",
+    "crash-master",
+    "delay",
+    "duplication",
+    "full-disk",
+    "loss",
+    "partition",
+    "pause",
+    "power-loss",
+    "slow-store",
+  ]);
+});
+
+test.each(
+  Object.entries(BROKEN).map(([invariant, [flaw, actors]]) => ({ invariant, flaw, actors })),
+)("$invariant catches $flaw", { timeout: TIMEOUT_MS }, ({ invariant, actors }) => {
+  const broken = new Set();
+  for (let seed = 1; seed <= MAX_SEEDS_TO_CATCH && !broken.has(invariant); seed++) {
+    broken.add(runSeed(seed, { actors }).violation?.invariant);
+  }
+  expect(broken).toContain(invariant);
+});
+
+test("a seed gives the same digest every time, traced or not, and no other seed gives it", () => {
+  const digests = [1, 2, 3].map((seed) => runSeed(seed).digest);
+  expect([3, 2, 1].map((seed) => runSeed(seed, { trace() {} }).digest).reverse()).toEqual(digests);
+  expect(new Set(digests).size).toBe(3);
+});
+
+test("seeds are lists of ranges", () => {
+  expect(parseSeeds("3, 10-20").flat()).toEqual([3, 3, 10, 20]);
+  for (const text of ["", "9-1", "1-", "-1", "x", "1.5", "1-4294967296"]) {
+    expect(() => parseSeeds(text)).toThrow(/not a seed/);
+  }
+});
+
+test("`npm run chaos` reports, traces, and refuses bad usage", { timeout: TIMEOUT_MS }, () => {
+  const chaos = (...args: string[]) =>
+    spawnSync("npm", ["run", "--silent", "chaos", "--", ...args], {
+      encoding: "utf8",
+      maxBuffer: 2 ** 26,
+    });
+  const reported = chaos("--seeds", "1-5", "--json");
+  expect(JSON.parse(reported.stdout)).toEqual(runSeeds([[1, 5]]));
+  expect(reported.status).toBe(0);
+  expect(chaos("--seeds", "7", "--trace").stdout).toMatch(/agent-\d runs .*^violations +0$/ms);
+  expect(chaos("--seeds", "9-1").status).toBe(2);
+});
