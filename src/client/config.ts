@@ -1,5 +1,7 @@
 /** The user's config.yaml. Kept apart so that the YAML parser loads only when there is one. */
 import { type Document, LineCounter, parseDocument } from "yaml";
+import { decodeText } from "../job-file/text.ts";
+import { checked } from "./checked.ts";
 import { AllotError } from "./errors.ts";
 
 export interface Config {
@@ -8,9 +10,10 @@ export interface Config {
 }
 
 export function parseConfig(bytes: Buffer, path: string): Config {
+  const text = checked("config", () => decodeText(bytes, path));
   const lineCounter = new LineCounter();
   // The parser's own messages quote the line, which may hold the token.
-  const document = parseDocument(decode(bytes), {
+  const document = parseDocument(text, {
     schema: "failsafe",
     prettyErrors: false,
     lineCounter,
@@ -30,11 +33,11 @@ export function parseConfig(bytes: Buffer, path: string): Config {
     if (key !== "url" && key !== "token") {
       throw new AllotError("invalid", `${path}: unknown key ${written}; use url and token`);
     }
-    const text = key === "url" && Array.isArray(setting) ? setting.join(",") : setting;
-    if (typeof text !== "string" || text === "") {
+    const joined = key === "url" && Array.isArray(setting) ? setting.join(",") : setting;
+    if (typeof joined !== "string" || joined === "") {
       throw new AllotError("invalid", `${path}: ${key} must be text, and not empty`);
     }
-    config[key] = text;
+    config[key] = joined;
   }
   return config;
 }
@@ -45,10 +48,4 @@ function toValue(document: Document, path: string): unknown {
   } catch {
     throw new AllotError("invalid", `${path}: not valid YAML; put quotes around a leading *`);
   }
-}
-
-function decode(bytes: Buffer): string {
-  const mark = bytes.toString("hex", 0, 2);
-  const encoding = mark === "fffe" ? "utf-16le" : mark === "feff" ? "utf-16be" : "utf-8";
-  return new TextDecoder(encoding).decode(bytes);
 }
