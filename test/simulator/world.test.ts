@@ -149,11 +149,15 @@ describe("the bus", () => {
     const lines: string[] = [];
     const { world, b } = pair({ trace: (line) => lines.push(line.trim()) });
     world.runFor(1500);
-    act(world, "a", { type: "send", to: b.address, frame: { type: "hello", nonce: "n" } });
+    act(world, "a", {
+      type: "send",
+      to: b.address,
+      frame: { type: "reset", epoch: 1, session: 2 },
+    });
     world.crash("b");
     expect(lines.slice(2)).toEqual([
-      '1.500 a -> gateway.b.x hello nonce="n"',
-      "1.500 b <- gateway.a.x hello",
+      "1.500 a -> gateway.b.x reset epoch=1 session=2",
+      "1.500 b <- gateway.a.x reset",
       "1.500 !! crash: b",
     ]);
   });

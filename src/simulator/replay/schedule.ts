@@ -6,8 +6,8 @@ import type { Run } from "../events.ts";
 import type { TraceJob } from "./swf.ts";
 
 const NEVER = Number.POSITIVE_INFINITY;
-/** Nothing is lost, so nothing need be repeated, and months of idle time cost nothing. */
-const SILENT_LINK: LinkTiming = { heartbeatMs: NEVER, ackDelayMs: 0, resendMs: NEVER };
+/** With no heartbeats, months of idle time cost nothing. Only a first call is ever repeated. */
+const SILENT_LINK: LinkTiming = { heartbeatMs: NEVER, ackDelayMs: 0, resendMs: 1000 };
 const PROGRESS_EVERY_JOBS = 250;
 
 export interface ScheduleOptions {
