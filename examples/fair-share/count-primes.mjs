@@ -1,5 +1,5 @@
 // One task: counts the primes in the block of numbers that its index names.
-const BLOCK = 2_000_000;
+const BLOCK = 1_000_000;
 
 function isPrime(number) {
   if (number % 2 === 0) return number === 2;

@@ -10,7 +10,7 @@ import { fileURLToPath } from "node:url";
 const CPUS = 4;
 const ROLES = [
   { name: "maths", weight: 3, program: "count-primes.mjs", tasks: 20 },
-  { name: "crypto", weight: 1, program: "stretch-key.mjs", tasks: 24 },
+  { name: "crypto", weight: 1, program: "stretch-key.mjs", tasks: 20 },
 ];
 
 const here = fileURLToPath(new URL(".", import.meta.url));
@@ -74,5 +74,5 @@ allot("wait", ...jobs.map(({ id }) => id));
 const [counts, keys] = jobs.map(({ id }) => allot("logs", id).split("\n"));
 const primes = counts.reduce((sum, count) => sum + Number(count), 0);
 console.log(
-  `\nmaths counted ${primes} primes below 40 million; crypto derived ${keys.length} keys.\n`,
+  `\nmaths counted ${primes} primes below 20 million; crypto derived ${keys.length} keys.\n`,
 );

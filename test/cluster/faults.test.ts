@@ -17,7 +17,7 @@ import {
   range,
 } from "./support.ts";
 
-describe("kill -9", { timeout: 120_000 }, () => {
+describe("kill -9", () => {
   test("of the leader: a standby leads, and running tasks are undisturbed", async () => {
     const cluster = await clusterForTest({ masters: 2 });
     const job = await gatedJob(cluster, ["--array", "0-5"]);
@@ -137,7 +137,7 @@ describe("kill -9", { timeout: 120_000 }, () => {
   });
 });
 
-describe("other faults, and upkeep", { timeout: 120_000 }, () => {
+describe("other faults, and upkeep", () => {
   test("a leader that was paused stands down when it wakes", async () => {
     const cluster = await clusterForTest({ masters: 2 });
     const job = await gatedJob(cluster, ["--array", "0-3"]);

@@ -5,7 +5,7 @@ import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { localProcesses } from "../../src/services/local.ts";
-import { clusterForTest, folderForTest, type TestCluster } from "../support/cluster.ts";
+import { allotBin, clusterForTest, folderForTest, type TestCluster } from "../support/cluster.ts";
 import { describeAsRoot, until } from "../support/wait.ts";
 import { expectSuccess, gatedJob, isAlive, kill9, pidOf } from "./support.ts";
 
@@ -28,7 +28,7 @@ async function occupy(port: number): Promise<string> {
   return String((server.address() as AddressInfo).port);
 }
 
-describe.each(["nats", "embedded"] as const)("a cluster on %s", { timeout: 120_000 }, (bus) => {
+describe.each(["nats", "embedded"] as const)("a cluster on %s", (bus) => {
   const busFlags = bus === "embedded" ? ["--embedded"] : [];
 
   test("keeps jobs, output and roles across down and up, and requeues for free", async () => {
@@ -84,7 +84,7 @@ describe.each(["nats", "embedded"] as const)("a cluster on %s", { timeout: 120_0
   });
 });
 
-describe("up and down", { timeout: 120_000 }, () => {
+describe("up and down", () => {
   const ONE_OF_EACH = [
     "nats nats",
     "master master-1",
@@ -218,6 +218,20 @@ describe("up and down", { timeout: 120_000 }, () => {
   });
 });
 
+describeAsRoot("with no nats-server", "it hides /usr/sbin in a mount namespace", () => {
+  test("up runs embedded and says so, and that choice lasts", async () => {
+    const folder = folderForTest();
+    const script = 'mount -t tmpfs none /usr/sbin && PATH=/nowhere exec "$@"';
+    const command = ["--mount", "sh", "-c", script, "sh", process.execPath, allotBin(), "up"];
+    const { status, stderr } = spawnSync("unshare", command, { env: folder.env, encoding: "utf8" });
+    expect(status, stderr).toBe(0);
+    expect(stderr).toContain("embedded");
+    await folder.ok(["down"]);
+    await folder.ok(["up"]);
+    expect(names(folder)).toEqual(["embedded embedded"]);
+  });
+});
+
 describeAsRoot("a cluster's folder", "it reads files as another user", () => {
   test("can be passed through by other users, who can read nothing in it", async () => {
     const cluster = await clusterForTest();
@@ -226,5 +240,5 @@ describeAsRoot("a cluster's folder", "it reads files as another user", () => {
       spawnSync("test", args, { uid: 65_534, gid: 65_534 }).status === 0;
     expect(asNobody("-x", join(cluster.dir, "agents", "agent-1"))).toBe(true);
     expect(filesIn(cluster.dir).filter((path) => asNobody("-r", path))).toEqual([]);
-  }, 120_000);
+  });
 });

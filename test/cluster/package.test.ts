@@ -90,8 +90,8 @@ test("the example of `npm start` shows the shares, does its work and cleans up",
   const example = join(ROOT, "examples/fair-share/main.mjs");
   const output = await run(folder.cwd, folder.env, process.execPath, example, allotBin());
   expect(output).toMatch(/ 3 of 4 CPUs.* 1 of 4 CPUs/);
-  // The published value of the prime-counting function at 40 million.
-  expect(output).toContain("2433654 primes");
-  expect(output).toContain("24 keys");
+  // The published value of the prime-counting function at 20 million.
+  expect(output).toContain("1270607 primes");
+  expect(output).toContain("20 keys");
   expect(folder.survivors()).toEqual([]);
 });

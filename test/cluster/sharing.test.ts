@@ -27,7 +27,7 @@ async function settle(cluster: TestCluster, cpus: number, jobs: string[][]): Pro
   return running();
 }
 
-describe("sharing", { timeout: 120_000 }, () => {
+describe("sharing", () => {
   test("dominant shares even out: 3 tasks of <1 CPU, 4 GiB> beside 2 of <3 CPUs, 1 GiB>", async () => {
     const cluster = await clusterForTest({ cpus: 9, mem: "18G" });
     const running = await settle(cluster, 9, [

@@ -13,7 +13,7 @@ function memoryMiB(pid: number, field: "VmRSS" | "VmHWM"): number {
   return Number(status.match(new RegExp(`${field}:\\s*(\\d+)`))?.[1]) / 1024;
 }
 
-describe("running work", { timeout: 120_000 }, () => {
+describe("running work", () => {
   test("an array of 2,000 on three agents runs each index exactly once", async () => {
     const cluster = await clusterForTest({ agents: 3 });
     const script = 'echo "$ALLOT_TASK_INDEX $ALLOT_AGENT" >> ran';
@@ -68,6 +68,20 @@ describe("running work", { timeout: 120_000 }, () => {
       const made = path.replace(/(\/allot[^/]*)\/.*/, "$1");
       expect(existsSync(join("/sys/fs/cgroup", controllers, made)), line).toBe(false);
     }
+  });
+
+  test("an embedded cluster loads no NATS client", async () => {
+    const folder = folderForTest();
+    const loadsClient = async (args: string[]) => {
+      const reports = join(folder.cwd, args[0]);
+      await folder.ok(args, { env: { NODE_V8_COVERAGE: reports } });
+      const [report] = readdirSync(reports);
+      return JSON.parse(readFileSync(join(reports, report), "utf8"))
+        .result.filter(({ url }) => url.startsWith("file:"))
+        .some(({ url }) => readFileSync(new URL(url), "utf8").includes("NATS/1.0"));
+    };
+    expect(await loadsClient(["run", "--", "true"])).toBe(false);
+    expect(await loadsClient(["up"])).toBe(true);
   });
 
   test("services started one by one make a cluster, and down stops them all", async () => {
