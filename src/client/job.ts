@@ -38,6 +38,7 @@ export interface JobHandle {
   logs(options?: LogOptions): AsyncIterable<Output>;
 }
 
+/** @internal */
 export function jobHandle(api: Api, id: string): JobHandle {
   return {
     id,
