@@ -6,6 +6,8 @@ import { decodeEntry, decodeSnapshot, encodeEntry, encodeSnapshot } from "./reco
 
 /** Replaying less than this is quicker than keeping it short. */
 export const MIN_BYTES_BETWEEN_SNAPSHOTS = 1 << 20;
+/** Each entry is a read of its own in a replay, so many small ones count for more than their bytes. */
+const ENTRY_COST_BYTES = 512;
 const RETRY_MS = 200;
 
 /** The shell, as its journal session sees it. Nothing is called once the session is closed. */
@@ -81,7 +83,7 @@ export class JournalSession {
       if (this.#closed) return this.#closeWriter();
       const { snapshot, entries } = opened;
       this.#snapshotBytes = snapshot?.length ?? 0;
-      for (const entry of entries) this.#bytesSinceSnapshot += entry.length;
+      for (const entry of entries) this.#bytesSinceSnapshot += entry.length + ENTRY_COST_BYTES;
       this.#unstall();
       this.#tell({
         type: "opened",
@@ -108,7 +110,7 @@ export class JournalSession {
       }
       if (this.#closed) return;
       this.#writes.splice(0, count);
-      this.#bytesSinceSnapshot += entry.length;
+      this.#bytesSinceSnapshot += entry.length + ENTRY_COST_BYTES;
       this.#unstall();
       this.#owner.stored(count);
       if (snapshot && !this.#closed && (await this.#compact(writer, snapshot)) === "fenced") {

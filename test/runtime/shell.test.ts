@@ -19,8 +19,8 @@ import { tempDir, until } from "../support/wait.ts";
 import { open } from "./contracts.ts";
 
 const [self, peer] = [address("agent", "a", "1"), address("master", "m", "1")];
-const hello = (nonce: string) => ({ type: "hello", nonce }) as const;
-const send = (nonce: string): Effect => ({ type: "send", to: peer, frame: hello(nonce) });
+const note = (id: string) => ({ type: "reply", id, answer: { result: 0 } }) as const;
+const send = (id: string): Effect => ({ type: "send", to: peer, frame: note(id) });
 const store = (record: unknown): Effect => ({ type: "store", record });
 
 /** An actor that does as the test tells it. Its snapshot counts the records that it has stored. */
@@ -30,7 +30,7 @@ function puppet(ports: Partial<Ports> = {}) {
   const steps: { inputs: readonly Input[]; time: Time }[] = [];
   const state = { wakeAtMs: Infinity, stored: 0, answer: (_: Input): Effect[] => [] };
   const next: Effect[] = [];
-  bus.subscribe(peer, (_, payload) => sent.push(decodeFrame(payload).frame.nonce));
+  bus.subscribe(peer, (_, payload) => sent.push(decodeFrame(payload).frame.id));
   const running = runActor(
     {
       address: self,
@@ -53,7 +53,7 @@ function puppet(ports: Partial<Ports> = {}) {
   async function perform(...effects: Effect[]) {
     const before = inputs("frame").length;
     next.push(...effects);
-    bus.publish(self, peer, encodeFrame(hello("go")));
+    bus.publish(self, peer, encodeFrame(note("go")));
     await got("frame", before);
     await nextTurn();
   }
@@ -81,11 +81,11 @@ async function withHeldJournal() {
 
 test("all that arrives in one turn makes one step, and garbage is logged once and dropped", async () => {
   const { bus, steps, logged } = puppet();
-  bus.publish(self, peer, encodeFrame(hello("1")));
+  bus.publish(self, peer, encodeFrame(note("1")));
   for (let i = 0; i < 100; i++) bus.publish(self, peer, Uint8Array.of(0xc1, i));
-  bus.publish(self, peer, encodeFrame(hello("2")));
+  bus.publish(self, peer, encodeFrame(note("2")));
   await until(() => steps.length, "a step");
-  const frames = ["1", "2"].map((nonce) => ({ type: "frame", from: peer, frame: hello(nonce) }));
+  const frames = ["1", "2"].map((id) => ({ type: "frame", from: peer, frame: note(id) }));
   expect(steps.map(({ inputs }) => inputs)).toEqual([[{ type: "start" }, ...frames]]);
   expect(logged.map((line) => JSON.parse(line))).toMatchObject([{ level: "warn", from: peer }]);
 });
@@ -94,11 +94,11 @@ test("listen replaces the groups that are heard", async () => {
   const { bus, perform, inputs } = puppet();
   for (const groups of [[EVERYONE], []]) {
     await perform({ type: "listen", groups });
-    bus.publish(EVERYONE, peer, encodeFrame(hello(`${groups.length} groups`)));
+    bus.publish(EVERYONE, peer, encodeFrame(note(`${groups.length} groups`)));
     await perform();
   }
-  const nonces = inputs("frame").map(({ frame }) => frame.nonce);
-  expect(nonces.filter((nonce) => nonce !== "go")).toEqual(["1 groups"]);
+  const ids = inputs("frame").map(({ frame }) => frame.id);
+  expect(ids.filter((id) => id !== "go")).toEqual(["1 groups"]);
 });
 
 test("a wake that is brought forward, then put off, comes once and never early", async () => {
@@ -122,7 +122,7 @@ test("after a pause, what arrived meanwhile is read before a deadline fires", as
   await once(socket, "listening");
   const { port } = socket.address();
   const { bus, state, steps } = puppet();
-  const say = (nonce: string) => bus.publish(self, peer, encodeFrame(hello(nonce)));
+  const say = (id: string) => bus.publish(self, peer, encodeFrame(note(id)));
   socket.on("message", (message) => {
     // The worst place for a pause: after a turn's I/O, and before its step.
     const beat = `sleep 0.4; printf alive >/dev/udp/127.0.0.1/${port}`;
@@ -136,7 +136,7 @@ test("after a pause, what arrived meanwhile is read before a deadline fires", as
     return [];
   };
   const due = await until(() => steps[1], "the overdue step");
-  expect(due.inputs.map(({ frame }) => frame.nonce)).toEqual(["old", "alive"]);
+  expect(due.inputs.map(({ frame }) => frame.id)).toEqual(["old", "alive"]);
 });
 
 test("effects wait for earlier stores only, and later stores go as one group", async () => {
@@ -200,7 +200,7 @@ test("snapshots keep the journal short, and stand for exactly the records before
     const n = first.state.stored;
     if (input.type !== "frame" || n === total) return [];
     // Goes on without waiting, so that records pile up behind appends and snapshots.
-    const again = { type: "send", to: self, frame: hello("go"), urgent: true } as const;
+    const again = { type: "send", to: self, frame: note("go"), urgent: true } as const;
     const pace = n % 10 === 9 ? { ...again, urgent: undefined } : again;
     return [store({ n, padding }), pace, ...(n === total - 1 ? [{ type: "exit" } as const] : [])];
   };
