@@ -58,7 +58,7 @@ export async function reportWaiting(
       if (pauseMs > 0 && !isIdle()) continue;
       const why = await api.why(id);
       const kinds = why.reasons.map(({ code }) => code).join();
-      const isNews = kinds !== "" && kinds !== said && !signal.aborted;
+      const isNews = kinds !== "" && kinds !== "starting" && kinds !== said && !signal.aborted;
       if (!isNews || !(why.impossible || (pauseMs > 0 && isIdle()))) continue;
       said = kinds;
       bar.notice(whyItWaits(id, why));

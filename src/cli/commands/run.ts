@@ -46,22 +46,24 @@ export async function run(
   const job = await readTypedJob(operands, flags, invocation);
   const endpoint = await locate({ url: flags.url });
   const bar = new ProgressBar();
+  const interruption = new Interruption((exitCode) => {
+    bar.close();
+    process.exit(exitCode);
+  });
   try {
-    if (!endpoint) return await runAlone(job, bar);
-    const interruption = new Interruption((exitCode) => {
-      bar.close();
-      process.exit(exitCode);
-    });
+    if (!endpoint) return await runAlone(job, bar, interruption);
     return await runOn(new Api(endpoint), job, bar, interruption);
   } finally {
     bar.close();
   }
 }
 
-/** On a cluster that lives in this process, and leaves nothing behind. */
-async function runAlone(job: JobFile, bar: ProgressBar): Promise<number> {
-  // Leaving early would abandon the tasks, which no agent would then end.
-  const interruption = new Interruption(() => bar.notice("waiting for the tasks' grace period"));
+/** On a cluster that lives in this process, and leaves nothing behind however that exits. */
+async function runAlone(
+  job: JobFile,
+  bar: ProgressBar,
+  interruption: Interruption,
+): Promise<number> {
   const { startEmbedded } = await import("../../services/embedded.ts");
   const cluster = await startEmbedded();
   const api = new Api({ urls: [cluster.url], token: cluster.token });
@@ -71,7 +73,8 @@ async function runAlone(job: JobFile, bar: ProgressBar): Promise<number> {
       const why = reasons.map(({ message }) => message).join("; ");
       throw new InputError(`the job cannot run on this machine: ${why}`);
     }
-    return await runOn(api, job, bar, interruption);
+    const broken = cluster.done.then(() => EXIT.runError);
+    return await Promise.race([runOn(api, job, bar, interruption), broken]);
   } finally {
     api.close();
     await cluster.close();

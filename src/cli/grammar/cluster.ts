@@ -15,9 +15,10 @@ export function addClusterCommands(program: Command, invocation: Invocation): vo
   addAgents(program.command("agent").description("start, list and drain agents"), invocation);
   addMaster(program.command("master").description("start a master"), invocation);
   addFrameworks(program.command("framework").description("start and list frameworks"), invocation);
+  addReplay(program.command("sim").description("ask what if, on a trace of jobs"), invocation);
 }
 
-export function policyOption(): Option {
+function policyOption(): Option {
   return new Option("--policy <policy>", "how each role's queue is ordered").choices(POLICIES);
 }
 
@@ -181,6 +182,29 @@ function addFrameworks(framework: Command, invocation: Invocation): void {
     {
       examples: ["allot framework list"],
       load: async () => (await import("../commands/frameworks.ts")).listFrameworks,
+    },
+  );
+}
+
+function addReplay(sim: Command, invocation: Invocation): void {
+  define(
+    invocation,
+    sim
+      .command("replay")
+      .description("run a trace through the real scheduler, on virtual time")
+      .argument("<trace>", "a file in the Standard Workload Format, plain or gzipped; - is stdin")
+      .addOption(policyOption())
+      .option("--procs <n>", "the machine's processors (default: the trace's MaxProcs)")
+      .option("--limit <n>", "only the first n jobs")
+      .option("--gangs", "run each job as a gang, on agents of one CPU")
+      .option("--report <file.html>", "also write a page of charts"),
+    {
+      examples: [
+        "allot sim replay history.swf --policy easy --report easy.html",
+        "allot job export | allot sim replay - --procs 256",
+      ],
+      local: true,
+      load: async () => (await import("../commands/replay.ts")).replay,
     },
   );
 }

@@ -45,7 +45,7 @@ export function define<Flags>(
   command.addHelpText("after", examples(...behaviour.examples)).action(async () => {
     const flags = command.optsWithGlobals();
     if (behaviour.local && flags.url !== undefined) {
-      throw new InputError("--url: this command acts on this machine; ALLOT_DIR picks the cluster");
+      throw new InputError("--url: does not apply, as this command acts on this machine alone");
     }
     const handler = await behaviour.load();
     invocation.exitCode = (await handler(command.args, flags as Flags, invocation)) ?? 0;

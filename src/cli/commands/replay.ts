@@ -1,0 +1,61 @@
+import { accessSync, constants, writeFileSync } from "node:fs";
+import { dirname } from "node:path";
+import type { Policy } from "../../actors/settings.ts";
+import { InputError } from "../../job-file/errors.ts";
+import { parseInteger } from "../../job-file/units.ts";
+import { replayTrace } from "../../simulator/replay/replay.ts";
+import { describeSkipped, renderReport } from "../../simulator/replay/report.ts";
+import { ProgressBar } from "../display/progress.ts";
+import { notice, printJson } from "../display/streams.ts";
+import { printFacts } from "../display/table.ts";
+import { span } from "../display/words.ts";
+import { type CommonFlags, readFlag } from "../flags.ts";
+
+interface ReplayFlags extends CommonFlags {
+  readonly policy?: Policy;
+  readonly procs?: string;
+  readonly limit?: string;
+  readonly gangs?: boolean;
+  readonly report?: string;
+}
+
+export async function replay([path = ""]: string[], flags: ReplayFlags): Promise<void> {
+  const count = (text: string) => parseInteger(text, 1, Number.MAX_SAFE_INTEGER);
+  const reportPath = readFlag("--report", flags.report, checkWritable);
+  const bar = new ProgressBar();
+  const result = await replayTrace({
+    path,
+    policy: flags.policy,
+    procs: readFlag("--procs", flags.procs, count),
+    limit: readFlag("--limit", flags.limit, count),
+    gangs: flags.gangs,
+    onProgress: (done, total) => bar.update({ label: "replay", done, total, detail: "" }),
+  }).finally(() => bar.close());
+
+  const { series: _, ...summary } = result;
+  const skipped = describeSkipped(result.skipped);
+  if (skipped !== "") notice(`skipped ${skipped}`);
+  if (flags.json) {
+    await printJson(summary);
+  } else {
+    await printFacts([
+      ["Jobs", `${result.jobs} on ${result.procs} processors`],
+      ["Policy", result.policy],
+      ["Mean wait", span(result.meanWaitSeconds * 1000)],
+      ["Longest wait", span(result.maxWaitSeconds * 1000)],
+      ["Mean bounded slowdown", result.meanBoundedSlowdown.toFixed(2)],
+      ["Utilisation", `${(result.utilization * 100).toFixed(1)}%`],
+    ]);
+  }
+  if (reportPath !== undefined) writeFileSync(reportPath, renderReport(result));
+}
+
+/** Found out now, and not after a long replay. */
+function checkWritable(path: string): string {
+  try {
+    accessSync(dirname(path), constants.W_OK);
+    return path;
+  } catch {
+    throw new InputError(`cannot write in ${dirname(path)}`);
+  }
+}
