@@ -21,9 +21,6 @@ function createProgram(invocation: Invocation): Command {
     .option("--url <urls>", "the cluster's gateways, with commas between (or set ALLOT_URL)")
     .configureOutput({ outputError: () => {} })
     .exitOverride()
-    .hook("preSubcommand", (_, command) => {
-      invocation.command = command.name();
-    })
     .addHelpText(
       "after",
       examples(
@@ -36,6 +33,11 @@ function createProgram(invocation: Invocation): Command {
     .addHelpText("after", EXIT_CODES);
   addJobCommands(program, invocation);
   addClusterCommands(program, invocation);
+  for (const group of [program, ...program.commands]) {
+    group.hook("preSubcommand", (_, command) => {
+      invocation.command = `${invocation.command} ${command.name()}`.trim();
+    });
+  }
   return program.helpCommand("help [command]", "show a command's help");
 }
 
@@ -53,6 +55,7 @@ export async function runProgram(args: readonly string[]): Promise<number> {
   const dashes = args.indexOf("--");
   const invocation: Invocation = {
     verbatim: dashes < 0 ? undefined : args.slice(dashes + 1),
+    command: "",
     exitCode: EXIT.done,
   };
   try {

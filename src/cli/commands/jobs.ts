@@ -39,10 +39,13 @@ export async function listJobs(
 ): Promise<void> {
   const state = readFlag("--state", flags.state, oneOf(JOB_STATES));
   const api = await connect(flags);
-  const limit = flags.all ? undefined : NEWEST_JOBS;
-  const jobs = api.listJobs({ user: flags.user, state, limit });
-  const none = state || flags.user ? "no such jobs" : "no jobs yet";
-  await printList(jobs, JOB_COLUMNS, { json: flags.json, none });
+  const filter = { user: flags.user, state };
+  const options = { json: flags.json, none: state || flags.user ? "no such jobs" : "no jobs yet" };
+  if (flags.all) return printList(api.listJobs(filter), JOB_COLUMNS, options);
+  const jobs: Job[] = [];
+  for await (const job of api.listJobs({ ...filter, limit: NEWEST_JOBS + 1 })) jobs.push(job);
+  await printList(jobs.slice(0, NEWEST_JOBS), JOB_COLUMNS, options);
+  if (jobs.length > NEWEST_JOBS && !flags.json) notice("there are older jobs, which --all lists");
 }
 
 export async function showJob([id = ""]: string[], flags: CommonFlags): Promise<void> {

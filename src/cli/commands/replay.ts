@@ -34,7 +34,7 @@ export async function replay([path = ""]: string[], flags: ReplayFlags): Promise
 
   const { series: _, ...summary } = result;
   const skipped = describeSkipped(result.skipped);
-  if (skipped !== "") notice(`skipped ${skipped}`);
+  if (skipped !== "") notice(`skipped rows: ${skipped}`);
   if (flags.json) {
     await printJson(summary);
   } else {

@@ -5,8 +5,8 @@ import { InputError } from "../../job-file/errors.ts";
 export interface Invocation {
   /** The words after `--`, if it was typed. */
   readonly verbatim: readonly string[] | undefined;
-  /** The first word of the command. */
-  command?: string;
+  /** As far as it was understood, like `job list`. */
+  command: string;
   exitCode: number;
 }
 
