@@ -41,14 +41,16 @@ const RETRY_MS = 100;
 const MAX_TAKEOVER_RACES = 64;
 /** A server that is catching up may briefly deny confirmed writes; this often, it has lost them. */
 const MAX_DENIALS = 50;
+/** Then the failure is no passing one, and the caller gets to report it. */
+const MAX_REFUSALS = 20;
 /** Left free in `storeDir`, for the server's own files. */
 export const RESERVED_BYTES = 8 << 20;
 
 export interface NatsJournalOptions {
   readonly replicas: number;
   /**
-   * The server's store, if it is on this machine. A server that fills its disk turns JetStream off
-   * until it is restarted, so writes are refused just before that.
+   * The server's store, if it is on this machine. On 2.9, a stream that meets a full disk stops
+   * answering even once there is room, so writes are refused just before that.
    */
   readonly storeDir?: string | undefined;
 }
@@ -248,6 +250,7 @@ class StreamWriter implements JournalWriter {
 
   async #put(bytes: Buffer): Promise<boolean> {
     let denials = 0;
+    let refusals = 0;
     while (!this.#over) {
       try {
         await this.#stream.publish(bytes, this.#seq);
@@ -259,7 +262,8 @@ class StreamWriter implements JournalWriter {
         const found = await this.#look(bytes);
         if (found === "stored") return true;
         if (found === "taken" || (found === "behind" && ++denials >= MAX_DENIALS)) break;
-        if (error instanceof StorageFull && found === "absent") throw error;
+        const refused = found === "absent";
+        if (refused && (error instanceof StorageFull || ++refusals >= MAX_REFUSALS)) throw error;
         await sleep(RETRY_MS);
       }
     }

@@ -13,7 +13,8 @@ export function pattern(length: number): Buffer {
 }
 
 export async function open(journal: Journal, term: number) {
-  const opened = await journal.open(term);
+  // As a shell does, this tries again if the store is slow to answer.
+  const opened = await until(() => journal.open(term), "the journal to open");
   if (opened === "fenced") throw new Error(`term ${term} was fenced`);
   return opened;
 }

@@ -124,6 +124,17 @@ describe("natsJournal", () => {
     expect((await streams.info("allot_journal_full")).state.messages).toBe(1);
   });
 
+  test("a write that the server keeps refusing fails with the reason, and stores nothing", async () => {
+    const connection = await client(server.url);
+    const journal = natsJournal(connection, "strict", ONE);
+    const { writer } = await open(journal, 1);
+    const { streams } = await jetstreamManager(connection);
+    await streams.update("allot_journal_strict", { max_msg_size: 500 });
+    await expect(writer.append(pattern(1000))).rejects.toThrow(/size exceeds/);
+    await writer.append(bytes("small"));
+    expect((await contents(journal, 1)).entries).toEqual(["small"]);
+  });
+
   test("a server at its storage limit is full", async () => {
     const own = await ownServer({ jetstream: "max_file_store: 1MB" });
     const { writer } = await open(natsJournal(await client(own.url), "j", ONE), 1);

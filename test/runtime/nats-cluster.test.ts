@@ -16,8 +16,8 @@ test("a cluster of three loses the journal's leader in mid-write, and nothing el
   expect(replicas).toBe(3);
   const journal = natsJournal(connection, "j", { replicas });
   const lease = natsLease(connection, { replicas });
-  const stale = await until(() => open(journal, 1), "JetStream to elect its leaders");
-  const { writer } = await until(() => open(journal, 2), "a takeover");
+  const stale = await open(journal, 1);
+  const { writer } = await open(journal, 2);
   expect(await stale.writer.append(bytes("stale"))).toBe("fenced");
   await until(async () => {
     await lease.claim(0, "first");
@@ -41,7 +41,7 @@ test("a cluster of three loses the journal's leader in mid-write, and nothing el
   enough = acknowledged.length + 50;
   await writing;
 
-  const { entries } = await until(() => contents(journal, 3), "a takeover on two servers");
+  const { entries } = await contents(journal, 3);
   expect(entries).toEqual(acknowledged);
   const { revision, holder } = await until(() => lease.read(), "the lease to answer");
   expect(holder).toBe("first");
