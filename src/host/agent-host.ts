@@ -4,8 +4,15 @@ import type { Input } from "../actors/actor.ts";
 import type { TaskRef } from "../protocol/process.ts";
 import type { Logger } from "../runtime/log.ts";
 import type { Host } from "../runtime/ports.ts";
+import { orUndefined } from "./errors.ts";
 import { type Layout, makeLayout } from "./layout.ts";
-import { forgetGeneration, listGenerations, readLedger, readRecord } from "./ledger.ts";
+import {
+  forgetGeneration,
+  listGenerations,
+  noteStarting,
+  readLedger,
+  readRecord,
+} from "./ledger.ts";
 import { createOrphanKiller } from "./orphans.ts";
 import { isRunning, statusOf } from "./processes.ts";
 
@@ -91,6 +98,7 @@ async function run(watch: Watch, options: AgentHostOptions): Promise<void> {
     if (pid !== undefined && pid !== process.pid) {
       ended?.catch(() => {});
       const executor = statusOf(pid);
+      if (executor) orUndefined(() => noteStarting(layout, generation, executor));
       while (executor && isRunning(executor)) await sleep(WATCH_POLL_MS, undefined, { signal });
     } else {
       await (ended ?? untilStopped(watch));

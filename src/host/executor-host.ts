@@ -158,7 +158,7 @@ class ExecutorHost implements Host {
       this.#ledger.starting(ref);
       task.workspace = this.#takeWorkspace(spec.slot, user);
       task.workspace.begin(task.name, spec);
-      task.enclosure = this.#isolator.enclose();
+      task.enclosure = this.#isolator.enclose(spec.resources);
       startProcess(spec, {
         user,
         workspace: task.workspace,

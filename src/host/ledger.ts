@@ -50,12 +50,33 @@ export interface LedgerEntry extends TaskRef {
 
 function pathsOf(layout: Layout, generation: number) {
   const stem = join(layout.executors, String(generation));
-  return { record: `${stem}.json`, current: `${stem}.tasks`, previous: `${stem}.earlier-tasks` };
+  return {
+    record: `${stem}.json`,
+    starting: `${stem}.starting.json`,
+    current: `${stem}.tasks`,
+    previous: `${stem}.earlier-tasks`,
+  };
+}
+
+function writeRecord(path: string, record: Omit<ExecutorRecord, "boot">): void {
+  replaceFile(path, JSON.stringify({ format: FORMAT, boot: bootId(), ...record }));
+}
+
+/** The agent's own note, which stands in until the executor has written its record. */
+export function noteStarting(layout: Layout, generation: number, executor: ProcessId): void {
+  const { pid, startTicks } = executor;
+  writeRecord(pathsOf(layout, generation).starting, {
+    pid,
+    startTicks,
+    cgroups: [],
+    closed: false,
+  });
 }
 
 /** Undefined if there is none from this boot. */
 export function readRecord(layout: Layout, generation: number): ExecutorRecord | undefined {
-  const path = pathsOf(layout, generation).record;
+  const paths = pathsOf(layout, generation);
+  const path = existsSync(paths.record) ? paths.record : paths.starting;
   try {
     const record = parseStored(path, readIfPresent(path) ?? "", FORMAT, recordSchema);
     return record.boot === bootId() ? record : undefined;
@@ -130,7 +151,7 @@ function parseLine(line: string): LedgerEntry | undefined {
 
 export class Ledger {
   readonly #paths: ReturnType<typeof pathsOf>;
-  readonly #record: ExecutorRecord;
+  readonly #record: Omit<ExecutorRecord, "boot" | "closed">;
   readonly #remembered: number;
   /** The lines of each live task, to carry over into the next file. */
   readonly #live = new Map<TaskRef, string>();
@@ -149,11 +170,9 @@ export class Ledger {
     this.#paths = pathsOf(layout, generation);
     this.#remembered = remembered;
     this.#record = {
-      boot: bootId(),
       pid: process.pid,
       startTicks: statusOf(process.pid)?.startTicks ?? 0,
       cgroups: [...cgroups],
-      closed: false,
     };
     replaceFile(this.#paths.current, "");
     this.#fd = openSync(this.#paths.current, "a", PRIVATE_FILE);
@@ -192,7 +211,7 @@ export class Ledger {
   }
 
   #writeRecord(closed: boolean): void {
-    replaceFile(this.#paths.record, JSON.stringify({ format: FORMAT, ...this.#record, closed }));
+    writeRecord(this.#paths.record, { ...this.#record, closed });
   }
 
   #append(line: string): void {

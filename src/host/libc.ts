@@ -40,7 +40,8 @@ function bind(koffi: typeof Koffi) {
     destroyActions: int<[Pointer]>(`${action}_destroy`, P),
     addDup2: int<[Pointer, number, number]>(`${action}_adddup2`, P, "int", "int"),
     addChdir: int<[Pointer, string]>(`${action}_addchdir_np`, P, S),
-    /** Since glibc 2.34. Without it, close-on-exec is relied on, which Node sets on all it opens. */
+    addClose: int<[Pointer, number]>(`${action}_addclose`, P, "int"),
+    /** Since glibc 2.34. */
     addCloseFrom: optional(() => int<[Pointer, number]>(`${action}_addclosefrom_np`, P, "int")),
   };
 }

@@ -38,6 +38,17 @@ export function listProcesses(): ProcessStatus[] {
   );
 }
 
+const CLOSE_ON_EXEC = 0o2000000;
+
+/** Those that a child would inherit. Node marks all that it opens, but not all that it is given. */
+export function inheritableDescriptors(): number[] {
+  const fds = (orUndefined(() => readdirSync("/proc/self/fdinfo")) ?? []).map(Number);
+  return fds.filter((fd) => {
+    const flags = /^flags:\s*(\d+)/m.exec(readText(`/proc/self/fdinfo/${fd}`) ?? "")?.[1];
+    return fd > 2 && flags !== undefined && (Number.parseInt(flags, 8) & CLOSE_ON_EXEC) === 0;
+  });
+}
+
 export function bootId(): string {
   return readText("/proc/sys/kernel/random/boot_id")?.trim() ?? "";
 }

@@ -14,6 +14,8 @@ const MAX_PROCESSES = 4_194_304;
 const MAX_IDLE_CGROUPS = 64;
 /** Page cache stays charged after its task, so a cgroup that has grown past this is not reused. */
 const MAX_REUSED_PEAK_BYTES = 8 * 2 ** 20;
+/** Nor is one whose leftovers could take more than this part of a task's limit. */
+const MAX_LEFTOVER_SHARE = 1 / 8;
 
 export interface Limits {
   readonly cpus: number;
@@ -75,8 +77,10 @@ export class CgroupPool implements Isolator {
     }
   }
 
-  enclose(): Enclosure {
-    return this.#idle.pop() ?? this.#make();
+  enclose(resources: Resources): Enclosure {
+    const allowed = (memBytesOf(resources) ?? Number.POSITIVE_INFINITY) * MAX_LEFTOVER_SHARE;
+    const index = this.#idle.findLastIndex(({ lastPeakBytes }) => lastPeakBytes <= allowed);
+    return (index === -1 ? undefined : this.#idle.splice(index, 1)[0]) ?? this.#make();
   }
 
   close(): void {
@@ -103,6 +107,10 @@ export class CgroupPool implements Isolator {
   }
 }
 
+function memBytesOf({ mem }: Resources): number | undefined {
+  return mem ? Math.ceil((mem / SCALE) * 2 ** 20) : undefined;
+}
+
 /** A pid means something only within its namespace. */
 function namePrefix(): string {
   return `allot-${orUndefined(() => readlinkSync("/proc/self/ns/pid"))?.replace(/\D/g, "")}-`;
@@ -123,6 +131,7 @@ function removeAbandoned(parents: readonly string[]): void {
 
 class Cgroup implements Enclosure {
   readonly files: OpenFiles;
+  lastPeakBytes = 0;
   readonly #controls: Controls;
   readonly #giveBack: (reusable: boolean) => void;
   #cpus: number | undefined;
@@ -157,7 +166,8 @@ class Cgroup implements Enclosure {
     }
     if (resources.mem && pid !== undefined) {
       this.#limited = true;
-      this.#overLimit = !controls.limitMemory(Math.ceil((resources.mem / SCALE) * 2 ** 20));
+      this.#overLimit = !controls.limitMemory(memBytesOf(resources));
+      if (this.#overLimit) this.signal("SIGKILL");
     }
     return pid;
   }
@@ -199,7 +209,8 @@ class Cgroup implements Enclosure {
       const cpuMs = Math.round(total - this.#earlierCpuMs);
       this.#earlierCpuMs = total;
       const peakMemBytes = this.#controls.takePeakBytes();
-      reusable = this.#reusable && !this.#overLimit && (peakMemBytes ?? 0) <= MAX_REUSED_PEAK_BYTES;
+      this.lastPeakBytes = peakMemBytes ?? 0;
+      reusable = this.#reusable && !this.#overLimit && this.lastPeakBytes <= MAX_REUSED_PEAK_BYTES;
       return { cpuMs, peakMemBytes };
     } finally {
       this.#giveBack(reusable);

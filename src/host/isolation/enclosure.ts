@@ -23,7 +23,7 @@ export interface Isolator {
   readonly isolation: Isolation;
   /** The cgroups under which every task runs. None, if a process can leave its enclosure. */
   readonly cgroups: readonly string[];
-  enclose(): Enclosure;
+  enclose(resources: Resources): Enclosure;
   /** Removes whatever holds no process. */
   close(): void;
 }

@@ -2,7 +2,18 @@
 import { spawn } from "node:child_process";
 import { constants } from "node:os";
 import { codeOf } from "../errors.ts";
-import type { Launcher } from "./launcher.ts";
+import { inheritableDescriptors } from "../processes.ts";
+import type { Launch, Launcher } from "./launcher.ts";
+
+let inherited: number[] | undefined;
+
+/** Node cannot close a descriptor for a child, but it can put /dev/null in its place. */
+function covering(stdio: Launch["stdio"]): (number | "ignore")[] {
+  inherited ??= inheritableDescriptors();
+  const all: (number | "ignore")[] = [...stdio];
+  for (const fd of inherited) all[fd] = stdio[0];
+  return Array.from(all, (fd) => fd ?? "ignore");
+}
 
 export const childProcessLauncher: Launcher = ({ program, argv, env, cwd, stdio }, ended) => {
   const failed = (error: unknown): void => ended({ type: "error", code: codeOf(error) ?? "EIO" });
@@ -12,7 +23,7 @@ export const childProcessLauncher: Launcher = ({ program, argv, env, cwd, stdio 
       // Node would otherwise pass on its own value of this one.
       env: { NODE_V8_COVERAGE: undefined, ...Object.fromEntries(env) },
       cwd,
-      stdio: [...stdio],
+      stdio: covering(stdio),
       detached: true,
     });
     child.unref();

@@ -1,7 +1,7 @@
 /** The fast launcher: posix_spawn shares the executor's memory until exec, and copies none of it. */
 import { constants } from "node:os";
-import { getSystemErrorName } from "node:util";
 import type { Libc } from "../libc.ts";
+import { inheritableDescriptors } from "../processes.ts";
 import { throughShell } from "./command.ts";
 import type { Ending, Launch, Launcher } from "./launcher.ts";
 
@@ -39,6 +39,11 @@ function createLauncher(libc: Libc): Launcher {
   const pid = new Int32Array(new ArrayBuffer(4));
   const watch = createReaper(libc);
 
+  const inherited = libc.addCloseFrom ? [] : inheritableDescriptors();
+  const closeOthers = (): number =>
+    libc.addCloseFrom?.(actions, 3) ??
+    inherited.reduce((errno, fd) => errno || libc.addClose(actions, fd), 0);
+
   function spawn({ program, argv, env, cwd, stdio }: Launch): number {
     const envp: (string | null)[] = [];
     for (const [name, value] of env) envp.push(`${name}=${value}`);
@@ -49,7 +54,7 @@ function createLauncher(libc: Libc): Launcher {
         libc.addDup2(actions, stdio[0], 0) ||
         libc.addDup2(actions, stdio[1], 1) ||
         libc.addDup2(actions, stdio[2], 2) ||
-        libc.addCloseFrom?.(actions, 3) ||
+        closeOthers() ||
         libc.addChdir(actions, cwd) ||
         libc.spawn(pid, program, actions, attributes, [...argv, null], envp)
       );
@@ -63,7 +68,7 @@ function createLauncher(libc: Libc): Launcher {
     const script = errno === constants.errno.ENOEXEC && throughShell(launch);
     if (script) errno = spawn(script);
     if (errno !== 0) {
-      queueMicrotask(() => ended({ type: "error", code: getSystemErrorName(-errno) }));
+      queueMicrotask(() => ended({ type: "error", code: nameOfErrno(errno) }));
       return undefined;
     }
     watch(pid[0] as number, ended);
@@ -83,7 +88,7 @@ function createReaper(libc: Libc): (pid: number, ended: (ending: Ending) => void
     const ended = children.get(pid);
     children.delete(pid);
     const ending = result === pid ? decode(status[0] as number) : ({ type: "unknown" } as const);
-    // Later, or a stream of short tasks could keep the event loop in here for ever.
+    // Later, so that no task is spawned while the children are being walked.
     queueMicrotask(() => ended?.(ending));
   }
 
@@ -104,9 +109,25 @@ function createReaper(libc: Libc): (pid: number, ended: (ending: Ending) => void
     sweep();
   }
 
-  process.on("SIGCHLD", reap);
+  // Not in the listener: libuv reads signals until none is left, and a stream of short tasks that
+  // started from there would keep the event loop from everything else.
+  let due = false;
+  process.on("SIGCHLD", () => {
+    if (due) return;
+    due = true;
+    setImmediate(() => {
+      due = false;
+      reap();
+    });
+  });
   setInterval(sweep, SWEEP_MS).unref();
   return (pid, ended) => void children.set(pid, ended);
+}
+
+function nameOfErrno(errno: number): string {
+  return (
+    Object.entries(constants.errno).find(([, each]) => each === errno)?.[0] ?? `errno ${errno}`
+  );
 }
 
 function decode(status: number): Ending {

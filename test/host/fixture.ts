@@ -1,0 +1,27 @@
+/** An executor's host in a process of its own. It runs the given tasks, and prints their exits. */
+import { createRequire } from "node:module";
+import { openAgentDir } from "../../src/host/agent-dir.ts";
+import { createExecutorHost } from "../../src/host/executor-host.ts";
+import { loadLibc } from "../../src/host/libc.ts";
+import { silentLogger } from "../../src/runtime/log.ts";
+
+const { options, specs, become, lock, closeAtOnce, hideKoffi } = JSON.parse(process.argv[2]);
+if (hideKoffi) {
+  const require = createRequire(import.meta.url);
+  require.cache[require.resolve("koffi")] = { loaded: true, exports: {} };
+  if (loadLibc()) throw new Error("koffi is still there");
+}
+if (become) {
+  loadLibc();
+  process.setgid(become);
+  process.setuid(become);
+}
+if (lock) openAgentDir(options.dir);
+const host = createExecutorHost({ generation: 1, log: silentLogger, ...options });
+let left = specs.length;
+host.attach((input) => {
+  if (input.type === "exited") console.log(JSON.stringify(input));
+  else if (--left === 0) host.close();
+});
+for (const spec of specs) host.perform({ type: "spawn", process: spec });
+if (closeAtOnce) await host.close();

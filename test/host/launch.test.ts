@@ -1,0 +1,294 @@
+import { execFile } from "node:child_process";
+import {
+  closeSync,
+  existsSync,
+  openSync,
+  readdirSync,
+  readFileSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
+import { userInfo } from "node:os";
+import { promisify } from "node:util";
+import fc from "fast-check";
+import { describe, expect, test, vi } from "vitest";
+import { nameOfTask } from "../../src/host/layout.ts";
+import { loadLibc } from "../../src/host/libc.ts";
+import { seed, tempDir, until } from "../support/wait.ts";
+import { isAlive, sh, specOf, startFixture, startHost } from "./support.ts";
+
+function program(text, mode = 0o755) {
+  const path = `${tempDir()}/program`;
+  writeFileSync(path, text, { mode });
+  return path;
+}
+
+describe.each([
+  { name: "posix_spawn", koffi: true },
+  { name: "child_process", koffi: false },
+])("launching through $name", ({ koffi }) => {
+  const start = (options = {}) => startHost({ koffi, ...options });
+
+  test("reports the exit code and keeps both streams", async () => {
+    const { run, inputs } = start();
+    const result = await run(sh("echo hi; echo oops >&2; exit 7"));
+    expect(result).toMatchObject({ reason: "exit", exitCode: 7, stdout: "hi\n", stderr: "oops\n" });
+    expect(inputs).toMatchObject([
+      { type: "exited", lingering: false },
+      { type: "gone", stdoutBytes: 3, stderrBytes: 5 },
+    ]);
+    expect(statSync(result.log("stdout")).mode & 0o777).toBe(0o600);
+  });
+
+  test("reports a signal as 128 + N", async () => {
+    const result = await start().run(sh("kill -PIPE $$"));
+    expect(result).toMatchObject({ reason: "signal", exitCode: 141, message: "killed by SIGPIPE" });
+  });
+
+  test("passes arguments untouched", async () => {
+    const args = ["", "a b", "$HOME", "*", "'\"\\", "two\nlines", "é😀", "-n", "x".repeat(100_000)];
+    const { stdout } = await start().run(["printf", "%s\\0", ...args]);
+    expect(stdout.split("\0").slice(0, -1)).toEqual(args);
+  });
+
+  test("gives exactly the task's environment", async () => {
+    vi.stubEnv("CUDA_VISIBLE_DEVICES", "4,GPU-a1,7");
+    const { run } = start();
+    vi.unstubAllEnvs();
+    const { stdout, sandbox } = await run(["env"], {
+      sharedEnv: { A: "shared", "odd.name": "x=y" },
+      env: { A: "own", ALLOT_SANDBOX: "/" },
+      gpus: [1, 2],
+    });
+    expect(stdout.trim().split("\n").sort()).toEqual([
+      "A=own",
+      `ALLOT_SANDBOX=${sandbox}`,
+      "CUDA_VISIBLE_DEVICES=GPU-a1,7",
+      `HOME=${userInfo().homedir}`,
+      expect.stringMatching(/^PATH=.*\/usr\/bin/),
+      `USER=${userInfo().username}`,
+      "odd.name=x=y",
+    ]);
+    expect((await run(["printenv", "CUDA_VISIBLE_DEVICES"])).stdout).toBe("\n");
+  });
+
+  test("gives a session, a sandbox and no input", async () => {
+    const script = "echo $$; cut -d' ' -f6 /proc/$$/stat; pwd; readlink /proc/$$/fd/0";
+    const { stdout, sandbox } = await start().run(sh(script));
+    const [pid, ...rest] = stdout.trim().split("\n");
+    expect(rest).toEqual([pid, sandbox, "/dev/null"]);
+  });
+
+  test("passes on no descriptor, not even one that the executor inherited", async () => {
+    const [dir, file] = [tempDir(), openSync(program(""), "r")];
+    const spec = specOf(sh("readlink /proc/$$/fd/*"), {
+      stdout: `${dir}/out`,
+      stderr: `${dir}/out`,
+    });
+    const { ended } = startFixture({ options: { dir, koffi }, specs: [spec] }, [
+      ...Array(40).fill("ignore"),
+      file,
+    ]);
+    closeSync(file);
+    await ended;
+    const open = readFileSync(`${dir}/out`, "utf8").trim().split("\n");
+    expect(open.filter((path) => path !== "/dev/null")).toEqual([`${dir}/out`, `${dir}/out`]);
+  });
+
+  test("looks for the program on the task's own PATH", async () => {
+    const [first, second] = [program("", 0o644), program("#!/bin/sh\necho found")];
+    const PATH = [first, second].map((path) => path.replace("/program", "")).join(":");
+    const { run } = start();
+    expect((await run(["program"], { env: { PATH } })).stdout).toBe("found\n");
+    expect(await run(["ls"], { env: { PATH } })).toMatchObject({ reason: "not-found" });
+  });
+
+  test("runs a script, with or without a #! line, and leaves no copy", async () => {
+    const { run } = start();
+    for (const text of ['#!/bin/sh\necho "$1"', 'echo "$1"']) {
+      const { stdout, sandbox } = await run(["a b"], { script: Buffer.from(text) });
+      expect(stdout).toBe("a b\n");
+      expect(existsSync(sandbox)).toBe(false);
+    }
+  });
+
+  test("says why a task cannot start", async () => {
+    const { run } = start();
+    const crlf = { script: Buffer.from("#!/bin/sh\r\ntrue\r\n") };
+    const missing = `${tempDir()}/missing`;
+    const pipe = `${tempDir()}/pipe`;
+    await run(["mkfifo", pipe]);
+    for (const [command, more, reason, exitCode, message] of [
+      [["no-such-program"], {}, "not-found", 127, /no-such-program: command not found/],
+      [["echo hi"], {}, "not-found", 127, /sh -c/],
+      [[missing], {}, "not-found", 127, /no such file/],
+      [[], {}, "not-found", 127, /empty/],
+      [[program("true", 0o644)], {}, "not-executable", 126, /chmod/],
+      [["/usr"], {}, "not-executable", 126, /is a directory/],
+      [[program("#!/no/such\n")], {}, "not-executable", 126, /bad interpreter "\/no\/such"/],
+      [[], crlf, "not-executable", 126, /Windows line endings/],
+      [["true"], { cwd: missing }, "no-cwd", undefined, /does not exist.*--cwd sandbox/],
+      [["true"], { cwd: missing, stdout: "out" }, "no-cwd", undefined, /does not exist/],
+      [["true"], { stdout: `${program("")}/out` }, "no-output", undefined, /program\/out/],
+      [["true"], { stdout: pipe }, "no-output", undefined, /pipe/],
+      [["true"], { stdout: "/dev/stdout" }, "no-output", undefined, /executor's own/],
+      [["echo", "a\0b"], {}, "spawn-failed", undefined, /NUL/],
+      [["true"], { env: { "A=B": "" } }, "spawn-failed", undefined, /A=B/],
+      [["true", "x".repeat(3e6)], {}, "spawn-failed", undefined, /too long/],
+      [["true"], { user: "no-such-user" }, "no-user", undefined, /user|only the tasks/],
+    ]) {
+      const result = await run(command, more);
+      expect([result.reason, result.exitCode, result.message]).toEqual([
+        reason,
+        exitCode,
+        expect.stringMatching(message),
+      ]);
+    }
+    expect(existsSync(missing)).toBe(false);
+  });
+
+  test("writes to named files, sharing one if both streams name it", async () => {
+    const { run } = start();
+    const cwd = tempDir();
+    const more = { cwd, stdout: "new/out", stderr: `${cwd}/new/./out` };
+    const command = sh("echo 1; echo 2 >&2; echo 3");
+    await run(command, more);
+    const { usage } = await run(command, more);
+    expect(usage).toMatchObject({ stdoutBytes: 0, stderrBytes: 0 });
+    await run(["echo", "4"], { ...more, append: true });
+    expect(readFileSync(`${cwd}/new/out`, "utf8")).toBe("1\n2\n3\n4\n");
+  });
+
+  test("shares the process with other executors, and with Node's own children", async () => {
+    const hosts = [start(), start()];
+    const codes = Array.from({ length: 20 }, (_, index) => index + 1);
+    const nodes = codes.map((code) => promisify(execFile)("sh", ["-c", `exit ${code}`]));
+    const theirs = Promise.all(nodes.map((child) => child.catch((error) => error.code)));
+    const ours = await Promise.all(codes.map((code) => hosts[code % 2].run(sh(`exit ${code}`))));
+    expect(ours.map(({ exitCode }) => exitCode)).toEqual(codes);
+    expect(await theirs).toEqual(codes);
+  });
+});
+
+test("a file that is no program for this machine is not executable", async () => {
+  const result = await startHost().run([program("\x7fELF\0\0\0")]);
+  expect(result).toMatchObject({ reason: "not-executable", exitCode: 126 });
+});
+
+test("a stream of short tasks leaves the event loop free", async () => {
+  const { host } = startHost();
+  let [ended, mostInOneTurn, inThisTurn] = [0, 0, 0];
+  const next = (slot) => host.perform({ type: "spawn", process: specOf(["true"], { slot }) });
+  host.attach(({ type }) => {
+    if (type !== "gone") return;
+    if (inThisTurn++ === 0) setImmediate(() => (inThisTurn = 0));
+    mostInOneTurn = Math.max(mostInOneTurn, inThisTurn);
+    if (++ended <= 192) next(`${ended % 8}`);
+  });
+  for (let slot = 0; slot < 8; slot++) next(`${slot}`);
+  await until(() => ended === 200, "all tasks");
+  expect(mostInOneTurn).toBeLessThanOrEqual(16);
+});
+
+test("a status that something else collected is unknown", async () => {
+  const task = startHost().spawn(sh("echo $$; exec sleep 600"));
+  const pid = Number(await task.line());
+  process.kill(pid, "SIGKILL");
+  expect(loadLibc().waitpid(pid, null, 0)).toBe(pid);
+  expect((await task.exited()).exit).toEqual({ reason: "unknown", message: expect.any(String) });
+});
+
+describe.each([{ cgroups: true }, { cgroups: false }])("with cgroups: $cgroups", (options) => {
+  test("a task is gone only when its last process is", async () => {
+    // `timeout` makes a process group of its own.
+    const script = `timeout 600 sh -c 'trap "echo term" TERM; echo $$; while :; do sleep 1; done' &`;
+    const task = startHost(options).spawn(sh(script));
+    expect(await task.exited()).toMatchObject({ exit: { exitCode: 0 }, lingering: true });
+    const pid = Number(await task.line());
+    task.signal("SIGTERM");
+    await until(() => task.output().includes("term"), "the trap");
+    expect(task.heard("gone")).toBeUndefined();
+    task.signal("SIGKILL");
+    await task.gone();
+    expect(isAlive(pid)).toBe(false);
+  });
+
+  test("SIGUSR1 reaches only the first process", async () => {
+    const task = startHost(options).spawn(sh('trap "exit 75" USR1; sleep 600 & echo $!; wait'));
+    const child = Number(await task.line());
+    task.signal("SIGUSR1");
+    expect(await task.exited()).toMatchObject({ exit: { exitCode: 75 }, lingering: true });
+    expect(isAlive(child)).toBe(true);
+  });
+
+  test.each(["SIGTERM", "SIGKILL"])("a task freezes, thaws, and ends on %s", async (signal) => {
+    const { spawn, run } = startHost(options);
+    const task = spawn(sh("(while :; do echo; sleep 0.005; done) & wait"));
+    const clock = spawn(sh("while :; do echo; sleep 0.005; done"));
+    const ticks = (of, count) => {
+      const from = of.output().length;
+      return until(() => of.output().length >= from + count, "progress");
+    };
+    await ticks(task, 1);
+    task.perform("freeze");
+    await ticks(clock, 2);
+    const frozen = task.output();
+    await ticks(clock, 8);
+    expect(task.output()).toBe(frozen);
+    task.perform("thaw");
+    await ticks(task, 2);
+    task.perform("freeze");
+    task.signal(signal);
+    await task.gone();
+    task.perform("freeze");
+    expect((await run(["true"])).exitCode).toBe(0);
+  });
+
+  test("silent tasks leave nothing behind, and others keep what they wrote", async () => {
+    const { run, host, layout } = startHost(options);
+    const slot = { slot: "one" };
+    await run(["true"], slot);
+    const writer = await run(sh("echo kept > file; echo said"), slot);
+    await run(sh("chmod 777 ."), slot);
+    const looker = await run(sh('test -z "$(ls -A)" && test "$(stat -c %a .)" = 700'), slot);
+    await run(sh("touch a; rm a"), slot);
+    await run(["true"], slot);
+    host.perform({ type: "releaseSlot", ...slot });
+    expect(looker).toMatchObject({ exitCode: 0, stdout: "" });
+    expect(readFileSync(`${writer.sandbox}/file`, "utf8")).toBe("kept\n");
+    expect(writer.output()).toBe("said\n");
+    expect(readdirSync(layout.sandboxes)).toEqual([nameOfTask(writer.ref)]);
+    expect(readdirSync(layout.logs)).toEqual([`${nameOfTask(writer.ref)}.stdout`]);
+  });
+});
+
+test("a task with an earlier task's id starts with nothing of it", async () => {
+  const dir = tempDir();
+  const first = startHost({ dir });
+  await first.run(sh("touch old; echo old"), { task: "same" });
+  await first.close();
+  const { stdout } = await startHost({ dir }).run(sh("ls; echo new"), { task: "same" });
+  expect(stdout).toBe("new\n");
+});
+
+test("any task id stays text in a path", async () => {
+  const { run, layout } = startHost();
+  for (const task of ["../../up", "a/b", "..", "", "é\n\0", "😀".repeat(63)]) {
+    const { stdout } = await run(["pwd"], { task, framework: ".." });
+    expect(stdout).toMatch(new RegExp(`^${layout.sandboxes}/[^/\n]+\n$`));
+  }
+});
+
+test("different tasks never share a name", () => {
+  const text = fc.string({ unit: fc.constantFrom("a", "-", "_", ".", "/", "_002f"), maxLength: 3 });
+  const ref = fc.record({ framework: text, task: text });
+  const distinct = fc.uniqueArray(ref, {
+    minLength: 100,
+    selector: (each) => JSON.stringify(each),
+  });
+  const property = fc.property(distinct, fc.constantFrom("", "x".repeat(220)), (refs, padding) => {
+    const names = refs.map((each) => nameOfTask({ ...each, task: padding + each.task }));
+    expect(new Set(names).size).toBe(refs.length);
+  });
+  fc.assert(property, { seed: seed(), numRuns: 20 });
+});

@@ -1,0 +1,98 @@
+import { spawn as spawnChild } from "node:child_process";
+import { once } from "node:events";
+import { chmodSync, readFileSync } from "node:fs";
+import { userInfo } from "node:os";
+import { text } from "node:stream/consumers";
+import { fileURLToPath } from "node:url";
+import { onTestFinished } from "vitest";
+import { createExecutorHost } from "../../src/host/executor-host.ts";
+import { layoutOf, logPath, nameOfTask } from "../../src/host/layout.ts";
+import { readText, statusOf } from "../../src/host/processes.ts";
+import { silentLogger } from "../../src/runtime/log.ts";
+import { tempDir, until } from "../support/wait.ts";
+
+export const isAlive = (pid) => statusOf(pid) !== undefined;
+export const sh = (script, ...args) => ["sh", "-c", script, "sh", ...args];
+
+/** A folder that other users can pass through. */
+export function openDir() {
+  const dir = tempDir();
+  chmodSync(dir, 0o711);
+  return dir;
+}
+
+let tasks = 0;
+
+export function specOf(command, more = {}) {
+  const task = `t${tasks++}`;
+  const user = userInfo().username;
+  const rest = { sharedEnv: {}, env: {}, resources: { cpus: 1000 }, gpus: [], append: false };
+  return { framework: "test", task, slot: task, user, command, ...rest, ...more };
+}
+
+/** A real executor host, whose tasks are killed when the test ends. */
+export function startHost(options = {}) {
+  const dir = options.dir ?? openDir();
+  const layout = layoutOf(dir);
+  const host = createExecutorHost({ dir, generation: 1, log: silentLogger, ...options });
+  const inputs = [];
+  const started = [];
+  let closed = false;
+  host.attach((input) => inputs.push(input));
+
+  function spawn(command, more = {}) {
+    const spec = specOf(command, more);
+    const ref = { framework: spec.framework, task: spec.task };
+    const heard = (type) => inputs.find((input) => input.type === type && input.task === ref.task);
+    const log = (stream) => logPath(layout, nameOfTask(ref), stream);
+    const task = {
+      ref,
+      log,
+      heard,
+      sandbox: `${layout.sandboxes}/${nameOfTask(ref)}`,
+      exited: () => until(() => heard("exited"), "the exit"),
+      gone: () => until(() => heard("gone"), "the task to be gone"),
+      output: (stream = "stdout") => readText(log(stream)) ?? "",
+      /** The first line of its output. */
+      line: async () => (await until(() => /^.*\n/.exec(task.output()), "a line"))[0].trim(),
+      signal: (signal) => host.perform({ type: "signal", signal, ...ref }),
+      perform: (type) => host.perform({ type, ...ref }),
+    };
+    started.push(task);
+    host.perform({ type: "spawn", process: spec });
+    return task;
+  }
+
+  async function run(command, more = {}) {
+    const task = spawn(command, more);
+    const usage = await task.gone();
+    const [stdout, stderr] = [task.output(), task.output("stderr")];
+    return { ...task, ...task.heard("exited").exit, usage, stdout, stderr };
+  }
+
+  async function close() {
+    closed = true;
+    await host.close();
+  }
+
+  onTestFinished(async () => {
+    if (closed) return;
+    for (const task of started) task.signal("SIGKILL");
+    await Promise.all(started.map((task) => task.gone()));
+    await close();
+  });
+  const cgroups = () => JSON.parse(readFileSync(`${layout.executors}/1.json`, "utf8")).cgroups;
+  return { dir, layout, host, inputs, spawn, run, close, cgroups };
+}
+
+export function startFixture(plan, descriptors = []) {
+  const script = fileURLToPath(new URL("fixture.ts", import.meta.url));
+  const child = spawnChild(process.execPath, ["--import", "tsx", script, JSON.stringify(plan)], {
+    stdio: ["ignore", "pipe", "inherit", ...descriptors],
+  });
+  onTestFinished(() => void child.kill("SIGKILL"));
+  const lines = text(child.stdout).then((all) => all.split("\n").slice(0, -1));
+  const ended = once(child, "exit");
+  const exits = async () => (await lines).map((line) => JSON.parse(line));
+  return { child, ended, exits };
+}
