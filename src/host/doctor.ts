@@ -39,7 +39,7 @@ function checkLauncher(): HostCheck {
   if (loadLibc()) return check("fast-launch", "tasks start through posix_spawn");
   return check(
     "fast-launch",
-    "tasks start through child_process, which is several times slower",
+    "tasks start through child_process, which is slower, and takes death by a real-time signal for exit 0",
     "install allot with its optional dependencies, on Linux with glibc 2.29 or later, or musl",
   );
 }

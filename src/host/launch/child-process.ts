@@ -1,4 +1,7 @@
-/** The launcher where koffi is missing. It forks the whole executor, so it is much slower. */
+/**
+ * The launcher where koffi is missing. It forks the whole executor, so it is much slower, and Node
+ * gives it no way to tell death by a real-time signal from exit code 0.
+ */
 import { spawn } from "node:child_process";
 import { constants } from "node:os";
 import { codeOf } from "../errors.ts";

@@ -32,7 +32,7 @@ export function startProcess(spec: ProcessSpec, start: Start): void {
       // Behind setpriv, a failure to start would look like the program's own exit.
       checkCwd(prepared.cwd);
       checkProgram(prepared);
-      return droppingRoot(prepared, user.other);
+      return droppingRoot(prepared, user);
     });
     const ended = (ending: Ending): void => {
       if (ending.type !== "error") start.exited(exitOf(ending));

@@ -88,7 +88,7 @@ function switchOf(libc: Libc | undefined): Switch {
   if (!libc || !numbers) {
     return {
       groups: (groups) => process.setgroups?.(groups),
-      gid: (gid) => process.setegid?.(gid),
+      gid: (gid) => process.setgid?.(gid),
       uid: (uid) => process.seteuid?.(uid),
     };
   }
@@ -97,13 +97,13 @@ function switchOf(libc: Libc | undefined): Switch {
   };
   return {
     groups: (list) => check(libc.syscallWithList(numbers[0], list.length, Uint32Array.from(list))),
-    gid: (gid) => check(libc.syscall(numbers[1], -1, gid, -1)),
+    gid: (gid) => check(libc.syscall(numbers[1], gid, gid, gid)),
     uid: (uid) => check(libc.syscall(numbers[2], -1, uid, -1)),
   };
 }
 
 /**
- * Runs `act` with the user's effective ids, so that the kernel decides what it may open. The real
+ * Runs `act` with the user's groups and effective uid, so that the kernel decides what it may open. The real
  * uid stays root's, or the user could send the executor signals meanwhile.
  */
 export function actAs<Result>(user: User, libc: Libc | undefined, act: () => Result): Result {
@@ -127,10 +127,10 @@ const UNSAFE_VARIABLE =
   /^(LD_.*|MALLOC_.*|GCONV_PATH|GETCONF_DIR|GLIBC_TUNABLES|HOSTALIASES|LOCALDOMAIN|LOCPATH|NIS_PATH|NLSPATH|RESOLV_HOST_CONF|RES_OPTIONS|TMPDIR|TZDIR)$/;
 
 /**
- * To be spawned within `actAs`. posix_spawn cannot set the real ids, so setpriv does. Variables
+ * To be spawned within `actAs`. posix_spawn cannot set the real uid, so setpriv does. Variables
  * that could steer setpriv are set only after it.
  */
-export function droppingRoot(launch: Launch, { uid, gid }: Credentials): Launch {
+export function droppingRoot(launch: Launch, { name: user }: User): Launch {
   const [setpriv, envProgram] = [findSystemProgram("setpriv"), findSystemProgram("env")];
   if (!setpriv || !envProgram) {
     const message = "running a task as another user needs setpriv (from util-linux) on the agent";
@@ -143,7 +143,8 @@ export function droppingRoot(launch: Launch, { uid, gid }: Credentials): Launch 
     env.delete(name);
     late.push(`${name}=${value}`);
   }
-  const argv = [setpriv, `--reuid=${uid}`, `--regid=${gid}`, "--keep-groups", "--"];
+  // By name, as setpriv would first ask every user database for a number as a name.
+  const argv = [setpriv, `--reuid=${user}`, "--"];
   if (late.length > 0) argv.push(envProgram, ...late);
   // env would take such a name for one more variable, or for an option.
   if (late.length > 0 && /^-|=/.test(launch.argv[0] ?? "")) argv.push(setpriv, "--");
