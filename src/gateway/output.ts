@@ -50,7 +50,8 @@ export async function sendStream(
       }
       if (chunk.length === 0) continue;
       timer?.refresh();
-      if (!response.write(chunk)) await once(response, "drain", { signal: call.signal });
+      for (const part of Array.isArray(chunk) ? chunk : [chunk]) response.write(part);
+      if (response.writableNeedDrain) await once(response, "drain", { signal: call.signal });
     }
     response.end();
   } finally {

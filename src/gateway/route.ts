@@ -34,7 +34,8 @@ export interface Call<Query, Body> {
   readonly signal: AbortSignal;
 }
 
-export type Chunk = string | Uint8Array;
+/** No heartbeat comes between the parts of one chunk. */
+type Chunk = string | Uint8Array | (string | Uint8Array)[];
 
 interface Row<Query, Body> {
   /** OpenAPI's operationId. */

@@ -58,8 +58,7 @@ export const LOG_ROUTES = [
     async *stream(call) {
       for await (const { header, bytes } of streamLogs(call, call.body, call.body.from)) {
         const line = `${JSON.stringify(header)}\n`;
-        // One chunk, so that no heartbeat can come between a header and its bytes.
-        yield bytes ? Buffer.concat([Buffer.from(line), bytes]) : line;
+        yield bytes ? [line, bytes] : line;
       }
     },
   }),
