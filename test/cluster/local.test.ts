@@ -1,11 +1,20 @@
 import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
-import { existsSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import {
+  appendFileSync,
+  existsSync,
+  readdirSync,
+  readFileSync,
+  statSync,
+  writeFileSync,
+} from "node:fs";
 import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { localProcesses } from "../../src/services/local.ts";
+import { MAX_LOG_BYTES } from "../../src/services/log-file.ts";
 import { allotBin, clusterForTest, folderForTest, type TestCluster } from "../support/cluster.ts";
+import { startNatsServer } from "../support/nats-server.ts";
 import { describeAsRoot, until } from "../support/wait.ts";
 import { expectSuccess, gatedJob, isAlive, kill9, pidOf } from "./support.ts";
 
@@ -136,6 +145,29 @@ describe("up and down", () => {
       expect(code).toBe(2);
       expect(stderr).toContain("embedded");
     }
+  });
+
+  test("up --nats uses a server that someone else runs, and leaves it running", async () => {
+    const server = await startNatsServer({ user: "lab", pass: "p@ss word" });
+    onTestFinished(() => server.stop());
+    const folder = folderForTest();
+    const url = server.url.replace("//", `//lab:${encodeURIComponent("p@ss word")}@`);
+    await folder.ok(["up", "--nats", url]);
+    expect(names(folder)).toEqual(ONE_OF_EACH.slice(1));
+    await folder.ok(["down"]);
+    await folder.ok(["up"]);
+    expect(folder.survivors().filter(({ command }) => command.includes("lab:"))).toEqual([]);
+    expect(await folder.ok(["run", "--", "echo", "again"])).toBe("again");
+  });
+
+  test("a log that outgrows its limit is set aside", async () => {
+    const cluster = await clusterForTest({ bus: "embedded" });
+    const log = join(cluster.dir, "logs", "embedded.log");
+    appendFileSync(log, Buffer.alloc(MAX_LOG_BYTES, "\n"));
+    await until(() => statSync(log).size < MAX_LOG_BYTES, "the log to be trimmed");
+    await cluster.ok(["down"]);
+    expect(readFileSync(`${log}.1`, "utf8")).toContain('"msg":"started"');
+    expect(readFileSync(log, "utf8")).toMatch(/^\{.*"msg":"stopped"/s);
   });
 
   test("state of a newer format is refused", async () => {
