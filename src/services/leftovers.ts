@@ -21,10 +21,6 @@ export function hasLiveExecutor(agentDir: string): boolean {
   return executorsOf(agentDir).some(({ record }) => !record.closed && isRunning(record));
 }
 
-export function hasLiveTasks(agentDir: string): boolean {
-  return executorsOf(agentDir).some(({ tasks }) => tasks().some(({ live }) => live));
-}
-
 /**
  * Kills the tasks of executors that have ended, or that end with this process, and tells whether
  * all are gone. It blocks, so that it can run as the process exits.

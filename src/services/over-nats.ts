@@ -17,7 +17,7 @@ import {
 import { launch, serviceCommand, serviceEnvironment } from "./launch.ts";
 import type { Scheduling } from "./options.ts";
 import { type Part, partOf } from "./part.ts";
-import { claim, register, type Service, signal, unregister } from "./processes.ts";
+import { claim, register, type Service, unregister } from "./processes.ts";
 
 export interface Seat {
   readonly dir: string;
@@ -75,7 +75,6 @@ export function agentOverNats(seat: Seat, options: AgentFile): Promise<Part> {
   const { dir, name, log } = seat;
   return seated("agent", { ...seat, access: options.bus }, async ({ bus }) => {
     const { startAgent } = await import("./agent.ts");
-    const { hasLiveTasks } = await import("./leftovers.ts");
     writeAgentFile(dir, name, options);
     let executor: Service | undefined;
     const startExecutor = ({ agentId, generation }: ExecutorOrder): Service => {
@@ -87,12 +86,7 @@ export function agentOverNats(seat: Seat, options: AgentFile): Promise<Part> {
       executor = launched.service;
       return executor;
     };
-    const part = startAgent({ dir, name, options, bus, log, startExecutor });
-    // An agent that was refused does not come back for its executor.
-    part.done.catch(() => {
-      if (executor && !hasLiveTasks(agentFolder(dir, name))) signal(executor, "SIGTERM");
-    });
-    return part;
+    return startAgent({ dir, name, options, bus, log, startExecutor });
   });
 }
 
