@@ -32,6 +32,37 @@ export const demandSchema = z.object({
   /** All `count` tasks are offered at once, or none is. */
   gang: z.boolean().optional(),
   maxPerAgent: z.int().positive().optional(),
+  /** Goes ahead of batch work, and preempts it if it must. */
+  interactive: z.boolean().optional(),
+  /** How often its tasks were preempted so far, and how long that has kept them waiting. */
+  preemptions: z.int().nonnegative().optional(),
+  preemptedMs: z.number().nonnegative().optional(),
+  /** Some of the waiting tasks were preempted, so it goes ahead of its role's new work. */
+  displaced: z.boolean().optional(),
+  /** With no duration of its own, it still wants offers that have a maximum. */
+  takesLanes: z.boolean().optional(),
+  /** Offers hold all that is free on an agent, `resources` being the least; as in Mesos. */
+  openEnded: z.boolean().optional(),
+  /** Its tasks are short, so it asks whether they may queue in their slots. */
+  queues: z.boolean().optional(),
 });
 
 export type Demand = z.infer<typeof demandSchema>;
+
+export const offerSchema = z.object({
+  id: z.string(),
+  demand: z.string(),
+  agent: z.string(),
+  agentId: z.string(),
+  host: z.string(),
+  attributes: z.record(z.string(), z.string()),
+  resources: resourcesSchema,
+  /** A task that runs longer on these resources is killed. */
+  maxDurationMs: z.number().positive().optional(),
+  /** On the first offer for a gang: a port that no other task on that host was given. */
+  port: z.int().optional(),
+  /** Further tasks may queue in its slots. */
+  mayQueue: z.boolean().optional(),
+});
+
+export type Offer = z.infer<typeof offerSchema>;

@@ -9,7 +9,8 @@ const link = { epoch: count, session: count };
 
 /** All that travels on the bus. Links (actors/link) turn the first five into an ordered stream. */
 export const frameSchema = z.discriminatedUnion("type", [
-  z.object({ type: z.literal("hello"), nonce: z.string() }),
+  /** With the newest epoch that the dialer has seen. */
+  z.object({ type: z.literal("hello"), nonce: z.string(), epoch: count }),
   z.object({ type: z.literal("welcome"), nonce: z.string(), ...link }),
   /** Messages `seq` onwards, and the count received. With no messages it is a heartbeat. */
   z.object({

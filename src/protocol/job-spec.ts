@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { keyNameSchema, resourcesSchema } from "./resources.ts";
+import { PREEMPTION_WAYS } from "./slot.ts";
 
 export const MAX_TASKS_PER_JOB = 10_000_000;
 
@@ -29,6 +30,8 @@ const componentSpecSchema = z.object({
   timeLimitMs: z.int().positive().optional(),
   retries: count,
   graceMs: count,
+  /** Without one, `auto`. */
+  onPreempt: z.enum(PREEMPTION_WAYS).optional(),
   /** Names of sibling components. */
   after: z.array(z.string()),
   afterAny: z.array(z.string()),
@@ -45,6 +48,7 @@ export const jobSpecSchema = z.object({
   name: z.string().optional(),
   role: z.string().optional(),
   priority: z.int(),
+  interactive: z.boolean().optional(),
   /** Job ids, or `last`. */
   after: z.array(z.string()),
   afterAny: z.array(z.string()),

@@ -81,6 +81,17 @@ const roleChangeSchema = z.object({
 });
 export type RoleChange = z.infer<typeof roleChangeSchema>;
 
+export const roleSettingsSchema = z.object({
+  weight: z.number().positive(),
+  guarantee: resourcesSchema.optional(),
+  limit: resourcesSchema.optional(),
+  reclaimAfterMs: count.optional(),
+  defaultMem: count.optional(),
+  defaultTimeLimitMs: count.optional(),
+  maxTimeLimitMs: count.optional(),
+});
+export type RoleSettings = z.infer<typeof roleSettingsSchema>;
+
 const masterRequests = [
   z.object({ type: z.literal("status") }),
   /** In order of name; `after` is the last name of the previous page. */
@@ -118,6 +129,19 @@ export type Request = z.infer<typeof requestSchema>;
 export type BatchRequest = z.infer<(typeof batchRequests)[number]>;
 export type MasterRequest = z.infer<(typeof masterRequests)[number]>;
 export type RequestOf<Type extends Request["type"]> = Extract<Request, { type: Type }>;
+
+const typesOf = (requests: readonly { shape: { type: { value: string } } }[]): Set<string> =>
+  new Set(requests.map(({ shape }) => shape.type.value));
+const BATCH_TYPES = typesOf(batchRequests);
+const MASTER_TYPES = typesOf(masterRequests);
+
+export function isBatchRequest(request: Request): request is BatchRequest {
+  return BATCH_TYPES.has(request.type);
+}
+
+export function isMasterRequest(request: Request): request is MasterRequest {
+  return MASTER_TYPES.has(request.type);
+}
 
 /** The answer to each request. */
 export interface Results {

@@ -38,25 +38,25 @@ export function toQuantities(resources: Resources): Quantities {
   return quantities;
 }
 
-/** `base + times × delta`. Going below zero is a broken invariant. */
-export function add(base: Resources, delta: Resources, times = 1): Resources {
+/** `base + factor × delta`. Going below zero is a broken invariant. */
+export function add(base: Resources, delta: Resources, factor = 1): Resources {
   const sum: Record<string, number> = {};
   for (const name in base) {
-    const amount = (base[name] ?? 0) + times * (delta[name] ?? 0);
+    const amount = (base[name] ?? 0) + factor * (delta[name] ?? 0);
     if (amount < 0) throw new Error(`${name} would go below zero`);
     if (amount > 0) sum[name] = amount;
   }
   for (const name in delta) {
     if (base[name] !== undefined) continue;
-    const amount = times * (delta[name] ?? 0);
+    const amount = factor * (delta[name] ?? 0);
     if (amount < 0) throw new Error(`${name} would go below zero`);
     if (amount > 0) sum[name] = amount;
   }
   return sum;
 }
 
-export function subtract(base: Resources, delta: Resources, times = 1): Resources {
-  return add(base, delta, -times);
+export function subtract(base: Resources, delta: Resources, factor = 1): Resources {
+  return add(base, delta, -factor);
 }
 
 /** What `wanted` has beyond `free`. */
@@ -69,18 +69,47 @@ export function excess(wanted: Resources, free: Resources): Resources {
   return over;
 }
 
+/** The smaller amount of each resource. */
+export function least(a: Resources, b: Resources): Resources {
+  const both: Record<string, number> = {};
+  for (const name in a) {
+    const amount = Math.min(a[name] ?? 0, b[name] ?? 0);
+    if (amount > 0) both[name] = amount;
+  }
+  return both;
+}
+
+export function times(resources: Resources, factor: number): Resources {
+  return factor === 1 ? resources : add(NONE, resources, factor);
+}
+
+export function overlaps(a: Resources, b: Resources): boolean {
+  for (const name in a) if (a[name] && b[name]) return true;
+  return false;
+}
+
+/** What `used` has beyond `bound`, of the resources that `bound` names. */
+export function beyond(used: Resources, bound: Resources): Resources {
+  const over: Record<string, number> = {};
+  for (const name in bound) {
+    const amount = (used[name] ?? 0) - (bound[name] ?? 0);
+    if (amount > 0) over[name] = amount;
+  }
+  return over;
+}
+
 export function fits(wanted: Resources, free: Resources): boolean {
   for (const name in wanted) if ((wanted[name] ?? 0) > (free[name] ?? 0)) return false;
   return true;
 }
 
 export function timesItFits(wanted: Resources, free: Resources): number {
-  let times = Number.POSITIVE_INFINITY;
+  let count = Number.POSITIVE_INFINITY;
   for (const name in wanted) {
     const amount = wanted[name] ?? 0;
-    if (amount > 0) times = Math.min(times, Math.floor((free[name] ?? 0) / amount));
+    if (amount > 0) count = Math.min(count, Math.floor((free[name] ?? 0) / amount));
   }
-  return times;
+  return count;
 }
 
 export function isNone(resources: Resources): boolean {

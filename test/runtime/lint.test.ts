@@ -10,7 +10,7 @@ const root = fileURLToPath(new URL("../..", import.meta.url));
 const MAY_IMPORT = {
   protocol: [],
   statecharts: ["protocol"],
-  allocator: ["protocol"],
+  allocator: ["protocol", "statecharts"],
   actors: ["protocol", "statecharts", "allocator"],
   frameworks: ["protocol", "statecharts", "allocator", "actors"],
 };

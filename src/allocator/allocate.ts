@@ -1,0 +1,247 @@
+/**
+ * One pass: claims first, then weighted Dominant Resource Fairness, a task at a time. It picks the
+ * role with the least, then that role's framework with the least, then its first demand that fits.
+ */
+import { type Compare, insertSorted } from "../protocol/collections.ts";
+import {
+  add,
+  dominantShare,
+  excess,
+  fits,
+  isNone,
+  least,
+  NONE,
+  overlaps,
+  type Resources,
+  times,
+} from "../protocol/resources.ts";
+import { serveClaims, timeStarvation } from "./claims.ts";
+import { sitesFor } from "./fits.ts";
+import { changeSlot, countTurn, unitOf } from "./grants.ts";
+import { holdFor, lendPastHolds, moveHold, overtakenRank } from "./holds.ts";
+import { ceilingFor } from "./nodes.ts";
+import { byPlace } from "./order.ts";
+import { type Decision, earmark, type Pass, roomOn, startPass } from "./pass.ts";
+import { choose, lend } from "./placement.ts";
+import { pastLimit, weightedShare } from "./roles.ts";
+import {
+  type Allocator,
+  type Entry,
+  type Grant,
+  type Node,
+  type Queue,
+  type Role,
+  type Share,
+  waitingTasks,
+  widthOf,
+} from "./state.ts";
+
+/** Shapes of one framework and role that a pass passes over in search of one that fits. */
+const MAX_BACKFILL_DEPTH = 2000;
+
+/** `served`: it got something. `passed`: it did not, but may yet. `done`: nothing, this pass. */
+type Outcome = "served" | "passed" | "done";
+
+interface RoleTurn {
+  readonly role: Role;
+  /** From the pass before, as `role.blocked` is being found anew. */
+  readonly blocked: Entry | null;
+  readonly suspended: Grant[];
+  shares: ShareTurn[] | null;
+  rank: number;
+}
+
+interface ShareTurn {
+  readonly share: Share;
+  readonly queues: QueueTurn[];
+  rank: number;
+  depth: number;
+}
+
+interface QueueTurn {
+  readonly queue: Queue;
+  /** The shapes before this one do not fit. */
+  at: number;
+}
+
+export function isDue(state: Allocator, nowMs: number): boolean {
+  return state.isDirty || nowMs >= state.wakeAtMs;
+}
+
+/** The decisions are already booked. The caller tells those whom they concern. */
+export function allocate(state: Allocator, nowMs: number): Decision[] {
+  const pass = startPass(state, nowMs);
+  const turns = [...state.waiting].map((role): RoleTurn => {
+    const { blocked } = role;
+    role.blocked = null;
+    return { role, blocked, suspended: [], shares: null, rank: 0 };
+  });
+  serveClaims(pass);
+  for (const turn of turns) {
+    for (const grant of turn.role.suspended) turn.suspended.push(grant);
+    turn.suspended.reverse();
+    turn.rank = rankOf(pass, turn);
+  }
+  turns.sort(laterRole);
+  while (takeTurn(turns, laterRole, (turn) => serveRole(pass, turn)) !== "done");
+  timeStarvation(pass);
+  for (const { entry, shadow, hasRefused } of pass.holdings) {
+    if (hasRefused && shadow?.atMs === Infinity) moveHold(pass, entry, "idling");
+  }
+  state.holders = pass.holdings.map(({ entry }) => entry);
+  state.earmarks = pass.earmarks;
+  state.wakeAtMs = pass.wakeAtMs;
+  // A role that lost work here may have had no turn, and there may be room for it elsewhere.
+  state.isDirty = pass.decisions.some(({ type }) => type === "preempt" || type === "rescind");
+  return pass.decisions;
+}
+
+/** Serves the last of `turns`, which is the first in line, and puts it back unless it is done. */
+function takeTurn<Turn>(
+  turns: Turn[],
+  later: Compare<Turn>,
+  serve: (turn: Turn) => Outcome,
+): Outcome {
+  for (let turn = turns.pop(); turn !== undefined; turn = turns.pop()) {
+    const outcome = serve(turn);
+    if (outcome === "done") continue;
+    insertSorted(turns, turn, later);
+    if (outcome === "served") return outcome;
+  }
+  return "done";
+}
+
+function rankOf(pass: Pass, { role, blocked }: RoleTurn): number {
+  const overtaken = overtakenRank(pass, role, blocked);
+  return overtaken === undefined ? weightedShare(pass.state, role) : -1 / (1 + overtaken);
+}
+
+function laterRole(a: RoleTurn, b: RoleTurn): number {
+  return b.rank - a.rank || b.role.servedAt - a.role.servedAt;
+}
+
+function laterShare(a: ShareTurn, b: ShareTurn): number {
+  return b.rank - a.rank || b.share.servedAt - a.share.servedAt;
+}
+
+function laterQueue(a: QueueTurn, b: QueueTurn): number {
+  return byPlace(headOf(b) as Entry, headOf(a) as Entry);
+}
+
+function headOf({ queue, at }: QueueTurn): Entry | undefined {
+  return queue.shapes[at]?.entries[0];
+}
+
+function serveRole(pass: Pass, turn: RoleTurn): Outcome {
+  const { state } = pass;
+  // Until it knows all that runs, a new leader cannot tell how near a role is to its limit.
+  if (turn.role.settings.limit && !state.isRecovered) return "done";
+  turn.shares ??= [...turn.role.shares.values()]
+    .filter((share) => share.queues.size > 0)
+    .map((share) => ({
+      share,
+      queues: Array.from(share.queues.values(), (queue) => ({ queue, at: 0 })).sort(laterQueue),
+      rank: dominantShare(share.used, state.total),
+      depth: 0,
+    }))
+    .sort(laterShare);
+  const outcome = resumeOne(pass, turn)
+    ? "served"
+    : takeTurn(turn.shares, laterShare, (share) => serveShare(pass, share));
+  if (outcome === "served") turn.rank = rankOf(pass, turn);
+  return outcome;
+}
+
+function serveShare(pass: Pass, turn: ShareTurn): Outcome {
+  const { queues } = turn;
+  for (let first = queues.pop(); first !== undefined; first = queues.pop()) {
+    const outcome = serveEntry(pass, headOf(first) as Entry);
+    if (outcome !== "served") {
+      first.at += 1;
+      turn.depth += 1;
+    }
+    if (outcome === "done" || turn.depth > MAX_BACKFILL_DEPTH) break;
+    if (headOf(first) !== undefined) insertSorted(queues, first, laterQueue);
+    if (outcome === "served") {
+      turn.rank = dominantShare(turn.share.used, pass.state.total);
+      return outcome;
+    }
+  }
+  return "done";
+}
+
+function serveEntry(pass: Pass, entry: Entry): Outcome {
+  const { state } = pass;
+  const { demand, share } = entry;
+  const width = widthOf(entry);
+  if (waitingTasks(entry) <= (pass.provided.get(entry) ?? 0)) return "passed";
+  if (share.role.settings.limit && isCapped(pass, entry, times(demand.resources, width))) {
+    return "passed";
+  }
+  const placements = choose(pass, entry, width);
+  if (placements === "waits") return "passed";
+  if (placements !== "full") {
+    lend(pass, entry, placements);
+    return "served";
+  }
+  // What cannot fit, or declines what does, holds nothing and blocks nobody.
+  const sites = demand.openEnded || entry.refusals?.size ? null : sitesFor(state, entry);
+  if (sites === null) return "passed";
+  holdFor(pass, entry, sites);
+  return state.settings.policy === "fcfs" ? "done" : "passed";
+}
+
+/** A demand that waits for its role's limit keeps smaller ones from using that up again. */
+function isCapped(pass: Pass, entry: Entry, wanted: Resources): boolean {
+  const { role } = entry.share;
+  const capped = pass.capped.get(role) ?? NONE;
+  if (overlaps(wanted, capped)) return true;
+  let claimed = role.used;
+  for (const [{ share, demand }, tasks] of pass.provided) {
+    if (share.role === role) claimed = add(claimed, demand.resources, tasks);
+  }
+  const over = pastLimit(role, wanted, claimed);
+  if (isNone(over)) return false;
+  const couldRun = isNone(pastLimit(role, wanted, NONE)) && sitesFor(pass.state, entry) !== null;
+  if (couldRun) pass.capped.set(role, add(capped, over));
+  return true;
+}
+
+/** Suspended tasks go before their role's new work, and keep the CPUs that they wait for. */
+function resumeOne(pass: Pass, { role, suspended }: RoleTurn): boolean {
+  const { state, nowMs } = pass;
+  for (let first = suspended.pop(); first !== undefined; first = suspended.pop()) {
+    const unit = unitOf(state, first).filter((grant) => role.suspended.has(grant));
+    if (unit[0] !== first) continue;
+    const needs = new Map<Node, Resources>();
+    let all = NONE;
+    for (const { node, slot, held } of unit) {
+      const cpus = excess(slot?.resources ?? NONE, held);
+      needs.set(node, add(needs.get(node) ?? NONE, cpus));
+      all = add(all, cpus);
+    }
+    const over = pastLimit(role, all);
+    if (!isNone(over)) {
+      pass.capped.set(role, add(pass.capped.get(role) ?? NONE, over));
+      continue;
+    }
+    const { durationMs } = first;
+    // An agent that came back smaller must not keep a task frozen for ever.
+    const hasRoom = [...needs].every(([node, cpus]) =>
+      fits(least(cpus, ceilingFor(node, durationMs)), roomOn(pass, node, durationMs)),
+    );
+    if (!hasRoom) {
+      for (const [node, resources] of needs) earmark(pass, { entry: null, node, resources });
+      continue;
+    }
+    for (const [node, resources] of needs) lendPastHolds(pass, { node, resources, durationMs });
+    for (const grant of unit) {
+      const preemptedMs = (grant.slot?.preemptedMs ?? 0) + nowMs - grant.sinceMs;
+      changeSlot(state, grant, { suspended: false, preemptedMs }, nowMs);
+      pass.decisions.push({ type: "resume", grant });
+    }
+    countTurn(state, first, all);
+    return true;
+  }
+  return false;
+}

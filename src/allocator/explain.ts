@@ -1,0 +1,291 @@
+/** `why` and `plan`: asks the functions that a pass asks, with the holds of the last pass. */
+import type { Demand } from "../protocol/demand.ts";
+import { MAX_PAGE } from "../protocol/requests.ts";
+import { add, describe, dominantShare, isNone, NONE, times } from "../protocol/resources.ts";
+import type { Explanation, Reason } from "../protocol/views.ts";
+import { entitledTasks, reclaimAtMs } from "./claims.ts";
+import { entryOf, isWaiting, makeEntry } from "./demands.ts";
+import { sitesFor } from "./fits.ts";
+import { forecastStartMs } from "./forecast.ts";
+import { lendPastHolds } from "./holds.ts";
+import { byPlace, isQueuedBefore } from "./order.ts";
+import { earmark, fairShareOf, type Pass, startPass } from "./pass.ts";
+import { anywhere, findRoom, type Placement, tasksOf } from "./placement.ts";
+import { priorityTerms, standingOf, TERM_NAMES } from "./priority.ts";
+import { countAgents, describeImpossible, jobName } from "./reasons.ts";
+import {
+  emptyShare,
+  entriesOf,
+  pastLimit,
+  recentUsage,
+  roleNamed,
+  weightedShare,
+} from "./roles.ts";
+import { type Allocator, type Entry, waitingTasks, widthOf } from "./state.ts";
+import { type Ground, planPreemption } from "./victims.ts";
+
+/** Demands ahead that are counted, and simulated for the expected start. */
+const MAX_AHEAD = 200;
+
+/** Each demand takes its place before the next is looked at. Call it between passes. */
+export function explain(
+  state: Allocator,
+  framework: string,
+  demands: readonly Demand[],
+  nowMs: number,
+): Explanation[] {
+  const taken: Placement[] = [];
+  return demands.map((demand) => {
+    const entry = entryOf(state, framework, demand.id) ?? imagine(state, framework, demand, nowMs);
+    return explainEntry(passAheadOf(state, entry, taken, nowMs), entry, taken);
+  });
+}
+
+/** An entry that leaves no trace in the queues, nor a new role. */
+function imagine(state: Allocator, framework: string, demand: Demand, nowMs: number): Entry {
+  const role =
+    state.roles.get(demand.role) ?? roleNamed({ ...state, roles: new Map() }, demand.role);
+  const share = role.shares.get(framework) ?? emptyShare(role, framework);
+  const { barrierMs } = share;
+  const entry = makeEntry(state, share, demand, nowMs - (demand.ageMs ?? 0));
+  share.barrierMs = barrierMs;
+  return entry;
+}
+
+function isAhead(state: Allocator, other: Entry, entry: Entry): boolean {
+  if (other === entry) return false;
+  if (other.demand.interactive || entry.demand.interactive) {
+    return (
+      !entry.demand.interactive ||
+      (!!other.demand.interactive && other.submittedMs <= entry.submittedMs)
+    );
+  }
+  const [a, b] = [other.share, entry.share];
+  if (a === b) return isQueuedBefore(other, entry);
+  if (a.role === b.role)
+    return dominantShare(a.used, state.total) <= dominantShare(b.used, state.total);
+  return weightedShare(state, a.role) <= weightedShare(state, b.role);
+}
+
+/** A pass that has got as far as the entry. */
+function passAheadOf(state: Allocator, entry: Entry, taken: Placement[], nowMs: number): Pass {
+  const pass = startPass(state, nowMs);
+  const ownRank = state.holders.indexOf(entry);
+  const isClaimant = groundOf(pass, entry) !== undefined;
+  for (const mark of state.earmarks) {
+    if (mark.entry === entry) break;
+    if (!isClaimant || (mark.entry !== null && isAhead(state, mark.entry, entry)))
+      earmark(pass, mark);
+  }
+  for (const [rank, holder] of state.holders.entries()) {
+    // A demand that waits though there is room is kept out by some hold, whatever the shares say.
+    const goesFirst =
+      ownRank >= 0 ? rank < ownRank : isWaiting(state, entry) || isAhead(state, holder, entry);
+    const sites = sitesFor(state, holder);
+    if (!goesFirst || sites === null || (isClaimant && !holder.demand.interactive)) continue;
+    pass.holdings.push({ entry: holder, sites, shadow: null, hasRefused: false });
+  }
+  for (const placement of taken) {
+    lendPastHolds(pass, placement);
+    earmark(pass, { entry: null, ...placement });
+  }
+  return pass;
+}
+
+function groundOf(pass: Pass, entry: Entry): Ground | undefined {
+  const grounds: Ground[] = entry.demand.interactive ? ["interactive"] : ["guarantee"];
+  if (pass.nowMs >= reclaimAtMs(entry.share.role)) grounds.push("fair-share");
+  return grounds.find((ground) => entitledTasks(pass, entry, ground) > 0);
+}
+
+function explainEntry(pass: Pass, entry: Entry, taken: Placement[]): Explanation {
+  const { state, nowMs } = pass;
+  const nothing = { impossible: false, placements: [], preempts: [], expectedStartInMs: null };
+  const impossible = describeImpossible(state, entry);
+  if (impossible !== undefined) return { ...nothing, impossible: true, reasons: [impossible] };
+  const waiting = Math.min(waitingTasks(entry), entry.demand.gang ? Infinity : MAX_PAGE);
+  if (waiting === 0) return { ...nothing, reasons: [], expectedStartInMs: 0 };
+
+  const ahead = entriesAhead(state, entry);
+  const allowed = allowedTasks(entry, waiting, taken);
+  const reasons: Reason[] = [];
+  let found = findRoom(pass, entry, allowed, anywhere(entry));
+  if (tasksOf(found) < widthOf(entry)) found = [];
+  const obstacle = found.length > 0 ? obstacleDespiteRoom(pass, entry, ahead) : undefined;
+  if (obstacle !== undefined) {
+    found = obstacle.found;
+    reasons.push(obstacle.reason);
+  }
+  let placements = found.flatMap(({ node, tasks }) => Array<string>(tasks).fill(node.name));
+  let preempts: string[] = [];
+  let startMs = placements.length > 0 ? nowMs : (obstacle?.untilMs ?? null);
+
+  const ground = groundOf(pass, entry);
+  if (ground !== undefined && obstacle === undefined && placements.length < allowed) {
+    const plan = planPreemption(pass, entry, ground, entitledTasks(pass, entry, ground));
+    const names = [...plan.tasks].flatMap(([node, tasks]) => Array<string>(tasks).fill(node.name));
+    if (names.length > placements.length && names.length >= widthOf(entry)) {
+      const leaving = [...plan.tasks.keys()].flatMap(({ grants }) =>
+        [...grants].filter(({ slot }) => slot?.leaving),
+      );
+      const victims = [...plan.victims.keys(), ...leaving].flatMap(({ slot }) => slot ?? []);
+      const slow = [...plan.victims].flatMap(([grant, way]) => (way === "suspend" ? [] : grant));
+      const graceMs = Math.max(0, ...[...slow, ...leaving].map(({ slot }) => slot?.graceMs ?? 0));
+      preempts = [...new Set(victims.flatMap(({ job }) => job ?? []))];
+      placements = names;
+      startMs ??= nowMs + graceMs;
+      const whom = preempts.length > 0 ? `job ${preempts.join(", ")}` : "other tasks";
+      if (graceMs > 0)
+        reasons.push({ code: "preempting", message: `waits for ${whom} to make way` });
+    } else if (ground === "interactive") {
+      reasons.push(cannotPreempt(state));
+    }
+  }
+  taken.push(...found);
+  if (placements.length < waiting && obstacle === undefined) {
+    reasons.push(...obstacles(pass, entry, ahead, allowed - placements.length, placements.length));
+    if (ahead.length < MAX_AHEAD && allowed > 0)
+      startMs ??= forecastStartMs(state, entry, ahead, nowMs);
+  }
+  return {
+    reasons,
+    impossible: false,
+    placements: placements.slice(0, MAX_PAGE),
+    preempts,
+    expectedStartInMs: startMs === null ? null : startMs - nowMs,
+  };
+}
+
+/** Of `tasks`, those that the role's limit leaves room for. */
+function allowedTasks(entry: Entry, tasks: number, taken: readonly Placement[]): number {
+  const { role } = entry.share;
+  const used = taken.reduce((sum, { resources }) => add(sum, resources), role.used);
+  const step = widthOf(entry);
+  let allowed = role.settings.limit ? 0 : tasks;
+  while (
+    allowed < tasks &&
+    isNone(pastLimit(role, times(entry.demand.resources, allowed + step), used))
+  ) {
+    allowed += step;
+  }
+  return allowed;
+}
+
+/** Those of its own role that could run one day and come first, in order. */
+function entriesAhead(state: Allocator, entry: Entry): Entry[] {
+  const ahead: Entry[] = [];
+  for (const other of entriesOf(entry.share.role, MAX_AHEAD)) {
+    if (ahead.length === MAX_AHEAD) break;
+    if (other.share !== entry.share || !isAhead(state, other, entry)) continue;
+    if (describeImpossible(state, other, false) === undefined) ahead.push(other);
+  }
+  const holders = state.holders.filter(
+    (holder) =>
+      holder.share !== entry.share && isWaiting(state, holder) && isAhead(state, holder, entry),
+  );
+  // Another role gets one turn, not its whole array.
+  return [
+    ...holders.map((holder) => ({ ...holder, count: widthOf(holder), offered: 0 })),
+    ...ahead.sort(byPlace),
+  ];
+}
+
+function obstacleDespiteRoom(
+  pass: Pass,
+  entry: Entry,
+  ahead: readonly Entry[],
+): { reason: Reason; found: Placement[]; untilMs?: number } | undefined {
+  const { state, nowMs } = pass;
+  const { role } = entry.share;
+  if (role.settings.limit && !state.isRecovered) {
+    const message = "a new leader is still hearing from the agents, and its role has a limit";
+    return { reason: { code: "recovering", message }, found: [] };
+  }
+  if (entry.demand.interactive) {
+    if (entitledTasks(pass, entry, "interactive") > 0) return undefined;
+    return { reason: interactiveCap(state), found: [] };
+  }
+  const blocker = ahead.find(
+    (other) =>
+      other.share === entry.share &&
+      (state.settings.policy === "fcfs" ||
+        !isNone(pastLimit(role, times(other.demand.resources, widthOf(other))))),
+  );
+  if (blocker !== undefined) return { reason: behind([blocker]), found: [] };
+  const { preferred, shape } = entry;
+  if (preferred === null || sitesFor(state, entry, preferred) === null) return undefined;
+  const untilMs = Math.min(shape?.skippingSinceMs ?? nowMs, nowMs) + state.settings.localityWaitMs;
+  const near = findRoom(pass, entry, widthOf(entry), [preferred]);
+  if (untilMs <= nowMs || tasksOf(near) === widthOf(entry)) return undefined;
+  const message = `waits up to ${Math.ceil((untilMs - nowMs) / 1000)} s more for an agent that it prefers`;
+  return { reason: { code: "locality", message }, found: [], untilMs };
+}
+
+function obstacles(
+  pass: Pass,
+  entry: Entry,
+  ahead: readonly Entry[],
+  allowed: number,
+  placed: number,
+): Reason[] {
+  const { state, nowMs } = pass;
+  const { role } = entry.share;
+  if (allowed <= 0) {
+    const message = `role ${role.name} is at its limit of ${describe(role.settings.limit ?? NONE)}, using ${describe(role.used)}`;
+    return [{ code: "role-limit", message }];
+  }
+  const reasons =
+    placed > 0
+      ? [{ code: "resources", message: `only ${placed} of its tasks fit now` }]
+      : countAgents(pass, entry);
+  const own = ahead.filter((other) => other.share === entry.share);
+  if (own.length > 0) reasons.push(behind(own));
+  const rival = [...state.waiting].find(
+    (other) => weightedShare(state, other) < weightedShare(state, role),
+  );
+  if (rival !== undefined && !entry.demand.interactive) {
+    const percent = Math.round(100 * dominantShare(role.used, state.total));
+    const message = `role ${rival.name} has less of its share than role ${role.name}, which uses ${percent}% of the cluster`;
+    reasons.push({ code: "fair-share", message });
+  }
+  if (entry.demand.interactive && entitledTasks(pass, entry, "interactive") === 0) {
+    reasons.unshift(interactiveCap(state));
+  }
+  if (entry.demand.interactive || state.settings.policy === "ubis") {
+    const used = [...state.roles.values()].reduce((sum, other) => add(sum, other.used), NONE);
+    const standing = {
+      ...standingOf(entry.demand, nowMs - entry.submittedMs),
+      targetUsage: fairShareOf(pass, role),
+      actualUsage: recentUsage(state, role, nowMs),
+      freePart: 1 - Math.min(1, dominantShare(used, state.total)),
+    };
+    const terms = priorityTerms(standing, state.settings.priorityWeights);
+    const parts = terms.map((term, i) => `${TERM_NAMES[i]} ${term.toFixed(3)}`).join(", ");
+    const sum = terms.reduce((a, b) => a + b).toFixed(3);
+    reasons.push({ code: "priority", message: `its priority is ${sum}: ${parts}` });
+  }
+  return reasons;
+}
+
+function behind(ahead: readonly Entry[]): Reason {
+  const others = ahead.length - 1;
+  const more =
+    others === 0 ? "" : ` and ${ahead.length >= MAX_AHEAD ? "at least " : ""}${others} more`;
+  return { code: "behind", message: `queued behind ${jobName(ahead[0] as Entry)}${more}` };
+}
+
+function interactiveCap({ settings }: Allocator): Reason {
+  const percent = Math.round(100 * settings.interactiveShare);
+  return {
+    code: "interactive-limit",
+    message: `interactive jobs may have only ${percent}% of the cluster`,
+  };
+}
+
+function cannotPreempt({ settings }: Allocator): Reason {
+  const minutes = Number((settings.maxLostWorkMs / 60_000).toFixed(2));
+  const message =
+    "no task can make way: those in the way are interactive, within their role's guarantee, " +
+    `or would lose more than ${minutes} minutes of work`;
+  return { code: "cannot-preempt", message };
+}

@@ -1,0 +1,91 @@
+/** Which nodes could take a task, now or ever, without looking at them all each time. */
+import { ensure, keepNewest, partitionPoint } from "../protocol/collections.ts";
+import type { Constraints } from "../protocol/job-spec.ts";
+import { fits, type Resources, timesItFits } from "../protocol/resources.ts";
+import { ceilingFor } from "./nodes.ts";
+import { type Allocator, durationOf, type Entry, type Fit, type Node, widthOf } from "./state.ts";
+
+/** Remembered sizes and constraints. One that was forgotten costs a scan of the nodes. */
+const MAX_FITS = 4096;
+const MAX_SITE_LISTS = 256;
+/** A hold gathers on this many nodes, or on enough to take its gang twice over. */
+const SITES = 32;
+const GANG_SITES = 256;
+
+export function fitFor(state: Allocator, resources: Resources, require: Constraints): Fit {
+  const fit = ensure(state.fits, JSON.stringify([resources, require]), () => ({
+    resources,
+    require,
+    open: new Set<Node>(),
+    seen: 0,
+    sites: new Map(),
+  }));
+  keepNewest(state.fits, MAX_FITS);
+  return fit;
+}
+
+export function matches({ attributes }: Node, require: Constraints): boolean {
+  for (const name in require) {
+    const value = attributes[name];
+    if (value === undefined || !require[name]?.includes(value)) return false;
+  }
+  return true;
+}
+
+function hasRoom(node: Node, fit: Fit): boolean {
+  return node.isUsable && fits(fit.resources, node.free);
+}
+
+/**
+ * Visits nodes with enough free, until `visit` returns true. Those used before come first, which
+ * packs tasks and keeps whole machines for large ones.
+ */
+export function visitOpen(state: Allocator, fit: Fit, visit: (node: Node) => boolean): void {
+  for (const node of fit.open) {
+    if (!hasRoom(node, fit)) fit.open.delete(node);
+    else if (visit(node)) return;
+  }
+  const { freed } = state;
+  if (fit.seen >= (freed.at(-1)?.at ?? 0)) return;
+  for (let i = partitionPoint(freed, ({ at }) => at <= fit.seen); i < freed.length; i += 1) {
+    const { node, at } = freed[i] as Allocator["freed"][number];
+    fit.seen = at;
+    if (node.freedAt !== at || !hasRoom(node, fit) || !matches(node, fit.require)) continue;
+    if (fit.open.has(node)) continue;
+    fit.open.add(node);
+    if (visit(node)) return;
+  }
+}
+
+/** How many of the entry's tasks fit in `room` on one node. */
+export function tasksIn(entry: Entry, room: Resources): number {
+  return Math.min(timesItFits(entry.demand.resources, room), entry.demand.maxPerAgent ?? Infinity);
+}
+
+/** How many of its tasks the node could take, were it empty. */
+export function capacityFor(entry: Entry, node: Node, fit = entry.fit): number {
+  if (!node.isUsable || !matches(node, fit.require)) return 0;
+  return tasksIn(entry, ceilingFor(node, entry.demand.takesLanes ? 0 : durationOf(entry)));
+}
+
+/** The nodes on which a hold for the entry gathers, or null if it can never fit. */
+export function sitesFor(state: Allocator, entry: Entry, fit = entry.fit): Set<Node> | null {
+  const { durationMs, maxPerAgent, takesLanes } = entry.demand;
+  const width = widthOf(entry);
+  const key = `${width} ${maxPerAgent} ${takesLanes || durationMs}`;
+  const known = fit.sites.get(key);
+  if (known?.version === state.nodesVersion) return known.nodes;
+  const nodes = new Set<Node>();
+  let capacity = 0;
+  for (const node of state.nodes.values()) {
+    const tasks = capacityFor(entry, node, fit);
+    if (tasks === 0) continue;
+    nodes.add(node);
+    capacity += tasks;
+    if (capacity >= 2 * width && nodes.size >= (width > 1 ? GANG_SITES : SITES)) break;
+  }
+  const sites = { version: state.nodesVersion, nodes: capacity >= width ? nodes : null };
+  fit.sites.set(key, sites);
+  keepNewest(fit.sites, MAX_SITE_LISTS);
+  return sites.nodes;
+}

@@ -1,0 +1,84 @@
+/** When a demand should start, if every task runs to its time limit and nothing new arrives. */
+import { insertSorted } from "../protocol/collections.ts";
+import { add, excess, NONE, type Resources, times } from "../protocol/resources.ts";
+import { capacityFor, tasksIn } from "./fits.ts";
+import { endMs } from "./grants.ts";
+import {
+  type Allocator,
+  durationOf,
+  type Entry,
+  type Node,
+  waitingTasks,
+  widthOf,
+} from "./state.ts";
+
+/** Beyond these, there is no forecast. */
+const MAX_NODES = 2000;
+const MAX_STEPS = 200_000;
+
+interface End {
+  readonly node: Node;
+  readonly held: Resources;
+  readonly atMs: number;
+}
+
+/** Those `ahead` start first, in order. Null where a task with no limit is in the way. */
+export function forecastStartMs(
+  state: Allocator,
+  entry: Entry,
+  ahead: readonly Entry[],
+  nowMs: number,
+): number | null {
+  const free = new Map<Node, Resources>();
+  const ends: End[] = [];
+  const latestFirst = (a: End, b: End): number => b.atMs - a.atMs;
+  for (const node of state.nodes.values()) {
+    if (free.size === MAX_NODES) break;
+    if (capacityFor(entry, node) === 0) continue;
+    free.set(node, node.free);
+    for (const grant of node.grants) {
+      const atMs = endMs(grant, nowMs);
+      if (atMs < Infinity) ends.push({ node, held: grant.held, atMs });
+    }
+  }
+  ends.sort(latestFirst);
+  let atMs = nowMs;
+  let steps = 0;
+
+  /** Moves time on until `width` tasks fit, and starts them. */
+  const start = (next: Entry, nodes: readonly Node[]): boolean => {
+    const roomOn = (node: Node): number =>
+      Math.min(tasksIn(next, free.get(node) ?? NONE), capacityFor(next, node));
+    let left = widthOf(next);
+    let room = nodes.reduce((sum, node) => sum + roomOn(node), 0);
+    steps += nodes.length;
+    while (room < left) {
+      const end = ends.pop();
+      if (end === undefined) return false;
+      room -= roomOn(end.node);
+      free.set(end.node, add(free.get(end.node) ?? NONE, end.held));
+      room += roomOn(end.node);
+      atMs = end.atMs;
+    }
+    for (const node of nodes) {
+      const tasks = Math.min(left, roomOn(node));
+      if (tasks === 0) continue;
+      const held = times(next.demand.resources, tasks);
+      free.set(node, excess(free.get(node) ?? NONE, held));
+      const end = { node, held, atMs: atMs + durationOf(next) };
+      if (end.atMs < Infinity) insertSorted(ends, end, latestFirst);
+      left -= tasks;
+    }
+    return steps < MAX_STEPS;
+  };
+
+  for (const next of ahead) {
+    const nodes = [...free.keys()].filter((node) => capacityFor(next, node) > 0);
+    // One that mostly runs elsewhere is not in this entry's way.
+    if (nodes.reduce((sum, node) => sum + capacityFor(next, node), 0) < widthOf(next)) continue;
+    for (let left = waitingTasks(next); left > 0; left -= widthOf(next)) {
+      if (!start(next, nodes)) return null;
+    }
+  }
+  return start(entry, [...free.keys()]) ? atMs : null;
+}

@@ -1,0 +1,163 @@
+/** Lending and taking back. Every change to a grant passes through `book`, so the sums agree. */
+import { ensure } from "../protocol/collections.ts";
+import { add, dominantShare, excess, isNone, type Resources } from "../protocol/resources.ts";
+import { heldBy, type Slot } from "../protocol/slot.ts";
+import { setOffered } from "./demands.ts";
+import { markFreed } from "./nodes.ts";
+import { recentUsage, refreshWaiting, shareOf } from "./roles.ts";
+import { type Allocator, type Entry, type Grant, type Node, nextSerial } from "./state.ts";
+
+function book(
+  state: Allocator,
+  grant: Grant,
+  amount: Resources,
+  sign: 1 | -1,
+  nowMs: number,
+): void {
+  const { node, share, slot } = grant;
+  const { role } = share;
+  if (role.usageAtMs !== nowMs) {
+    role.usage = recentUsage(state, role, nowMs);
+    role.usageAtMs = nowMs;
+  }
+  node.used = add(node.used, amount, sign);
+  // An agent that restarts with less than it had may be over its total for a while.
+  node.free = excess(node.total, node.used);
+  for (const lane of node.lanes) {
+    if (grant.durationMs > lane.maxDurationMs) lane.used = add(lane.used, amount, sign);
+  }
+  share.used = add(share.used, amount, sign);
+  role.used = add(role.used, amount, sign);
+  if (isInteractive(grant)) state.interactiveUsed = add(state.interactiveUsed, amount, sign);
+  if (slot?.leaving) {
+    node.leaving = add(node.leaving, amount, sign);
+    role.leaving = add(role.leaving, amount, sign);
+    if (isNone(node.leaving)) state.nodesWithLeavers.delete(node);
+    else state.nodesWithLeavers.add(node);
+  }
+}
+
+export function isInteractive({ slot, entry }: Grant): boolean {
+  return (slot ?? entry?.demand)?.interactive === true;
+}
+
+/** An offer for no task yet; see `growOffer`. */
+export function openOffer(
+  state: Allocator,
+  entry: Entry,
+  node: Node,
+  durationMs: number,
+  nowMs: number,
+): Grant {
+  const { share, demand } = entry;
+  const grant: Grant = {
+    serial: nextSerial(state),
+    node,
+    share,
+    demand: demand.id,
+    slot: null,
+    sinceMs: nowMs,
+    entry,
+    tasks: 0,
+    held: {},
+    durationMs,
+  };
+  node.grants.add(grant);
+  share.grants.add(grant);
+  return grant;
+}
+
+export function growOffer(state: Allocator, grant: Grant, tasks: number, more: Resources): void {
+  grant.tasks += tasks;
+  grant.held = add(grant.held, more);
+  book(state, grant, more, 1, grant.sinceMs);
+  countTurn(state, grant, more);
+  if (grant.entry !== null) setOffered(state, grant.entry, tasks);
+}
+
+/** The grant's role and framework have had their turn. */
+export function countTurn(state: Allocator, { share }: Grant, amount: Resources): void {
+  share.servedAt = nextSerial(state);
+  share.role.servedAt = share.servedAt;
+  state.granted += dominantShare(amount, state.total);
+}
+
+export function addSlot(state: Allocator, node: Node, slot: Slot, nowMs: number): Grant {
+  const share = shareOf(state, slot.role, slot.framework);
+  const grant: Grant = {
+    serial: nextSerial(state),
+    node,
+    share,
+    demand: slot.demand,
+    slot,
+    sinceMs: nowMs,
+    entry: null,
+    tasks: 1,
+    held: heldBy(slot),
+    durationMs: slot.timeLimitMs ?? Infinity,
+  };
+  node.grants.add(grant);
+  share.grants.add(grant);
+  if (slot.gang !== undefined) ensure(state.gangs, slot.gang, () => new Set()).add(grant);
+  book(state, grant, grant.held, 1, nowMs);
+  if (slot.suspended) trackSuspension(state, grant);
+  return grant;
+}
+
+/** Safe to repeat. */
+export function release(state: Allocator, grant: Grant, nowMs: number): void {
+  const { node, share, slot, entry } = grant;
+  if (!node.grants.delete(grant)) return;
+  share.grants.delete(grant);
+  book(state, grant, grant.held, -1, nowMs);
+  if (slot?.gang !== undefined) {
+    const members = state.gangs.get(slot.gang);
+    members?.delete(grant);
+    if (members?.size === 0) state.gangs.delete(slot.gang);
+  }
+  if (share.role.suspended.delete(grant)) refreshWaiting(state, share.role);
+  if (entry !== null) setOffered(state, entry, -grant.tasks);
+  markFreed(state, node);
+}
+
+export function changeSlot(
+  state: Allocator,
+  grant: Grant,
+  change: Partial<Slot>,
+  nowMs: number,
+): void {
+  if (grant.slot === null) throw new Error("an offer has no slot to change");
+  book(state, grant, grant.held, -1, nowMs);
+  grant.slot = { ...grant.slot, ranMs: ranMs(grant, nowMs), ...change };
+  grant.sinceMs = nowMs;
+  grant.held = heldBy(grant.slot);
+  grant.durationMs = grant.slot.timeLimitMs ?? Infinity;
+  book(state, grant, grant.held, 1, nowMs);
+  trackSuspension(state, grant);
+  markFreed(state, grant.node);
+}
+
+function trackSuspension(state: Allocator, grant: Grant): void {
+  const { role } = grant.share;
+  if (grant.slot?.suspended && !grant.slot.leaving) role.suspended.add(grant);
+  else role.suspended.delete(grant);
+  refreshWaiting(state, role);
+}
+
+export function ranMs({ slot, sinceMs }: Grant, nowMs: number): number {
+  return slot === null ? 0 : slot.ranMs + (slot.suspended ? 0 : nowMs - sinceMs);
+}
+
+/** When it must give its resources back, going by its time limit. */
+export function endMs(grant: Grant, nowMs: number): number {
+  const { slot } = grant;
+  if (slot?.leaving) return Math.max(nowMs, grant.sinceMs + slot.graceMs);
+  if (slot?.suspended) return Infinity;
+  return nowMs + Math.max(0, grant.durationMs - ranMs(grant, nowMs));
+}
+
+/** A gang is preempted and resumed as one. */
+export function unitOf(state: Allocator, grant: Grant): Grant[] {
+  const gang = grant.slot?.gang;
+  return gang === undefined ? [grant] : [...(state.gangs.get(gang) ?? [grant])];
+}

@@ -1,0 +1,153 @@
+/**
+ * A hold is a count of tasks over a set of nodes, and binds none of them. Another task may take
+ * free resources if it ends before the held demand could start, or leaves enough for it then.
+ */
+import { compareNumbers } from "../protocol/collections.ts";
+import {
+  add,
+  dominantShare,
+  excess,
+  least,
+  NONE,
+  type Resources,
+  times,
+} from "../protocol/resources.ts";
+import { advance } from "../statecharts/chart.ts";
+import { type HoldEvent, holdChart } from "../statecharts/hold.ts";
+import { isWaiting } from "./demands.ts";
+import { tasksIn } from "./fits.ts";
+import { endMs } from "./grants.ts";
+import { ceilingFor } from "./nodes.ts";
+import { fairShareOf, type Holding, type Pass, roomOn, type Shadow, wakeAt } from "./pass.ts";
+import { durationOf, type Entry, type Grant, type Node, type Role, widthOf } from "./state.ts";
+
+/** One for each kind of demand. More would leave less to backfill, and gain nothing. */
+const MAX_HOLDS = 8;
+/** A role under its fair share goes first once others were given this many times its demand. */
+const MAX_TIMES_OVERTAKEN = 4;
+
+export function moveHold(pass: Pass, entry: Entry, type: HoldEvent["type"]): void {
+  const { state, nowMs } = pass;
+  const { hold } = entry;
+  if (hold === null) return;
+  for (const action of advance(holdChart, hold, { type, nowMs })) {
+    if (action === "anchor") {
+      hold.anchor = state.serial;
+      hold.deadlineMs = Infinity;
+    } else if (action === "startPatience") {
+      hold.deadlineMs = nowMs + state.settings.holdPatienceMs * 2 ** hold.expiries;
+    } else {
+      hold.expiries += 1;
+      hold.deadlineMs = nowMs + state.settings.holdPatienceMs;
+    }
+  }
+  if (hold.state === "granted") entry.hold = null;
+  else wakeAt(pass, hold.deadlineMs);
+}
+
+/** The entry could fit one day, and does not now. */
+export function holdFor(pass: Pass, entry: Entry, sites: Set<Node>): void {
+  const { state, holdings } = pass;
+  const { role } = entry.share;
+  const mayHold =
+    holdings.length < MAX_HOLDS && !holdings.some((other) => isOfAKind(other.entry, entry));
+  if (!mayHold && role.blocked !== null) return;
+  role.blocked ??= entry;
+  entry.hold ??= {
+    state: holdChart.initial,
+    deadlineMs: Infinity,
+    anchor: state.serial,
+    expiries: 0,
+    grantedBefore: state.granted,
+  };
+  if (!mayHold) return;
+  moveHold(pass, entry, "tick");
+  if (entry.hold.state !== "expired")
+    holdings.push({ entry, sites, shadow: null, hasRefused: false });
+}
+
+/** Two demands that want the same resources on the same agents: the first one's hold comes first. */
+function isOfAKind({ fit: a }: Entry, { fit: b }: Entry): boolean {
+  if (a === b) return true;
+  let names = 0;
+  for (const name in a.resources) names += name in b.resources ? 1 : -Infinity;
+  return (
+    names === Object.keys(b.resources).length &&
+    JSON.stringify(a.require) === JSON.stringify(b.require)
+  );
+}
+
+/**
+ * DRF alone would let small tasks pass a large one for ever, if the large one's role has other
+ * tasks running. Returns the rank of a role to which that has happened, lowest first.
+ */
+export function overtakenRank(pass: Pass, role: Role, entry = role.blocked): number | undefined {
+  const { state } = pass;
+  if (!entry?.hold || !isWaiting(state, entry)) return undefined;
+  const size = dominantShare(times(entry.demand.resources, widthOf(entry)), state.total);
+  if (state.granted - entry.hold.grantedBefore < MAX_TIMES_OVERTAKEN * size) return undefined;
+  const isUnderShare = dominantShare(role.used, state.total) < fairShareOf(pass, role) - 1e-9;
+  return isUnderShare ? entry.hold.grantedBefore : undefined;
+}
+
+export function shadowOf(pass: Pass, holding: Holding): Shadow {
+  holding.shadow ??= project(pass, holding);
+  return holding.shadow;
+}
+
+function project(pass: Pass, { entry, sites }: Holding): Shadow {
+  const { nowMs } = pass;
+  const free = new Map<Node, Resources>();
+  const ends: { grant: Grant; atMs: number; rank: number }[] = [];
+  const anchor = entry.hold?.anchor ?? pass.state.serial;
+  let surplus = -widthOf(entry);
+  for (const node of sites) {
+    const room = roomOn(pass, node, durationOf(entry));
+    free.set(node, room);
+    surplus += tasksIn(entry, room);
+    for (const grant of node.grants) {
+      // Of tasks with no limit, the young tend to end first. Those that started after the hold
+      // come last, so that the hold waits for the same tasks in every pass.
+      const rank = grant.serial <= anchor ? -grant.serial : grant.serial;
+      ends.push({ grant, atMs: endMs(grant, nowMs), rank });
+    }
+  }
+  ends.sort((a, b) => compareNumbers(a.atMs, b.atMs) || a.rank - b.rank);
+  let atMs = nowMs;
+  for (const { grant, atMs: endsAtMs } of ends) {
+    if (surplus >= 0 && (endsAtMs > atMs || atMs === Infinity)) break;
+    const { node } = grant;
+    const before = free.get(node) ?? NONE;
+    const after = least(add(before, grant.held), ceilingFor(node, durationOf(entry)));
+    free.set(node, after);
+    surplus += tasksIn(entry, after) - tasksIn(entry, before);
+    atMs = endsAtMs;
+  }
+  return surplus < 0 ? { atMs: Infinity, free, surplus: 0 } : { atMs, free, surplus };
+}
+
+export interface Use {
+  readonly node: Node;
+  readonly resources: Resources;
+  readonly durationMs: number;
+}
+
+/** How many fewer of the held tasks would fit at their start, were these resources lent now. */
+export function costTo(pass: Pass, holding: Holding, { node, resources, durationMs }: Use): number {
+  if (!holding.sites.has(node)) return 0;
+  const { atMs, free } = shadowOf(pass, holding);
+  if (durationMs < Infinity && pass.nowMs + durationMs <= atMs) return 0;
+  const then = free.get(node) ?? NONE;
+  return tasksIn(holding.entry, then) - tasksIn(holding.entry, excess(then, resources));
+}
+
+/** Call it before the resources are lent. */
+export function lendPastHolds(pass: Pass, use: Use): void {
+  for (const holding of pass.holdings) {
+    if (!holding.sites.has(use.node)) continue;
+    const shadow = shadowOf(pass, holding);
+    if (use.durationMs < Infinity && pass.nowMs + use.durationMs <= shadow.atMs) continue;
+    shadow.surplus -= costTo(pass, holding, use);
+    shadow.free.set(use.node, excess(shadow.free.get(use.node) ?? NONE, use.resources));
+  }
+}

@@ -1,0 +1,89 @@
+/** What one pass of the allocator gathers as it goes. Nothing here outlives it. */
+import { add, excess, least, NONE, type Resources } from "../protocol/resources.ts";
+import type { Way } from "../protocol/slot.ts";
+import { outsideLanes } from "./nodes.ts";
+import { fairShares } from "./roles.ts";
+import type { Allocator, Earmark, Entry, Grant, Node, Role, Share } from "./state.ts";
+
+export type Decision =
+  /** All for one demand. */
+  | { readonly type: "offer"; readonly entry: Entry; readonly grants: Grant[] }
+  | { readonly type: "rescind"; readonly grant: Grant }
+  | { readonly type: "preempt"; readonly grant: Grant; readonly way: Way }
+  | { readonly type: "resume"; readonly grant: Grant };
+
+/** How the cluster will look when a held demand can start. */
+export interface Shadow {
+  /** Infinity if it waits for a task with no time limit. */
+  readonly atMs: number;
+  readonly free: Map<Node, Resources>;
+  /** How many more of its tasks would fit then than it needs. */
+  surplus: number;
+}
+
+export interface Holding {
+  readonly entry: Entry;
+  readonly sites: Set<Node>;
+  /** Worked out only when something could run on one of its sites. */
+  shadow: Shadow | null;
+  /** It has kept a task from free resources. */
+  hasRefused: boolean;
+}
+
+export interface Pass {
+  readonly state: Allocator;
+  readonly nowMs: number;
+  readonly decisions: Decision[];
+  /** Offers made so far, so that a demand gets one offer on each node. */
+  readonly offers: Map<Entry, { grants: Grant[]; byNode: Map<Node, Grant> }>;
+  /** In order of rank. */
+  readonly holdings: Holding[];
+  readonly earmarks: Earmark[];
+  readonly earmarked: Map<Node, Resources>;
+  /** Tasks that will start once their victims have gone. */
+  readonly provided: Map<Entry, number>;
+  /** What a role may not take, as a demand further up waits for that much of its limit. */
+  readonly capped: Map<Role, Resources>;
+  /** Who has won the next place on a contested node. */
+  readonly lots: Map<Node, Share>;
+  fairShares: Map<Role, number> | null;
+  wakeAtMs: number;
+}
+
+export function startPass(state: Allocator, nowMs: number): Pass {
+  return {
+    state,
+    nowMs,
+    decisions: [],
+    offers: new Map(),
+    holdings: [],
+    earmarks: [],
+    earmarked: new Map(),
+    provided: new Map(),
+    capped: new Map(),
+    lots: new Map(),
+    fairShares: null,
+    wakeAtMs: Infinity,
+  };
+}
+
+export function wakeAt(pass: Pass, atMs: number): void {
+  pass.wakeAtMs = Math.min(pass.wakeAtMs, atMs);
+}
+
+export function fairShareOf(pass: Pass, role: Role): number {
+  pass.fairShares ??= fairShares(pass.state);
+  return pass.fairShares.get(role) ?? 0;
+}
+
+export function earmark(pass: Pass, mark: Earmark): void {
+  pass.earmarks.push(mark);
+  pass.earmarked.set(mark.node, add(pass.earmarked.get(mark.node) ?? NONE, mark.resources));
+}
+
+/** What a task of this duration could have on the node now, holds aside. */
+export function roomOn(pass: Pass, node: Node, durationMs: number): Resources {
+  const room = outsideLanes(node, node.free, durationMs);
+  const kept = pass.earmarked.get(node);
+  return kept === undefined ? room : least(room, excess(add(node.free, node.leaving), kept));
+}

@@ -1,0 +1,141 @@
+/** Puts the agents' side of a wait into words. */
+import {
+  describe,
+  describeAmount,
+  excess,
+  fits,
+  isNone,
+  NONE,
+  times,
+} from "../protocol/resources.ts";
+import type { Reason } from "../protocol/views.ts";
+import { capacityFor, matches, sitesFor } from "./fits.ts";
+import type { Holding, Pass } from "./pass.ts";
+import { placeOn } from "./placement.ts";
+import { pastLimit } from "./roles.ts";
+import { type Allocator, type Entry, type Node, widthOf } from "./state.ts";
+
+export function jobName({ demand, share }: Entry): string {
+  return demand.job === undefined
+    ? `demand ${demand.id} of ${share.framework}`
+    : `job ${demand.job}`;
+}
+
+/** Why the entry could not run even on an empty cluster. Without `inWords`, the message is empty. */
+export function describeImpossible(
+  state: Allocator,
+  entry: Entry,
+  inWords = true,
+): Reason | undefined {
+  const { role } = entry.share;
+  const wanted = times(entry.demand.resources, widthOf(entry));
+  if (!isNone(pastLimit(role, wanted, NONE))) {
+    const limit = describe(role.settings.limit ?? NONE);
+    const message = `needs ${describe(wanted)} at once, but role ${role.name} is limited to ${limit}`;
+    return { code: "role-limit", message };
+  }
+  if (sitesFor(state, entry) !== null) return undefined;
+  return inWords ? describeMismatch(state, entry) : { code: "too-large", message: "" };
+}
+
+function describeMismatch(state: Allocator, entry: Entry): Reason {
+  const { resources, require = {}, maxPerAgent } = entry.demand;
+  const usable = [...state.nodes.values()].filter((node) => node.isUsable);
+  const away = state.nodes.size - usable.length;
+  const note = away === 0 ? "" : ` (${agents(away)} draining or unreachable)`;
+  if (usable.length === 0) return { code: "no-agents", message: `no agent is available${note}` };
+
+  const nodes = usable.filter((node) => matches(node, require));
+  if (nodes.length === 0) {
+    const all = Object.entries(require);
+    const absent = all.filter(
+      ([name, values]) => !usable.some((node) => matches(node, { [name]: values })),
+    );
+    const list = (absent.length > 0 ? absent : all).map(
+      ([name, values]) => `${name}=${values.join(",")}`,
+    );
+    return { code: "no-attribute", message: `no agent has ${list.join(" and ")}${note}` };
+  }
+  const which = nodes.length < usable.length ? "matching agent" : "agent";
+  const largest = (name: string): Node =>
+    nodes.reduce((best, node) => ((node.total[name] ?? 0) > (best.total[name] ?? 0) ? node : best));
+  const short = Object.entries(resources).flatMap(([name, amount]) => {
+    const { total, name: agent } = largest(name);
+    const needs = `needs ${describeAmount(name, amount)}`;
+    const most = total[name] ?? 0;
+    if (most >= amount) return [];
+    if (most === 0) return `${needs}, but no ${which} has any`;
+    return `${needs}, but the largest ${which} (${agent}) has ${describeAmount(name, most)}`;
+  });
+  if (short.length > 0) return { code: "too-large", message: short.join("; ") + note };
+  if (!nodes.some((node) => fits(resources, node.total))) {
+    const { name, total } = largest("cpus");
+    const message = `needs ${describe(resources)} on one agent; the largest ${which} (${name}) has ${describe(total)}`;
+    return { code: "too-large", message: message + note };
+  }
+  const capacity = nodes.reduce((sum, node) => sum + capacityFor(entry, node), 0);
+  if (capacity === 0) {
+    const message = `needs ${describe(resources)}, which only lanes for shorter tasks have: give it a shorter time limit`;
+    return { code: "lane", message };
+  }
+  const each = maxPerAgent === undefined ? "" : `, at most ${maxPerAgent} on an agent`;
+  const message = `a gang of ${entry.count} tasks of ${describe(resources)} each${each}, but the ${which}s have room for ${capacity}`;
+  return { code: "too-large", message: message + note };
+}
+
+function agents(count: number): string {
+  return count === 1 ? "1 agent is" : `${count} agents are`;
+}
+
+const OBSTACLES = {
+  declined: "declined by its framework",
+  lane: "kept for short tasks",
+  earmarked: "kept for work that was preempted or is preempting",
+  "max-per-agent": "at its maximum of tasks per agent",
+} as const;
+
+/** Every agent, counted under the first thing that keeps the entry from it. */
+export function countAgents(pass: Pass, entry: Entry): Reason[] {
+  const { resources } = entry.demand;
+  const counts = new Map<string, number>();
+  const holdings = new Set<Holding>();
+  let room = 0;
+  const verdictOn = (node: Node): string => {
+    if (!node.isUsable) return "draining or unreachable";
+    if (!matches(node, entry.fit.require)) return "without the required attributes";
+    if (!fits(resources, node.total)) return "too small";
+    const short = Object.keys(excess(resources, node.free));
+    if (short.length > 0) return `short of free ${short.map(nameOf).join(" and ")}`;
+    const placement = placeOn(pass, entry, node, widthOf(entry));
+    if (typeof placement === "string") return OBSTACLES[placement];
+    if ("sites" in placement) {
+      holdings.add(placement);
+      return `held for ${jobName(placement.entry)}`;
+    }
+    room += placement.tasks;
+    return "free";
+  };
+  for (const node of pass.state.nodes.values()) {
+    const verdict = verdictOn(node);
+    counts.set(verdict, (counts.get(verdict) ?? 0) + 1);
+  }
+  const tally = [...counts].map(([verdict, count]) => `${agents(count)} ${verdict}`).join(", ");
+  const needs = entry.demand.gang
+    ? `needs room for a gang of ${entry.count} tasks of ${describe(resources)} each`
+    : `needs ${describe(resources)}`;
+  // Each agent could take some of a gang, while a hold has no use for them all to be taken.
+  if (room >= widthOf(entry)) for (const holding of pass.holdings) holdings.add(holding);
+  return [
+    ...[...holdings].map(({ entry: holder }) => ({
+      code: "held",
+      message:
+        `free resources are held for ${holder.demand.gang ? "the gang of " : ""}${jobName(holder)}; ` +
+        "a task may use them if its time limit ends before they are needed",
+    })),
+    { code: "resources", message: `${needs}: ${tally}` },
+  ];
+}
+
+function nameOf(resource: string): string {
+  return { cpus: "CPUs", mem: "memory", gpus: "GPUs" }[resource] ?? resource;
+}

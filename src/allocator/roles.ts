@@ -1,0 +1,131 @@
+/** Roles, and how much each is entitled to. */
+import { ensure } from "../protocol/collections.ts";
+import type { RoleSettings } from "../protocol/requests.ts";
+import {
+  add,
+  beyond,
+  dominantShare,
+  isNone,
+  NONE,
+  overlaps,
+  type Resources,
+} from "../protocol/resources.ts";
+import { sitesFor } from "./fits.ts";
+import { type Allocator, type Entry, type Role, type Share, waitingTasks } from "./state.ts";
+
+const USAGE_HALF_LIFE_MS = 3_600_000;
+/** Of each shape, when adding up what a role wants. */
+const MAX_ENTRIES_SUMMED = 1000;
+
+export function roleNamed(state: Allocator, name: string): Role {
+  return ensure(state.roles, name, () => ({
+    name,
+    settings: { weight: 1 },
+    shares: new Map(),
+    used: NONE,
+    leaving: NONE,
+    suspended: new Set(),
+    servedAt: 0,
+    blocked: null,
+    starvedSinceMs: Infinity,
+    usage: 0,
+    usageAtMs: -Infinity,
+  }));
+}
+
+export function configureRole(state: Allocator, name: string, settings: RoleSettings): void {
+  roleNamed(state, name).settings = settings;
+  state.isDirty = true;
+}
+
+export function shareOf(state: Allocator, roleName: string, framework: string): Share {
+  const role = roleNamed(state, roleName);
+  return ensure(role.shares, framework, () => emptyShare(role, framework));
+}
+
+export function emptyShare(role: Role, framework: string): Share {
+  const [queues, grants] = [new Map(), new Set<never>()];
+  return { role, framework, queues, grants, used: NONE, servedAt: 0, barrierMs: -Infinity };
+}
+
+/** Call it when a role may have started or stopped waiting. */
+export function refreshWaiting(state: Allocator, role: Role): void {
+  let isWaiting = role.suspended.size > 0;
+  for (const share of role.shares.values()) isWaiting ||= share.queues.size > 0;
+  if (isWaiting) {
+    state.waiting.add(role);
+  } else {
+    state.waiting.delete(role);
+    role.blocked = null;
+    role.starvedSinceMs = Infinity;
+  }
+}
+
+/** What DRF levels between roles. */
+export function weightedShare(state: Allocator, role: Role, used = role.used): number {
+  return dominantShare(used, state.total) / role.settings.weight;
+}
+
+export function recentUsage(state: Allocator, role: Role, nowMs: number): number {
+  const kept = 0.5 ** ((nowMs - role.usageAtMs) / USAGE_HALF_LIFE_MS);
+  return kept * role.usage + (1 - kept) * dominantShare(role.used, state.total);
+}
+
+/** By how much `more` would take the role past its limit. */
+export function pastLimit(role: Role, more: Resources, used = role.used): Resources {
+  const { limit } = role.settings;
+  if (limit === undefined) return NONE;
+  const over = beyond(add(used, more), limit);
+  return overlaps(over, more) ? over : NONE;
+}
+
+/** Whether the role's guarantee covers `part`, while it uses `used` with that included. */
+export function isGuaranteed(role: Role, part: Resources, used: Resources): boolean {
+  const { guarantee } = role.settings;
+  return guarantee !== undefined && overlaps(part, guarantee) && isNone(beyond(used, guarantee));
+}
+
+/** Each waiting shape's first entries, in no order. */
+export function* entriesOf(role: Role, perShape: number): Generator<Entry> {
+  for (const share of role.shares.values()) {
+    for (const queue of share.queues.values()) {
+      for (const shape of queue.shapes) yield* shape.entries.slice(0, perShape);
+    }
+  }
+}
+
+/**
+ * The dominant share that each role would have if tasks were tiny: the cluster split by weight,
+ * with what a role cannot use passed on to the others.
+ */
+export function fairShares(state: Allocator): Map<Role, number> {
+  const wishes = [...state.roles.values()]
+    .map((role) => ({ role, wish: wishOf(state, role) }))
+    .filter(({ wish }) => wish > 0)
+    .sort((a, b) => a.wish / a.role.settings.weight - b.wish / b.role.settings.weight);
+  let weights = wishes.reduce((sum, { role }) => sum + role.settings.weight, 0);
+  let left = 1;
+  const shares = new Map<Role, number>();
+  for (const { role, wish } of wishes) {
+    const share = Math.min(wish, (left * role.settings.weight) / weights);
+    shares.set(role, share);
+    left -= share;
+    weights -= role.settings.weight;
+  }
+  return shares;
+}
+
+function wishOf(state: Allocator, role: Role): number {
+  let wanted = role.used;
+  for (const grant of role.suspended)
+    wanted = add(wanted, { cpus: grant.slot?.resources.cpus ?? 0 });
+  for (const entry of entriesOf(role, MAX_ENTRIES_SUMMED)) {
+    if (sitesFor(state, entry) === null) continue;
+    wanted = add(wanted, entry.demand.resources, waitingTasks(entry));
+  }
+  let allowed = 1;
+  for (const [name, most] of Object.entries(role.settings.limit ?? NONE)) {
+    if (wanted[name]) allowed = Math.min(allowed, most / (wanted[name] ?? 1));
+  }
+  return Math.min(1, allowed * dominantShare(wanted, state.total));
+}

@@ -1,0 +1,228 @@
+/**
+ * What the allocator knows. It is plain data with shared references, and no function here reads a
+ * clock: time comes in as an argument.
+ */
+import type { Demand } from "../protocol/demand.ts";
+import type { Constraints } from "../protocol/job-spec.ts";
+import type { RoleSettings } from "../protocol/requests.ts";
+import { NONE, type Resources } from "../protocol/resources.ts";
+import type { Slot } from "../protocol/slot.ts";
+import type { HoldContext, HoldState } from "../statecharts/hold.ts";
+import type { AllocatorSettings } from "./settings.ts";
+
+/** An agent's resources. */
+export interface Node {
+  readonly id: string;
+  readonly name: string;
+  readonly attributes: Readonly<Record<string, string>>;
+  readonly total: Resources;
+  /** Tasks longer than `maxDurationMs` may use `ceiling` between them. Shortest first. */
+  readonly lanes: {
+    readonly maxDurationMs: number;
+    readonly ceiling: Resources;
+    used: Resources;
+  }[];
+  readonly grants: Set<Grant>;
+  used: Resources;
+  free: Resources;
+  /** Of `used`, what tasks that were told to make way will give back. */
+  leaving: Resources;
+  isUsable: boolean;
+  /** When it last gained room, by `Allocator.serial`. */
+  freedAt: number;
+}
+
+/** Resources lent on one node, as an offer or as a slot. */
+export interface Grant {
+  /** Rises with age, youngest last. */
+  readonly serial: number;
+  readonly node: Node;
+  readonly share: Share;
+  readonly demand: string;
+  /** Null for an offer. Its `ranMs` is as of `sinceMs`. */
+  slot: Slot | null;
+  sinceMs: number;
+  /** For an offer: whose waiting tasks it stands for, and how many. */
+  readonly entry: Entry | null;
+  tasks: number;
+  held: Resources;
+  /** Infinity for no limit. */
+  durationMs: number;
+}
+
+export interface Role {
+  readonly name: string;
+  settings: RoleSettings;
+  readonly shares: Map<string, Share>;
+  used: Resources;
+  leaving: Resources;
+  readonly suspended: Set<Grant>;
+  /** Breaks ties, so that equals take turns. */
+  servedAt: number;
+  /** Its first demand that found no room in the last pass. */
+  blocked: Entry | null;
+  /** Since when it has waited under its fair share; Infinity if it does not. */
+  starvedSinceMs: number;
+  /** Its dominant share, averaged over the recent past, as of `usageAtMs`. */
+  usage: number;
+  usageAtMs: number;
+}
+
+/** One framework's part in one role. */
+export interface Share {
+  readonly role: Role;
+  readonly framework: string;
+  /** By user, as a priority orders only that user's own demands. */
+  readonly queues: Map<string, Queue>;
+  readonly grants: Set<Grant>;
+  used: Resources;
+  servedAt: number;
+  /** When its latest demand with no duration arrived. See order.ts. */
+  barrierMs: number;
+}
+
+export interface Queue {
+  readonly user: string;
+  /** In the order of their first entries. */
+  readonly shapes: Shape[];
+  readonly byKey: Map<string, Shape>;
+}
+
+/** Waiting demands so alike that, if the first does not fit, none does. */
+export interface Shape {
+  readonly key: string;
+  readonly queue: Queue;
+  readonly entries: Entry[];
+  /** Since when it has passed over agents that it does not prefer; Infinity if it has not. */
+  skippingSinceMs: number;
+}
+
+/** A demand, with its place in the queue. */
+export interface Entry {
+  readonly serial: number;
+  readonly share: Share;
+  readonly demand: Demand;
+  readonly submittedMs: number;
+  /** Where it stands: by era, then by deadline. */
+  readonly eraMs: number;
+  readonly deadlineMs: number;
+  readonly fit: Fit;
+  /** The same, on the agents that it prefers. */
+  readonly preferred: Fit | null;
+  /** Tasks not launched, and of those, the ones that outstanding offers stand for. */
+  count: number;
+  offered: number;
+  /** Null unless tasks are waiting. */
+  shape: Shape | null;
+  hold: Hold | null;
+  /** Nodes that it declined, and until when. */
+  refusals: Map<Node, number> | null;
+}
+
+export interface Hold extends HoldContext {
+  state: HoldState;
+  /** `Allocator.serial` when it began to gather. */
+  anchor: number;
+  expiries: number;
+  /** `Allocator.granted` when it began. */
+  readonly grantedBefore: number;
+}
+
+/** The nodes that may have room for tasks of one size and one set of constraints. */
+export interface Fit {
+  readonly resources: Resources;
+  readonly require: Constraints;
+  /** Those among the nodes freed up to `seen` that had room when last looked at. */
+  readonly open: Set<Node>;
+  seen: number;
+  /** See `sitesFor`. */
+  readonly sites: Map<string, { readonly version: number; readonly nodes: Set<Node> | null }>;
+}
+
+/** Resources on a node that are kept for one claimant, or for a suspended task if that is null. */
+export interface Earmark {
+  readonly entry: Entry | null;
+  readonly node: Node;
+  readonly resources: Resources;
+}
+
+export interface Allocator {
+  readonly settings: AllocatorSettings;
+  readonly nodes: Map<string, Node>;
+  total: Resources;
+  /** Rises when a node comes, goes, or changes whether it is usable. */
+  nodesVersion: number;
+  /** Nodes in the order that they gained room. An item is stale if its node's `freedAt` is later. */
+  freed: { readonly node: Node; readonly at: number }[];
+  readonly nodesWithLeavers: Set<Node>;
+  readonly fits: Map<string, Fit>;
+  readonly roles: Map<string, Role>;
+  /** Those with a waiting demand or a suspended task. */
+  readonly waiting: Set<Role>;
+  /** By framework, then by id. */
+  readonly entries: Map<string, Map<string, Entry>>;
+  /** Waiting demands that are interactive. They are in no queue. */
+  readonly interactive: Set<Entry>;
+  interactiveUsed: Resources;
+  /** Shapes by the agents that they prefer. */
+  readonly suitors: Map<string, Set<Shape>>;
+  readonly gangs: Map<string, Set<Grant>>;
+  /** False while a new leader does not yet know all that runs: it then revokes nothing. */
+  isRecovered: boolean;
+  serial: number;
+  /** The dominant shares of all grants ever made, summed: a clock that ticks with turnover. */
+  granted: number;
+  lotteryState: number;
+  /** Whether a pass could decide anything, and when one could if nothing changes. */
+  isDirty: boolean;
+  wakeAtMs: number;
+  /** What the last pass kept for whom, for explanations. */
+  holders: Entry[];
+  earmarks: Earmark[];
+}
+
+export function createAllocator(settings: AllocatorSettings): Allocator {
+  return {
+    settings,
+    nodes: new Map(),
+    total: NONE,
+    nodesVersion: 0,
+    freed: [],
+    nodesWithLeavers: new Set(),
+    fits: new Map(),
+    roles: new Map(),
+    waiting: new Set(),
+    entries: new Map(),
+    interactive: new Set(),
+    interactiveUsed: NONE,
+    suitors: new Map(),
+    gangs: new Map(),
+    isRecovered: true,
+    serial: 0,
+    granted: 0,
+    lotteryState: settings.seed,
+    isDirty: false,
+    wakeAtMs: Infinity,
+    holders: [],
+    earmarks: [],
+  };
+}
+
+export function nextSerial(state: Allocator): number {
+  state.serial += 1;
+  return state.serial;
+}
+
+/** A gang waits whole or not at all. */
+export function waitingTasks({ count, offered, demand }: Entry): number {
+  return demand.gang && offered > 0 ? 0 : Math.max(0, count - offered);
+}
+
+/** How many tasks must start together. */
+export function widthOf(entry: Entry): number {
+  return entry.demand.gang ? entry.count : 1;
+}
+
+export function durationOf(entry: Entry): number {
+  return entry.demand.durationMs ?? Infinity;
+}

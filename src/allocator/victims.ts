@@ -1,0 +1,312 @@
+/** Whom to preempt, and how, so that a claimant fits. It only plans, so `plan` can ask too. */
+import {
+  add,
+  dominantShare,
+  excess,
+  fits,
+  isNone,
+  least,
+  NONE,
+  overlaps,
+  type Resources,
+} from "../protocol/resources.ts";
+import { keptWhileSuspended, type Way } from "../protocol/slot.ts";
+import { capacityFor, visitOpen } from "./fits.ts";
+import { isInteractive, ranMs, unitOf } from "./grants.ts";
+import { fairShareOf, type Pass } from "./pass.ts";
+import { tasksOn } from "./placement.ts";
+import { priority, standingOf } from "./priority.ts";
+import { isGuaranteed, recentUsage } from "./roles.ts";
+import { durationOf, type Entry, type Grant, type Node, type Role } from "./state.ts";
+
+/** Nodes compared for each task. More would seldom find smaller victims. */
+const MAX_CHOICES = 32;
+
+/** On what ground a demand may take from others. */
+export type Ground = "interactive" | "guarantee" | "fair-share";
+
+export interface Preemption {
+  /** An offer's way is `requeue`: it is rescinded. */
+  readonly victims: Map<Grant, Way>;
+  /** How many tasks go on each node. */
+  readonly tasks: Map<Node, number>;
+}
+
+interface Search extends Preemption {
+  readonly pass: Pass;
+  readonly entry: Entry;
+  readonly ground: Ground;
+  /** What each role loses to the victims chosen so far. */
+  readonly losses: Map<Role, Resources>;
+  /** Nodes still worth a look, last first. */
+  nodes: Node[] | null;
+}
+
+/** A task, or a whole gang, that could make way on one node. */
+interface Victim {
+  readonly grants: Grant[];
+  readonly role: Role;
+  readonly way: Way;
+  /** On this node, and in all. */
+  readonly frees: Resources;
+  readonly loses: Resources;
+  /** Lower goes first. */
+  readonly rank: readonly number[];
+}
+
+/** Room for up to `tasks` tasks, once those leaving and these victims have made way. */
+export function planPreemption(
+  pass: Pass,
+  entry: Entry,
+  ground: Ground,
+  tasks: number,
+): Preemption {
+  const search: Search = {
+    pass,
+    entry,
+    ground,
+    victims: new Map(),
+    tasks: new Map(),
+    losses: new Map(),
+    nodes: null,
+  };
+  const fill = (node: Node): boolean => {
+    while (tasks > 0 && isNone(missingOn(search, node) ?? entry.demand.resources)) {
+      search.tasks.set(node, (search.tasks.get(node) ?? 0) + 1);
+      tasks -= 1;
+    }
+    return tasks === 0;
+  };
+  visitOpen(pass.state, entry.fit, fill);
+  for (const node of pass.state.nodesWithLeavers) fill(node);
+  while (tasks > 0 && pass.state.isRecovered) {
+    const victims = bestVictims(search);
+    if (victims === undefined) break;
+    const before = tasks;
+    for (const { grants, role, way, loses } of victims) {
+      for (const grant of grants) search.victims.set(grant, way);
+      search.losses.set(role, add(search.losses.get(role) ?? NONE, loses));
+    }
+    for (const { grants } of victims) for (const { node } of grants) fill(node);
+    if (tasks === before) throw new Error("victims were chosen that make no room");
+  }
+  return search;
+}
+
+function heldAfter(grant: Grant, way: Way | undefined): Resources {
+  if (grant.slot?.leaving) return NONE;
+  if (way === undefined) return grant.held;
+  return way === "suspend" ? keptWhileSuspended(grant.held) : NONE;
+}
+
+/** What one more task would lack there; undefined if it may not go there at all. */
+function missingOn(search: Search, node: Node): Resources | undefined {
+  const { pass, entry } = search;
+  const { resources, maxPerAgent } = entry.demand;
+  const planned = search.tasks.get(node) ?? 0;
+  const present = maxPerAgent === undefined ? 0 : tasksOn(entry, node);
+  if (planned + present >= capacityFor(entry, node)) return undefined;
+  const bounds = [
+    { maxDurationMs: -Infinity, ceiling: node.total },
+    ...node.lanes.filter((lane) => durationOf(entry) > lane.maxDurationMs),
+  ];
+  let room = node.total;
+  for (const { maxDurationMs, ceiling } of bounds) {
+    let used = add(pass.earmarked.get(node) ?? NONE, resources, planned);
+    for (const grant of node.grants) {
+      if (grant.durationMs <= maxDurationMs) continue;
+      used = add(used, heldAfter(grant, search.victims.get(grant)));
+    }
+    room = least(room, excess(ceiling, used));
+  }
+  return excess(resources, room);
+}
+
+function bestVictims(search: Search): Victim[] | undefined {
+  search.nodes ??= nodesWithVictims(search);
+  const { nodes } = search;
+  let best: { victims: Victim[]; cost: number[] } | undefined;
+  for (let i = nodes.length - 1, choices = 0; i >= 0 && choices < MAX_CHOICES; i -= 1) {
+    const node = nodes[i] as Node;
+    const missing = missingOn(search, node);
+    const victims = missing && victimsOn(search, node, missing);
+    if (victims === undefined) {
+      nodes.splice(i, 1);
+      continue;
+    }
+    choices += 1;
+    const cost = costOf(search, victims);
+    if (best === undefined || byRank(cost, best.cost) < 0) best = { victims, cost };
+  }
+  return best?.victims;
+}
+
+/** Nodes of the roles that have most come last, as the search starts from the end. */
+function nodesWithVictims(search: Search): Node[] {
+  const { state } = search.pass;
+  const nodes = new Set<Node>();
+  const roles = [...state.roles.values()]
+    .filter((role) => mayLose(search, role, role.used, NONE))
+    .sort((a, b) => dominantShare(b.used, state.total) - dominantShare(a.used, state.total));
+  for (const role of roles) {
+    for (const share of role.shares.values()) for (const { node } of share.grants) nodes.add(node);
+  }
+  return [...nodes].reverse();
+}
+
+/** Whether a role may lose `part`, after `lost` and what it is losing already. */
+function mayLose(search: Search, role: Role, part: Resources, lost: Resources): boolean {
+  const { pass, entry, ground } = search;
+  const used = excess(role.used, add(add(role.leaving, lost), search.losses.get(role) ?? NONE));
+  if (isNone(used)) return false;
+  // Tasks that hold nothing guaranteed are fair game, so only a real part can be protected.
+  if (part !== role.used && isGuaranteed(role, part, used)) return false;
+  if (ground === "interactive") return true;
+  if (role === entry.share.role) return false;
+  // A claimant ends at or under what it claims, so two roles never take turns as victims.
+  if (ground === "guarantee") return true;
+  return dominantShare(used, pass.state.total) > fairShareOf(pass, role) + 1e-9;
+}
+
+/** Memory and devices need a task gone. The CPUs still missing then are taken the gentlest way. */
+function victimsOn(search: Search, node: Node, missing: Resources): Victim[] | undefined {
+  const gone = cover(search, candidates(search, node, true, []), keptWhileSuspended(missing), []);
+  if (gone === undefined) return undefined;
+  const rest = gone.reduce((left, { frees }) => excess(left, frees), missing);
+  const more = cover(search, candidates(search, node, false, gone), rest, gone);
+  return more && [...gone, ...more];
+}
+
+function candidates(search: Search, node: Node, mustGo: boolean, taken: Victim[]): Victim[] {
+  const { pass, entry } = search;
+  const seen = new Set(taken.flatMap(({ grants }) => grants));
+  // Ending a task that runs in a lane would free nothing that a longer task may use.
+  const laneMs = node.lanes.findLast(
+    (lane) => durationOf(entry) > lane.maxDurationMs,
+  )?.maxDurationMs;
+  const victims: Victim[] = [];
+  for (const grant of node.grants) {
+    if (seen.has(grant) || search.victims.has(grant) || grant.slot?.leaving) continue;
+    if (grant.durationMs <= (laneMs ?? -1) || (grant.entry && pass.offers.has(grant.entry)))
+      continue;
+    const grants = unitOf(pass.state, grant).filter(({ slot }) => !slot?.leaving);
+    for (const member of grants) seen.add(member);
+    const way = wayFor(search, grant, mustGo);
+    if (way === undefined) continue;
+    let [frees, loses] = [NONE, NONE];
+    for (const member of grants) {
+      const freed = excess(member.held, heldAfter(member, way));
+      loses = add(loses, freed);
+      if (member.node === node) frees = add(frees, freed);
+    }
+    victims.push({
+      grants,
+      role: grant.share.role,
+      way,
+      frees,
+      loses,
+      rank: rankOf(search, grant, loses),
+    });
+  }
+  return victims.sort((a, b) => byRank(a.rank, b.rank));
+}
+
+function wayFor({ pass, ground }: Search, grant: Grant, mustGo: boolean): Way | undefined {
+  const isGentle = ground === "interactive";
+  if (isGentle && isInteractive(grant)) return undefined;
+  if (grant.slot === null) return "requeue";
+  switch (grant.slot.onPreempt) {
+    case "checkpoint":
+    case "requeue":
+      return grant.slot.onPreempt;
+    case "suspend":
+      if (!mustGo) return "suspend";
+      return isGentle ? undefined : "requeue";
+    case "auto":
+      if (!mustGo) return "suspend";
+      if (isGentle && ranMs(grant, pass.nowMs) > pass.state.settings.maxLostWorkMs)
+        return undefined;
+      return "requeue";
+  }
+}
+
+/** Offers go first, as they cost nothing; then by priority, or by size; then the youngest. */
+function rankOf({ pass, ground }: Search, grant: Grant, loses: Resources): number[] {
+  const { state, nowMs } = pass;
+  const { slot, share } = grant;
+  if (slot === null) return [0, 0, 0];
+  const age = ranMs(grant, nowMs);
+  if (ground !== "interactive") {
+    return [isInteractive(grant) ? 2 : 1, dominantShare(loses, state.total), age];
+  }
+  const standing = {
+    ...standingOf(slot, slot.queuedMs ?? 0),
+    targetUsage: fairShareOf(pass, share.role),
+    actualUsage: recentUsage(state, share.role, nowMs),
+  };
+  // Rounded, or a second more in the queue would outweigh an hour of work.
+  return [1, Math.round(1000 * priority(standing, state.settings.priorityWeights)), age];
+}
+
+function byRank(a: readonly number[], b: readonly number[]): number {
+  return a.reduce((order, value, i) => order || value - (b[i] ?? 0), 0);
+}
+
+/** Enough of `victims` to free `missing`, and none that is not needed. */
+function cover(
+  search: Search,
+  victims: Victim[],
+  missing: Resources,
+  taken: Victim[],
+): Victim[] | undefined {
+  if (isNone(missing)) return [];
+  const inOrder = takeInOrder(search, victims, missing, taken);
+  if (search.ground === "interactive") return inOrder;
+  // Several small tasks may add up to more than one that is enough alone.
+  const enough = victims.filter(({ frees }) => fits(missing, frees));
+  const alone = takeInOrder(search, enough, missing, taken);
+  if (alone === undefined || inOrder === undefined) return alone ?? inOrder;
+  return byRank(costOf(search, alone), costOf(search, inOrder)) < 0 ? alone : inOrder;
+}
+
+function takeInOrder(
+  search: Search,
+  victims: Victim[],
+  missing: Resources,
+  taken: Victim[],
+): Victim[] | undefined {
+  const lost = new Map<Role, Resources>();
+  const lose = ({ role, loses }: Victim): unknown =>
+    lost.set(role, add(lost.get(role) ?? NONE, loses));
+  taken.forEach(lose);
+  const chosen: Victim[] = [];
+  let freed = NONE;
+  for (const victim of victims) {
+    if (fits(missing, freed)) break;
+    const { role, frees, loses } = victim;
+    if (!overlaps(frees, excess(missing, freed))) continue;
+    const part = victim.grants[0]?.slot?.resources ?? loses;
+    if (!mayLose(search, role, part, lost.get(role) ?? NONE)) continue;
+    lose(victim);
+    chosen.push(victim);
+    freed = add(freed, frees);
+  }
+  if (!fits(missing, freed)) return undefined;
+  return chosen.reverse().filter(({ frees }) => {
+    const without = excess(freed, frees);
+    if (!fits(missing, without)) return true;
+    freed = without;
+    return false;
+  });
+}
+
+/** For a person who waits: no grace period, then the lowest priority. Otherwise, the least. */
+function costOf({ pass, ground }: Search, victims: Victim[]): number[] {
+  const tasks = victims.filter(({ grants }) => grants[0]?.slot !== null);
+  const worst = (at: number): number => Math.max(-1e9, ...tasks.map(({ rank }) => rank[at] ?? 0));
+  const size = tasks.reduce((sum, { loses }) => sum + dominantShare(loses, pass.state.total), 0);
+  const isSlow = tasks.some(({ way }) => way !== "suspend") ? 1 : 0;
+  return ground === "interactive"
+    ? [isSlow, worst(1), size, worst(2)]
+    : [worst(0), size, isSlow, worst(2)];
+}

@@ -1,0 +1,171 @@
+/** What travels on each link, in order: framework to master to agent to executor, and back. */
+import * as z from "zod";
+import { demandSchema, nameSchema, offerSchema } from "./demand.ts";
+import { roleSettingsSchema } from "./requests.ts";
+import { keyNameSchema, resourcesSchema } from "./resources.ts";
+import { programSchema, slotSchema, taskIdSchema, taskSchema, updateSchema } from "./slot.ts";
+
+const count = z.int().nonnegative();
+const ms = z.number().nonnegative();
+const tasks = z.array(taskIdSchema);
+
+function message<Type extends string, Shape extends z.ZodRawShape>(type: Type, shape: Shape) {
+  return z.object({ type: z.literal(type), ...shape });
+}
+
+/** Slots to make on offers, with the program that they share. A slot may start empty. */
+const launchSchema = z.object({
+  program: programSchema,
+  slots: z.array(
+    z.object({
+      id: taskIdSchema,
+      offer: z.string(),
+      resources: resourcesSchema,
+      task: taskSchema.optional(),
+    }),
+  ),
+});
+export type Launch = z.infer<typeof launchSchema>;
+
+export const frameworkMessageSchema = z.discriminatedUnion("type", [
+  message("register", {
+    name: nameSchema,
+    /** Without one, its tasks outlive it for ever. */
+    failoverTimeoutMs: ms.optional(),
+    /** Replace the active scheduler at once, rather than stand by. */
+    takeOver: z.boolean().optional(),
+  }),
+  message("demand", { demand: demandSchema }),
+  message("count", { demand: z.string(), count }),
+  /** All or nothing. What the slots leave of the offers goes back. */
+  message("accept", { launches: z.array(launchSchema) }),
+  message("decline", { offer: z.string(), refuseMs: ms }),
+  /** Forget every refusal. */
+  message("revive", {}),
+  message("extend", { agent: z.string(), slot: taskIdSchema, tasks: z.array(taskSchema) }),
+  message("retime", { agent: z.string(), slot: taskIdSchema, timeLimitMs: ms }),
+  message("kill", { agent: z.string(), tasks }),
+  message("acknowledge", { agent: z.string(), tasks }),
+  /** The agent answers for these tasks, and for all others of this framework that it has. */
+  message("reconcile", { agent: z.string(), tasks }),
+  /** Let a standby take over now. */
+  message("resign", {}),
+  /** Kill all its tasks, and forget it. */
+  message("teardown", {}),
+]);
+export type FrameworkMessage = z.infer<typeof frameworkMessageSchema>;
+
+const waySchema = z.enum(["suspend", "checkpoint", "requeue"]);
+
+export const toFrameworkSchema = z.discriminatedUnion("type", [
+  /**
+   * The term rises with each change of the active scheduler, and fences its journal. `birth`
+   * changes if the master has removed the framework, and its tasks, in the meantime.
+   */
+  message("active", { term: count, birth: z.string() }),
+  message("standby", {}),
+  message("refused", { message: z.string() }),
+  message("removed", {}),
+  /** One of its messages was refused. */
+  message("problem", { message: z.string() }),
+  message("roles", { roles: z.array(z.tuple([z.string(), roleSettingsSchema])) }),
+  /** The offers for one gang always share a message. */
+  message("offers", { offers: z.array(offerSchema) }),
+  message("rescind", { offer: z.string() }),
+  /** With no agent, the master itself has refused the tasks. */
+  message("updates", { agent: z.string().optional(), updates: z.array(updateSchema) }),
+  /** `registered`: messages may have been lost on the way to it or from it, so reconcile. */
+  message("agent", { agent: z.string(), state: z.enum(["registered", "unreachable", "lost"]) }),
+  message("revoked", { slot: z.string(), way: waySchema, graceMs: ms }),
+]);
+export type ToFramework = z.infer<typeof toFrameworkSchema>;
+
+/** What an agent passes on to its executor. */
+const orders = [
+  message("launch", {
+    program: programSchema,
+    slots: z.array(z.object({ slot: slotSchema, task: taskSchema.optional() })),
+    /** How long a slot that starts empty waits for a task. */
+    unusedMs: ms,
+  }),
+  message("extend", { framework: z.string(), slot: z.string(), tasks: z.array(taskSchema) }),
+  /** Return the queued tasks, and close the slot after the one that runs. */
+  message("recall", { slot: z.string() }),
+  message("preempt", { slot: z.string(), way: waySchema }),
+  message("resume", { slot: z.string() }),
+  message("retime", { slot: z.string(), timeLimitMs: ms }),
+  message("kill", { framework: z.string(), tasks }),
+  message("acknowledge", { framework: z.string(), tasks }),
+] as const;
+
+export const toAgentSchema = z.discriminatedUnion("type", [
+  /** `life` rises each time that the agent is declared lost. */
+  message("registered", { life: count }),
+  message("refused", { message: z.string() }),
+  /** Answers `stopping`: no launch follows. */
+  message("released", {}),
+  message("reconcile", { framework: z.string(), tasks }),
+  message("teardown", { framework: z.string() }),
+  ...orders,
+]);
+export type ToAgent = z.infer<typeof toAgentSchema>;
+
+const doomSchema = z.object({
+  state: z.enum(["preempted", "cancelled", "lost"]),
+  reason: z.string(),
+});
+export type Doom = z.infer<typeof doomSchema>;
+
+export const toExecutorSchema = z.discriminatedUnion("type", [
+  /** Stop these tasks, named by `keyOf`, with a short grace and this outcome. */
+  message("evict", { tasks: z.array(z.string()), doom: doomSchema }),
+  message("exit", {}),
+  ...orders,
+]);
+export type ToExecutor = z.infer<typeof toExecutorSchema>;
+
+const reports = [
+  message("updates", { framework: z.string(), updates: z.array(updateSchema) }),
+  message("closed", { slots: z.array(z.string()) }),
+] as const;
+
+const laneSchema = z.object({ resources: resourcesSchema, maxDurationMs: z.number().positive() });
+export type Lane = z.infer<typeof laneSchema>;
+
+export const agentInfoSchema = z.object({
+  name: nameSchema,
+  host: z.string(),
+  isolation: z.enum(["cgroup-v2", "cgroup-v1", "process-group"]),
+  resources: resourcesSchema,
+  attributes: z.record(keyNameSchema, z.string()),
+  lanes: z.array(laneSchema),
+});
+export type AgentInfo = z.infer<typeof agentInfoSchema>;
+
+export const agentMessageSchema = z.discriminatedUnion("type", [
+  message("register", {
+    info: agentInfoSchema,
+    life: count,
+    slots: z.array(slotSchema),
+    /** Those with a task here, ended or not. */
+    frameworks: z.array(z.string()),
+  }),
+  message("stopping", {}),
+  ...reports,
+]);
+export type AgentMessage = z.infer<typeof agentMessageSchema>;
+
+export const executorMessageSchema = z.discriminatedUnion("type", [
+  message("register", {
+    generation: count,
+    slots: z.array(slotSchema),
+    /** Every task that it has not been told to forget. One with no update is queued. */
+    tasks: z.array(
+      z.object({ framework: z.string(), task: taskIdSchema, update: updateSchema.optional() }),
+    ),
+  }),
+  ...reports,
+]);
+export type ExecutorMessage = z.infer<typeof executorMessageSchema>;
+
+export type Of<Message, Type> = Extract<Message, { type: Type }>;

@@ -1,0 +1,101 @@
+/** An agent, as the master sees it. */
+import { setup } from "xstate";
+import { compile, named, type StateOf, type Timed } from "./chart.ts";
+
+export interface AgentContext {
+  /** When its silence makes it unreachable, and when lost. */
+  silentAtMs: number;
+  lostAtMs: number;
+  /** An operator has asked for a drain, which holds through all else until `resume`. */
+  isDrained: boolean;
+  evictAtMs: number;
+}
+
+export type AgentEvent = Timed<
+  "register" | "heard" | "tick" | "drain" | "resume" | "emptied" | "stop" | "remove"
+>;
+
+const ACTIONS = [
+  "lend",
+  "withhold",
+  "migrate",
+  "evict",
+  "tellUnreachable",
+  "tellRegistered",
+  "declareLost",
+  "forget",
+] as const;
+export type AgentAction = (typeof ACTIONS)[number];
+
+const silence = { guard: "isSilent", target: "unreachable" } as const;
+const comeBack = [
+  { guard: "isDrained", target: "draining", actions: "tellRegistered", reenter: true },
+  { target: "active", actions: "tellRegistered", reenter: true },
+] as const;
+
+export const agentChart = compile(
+  setup({
+    types: { context: {} as AgentContext, input: {} as AgentContext, events: {} as AgentEvent },
+    guards: {
+      isSilent: ({ context, event }) => event.nowMs >= context.silentAtMs,
+      isOverdue: ({ context, event }) => event.nowMs >= context.lostAtMs,
+      isDrained: ({ context }) => context.isDrained,
+      isPastDeadline: ({ context, event }) => event.nowMs >= context.evictAtMs,
+    },
+    actions: named(ACTIONS),
+  }).createMachine({
+    id: "agent",
+    context: ({ input }) => input,
+    initial: "expected",
+    states: {
+      // In the registry, and not yet registered with this leader.
+      expected: { on: { register: comeBack, tick: silence, remove: "removed" } },
+      active: {
+        entry: "lend",
+        exit: "withhold",
+        on: {
+          register: comeBack,
+          tick: silence,
+          drain: "draining",
+          stop: "stopping",
+          remove: "removed",
+        },
+      },
+      draining: {
+        entry: "migrate",
+        on: {
+          register: comeBack,
+          tick: [silence, { guard: "isPastDeadline", actions: "evict" }],
+          emptied: "drained",
+          resume: "active",
+          stop: "stopping",
+          remove: "removed",
+        },
+      },
+      drained: {
+        on: {
+          register: comeBack,
+          tick: silence,
+          resume: "active",
+          stop: "stopping",
+          remove: "removed",
+        },
+      },
+      stopping: { on: { register: comeBack, tick: silence, remove: "removed" } },
+      unreachable: {
+        entry: "tellUnreachable",
+        on: {
+          register: comeBack,
+          heard: comeBack,
+          tick: { guard: "isOverdue", target: "lost" },
+          remove: "removed",
+        },
+      },
+      lost: { entry: "declareLost", on: { register: comeBack, remove: "removed" } },
+      removed: { type: "final", entry: "forget" },
+    },
+  }),
+  ACTIONS,
+);
+
+export type AgentState = StateOf<typeof agentChart>;

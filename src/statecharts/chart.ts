@@ -1,0 +1,74 @@
+/**
+ * A live XState actor is too large to have one for each task, and cannot be cloned. So each chart
+ * is compiled to a table, which steps plain objects. A test holds it to XState's own `transition`.
+ */
+import type { AnyStateMachine, ContextFrom, EventFromLogic, StateValueFrom } from "xstate";
+
+/** Every event says when it happened, as deadlines sit in the context. */
+export type Timed<Type extends string> = { readonly type: Type; readonly nowMs: number };
+
+interface Arc<Context, State, Event, Action> {
+  readonly guard: ((facts: { context: Context; event: Event }) => boolean) | undefined;
+  readonly guardName: string | undefined;
+  readonly target: State;
+  /** Exit, transition and entry actions, in XState's order. */
+  readonly actions: readonly Action[];
+}
+
+export interface Chart<Context, State extends string, Event, Action> {
+  readonly machine: AnyStateMachine;
+  readonly initial: State;
+  readonly table: Record<State, Record<string, readonly Arc<Context, State, Event, Action>[]>>;
+}
+
+export type StateOf<Of> = Of extends { initial: infer State } ? State : never;
+
+/** Actions are only names here. The actor that owns the chart turns them into effects. */
+export function named<const Name extends string>(names: readonly Name[]): Record<Name, () => void> {
+  return Object.fromEntries(names.map((name) => [name, () => {}])) as Record<Name, () => void>;
+}
+
+/** For flat charts whose guards and actions are named. */
+export function compile<Machine extends AnyStateMachine, const Action extends string>(
+  machine: Machine,
+  _actions: readonly Action[],
+): Chart<ContextFrom<Machine>, StateValueFrom<Machine> & string, EventFromLogic<Machine>, Action> {
+  const table: Record<string, Record<string, unknown[]>> = {};
+  for (const [state, node] of Object.entries(machine.root.states)) {
+    const arcs: Record<string, unknown[]> = {};
+    // A state's own transitions go before those of the whole chart.
+    const owners = node.type === "final" ? [] : [node, machine.root];
+    for (const [event, transitions] of owners.flatMap((owner) => [...owner.transitions])) {
+      arcs[event] ??= [];
+      for (const { guard, target: [target] = [], actions, reenter, source } of transitions) {
+        const moves = target !== undefined && (target !== source || reenter);
+        arcs[event].push({
+          guard: guard === undefined ? undefined : machine.implementations.guards[guard as string],
+          guardName: guard,
+          target: target?.key ?? state,
+          actions: moves ? [...node.exit, ...actions, ...target.entry] : actions,
+        });
+      }
+    }
+    table[state] = arcs;
+  }
+  return { machine, initial: machine.config.initial, table } as never;
+}
+
+const NO_ACTIONS: readonly never[] = [];
+
+/** Moves `subject` on, and returns the actions that its owner must perform, in order. */
+export function advance<Context, State extends string, Event extends { type: string }, Action>(
+  chart: Chart<Context, State, Event, Action>,
+  subject: NoInfer<Context & { state: State }>,
+  event: NoInfer<Event>,
+): readonly Action[] {
+  const arcs = chart.table[subject.state][event.type];
+  if (arcs === undefined) return NO_ACTIONS;
+  for (const arc of arcs) {
+    if (arc.guard !== undefined && !arc.guard({ context: subject, event })) continue;
+    (subject as { state: State }).state = arc.target;
+    return arc.actions;
+  }
+  return NO_ACTIONS;
+}
