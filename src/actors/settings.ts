@@ -1,4 +1,6 @@
 /** What the actors are created with. */
+import { ALLOCATOR_DEFAULTS, type AllocatorSettings } from "../allocator/settings.ts";
+import type { Lane } from "../protocol/messages.ts";
 import type { Resources } from "../protocol/resources.ts";
 import type { Isolation } from "../protocol/views.ts";
 
@@ -17,11 +19,9 @@ export const FRAMEWORK_LINK: LinkTiming = { heartbeatMs: 250, ackDelayMs: 50, re
 /** Agents beat slowly, as there may be 50,000 of them. */
 export const AGENT_LINK: LinkTiming = { heartbeatMs: 3000, ackDelayMs: 100, resendMs: 500 };
 
-export const POLICIES = ["default", "fcfs", "easy"] as const;
-export type Policy = (typeof POLICIES)[number];
+export { POLICIES, type Policy } from "../allocator/settings.ts";
 
-export interface MasterSettings {
-  readonly policy: Policy;
+export interface MasterSettings extends AllocatorSettings {
   readonly offerTimeoutMs: number;
   /** An agent that has been silent this long is unreachable. */
   readonly agentSilenceMs: number;
@@ -33,26 +33,20 @@ export interface MasterSettings {
   readonly announceMs: number;
   /** A standby that has heard no leader for this long runs for election. */
   readonly leaderSilenceMs: number;
-  /** How long a demand waits for an agent that it prefers. */
-  readonly localityWaitMs: number;
   /** A slot that was accepted with no task is taken back after this long. */
   readonly unusedSlotMs: number;
-  /** Seeds the lottery for contested agents. */
-  readonly seed: number;
   readonly link: LinkTiming;
 }
 
 export const MASTER_DEFAULTS: MasterSettings = {
-  policy: "default",
+  ...ALLOCATOR_DEFAULTS,
   offerTimeoutMs: 10_000,
   agentSilenceMs: 10_000,
   agentLostAfterMs: 120_000,
   frameworkSilenceMs: 1250,
   announceMs: 200,
   leaderSilenceMs: 1200,
-  localityWaitMs: 3000,
   unusedSlotMs: 30_000,
-  seed: 1,
   link: FRAMEWORK_LINK,
 };
 
@@ -62,10 +56,7 @@ export interface MasterConfig extends MasterSettings {
   readonly instance: string;
 }
 
-export interface Lane {
-  readonly resources: Resources;
-  readonly maxDurationMs: number;
-}
+export type { Lane };
 
 export interface AgentConfig {
   /** Made once, and kept with the agent's journal: an agent that lost its disk is another agent. */

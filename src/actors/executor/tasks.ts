@@ -1,0 +1,226 @@
+/** Runs each slot's tasks, one after another, by the task chart. */
+import type { Doom } from "../../protocol/messages.ts";
+import type { ProcessSpec } from "../../protocol/process.ts";
+import { SCALE } from "../../protocol/resources.ts";
+import { keyOf, type Program, type Slot, type TaskSpec, type Update } from "../../protocol/slot.ts";
+import { advance } from "../../statecharts/chart.ts";
+import { type TaskAction, type TaskEvent, taskChart } from "../../statecharts/task.ts";
+import { setTimer } from "../timers.ts";
+import type { Turn } from "../turn.ts";
+import type { ExecutorState, Seat, Task } from "./state.ts";
+
+/** News that frees nothing waits this long, so that a short task's start and end share a frame. */
+const REPORT_DELAY_MS = 20;
+/** A task that has waited this long in a slot could have run elsewhere, so the queue goes back. */
+const MAX_QUEUED_MS = 250;
+const MAX_QUEUE_LENGTH = 1024;
+
+export function openSeat(state: ExecutorState, slot: Slot, program: Program): Seat {
+  const cpus = (slot.resources.cpus ?? 0) / SCALE;
+  const env = {
+    OMP_NUM_THREADS: `${Math.max(1, Math.ceil(cpus))}`,
+    ...program.env,
+    ALLOT_CPUS: `${cpus}`,
+  };
+  const seat = { slot, program, env, current: null, queue: [], isRecalled: false };
+  state.seats.set(slot.key, seat);
+  return seat;
+}
+
+export function enqueue(
+  turn: Turn,
+  state: ExecutorState,
+  framework: string,
+  seat: Seat | undefined,
+  specs: readonly TaskSpec[],
+): void {
+  for (const spec of specs) {
+    const key = keyOf(framework, spec.id);
+    if (seat === undefined || seat.isRecalled || seat.queue.length >= MAX_QUEUE_LENGTH) {
+      report(turn, state, framework, { task: spec.id, state: "dropped", reason: "recalled" }, true);
+      continue;
+    }
+    const task: Task = {
+      state: taskChart.initial,
+      deadlineMs: Infinity,
+      key,
+      spec,
+      seat,
+      queuedAtMs: turn.nowMs,
+      startedAt: undefined,
+      ranMs: 0,
+      sinceMs: Infinity,
+      suspensions: 0,
+      blame: null,
+      exit: null,
+      usage: null,
+    };
+    state.tasks.set(key, task);
+    seat.queue.push(task);
+  }
+  if (seat !== undefined) proceed(turn, state, seat);
+}
+
+/** Returns what has not started. The seat closes after the task that has. */
+export function recall(turn: Turn, state: ExecutorState, seat: Seat): void {
+  seat.isRecalled = true;
+  for (const task of seat.queue.splice(0)) move(turn, state, task, "withdraw");
+  proceed(turn, state, seat);
+}
+
+/** Starts the next task if the seat is empty, or closes it if there is none. */
+function proceed(turn: Turn, state: ExecutorState, seat: Seat): void {
+  if (seat.current === null) {
+    seat.current = seat.queue.shift() ?? null;
+    if (seat.current !== null) {
+      move(turn, state, seat.current, "start");
+    } else if (state.seats.delete(seat.slot.key)) {
+      turn.effects.push({ type: "releaseSlot", slot: seat.slot.key });
+      state.closed.push(seat.slot.key);
+      state.reportAtMs = turn.nowMs;
+    }
+  }
+  setTimer(state.seatTimers, seat, (seat.queue[0]?.queuedAtMs ?? Infinity) + MAX_QUEUED_MS);
+}
+
+export function move(
+  turn: Turn,
+  state: ExecutorState,
+  task: Task,
+  type: TaskEvent["type"],
+  order?: Doom,
+): void {
+  for (const action of advance(taskChart, task, { type, nowMs: turn.nowMs })) {
+    if (action === "blameOrder") task.blame = order ?? null;
+    else perform(turn, state, task, action);
+  }
+  setTimer(state.taskTimers, task, task.deadlineMs);
+}
+
+function perform(
+  turn: Turn,
+  state: ExecutorState,
+  task: Task,
+  action: Exclude<TaskAction, "blameOrder">,
+): void {
+  const { nowMs, effects } = turn;
+  const { slot } = task.seat;
+  const ref = { framework: slot.framework, task: task.spec.id };
+  switch (action) {
+    case "spawn":
+      task.startedAt = turn.wallMs;
+      effects.push({ type: "spawn", process: processOf(task) });
+      break;
+    case "startClock":
+      task.sinceMs = nowMs;
+      task.deadlineMs = nowMs + (slot.timeLimitMs ?? Infinity) - task.ranMs;
+      break;
+    case "stopClock":
+      task.ranMs = ranMs(task, nowMs);
+      task.sinceMs = Infinity;
+      task.deadlineMs = Infinity;
+      break;
+    case "freeze":
+      task.suspensions += 1;
+      effects.push({ type: "freeze", ...ref });
+      break;
+    case "thaw":
+      effects.push({ type: "thaw", ...ref });
+      break;
+    case "blameTimeLimit":
+      task.blame = { state: "failed", reason: "time-limit" };
+      break;
+    case "terminate":
+      task.deadlineMs = nowMs + slot.graceMs;
+      effects.push({ type: "signal", signal: "SIGTERM", ...ref });
+      break;
+    case "kill":
+      task.deadlineMs = Infinity;
+      effects.push({ type: "signal", signal: "SIGKILL", ...ref });
+      break;
+    case "report": {
+      const { startedAt, suspensions } = task;
+      const live = task.state === "suspended" ? "suspended" : "running";
+      const update = { task: ref.task, state: live, startedAt, suspensions } as const;
+      report(turn, state, slot.framework, update, false);
+      break;
+    }
+    case "conclude":
+      conclude(turn, state, task);
+      break;
+  }
+}
+
+export function ranMs(task: Task, nowMs: number): number {
+  return task.ranMs + Math.max(0, nowMs - task.sinceMs);
+}
+
+function processOf({ spec, seat: { slot, program, env } }: Task): ProcessSpec {
+  return {
+    framework: slot.framework,
+    task: spec.id,
+    slot: slot.key,
+    user: program.user,
+    command: spec.command ?? program.command,
+    script: program.script,
+    sharedEnv: env,
+    env: spec.env ?? {},
+    resources: slot.resources,
+    gpus: slot.gpus ?? [],
+    cwd: program.cwd,
+    stdout: spec.stdout,
+    stderr: spec.stderr,
+    append: spec.append === true,
+  };
+}
+
+function conclude(turn: Turn, state: ExecutorState, task: Task): void {
+  const { seat } = task;
+  task.deadlineMs = Infinity;
+  state.tasks.delete(task.key);
+  const wasCurrent = seat.current === task;
+  if (wasCurrent) seat.current = null;
+  else seat.queue = seat.queue.filter((other) => other !== task);
+  report(turn, state, seat.slot.framework, endingOf(turn, task), !wasCurrent);
+  if (wasCurrent) proceed(turn, state, seat);
+}
+
+function endingOf(turn: Turn, task: Task): Update {
+  const { spec, startedAt, ranMs, suspensions, blame, exit, usage } = task;
+  if (startedAt === undefined) {
+    const state = blame?.state === "cancelled" ? "cancelled" : "dropped";
+    return { task: spec.id, state, reason: blame?.reason ?? "recalled" };
+  }
+  const isSuccess = exit?.reason === "exit" && exit.exitCode === 0;
+  const isUnknown = exit === null || exit.reason === "unknown";
+  return {
+    task: spec.id,
+    state: blame?.state ?? (isSuccess ? "succeeded" : isUnknown ? "lost" : "failed"),
+    reason: blame?.reason ?? (isUnknown ? "status-unknown" : exit.reason),
+    message: blame === null ? exit?.message : undefined,
+    exitCode: exit?.exitCode,
+    startedAt,
+    endedAt: turn.wallMs,
+    ranMs,
+    suspensions: suspensions || undefined,
+    stdoutBytes: usage?.stdoutBytes,
+    stderrBytes: usage?.stderrBytes,
+    cpuMs: usage?.cpuMs,
+    peakMemBytes: usage?.peakMemBytes,
+  };
+}
+
+function report(
+  turn: Turn,
+  state: ExecutorState,
+  framework: string,
+  update: Update,
+  isUrgent: boolean,
+): void {
+  const key = keyOf(framework, update.task);
+  const latest = { framework, update };
+  state.reports.set(key, latest);
+  state.news.set(key, latest);
+  const delayMs = isUrgent ? 0 : Math.min(REPORT_DELAY_MS, turn.timing.ackDelayMs);
+  state.reportAtMs = Math.min(state.reportAtMs, turn.nowMs + delayMs);
+}

@@ -1,0 +1,67 @@
+/** What a scheduler can ask of the driver. All of it leaves with the step's `flush`. */
+import { append } from "../../protocol/collections.ts";
+import type { Demand } from "../../protocol/demand.ts";
+import type { Launch } from "../../protocol/messages.ts";
+import type { TaskSpec } from "../../protocol/slot.ts";
+import { post } from "../link/dialer.ts";
+import type { Turn } from "../turn.ts";
+import { type Driver, track } from "./driver.ts";
+
+/** States or replaces a demand. */
+export function demand(turn: Turn, driver: Driver, demand: Demand): void {
+  if (demand.count === 0) return setCount(driver, demand.id, 0);
+  driver.demands.set(demand.id, { demand, sinceMs: turn.nowMs });
+  driver.changed.set(demand.id, "demand");
+}
+
+/** Zero withdraws the demand. */
+export function setCount(driver: Driver, id: string, count: number): void {
+  const stated = driver.demands.get(id);
+  if (stated === undefined || stated.demand.count === count) return;
+  if (count === 0) driver.demands.delete(id);
+  else stated.demand = { ...stated.demand, count };
+  if (!driver.changed.has(id)) driver.changed.set(id, "count");
+}
+
+/** All or nothing. False, with nothing done, if one of the offers is no longer outstanding. */
+export function accept(driver: Driver, launches: Launch[]): boolean {
+  const slots = launches.flatMap((launch) => launch.slots);
+  if (!slots.every(({ offer }) => driver.offers.has(offer))) return false;
+  for (const { offer, task } of slots) {
+    if (task !== undefined) track(driver, task.id, driver.offers.get(offer)?.agentId as string);
+  }
+  for (const { offer } of slots) driver.offers.delete(offer);
+  driver.actions.push({ type: "accept", launches });
+  return true;
+}
+
+/** Its agent is not offered for that demand again for `refuseMs`. */
+export function decline(driver: Driver, offer: string, refuseMs: number): void {
+  if (driver.offers.delete(offer)) driver.actions.push({ type: "decline", offer, refuseMs });
+}
+
+/** Queues tasks in a slot. Those that it does not get to come back as `dropped`. */
+export function extend(driver: Driver, agent: string, slot: string, tasks: TaskSpec[]): void {
+  for (const { id } of tasks) track(driver, id, agent);
+  driver.actions.push({ type: "extend", agent, slot, tasks });
+}
+
+export function kill(driver: Driver, task: string): void {
+  const attempt = driver.attempts.get(task);
+  if (attempt === undefined || attempt.isKilled) return;
+  attempt.isKilled = true;
+  append(driver.kills, attempt.agent, task);
+}
+
+/** Changes the time limit of a task whose id is also its slot's. */
+export function retime(driver: Driver, task: string, timeLimitMs: number): void {
+  const attempt = driver.attempts.get(task);
+  if (attempt === undefined || attempt.timeLimitMs === timeLimitMs) return;
+  attempt.timeLimitMs = timeLimitMs;
+  driver.actions.push({ type: "retime", agent: attempt.agent, slot: task, timeLimitMs });
+}
+
+/** Lets a successor take over without waiting out this scheduler's silence. */
+export function resign(driver: Driver): void {
+  post(driver.dialer, { type: "resign" });
+}

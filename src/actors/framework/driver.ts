@@ -1,0 +1,303 @@
+/**
+ * The driver that every scheduler plugs into, built in or not. It keeps the link to the master,
+ * states demands again after a failover, reconciles, and acknowledges. A scheduler's step is:
+ * `receive` each frame and act on the events, then `flush`.
+ */
+import { type Address, kindOf, LEADER } from "../../protocol/address.ts";
+import { append, ensure } from "../../protocol/collections.ts";
+import type { Demand, Offer } from "../../protocol/demand.ts";
+import type { Frame } from "../../protocol/frame.ts";
+import {
+  type FrameworkMessage,
+  type Of,
+  type ToFramework,
+  toFrameworkSchema,
+} from "../../protocol/messages.ts";
+import type { RoleSettings } from "../../protocol/requests.ts";
+import { isEnding, type Update } from "../../protocol/slot.ts";
+import { type AttemptState, attemptChart } from "../../statecharts/attempt.ts";
+import { advance } from "../../statecharts/chart.ts";
+import {
+  createDialer,
+  type Dialer,
+  dial,
+  flushDialer,
+  gaveUp,
+  hear,
+  post,
+} from "../link/dialer.ts";
+import { parseMessages, type Turn } from "../turn.ts";
+
+/** A task that was launched, and has no outcome yet. */
+export interface Attempt {
+  state: AttemptState;
+  readonly id: string;
+  readonly agent: string;
+  /** Orders that are given again after any break in the links. */
+  isKilled: boolean;
+  timeLimitMs: number | undefined;
+}
+
+export type DriverEvent =
+  /** Recover what earlier terms have launched, `track` it, and call `resume`. */
+  | { readonly type: "promoted"; readonly term: number }
+  /** Another scheduler is active. The driver has forgotten all demands and attempts. */
+  | { readonly type: "deposed" }
+  | { readonly type: "connected" | "disconnected" }
+  /** Also for tasks that it does not know, which a successor with no journal wants to hear of. */
+  | { readonly type: "update"; readonly agent: string | undefined; readonly update: Update }
+  | Of<ToFramework, "offers" | "rescind" | "revoked" | "agent" | "refused" | "removed" | "problem">;
+
+export interface Driver {
+  readonly dialer: Dialer;
+  registration: Of<FrameworkMessage, "register">;
+  /** Null while it stands by. */
+  term: number | null;
+  birth: string | null;
+  /** Whether the master knows it as active on this session, and whether it has recovered. */
+  isActive: boolean;
+  isResumed: boolean;
+  readonly roles: Map<string, RoleSettings>;
+  readonly demands: Map<string, { demand: Demand; sinceMs: number }>;
+  readonly offers: Map<string, Offer>;
+  readonly attempts: Map<string, Attempt>;
+  readonly byAgent: Map<string, Set<Attempt>>;
+  /** What `flush` will send, in this order. */
+  readonly changed: Map<string, "demand" | "count">;
+  actions: FrameworkMessage[];
+  readonly kills: Map<string, string[]>;
+  readonly unreconciled: Set<string>;
+  readonly acknowledgements: Map<string, string[]>;
+}
+
+export function createDriver(registration: Omit<Of<FrameworkMessage, "register">, "type">): Driver {
+  return {
+    dialer: createDialer(LEADER),
+    registration: { ...registration, type: "register" },
+    term: null,
+    birth: null,
+    isActive: false,
+    isResumed: false,
+    roles: new Map(),
+    demands: new Map(),
+    offers: new Map(),
+    attempts: new Map(),
+    byAgent: new Map(),
+    changed: new Map(),
+    actions: [],
+    kills: new Map(),
+    unreconciled: new Set(),
+    acknowledgements: new Map(),
+  };
+}
+
+type Handler = (event: DriverEvent) => void;
+
+/** Each event is handled before the next message is looked at. */
+export function receive(
+  turn: Turn,
+  driver: Driver,
+  from: Address,
+  frame: Frame,
+  handle: Handler,
+): void {
+  if (kindOf(from) !== "master") return;
+  const heard = hear(turn, driver.dialer, from, frame);
+  if (heard === "connected") return post(driver.dialer, driver.registration);
+  if (heard === "disconnected") return disconnect(driver, handle);
+  for (const message of parseMessages(turn, toFrameworkSchema, from, heard)) {
+    obey(turn, driver, message, handle);
+  }
+}
+
+export function checkLink(turn: Turn, driver: Driver, handle: Handler): void {
+  if (gaveUp(turn, driver.dialer)) disconnect(driver, handle);
+}
+
+function disconnect(driver: Driver, handle: Handler): void {
+  const offers = [...driver.offers.keys()];
+  const wasActive = driver.isActive;
+  driver.isActive = false;
+  driver.offers.clear();
+  driver.actions = [];
+  for (const offer of offers) handle({ type: "rescind", offer });
+  if (wasActive) handle({ type: "disconnected" });
+}
+
+/** Forgets all that it knew as the active scheduler, and registers again at `atMs`. */
+export function startOver(driver: Driver, atMs: number): void {
+  forgetTerm(driver);
+  dial(driver.dialer, atMs);
+}
+
+function forgetTerm(driver: Driver): void {
+  const { dialer, registration, roles } = driver;
+  Object.assign(driver, { ...createDriver(registration), dialer, roles });
+}
+
+function obey(turn: Turn, driver: Driver, message: ToFramework, handle: Handler): void {
+  switch (message.type) {
+    case "active":
+      return activate(turn, driver, message, handle);
+    case "standby":
+      if (driver.term === null) return;
+      forgetTerm(driver);
+      return handle({ type: "deposed" });
+    case "roles":
+      for (const [name, settings] of message.roles) driver.roles.set(name, settings);
+      return;
+    case "offers":
+      for (const offer of message.offers) driver.offers.set(offer.id, offer);
+      return handle(message);
+    case "rescind":
+      return driver.offers.delete(message.offer) ? handle(message) : undefined;
+    case "updates":
+      if (driver.isResumed) {
+        for (const update of message.updates) learn(turn, driver, message.agent, update, handle);
+      } else if (message.agent !== undefined) {
+        driver.unreconciled.add(message.agent);
+      }
+      return;
+    case "agent":
+      return hearOfAgent(turn, driver, message, handle);
+    default:
+      return handle(message);
+  }
+}
+
+function activate(
+  turn: Turn,
+  driver: Driver,
+  { term, birth }: Of<ToFramework, "active">,
+  handle: Handler,
+): void {
+  const isReborn = driver.birth !== null && driver.birth !== birth;
+  for (const { id, agent } of isReborn ? [...driver.attempts.values()] : []) {
+    learn(turn, driver, agent, { task: id, state: "lost", reason: "framework-removed" }, handle);
+  }
+  const isNewTerm = driver.term !== term && !isReborn;
+  if (isNewTerm && driver.term !== null) {
+    forgetTerm(driver);
+    handle({ type: "deposed" });
+  }
+  // Once is enough: later, it must not take back the place of one that replaced it.
+  driver.registration = { ...driver.registration, takeOver: false };
+  Object.assign(driver, { term, birth, isActive: true });
+  if (isNewTerm) handle({ type: "promoted", term });
+  else if (driver.isResumed) resume(driver);
+  handle({ type: "connected" });
+}
+
+/** From now on it hears of its tasks, and its demands and actions go out. */
+export function resume(driver: Driver): void {
+  driver.isResumed = true;
+  for (const id of driver.demands.keys()) driver.changed.set(id, "demand");
+  for (const agent of driver.byAgent.keys()) driver.unreconciled.add(agent);
+}
+
+function hearOfAgent(
+  turn: Turn,
+  driver: Driver,
+  message: Of<ToFramework, "agent">,
+  handle: Handler,
+): void {
+  const { agent, state } = message;
+  if (state === "registered" || !driver.isResumed) {
+    driver.unreconciled.add(agent);
+    return;
+  }
+  for (const attempt of [...(driver.byAgent.get(agent) ?? [])]) {
+    if (state === "unreachable") advance(attemptChart, attempt, { type: state, nowMs: turn.nowMs });
+    else learn(turn, driver, agent, { task: attempt.id, state, reason: "agent-lost" }, handle);
+  }
+  handle(message);
+}
+
+export function track(driver: Driver, id: string, agent: string): Attempt {
+  const attempt = {
+    state: attemptChart.initial,
+    id,
+    agent,
+    isKilled: false,
+    timeLimitMs: undefined,
+  };
+  driver.attempts.set(id, attempt);
+  ensure(driver.byAgent, agent, () => new Set()).add(attempt);
+  return attempt;
+}
+
+function learn(
+  turn: Turn,
+  driver: Driver,
+  agent: string | undefined,
+  update: Update,
+  handle: Handler,
+): void {
+  const hasEnded = isEnding(update);
+  if (hasEnded && agent !== undefined) append(driver.acknowledgements, agent, update.task);
+  let attempt = driver.attempts.get(update.task);
+  if (attempt === undefined) {
+    if (agent === undefined || update.state === "dropped") return;
+    attempt = track(driver, update.task, agent);
+  } else if (agent !== undefined && agent !== attempt.agent) {
+    return;
+  }
+  const type = hasEnded ? "ended" : update.state === "suspended" ? "suspended" : "running";
+  for (const action of advance(attemptChart, attempt, { type, nowMs: turn.nowMs })) {
+    if (action === "notify") {
+      handle({ type: "update", agent, update });
+      continue;
+    }
+    const others = driver.byAgent.get(attempt.agent);
+    driver.attempts.delete(attempt.id);
+    others?.delete(attempt);
+    if (others?.size === 0) driver.byAgent.delete(attempt.agent);
+  }
+}
+
+/**
+ * Ends a step. Call it after the step's stores: an accept then leaves only once its attempts are
+ * journaled, and an acknowledgement only once the outcome is.
+ */
+export function flush(turn: Turn, driver: Driver): void {
+  if (driver.isActive && driver.isResumed) {
+    const say = (message: FrameworkMessage): void => post(driver.dialer, message);
+    // Counts go before the accepts that lowered them, so the master never offers for those again.
+    for (const [id, change] of driver.changed) say(statementOf(turn, driver, id, change));
+    driver.actions.forEach(say);
+    for (const agent of driver.unreconciled) reconcile(driver, agent, say);
+    for (const [agent, tasks] of driver.kills) say({ type: "kill", agent, tasks });
+    for (const [agent, tasks] of driver.acknowledgements)
+      say({ type: "acknowledge", agent, tasks });
+    driver.unreconciled.clear();
+  }
+  // What could not be sent is made up for by `resume`.
+  driver.changed.clear();
+  driver.actions = [];
+  driver.kills.clear();
+  driver.acknowledgements.clear();
+  flushDialer(turn, driver.dialer);
+}
+
+function statementOf(
+  turn: Turn,
+  driver: Driver,
+  id: string,
+  change: "demand" | "count",
+): FrameworkMessage {
+  const stated = driver.demands.get(id);
+  if (stated === undefined || change === "count") {
+    return { type: "count", demand: id, count: stated?.demand.count ?? 0 };
+  }
+  const ageMs = (stated.demand.ageMs ?? 0) + turn.nowMs - stated.sinceMs;
+  return { type: "demand", demand: { ...stated.demand, ageMs } };
+}
+
+function reconcile(driver: Driver, agent: string, say: (message: FrameworkMessage) => void): void {
+  const attempts = [...(driver.byAgent.get(agent) ?? [])];
+  say({ type: "reconcile", agent, tasks: attempts.map(({ id }) => id) });
+  for (const { id, isKilled, timeLimitMs } of attempts) {
+    if (isKilled) append(driver.kills, agent, id);
+    else if (timeLimitMs !== undefined) say({ type: "retime", agent, slot: id, timeLimitMs });
+  }
+}

@@ -1,0 +1,123 @@
+/**
+ * One session between two actors. Over a bus that drops, repeats and reorders, each side receives
+ * a prefix of what the other sent, once and in order. A session never survives either process.
+ */
+import type { Address } from "../../protocol/address.ts";
+import type { FrameOf } from "../../protocol/frame.ts";
+import type { Turn } from "../turn.ts";
+
+/** Messages sent and not yet acknowledged. Further ones wait. */
+const WINDOW = 4096;
+/** A frame ends with the message that takes it past this. */
+const FRAME_BYTES = 256 * 1024;
+/** Resends and redials wait up to this many times the first delay. */
+export const MAX_BACKOFF = 8;
+
+export interface Channel {
+  readonly peer: Address;
+  readonly epoch: number;
+  readonly session: number;
+  /** The messages from number `acked` on. */
+  readonly outbox: unknown[];
+  acked: number;
+  sent: number;
+  received: number;
+  ackAtMs: number;
+  resendAtMs: number;
+  backoff: number;
+  sentAtMs: number;
+  heardAtMs: number;
+}
+
+export function openChannel(peer: Address, epoch: number, session: number, nowMs: number): Channel {
+  return {
+    peer,
+    epoch,
+    session,
+    outbox: [],
+    acked: 0,
+    sent: 0,
+    received: 0,
+    ackAtMs: Infinity,
+    resendAtMs: Infinity,
+    backoff: 1,
+    sentAtMs: nowMs,
+    heardAtMs: nowMs,
+  };
+}
+
+export function belongsTo(channel: Channel, frame: { epoch: number; session: number }): boolean {
+  return frame.epoch === channel.epoch && frame.session === channel.session;
+}
+
+/** Returns the frame's messages that are new. One that follows a gap waits for the resend. */
+export function take(turn: Turn, channel: Channel, frame: FrameOf<"data">): readonly unknown[] {
+  const { nowMs, timing } = turn;
+  channel.heardAtMs = nowMs;
+  if (frame.ack > channel.acked && frame.ack <= channel.acked + channel.outbox.length) {
+    channel.outbox.splice(0, frame.ack - channel.acked);
+    channel.acked = frame.ack;
+    channel.sent = Math.max(channel.sent, frame.ack);
+    channel.backoff = 1;
+    channel.resendAtMs = channel.sent > channel.acked ? nowMs + timing.resendMs : Infinity;
+  }
+  const { seq, messages } = frame;
+  if (messages.length === 0) return messages;
+  // A large frame may have filled the sender's window.
+  const delayMs = messages.length > WINDOW / 16 ? 0 : timing.ackDelayMs;
+  channel.ackAtMs = Math.min(channel.ackAtMs, nowMs + delayMs);
+  if (seq > channel.received) return [];
+  const fresh = seq === channel.received ? messages : messages.slice(channel.received - seq);
+  channel.received += fresh.length;
+  return fresh;
+}
+
+/** Sends what is new or overdue. Call it last in a step, so that it follows the step's stores. */
+export function flush(turn: Turn, channel: Channel): void {
+  const { nowMs, timing } = turn;
+  if (nowMs >= channel.resendAtMs) {
+    channel.sent = channel.acked;
+    channel.backoff = Math.min(2 * channel.backoff, MAX_BACKOFF);
+    channel.resendAtMs = Infinity;
+  }
+  const end = Math.min(channel.outbox.length, WINDOW);
+  while (channel.sent - channel.acked < end) {
+    const messages = nextFrame(channel.outbox, channel.sent - channel.acked, end);
+    send(turn, channel, messages);
+    channel.sent += messages.length;
+    channel.resendAtMs = Math.min(channel.resendAtMs, nowMs + channel.backoff * timing.resendMs);
+  }
+  if (nowMs >= channel.ackAtMs) send(turn, channel, []);
+}
+
+export function flushAtMs(channel: Channel): number {
+  return Math.min(channel.ackAtMs, channel.resendAtMs);
+}
+
+/** A frame with no message promises nothing, so it need not wait for the journal. */
+export function send(turn: Turn, channel: Channel, messages: unknown[]): void {
+  const { peer, epoch, session, sent, received } = channel;
+  const frame = { type: "data", epoch, session, seq: sent, ack: received, messages } as const;
+  const isBare = messages.length === 0;
+  turn.effects.push({ type: "send", to: peer, frame, ...(isBare && { urgent: isBare }) });
+  channel.ackAtMs = Infinity;
+  // Resends that wait behind a slow journal must not stand in for heartbeats.
+  if (isBare || channel.backoff === 1) channel.sentAtMs = turn.nowMs;
+}
+
+function nextFrame(outbox: readonly unknown[], from: number, end: number): unknown[] {
+  let to = from + 1;
+  for (let bytes = 0; to < end; to += 1) {
+    bytes += roughSize(outbox[to - 1]);
+    if (bytes > FRAME_BYTES) break;
+  }
+  return outbox.slice(from, to);
+}
+
+function roughSize(value: unknown): number {
+  if (typeof value === "string" || value instanceof Uint8Array) return value.length + 4;
+  if (typeof value !== "object" || value === null) return 4;
+  let bytes = 0;
+  for (const part of Array.isArray(value) ? value : Object.values(value)) bytes += roughSize(part);
+  return bytes;
+}

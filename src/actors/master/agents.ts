@@ -1,0 +1,255 @@
+/** The master's agents, each moved by the agent chart. */
+import { addNode, removeNode, setUsable } from "../../allocator/nodes.ts";
+import { nameOf } from "../../protocol/address.ts";
+import type { AgentMessage, Of } from "../../protocol/messages.ts";
+import { type AgentAction, type AgentEvent, agentChart } from "../../statecharts/agent.ts";
+import { advance } from "../../statecharts/chart.ts";
+import type { Channel } from "../link/channel.ts";
+import { close, tell } from "../link/listener.ts";
+import { setTimer } from "../timers.ts";
+import { log, type Turn } from "../turn.ts";
+import { type Agent, type Lead, tellAgent, tellFramework } from "./lead.ts";
+import { rescindOn } from "./offers.ts";
+import { type AgentEntry, put } from "./registry.ts";
+import { closeSlot, openSlot, vacate } from "./slots.ts";
+
+const MAX_AGENTS = 200_000;
+const MAX_DISMISSED = 10_000;
+/** When most agents fall silent at once, the part of them declared lost in each timeout. */
+const MASS_LOSS_PART = 0.01;
+
+export function trackAgent(turn: Turn, lead: Lead, id: string, entry: AgentEntry): Agent {
+  const agent: Agent = {
+    state: entry.isLost ? "lost" : agentChart.initial,
+    id,
+    entry,
+    channel: null,
+    node: null,
+    slots: new Map(),
+    frameworks: new Set(),
+    silentAtMs: Infinity,
+    lostAtMs: Infinity,
+    isDrained: entry.drain !== null,
+    evictAtMs: Infinity,
+    drainByMs: turn.nowMs + (entry.drain?.deadlineMs ?? Infinity),
+  };
+  lead.agents.set(id, agent);
+  lead.agentsByName.set(entry.info.name, agent);
+  if (entry.isLost) return agent;
+  restartSilence(turn, lead, agent);
+  afterMove(lead, agent);
+  return agent;
+}
+
+function restartSilence({ nowMs }: Turn, { config }: Lead, agent: Agent): void {
+  agent.silentAtMs = nowMs + Math.min(config.agentSilenceMs, config.agentLostAfterMs / 2);
+  agent.lostAtMs = nowMs + config.agentLostAfterMs;
+}
+
+export function heardFromAgent(turn: Turn, lead: Lead, agent: Agent): void {
+  restartSilence(turn, lead, agent);
+  moveAgent(turn, lead, agent, "heard");
+}
+
+export function tickAgent(turn: Turn, lead: Lead, agent: Agent): void {
+  const { unreachable, agents, config } = lead;
+  // So many at once is more likely this master's own link than so many failures.
+  const isSuspect = unreachable.size > 1 && 2 * unreachable.size > lead.allocator.nodes.size;
+  if (isSuspect && unreachable.has(agent) && turn.nowMs >= agent.lostAtMs) {
+    if (turn.nowMs < lead.nextLossAtMs) agent.lostAtMs = lead.nextLossAtMs;
+    else
+      lead.nextLossAtMs =
+        turn.nowMs + config.agentLostAfterMs / Math.ceil(agents.size * MASS_LOSS_PART);
+  }
+  moveAgent(turn, lead, agent, "tick");
+}
+
+export function moveAgent(turn: Turn, lead: Lead, agent: Agent, type: AgentEvent["type"]): void {
+  for (const action of advance(agentChart, agent, { type, nowMs: turn.nowMs })) {
+    perform(turn, lead, agent, action);
+  }
+  if (agent.slots.size === 0) advance(agentChart, agent, { type: "emptied", nowMs: turn.nowMs });
+  afterMove(lead, agent);
+}
+
+function afterMove(lead: Lead, agent: Agent): void {
+  const { state } = agent;
+  const track = (agents: Set<Agent>, isIn: boolean): unknown =>
+    isIn ? agents.add(agent) : agents.delete(agent);
+  track(lead.expected, state === "expected");
+  track(lead.unreachable, state === "unreachable");
+  if (!lead.allocator.isRecovered && lead.expected.size === 0) {
+    lead.allocator.isRecovered = true;
+    lead.allocator.isDirty = true;
+  }
+  const evictAtMs = state === "draining" ? agent.evictAtMs : Infinity;
+  const dueAtMs = state === "unreachable" ? agent.lostAtMs : Math.min(agent.silentAtMs, evictAtMs);
+  setTimer(lead.agentTimers, agent, dueAtMs);
+}
+
+function perform(turn: Turn, lead: Lead, agent: Agent, action: AgentAction): void {
+  const { node, entry } = agent;
+  const { name } = entry.info;
+  switch (action) {
+    case "lend":
+    case "withhold":
+      rescindOn(turn, lead, agent);
+      if (node !== null) setUsable(lead.allocator, node, action === "lend");
+      break;
+    case "migrate":
+      agent.evictAtMs = agent.drainByMs;
+      vacate(turn, lead, agent, (slot) => slot.onPreempt === "checkpoint");
+      break;
+    case "evict":
+      agent.evictAtMs = Infinity;
+      vacate(turn, lead, agent, () => true);
+      break;
+    case "tellUnreachable":
+      log(turn, "warn", "an agent is unreachable", { agent: name });
+      tellFrameworks(lead, agent, "unreachable");
+      break;
+    case "tellRegistered":
+      tellFrameworks(lead, agent, "registered");
+      break;
+    case "declareLost":
+      log(turn, "warn", "an agent is lost", { agent: name });
+      updateEntry(turn, lead, agent, { isLost: true, life: entry.life + 1 });
+      giveUp(turn, lead, agent);
+      break;
+    case "forget":
+      put(turn, lead.registry, "agents", agent.id, null);
+      lead.agents.delete(agent.id);
+      lead.agentsByName.delete(name);
+      giveUp(turn, lead, agent);
+      break;
+  }
+}
+
+export function updateEntry(
+  turn: Turn,
+  lead: Lead,
+  agent: Agent,
+  change: Partial<AgentEntry>,
+): void {
+  const entry = { ...agent.entry, ...change };
+  const isStored = lead.registry.agents.has(agent.id);
+  if (isStored && JSON.stringify(entry) === JSON.stringify(agent.entry)) return;
+  agent.entry = entry;
+  put(turn, lead.registry, "agents", agent.id, entry);
+}
+
+function tellFrameworks(
+  lead: Lead,
+  agent: Agent,
+  state: "registered" | "unreachable" | "lost",
+): void {
+  for (const id of agent.frameworks) {
+    tellFramework(lead, lead.frameworks.get(id), { type: "agent", agent: agent.id, state });
+  }
+}
+
+function giveUp(turn: Turn, lead: Lead, agent: Agent): void {
+  tellFrameworks(lead, agent, "lost");
+  agent.frameworks.clear();
+  dropNode(turn, lead, agent);
+  if (agent.channel !== null) close(turn, lead.listener, agent.channel);
+  agent.channel = null;
+  agent.silentAtMs = Infinity;
+}
+
+function dropNode(turn: Turn, lead: Lead, agent: Agent): void {
+  rescindOn(turn, lead, agent);
+  for (const key of agent.slots.keys()) closeSlot(turn, lead, agent, key);
+  if (agent.node !== null) removeNode(lead.allocator, agent.node);
+  agent.node = null;
+}
+
+export function removeAgent(turn: Turn, lead: Lead, agent: Agent): void {
+  const { dismissed } = lead.registry;
+  if (agent.channel !== null) {
+    const [oldest] = dismissed.size < MAX_DISMISSED ? [] : dismissed.keys();
+    if (oldest !== undefined) put(turn, lead.registry, "dismissed", oldest, null);
+    put(turn, lead.registry, "dismissed", agent.channel.peer, true);
+    tellAgent(lead, agent, { type: "refused", message: DISMISSAL });
+  }
+  moveAgent(turn, lead, agent, "remove");
+}
+
+const DISMISSAL = "this agent was removed from the cluster; start it again to rejoin";
+
+export function fromAgent(turn: Turn, lead: Lead, channel: Channel, message: AgentMessage): void {
+  if (message.type === "register") return register(turn, lead, channel, message);
+  const agent = lead.agents.get(nameOf(channel.peer));
+  if (agent?.channel !== channel) return;
+  if (message.type === "updates") {
+    const framework = lead.frameworks.get(message.framework);
+    tellFramework(lead, framework, { type: "updates", agent: agent.id, updates: message.updates });
+  } else if (message.type === "closed") {
+    for (const key of message.slots) closeSlot(turn, lead, agent, key);
+    if (agent.isDrained) moveAgent(turn, lead, agent, "tick");
+  } else {
+    moveAgent(turn, lead, agent, "stop");
+    tellAgent(lead, agent, { type: "released" });
+  }
+}
+
+function register(
+  turn: Turn,
+  lead: Lead,
+  channel: Channel,
+  report: Of<AgentMessage, "register">,
+): void {
+  const id = nameOf(channel.peer);
+  const { info } = report;
+  const known = lead.agents.get(id);
+  // From a process that has since been replaced.
+  if (known?.channel && known.channel.session > channel.session)
+    return close(turn, lead.listener, channel);
+  const refusal = findRefusal(lead, channel, id, info.name);
+  if (refusal !== undefined) {
+    tell(lead.listener, channel, { type: "refused", message: refusal });
+    return close(turn, lead.listener, channel);
+  }
+  const namesake = lead.agentsByName.get(info.name);
+  if (namesake !== undefined && namesake !== known) moveAgent(turn, lead, namesake, "remove");
+
+  // One that is not in the registry was removed, so whatever it runs has been given up.
+  const agent =
+    known ??
+    trackAgent(turn, lead, id, { info, life: report.life + 1, isLost: false, drain: null });
+  dropNode(turn, lead, agent);
+  if (agent.channel !== null) close(turn, lead.listener, agent.channel);
+  lead.agentsByName.delete(agent.entry.info.name);
+  lead.agentsByName.set(info.name, agent);
+  updateEntry(turn, lead, agent, { info, isLost: false });
+  agent.channel = channel;
+  agent.node = addNode(lead.allocator, id, info);
+  const isStale = report.life !== agent.entry.life;
+  for (const slot of report.slots) {
+    openSlot(turn, lead, agent, isStale ? { ...slot, leaving: true, gang: undefined } : slot);
+  }
+  tellAgent(lead, agent, { type: "registered", life: agent.entry.life });
+  for (const framework of report.frameworks) agent.frameworks.add(framework);
+  for (const framework of agent.frameworks) {
+    if (lead.frameworks.has(framework)) continue;
+    agent.frameworks.delete(framework);
+    tellAgent(lead, agent, { type: "teardown", framework });
+  }
+  restartSilence(turn, lead, agent);
+  moveAgent(turn, lead, agent, "register");
+}
+
+function findRefusal(lead: Lead, channel: Channel, id: string, name: string): string | undefined {
+  const namesake = lead.agentsByName.get(name);
+  if (lead.registry.dismissed.has(channel.peer)) return DISMISSAL;
+  if (namesake !== undefined && namesake.id !== id && !namesake.entry.isLost) {
+    return (
+      `another agent is named ${name}, on ${namesake.entry.info.host}: choose another --name, ` +
+      `or run \`allot agent remove ${name}\` if that one is gone for good`
+    );
+  }
+  if (!lead.agents.has(id) && lead.agents.size >= MAX_AGENTS) {
+    return `the cluster has ${MAX_AGENTS} agents already: remove those that are lost`;
+  }
+  return undefined;
+}

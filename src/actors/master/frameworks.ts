@@ -1,0 +1,306 @@
+/** The master's frameworks, each moved by the framework chart. */
+import { dropDemands, forgetRefusals, setCount, setDemand } from "../../allocator/demands.ts";
+import { nameOf } from "../../protocol/address.ts";
+import type { Demand } from "../../protocol/demand.ts";
+import type { FrameworkMessage, Of, ToFramework } from "../../protocol/messages.ts";
+import { advance } from "../../statecharts/chart.ts";
+import {
+  type FrameworkAction,
+  type FrameworkEvent,
+  frameworkChart,
+} from "../../statecharts/framework.ts";
+import type { Channel } from "../link/channel.ts";
+import { close, isOpen, tell } from "../link/listener.ts";
+import { setTimer } from "../timers.ts";
+import { log, type Turn } from "../turn.ts";
+import { type Framework, type Lead, tellAgent, tellFramework } from "./lead.ts";
+import { accept, decline, moveOffer } from "./offers.ts";
+import { type FrameworkEntry, put } from "./registry.ts";
+import { ensureRole } from "./roles.ts";
+import { extendSlot, retimeSlot } from "./slots.ts";
+
+const MAX_FRAMEWORKS = 10_000;
+const MAX_STANDBYS = 64;
+const MAX_DEMANDS = 1_000_000;
+/** With nobody to replace it, a silent scheduler is waited for this many times longer. */
+const PATIENCE = 8;
+
+export function trackFramework(
+  turn: Turn,
+  lead: Lead,
+  id: string,
+  entry: FrameworkEntry,
+): Framework {
+  const framework: Framework = {
+    state: frameworkChart.initial,
+    id,
+    entry,
+    channel: null,
+    heardAtMs: turn.nowMs,
+    standbys: new Map(),
+    offers: new Set(),
+    replaceAtMs: Infinity,
+    silentAtMs: Infinity,
+    expiresAtMs: Infinity,
+  };
+  lead.frameworks.set(id, framework);
+  setDeadlines(lead, framework);
+  return framework;
+}
+
+export function heardFromFramework(
+  turn: Turn,
+  lead: Lead,
+  framework: Framework,
+  channel: Channel,
+): void {
+  if (channel === framework.channel) framework.heardAtMs = turn.nowMs;
+  setDeadlines(lead, framework);
+}
+
+/** The first standby that was heard from later than the active scheduler could have been. */
+function successor(lead: Lead, framework: Framework): Channel | undefined {
+  const sinceMs =
+    framework.entry.active === null
+      ? -Infinity
+      : framework.heardAtMs + lead.config.frameworkSilenceMs / 2;
+  const channels = [...framework.standbys.values()].map(({ channel }) => channel);
+  return channels.find(
+    ({ heardAtMs }) => heardAtMs >= sinceMs || lead.config.link.heartbeatMs === Infinity,
+  );
+}
+
+function setDeadlines(lead: Lead, framework: Framework): void {
+  const { heardAtMs, entry, standbys } = framework;
+  const silenceMs = lead.config.frameworkSilenceMs;
+  const vacantAtMs = entry.active === null ? -Infinity : heardAtMs + silenceMs;
+  framework.replaceAtMs = standbys.size > 0 && successor(lead, framework) ? vacantAtMs : Infinity;
+  framework.silentAtMs = heardAtMs + PATIENCE * silenceMs;
+  framework.expiresAtMs = framework.silentAtMs + (entry.failoverTimeoutMs ?? Infinity);
+  let dueAtMs = framework.state === "active" ? framework.silentAtMs : framework.expiresAtMs;
+  for (const { channel } of standbys.values()) {
+    dueAtMs = Math.min(dueAtMs, channel.heardAtMs + PATIENCE * silenceMs);
+  }
+  const isRemoved = framework.state === "removed";
+  setTimer(
+    lead.frameworkTimers,
+    framework,
+    isRemoved ? Infinity : Math.min(dueAtMs, framework.replaceAtMs),
+  );
+}
+
+export function tickFramework(turn: Turn, lead: Lead, framework: Framework): void {
+  for (const [peer, { channel }] of framework.standbys) {
+    if (turn.nowMs < channel.heardAtMs + PATIENCE * lead.config.frameworkSilenceMs) continue;
+    framework.standbys.delete(peer);
+    close(turn, lead.listener, channel);
+  }
+  setDeadlines(lead, framework);
+  moveFramework(turn, lead, framework, "tick", successor(lead, framework));
+}
+
+/** `next` is the standby that an event may make active. */
+export function moveFramework(
+  turn: Turn,
+  lead: Lead,
+  framework: Framework,
+  type: FrameworkEvent["type"],
+  next?: Channel,
+): void {
+  for (const action of advance(frameworkChart, framework, { type, nowMs: turn.nowMs })) {
+    perform(turn, lead, framework, action, next);
+  }
+  setDeadlines(lead, framework);
+}
+
+function perform(
+  turn: Turn,
+  lead: Lead,
+  framework: Framework,
+  action: FrameworkAction,
+  next?: Channel,
+): void {
+  const { id, entry } = framework;
+  if (action === "deactivate") {
+    for (const offer of framework.offers) moveOffer(turn, lead, offer, "rescind");
+    dropDemands(lead.allocator, id);
+    if (framework.state === "removed") tellFramework(lead, framework, { type: "removed" });
+    if (framework.channel !== null) close(turn, lead.listener, framework.channel);
+    framework.channel = null;
+  } else if (action === "killTasks") {
+    remove(turn, lead, framework);
+  } else if (next === undefined) {
+    throw new Error(`no scheduler to ${action}`);
+  } else if (action === "promote") {
+    const { name, failoverTimeoutMs } = framework.standbys.get(next.peer) ?? entry;
+    log(turn, "info", "promoted a scheduler", { framework: id, scheduler: next.peer });
+    setEntry(turn, lead, framework, {
+      name,
+      failoverTimeoutMs,
+      active: next.peer,
+      term: entry.term + 1,
+    });
+  } else {
+    activate(turn, lead, framework, next);
+  }
+}
+
+function setEntry(
+  turn: Turn,
+  lead: Lead,
+  framework: Framework,
+  change: Partial<FrameworkEntry>,
+): void {
+  framework.entry = { ...framework.entry, ...change };
+  put(turn, lead.registry, "frameworks", framework.id, framework.entry);
+}
+
+function activate(turn: Turn, lead: Lead, framework: Framework, channel: Channel): void {
+  const { term, birth } = framework.entry;
+  framework.standbys.delete(channel.peer);
+  framework.channel = channel;
+  framework.heardAtMs = turn.nowMs;
+  tellFramework(lead, framework, { type: "roles", roles: [...lead.registry.roles] });
+  tellFramework(lead, framework, { type: "active", term, birth });
+  for (const agent of lead.agents.values()) {
+    if (agent.channel === null || !agent.frameworks.has(framework.id)) continue;
+    tellFramework(lead, framework, { type: "agent", agent: agent.id, state: "registered" });
+  }
+}
+
+function remove(turn: Turn, lead: Lead, framework: Framework): void {
+  const { id } = framework;
+  log(turn, "info", "removed a framework", { framework: id });
+  put(turn, lead.registry, "frameworks", id, null);
+  lead.frameworks.delete(id);
+  for (const { channel } of framework.standbys.values()) {
+    tell(lead.listener, channel, { type: "removed" } satisfies ToFramework);
+    close(turn, lead.listener, channel);
+  }
+  for (const agent of lead.agents.values()) {
+    if (agent.frameworks.delete(id)) tellAgent(lead, agent, { type: "teardown", framework: id });
+  }
+}
+
+function refuse(turn: Turn, lead: Lead, channel: Channel, message: string): void {
+  tell(lead.listener, channel, { type: "refused", message } satisfies ToFramework);
+  close(turn, lead.listener, channel);
+}
+
+function register(
+  turn: Turn,
+  lead: Lead,
+  channel: Channel,
+  message: Of<FrameworkMessage, "register">,
+): void {
+  const id = nameOf(channel.peer);
+  const { name, failoverTimeoutMs } = message;
+  let framework = lead.frameworks.get(id);
+  if (/\s/.test(id)) return refuse(turn, lead, channel, "a framework's id may hold no space");
+  if (framework === undefined) {
+    if (lead.frameworks.size >= MAX_FRAMEWORKS) {
+      return refuse(turn, lead, channel, `the cluster has ${MAX_FRAMEWORKS} frameworks already`);
+    }
+    const birth = `${lead.epoch}.${channel.session}`;
+    framework = trackFramework(turn, lead, id, {
+      name,
+      birth,
+      term: 0,
+      active: null,
+      failoverTimeoutMs,
+    });
+  }
+  if (framework.entry.active === channel.peer)
+    return moveFramework(turn, lead, framework, "return", channel);
+  if (framework.standbys.size >= MAX_STANDBYS) {
+    return refuse(turn, lead, channel, `framework ${id} has ${MAX_STANDBYS} standbys already`);
+  }
+  framework.standbys.set(channel.peer, { channel, name, failoverTimeoutMs });
+  if (message.takeOver || framework.entry.active === null) {
+    return moveFramework(turn, lead, framework, "takeOver", channel);
+  }
+  tell(lead.listener, channel, { type: "standby" } satisfies ToFramework);
+  setDeadlines(lead, framework);
+}
+
+export function fromFramework(
+  turn: Turn,
+  lead: Lead,
+  channel: Channel,
+  message: FrameworkMessage,
+): void {
+  if (!isOpen(lead.listener, channel)) return;
+  if (message.type === "register") return register(turn, lead, channel, message);
+  const framework = lead.frameworks.get(nameOf(channel.peer));
+  if (framework === undefined) return;
+  if (framework.channel === channel) return obey(turn, lead, framework, message);
+  if (message.type === "resign" && framework.standbys.delete(channel.peer)) {
+    close(turn, lead.listener, channel);
+    setDeadlines(lead, framework);
+  }
+}
+
+function obey(
+  turn: Turn,
+  lead: Lead,
+  framework: Framework,
+  message: Exclude<FrameworkMessage, { type: "register" }>,
+): void {
+  const { id } = framework;
+  switch (message.type) {
+    case "demand":
+      return state(turn, lead, framework, message.demand);
+    case "count":
+      return setCount(lead.allocator, id, message.demand, message.count);
+    case "accept":
+      return accept(turn, lead, framework, message.launches);
+    case "decline":
+      return decline(turn, lead, framework, message.offer, message.refuseMs);
+    case "revive":
+      return forgetRefusals(lead.allocator, id);
+    case "extend":
+      return extendSlot(turn, lead, framework, message);
+    case "retime":
+      return retimeSlot(turn, lead, framework, message);
+    case "kill":
+    case "acknowledge": {
+      const { type, agent, tasks } = message;
+      return tellAgent(lead, lead.agents.get(agent), { type, framework: id, tasks });
+    }
+    case "reconcile":
+      return reconcile(lead, framework, message);
+    case "resign":
+      setEntry(turn, lead, framework, { active: null });
+      return moveFramework(turn, lead, framework, "resign");
+    case "teardown":
+      return moveFramework(turn, lead, framework, "teardown");
+  }
+}
+
+function state(turn: Turn, lead: Lead, framework: Framework, demand: Demand): void {
+  const isFull = (lead.allocator.entries.get(framework.id)?.size ?? 0) >= MAX_DEMANDS;
+  const problem = isFull
+    ? `it has ${MAX_DEMANDS} demands already`
+    : ensureRole(turn, lead, demand.role);
+  if (problem === undefined) setDemand(lead.allocator, framework.id, demand, turn.nowMs);
+  else
+    tellFramework(lead, framework, { type: "problem", message: `demand ${demand.id}: ${problem}` });
+}
+
+/** Only the agent may say that a task never started, so the master waits for it or gives it up. */
+function reconcile(
+  lead: Lead,
+  framework: Framework,
+  message: Of<FrameworkMessage, "reconcile">,
+): void {
+  const agent = lead.agents.get(message.agent);
+  if (agent === undefined || agent.entry.isLost) {
+    tellFramework(lead, framework, { type: "agent", agent: message.agent, state: "lost" });
+    return;
+  }
+  agent.frameworks.add(framework.id);
+  tellAgent(lead, agent, { type: "reconcile", framework: framework.id, tasks: message.tasks });
+  if (lead.unreachable.has(agent)) {
+    tellFramework(lead, framework, { type: "agent", agent: agent.id, state: "unreachable" });
+  }
+}

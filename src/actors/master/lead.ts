@@ -1,0 +1,116 @@
+/** What a master knows while it leads. All of it but the registry is dropped when it stands down. */
+import { type Allocator, createAllocator, type Grant, type Node } from "../../allocator/state.ts";
+import type { Address } from "../../protocol/address.ts";
+import type { ToAgent, ToFramework } from "../../protocol/messages.ts";
+import type { Answer } from "../../protocol/requests.ts";
+import type { AgentContext, AgentState } from "../../statecharts/agent.ts";
+import type { FrameworkContext, FrameworkState } from "../../statecharts/framework.ts";
+import type { OfferContext, OfferState } from "../../statecharts/offer.ts";
+import type { Channel } from "../link/channel.ts";
+import { createListener, type Listener, tell } from "../link/listener.ts";
+import type { MasterConfig } from "../settings.ts";
+import { createTimers, type Timers } from "../timers.ts";
+import type { AgentEntry, FrameworkEntry, Registry } from "./registry.ts";
+
+export interface Agent extends AgentContext {
+  state: AgentState;
+  readonly id: string;
+  entry: AgentEntry;
+  channel: Channel | null;
+  /** Null until it registers, and once it is lost. */
+  node: Node | null;
+  readonly slots: Map<string, Grant>;
+  /** Those that may have tasks there, and so must hear what becomes of it. */
+  readonly frameworks: Set<string>;
+  drainByMs: number;
+}
+
+export interface Framework extends FrameworkContext {
+  state: FrameworkState;
+  readonly id: string;
+  entry: FrameworkEntry;
+  /** The active scheduler's. */
+  channel: Channel | null;
+  heardAtMs: number;
+  /** Longest waiting first. */
+  readonly standbys: Map<
+    Address,
+    { channel: Channel; name: string; failoverTimeoutMs?: number | undefined }
+  >;
+  readonly offers: Set<Offer>;
+}
+
+export interface Offer extends OfferContext {
+  state: OfferState;
+  readonly id: string;
+  readonly grant: Grant;
+  readonly agent: Agent;
+  readonly framework: Framework;
+  /** All the offers for one gang, this one included. */
+  readonly gang: Offer[] | null;
+  readonly port: number | undefined;
+}
+
+export interface Lead {
+  readonly config: MasterConfig;
+  readonly epoch: number;
+  readonly registry: Registry;
+  readonly listener: Listener;
+  readonly allocator: Allocator;
+  readonly agents: Map<string, Agent>;
+  readonly agentsByName: Map<string, Agent>;
+  readonly frameworks: Map<string, Framework>;
+  readonly offers: Map<string, Offer>;
+  readonly agentTimers: Timers<Agent>;
+  readonly frameworkTimers: Timers<Framework>;
+  readonly offerTimers: Timers<Offer>;
+  /** Agents that have not yet registered with this leader, nor been silent for long. */
+  readonly expected: Set<Agent>;
+  readonly unreachable: Set<Agent>;
+  /** While many agents are silent, none is declared lost before this. */
+  nextLossAtMs: number;
+  /** As `host port`. */
+  readonly portsInUse: Set<string>;
+  portsGiven: number;
+  /** Why the registry cannot be written, if it cannot. */
+  stall: string | null;
+  /** To the latest requests that changed something. */
+  readonly answers: Map<string, Answer<unknown>>;
+}
+
+export function createLead(config: MasterConfig, epoch: number, registry: Registry): Lead {
+  return {
+    config,
+    epoch,
+    registry,
+    listener: createListener(epoch),
+    allocator: createAllocator(config),
+    agents: new Map(),
+    agentsByName: new Map(),
+    frameworks: new Map(),
+    offers: new Map(),
+    agentTimers: createTimers(),
+    frameworkTimers: createTimers(),
+    offerTimers: createTimers(),
+    expected: new Set(),
+    unreachable: new Set(),
+    nextLossAtMs: -Infinity,
+    portsInUse: new Set(),
+    portsGiven: 0,
+    stall: null,
+    answers: new Map(),
+  };
+}
+
+export function tellAgent(lead: Lead, agent: Agent | undefined, message: ToAgent): void {
+  tell(lead.listener, agent?.channel ?? null, message);
+}
+
+/** One that is not connected misses it, and reconciles when it is back. */
+export function tellFramework(
+  lead: Lead,
+  framework: Framework | undefined,
+  message: ToFramework,
+): void {
+  tell(lead.listener, framework?.channel ?? null, message);
+}

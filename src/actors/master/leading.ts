@@ -1,0 +1,107 @@
+/** One step of a master that leads. */
+import { configureRole } from "../../allocator/roles.ts";
+import { type Address, kindOf, nameOf } from "../../protocol/address.ts";
+import { keepNewest } from "../../protocol/collections.ts";
+import type { Frame } from "../../protocol/frame.ts";
+import { agentMessageSchema, frameworkMessageSchema } from "../../protocol/messages.ts";
+import { isMasterRequest, type MasterRequest } from "../../protocol/requests.ts";
+import { flushListener, listen, listenerWakeAtMs } from "../link/listener.ts";
+import type { MasterConfig } from "../settings.ts";
+import { nextAtMs, takeDue } from "../timers.ts";
+import { type Asker, parseMessages, reply, type Turn } from "../turn.ts";
+import { fromAgent, heardFromAgent, tickAgent, trackAgent } from "./agents.ts";
+import { fromFramework, heardFromFramework, tickFramework, trackFramework } from "./frameworks.ts";
+import { createLead, type Lead } from "./lead.ts";
+import { moveOffer, schedule } from "./offers.ts";
+import type { Registry } from "./registry.ts";
+import { change, isChange, read } from "./requests.ts";
+
+/** Answers to changes that are kept, so that a late copy of a request does not undo a later one. */
+const MAX_REMEMBERED_ANSWERS = 1000;
+
+export interface Question extends Asker {
+  readonly request: MasterRequest;
+}
+
+/** It lends each agent as that registers again, and revokes nothing until all have, or are silent. */
+export function takeOffice(
+  turn: Turn,
+  config: MasterConfig,
+  epoch: number,
+  registry: Registry,
+): Lead {
+  const lead = createLead(config, epoch, registry);
+  for (const [name, settings] of registry.roles) configureRole(lead.allocator, name, settings);
+  for (const [id, entry] of registry.agents) trackAgent(turn, lead, id, entry);
+  for (const [id, entry] of registry.frameworks) trackFramework(turn, lead, id, entry);
+  lead.allocator.isRecovered = lead.expected.size === 0;
+  return lead;
+}
+
+/** Requests that only read are left in `questions`, for after this step's pass. */
+export function receiveFrame(
+  turn: Turn,
+  lead: Lead,
+  from: Address,
+  frame: Frame,
+  questions: Question[],
+): void {
+  const kind = kindOf(from);
+  if (frame.type === "request") {
+    const { id, request } = frame;
+    if (kind === "gateway" && isMasterRequest(request)) questions.push({ from, id, request });
+    return;
+  }
+  const heard =
+    kind === "agent" || kind === "framework" ? listen(turn, lead.listener, from, frame) : undefined;
+  if (heard === undefined) return;
+  const { channel, messages } = heard;
+  if (kind === "agent") {
+    const agent = lead.agents.get(nameOf(from));
+    if (agent?.channel === channel) heardFromAgent(turn, lead, agent);
+    for (const message of parseMessages(turn, agentMessageSchema, from, messages)) {
+      fromAgent(turn, lead, channel, message);
+    }
+  } else {
+    const framework = lead.frameworks.get(nameOf(from));
+    if (framework !== undefined) heardFromFramework(turn, lead, framework, channel);
+    for (const message of parseMessages(turn, frameworkMessageSchema, from, messages)) {
+      fromFramework(turn, lead, channel, message);
+    }
+  }
+}
+
+export function finishStep(turn: Turn, lead: Lead, questions: readonly Question[]): void {
+  const { nowMs } = turn;
+  const changes = questions.flatMap(({ request, ...asker }) => {
+    if (!isChange(request)) return [];
+    const key = `${asker.from} ${asker.id}`;
+    const answer = lead.answers.get(key) ?? change(turn, lead, request);
+    if ("result" in answer) lead.answers.set(key, answer);
+    keepNewest(lead.answers, MAX_REMEMBERED_ANSWERS);
+    return { asker, answer };
+  });
+  for (const agent of takeDue(lead.agentTimers, nowMs)) tickAgent(turn, lead, agent);
+  for (const framework of takeDue(lead.frameworkTimers, nowMs))
+    tickFramework(turn, lead, framework);
+  for (const offer of takeDue(lead.offerTimers, nowMs)) moveOffer(turn, lead, offer, "tick");
+  schedule(turn, lead);
+  // Before the replies, so that frameworks know of a role's change by the time that its author does.
+  flushListener(turn, lead.listener);
+  const isStalled = lead.stall !== null;
+  for (const { asker, answer } of changes)
+    reply(turn, asker, answer, isStalled && "refusal" in answer);
+  for (const { request, ...asker } of questions) {
+    if (!isChange(request)) reply(turn, asker, { result: read(turn, lead, request) }, isStalled);
+  }
+}
+
+export function leadWakeAtMs(lead: Lead): number {
+  return Math.min(
+    listenerWakeAtMs(lead.listener),
+    nextAtMs(lead.agentTimers),
+    nextAtMs(lead.frameworkTimers),
+    nextAtMs(lead.offerTimers),
+    lead.allocator.wakeAtMs,
+  );
+}

@@ -1,0 +1,260 @@
+/** The offer cycle: the allocator's decisions go out, and accepts come back as slots. */
+import { allocate, isDue } from "../../allocator/allocate.ts";
+import { entryOf, refuse } from "../../allocator/demands.ts";
+import { release } from "../../allocator/grants.ts";
+import { isWantedElsewhere } from "../../allocator/recall.ts";
+import type { Entry, Grant } from "../../allocator/state.ts";
+import { append } from "../../protocol/collections.ts";
+import type { Offer as OfferMessage } from "../../protocol/demand.ts";
+import type { Launch, Of, ToAgent } from "../../protocol/messages.ts";
+import { add, describe, fits, isNone, NONE, type Resources } from "../../protocol/resources.ts";
+import { keyOf, type Slot, type Update } from "../../protocol/slot.ts";
+import { advance } from "../../statecharts/chart.ts";
+import { type OfferEvent, offerChart } from "../../statecharts/offer.ts";
+import { setTimer } from "../timers.ts";
+import type { Turn } from "../turn.ts";
+import {
+  type Agent,
+  type Framework,
+  type Lead,
+  type Offer,
+  tellAgent,
+  tellFramework,
+} from "./lead.ts";
+import { announcePreemption, freePort, laneLimitMs, openSlot, refuseTasks } from "./slots.ts";
+
+/** Offers in one message, a gang's aside. */
+const OFFERS_PER_MESSAGE = 1000;
+/** A pass that preempts calls for another. The next step goes on where these leave off. */
+const MAX_PASSES = 8;
+
+/** Once a step, after all its inputs: so a burst of changes costs one pass. */
+export function schedule(turn: Turn, lead: Lead): void {
+  for (let passes = 0; passes < MAX_PASSES && isDue(lead.allocator, turn.nowMs); passes += 1) {
+    passOnce(turn, lead);
+  }
+}
+
+function passOnce(turn: Turn, lead: Lead): void {
+  const offers = new Map<Framework, OfferMessage[][]>();
+  for (const decision of allocate(lead.allocator, turn.nowMs)) {
+    if (decision.type === "offer") {
+      const framework = lead.frameworks.get(decision.entry.share.framework) as Framework;
+      append(offers, framework, makeOffers(turn, lead, framework, decision.entry, decision.grants));
+    } else if (decision.type === "rescind") {
+      moveOffer(turn, lead, lead.offers.get(idOf(lead, decision.grant)), "rescind");
+    } else if (decision.type === "preempt") {
+      announcePreemption(lead, decision.grant, decision.way);
+    } else if (decision.grant.slot !== null) {
+      const { node, slot } = decision.grant;
+      tellAgent(lead, lead.agents.get(node.id), { type: "resume", slot: slot.key });
+    }
+  }
+  for (const [framework, groups] of offers) {
+    let batch: OfferMessage[] = [];
+    for (const group of groups) {
+      for (const offer of group) batch.push(offer);
+      if (batch.length < OFFERS_PER_MESSAGE && group !== groups.at(-1)) continue;
+      tellFramework(lead, framework, { type: "offers", offers: batch });
+      batch = [];
+    }
+  }
+}
+
+function idOf(lead: Lead, grant: Grant): string {
+  return `${lead.epoch}.${grant.serial}`;
+}
+
+function makeOffers(
+  turn: Turn,
+  lead: Lead,
+  framework: Framework,
+  { demand }: Entry,
+  grants: readonly Grant[],
+): OfferMessage[] {
+  const gang: Offer[] | null = demand.gang ? [] : null;
+  const expiresAtMs = turn.nowMs + lead.config.offerTimeoutMs;
+  return grants.map((grant) => {
+    const { node } = grant;
+    const agent = lead.agents.get(node.id) as Agent;
+    const { host } = agent.entry.info;
+    const id = idOf(lead, grant);
+    const port = gang?.length === 0 ? freePort(lead, host) : undefined;
+    const offer: Offer = {
+      state: offerChart.initial,
+      id,
+      expiresAtMs,
+      grant,
+      agent,
+      framework,
+      gang,
+      port,
+    };
+    gang?.push(offer);
+    lead.offers.set(id, offer);
+    framework.offers.add(offer);
+    setTimer(lead.offerTimers, offer, expiresAtMs);
+    return {
+      id,
+      demand: demand.id,
+      agent: node.name,
+      agentId: node.id,
+      host,
+      attributes: node.attributes,
+      resources: grant.held,
+      maxDurationMs: laneLimitMs(grant) ?? finite(grant.durationMs),
+      port,
+      mayQueue: demand.queues && !isWantedElsewhere(lead.allocator, grant, turn.nowMs),
+    };
+  });
+}
+
+function finite(ms: number): number | undefined {
+  return ms === Infinity ? undefined : ms;
+}
+
+export function moveOffer(
+  turn: Turn,
+  lead: Lead,
+  offer: Offer | undefined,
+  type: OfferEvent["type"],
+): void {
+  if (offer === undefined) return;
+  const actions = advance(offerChart, offer, { type, nowMs: turn.nowMs });
+  for (const action of actions) {
+    if (action === "release") {
+      lead.offers.delete(offer.id);
+      offer.framework.offers.delete(offer);
+      setTimer(lead.offerTimers, offer, Infinity);
+      release(lead.allocator, offer.grant, turn.nowMs);
+    } else if (action === "passOver") {
+      passOver(lead, offer, turn.nowMs + lead.config.offerTimeoutMs);
+    } else {
+      tellFramework(lead, offer.framework, { type: "rescind", offer: offer.id });
+    }
+  }
+  // The rest of a gang's offers are no use alone. Taken from the list, so that this is no recursion.
+  if (actions.length === 0 || offer.state === "accepted") return;
+  for (const other of offer.gang?.splice(0) ?? []) moveOffer(turn, lead, other, "rescind");
+}
+
+export function decline(
+  turn: Turn,
+  lead: Lead,
+  framework: Framework,
+  id: string,
+  refuseMs: number,
+): void {
+  const offer = lead.offers.get(id);
+  if (offer?.framework !== framework) return;
+  moveOffer(turn, lead, offer, "decline");
+  if (refuseMs > 0) passOver(lead, offer, turn.nowMs + refuseMs);
+}
+
+function passOver(lead: Lead, { framework, grant }: Offer, untilMs: number): void {
+  const entry = entryOf(lead.allocator, framework.id, grant.demand);
+  if (entry !== undefined) refuse(lead.allocator, entry, grant.node, untilMs);
+}
+
+export function rescindOn(turn: Turn, lead: Lead, agent: Agent): void {
+  for (const grant of agent.node?.grants ?? []) {
+    if (grant.slot === null) moveOffer(turn, lead, lead.offers.get(idOf(lead, grant)), "rescind");
+  }
+}
+
+/** All or nothing. Either way the offers are spent. */
+export function accept(
+  turn: Turn,
+  lead: Lead,
+  framework: Framework,
+  launches: readonly Launch[],
+): void {
+  const offers = new Map<string, Offer>();
+  const slots = launches.flatMap((launch) => launch.slots);
+  for (const { offer: id } of slots) {
+    const offer = lead.offers.get(id);
+    if (offer?.framework === framework) offers.set(id, offer);
+  }
+  const problem = findProblem(framework, slots, offers);
+  if (problem !== undefined) {
+    for (const offer of offers.values()) moveOffer(turn, lead, offer, "decline");
+    refuseTasks(
+      lead,
+      framework,
+      slots.flatMap(({ task }) => task ?? []),
+      problem,
+    );
+    return;
+  }
+  for (const offer of offers.values()) moveOffer(turn, lead, offer, "accept");
+  const ported = new Set<Offer>();
+  for (const { program, slots } of launches) {
+    const byAgent = new Map<Agent, Of<ToAgent, "launch">["slots"]>();
+    for (const { id, offer: offerId, resources, task } of slots) {
+      const offer = offers.get(offerId) as Offer;
+      const port = ported.has(offer) ? undefined : offer.port;
+      ported.add(offer);
+      const slot = {
+        ...slotOn(turn, offer, program),
+        key: keyOf(framework.id, id),
+        resources,
+        port,
+      };
+      openSlot(turn, lead, offer.agent, slot);
+      append(byAgent, offer.agent, { slot, task });
+    }
+    const unusedMs = Math.min(lead.config.unusedSlotMs, Number.MAX_SAFE_INTEGER);
+    for (const [agent, slots] of byAgent)
+      tellAgent(lead, agent, { type: "launch", program, slots, unusedMs });
+  }
+}
+
+function findProblem(
+  framework: Framework,
+  slots: Launch["slots"],
+  offers: ReadonlyMap<string, Offer>,
+): Omit<Update, "task"> | undefined {
+  const wanted = new Map<Offer, Resources>();
+  const ids = new Set<string>();
+  const invalid = (reason: string, message: string) =>
+    ({ state: "failed", reason, message }) as const;
+  for (const { id, offer: offerId, resources } of slots) {
+    const offer = offers.get(offerId);
+    if (offer === undefined) return { state: "dropped", reason: "offer-rescinded" };
+    if (isNone(resources)) return invalid("invalid", `task ${id} asks for no resources`);
+    if (ids.has(id) || offer.agent.slots.has(keyOf(framework.id, id))) {
+      return invalid("invalid", `the id ${id} is in use`);
+    }
+    ids.add(id);
+    const sum = add(wanted.get(offer) ?? NONE, resources);
+    wanted.set(offer, sum);
+    if (!fits(sum, offer.grant.held)) {
+      const message = `the tasks ask for ${describe(sum)}, but the offer was ${describe(offer.grant.held)}`;
+      return invalid("exceeds-offer", message);
+    }
+  }
+  return undefined;
+}
+
+function slotOn(
+  turn: Turn,
+  { grant, framework, gang }: Offer,
+  program: Launch["program"],
+): Omit<Slot, "key" | "resources"> {
+  const { demand, submittedMs } = grant.entry as Entry;
+  return {
+    framework: framework.id,
+    role: demand.role,
+    demand: demand.id,
+    job: demand.job,
+    gang: gang?.[0]?.id,
+    interactive: demand.interactive,
+    onPreempt: program.onPreempt,
+    graceMs: program.graceMs,
+    timeLimitMs: finite(Math.min(program.timeLimitMs ?? Infinity, grant.durationMs)),
+    ranMs: 0,
+    queuedMs: Math.max(0, Math.round(turn.nowMs - submittedMs)),
+    preemptions: demand.preemptions,
+    preemptedMs: demand.preemptedMs,
+  };
+}

@@ -1,0 +1,121 @@
+/** Answers gateways. */
+import { explain } from "../../allocator/explain.ts";
+import { waitingTasks } from "../../allocator/state.ts";
+import type { Answer, MasterRequest, Refusal } from "../../protocol/requests.ts";
+import { add, NONE, toQuantities } from "../../protocol/resources.ts";
+import type * as view from "../../protocol/views.ts";
+import type { Turn } from "../turn.ts";
+import { moveAgent, removeAgent, updateEntry } from "./agents.ts";
+import type { Agent, Framework, Lead } from "./lead.ts";
+import { setRole, showResources, showRole } from "./roles.ts";
+
+type Change = Extract<
+  MasterRequest,
+  { type: "setRole" | "drainAgent" | "resumeAgent" | "removeAgent" }
+>;
+
+export function isChange(request: MasterRequest): request is Change {
+  return ["setRole", "drainAgent", "resumeAgent", "removeAgent"].includes(request.type);
+}
+
+function refusal(code: Refusal["code"], message: string): Answer<never> {
+  return { refusal: { code, message } };
+}
+
+export function change(turn: Turn, lead: Lead, request: Change): Answer<unknown> {
+  if (lead.stall !== null) return refusal("full", `the registry cannot be written: ${lead.stall}`);
+  if (request.type === "setRole") return setRole(turn, lead, request.name, request.change);
+  const { name } = request;
+  const agent = lead.agentsByName.get(name);
+  if (agent === undefined)
+    return refusal("not-found", `no agent is named ${name}: see \`allot agent list\``);
+  if (request.type === "removeAgent") {
+    if (agent.slots.size > 0 && !lead.unreachable.has(agent)) {
+      return refusal(
+        "conflict",
+        `agent ${name} is running tasks: drain it first, with \`allot agent drain\``,
+      );
+    }
+    removeAgent(turn, lead, agent);
+    return { result: { name } };
+  }
+  const drain = request.type === "drainAgent" ? { deadlineMs: request.deadlineMs } : null;
+  updateEntry(turn, lead, agent, { drain });
+  agent.isDrained = drain !== null;
+  agent.drainByMs = turn.nowMs + (drain?.deadlineMs ?? Infinity);
+  agent.evictAtMs = agent.drainByMs;
+  moveAgent(turn, lead, agent, drain === null ? "resume" : "drain");
+  return { result: showAgent(agent) };
+}
+
+export function read(turn: Turn, lead: Lead, request: Exclude<MasterRequest, Change>): unknown {
+  switch (request.type) {
+    case "status":
+      return showStatus(lead);
+    case "listAgents": {
+      const { after, limit } = request;
+      const names = [...lead.agentsByName.keys()].filter(
+        (name) => after === undefined || name > after,
+      );
+      return names
+        .sort()
+        .slice(0, limit)
+        .map((name) => showAgent(lead.agentsByName.get(name) as Agent));
+    }
+    case "listRoles":
+      return [...lead.registry.roles.keys()].sort().map((name) => showRole(lead, name));
+    case "listFrameworks":
+      return [...lead.frameworks.values()].map((framework) => showFramework(lead, framework));
+    case "explain":
+      return explain(lead.allocator, request.framework, request.demands, turn.nowMs);
+  }
+}
+
+function showStatus({ config, epoch, agents, allocator }: Lead): view.MasterStatus {
+  let readyAgents = 0;
+  let used = NONE;
+  for (const node of allocator.nodes.values()) if (node.isUsable) readyAgents += 1;
+  for (const role of allocator.roles.values()) used = add(used, role.used);
+  return {
+    leader: config.name,
+    epoch,
+    agents: agents.size,
+    readyAgents,
+    total: showResources(allocator.total),
+    used: showResources(used, allocator.total),
+  };
+}
+
+function showAgent({ state, node, entry: { info } }: Agent): view.Agent {
+  return {
+    name: info.name,
+    state: state === "expected" ? "unreachable" : state,
+    host: info.host,
+    isolation: info.isolation,
+    total: showResources(info.resources),
+    used: showResources(node?.used ?? NONE, info.resources),
+    attributes: { ...info.attributes, name: info.name },
+    images: [],
+    lanes: info.lanes.map((lane) => ({ ...lane, resources: toQuantities(lane.resources) })),
+  };
+}
+
+function showFramework(
+  { allocator }: Lead,
+  { id, entry, state, standbys }: Framework,
+): view.Framework {
+  let used = NONE;
+  let waiting = 0;
+  for (const role of allocator.roles.values()) used = add(used, role.shares.get(id)?.used ?? NONE);
+  for (const entry of allocator.entries.get(id)?.values() ?? []) {
+    if (!entry.demand.openEnded) waiting += waitingTasks(entry);
+  }
+  return {
+    id,
+    name: entry.name,
+    state,
+    standbys: standbys.size,
+    used: showResources(used),
+    waiting,
+  };
+}

@@ -1,0 +1,129 @@
+/** Slots, from when an offer is accepted until the agent says that they have closed. */
+import { addSlot, changeSlot, countTurn, release, unitOf } from "../../allocator/grants.ts";
+import { isWantedElsewhere } from "../../allocator/recall.ts";
+import type { Grant } from "../../allocator/state.ts";
+import type { FrameworkMessage, Of } from "../../protocol/messages.ts";
+import { add, fits } from "../../protocol/resources.ts";
+import { keyOf, type Slot, type Update, type Way } from "../../protocol/slot.ts";
+import type { Turn } from "../turn.ts";
+import { type Agent, type Framework, type Lead, tellAgent, tellFramework } from "./lead.ts";
+
+/** Below the ports that the kernel hands out by itself. */
+const FIRST_PORT = 20_000;
+const PORTS = 12_000;
+
+export function openSlot(turn: Turn, lead: Lead, agent: Agent, slot: Slot): void {
+  if (agent.node === null) throw new Error("a slot on an agent that is not registered");
+  closeSlot(turn, lead, agent, slot.key);
+  agent.slots.set(slot.key, addSlot(lead.allocator, agent.node, slot, turn.nowMs));
+  agent.frameworks.add(slot.framework);
+  if (slot.port !== undefined) lead.portsInUse.add(`${agent.entry.info.host} ${slot.port}`);
+}
+
+export function closeSlot(turn: Turn, lead: Lead, agent: Agent, key: string): void {
+  const grant = agent.slots.get(key);
+  if (grant === undefined) return;
+  agent.slots.delete(key);
+  const port = grant.slot?.port;
+  if (port !== undefined) lead.portsInUse.delete(`${agent.entry.info.host} ${port}`);
+  release(lead.allocator, grant, turn.nowMs);
+}
+
+/** Ports go round, so that one is not given again while its last connections linger. */
+export function freePort(lead: Lead, host: string): number | undefined {
+  // Each leader starts somewhere else, as do two clusters on one machine.
+  const start = [...lead.config.instance].reduce(
+    (hash, char) => (hash * 31 + char.charCodeAt(0)) % PORTS,
+    0,
+  );
+  for (let tries = 0; tries < PORTS; tries += 1) {
+    lead.portsGiven += 1;
+    const port = FIRST_PORT + ((start + lead.portsGiven) % PORTS);
+    if (!lead.portsInUse.has(`${host} ${port}`)) return port;
+  }
+  return undefined;
+}
+
+/** The master's own answer, for tasks that reached no agent. */
+export function refuseTasks(
+  lead: Lead,
+  framework: Framework,
+  tasks: readonly { id: string }[],
+  why: Omit<Update, "task">,
+): void {
+  const updates = tasks.map(({ id }) => ({ ...why, task: id }));
+  if (updates.length > 0) tellFramework(lead, framework, { type: "updates", updates });
+}
+
+/** Each request to queue more tasks is a turn in DRF: the slot is kept only if it would be won. */
+export function extendSlot(
+  turn: Turn,
+  lead: Lead,
+  framework: Framework,
+  { agent: agentId, slot: id, tasks }: Of<FrameworkMessage, "extend">,
+): void {
+  const agent = lead.agents.get(agentId);
+  const slot = keyOf(framework.id, id);
+  const grant = agent?.slots.get(slot);
+  if (grant === undefined || isWantedElsewhere(lead.allocator, grant, turn.nowMs)) {
+    if (grant !== undefined) tellAgent(lead, agent, { type: "recall", slot });
+    refuseTasks(lead, framework, tasks, { state: "dropped", reason: "recalled" });
+    return;
+  }
+  countTurn(lead.allocator, grant, grant.held);
+  if (grant.durationMs < Infinity) changeSlot(lead.allocator, grant, { ranMs: 0 }, turn.nowMs);
+  tellAgent(lead, agent, { type: "extend", framework: framework.id, slot, tasks });
+}
+
+/** The limit of the shortest lane that the grant could not do without. */
+export function laneLimitMs({ node, held, durationMs }: Grant): number | undefined {
+  return node.lanes.find(
+    ({ maxDurationMs, used, ceiling }) =>
+      durationMs <= maxDurationMs && !fits(add(used, held), ceiling),
+  )?.maxDurationMs;
+}
+
+export function retimeSlot(
+  turn: Turn,
+  lead: Lead,
+  framework: Framework,
+  message: Of<FrameworkMessage, "retime">,
+): void {
+  const agent = lead.agents.get(message.agent);
+  const slot = keyOf(framework.id, message.slot);
+  const grant = agent?.slots.get(slot);
+  if (grant === undefined) return;
+  const timeLimitMs = Math.min(message.timeLimitMs, laneLimitMs(grant) ?? Infinity);
+  changeSlot(lead.allocator, grant, { timeLimitMs }, turn.nowMs);
+  tellAgent(lead, agent, { type: "retime", slot, timeLimitMs });
+}
+
+/** The agent is told directly, so that a slow framework delays nobody. */
+export function announcePreemption(lead: Lead, { node, slot }: Grant, way: Way): void {
+  if (slot === null) return;
+  tellAgent(lead, lead.agents.get(node.id), { type: "preempt", slot: slot.key, way });
+  tellFramework(lead, lead.frameworks.get(slot.framework), {
+    type: "revoked",
+    slot: slot.key.slice(keyOf(slot.framework, "").length),
+    way,
+    graceMs: slot.graceMs,
+  });
+}
+
+/** For a drain: moves the agent's tasks that `isMoved` picks, with the rest of their gangs. */
+export function vacate(
+  turn: Turn,
+  lead: Lead,
+  agent: Agent,
+  isMoved: (slot: Slot) => boolean,
+): void {
+  for (const first of agent.slots.values()) {
+    if (first.slot === null || !isMoved(first.slot)) continue;
+    const way = first.slot.onPreempt === "checkpoint" ? "checkpoint" : "requeue";
+    for (const grant of unitOf(lead.allocator, first)) {
+      if (grant.slot?.leaving) continue;
+      changeSlot(lead.allocator, grant, { leaving: true }, turn.nowMs);
+      announcePreemption(lead, grant, way);
+    }
+  }
+}

@@ -1,0 +1,52 @@
+import type { ZodType } from "zod";
+import type { Address } from "../protocol/address.ts";
+import type { Answer } from "../protocol/requests.ts";
+import type { Effect, Time } from "./actor.ts";
+import type { LinkTiming } from "./settings.ts";
+
+/** One step of an actor: its time, and the effects gathered so far. */
+export interface Turn extends Time {
+  readonly effects: Effect[];
+  readonly timing: LinkTiming;
+}
+
+export function startTurn({ nowMs, wallMs }: Time, timing: LinkTiming): Turn {
+  return { nowMs, wallMs, timing, effects: [] };
+}
+
+export function log(
+  turn: Turn,
+  level: "info" | "warn" | "error",
+  message: string,
+  fields: Readonly<Record<string, unknown>> = {},
+): void {
+  turn.effects.push({ type: "log", level, message, fields });
+}
+
+/** A message that does not fit its schema is logged and dropped, whoever sent it. */
+export function parseMessages<Message>(
+  turn: Turn,
+  schema: ZodType<Message>,
+  from: Address,
+  messages: readonly unknown[],
+): Message[] {
+  const valid: Message[] = [];
+  for (const message of messages) {
+    const parsed = schema.safeParse(message);
+    if (parsed.success) valid.push(parsed.data);
+    else log(turn, "warn", "dropped a bad message", { from, problem: parsed.error.issues[0] });
+  }
+  return valid;
+}
+
+/** Who asked, and under which id. */
+export interface Asker {
+  readonly from: Address;
+  readonly id: string;
+}
+
+/** `urgent` is for when the journal has no room, as the answer would otherwise wait for it. */
+export function reply(turn: Turn, asker: Asker, answer: Answer<unknown>, urgent: boolean): void {
+  const frame = { type: "reply", id: asker.id, answer } as const;
+  turn.effects.push({ type: "send", to: asker.from, frame, ...(urgent && { urgent }) });
+}

@@ -1,0 +1,20 @@
+import type { Input } from "./actor.ts";
+import type { Turn } from "./turn.ts";
+
+/** Ends the actor, and says so, if a newer release wrote any of what its journal holds. */
+export function refusesNewer(
+  turn: Turn,
+  what: string,
+  version: number,
+  { snapshot, records }: Extract<Input, { type: "opened" }>,
+): boolean {
+  const versionOf = (data: unknown): number => (data as { version?: number } | null)?.version ?? 0;
+  const newest = records.reduce<number>(
+    (most, record) => Math.max(most, versionOf(record)),
+    versionOf(snapshot),
+  );
+  if (newest <= version) return false;
+  const error = `${what} has format ${newest}, but this release reads up to ${version}: upgrade allot`;
+  turn.effects.push({ type: "close" }, { type: "exit", error });
+  return true;
+}

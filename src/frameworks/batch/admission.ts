@@ -1,0 +1,120 @@
+/** Whether a job may be submitted, and as what. */
+import type { Turn } from "../../actors/turn.ts";
+import { pack } from "../../protocol/codec.ts";
+import { nameSchema } from "../../protocol/demand.ts";
+import {
+  type ComponentSpec,
+  type JobSpec,
+  MAX_TASKS_PER_JOB,
+  taskCount,
+} from "../../protocol/job-spec.ts";
+import type { Answer, Refusal, RoleSettings } from "../../protocol/requests.ts";
+import { isNone } from "../../protocol/resources.ts";
+import type { Book } from "./book.ts";
+import type { Submission } from "./job.ts";
+import type { Scheduler } from "./scheduler.ts";
+
+/** Of jobs that have not ended. */
+const MAX_LIVE_JOBS = 500_000;
+const MAX_LIVE_BYTES = 512 * 2 ** 20;
+
+export function refusal(code: Refusal["code"], message: string): { refusal: Refusal } {
+  return { refusal: { code, message } };
+}
+
+/** Resolves `last`, and tells a job that has expired from one that never was. */
+export function findJobId(book: Book, user: string, name: string): Answer<number> {
+  const id =
+    name === "last"
+      ? book.users.get(user)?.lastJob
+      : /^[1-9]\d{0,14}$/.test(name)
+        ? Number(name)
+        : 0;
+  if (id === undefined) return refusal("not-found", `${user} has submitted no job yet`);
+  if (book.jobs.has(id) || book.finished.has(id)) return { result: id };
+  const hasExpired = id > 0 && id < book.nextId;
+  return refusal(
+    "not-found",
+    hasExpired ? `job ${id} ended long ago, and has expired` : `there is no job ${name}`,
+  );
+}
+
+export function timeLimitProblem(
+  role: string,
+  settings: RoleSettings | undefined,
+  ms: number | undefined,
+): string | undefined {
+  const maxMs = settings?.maxTimeLimitMs ?? Infinity;
+  if (ms === undefined || ms <= maxMs) return undefined;
+  return `a time limit of ${ms / 1000} s is above the maximum of role ${role}, ${maxMs / 1000} s`;
+}
+
+export function admit(
+  turn: Turn,
+  { book, driver }: Scheduler,
+  { user, key, spec }: { user: string; key: string; spec: JobSpec },
+): Answer<Submission> {
+  const role = spec.role ?? user;
+  const settings = driver.roles.get(role);
+  const badRole = nameSchema.safeParse(role).error?.issues[0];
+  if (badRole !== undefined) return refusal("invalid", `a role's name ${badRole.message}`);
+  const problem = findProblem(spec, role, settings);
+  if (problem !== undefined) return refusal("invalid", problem);
+  const dependencies = { after: [] as string[], afterAny: [] as string[] };
+  for (const kind of ["after", "afterAny"] as const) {
+    for (const name of spec[kind]) {
+      const found = findJobId(book, user, name);
+      if ("refusal" in found) return refusal("invalid", `${kind}: ${found.refusal.message}`);
+      dependencies[kind].push(`${found.result}`);
+    }
+  }
+  const bytes = pack(spec).length;
+  if (book.jobs.size >= MAX_LIVE_JOBS || book.liveBytes + bytes > MAX_LIVE_BYTES) {
+    const limits = `${MAX_LIVE_JOBS} jobs or ${MAX_LIVE_BYTES / 2 ** 20} MiB of them`;
+    return refusal("full", `the queue is at its limit of ${limits}: wait, or use arrays`);
+  }
+  const components = spec.components.map((component) => withDefaults(component, settings));
+  const submittedAt = Math.round(turn.wallMs);
+  return {
+    result: {
+      id: book.nextId,
+      user,
+      key,
+      submittedAt,
+      bytes,
+      spec: { ...spec, ...dependencies, role, components },
+    },
+  };
+}
+
+/** The gateway has checked the job already. This keeps a wrong one from ever being stored. */
+function findProblem(
+  { components }: JobSpec,
+  role: string,
+  settings: RoleSettings | undefined,
+): string | undefined {
+  const names = new Set(components.map(({ name }) => name));
+  let tasks = 0;
+  for (const spec of components) {
+    tasks += taskCount(spec);
+    if (spec.indices.some(([first, last]) => last < first)) return "an array runs backwards";
+    if (isNone(spec.resources)) return `component ${spec.name} asks for no resources`;
+    const unknown = [...spec.after, ...spec.afterAny].find((name) => !names.has(name));
+    if (unknown !== undefined) return `there is no component ${unknown}`;
+    const problem = timeLimitProblem(role, settings, spec.timeLimitMs);
+    if (problem !== undefined) return problem;
+  }
+  return tasks > MAX_TASKS_PER_JOB
+    ? `a job may have at most ${MAX_TASKS_PER_JOB} tasks`
+    : undefined;
+}
+
+function withDefaults(spec: ComponentSpec, settings: RoleSettings | undefined): ComponentSpec {
+  const { defaultMem, defaultTimeLimitMs, maxTimeLimitMs } = settings ?? {};
+  const needsMem = defaultMem !== undefined && spec.resources.mem === undefined;
+  return {
+    ...spec,
+    resources: needsMem ? { ...spec.resources, mem: defaultMem } : spec.resources,
+    timeLimitMs: spec.timeLimitMs ?? defaultTimeLimitMs ?? maxTimeLimitMs,
+  };
+}

@@ -1,0 +1,201 @@
+/** The batch framework: commands, arrays, gangs and their dependencies, on the common driver. */
+import type { Actor, Input } from "../../actors/actor.ts";
+import { resign } from "../../actors/framework/actions.ts";
+import {
+  checkLink,
+  createDriver,
+  type Driver,
+  type DriverEvent,
+  flush,
+  receive,
+  resume,
+  startOver,
+} from "../../actors/framework/driver.ts";
+import { dial, dialerWakeAtMs } from "../../actors/link/dialer.ts";
+import type { BatchConfig } from "../../actors/settings.ts";
+import { nextAtMs } from "../../actors/timers.ts";
+import { type Asker, log, reply, startTurn, type Turn } from "../../actors/turn.ts";
+import { refusesNewer } from "../../actors/versions.ts";
+import { address, EVERYONE, kindOf } from "../../protocol/address.ts";
+import { type BatchRequest, isBatchRequest } from "../../protocol/requests.ts";
+import { keyFor } from "./book.ts";
+import { syncJob } from "./demands.ts";
+import { feedSlots, takeOffers, takeUpdate, trackAttempts } from "./launches.ts";
+import { noRoom } from "./requests.ts";
+import { commit, createScheduler, type Scheduler } from "./scheduler.ts";
+import { BOOK_VERSION, restoreBook, type StoredRecords, snapshotBook } from "./snapshot.ts";
+import { announce, ask, type Reply, wakeWaiters } from "./waiters.ts";
+
+export const BATCH_ID = "batch";
+
+/** Requests kept while the journal opens. Later ones are simply sent again by their gateways. */
+const MAX_EARLY_REQUESTS = 1000;
+
+export interface BatchState {
+  readonly driver: Driver;
+  /** Null while it stands by, or reads its journal. */
+  scheduler: Scheduler | null;
+  early: { readonly asker: Asker; readonly request: BatchRequest }[];
+  /** Why the journal cannot be opened, if it cannot. */
+  stall: string | null;
+}
+
+interface Step {
+  readonly turn: Turn;
+  readonly state: BatchState;
+  readonly replies: Reply[];
+  isStopping: boolean;
+}
+
+export function createBatch(config: BatchConfig): Actor<BatchState> {
+  return {
+    address: address("framework", BATCH_ID, config.instance),
+    state: { driver: createDriver({ name: BATCH_ID }), scheduler: null, early: [], stall: null },
+    step(state, inputs, time) {
+      const turn = startTurn(time, config.link);
+      const step: Step = { turn, state, replies: [], isStopping: false };
+      for (const input of inputs) take(step, input);
+      checkLink(turn, state.driver, (event) => react(step, event));
+      const changed = state.scheduler === null ? [] : settle(step, state.scheduler);
+      if (step.isStopping) resign(state.driver);
+      flush(turn, state.driver);
+      const isStalled = (state.scheduler ?? state).stall !== null;
+      for (const { asker, answer } of step.replies) reply(turn, asker, answer, isStalled);
+      if (state.scheduler !== null && !isStalled) announce(turn, state.scheduler, changed);
+      if (step.isStopping) turn.effects.push({ type: "exit" });
+      return turn.effects;
+    },
+    wakeAtMs: ({ driver, scheduler }) =>
+      Math.min(
+        dialerWakeAtMs(driver.dialer, config.link),
+        scheduler === null ? Infinity : nextAtMs(scheduler.waiterTimers),
+        scheduler?.stall === null ? scheduler.announceAtMs : Infinity,
+      ),
+    snapshot: ({ scheduler }) => scheduler && snapshotBook(scheduler.book),
+  };
+}
+
+function take(step: Step, input: Input): void {
+  const { turn, state } = step;
+  const { driver } = state;
+  switch (input.type) {
+    case "start":
+      turn.effects.push({ type: "listen", groups: [address("framework", BATCH_ID), EVERYONE] });
+      return dial(driver.dialer, turn.nowMs);
+    case "stop":
+      step.isStopping = true;
+      return;
+    case "frame": {
+      const { from, frame } = input;
+      if (frame.type !== "request")
+        return receive(turn, driver, from, frame, (event) => react(step, event));
+      if (kindOf(from) !== "gateway" || !isBatchRequest(frame.request)) return;
+      return serve(step, { from, id: frame.id }, frame.request);
+    }
+    case "opened":
+      return input.term === driver.term ? recover(step, input) : undefined;
+    case "fenced":
+      if (input.term !== driver.term) return;
+      log(turn, "warn", "another scheduler has taken over the journal");
+      standBy(step);
+      return startOver(driver, turn.nowMs + Math.min(turn.timing.resendMs, 1000));
+    case "stalled":
+      return stall(step, input);
+    case "unstalled":
+      (state.scheduler ?? state).stall = null;
+      return;
+    default:
+  }
+}
+
+function react(step: Step, event: DriverEvent): void {
+  const { turn, state } = step;
+  const { scheduler } = state;
+  if (event.type === "promoted") {
+    turn.effects.push({ type: "open", term: event.term });
+  } else if (event.type === "deposed") {
+    standBy(step);
+    turn.effects.push({ type: "close" });
+  } else if (event.type === "refused") {
+    turn.effects.push({ type: "exit", error: event.message });
+  } else if (event.type === "problem") {
+    log(turn, "error", event.message);
+  } else if (event.type === "offers" && scheduler !== null) {
+    takeOffers(turn, scheduler, event.offers);
+  } else if (event.type === "update" && scheduler !== null) {
+    takeUpdate(turn, scheduler, event.update);
+  }
+}
+
+/** Nothing that this step has promised will be stored, so nothing of it may be sent. */
+function standBy({ state, replies }: Step): void {
+  state.scheduler = null;
+  state.stall = null;
+  state.early = [];
+  replies.length = 0;
+}
+
+function recover(step: Step, opened: Extract<Input, { type: "opened" }>): void {
+  const { turn, state } = step;
+  if (refusesNewer(turn, "the batch framework's journal", BOOK_VERSION, opened)) return;
+  const scheduler = createScheduler(state.driver, restoreBook(opened.snapshot, opened.records));
+  state.scheduler = scheduler;
+  state.stall = null;
+  for (const job of scheduler.book.jobs.values()) {
+    trackAttempts(scheduler, job);
+    syncJob(turn, scheduler, job);
+  }
+  resume(state.driver);
+  log(turn, "info", "active", { term: opened.term, jobs: scheduler.book.jobs.size });
+  for (const { asker, request } of state.early.splice(0)) serve(step, asker, request);
+}
+
+function serve({ turn, state, replies }: Step, asker: Asker, request: BatchRequest): void {
+  const { scheduler, driver, early, stall } = state;
+  if (scheduler === null) {
+    if (stall !== null) replies.push({ asker, answer: noRoom(stall) });
+    else if (driver.term !== null && early.length < MAX_EARLY_REQUESTS)
+      early.push({ asker, request });
+    return;
+  }
+  const answer = ask(turn, scheduler, asker, request);
+  if (answer === undefined) return;
+  // A scheduler that was replaced unawares must not deny what its successor has stored.
+  if ("refusal" in answer && scheduler.stall === null) commit(scheduler, { type: "barrier" });
+  replies.push({ asker, answer });
+}
+
+/** Submissions that are not stored yet are about to be refused, so they must never run. */
+function stall(
+  { turn, state }: Step,
+  { problem, unstored }: Extract<Input, { type: "stalled" }>,
+): void {
+  const { scheduler } = state;
+  if ((scheduler ?? state).stall === null)
+    log(turn, "error", "the journal has no room", { problem });
+  (scheduler ?? state).stall = problem;
+  if (scheduler === null) return;
+  for (const record of (unstored as StoredRecords[]).flatMap(({ records }) => records)) {
+    if (record.type !== "submitted") continue;
+    if (scheduler.book.keys.get(keyFor(record.user, record.key)) !== record.id) continue;
+    commit(scheduler, { type: "withdrawn", job: record.id, at: turn.wallMs });
+  }
+}
+
+/** Acts on the step's changes, stores them, and returns the ids of the jobs that changed. */
+function settle({ turn, replies }: Step, scheduler: Scheduler): number[] {
+  const { touched } = scheduler.book;
+  for (const job of touched.values()) {
+    feedSlots(turn, scheduler, job);
+    syncJob(turn, scheduler, job);
+  }
+  const changed = [...touched.keys()];
+  touched.clear();
+  for (const woken of wakeWaiters(turn, scheduler, changed)) replies.push(woken);
+  if (scheduler.records.length > 0) {
+    const record: StoredRecords = { version: BOOK_VERSION, records: scheduler.records };
+    turn.effects.push({ type: "store", record });
+    scheduler.records = [];
+  }
+  return changed;
+}

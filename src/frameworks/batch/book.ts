@@ -1,0 +1,338 @@
+/**
+ * All jobs. The book changes only by records, the same live and on replay, so the journal alone
+ * decides every job's id, user, key and outcome.
+ */
+import { append, keepNewest } from "../../protocol/collections.ts";
+import type { JobState } from "../../protocol/views.ts";
+import { type Archived, archive, unarchive } from "./archive.ts";
+import { remember, type Sample } from "./estimates.ts";
+import {
+  type Component,
+  changeFates,
+  createJob,
+  fateOf,
+  hasSucceeded,
+  isOver,
+  type Job,
+  NO_TRIES,
+  nextWithFate,
+  ordinalOf,
+  type Submission,
+  setFate,
+  sibling,
+  stateOf,
+} from "./job.ts";
+import { type Ended, endAttempt, launchAttempt } from "./outcomes.ts";
+
+/** Finished jobs are kept until there are more than this many, or they take more than this. */
+export const MAX_FINISHED_JOBS = 100_000;
+export const MAX_FINISHED_BYTES = 128 * 2 ** 20;
+const MAX_USERS_REMEMBERED = 100_000;
+const MAX_RETRY_KEYS = 16;
+
+export const DEPENDENCY_FAILED = "dependency-failed";
+
+/** `at` is wall time, which only labels things. */
+export type BookRecord =
+  | ({ readonly type: "submitted" } & Submission)
+  | {
+      readonly type: "launched";
+      readonly job: number;
+      readonly at: number;
+      readonly component: number;
+      readonly agent: { readonly id: string; readonly name: string };
+      readonly ordinals: readonly number[];
+    }
+  | {
+      readonly type: "ended";
+      readonly job: number;
+      readonly at: number;
+      readonly attempt: number;
+      readonly ended: Ended;
+    }
+  | {
+      readonly type: "cancelled";
+      readonly job: number;
+      readonly at: number;
+      readonly reason: string;
+    }
+  /** It was refused after all, as the disk had no room. */
+  | { readonly type: "withdrawn"; readonly job: number; readonly at: number }
+  | {
+      readonly type: "retried";
+      readonly job: number;
+      readonly at: number;
+      readonly key: string;
+      readonly indices?: readonly number[] | undefined;
+    }
+  | {
+      readonly type: "updated";
+      readonly job: number;
+      readonly at: number;
+      readonly priority?: number | undefined;
+      readonly timeLimitMs?: number | undefined;
+    }
+  /** Changes nothing. What follows it is sent only if this scheduler still has the journal. */
+  | { readonly type: "barrier" };
+
+export interface UserHistory {
+  lastJob: number;
+  past: readonly Sample[];
+}
+
+export interface Book {
+  nextId: number;
+  readonly jobs: Map<number, Job>;
+  /** In the order that they ended. */
+  readonly finished: Map<number, Archived>;
+  /** Rising, and including some that have expired. */
+  ids: number[];
+  liveBytes: number;
+  finishedBytes: number;
+  /** By user and idempotency key. */
+  readonly keys: Map<string, number>;
+  readonly dependents: Map<number, number[]>;
+  readonly users: Map<string, UserHistory>;
+  /** Jobs changed since the scheduler last looked. */
+  readonly touched: Map<number, Job>;
+}
+
+export function emptyBook(): Book {
+  return {
+    nextId: 1,
+    jobs: new Map(),
+    finished: new Map(),
+    ids: [],
+    liveBytes: 0,
+    finishedBytes: 0,
+    keys: new Map(),
+    dependents: new Map(),
+    users: new Map(),
+    touched: new Map(),
+  };
+}
+
+export function keyFor(user: string, key: string): string {
+  return `${user.length} ${user}${key}`;
+}
+
+/** Undefined while it has not ended, and once it has expired. */
+export function finalStateOf(book: Book, id: number): JobState | undefined {
+  return book.finished.get(id)?.state;
+}
+
+export function applyRecord(book: Book, record: BookRecord): void {
+  if (record.type === "barrier") return;
+  if (record.type === "submitted") return submit(book, record);
+  const job = record.type === "retried" ? reopen(book, record.job) : book.jobs.get(record.job);
+  if (record.type === "withdrawn") withdraw(book, record.job);
+  if (job === undefined) return;
+  switch (record.type) {
+    case "launched": {
+      const { component, at } = record;
+      let agent = job.agents.findLastIndex(({ id }) => id === record.agent.id);
+      if (agent < 0) agent = job.agents.push(record.agent) - 1;
+      for (const ordinal of record.ordinals) {
+        launchAttempt(job, { component, ordinal, agent, phase: "launching" }, at);
+      }
+      break;
+    }
+    case "ended":
+      learnDuration(book, job, record.attempt, record.ended);
+      endAttempt(job, record.attempt, record.ended, record.at);
+      break;
+    case "cancelled":
+      cancel(job, record.reason);
+      break;
+    case "withdrawn":
+      cancel(job, "storage-full");
+      break;
+    case "retried":
+      job.retryKeys = [...job.retryKeys, record.key].slice(-MAX_RETRY_KEYS);
+      retry(book, job, record.indices, record.at);
+      break;
+    case "updated":
+      update(job, record);
+      break;
+  }
+  settle(book, job, record.at);
+}
+
+function submit(book: Book, { id, user, key, submittedAt, bytes, spec }: Submission): void {
+  const job = createJob({ id, user, key, submittedAt, bytes, spec });
+  book.nextId = id + 1;
+  book.ids.push(id);
+  book.jobs.set(id, job);
+  book.liveBytes += bytes;
+  book.keys.set(keyFor(user, key), id);
+  const history = book.users.get(user) ?? { lastJob: id, past: [] };
+  history.lastJob = id;
+  book.users.set(user, history);
+  keepNewest(book.users, MAX_USERS_REMEMBERED);
+  for (const other of new Set([...job.after, ...job.afterAny])) append(book.dependents, other, id);
+  settle(book, job, submittedAt);
+}
+
+function withdraw(book: Book, id: number): void {
+  const job = book.jobs.get(id) ?? book.finished.get(id);
+  if (job !== undefined) forgetKey(book, job);
+}
+
+function forgetKey(book: Book, { id, user, key }: Pick<Job, "id" | "user" | "key">): void {
+  if (book.keys.get(keyFor(user, key)) === id) book.keys.delete(keyFor(user, key));
+}
+
+function learnDuration(book: Book, job: Job, attempt: number, ended: Ended): void {
+  const component = job.components[job.live.get(attempt)?.component ?? 0];
+  const history = book.users.get(job.user);
+  if (history && component) history.past = remember(history.past, component, ended);
+}
+
+function cancel(job: Job, reason: string): void {
+  job.reason ??= reason;
+  for (const component of job.components) cancelPending(component, reason);
+}
+
+function cancelPending(component: Component, reason: string): void {
+  if (isOver(component)) return;
+  component.reason = reason;
+  component.displaced = 0;
+  changeFates(component, "pending", "cancelled");
+}
+
+function update(
+  job: Job,
+  { priority, timeLimitMs }: Extract<BookRecord, { type: "updated" }>,
+): void {
+  job.priority = priority ?? job.priority;
+  if (timeLimitMs === undefined) return;
+  for (const component of job.components) {
+    component.spec = { ...component.spec, timeLimitMs };
+    component.isRetimed = true;
+  }
+}
+
+/** The tasks that `job retry` would run again: those that failed, or named ones that did not succeed. */
+export function retryable(component: Component, indices: readonly number[] | undefined): number[] {
+  let ordinals: number[] = [];
+  if (indices !== undefined) {
+    ordinals = [...new Set(indices)]
+      .flatMap((index) => ordinalOf(component, index) ?? [])
+      .filter((ordinal) => ["failed", "lost", "cancelled"].includes(fateOf(component, ordinal)));
+  }
+  for (const fate of indices === undefined ? (["failed", "lost"] as const) : []) {
+    for (let at = nextWithFate(component, fate, 0); at < component.size; ) {
+      ordinals.push(at);
+      at = nextWithFate(component, fate, at + 1);
+    }
+  }
+  const isWhole = component.spec.gang && ordinals.length > 0;
+  return isWhole ? Array.from({ length: component.size }, (_, ordinal) => ordinal) : ordinals;
+}
+
+function retry(book: Book, job: Job, indices: readonly number[] | undefined, at: number): void {
+  for (const component of job.components) {
+    for (const ordinal of retryable(component, indices)) {
+      const tries = component.tries.get(ordinal) ?? NO_TRIES;
+      if (tries.attempts > 0) component.tries.set(ordinal, { ...tries, failures: 0 });
+      setFate(component, ordinal, "pending");
+    }
+  }
+  // All that was cancelled for its sake waits again, and is then judged afresh.
+  const revived = [job];
+  for (const next of revived) {
+    next.reason = null;
+    for (const component of next.components) {
+      if (component.reason !== DEPENDENCY_FAILED) continue;
+      component.reason = null;
+      changeFates(component, "cancelled", "pending");
+    }
+    for (const id of book.dependents.get(next.id) ?? []) {
+      const dependent =
+        book.finished.get(id)?.reason === DEPENDENCY_FAILED ? reopen(book, id) : undefined;
+      if (dependent !== undefined) revived.push(dependent);
+    }
+  }
+  for (const next of revived) if (next !== job && book.jobs.has(next.id)) settle(book, next, at);
+}
+
+function reopen(book: Book, id: number): Job | undefined {
+  const archived = book.finished.get(id);
+  if (archived === undefined) return book.jobs.get(id);
+  const job = unarchive(archived);
+  job.endedAt = null;
+  book.finished.delete(id);
+  book.finishedBytes -= sizeOf(archived);
+  book.jobs.set(id, job);
+  book.liveBytes += job.bytes;
+  return job;
+}
+
+/** Follows a change through dependencies, by a list and not by recursion, as chains may be long. */
+function settle(book: Book, first: Job, at: number): void {
+  const jobs = [first];
+  for (const job of jobs) {
+    if (!book.jobs.has(job.id)) continue;
+    book.touched.set(job.id, job);
+    checkDependencies(book, job);
+    if (!job.components.every(isOver)) continue;
+    finish(book, job, at);
+    for (const id of book.dependents.get(job.id) ?? []) {
+      const dependent = book.jobs.get(id);
+      if (dependent !== undefined) jobs.push(dependent);
+    }
+  }
+  expire(book);
+}
+
+function checkDependencies(book: Book, job: Job): void {
+  if (job.after.length + job.afterAny.length > 0) {
+    job.afterAny = job.afterAny.filter((id) => book.jobs.has(id));
+    job.after = job.after.filter((id) => finalStateOf(book, id) !== "succeeded");
+    if (job.after.some((id) => !book.jobs.has(id))) cancel(job, DEPENDENCY_FAILED);
+  }
+  const hasFailed = (name: string): boolean => {
+    const other = sibling(job, name);
+    return isOver(other) && !hasSucceeded(other);
+  };
+  const isDoomed = ({ counts, spec }: Component): boolean =>
+    counts.pending > 0 && spec.after.some(hasFailed);
+  if (
+    job.components.length === 1 ||
+    !job.components.some((one) => isOver(one) && !hasSucceeded(one))
+  )
+    return;
+  for (let next = job.components.find(isDoomed); next; next = job.components.find(isDoomed)) {
+    cancelPending(next, DEPENDENCY_FAILED);
+  }
+}
+
+function finish(book: Book, job: Job, at: number): void {
+  job.endedAt = at;
+  const archived = archive(job, stateOf(job));
+  book.jobs.delete(job.id);
+  book.liveBytes -= job.bytes;
+  book.finished.set(job.id, archived);
+  book.finishedBytes += sizeOf(archived);
+}
+
+export function sizeOf({ view, body }: Archived): number {
+  return view.length + body.length;
+}
+
+/** Drops the oldest tenth at once, and never the latest. */
+function expire(book: Book): void {
+  const { finished } = book;
+  const isOverLimit = (part: number): boolean =>
+    finished.size > 1 &&
+    (finished.size > part * MAX_FINISHED_JOBS || book.finishedBytes > part * MAX_FINISHED_BYTES);
+  if (!isOverLimit(1)) return;
+  for (const archived of finished.values()) {
+    if (!isOverLimit(0.9)) break;
+    finished.delete(archived.id);
+    book.finishedBytes -= sizeOf(archived);
+    book.dependents.delete(archived.id);
+    forgetKey(book, archived);
+  }
+  book.ids = book.ids.filter((id) => book.jobs.has(id) || finished.has(id));
+}

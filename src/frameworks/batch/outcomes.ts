@@ -1,0 +1,103 @@
+/** What an attempt's end means for its task: done, or to run again, alone or with its gang. */
+import type { Ending, Outcome } from "../../protocol/slot.ts";
+import {
+  type Component,
+  type Fate,
+  type Job,
+  type Live,
+  NO_TRIES,
+  setFate,
+  type Tries,
+} from "./job.ts";
+import { addRow } from "./results.ts";
+
+const MAX_MESSAGE_LENGTH = 1000;
+
+export type Ended = Omit<Ending, "task">;
+
+export function launchAttempt(job: Job, live: Live, at: number): void {
+  const component = job.components[live.component] as Component;
+  job.attempts += 1;
+  job.live.set(job.attempts, live);
+  setFate(component, live.ordinal, "launched");
+  if (component.displaced === 0) return;
+  component.displaced -= 1;
+  if (component.displaced === 0) component.preemptedMs += Math.max(0, at - component.displacedAt);
+}
+
+export function endAttempt(job: Job, attempt: number, ended: Ended, at: number): void {
+  const live = job.live.get(attempt) as Live;
+  const component = job.components[live.component] as Component;
+  const { ordinal } = live;
+  const { state: outcome, startedAt, suspensions = 0 } = ended;
+  const tries = component.tries.get(ordinal) ?? NO_TRIES;
+  const hasRun = outcome !== "dropped" && (outcome !== "cancelled" || startedAt !== undefined);
+  job.live.delete(attempt);
+  if (hasRun) {
+    const since = (time: number): number => Math.round(time - job.submittedAt);
+    // Nothing else makes it kill one of its own tasks.
+    const isForGang = outcome === "cancelled" && job.reason === null && component.spec.gang;
+    addRow(job.results, [
+      live.component,
+      ordinal,
+      attempt,
+      tries.attempts + 1,
+      tries.preemptions + suspensions + (outcome === "preempted" ? 1 : 0),
+      outcome,
+      isForGang ? "gang-failed" : (ended.reason ?? null),
+      ended.exitCode ?? null,
+      live.agent,
+      startedAt === undefined ? null : since(startedAt),
+      since(ended.endedAt ?? at),
+      ended.stdoutBytes ?? null,
+      ended.stderrBytes ?? null,
+      ended.cpuMs === undefined ? null : Math.round(ended.cpuMs),
+      ended.peakMemBytes === undefined ? null : Math.round(ended.peakMemBytes / 1024),
+      ended.message?.slice(0, MAX_MESSAGE_LENGTH) ?? null,
+    ]);
+    if (startedAt !== undefined) job.startedAt = Math.min(job.startedAt ?? Infinity, startedAt);
+  }
+  const end = { ordinal, outcome, hasRun, suspensions };
+  if (!component.spec.gang) return decide(job, component, [end], at);
+  component.gangEnds.push(end);
+  if (component.gangEnds.length < component.counts.launched) return;
+  decide(job, component, component.gangEnds.splice(0), at);
+}
+
+/** Whether a member has ended in a way that dooms the rest of its gang. */
+export function isGangBroken({ gangEnds }: Component): boolean {
+  return gangEnds.some(({ outcome }) => outcome !== "succeeded");
+}
+
+/**
+ * A gang is judged once all have ended: a member that fails because its peer was preempted may
+ * well be heard of first.
+ */
+function decide(job: Job, component: Component, ends: Component["gangEnds"], at: number): void {
+  const has = (outcome: Outcome): boolean => ends.some((end) => end.outcome === outcome);
+  const isPreempted = has("preempted");
+  const isBlameless = isPreempted || has("dropped");
+  const hasFailed = !isBlameless && (has("failed") || has("lost"));
+  const hasRun = ends.some((end) => end.hasRun);
+  for (const { ordinal, outcome, suspensions } of ends) {
+    const before = component.tries.get(ordinal) ?? NO_TRIES;
+    const tries: Tries = {
+      attempts: before.attempts + (hasRun ? 1 : 0),
+      failures: before.failures + (hasFailed ? 1 : 0),
+      preemptions: before.preemptions + suspensions + (isPreempted ? 1 : 0),
+    };
+    const mayRunAgain = isBlameless || (hasFailed && tries.failures <= component.spec.retries);
+    const isFinal = outcome !== "preempted" && outcome !== "dropped";
+    const fate: Fate =
+      mayRunAgain && job.reason === null ? "pending" : isFinal ? outcome : "cancelled";
+    setFate(component, ordinal, fate);
+    // A gang's successes run again with it, should a retry be asked for.
+    const isDone = fate === "succeeded" && !hasFailed && !has("cancelled") && !isBlameless;
+    if (isDone || tries.attempts === 0) component.tries.delete(ordinal);
+    else component.tries.set(ordinal, tries);
+    if (fate !== "pending" || !isPreempted) continue;
+    if (component.displaced === 0) component.displacedAt = at;
+    component.displaced += 1;
+  }
+  if (isPreempted) component.preemptions += 1;
+}

@@ -1,0 +1,155 @@
+/** Answers gateways. */
+import type { Turn } from "../../actors/turn.ts";
+import { partitionPoint } from "../../protocol/collections.ts";
+import type { Answer, BatchRequest, RequestOf } from "../../protocol/requests.ts";
+import type * as view from "../../protocol/views.ts";
+import { admit, findJobId, refusal, timeLimitProblem } from "./admission.ts";
+import { showArchived, unarchive } from "./archive.ts";
+import { finalStateOf, keyFor, retryable } from "./book.ts";
+import { retimeAttempts } from "./demands.ts";
+import { createJob, type Job, ordinalOf, stateOf } from "./job.ts";
+import { commit, type Scheduler } from "./scheduler.ts";
+import { listAttempts, listTasks, showJob } from "./views.ts";
+import { describeWait } from "./waiting.ts";
+
+const CHANGES: ReadonlySet<BatchRequest["type"]> = new Set([
+  "submit",
+  "cancelJob",
+  "retryJob",
+  "updateJob",
+]);
+
+export function noRoom(problem: string): Answer<never> {
+  return refusal("full", `the cluster cannot store anything until its disk has room: ${problem}`);
+}
+
+/** The id must be that of a job in the book. */
+export function readJob(scheduler: Scheduler, id: number): Job {
+  const { book } = scheduler;
+  const from = book.finished.get(id);
+  if (from === undefined) return book.jobs.get(id) as Job;
+  if (scheduler.unpacked?.from !== from) scheduler.unpacked = { from, job: unarchive(from) };
+  return scheduler.unpacked.job;
+}
+
+export function viewJob({ book }: Scheduler, id: number): view.Job | undefined {
+  const job = book.jobs.get(id);
+  const archived = book.finished.get(id);
+  return job ? showJob(job) : archived && showArchived(archived);
+}
+
+export function answer(turn: Turn, scheduler: Scheduler, request: BatchRequest): Answer<unknown> {
+  const { book, driver, stall } = scheduler;
+  if (stall !== null && CHANGES.has(request.type)) return noRoom(stall);
+  if (request.type === "submit") return submit(turn, scheduler, request);
+  if (request.type === "planJob") return plan(turn, scheduler, request);
+  if (request.type === "listJobs") return { result: listJobs(scheduler, request) };
+  const found = findJobId(book, request.user, request.job);
+  if ("refusal" in found) return found;
+  const id = found.result;
+  const live = book.jobs.get(id);
+  const at = turn.wallMs;
+  switch (request.type) {
+    case "showJob":
+      break;
+    case "listTasks": {
+      const isUnreachable = (attempt: string): boolean =>
+        driver.attempts.get(attempt)?.state === "unreachable";
+      return { result: listTasks(readJob(scheduler, id), request, isUnreachable) };
+    }
+    case "listAttempts":
+      return { result: listAttempts(readJob(scheduler, id), request) };
+    case "whyJob":
+      return { result: live ? describeWait(turn, scheduler, live) : { reasons: [], demands: [] } };
+    case "cancelJob":
+      if (live?.reason === null)
+        commit(scheduler, { type: "cancelled", job: id, at, reason: "cancelled" });
+      break;
+    case "retryJob": {
+      const { key, indices } = request;
+      const job = readJob(scheduler, id);
+      if (job.retryKeys.includes(key)) break;
+      const problem = whyNoRetry(job, indices);
+      if (problem !== undefined) return problem;
+      commit(scheduler, { type: "retried", job: id, at, key, indices });
+      break;
+    }
+    case "updateJob": {
+      const { priority, timeLimitMs } = request;
+      if (live === undefined) return refusal("conflict", `job ${id} has ended`);
+      const problem = timeLimitProblem(live.role, driver.roles.get(live.role), timeLimitMs);
+      if (problem !== undefined) return refusal("invalid", problem);
+      commit(scheduler, { type: "updated", job: id, at, priority, timeLimitMs });
+      retimeAttempts(scheduler, live);
+      break;
+    }
+  }
+  return { result: viewJob(scheduler, id) };
+}
+
+function submit(
+  turn: Turn,
+  scheduler: Scheduler,
+  request: RequestOf<"submit">,
+): Answer<{ id: string }> {
+  const earlier = scheduler.book.keys.get(keyFor(request.user, request.key));
+  if (earlier !== undefined) return { result: { id: `${earlier}` } };
+  const admitted = admit(turn, scheduler, request);
+  if ("refusal" in admitted) return admitted;
+  commit(scheduler, { type: "submitted", ...admitted.result });
+  return { result: { id: `${admitted.result.id}` } };
+}
+
+function plan(
+  turn: Turn,
+  scheduler: Scheduler,
+  request: RequestOf<"planJob">,
+): Answer<view.Waiting> {
+  const { book } = scheduler;
+  const admitted = admit(turn, scheduler, { ...request, key: "" });
+  if ("refusal" in admitted) return admitted;
+  // No job has the id 0, so the master cannot take this one for a job that it knows.
+  const job = createJob({ ...admitted.result, id: 0 });
+  job.after = job.after.filter((id) => finalStateOf(book, id) !== "succeeded");
+  job.afterAny = job.afterAny.filter((id) => book.jobs.has(id));
+  const { reasons, demands } = describeWait(turn, scheduler, job);
+  for (const { demand } of demands) demand.order = book.nextId;
+  return { result: { reasons, demands } };
+}
+
+function whyNoRetry(job: Job, indices: readonly number[] | undefined): Answer<never> | undefined {
+  const unknown = indices?.find((index) =>
+    job.components.every((one) => ordinalOf(one, index) === undefined),
+  );
+  if (unknown !== undefined) return refusal("invalid", `job ${job.id} has no task ${unknown}`);
+  if (job.reason !== null && job.endedAt === null) {
+    return refusal("conflict", `job ${job.id} is still being cancelled: retry once it has ended`);
+  }
+  if (job.reason === "storage-full")
+    return refusal("conflict", `job ${job.id} was refused: submit it again`);
+  if (job.components.some((component) => retryable(component, indices).length > 0))
+    return undefined;
+  const hint =
+    job.after.length > 0 ? `: retry job ${job.after.join(", ")}, which it depends on` : "";
+  return refusal(
+    "conflict",
+    `job ${job.id} has no ${indices ? "such " : ""}failed task to retry${hint}`,
+  );
+}
+
+function listJobs(
+  scheduler: Scheduler,
+  { ofUser, state, before, limit }: RequestOf<"listJobs">,
+): view.Job[] {
+  const { ids, jobs, finished } = scheduler.book;
+  const page: view.Job[] = [];
+  let at = before === undefined ? ids.length : partitionPoint(ids, (id) => id < Number(before));
+  for (at -= 1; at >= 0 && page.length < limit; at -= 1) {
+    const id = ids[at] as number;
+    const job = jobs.get(id) ?? finished.get(id);
+    if (job === undefined || (ofUser ?? job.user) !== job.user) continue;
+    if (state !== undefined && state !== ("state" in job ? job.state : stateOf(job))) continue;
+    page.push(viewJob(scheduler, id) as view.Job);
+  }
+  return page;
+}

@@ -1,0 +1,71 @@
+/** The batch framework's state while it is the active scheduler. */
+import type { Driver } from "../../actors/framework/driver.ts";
+import { createTimers, type Timers } from "../../actors/timers.ts";
+import type { Asker } from "../../actors/turn.ts";
+import type { RequestOf } from "../../protocol/requests.ts";
+import type { Archived } from "./archive.ts";
+import { applyRecord, type Book, type BookRecord } from "./book.ts";
+import type { Job } from "./job.ts";
+
+/** A slot that holds some of a component's attempts. */
+export interface OpenSlot {
+  readonly id: string;
+  readonly agent: { readonly id: string; readonly name: string };
+  attempts: number;
+  mayQueue: boolean;
+}
+
+/** What is known of a component that has launched tasks. None of it is journaled. */
+export interface Work {
+  readonly slots: Map<string, OpenSlot>;
+  /** Slots in which a task has just ended. */
+  readonly hungry: Set<OpenSlot>;
+  /** A running mean of its tasks' durations, and how many went into it. */
+  meanMs: number;
+  samples: number;
+  isKilled: boolean;
+}
+
+export interface Waiter extends Asker {
+  readonly job: number;
+  readonly request: RequestOf<"showJob" | "listAttempts">;
+}
+
+export interface Scheduler {
+  readonly driver: Driver;
+  readonly book: Book;
+  /** By demand id. */
+  readonly work: Map<string, Work>;
+  /** Applied in this step, and to be stored at its end. */
+  records: BookRecord[];
+  /** By job, then by asker. */
+  readonly waiters: Map<number, Map<string, Waiter>>;
+  readonly waiterTimers: Timers<Waiter>;
+  /** Jobs of which gateways have not been told, and when they will be. */
+  readonly unannounced: Set<number>;
+  announceAtMs: number;
+  /** Why the journal cannot be written, if it cannot. */
+  stall: string | null;
+  /** The finished job last read, as its pages are usually asked for one after another. */
+  unpacked: { readonly from: Archived; readonly job: Job } | null;
+}
+
+export function createScheduler(driver: Driver, book: Book): Scheduler {
+  return {
+    driver,
+    book,
+    work: new Map(),
+    records: [],
+    waiters: new Map(),
+    waiterTimers: createTimers(),
+    unannounced: new Set(),
+    announceAtMs: Infinity,
+    stall: null,
+    unpacked: null,
+  };
+}
+
+export function commit(scheduler: Scheduler, record: BookRecord): void {
+  applyRecord(scheduler.book, record);
+  scheduler.records.push(record);
+}

@@ -1,0 +1,79 @@
+/** The book's stored form. */
+import { type Archived, type FlatJob, flatten, inflate } from "./archive.ts";
+import {
+  applyRecord,
+  type Book,
+  type BookRecord,
+  emptyBook,
+  keyFor,
+  sizeOf,
+  type UserHistory,
+} from "./book.ts";
+
+export const BOOK_VERSION = 1;
+
+interface Snapshot {
+  readonly version: number;
+  readonly nextId: number;
+  readonly jobs: FlatJob[];
+  readonly finished: Archived[];
+  /** Jobs whose keys were given up. */
+  readonly withdrawn: number[];
+  readonly dependents: [number, number[]][];
+  readonly users: [string, UserHistory][];
+}
+
+/** One step's records share the version. */
+export interface StoredRecords {
+  readonly version: number;
+  readonly records: BookRecord[];
+}
+
+export function snapshotBook(book: Book): Snapshot {
+  const finished = [...book.finished.values()];
+  const withdrawn = finished.filter(
+    ({ id, user, key, state }) => state === "cancelled" && book.keys.get(keyFor(user, key)) !== id,
+  );
+  return {
+    version: BOOK_VERSION,
+    nextId: book.nextId,
+    jobs: Array.from(book.jobs.values(), flatten),
+    finished,
+    withdrawn: withdrawn.map(({ id }) => id),
+    dependents: [...book.dependents],
+    users: [...book.users],
+  };
+}
+
+export function restoreBook(snapshot: unknown, steps: readonly unknown[]): Book {
+  const book = snapshot === null ? emptyBook() : fromSnapshot(snapshot as Snapshot);
+  for (const step of steps) {
+    for (const record of (step as StoredRecords).records) applyRecord(book, record);
+    book.touched.clear();
+  }
+  return book;
+}
+
+function fromSnapshot(snapshot: Snapshot): Book {
+  const book: Book = {
+    ...emptyBook(),
+    nextId: snapshot.nextId,
+    dependents: new Map(snapshot.dependents),
+    users: new Map(snapshot.users),
+  };
+  for (const flat of snapshot.jobs) {
+    book.jobs.set(flat.id, inflate(flat));
+    book.liveBytes += flat.bytes;
+  }
+  for (const archived of snapshot.finished) {
+    book.finished.set(archived.id, archived);
+    book.finishedBytes += sizeOf(archived);
+  }
+  const withdrawn = new Set(snapshot.withdrawn);
+  for (const { id, user, key } of [...snapshot.finished, ...snapshot.jobs]) {
+    book.ids.push(id);
+    if (!withdrawn.has(id)) book.keys.set(keyFor(user, key), id);
+  }
+  book.ids.sort((a, b) => a - b);
+  return book;
+}
