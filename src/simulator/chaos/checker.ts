@@ -7,7 +7,7 @@ import { add, describe, fits, NONE, type Resources } from "../../protocol/resour
 import type { Task } from "../../protocol/views.ts";
 import type { SimulatedCluster } from "../cluster.ts";
 import type { Run, WorldEvent } from "../events.ts";
-import { hasSucceeded, judgeOutcome, judgeRuns, variableOf } from "./outcomes.ts";
+import { falseStartsOf, hasSucceeded, judgeOutcome, judgeRuns, variableOf } from "./outcomes.ts";
 import type { PlannedComponent, PlannedJob, Scenario } from "./scenario.ts";
 
 export type Invariant =
@@ -42,8 +42,14 @@ export function planOf(
   return job && component && { job, component };
 }
 
-function total(runs: readonly Run[]): Resources {
-  return runs.reduce((sum, { process }) => add(sum, process.resources), NONE);
+/** A suspended task holds no CPUs, even if it is then thawed to be ended. */
+function total(scenario: Scenario, runs: readonly Run[]): Resources {
+  return runs.reduce((sum, { process, frozen, disturbedBy, exit }) => {
+    const maySuspend = planOf(scenario, process)?.component.onPreempt !== "requeue";
+    const isEnding = disturbedBy !== null || exit !== null;
+    const isExcused = frozen || (maySuspend && isEnding);
+    return add(sum, isExcused ? { ...process.resources, cpus: 0 } : process.resources);
+  }, NONE);
 }
 
 export class Checker {
@@ -126,7 +132,8 @@ export class Checker {
     );
     const excuses = {
       isCalm: this.#isCalm,
-      mayPreempt: mayRevoke || this.hasDrained,
+      mayPreempt:
+        mayRevoke || this.hasDrained || this.#scenario.jobs.some((other) => other.interactive),
       agentStops: this.#agentStops,
       wasRetried: this.#wasRetried(job),
       mayCancel: this.cancelled.has(job) || job.dependency?.key === "after",
@@ -134,12 +141,16 @@ export class Checker {
     for (const task of tasks) {
       const label = `${job.name}/${task.component}/${task.index}`;
       const component = job.components.find(({ name }) => name === task.component);
+      if (!component) continue;
       const first = this.#outcomes.get(label);
-      if (first?.state === "succeeded" && summarize(first) !== summarize(task)) {
+      // A gang is retried whole, with the members that had succeeded.
+      const isSettled = first?.state === "succeeded" && !component.gang;
+      if (isSettled && summarize(first) !== summarize(task)) {
         this.fail("one-outcome", `${label} was ${summarize(first)}, then ${summarize(task)}`);
       }
-      if (!component) continue;
-      const problem = judgeRuns(task, component, this.#runsOf(component, task.index), excuses);
+      const runs = this.#runsOf(component, task.index);
+      const falseStarts = component.gang ? falseStartsOf(component, this.#runs.get(component)) : 0;
+      const problem = judgeRuns(task, component, runs, { ...excuses, falseStarts });
       if (problem) this.fail(problem.invariant, `${label} ${problem.message}`);
     }
   }
@@ -184,7 +195,7 @@ export class Checker {
     const machine = this.#cluster.machines.get(name);
     if (!machine) return;
     const { running, resources } = machine;
-    const used = total(running);
+    const used = total(this.#scenario, running);
     if (!fits(used, resources)) {
       this.fail("no-overcommit", `${name} runs ${describe(used)} on ${describe(resources)}`);
     }
@@ -231,7 +242,7 @@ export class Checker {
     if (!limit || !this.#isCalm) return null;
     const running = [...this.#cluster.machines.values()].flatMap((machine) => machine.running);
     const own = running.filter(({ process }) => planOf(scenario, process)?.job.role === job.role);
-    return (total(own).cpus ?? 0) > (limit.cpus ?? 0) ? "beyond its role's limit" : null;
+    return (total(scenario, own).cpus ?? 0) > (limit.cpus ?? 0) ? "beyond its role's limit" : null;
   }
 }
 

@@ -11,6 +11,8 @@ export interface Excuses {
   readonly mayPreempt: boolean;
   readonly mayCancel: boolean;
   readonly agentStops: number;
+  /** Times that its gang was launched, but not every member started. */
+  readonly falseStarts: number;
   readonly wasRetried: boolean;
 }
 
@@ -24,6 +26,16 @@ export function hasSucceeded({ exit }: Run): boolean {
 
 function attemptOf(run: Run): number {
   return Number(variableOf(run.process, "ALLOT_ATTEMPT"));
+}
+
+export function falseStartsOf(
+  { tasks }: PlannedComponent,
+  runsByIndex: ReadonlyMap<number, readonly Run[]> | undefined,
+): number {
+  const attempts = [...(runsByIndex?.values() ?? [])].flat().map(attemptOf);
+  const startsOf = (attempt: number): number =>
+    attempts.filter((other) => other === attempt).length;
+  return [...new Set(attempts)].filter((attempt) => startsOf(attempt) < tasks).length;
 }
 
 /** Says what is untrue of an outcome, if anything is. */
@@ -51,7 +63,7 @@ export function judgeRuns(
   task: Task,
   { retries, gang, after }: PlannedComponent,
   runs: readonly Run[],
-  { isCalm, mayPreempt, mayCancel, agentStops, wasRetried }: Excuses,
+  { isCalm, mayPreempt, mayCancel, agentStops, falseStarts, wasRetried }: Excuses,
 ): { invariant: "no-extra-runs" | "outcome-is-true" | "work-finishes"; message: string } | null {
   const extra = (message: string) => ({ invariant: "no-extra-runs", message }) as const;
   const untrue = (message: string) => ({ invariant: "outcome-is-true", message }) as const;
@@ -61,7 +73,8 @@ export function judgeRuns(
   if (task.state === "succeeded" && runs.some((run) => attemptOf(run) > task.attempts)) {
     return extra("ran again after it had succeeded");
   }
-  const allowed = (1 + retries) * (wasRetried ? 2 : 1) + task.preemptions + agentStops;
+  const allowed =
+    (1 + retries) * (wasRetried ? 2 : 1) + task.preemptions + agentStops + falseStarts;
   if (runs.length > allowed) return extra(`ran ${runs.length} times, with ${allowed} allowed`);
   if (task.preemptions > 0 && !mayPreempt && agentStops === 0 && !gang) {
     return extra("was preempted for no reason");

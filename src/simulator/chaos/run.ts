@@ -85,8 +85,10 @@ export function runSeed(seed: number, options: ChaosOptions = {}): SeedResult {
 function fingerprint(event: WorldEvent): string {
   if (event.type === "sent") {
     const { name, to, frame } = event;
-    const isHeartbeat = frame.type === "data" && frame.messages.length === 0;
-    return `${name} ${to} ${isHeartbeat ? frame.ack : JSON.stringify(frame)}`;
+    // Contents are slow to spell out, and show in what they set off.
+    const detail =
+      frame.type === "data" ? `${frame.seq} ${frame.ack} ${frame.messages.length}` : "";
+    return `${name} ${to} ${frame.type} ${detail}`;
   }
   if (!("run" in event)) return JSON.stringify(event);
   return `${event.type} ${event.run.machine} ${event.run.process.task} ${event.run.exit?.exitCode}`;
@@ -153,9 +155,11 @@ function settle(cluster: SimulatedCluster, checker: Checker): void {
 
 function checkJobs(cluster: SimulatedCluster, checker: Checker): void {
   const jobs = listJobs(cluster);
-  for (const { name, id } of jobs) checker.sawJob(name, id);
+  // What is left of a submission that was refused. Its key was free to be used again.
+  const accepted = jobs.filter(({ reason }) => reason !== "storage-full");
+  for (const { name, id } of accepted) checker.sawJob(name, id);
   for (const [job, id] of checker.acknowledged) {
-    if (jobs.some((other) => other.id === id)) checker.sawFinalTasks(job, cluster.tasks(id));
+    if (accepted.some((other) => other.id === id)) checker.sawFinalTasks(job, cluster.tasks(id));
     else checker.fail("job-remembered", `${job.name} was acknowledged as ${id}, and is gone`);
   }
 }

@@ -29,6 +29,7 @@ export interface PlannedComponent {
   readonly lingerMs: number;
   readonly retries: number;
   readonly gang: boolean;
+  readonly onPreempt: "auto" | "suspend" | "requeue";
   readonly timeLimitMs: number | null;
   readonly rack: string | null;
   /** A sibling that must succeed first. */
@@ -44,6 +45,7 @@ export interface PlannedJob {
   readonly role: string;
   readonly atMs: number;
   readonly priority: number;
+  readonly interactive: boolean;
   readonly dependency: { readonly on: PlannedJob; readonly key: "after" | "afterAny" } | null;
   readonly components: readonly PlannedComponent[];
 }
@@ -73,6 +75,7 @@ export function drawScenario(random: Random): Scenario {
       role,
       atMs: random.int(0, lastArrivalMs),
       priority: random.pick([0, 0, 5]),
+      interactive: random.chance(0.08),
       dependency:
         jobs.length > 0 && random.chance(0.2)
           ? { on: random.pick(jobs), key: random.pick(["after", "afterAny"] as const) }
@@ -166,6 +169,7 @@ function drawComponent(
     lingerMs: shape !== "short" && random.chance(0.1) ? 400 : 0,
     retries: random.pick([0, 0, 1, 3]),
     gang,
+    onPreempt: random.pick(["auto", "suspend", "requeue", "requeue"] as const),
     timeLimitMs: random.chance(0.4) ? random.pick([500, LANE_MS, 4000, 20_000]) : null,
     rack,
     after,

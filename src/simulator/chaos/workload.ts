@@ -106,7 +106,7 @@ export class Workload {
 
   #submit(job: PlannedJob): void {
     const submit = (dependency: object): void => {
-      const spec: JobSpec = parseJob({
+      const parsed = parseJob({
         name: job.name,
         role: job.role,
         priority: job.priority,
@@ -115,6 +115,11 @@ export class Workload {
           job.components.map((component) => [component.name, componentFile(job, component)]),
         ),
       });
+      const components = parsed.components.map((component, position) => ({
+        ...component,
+        onPreempt: job.components[position]?.onPreempt,
+      }));
+      const spec: JobSpec = { ...parsed, interactive: job.interactive, components };
       this.#send({ type: "submit", user: job.user, key: job.name, spec }, ({ id }) => {
         this.#checker.sawId(job, id);
         for (const action of this.#waiting.get(job)?.splice(0) ?? []) action(id);
