@@ -36,6 +36,7 @@ export function buildComponent(name: string, own: Fields, submitter: Submitter):
     ...defined({
       maxPerAgent: fields.maxPerAgent,
       timeLimitMs: fields.timeLimit,
+      onPreempt: fields.onPreempt,
       cwd: cwdOf(fields.cwd, submitter.cwd),
       stdout: fields.stdout,
       stderr: fields.stderr,

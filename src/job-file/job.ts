@@ -11,6 +11,7 @@ import { isMapping, type Mapping, wrongShape } from "./values.ts";
 /** Of a job file, a script, a file of entries, and a job as JSON. */
 export const MAX_JOB_BYTES = 16 * 2 ** 20;
 const MAX_COMPONENTS = 10_000;
+const INTERACTIVE_TIME_LIMIT_MS = 2 * 3_600_000;
 
 type Scalar = string | number | boolean;
 type OneOrMore<Item> = Item | readonly Item[];
@@ -47,6 +48,8 @@ export interface ComponentFile {
   retries?: number;
   /** From SIGTERM to SIGKILL; `10s` by default. */
   grace?: string | 0;
+  /** How a task makes way for more entitled work. `auto` takes the least lossy way. */
+  onPreempt?: "auto" | "suspend" | "requeue";
   /** What must succeed first: jobs or, inside `components`, siblings. */
   after?: OneOrMore<string | number>;
   /** What must end first, in any way. */
@@ -67,6 +70,8 @@ export interface JobFile extends ComponentFile {
   role?: string;
   /** Higher goes first, among the jobs of one user. */
   priority?: number;
+  /** Starts ahead of batch work, preempting it if it must. The time limit defaults to `2h`. */
+  interactive?: boolean;
   components?: Readonly<Record<string, ComponentFile>>;
 }
 
@@ -82,8 +87,10 @@ export function parseJob(value: unknown, submitter: Submitter = {}): JobSpec {
     ? buildComponents(own, own.components, submitter)
     : [buildComponent("main", main, submitter)];
   checkTaskCount(components.reduce((sum, component) => sum + taskCount(component), 0));
+  const interactive = (overrides.interactive ?? own.interactive) || undefined;
+  if (interactive) for (const each of components) each.timeLimitMs ??= INTERACTIVE_TIME_LIMIT_MS;
   return {
-    ...defined({ name: overrides.name ?? own.name, role: overrides.role ?? own.role }),
+    ...defined({ name: overrides.name ?? own.name, role: overrides.role ?? own.role, interactive }),
     priority: overrides.priority ?? own.priority ?? 0,
     after: jobIds("after", own, overrides),
     afterAny: jobIds("afterAny", own, overrides),
@@ -138,7 +145,7 @@ export function toJobFile({ components, ...job }: JobSpec): JobFile {
 
 function toComponentFile(spec: ComponentSpec): ComponentFile {
   const { name: _, command, script, resources, indices, maxRunning, ...rest } = spec;
-  const { timeLimitMs, graceMs, cwd, ...verbatim } = rest;
+  const { timeLimitMs, graceMs, onPreempt, cwd, ...verbatim } = rest;
   const amounts = Object.entries(resources).map(([name, n]) => [name, spellAmount(name, n)]);
   return defined({
     ...verbatim,
@@ -150,6 +157,7 @@ function toComponentFile(spec: ComponentSpec): ComponentFile {
     array: spec.gang || spec.entries ? undefined : formatArray({ indices, maxRunning }),
     timeLimit: timeLimitMs === undefined ? undefined : formatDuration(timeLimitMs),
     grace: formatDuration(graceMs),
+    onPreempt: onPreempt as ComponentFile["onPreempt"],
     cwd: cwd ?? "sandbox",
   });
 }

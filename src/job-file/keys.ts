@@ -38,6 +38,7 @@ const JOB_KEYS = {
   name: (value: unknown) => readFilledText(value, MAX_NAME_CHARS),
   role: readRole,
   priority: (value: unknown) => parseInteger(readText(value), -MAX_PRIORITY, MAX_PRIORITY),
+  interactive: readBoolean,
   components: readComponents,
 };
 
@@ -64,6 +65,7 @@ const COMPONENT_KEYS = {
   timeLimit: (value: unknown) => parsePositiveDuration(readText(value)),
   retries: (value: unknown) => parseInteger(readText(value), 0, MAX_RETRIES),
   grace: (value: unknown) => parseDuration(readText(value)),
+  onPreempt: readPreemption,
   env: readEnv,
   envAll: readBoolean,
   cwd: (value: unknown) => readFilledText(value, MAX_PATH_CHARS),
@@ -71,17 +73,10 @@ const COMPONENT_KEYS = {
   stderr: readOutputPath,
 };
 
+const UNSUPPORTED = "not supported by this version of allot";
+
 /** Reserved, and refused by name so that no job seems to get what it asked for. */
-const UNSUPPORTED_KEYS = [
-  "interactive",
-  "onPreempt",
-  "image",
-  "ports",
-  "type",
-  "service",
-  "calls",
-  "ready",
-];
+const UNSUPPORTED_KEYS = ["image", "ports", "type", "service", "calls", "ready"];
 
 /** Words from flags and other schedulers, for which the nearest spelling would mislead. */
 const SYNONYMS = new Map([
@@ -121,7 +116,7 @@ function keyFor(typed: string): Key {
   const key = KEYS_BY_FOLD.get(folded);
   if (key) return key;
   if (UNSUPPORTED_KEYS.some((reserved) => foldKey(reserved) === folded)) {
-    throw new InputError("not supported by this version of allot", [typed]);
+    throw new InputError(UNSUPPORTED, [typed]);
   }
   const meant = SYNONYMS.get(folded) ?? nearest(folded, KEYS);
   throw new InputError(`unknown key; the nearest known one is "${meant}"`, [typed]);
@@ -233,6 +228,13 @@ function readConstraints(value: unknown): Constraints {
     if (constraints[name].length === 0) throw new InputError("must not be empty", [name]);
   }
   return constraints;
+}
+
+function readPreemption(value: unknown): "auto" | "suspend" | "requeue" {
+  const way = readText(value).trim().toLowerCase();
+  if (way === "auto" || way === "suspend" || way === "requeue") return way;
+  if (way === "checkpoint") throw new InputError(`checkpoint is ${UNSUPPORTED}`);
+  throw wrongShape("auto, suspend or requeue", value);
 }
 
 /** A name without a value stands for the submitter's own. */

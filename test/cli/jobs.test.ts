@@ -105,6 +105,16 @@ test("update changes the order of waiting jobs, and a running task's time limit"
   expect(await tasksOf(blocker)).toMatchObject([{ state: "failed", reason: "time-limit" }]);
 });
 
+test("an interactive job preempts batch work, in the way that that asked for", async () => {
+  const task = sh(`touch attempt$ALLOT_ATTEMPT; ${untilSaved("enough")}`);
+  const id = await submit("--cpus", "2", "--on-preempt", "requeue", ...task);
+  await appears(cluster, "attempt1");
+  expect(await cluster.ok(["run", "--interactive", "--", "echo", "first"])).toBe("first");
+  save(cluster, "enough");
+  await cluster.ok(["wait", id]);
+  expect(await tasksOf(id)).toMatchObject([{ attempts: 2, preemptions: 1 }]);
+});
+
 test("logs picks tasks, components and last lines", async () => {
   const file = `components:
     a: { command: "seq 3 | sed s/^/a$ALLOT_TASK_INDEX-/", count: 2 }

@@ -12,6 +12,7 @@ const FULL = {
   name: "nightly",
   role: "research",
   priority: -2,
+  interactive: true,
   after: [3, "last"],
   afterAny: 4,
   components: {
@@ -27,6 +28,7 @@ const FULL = {
       prefer: { disk: ["ssd"] },
       timeLimit: "1h30m",
       grace: 0,
+      onPreempt: "requeue",
       afterAny: ["solve"],
       env: { N: 1 },
       cwd: "/data",
@@ -63,11 +65,23 @@ test("a bare command gets every default", () => {
 test("every key reaches the spec", () => {
   const spec = parseJob(FULL);
   expect(jobSpecSchema.parse(spec)).toStrictEqual(spec);
-  expect(spec).toMatchObject({ name: "nightly", role: "research", priority: -2 });
+  expect(spec).toMatchObject({
+    name: "nightly",
+    role: "research",
+    priority: -2,
+    interactive: true,
+  });
   expect([spec.after, spec.afterAny]).toEqual([["3", "last"], ["4"]]);
   expect(spec.components).toMatchObject([
     { entries: ["a b", "7"], indices: [[0, 1, 1]], resources: { mem: 1_536_000 }, retries: 2 },
-    { command: ["-v"], gang: true, indices: [[0, 3, 1]], maxPerAgent: 1, after: ["fetch"] },
+    {
+      command: ["-v"],
+      timeLimitMs: 7_200_000,
+      gang: true,
+      indices: [[0, 3, 1]],
+      maxPerAgent: 1,
+      after: ["fetch"],
+    },
     {
       command: ["sh", "-c", "plot > out"],
       indices: [[1, 9, 2]],
@@ -77,6 +91,7 @@ test("every key reaches the spec", () => {
       prefer: { disk: ["ssd"] },
       timeLimitMs: 5_400_000,
       graceMs: 0,
+      onPreempt: "requeue",
       afterAny: ["solve"],
       env: { N: "1" },
       cwd: "/data",
@@ -105,7 +120,8 @@ test.each([
   [{ command, timelimt: "1s" }, /"timeLimit"/],
   [JSON.parse('{"command":"x","__proto__":{}}'), /unknown key/],
   [{ command, image: "debian" }, /^image: not supported/],
-  [{ command, "on-preempt": "auto" }, /^on-preempt: not supported/],
+  [{ command, "on-preempt": "checkpoint" }, /^on-preempt: checkpoint is not supported/],
+  [{ command, onPreempt: "kill" }, /auto, suspend or requeue/],
   [{ command, cpus: 1, CPUS: 2 }, /twice/],
   [{ command, cpus: 1, resources: { cpus: 2 } }, /^cpus: is also given/],
   [{ command, cpus: 0 }, /^cpus: must be more than zero/],

@@ -1,14 +1,14 @@
-import { formatResourceList } from "../../job-file/units.ts";
 import type { Framework } from "../../protocol/views.ts";
 import { connect } from "../connect.ts";
 import { type Column, printList } from "../display/table.ts";
+import { usedOf } from "../display/usage.ts";
 import { stateStyle } from "../display/words.ts";
 import type { CommonFlags } from "../flags.ts";
 
 const FRAMEWORK_COLUMNS: readonly Column<Framework>[] = [
   { title: "NAME", cell: (framework) => framework.name, shrinks: true },
   { title: "STATE", cell: (framework) => framework.state, style: stateStyle },
-  { title: "USED", cell: (framework) => formatResourceList(framework.used), shrinks: true },
+  { title: "USED", cell: usedOf, shrinks: true },
   { title: "WAITING", cell: (framework) => framework.waiting },
   { title: "STANDBYS", cell: (framework) => framework.standbys },
   { title: "ID", cell: (framework) => framework.id },

@@ -51,11 +51,10 @@ export async function listJobs(
 export async function showJob([id = ""]: string[], flags: CommonFlags): Promise<void> {
   const job = await (await connect(flags)).showJob(id);
   if (flags.json) return printJson(job);
-  const reason = job.reason === null || job.reason === job.state ? "" : ` (${job.reason})`;
   return printFacts([
     ["Job", job.id],
     ["Name", job.name],
-    ["State", job.state + reason, words.stateStyle(job)],
+    ["State", job.state + words.remark(job), words.stateStyle(job)],
     ["Tasks", words.tally(job)],
     ["User", job.user],
     ["Role", job.role],

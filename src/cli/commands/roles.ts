@@ -15,6 +15,7 @@ import type { Role } from "../../protocol/views.ts";
 import { connect } from "../connect.ts";
 import { notice, printJson } from "../display/streams.ts";
 import { type Column, printList } from "../display/table.ts";
+import { usedOf } from "../display/usage.ts";
 import { type CommonFlags, readFlag } from "../flags.ts";
 
 function setting<Value>(
@@ -33,7 +34,7 @@ const ROLE_COLUMNS: readonly Column<Role>[] = [
   { title: "NAME", cell: (role) => role.name, shrinks: true },
   { title: "WEIGHT", cell: (role) => role.weight },
   { title: "SHARE", cell: (role) => `${Math.round(role.dominantShare * 100)}%` },
-  { title: "USED", cell: (role) => formatResourceList(role.used), shrinks: true },
+  { title: "USED", cell: usedOf, shrinks: true },
   { title: "WAITING", cell: (role) => role.waiting },
   setting("GUARANTEE", (role) => role.guarantee, formatResourceList),
   setting("LIMIT", (role) => role.limit, formatResourceList),

@@ -16,7 +16,8 @@ const TASK_COLUMNS: readonly Column<Task>[] = [
   { title: "ENTRY", cell: (task) => task.entry, shrinks: true, optional: true },
   {
     title: "REASON",
-    cell: ({ message, reason }) => message ?? (reason === "exit" ? null : reason),
+    cell: ({ message, reason, state }) =>
+      message ?? (reason === "exit" || reason === state ? null : reason),
     shrinks: true,
     optional: true,
   },

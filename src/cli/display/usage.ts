@@ -1,4 +1,4 @@
-import { formatQuantity } from "../../job-file/units.ts";
+import { formatQuantity, formatResourceList } from "../../job-file/units.ts";
 import type { Quantities } from "../../protocol/resources.ts";
 
 interface Capacity {
@@ -12,7 +12,12 @@ export function inUse({ used, total }: Capacity, name: string): string | null {
   return all ? `${formatQuantity(name, used[name] ?? 0)}/${formatQuantity(name, all)}` : null;
 }
 
-/** The same for every named resource: `licence=1/2`. */
+/** `cpus=4,mem=8G`, less what is not used at all. */
+export function usedOf({ used }: Pick<Capacity, "used">): string {
+  return formatResourceList(Object.fromEntries(Object.entries(used).filter(([, n]) => n > 0)));
+}
+
+/** As `inUse`, for every named resource: `licence=1/2`. */
 export function namedInUse(capacity: Capacity): string | null {
   const names = Object.keys(capacity.total).filter((name) => !/^(cpus|mem|gpus)$/.test(name));
   return names.map((name) => `${name}=${inUse(capacity, name)}`).join(",") || null;

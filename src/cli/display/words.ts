@@ -53,12 +53,17 @@ export function tally({ counts }: Job): string {
     .join(", ");
 }
 
+/** Why a job was cancelled, in brackets, unless someone simply asked. */
+export function remark({ reason }: Job): string {
+  if (reason === null || reason === "cancelled") return "";
+  return ` (${reason === "dependency-failed" ? "a job that it was to follow did not succeed" : reason})`;
+}
+
 /** `job 12 failed: 97 succeeded, 3 failed`. */
 export function outcome(job: Job): string {
   const verb = { pending: "is pending", running: "is running", cancelled: "was cancelled" };
   const state = job.state === "succeeded" || job.state === "failed" ? job.state : verb[job.state];
-  const reason = job.reason === null || job.reason === "cancelled" ? "" : ` (${job.reason})`;
-  return `job ${job.id} ${state}${reason}${totalTasks(job) > 1 ? `: ${tally(job)}` : ""}`;
+  return `job ${job.id} ${state}${remark(job)}${totalTasks(job) > 1 ? `: ${tally(job)}` : ""}`;
 }
 
 /** As it would be typed to a shell. */

@@ -45,8 +45,8 @@ const JOB_FLAGS: readonly JobFlag[] = [
   { usage: "--cwd <dir>", help: 'where tasks run, or "sandbox" (default: here)' },
   { usage: "--stdout <path>", help: "write output here; may hold {job} and {index}" },
   { usage: "--stderr <path>", help: "the same, for error output" },
-  { usage: "--interactive" },
-  { usage: "--on-preempt <way>" },
+  { usage: "--interactive", help: "start ahead of batch work (time limit: 2h by default)" },
+  { usage: "--on-preempt <way>", help: "auto, suspend or requeue (default: auto)" },
   { usage: "--image <name>" },
   { usage: "--port <name>", key: "ports" },
 ];
