@@ -75,25 +75,25 @@ describe("sharing", () => {
     await until(() => lines(cluster, "ran").length > ran + 4, "the stream to go on");
   });
 
-  test("a guarantee is taken back, from no more tasks than needed and at no retry", async () => {
+  test.each([
+    { way: "requeue", alive: 2, starts: 6 },
+    { way: "suspend", alive: 4, starts: 4 },
+  ])("a guarantee is taken back by $way, from no more tasks than needed", async (expected) => {
     const cluster = await clusterForTest({ agents: 4, cpus: 1 });
     await cluster.ok(["role", "set", "owner", "--guarantee", "cpus=2"]);
-    const borrower = await gatedJob(cluster, [
-      "--role",
-      "guest",
-      "--array",
-      "0-3",
-      "--grace",
-      "1s",
-    ]);
+    const flags = ["--role", "guest", "--array", "0-3", "--on-preempt", expected.way];
+    const borrower = await gatedJob(cluster, flags);
     await borrower.started(4);
     const owner = await gatedJob(cluster, ["--role", "owner", "--array", "0-1"]);
     await owner.started(2);
-    expect(borrower.pids().filter(isAlive)).toHaveLength(2);
+    expect(borrower.pids().filter(isAlive)).toHaveLength(expected.alive);
+    const api = apiOf(cluster);
+    await until(async () => (await api.showJob(borrower.id)).counts.running === 2, "two to yield");
 
     owner.open();
     borrower.open();
     await expectSuccess(cluster, owner.id, borrower.id);
+    expect(borrower.indices()).toHaveLength(expected.starts);
     const tasks = await cluster.json(["task", "list", borrower.id]);
     expect(tasks.map(({ preemptions }) => preemptions).sort()).toEqual([0, 0, 1, 1]);
   });
