@@ -38,6 +38,7 @@ interface Call {
   readonly to: Address;
   readonly request: Request;
   readonly onAnswer: (answer: Answer<unknown>) => void;
+  firstSentAtMs?: number;
   sendAtMs: number;
 }
 type Calls = Map<string, Call>;
@@ -96,13 +97,17 @@ function step(calls: Calls, inputs: readonly Input[], { nowMs }: Time): Effect[]
   for (const [id, call] of calls) {
     if (call.sendAtMs > nowMs) continue;
     call.sendAtMs = nowMs + RESEND_MS;
-    effects.push({
-      type: "send",
-      to: call.to,
-      frame: { type: "request", id, request: call.request },
-    });
+    call.firstSentAtMs ??= nowMs;
+    const request = withTimeLeft(call.request, nowMs - call.firstSentAtMs);
+    effects.push({ type: "send", to: call.to, frame: { type: "request", id, request } });
   }
   return effects;
+}
+
+/** A repeat starts the receiver's wait again. */
+function withTimeLeft(request: Request, elapsedMs: number): Request {
+  if (!("waitMs" in request) || !request.waitMs) return request;
+  return { ...request, waitMs: Math.max(0, request.waitMs - elapsedMs) };
 }
 
 function wakeAtMs(calls: Calls): number {
