@@ -1,0 +1,122 @@
+import { describe, expect, test } from "vitest";
+import { parseJob } from "../../src/job-file/job.ts";
+import { cluster } from "./support.ts";
+
+const states = (c) => c.agents().map(({ state }) => state);
+
+test.each(["master-1", "batch-1", "agent-1"])("a restart of %s disturbs no task", (name) => {
+  const c = cluster([2]);
+  const job = c.sleep(3, { count: 4 });
+  c.runFor(1000);
+  c.crash(name);
+  c.runFor(5000);
+  c.restart(name);
+  expect(c.wait(job).state).toBe("succeeded");
+  expect(c.runs.map(({ disturbedBy }) => disturbedBy)).toEqual(Array(4).fill(null));
+});
+
+test.each(["master", "batch"])("a standby %s launches the next task within two seconds", (kind) => {
+  const c = cluster([1], { masters: 3, schedulers: 2 });
+  c.sleep(0.1, { count: 1000 });
+  c.runFor(1000);
+  const active = ["batch-1", "batch-2"].find((name) => c.process(name).actor.state.scheduler);
+  c.crash(kind === "master" ? c.leader() : active);
+  c.runFor(100);
+  const before = c.runs.length;
+  c.runUntil(() => c.runs.length > before, 1800);
+  expect(c.runs.length).toBeGreaterThan(before);
+});
+
+test("a leader that was paused stands down", () => {
+  const c = cluster([1], { masters: 2 });
+  const first = c.leader();
+  const resume = c.pause(first);
+  c.runFor(3000);
+  resume();
+  c.runFor(1000);
+  expect(c.process(first).actor.state.state).toBe("following");
+  expect(c.wait(c.sleep(1)).state).toBe("succeeded");
+});
+
+test("the death of an executor ends its tasks as lost, and retries apply", () => {
+  const c = cluster([2]);
+  const [once, twice] = [c.sleep(5), c.sleep(5, { retries: 1 })];
+  c.runFor(1000);
+  c.crash("agent-1/executor");
+  expect([c.wait(once).state, c.wait(twice).state]).toEqual(["failed", "succeeded"]);
+  expect(c.tasks(once)[0]).toMatchObject({ state: "lost", reason: "executor-lost" });
+});
+
+describe("a silent agent", () => {
+  const settings = { agentLostAfterMs: 30_000 };
+
+  test("is unreachable, then lost, and its stale task is killed when it returns", () => {
+    const c = cluster([1, 1], { settings });
+    const job = c.sleep(1000, { retries: 1 });
+    c.runFor(1000);
+    const { agent } = c.tasks(job)[0];
+    const heal = c.partition([agent, `${agent}/executor`]);
+    c.runFor(15_000);
+    expect(c.tasks(job)[0]).toMatchObject({ state: "running", reason: "agent-unreachable" });
+    c.runFor(20_000);
+    expect(states(c).sort()).toEqual(["active", "lost"]);
+    heal();
+    c.runFor(10_000);
+    expect(states(c)).toEqual(["active", "active"]);
+    expect(c.runs.map(({ disturbedBy }) => disturbedBy)).toEqual(["signal", null]);
+  });
+
+  test("among many is given up slowly", () => {
+    const c = cluster([1, 1, 1, 1], { settings });
+    c.partition([...c.machines.keys()], ["master-1"]);
+    c.runFor(45_000);
+    expect(states(c).filter((state) => state === "lost")).toHaveLength(1);
+  });
+});
+
+describe("draining", () => {
+  test("lets tasks finish, starts no more, and survives a failover", () => {
+    const c = cluster([1]);
+    const job = c.sleep(5, { count: 2 });
+    c.runFor(1000);
+    expect(c.request({ type: "drainAgent", name: "agent-1" }).state).toBe("draining");
+    expect(() => c.request({ type: "removeAgent", name: "agent-1" })).toThrow(/drain it first/);
+    c.crash("master-1");
+    c.restart("master-1");
+    c.runFor(10_000);
+    expect([states(c), c.counts(job).succeeded]).toEqual([["drained"], 1]);
+    c.request({ type: "resumeAgent", name: "agent-1" });
+    expect(c.wait(job).state).toBe("succeeded");
+  });
+
+  test("moves what still runs at its deadline, at no retry", () => {
+    const c = cluster([1, 1]);
+    const job = c.sleep(20);
+    c.runFor(1000);
+    const { agent } = c.tasks(job)[0];
+    c.request({ type: "drainAgent", name: agent, deadlineMs: 2000 });
+    c.wait(job);
+    expect(c.tasks(job)[0]).toMatchObject({ state: "succeeded", attempts: 2, preemptions: 1 });
+    c.request({ type: "removeAgent", name: agent });
+    c.runFor(20_000);
+    expect(c.agents().map(({ name }) => name)).not.toContain(agent);
+  });
+});
+
+test("a full disk refuses new jobs, and work goes on once there is room", () => {
+  const c = cluster([1]);
+  const job = c.sleep(1, { count: 3 });
+  c.disk("batch").full = true;
+  const refused = c.ask({
+    type: "submit",
+    user: "user",
+    key: "k",
+    spec: parseJob({ command: ["true"] }),
+  });
+  expect(refused.refusal.code).toBe("full");
+  c.runFor(30_000);
+  c.disk("batch").full = false;
+  expect(c.wait(job).state).toBe("succeeded");
+  c.runFor(5000);
+  expect(c.runs).toHaveLength(3);
+});

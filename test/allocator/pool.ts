@@ -1,0 +1,84 @@
+import { allocate } from "../../src/allocator/allocate.ts";
+import { entryOf, setCount, setDemand } from "../../src/allocator/demands.ts";
+import { addSlot, release } from "../../src/allocator/grants.ts";
+import { addNode, setUsable } from "../../src/allocator/nodes.ts";
+import { configureRole } from "../../src/allocator/roles.ts";
+import { ALLOCATOR_DEFAULTS } from "../../src/allocator/settings.ts";
+import { createAllocator } from "../../src/allocator/state.ts";
+import { fromQuantities } from "../../src/protocol/resources.ts";
+
+/** The allocator alone, with frameworks that accept all they are offered unless told to keep it. */
+export class Pool {
+  state;
+  nowMs = 0;
+  slots = [];
+  #made = 0;
+
+  constructor(settings = {}) {
+    this.state = createAllocator({ ...ALLOCATOR_DEFAULTS, ...settings });
+  }
+
+  agent(resources, attributes = {}) {
+    const name = `agent-${this.state.nodes.size + 1}`;
+    const info = { name, resources: fromQuantities(resources), attributes, lanes: [] };
+    const node = addNode(this.state, name, info);
+    setUsable(this.state, node, true);
+    return node;
+  }
+
+  role(name, { weight = 1, guarantee, limit }) {
+    configureRole(this.state, name, {
+      weight,
+      guarantee: guarantee && fromQuantities(guarantee),
+      limit: limit && fromQuantities(limit),
+    });
+  }
+
+  demand(role, resources, { framework = role, count = 1_000_000, ...rest } = {}) {
+    const demand = { id: `d${++this.#made}`, role, resources: fromQuantities(resources), count };
+    setDemand(this.state, framework, { ...demand, ...rest }, this.nowMs);
+    return entryOf(this.state, framework, demand.id);
+  }
+
+  /** The offers of one pass, left outstanding. */
+  offers() {
+    return allocate(this.state, this.nowMs).flatMap((decision) => decision.grants ?? []);
+  }
+
+  /** Passes until nothing changes, turning each offer into slots. */
+  settle() {
+    do {
+      for (const offer of this.offers()) this.#accept(offer);
+    } while (this.state.isDirty);
+  }
+
+  #accept(offer) {
+    const { demand, share } = offer.entry;
+    const { count } = entryOf(this.state, share.framework, demand.id);
+    setCount(this.state, share.framework, demand.id, count - offer.tasks);
+    release(this.state, offer, this.nowMs);
+    for (let task = 0; task < offer.tasks; task++) {
+      const slot = {
+        key: `s${++this.#made}`,
+        framework: share.framework,
+        role: demand.role,
+        demand: demand.id,
+        onPreempt: "requeue",
+        graceMs: 0,
+        resources: demand.resources,
+        timeLimitMs: demand.durationMs,
+        ranMs: 0,
+      };
+      this.slots.push(addSlot(this.state, offer.node, slot, this.nowMs));
+    }
+  }
+
+  end(grant) {
+    this.slots = this.slots.filter((other) => other !== grant);
+    release(this.state, grant, this.nowMs);
+  }
+
+  running(role) {
+    return this.slots.filter(({ slot }) => slot.role === role).length;
+  }
+}
