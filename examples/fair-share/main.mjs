@@ -57,7 +57,7 @@ async function watch(jobs) {
 
 for (const signal of ["SIGINT", "SIGTERM"]) process.on(signal, () => process.exit(130));
 process.on("exit", () => {
-  show("down");
+  execFileSync(process.execPath, [binary, "down"], { env, stdio: "ignore" });
   rmSync(dir, { recursive: true, force: true });
 });
 

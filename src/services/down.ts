@@ -66,6 +66,10 @@ async function reviveForStop(dir: string, starter: Starter): Promise<void> {
     await starter.nats();
     if (named("master").length === 0) starter.start("master", ["master-1"]);
     if (named("framework").length === 0) starter.start("framework", schedulerNames(1));
+  } else {
+    // With no bus, waiting for the agents would be in vain.
+    const { joinBus } = await import("./bus.ts");
+    await (await joinBus(dir, "down")).close();
   }
   starter.start("agent", named("executor"));
   await starter.ready();
