@@ -3,6 +3,7 @@ import * as z from "zod";
 import type * as wire from "../client/wire.ts";
 import type { ComponentFile, JobFile } from "../job-file/job.ts";
 import { JOB_STATES, TASK_STATES } from "../protocol/requests.ts";
+import { PREEMPTION_WAYS } from "../protocol/slot.ts";
 import type * as view from "../protocol/views.ts";
 import { STATUS_OF } from "./errors.ts";
 
@@ -11,6 +12,7 @@ const count = z.int().nonnegative();
 const time = z.iso.datetime({ precision: 3 });
 const quantities = z.record(text, z.number()).readonly().describe("By resource; mem is in MiB");
 const mib = z.number().describe("MiB");
+const placedType = z.enum(["transactional", "big-data"]);
 
 const job: z.ZodType<view.Job> = z.object({
   id: text,
@@ -34,6 +36,22 @@ const job: z.ZodType<view.Job> = z.object({
       timeLimitMs: count.nullable(),
     }),
   ),
+  type: placedType.optional(),
+  inferred: z
+    .object({
+      type: placedType.nullable(),
+      calls: z.array(
+        z.object({
+          from: text,
+          to: text,
+          bytes: z.number(),
+          exchanges: z.number(),
+          connections: z.number(),
+        }),
+      ),
+      evidence: text,
+    })
+    .optional(),
 });
 
 const task: z.ZodType<view.Task> = z.object({
@@ -63,6 +81,11 @@ const agent: z.ZodType<view.Agent> = z.object({
   used: quantities,
   attributes: z.record(text, text),
   images: z.array(text),
+  measured: z
+    .object({ cpus: z.number(), mem: z.number(), networkBytesPerSecond: z.number() })
+    .describe("cpus and mem are parts, from 0 to 1, of the whole machine's")
+    .nullable(),
+  features: z.array(text),
   lanes: z.array(z.object({ resources: quantities, maxDurationMs: count })),
 });
 
@@ -157,6 +180,7 @@ const componentKeys = {
   timeLimit: text.describe("Like 90s or 1h30m"),
   retries: count,
   grace: text,
+  onPreempt: z.enum(PREEMPTION_WAYS),
   after: texts,
   afterAny: texts,
   env: z.record(text, text),
@@ -171,6 +195,7 @@ export const JOB_FILE = z
     name: text,
     role: text,
     priority: z.int(),
+    interactive: z.boolean(),
     components: z.record(text, z.strictObject(componentKeys).partial()),
     ...componentKeys,
   } satisfies Record<Exclude<keyof JobFile, "envAll">, z.ZodType>)
