@@ -1,35 +1,21 @@
 import type { Actor, Effect, Input, Time } from "../actors/actor.ts";
 import { type Address, address, LEADER } from "../protocol/address.ts";
-import type { Answer, Request, Results } from "../protocol/requests.ts";
+import {
+  type Answer,
+  type BatchRequest,
+  isBatchRequest,
+  type MasterRequest,
+  type Request,
+  type Results,
+} from "../protocol/requests.ts";
 import type { Shell } from "./shell.ts";
 import type { World } from "./world.ts";
 
 const RESEND_MS = 500;
 
-export type ClusterRequestType = Exclude<Request["type"], "readLog">;
+export type ClusterRequestType = (BatchRequest | MasterRequest)["type"];
 
 const BATCH = address("framework", "batch");
-const RECEIVERS: Record<ClusterRequestType, Address> = {
-  submit: BATCH,
-  planJob: BATCH,
-  showJob: BATCH,
-  listJobs: BATCH,
-  listTasks: BATCH,
-  listAttempts: BATCH,
-  cancelJob: BATCH,
-  retryJob: BATCH,
-  updateJob: BATCH,
-  whyJob: BATCH,
-  status: LEADER,
-  listAgents: LEADER,
-  listRoles: LEADER,
-  listFrameworks: LEADER,
-  setRole: LEADER,
-  drainAgent: LEADER,
-  resumeAgent: LEADER,
-  removeAgent: LEADER,
-  explain: LEADER,
-};
 
 /** A request, spelled so that its type can be inferred. */
 export type Asking<Type extends ClusterRequestType> = Request & { readonly type: Type };
@@ -72,9 +58,8 @@ export class Client {
     onAnswer: (answer: Answer<Results[Type]>) => void,
   ): () => void {
     const id = `r${++this.#made}`;
-    const type: ClusterRequestType = request.type;
     this.#calls.set(id, {
-      to: RECEIVERS[type],
+      to: isBatchRequest(request) ? BATCH : LEADER,
       request,
       onAnswer: (answer) => onAnswer(answer as Answer<Results[Type]>),
       sendAtMs: Number.NEGATIVE_INFINITY,
