@@ -20,10 +20,10 @@ export async function readTypedJob(
   { command, verbatim = [] }: Invocation,
 ): Promise<JobFile> {
   const [first, ...rest] = operands;
-  if (first === undefined) {
+  if (first === undefined && flags.image === undefined) {
     throw new InputError(`nothing to run: give a job file, or \`allot ${command} -- COMMAND\``);
   }
-  const isFile = operands.length > verbatim.length;
+  const isFile = first !== undefined && operands.length > verbatim.length;
   if (isFile && first === "-" && flags.eachLine === "-") {
     throw new InputError("--each-line: stdin cannot hold both the job and its lines");
   }
@@ -39,7 +39,12 @@ export async function readTypedJob(
     }
     Object.assign(overrides, readFields({ args: rest }));
   }
-  const job = check(source?.value ?? { command: operands }, overrides, flags, source);
+  const job = check(
+    source?.value ?? { command: first === undefined ? undefined : operands },
+    overrides,
+    flags,
+    source,
+  );
   if (Buffer.byteLength(JSON.stringify(job)) > MAX_JOB_BYTES) {
     throw new InputError(`the job is over the limit of ${MAX_JOB_BYTES / 2 ** 20} MiB; split it`);
   }

@@ -10,6 +10,7 @@ import { type LogEvent, readLogs } from "./log-reader.ts";
 import { type Patience, Transport } from "./transport.ts";
 import {
   type AgentPage,
+  type Attachment,
   hasEnded,
   type JobPage,
   type LogFilter,
@@ -52,11 +53,16 @@ export class Api {
   }
 
   /** `jobFile` is sent as JSON. Resolves once the job is stored. */
-  async submit(jobFile: object, key: string = randomUUID()): Promise<{ id: string }> {
+  async submit(
+    jobFile: object,
+    key: string = randomUUID(),
+    { terminal, ...attachment }: Attachment = {},
+  ): Promise<{ id: string }> {
     if (!/^[ -~]+$/.test(key)) {
       throw new AllotError("invalid", "an idempotency key must be printable ASCII, and not empty");
     }
-    return this.#transport.json({ method: "POST", path: "/v1/jobs", body: jobFile, key });
+    const query = { ...attachment, ...terminal };
+    return this.#transport.json({ method: "POST", path: "/v1/jobs", query, body: jobFile, key });
   }
 
   plan(jobFile: object): Promise<Plan> {
@@ -135,6 +141,16 @@ export class Api {
     change: { priority?: number | undefined; timeLimit?: string | undefined },
   ): Promise<view.Job> {
     return this.#transport.json({ method: "PATCH", path: jobPath(job), body: change });
+  }
+
+  /** Rolls the components of an application that `jobFile` changes. */
+  async rollJob(job: string, jobFile: object): Promise<view.Job> {
+    return this.#transport.json({ method: "PUT", path: jobPath(job), body: jobFile });
+  }
+
+  async scaleJob(job: string, component: string, count: number): Promise<view.Job> {
+    const path = `${jobPath(job)}/scale`;
+    return this.#transport.json({ method: "POST", path, body: { component, count } });
   }
 
   async why(job: string): Promise<Why> {

@@ -28,6 +28,27 @@ export interface Plan extends Why {
   preempts: string[];
 }
 
+export interface TerminalSize {
+  rows: number;
+  columns: number;
+}
+
+/** What ties a job of one task to a client, and so is no key of a job file. */
+export interface Attachment {
+  /** The task reads what is sent to the job's `input` route, and ends if its client vanishes. */
+  stdin?: boolean | undefined;
+  /** As `stdin`, through a pseudo-terminal. */
+  terminal?: TerminalSize | undefined;
+  /** The task is a scheduler, which may attach as the framework of this id. */
+  framework?: string | undefined;
+}
+
+/** How much input the running attempt has taken in all. `attempt` is null while none runs. */
+export interface InputReceipt {
+  attempt: number | null;
+  offset: number;
+}
+
 export interface JobPage {
   jobs: Job[];
   cursor: string | null;

@@ -28,7 +28,7 @@ async function explain(cluster: Cluster, waiting: Waiting, components: number): 
   const explanations =
     demands.length === 0
       ? []
-      : await cluster.master({ type: "explain", framework: BATCH, demands });
+      : await cluster.master({ type: "explain", framework: waiting.framework ?? BATCH, demands });
   const reasons = [...waiting.reasons];
   const placements: Plan["placements"] = [];
   let startInMs = Infinity;

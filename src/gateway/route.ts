@@ -40,7 +40,7 @@ type Chunk = string | Uint8Array | (string | Uint8Array)[];
 interface Row<Query, Body> {
   /** OpenAPI's operationId. */
   readonly id: string;
-  readonly method: "GET" | "POST" | "PATCH" | "DELETE";
+  readonly method: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
   /** With the parameter as `{job}` or `{name}`. */
   readonly path: string;
   readonly summary: string;

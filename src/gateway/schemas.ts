@@ -2,6 +2,7 @@
 import * as z from "zod";
 import type * as wire from "../client/wire.ts";
 import type { ComponentFile, JobFile } from "../job-file/job.ts";
+import { APP_TYPES } from "../protocol/applications.ts";
 import { JOB_STATES, TASK_STATES } from "../protocol/requests.ts";
 import { PREEMPTION_WAYS } from "../protocol/slot.ts";
 import type * as view from "../protocol/views.ts";
@@ -144,6 +145,7 @@ export const RESULTS = {
   Task: task,
   TaskPage: z.object({ tasks: z.array(task), cursor: count.nullable() }),
   Why: why,
+  InputReceipt: z.object({ attempt: count.nullable(), offset: count }),
   Plan: plan,
   Agent: agent,
   AgentPage: z.object({ agents: z.array(agent), cursor: text.nullable() }),
@@ -159,6 +161,7 @@ export const RESULTS = {
 };
 
 const texts = z.array(text);
+const port = z.union([text, count]);
 const constraints = z.record(text, z.union([text, texts]));
 
 const componentKeys = {
@@ -187,6 +190,15 @@ const componentKeys = {
   cwd: text.describe("An absolute path, or sandbox"),
   stdout: text,
   stderr: text,
+  image: text,
+  ports: z.union([texts, z.record(text, count.nullable())]).describe("Null is assigned"),
+  service: z.boolean(),
+  calls: texts,
+  ready: z.union([
+    z.strictObject({ tcp: port }),
+    z.strictObject({ http: port, path: text.optional() }),
+    z.strictObject({ command: z.union([texts, text]) }),
+  ]),
 } satisfies Record<Exclude<keyof ComponentFile, "envAll">, z.ZodType>;
 
 /** The usual spelling of a job. Its parser accepts more, such as quoted numbers. */
@@ -196,6 +208,7 @@ export const JOB_FILE = z
     role: text,
     priority: z.int(),
     interactive: z.boolean(),
+    type: z.enum(APP_TYPES),
     components: z.record(text, z.strictObject(componentKeys).partial()),
     ...componentKeys,
   } satisfies Record<Exclude<keyof JobFile, "envAll">, z.ZodType>)

@@ -2,8 +2,10 @@
 import { posix } from "node:path";
 import type { ComponentSpec } from "../protocol/job-spec.ts";
 import { type Resources, SCALE } from "../protocol/resources.ts";
+import { checkKeys, checkPorts } from "./application.ts";
 import { InputError, quote } from "./errors.ts";
 import { type Fields, isVariableName } from "./keys.ts";
+import { readPorts } from "./network.ts";
 
 const DEFAULT_GRACE_MS = 10_000;
 const ALWAYS_PASSED = ["PATH", "LANG"];
@@ -17,10 +19,16 @@ export interface Submitter {
   readonly overrides?: Fields | undefined;
 }
 
-export function buildComponent(name: string, own: Fields, submitter: Submitter): ComponentSpec {
+export function buildComponent(
+  name: string,
+  own: Fields,
+  submitter: Submitter,
+  isApplication: boolean,
+): ComponentSpec {
   const { overrides = {} } = submitter;
   const fields = merge(own, overrides);
-  return {
+  checkKeys({ ...fields, after: own.after, afterAny: own.afterAny }, isApplication);
+  const spec: ComponentSpec = {
     name,
     ...commandOf(fields),
     resources: { cpus: SCALE, ...resourcesOf(own), ...resourcesOf(overrides) },
@@ -37,11 +45,18 @@ export function buildComponent(name: string, own: Fields, submitter: Submitter):
       maxPerAgent: fields.maxPerAgent,
       timeLimitMs: fields.timeLimit,
       onPreempt: fields.onPreempt,
-      cwd: cwdOf(fields.cwd, submitter.cwd),
+      cwd: cwdOf(fields, submitter.cwd),
       stdout: fields.stdout,
       stderr: fields.stderr,
+      image: fields.image,
+      ports: fields.ports,
+      service: fields.service || undefined,
+      calls: fields.calls?.length ? fields.calls : undefined,
+      ready: fields.ready,
     }),
   };
+  checkPorts(spec, isApplication);
+  return spec;
 }
 
 /** The codec would turn a key that is there, but undefined, into null. */
@@ -54,6 +69,7 @@ export function defined<Value extends object>(value: Value): Partial<Value> {
 function merge(own: Fields, overrides: Fields): Fields {
   const fields = { ...own, ...overrides };
   if (own.env && overrides.env) fields.env = new Map([...own.env, ...overrides.env]);
+  if (own.ports && overrides.ports) fields.ports = readPorts({ ...own.ports, ...overrides.ports });
   if (overrides.array || overrides.entries || overrides.gang) {
     // Another way of counting tasks takes the place of the file's.
     fields.array = overrides.array;
@@ -70,7 +86,9 @@ function commandOf(fields: Fields): Pick<ComponentSpec, "command" | "script" | "
     throw new InputError("cannot go with script, whose arguments go in args", ["command"]);
   }
   if (args && !script) throw new InputError("is for a script; list them in command", ["args"]);
-  if (!script && !command) throw new InputError('"command" is missing: there is nothing to run');
+  if (!script && !command && !fields.image) {
+    throw new InputError('"command" is missing: there is nothing to run');
+  }
   const words = typeof command === "string" ? ["sh", "-c", command] : (command ?? args ?? []);
   if (replace !== undefined) {
     const refuse = (problem: string) => new InputError(problem, ["replace"]);
@@ -109,7 +127,7 @@ function tasksOf(fields: Fields): Pick<ComponentSpec, "indices" | "maxRunning" |
   return { indices: [[0, tasks - 1, 1]], ...defined({ entries }) };
 }
 
-function envOf({ env, envAll }: Fields, own: Submitter["env"]): Record<string, string> {
+function envOf({ env, envAll, image }: Fields, own: Submitter["env"]): Record<string, string> {
   if (envAll && !own) {
     throw new InputError("needs a submitting process; list the variables in env", ["envAll"]);
   }
@@ -118,6 +136,8 @@ function envOf({ env, envAll }: Fields, own: Submitter["env"]): Record<string, s
     const value = own?.[name];
     // ALLOT_ variables are the cluster's credentials, or describe the submitter's own task.
     if (value === undefined || name.startsWith("ALLOT_") || !isVariableName(name)) continue;
+    // The submitter's folders are not in the image, which has a PATH of its own.
+    if (image && name === "PATH") continue;
     if (value === "" || value !== own?.ALLOT_TOKEN) variables[name] = value;
   }
   for (const [name, given] of env ?? []) {
@@ -130,7 +150,12 @@ function envOf({ env, envAll }: Fields, own: Submitter["env"]): Record<string, s
   return variables;
 }
 
-function cwdOf(cwd: string | undefined, own: string | undefined): string | undefined {
+function cwdOf({ cwd, image }: Fields, own: string | undefined): string | undefined {
+  if (image) {
+    // With none, it is the image's, so the sandbox has to be named.
+    if (cwd === undefined || cwd === "sandbox" || posix.isAbsolute(cwd)) return cwd;
+    throw new InputError('must be an absolute path in the image, or "sandbox"', ["cwd"]);
+  }
   if (cwd === undefined) return own;
   if (cwd === "sandbox") return undefined;
   if (posix.isAbsolute(cwd)) return cwd;

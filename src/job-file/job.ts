@@ -1,5 +1,6 @@
 /** A job in users' words, which serve files, flags, HTTP and the library alike, and its spec. */
 import { type ComponentSpec, type JobSpec, taskCount } from "../protocol/job-spec.ts";
+import { checkAddresses } from "./application.ts";
 import { checkTaskCount, formatArray } from "./array.ts";
 import { buildComponent, defined, type Submitter } from "./component.ts";
 import { InputError, quote, within } from "./errors.ts";
@@ -11,7 +12,6 @@ import { isMapping, type Mapping, wrongShape } from "./values.ts";
 /** Of a job file, a script, a file of entries, and a job as JSON. */
 export const MAX_JOB_BYTES = 16 * 2 ** 20;
 const MAX_COMPONENTS = 10_000;
-const INTERACTIVE_TIME_LIMIT_MS = 2 * 3_600_000;
 
 type Scalar = string | number | boolean;
 type OneOrMore<Item> = Item | readonly Item[];
@@ -49,7 +49,7 @@ export interface ComponentFile {
   /** From SIGTERM to SIGKILL; `10s` by default. */
   grace?: string | 0;
   /** How a task makes way for more entitled work. `auto` takes the least lossy way. */
-  onPreempt?: "auto" | "suspend" | "requeue";
+  onPreempt?: "auto" | "suspend" | "checkpoint" | "requeue";
   /** What must succeed first: jobs or, inside `components`, siblings. */
   after?: OneOrMore<string | number>;
   /** What must end first, in any way. */
@@ -62,6 +62,19 @@ export interface ComponentFile {
   /** A file on the agent; may hold `{job}` and `{index}`. */
   stdout?: string;
   stderr?: string;
+  /** Runs it in a container of this image, with the image's own command if none is given. */
+  image?: string;
+  /** Names of ports to assign, or a map in which a number fixes one. */
+  ports?: OneOrMore<string> | Readonly<Record<string, number | null>>;
+  /** In an application: it is kept running. */
+  service?: boolean;
+  /** In an application: siblings that must be ready first, and whose addresses it gets. */
+  calls?: OneOrMore<string>;
+  /** In an application: how to tell that it is ready. A port is one of `ports`, or a number. */
+  ready?:
+    | { tcp: string | number }
+    | { http: string | number; path?: string }
+    | { command: string | readonly Scalar[] };
 }
 
 /** One or more named components. A job of one may put that one's keys at its top. */
@@ -72,6 +85,8 @@ export interface JobFile extends ComponentFile {
   priority?: number;
   /** Starts ahead of batch work, preempting it if it must. The time limit defaults to `2h`. */
   interactive?: boolean;
+  /** Makes it an application, which is placed all or nothing by its type's rule. */
+  type?: "transactional" | "big-data" | "auto";
   components?: Readonly<Record<string, ComponentFile>>;
 }
 
@@ -85,17 +100,26 @@ export function parseJob(value: unknown, submitter: Submitter = {}): JobSpec {
   const { after: _jobs, afterAny: _anyJobs, ...main } = own;
   const components = own.components
     ? buildComponents(own, own.components, submitter)
-    : [buildComponent("main", main, submitter)];
+    : [buildComponent("main", main, submitter, own.type !== undefined)];
+  if (!own.components) checkLoneComponent(components);
   checkTaskCount(components.reduce((sum, component) => sum + taskCount(component), 0));
   const interactive = (overrides.interactive ?? own.interactive) || undefined;
-  if (interactive) for (const each of components) each.timeLimitMs ??= INTERACTIVE_TIME_LIMIT_MS;
+  if (interactive && own.type) {
+    throw new InputError("is not for an application (a job with a type)", ["interactive"]);
+  }
   return {
-    ...defined({ name: overrides.name ?? own.name, role: overrides.role ?? own.role, interactive }),
+    ...defined({ name: overrides.name ?? own.name, role: overrides.role ?? own.role }),
+    ...defined({ interactive, type: own.type }),
     priority: overrides.priority ?? own.priority ?? 0,
     after: jobIds("after", own, overrides),
     afterAny: jobIds("afterAny", own, overrides),
     components,
   };
+}
+
+function checkLoneComponent([main]: readonly ComponentSpec[]): void {
+  if (!main?.calls) return;
+  throw new InputError(`no component is named ${quote(main.calls[0] ?? "")}`, ["calls"]);
 }
 
 function jobIds(key: "after" | "afterAny", own: Fields, overrides: Fields): string[] {
@@ -115,9 +139,12 @@ function buildComponents(top: Fields, named: Mapping, submitter: Submitter): Com
       throw new InputError(`a job may have at most ${MAX_COMPONENTS}`);
     }
     const components = entries.map(([name, value]) =>
-      within(name, () => buildComponent(checkName(name), readComponent(value), submitter)),
+      within(name, () =>
+        buildComponent(checkName(name), readComponent(value), submitter, top.type !== undefined),
+      ),
     );
     checkOrder(components);
+    checkAddresses(components);
     return components;
   });
 }
@@ -139,25 +166,27 @@ function readComponent(value: unknown): Fields {
 export function toJobFile({ components, ...job }: JobSpec): JobFile {
   return {
     ...job,
-    components: Object.fromEntries(components.map((spec) => [spec.name, toComponentFile(spec)])),
+    components: Object.fromEntries(
+      components.map((spec) => [spec.name, toComponentFile(spec, job.type !== undefined)]),
+    ),
   };
 }
 
-function toComponentFile(spec: ComponentSpec): ComponentFile {
+function toComponentFile(spec: ComponentSpec, isApplication: boolean): ComponentFile {
+  const isCounted = spec.gang || isApplication;
   const { name: _, command, script, resources, indices, maxRunning, ...rest } = spec;
-  const { timeLimitMs, graceMs, onPreempt, cwd, ...verbatim } = rest;
+  const { timeLimitMs, graceMs, cwd, ...verbatim } = rest;
   const amounts = Object.entries(resources).map(([name, n]) => [name, spellAmount(name, n)]);
   return defined({
     ...verbatim,
     ...(script
       ? { script: { base64: Buffer.from(script).toString("base64") }, args: command }
-      : { command }),
+      : { command: command.length > 0 ? command : undefined }),
     resources: Object.fromEntries(amounts),
-    count: spec.gang && !spec.entries ? taskCount(spec) : undefined,
-    array: spec.gang || spec.entries ? undefined : formatArray({ indices, maxRunning }),
+    count: isCounted && !spec.entries ? taskCount(spec) : undefined,
+    array: isCounted || spec.entries ? undefined : formatArray({ indices, maxRunning }),
     timeLimit: timeLimitMs === undefined ? undefined : formatDuration(timeLimitMs),
     grace: formatDuration(graceMs),
-    onPreempt: onPreempt as ComponentFile["onPreempt"],
-    cwd: cwd ?? "sandbox",
+    cwd: cwd ?? (spec.image ? undefined : "sandbox"),
   });
 }

@@ -1,10 +1,13 @@
 /** Every key of a job, with the function that reads its value. Flags are read by the same ones. */
+import { APP_TYPES } from "../protocol/applications.ts";
 import { nameSchema } from "../protocol/demand.ts";
 import type { Constraints } from "../protocol/job-spec.ts";
 import type { Resources } from "../protocol/resources.ts";
+import { PREEMPTION_WAYS } from "../protocol/slot.ts";
 import { checkTaskCount, parseArray } from "./array.ts";
 import { InputError, quote, within } from "./errors.ts";
 import { nearest } from "./nearest.ts";
+import { readPorts, readReady } from "./network.ts";
 import {
   parseDuration,
   parseInteger,
@@ -36,9 +39,10 @@ const MAX_ARGUMENT_BYTES = 128 * 1024 - 256;
 /** Keys of the whole job. */
 const JOB_KEYS = {
   name: (value: unknown) => readFilledText(value, MAX_NAME_CHARS),
-  role: readRole,
+  role: readName,
   priority: (value: unknown) => parseInteger(readText(value), -MAX_PRIORITY, MAX_PRIORITY),
   interactive: readBoolean,
+  type: (value: unknown) => readChoice(value, APP_TYPES),
   components: readComponents,
 };
 
@@ -65,18 +69,18 @@ const COMPONENT_KEYS = {
   timeLimit: (value: unknown) => parsePositiveDuration(readText(value)),
   retries: (value: unknown) => parseInteger(readText(value), 0, MAX_RETRIES),
   grace: (value: unknown) => parseDuration(readText(value)),
-  onPreempt: readPreemption,
+  onPreempt: (value: unknown) => readChoice(value, PREEMPTION_WAYS),
   env: readEnv,
   envAll: readBoolean,
   cwd: (value: unknown) => readFilledText(value, MAX_PATH_CHARS),
   stdout: readOutputPath,
   stderr: readOutputPath,
+  image: readName,
+  ports: readPorts,
+  service: readBoolean,
+  calls: readDependencies,
+  ready: (value: unknown) => readReady(value, readCheckCommand),
 };
-
-const UNSUPPORTED = "not supported by this version of allot";
-
-/** Reserved, and refused by name so that no job seems to get what it asked for. */
-const UNSUPPORTED_KEYS = ["image", "ports", "type", "service", "calls", "ready"];
 
 /** Words from flags and other schedulers, for which the nearest spelling would mislead. */
 const SYNONYMS = new Map([
@@ -92,6 +96,10 @@ const SYNONYMS = new Map([
   ["output", "stdout"],
   ["dependson", "after"],
   ["replicas", "count"],
+  ["instances", "count"],
+  ["services", "components"],
+  ["healthcheck", "ready"],
+  ["container", "image"],
 ]);
 
 const READERS = { ...JOB_KEYS, ...ORDER_KEYS, ...COMPONENT_KEYS };
@@ -115,9 +123,6 @@ function keyFor(typed: string): Key {
   const folded = foldKey(typed);
   const key = KEYS_BY_FOLD.get(folded);
   if (key) return key;
-  if (UNSUPPORTED_KEYS.some((reserved) => foldKey(reserved) === folded)) {
-    throw new InputError(UNSUPPORTED, [typed]);
-  }
   const meant = SYNONYMS.get(folded) ?? nearest(folded, KEYS);
   throw new InputError(`unknown key; the nearest known one is "${meant}"`, [typed]);
 }
@@ -134,10 +139,17 @@ export function readFields(mapping: Mapping): Fields {
   return fields;
 }
 
-function readRole(value: unknown): string {
+export function readName(value: unknown): string {
   const { data, error } = nameSchema.safeParse(readText(value));
   if (error) throw new InputError(error.issues[0]?.message ?? error.message);
   return data;
+}
+
+function readChoice<Choice extends string>(value: unknown, choices: readonly Choice[]): Choice {
+  const typed = foldKey(readText(value));
+  const choice = choices.find((each) => foldKey(each) === typed);
+  if (choice !== undefined) return choice;
+  throw wrongShape(`${choices.slice(0, -1).join(", ")} or ${choices.at(-1)}`, value);
 }
 
 function readComponents(value: unknown): Mapping {
@@ -170,6 +182,10 @@ function readProgram(value: unknown): string[] {
 function readShellLine(value: unknown): string {
   if (isMapping(value)) throw wrongShape("a list of arguments, or a line for the shell", value);
   return readFilledText(readArgument(value), MAX_ARGUMENT_BYTES);
+}
+
+function readCheckCommand(value: unknown): string[] {
+  return Array.isArray(value) ? readProgram(value) : ["sh", "-c", readShellLine(value)];
 }
 
 function readScript(value: unknown): Uint8Array<ArrayBuffer> {
@@ -228,13 +244,6 @@ function readConstraints(value: unknown): Constraints {
     if (constraints[name].length === 0) throw new InputError("must not be empty", [name]);
   }
   return constraints;
-}
-
-function readPreemption(value: unknown): "auto" | "suspend" | "requeue" {
-  const way = readText(value).trim().toLowerCase();
-  if (way === "auto" || way === "suspend" || way === "requeue") return way;
-  if (way === "checkpoint") throw new InputError(`checkpoint is ${UNSUPPORTED}`);
-  throw wrongShape("auto, suspend or requeue", value);
 }
 
 /** A name without a value stands for the submitter's own. */

@@ -4,15 +4,17 @@ import { nearest } from "./nearest.ts";
 
 const MAX_NAMES_SHOWN = 12;
 
-/** Refuses `after` and `afterAny` that name no sibling, or that could never be met. */
+const KEYS = ["after", "afterAny", "calls"] as const;
+
+/** Refuses `after`, `afterAny` and `calls` that name no sibling, or that could never be met. */
 export function checkOrder(components: readonly ComponentSpec[]): void {
   const waitsFor = new Map(
-    components.map(({ name, after, afterAny }) => [name, new Set([...after, ...afterAny])]),
+    components.map((spec) => [spec.name, new Set(KEYS.flatMap((key) => spec[key] ?? []))]),
   );
   const followers = new Map(components.map(({ name }): [string, string[]] => [name, []]));
   for (const component of components) {
-    for (const key of ["after", "afterAny"] as const) {
-      for (const other of component[key]) {
+    for (const key of KEYS) {
+      for (const other of component[key] ?? []) {
         const waiting = followers.get(other);
         if (!waiting) {
           const meant = nearest(other, [...followers.keys()]);
@@ -49,10 +51,9 @@ function findCycle(waitsFor: ReadonlyMap<string, ReadonlySet<string>>): string[]
 
 function cycleError(cycle: readonly string[], components: readonly ComponentSpec[]): InputError {
   const [first = "", second = ""] = cycle;
-  const isStrict = components.some(({ name, after }) => name === first && after.includes(second));
+  const spec = components.find(({ name }) => name === first);
+  const key = KEYS.find((each) => spec?.[each]?.includes(second)) ?? "after";
   const shown = cycle.length > MAX_NAMES_SHOWN ? [...cycle.slice(0, MAX_NAMES_SHOWN), "…"] : cycle;
-  return new InputError(`a cycle, which could never start: ${shown.join(" after ")}`, [
-    first,
-    isStrict ? "after" : "afterAny",
-  ]);
+  const chain = shown.join(key === "calls" ? " calls " : " after ");
+  return new InputError(`a cycle, which could never start: ${chain}`, [first, key]);
 }

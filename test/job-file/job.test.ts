@@ -76,7 +76,6 @@ test("every key reaches the spec", () => {
     { entries: ["a b", "7"], indices: [[0, 1, 1]], resources: { mem: 1_536_000 }, retries: 2 },
     {
       command: ["-v"],
-      timeLimitMs: 7_200_000,
       gang: true,
       indices: [[0, 3, 1]],
       maxPerAgent: 1,
@@ -119,9 +118,7 @@ test.each([
   [{ command, memory: "1G" }, /^memory: unknown key.*"mem"/],
   [{ command, timelimt: "1s" }, /"timeLimit"/],
   [JSON.parse('{"command":"x","__proto__":{}}'), /unknown key/],
-  [{ command, image: "debian" }, /^image: not supported/],
-  [{ command, "on-preempt": "checkpoint" }, /^on-preempt: checkpoint is not supported/],
-  [{ command, onPreempt: "kill" }, /auto, suspend or requeue/],
+  [{ command, onPreempt: "kill" }, /auto, suspend, checkpoint or requeue/],
   [{ command, cpus: 1, CPUS: 2 }, /twice/],
   [{ command, cpus: 1, resources: { cpus: 2 } }, /^cpus: is also given/],
   [{ command, cpus: 0 }, /^cpus: must be more than zero/],

@@ -3,8 +3,7 @@ import { collect } from "./common.ts";
 
 interface JobFlag {
   readonly usage: string;
-  /** Without help, the flag is hidden: its key is reserved, and refused. */
-  readonly help?: string;
+  readonly help: string;
   readonly repeats?: true;
   /** The job file's key, where that is not the flag in camelCase. */
   readonly key?: string;
@@ -46,14 +45,20 @@ const JOB_FLAGS: readonly JobFlag[] = [
   { usage: "--stdout <path>", help: "write output here; may hold {job} and {index}" },
   { usage: "--stderr <path>", help: "the same, for error output" },
   { usage: "--interactive", help: "start ahead of batch work (time limit: 2h by default)" },
-  { usage: "--on-preempt <way>", help: "auto, suspend or requeue (default: auto)" },
-  { usage: "--image <name>" },
-  { usage: "--port <name>", key: "ports" },
+  { usage: "--on-preempt <way>", help: "auto, suspend, checkpoint or requeue (default: auto)" },
+  { usage: "--image <name>", help: "run in a container of this image" },
+  {
+    usage: "--port <name[=n]>",
+    help: "a port for each task, in $ALLOT_PORT_NAME",
+    repeats: true,
+    key: "ports",
+  },
 ];
 
-export function addJobFlags(command: Command): Command {
+export function addJobFlags(command: Command, without: readonly string[] = []): Command {
   for (const { usage, help, repeats } of JOB_FLAGS) {
-    const option = new Option(usage, help).hideHelp(help === undefined);
+    const option = new Option(usage, help);
+    if (without.includes(option.name())) continue;
     command.addOption(repeats ? option.argParser(collect) : option);
   }
   return command;

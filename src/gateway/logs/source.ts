@@ -3,7 +3,7 @@ import { address } from "../../protocol/address.ts";
 import type { Answer } from "../../protocol/requests.ts";
 import type { Attempt, LogChunk } from "../../protocol/views.ts";
 import type { Requester } from "../../runtime/requests.ts";
-import { ANSWER_TIMEOUT_MS, BATCH } from "../cluster.ts";
+import { ANSWER_TIMEOUT_MS } from "../cluster.ts";
 import { HttpError } from "../errors.ts";
 
 /** Also the longest line that is kept whole among the lines of other tasks. */
@@ -17,6 +17,7 @@ const NEWLINE = 10;
 /** One stream of one attempt. */
 export interface Log {
   readonly key: string;
+  readonly framework: string;
   readonly attempt: Attempt;
   readonly stream: "stdout" | "stderr";
 }
@@ -26,14 +27,14 @@ export class Unreadable extends Error {}
 
 export function askAgent(
   requester: Requester,
-  { attempt, stream }: Log,
+  { framework, attempt, stream }: Log,
   range: { offset: number; maxBytes: number; waitMs?: number },
   options: { timeoutMs?: number; signal: AbortSignal },
 ): Promise<Answer<LogChunk>> {
   const { timeoutMs = ANSWER_TIMEOUT_MS + (range.waitMs ?? 0), signal } = options;
   return requester.request(
     address("logs", attempt.agentId),
-    { type: "readLog", framework: BATCH, task: attempt.id, stream, ...range },
+    { type: "readLog", framework, task: attempt.id, stream, ...range },
     { timeoutMs, signal },
   );
 }

@@ -5,7 +5,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { hasEnded, type LogFilter, type LogPosition } from "../../client/wire.ts";
 import { quote } from "../../job-file/errors.ts";
-import type { Attempt, AttemptPage, Job } from "../../protocol/views.ts";
+import type { AttemptPage, Job } from "../../protocol/views.ts";
+import { BATCH } from "../cluster.ts";
 import { HttpError } from "../errors.ts";
 import { aboutJob, type Call } from "../route.ts";
 import { Wakeup } from "../wakeup.ts";
@@ -50,8 +51,8 @@ export async function* streamLogs(
   yield mark(page.job, []);
   try {
     for (;;) {
-      const ended = logsOf(page.ended, filter).filter((log) => finalSize(log) !== 0);
-      const running = logsOf(page.running, filter);
+      const ended = logsOf(page, "ended", filter).filter((log) => finalSize(log) !== 0);
+      const running = logsOf(page, "running", filter);
       copier.tail = caughtUp ? undefined : filter.tail;
       if (!page.more) {
         const delayMs = selectedTasks(page.job, filter) > FEW_TASKS ? WATCH_DELAY_MS : 0;
@@ -170,12 +171,17 @@ function selectedTasks({ id, components }: Job, { component, task }: LogFilter):
   return chosen.reduce((sum, { tasks }) => sum + (task === undefined ? tasks : 1), 0);
 }
 
-function logsOf(attempts: readonly Attempt[], { component, task, stream }: LogFilter): Log[] {
+function logsOf(
+  page: AttemptPage,
+  which: "ended" | "running",
+  { component, task, stream }: LogFilter,
+): Log[] {
   const streams = stream ? [stream] : (["stdout", "stderr"] as const);
-  return attempts
+  const { framework = BATCH } = page;
+  return page[which]
     .filter((attempt) => component === undefined || attempt.component === component)
     .filter((attempt) => task === undefined || attempt.index === task)
     .flatMap((attempt) =>
-      streams.map((stream) => ({ key: `${attempt.id}/${stream}`, attempt, stream })),
+      streams.map((stream) => ({ key: `${attempt.id}/${stream}`, framework, attempt, stream })),
     );
 }

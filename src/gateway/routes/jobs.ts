@@ -2,7 +2,9 @@ import * as z from "zod";
 import { hasEnded } from "../../client/wire.ts";
 import { parseJob } from "../../job-file/job.ts";
 import { readFields } from "../../job-file/keys.ts";
+import { MAX_TASKS_PER_JOB } from "../../protocol/job-spec.ts";
 import { JOB_STATES, MAX_WAIT_MS, TASK_STATES } from "../../protocol/requests.ts";
+import { attach, attachmentQuery } from "../attachment.ts";
 import { HttpError } from "../errors.ts";
 import { planJob, whyJob } from "../explain.ts";
 import { aboutJob, json, streaming } from "../route.ts";
@@ -16,11 +18,14 @@ export const JOB_ROUTES = [
     path: "/v1/jobs",
     summary: "Submit a job. The answer comes once it is stored.",
     access: "user",
+    query: attachmentQuery,
     body: "job-file",
     takesKey: true,
     result: "JobId",
-    answer: ({ cluster, caller, key, body }) =>
-      cluster.batch({ type: "submit", user: caller.user, key, spec: parseJob(body) }),
+    answer({ cluster, caller, key, query, body }) {
+      const spec = attach(parseJob(body), query);
+      return cluster.batch({ type: "submit", user: caller.user, key, spec });
+    },
   }),
   json({
     id: "planJob",
@@ -84,6 +89,27 @@ export const JOB_ROUTES = [
       }
       return call.cluster.batch({ type: "updateJob", ...aboutJob(call), priority, timeLimitMs });
     },
+  }),
+  json({
+    id: "rollJob",
+    method: "PUT",
+    path: "/v1/jobs/{job}",
+    summary: "Give an application a new job file. Changed components roll, an instance at a time.",
+    access: "owner",
+    body: "job-file",
+    result: "Job",
+    answer: (call) =>
+      call.cluster.batch({ type: "updateJob", ...aboutJob(call), spec: parseJob(call.body) }),
+  }),
+  json({
+    id: "scaleJob",
+    method: "POST",
+    path: "/v1/jobs/{job}/scale",
+    summary: "Change how many instances a component of an application has.",
+    access: "owner",
+    body: z.strictObject({ component: z.string(), count: z.int().min(0).max(MAX_TASKS_PER_JOB) }),
+    result: "Job",
+    answer: (call) => call.cluster.batch({ type: "scaleJob", ...aboutJob(call), ...call.body }),
   }),
   json({
     id: "cancelJob",

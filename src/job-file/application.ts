@@ -1,0 +1,75 @@
+/** What only an application may say, and what it may not. */
+import { type ComponentSpec, taskCount } from "../protocol/job-spec.ts";
+import { InputError, quote } from "./errors.ts";
+import type { Fields } from "./keys.ts";
+import { asVariable } from "./network.ts";
+
+const ONLY_INSIDE = ["service", "calls", "ready"] as const;
+
+const ONLY_OUTSIDE = {
+  array: "give its instances as count",
+  entries: "give its instances as count",
+  gang: "it is placed all or nothing anyway",
+  after: "name what must be ready first in calls",
+  afterAny: "name what must be ready first in calls",
+} as const;
+
+/** False, or an empty list, asks for nothing. */
+function isSet(value: unknown): boolean {
+  return Array.isArray(value) ? value.length > 0 : Boolean(value);
+}
+
+export function checkKeys(fields: Fields, isApplication: boolean): void {
+  if (!isApplication) {
+    const stray = ONLY_INSIDE.find((key) => isSet(fields[key]));
+    if (stray === undefined) return;
+    const problem = "is for an application; give the job a type: transactional, big-data or auto";
+    throw new InputError(problem, [stray]);
+  }
+  for (const [key, remedy] of Object.entries(ONLY_OUTSIDE)) {
+    if (!isSet(fields[key as keyof Fields])) continue;
+    throw new InputError(`is not for an application (a job with a type): ${remedy}`, [key]);
+  }
+  if (fields.service && fields.retries) {
+    throw new InputError("is not for a service, which is always restarted", ["retries"]);
+  }
+}
+
+export function checkPorts(spec: ComponentSpec, isApplication: boolean): void {
+  const { ports = {}, ready, maxPerAgent = 1, gang } = spec;
+  if (ready && !("command" in ready)) {
+    const [kind, port] = "tcp" in ready ? ["tcp", ready.tcp] : ["http", ready.http];
+    if (typeof port === "string" && !Object.hasOwn(ports, port)) {
+      const known = Object.keys(ports).join(", ") || "none";
+      throw new InputError(`no port is named ${quote(port)}; ports has ${known}`, ["ready", kind]);
+    }
+  }
+  const fixed = Object.values(ports).find((port) => port !== null);
+  if (fixed === undefined) return;
+  const fact = `port ${fixed} is fixed, so only one task fits on a host`;
+  if (maxPerAgent > 1) throw new InputError(`cannot be ${maxPerAgent}: ${fact}`, ["maxPerAgent"]);
+  const agents = spec.require.name?.length ?? Infinity;
+  if ((gang || isApplication) && taskCount(spec) > agents) {
+    const need = `${taskCount(spec)} must run at once, and require names ${agents}`;
+    throw new InputError(`${fact}; ${need}. Let the port be assigned`, ["ports"]);
+  }
+}
+
+/** Refuses callees whose addresses would land in one variable of a caller. */
+export function checkAddresses(components: readonly ComponentSpec[]): void {
+  const portsOf = new Map(components.map(({ name, ports = {} }) => [name, Object.keys(ports)]));
+  for (const { name, calls = [] } of components) {
+    const owners = new Map<string, string>();
+    for (const callee of calls) {
+      for (const port of portsOf.get(callee) ?? []) {
+        const variable = `ALLOT_ADDR_${asVariable(callee)}_${asVariable(port)}`;
+        const other = owners.get(variable);
+        if (other !== undefined) {
+          const problem = `${other} and ${callee} would both be in ${variable}; rename one`;
+          throw new InputError(problem, [name, "calls"]);
+        }
+        owners.set(variable, callee);
+      }
+    }
+  }
+}
