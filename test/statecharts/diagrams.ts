@@ -1,0 +1,64 @@
+/** The text of docs/lifecycles.md. */
+import { readFileSync } from "node:fs";
+import { type FoundChart, findCharts } from "./charts.ts";
+
+export const PAGE = new URL("../../docs/lifecycles.md", import.meta.url);
+
+const INTRODUCTION = `# Lifecycles
+
+<!-- Written by \`npm run diagrams\` from src/statecharts. Change the charts, not this page. -->
+
+Each lifecycle is a statechart, and the actors step a table compiled from it. An arrow reads
+\`event [guard] / actions\`. Of two arrows for one event, the guarded one goes first. An arrow from
+a state to itself runs that state's exit and entry actions only if it says \`(re-enters)\`. A state
+ignores any event that has no arrow. \`tick\` comes when a deadline may have passed.
+`;
+
+export async function drawPage(): Promise<string> {
+  return [INTRODUCTION, ...(await findCharts()).map(drawSection)].join("\n");
+}
+
+function drawSection(chart: FoundChart): string {
+  const { id, root } = chart.machine;
+  const name = chart.file.pathname.split("/").at(-1);
+  const [, summary = ""] = /^\/\*\*(.*?)\*\//s.exec(readFileSync(chart.file, "utf8")) ?? [];
+  const list = (actions) => actions.map((action) => `\`${action}\``).join(", ");
+  const rows = Object.values(root.states)
+    .filter(({ entry, exit }) => entry.length + exit.length > 0)
+    .map(({ key, entry, exit }) => `| ${key} | ${list(entry)} | ${list(exit)} |`);
+  return [
+    `## ${id[0].toUpperCase()}${id.slice(1)}\n`,
+    `${summary.replace(/^ \* ?/gm, "").trim()}\nSource: [${name}](../src/statecharts/${name}).\n`,
+    "```mermaid",
+    "stateDiagram-v2",
+    ...drawArrows(chart).map((arrow) => `  ${arrow}`),
+    "```\n",
+    ...(rows.length > 0 ? ["| State | On entry | On exit |", "|---|---|---|", ...rows, ""] : []),
+  ].join("\n");
+}
+
+/** One arrow for each pair of states, with a line for each way from one to the other. */
+function drawArrows({ machine: { root }, initial }: FoundChart): string[] {
+  const arrows = [`[*] --> ${initial}`];
+  for (const node of Object.values(root.states)) {
+    if (node.type === "final") {
+      arrows.push(`${node.key} --> [*]`);
+      continue;
+    }
+    const labels = new Map<string, string[]>();
+    for (const [event, transitions] of [...node.transitions, ...root.transitions]) {
+      for (const { guard, actions, reenter, target: [target] = [] } of transitions) {
+        const words = [
+          event,
+          guard && `[${guard}]`,
+          actions.length > 0 && `/ ${actions.join(", ")}`,
+          target === node && reenter && "(re-enters)",
+        ];
+        const { key } = target ?? node;
+        labels.set(key, [...(labels.get(key) ?? []), words.filter(Boolean).join(" ")]);
+      }
+    }
+    for (const [key, lines] of labels) arrows.push(`${node.key} --> ${key}: ${lines.join("<br>")}`);
+  }
+  return arrows;
+}
