@@ -14,8 +14,10 @@ export interface HostCheck {
   readonly remedy: string | null;
 }
 
+const GET_KOFFI = "install allot with koffi, on Linux with glibc 2.29 or later, or musl";
+
 export function checkHost(): HostCheck[] {
-  return [checkCgroups(), checkLauncher(), checkUsers(), checkGpus()];
+  return [checkCgroups(), checkLauncher(), checkTerminals(), checkUsers(), checkGpus()];
 }
 
 function check(feature: string, detail: string, remedy: string | null = null): HostCheck {
@@ -40,8 +42,14 @@ function checkLauncher(): HostCheck {
   return check(
     "fast-launch",
     "tasks start through child_process, which is slower, and takes death by a real-time signal for exit 0",
-    "install allot with its optional dependencies, on Linux with glibc 2.29 or later, or musl",
+    GET_KOFFI,
   );
+}
+
+function checkTerminals(): HostCheck {
+  if (loadLibc()) return check("terminals", "allot shell gets a pseudo-terminal");
+  const detail = "without koffi, allot shell fails here; allot run --interactive still works";
+  return check("terminals", detail, GET_KOFFI);
 }
 
 function checkUsers(): HostCheck {

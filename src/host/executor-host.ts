@@ -7,8 +7,9 @@ import { describeAmount } from "../protocol/resources.ts";
 import type { Logger } from "../runtime/log.ts";
 import type { Host } from "../runtime/ports.ts";
 import { inheritedGpuIds } from "./detect.ts";
+import { CannotStart } from "./errors.ts";
 import { CgroupPool } from "./isolation/cgroup.ts";
-import type { Enclosure, Isolator } from "./isolation/enclosure.ts";
+import type { Enclosure, Isolator, StopSignal } from "./isolation/enclosure.ts";
 import { findHierarchy } from "./isolation/own-cgroups.ts";
 import { sessionIsolator } from "./isolation/session.ts";
 import { childProcessLauncher } from "./launch/child-process.ts";
@@ -20,6 +21,16 @@ import { type Layout, makeLayout, nameOfTask } from "./layout.ts";
 import { Ledger } from "./ledger.ts";
 import { type Libc, loadLibc } from "./libc.ts";
 import { sendSignal, statusOf } from "./processes.ts";
+import type { Channel } from "./terminal/channel.ts";
+import {
+  CLIENT_LIMITS,
+  type ClientLimits,
+  Feed,
+  type InputAddress,
+  serveInput,
+} from "./terminal/input.ts";
+import { openPipe } from "./terminal/pipe.ts";
+import { openTerminal } from "./terminal/terminal.ts";
 import { Workspace } from "./workspace.ts";
 
 /** How often memory limits are checked, and ended tasks noted in the ledger. */
@@ -32,6 +43,9 @@ export interface ExecutorHostOptions {
   readonly dir: string;
   readonly generation: number;
   readonly log: Logger;
+  /** Where it serves `writeInput`. */
+  readonly input?: InputAddress | undefined;
+  readonly clientLimits?: ClientLimits | undefined;
   /** If the agent is not root: run every user's tasks, as the agent's own user. */
   readonly anyUser?: boolean | undefined;
   /** False keeps to sessions, even where cgroups can be had. */
@@ -46,6 +60,9 @@ interface Task {
   readonly spec: ProcessSpec;
   workspace?: Workspace;
   enclosure?: Enclosure;
+  feed?: Feed;
+  /** When it was hung up, as its client had gone. */
+  hungUpAtMs?: number;
   /** Of its first process, while that runs. */
   pid?: number | undefined;
   exited: boolean;
@@ -78,6 +95,8 @@ class ExecutorHost implements Host {
   readonly #findUser: (name: string) => User;
   readonly #gpuIds = inheritedGpuIds();
   readonly #stdin: number;
+  readonly #clientLimits: ClientLimits;
+  readonly #stopServing: (() => void) | undefined;
   readonly #tasks = new Map<string, Task>();
   /** By slot, between two of its tasks. */
   readonly #spares = new Map<string, Workspace>();
@@ -103,6 +122,9 @@ class ExecutorHost implements Host {
     }
     this.#stdin = openSync("/dev/null", "r");
     this.#ticker = setInterval(() => this.#tick(), TICK_MS).unref();
+    this.#clientLimits = options.clientLimits ?? CLIENT_LIMITS;
+    const feedOf = (name: string): Feed | undefined => this.#tasks.get(name)?.feed;
+    this.#stopServing = options.input && serveInput(options.input, feedOf, this.#log);
   }
 
   attach(deliver: (input: Input) => void): void {
@@ -126,8 +148,7 @@ class ExecutorHost implements Host {
         this.#spares.get(effect.slot)?.discard();
         this.#spares.delete(effect.slot);
         return;
-      case "watchExecutor":
-      case "startExecutor":
+      default:
         throw new Error(`an executor's host cannot perform ${effect.type}`);
     }
   }
@@ -137,8 +158,10 @@ class ExecutorHost implements Host {
     this.#closed = true;
     this.#deliver = () => {};
     clearInterval(this.#ticker);
+    this.#stopServing?.();
     for (const task of this.#tasks.values()) {
       clearTimeout(task.drainTimer);
+      task.feed?.channel.close();
       task.workspace?.abandon();
     }
     for (const workspace of this.#spares.values()) workspace.discard();
@@ -159,11 +182,13 @@ class ExecutorHost implements Host {
       task.workspace = this.#takeWorkspace(spec.slot, user);
       task.workspace.begin(task.name, spec);
       task.enclosure = this.#isolator.enclose(spec.resources);
+      if (spec.stdin) task.feed = new Feed(this.#openChannel(spec.stdin, user));
       startProcess(spec, {
         user,
         workspace: task.workspace,
         enclosure: task.enclosure,
         stdin: this.#stdin,
+        channel: task.feed?.channel,
         gpuIds: this.#gpuIds,
         launcher: this.#launcher,
         libc: this.#libc,
@@ -175,6 +200,13 @@ class ExecutorHost implements Host {
       if (task.pid !== undefined) this.#control(task, "SIGKILL");
       queueMicrotask(() => this.#exited(task, exitOfError(error)));
     }
+  }
+
+  #openChannel({ terminal }: NonNullable<ProcessSpec["stdin"]>, user: User): Channel {
+    if (!terminal) return openPipe(user, this.#libc, this.#layout.executors);
+    if (this.#libc && isMainThread) return openTerminal(terminal, user, this.#libc);
+    const problem = "this agent cannot give a task a terminal, as it runs without koffi";
+    throw new CannotStart("spawn-failed", `${problem}: see allot doctor on its machine`);
   }
 
   #takeWorkspace(slot: string, user: User): Workspace {
@@ -191,7 +223,7 @@ class ExecutorHost implements Host {
     if (leader) this.#ledger.leads(task.ref, leader);
   }
 
-  #control(task: Task, action: "SIGTERM" | "SIGKILL" | "SIGUSR1" | "freeze" | "thaw"): void {
+  #control(task: Task, action: StopSignal | "SIGUSR1" | "freeze" | "thaw"): void {
     this.#ask(task, (enclosure) => {
       if (action === "freeze" || action === "thaw") enclosure[action]();
       else if (action !== "SIGUSR1") enclosure.signal(action);
@@ -224,7 +256,8 @@ class ExecutorHost implements Host {
     task.exited = true;
     task.pid = undefined;
     const lingering = !this.#isEmpty(task);
-    const outcome = this.#isOutOfMemory(task) ? outOfMemory(task.spec) : exit;
+    let outcome = this.#isOutOfMemory(task) ? outOfMemory(task.spec) : exit;
+    if (task.hungUpAtMs !== undefined) outcome = clientGone(exit, this.#clientLimits);
     this.#deliver({ type: "exited", ...task.ref, exit: outcome, lingering });
     if (this.#closed) return;
     if (lingering) this.#drain(task, 1);
@@ -241,6 +274,7 @@ class ExecutorHost implements Host {
 
   #gone(task: Task): void {
     const { workspace, spec } = task;
+    task.feed?.channel.close();
     const usage: ProcessUsage = {
       ...(workspace?.end() ?? { stdoutBytes: 0, stderrBytes: 0 }),
       ...this.#ask(task, (enclosure) => enclosure.release()),
@@ -260,8 +294,28 @@ class ExecutorHost implements Host {
     for (const task of this.#tasks.values()) {
       // The kernel may have killed only the largest process, but the whole task is to end.
       if (task.killed || this.#isOutOfMemory(task)) this.#control(task, "SIGKILL");
+      else if (task.feed) this.#watchClient(task, task.feed);
     }
   }
+
+  #watchClient(task: Task, feed: Feed): void {
+    const nowMs = performance.now();
+    const { silenceMs, hangUpGraceMs } = this.#clientLimits;
+    if (task.hungUpAtMs !== undefined) {
+      if (nowMs - task.hungUpAtMs >= hangUpGraceMs) this.#control(task, "SIGKILL");
+    } else if (nowMs - feed.heardAtMs >= silenceMs) {
+      task.hungUpAtMs = nowMs;
+      // The signal comes first, so that no program takes the end of its input for a proper one.
+      this.#control(task, "SIGHUP");
+      feed.channel.close();
+    } else feed.flush();
+  }
+}
+
+function clientGone({ exitCode }: ProcessExit, { silenceMs }: ClientLimits): ProcessExit {
+  const message = `it was hung up, as its client had sent nothing for ${silenceMs / 1000} s`;
+  // A program may exit with 0 on a hang-up, but it has not succeeded.
+  return { reason: "client-gone", exitCode: exitCode || 129, message };
 }
 
 function outOfMemory({ resources }: ProcessSpec): ProcessExit {

@@ -2,8 +2,10 @@
 import { createRequire } from "node:module";
 import type * as Koffi from "koffi";
 
-type Pointer = Uint8Array | Int32Array | Uint32Array | null;
+type Pointer = Uint8Array | Uint16Array | Int32Array | Uint32Array | null;
 type Call<Args extends unknown[]> = (...args: Args) => number;
+
+const F_DUPFD_CLOEXEC = 1030;
 
 export type Libc = ReturnType<typeof bind>;
 
@@ -20,10 +22,16 @@ function bind(koffi: typeof Koffi) {
   };
   const [P, S, LIST] = ["void *", "const char *", "const char **"];
   const action = "posix_spawn_file_actions";
+  const fcntl = int<[number, number, number]>("fcntl", "int", "int", "int");
   type Strings = readonly (string | null)[];
   return {
     errno: (): number => koffi.errno(),
     flock: int<[number, number]>("flock", "int", "int"),
+    pipe: int<[Pointer]>("pipe", P),
+    duplicate: (fd: number): number => fcntl(fd, F_DUPFD_CLOEXEC, 3),
+    ioctl: int<[number, number, Pointer]>("ioctl", "int", "unsigned long", P),
+    unlockTerminal: int<[number]>("unlockpt", "int"),
+    nameTerminal: int<[number, Pointer, number]>("ptsname_r", "int", P, "size_t"),
     waitpid: int<[number, Pointer, number]>("waitpid", "int", P, "int"),
     waitid: int<[number, number, Pointer, number]>("waitid", "int", "int", P, "int"),
     syscall: int<[number, number, number, number]>("syscall", "long", "long", "long", "long"),
@@ -39,6 +47,10 @@ function bind(koffi: typeof Koffi) {
     initActions: int<[Pointer]>(`${action}_init`, P),
     destroyActions: int<[Pointer]>(`${action}_destroy`, P),
     addDup2: int<[Pointer, number, number]>(`${action}_adddup2`, P, "int", "int"),
+    addOpen: int<[Pointer, number, string, number, number]>(
+      `${action}_addopen`,
+      ...[P, "int", S, "int", "int"],
+    ),
     addChdir: int<[Pointer, string]>(`${action}_addchdir_np`, P, S),
     addClose: int<[Pointer, number]>(`${action}_addclose`, P, "int"),
     /** Since glibc 2.34. */

@@ -8,7 +8,10 @@ import { onTestFinished } from "vitest";
 import { createExecutorHost } from "../../src/host/executor-host.ts";
 import { layoutOf, logPath, nameOfTask } from "../../src/host/layout.ts";
 import { readText, statusOf } from "../../src/host/processes.ts";
+import { address } from "../../src/protocol/address.ts";
 import { silentLogger } from "../../src/runtime/log.ts";
+import { memoryBus } from "../../src/runtime/memory-bus.ts";
+import { createRequester } from "../../src/runtime/requests.ts";
 import { tempDir, until } from "../support/wait.ts";
 
 export const isAlive = (pid) => statusOf(pid) !== undefined;
@@ -34,7 +37,10 @@ export function specOf(command, more = {}) {
 export function startHost(options = {}) {
   const dir = options.dir ?? openDir();
   const layout = layoutOf(dir);
-  const host = createExecutorHost({ dir, generation: 1, log: silentLogger, ...options });
+  const bus = memoryBus();
+  const input = { bus, agentId: "a" };
+  const host = createExecutorHost({ dir, generation: 1, log: silentLogger, input, ...options });
+  const client = createRequester(bus, address("gateway", "test", "1"));
   const inputs = [];
   const started = [];
   let closed = false;
@@ -45,6 +51,7 @@ export function startHost(options = {}) {
     const ref = { framework: spec.framework, task: spec.task };
     const heard = (type) => inputs.find((input) => input.type === type && input.task === ref.task);
     const log = (stream) => logPath(layout, nameOfTask(ref), stream);
+    let typed = 0;
     const task = {
       ref,
       log,
@@ -54,7 +61,20 @@ export function startHost(options = {}) {
       gone: () => until(() => heard("gone"), "the task to be gone"),
       output: (stream = "stdout") => readText(log(stream)) ?? "",
       /** The first line of its output. */
-      line: async () => (await until(() => /^.*\n/.exec(task.output()), "a line"))[0].trim(),
+      line: async () => (await until(() => /^[^\n]*\n/.exec(task.output()), "a line"))[0].trim(),
+      shows: (pattern) => until(() => task.output().match(pattern), `output like ${pattern}`),
+      /** One request. Returns how much the task has taken so far. */
+      async write(offset, data, more = {}) {
+        const request = { type: "writeInput", ...ref, offset, bytes: Buffer.from(data), ...more };
+        const answer = await client.request(address("input", "a"), request, { timeoutMs: 60_000 });
+        return answer.result.offset;
+      },
+      async type(data, more = {}) {
+        const offset = typed;
+        typed += Buffer.byteLength(data);
+        const taken = async () => (await task.write(offset, data, more)) === typed;
+        await until(taken, "the input to be taken");
+      },
       signal: (signal) => host.perform({ type: "signal", signal, ...ref }),
       perform: (type) => host.perform({ type, ...ref }),
     };

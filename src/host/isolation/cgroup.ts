@@ -5,7 +5,7 @@ import { type Resources, SCALE } from "../../protocol/resources.ts";
 import { orUndefined } from "../errors.ts";
 import { isRunning, sendSignal, statusOf } from "../processes.ts";
 import { killUnder, OpenFiles, pidsUnder, removeCgroups } from "./cgroup-files.ts";
-import type { Enclosure, Isolator, Measured } from "./enclosure.ts";
+import type { Enclosure, Isolator, Measured, StopSignal } from "./enclosure.ts";
 
 /** Processes and threads of one task, for each CPU that it has or part of one. */
 export const MAX_PROCESSES_PER_CPU = 4096;
@@ -176,7 +176,7 @@ class Cgroup implements Enclosure {
     return this.#controls.isEmpty();
   }
 
-  signal(signal: "SIGTERM" | "SIGKILL"): void {
+  signal(signal: StopSignal): void {
     const { folders } = this.#controls;
     if (signal === "SIGKILL") {
       this.#reusable = false;

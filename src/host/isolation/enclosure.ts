@@ -4,13 +4,15 @@ import type { Isolation } from "../../protocol/views.ts";
 
 export type Measured = Pick<ProcessUsage, "cpuMs" | "peakMemBytes">;
 
+export type StopSignal = "SIGHUP" | "SIGTERM" | "SIGKILL";
+
 /** Holds all the processes of one running task. */
 export interface Enclosure {
   /** The process that `start` creates, and whose pid it returns, is born inside. */
   admit(resources: Resources, start: () => number | undefined): number | undefined;
   isEmpty(): boolean;
   /** Reaches every process, frozen or not. */
-  signal(signal: "SIGTERM" | "SIGKILL"): void;
+  signal(signal: StopSignal): void;
   freeze(): void;
   thaw(): void;
   /** Whether the task has passed its memory limit. */

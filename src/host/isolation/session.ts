@@ -1,7 +1,7 @@
 /** Without cgroups, a task is its session. A process that calls setsid gets away. */
 import { existsSync } from "node:fs";
 import { listProcesses, readText, sendSignal, statusOf } from "../processes.ts";
-import type { Enclosure, Isolator, Measured } from "./enclosure.ts";
+import type { Enclosure, Isolator, Measured, StopSignal } from "./enclosure.ts";
 
 /** Too short a time for pids to wrap all the way round. */
 const YOUNG_MS = 200;
@@ -31,7 +31,7 @@ class Session implements Enclosure {
     return this.#members().length === 0 && this.#members().length === 0;
   }
 
-  signal(signal: "SIGTERM" | "SIGKILL"): void {
+  signal(signal: StopSignal): void {
     this.#send(signal);
     if (this.#frozen) this.thaw();
   }

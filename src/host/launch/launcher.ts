@@ -6,6 +6,8 @@ export interface Launch {
   readonly env: ReadonlyMap<string, string>;
   readonly cwd: string;
   readonly stdio: readonly [stdin: number, stdout: number, stderr: number];
+  /** The path of the terminal that `stdio` is, to control its session. Needs posix_spawn. */
+  readonly terminal?: string;
 }
 
 export type Ending =

@@ -8,6 +8,7 @@ import type { Ending, Launch, Launcher } from "./launcher.ts";
 const SETSIGDEF = 0x04;
 const SETSIGMASK = 0x08;
 const SETSID = 0x80;
+const O_RDWR = 2;
 const P_ALL = 0;
 const WNOHANG = 1;
 const WEXITED = 4;
@@ -44,14 +45,17 @@ function createLauncher(libc: Libc): Launcher {
     libc.addCloseFrom?.(actions, 3) ??
     inherited.reduce((errno, fd) => errno || libc.addClose(actions, fd), 0);
 
-  function spawn({ program, argv, env, cwd, stdio }: Launch): number {
+  function spawn({ program, argv, env, cwd, stdio, terminal }: Launch): number {
     const envp: (string | null)[] = [];
     for (const [name, value] of env) envp.push(`${name}=${value}`);
     envp.push(null);
     libc.initActions(actions);
     try {
       return (
-        libc.addDup2(actions, stdio[0], 0) ||
+        // The first terminal that a session's leader opens becomes its controlling one.
+        (terminal === undefined
+          ? libc.addDup2(actions, stdio[0], 0)
+          : libc.addOpen(actions, 0, terminal, O_RDWR, 0)) ||
         libc.addDup2(actions, stdio[1], 1) ||
         libc.addDup2(actions, stdio[2], 2) ||
         closeOthers() ||

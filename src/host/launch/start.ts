@@ -6,6 +6,7 @@ import { messageOf } from "../../runtime/log.ts";
 import { CannotStart, orUndefined } from "../errors.ts";
 import type { Enclosure } from "../isolation/enclosure.ts";
 import type { Libc } from "../libc.ts";
+import type { Channel } from "../terminal/channel.ts";
 import { checkCwd, checkProgram, explainFailure } from "./command.ts";
 import type { Ending, Launcher } from "./launcher.ts";
 import { closeAll, prepareLaunch, type Setting } from "./prepare.ts";
@@ -15,6 +16,7 @@ export interface Start extends Setting {
   readonly launcher: Launcher;
   readonly libc: Libc | undefined;
   readonly enclosure: Enclosure;
+  readonly channel: Channel | undefined;
   /** Called if a process starts. */
   started(pid: number): void;
   /** Called once, later, unless `startProcess` throws. */
@@ -22,12 +24,13 @@ export interface Start extends Setting {
 }
 
 export function startProcess(spec: ProcessSpec, start: Start): void {
-  const { user, libc, launcher, enclosure, workspace } = start;
+  const { user, libc, launcher, enclosure, workspace, channel } = start;
   const opened: number[] = [];
   try {
     const launch = actAs(user, libc, () => {
       if (user.other) checkSandbox(workspace.sandbox);
-      const prepared = prepareLaunch(spec, start, opened);
+      const plain = prepareLaunch(spec, start, opened);
+      const prepared = channel ? channel.connect(plain) : plain;
       if (!user.other) return prepared;
       // Behind setpriv, a failure to start would look like the program's own exit.
       checkCwd(prepared.cwd);

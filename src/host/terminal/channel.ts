@@ -1,0 +1,17 @@
+import type { ProcessSpec } from "../../protocol/process.ts";
+import type { Launch } from "../launch/launcher.ts";
+
+export type Size = NonNullable<NonNullable<ProcessSpec["stdin"]>["terminal"]>;
+
+/** Carries a client's input to a task. The kernel's buffer is its only queue. */
+export interface Channel {
+  /** Called once, with the launch as it would be without input. */
+  connect(launch: Launch): Launch;
+  /** Returns how many bytes it took, which is none while it is full. */
+  write(bytes: Uint8Array): number;
+  /** Marks the end of input. Returns false if there is no room for that yet. */
+  end(): boolean;
+  resize(size: Size): void;
+  /** Hangs up, having kept all that the task has printed. Safe to repeat. */
+  close(): void;
+}

@@ -1,0 +1,98 @@
+/** Passes clients' input to their tasks, and notices a client that has gone. */
+import { setTimeout as sleep } from "node:timers/promises";
+import { address } from "../../protocol/address.ts";
+import type { RequestOf } from "../../protocol/requests.ts";
+import type { Logger } from "../../runtime/log.ts";
+import type { Bus } from "../../runtime/ports.ts";
+import { serveRequests } from "../../runtime/requests.ts";
+import { nameOfTask } from "../layout.ts";
+import type { Channel } from "./channel.ts";
+
+export interface ClientLimits {
+  /** A task whose client has sent nothing for this long is hung up. */
+  readonly silenceMs: number;
+  /** From then until it is killed. */
+  readonly hangUpGraceMs: number;
+}
+
+export const CLIENT_LIMITS: ClientLimits = { silenceMs: 60_000, hangUpGraceMs: 5000 };
+
+/** A request waits this long for room, so that a client which repeats it at once does not spin. */
+const MAX_WAIT_MS = 200;
+const MAX_POLL_MS = 20;
+
+type Write = RequestOf<"writeInput">;
+
+/** The input of one task. */
+export class Feed {
+  readonly channel: Channel;
+  offset = 0;
+  heardAtMs = performance.now();
+  readonly #isListening: () => boolean;
+  #end: "open" | "due" | "sent" = "open";
+
+  constructor(channel: Channel, isListening: () => boolean = () => true) {
+    this.channel = channel;
+    this.#isListening = isListening;
+  }
+
+  hear({ size }: Write): void {
+    this.heardAtMs = performance.now();
+    if (size) this.channel.resize(size);
+  }
+
+  /** Returns false if the request could get further by waiting. */
+  take({ offset, bytes, isLast }: Write): boolean {
+    // After a gap, the answer tells the client where to go on from.
+    if (this.#end !== "open" || offset > this.offset) return true;
+    const fresh = bytes.subarray(this.offset - offset);
+    if (fresh.length > 0 && this.#isListening()) this.offset += this.channel.write(fresh);
+    if (this.offset < offset + bytes.length) return false;
+    if (isLast) this.#end = "due";
+    this.flush();
+    return true;
+  }
+
+  /** No answer can say "all but the end", so an end that found no room is ours to repeat. */
+  flush(): void {
+    if (this.#end === "due" && this.#isListening() && this.channel.end()) this.#end = "sent";
+  }
+}
+
+export interface InputAddress {
+  readonly bus: Bus;
+  readonly agentId: string;
+}
+
+/** `feedOf` takes a task's name. Returns a function that stops serving. */
+export function serveInput(
+  { bus, agentId }: InputAddress,
+  feedOf: (name: string) => Feed | undefined,
+  log: Logger,
+): () => void {
+  async function write(request: Write, signal: AbortSignal): Promise<number> {
+    const name = nameOfTask(request);
+    const untilMs = performance.now() + MAX_WAIT_MS;
+    let feed: Feed | undefined;
+    for (let pollMs = 1; !signal.aborted; pollMs = Math.min(pollMs * 2, MAX_POLL_MS)) {
+      if (feed === undefined) {
+        feed = feedOf(name);
+        feed?.hear(request);
+      }
+      const before = feed?.offset;
+      if (feed?.take(request) || performance.now() >= untilMs) break;
+      if (feed?.offset !== before) pollMs = 1;
+      await sleep(pollMs);
+    }
+    return feed?.offset ?? 0;
+  }
+  return serveRequests(
+    bus,
+    address("input", agentId),
+    async (request, { signal }) =>
+      request.type === "writeInput"
+        ? { result: { offset: await write(request, signal) } }
+        : { refusal: { code: "invalid", message: `an executor does not answer ${request.type}` } },
+    log,
+  );
+}

@@ -1,0 +1,68 @@
+import { execFileSync } from "node:child_process";
+import { randomUUID } from "node:crypto";
+import { closeSync, constants, fchownSync, openSync, unlinkSync, writeSync } from "node:fs";
+import { orUndefined } from "../errors.ts";
+import { DEFAULT_PATH } from "../launch/command.ts";
+import type { User } from "../launch/users.ts";
+import type { Libc } from "../libc.ts";
+import type { Channel } from "./channel.ts";
+
+const { O_RDONLY, O_WRONLY, O_RDWR, O_NONBLOCK } = constants;
+
+/** `scratch` is a folder that only the executor can enter. */
+export function openPipe(user: User, libc: Libc | undefined, scratch: string): Channel {
+  const [reader, writer] = libc ? unnamedPipe(libc) : namedPipe(`${scratch}/${randomUUID()}.pipe`);
+  // Owning it lets the task open /dev/stdin.
+  if (user.other) fchownSync(reader, user.other.uid, user.other.gid);
+  const open = new Set([reader, writer]);
+  const close = (fd: number): void => {
+    if (open.delete(fd)) closeSync(fd);
+  };
+  return {
+    connect: (launch) => ({ ...launch, stdio: [reader, launch.stdio[1], launch.stdio[2]] }),
+    // Our copy of the reading end stays open, so a task that has closed its own just looks full.
+    write: (bytes) => (open.has(writer) && orUndefined(() => writeSync(writer, bytes))) || 0,
+    end() {
+      close(writer);
+      return true;
+    },
+    resize() {},
+    close() {
+      close(writer);
+      close(reader);
+    },
+  };
+}
+
+/** Opened anew, so that only our end is non-blocking. `path` must be held open at both ends. */
+function openEnds(path: string): [reader: number, writer: number] {
+  const writer = openSync(path, O_WRONLY | O_NONBLOCK);
+  try {
+    return [openSync(path, O_RDONLY), writer];
+  } catch (error) {
+    closeSync(writer);
+    throw error;
+  }
+}
+
+function unnamedPipe(libc: Libc): [number, number] {
+  const fds = new Int32Array(new ArrayBuffer(8));
+  if (libc.pipe(fds) !== 0) throw new Error(`cannot make a pipe (errno ${libc.errno()})`);
+  try {
+    return openEnds(`/proc/self/fd/${fds[0]}`);
+  } finally {
+    for (const fd of fds) closeSync(fd);
+  }
+}
+
+/** Node has no call that makes a pipe. */
+function namedPipe(path: string): [number, number] {
+  execFileSync("mkfifo", ["-m", "600", path], { env: { PATH: DEFAULT_PATH }, stdio: "ignore" });
+  const held = openSync(path, O_RDWR);
+  try {
+    return openEnds(path);
+  } finally {
+    closeSync(held);
+    unlinkSync(path);
+  }
+}
