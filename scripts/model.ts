@@ -1,0 +1,49 @@
+/** `npm run model`: searches each scenario to its deep bounds. See docs/model-checking.md. */
+import { Command } from "commander";
+import { describeBounds } from "../test/model/scenario.ts";
+import * as scenarios from "../test/model/scenarios.ts";
+import { explore } from "../test/model/search.ts";
+
+const program = new Command("npm run model --")
+  .description("Search every order of events in small clusters of the real actors.")
+  .argument("[words...]", "only the scenarios whose names hold one of these")
+  .option("--quick", "keep to the bounds of the tests")
+  .option("--json", "print the results as JSON")
+  .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : 2))
+  .parse();
+const { quick, json } = program.opts<{ quick?: true; json?: true }>();
+const words = program.args;
+
+const chosen = Object.values(scenarios).filter(
+  ({ name }) => words.length === 0 || words.some((word) => name.includes(word)),
+);
+if (chosen.length === 0) {
+  const names = Object.values(scenarios).map(({ name }) => `  ${name}`);
+  program.error(["no scenario has such a name. There are:", ...names].join("\n"));
+}
+
+function printRow(name: string, numbers: (string | number)[], rest: string): void {
+  const cells = numbers.map((cell) => cell.toLocaleString("en-US").padStart(12));
+  if (!json) console.log(`${name.padEnd(44)}${cells.join("")}  ${rest}`.trimEnd());
+}
+
+printRow("scenario", ["states", "transitions", "actor states", "depth", "CPU seconds"], "faults");
+const results = chosen.map((scenario) => {
+  const bounds = quick ? scenario.bounds : scenario.deepBounds;
+  const before = process.cpuUsage();
+  const result = explore(scenario, bounds);
+  const { user, system } = process.cpuUsage(before);
+  const cpuSeconds = Math.round((user + system) / 1e5) / 10;
+  const { states, transitions, actorStates, depth, verdict, violation } = result;
+  const counts = [states, transitions, actorStates, depth, cpuSeconds];
+  const warning = verdict === "holds" ? "" : `: ${verdict.toUpperCase()}`;
+  printRow(scenario.name, counts, describeBounds(bounds) + warning);
+  if (violation && !json) console.log(`\n${violation.report}\n`);
+  return { scenario: scenario.name, bounds, ...result, cpuSeconds };
+});
+
+const sum = (of: "states" | "transitions" | "actorStates" | "cpuSeconds"): number =>
+  results.reduce((total, result) => total + result[of], 0);
+printRow("all", [sum("states"), sum("transitions"), sum("actorStates"), "", sum("cpuSeconds")], "");
+if (json) console.log(JSON.stringify({ states: sum("states"), results }, null, 2));
+process.exitCode = results.every(({ verdict }) => verdict === "holds") ? 0 : 1;

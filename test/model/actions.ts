@@ -1,0 +1,172 @@
+/** All that can happen next in a world. */
+import { BATCH_ID } from "../../src/frameworks/batch/batch.ts";
+import { address, LEADER } from "../../src/protocol/address.ts";
+import { isBatchRequest } from "../../src/protocol/requests.ts";
+import { exit, SIGNAL_CODES } from "./host.ts";
+import type { Life } from "./lives.ts";
+import type { Model } from "./model.ts";
+import { GATEWAY, Move } from "./move.ts";
+import { FAULTS, type Fault } from "./scenario.ts";
+import type { Budget, Letter, Run, World } from "./world.ts";
+
+export type Action = { readonly fault?: Fault } & (
+  | { readonly type: "deliver" | "drop" | "duplicate" | "delay"; readonly letter: Letter }
+  | { readonly type: "open" | "write" | "resend" | "timeout" | "wait"; readonly seat: number }
+  | { readonly type: "crash"; readonly seat: number; readonly isAfterWrite: boolean }
+  | { readonly type: "exit"; readonly run: Run; readonly exitCode: number }
+  | { readonly type: "ask" }
+);
+
+/** What the cluster does by itself, with no timer and no task ending. */
+export function reactions({ letters, shells }: World): Action[] {
+  const actions: Action[] = [];
+  for (const [at, letter] of letters.entries()) {
+    if (letter.lane !== letters[at - 1]?.lane) actions.push({ type: "deliver", letter });
+  }
+  for (const [seat, { value }] of shells.entries()) {
+    if (value.journal?.isOpen === false) actions.push({ type: "open", seat });
+    if (value.writes.length > 0) actions.push({ type: "write", seat });
+  }
+  return actions;
+}
+
+/** Those that are no fault, but for waiting. */
+export function freeActions(model: Model, world: World): Action[] {
+  const actions = reactions(world);
+  const isQuiet = actions.every((action) => action.type === "deliver" && action.letter.isLate);
+  if (world.answered < model.requests.length && (isQuiet || !world.isAsking))
+    actions.push({ type: "ask" });
+  for (const run of Object.values(world.runs.value)) {
+    if (run.state === "ended" || run.state === "frozen") continue;
+    // It may have been about to exit when the signal came.
+    if (!run.isEndless) actions.push({ type: "exit", run, exitCode: 0 });
+    if (run.signal) actions.push({ type: "exit", run, exitCode: SIGNAL_CODES[run.signal] });
+  }
+  for (const [seat, life] of isQuiet ? world.lives.entries() : []) {
+    if (life !== null) actions.push({ type: "resend", seat });
+  }
+  return actions;
+}
+
+/** When nothing else can happen: the nearest timers, but those that a heartbeat would put off. */
+export function waits(world: World): Action[] {
+  if (world.budget.value.waits === 0) return [];
+  const leftMs = world.lives.map((life) =>
+    life === null || isFalseAlarm(world, life) ? Infinity : life.wakeAtMs - life.nowMs,
+  );
+  const leastMs = Math.min(...leftMs);
+  return leftMs.flatMap((ms, seat) =>
+    ms === leastMs && ms < Infinity ? { type: "wait", seat } : [],
+  );
+}
+
+function isFalseAlarm({ lives, lease }: World, { suspects }: Life): boolean {
+  if (suspects === "the leader") return lives.some((life) => life?.epoch === lease.value.revision);
+  return suspects !== undefined && lives.some((life) => life?.actor.address === suspects);
+}
+
+export function faults(model: Model, world: World): Action[] {
+  const budget = world.budget.value;
+  if (budget.total === 0) return [];
+  const { timeOut = [], crash = {} } = model.scenario;
+  const actions: Action[] = [];
+  for (const [at, letter] of world.letters.entries()) {
+    if (letter.isLate || letter.lane === world.letters[at - 1]?.lane) continue;
+    const [{ type }] = letter.inputs.value;
+    if (type === "frame" || type === "lease")
+      actions.push({ type: "drop", letter, fault: "drops" });
+    if (type !== "frame") continue;
+    actions.push({ type: "duplicate", letter, fault: "duplicates" });
+    actions.push({ type: "delay", letter, fault: "delays" });
+  }
+  for (const [seat, life] of world.lives.entries()) {
+    if (life === null) continue;
+    const { name } = model.seats[seat];
+    if (life.wakeAtMs < Infinity && timeOut.includes(name))
+      actions.push({ type: "timeout", seat, fault: "timeouts" });
+    if (!(name in crash)) continue;
+    actions.push({ type: "crash", seat, isAfterWrite: false, fault: "crashes" });
+    if (world.shells[seat].value.writes.length > 0)
+      actions.push({ type: "crash", seat, isAfterWrite: true, fault: "crashes" });
+  }
+  return actions.filter(({ fault }) => budget[fault] > 0);
+}
+
+/** No kind has more left than the total, so that budgets which allow the same are the same. */
+export function trimmed(budget: Budget): Budget {
+  const kinds = FAULTS.map((kind) => [kind, Math.min(budget[kind] ?? 0, budget.total)] as const);
+  const sum = kinds.reduce((all, [, left]) => all + left, 0);
+  return { ...budget, ...Object.fromEntries(kinds), total: Math.min(budget.total, sum) };
+}
+
+export function act(
+  model: Model,
+  from: World,
+  action: Action,
+  notes: string[] | null = null,
+): World {
+  const move = new Move(model, from, notes);
+  const { fault } = action;
+  const { budget } = from;
+  if (fault !== undefined || action.type === "wait") {
+    move.world.budget = model.memo(fault ?? "waits", budget, () => {
+      const left = { ...budget.value };
+      for (const kind of fault ? [fault, "total"] : ["waits"]) left[kind] -= 1;
+      return model.pool.of(trimmed(left));
+    });
+  }
+  perform(move, action);
+  return move.finish();
+}
+
+function perform(move: Move, action: Action): void {
+  const { model, world } = move;
+  switch (action.type) {
+    case "deliver":
+    case "drop":
+    case "duplicate":
+    case "delay": {
+      const { to, inputs } = action.letter;
+      const { type } = action;
+      world.letters.splice(world.letters.indexOf(action.letter), 1);
+      if (type === "duplicate" || type === "delay") move.post(model.letter(to, inputs, true));
+      if (type === "duplicate" || type === "deliver") move.deliver(to, inputs);
+      if (type === "drop" && inputs.value[0].type === "lease")
+        move.deliver(to, model.inputs({ type: "leaseUnknown" }));
+      return;
+    }
+    case "open":
+      return move.open(action.seat);
+    case "write":
+      return move.finishWrite(action.seat, true);
+    case "resend":
+      move.apply(action.seat, model.lives.resend(world.lives[action.seat]), true);
+      return move.beat(action.seat);
+    case "timeout":
+    case "wait":
+      return move.apply(action.seat, model.lives.timeOut(world.lives[action.seat]));
+    case "crash": {
+      const { name, kind } = model.seats[action.seat];
+      if (action.isAfterWrite) move.finishWrite(action.seat, false);
+      move.kill(action.seat);
+      if (model.scenario.crash[name] === "restarts" && kind !== "executor") move.start(action.seat);
+      return;
+    }
+    case "exit":
+      return exit(move, action.run, action.exitCode);
+    case "ask":
+      return ask(move);
+  }
+}
+
+function ask(move: Move): void {
+  const { model, world } = move;
+  const request = model.requests[world.answered];
+  const frame = { type: "request", id: `${world.answered}`, request } as const;
+  const inputs = model.memo("request", frame.id, () =>
+    model.inputs({ type: "frame", from: GATEWAY, frame }),
+  );
+  world.isAsking = true;
+  const group = isBatchRequest(request) ? address("framework", BATCH_ID) : LEADER;
+  for (const seat of move.listenersOf(group)) move.post(model.letter(seat, inputs), true);
+}

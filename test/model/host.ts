@@ -1,0 +1,138 @@
+/** The machine under an agent. Its executor outlives the agent, and tasks die with the executor. */
+import type { HostEffect, Input } from "../../src/actors/actor.ts";
+import type { ProcessSpec } from "../../src/protocol/process.ts";
+import { keyOf } from "../../src/protocol/slot.ts";
+import { checkMachine, checkStart } from "./invariants.ts";
+import type { Move } from "./move.ts";
+import { Violation } from "./scenario.ts";
+import type { Machine, Run } from "./world.ts";
+
+export const SIGNAL_CODES = { SIGKILL: 137, SIGUSR1: 138, SIGTERM: 143 } as const;
+
+/** The command of a task that only a signal ends. */
+export const ENDLESS = "endless";
+
+export function performOnHost(move: Move, machine: number, effect: HostEffect): void {
+  const { world, model } = move;
+  const { executor } = model.machines[machine];
+  switch (effect.type) {
+    case "spawn":
+      return spawn(move, machine, effect.process);
+    case "signal":
+    case "freeze":
+    case "thaw":
+      return disturb(move, machine, effect);
+    case "releaseSlot": {
+      const run = runsOn(move, machine).find(({ slot }) => slot === effect.slot);
+      if (run === undefined) return;
+      throw new Violation("no resource is lent twice", `${run.task} runs in a released slot`);
+    }
+    case "watchExecutor":
+      if (effect.generation !== world.machines[machine].value.generation) {
+        // The one asked for never started, and any other is a stray.
+        change(move, machine, { generation: null, isWatched: false });
+        if (world.lives[executor] !== null) move.kill(executor);
+      }
+      change(move, machine, { isWatched: true });
+      if (world.lives[executor] === null) executorDied(move, machine);
+      return;
+    case "startExecutor":
+      if (world.lives[executor] !== null)
+        throw new Violation("no actor fails", "an agent started a second executor");
+      change(move, machine, { generation: effect.generation, isWatched: true });
+      return move.start(executor, effect.generation);
+    default:
+      throw new Error(`the model's host cannot ${(effect as HostEffect).type}`);
+  }
+}
+
+export function executorDied(move: Move, machine: number): void {
+  const { world, model } = move;
+  for (const run of runsOn(move, machine)) changeRun(move, run, { state: "ended" });
+  const { generation, isWatched } = world.machines[machine].value;
+  if (!isWatched) return;
+  change(move, machine, { isWatched: false });
+  const started = Object.values(world.runs.value)
+    .filter((run) => run.machine === machine && run.generation === generation)
+    .map(({ framework, task }) => ({ framework, task }))
+    .sort((a, b) => a.task.localeCompare(b.task));
+  const gone = model.inputs({ type: "executorGone", started });
+  move.post(model.letter(model.machines[machine].agent, gone));
+}
+
+export function exit(move: Move, run: Run, exitCode: number): void {
+  const { model } = move;
+  const { executor } = model.machines[run.machine];
+  const ref = { framework: run.framework, task: run.task };
+  const reason = exitCode > 128 ? "signal" : "exit";
+  const news: Input[] = [
+    { type: "exited", ...ref, exit: { reason, exitCode }, lingering: false },
+    { type: "gone", ...ref, stdoutBytes: 0, stderrBytes: 0 },
+  ];
+  changeRun(move, run, { state: "ended", exitCode });
+  if (model.scenario.slow?.exits) {
+    for (const input of news) move.post(model.letter(executor, model.inputs(input)));
+  } else {
+    const both = model.memo(`exit ${exitCode}`, keyOf(run.framework, run.task), () =>
+      model.inputs(...news),
+    );
+    move.deliver(executor, both);
+  }
+}
+
+function spawn(move: Move, machine: number, process: ProcessSpec): void {
+  const { framework, task, slot, resources, command } = process;
+  const env = { ...process.sharedEnv, ...process.env };
+  const run: Run = {
+    framework,
+    task,
+    slot,
+    machine,
+    generation: move.world.machines[machine].value.generation,
+    resources,
+    of: env.ALLOT_JOB_ID ? `task ${env.ALLOT_TASK_INDEX} of job ${env.ALLOT_JOB_ID}` : task,
+    isGang: env.ALLOT_GANG_SIZE !== undefined,
+    isEndless: command[0] === ENDLESS,
+    state: "running",
+  };
+  move.see(slot === keyOf(framework, task) ? "started" : "started from a slot's queue", task);
+  checkStart(move, run);
+  changeRun(move, run, {});
+  checkMachine(move, machine, runsOn(move, machine));
+}
+
+function disturb(
+  move: Move,
+  machine: number,
+  effect: Extract<HostEffect, { type: "signal" | "freeze" | "thaw" }>,
+): void {
+  const run = move.world.runs.value[keyOf(effect.framework, effect.task)];
+  const what = effect.type === "signal" ? effect.signal : effect.type;
+  if (run.state === "ended") return move.see(`${what} too late`, run.task);
+  move.see(what, run.task);
+  if (effect.type === "signal") {
+    const thaws = run.state === "frozen" && effect.signal !== "SIGUSR1";
+    changeRun(move, run, { signal: effect.signal, ...(thaws && { state: "running" }) });
+  } else {
+    changeRun(move, run, { state: effect.type === "freeze" ? "frozen" : "running" });
+    checkMachine(move, machine, runsOn(move, machine));
+  }
+}
+
+function runsOn({ world }: Move, machine: number): Run[] {
+  return Object.values(world.runs.value).filter(
+    (run) => run.machine === machine && run.state !== "ended",
+  );
+}
+
+function changeRun({ world, model }: Move, run: Run, change: Partial<Run>): void {
+  const key = keyOf(run.framework, run.task);
+  const before = world.runs;
+  world.runs = model.memo(`run ${key} ${JSON.stringify([run, change])}`, before, () =>
+    model.pool.of({ ...before.value, [key]: { ...run, ...change } }),
+  );
+}
+
+function change({ world, model }: Move, machine: number, to: Partial<Machine>): void {
+  world.machines[machine] = model.pool.of({ ...world.machines[machine].value, ...to });
+}

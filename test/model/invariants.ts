@@ -1,0 +1,115 @@
+/** Each check throws a Violation. Those of a master's own books are in facts.ts. */
+import { BATCH_ID } from "../../src/frameworks/batch/batch.ts";
+import { attemptId } from "../../src/frameworks/batch/job.ts";
+import { restoreBook, type StoredRecords } from "../../src/frameworks/batch/snapshot.ts";
+import type { Address } from "../../src/protocol/address.ts";
+import { add, describe, fits, NONE } from "../../src/protocol/resources.ts";
+import { keptWhileSuspended, keyOf, type Update } from "../../src/protocol/slot.ts";
+import { BATCH_DISK, type Model } from "./model.ts";
+import { type Move, recordsOf } from "./move.ts";
+import { Violation } from "./scenario.ts";
+import type { Run, World } from "./world.ts";
+
+export function checkLeader(move: Move, epoch: number, master: Address): void {
+  const { world, model } = move;
+  const leader = world.leaders.value[epoch];
+  if (leader === master) return;
+  if (leader !== undefined)
+    throw new Violation("one leader per epoch", `${leader} and ${master} both lead epoch ${epoch}`);
+  world.leaders = model.pool.of({ ...world.leaders.value, [epoch]: master });
+  const inOffice = world.lives.filter((life) => life?.epoch !== undefined);
+  move.see(inOffice.length > 1 ? "two masters in office" : "elected", master);
+}
+
+/** A task that is told to stop is not kept frozen, so it shares its suspended slot's CPUs. */
+export function checkMachine({ model, world }: Move, machine: number, runs: readonly Run[]): void {
+  const { name, resources, executor } = model.machines[machine];
+  const isExcused = ({ state, signal, slot }: Run): boolean =>
+    state === "frozen" || (!!signal && world.lives[executor].suspended.includes(slot));
+  const used = runs
+    .map((run) => (isExcused(run) ? keptWhileSuspended(run.resources) : run.resources))
+    .reduce((sum, part) => add(sum, part), NONE);
+  if (fits(used, resources)) return;
+  const message = `${name} runs ${describe(used)}, but has ${describe(resources)}`;
+  throw new Violation("no resource is lent twice", message);
+}
+
+export function checkStart({ world }: Move, run: Run): void {
+  const [runs, outcomes] = [world.runs.value, world.outcomes.value];
+  const key = keyOf(run.framework, run.task);
+  if (key in runs) throw new Violation("an attempt starts at most once", `${key} started twice`);
+  // One that was given up for lost may still start, and is then killed.
+  if (outcomes[key]?.state === "lost") return;
+  if (key in outcomes) throw untrue(`${key} started after it was ${outcomes[key].state}`);
+  for (const [otherKey, other] of Object.entries(runs)) {
+    if (other.framework !== run.framework || other.of !== run.of) continue;
+    const outcome = outcomes[otherKey]?.state;
+    if (outcome === undefined || (outcome === "succeeded" && !run.isGang))
+      throw untrue(`${run.of} started again, with ${otherKey} ${outcome ?? "not yet ended"}`);
+  }
+}
+
+/** An outcome counts once it is in the batch framework's journal. */
+export function recordOutcomes(move: Move, stored: readonly unknown[]): void {
+  const { world, model } = move;
+  for (const record of (stored as StoredRecords[]).flatMap(({ records }) => records)) {
+    if (record.type !== "ended") continue;
+    const { state, reason } = record.ended;
+    const key = keyOf(BATCH_ID, attemptId({ id: record.job }, record.attempt));
+    move.see(`${state} (${reason})`, key);
+    const before = world.outcomes.value[key];
+    if (before !== undefined) throw untrue(`${key} was ${before.state}, and is now ${state}`);
+    const problem = findUntruth(record.ended, world.runs.value[key], model.scenario.mayLose);
+    if (problem !== undefined) throw untrue(`${key} is stored as ${state}, but ${problem}`);
+    world.outcomes = model.pool.of({ ...world.outcomes.value, [key]: { state } });
+  }
+}
+
+function findUntruth(ended: Omit<Update, "task">, run: Run | undefined, mayLose = false) {
+  const { state, startedAt, exitCode } = ended;
+  if (state === "lost") return mayLose ? undefined : "nothing happened that could lose it";
+  if (state === "dropped" || startedAt === undefined) return run && "it had started";
+  if (run === undefined) return "it never started";
+  if (run.state !== "ended") return "it still runs";
+  if (exitCode !== run.exitCode) return `it exited with ${run.exitCode}, not ${exitCode}`;
+  if (state === "succeeded" && exitCode !== 0) return `it exited with ${exitCode}`;
+  if (state === "failed" && exitCode === 0 && !run.signal) return "it exited with 0";
+  return undefined;
+}
+
+function untrue(message: string): Violation {
+  return new Violation("one true outcome per task", message);
+}
+
+/** Why this world would be a bad one to end in, if it would. */
+export function findUnfinished(model: Model, world: World): Violation["invariant"] | undefined {
+  if (workLeft(model, world).length > 0) return "all work can finish";
+  return holdings(model, world).length > 0 ? "nothing is held once all is quiet" : undefined;
+}
+
+export function workLeft(model: Model, world: World): string[] {
+  const disk = world.disks[BATCH_DISK];
+  const jobs = model.memo("jobs", disk, () => {
+    const book = restoreBook(null, structuredClone(recordsOf(disk.value.records)));
+    const submitted = model.requests.filter(({ type }) => type === "submit").length;
+    const left = [...book.jobs.keys()].map((id) => `job ${id} has not ended`);
+    const known = book.jobs.size + book.finished.size;
+    return known === submitted ? left : [...left, `${known} jobs of ${submitted} are stored`];
+  });
+  return [
+    ...(world.answered < model.requests.length ? ["a request has no answer"] : []),
+    ...jobs,
+    ...model.seats.flatMap(({ name }, at) => (world.lives[at]?.hasWork ? `${name} has work` : [])),
+  ];
+}
+
+export function holdings(model: Model, world: World): string[] {
+  return [
+    ...model.seats.flatMap(
+      ({ name }, at) => world.lives[at]?.holds.map((what) => `${name} holds ${what}`) ?? [],
+    ),
+    ...Object.entries(world.runs.value).flatMap(([key, { state }]) =>
+      state === "ended" ? [] : `${key} is ${state}`,
+    ),
+  ];
+}

@@ -1,0 +1,38 @@
+import { describe, expect, test } from "vitest";
+import { BUGS } from "./broken.ts";
+import { describeBounds } from "./scenario.ts";
+import * as scenarios from "./scenarios.ts";
+import { explore } from "./search.ts";
+
+describe("every invariant holds in every state of", () => {
+  for (const scenario of Object.values(scenarios)) {
+    test(`${scenario.name}, with faults: ${describeBounds(scenario.bounds)}`, () => {
+      const { verdict, violation, sights } = explore(scenario, scenario.bounds);
+      expect(verdict, violation?.report).toBe("holds");
+      expect(sights).toEqual(expect.arrayContaining([...scenario.shows]));
+    });
+  }
+});
+
+describe("the search catches", () => {
+  for (const { name, scenario, change, bounds = scenario.bounds, breaks, says } of BUGS) {
+    test(name, () => {
+      const { violation } = explore({ ...scenario, ...change }, bounds);
+      expect(violation?.invariant, violation?.report).toBe(breaks);
+      expect(violation.report).toMatch(says);
+    });
+  }
+});
+
+test("a search that is cut short does not claim that anything holds", () => {
+  const { killAgainstFinish } = scenarios;
+  expect(explore(killAgainstFinish, killAgainstFinish.bounds, 100).verdict).toBe("unfinished");
+});
+
+test("each kind of fault leads to states that no other path reaches", () => {
+  const scenario = { ...scenarios.agentRestart, settings: { offerTimeoutMs: 1000 } };
+  const states = (faults) => explore({ ...scenario, timeOut: ["master-1"] }, faults).actorStates;
+  const calm = states({ total: 0 });
+  for (const kind of ["drops", "delays", "timeouts", "crashes"])
+    expect(states({ [kind]: 1, total: 1 }), kind).toBeGreaterThan(calm);
+});

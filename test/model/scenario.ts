@@ -1,0 +1,90 @@
+/** What a scenario says. See docs/model-checking.md. */
+import type { Actor } from "../../src/actors/actor.ts";
+import type { LinkTiming, MasterSettings } from "../../src/actors/settings.ts";
+import type { Request } from "../../src/protocol/requests.ts";
+import type { Quantities } from "../../src/protocol/resources.ts";
+import type { Actors } from "../../src/simulator/cluster.ts";
+
+/** Further off than any timer that a scenario studies. See `Lives.resend`. */
+export const FAR_MS = 1e12;
+
+export const LINK: LinkTiming = { heartbeatMs: Infinity, ackDelayMs: 0, resendMs: FAR_MS };
+
+export const FAULTS = ["drops", "duplicates", "delays", "timeouts", "crashes"] as const;
+export type Fault = (typeof FAULTS)[number];
+
+/** The most faults of each kind on one path, and of all kinds together. A missing kind has none. */
+export type Bounds = Partial<Record<Fault, number>> & { readonly total: number };
+
+/** Processes are named `master-1`, `batch-1`, `agent-1`, `executor-1` and so on. */
+export interface Scenario {
+  readonly name: string;
+  /** By default, one agent with one CPU, one master, and one scheduler of the batch framework. */
+  readonly agents?: readonly Quantities[];
+  readonly masters?: number;
+  readonly schedulers?: number;
+  /** Further frameworks, by name. One whose state has `isDone: false` has work left. */
+  readonly frameworks?: Readonly<Record<string, (name: string) => Actor<unknown>>>;
+  /** The master's timers are off unless they are set here. */
+  readonly settings?: Partial<MasterSettings>;
+  /** Stand-ins for the real actors. */
+  readonly actors?: Partial<Actors>;
+
+  /** Asked before the search, with no fault, while no task ends. */
+  readonly setUp?: readonly Request[];
+  /** Asked during the search, each at any moment after the one before was answered. */
+  readonly requests?: readonly Request[];
+
+  /** Those whose timers may ring at any moment, and not only once all else is quiet. */
+  readonly timeOut?: readonly string[];
+  /** Those that may be killed, and whether each is then started again. Agents restart executors. */
+  readonly crash?: Readonly<Record<string, "restarts" | "stays down">>;
+  /** Whether the scenario's faults may leave a task with the outcome `lost`. */
+  readonly mayLose?: boolean;
+
+  /** What takes steps of its own. All else happens within the step that causes it. */
+  readonly slow?: {
+    /** The journal writes of these processes. */
+    readonly writes?: readonly string[];
+    /** Frames between an agent and its executor. */
+    readonly executors?: boolean;
+    /** A task's exit, the news of it, and the news that its last process is gone. */
+    readonly exits?: boolean;
+    readonly acknowledgements?: boolean;
+  };
+
+  /** Those that play a small part: frames from and to them arrive at once, and never fail. */
+  readonly bystanders?: readonly string[];
+
+  /** What some path must show, or the scenario misses its point: see `Model.sights`. */
+  readonly shows: readonly string[];
+  /** For the tests, and for `npm run model`. */
+  readonly bounds: Bounds;
+  readonly deepBounds: Bounds;
+}
+
+export type Invariant =
+  | "no resource is lent twice"
+  | "one leader per epoch"
+  | "an attempt starts at most once"
+  | "one true outcome per task"
+  | "nothing is held once all is quiet"
+  | "all work can finish"
+  | "no actor fails";
+
+export class Violation extends Error {
+  readonly invariant: Invariant;
+
+  constructor(invariant: Invariant, message: string) {
+    super(message);
+    this.invariant = invariant;
+  }
+}
+
+/** Like `2 of: drops, delays, crashes (1)`. */
+export function describeBounds(bounds: Bounds): string {
+  const kinds = FAULTS.filter((kind) => bounds[kind]).map((kind) =>
+    bounds[kind] < bounds.total ? `${kind} (${bounds[kind]})` : kind,
+  );
+  return kinds.length === 0 ? "none" : `${bounds.total} of: ${kinds.join(", ")}`;
+}

@@ -1,0 +1,90 @@
+/** Small schedulers on the real driver. They keep no journal. */
+import type { Actor } from "../../src/actors/actor.ts";
+import { accept, demand, extend, setCount } from "../../src/actors/framework/actions.ts";
+import {
+  createDriver,
+  type Driver,
+  type DriverEvent,
+  flush,
+  receive,
+  resume,
+} from "../../src/actors/framework/driver.ts";
+import { dial, dialerWakeAtMs } from "../../src/actors/link/dialer.ts";
+import { startTurn, type Turn } from "../../src/actors/turn.ts";
+import { address, EVERYONE } from "../../src/protocol/address.ts";
+import { fromQuantities } from "../../src/protocol/resources.ts";
+import { isEnding, type Program } from "../../src/protocol/slot.ts";
+import { LINK } from "./scenario.ts";
+
+const ONE_CPU = fromQuantities({ cpus: 1 });
+const PROGRAM: Program = { user: "u", command: ["run"], env: {}, graceMs: 0, onPreempt: "requeue" };
+
+function scheduler<Own extends object>(
+  name: string,
+  own: Own,
+  react: (turn: Turn, state: Own & { driver: Driver }, event: DriverEvent) => void,
+): Actor<Own & { driver: Driver }> {
+  return {
+    address: address("framework", name, "1"),
+    state: { ...own, driver: createDriver({ name }) },
+    step(state, inputs, time) {
+      const turn = startTurn(time, LINK);
+      for (const input of inputs) {
+        if (input.type === "start") {
+          turn.effects.push({ type: "listen", groups: [EVERYONE] });
+          dial(state.driver.dialer, turn.nowMs);
+        } else if (input.type === "frame") {
+          receive(turn, state.driver, input.from, input.frame, (event) => {
+            if (event.type === "promoted") resume(state.driver);
+            react(turn, state, event);
+          });
+        }
+      }
+      flush(turn, state.driver);
+      return turn.effects;
+    },
+    wakeAtMs: ({ driver }) => dialerWakeAtMs(driver.dialer, LINK),
+    snapshot: () => null,
+  };
+}
+
+/** Wants a CPU for ever, and answers no offer. */
+export function hoarder(name: string) {
+  return scheduler(name, {}, (turn, { driver }, { type }) => {
+    if (type === "promoted")
+      demand(turn, driver, { id: "all", role: name, resources: ONE_CPU, count: 1 });
+  });
+}
+
+/**
+ * Runs two tasks at once. With `gathers`, it does not leave that to the master: it keeps each CPU
+ * that it is offered as an empty slot, until it has two.
+ */
+export function pair(gathers: boolean) {
+  const own = { slots: [] as { id: string; agent: string }[], ended: 0, isDone: false };
+  return (name: string) =>
+    scheduler(name, structuredClone(own), (turn, state, event) => {
+      const { driver, slots } = state;
+      if (event.type === "promoted") {
+        demand(turn, driver, {
+          id: "two",
+          role: name,
+          resources: ONE_CPU,
+          count: 2,
+          gang: !gathers,
+        });
+      } else if (event.type === "update" && isEnding(event.update)) {
+        state.isDone = ++state.ended === 2;
+      } else if (event.type === "offers") {
+        const taken = event.offers.map((offer) => {
+          const id = `${name}-${slots.length}`;
+          slots.push({ id, agent: offer.agentId });
+          return { id, offer: offer.id, resources: ONE_CPU, task: gathers ? undefined : { id } };
+        });
+        setCount(driver, "two", 2 - slots.length);
+        accept(driver, [{ program: PROGRAM, slots: taken }]);
+        if (!gathers || slots.length < 2) return;
+        for (const { id, agent } of slots) extend(driver, agent, id, [{ id }]);
+      }
+    });
+}
