@@ -8,7 +8,7 @@ export const EXIT = {
   usage: 2,
   noCluster: 3,
   timedOut: 124,
-  /** Any error of `run` itself, which leaves the lower codes to its task. */
+  /** Any error of `run` or `shell` itself, which leaves the lower codes to its task. */
   runError: 125,
 } as const;
 

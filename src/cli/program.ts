@@ -9,7 +9,7 @@ import { addJobCommands } from "./grammar/jobs.ts";
 const EXIT_CODES = `
 Exit codes:
   0 done, 1 the job or request failed, 2 bad usage or input, 3 no cluster or not
-  allowed, 124 wait timed out. \`allot run\` exits as its task did, or with 125.`;
+  allowed, 124 wait timed out. \`run\` and \`shell\` exit as their task did, or with 125.`;
 
 /** Describing a command loads none of its code, so that every command starts quickly. */
 function createProgram(invocation: Invocation): Command {
@@ -43,7 +43,7 @@ function createProgram(invocation: Invocation): Command {
 
 function usageMessage(error: CommanderError, { command, verbatim }: Invocation): string {
   const message = error.message.replace(/^error: /, "").replace("\n", " ");
-  const takesCommand = command === "run" || command === "submit" || command === "plan";
+  const takesCommand = ["run", "shell", "submit", "plan"].includes(command);
   if (takesCommand && !verbatim && error.code === "commander.unknownOption") {
     return `${message}\nA command and its own flags go after --, as in: allot ${command} -- ls -l`;
   }
@@ -68,7 +68,7 @@ export async function runProgram(args: readonly string[]): Promise<number> {
     } else {
       notice(error instanceof Error ? error.message : String(error));
     }
-    if (invocation.command === "run") return EXIT.runError;
+    if (invocation.command === "run" || invocation.command === "shell") return EXIT.runError;
     return error instanceof CommanderError ? EXIT.usage : exitCodeOf(error);
   }
 }

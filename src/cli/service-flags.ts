@@ -1,6 +1,13 @@
 /** The flags that `up` shares with the services that it starts. */
 import type { Policy } from "../actors/settings.ts";
-import { parseInteger, parsePositiveAmount, parsePositiveDuration } from "../job-file/units.ts";
+import { ALLOCATOR_DEFAULTS, type PriorityWeights } from "../allocator/settings.ts";
+import { InputError, quote } from "../job-file/errors.ts";
+import {
+  parseDuration,
+  parseInteger,
+  parsePositiveAmount,
+  parsePositiveDuration,
+} from "../job-file/units.ts";
 import { SCALE } from "../protocol/resources.ts";
 import type { Scheduling } from "../services/options.ts";
 import { readFlag } from "./flags.ts";
@@ -12,6 +19,10 @@ export interface MasterFlags {
   readonly policy?: Policy;
   readonly offerTimeout?: string;
   readonly agentLostAfter?: string;
+  readonly localityWait?: string;
+  readonly priorityWeights?: string;
+  readonly maxLostWork?: string;
+  readonly interactiveShare?: string;
   readonly nats?: string;
 }
 
@@ -23,8 +34,30 @@ export function readMasterFlags(
     policy: flags.policy,
     offerTimeoutMs: readFlag("--offer-timeout", flags.offerTimeout, parsePositiveDuration),
     agentLostAfterMs: readFlag("--agent-lost-after", flags.agentLostAfter, parsePositiveDuration),
+    localityWaitMs: readFlag("--locality-wait", flags.localityWait, parseDuration),
+    priorityWeights: readFlag("--priority-weights", flags.priorityWeights, parseWeights),
+    maxLostWorkMs: readFlag("--max-lost-work", flags.maxLostWork, parseDuration),
+    interactiveShare: readFlag("--interactive-share", flags.interactiveShare, parseShare),
     nats: flags.nats,
   };
+}
+
+const DECIMAL = /^(?:\d{1,9}(?:\.\d*)?|\.\d+)$/;
+
+function parseWeights(text: string): PriorityWeights {
+  const words = text.split(",").map((word) => word.trim());
+  const published = ALLOCATOR_DEFAULTS.priorityWeights;
+  if (words.length === published.length && words.every((word) => DECIMAL.test(word))) {
+    return words.map(Number) as unknown as PriorityWeights;
+  }
+  throw new InputError(`must be seven numbers, none negative, like ${published.join(",")}`);
+}
+
+function parseShare(text: string): number {
+  const digits = text.trim().replace(/%$/, "");
+  const share = Number(digits) / (text.includes("%") ? 100 : 1);
+  if (DECIMAL.test(digits) && share <= 1) return share;
+  throw new InputError(`${quote(text)} is not a part from 0 to 1, like 0.25 or 25%`);
 }
 
 export interface CapacityFlags {

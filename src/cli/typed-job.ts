@@ -51,6 +51,12 @@ export async function readTypedJob(
   return job;
 }
 
+/** A job file alone, with no flags beside it. */
+export async function readFileJob(path: string): Promise<JobFile> {
+  const source = await readJobFile(path);
+  return check(source.value, {}, {}, source);
+}
+
 async function readOverrides(flags: JobFlags): Promise<Fields> {
   const overrides: Fields = {};
   for (const { flag, key, value } of typedJobFlags(flags)) {

@@ -12,11 +12,13 @@ import {
   type AgentPage,
   type Attachment,
   hasEnded,
+  type InputReceipt,
   type JobPage,
   type LogFilter,
   type Plan,
   type RoleSettings,
   type Status,
+  type TerminalSize,
   type Why,
 } from "./wire.ts";
 
@@ -160,6 +162,17 @@ export class Api {
   /** Reads no faster than it is consumed, and loses or repeats no byte across a failover. */
   logs(job: string, options: LogFilter & Abortable = {}): AsyncGenerator<LogEvent, void> {
     return readLogs(this.#transport, (id) => `${jobPath(id)}/logs`, job, options);
+  }
+
+  /** `bytes` start at `offset` of the input of `attempt`. `last`: none will follow them. */
+  async writeInput(
+    job: string,
+    query: { attempt: number | undefined; offset: number; last: boolean } & Partial<TerminalSize>,
+    bytes: Uint8Array,
+    signal?: AbortSignal,
+  ): Promise<InputReceipt> {
+    const path = `${jobPath(job)}/input`;
+    return this.#transport.json({ method: "POST", path, query, body: bytes, signal });
   }
 
   /** The jobs that have ended, as a trace in the Standard Workload Format. */

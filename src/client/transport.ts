@@ -15,6 +15,7 @@ export interface Call {
   readonly method: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
   readonly path: string;
   readonly query?: object | undefined;
+  /** Sent as JSON, unless it is bytes. */
   readonly body?: unknown;
   readonly key?: string | undefined;
   readonly waitMs?: number | undefined;
@@ -110,9 +111,9 @@ export class Transport {
     this.#throwIfStopped(call.signal);
     const agent = this.#agents.get(url) ?? new client.Agent({ keepAlive: true, noDelay: true });
     this.#agents.set(url, agent);
-    const body = call.body === undefined ? undefined : Buffer.from(JSON.stringify(call.body));
+    const { body, type } = encode(call.body);
     const headers: http.OutgoingHttpHeaders = { authorization: `Bearer ${this.#endpoint.token}` };
-    if (body) headers["content-type"] = "application/json";
+    if (body) headers["content-type"] = type;
     if (body) headers["content-length"] = body.length;
     if (call.key) headers["idempotency-key"] = call.key;
     const options = { method: call.method, agent, headers, signal: call.signal };
@@ -172,6 +173,12 @@ export function parseAnswer<Result>(text: string, url: string): Result {
   } catch {
     throw notAllot(url);
   }
+}
+
+function encode(value: unknown): { body?: Uint8Array; type?: string } {
+  if (value === undefined) return {};
+  if (value instanceof Uint8Array) return { body: value, type: "application/octet-stream" };
+  return { body: Buffer.from(JSON.stringify(value)), type: "application/json" };
 }
 
 function notAllot(url: string): AllotError {

@@ -43,6 +43,9 @@ export interface Attachment {
   framework?: string | undefined;
 }
 
+/** Of one request that carries input. */
+export const MAX_INPUT_BYTES = 256 << 10;
+
 /** How much input the running attempt has taken in all. `attempt` is null while none runs. */
 export interface InputReceipt {
   attempt: number | null;

@@ -1,6 +1,12 @@
 /** The cluster as one HTTP request sees it: refusals are thrown, and hanging up ends every wait. */
 import { type Address, address, LEADER } from "../protocol/address.ts";
-import type { BatchRequest, MasterRequest, Request, Results } from "../protocol/requests.ts";
+import type {
+  BatchRequest,
+  MasterRequest,
+  Request,
+  RequestOf,
+  Results,
+} from "../protocol/requests.ts";
 import type { Requester } from "../runtime/requests.ts";
 import { HttpError } from "./errors.ts";
 
@@ -12,6 +18,7 @@ export const ANSWER_TIMEOUT_MS = 10_000;
 export interface Cluster {
   batch<T extends BatchRequest>(request: T): Promise<Results[T["type"]]>;
   master<T extends MasterRequest>(request: T): Promise<Results[T["type"]]>;
+  input(agentId: string, request: RequestOf<"writeInput">): Promise<Results["writeInput"]>;
 }
 
 export function clusterFor(requester: Requester, signal: AbortSignal): Cluster {
@@ -25,5 +32,6 @@ export function clusterFor(requester: Requester, signal: AbortSignal): Cluster {
   return {
     batch: (request) => ask(address("framework", BATCH), "batch framework", request),
     master: (request) => ask(LEADER, "master", request),
+    input: (agentId, request) => ask(address("input", agentId), "the task's agent", request),
   };
 }

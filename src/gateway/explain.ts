@@ -1,5 +1,6 @@
 /** Joins a job's own obstacles with the master's, for `why` and `plan`. */
 import type { Plan, Why } from "../client/wire.ts";
+import { planPlacements } from "../frameworks/apps/placement.ts";
 import type { JobSpec } from "../protocol/job-spec.ts";
 import type { Reason, Waiting } from "../protocol/views.ts";
 import { BATCH, type Cluster } from "./cluster.ts";
@@ -35,9 +36,14 @@ async function explain(cluster: Cluster, waiting: Waiting, components: number): 
   for (const [at, { component, indices }] of waiting.demands.entries()) {
     const explanation = explanations[at];
     if (!explanation) throw new Error(`the master did not explain component ${component}`);
-    const prefix = components > 1 ? `${component}: ` : "";
+    const prefix = components > 1 && !waiting.layout ? `${component}: ` : "";
     for (const { code, message } of explanation.reasons) {
       reasons.push({ code, message: prefix + message });
+    }
+    if (waiting.layout) {
+      const planned = planPlacements(waiting.layout, explanation.choices ?? []);
+      placements.push(...planned.placements);
+      reasons.push(...planned.reasons);
     }
     for (const [rank, agent] of explanation.placements.entries()) {
       const index = indices[rank];

@@ -17,6 +17,7 @@ import { EventHub } from "./events.ts";
 import { readBody, readKey, readQuery } from "./input.ts";
 import { AGENT_PATIENCE_MS } from "./logs/source.ts";
 import { sendError, sendJson, sendStream } from "./output.ts";
+import { Readers } from "./readers.ts";
 import type { Route, Services } from "./route.ts";
 import { ROUTES } from "./routes/table.ts";
 
@@ -64,6 +65,7 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
     requester: createRequester(bus, address("gateway", name, instance)),
     logRequester: createRequester(bus, address("gateway", name, `${instance}-logs`)),
     events: new EventHub(bus),
+    readers: new Readers(),
     agentPatienceMs: options.agentPatienceMs ?? AGENT_PATIENCE_MS,
     describe: options.describe,
   };

@@ -2,6 +2,7 @@
 import { randomUUID } from "node:crypto";
 import type { IncomingMessage } from "node:http";
 import * as z from "zod";
+import { MAX_INPUT_BYTES } from "../client/wire.ts";
 import { quote } from "../job-file/errors.ts";
 import { MAX_JOB_BYTES } from "../job-file/job.ts";
 import { HttpError } from "./errors.ts";
@@ -23,6 +24,8 @@ export function readQuery(route: Route, query: Record<string, string[]>): unknow
 
 export async function readBody(route: Route, request: IncomingMessage): Promise<unknown> {
   if (route.method === "GET") return undefined;
+  if (route.body === "upload") return request;
+  if (route.body === "bytes") return readBytes(request, MAX_INPUT_BYTES);
   const bytes = await readBytes(
     request,
     route.body === "job-file" ? MAX_JOB_BYTES : MAX_BODY_BYTES,
@@ -60,7 +63,9 @@ function parseJson(bytes: Uint8Array): unknown {
 function readBytes(request: IncomingMessage, maxBytes: number): Promise<Buffer> {
   return new Promise((resolve, reject) => {
     const refuse = (): void =>
-      reject(new HttpError("too-large", `the request is over the limit of ${maxBytes >> 20} MiB`));
+      reject(
+        new HttpError("too-large", `the request is over the limit of ${maxBytes / 2 ** 20} MiB`),
+      );
     if (Number(request.headers["content-length"]) > maxBytes) refuse();
     let chunks: Buffer[] = [];
     let size = 0;

@@ -46,15 +46,18 @@ function operation(route: Route): object {
     "x-access": route.access,
     security: route.access === "public" ? [] : undefined,
     parameters: parameters(route),
-    requestBody: body && {
-      required: body === "job-file",
-      content: jsonOf(body === "job-file" ? { $ref: ref("JobFile") } : inputSchema(body)),
-    },
+    requestBody: body && requestBody(body),
     responses: {
       200: { description: "Done", content },
       default: { description: "Refused, or failed", content: jsonOf({ $ref: ref("Error") }) },
     },
   };
+}
+
+function requestBody(body: NonNullable<Route["body"]>): object {
+  if (body === "job-file") return { required: true, content: jsonOf({ $ref: ref("JobFile") }) };
+  if (typeof body !== "string") return { required: false, content: jsonOf(inputSchema(body)) };
+  return { required: body === "upload", content: { "application/octet-stream": {} } };
 }
 
 function parameters({ path, query, takesKey }: Route): object[] {

@@ -4,6 +4,7 @@ import type { Requester } from "../runtime/requests.ts";
 import type { Caller } from "./auth.ts";
 import type { Cluster } from "./cluster.ts";
 import type { EventHub } from "./events.ts";
+import type { Readers } from "./readers.ts";
 import type { RESULTS } from "./schemas.ts";
 
 /** `owner`: the user of the job in the path, or an admin. `user`: any valid token. */
@@ -16,8 +17,9 @@ export interface Services {
   /** Its own, so that followers of logs cannot use up the room for other requests. */
   readonly logRequester: Requester;
   readonly events: EventHub;
+  readonly readers: Readers;
   readonly agentPatienceMs: number;
-  describe(): { bus: "nats" | "embedded" };
+  describe(): { bus: "nats" | "embedded"; mesosUrl?: string | undefined };
 }
 
 export interface Call<Query, Body> {
@@ -46,8 +48,8 @@ interface Row<Query, Body> {
   readonly summary: string;
   readonly access: Access;
   readonly query?: z.ZodType<Query>;
-  /** A job file is checked by its own parser, and may be larger than other bodies. */
-  readonly body?: z.ZodType<Body> | "job-file";
+  /** A job file is checked by its own parser. `bytes` come whole, and an `upload` as a stream. */
+  readonly body?: z.ZodType<Body> | "job-file" | "bytes" | "upload";
   readonly takesKey?: boolean;
 }
 

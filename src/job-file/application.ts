@@ -8,10 +8,7 @@ const ONLY_INSIDE = ["service", "calls", "ready"] as const;
 
 const ONLY_OUTSIDE = {
   array: "give its instances as count",
-  entries: "give its instances as count",
   gang: "it is placed all or nothing anyway",
-  after: "name what must be ready first in calls",
-  afterAny: "name what must be ready first in calls",
 } as const;
 
 /** False, or an empty list, asks for nothing. */
@@ -29,6 +26,9 @@ export function checkKeys(fields: Fields, isApplication: boolean): void {
   for (const [key, remedy] of Object.entries(ONLY_OUTSIDE)) {
     if (!isSet(fields[key as keyof Fields])) continue;
     throw new InputError(`is not for an application (a job with a type): ${remedy}`, [key]);
+  }
+  if (fields.onPreempt === "checkpoint") {
+    throw new InputError("checkpoint is not for an application (a job with a type)", ["onPreempt"]);
   }
   if (fields.service && fields.retries) {
     throw new InputError("is not for a service, which is always restarted", ["retries"]);
@@ -52,6 +52,18 @@ export function checkPorts(spec: ComponentSpec, isApplication: boolean): void {
   if ((gang || isApplication) && taskCount(spec) > agents) {
     const need = `${taskCount(spec)} must run at once, and require names ${agents}`;
     throw new InputError(`${fact}; ${need}. Let the port be assigned`, ["ports"]);
+  }
+}
+
+export function checkWaits(components: readonly ComponentSpec[]): void {
+  const services = new Set(components.filter(({ service }) => service).map(({ name }) => name));
+  for (const spec of components) {
+    for (const key of ["after", "afterAny"] as const) {
+      const service = spec[key].find((name) => services.has(name));
+      if (service === undefined) continue;
+      const problem = `${service} is a service, and never ends; to wait until it is ready, use calls`;
+      throw new InputError(problem, [spec.name, key]);
+    }
   }
 }
 

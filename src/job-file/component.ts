@@ -8,6 +8,8 @@ import { type Fields, isVariableName } from "./keys.ts";
 import { readPorts } from "./network.ts";
 
 const DEFAULT_GRACE_MS = 10_000;
+/** How a spec names the sandbox of a container. */
+export const CONTAINER_SANDBOX = ".";
 const ALWAYS_PASSED = ["PATH", "LANG"];
 
 /** What a job takes from the process that submits it. Over HTTP there is none. */
@@ -27,7 +29,7 @@ export function buildComponent(
 ): ComponentSpec {
   const { overrides = {} } = submitter;
   const fields = merge(own, overrides);
-  checkKeys({ ...fields, after: own.after, afterAny: own.afterAny }, isApplication);
+  checkKeys(fields, isApplication);
   const spec: ComponentSpec = {
     name,
     ...commandOf(fields),
@@ -152,8 +154,9 @@ function envOf({ env, envAll, image }: Fields, own: Submitter["env"]): Record<st
 
 function cwdOf({ cwd, image }: Fields, own: string | undefined): string | undefined {
   if (image) {
-    // With none, it is the image's, so the sandbox has to be named.
-    if (cwd === undefined || cwd === "sandbox" || posix.isAbsolute(cwd)) return cwd;
+    // With none it is the image's, so the sandbox has to be named.
+    if (cwd === "sandbox") return CONTAINER_SANDBOX;
+    if (cwd === undefined || posix.isAbsolute(cwd)) return cwd;
     throw new InputError('must be an absolute path in the image, or "sandbox"', ["cwd"]);
   }
   if (cwd === undefined) return own;

@@ -1,8 +1,8 @@
 /** A job in users' words, which serve files, flags, HTTP and the library alike, and its spec. */
 import { type ComponentSpec, type JobSpec, taskCount } from "../protocol/job-spec.ts";
-import { checkAddresses } from "./application.ts";
+import { checkAddresses, checkWaits } from "./application.ts";
 import { checkTaskCount, formatArray } from "./array.ts";
-import { buildComponent, defined, type Submitter } from "./component.ts";
+import { buildComponent, CONTAINER_SANDBOX, defined, type Submitter } from "./component.ts";
 import { InputError, quote, within } from "./errors.ts";
 import { type Fields, isComponentKey, isJobKey, readFields } from "./keys.ts";
 import { checkOrder } from "./order.ts";
@@ -144,6 +144,7 @@ function buildComponents(top: Fields, named: Mapping, submitter: Submitter): Com
       ),
     );
     checkOrder(components);
+    checkWaits(components);
     checkAddresses(components);
     return components;
   });
@@ -187,6 +188,6 @@ function toComponentFile(spec: ComponentSpec, isApplication: boolean): Component
     array: isCounted || spec.entries ? undefined : formatArray({ indices, maxRunning }),
     timeLimit: timeLimitMs === undefined ? undefined : formatDuration(timeLimitMs),
     grace: formatDuration(graceMs),
-    cwd: cwd ?? (spec.image ? undefined : "sandbox"),
+    cwd: cwd === (spec.image ? CONTAINER_SANDBOX : undefined) ? "sandbox" : cwd,
   });
 }

@@ -50,10 +50,15 @@ function findCycle(waitsFor: ReadonlyMap<string, ReadonlySet<string>>): string[]
 }
 
 function cycleError(cycle: readonly string[], components: readonly ComponentSpec[]): InputError {
-  const [first = "", second = ""] = cycle;
-  const spec = components.find(({ name }) => name === first);
-  const key = KEYS.find((each) => spec?.[each]?.includes(second)) ?? "after";
-  const shown = cycle.length > MAX_NAMES_SHOWN ? [...cycle.slice(0, MAX_NAMES_SHOWN), "…"] : cycle;
-  const chain = shown.join(key === "calls" ? " calls " : " after ");
-  return new InputError(`a cycle, which could never start: ${chain}`, [first, key]);
+  const keyAt = (at: number) => {
+    const spec = components.find(({ name }) => name === cycle[at]);
+    return KEYS.find((key) => spec?.[key]?.includes(cycle[at + 1] ?? "")) ?? "after";
+  };
+  const [first = "", ...rest] = cycle;
+  const steps = rest
+    .slice(0, MAX_NAMES_SHOWN)
+    .map((name, at) => `${keyAt(at) === "calls" ? "calls" : "after"} ${name}`);
+  if (rest.length > MAX_NAMES_SHOWN) steps.push("…");
+  const problem = `a cycle, which could never start: ${first} ${steps.join(" ")}`;
+  return new InputError(problem, [first, keyAt(0)]);
 }

@@ -1,4 +1,5 @@
 import { describe, expect, test } from "vitest";
+import { MAX_INPUT_BYTES } from "../../src/client/wire.ts";
 import { ownerAuthenticator } from "../../src/gateway/auth.ts";
 import { EventHub, MAX_UNSENT_JOBS } from "../../src/gateway/events.ts";
 import { MAX_BODY_BYTES } from "../../src/gateway/input.ts";
@@ -13,7 +14,16 @@ const announce = (bus, jobs) =>
   bus.publish(GATEWAYS, address("framework", "batch", "1"), encodeFrame({ type: "events", jobs }));
 
 describe("permissions", () => {
-  const OWNER = ["updateJob", "cancelJob", "retryJob", "readLogs", "readFramedLogs"];
+  const OWNER = [
+    "updateJob",
+    "cancelJob",
+    "retryJob",
+    "readLogs",
+    "readFramedLogs",
+    "rollJob",
+    "scaleJob",
+    "writeInput",
+  ];
   const ADMIN = ["setRole", "drainAgent", "resumeAgent", "removeAgent"];
 
   test("every route in openapi.json lets in those whom it should, and no others", async () => {
@@ -62,6 +72,13 @@ describe("bad input", () => {
     ["POST", "/v1/jobs", Buffer.from('{"command":"\xe9"}', "latin1"), 400, "UTF-8"],
     ["POST", "/v1/jobs", '{"command":"x","cpu":1}', 400, 'nearest known one is "cpus"'],
     ["POST", "/v1/plan", '{"command":"x","mem":5}', 400, "mem: "],
+    ["POST", "/v1/jobs?stdin", '{"command":"x","count":2}', 400, "a job of one task"],
+    ["POST", "/v1/jobs?rows=24", '{"command":"x"}', 400, "both rows and columns"],
+    ["POST", "/v1/jobs?rows=1&columns=1", '{"command":"x","stdout":"f"}', 400, "terminal's output"],
+    ["POST", "/v1/jobs?framework=batch", '{"command":"x"}', 400, "built-in"],
+    ["POST", "/v1/jobs", '{"command":"x","stdin":{}}', 400, "unknown key"],
+    ["POST", "/v1/jobs/1/scale", '{"component":"a","count":-1}', 400, "count: "],
+    ["POST", "/v1/jobs/1/input", Buffer.alloc(MAX_INPUT_BYTES + 1), 413, "limit"],
     ["GET", "/v1/jobs/1?wait=30", undefined, 400, "wait: "],
     ["GET", "/v1/jobs?limit=0", undefined, 400, "limit: "],
     ["GET", "/v1/jobs?state=done", undefined, 400, "state: "],
@@ -76,7 +93,7 @@ describe("bad input", () => {
     ["PATCH", "/v1/roles/a", '{"limit":{"constructor":1}}', 400, "cannot be a name"],
     ["PATCH", "/v1/roles/a%20b", "{}", 400, "no space"],
     ["GET", "/v2/jobs", undefined, 404, "no route"],
-  ])("%s %s %s", async ([method, path, body, status, words]) => {
+  ])("%s %s, case %#", async ([method, path, body, status, words]) => {
     const response = await (await stage()).http(method, path, { body });
     expect(response.status).toBe(status);
     expect((await response.json()).error.message).toContain(words);

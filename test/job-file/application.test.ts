@@ -37,7 +37,8 @@ test("a container gets neither the submitter's PATH nor its directory", () => {
   }
   expect(main({ image: "i", env: "PATH" }, submitter).env.PATH).toBe("/opt");
   for (const cwd of [undefined, "/srv", "sandbox"]) {
-    expect(main(toJobFile(parseJob({ image: "i", cwd }, submitter))).cwd).toBe(cwd);
+    const kept = cwd === "sandbox" ? "." : cwd;
+    expect(main(toJobFile(parseJob({ image: "i", cwd }, submitter))).cwd).toBe(kept);
   }
 });
 
@@ -53,11 +54,15 @@ test.each([
   [{ command, ready: { tcp: 80 } }, /^ready: is for an application/],
   [{ components: { a: { command }, b: { command, calls: "a" } } }, /b.calls: is for an app/],
   [{ command, type, array: "1-3" }, /^array: is not for an application.*count/],
+  [{ command, type, onPreempt: "checkpoint" }, /^onPreempt: checkpoint is not for an app/],
   [{ command, type, gang: true }, /^gang: is not for an application/],
   [{ command, type, interactive: true }, /^interactive: is not for an application/],
   [{ command, type, service: true, retries: 2 }, /^retries: .*always restarted/],
   [{ command, type, calls: "db" }, /^calls: no component is named "db"/],
-  [app({ a: { command }, b: { command, after: "a" } }), /^components.b.after: .*calls/],
+  [
+    app({ a: { command, service: true }, b: { command, after: "a" } }),
+    /^components.b.after: .*calls/,
+  ],
   [app({ db: { command }, b: { command, calls: "bd" } }), /b.calls: .*"bd".*nearest is "db"/],
   [app({ a: { command, calls: "b" }, b: { command, calls: "a" } }), /cycle.*a calls b calls a$/],
   [{ command, type, ports: "web", ready: { http: "wbe" } }, /^ready.http: .*"wbe"; ports has web/],

@@ -4,19 +4,32 @@ import { connect } from "../connect.ts";
 import { printJson, printLines } from "../display/streams.ts";
 import { type Column, printList } from "../display/table.ts";
 import { inUse, namedInUse } from "../display/usage.ts";
-import { stateStyle } from "../display/words.ts";
+import { size, stateStyle } from "../display/words.ts";
 import { type CommonFlags, readFlag } from "../flags.ts";
 
 const AGENT_COLUMNS: readonly Column<Agent>[] = [
   { title: "NAME", cell: (agent) => agent.name, shrinks: true },
   { title: "STATE", cell: (agent) => agent.state, style: stateStyle },
   { title: "CPUS", cell: (agent) => inUse(agent, "cpus") },
+  { title: "BUSY", cell: ({ measured }) => measured && percent(measured.cpus), optional: true },
   { title: "MEM", cell: (agent) => inUse(agent, "mem") },
+  { title: "IN USE", cell: ({ measured }) => measured && percent(measured.mem), optional: true },
+  {
+    title: "NET",
+    cell: ({ measured }) => measured && `${size(measured.networkBytesPerSecond)}/s`,
+    optional: true,
+  },
   { title: "GPUS", cell: (agent) => inUse(agent, "gpus"), optional: true },
   { title: "RESOURCES", cell: namedInUse, shrinks: true, optional: true },
   { title: "ATTRIBUTES", cell: attributesOf, shrinks: true, optional: true },
   { title: "LANES", cell: lanesOf, shrinks: true, optional: true },
+  { title: "ISOLATION", cell: (agent) => agent.isolation },
+  { title: "IMAGES", cell: (agent) => agent.images.join(","), shrinks: true, optional: true },
 ];
+
+function percent(part: number): string {
+  return `${Math.round(part * 100)}%`;
+}
 
 function attributesOf({ attributes: { name: _, ...others } }: Agent): string {
   return Object.entries(others)

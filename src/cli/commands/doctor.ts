@@ -5,7 +5,7 @@ import type { CommonFlags } from "../flags.ts";
 
 /** Every feature is optional, so a missing one is no failure. */
 export async function doctor(_: string[], flags: CommonFlags): Promise<void> {
-  const checks = checkHost();
+  const checks = await checkHost();
   if (flags.json) return printJson(checks);
   return printFacts(
     checks.flatMap(({ feature, available, detail, remedy }) => [

@@ -44,9 +44,16 @@ export async function plan(
 }
 
 function byAgent({ placements }: Plan): string[] {
-  const counts = new Map<string, number>();
-  for (const { agent } of placements) counts.set(agent, (counts.get(agent) ?? 0) + 1);
-  const lines = [...counts].map(([agent, count]) => `${count} on ${agent}`);
+  const agents = new Map<string, Map<string, number>>();
+  for (const { agent, component } of placements) {
+    const counts = agents.get(agent) ?? new Map<string, number>();
+    agents.set(agent, counts.set(component, (counts.get(component) ?? 0) + 1));
+  }
+  const isMixed = placements.some(({ component }) => component !== "main");
+  const lines = [...agents].map(([agent, counts]) => {
+    const parts = [...counts].map(([component, n]) => (isMixed ? `${n} ${component}` : n));
+    return `${parts.join(", ")} on ${agent}`;
+  });
   const hidden = lines.splice(MAX_AGENTS_SHOWN).length;
   if (hidden > 0) lines.push(`the others on ${plural(hidden, "more agent")}`);
   return lines.map(indented);

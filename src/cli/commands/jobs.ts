@@ -8,7 +8,8 @@ import {
   parseInteger,
   parsePositiveDuration,
 } from "../../job-file/units.ts";
-import { taskCount } from "../../protocol/job-spec.ts";
+import type { Inference } from "../../protocol/applications.ts";
+import { MAX_TASKS_PER_JOB, taskCount } from "../../protocol/job-spec.ts";
 import { JOB_STATES } from "../../protocol/requests.ts";
 import type { Component, Job } from "../../protocol/views.ts";
 import { connect } from "../connect.ts";
@@ -55,6 +56,7 @@ export async function showJob([id = ""]: string[], flags: CommonFlags): Promise<
     ["Job", job.id],
     ["Name", job.name],
     ["State", job.state + words.remark(job), words.stateStyle(job)],
+    ["Type", describeType(job)],
     ["Tasks", words.tally(job)],
     ["User", job.user],
     ["Role", job.role],
@@ -65,9 +67,24 @@ export async function showJob([id = ""]: string[], flags: CommonFlags): Promise<
     ["Time", words.runTime(job)],
     ...job.components.flatMap((component) => [
       ["Component", describeComponent(component)] as const,
-      ["", `  ${words.commandLine(component.command)}`] as const,
+      ["", `  ${words.commandLine(component.command) || "(its image's command)"}`] as const,
     ]),
+    ...(job.inferred?.calls ?? []).map(
+      (call, at) => [at ? "" : "Calls", describeCall(call)] as const,
+    ),
+    ["Evidence", job.inferred?.evidence || null],
   ]);
+}
+
+function describeType({ type, inferred }: Job): string | null {
+  if (!inferred) return type ?? null;
+  if (inferred.type === null) return `auto, placed as ${type}; its traffic has not told yet`;
+  return `auto, found to be ${inferred.type}${inferred.type === type ? "" : `; placed as ${type}`}`;
+}
+
+function describeCall({ from, to, bytes, exchanges, connections }: Inference["calls"][0]): string {
+  const traffic = `${words.size(bytes)} in ${words.plural(Math.round(exchanges), "exchange")}`;
+  return `${from} -> ${to}: ${traffic}, over ${words.plural(connections, "connection")}`;
 }
 
 function describeComponent({ name, tasks, gang, resources, timeLimitMs }: Component): string {
@@ -123,20 +140,38 @@ function listIndices(text: string): number[] {
 }
 
 export async function updateJob(
-  [id = ""]: string[],
+  [id = "", path]: string[],
   flags: CommonFlags & { priority?: string; timeLimit?: string },
 ): Promise<void> {
   const { MIN_SAFE_INTEGER: min, MAX_SAFE_INTEGER: max } = Number;
   const priority = readFlag("--priority", flags.priority, (text) => parseInteger(text, min, max));
   const limitMs = readFlag("--time-limit", flags.timeLimit, parsePositiveDuration);
   const changes = [
+    ...(path === undefined ? [] : [`begun to roll to ${path}`]),
     ...(priority === undefined ? [] : [`priority ${priority}`]),
     ...(limitMs === undefined ? [] : [`a time limit of ${formatDuration(limitMs)}`]),
   ];
-  if (changes.length === 0)
-    throw new InputError("nothing to change: give --priority or --time-limit");
-  const job = await (await connect(flags)).updateJob(id, { priority, timeLimit: flags.timeLimit });
+  if (changes.length === 0) {
+    throw new InputError("nothing to change: give a file, --priority or --time-limit");
+  }
+  const file =
+    path === undefined ? undefined : await (await import("../typed-job.ts")).readFileJob(path);
+  const api = await connect(flags);
+  let job = file ? await api.rollJob(id, file) : undefined;
+  if (!job || changes.length > 1) {
+    job = await api.updateJob(job?.id ?? id, { priority, timeLimit: flags.timeLimit });
+  }
   await (flags.json ? printJson(job) : printLines(`job ${job.id} has ${changes.join(" and ")}`));
+}
+
+export async function scaleJob(
+  [id = "", component = "", typed]: string[],
+  flags: CommonFlags,
+): Promise<void> {
+  const count = readFlag("the count", typed, (n) => parseInteger(n, 0, MAX_TASKS_PER_JOB)) ?? 0;
+  const job = await (await connect(flags)).scaleJob(id, component, count);
+  const line = `job ${job.id} is scaling ${component} to ${words.plural(count, "instance")}`;
+  await (flags.json ? printJson(job) : printLines(line));
 }
 
 export async function exportJobs(_: string[], flags: CommonFlags): Promise<void> {

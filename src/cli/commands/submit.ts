@@ -1,6 +1,9 @@
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Api } from "../../client/api.ts";
+import type { JobFile } from "../../job-file/job.ts";
 import { connect } from "../connect.ts";
 import { notice, printJson, printLines } from "../display/streams.ts";
+import { outcome } from "../display/words.ts";
 import { whyItWaits } from "../following.ts";
 import type { Invocation } from "../grammar/common.ts";
 import { type JobFlags, readTypedJob } from "../typed-job.ts";
@@ -17,6 +20,17 @@ export async function submit(
   const api = await connect(flags);
   const { id } = await api.submit(job);
   await (flags.json ? printJson({ id }) : printLines(id));
-  const why = await Promise.race([api.why(id).catch(() => undefined), sleep(WARNING_TIMEOUT_MS)]);
-  if (why?.impossible) notice(whyItWaits(id, why));
+  const warning = await Promise.race([warningFor(api, id, job), sleep(WARNING_TIMEOUT_MS)]);
+  if (warning) notice(warning);
+}
+
+async function warningFor(api: Api, id: string, { after }: JobFile): Promise<string | undefined> {
+  try {
+    const job = Array.isArray(after) && after.length > 0 ? await api.showJob(id) : undefined;
+    if (job?.state === "cancelled") return outcome(job);
+    const why = await api.why(id);
+    return why.impossible ? whyItWaits(id, why) : undefined;
+  } catch {
+    return undefined;
+  }
 }

@@ -2,7 +2,7 @@ import { TASK_STATES } from "../../protocol/requests.ts";
 import type { Task } from "../../protocol/views.ts";
 import { connect } from "../connect.ts";
 import { type Column, printList } from "../display/table.ts";
-import { runTime, stateStyle } from "../display/words.ts";
+import { runTime, size, span, stateStyle } from "../display/words.ts";
 import { type CommonFlags, oneOf, readFlag } from "../flags.ts";
 
 const TASK_COLUMNS: readonly Column<Task>[] = [
@@ -13,6 +13,7 @@ const TASK_COLUMNS: readonly Column<Task>[] = [
   { title: "TIME", cell: runTime },
   { title: "ATTEMPTS", cell: (task) => task.attempts },
   { title: "AGENT", cell: (task) => task.agent, shrinks: true },
+  { title: "ADDRESSES", cell: addressesOf, optional: true },
   { title: "ENTRY", cell: (task) => task.entry, shrinks: true, optional: true },
   {
     title: "REASON",
@@ -21,7 +22,24 @@ const TASK_COLUMNS: readonly Column<Task>[] = [
     shrinks: true,
     optional: true,
   },
+  { title: "PREEMPTED", cell: (task) => task.preemptions || null, optional: true },
+  {
+    title: "CPU TIME",
+    cell: ({ cpuSeconds }) => (cpuSeconds === null ? null : span(cpuSeconds * 1000)),
+    optional: true,
+  },
+  {
+    title: "PEAK MEM",
+    cell: ({ peakMem }) => (peakMem === null ? null : size(peakMem * 2 ** 20)),
+    optional: true,
+  },
 ];
+
+function addressesOf({ addresses }: Task): string {
+  return Object.entries(addresses)
+    .map(([name, address]) => `${name}=${address}`)
+    .join(",");
+}
 
 export async function listTasks(
   [id = ""]: string[],

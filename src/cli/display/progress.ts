@@ -73,9 +73,9 @@ export class ProgressBar {
   /** Output has left a line open, which drawing would erase. */
   #isMidLine = false;
 
-  constructor() {
-    if (isTerminal(process.stderr))
-      this.#timer = setInterval(() => this.#draw(), REDRAW_MS).unref();
+  constructor(isWanted = true) {
+    if (!isWanted || !isTerminal(process.stderr)) return;
+    this.#timer = setInterval(() => this.#draw(), REDRAW_MS).unref();
   }
 
   get isVisible(): boolean {
@@ -104,9 +104,8 @@ export class ProgressBar {
 
   notice(message: string): void {
     this.#clear();
-    if (this.#isMidLine && process.stderr.isTTY) process.stderr.write("\n");
+    notice(message, this.#isMidLine && process.stderr.isTTY);
     this.#isMidLine = false;
-    notice(message);
   }
 
   close(): void {

@@ -47,9 +47,18 @@ export async function printJson(value: unknown): Promise<void> {
   await write(process.stdout, `${toJson(value)}\n`);
 }
 
+let isRaw = false;
+
+/** A terminal in raw mode needs its carriage returns spelled out. */
+export function setRawNotices(value: boolean): void {
+  isRaw = value;
+}
+
 /** An error, a warning or news, on stderr. */
-export function notice(message: string): void {
-  process.stderr.write(`allot: ${message.split("\n").map(printable).join("\n       ")}\n`);
+export function notice(message: string, isMidLine = false): void {
+  const end = isRaw && process.stderr.isTTY ? "\r\n" : "\n";
+  const lines = message.split("\n").map(printable).join(`${end}       `);
+  process.stderr.write(`${isMidLine ? end : ""}allot: ${lines}${end}`);
 }
 
 export function isTerminal(stream: WriteStream): boolean {

@@ -26,6 +26,13 @@ export function span(ms: number): string {
   return text;
 }
 
+/** To about three digits, in powers of 1024: `900B`, `1.5M`, `240G`. */
+export function size(bytes: number): string {
+  const power = Math.min(4, Math.floor(Math.log2(Math.max(1, bytes)) / 10));
+  const value = bytes / 1024 ** power;
+  return `${Number(value.toFixed(power > 0 && value < 100 ? 1 : 0))}${"BKMGT"[power]}`;
+}
+
 export function runTime({ startedAt, endedAt }: Job | Task): string | null {
   if (startedAt === null) return null;
   return span((endedAt === null ? Date.now() : Date.parse(endedAt)) - Date.parse(startedAt));

@@ -14,7 +14,10 @@ export function addClusterCommands(program: Command, invocation: Invocation): vo
   addRoles(program.command("role").description("list roles, and set their shares"), invocation);
   addAgents(program.command("agent").description("start, list and drain agents"), invocation);
   addMaster(program.command("master").description("start a master"), invocation);
-  addFrameworks(program.command("framework").description("start and list frameworks"), invocation);
+  addFrameworks(
+    program.command("framework").description("start, list and stop frameworks"),
+    invocation,
+  );
   addReplay(program.command("sim").description("ask what if, on a trace of jobs"), invocation);
 }
 
@@ -27,7 +30,11 @@ function withScheduling(command: Command): Command {
     .option("--port <port>", "of the HTTP API; 0 picks a free one")
     .addOption(policyOption())
     .option("--offer-timeout <duration>", "take back an offer that gets no answer in this time")
-    .option("--agent-lost-after <duration>", "give up on an agent that is silent for this long");
+    .option("--agent-lost-after <duration>", "give up on an agent that is silent for this long")
+    .option("--locality-wait <duration>", "how long a job waits for an agent that it prefers")
+    .option("--priority-weights <w1,…,w7>", "of the seven terms by which jobs are ranked")
+    .option("--max-lost-work <duration>", "the most that an interactive job may cost a task")
+    .option("--interactive-share <part>", "of the cluster, the most for interactive jobs: 0 to 1");
 }
 
 function addLocal(program: Command, invocation: Invocation): void {

@@ -44,7 +44,10 @@ const JOB_FLAGS: readonly JobFlag[] = [
   { usage: "--cwd <dir>", help: 'where tasks run, or "sandbox" (default: here)' },
   { usage: "--stdout <path>", help: "write output here; may hold {job} and {index}" },
   { usage: "--stderr <path>", help: "the same, for error output" },
-  { usage: "--interactive", help: "start ahead of batch work (time limit: 2h by default)" },
+  {
+    usage: "--interactive",
+    help: "start ahead of batch work, for 2h by default; `run` passes stdin",
+  },
   { usage: "--on-preempt <way>", help: "auto, suspend, checkpoint or requeue (default: auto)" },
   { usage: "--image <name>", help: "run in a container of this image" },
   {

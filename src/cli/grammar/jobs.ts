@@ -3,6 +3,10 @@ import { collect, define, type Invocation } from "./common.ts";
 import { addJobFlags } from "./job-flags.ts";
 
 const JOB = 'a job\'s id, or "last" for your latest';
+const NOT_FOR_A_TERMINAL = [
+  ...["array", "each-line", "replace", "gang", "max-per-agent"],
+  ...["retries", "stdout", "stderr", "interactive"],
+];
 
 export function addJobCommands(program: Command, invocation: Invocation): void {
   program.commandsGroup("Jobs:");
@@ -57,6 +61,16 @@ function addSubmitting(program: Command, invocation: Invocation): void {
   define(invocation, takingJob("plan", "say where and when a job would run, and submit nothing"), {
     examples: ["allot plan --gang 8 --cpus 16 -- ./solver"],
     load: async () => (await import("../commands/explain.ts")).plan,
+  });
+  const shell = program
+    .command("shell")
+    .description("open a terminal on the cluster, ahead of batch work")
+    .usage("[options] [-- COMMAND [ARG...]]")
+    .argument("[command...]", "after --, what to run in place of your shell");
+  define(invocation, addJobFlags(shell, NOT_FOR_A_TERMINAL), {
+    examples: ["allot shell --cpus 4 --mem 16G", "allot shell --require name=agent-2 -- top"],
+    json: false,
+    load: async () => (await import("../commands/shell.ts")).shell,
   });
 }
 
@@ -138,14 +152,29 @@ function addJobGroup(job: Command, invocation: Invocation): void {
     invocation,
     job
       .command("update")
-      .description("change a job's priority or time limit")
+      .description("change a job's priority or time limit, or roll an application")
       .argument("<job>", JOB)
+      .argument("[file]", "an application's new job file")
       .option("--priority <n>", "higher goes first among your own jobs")
       .option("--time-limit <duration>", "for each task"),
     {
-      examples: ["allot job update 12 --priority 10", "allot job update last --time-limit 4h"],
+      examples: [
+        "allot job update 12 --priority 10",
+        "allot job update last --time-limit 4h",
+        "allot job update 14 shop.yaml",
+      ],
       load: async () => (await load()).updateJob,
     },
+  );
+  define(
+    invocation,
+    job
+      .command("scale")
+      .description("change how many instances a component of an application has")
+      .argument("<job>", JOB)
+      .argument("<component>", "its name in the job file")
+      .argument("<n>", "the new count"),
+    { examples: ["allot job scale 14 web 5"], load: async () => (await load()).scaleJob },
   );
   define(
     invocation,

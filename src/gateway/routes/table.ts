@@ -1,4 +1,5 @@
 import { json, type Route, streaming } from "../route.ts";
+import { INPUT_ROUTES } from "./input.ts";
 import { JOB_ROUTES } from "./jobs.ts";
 import { LOG_ROUTES } from "./logs.ts";
 import { SHARING_ROUTES } from "./sharing.ts";
@@ -7,6 +8,7 @@ import { SHARING_ROUTES } from "./sharing.ts";
 export const ROUTES: readonly Route[] = [
   ...JOB_ROUTES,
   ...LOG_ROUTES,
+  ...INPUT_ROUTES,
   ...SHARING_ROUTES,
   json({
     id: "status",
@@ -17,8 +19,8 @@ export const ROUTES: readonly Route[] = [
     result: "Status",
     async answer({ cluster, services, caller }) {
       const status = await cluster.master({ type: "status" });
-      const { url } = services;
-      return { ...services.describe(), url, mesosUrl: null, ...status, user: caller.user };
+      const { bus, mesosUrl = null } = services.describe();
+      return { bus, url: services.url, mesosUrl, ...status, user: caller.user };
     },
   }),
   streaming({

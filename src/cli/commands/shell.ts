@@ -1,0 +1,37 @@
+import { userInfo } from "node:os";
+import { InputError } from "../../job-file/errors.ts";
+import type { Invocation } from "../grammar/common.ts";
+import { runJob } from "../running.ts";
+import { type JobFlags, readTypedJob } from "../typed-job.ts";
+
+/** The user's own shell need not be in an image. */
+const IMAGE_SHELL = ["sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"];
+
+function loginShell(): string {
+  try {
+    return process.env.SHELL || userInfo().shell || "/bin/sh";
+  } catch {
+    return "/bin/sh";
+  }
+}
+
+export async function shell(
+  operands: string[],
+  flags: JobFlags,
+  invocation: Invocation,
+): Promise<number> {
+  if (operands.length > (invocation.verbatim?.length ?? 0)) {
+    throw new InputError(`a command goes after --, as in: allot shell -- ${operands[0]}`);
+  }
+  const isBare = operands.length === 0;
+  const command = isBare ? (flags.image ? IMAGE_SHELL : [loginShell()]) : operands;
+  const env = [
+    `TERM=${process.env.TERM || "xterm"}`,
+    ...(process.env.COLORTERM ? ["COLORTERM"] : []),
+    ...(flags.image ? [] : [`SHELL=${loginShell()}`]),
+    ...((flags.env as string[] | undefined) ?? []),
+  ];
+  const typed = { ...(isBare && { name: "shell" }), ...flags, env, interactive: true };
+  const job = await readTypedJob(command, typed, { ...invocation, verbatim: command });
+  return runJob(job, flags, "terminal");
+}

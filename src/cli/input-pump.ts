@@ -1,0 +1,117 @@
+/** Sends a stream to a job's task, no faster than it reads, and shows that the client lives. */
+import type { Readable } from "node:stream";
+import type { Api } from "../client/api.ts";
+import { AllotError } from "../client/errors.ts";
+import { type InputReceipt, MAX_INPUT_BYTES, type TerminalSize } from "../client/wire.ts";
+
+const SIGN_OF_LIFE_MS = 10_000;
+const FIRST_PAUSE_MS = 2;
+const MAX_PAUSE_MS = 200;
+/** While the task takes nothing, only this much is sent to find out whether it does again. */
+const PROBE_BYTES = 4096;
+/** No answer says that a size or the end arrived, so they are repeated at growing intervals. */
+const FIRST_REPEAT_MS = 100;
+
+export class InputPump {
+  readonly #api: Pick<Api, "writeInput">;
+  readonly #job: string;
+  #source: Readable | undefined;
+  /** Read, and not yet known to be taken. */
+  #unsent: Buffer = Buffer.alloc(0);
+  #hasEnded = false;
+  #size: TerminalSize | undefined;
+  #position: InputReceipt = { attempt: null, offset: 0 };
+  #idleMs = SIGN_OF_LIFE_MS;
+  #hasNews = false;
+  #wake = (): void => {};
+
+  constructor(api: Pick<Api, "writeInput">, job: string) {
+    this.#api = api;
+    this.#job = job;
+  }
+
+  resize(size: TerminalSize): void {
+    this.#size = size;
+    this.#announce(FIRST_REPEAT_MS);
+  }
+
+  /** Resolves when the job has ended or `signal` aborts. `open` is called once the task runs. */
+  async run(open: () => Readable, signal: AbortSignal): Promise<void> {
+    signal.addEventListener("abort", () => this.#wake());
+    try {
+      for (let pauseMs = 0; !signal.aborted; ) {
+        const isMoving = await this.#send(pauseMs === 0 ? MAX_INPUT_BYTES : PROBE_BYTES, signal);
+        if (!this.#source && this.#position.attempt !== null) this.#read(open());
+        pauseMs = isMoving ? 0 : Math.min(2 * pauseMs || FIRST_PAUSE_MS, MAX_PAUSE_MS);
+        if (pauseMs > 0) await this.#sleep(pauseMs, signal);
+        else if (this.#unsent.length === 0 && !this.#hasNews) {
+          const idleMs = this.#idleMs;
+          this.#idleMs = Math.min(2 * idleMs, SIGN_OF_LIFE_MS);
+          await this.#sleep(idleMs, signal);
+        }
+      }
+    } catch (error) {
+      if (!signal.aborted && !(error instanceof AllotError && error.code === "conflict"))
+        throw error;
+    } finally {
+      this.#source?.pause();
+    }
+  }
+
+  /** False if it got nowhere. */
+  async #send(maxBytes: number, signal: AbortSignal): Promise<boolean> {
+    this.#hasNews = false;
+    const { attempt, offset } = this.#position;
+    const bytes = this.#unsent.subarray(0, maxBytes);
+    const last = this.#hasEnded && bytes.length === this.#unsent.length;
+    const input = { attempt: attempt ?? undefined, offset, last, ...this.#size };
+    const receipt = await this.#api.writeInput(this.#job, input, bytes, signal).catch((error) => {
+      // Whoever follows the output decides when the cluster is lost.
+      if (!(error instanceof AllotError) || error.code !== "unreachable") throw error;
+    });
+    // A gateway may not have heard yet of the attempt that another has named.
+    if (!receipt?.attempt || receipt.attempt < (attempt ?? 0)) return false;
+    if (receipt.attempt !== attempt) {
+      this.#position = receipt;
+      this.#announce(this.#hasEnded ? FIRST_REPEAT_MS : this.#idleMs);
+      return true;
+    }
+    const taken = Math.max(0, Math.min(receipt.offset - offset, this.#unsent.length));
+    this.#position = { attempt, offset: offset + taken };
+    this.#unsent = this.#unsent.subarray(taken);
+    if (this.#unsent.length < MAX_INPUT_BYTES) this.#source?.resume();
+    return taken > 0 || bytes.length === 0;
+  }
+
+  #read(source: Readable): void {
+    this.#source = source;
+    const end = (): void => {
+      this.#hasEnded = true;
+      this.#announce(FIRST_REPEAT_MS);
+    };
+    // The job itself, or its lines, may have been read from it.
+    if (source.readableEnded || source.destroyed) end();
+    source.on("end", end).on("error", end);
+    source.on("data", (chunk: Buffer) => {
+      this.#unsent = Buffer.concat([this.#unsent, chunk]);
+      if (this.#unsent.length >= MAX_INPUT_BYTES) source.pause();
+      this.#wake();
+    });
+  }
+
+  #announce(repeatMs: number): void {
+    this.#hasNews = true;
+    this.#idleMs = repeatMs;
+    this.#wake();
+  }
+
+  async #sleep(ms: number, signal: AbortSignal): Promise<void> {
+    if (signal.aborted) return;
+    let timer: NodeJS.Timeout | undefined;
+    await new Promise<void>((resolve) => {
+      this.#wake = resolve;
+      timer = setTimeout(resolve, ms);
+    });
+    clearTimeout(timer);
+  }
+}

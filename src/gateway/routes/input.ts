@@ -1,0 +1,38 @@
+import * as z from "zod";
+import { sizeOf, terminalQuery } from "../attachment.ts";
+import { aboutJob, json } from "../route.ts";
+import { flag, integer } from "../words.ts";
+
+export const INPUT_ROUTES = [
+  json({
+    id: "writeInput",
+    method: "POST",
+    path: "/v1/jobs/{job}/input",
+    summary: "Send input to a job that was submitted to take some, and show that its client lives.",
+    access: "owner",
+    query: z.strictObject({
+      attempt: integer(1).optional(),
+      offset: integer(0).prefault("0"),
+      last: flag.optional(),
+      ...terminalQuery,
+    }),
+    body: "bytes",
+    result: "InputReceipt",
+    async answer(call) {
+      const { cluster, services, query } = call;
+      const size = sizeOf(query);
+      const reader = await services.readers.find(cluster, aboutJob(call));
+      if (!reader) return { attempt: null, offset: 0 };
+      const { agentId, attempt, ...task } = reader;
+      // Offsets are an attempt's own, so the client must learn of a new one before it writes.
+      if (attempt !== query.attempt) return { attempt, offset: 0 };
+      const input = {
+        offset: query.offset,
+        bytes: call.body as Uint8Array<ArrayBuffer>,
+        isLast: query.last,
+      };
+      const taken = await cluster.input(agentId, { type: "writeInput", ...task, ...input, size });
+      return { attempt, offset: taken.offset };
+    },
+  }),
+];
