@@ -1,6 +1,8 @@
 import type { Address } from "../protocol/address.ts";
+import type { Load } from "../protocol/applications.ts";
 import type { Frame } from "../protocol/frame.ts";
 import type { ProcessExit, ProcessSpec, ProcessUsage, TaskRef } from "../protocol/process.ts";
+import type { Addresses } from "../protocol/slot.ts";
 
 export interface Time {
   /** Monotonic and local. Every deadline is on this clock. */
@@ -67,6 +69,13 @@ export type Input =
     } & TaskRef)
   /** To an executor: nothing is left of the task. Follows each `exited` once. */
   | ({ readonly type: "gone" } & TaskRef & ProcessUsage)
+  /** To an executor: its readiness check has passed, or its `dump` failed and it runs on, thawed. */
+  | ({ readonly type: "ready" | "dumpFailed" } & TaskRef)
+  /** Answers `storeCheckpoint`. Null if it could not be stored whole. */
+  | ({ readonly type: "checkpointStored"; readonly name: string | null } & TaskRef)
+  /** To an agent, whenever they change. */
+  | { readonly type: "load"; readonly load: Load }
+  | { readonly type: "images"; readonly digests: readonly string[] }
   /** To an agent: no executor is running, and no process of its tasks either. */
   | {
       readonly type: "executorGone";
@@ -79,7 +88,14 @@ export type Input =
  * what is marked `urgent` skip that queue.
  */
 export type Effect =
-  | { readonly type: "send"; readonly to: Address; readonly frame: Frame; readonly urgent?: true }
+  | {
+      readonly type: "send";
+      readonly to: Address;
+      readonly frame: Frame;
+      readonly urgent?: true;
+      /** Dropped if it is still waiting when the actor is told `stalled`, and may undo it. */
+      readonly revocable?: true;
+    }
   /** Replaces the groups that the actor hears, besides its own address. Never waits for a store. */
   | { readonly type: "listen"; readonly groups: readonly Address[] }
   /** Become the journal's one writer, unless a higher term has. Closes it first if it is open. */
@@ -108,6 +124,11 @@ export type HostEffect =
    */
   | ({ readonly type: "signal"; readonly signal: "SIGTERM" | "SIGKILL" | "SIGUSR1" } & TaskRef)
   | ({ readonly type: "freeze" | "thaw" } & TaskRef)
+  /** Saves a container, frozen or not, into its checkpoint folder; it then exits as CHECKPOINTED. */
+  | ({ readonly type: "dump" } & TaskRef)
+  /** Follows `gone` at once, for a task that exited as CHECKPOINTED when asked to. */
+  | ({ readonly type: "storeCheckpoint" } & TaskRef)
+  | ({ readonly type: "readdress"; readonly addresses: Addresses } & TaskRef)
   /** The slot's last task is gone, and no other will follow. */
   | { readonly type: "releaseSlot"; readonly slot: string }
   /** From an agent as it starts: watch the executor of an earlier run, or say that it is gone. */

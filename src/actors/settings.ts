@@ -1,6 +1,6 @@
 /** What the actors are created with. */
 import { ALLOCATOR_DEFAULTS, type AllocatorSettings } from "../allocator/settings.ts";
-import type { Lane } from "../protocol/messages.ts";
+import type { AgentInfo, Lane } from "../protocol/messages.ts";
 import type { Resources } from "../protocol/resources.ts";
 import type { Isolation } from "../protocol/views.ts";
 
@@ -70,6 +70,7 @@ export interface AgentConfig {
   readonly resources: Resources;
   readonly attributes: Readonly<Record<string, string>>;
   readonly lanes: readonly Lane[];
+  readonly features?: AgentInfo["features"];
   readonly link: LinkTiming;
 }
 

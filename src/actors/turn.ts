@@ -48,5 +48,11 @@ export interface Asker {
 /** `urgent` is for when the journal has no room, as the answer would otherwise wait for it. */
 export function reply(turn: Turn, asker: Asker, answer: Answer<unknown>, urgent: boolean): void {
   const frame = { type: "reply", id: asker.id, answer } as const;
-  turn.effects.push({ type: "send", to: asker.from, frame, ...(urgent && { urgent }) });
+  // If the journal turns out to have no room, the asker will ask again, and hear that.
+  turn.effects.push({
+    type: "send",
+    to: asker.from,
+    frame,
+    ...(urgent ? { urgent } : { revocable: true }),
+  });
 }

@@ -19,10 +19,11 @@ import { serveClaims, timeStarvation } from "./claims.ts";
 import { sitesFor } from "./fits.ts";
 import { changeSlot, countTurn, unitOf } from "./grants.ts";
 import { holdFor, lendPastHolds, moveHold, overtakenRank } from "./holds.ts";
+import { choose } from "./locality.ts";
 import { ceilingFor } from "./nodes.ts";
 import { byPlace } from "./order.ts";
 import { type Decision, earmark, type Pass, roomOn, startPass } from "./pass.ts";
-import { choose, lend } from "./placement.ts";
+import { lend } from "./placement.ts";
 import { pastLimit, weightedShare } from "./roles.ts";
 import {
   type Allocator,
@@ -188,7 +189,7 @@ function serveEntry(pass: Pass, entry: Entry): Outcome {
   const sites = demand.openEnded || entry.refusals?.size ? null : sitesFor(state, entry);
   if (sites === null) return "passed";
   holdFor(pass, entry, sites);
-  return state.settings.policy === "fcfs" ? "done" : "passed";
+  return state.settings.policy === "fcfs" && demand.queue === undefined ? "done" : "passed";
 }
 
 /** A demand that waits for its role's limit keeps smaller ones from using that up again. */

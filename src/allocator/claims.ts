@@ -2,21 +2,21 @@
 import {
   add,
   dominantShare,
-  excess,
+  fits,
   isNone,
   NONE,
-  overlaps,
   type Resources,
   times,
 } from "../protocol/resources.ts";
 import { sitesFor } from "./fits.ts";
 import { changeSlot, release } from "./grants.ts";
 import { holdFor } from "./holds.ts";
+import { choose } from "./locality.ts";
 import { byPlace, byPriority } from "./order.ts";
-import { earmark, fairShareOf, type Pass, wakeAt } from "./pass.ts";
-import { choose, lend } from "./placement.ts";
+import { earmark, fairShareOf, type Pass, roomOn, wakeAt } from "./pass.ts";
+import { lend } from "./placement.ts";
 import { entriesOf, isGuaranteed, pastLimit, weightedShare } from "./roles.ts";
-import { type Entry, type Role, type Shape, waitingTasks, widthOf } from "./state.ts";
+import { durationOf, type Entry, type Role, type Shape, waitingTasks, widthOf } from "./state.ts";
 import { type Ground, type Preemption, planPreemption } from "./victims.ts";
 
 /** Of one shape, in one pass. The rest follow in the next. */
@@ -180,19 +180,17 @@ function carryOut(pass: Pass, entry: Entry, { victims, tasks }: Preemption): voi
     decisions.push({ type: "preempt", grant, way });
   }
   const { resources } = entry.demand;
-  const all = [...tasks].map(([node, count]) => {
-    const wanted = times(resources, count);
-    const kept = add(pass.earmarked.get(node) ?? NONE, wanted);
-    const isReady = !overlaps(excess(kept, node.free), wanted) && isNone(node.leaving);
-    return { node, tasks: count, resources: wanted, isReady };
+  const durationMs = durationOf(entry);
+  const placements = [...tasks].map(([node, count]) => {
+    return { node, tasks: count, resources: times(resources, count), durationMs };
   });
-  const isWhole = all.every(({ isReady }) => isReady);
-  for (const { isReady, ...placement } of all) {
-    if (entry.demand.gang ? isWhole : isReady) {
-      lend(pass, entry, [{ ...placement, durationMs: entry.demand.durationMs ?? Infinity }]);
-    } else {
-      earmark(pass, { entry, node: placement.node, resources: placement.resources });
-      pass.provided.set(entry, (pass.provided.get(entry) ?? 0) + placement.tasks);
-    }
+  let ready = placements.filter(({ node, resources }) =>
+    fits(resources, roomOn(pass, node, durationMs)),
+  );
+  if (entry.demand.gang && ready.length < placements.length) ready = [];
+  if (ready.length > 0) lend(pass, entry, ready);
+  for (const placement of placements.filter((one) => !ready.includes(one))) {
+    earmark(pass, { entry, node: placement.node, resources: placement.resources });
+    pass.provided.set(entry, (pass.provided.get(entry) ?? 0) + placement.tasks);
   }
 }

@@ -1,13 +1,16 @@
 /** Keeps waiting demands in their queues, grouped by shape. */
+
 import { ensure, insertSorted, removeSorted } from "../protocol/collections.ts";
-import type { Demand } from "../protocol/demand.ts";
+import { type Demand, featureLabel } from "../protocol/demand.ts";
 import type { Constraints } from "../protocol/job-spec.ts";
 import { fitFor } from "./fits.ts";
+import { imageLabel } from "./nodes.ts";
 import { byPriority, placeOf } from "./order.ts";
 import { refreshWaiting, shareOf } from "./roles.ts";
 import {
   type Allocator,
   type Entry,
+  fixedPortsOf,
   type Node,
   nextSerial,
   type Shape,
@@ -45,7 +48,8 @@ export function makeEntry(
   demand: Demand,
   submittedMs: number,
 ): Entry {
-  const { resources, require = {}, prefer = {} } = demand;
+  const { resources, prefer = {}, image } = demand;
+  const require = { ...demand.require, ...(image && { [featureLabel("containers")]: ["true"] }) };
   const hasPreference = Object.keys(prefer).length > 0;
   return {
     serial: nextSerial(state),
@@ -55,6 +59,7 @@ export function makeEntry(
     ...placeOf(state, share, demand, submittedMs),
     fit: fitFor(state, resources, require),
     preferred: hasPreference ? fitFor(state, resources, both(require, prefer)) : null,
+    cached: image ? fitFor(state, resources, { ...require, [imageLabel(image)]: ["true"] }) : null,
     count: demand.count,
     offered: 0,
     shape: null,
@@ -125,21 +130,12 @@ function requeue(state: Allocator, entry: Entry): void {
 }
 
 function shapeKey(entry: Entry): string {
-  const { id, resources, require, prefer, durationMs, maxPerAgent, takesLanes, openEnded } =
-    entry.demand;
+  const { demand, refusals } = entry;
   // These depend on where this very demand has been.
-  const own = maxPerAgent === undefined && entry.refusals === null ? null : id;
-  const width = widthOf(entry);
-  return JSON.stringify([
-    resources,
-    require,
-    prefer,
-    durationMs,
-    width,
-    takesLanes,
-    openEnded,
-    own,
-  ]);
+  const own = demand.maxPerAgent === undefined && refusals === null ? null : demand.id;
+  const { resources, require, prefer, durationMs, takesLanes, openEnded, image } = demand;
+  const where = [require, prefer, image, fixedPortsOf(entry), demand.queue, own];
+  return JSON.stringify([resources, widthOf(entry), durationMs, takesLanes, openEnded, where]);
 }
 
 export function suitorsKey({ demand }: Entry): string {
@@ -158,7 +154,12 @@ function enqueue(state: Allocator, entry: Entry): void {
   }
   const { share } = entry;
   const user = entry.demand.user ?? "";
-  const queue = ensure(share.queues, user, () => ({ user, shapes: [], byKey: new Map() }));
+  const queue = ensure(share.queues, user, () => ({
+    user,
+    shapes: [],
+    byKey: new Map(),
+    servedNearAtMs: new Map(),
+  }));
   const key = shapeKey(entry);
   const shape = ensure(queue.byKey, key, () => ({
     key,

@@ -1,13 +1,16 @@
 /** `why` and `plan`: asks the functions that a pass asks, with the holds of the last pass. */
-import type { Demand } from "../protocol/demand.ts";
+
+import type { Demand, Offer } from "../protocol/demand.ts";
 import { MAX_PAGE } from "../protocol/requests.ts";
 import { add, describe, dominantShare, isNone, NONE, times } from "../protocol/resources.ts";
 import type { Explanation, Reason } from "../protocol/views.ts";
+import { describeOffer, widen } from "./choice.ts";
 import { entitledTasks, reclaimAtMs } from "./claims.ts";
 import { entryOf, isWaiting, makeEntry } from "./demands.ts";
 import { sitesFor } from "./fits.ts";
 import { forecastStartMs } from "./forecast.ts";
 import { lendPastHolds } from "./holds.ts";
+import { mayWait, patienceEndsMs } from "./locality.ts";
 import { byPlace, isQueuedBefore } from "./order.ts";
 import { earmark, fairShareOf, type Pass, startPass } from "./pass.ts";
 import { anywhere, findRoom, type Placement, tasksOf } from "./placement.ts";
@@ -152,8 +155,16 @@ function explainEntry(pass: Pass, entry: Entry, taken: Placement[]): Explanation
     impossible: false,
     placements: placements.slice(0, MAX_PAGE),
     preempts,
+    ...(entry.demand.choice && { choices: choicesFor(pass, entry, found) }),
     expectedStartInMs: startMs === null ? null : startMs - nowMs,
   };
+}
+
+function choicesFor(pass: Pass, entry: Entry, found: readonly Placement[]): Offer[] {
+  return (found.length === 0 ? [] : widen(pass, entry, found)).map(({ node, resources }) => ({
+    id: node.id,
+    ...describeOffer(pass.state, entry, node, resources),
+  }));
 }
 
 /** Of `tasks`, those that the role's limit leaves room for. */
@@ -212,9 +223,9 @@ function obstacleDespiteRoom(
         !isNone(pastLimit(role, times(other.demand.resources, widthOf(other))))),
   );
   if (blocker !== undefined) return { reason: behind([blocker]), found: [] };
-  const { preferred, shape } = entry;
-  if (preferred === null || sitesFor(state, entry, preferred) === null) return undefined;
-  const untilMs = Math.min(shape?.skippingSinceMs ?? nowMs, nowMs) + state.settings.localityWaitMs;
+  const { preferred } = entry;
+  if (preferred === null || !mayWait(pass, entry)) return undefined;
+  const untilMs = patienceEndsMs(pass, entry);
   const near = findRoom(pass, entry, widthOf(entry), [preferred]);
   if (untilMs <= nowMs || tasksOf(near) === widthOf(entry)) return undefined;
   const message = `waits up to ${Math.ceil((untilMs - nowMs) / 1000)} s more for an agent that it prefers`;
@@ -254,7 +265,7 @@ function obstacles(
   if (entry.demand.interactive || state.settings.policy === "ubis") {
     const used = [...state.roles.values()].reduce((sum, other) => add(sum, other.used), NONE);
     const standing = {
-      ...standingOf(entry.demand, nowMs - entry.submittedMs),
+      ...standingOf(state, entry.demand, nowMs - entry.submittedMs),
       targetUsage: fairShareOf(pass, role),
       actualUsage: recentUsage(state, role, nowMs),
       freePart: 1 - Math.min(1, dominantShare(used, state.total)),

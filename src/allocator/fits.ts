@@ -3,7 +3,15 @@ import { ensure, keepNewest, partitionPoint } from "../protocol/collections.ts";
 import type { Constraints } from "../protocol/job-spec.ts";
 import { fits, type Resources, timesItFits } from "../protocol/resources.ts";
 import { ceilingFor } from "./nodes.ts";
-import { type Allocator, durationOf, type Entry, type Fit, type Node, widthOf } from "./state.ts";
+import {
+  type Allocator,
+  durationOf,
+  type Entry,
+  type Fit,
+  fixedPortsOf,
+  type Node,
+  widthOf,
+} from "./state.ts";
 
 /** Remembered sizes and constraints. One that was forgotten costs a scan of the nodes. */
 const MAX_FITS = 4096;
@@ -24,9 +32,9 @@ export function fitFor(state: Allocator, resources: Resources, require: Constrai
   return fit;
 }
 
-export function matches({ attributes }: Node, require: Constraints): boolean {
+export function matches({ labels }: Node, require: Constraints): boolean {
   for (const name in require) {
-    const value = attributes[name];
+    const value = labels[name];
     if (value === undefined || !require[name]?.includes(value)) return false;
   }
   return true;
@@ -59,7 +67,8 @@ export function visitOpen(state: Allocator, fit: Fit, visit: (node: Node) => boo
 
 /** How many of the entry's tasks fit in `room` on one node. */
 export function tasksIn(entry: Entry, room: Resources): number {
-  return Math.min(timesItFits(entry.demand.resources, room), entry.demand.maxPerAgent ?? Infinity);
+  const most = fixedPortsOf(entry).length > 0 ? 1 : (entry.demand.maxPerAgent ?? Infinity);
+  return Math.min(timesItFits(entry.demand.resources, room), most);
 }
 
 /** How many of its tasks the node could take, were it empty. */
@@ -72,7 +81,7 @@ export function capacityFor(entry: Entry, node: Node, fit = entry.fit): number {
 export function sitesFor(state: Allocator, entry: Entry, fit = entry.fit): Set<Node> | null {
   const { durationMs, maxPerAgent, takesLanes } = entry.demand;
   const width = widthOf(entry);
-  const key = `${width} ${maxPerAgent} ${takesLanes || durationMs}`;
+  const key = `${width} ${fixedPortsOf(entry).length > 0 ? 1 : maxPerAgent} ${takesLanes || durationMs}`;
   const known = fit.sites.get(key);
   if (known?.version === state.nodesVersion) return known.nodes;
   const nodes = new Set<Node>();

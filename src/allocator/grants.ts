@@ -1,11 +1,20 @@
 /** Lending and taking back. Every change to a grant passes through `book`, so the sums agree. */
+
 import { ensure } from "../protocol/collections.ts";
 import { add, dominantShare, excess, isNone, type Resources } from "../protocol/resources.ts";
 import { heldBy, type Slot } from "../protocol/slot.ts";
 import { setOffered } from "./demands.ts";
 import { markFreed } from "./nodes.ts";
+import { returnPorts, takePorts } from "./ports.ts";
 import { recentUsage, refreshWaiting, shareOf } from "./roles.ts";
-import { type Allocator, type Entry, type Grant, type Node, nextSerial } from "./state.ts";
+import {
+  type Allocator,
+  type Entry,
+  fixedPortsOf,
+  type Grant,
+  type Node,
+  nextSerial,
+} from "./state.ts";
 
 function book(
   state: Allocator,
@@ -60,10 +69,12 @@ export function openOffer(
     entry,
     tasks: 0,
     held: {},
+    ports: [],
     durationMs,
   };
   node.grants.add(grant);
   share.grants.add(grant);
+  takePorts(state, grant, fixedPortsOf(entry));
   return grant;
 }
 
@@ -94,12 +105,14 @@ export function addSlot(state: Allocator, node: Node, slot: Slot, nowMs: number)
     entry: null,
     tasks: 1,
     held: heldBy(slot),
+    ports: [],
     durationMs: slot.timeLimitMs ?? Infinity,
   };
   node.grants.add(grant);
   share.grants.add(grant);
   if (slot.gang !== undefined) ensure(state.gangs, slot.gang, () => new Set()).add(grant);
   book(state, grant, grant.held, 1, nowMs);
+  takePorts(state, grant, slot.ports ?? []);
   if (slot.suspended) trackSuspension(state, grant);
   return grant;
 }
@@ -109,6 +122,7 @@ export function release(state: Allocator, grant: Grant, nowMs: number): void {
   const { node, share, slot, entry } = grant;
   if (!node.grants.delete(grant)) return;
   share.grants.delete(grant);
+  returnPorts(state, grant);
   book(state, grant, grant.held, -1, nowMs);
   if (slot?.gang !== undefined) {
     const members = state.gangs.get(slot.gang);
@@ -160,4 +174,11 @@ export function endMs(grant: Grant, nowMs: number): number {
 export function unitOf(state: Allocator, grant: Grant): Grant[] {
   const gang = grant.slot?.gang;
   return gang === undefined ? [grant] : [...(state.gangs.get(gang) ?? [grant])];
+}
+
+/** Whether it can be moved with its work. */
+export function canSave(state: Allocator, grant: Grant): boolean {
+  return unitOf(state, grant).every(
+    ({ slot }) => slot?.onPreempt === "checkpoint" || slot?.canDump,
+  );
 }

@@ -19,7 +19,15 @@ import { tasksIn } from "./fits.ts";
 import { endMs } from "./grants.ts";
 import { ceilingFor } from "./nodes.ts";
 import { fairShareOf, type Holding, type Pass, roomOn, type Shadow, wakeAt } from "./pass.ts";
-import { durationOf, type Entry, type Grant, type Node, type Role, widthOf } from "./state.ts";
+import {
+  durationOf,
+  type Entry,
+  fixedPortsOf,
+  type Grant,
+  type Node,
+  type Role,
+  widthOf,
+} from "./state.ts";
 
 /** One for each kind of demand. More would leave less to backfill, and gain nothing. */
 const MAX_HOLDS = 8;
@@ -49,6 +57,9 @@ export function moveHold(pass: Pass, entry: Entry, type: HoldEvent["type"]): voi
 export function holdFor(pass: Pass, entry: Entry, sites: Set<Node>): void {
   const { state, holdings } = pass;
   const { role } = entry.share;
+  const { gang, maxPerAgent } = entry.demand;
+  // It may be waiting for a port or for its own tasks to end, which no hold would hasten.
+  if (fixedPortsOf(entry).length > 0 || (maxPerAgent !== undefined && !gang)) return;
   const mayHold =
     holdings.length < MAX_HOLDS && !holdings.some((other) => isOfAKind(other.entry, entry));
   if (!mayHold && role.blocked !== null) return;
@@ -67,7 +78,9 @@ export function holdFor(pass: Pass, entry: Entry, sites: Set<Node>): void {
 }
 
 /** Two demands that want the same resources on the same agents: the first one's hold comes first. */
-function isOfAKind({ fit: a }: Entry, { fit: b }: Entry): boolean {
+function isOfAKind({ fit: a, demand: one }: Entry, { fit: b, demand: other }: Entry): boolean {
+  if (one.queue !== other.queue && one.queue !== undefined && other.queue !== undefined)
+    return false;
   if (a === b) return true;
   let names = 0;
   for (const name in a.resources) names += name in b.resources ? 1 : -Infinity;
@@ -127,14 +140,27 @@ function project(pass: Pass, { entry, sites }: Holding): Shadow {
 }
 
 export interface Use {
+  readonly entry?: Entry;
   readonly node: Node;
   readonly resources: Resources;
   readonly durationMs: number;
 }
 
+/** Whether the hold has a say in this use. */
+export function binds(
+  { entry: holder, sites }: Holding,
+  { entry, node }: Pick<Use, "entry" | "node">,
+): boolean {
+  if (entry === holder || !sites.has(node)) return false;
+  return (
+    entry?.share.framework !== holder.share.framework || entry.demand.queue === holder.demand.queue
+  );
+}
+
 /** How many fewer of the held tasks would fit at their start, were these resources lent now. */
-export function costTo(pass: Pass, holding: Holding, { node, resources, durationMs }: Use): number {
-  if (!holding.sites.has(node)) return 0;
+export function costTo(pass: Pass, holding: Holding, use: Use): number {
+  const { node, resources, durationMs } = use;
+  if (!binds(holding, use)) return 0;
   const { atMs, free } = shadowOf(pass, holding);
   if (durationMs < Infinity && pass.nowMs + durationMs <= atMs) return 0;
   const then = free.get(node) ?? NONE;
@@ -144,7 +170,7 @@ export function costTo(pass: Pass, holding: Holding, { node, resources, duration
 /** Call it before the resources are lent. */
 export function lendPastHolds(pass: Pass, use: Use): void {
   for (const holding of pass.holdings) {
-    if (!holding.sites.has(use.node)) continue;
+    if (!binds(holding, use)) continue;
     const shadow = shadowOf(pass, holding);
     if (use.durationMs < Infinity && pass.nowMs + use.durationMs <= shadow.atMs) continue;
     shadow.surplus -= costTo(pass, holding, use);

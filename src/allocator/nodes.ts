@@ -1,4 +1,5 @@
 /** The books of each node: what it has, and what is lent. */
+import { featureLabel } from "../protocol/demand.ts";
 import type { AgentInfo } from "../protocol/messages.ts";
 import { add, excess, least, NONE, type Resources, subtract } from "../protocol/resources.ts";
 import { type Allocator, type Node, nextSerial } from "./state.ts";
@@ -12,10 +13,16 @@ export function addNode(state: Allocator, id: string, info: AgentInfo): Node {
       ceiling = excess(ceiling, resources);
       return { maxDurationMs, ceiling, used: NONE };
     });
+  const attributes = { ...info.attributes, name: info.name };
+  const features = (info.features ?? []).map((feature) => [featureLabel(feature), "true"]);
   const node: Node = {
     id,
     name: info.name,
-    attributes: { ...info.attributes, name: info.name },
+    host: info.host,
+    attributes,
+    labels: { ...attributes, ...Object.fromEntries(features) },
+    images: [],
+    load: undefined,
     total: info.resources,
     lanes,
     grants: new Set(),
@@ -33,6 +40,7 @@ export function addNode(state: Allocator, id: string, info: AgentInfo): Node {
 /** Its grants must have been released. */
 export function removeNode(state: Allocator, node: Node): void {
   setUsable(state, node, false);
+  setImages(state, node, []);
   state.nodes.delete(node.id);
   state.total = subtract(state.total, node.total);
 }
@@ -41,6 +49,24 @@ export function setUsable(state: Allocator, node: Node, isUsable: boolean): void
   if (node.isUsable === isUsable) return;
   node.isUsable = isUsable;
   state.nodesVersion += 1;
+  markFreed(state, node);
+}
+
+export function imageLabel(digest: string): string {
+  return `allot/image/${digest}`;
+}
+
+export function setImages(state: Allocator, node: Node, digests: readonly string[]): void {
+  const count = (digest: string, change: number): void => {
+    const holders = (state.imageHolders.get(digest) ?? 0) + change;
+    if (holders > 0) state.imageHolders.set(digest, holders);
+    else state.imageHolders.delete(digest);
+    if (change > 0) node.labels[imageLabel(digest)] = "true";
+    else delete node.labels[imageLabel(digest)];
+  };
+  for (const digest of node.images) count(digest, -1);
+  for (const digest of digests) count(digest, 1);
+  node.images = digests;
   markFreed(state, node);
 }
 

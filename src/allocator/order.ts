@@ -5,10 +5,10 @@ import { dominantShare, times } from "../protocol/resources.ts";
 import { priority, standingOf } from "./priority.ts";
 import type { Allocator, Entry, Share } from "./state.ts";
 
-/** A job that needs the whole cluster for a minute lets smaller ones pass for this many minutes. */
-const STRETCH = 100;
 /** Nothing is passed by a job that came this much later. */
-const MAX_DEFERRAL_MS = 2 * 86_400_000;
+const MAX_DEFERRAL_MS = 3 * 86_400_000;
+/** A job that would keep the whole cluster busy this long is deferred by half of that. */
+const HALF_DEFERRED_WORK_MS = 60_000;
 
 type Place = Pick<Entry, "eraMs" | "deadlineMs">;
 
@@ -25,7 +25,10 @@ export function placeOf(
       return { eraMs: submittedMs, deadlineMs: 0 };
     case "ubis": {
       // All priorities grow at one rate, so their order at time zero is their order for ever.
-      const atZero = priority(standingOf(demand, -submittedMs), state.settings.priorityWeights);
+      const atZero = priority(
+        standingOf(state, demand, -submittedMs),
+        state.settings.priorityWeights,
+      );
       return { eraMs: 0, deadlineMs: -atZero };
     }
     case "default":
@@ -48,10 +51,12 @@ function byVirtualDeadline(
     return { eraMs: submittedMs, deadlineMs: -Infinity };
   }
   const part = dominantShare(times(demand.resources, demand.count), state.total);
-  const expectedMs = Math.min(demand.expectedMs ?? Infinity, demand.durationMs);
+  const workMs = part * Math.min(demand.expectedMs ?? Infinity, demand.durationMs);
+  // It nears its bound and never meets it: were it cut off there, all large jobs would tie.
+  const deferralMs = (MAX_DEFERRAL_MS * workMs) / (workMs + HALF_DEFERRED_WORK_MS);
   return {
     eraMs: Math.min(share.barrierMs, submittedMs),
-    deadlineMs: submittedMs + Math.min(STRETCH * part * expectedMs, MAX_DEFERRAL_MS),
+    deadlineMs: submittedMs + deferralMs,
   };
 }
 

@@ -1,18 +1,20 @@
 /** Where a demand's tasks could go now. Passes, `why` and `plan` all ask here. */
+
 import { beyond, excess, type Resources, times } from "../protocol/resources.ts";
-import { sitesFor, tasksIn, visitOpen } from "./fits.ts";
+import { widen } from "./choice.ts";
+import { tasksIn, visitOpen } from "./fits.ts";
 import { growOffer, openOffer } from "./grants.ts";
-import { costTo, lendPastHolds, moveHold, shadowOf, type Use } from "./holds.ts";
-import { advanceLottery, losesLottery } from "./lottery.ts";
+import { binds, costTo, lendPastHolds, moveHold, shadowOf, type Use } from "./holds.ts";
 import { type Holding, type Pass, roomOn, wakeAt } from "./pass.ts";
-import { durationOf, type Entry, type Fit, type Node } from "./state.ts";
+import { isPortTaken } from "./ports.ts";
+import { durationOf, type Entry, type Fit, fixedPortsOf, type Node } from "./state.ts";
 
 export interface Placement extends Use {
   readonly tasks: number;
 }
 
 /** Why a node with enough free resources takes none of a demand's tasks. */
-export type Obstacle = "declined" | "lane" | "earmarked" | "max-per-agent" | Holding;
+export type Obstacle = "declined" | "lane" | "earmarked" | "max-per-agent" | "port" | Holding;
 
 /** What the placements found so far would cost each hold. */
 type Spent = Map<Holding, number>;
@@ -23,6 +25,10 @@ export function tasksOn(entry: Entry, node: Node): number {
     if (grant.share === entry.share && grant.demand === entry.demand.id) tasks += grant.tasks;
   }
   return tasks;
+}
+
+export function lacksPorts({ state }: Pass, entry: Entry, node: Node): boolean {
+  return fixedPortsOf(entry).some((port) => isPortTaken(state, node, port));
 }
 
 /** Up to `most` tasks on one node. */
@@ -44,6 +50,7 @@ export function placeOn(
     most = Math.min(most, demand.maxPerAgent - tasksOn(entry, node));
     if (most <= 0) return "max-per-agent";
   }
+  if (lacksPorts(pass, entry, node)) return "port";
   let durationMs = durationOf(entry);
   let room = roomOn(pass, node, durationMs);
   for (const lane of demand.takesLanes ? node.lanes.toReversed() : []) {
@@ -55,11 +62,11 @@ export function placeOn(
   if (tasks === 0) return tasksIn(entry, roomOn(pass, node, 0)) > 0 ? "lane" : "earmarked";
   const sized = (): Placement => {
     const resources = demand.openEnded ? withinLimit(entry, room) : times(demand.resources, tasks);
-    return { node, resources, durationMs, tasks };
+    return { entry, node, resources, durationMs, tasks };
   };
   let placement = sized();
   for (const holding of pass.holdings) {
-    if (!holding.sites.has(node) || holding.entry === entry) continue;
+    if (!binds(holding, placement)) continue;
     const surplus = shadowOf(pass, holding).surplus - (spent.get(holding) ?? 0);
     while (costTo(pass, holding, placement) > surplus) {
       tasks -= 1;
@@ -95,6 +102,8 @@ export function findRoom(
   const used = fits.length > 1 ? new Set<Node>() : undefined;
   const visit = (node: Node): boolean => {
     if (used?.has(node) || skips?.(node)) return false;
+    const hasPorts = fixedPortsOf(entry).length > 0;
+    if (hasPorts && placements.some((other) => other.node.host === node.host)) return false;
     spent ??= new Map();
     const placement = placeOn(pass, entry, node, tasks, spent);
     if (typeof placement === "string") return false;
@@ -117,40 +126,9 @@ export function tasksOf(placements: readonly Placement[]): number {
   return tasks;
 }
 
-/** Preferred nodes first, and then any. */
-export function anywhere({ preferred, fit }: Entry): Fit[] {
-  return preferred === null ? [fit] : [preferred, fit];
-}
-
-/** Room for exactly `tasks`, with delay scheduling: `waits` if it would rather wait for now. */
-export function choose(pass: Pass, entry: Entry, tasks: number): Placement[] | "waits" | "full" {
-  const { preferred, shape } = entry;
-  if (preferred !== null && shape !== null) {
-    const near = findRoom(pass, entry, tasks, [preferred]);
-    if (tasksOf(near) === tasks) {
-      shape.skippingSinceMs = Infinity;
-      return tasks === 1 ? afterLottery(pass, entry, preferred, near) : near;
-    }
-  }
-  const placements = findRoom(pass, entry, tasks, anywhere(entry));
-  if (tasksOf(placements) < tasks) return "full";
-  if (preferred === null || shape === null) return placements;
-  if (sitesFor(pass.state, entry, preferred) === null) return placements;
-  shape.skippingSinceMs = Math.min(shape.skippingSinceMs, pass.nowMs);
-  const untilMs = shape.skippingSinceMs + pass.state.settings.localityWaitMs;
-  if (pass.nowMs >= untilMs) return placements;
-  wakeAt(pass, untilMs);
-  return "waits";
-}
-
-/** A loser goes elsewhere at once, and keeps the node if there is nowhere else. */
-function afterLottery(pass: Pass, entry: Entry, preferred: Fit, near: Placement[]): Placement[] {
-  const isLost = losesLottery(pass, entry, preferred);
-  if (isLost === undefined) return near;
-  const won = findRoom(pass, entry, 1, anywhere(entry), isLost);
-  const placements = won.length > 0 ? won : near;
-  for (const { node } of placements) advanceLottery(pass, node);
-  return placements;
+/** Preferred nodes first, then those with its image, and then any. */
+export function anywhere({ preferred, cached, fit }: Entry): Fit[] {
+  return [preferred, cached, fit].filter((one) => one !== null);
 }
 
 export function lend(pass: Pass, entry: Entry, placements: readonly Placement[]): void {
@@ -162,7 +140,7 @@ export function lend(pass: Pass, entry: Entry, placements: readonly Placement[])
     pass.decisions.push({ type: "offer", entry, grants: offers.grants });
   }
   moveHold(pass, entry, "granted");
-  for (const placement of placements) {
+  for (const placement of entry.demand.choice ? widen(pass, entry, placements) : placements) {
     const { node, durationMs } = placement;
     lendPastHolds(pass, placement);
     let grant = offers.byNode.get(node);

@@ -3,7 +3,9 @@
  * is scaled here to be about 1 when it is large. The three that measure a job's hardship have no
  * ceiling, so that no job waits, or is preempted, for ever.
  */
+
 import type { PriorityWeights } from "./settings.ts";
+import type { Allocator } from "./state.ts";
 
 export interface Standing {
   /** The part of the cluster that its role's weight entitles it to, and what it has had lately. */
@@ -52,20 +54,24 @@ export function priority(standing: Standing, weights: PriorityWeights): number {
   return priorityTerms(standing, weights).reduce((sum, term) => sum + term);
 }
 
+/** Of a demand or of a slot. */
 interface History {
+  readonly image?: string | undefined;
+  readonly gang?: boolean | string | undefined;
+  readonly count?: number;
   readonly preemptions?: number | undefined;
   readonly preemptedMs?: number | undefined;
   readonly interactive?: boolean | undefined;
 }
 
 /** With nothing for the terms that are the same for all jobs of a role. */
-export function standingOf(job: History, queuedMs: number): Standing {
+export function standingOf(state: Allocator, job: History, queuedMs: number): Standing {
   return {
     targetUsage: 0,
     actualUsage: 0,
     queuedMs,
-    nodesWithImage: 0,
-    nodesNeeded: 0,
+    nodesWithImage: job.image === undefined ? 0 : (state.imageHolders.get(job.image) ?? 0),
+    nodesNeeded: job.image === undefined ? 0 : typeof job.gang === "boolean" ? (job.count ?? 1) : 1,
     preemptions: job.preemptions ?? 0,
     preemptedMs: job.preemptedMs ?? 0,
     freePart: 0,

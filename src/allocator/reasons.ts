@@ -1,4 +1,5 @@
 /** Puts the agents' side of a wait into words. */
+import { featureLabel } from "../protocol/demand.ts";
 import {
   describe,
   describeAmount,
@@ -38,8 +39,14 @@ export function describeImpossible(
   return inWords ? describeMismatch(state, entry) : { code: "too-large", message: "" };
 }
 
+const FEATURES = [
+  ["containers", "run containers"],
+  ["dumps", "restore a container's checkpoint"],
+] as const;
+
 function describeMismatch(state: Allocator, entry: Entry): Reason {
-  const { resources, require = {}, maxPerAgent } = entry.demand;
+  const { resources, maxPerAgent } = entry.demand;
+  const { require } = entry.fit;
   const usable = [...state.nodes.values()].filter((node) => node.isUsable);
   const away = state.nodes.size - usable.length;
   const note = away === 0 ? "" : ` (${agents(away)} draining or unreachable)`;
@@ -47,6 +54,11 @@ function describeMismatch(state: Allocator, entry: Entry): Reason {
 
   const nodes = usable.filter((node) => matches(node, require));
   if (nodes.length === 0) {
+    for (const [feature, what] of FEATURES) {
+      const label = featureLabel(feature);
+      if (!(label in require) || usable.some(({ labels }) => label in labels)) continue;
+      return { code: "no-runtime", message: `no agent can ${what}${note}: see \`allot doctor\`` };
+    }
     const all = Object.entries(require);
     const absent = all.filter(
       ([name, values]) => !usable.some((node) => matches(node, { [name]: values })),
@@ -89,6 +101,7 @@ function agents(count: number): string {
 
 const OBSTACLES = {
   declined: "declined by its framework",
+  port: "on a host where its port is taken",
   lane: "kept for short tasks",
   earmarked: "kept for work that was preempted or is preempting",
   "max-per-agent": "at its maximum of tasks per agent",
@@ -102,6 +115,8 @@ export function countAgents(pass: Pass, entry: Entry): Reason[] {
   let room = 0;
   const verdictOn = (node: Node): string => {
     if (!node.isUsable) return "draining or unreachable";
+    if (entry.demand.image && !(featureLabel("containers") in node.labels))
+      return "without a container runtime";
     if (!matches(node, entry.fit.require)) return "without the required attributes";
     if (!fits(resources, node.total)) return "too small";
     const short = Object.keys(excess(resources, node.free));

@@ -2,6 +2,7 @@
  * What the allocator knows. It is plain data with shared references, and no function here reads a
  * clock: time comes in as an argument.
  */
+import type { Load } from "../protocol/applications.ts";
 import type { Demand } from "../protocol/demand.ts";
 import type { Constraints } from "../protocol/job-spec.ts";
 import type { RoleSettings } from "../protocol/requests.ts";
@@ -14,7 +15,12 @@ import type { AllocatorSettings } from "./settings.ts";
 export interface Node {
   readonly id: string;
   readonly name: string;
+  readonly host: string;
   readonly attributes: Readonly<Record<string, string>>;
+  /** What constraints are matched against: its attributes, its features and its images. */
+  readonly labels: Record<string, string>;
+  images: readonly string[];
+  load: Load | undefined;
   readonly total: Resources;
   /** Tasks longer than `maxDurationMs` may use `ceiling` between them. Shortest first. */
   readonly lanes: {
@@ -46,6 +52,7 @@ export interface Grant {
   readonly entry: Entry | null;
   tasks: number;
   held: Resources;
+  readonly ports: number[];
   /** Infinity for no limit. */
   durationMs: number;
 }
@@ -86,6 +93,8 @@ export interface Queue {
   /** In the order of their first entries. */
   readonly shapes: Shape[];
   readonly byKey: Map<string, Shape>;
+  /** By job: when a task last started on an agent that it prefers. */
+  readonly servedNearAtMs: Map<string, number>;
 }
 
 /** Waiting demands so alike that, if the first does not fit, none does. */
@@ -109,6 +118,8 @@ export interface Entry {
   readonly fit: Fit;
   /** The same, on the agents that it prefers. */
   readonly preferred: Fit | null;
+  /** And on those that have its image, which are tried first but never waited for. */
+  readonly cached: Fit | null;
   /** Tasks not launched, and of those, the ones that outstanding offers stand for. */
   count: number;
   offered: number;
@@ -167,6 +178,11 @@ export interface Allocator {
   /** Shapes by the agents that they prefer. */
   readonly suitors: Map<string, Set<Shape>>;
   readonly gangs: Map<string, Set<Grant>>;
+  /** In use, as `host port`; and how far the round of assigned ports has got. */
+  readonly ports: Set<string>;
+  lastPort: number;
+  /** How many nodes have each digest. */
+  readonly imageHolders: Map<string, number>;
   /** False while a new leader does not yet know all that runs: it then revokes nothing. */
   isRecovered: boolean;
   serial: number;
@@ -197,6 +213,9 @@ export function createAllocator(settings: AllocatorSettings): Allocator {
     interactiveUsed: NONE,
     suitors: new Map(),
     gangs: new Map(),
+    ports: new Set(),
+    lastPort: 0,
+    imageHolders: new Map(),
     isRecovered: true,
     serial: 0,
     granted: 0,
@@ -226,3 +245,10 @@ export function widthOf(entry: Entry): number {
 export function durationOf(entry: Entry): number {
   return entry.demand.durationMs ?? Infinity;
 }
+
+/** The ports that each of its tasks must have. With a choice, they are the framework's concern. */
+export function fixedPortsOf({ demand }: Entry): readonly number[] {
+  return (demand.choice ? undefined : demand.fixedPorts) ?? NO_PORTS;
+}
+
+const NO_PORTS: readonly number[] = [];

@@ -12,12 +12,12 @@ import {
 } from "../protocol/resources.ts";
 import { keptWhileSuspended, type Way } from "../protocol/slot.ts";
 import { capacityFor, visitOpen } from "./fits.ts";
-import { isInteractive, ranMs, unitOf } from "./grants.ts";
+import { canSave, isInteractive, ranMs, unitOf } from "./grants.ts";
 import { fairShareOf, type Pass } from "./pass.ts";
-import { tasksOn } from "./placement.ts";
+import { lacksPorts, tasksOn } from "./placement.ts";
 import { priority, standingOf } from "./priority.ts";
 import { isGuaranteed, recentUsage } from "./roles.ts";
-import { durationOf, type Entry, type Grant, type Node, type Role } from "./state.ts";
+import { durationOf, type Entry, fixedPortsOf, type Grant, type Node, type Role } from "./state.ts";
 
 /** Nodes compared for each task. More would seldom find smaller victims. */
 const MAX_CHOICES = 32;
@@ -105,7 +105,10 @@ function missingOn(search: Search, node: Node): Resources | undefined {
   const { resources, maxPerAgent } = entry.demand;
   const planned = search.tasks.get(node) ?? 0;
   const present = maxPerAgent === undefined ? 0 : tasksOn(entry, node);
-  if (planned + present >= capacityFor(entry, node)) return undefined;
+  if (planned + present >= capacityFor(entry, node) || lacksPorts(pass, entry, node))
+    return undefined;
+  const isOnHost = (other: Node): boolean => other.host === node.host;
+  if (fixedPortsOf(entry).length > 0 && [...search.tasks.keys()].some(isOnHost)) return undefined;
   const bounds = [
     { maxDurationMs: -Infinity, ceiling: node.total },
     ...node.lanes.filter((lane) => durationOf(entry) > lane.maxDurationMs),
@@ -213,8 +216,8 @@ function candidates(search: Search, node: Node, mustGo: boolean, taken: Victim[]
 
 function wayFor({ pass, ground }: Search, grant: Grant, mustGo: boolean): Way | undefined {
   const isGentle = ground === "interactive";
-  if (isGentle && isInteractive(grant)) return undefined;
-  if (grant.slot === null) return "requeue";
+  if (isGentle && (isInteractive(grant) || grant.slot?.service)) return undefined;
+  if (grant.slot === null || grant.slot.isKept) return "requeue";
   switch (grant.slot.onPreempt) {
     case "checkpoint":
     case "requeue":
@@ -224,6 +227,7 @@ function wayFor({ pass, ground }: Search, grant: Grant, mustGo: boolean): Way | 
       return isGentle ? undefined : "requeue";
     case "auto":
       if (!mustGo) return "suspend";
+      if (canSave(pass.state, grant)) return "checkpoint";
       if (isGentle && ranMs(grant, pass.nowMs) > pass.state.settings.maxLostWorkMs)
         return undefined;
       return "requeue";
@@ -237,10 +241,10 @@ function rankOf({ pass, ground }: Search, grant: Grant, loses: Resources): numbe
   if (slot === null) return [0, 0, 0];
   const age = ranMs(grant, nowMs);
   if (ground !== "interactive") {
-    return [isInteractive(grant) ? 2 : 1, dominantShare(loses, state.total), age];
+    return [isInteractive(grant) || slot.service ? 2 : 1, dominantShare(loses, state.total), age];
   }
   const standing = {
-    ...standingOf(slot, slot.queuedMs ?? 0),
+    ...standingOf(state, slot, slot.queuedMs ?? 0),
     targetUsage: fairShareOf(pass, share.role),
     actualUsage: recentUsage(state, share.role, nowMs),
   };

@@ -4,17 +4,25 @@
  */
 export type Address = `${Kind}.${string}.${string}`;
 
-export type Kind = "master" | "agent" | "executor" | "framework" | "gateway" | "logs" | "all";
-
-const KINDS: ReadonlySet<string> = new Set<Kind>([
+const KINDS = [
   "master",
   "agent",
   "executor",
   "framework",
+  /** A framework's own executor: `worker.FRAMEWORK.TASK`. */
+  "worker",
   "gateway",
+  /** Services beside an agent, named by its id. They answer requests, and are no actors. */
   "logs",
+  "input",
+  "monitor",
+  "images",
   "all",
-]);
+] as const;
+
+export type Kind = (typeof KINDS)[number];
+
+export const BUILT_IN_FRAMEWORKS: readonly string[] = ["batch", "apps"];
 
 /** Whichever master leads. */
 export const LEADER: Address = "master._._";
@@ -66,6 +74,6 @@ export function subjectFilter(to: Address): string {
 
 export function senderOf(subject: string): Address | undefined {
   const [, , , , kind, name, instance] = subject.split(".");
-  if (kind === undefined || !KINDS.has(kind) || !name || !instance) return undefined;
+  if (kind === undefined || !KINDS.includes(kind as Kind) || !name || !instance) return undefined;
   return `${kind as Kind}.${name}.${instance}`;
 }

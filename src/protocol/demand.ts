@@ -1,10 +1,18 @@
 import * as z from "zod";
+import { loadSchema } from "./applications.ts";
 import { constraintsSchema } from "./job-spec.ts";
 import { isNone, resourcesSchema } from "./resources.ts";
 
 export const nameSchema = z
   .string()
   .regex(/^[^\s\p{C}]{1,128}$/u, "must be 1 to 128 characters, with no space or control character");
+
+export const MAX_CHOICES = 64;
+
+/** A constraint that only agents with that feature meet. */
+export function featureLabel(feature: "containers" | "dumps"): string {
+  return `allot/${feature}`;
+}
 
 /** Like tasks that could run now, as the master sees them. Stating it again replaces it. */
 export const demandSchema = z.object({
@@ -17,6 +25,8 @@ export const demandSchema = z.object({
   /** The job that it is part of, for explanations. */
   job: z.string().optional(),
   user: z.string().optional(),
+  /** Demands of one framework in different queues never wait for each other. */
+  queue: z.string().optional(),
   /** How long it has waited already. */
   ageMs: z.number().nonnegative().optional(),
   /** Breaks ties of age: lower goes first. */
@@ -45,6 +55,17 @@ export const demandSchema = z.object({
   openEnded: z.boolean().optional(),
   /** Its tasks are short, so it asks whether they may queue in their slots. */
   queues: z.boolean().optional(),
+  /**
+   * For a gang whose framework places it itself: once it fits, it is offered all that is free on
+   * the most idle agents, up to MAX_CHOICES of them beyond those that it needs.
+   */
+  choice: z.boolean().optional(),
+  /** Ports to assign: for each task or, if it is open-ended or has a choice, for each offer. */
+  ports: z.int().nonnegative().max(1000).optional(),
+  /** Ports that each task needs on its host. With a choice, offers say which of them are taken. */
+  fixedPorts: z.array(z.int().positive()).optional(),
+  /** A digest. Only agents that run containers will do, and those that have it are tried first. */
+  image: z.string().optional(),
 });
 
 export type Demand = z.infer<typeof demandSchema>;
@@ -59,8 +80,14 @@ export const offerSchema = z.object({
   resources: resourcesSchema,
   /** A task that runs longer on these resources is killed. */
   maxDurationMs: z.number().positive().optional(),
-  /** On the first offer for a gang: a port that no other task on that host was given. */
-  port: z.int().optional(),
+  /** No other task on that host has these. A gang's first offer has one more, for its leader. */
+  ports: z.array(z.int()).optional(),
+  takenPorts: z.array(z.int()).optional(),
+  /** Missing until the agent has measured it. */
+  load: loadSchema.optional(),
+  /** With a choice: all that the agent has, and whether it has the demand's image. */
+  total: resourcesSchema.optional(),
+  hasImage: z.boolean().optional(),
   /** Further tasks may queue in its slots. */
   mayQueue: z.boolean().optional(),
 });

@@ -1,6 +1,7 @@
 import * as z from "zod";
+import { APP_TYPES, readySchema } from "./applications.ts";
 import { keyNameSchema, resourcesSchema } from "./resources.ts";
-import { PREEMPTION_WAYS } from "./slot.ts";
+import { PREEMPTION_WAYS, stdinSchema } from "./slot.ts";
 
 export const MAX_TASKS_PER_JOB = 10_000_000;
 
@@ -41,6 +42,18 @@ const componentSpecSchema = z.object({
   /** Relative to the working directory; may hold `{job}` and `{index}`. */
   stdout: z.string().optional(),
   stderr: z.string().optional(),
+  stdin: stdinSchema.optional(),
+  /** A name, as given to `image add`. The batch framework adds the digest, which is what runs. */
+  image: z.string().optional(),
+  imageDigest: z.string().optional(),
+  /** By name. Null is assigned. */
+  ports: z.record(z.string(), z.int().positive().nullable()).optional(),
+  /** A scheduler that runs as a task: the id of the framework that it may attach as. */
+  framework: z.string().optional(),
+  /** Only in an application. `calls` names siblings. */
+  service: z.boolean().optional(),
+  calls: z.array(z.string()).optional(),
+  ready: readySchema.optional(),
 });
 
 /** A job as it travels and is stored: checked, with every default filled in but its role's. */
@@ -49,6 +62,8 @@ export const jobSpecSchema = z.object({
   role: z.string().optional(),
   priority: z.int(),
   interactive: z.boolean().optional(),
+  /** Makes it an application. */
+  type: z.enum(APP_TYPES).optional(),
   /** Job ids, or `last`. */
   after: z.array(z.string()),
   afterAny: z.array(z.string()),

@@ -1,9 +1,17 @@
 /** What travels on each link, in order: framework to master to agent to executor, and back. */
 import * as z from "zod";
+import { loadSchema } from "./applications.ts";
 import { demandSchema, nameSchema, offerSchema } from "./demand.ts";
 import { roleSettingsSchema } from "./requests.ts";
 import { keyNameSchema, resourcesSchema } from "./resources.ts";
-import { programSchema, slotSchema, taskIdSchema, taskSchema, updateSchema } from "./slot.ts";
+import {
+  addressesSchema,
+  programSchema,
+  slotSchema,
+  taskIdSchema,
+  taskSchema,
+  updateSchema,
+} from "./slot.ts";
 
 const count = z.int().nonnegative();
 const ms = z.number().nonnegative();
@@ -21,6 +29,8 @@ const launchSchema = z.object({
       id: taskIdSchema,
       offer: z.string(),
       resources: resourcesSchema,
+      /** From its offer's, or fixed ones. */
+      ports: z.array(count).optional(),
       task: taskSchema.optional(),
     }),
   ),
@@ -44,7 +54,14 @@ export const frameworkMessageSchema = z.discriminatedUnion("type", [
   message("revive", {}),
   message("extend", { agent: z.string(), slot: taskIdSchema, tasks: z.array(taskSchema) }),
   message("retime", { agent: z.string(), slot: taskIdSchema, timeLimitMs: ms }),
+  /** Answered by `wanted` if someone more entitled waits for what the slot holds. */
+  message("poll", { agent: z.string(), slot: taskIdSchema }),
+  /** Closes a slot once it is empty. */
+  message("release", { agent: z.string(), slot: taskIdSchema }),
   message("kill", { agent: z.string(), tasks }),
+  /** All of a gang is quiesced, so these may save their checkpoints. */
+  message("save", { agent: z.string(), tasks }),
+  message("readdress", { agent: z.string(), task: taskIdSchema, addresses: addressesSchema }),
   message("acknowledge", { agent: z.string(), tasks }),
   /** The agent answers for these tasks, and for all others of this framework that it has. */
   message("reconcile", { agent: z.string(), tasks }),
@@ -69,6 +86,8 @@ export const toFrameworkSchema = z.discriminatedUnion("type", [
   /** One of its messages was refused. */
   message("problem", { message: z.string() }),
   message("roles", { roles: z.array(z.tuple([z.string(), roleSettingsSchema])) }),
+  /** Digests by name; null for one that was removed. */
+  message("images", { images: z.array(z.tuple([z.string(), z.string().nullable()])) }),
   /** The offers for one gang always share a message. */
   message("offers", { offers: z.array(offerSchema) }),
   message("rescind", { offer: z.string() }),
@@ -76,6 +95,7 @@ export const toFrameworkSchema = z.discriminatedUnion("type", [
   message("updates", { agent: z.string().optional(), updates: z.array(updateSchema) }),
   /** `registered`: messages may have been lost on the way to it or from it, so reconcile. */
   message("agent", { agent: z.string(), state: z.enum(["registered", "unreachable", "lost"]) }),
+  message("wanted", { slot: z.string() }),
   message("revoked", { slot: z.string(), way: waySchema, graceMs: ms }),
 ]);
 export type ToFramework = z.infer<typeof toFrameworkSchema>;
@@ -95,6 +115,8 @@ const orders = [
   message("resume", { slot: z.string() }),
   message("retime", { slot: z.string(), timeLimitMs: ms }),
   message("kill", { framework: z.string(), tasks }),
+  message("save", { framework: z.string(), tasks }),
+  message("readdress", { framework: z.string(), task: taskIdSchema, addresses: addressesSchema }),
   message("acknowledge", { framework: z.string(), tasks }),
 ] as const;
 
@@ -127,6 +149,8 @@ export type ToExecutor = z.infer<typeof toExecutorSchema>;
 const reports = [
   message("updates", { framework: z.string(), updates: z.array(updateSchema) }),
   message("closed", { slots: z.array(z.string()) }),
+  /** Its task could not be dumped, and runs on. */
+  message("stays", { slot: z.string() }),
 ] as const;
 
 const laneSchema = z.object({ resources: resourcesSchema, maxDurationMs: z.number().positive() });
@@ -139,6 +163,8 @@ export const agentInfoSchema = z.object({
   resources: resourcesSchema,
   attributes: z.record(keyNameSchema, z.string()),
   lanes: z.array(laneSchema),
+  /** `dumps`: it can checkpoint a container without the program's help. */
+  features: z.array(z.enum(["containers", "dumps"])).optional(),
 });
 export type AgentInfo = z.infer<typeof agentInfoSchema>;
 
@@ -151,6 +177,9 @@ export const agentMessageSchema = z.discriminatedUnion("type", [
     frameworks: z.array(z.string()),
   }),
   message("stopping", {}),
+  message("load", { load: loadSchema }),
+  /** The digests of all that it holds. */
+  message("images", { images: z.array(z.string()) }),
   ...reports,
 ]);
 export type AgentMessage = z.infer<typeof agentMessageSchema>;

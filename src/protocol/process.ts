@@ -1,5 +1,6 @@
 /** What an executor asks of its host, and hears back. */
 import type { Resources } from "./resources.ts";
+import type { Program, TaskSpec } from "./slot.ts";
 
 export interface TaskRef {
   readonly framework: string;
@@ -29,7 +30,37 @@ export interface ProcessSpec extends TaskRef {
   readonly stderr?: string | undefined;
   /** Add to those files, as an earlier attempt has written to them. */
   readonly append: boolean;
+  readonly stdin?: Program["stdin"];
+  readonly image?: Program["image"];
+  readonly attach?: Program["attach"];
+  readonly ready?: TaskSpec["ready"];
+  readonly addresses?: TaskSpec["addresses"];
+  /** It needs a checkpoint folder, filled from `from` if that is set. `dump`: for the host's use. */
+  readonly checkpoints?:
+    | { readonly by: "signal" | "dump"; readonly from?: string | undefined }
+    | undefined;
+  /** What the layers of a host add for the launcher beneath them. */
+  readonly prepared?: Prepared | undefined;
 }
+
+export interface Prepared {
+  readonly checkpointDir?: string;
+  readonly image?: UnpackedImage;
+  /** Folders that the task's environment names. A container sees each at the same path. */
+  readonly folders?: readonly string[];
+}
+
+export interface UnpackedImage {
+  /** Never to be written to. */
+  readonly rootDir: string;
+  readonly env: Readonly<Record<string, string>>;
+  readonly workingDir: string | undefined;
+  /** Its own command, for a task that gives none. */
+  readonly command: readonly string[];
+}
+
+/** How a task says that it has saved its checkpoint, and how a dumped one is reported. */
+export const CHECKPOINTED = 75;
 
 export interface ProcessExit {
   /** `unknown`: the status could not be collected. */
@@ -41,6 +72,9 @@ export interface ProcessExit {
     | "no-cwd"
     | "no-output"
     | "no-user"
+    | "no-image"
+    | "no-checkpoint"
+    | "client-gone"
     | "out-of-memory"
     | "spawn-failed"
     | "unknown";

@@ -1,5 +1,8 @@
 /** What a gateway asks of the master and the batch framework. Every request is safe to repeat. */
+
 import * as z from "zod";
+import type { Observation } from "./applications.ts";
+import { type AppsResults, appsRequests } from "./assignments.ts";
 import { demandSchema } from "./demand.ts";
 import { jobSpecSchema } from "./job-spec.ts";
 import { resourcesSchema } from "./resources.ts";
@@ -64,8 +67,13 @@ const batchRequests = [
     ...aboutJob,
     priority: z.int().optional(),
     timeLimitMs: z.int().positive().optional(),
+    /** An application's new components. */
+    spec: jobSpecSchema.optional(),
   }),
+  z.object({ type: z.literal("scaleJob"), ...aboutJob, component: z.string(), count }),
   z.object({ type: z.literal("whyJob"), ...aboutJob }),
+  /** Answers with those of the checkpoints that no task will ever need. */
+  z.object({ type: z.literal("siftCheckpoints"), names: z.array(z.string()).max(MAX_PAGE) }),
 ] as const;
 
 /** In a change, null removes a setting and a missing key leaves it. */
@@ -102,11 +110,32 @@ const masterRequests = [
   z.object({ type: z.literal("drainAgent"), name: z.string(), deadlineMs: count.optional() }),
   z.object({ type: z.literal("resumeAgent"), name: z.string() }),
   z.object({ type: z.literal("removeAgent"), name: z.string() }),
+  /** Kills its tasks. */
+  z.object({ type: z.literal("removeFramework"), id: z.string() }),
+  /** Names an image that is stored already. */
+  z.object({ type: z.literal("addImage"), name: z.string(), digest: z.string(), bytes: count }),
+  z.object({ type: z.literal("listImages") }),
+  z.object({ type: z.literal("removeImage"), name: z.string() }),
   /** Demands that the framework has stated are explained as they stand, others as if it had. */
   z.object({ type: z.literal("explain"), framework: z.string(), demands: z.array(demandSchema) }),
 ] as const;
 
-const logRequests = [
+const hostRequests = [
+  /**
+   * To `input`. Bytes before the task's own count are skipped, and each request, even an empty one,
+   * shows that the client is still there.
+   */
+  z.object({
+    type: z.literal("writeInput"),
+    framework: z.string(),
+    task: z.string(),
+    offset: count,
+    bytes: z.instanceof(Uint8Array),
+    isLast: z.boolean().optional(),
+    size: z.object({ rows: count, columns: count }).optional(),
+  }),
+  /** To `monitor`. Tasks that do not run there are left out of the answer. */
+  z.object({ type: z.literal("observe"), framework: z.string(), tasks: z.array(z.string()) }),
   z.object({
     type: z.literal("readLog"),
     framework: z.string(),
@@ -122,7 +151,8 @@ const logRequests = [
 export const requestSchema = z.discriminatedUnion("type", [
   ...batchRequests,
   ...masterRequests,
-  ...logRequests,
+  ...hostRequests,
+  ...appsRequests,
 ]);
 
 export type Request = z.infer<typeof requestSchema>;
@@ -144,7 +174,7 @@ export function isMasterRequest(request: Request): request is MasterRequest {
 }
 
 /** The answer to each request. */
-export interface Results {
+export interface Results extends AppsResults {
   submit: { id: string };
   planJob: view.Waiting;
   showJob: view.Job;
@@ -165,6 +195,15 @@ export interface Results {
   removeAgent: { name: string };
   explain: view.Explanation[];
   readLog: view.LogChunk;
+  scaleJob: view.Job;
+  siftCheckpoints: string[];
+  removeFramework: { id: string };
+  addImage: view.Image;
+  listImages: view.Image[];
+  removeImage: { name: string };
+  /** How many bytes it has taken so far: fewer than were sent while it is full, or not started. */
+  writeInput: { offset: number };
+  observe: Observation[];
 }
 
 export const refusalSchema = z.object({
@@ -178,3 +217,7 @@ export const refusalSchema = z.object({
 export type Refusal = z.infer<typeof refusalSchema>;
 
 export type Answer<Result> = { result: Result } | { refusal: Refusal };
+
+export function refusal(code: Refusal["code"], message: string): { refusal: Refusal } {
+  return { refusal: { code, message } };
+}

@@ -1,5 +1,6 @@
 /** Slots, the tasks in them, and what becomes of those. */
 import * as z from "zod";
+import { readySchema } from "./applications.ts";
 import { type Resources, resourcesSchema } from "./resources.ts";
 
 const count = z.int().nonnegative();
@@ -17,6 +18,15 @@ export const PREEMPTION_WAYS = ["auto", "suspend", "checkpoint", "requeue"] as c
 export type OnPreempt = (typeof PREEMPTION_WAYS)[number];
 export type Way = Exclude<OnPreempt, "auto">;
 
+/** Input from a client: as it is, or through a terminal of this size. Without it, there is none. */
+export const stdinSchema = z.object({
+  terminal: z.object({ rows: count, columns: count }).optional(),
+});
+
+/** Of the components that a task calls: `host:port` lists, by component and then by port name. */
+export const addressesSchema = z.record(z.string(), z.record(z.string(), z.array(z.string())));
+export type Addresses = z.infer<typeof addressesSchema>;
+
 /** What the tasks of a slot have in common. */
 export const programSchema = z.object({
   user: z.string(),
@@ -28,6 +38,21 @@ export const programSchema = z.object({
   graceMs: ms,
   timeLimitMs: ms.optional(),
   onPreempt: z.enum(PREEMPTION_WAYS),
+  stdin: stdinSchema.optional(),
+  /** The digest of the image to run it in. */
+  image: z.string().optional(),
+  /** It gets a Unix socket, on which it may speak as this framework's scheduler or as its worker. */
+  attach: z
+    .object({
+      as: z.enum(["framework", "worker"]),
+      framework: z.string(),
+      role: z.string().optional(),
+    })
+    .optional(),
+  /** An interactive job never takes from it. */
+  service: z.boolean().optional(),
+  /** The slot stays open this long whenever it is empty, unless it is released. */
+  keepMs: ms.optional(),
 });
 export type Program = z.infer<typeof programSchema>;
 
@@ -39,6 +64,11 @@ export const taskSchema = z.object({
   stdout: z.string().optional(),
   stderr: z.string().optional(),
   append: z.boolean().optional(),
+  /** The checkpoint to go on from. */
+  checkpoint: z.string().optional(),
+  /** With ports as numbers. The task is reported `ready` once this has passed. */
+  ready: readySchema.optional(),
+  addresses: addressesSchema.optional(),
 });
 export type TaskSpec = z.infer<typeof taskSchema>;
 
@@ -58,7 +88,13 @@ export const slotSchema = z.object({
   resources: resourcesSchema,
   /** Positions among the agent's GPUs. The agent chooses them. */
   gpus: z.array(count).optional(),
-  port: count.optional(),
+  ports: z.array(count).optional(),
+  image: z.string().optional(),
+  service: z.boolean().optional(),
+  /** It stays open when empty, and its framework may put a task in it whoever else waits. */
+  isKept: z.boolean().optional(),
+  /** Its agent can checkpoint it without its help. */
+  canDump: z.boolean().optional(),
   timeLimitMs: ms.optional(),
   /** How long it has run, less any time suspended. */
   ranMs: ms,
@@ -81,7 +117,9 @@ export function heldBy(slot: Slot): Resources {
   return slot.suspended ? keptWhileSuspended(slot.resources) : slot.resources;
 }
 
-const LIVE_STATES = ["running", "suspended"] as const;
+/** `ready`: running, and past its readiness check. `quiesced`: frozen until told to `save`. */
+const LIVE_STATES = ["running", "ready", "suspended", "quiesced"] as const;
+export type LiveState = (typeof LIVE_STATES)[number];
 
 /**
  * `preempted`: stopped for the cluster's sake, and may run again. `dropped`: never started, and
@@ -101,6 +139,8 @@ export const updateSchema = z.object({
   endedAt: z.number().optional(),
   ranMs: ms.optional(),
   suspensions: count.optional(),
+  /** With `preempted`: the name under which its checkpoint is stored, whole. */
+  checkpoint: z.string().optional(),
   stdoutBytes: count.optional(),
   stderrBytes: count.optional(),
   cpuMs: ms.optional(),
@@ -110,5 +150,14 @@ export type Update = z.infer<typeof updateSchema>;
 export type Ending = Update & { state: Outcome };
 
 export function isEnding(update: Update): update is Ending {
-  return update.state !== "running" && update.state !== "suspended";
+  return !LIVE_STATES.includes(update.state as LiveState);
+}
+
+export function hostAndPort(host: string, port: number): string {
+  return `${host.includes(":") ? `[${host}]` : host}:${port}`;
+}
+
+/** The variable for a port's or a component's name: `my-db` gives `MY_DB`. */
+export function toVariable(name: string): string {
+  return name.toUpperCase().replace(/[^A-Z0-9]/g, "_");
 }

@@ -1,5 +1,6 @@
 /** What the cluster reports. Jobs, tasks, agents, roles and frameworks are public JSON as they are. */
-import type { Demand } from "./demand.ts";
+import type { AppType, Inference, Layout, Load } from "./applications.ts";
+import type { Demand, Offer } from "./demand.ts";
 import type { JOB_STATES, TASK_STATES } from "./requests.ts";
 import type { Quantities } from "./resources.ts";
 
@@ -32,6 +33,9 @@ export interface Job {
   /** Tasks by state. */
   counts: Record<TaskState, number>;
   components: Component[];
+  /** Only of an application: the type by which it is placed, and with `auto`, what was found. */
+  type?: Exclude<AppType, "auto">;
+  inferred?: Inference;
 }
 
 export interface Task {
@@ -79,6 +83,8 @@ export interface Attempt {
 
 export interface AttemptPage {
   job: Job;
+  /** The framework whose tasks they are, unless it is the batch framework. */
+  framework?: string;
   /** Those that ended after the request's cursor, in order, less any known to have kept no output. */
   ended: Attempt[];
   cursor: number;
@@ -106,8 +112,21 @@ export interface Agent {
   total: Quantities;
   used: Quantities;
   attributes: Record<string, string>;
+  /** Names of those that it holds. */
   images: string[];
+  /** What the machine really uses; null until it has said. */
+  measured: Load | null;
+  features: string[];
   lanes: { resources: Quantities; maxDurationMs: number }[];
+}
+
+export interface Image {
+  name: string;
+  digest: string;
+  bytes: number;
+  addedAt: string;
+  /** How many agents hold it. */
+  agents: number;
 }
 
 export interface Role {
@@ -153,6 +172,10 @@ export interface Reason {
 
 /** A job's side of `why` and `plan`: its own obstacles, and what to ask the master about. */
 export interface Waiting {
+  /** The framework whose demands they are, unless it is the batch framework. */
+  framework?: string;
+  /** Of an application, whose one demand has a choice: what to place on it. */
+  layout?: Layout;
   reasons: Reason[];
   demands: {
     component: string;
@@ -172,6 +195,8 @@ export interface Explanation {
   placements: string[];
   /** Jobs that would lose tasks for it. */
   preempts: string[];
+  /** For a demand with a choice: what it would be offered now. */
+  choices?: Offer[];
   /** Null where time limits do not tell. */
   expectedStartInMs: number | null;
 }

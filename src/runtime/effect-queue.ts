@@ -8,7 +8,7 @@ const MAX_WAITING_EFFECTS = 1_000_000;
 export class EffectQueue<Effect extends { readonly type: string }> {
   readonly #perform: (effect: Effect) => void;
   /** Each run of effects, with the number of writes that must be durable before it. */
-  #waiting: { readonly after: number; readonly effects: Effect[] }[] = [];
+  #waiting: { readonly after: number; effects: Effect[] }[] = [];
   #size = 0;
   #written = 0;
   #durable = 0;
@@ -42,6 +42,15 @@ export class EffectQueue<Effect extends { readonly type: string }> {
     for (const { effects } of ready) {
       this.#size -= effects.length;
       for (const effect of effects) this.#perform(effect);
+    }
+  }
+
+  /** Call it before a step that has the input `stalled`. */
+  revoke(): void {
+    for (const run of this.#waiting) {
+      this.#size -= run.effects.length;
+      run.effects = run.effects.filter((effect) => !("revocable" in effect));
+      this.#size += run.effects.length;
     }
   }
 

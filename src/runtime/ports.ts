@@ -39,6 +39,17 @@ export interface Lease {
   claim(revision: number, holder: string): Promise<number | null>;
 }
 
+/** Large values by name, shared by the whole cluster. A name is any text of up to 512 bytes. */
+export interface Blobs {
+  /** Stores it whole or not at all, in place of any other of that name. */
+  put(name: string, bytes: AsyncIterable<Uint8Array>): Promise<void>;
+  /** Null if there is none. Reading throws if it is damaged. */
+  get(name: string): Promise<AsyncIterable<Uint8Array> | null>;
+  /** Safe to repeat. */
+  remove(name: string): Promise<void>;
+  list(prefix: string): Promise<{ name: string; bytes: number; storedAt: number }[]>;
+}
+
 /** The machine under an agent or an executor. */
 export interface Host {
   /** Called once, before any effect. `deliver` may be called from within `perform`. */

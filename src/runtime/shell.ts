@@ -30,13 +30,18 @@ export interface RunningActor {
   close(): Promise<void>;
 }
 
-export function runActor<State>(actor: Actor<State>, ports: Ports): RunningActor {
+export interface WakeableActor extends RunningActor {
+  /** Steps the actor soon, with no input: for one whose state its owner has changed. */
+  wake(): void;
+}
+
+export function runActor<State>(actor: Actor<State>, ports: Ports): WakeableActor {
   return new Shell(actor, ports);
 }
 
 type Queued = Exclude<Effect, { type: "store" | "open" | "close" | "listen" | "log" }>;
 
-class Shell<State> implements RunningActor {
+class Shell<State> implements WakeableActor {
   readonly done: Promise<void>;
   readonly #actor: Actor<State>;
   readonly #ports: Ports;
@@ -79,6 +84,10 @@ class Shell<State> implements RunningActor {
     return this.done.catch(() => {});
   };
 
+  readonly wake = (): void => {
+    if (!this.#ended) this.#turns.soon();
+  };
+
   readonly #deliver = (input: Input): void => {
     if (this.#ended) return;
     this.#inbox.push(input);
@@ -100,6 +109,7 @@ class Shell<State> implements RunningActor {
     const actor = this.#actor;
     const inputs = this.#inbox;
     this.#inbox = [];
+    if (inputs.some(({ type }) => type === "stalled")) this.#queue.revoke();
     try {
       for (const effect of actor.step(actor.state, inputs, { nowMs, wallMs: Date.now() })) {
         this.#accept(effect);

@@ -7,6 +7,7 @@ import { createAgentHost, type StartedExecutor } from "../host/agent-host.ts";
 import { startCollector } from "../host/collect.ts";
 import { detectIsolation, detectResources } from "../host/detect.ts";
 import { serveLogs } from "../host/logs.ts";
+import { withLoad } from "../host/monitor/load.ts";
 import {
   add,
   describe,
@@ -19,7 +20,7 @@ import {
 } from "../protocol/resources.ts";
 import { fileJournal } from "../runtime/file-journal.ts";
 import type { Logger } from "../runtime/log.ts";
-import type { Bus } from "../runtime/ports.ts";
+import type { Blobs, Bus } from "../runtime/ports.ts";
 import { runActor } from "../runtime/shell.ts";
 import type { ExecutorOrder } from "./executor.ts";
 import { type AgentFile, agentFolder, newInstance } from "./folder.ts";
@@ -34,6 +35,7 @@ export interface AgentSetup {
   readonly name: string;
   readonly options: AgentFile;
   readonly bus: Bus;
+  readonly blobs: Blobs;
   readonly log: Logger;
   startExecutor(order: ExecutorOrder): StartedExecutor;
 }
@@ -73,7 +75,7 @@ export function startAgent(setup: AgentSetup): Part {
     startExecutor: (generation) => setup.startExecutor({ agentDir: dir, agentId: id, generation }),
   });
   const { journal, opened } = watchOpening(fileJournal(journalDir));
-  const actor = runActor(agent, { bus, journal, host, log });
+  const actor = runActor(agent, { bus, journal, host: withLoad(host), log });
   const stopServing = serveLogs({ bus, agentId: id, dir, log });
   const collector = startCollector({ dir, log });
   const ending = new AbortController();

@@ -1,12 +1,14 @@
+import { lazyBlobs } from "../runtime/lazy-blobs.ts";
 import { type Logger, messageOf, silentLogger } from "../runtime/log.ts";
 import { natsBus } from "../runtime/nats-bus.ts";
-import { connectNats, type NatsConnection } from "../runtime/nats-connection.ts";
-import type { Bus } from "../runtime/ports.ts";
+import { connectNats, type NatsConnection, replicasFor } from "../runtime/nats-connection.ts";
+import type { Blobs, Bus } from "../runtime/ports.ts";
 import { type BusAccess, readBusAccess } from "./folder.ts";
 import { ServiceError } from "./options.ts";
 
 export interface JoinedBus {
   readonly bus: Bus;
+  readonly blobs: Blobs;
   readonly connection: NatsConnection;
   close(): Promise<void>;
 }
@@ -28,5 +30,9 @@ export async function joinBus(
     await bus.close();
     await connection.close();
   };
-  return { bus, connection, close };
+  const blobs = lazyBlobs(async () => {
+    const { natsBlobs } = await import("../runtime/nats-blobs.ts");
+    return natsBlobs(connection, { replicas: replicasFor(connection) });
+  });
+  return { bus, blobs, connection, close };
 }

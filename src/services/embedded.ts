@@ -1,11 +1,14 @@
 /** The whole cluster in one process: the same actors, on the memory bus and file journals. */
+
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
+import { fileBlobs } from "../runtime/file-blobs.ts";
 import { fileJournal } from "../runtime/file-journal.ts";
 import { fileLease } from "../runtime/file-lease.ts";
 import { createLogger, type Logger, silentLogger } from "../runtime/log.ts";
 import { memoryBus } from "../runtime/memory-bus.ts";
+import type { Blobs } from "../runtime/ports.ts";
 import type { RunningActor } from "../runtime/shell.ts";
 import { startAgent } from "./agent.ts";
 import { startBatch } from "./batch.ts";
@@ -71,6 +74,7 @@ class Embedded {
   readonly #isThrowaway: boolean;
   readonly #log: Logger;
   readonly #bus = memoryBus();
+  readonly #blobs: Blobs;
   readonly #readiness = new Readiness(this.#bus);
   /** The master, then the batch framework. */
   readonly #schedulers: Part[] = [];
@@ -84,6 +88,7 @@ class Embedded {
 
   constructor(dir: string, isThrowaway: boolean, log: Logger) {
     this.#dir = dir;
+    this.#blobs = fileBlobs(join(dir, "blobs"));
     this.#isThrowaway = isThrowaway;
     this.#log = log;
     this.failure = new Promise((_, reject) => {
@@ -106,6 +111,7 @@ class Embedded {
       scheduling: settings,
       port: settings.port,
       bus,
+      blobs: this.#blobs,
       journal: fileJournal(join(journals, "registry")),
       lease: fileLease(join(journals, "lease")),
       log: this.#log.child({ actor: "master" }),
@@ -144,15 +150,17 @@ class Embedded {
   }
 
   #startAgent(name: string, { cpus, mem }: Settings): Part {
-    const bus = this.#bus;
+    const [bus, blobs] = [this.#bus, this.#blobs];
     return startAgent({
       dir: this.#dir,
       name,
       options: { cpus, mem },
       bus,
+      blobs,
       log: this.#log.child({ actor: name }),
       startExecutor: (order) => {
-        const executor = startExecutor(order, bus, this.#log.child({ actor: `executor ${name}` }));
+        const log = this.#log.child({ actor: `executor ${name}` });
+        const executor = startExecutor(order, { bus, blobs, log });
         this.#executors.add(executor);
         return { ended: executor.done.finally(() => this.#executors.delete(executor)) };
       },

@@ -1,10 +1,16 @@
+import { hostname } from "node:os";
 import { createExecutor } from "../actors/executor/executor.ts";
 import { AGENT_LINK } from "../actors/settings.ts";
+import { withAddresses } from "../host/addresses.ts";
+import { withCheckpoints } from "../host/checkpoints.ts";
 import { createExecutorHost } from "../host/executor-host.ts";
+import { serveObservations } from "../host/monitor/tasks.ts";
+import { withProbes } from "../host/probes.ts";
 import type { Logger } from "../runtime/log.ts";
-import type { Bus } from "../runtime/ports.ts";
+import type { Blobs, Bus } from "../runtime/ports.ts";
 import { type RunningActor, runActor } from "../runtime/shell.ts";
 import { newInstance } from "./folder.ts";
+import { partOf } from "./part.ts";
 
 /** What an agent tells the executor that it starts. */
 export interface ExecutorOrder {
@@ -13,10 +19,33 @@ export interface ExecutorOrder {
   readonly generation: number;
 }
 
-export function startExecutor(order: ExecutorOrder, bus: Bus, log: Logger): RunningActor {
-  const { agentDir, agentId, generation } = order;
-  const host = createExecutorHost({ dir: agentDir, generation, log });
-  const instance = newInstance();
-  const executor = createExecutor({ agentId, instance, generation, link: AGENT_LINK });
-  return runActor(executor, { bus, host, log });
+export interface ExecutorPorts {
+  readonly bus: Bus;
+  readonly blobs: Blobs;
+  readonly log: Logger;
+}
+
+export function startExecutor(
+  order: ExecutorOrder,
+  { bus, blobs, log }: ExecutorPorts,
+): RunningActor {
+  const { agentDir: dir, agentId, generation } = order;
+  const launcher = createExecutorHost({ dir, generation, log });
+  // Innermost first: a readiness command must see all that the other layers give its task.
+  let host = withProbes(launcher, { dir, host: hostname() });
+  host = withAddresses(host, { dir });
+  host = withCheckpoints(host, { dir, blobs, log });
+  const stopServing = serveObservations({
+    bus,
+    agentId,
+    log,
+    pidsOf: (task) => launcher.pidsOf(task),
+  });
+  const executor = createExecutor({
+    agentId,
+    instance: newInstance(),
+    generation,
+    link: AGENT_LINK,
+  });
+  return partOf(runActor(executor, { bus, host, log }), stopServing);
 }

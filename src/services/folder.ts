@@ -19,6 +19,7 @@ import { withLock } from "./processes.ts";
 
 const FORMAT_VERSION = 1;
 
+const weight = z.number();
 const settingsSchema = z.object({
   agents: z.int().nonnegative(),
   masters: z.int().positive(),
@@ -28,6 +29,13 @@ const settingsSchema = z.object({
   policy: z.enum(POLICIES).optional(),
   offerTimeoutMs: z.number().optional(),
   agentLostAfterMs: z.number().optional(),
+  priorityWeights: z
+    .tuple([weight, weight, weight, weight, weight, weight, weight])
+    .readonly()
+    .optional(),
+  maxLostWorkMs: z.number().optional(),
+  interactiveShare: z.number().optional(),
+  localityWaitMs: z.number().optional(),
 });
 export type Settings = z.infer<typeof settingsSchema>;
 

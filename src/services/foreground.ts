@@ -23,7 +23,7 @@ import { agentOverNats, batchOverNats, masterOverNats, type Seat } from "./over-
 import type { Part } from "./part.ts";
 import { register, runningServices, type Service, withLock } from "./processes.ts";
 import { serve } from "./serve.ts";
-import { checkName, checkOptions, numbered, schedulerNames } from "./settings.ts";
+import { checkName, checkOptions, numbered, overlay, schedulerNames } from "./settings.ts";
 import { Starter } from "./starter.ts";
 
 export async function runMaster(dir: string, options: MasterOptions): Promise<void> {
@@ -31,11 +31,7 @@ export async function runMaster(dir: string, options: MasterOptions): Promise<vo
   const names = (count: number): string[] => numbered("master", count);
   await run(dir, "master", options.name ?? names, options.nats, (seat) => {
     const { settings } = requireCluster(seat.dir);
-    const scheduling = {
-      policy: options.policy ?? settings.policy,
-      offerTimeoutMs: options.offerTimeoutMs ?? settings.offerTimeoutMs,
-      agentLostAfterMs: options.agentLostAfterMs ?? settings.agentLostAfterMs,
-    };
+    const scheduling = overlay(settings, options, Object.keys(options));
     const port = options.port ?? (seat.name === "master-1" ? settings.port : 0);
     return masterOverNats(seat, scheduling, port);
   });

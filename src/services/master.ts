@@ -3,8 +3,9 @@ import { createMaster } from "../actors/master/master.ts";
 import { ownerAuthenticator } from "../gateway/auth.ts";
 import { type Gateway, startGateway } from "../gateway/gateway.ts";
 import { type Logger, messageOf } from "../runtime/log.ts";
-import type { Bus, Journal, Lease } from "../runtime/ports.ts";
+import type { Blobs, Bus, Journal, Lease } from "../runtime/ports.ts";
 import { runActor } from "../runtime/shell.ts";
+import { startCheckpointCollector } from "./checkpoint-collector.ts";
 import { newInstance, readToken, requireCluster, updateCluster } from "./folder.ts";
 import { type Scheduling, ServiceError } from "./options.ts";
 import { type Part, partOf } from "./part.ts";
@@ -16,6 +17,7 @@ export interface MasterSetup {
   readonly scheduling: Scheduling;
   readonly port: number;
   readonly bus: Bus;
+  readonly blobs: Blobs;
   readonly journal: Journal;
   readonly lease: Lease;
   readonly log: Logger;
@@ -37,6 +39,7 @@ async function listen(setup: MasterSetup, instance: string): Promise<Gateway> {
   const start = (port: number): Promise<Gateway> =>
     startGateway({
       bus,
+      blobs: setup.blobs,
       name,
       instance,
       host: LOOPBACK,
@@ -77,5 +80,10 @@ export async function startMaster(setup: MasterSetup): Promise<Part & { url: str
   }
   log.info({ url }, "serving the API");
   const master = createMaster({ ...masterSettings(setup.scheduling), name, instance });
-  return { ...partOf(runActor(master, { bus, journal, lease, log }), gateway.close), url };
+  const stopCollecting = startCheckpointCollector(bus, setup.blobs, log);
+  const release = (): Promise<void> => {
+    stopCollecting();
+    return gateway.close();
+  };
+  return { ...partOf(runActor(master, { bus, journal, lease, log }), release), url };
 }

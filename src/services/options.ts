@@ -1,5 +1,7 @@
 /** What commands and the library give to services, already parsed, and what they get back. */
+
 import type { Lane, Policy } from "../actors/settings.ts";
+import type { PriorityWeights } from "../allocator/settings.ts";
 
 export const MAX_LOCAL_AGENTS = 256;
 export const MAX_LOCAL_MASTERS = 9;
@@ -26,6 +28,10 @@ export interface Scheduling {
   readonly policy?: Policy | undefined;
   readonly offerTimeoutMs?: number | undefined;
   readonly agentLostAfterMs?: number | undefined;
+  readonly priorityWeights?: PriorityWeights | undefined;
+  readonly maxLostWorkMs?: number | undefined;
+  readonly interactiveShare?: number | undefined;
+  readonly localityWaitMs?: number | undefined;
 }
 
 export interface ClusterOptions extends Scheduling {

@@ -54,12 +54,12 @@ async function journalOn({ connection }: JoinedBus, seat: Seat, name: string): P
 
 export function masterOverNats(seat: Seat, scheduling: Scheduling, port: number): Promise<Part> {
   return seated("master", seat, async (joined) => {
-    const { bus, connection } = joined;
+    const { bus, blobs, connection } = joined;
     const { natsLease } = await import("../runtime/nats-lease.ts");
     const { startMaster } = await import("./master.ts");
     const journal = await journalOn(joined, seat, "registry");
     const lease = natsLease(connection, { replicas: replicasFor(connection) });
-    return startMaster({ ...seat, scheduling, port, bus, journal, lease });
+    return startMaster({ ...seat, scheduling, port, bus, blobs, journal, lease });
   });
 }
 
@@ -73,7 +73,7 @@ export function batchOverNats(seat: Seat): Promise<Part> {
 
 export function agentOverNats(seat: Seat, options: AgentFile): Promise<Part> {
   const { dir, name, log } = seat;
-  return seated("agent", { ...seat, access: options.bus }, async ({ bus }) => {
+  return seated("agent", { ...seat, access: options.bus }, async ({ bus, blobs }) => {
     const { startAgent } = await import("./agent.ts");
     writeAgentFile(dir, name, options);
     let executor: Service | undefined;
@@ -86,17 +86,21 @@ export function agentOverNats(seat: Seat, options: AgentFile): Promise<Part> {
       executor = launched.service;
       return executor;
     };
-    return startAgent({ dir, name, options, bus, log, startExecutor });
+    return startAgent({ dir, name, options, bus, blobs, log, startExecutor });
   });
 }
 
 export function executorOverNats(seat: Seat, agentId: string, generation: number): Promise<Part> {
   const { dir, name, log } = seat;
-  return seated("executor", { ...seat, access: readAgentFile(dir, name).bus }, async ({ bus }) => {
-    const { startExecutor } = await import("./executor.ts");
-    const { killLeftovers } = await import("./leftovers.ts");
-    const agentDir = agentFolder(dir, name);
-    const executor = startExecutor({ agentDir, agentId, generation }, bus, log);
-    return partOf(executor, () => void killLeftovers(agentDir));
-  });
+  return seated(
+    "executor",
+    { ...seat, access: readAgentFile(dir, name).bus },
+    async ({ bus, blobs }) => {
+      const { startExecutor } = await import("./executor.ts");
+      const { killLeftovers } = await import("./leftovers.ts");
+      const agentDir = agentFolder(dir, name);
+      const executor = startExecutor({ agentDir, agentId, generation }, { bus, blobs, log });
+      return partOf(executor, () => void killLeftovers(agentDir));
+    },
+  );
 }

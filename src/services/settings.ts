@@ -40,6 +40,10 @@ const RULES: Readonly<Record<keyof Settings, Rule>> = {
     range: [1, 2 ** 53],
     heldBy: MASTERS,
   },
+  priorityWeights: { flag: "--priority-weights", heldBy: MASTERS },
+  maxLostWorkMs: { flag: "--max-lost-work", range: [0, 2 ** 53], heldBy: MASTERS },
+  interactiveShare: { flag: "--interactive-share", range: [0, 1], heldBy: MASTERS },
+  localityWaitMs: { flag: "--locality-wait", range: [0, 2 ** 53], heldBy: MASTERS },
 };
 const KEYS = Object.keys(RULES) as (keyof Settings)[];
 
@@ -74,7 +78,9 @@ export function applyOptions(
   options: UpOptions,
   running: readonly LocalProcess[],
 ): Settings {
-  const given = KEYS.filter((key) => options[key] !== undefined && options[key] !== stored[key]);
+  const given = KEYS.filter(
+    (key) => options[key] !== undefined && String(options[key]) !== String(stored[key]),
+  );
   const next: Settings = { ...stored, ...Object.fromEntries(given.map((k) => [k, options[k]])) };
   for (const key of given) {
     const grows = (key === "agents" || key === "masters") && next[key] > stored[key];
@@ -96,15 +102,20 @@ export function applyOptions(
   return next;
 }
 
+/** `base`, with each of its own keys that `options` gives. */
+export function overlay<Base extends object>(
+  base: Base,
+  options: object,
+  keys = Object.keys(base),
+): Base {
+  const given = Object.entries(options).filter(
+    ([key, value]) => value !== undefined && keys.includes(key),
+  );
+  return { ...base, ...Object.fromEntries(given) };
+}
+
 export function masterSettings(scheduling: Scheduling): MasterSettings {
-  const agentLostAfterMs = scheduling.agentLostAfterMs ?? MASTER_DEFAULTS.agentLostAfterMs;
-  return {
-    ...MASTER_DEFAULTS,
-    policy: scheduling.policy ?? MASTER_DEFAULTS.policy,
-    offerTimeoutMs: scheduling.offerTimeoutMs ?? MASTER_DEFAULTS.offerTimeoutMs,
-    agentLostAfterMs,
-    agentSilenceMs: Math.min(MASTER_DEFAULTS.agentSilenceMs, agentLostAfterMs / 2),
-  };
+  return overlay(MASTER_DEFAULTS, scheduling);
 }
 
 export function numbered(prefix: string, count: number): string[] {

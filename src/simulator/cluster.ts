@@ -22,7 +22,7 @@ import type { Job, Task } from "../protocol/views.ts";
 import { type Asking, Client, type ClusterRequestType } from "./client.ts";
 import { type Conduct, conductOfCommand } from "./conduct.ts";
 import type { Run } from "./events.ts";
-import { Machine } from "./machine.ts";
+import { type CheckpointStore, Machine } from "./machine.ts";
 import { World, type WorldOptions } from "./world.ts";
 
 /** In virtual time. */
@@ -38,6 +38,7 @@ export interface AgentOptions {
   /** CPUs as a decimal, memory in MiB. By default 4 CPUs and 8 GiB. */
   readonly resources?: Quantities;
   readonly attributes?: Readonly<Record<string, string>>;
+  readonly features?: AgentConfig["features"];
   readonly lanes?: readonly { readonly resources: Quantities; readonly maxDurationMs: number }[];
 }
 
@@ -79,6 +80,7 @@ export class SimulatedCluster extends World {
   /** Every start of a task, in order. */
   readonly runs: Run[] = [];
   readonly machines = new Map<string, Machine>();
+  readonly checkpoints: CheckpointStore = { stored: new Map(), storeMs: 10, isBroken: false };
   readonly client: Client;
   readonly #options: ClusterOptions;
   readonly #actors: Actors;
@@ -130,6 +132,7 @@ export class SimulatedCluster extends World {
       isolation: "process-group" as const,
       resources: fromQuantities(options.resources ?? { cpus: 4, mem: 8192 }),
       attributes: options.attributes ?? {},
+      features: options.features,
       lanes: (options.lanes ?? []).map(({ resources, maxDurationMs }) => ({
         resources: fromQuantities(resources),
         maxDurationMs,
@@ -139,6 +142,7 @@ export class SimulatedCluster extends World {
     const machine = new Machine(this, {
       name,
       resources: config.resources,
+      checkpoints: this.checkpoints,
       createAgent: (instance) => this.#actors.agent({ ...config, instance }),
       createExecutor: (instance, generation) =>
         this.#actors.executor({ agentId: config.id, instance, generation, link }),

@@ -10,6 +10,15 @@ export interface Conduct {
   readonly termMs?: number;
   /** How long other processes of its session outlive the first. */
   readonly lingerMs?: number;
+  /**
+   * How long it takes to save a checkpoint, from which a later attempt runs only the rest. Without
+   * this, SIGUSR1 kills it and a dump fails.
+   */
+  readonly saveMs?: number;
+  /** What going on from a checkpoint adds to the rest. */
+  readonly restoreMs?: number;
+  /** How long after its start a readiness check passes: by default at once. */
+  readonly readyMs?: number;
 }
 
 /** No process is free, and an endless stream of instant ones would stop the clock. */

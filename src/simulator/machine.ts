@@ -1,5 +1,5 @@
 import type { Actor, HostEffect } from "../actors/actor.ts";
-import type { ProcessSpec, TaskRef } from "../protocol/process.ts";
+import { CHECKPOINTED, type ProcessSpec, type TaskRef } from "../protocol/process.ts";
 import type { Resources } from "../protocol/resources.ts";
 import type { Conduct } from "./conduct.ts";
 import type { Run } from "./events.ts";
@@ -7,7 +7,15 @@ import type { Shell } from "./shell.ts";
 import { SimulatedTask } from "./task.ts";
 import type { World } from "./world.ts";
 
+/** The cluster's store of checkpoints: the work that is left in each, by name. */
+export interface CheckpointStore {
+  readonly stored: Map<string, number>;
+  storeMs: number;
+  isBroken: boolean;
+}
+
 export interface MachineOptions {
+  readonly checkpoints: CheckpointStore;
   /** Of the machine and its agent. */
   readonly name: string;
   readonly resources: Resources;
@@ -30,6 +38,8 @@ export class Machine {
   readonly resources: Resources;
   readonly #world: World;
   readonly #options: MachineOptions;
+  /** The work left in checkpoints that are saved, and not yet stored. */
+  readonly #saved = new Map<string, number>();
   readonly #tasks = new Map<string, SimulatedTask>();
   #executor: Shell | null = null;
   #generation: number | null = null;
@@ -76,6 +86,15 @@ export class Machine {
       case "thaw":
         this.#tasks.get(keyOf(effect))?.thaw();
         break;
+      case "dump": {
+        const task = this.#tasks.get(keyOf(effect));
+        if (task?.save() === false) from.deliver({ ...effect, type: "dumpFailed" });
+        task?.thaw();
+        break;
+      }
+      case "storeCheckpoint":
+        this.#storeCheckpoint(effect, from);
+        break;
       case "releaseSlot":
         this.#releaseSlot(effect.slot);
         break;
@@ -101,14 +120,31 @@ export class Machine {
       disturbedBy: null,
       frozen: false,
     };
-    const conduct = this.#options.conduct(process, this.name);
+    const whole = this.#options.conduct(process, this.name);
+    const leftMs = this.#options.checkpoints.stored.get(process.checkpoints?.from ?? "");
+    const conduct =
+      leftMs === undefined ? whole : { ...whole, runMs: leftMs + (whole.restoreMs ?? 0) };
     const task = new SimulatedTask(this.#world, run, conduct, (input) => {
       if (input.type === "gone") this.#tasks.delete(key);
+      if (input.type === "gone" && run.exit?.exitCode === CHECKPOINTED)
+        this.#saved.set(key, task.leftMs);
       executor.deliver(input);
     });
     this.#tasks.set(key, task);
     this.#started?.push({ framework: process.framework, task: process.task });
     this.#world.emit({ type: "runStarted", run });
+  }
+
+  #storeCheckpoint({ framework, task }: TaskRef, executor: Shell): void {
+    const name = `${framework} ${task}`;
+    const { checkpoints } = this.#options;
+    const leftMs = this.#saved.get(keyOf({ framework, task }));
+    this.#saved.delete(keyOf({ framework, task }));
+    this.#world.agenda.at(this.#world.nowMs + checkpoints.storeMs, () => {
+      const isStored = leftMs !== undefined && executor.isAlive && !checkpoints.isBroken;
+      if (isStored) checkpoints.stored.set(name, leftMs);
+      executor.deliver({ type: "checkpointStored", framework, task, name: isStored ? name : null });
+    });
   }
 
   #releaseSlot(slot: string): void {

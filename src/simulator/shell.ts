@@ -156,6 +156,7 @@ export class Shell implements Writer {
     this.#willStep = false;
     const nowMs = this.#originMs + this.#world.agenda.nowMs;
     this.#countStep(inputs.length === 0);
+    if (inputs.some(({ type }) => type === "stalled")) this.#queue.revoke();
     let effects: readonly Effect[] = [];
     try {
       effects = actor.step(actor.state, inputs, { nowMs, wallMs: this.#world.wallMs(name) });

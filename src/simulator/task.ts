@@ -1,5 +1,5 @@
 import type { Input } from "../actors/actor.ts";
-import type { ProcessExit, TaskRef } from "../protocol/process.ts";
+import { CHECKPOINTED, type ProcessExit, type TaskRef } from "../protocol/process.ts";
 import type { Conduct } from "./conduct.ts";
 import type { Run, Surroundings } from "./events.ts";
 
@@ -13,6 +13,8 @@ function endedBy(signal: Signal): ProcessExit {
 /** The processes of one task, from `spawn` until they are gone. */
 export class SimulatedTask {
   readonly run: Run;
+  /** The work that was left when it began to save. */
+  leftMs = 0;
   readonly #world: Surroundings;
   readonly #conduct: Conduct;
   readonly #ref: TaskRef;
@@ -28,9 +30,25 @@ export class SimulatedTask {
     this.#report = report;
     const exit = conduct.exit ?? { reason: "exit", exitCode: 0 };
     this.#plan(conduct.runMs, () => this.#exit(exit, conduct.lingerMs ?? 0));
+    if (run.process.ready === undefined || conduct.readyMs === Infinity) return;
+    world.agenda.at(world.agenda.nowMs + (conduct.readyMs ?? 0), () => {
+      if (run.exit === null) report({ type: "ready", ...this.#ref });
+    });
+  }
+
+  /** False if it cannot. */
+  save(): boolean {
+    const { saveMs } = this.#conduct;
+    if (saveMs === undefined || this.run.exit !== null || this.run.disturbedBy !== null)
+      return false;
+    this.run.disturbedBy = "signal";
+    this.leftMs = (this.#next?.atMs ?? 0) - (this.run.frozen ? 0 : this.#world.agenda.nowMs);
+    this.#plan(saveMs, () => this.#exit({ reason: "exit", exitCode: CHECKPOINTED }, 0));
+    return true;
   }
 
   signal(signal: Signal): void {
+    if (signal === "SIGUSR1" && this.save()) return;
     const hasExited = this.run.exit !== null;
     if (signal === "SIGUSR1" && hasExited) return;
     if (!hasExited) this.run.disturbedBy = "signal";

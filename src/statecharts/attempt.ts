@@ -1,8 +1,9 @@
 /** A task, as its framework knows it: one outcome, however often and late the news comes. */
 import { setup } from "xstate";
+import type { LiveState } from "../protocol/slot.ts";
 import { compile, named, type StateOf, type Timed } from "./chart.ts";
 
-export type AttemptEvent = Timed<"running" | "suspended" | "unreachable" | "ended">;
+export type AttemptEvent = Timed<LiveState | "unreachable" | "ended">;
 
 const ACTIONS = ["notify", "forget"] as const;
 
@@ -14,12 +15,22 @@ export const attemptChart = compile(
     id: "attempt",
     context: {},
     initial: "launching",
-    on: { ended: ".ended" },
+    // Any news may be missed, so any may follow any other. A state ignores its own, repeated.
+    on: {
+      running: ".running",
+      ready: ".ready",
+      suspended: ".suspended",
+      quiesced: ".quiesced",
+      unreachable: ".unreachable",
+      ended: ".ended",
+    },
     states: {
-      launching: { on: { running: "running", suspended: "suspended", unreachable: "unreachable" } },
-      running: { entry: "notify", on: { suspended: "suspended", unreachable: "unreachable" } },
-      suspended: { entry: "notify", on: { running: "running", unreachable: "unreachable" } },
-      unreachable: { on: { running: "running", suspended: "suspended" } },
+      launching: {},
+      running: { entry: "notify", on: { running: {} } },
+      ready: { entry: "notify", on: { ready: {} } },
+      suspended: { entry: "notify", on: { suspended: {} } },
+      quiesced: { entry: "notify", on: { quiesced: {} } },
+      unreachable: {},
       ended: { type: "final", entry: ["forget", "notify"] },
     },
   }),

@@ -3,45 +3,50 @@ import { setup } from "xstate";
 import { compile, named, type StateOf, type Timed } from "./chart.ts";
 
 export interface TaskContext {
-  /** The time limit while it runs, and the end of the grace period once it is told to stop. */
+  /** The time limit while it runs; later, the end of the time that it has to stop or to save. */
   deadlineMs: number;
+  /** It was asked for a checkpoint, and exited with the code that says it has saved one. */
+  hasSaved: boolean;
 }
 
-export type TaskEvent = Timed<
-  | "start"
-  | "withdraw"
-  | "stop"
-  | "suspend"
-  | "resume"
-  | "retime"
-  | "tick"
-  | "exited"
-  | "lingered"
-  | "gone"
->;
+type Order = "start" | "withdraw" | "stop" | "suspend" | "resume" | "retime" | "quiesce" | "save";
+type News = "exited" | "lingered" | "gone" | "ready" | "dumpFailed" | "stored";
+export type TaskEvent = Timed<Order | News | "tick">;
 
 const ACTIONS = [
   "spawn",
   "startClock",
   "stopClock",
+  "startGrace",
   "freeze",
   "thaw",
   "blameOrder",
   "blameTimeLimit",
+  "blamePreemption",
+  "askToSave",
+  "stay",
   "terminate",
   "kill",
+  "store",
   "report",
   "conclude",
 ] as const;
 export type TaskAction = (typeof ACTIONS)[number];
 
-const stop = { target: "terminating", actions: "blameOrder" } as const;
-const ending = { exited: "exited", lingered: "terminating" } as const;
+const alive = {
+  exited: "exited",
+  lingered: "terminating",
+  stop: { target: "terminating", actions: "blameOrder" },
+} as const;
+const gone = [{ guard: "hasSaved", target: "storing" }, { target: "ended" }] as const;
 
 export const taskChart = compile(
   setup({
     types: { context: {} as TaskContext, input: {} as TaskContext, events: {} as TaskEvent },
-    guards: { isDue: ({ context, event }) => event.nowMs >= context.deadlineMs },
+    guards: {
+      isDue: ({ context, event }) => event.nowMs >= context.deadlineMs,
+      hasSaved: ({ context }) => context.hasSaved,
+    },
     actions: named(ACTIONS),
   }).createMachine({
     id: "task",
@@ -59,26 +64,55 @@ export const taskChart = compile(
         entry: ["startClock", "report"],
         exit: "stopClock",
         on: {
-          ...ending,
-          stop,
-          suspend: "suspended",
+          ...alive,
+          ready: { actions: "report" },
           retime: { actions: ["stopClock", "startClock"] },
+          suspend: "suspended",
+          quiesce: { target: "quiesced", actions: "freeze" },
+          save: "saving",
           tick: { guard: "isDue", target: "terminating", actions: "blameTimeLimit" },
         },
       },
       // Its time limit does not run. It may have exited just before it was frozen.
       suspended: {
         entry: ["freeze", "report"],
-        on: { ...ending, stop, resume: { target: "running", actions: "thaw" } },
+        on: {
+          ...alive,
+          resume: { target: "running", actions: "thaw" },
+          quiesce: "quiesced",
+          save: "saving",
+        },
+      },
+      // Frozen until the rest of its gang is too, which its framework says with `save`.
+      quiesced: {
+        entry: ["startGrace", "report"],
+        on: {
+          ...alive,
+          save: "saving",
+          tick: { guard: "isDue", target: "terminating", actions: "blamePreemption" },
+        },
+      },
+      saving: {
+        entry: ["startGrace", "askToSave"],
+        on: {
+          ...alive,
+          dumpFailed: { target: "running", actions: "stay" },
+          tick: { guard: "isDue", target: "killing", actions: "blamePreemption" },
+        },
       },
       // The first process may be gone already, and have left others behind.
       terminating: {
-        entry: "terminate",
-        on: { tick: { guard: "isDue", target: "killing" }, gone: "ended" },
+        entry: ["startGrace", "terminate"],
+        on: { tick: { guard: "isDue", target: "killing" }, gone },
       },
-      killing: { entry: "kill", on: { gone: "ended" } },
+      killing: { entry: "kill", on: { gone } },
       // A stop that comes now is too late to change the outcome.
-      exited: { on: { gone: "ended" } },
+      exited: { on: { gone } },
+      // Its slot is free already. The checkpoint counts only if it is stored in time.
+      storing: {
+        entry: "store",
+        on: { stored: "ended", tick: { guard: "isDue", target: "ended" } },
+      },
       ended: { type: "final", entry: "conclude" },
     },
   }),

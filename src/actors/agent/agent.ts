@@ -108,6 +108,13 @@ function receive(turn: Turn, state: AgentState, config: AgentConfig, input: Inpu
       state.startAtMs = Math.max(turn.nowMs, state.startedAtMs + RESTART_SPACING_MS);
       if (state.stopping !== null) state.startAtMs = turn.nowMs;
       break;
+    case "load":
+    case "images": {
+      const news = input.type === "load" ? input : { type: input.type, images: [...input.digests] };
+      state.news.set(news.type, news);
+      tellMaster(state, news);
+      break;
+    }
     case "stop":
       beginStopping(state);
       break;
@@ -163,6 +170,9 @@ function fromExecutor(turn: Turn, state: AgentState, from: Address, frame: Frame
       return;
     } else if (message.type === "updates") {
       recordUpdates(state, message.framework, message.updates);
+    } else if (message.type === "stays") {
+      changeSlot(turn, state, message.slot, { leaving: false, suspended: false, canDump: false });
+      tellMaster(state, message);
     } else {
       for (const key of message.slots) dropSlot(state, key);
       tellMaster(state, message);
@@ -203,7 +213,7 @@ function fromMaster(
 }
 
 function register(turn: Turn, state: AgentState, config: AgentConfig): void {
-  const { name, host, isolation, resources, attributes, lanes } = config;
+  const { name, host, isolation, resources, attributes, lanes, features } = config;
   const { ledger, dialer } = state;
   // Stored first: having answered this master, it must never take a launch from an older one.
   if (dialer.epoch !== ledger.epoch) {
@@ -213,11 +223,12 @@ function register(turn: Turn, state: AgentState, config: AgentConfig): void {
   state.abandoned.clear();
   tellMaster(state, {
     type: "register",
-    info: { name, host, isolation, resources, attributes, lanes: [...lanes] },
+    info: { name, host, isolation, resources, attributes, lanes: [...lanes], features },
     life: ledger.life,
     slots: slotsNow(state, turn.nowMs),
     frameworks: [...frameworks],
   });
+  for (const news of state.news.values()) tellMaster(state, news);
   if (state.stopping !== null) tellMaster(state, { type: "stopping" });
 }
 
@@ -260,6 +271,8 @@ function obey(turn: Turn, state: AgentState, config: AgentConfig, order: ToAgent
       return tellExecutor(state, order);
     case "recall":
     case "kill":
+    case "save":
+    case "readdress":
       return tellExecutor(state, order);
   }
 }

@@ -24,6 +24,8 @@ export interface AgentState {
   /** Each slot's `ranMs` is as of its `sinceMs`. */
   readonly slots: Map<string, { slot: Slot; sinceMs: number }>;
   used: Resources;
+  /** The latest that its host has said, to tell each new master. */
+  readonly news: Map<"load" | "images", AgentMessage>;
   /** Acknowledged, and still in the journal. */
   forgotten: string[];
   /** Frameworks that the master has removed: nobody will acknowledge their tasks. */
@@ -49,6 +51,7 @@ export function createAgentState(): AgentState {
     executor: null,
     slots: new Map(),
     used: NONE,
+    news: new Map(),
     forgotten: [],
     abandoned: new Set(),
     announceAtMs: Infinity,

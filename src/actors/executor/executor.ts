@@ -2,6 +2,7 @@
  * The command executor: one for each agent, which it outlives. It stores nothing, as its tasks do
  * not survive it, and keeps each outcome until the task's framework has stored it.
  */
+
 import { address } from "../../protocol/address.ts";
 import { append } from "../../protocol/collections.ts";
 import {
@@ -10,14 +11,16 @@ import {
   type ToExecutor,
   toExecutorSchema,
 } from "../../protocol/messages.ts";
+import { CHECKPOINTED, type TaskRef } from "../../protocol/process.ts";
 import { isEnding, keyOf, type Update, type Way } from "../../protocol/slot.ts";
+import type { TaskEvent } from "../../statecharts/task.ts";
 import type { Actor, Input } from "../actor.ts";
 import { dial, dialerWakeAtMs, flushDialer, gaveUp, hear, post } from "../link/dialer.ts";
 import type { ExecutorConfig } from "../settings.ts";
 import { nextAtMs, setTimer, takeDue } from "../timers.ts";
 import { parseMessages, startTurn, type Turn } from "../turn.ts";
-import { createExecutorState, type ExecutorState, type Seat } from "./state.ts";
-import { enqueue, move, openSeat, ranMs, recall } from "./tasks.ts";
+import { createExecutorState, type ExecutorState, type Seat, type Task } from "./state.ts";
+import { enqueue, move, openSeat, PREEMPTED, ranMs, recall } from "./tasks.ts";
 
 /** An evicted task gets its grace period, or this if that is longer. */
 const MAX_EVICTION_GRACE_MS = 10_000;
@@ -34,7 +37,7 @@ export function createExecutor(config: ExecutorConfig): Actor<ExecutorState> {
       gaveUp(turn, state.dialer);
       if (turn.nowMs >= state.reportAtMs) sendNews(state);
       flushDialer(turn, state.dialer);
-      if (state.isExiting && state.seats.size === 0) turn.effects.push({ type: "exit" });
+      if (state.isExiting && state.tasks.size === 0) turn.effects.push({ type: "exit" });
       return turn.effects;
     },
     wakeAtMs: (state) =>
@@ -61,12 +64,28 @@ function receive(turn: Turn, state: ExecutorState, config: ExecutorConfig, input
     for (const order of parseMessages(turn, toExecutorSchema, input.from, heard)) {
       obey(turn, state, order);
     }
-  } else if (input.type === "exited" || input.type === "gone") {
+  } else if ("task" in input) {
     const task = state.tasks.get(keyOf(input.framework, input.task));
-    if (task === undefined) return;
-    if (input.type === "exited") task.exit = input.exit;
-    else task.usage = input;
-    move(turn, state, task, input.type === "exited" && input.lingering ? "lingered" : input.type);
+    if (task !== undefined) move(turn, state, task, noteOfHost(task, input));
+  }
+}
+
+/** Records what the host says, and returns it as an event of the chart. */
+function noteOfHost(task: Task, input: Extract<Input, TaskRef>): TaskEvent["type"] {
+  switch (input.type) {
+    case "exited":
+      task.exit = input.exit;
+      task.hasSaved = task.isSaving && task.blame === null && input.exit.exitCode === CHECKPOINTED;
+      return input.lingering ? "lingered" : "exited";
+    case "gone":
+      task.usage = input;
+      return "gone";
+    case "checkpointStored":
+      task.checkpoint = input.name ?? undefined;
+      return "stored";
+    default:
+      task.isReady ||= input.type === "ready";
+      return input.type;
   }
 }
 
@@ -104,7 +123,8 @@ function obey(turn: Turn, state: ExecutorState, order: ToExecutor): void {
     case "launch":
       for (const { slot, task } of order.slots) {
         const seat = openSeat(state, slot, order.program);
-        if (task === undefined) setTimer(state.seatTimers, seat, turn.nowMs + order.unusedMs);
+        if (task === undefined)
+          setTimer(state.seatTimers, seat, turn.nowMs + (order.program.keepMs ?? order.unusedMs));
         else enqueue(turn, state, slot.framework, seat, [task]);
       }
       break;
@@ -116,6 +136,16 @@ function obey(turn: Turn, state: ExecutorState, order: ToExecutor): void {
         const task = state.tasks.get(keyOf(order.framework, id));
         if (task) move(turn, state, task, "stop", { state: "cancelled", reason: "cancelled" });
       }
+      break;
+    case "save":
+      for (const id of order.tasks) {
+        const task = state.tasks.get(keyOf(order.framework, id));
+        // A repeated order must not reach one that could not be dumped, and runs on.
+        if (task?.seat.slot.leaving) move(turn, state, task, "save");
+      }
+      break;
+    case "readdress":
+      if (state.tasks.has(keyOf(order.framework, order.task))) turn.effects.push(order);
       break;
     case "evict":
       evict(turn, state, order.tasks, order.doom);
@@ -163,8 +193,9 @@ function preempt(turn: Turn, state: ExecutorState, seat: Seat, way: Way): void {
   seat.slot = { ...seat.slot, ...(way === "suspend" ? { suspended: true } : { leaving: true }) };
   recall(turn, state, seat);
   if (seat.current === null) return;
-  if (way === "suspend") move(turn, state, seat.current, "suspend");
-  else move(turn, state, seat.current, "stop", { state: "preempted", reason: "preempted" });
+  const checkpoint = seat.slot.gang === undefined ? "save" : "quiesce";
+  const type = ({ suspend: "suspend", requeue: "stop", checkpoint } as const)[way];
+  move(turn, state, seat.current, type, PREEMPTED);
 }
 
 function evict(turn: Turn, state: ExecutorState, keys: readonly string[], doom: Doom): void {

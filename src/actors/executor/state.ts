@@ -22,6 +22,10 @@ export interface Task extends TaskContext {
   blame: Doom | { readonly state: "failed"; readonly reason: "time-limit" } | null;
   exit: ProcessExit | null;
   usage: ProcessUsage | null;
+  isReady: boolean;
+  /** It was asked for a checkpoint; and the name of that, once it is stored. */
+  isSaving: boolean;
+  checkpoint: string | undefined;
 }
 
 /** A slot, with the task that runs in it and those that wait their turn. */

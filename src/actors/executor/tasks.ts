@@ -1,10 +1,19 @@
 /** Runs each slot's tasks, one after another, by the task chart. */
-import type { Doom } from "../../protocol/messages.ts";
-import type { ProcessSpec } from "../../protocol/process.ts";
+
+import type { Doom, ExecutorMessage } from "../../protocol/messages.ts";
+import type { ProcessSpec, TaskRef } from "../../protocol/process.ts";
 import { SCALE } from "../../protocol/resources.ts";
-import { keyOf, type Program, type Slot, type TaskSpec, type Update } from "../../protocol/slot.ts";
+import {
+  keyOf,
+  type LiveState,
+  type Program,
+  type Slot,
+  type TaskSpec,
+  type Update,
+} from "../../protocol/slot.ts";
 import { advance } from "../../statecharts/chart.ts";
 import { type TaskAction, type TaskEvent, taskChart } from "../../statecharts/task.ts";
+import { post } from "../link/dialer.ts";
 import { setTimer } from "../timers.ts";
 import type { Turn } from "../turn.ts";
 import type { ExecutorState, Seat, Task } from "./state.ts";
@@ -14,6 +23,10 @@ const REPORT_DELAY_MS = 20;
 /** A task that has waited this long in a slot could have run elsewhere, so the queue goes back. */
 const MAX_QUEUED_MS = 250;
 const MAX_QUEUE_LENGTH = 1024;
+/** To dump a container, and again to store any checkpoint. */
+const MAX_SAVING_MS = 600_000;
+
+export const PREEMPTED: Doom = { state: "preempted", reason: "preempted" };
 
 export function openSeat(state: ExecutorState, slot: Slot, program: Program): Seat {
   const cpus = (slot.resources.cpus ?? 0) / SCALE;
@@ -54,6 +67,10 @@ export function enqueue(
       blame: null,
       exit: null,
       usage: null,
+      isReady: false,
+      isSaving: false,
+      hasSaved: false,
+      checkpoint: undefined,
     };
     state.tasks.set(key, task);
     seat.queue.push(task);
@@ -74,6 +91,8 @@ function proceed(turn: Turn, state: ExecutorState, seat: Seat): void {
     seat.current = seat.queue.shift() ?? null;
     if (seat.current !== null) {
       move(turn, state, seat.current, "start");
+    } else if (seat.program.keepMs !== undefined && !seat.isRecalled) {
+      return setTimer(state.seatTimers, seat, turn.nowMs + seat.program.keepMs);
     } else if (state.seats.delete(seat.slot.key)) {
       turn.effects.push({ type: "releaseSlot", slot: seat.slot.key });
       state.closed.push(seat.slot.key);
@@ -120,8 +139,11 @@ function perform(
       task.sinceMs = Infinity;
       task.deadlineMs = Infinity;
       break;
+    case "startGrace":
+      task.deadlineMs = nowMs + slot.graceMs;
+      break;
     case "freeze":
-      task.suspensions += 1;
+      if (task.state === "suspended") task.suspensions += 1;
       effects.push({ type: "freeze", ...ref });
       break;
     case "thaw":
@@ -130,8 +152,23 @@ function perform(
     case "blameTimeLimit":
       task.blame = { state: "failed", reason: "time-limit" };
       break;
+    case "blamePreemption":
+      task.blame = PREEMPTED;
+      break;
+    case "askToSave":
+      askToSave(turn, task, ref);
+      break;
+    case "stay":
+      task.isSaving = false;
+      task.seat.slot = { ...slot, leaving: false, suspended: false, canDump: false };
+      post(state.dialer, { type: "stays", slot: slot.key } satisfies ExecutorMessage);
+      break;
+    case "store":
+      task.deadlineMs = nowMs + MAX_SAVING_MS;
+      effects.push({ type: "storeCheckpoint", ...ref });
+      leaveSeat(turn, state, task);
+      break;
     case "terminate":
-      task.deadlineMs = nowMs + slot.graceMs;
       effects.push({ type: "signal", signal: "SIGTERM", ...ref });
       break;
     case "kill":
@@ -140,9 +177,10 @@ function perform(
       break;
     case "report": {
       const { startedAt, suspensions } = task;
-      const live = task.state === "suspended" ? "suspended" : "running";
-      const update = { task: ref.task, state: live, startedAt, suspensions } as const;
-      report(turn, state, slot.framework, update, false);
+      const isFrozen = task.state === "suspended" || task.state === "quiesced";
+      const live = isFrozen ? (task.state as LiveState) : task.isReady ? "ready" : "running";
+      const update = { task: ref.task, state: live, startedAt, suspensions };
+      report(turn, state, slot.framework, update, live === "quiesced");
       break;
     }
     case "conclude":
@@ -151,11 +189,24 @@ function perform(
   }
 }
 
+function askToSave({ effects, nowMs }: Turn, task: Task, ref: TaskRef): void {
+  task.isSaving = true;
+  if (task.seat.program.onPreempt === "checkpoint") {
+    // In this order, so that a frozen task does nothing more before it sees the signal.
+    effects.push({ type: "signal", signal: "SIGUSR1", ...ref }, { type: "thaw", ...ref });
+  } else {
+    task.deadlineMs = nowMs + MAX_SAVING_MS;
+    effects.push({ type: "dump", ...ref });
+  }
+}
+
 export function ranMs(task: Task, nowMs: number): number {
   return task.ranMs + Math.max(0, nowMs - task.sinceMs);
 }
 
 function processOf({ spec, seat: { slot, program, env } }: Task): ProcessSpec {
+  const mayDump = slot.canDump || spec.checkpoint !== undefined;
+  const by = program.onPreempt === "checkpoint" ? "signal" : mayDump ? "dump" : undefined;
   return {
     framework: slot.framework,
     task: spec.id,
@@ -171,6 +222,12 @@ function processOf({ spec, seat: { slot, program, env } }: Task): ProcessSpec {
     stdout: spec.stdout,
     stderr: spec.stderr,
     append: spec.append === true,
+    stdin: program.stdin,
+    image: program.image,
+    attach: program.attach,
+    ready: spec.ready,
+    addresses: spec.addresses,
+    checkpoints: by && { by, from: spec.checkpoint },
   };
 }
 
@@ -178,20 +235,35 @@ function conclude(turn: Turn, state: ExecutorState, task: Task): void {
   const { seat } = task;
   task.deadlineMs = Infinity;
   state.tasks.delete(task.key);
-  const wasCurrent = seat.current === task;
-  if (wasCurrent) seat.current = null;
-  else seat.queue = seat.queue.filter((other) => other !== task);
-  report(turn, state, seat.slot.framework, endingOf(turn, task), !wasCurrent);
-  if (wasCurrent) proceed(turn, state, seat);
+  report(
+    turn,
+    state,
+    seat.slot.framework,
+    endingOf(turn, task),
+    seat.current !== task || seat.queue.length === 0,
+  );
+  leaveSeat(turn, state, task);
+}
+
+function leaveSeat(turn: Turn, state: ExecutorState, task: Task): void {
+  const { seat } = task;
+  if (seat.current === task) {
+    seat.current = null;
+    proceed(turn, state, seat);
+  } else if (seat.queue.includes(task)) {
+    seat.queue.splice(seat.queue.indexOf(task), 1);
+  }
 }
 
 function endingOf(turn: Turn, task: Task): Update {
-  const { spec, startedAt, ranMs, suspensions, blame, exit, usage } = task;
+  const { spec, startedAt, ranMs, suspensions, exit, usage, checkpoint } = task;
+  const isSuccess = exit?.reason === "exit" && exit.exitCode === 0;
+  // Asked to save, it may have finished instead.
+  const blame = task.blame ?? (task.isSaving && !isSuccess ? PREEMPTED : null);
   if (startedAt === undefined) {
     const state = blame?.state === "cancelled" ? "cancelled" : "dropped";
     return { task: spec.id, state, reason: blame?.reason ?? "recalled" };
   }
-  const isSuccess = exit?.reason === "exit" && exit.exitCode === 0;
   const isUnknown = exit === null || exit.reason === "unknown";
   return {
     task: spec.id,
@@ -203,6 +275,7 @@ function endingOf(turn: Turn, task: Task): Update {
     endedAt: turn.wallMs,
     ranMs,
     suspensions: suspensions || undefined,
+    checkpoint,
     stdoutBytes: usage?.stdoutBytes,
     stderrBytes: usage?.stderrBytes,
     cpuMs: usage?.cpuMs,

@@ -2,7 +2,7 @@
 import { append } from "../../protocol/collections.ts";
 import type { Demand } from "../../protocol/demand.ts";
 import type { Launch } from "../../protocol/messages.ts";
-import type { TaskSpec } from "../../protocol/slot.ts";
+import type { Addresses, TaskSpec } from "../../protocol/slot.ts";
 import { post } from "../link/dialer.ts";
 import type { Turn } from "../turn.ts";
 import { type Driver, track } from "./driver.ts";
@@ -59,6 +59,27 @@ export function retime(driver: Driver, task: string, timeLimitMs: number): void 
   if (attempt === undefined || attempt.timeLimitMs === timeLimitMs) return;
   attempt.timeLimitMs = timeLimitMs;
   driver.actions.push({ type: "retime", agent: attempt.agent, slot: task, timeLimitMs });
+}
+
+/** Tells a quiesced task that the rest of its gang is too. */
+export function save(driver: Driver, task: string): void {
+  const attempt = driver.attempts.get(task);
+  if (attempt === undefined || attempt.mustSave) return;
+  attempt.mustSave = true;
+  driver.actions.push({ type: "save", agent: attempt.agent, tasks: [task] });
+}
+
+/** Rewrites the task's file of addresses. */
+export function readdress(driver: Driver, task: string, addresses: Addresses): void {
+  const attempt = driver.attempts.get(task);
+  if (attempt === undefined) return;
+  attempt.addresses = addresses;
+  driver.actions.push({ type: "readdress", agent: attempt.agent, task, addresses });
+}
+
+/** Closes a kept slot once it is empty. Should this be lost, the slot's own time runs out. */
+export function release(driver: Driver, agent: string, slot: string): void {
+  driver.actions.push({ type: "release", agent, slot });
 }
 
 /** Lets a successor take over without waiting out this scheduler's silence. */

@@ -14,7 +14,7 @@ import {
   toFrameworkSchema,
 } from "../../protocol/messages.ts";
 import type { RoleSettings } from "../../protocol/requests.ts";
-import { isEnding, type Update } from "../../protocol/slot.ts";
+import { type Addresses, isEnding, type LiveState, type Update } from "../../protocol/slot.ts";
 import { type AttemptState, attemptChart } from "../../statecharts/attempt.ts";
 import { advance } from "../../statecharts/chart.ts";
 import {
@@ -35,7 +35,9 @@ export interface Attempt {
   readonly agent: string;
   /** Orders that are given again after any break in the links. */
   isKilled: boolean;
-  timeLimitMs: number | undefined;
+  mustSave?: boolean;
+  timeLimitMs?: number;
+  addresses?: Addresses;
 }
 
 export type DriverEvent =
@@ -46,7 +48,10 @@ export type DriverEvent =
   | { readonly type: "connected" | "disconnected" }
   /** Also for tasks that it does not know, which a successor with no journal wants to hear of. */
   | { readonly type: "update"; readonly agent: string | undefined; readonly update: Update }
-  | Of<ToFramework, "offers" | "rescind" | "revoked" | "agent" | "refused" | "removed" | "problem">;
+  | Of<
+      ToFramework,
+      "offers" | "rescind" | "revoked" | "wanted" | "agent" | "refused" | "removed" | "problem"
+    >;
 
 export interface Driver {
   readonly dialer: Dialer;
@@ -58,6 +63,8 @@ export interface Driver {
   isActive: boolean;
   isResumed: boolean;
   readonly roles: Map<string, RoleSettings>;
+  /** Digests by name. */
+  readonly images: Map<string, string>;
   readonly demands: Map<string, { demand: Demand; sinceMs: number }>;
   readonly offers: Map<string, Offer>;
   readonly attempts: Map<string, Attempt>;
@@ -79,6 +86,7 @@ export function createDriver(registration: Omit<Of<FrameworkMessage, "register">
     isActive: false,
     isResumed: false,
     roles: new Map(),
+    images: new Map(),
     demands: new Map(),
     offers: new Map(),
     attempts: new Map(),
@@ -103,7 +111,10 @@ export function receive(
 ): void {
   if (kindOf(from) !== "master") return;
   const heard = hear(turn, driver.dialer, from, frame);
-  if (heard === "connected") return post(driver.dialer, driver.registration);
+  if (heard === "connected") {
+    driver.images.clear();
+    return post(driver.dialer, driver.registration);
+  }
   if (heard === "disconnected") return disconnect(driver, handle);
   for (const message of parseMessages(turn, toFrameworkSchema, from, heard)) {
     obey(turn, driver, message, handle);
@@ -131,8 +142,8 @@ export function startOver(driver: Driver, atMs: number): void {
 }
 
 function forgetTerm(driver: Driver): void {
-  const { dialer, registration, roles } = driver;
-  Object.assign(driver, { ...createDriver(registration), dialer, roles });
+  const { dialer, registration, roles, images } = driver;
+  Object.assign(driver, { ...createDriver(registration), dialer, roles, images });
 }
 
 function obey(turn: Turn, driver: Driver, message: ToFramework, handle: Handler): void {
@@ -145,6 +156,12 @@ function obey(turn: Turn, driver: Driver, message: ToFramework, handle: Handler)
       return handle({ type: "deposed" });
     case "roles":
       for (const [name, settings] of message.roles) driver.roles.set(name, settings);
+      return;
+    case "images":
+      for (const [name, digest] of message.images) {
+        if (digest === null) driver.images.delete(name);
+        else driver.images.set(name, digest);
+      }
       return;
     case "offers":
       for (const offer of message.offers) driver.offers.set(offer.id, offer);
@@ -219,7 +236,6 @@ export function track(driver: Driver, id: string, agent: string): Attempt {
     id,
     agent,
     isKilled: false,
-    timeLimitMs: undefined,
   };
   driver.attempts.set(id, attempt);
   ensure(driver.byAgent, agent, () => new Set()).add(attempt);
@@ -242,7 +258,7 @@ function learn(
   } else if (agent !== undefined && agent !== attempt.agent) {
     return;
   }
-  const type = hasEnded ? "ended" : update.state === "suspended" ? "suspended" : "running";
+  const type = hasEnded ? "ended" : (update.state as LiveState);
   for (const action of advance(attemptChart, attempt, { type, nowMs: turn.nowMs })) {
     if (action === "notify") {
       handle({ type: "update", agent, update });
@@ -296,8 +312,10 @@ function statementOf(
 function reconcile(driver: Driver, agent: string, say: (message: FrameworkMessage) => void): void {
   const attempts = [...(driver.byAgent.get(agent) ?? [])];
   say({ type: "reconcile", agent, tasks: attempts.map(({ id }) => id) });
-  for (const { id, isKilled, timeLimitMs } of attempts) {
+  for (const { id, isKilled, mustSave, timeLimitMs, addresses } of attempts) {
     if (isKilled) append(driver.kills, agent, id);
-    else if (timeLimitMs !== undefined) say({ type: "retime", agent, slot: id, timeLimitMs });
+    if (mustSave) say({ type: "save", agent, tasks: [id] });
+    if (timeLimitMs !== undefined) say({ type: "retime", agent, slot: id, timeLimitMs });
+    if (addresses !== undefined) say({ type: "readdress", agent, task: id, addresses });
   }
 }

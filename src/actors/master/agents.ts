@@ -1,5 +1,6 @@
 /** The master's agents, each moved by the agent chart. */
-import { addNode, removeNode, setUsable } from "../../allocator/nodes.ts";
+import { changeSlot } from "../../allocator/grants.ts";
+import { addNode, removeNode, setImages, setUsable } from "../../allocator/nodes.ts";
 import { nameOf } from "../../protocol/address.ts";
 import type { AgentMessage, Of } from "../../protocol/messages.ts";
 import { type AgentAction, type AgentEvent, agentChart } from "../../statecharts/agent.ts";
@@ -98,11 +99,11 @@ function perform(turn: Turn, lead: Lead, agent: Agent, action: AgentAction): voi
       break;
     case "migrate":
       agent.evictAtMs = agent.drainByMs;
-      vacate(turn, lead, agent, (slot) => slot.onPreempt === "checkpoint");
+      vacate(turn, lead, agent, "savers");
       break;
     case "evict":
       agent.evictAtMs = Infinity;
-      vacate(turn, lead, agent, () => true);
+      vacate(turn, lead, agent, "all");
       break;
     case "tellUnreachable":
       log(turn, "warn", "an agent is unreachable", { agent: name });
@@ -187,6 +188,16 @@ export function fromAgent(turn: Turn, lead: Lead, channel: Channel, message: Age
   } else if (message.type === "closed") {
     for (const key of message.slots) closeSlot(turn, lead, agent, key);
     if (agent.isDrained) moveAgent(turn, lead, agent, "tick");
+  } else if (message.type === "stays") {
+    const grant = agent.slots.get(message.slot);
+    const running = { leaving: false, suspended: false, canDump: false };
+    if (grant !== undefined) changeSlot(lead.allocator, grant, running, turn.nowMs);
+    agent.evictAtMs = agent.drainByMs;
+    moveAgent(turn, lead, agent, "tick");
+  } else if (message.type === "load") {
+    if (agent.node !== null) agent.node.load = message.load;
+  } else if (message.type === "images") {
+    if (agent.node !== null) setImages(lead.allocator, agent.node, message.images);
   } else {
     moveAgent(turn, lead, agent, "stop");
     tellAgent(lead, agent, { type: "released" });

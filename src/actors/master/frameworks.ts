@@ -1,8 +1,10 @@
 /** The master's frameworks, each moved by the framework chart. */
+
 import { dropDemands, forgetRefusals, setCount, setDemand } from "../../allocator/demands.ts";
 import { nameOf } from "../../protocol/address.ts";
 import type { Demand } from "../../protocol/demand.ts";
 import type { FrameworkMessage, Of, ToFramework } from "../../protocol/messages.ts";
+import { keyOf } from "../../protocol/slot.ts";
 import { advance } from "../../statecharts/chart.ts";
 import {
   type FrameworkAction,
@@ -17,7 +19,7 @@ import { type Framework, type Lead, tellAgent, tellFramework } from "./lead.ts";
 import { accept, decline, moveOffer } from "./offers.ts";
 import { type FrameworkEntry, put } from "./registry.ts";
 import { ensureRole } from "./roles.ts";
-import { extendSlot, retimeSlot } from "./slots.ts";
+import { extendSlot, pollSlot, retimeSlot } from "./slots.ts";
 
 const MAX_FRAMEWORKS = 10_000;
 const MAX_STANDBYS = 64;
@@ -161,6 +163,11 @@ function activate(turn: Turn, lead: Lead, framework: Framework, channel: Channel
   framework.channel = channel;
   framework.heardAtMs = turn.nowMs;
   tellFramework(lead, framework, { type: "roles", roles: [...lead.registry.roles] });
+  const images = [...lead.registry.images].map(([name, { digest }]): [string, string] => [
+    name,
+    digest,
+  ]);
+  tellFramework(lead, framework, { type: "images", images });
   tellFramework(lead, framework, { type: "active", term, birth });
   for (const agent of lead.agents.values()) {
     if (agent.channel === null || !agent.frameworks.has(framework.id)) continue;
@@ -262,7 +269,19 @@ function obey(
       return extendSlot(turn, lead, framework, message);
     case "retime":
       return retimeSlot(turn, lead, framework, message);
+    case "poll":
+      return pollSlot(turn, lead, framework, message);
+    case "release":
+      return tellAgent(lead, lead.agents.get(message.agent), {
+        type: "recall",
+        slot: keyOf(id, message.slot),
+      });
+    case "readdress": {
+      const { type, agent, task, addresses } = message;
+      return tellAgent(lead, lead.agents.get(agent), { type, framework: id, task, addresses });
+    }
     case "kill":
+    case "save":
     case "acknowledge": {
       const { type, agent, tasks } = message;
       return tellAgent(lead, lead.agents.get(agent), { type, framework: id, tasks });

@@ -47,8 +47,7 @@ export interface Offer extends OfferContext {
   readonly agent: Agent;
   readonly framework: Framework;
   /** All the offers for one gang, this one included. */
-  readonly gang: Offer[] | null;
-  readonly port: number | undefined;
+  readonly gang: { readonly id: string; readonly offers: Offer[] } | null;
 }
 
 export interface Lead {
@@ -69,9 +68,6 @@ export interface Lead {
   readonly unreachable: Set<Agent>;
   /** While many agents are silent, none is declared lost before this. */
   nextLossAtMs: number;
-  /** As `host port`. */
-  readonly portsInUse: Set<string>;
-  portsGiven: number;
   /** Why the registry cannot be written, if it cannot. */
   stall: string | null;
   /** To the latest requests that changed something. */
@@ -95,8 +91,6 @@ export function createLead(config: MasterConfig, epoch: number, registry: Regist
     expected: new Set(),
     unreachable: new Set(),
     nextLossAtMs: -Infinity,
-    portsInUse: new Set(),
-    portsGiven: 0,
     stall: null,
     answers: new Map(),
   };

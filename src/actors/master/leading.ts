@@ -1,4 +1,5 @@
 /** One step of a master that leads. */
+import { ASSIGNED_PORTS } from "../../allocator/ports.ts";
 import { configureRole } from "../../allocator/roles.ts";
 import { type Address, kindOf, nameOf } from "../../protocol/address.ts";
 import { keepNewest } from "../../protocol/collections.ts";
@@ -31,6 +32,10 @@ export function takeOffice(
   registry: Registry,
 ): Lead {
   const lead = createLead(config, epoch, registry);
+  // Each leader starts its round of ports somewhere else, as do two clusters on one machine.
+  const mix = (hash: number, char: string): number =>
+    (hash * 31 + char.charCodeAt(0)) % ASSIGNED_PORTS;
+  lead.allocator.lastPort = [...config.instance].reduce(mix, 0);
   for (const [name, settings] of registry.roles) configureRole(lead.allocator, name, settings);
   for (const [id, entry] of registry.agents) trackAgent(turn, lead, id, entry);
   for (const [id, entry] of registry.frameworks) trackFramework(turn, lead, id, entry);

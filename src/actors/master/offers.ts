@@ -1,13 +1,25 @@
 /** The offer cycle: the allocator's decisions go out, and accepts come back as slots. */
+
 import { allocate, isDue } from "../../allocator/allocate.ts";
+import { describeOffer } from "../../allocator/choice.ts";
 import { entryOf, refuse } from "../../allocator/demands.ts";
 import { release } from "../../allocator/grants.ts";
+import { assignPorts, isPortTaken } from "../../allocator/ports.ts";
 import { isWantedElsewhere } from "../../allocator/recall.ts";
+import { pastLimit } from "../../allocator/roles.ts";
 import type { Entry, Grant } from "../../allocator/state.ts";
 import { append } from "../../protocol/collections.ts";
 import type { Offer as OfferMessage } from "../../protocol/demand.ts";
 import type { Launch, Of, ToAgent } from "../../protocol/messages.ts";
-import { add, describe, fits, isNone, NONE, type Resources } from "../../protocol/resources.ts";
+import {
+  add,
+  describe,
+  excess,
+  fits,
+  isNone,
+  NONE,
+  type Resources,
+} from "../../protocol/resources.ts";
 import { keyOf, type Slot, type Update } from "../../protocol/slot.ts";
 import { advance } from "../../statecharts/chart.ts";
 import { type OfferEvent, offerChart } from "../../statecharts/offer.ts";
@@ -21,7 +33,7 @@ import {
   tellAgent,
   tellFramework,
 } from "./lead.ts";
-import { announcePreemption, freePort, laneLimitMs, openSlot, refuseTasks } from "./slots.ts";
+import { announcePreemption, laneLimitMs, openSlot, refuseTasks } from "./slots.ts";
 
 /** Offers in one message, a gang's aside. */
 const OFFERS_PER_MESSAGE = 1000;
@@ -69,17 +81,16 @@ function makeOffers(
   turn: Turn,
   lead: Lead,
   framework: Framework,
-  { demand }: Entry,
+  entry: Entry,
   grants: readonly Grant[],
 ): OfferMessage[] {
-  const gang: Offer[] | null = demand.gang ? [] : null;
+  const { allocator } = lead;
+  const { demand } = entry;
+  const gang = demand.gang ? { id: idOf(lead, grants[0] as Grant), offers: [] as Offer[] } : null;
   const expiresAtMs = turn.nowMs + lead.config.offerTimeoutMs;
   return grants.map((grant) => {
-    const { node } = grant;
-    const agent = lead.agents.get(node.id) as Agent;
-    const { host } = agent.entry.info;
     const id = idOf(lead, grant);
-    const port = gang?.length === 0 ? freePort(lead, host) : undefined;
+    const agent = lead.agents.get(grant.node.id) as Agent;
     const offer: Offer = {
       state: offerChart.initial,
       id,
@@ -88,23 +99,19 @@ function makeOffers(
       agent,
       framework,
       gang,
-      port,
     };
-    gang?.push(offer);
+    gang?.offers.push(offer);
     lead.offers.set(id, offer);
     framework.offers.add(offer);
     setTimer(lead.offerTimers, offer, expiresAtMs);
+    const takers = demand.openEnded || demand.choice ? 1 : grant.tasks;
+    const ports = takers * (demand.ports ?? 0) + (gang?.id === id ? 1 : 0);
     return {
       id,
-      demand: demand.id,
-      agent: node.name,
-      agentId: node.id,
-      host,
-      attributes: node.attributes,
-      resources: grant.held,
+      ...describeOffer(allocator, entry, grant.node, grant.held),
       maxDurationMs: laneLimitMs(grant) ?? finite(grant.durationMs),
-      port,
-      mayQueue: demand.queues && !isWantedElsewhere(lead.allocator, grant, turn.nowMs),
+      ports: ports > 0 ? assignPorts(allocator, grant, ports) : undefined,
+      mayQueue: demand.queues && !isWantedElsewhere(allocator, grant, turn.nowMs),
     };
   });
 }
@@ -134,8 +141,8 @@ export function moveOffer(
     }
   }
   // The rest of a gang's offers are no use alone. Taken from the list, so that this is no recursion.
-  if (actions.length === 0 || offer.state === "accepted") return;
-  for (const other of offer.gang?.splice(0) ?? []) moveOffer(turn, lead, other, "rescind");
+  if (actions.length === 0 || offer.state === "accepted" || offer.grant.tasks === 0) return;
+  for (const other of offer.gang?.offers.splice(0) ?? []) moveOffer(turn, lead, other, "rescind");
 }
 
 export function decline(
@@ -175,7 +182,7 @@ export function accept(
     const offer = lead.offers.get(id);
     if (offer?.framework === framework) offers.set(id, offer);
   }
-  const problem = findProblem(framework, slots, offers);
+  const problem = findProblem(framework, slots, offers) ?? findConflict(lead, slots, offers);
   if (problem !== undefined) {
     for (const offer of offers.values()) moveOffer(turn, lead, offer, "decline");
     refuseTasks(
@@ -187,18 +194,15 @@ export function accept(
     return;
   }
   for (const offer of offers.values()) moveOffer(turn, lead, offer, "accept");
-  const ported = new Set<Offer>();
   for (const { program, slots } of launches) {
     const byAgent = new Map<Agent, Of<ToAgent, "launch">["slots"]>();
-    for (const { id, offer: offerId, resources, task } of slots) {
+    for (const { id, offer: offerId, resources, ports, task } of slots) {
       const offer = offers.get(offerId) as Offer;
-      const port = ported.has(offer) ? undefined : offer.port;
-      ported.add(offer);
       const slot = {
         ...slotOn(turn, offer, program),
         key: keyOf(framework.id, id),
         resources,
-        port,
+        ports,
       };
       openSlot(turn, lead, offer.agent, slot);
       append(byAgent, offer.agent, { slot, task });
@@ -236,18 +240,55 @@ function findProblem(
   return undefined;
 }
 
+/** What the offers did not vouch for: ports of the framework's own choice, and its role's limit. */
+function findConflict(
+  { allocator }: Lead,
+  slots: Launch["slots"],
+  offers: ReadonlyMap<string, Offer>,
+): Omit<Update, "task"> | undefined {
+  const seen = new Set<string>();
+  for (const { offer, ports = [] } of slots) {
+    const { node, ports: offered } = (offers.get(offer) as Offer).grant;
+    for (const port of ports) {
+      const isTaken = !offered.includes(port) && isPortTaken(allocator, node, port);
+      if (isTaken || seen.has(`${node.host} ${port}`))
+        return { state: "dropped", reason: "port-taken" };
+      seen.add(`${node.host} ${port}`);
+    }
+  }
+  const [first] = offers.values();
+  if (!first?.grant.entry?.demand.choice) return undefined;
+  const { role } = first.grant.share;
+  const inUse = (first.gang?.offers ?? []).reduce(
+    (used, { state, grant }) => (state === "outstanding" ? excess(used, grant.held) : used),
+    role.used,
+  );
+  const wanted = slots.reduce((sum, { resources }) => add(sum, resources), NONE);
+  return isNone(pastLimit(role, wanted, inUse))
+    ? undefined
+    : { state: "dropped", reason: "role-limit" };
+}
+
 function slotOn(
   turn: Turn,
-  { grant, framework, gang }: Offer,
+  { grant, agent, framework, gang }: Offer,
   program: Launch["program"],
 ): Omit<Slot, "key" | "resources"> {
   const { demand, submittedMs } = grant.entry as Entry;
+  // Neither a device nor a client at the other end can be carried to another agent.
+  const isSelfContained =
+    !demand.resources.gpus && !program.stdin && !program.attach && !program.keepMs;
+  const isDumpable = program.image !== undefined && program.onPreempt === "auto" && isSelfContained;
   return {
     framework: framework.id,
     role: demand.role,
     demand: demand.id,
     job: demand.job,
-    gang: gang?.[0]?.id,
+    gang: demand.choice ? undefined : gang?.id,
+    image: program.image,
+    service: program.service,
+    isKept: program.keepMs !== undefined || undefined,
+    canDump: (isDumpable && agent.entry.info.features?.includes("dumps")) || undefined,
     interactive: demand.interactive,
     onPreempt: program.onPreempt,
     graceMs: program.graceMs,

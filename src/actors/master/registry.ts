@@ -24,7 +24,14 @@ export interface FrameworkEntry {
   readonly failoverTimeoutMs?: number | undefined;
 }
 
+export interface ImageEntry {
+  readonly digest: string;
+  readonly bytes: number;
+  readonly addedAt: number;
+}
+
 interface Tables {
+  images: ImageEntry;
   roles: RoleSettings;
   agents: AgentEntry;
   frameworks: FrameworkEntry;
@@ -68,6 +75,7 @@ export function snapshotRegistry(registry: Registry): unknown {
 export function restoreRegistry(snapshot: unknown, records: readonly unknown[]): Registry {
   const registry = {
     roles: new Map(),
+    images: new Map(),
     agents: new Map(),
     frameworks: new Map(),
     dismissed: new Map(),

@@ -1,30 +1,57 @@
 /** Answers gateways. */
+
 import { explain } from "../../allocator/explain.ts";
 import { waitingTasks } from "../../allocator/state.ts";
-import type { Answer, MasterRequest, Refusal } from "../../protocol/requests.ts";
+import { BUILT_IN_FRAMEWORKS } from "../../protocol/address.ts";
+import {
+  type Answer,
+  type MasterRequest,
+  type RequestOf,
+  refusal,
+} from "../../protocol/requests.ts";
 import { add, NONE, toQuantities } from "../../protocol/resources.ts";
 import type * as view from "../../protocol/views.ts";
 import type { Turn } from "../turn.ts";
 import { moveAgent, removeAgent, updateEntry } from "./agents.ts";
+import { moveFramework } from "./frameworks.ts";
+import { addImage, imagesOn, removeImage, showImage } from "./images.ts";
 import type { Agent, Framework, Lead } from "./lead.ts";
 import { setRole, showResources, showRole } from "./roles.ts";
 
-type Change = Extract<
-  MasterRequest,
-  { type: "setRole" | "drainAgent" | "resumeAgent" | "removeAgent" }
->;
+const CHANGES = [
+  "setRole",
+  "drainAgent",
+  "resumeAgent",
+  "removeAgent",
+  "removeFramework",
+  "addImage",
+  "removeImage",
+] as const;
+type Change = Extract<MasterRequest, { type: (typeof CHANGES)[number] }>;
 
 export function isChange(request: MasterRequest): request is Change {
-  return ["setRole", "drainAgent", "resumeAgent", "removeAgent"].includes(request.type);
-}
-
-function refusal(code: Refusal["code"], message: string): Answer<never> {
-  return { refusal: { code, message } };
+  return CHANGES.includes(request.type as Change["type"]);
 }
 
 export function change(turn: Turn, lead: Lead, request: Change): Answer<unknown> {
   if (lead.stall !== null) return refusal("full", `the registry cannot be written: ${lead.stall}`);
   if (request.type === "setRole") return setRole(turn, lead, request.name, request.change);
+  if (request.type === "addImage") return addImage(turn, lead, request);
+  if (request.type === "removeImage") return removeImage(turn, lead, request.name);
+  if (request.type !== "removeFramework") return changeAgent(turn, lead, request);
+  const { id } = request;
+  const framework = lead.frameworks.get(id);
+  if (framework === undefined) return refusal("not-found", `there is no framework ${id}`);
+  if (BUILT_IN_FRAMEWORKS.includes(id)) return refusal("conflict", `framework ${id} is built in`);
+  moveFramework(turn, lead, framework, "teardown");
+  return { result: { id } };
+}
+
+function changeAgent(
+  turn: Turn,
+  lead: Lead,
+  request: RequestOf<"drainAgent" | "resumeAgent" | "removeAgent">,
+): Answer<unknown> {
   const { name } = request;
   const agent = lead.agentsByName.get(name);
   if (agent === undefined)
@@ -45,7 +72,7 @@ export function change(turn: Turn, lead: Lead, request: Change): Answer<unknown>
   agent.drainByMs = turn.nowMs + (drain?.deadlineMs ?? Infinity);
   agent.evictAtMs = agent.drainByMs;
   moveAgent(turn, lead, agent, drain === null ? "resume" : "drain");
-  return { result: showAgent(agent) };
+  return { result: showAgent(lead, agent) };
 }
 
 export function read(turn: Turn, lead: Lead, request: Exclude<MasterRequest, Change>): unknown {
@@ -60,12 +87,14 @@ export function read(turn: Turn, lead: Lead, request: Exclude<MasterRequest, Cha
       return names
         .sort()
         .slice(0, limit)
-        .map((name) => showAgent(lead.agentsByName.get(name) as Agent));
+        .map((name) => showAgent(lead, lead.agentsByName.get(name) as Agent));
     }
     case "listRoles":
       return [...lead.registry.roles.keys()].sort().map((name) => showRole(lead, name));
     case "listFrameworks":
       return [...lead.frameworks.values()].map((framework) => showFramework(lead, framework));
+    case "listImages":
+      return [...lead.registry.images].map(([name, entry]) => showImage(lead, name, entry));
     case "explain":
       return explain(lead.allocator, request.framework, request.demands, turn.nowMs);
   }
@@ -86,7 +115,7 @@ function showStatus({ config, epoch, agents, allocator }: Lead): view.MasterStat
   };
 }
 
-function showAgent({ state, node, entry: { info } }: Agent): view.Agent {
+function showAgent(lead: Lead, { state, node, entry: { info } }: Agent): view.Agent {
   return {
     name: info.name,
     state: state === "expected" ? "unreachable" : state,
@@ -95,7 +124,9 @@ function showAgent({ state, node, entry: { info } }: Agent): view.Agent {
     total: showResources(info.resources),
     used: showResources(node?.used ?? NONE, info.resources),
     attributes: { ...info.attributes, name: info.name },
-    images: [],
+    images: imagesOn(lead, node),
+    measured: node?.load ?? null,
+    features: info.features ?? [],
     lanes: info.lanes.map((lane) => ({ ...lane, resources: toQuantities(lane.resources) })),
   };
 }

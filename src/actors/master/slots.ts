@@ -1,5 +1,12 @@
 /** Slots, from when an offer is accepted until the agent says that they have closed. */
-import { addSlot, changeSlot, countTurn, release, unitOf } from "../../allocator/grants.ts";
+import {
+  addSlot,
+  canSave,
+  changeSlot,
+  countTurn,
+  release,
+  unitOf,
+} from "../../allocator/grants.ts";
 import { isWantedElsewhere } from "../../allocator/recall.ts";
 import type { Grant } from "../../allocator/state.ts";
 import type { FrameworkMessage, Of } from "../../protocol/messages.ts";
@@ -8,40 +15,18 @@ import { keyOf, type Slot, type Update, type Way } from "../../protocol/slot.ts"
 import type { Turn } from "../turn.ts";
 import { type Agent, type Framework, type Lead, tellAgent, tellFramework } from "./lead.ts";
 
-/** Below the ports that the kernel hands out by itself. */
-const FIRST_PORT = 20_000;
-const PORTS = 12_000;
-
 export function openSlot(turn: Turn, lead: Lead, agent: Agent, slot: Slot): void {
   if (agent.node === null) throw new Error("a slot on an agent that is not registered");
   closeSlot(turn, lead, agent, slot.key);
   agent.slots.set(slot.key, addSlot(lead.allocator, agent.node, slot, turn.nowMs));
   agent.frameworks.add(slot.framework);
-  if (slot.port !== undefined) lead.portsInUse.add(`${agent.entry.info.host} ${slot.port}`);
 }
 
 export function closeSlot(turn: Turn, lead: Lead, agent: Agent, key: string): void {
   const grant = agent.slots.get(key);
   if (grant === undefined) return;
   agent.slots.delete(key);
-  const port = grant.slot?.port;
-  if (port !== undefined) lead.portsInUse.delete(`${agent.entry.info.host} ${port}`);
   release(lead.allocator, grant, turn.nowMs);
-}
-
-/** Ports go round, so that one is not given again while its last connections linger. */
-export function freePort(lead: Lead, host: string): number | undefined {
-  // Each leader starts somewhere else, as do two clusters on one machine.
-  const start = [...lead.config.instance].reduce(
-    (hash, char) => (hash * 31 + char.charCodeAt(0)) % PORTS,
-    0,
-  );
-  for (let tries = 0; tries < PORTS; tries += 1) {
-    lead.portsGiven += 1;
-    const port = FIRST_PORT + ((start + lead.portsGiven) % PORTS);
-    if (!lead.portsInUse.has(`${host} ${port}`)) return port;
-  }
-  return undefined;
 }
 
 /** The master's own answer, for tasks that reached no agent. */
@@ -73,6 +58,18 @@ export function extendSlot(
   countTurn(lead.allocator, grant, grant.held);
   if (grant.durationMs < Infinity) changeSlot(lead.allocator, grant, { ranMs: 0 }, turn.nowMs);
   tellAgent(lead, agent, { type: "extend", framework: framework.id, slot, tasks });
+}
+
+export function pollSlot(
+  turn: Turn,
+  lead: Lead,
+  framework: Framework,
+  { agent, slot }: Of<FrameworkMessage, "poll">,
+): void {
+  const grant = lead.agents.get(agent)?.slots.get(keyOf(framework.id, slot));
+  if (grant !== undefined && isWantedElsewhere(lead.allocator, grant, turn.nowMs)) {
+    tellFramework(lead, framework, { type: "wanted", slot });
+  }
 }
 
 /** The limit of the shortest lane that the grant could not do without. */
@@ -110,16 +107,11 @@ export function announcePreemption(lead: Lead, { node, slot }: Grant, way: Way):
   });
 }
 
-/** For a drain: moves the agent's tasks that `isMoved` picks, with the rest of their gangs. */
-export function vacate(
-  turn: Turn,
-  lead: Lead,
-  agent: Agent,
-  isMoved: (slot: Slot) => boolean,
-): void {
+/** For a drain: moves the agent's tasks, with the rest of their gangs; or only those that can save. */
+export function vacate(turn: Turn, lead: Lead, agent: Agent, which: "all" | "savers"): void {
   for (const first of agent.slots.values()) {
-    if (first.slot === null || !isMoved(first.slot)) continue;
-    const way = first.slot.onPreempt === "checkpoint" ? "checkpoint" : "requeue";
+    const way = canSave(lead.allocator, first) ? "checkpoint" : "requeue";
+    if (way === "requeue" && which === "savers") continue;
     for (const grant of unitOf(lead.allocator, first)) {
       if (grant.slot?.leaving) continue;
       changeSlot(lead.allocator, grant, { leaving: true }, turn.nowMs);

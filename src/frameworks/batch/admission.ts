@@ -8,7 +8,7 @@ import {
   MAX_TASKS_PER_JOB,
   taskCount,
 } from "../../protocol/job-spec.ts";
-import type { Answer, Refusal, RoleSettings } from "../../protocol/requests.ts";
+import { type Answer, type RoleSettings, refusal } from "../../protocol/requests.ts";
 import { isNone } from "../../protocol/resources.ts";
 import type { Book } from "./book.ts";
 import type { Submission } from "./job.ts";
@@ -17,10 +17,7 @@ import type { Scheduler } from "./scheduler.ts";
 /** Of jobs that have not ended. */
 const MAX_LIVE_JOBS = 500_000;
 const MAX_LIVE_BYTES = 512 * 2 ** 20;
-
-export function refusal(code: Refusal["code"], message: string): { refusal: Refusal } {
-  return { refusal: { code, message } };
-}
+const INTERACTIVE_TIME_LIMIT_MS = 2 * 3_600_000;
 
 /** Resolves `last`, and tells a job that has expired from one that never was. */
 export function findJobId(book: Book, user: string, name: string): Answer<number> {
@@ -73,7 +70,16 @@ export function admit(
     const limits = `${MAX_LIVE_JOBS} jobs or ${MAX_LIVE_BYTES / 2 ** 20} MiB of them`;
     return refusal("full", `the queue is at its limit of ${limits}: wait, or use arrays`);
   }
-  const components = spec.components.map((component) => withDefaults(component, settings));
+  const unknown = spec.components.find(
+    ({ image }) => image !== undefined && !driver.images.has(image),
+  );
+  if (unknown !== undefined) {
+    return refusal("invalid", `no image is named ${unknown.image}: see \`allot image list\``);
+  }
+  const components = spec.components.map((component) => ({
+    ...withDefaults(component, settings, spec.interactive === true),
+    imageDigest: component.image && driver.images.get(component.image),
+  }));
   const submittedAt = Math.round(turn.wallMs);
   return {
     result: {
@@ -109,12 +115,19 @@ function findProblem(
     : undefined;
 }
 
-function withDefaults(spec: ComponentSpec, settings: RoleSettings | undefined): ComponentSpec {
+function withDefaults(
+  spec: ComponentSpec,
+  settings: RoleSettings | undefined,
+  isInteractive: boolean,
+): ComponentSpec {
   const { defaultMem, defaultTimeLimitMs, maxTimeLimitMs } = settings ?? {};
+  const usualMs = isInteractive
+    ? Math.min(INTERACTIVE_TIME_LIMIT_MS, maxTimeLimitMs ?? Infinity)
+    : (defaultTimeLimitMs ?? maxTimeLimitMs);
   const needsMem = defaultMem !== undefined && spec.resources.mem === undefined;
   return {
     ...spec,
     resources: needsMem ? { ...spec.resources, mem: defaultMem } : spec.resources,
-    timeLimitMs: spec.timeLimitMs ?? defaultTimeLimitMs ?? maxTimeLimitMs,
+    timeLimitMs: spec.timeLimitMs ?? usualMs,
   };
 }

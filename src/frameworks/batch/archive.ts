@@ -13,18 +13,16 @@ export interface Archived extends Pick<Job, "id" | "user" | "key" | "reason"> {
 
 /** A job with no Map in it. */
 export type FlatJob = Omit<Job, "live" | "components"> & {
-  readonly live: [attempt: number, component: number, ordinal: number, agent: number][];
+  readonly live: [number, Omit<Live, "phase">][];
   readonly components: (Omit<Component, "tries"> & { readonly tries: [number, Tries][] })[];
 };
 
 export function flatten(job: Job): FlatJob {
   return {
     ...job,
-    live: [...job.live].map(([attempt, { component, ordinal, agent }]) => [
+    live: [...job.live].map(([attempt, { component, ordinal, agent, ports }]) => [
       attempt,
-      component,
-      ordinal,
-      agent,
+      { component, ordinal, agent, ports },
     ]),
     components: job.components.map((component) => ({ ...component, tries: [...component.tries] })),
   };
@@ -32,9 +30,9 @@ export function flatten(job: Job): FlatJob {
 
 /** Bytes are copied, as they are views of a whole snapshot or archive. */
 export function inflate(flat: FlatJob): Job {
-  const live = flat.live.map(([attempt, component, ordinal, agent]): [number, Live] => [
+  const live = flat.live.map(([attempt, one]): [number, Live] => [
     attempt,
-    { component, ordinal, agent, phase: "launching" },
+    { ...one, phase: "launching" },
   ]);
   return {
     ...flat,

@@ -161,18 +161,20 @@ function serve({ turn, state, replies }: Step, asker: Asker, request: BatchReque
   const answer = ask(turn, scheduler, asker, request);
   if (answer === undefined) return;
   // A scheduler that was replaced unawares must not deny what its successor has stored.
-  if ("refusal" in answer && scheduler.stall === null) commit(scheduler, { type: "barrier" });
+  const isDenial = "refusal" in answer || request.type === "siftCheckpoints";
+  if (isDenial && scheduler.stall === null) commit(scheduler, { type: "barrier" });
   replies.push({ asker, answer });
 }
 
 /** Submissions that are not stored yet are about to be refused, so they must never run. */
 function stall(
-  { turn, state }: Step,
+  { turn, state, replies }: Step,
   { problem, unstored }: Extract<Input, { type: "stalled" }>,
 ): void {
   const { scheduler } = state;
   if ((scheduler ?? state).stall === null)
     log(turn, "error", "the journal has no room", { problem });
+  if ((scheduler ?? state).stall === null) replies.length = 0;
   (scheduler ?? state).stall = problem;
   if (scheduler === null) return;
   for (const record of (unstored as StoredRecords[]).flatMap(({ records }) => records)) {

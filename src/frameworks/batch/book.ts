@@ -7,6 +7,7 @@ import type { JobState } from "../../protocol/views.ts";
 import { type Archived, archive, unarchive } from "./archive.ts";
 import { remember, type Sample } from "./estimates.ts";
 import {
+  type AgentRef,
   type Component,
   changeFates,
   createJob,
@@ -40,7 +41,8 @@ export type BookRecord =
       readonly job: number;
       readonly at: number;
       readonly component: number;
-      readonly agent: { readonly id: string; readonly name: string };
+      readonly agent: AgentRef;
+      readonly ports?: readonly number[] | undefined;
       readonly ordinals: readonly number[];
     }
   | {
@@ -129,11 +131,11 @@ export function applyRecord(book: Book, record: BookRecord): void {
   if (job === undefined) return;
   switch (record.type) {
     case "launched": {
-      const { component, at } = record;
+      const { component, ports, at } = record;
       let agent = job.agents.findLastIndex(({ id }) => id === record.agent.id);
       if (agent < 0) agent = job.agents.push(record.agent) - 1;
       for (const ordinal of record.ordinals) {
-        launchAttempt(job, { component, ordinal, agent, phase: "launching" }, at);
+        launchAttempt(job, { component, ordinal, agent, ports, phase: "launching" }, at);
       }
       break;
     }
@@ -234,7 +236,8 @@ function retry(book: Book, job: Job, indices: readonly number[] | undefined, at:
   for (const component of job.components) {
     for (const ordinal of retryable(component, indices)) {
       const tries = component.tries.get(ordinal) ?? NO_TRIES;
-      if (tries.attempts > 0) component.tries.set(ordinal, { ...tries, failures: 0 });
+      if (tries.attempts > 0)
+        component.tries.set(ordinal, { ...tries, failures: 0, checkpoint: undefined });
       setFate(component, ordinal, "pending");
     }
   }

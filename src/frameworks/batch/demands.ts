@@ -1,9 +1,11 @@
 /** Turns jobs into demands, and keeps those, and the orders for running tasks, up to date. */
+
 import { demand, kill, retime, setCount } from "../../actors/framework/actions.ts";
 import type { Turn } from "../../actors/turn.ts";
-import type { Demand } from "../../protocol/demand.ts";
+import { type Demand, featureLabel } from "../../protocol/demand.ts";
 import type { Constraints } from "../../protocol/job-spec.ts";
 import type { Book } from "./book.ts";
+import { coordinate } from "./checkpoints.ts";
 import { expectedMs } from "./estimates.ts";
 import { attemptId, awaitedSiblings, type Component, demandId, isOver, type Job } from "./job.ts";
 import { isGangBroken } from "./outcomes.ts";
@@ -15,7 +17,7 @@ const MAX_QUEUED_TASKS = 128;
 
 /** How many tasks to keep in each slot: more than one only once they are seen to be short. */
 export function queueDepth(work: Work | undefined, { spec }: Component): number {
-  if (work === undefined || spec.gang || work.samples === 0) return 1;
+  if (work === undefined || spec.gang || spec.ports || work.samples === 0) return 1;
   const depth = Math.min(
     MAX_QUEUED_TASKS,
     Math.floor(QUEUED_WORK_MS / work.meanMs),
@@ -49,6 +51,9 @@ export function demandFor(
 ): Demand {
   const component = job.components[at] as Component;
   const { spec } = component;
+  const ports = Object.values(spec.ports ?? {});
+  const fixedPorts = ports.filter((port) => port !== null);
+  const restores = component.hasDumps && { [featureLabel("dumps")]: ["true"] };
   return {
     id: demandId(job, at),
     role: job.role,
@@ -61,10 +66,13 @@ export function demandFor(
     priority: job.priority || undefined,
     durationMs: spec.timeLimitMs,
     expectedMs: expectedMs(book.users.get(job.user)?.past ?? [], component),
-    require: unlessEmpty(spec.require),
+    require: unlessEmpty({ ...spec.require, ...restores }),
     prefer: unlessEmpty(spec.prefer),
     gang: spec.gang || undefined,
     maxPerAgent: spec.maxPerAgent,
+    ports: ports.length - fixedPorts.length || undefined,
+    fixedPorts: fixedPorts.length > 0 ? fixedPorts : undefined,
+    image: spec.imageDigest,
     interactive: job.isInteractive || undefined,
     preemptions: component.preemptions || undefined,
     preemptedMs: component.preemptedMs || undefined,
@@ -94,7 +102,8 @@ export function syncJob(turn: Turn, { driver, book, work: allWork }: Scheduler, 
     else demand(turn, driver, demandFor(turn, book, job, at, work));
 
     if (work === undefined) continue;
-    const mustDie = job.reason !== null || isGangBroken(component);
+    const isWhole = component.round === null || coordinate(driver, job, at, turn.nowMs);
+    const mustDie = job.reason !== null || isGangBroken(component) || !isWhole;
     if (mustDie && !work.isKilled) {
       for (const [attempt, live] of job.live)
         if (live.component === at) kill(driver, attemptId(job, attempt));

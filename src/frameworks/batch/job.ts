@@ -1,7 +1,13 @@
 /** A job as the batch framework keeps it. An array costs nothing for tasks that have not run. */
+
 import { type ComponentSpec, type JobSpec, taskCount } from "../../protocol/job-spec.ts";
 import type { Outcome } from "../../protocol/slot.ts";
 import type { JobState } from "../../protocol/views.ts";
+import {
+  type CheckpointContext,
+  type CheckpointState,
+  checkpointChart,
+} from "../../statecharts/checkpoint.ts";
 import { emptyResults, type Results } from "./results.ts";
 
 /** What has become of a task, in the order of the codes in `Component.fates`. */
@@ -14,9 +20,30 @@ export interface Tries {
   /** Those that spend a retry. */
   readonly failures: number;
   readonly preemptions: number;
+  /** The one in force. */
+  readonly checkpoint?: string | undefined;
 }
 
 export const NO_TRIES: Tries = { attempts: 0, failures: 0, preemptions: 0 };
+
+export interface End {
+  readonly ordinal: number;
+  readonly outcome: Outcome;
+  readonly hasRun: boolean;
+  readonly suspensions: number;
+  readonly checkpoint: string | undefined;
+}
+
+export type Round = CheckpointContext & { state: CheckpointState };
+
+export function newRound(members: number): Round {
+  return { state: checkpointChart.initial, members, quiesced: 0, saved: 0 };
+}
+
+export function roundOf(component: Component): Round {
+  component.round ??= newRound(component.size);
+  return component.round;
+}
 
 /** Tasks are numbered from 0 within their component. That ordinal maps to the user's index. */
 export interface Component {
@@ -32,7 +59,11 @@ export interface Component {
   /** Why its pending tasks were cancelled. */
   reason: string | null;
   /** A gang's members that have ended, and wait for the rest to share their fate. */
-  gangEnds: { ordinal: number; outcome: Outcome; hasRun: boolean; suspensions: number }[];
+  gangEnds: End[];
+  /** The checkpoint that this run of its gang is taking. */
+  round: Round | null;
+  /** Some task goes on from a container's dump, which not every agent can restore. */
+  hasDumps: boolean;
   /** Pending tasks that were preempted, since when, and what preemption has cost it so far. */
   displaced: number;
   displacedAt: number;
@@ -48,11 +79,23 @@ export interface Live {
   readonly ordinal: number;
   /** A position in `Job.agents`. */
   readonly agent: number;
+  /** In the order of its spec's. */
+  readonly ports?: readonly number[] | undefined;
   /** From here on, what is not journaled, as the agent tells it again. */
-  phase: "queued" | "launching" | "running" | "suspended";
+  phase: "queued" | "launching" | "running" | "suspended" | "quiesced";
   startedAt?: number | undefined;
   suspensions?: number | undefined;
   slot?: string | undefined;
+}
+
+export interface AgentRef {
+  readonly id: string;
+  readonly name: string;
+  readonly host: string;
+}
+
+export function hasStarted({ phase }: Live): boolean {
+  return phase !== "queued" && phase !== "launching";
 }
 
 export interface Submission {
@@ -83,7 +126,7 @@ export interface Job extends Omit<Submission, "spec"> {
   attempts: number;
   readonly live: Map<number, Live>;
   readonly results: Results;
-  readonly agents: { readonly id: string; readonly name: string }[];
+  readonly agents: AgentRef[];
   /** Of its latest retries, so that a repeated request is not a second one. */
   retryKeys: string[];
 }
@@ -125,6 +168,8 @@ function createComponent(spec: ComponentSpec): Component {
     tries: new Map(),
     reason: null,
     gangEnds: [],
+    round: null,
+    hasDumps: false,
     displaced: 0,
     displacedAt: 0,
     preemptions: 0,
@@ -199,8 +244,7 @@ export function stateOf(job: Job): JobState {
   }
   if (components.some(({ counts, size }) => counts.pending + counts.launched < size))
     return "running";
-  for (const { phase } of live.values())
-    if (phase === "running" || phase === "suspended") return "running";
+  for (const attempt of live.values()) if (hasStarted(attempt)) return "running";
   return "pending";
 }
 

@@ -6,7 +6,14 @@ import { append, ensure } from "../../protocol/collections.ts";
 import type { Offer } from "../../protocol/demand.ts";
 import type { Launch } from "../../protocol/messages.ts";
 import { timesItFits } from "../../protocol/resources.ts";
-import { isEnding, type Program, type TaskSpec, type Update } from "../../protocol/slot.ts";
+import {
+  hostAndPort,
+  isEnding,
+  type Program,
+  type TaskSpec,
+  toVariable,
+  type Update,
+} from "../../protocol/slot.ts";
 import { queueDepth, retimeAttempts, runnable } from "./demands.ts";
 import {
   attemptId,
@@ -18,11 +25,13 @@ import {
   NO_TRIES,
   nextWithFate,
   parseId,
+  roundOf,
 } from "./job.ts";
 import { commit, type OpenSlot, type Scheduler, type Work } from "./scheduler.ts";
 
 /** The weight of the latest task in the running mean. */
 const SMOOTHING = 0.1;
+const NO_PORTS_REFUSAL_MS = 1000;
 
 interface Target {
   readonly job: Job;
@@ -83,33 +92,53 @@ function launch(turn: Turn, scheduler: Scheduler, target: Target, offers: readon
   places.length = Math.min(places.length, runnable(job, component, work));
   if (places.length === 0 || (gang && places.length < component.size)) return;
 
-  const slots: Launch["slots"] = [];
-  for (const offer of places) {
-    const agent = { id: offer.agentId, name: offer.agent };
+  const spare = new Map(usable.map((offer) => [offer, [...(offer.ports ?? [])]]));
+  const leaderPort = gang ? spare.get(places[0] as Offer)?.pop() : undefined;
+  const named = places.map((offer) => portsFrom(component, spare.get(offer) ?? []));
+  // The host has run out of ports.
+  if (named.some((ports) => ports?.includes(0)) || (gang && leaderPort === undefined)) {
+    for (const offer of usable) decline(scheduler.driver, offer.id, NO_PORTS_REFUSAL_MS);
+    return;
+  }
+  const slots = places.map((offer, rank): Launch["slots"][number] => {
+    const agent = { id: offer.agentId, name: offer.agent, host: offer.host };
     const id = attemptId(job, job.attempts + 1);
-    const slot = { id, agent, attempts: 0, mayQueue: offer.mayQueue === true };
+    const slot = { id, agent, ports: named[rank], attempts: 0, mayQueue: offer.mayQueue === true };
     const [task] = nextTasks(turn, scheduler, target, slot, 1);
     work.slots.set(id, slot);
     if (slot.mayQueue) work.hungry.add(slot);
-    slots.push({ id, offer: offer.id, resources, task });
-  }
-  accept(scheduler.driver, [{ program: programOf(target, places), slots }]);
+    const ports = [...(slot.ports ?? []), ...(rank === 0 && leaderPort ? [leaderPort] : [])];
+    return { id, offer: offer.id, resources, ports: ports.length > 0 ? ports : undefined, task };
+  });
+  accept(scheduler.driver, [{ program: programOf(target, places, leaderPort), slots }]);
 }
 
-function programOf({ job, component: { spec } }: Target, places: readonly Offer[]): Program {
+function portsFrom({ spec }: Component, spare: number[]): number[] | undefined {
+  return spec.ports && Object.values(spec.ports).map((fixed) => fixed ?? spare.shift() ?? 0);
+}
+
+function programOf(
+  { job, component: { spec } }: Target,
+  places: readonly Offer[],
+  leaderPort?: number,
+): Program {
   const env: Record<string, string> = {
     ...spec.env,
     ALLOT_JOB_ID: `${job.id}`,
     ALLOT_COMPONENT: spec.name,
   };
-  if (spec.gang) {
+  if (leaderPort !== undefined) {
     env.ALLOT_GANG_SIZE = `${places.length}`;
     env.ALLOT_GANG_HOSTS = places.map(({ host }) => host).join(",");
-    const host = places[0]?.host ?? "";
-    env.ALLOT_GANG_LEADER = `${host.includes(":") ? `[${host}]` : host}:${places[0]?.port}`;
+    env.ALLOT_GANG_LEADER = hostAndPort(places[0]?.host ?? "", leaderPort);
   }
-  const { command, script, cwd, graceMs, timeLimitMs, onPreempt = "auto" } = spec;
-  return { user: job.user, command, script, env, cwd, graceMs, timeLimitMs, onPreempt };
+  const { command, script, cwd, graceMs, timeLimitMs, onPreempt = "auto", stdin, framework } = spec;
+  return {
+    ...{ user: job.user, command, script, env, cwd, graceMs, timeLimitMs, onPreempt, stdin },
+    image: spec.imageDigest,
+    attach: framework === undefined ? undefined : { as: "framework", framework, role: job.role },
+    service: framework !== undefined || undefined,
+  };
 }
 
 /** Journals the next pending tasks as launched in the slot, and describes them. */
@@ -134,6 +163,7 @@ function nextTasks(
     at: turn.wallMs,
     component: at,
     agent: slot.agent,
+    ports: slot.ports,
     ordinals,
   });
   return ordinals.map((ordinal, i) => {
@@ -141,16 +171,25 @@ function nextTasks(
     live.slot = slot.id;
     if (slot.attempts > 0) live.phase = "queued";
     slot.attempts += 1;
-    return taskOf(job, component, ordinal, attemptId(job, first + i));
+    return taskOf(job, component, ordinal, attemptId(job, first + i), slot.ports);
   });
 }
 
-function taskOf(job: Job, component: Component, ordinal: number, id: string): TaskSpec {
+function taskOf(
+  job: Job,
+  component: Component,
+  ordinal: number,
+  id: string,
+  ports: readonly number[] = [],
+): TaskSpec {
   const { entries, replace, command, stdout, stderr } = component.spec;
   const index = `${indexOf(component, ordinal)}`;
-  const { attempts } = component.tries.get(ordinal) ?? NO_TRIES;
+  const { attempts, checkpoint } = component.tries.get(ordinal) ?? NO_TRIES;
   const env: Record<string, string> = { ALLOT_TASK_INDEX: index, ALLOT_ATTEMPT: `${attempts + 1}` };
-  const task: TaskSpec = { id, env };
+  for (const [i, name] of Object.keys(component.spec.ports ?? {}).entries()) {
+    env[`ALLOT_PORT_${toVariable(name)}`] = `${ports[i]}`;
+  }
+  const task: TaskSpec = { id, env, checkpoint };
   const entry = entries?.[ordinal];
   if (entry !== undefined) {
     env.ALLOT_ENTRY = entry;
@@ -197,7 +236,9 @@ export function takeUpdate(turn: Turn, scheduler: Scheduler, update: Update): vo
   // One that was given up for lost, and may be running elsewhere by now.
   if (job === undefined || live === undefined) return kill(scheduler.driver, update.task);
   if (!isEnding(update)) {
-    live.phase = update.state === "suspended" ? "suspended" : "running";
+    live.phase =
+      update.state === "suspended" || update.state === "quiesced" ? update.state : "running";
+    if (live.phase === "quiesced") roundOf(job.components[live.component] as Component);
     live.startedAt = update.startedAt;
     live.suspensions = update.suspensions;
     job.startedAt ??= update.startedAt ?? null;

@@ -1,11 +1,17 @@
 /** What an attempt's end means for its task: done, or to run again, alone or with its gang. */
+
 import type { Ending, Outcome } from "../../protocol/slot.ts";
+import { advance } from "../../statecharts/chart.ts";
+import { checkpointChart } from "../../statecharts/checkpoint.ts";
 import {
   type Component,
+  type End,
   type Fate,
   type Job,
   type Live,
   NO_TRIES,
+  newRound,
+  roundOf,
   setFate,
   type Tries,
 } from "./job.ts";
@@ -57,29 +63,44 @@ export function endAttempt(job: Job, attempt: number, ended: Ended, at: number):
     ]);
     if (startedAt !== undefined) job.startedAt = Math.min(job.startedAt ?? Infinity, startedAt);
   }
-  const end = { ordinal, outcome, hasRun, suspensions };
-  if (!component.spec.gang) return decide(job, component, [end], at);
+  const { checkpoint } = ended;
+  const end = { ordinal, outcome, hasRun, suspensions, checkpoint };
+  const round = component.spec.gang ? roundOf(component) : newRound(1);
+  if (checkpoint !== undefined) round.saved += 1;
+  const type = checkpoint === undefined ? "failed" : "saved";
+  const isCommitted = advance(checkpointChart, round, { type, nowMs: at }).includes("commit");
+  if (isCommitted && component.spec.onPreempt !== "checkpoint") component.hasDumps = true;
+  if (!component.spec.gang) return decide(job, component, [end], isCommitted, at);
   component.gangEnds.push(end);
   if (component.gangEnds.length < component.counts.launched) return;
-  decide(job, component, component.gangEnds.splice(0), at);
+  component.round = null;
+  decide(job, component, component.gangEnds.splice(0), isCommitted, at);
 }
 
 /** Whether a member has ended in a way that dooms the rest of its gang. */
 export function isGangBroken({ gangEnds }: Component): boolean {
-  return gangEnds.some(({ outcome }) => outcome !== "succeeded");
+  return gangEnds.some(
+    ({ outcome, checkpoint }) => outcome !== "succeeded" && checkpoint === undefined,
+  );
 }
 
 /**
  * A gang is judged once all have ended: a member that fails because its peer was preempted may
  * well be heard of first.
  */
-function decide(job: Job, component: Component, ends: Component["gangEnds"], at: number): void {
+function decide(
+  job: Job,
+  component: Component,
+  ends: End[],
+  isCommitted: boolean,
+  at: number,
+): void {
   const has = (outcome: Outcome): boolean => ends.some((end) => end.outcome === outcome);
   const isPreempted = has("preempted");
   const isBlameless = isPreempted || has("dropped");
   const hasFailed = !isBlameless && (has("failed") || has("lost"));
   const hasRun = ends.some((end) => end.hasRun);
-  for (const { ordinal, outcome, suspensions } of ends) {
+  for (const { ordinal, outcome, suspensions, checkpoint } of ends) {
     const before = component.tries.get(ordinal) ?? NO_TRIES;
     const tries: Tries = {
       attempts: before.attempts + (hasRun ? 1 : 0),
@@ -94,7 +115,12 @@ function decide(job: Job, component: Component, ends: Component["gangEnds"], at:
     // A gang's successes run again with it, should a retry be asked for.
     const isDone = fate === "succeeded" && !hasFailed && !has("cancelled") && !isBlameless;
     if (isDone || tries.attempts === 0) component.tries.delete(ordinal);
-    else component.tries.set(ordinal, tries);
+    else if (fate !== "pending") component.tries.set(ordinal, tries);
+    else
+      component.tries.set(ordinal, {
+        ...tries,
+        checkpoint: isCommitted ? checkpoint : before.checkpoint,
+      });
     if (fate !== "pending" || !isPreempted) continue;
     if (component.displaced === 0) component.displacedAt = at;
     component.displaced += 1;

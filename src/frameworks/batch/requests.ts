@@ -1,11 +1,18 @@
 /** Answers gateways. */
+
 import type { Turn } from "../../actors/turn.ts";
 import { partitionPoint } from "../../protocol/collections.ts";
-import type { Answer, BatchRequest, RequestOf } from "../../protocol/requests.ts";
+import {
+  type Answer,
+  type BatchRequest,
+  type RequestOf,
+  refusal,
+} from "../../protocol/requests.ts";
 import type * as view from "../../protocol/views.ts";
-import { admit, findJobId, refusal, timeLimitProblem } from "./admission.ts";
+import { admit, findJobId, timeLimitProblem } from "./admission.ts";
 import { showArchived, unarchive } from "./archive.ts";
 import { finalStateOf, keyFor, retryable } from "./book.ts";
+import { siftCheckpoints } from "./checkpoints.ts";
 import { retimeAttempts } from "./demands.ts";
 import { createJob, type Job, ordinalOf, stateOf } from "./job.ts";
 import { commit, type Scheduler } from "./scheduler.ts";
@@ -44,6 +51,10 @@ export function answer(turn: Turn, scheduler: Scheduler, request: BatchRequest):
   if (request.type === "submit") return submit(turn, scheduler, request);
   if (request.type === "planJob") return plan(turn, scheduler, request);
   if (request.type === "listJobs") return { result: listJobs(scheduler, request) };
+  if (request.type === "siftCheckpoints") {
+    // What is not stored yet may still be undone, and make one of them the checkpoint in force.
+    return stall === null ? { result: siftCheckpoints(book, request.names) } : noRoom(stall);
+  }
   const found = findJobId(book, request.user, request.job);
   if ("refusal" in found) return found;
   const id = found.result;

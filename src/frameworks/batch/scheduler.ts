@@ -5,12 +5,13 @@ import type { Asker } from "../../actors/turn.ts";
 import type { RequestOf } from "../../protocol/requests.ts";
 import type { Archived } from "./archive.ts";
 import { applyRecord, type Book, type BookRecord } from "./book.ts";
-import type { Job } from "./job.ts";
+import type { AgentRef, Job } from "./job.ts";
 
 /** A slot that holds some of a component's attempts. */
 export interface OpenSlot {
   readonly id: string;
-  readonly agent: { readonly id: string; readonly name: string };
+  readonly agent: AgentRef;
+  readonly ports?: readonly number[] | undefined;
   attempts: number;
   mayQueue: boolean;
 }

@@ -1,11 +1,15 @@
 /** Jobs, tasks and attempts, as users see them. */
+
 import type { RequestOf } from "../../protocol/requests.ts";
 import { toQuantities } from "../../protocol/resources.ts";
+import { hostAndPort } from "../../protocol/slot.ts";
+import { isoTime } from "../../protocol/time.ts";
 import type * as view from "../../protocol/views.ts";
 import {
   attemptId,
   type Component,
   fateOf,
+  hasStarted,
   indexOf,
   type Job,
   type Live,
@@ -30,12 +34,20 @@ const MAX_SCANNED = 20_000;
 const MAX_PAGE_BYTES = 4 * 2 ** 20;
 
 function iso(time: number | null | undefined): string | null {
-  // biome-ignore lint/style/noRestrictedGlobals: it formats a given time, and reads no clock
-  return time === null || time === undefined ? null : new Date(time).toISOString();
+  return time === null || time === undefined ? null : isoTime(time);
 }
 
-function hasStarted({ phase }: Live): boolean {
-  return phase === "running" || phase === "suspended";
+function stateOfLive(live: Live): view.TaskState {
+  if (!hasStarted(live)) return "pending";
+  return live.phase === "running" ? "running" : "suspended";
+}
+
+function addressesOf(job: Job, { spec }: Component, live: Live): Record<string, string> {
+  const host = job.agents[live.agent]?.host ?? "";
+  const names = Object.keys(spec.ports ?? {});
+  return Object.fromEntries(
+    names.map((name, i) => [name, hostAndPort(host, live.ports?.[i] ?? 0)]),
+  );
 }
 
 export function showJob(job: Job): view.Job {
@@ -54,8 +66,7 @@ export function showJob(job: Job): view.Job {
     }
     counts.running += component.gangEnds.length;
   }
-  for (const live of job.live.values())
-    counts[hasStarted(live) ? (live.phase as "running") : "pending"] += 1;
+  for (const live of job.live.values()) counts[stateOfLive(live)] += 1;
   return {
     id: `${job.id}`,
     name: job.name,
@@ -174,7 +185,8 @@ function showTask(
     if (!hasStarted(live)) return { ...task, state: "pending" };
     return {
       ...task,
-      state: live.phase as "running",
+      state: stateOfLive(live),
+      addresses: addressesOf(job, component, live),
       agent: job.agents[live.agent]?.name ?? null,
       attempts: tries.attempts + 1,
       preemptions: tries.preemptions + (live.suspensions ?? 0),

@@ -3,9 +3,9 @@ import { setTimer, takeDue } from "../../actors/timers.ts";
 import type { Asker, Turn } from "../../actors/turn.ts";
 import { GATEWAYS } from "../../protocol/address.ts";
 import { ensure } from "../../protocol/collections.ts";
-import type { Answer, BatchRequest } from "../../protocol/requests.ts";
+import { type Answer, type BatchRequest, refusal } from "../../protocol/requests.ts";
 import type { AttemptPage } from "../../protocol/views.ts";
-import { findJobId, refusal } from "./admission.ts";
+import { findJobId } from "./admission.ts";
 import { answer, viewJob } from "./requests.ts";
 import type { Scheduler, Waiter } from "./scheduler.ts";
 

@@ -1,0 +1,64 @@
+/** The names of images. Their bytes bypass the master. */
+import { imageLabel } from "../../allocator/nodes.ts";
+import type { Node } from "../../allocator/state.ts";
+import { nameSchema } from "../../protocol/demand.ts";
+import { type Answer, type RequestOf, refusal } from "../../protocol/requests.ts";
+import { isoTime } from "../../protocol/time.ts";
+import type * as view from "../../protocol/views.ts";
+import type { Turn } from "../turn.ts";
+import { type Lead, tellFramework } from "./lead.ts";
+import { type ImageEntry, put } from "./registry.ts";
+
+const MAX_IMAGES = 10_000;
+
+export function addImage(
+  turn: Turn,
+  lead: Lead,
+  { name, digest, bytes }: RequestOf<"addImage">,
+): Answer<view.Image> {
+  const { images } = lead.registry;
+  const badName = nameSchema.safeParse(name).error?.issues[0];
+  if (badName !== undefined) return refusal("invalid", `an image's name ${badName.message}`);
+  if (images.size >= MAX_IMAGES && !images.has(name)) {
+    return refusal("full", `the cluster has ${MAX_IMAGES} images already`);
+  }
+  const entry = { digest, bytes, addedAt: turn.wallMs };
+  setImage(turn, lead, name, entry);
+  return { result: showImage(lead, name, entry) };
+}
+
+export function removeImage(turn: Turn, lead: Lead, name: string): Answer<{ name: string }> {
+  if (!lead.registry.images.has(name)) {
+    return refusal("not-found", `no image is named ${name}: see \`allot image list\``);
+  }
+  setImage(turn, lead, name, null);
+  return { result: { name } };
+}
+
+function setImage(turn: Turn, lead: Lead, name: string, entry: ImageEntry | null): void {
+  put(turn, lead.registry, "images", name, entry);
+  for (const framework of lead.frameworks.values()) {
+    tellFramework(lead, framework, { type: "images", images: [[name, entry?.digest ?? null]] });
+  }
+}
+
+export function showImage(
+  { allocator }: Lead,
+  name: string,
+  { digest, bytes, addedAt }: ImageEntry,
+): view.Image {
+  return {
+    name,
+    digest,
+    bytes,
+    addedAt: isoTime(addedAt),
+    agents: allocator.imageHolders.get(digest) ?? 0,
+  };
+}
+
+export function imagesOn({ registry }: Lead, node: Node | null): string[] {
+  if (node === null || node.images.length === 0) return [];
+  return [...registry.images]
+    .filter(([, { digest }]) => imageLabel(digest) in node.labels)
+    .map(([name]) => name);
+}

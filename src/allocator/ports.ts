@@ -1,0 +1,33 @@
+/** Ports belong to hosts, and several agents may share a host. So the master hands them out. */
+import type { Allocator, Grant, Node } from "./state.ts";
+
+/** Below the ports that the kernel hands out by itself. */
+const FIRST_PORT = 20_000;
+export const ASSIGNED_PORTS = 12_000;
+
+export function isPortTaken(state: Allocator, { host }: Node, port: number): boolean {
+  return state.ports.has(`${host} ${port}`);
+}
+
+export function takePorts(state: Allocator, grant: Grant, ports: readonly number[]): void {
+  for (const port of ports) {
+    state.ports.add(`${grant.node.host} ${port}`);
+    grant.ports.push(port);
+  }
+}
+
+export function returnPorts(state: Allocator, grant: Grant): void {
+  for (const port of grant.ports) state.ports.delete(`${grant.node.host} ${port}`);
+}
+
+/** Fewer if the host runs out. They go round, as a port's last connections linger for a while. */
+export function assignPorts(state: Allocator, grant: Grant, count: number): number[] {
+  const ports: number[] = [];
+  for (let tries = 0; ports.length < count && tries < ASSIGNED_PORTS; tries += 1) {
+    state.lastPort = (state.lastPort + 1) % ASSIGNED_PORTS;
+    const port = FIRST_PORT + state.lastPort;
+    if (!isPortTaken(state, grant.node, port)) ports.push(port);
+  }
+  takePorts(state, grant, ports);
+  return ports;
+}

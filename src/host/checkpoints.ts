@@ -1,0 +1,158 @@
+/**
+ * The host layer that carries checkpoint folders between agents, each as one tar stream in Blobs.
+ * tar runs as the task's user, so no link in a folder lets it read or write more than the task can.
+ */
+
+import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+import { PassThrough } from "node:stream";
+import { pipeline } from "node:stream/promises";
+import type { Input } from "../actors/actor.ts";
+import { CHECKPOINTED, type ProcessSpec, type TaskRef } from "../protocol/process.ts";
+import { keyOf } from "../protocol/slot.ts";
+import { type Logger, messageOf } from "../runtime/log.ts";
+import type { Blobs, Host } from "../runtime/ports.ts";
+import { CannotStart } from "./errors.ts";
+import { DEFAULT_PATH } from "./launch/command.ts";
+import { createUserFinder, ownUser, type User } from "./launch/users.ts";
+import { withLayer } from "./layer.ts";
+import { sharing, TaskFolders } from "./task-folders.ts";
+
+/** The number is the format's. */
+export const CHECKPOINT_PREFIX = "checkpoints/1/";
+const MAX_CHECKPOINT_BYTES = 64 * 2 ** 30;
+const MAX_FETCH_TRIES = 3;
+/** A folder waits this long for `storeCheckpoint`, which follows `gone` at once if at all. */
+const KEEP_UNCLAIMED_MS = 10_000;
+
+export interface CheckpointOptions {
+  /** The agent's folder. */
+  readonly dir: string;
+  readonly blobs: Blobs;
+  readonly log: Logger;
+  readonly anyUser?: boolean | undefined;
+}
+
+export function withCheckpoints(
+  inner: Host,
+  { dir, blobs, log, anyUser }: CheckpointOptions,
+): Host {
+  const folders = new TaskFolders(dir, "checkpoints");
+  const findUser = createUserFinder(anyUser ?? false);
+  const unclaimed = new Map<string, { process: ProcessSpec; timer: NodeJS.Timeout }>();
+  const closing = new AbortController();
+  // A dump is the host's own work, and its files keep their owners.
+  const ownerOf = ({ checkpoints, user }: ProcessSpec): User =>
+    checkpoints?.by === "dump" ? ownUser() : findUser(user);
+
+  async function store(
+    { framework, task }: TaskRef,
+    deliver: (input: Input) => void,
+  ): Promise<void> {
+    const key = keyOf(framework, task);
+    const saved = unclaimed.get(key);
+    unclaimed.delete(key);
+    clearTimeout(saved?.timer);
+    let name: string | null = null;
+    try {
+      if (saved === undefined) throw new Error("it has no checkpoint folder");
+      const tar = runTar(
+        ["-c", "--sparse", "."],
+        folders.pathOf(saved.process),
+        ownerOf(saved.process),
+        closing.signal,
+      );
+      await blobs
+        .put(CHECKPOINT_PREFIX + key, outputOf(tar.child.stdout.pipe(new PassThrough()), tar.done))
+        .finally(() => tar.child.kill("SIGKILL"));
+      name = key;
+    } catch (error) {
+      log.warn({ framework, task, problem: messageOf(error) }, "could not store a checkpoint");
+    }
+    deliver({ type: "checkpointStored", framework, task, name });
+    await folders.remove({ framework, task });
+  }
+
+  async function fetch(process: ProcessSpec, name: string, signal: AbortSignal): Promise<void> {
+    const owner = ownerOf(process);
+    for (let tries = 1; ; tries += 1) {
+      try {
+        const bytes = await blobs.get(CHECKPOINT_PREFIX + name);
+        if (bytes === null)
+          throw new CannotStart("no-checkpoint", "its checkpoint is no longer stored");
+        const tar = runTar(["-x", "-p"], folders.make(process, owner), owner, signal);
+        await Promise.all([pipeline(bytes, tar.child.stdin), tar.done]);
+        return;
+      } catch (error) {
+        if (error instanceof CannotStart || signal.aborted) throw error;
+        if (tries < MAX_FETCH_TRIES) continue;
+        throw new CannotStart("no-checkpoint", `cannot fetch its checkpoint: ${messageOf(error)}`);
+      }
+    }
+  }
+
+  return withLayer(inner, {
+    concerns: (process) => process.checkpoints !== undefined,
+    async prepare(process, { signal }) {
+      const { by, from } = process.checkpoints ?? {};
+      const checkpointDir = folders.make(process, ownerOf(process));
+      if (from !== undefined) await fetch(process, from, signal);
+      const told =
+        by === "dump"
+          ? process
+          : sharing(process, checkpointDir, { ALLOT_CHECKPOINT_DIR: checkpointDir });
+      return { ...told, prepared: { ...told.prepared, checkpointDir } };
+    },
+    perform(effect, deliver) {
+      if (effect.type === "storeCheckpoint") void store(effect, deliver);
+      return effect.type === "storeCheckpoint";
+    },
+    release(process, { exitCode }) {
+      if (exitCode !== CHECKPOINTED) return void folders.remove(process);
+      const key = keyOf(process.framework, process.task);
+      const drop = (): unknown => unclaimed.delete(key) && folders.remove(process);
+      unclaimed.set(key, { process, timer: setTimeout(drop, KEEP_UNCLAIMED_MS).unref() });
+    },
+    close: () => closing.abort(),
+  });
+}
+
+interface Tar {
+  readonly child: ChildProcessWithoutNullStreams;
+  /** Rejects with what it said, unless it succeeds. */
+  readonly done: Promise<void>;
+}
+
+function runTar(args: string[], cwd: string, { other }: User, signal: AbortSignal): Tar {
+  const options = { cwd, signal, env: { PATH: DEFAULT_PATH }, uid: other?.uid, gid: other?.gid };
+  const child = spawn("tar", ["--numeric-owner", "-f", "-", ...args], options);
+  let said = "";
+  child.stderr.on("data", (text) => {
+    said = `${said}${text}`.slice(0, 500);
+  });
+  const done = new Promise<void>((resolve, reject) => {
+    child.on("error", reject);
+    child.on("close", (code) =>
+      code === 0 ? resolve() : reject(new Error(said.trim() || "tar was killed")),
+    );
+  });
+  done.catch(() => {});
+  return { child, done };
+}
+
+/**
+ * Ends well only if tar did, so that a part is never stored as the whole. `output` must be a copy:
+ * Node throws away what a child has written if nobody is reading when it exits.
+ */
+async function* outputOf(
+  output: AsyncIterable<Uint8Array>,
+  done: Promise<void>,
+): AsyncGenerator<Uint8Array> {
+  let bytes = 0;
+  for await (const chunk of output) {
+    bytes += chunk.length;
+    if (bytes > MAX_CHECKPOINT_BYTES)
+      throw new Error(`it is over ${MAX_CHECKPOINT_BYTES / 2 ** 30} GiB`);
+    yield chunk;
+  }
+  await done;
+}

@@ -1,0 +1,88 @@
+/** One instance of an application's component. It outlives its attempts, and may change slots. */
+import { setup } from "xstate";
+import { compile, named, type StateOf, type Timed } from "./chart.ts";
+
+export interface InstanceContext {
+  /** The end of its back-off or, once it is ready, of its trial. */
+  deadlineMs: number;
+}
+
+export type InstanceEvent = Timed<
+  | "place"
+  /** Its slot is gone, or no longer suits it. */
+  | "unseat"
+  | "start"
+  | "ready"
+  /** It is no longer wanted. */
+  | "stop"
+  /** It is to run a new version. */
+  | "renew"
+  | "tick"
+  /** How an attempt ends: for good, to run again later, in the same slot now, or elsewhere. */
+  | "finished"
+  | "crashed"
+  | "returned"
+  | "displaced"
+>;
+
+const ACTIONS = ["launch", "kill", "vacate", "publish", "trust", "backOff", "stopClock"] as const;
+export type InstanceAction = (typeof ACTIONS)[number];
+
+const endings = {
+  finished: "ended",
+  crashed: "backingOff",
+  returned: "waiting",
+  displaced: { target: "unplaced", actions: "vacate" },
+} as const;
+const orders = { stop: "stopping", renew: "stopping" } as const;
+
+export const instanceChart = compile(
+  setup({
+    types: {
+      context: {} as InstanceContext,
+      input: {} as InstanceContext,
+      events: {} as InstanceEvent,
+    },
+    guards: {
+      isDue: ({ context, event }) => event.nowMs >= context.deadlineMs,
+    },
+    actions: named(ACTIONS),
+  }).createMachine({
+    id: "instance",
+    context: ({ input }) => input,
+    initial: "unplaced",
+    states: {
+      unplaced: { on: { place: "waiting", stop: "ended" } },
+      // It has a slot, and waits for those that it calls.
+      waiting: {
+        on: {
+          start: { target: "starting", actions: "launch" },
+          unseat: { target: "unplaced", actions: "vacate" },
+          stop: "ended",
+        },
+      },
+      starting: { on: { ...endings, ...orders, ready: "ready" } },
+      ready: {
+        entry: "publish",
+        exit: "stopClock",
+        on: { ...endings, ...orders, tick: { guard: "isDue", actions: ["stopClock", "trust"] } },
+      },
+
+      stopping: { entry: "kill", on: { returned: endings.returned, displaced: endings.displaced } },
+      backingOff: {
+        entry: "backOff",
+        exit: "stopClock",
+        on: {
+          tick: { guard: "isDue", target: "waiting" },
+          renew: "waiting",
+          unseat: { target: "unplaced", actions: "vacate" },
+          stop: "ended",
+        },
+      },
+      ended: { entry: "vacate", on: { renew: "unplaced" } },
+    },
+  }),
+  ACTIONS,
+);
+
+export type InstanceState = StateOf<typeof instanceChart>;
