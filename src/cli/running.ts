@@ -26,7 +26,11 @@ class Interruption {
 
   constructor(onRepeat: (exitCode: number) => void) {
     for (const signal of STOP_SIGNALS) {
-      process.on(signal, () => (this.signal ? onRepeat(this.exitCode) : this.raise(signal)));
+      process.on(signal, () => {
+        // A terminal that closes sends SIGHUP twice: through its shell, and through the kernel.
+        if (this.signal && signal !== "SIGHUP") onRepeat(this.exitCode);
+        else this.raise(signal);
+      });
     }
   }
 

@@ -24,7 +24,7 @@ export class Terminal {
 
   constructor(onResize: (size: TerminalSize) => void) {
     screen()?.on("resize", () => onResize(terminalSize()));
-    process.once("exit", () => this.release(false));
+    process.prependOnceListener("exit", () => this.release(false));
   }
 
   /** From here on every key, Ctrl-C too, is the task's. */

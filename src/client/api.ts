@@ -45,6 +45,8 @@ const PAGE = 1000;
 const WAIT_STEP_MS = 15_000;
 /** How long after its deadline a wait may still be answered. */
 const LAST_ANSWER_MS = 2000;
+/** A gateway unpacks, checks and stores an image after its last byte. */
+const STORE_WAIT_MS = 3_600_000;
 const MAX_TIMER_MS = 2 ** 31 - 1;
 
 export class Api {
@@ -226,6 +228,20 @@ export class Api {
 
   listFrameworks(): Promise<view.Framework[]> {
     return this.#get("/v1/frameworks");
+  }
+
+  listImages(): Promise<view.Image[]> {
+    return this.#get("/v1/images");
+  }
+
+  /** `upload` gives the archive, and is called again for each gateway that is tried. */
+  async addImage(name: string, upload: () => AsyncIterable<Uint8Array>): Promise<view.Image> {
+    const path = `/v1/images/${segment(name)}`;
+    return this.#transport.json({ method: "PUT", path, upload, waitMs: STORE_WAIT_MS });
+  }
+
+  async removeImage(name: string): Promise<{ name: string }> {
+    return this.#transport.json({ method: "DELETE", path: `/v1/images/${segment(name)}` });
   }
 
   status(): Promise<Status> {

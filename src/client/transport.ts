@@ -1,5 +1,5 @@
 /** HTTP to whichever gateway answers. Every request of the API is safe to send again. */
-import http, { type IncomingMessage } from "node:http";
+import http, { type ClientRequest, type IncomingMessage } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { AllotError, type ErrorCode } from "./errors.ts";
 import type { Endpoint } from "./locate.ts";
@@ -17,6 +17,8 @@ export interface Call {
   readonly query?: object | undefined;
   /** Sent as JSON, unless it is bytes. */
   readonly body?: unknown;
+  /** In place of `body`, for one too large to hold. */
+  readonly upload?: (() => AsyncIterable<Uint8Array>) | undefined;
   readonly key?: string | undefined;
   readonly waitMs?: number | undefined;
   readonly signal?: AbortSignal | undefined;
@@ -133,7 +135,11 @@ export class Transport {
         if (error.code === "ECONNRESET") this.#everConnected = true;
         reject(new Interrupted(inWords(error)));
       });
-      request.end(body);
+      if (!call.upload) return void request.end(body);
+      stream(call.upload(), request).catch((error) => {
+        reject(error);
+        request.destroy();
+      });
     });
   }
 
@@ -173,6 +179,29 @@ export function parseAnswer<Result>(text: string, url: string): Result {
   } catch {
     throw notAllot(url);
   }
+}
+
+/** Stops at an early answer, which is a refusal. Rejects only if the source fails. */
+async function stream(source: AsyncIterable<Uint8Array>, request: ClientRequest): Promise<void> {
+  let isOver = false;
+  let wake = (): void => {};
+  const stop = (): void => {
+    isOver = true;
+    wake();
+  };
+  request.on("drain", () => wake()).once("close", stop);
+  request.once("response", (response) => {
+    stop();
+    if (!request.writableEnded) response.once("close", () => request.destroy());
+  });
+  for await (const chunk of source) {
+    if (isOver) return;
+    if (request.write(chunk)) continue;
+    await new Promise<void>((resolve) => {
+      wake = resolve;
+    });
+  }
+  if (!isOver) request.end();
 }
 
 function encode(value: unknown): { body?: Uint8Array; type?: string } {

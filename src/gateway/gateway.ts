@@ -8,7 +8,7 @@ import { type Context, Hono } from "hono";
 import { InputError, quote } from "../job-file/errors.ts";
 import { address } from "../protocol/address.ts";
 import { type Logger, messageOf } from "../runtime/log.ts";
-import type { Bus } from "../runtime/ports.ts";
+import type { Blobs, Bus } from "../runtime/ports.ts";
 import { createRequester } from "../runtime/requests.ts";
 import type { Authenticate, Caller } from "./auth.ts";
 import { type Cluster, clusterFor } from "./cluster.ts";
@@ -24,9 +24,14 @@ import { ROUTES } from "./routes/table.ts";
 export const MAX_STREAMS = 1000;
 export const MAX_CONNECTIONS = 10_000;
 const KEEP_ALIVE_MS = 60_000;
+const HEADERS_TIMEOUT_MS = 60_000;
+/** For an image over a slow link. Other bodies have a shorter limit of their own. */
+const UPLOAD_TIMEOUT_MS = 6 * 3_600_000;
 
 export interface GatewayOptions {
   readonly bus: Bus;
+  /** Where images go. */
+  readonly blobs: Blobs;
   /** Of the master that hosts it. */
   readonly name: string;
   readonly instance: string;
@@ -54,7 +59,13 @@ const NOBODY: Caller = { user: "", admin: false };
 /** Rejects with the socket's own error, such as EADDRINUSE, if it cannot listen. */
 export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   const { bus, name, instance, host, log } = options;
-  const server = createServer({ keepAliveTimeout: KEEP_ALIVE_MS, keepAlive: true, noDelay: true });
+  const server = createServer({
+    keepAliveTimeout: KEEP_ALIVE_MS,
+    headersTimeout: HEADERS_TIMEOUT_MS,
+    requestTimeout: UPLOAD_TIMEOUT_MS,
+    keepAlive: true,
+    noDelay: true,
+  });
   server.maxConnections = MAX_CONNECTIONS;
   await once(server.listen(options.port, host), "listening");
   server.on("error", (error) => log.warn({ problem: error.message }, "cannot accept a connection"));
@@ -66,6 +77,8 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
     logRequester: createRequester(bus, address("gateway", name, `${instance}-logs`)),
     events: new EventHub(bus),
     readers: new Readers(),
+    blobs: options.blobs,
+    uploads: new Set(),
     agentPatienceMs: options.agentPatienceMs ?? AGENT_PATIENCE_MS,
     describe: options.describe,
   };

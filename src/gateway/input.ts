@@ -11,6 +11,7 @@ import type { Route } from "./route.ts";
 /** Of any body but a job file. */
 export const MAX_BODY_BYTES = 4 << 20;
 export const MAX_KEY_CHARS = 255;
+const BODY_TIMEOUT_MS = 300_000;
 
 const nothing = z.strictObject({});
 
@@ -67,6 +68,8 @@ function readBytes(request: IncomingMessage, maxBytes: number): Promise<Buffer> 
         new HttpError("too-large", `the request is over the limit of ${maxBytes / 2 ** 20} MiB`),
       );
     if (Number(request.headers["content-length"]) > maxBytes) refuse();
+    const timer = setTimeout(() => request.destroy(new Error("too slow")), BODY_TIMEOUT_MS).unref();
+    request.once("close", () => clearTimeout(timer));
     let chunks: Buffer[] = [];
     let size = 0;
     // The rest of a refused body is read and dropped, or its sender might never see the answer.

@@ -1,5 +1,6 @@
 /** One row of the route table, which drives routing, validation, permissions and openapi.json. */
 import type * as z from "zod";
+import type { Blobs } from "../runtime/ports.ts";
 import type { Requester } from "../runtime/requests.ts";
 import type { Caller } from "./auth.ts";
 import type { Cluster } from "./cluster.ts";
@@ -18,6 +19,9 @@ export interface Services {
   readonly logRequester: Requester;
   readonly events: EventHub;
   readonly readers: Readers;
+  readonly blobs: Blobs;
+  /** The requests that are bringing an image. */
+  readonly uploads: Set<unknown>;
   readonly agentPatienceMs: number;
   describe(): { bus: "nats" | "embedded"; mesosUrl?: string | undefined };
 }

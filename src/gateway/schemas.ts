@@ -113,6 +113,14 @@ const framework: z.ZodType<view.Framework> = z.object({
   waiting: count,
 });
 
+const image: z.ZodType<view.Image> = z.object({
+  name: text,
+  digest: text,
+  bytes: count,
+  addedAt: time,
+  agents: count.describe("How many hold it"),
+});
+
 const status: z.ZodType<wire.Status> = z.object({
   bus: z.enum(["nats", "embedded"]),
   url: text,
@@ -154,6 +162,8 @@ export const RESULTS = {
   Roles: z.array(role),
   RoleChange: z.object({ role, warnings: z.array(text) }),
   Frameworks: z.array(framework),
+  Image: image,
+  Images: z.array(image),
   Status: status,
   Health: z.object({ ok: z.boolean() }),
   OpenApi: z.looseObject({ openapi: text }),

@@ -9,9 +9,12 @@ function asPattern(shown: string): RegExp {
   return new RegExp(`^${shown.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").replaceAll("…", ".+")}$`);
 }
 
-test("the examples in docs/jobs.md print what it shows", async () => {
+test.for([
+  ["jobs.md", 9],
+  ["interactive.md", 2],
+] as const)("the examples in docs/%s print what it shows", async ([page, jobs]) => {
   const cluster = await clusterForTest({ bus: "embedded", cpus: 2 });
-  const manual = readFileSync(join(ROOT, "docs/jobs.md"), "utf8");
+  const manual = readFileSync(join(ROOT, "docs", page), "utf8");
   for (const [, language, block] of manual.matchAll(/^```(\w*)\n(.*?)^```/gms)) {
     if (language !== "console") {
       save(cluster, /^# (\S+)$/m.exec(block)[1], block);
@@ -22,5 +25,5 @@ test("the examples in docs/jobs.md print what it shows", async () => {
       expect(shell(cluster, `exec 2>&1; ${line}`).stdout, line).toMatch(asPattern(shown));
     }
   }
-  expect(await cluster.json(["job", "list"])).toHaveLength(9);
+  expect(await cluster.json(["job", "list"])).toHaveLength(jobs);
 });

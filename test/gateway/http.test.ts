@@ -24,7 +24,7 @@ describe("permissions", () => {
     "scaleJob",
     "writeInput",
   ];
-  const ADMIN = ["setRole", "drainAgent", "resumeAgent", "removeAgent"];
+  const ADMIN = ["setRole", "drainAgent", "resumeAgent", "removeAgent", "addImage", "removeImage"];
 
   test("every route in openapi.json lets in those whom it should, and no others", async () => {
     const { http } = await stage({ showJob: () => jobView({ user: "ann" }) });

@@ -40,7 +40,12 @@ export async function stage(handlers = {}, { gateways = 1, ...options } = {}) {
     };
     return result.refusal ? result : { result };
   };
-  const peers = [LEADER, address("framework", "batch"), address("logs", "a")];
+  const peers = [
+    LEADER,
+    address("framework", "batch"),
+    address("logs", "a"),
+    address("input", "a"),
+  ];
   const stops = peers.map((peer) => serveRequests(bus, peer, serve));
   let instances = 0;
   const start = async (port = 0) => {

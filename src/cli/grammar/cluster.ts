@@ -18,6 +18,7 @@ export function addClusterCommands(program: Command, invocation: Invocation): vo
     program.command("framework").description("start, list and stop frameworks"),
     invocation,
   );
+  addImages(program.command("image").description("add, list and remove images"), invocation);
   addReplay(program.command("sim").description("ask what if, on a trace of jobs"), invocation);
 }
 
@@ -190,6 +191,35 @@ function addFrameworks(framework: Command, invocation: Invocation): void {
       examples: ["allot framework list"],
       load: async () => (await import("../commands/frameworks.ts")).listFrameworks,
     },
+  );
+}
+
+function addImages(image: Command, invocation: Invocation): void {
+  const load = () => import("../commands/images.ts");
+  define(
+    invocation,
+    image
+      .command("add")
+      .description("store an image, for jobs to run in with --image")
+      .argument("<name>", "what jobs call it; an image that has this name gives it up")
+      .argument("<path>", "a root file system (folder or tar), or an OCI or Docker archive"),
+    {
+      examples: ["allot image add tools ./rootfs", "allot image add debian:13 debian.tar"],
+      load: async () => (await load()).addImage,
+    },
+  );
+  define(
+    invocation,
+    image.command("list").description("list images, and how many agents hold each"),
+    {
+      examples: ["allot image list"],
+      load: async () => (await load()).listImages,
+    },
+  );
+  define(
+    invocation,
+    image.command("remove").description("forget an image").argument("<name>", "the image's name"),
+    { examples: ["allot image remove tools"], load: async () => (await load()).removeImage },
   );
 }
 

@@ -1,4 +1,5 @@
 import { json, type Route, streaming } from "../route.ts";
+import { IMAGE_ROUTES } from "./images.ts";
 import { INPUT_ROUTES } from "./input.ts";
 import { JOB_ROUTES } from "./jobs.ts";
 import { LOG_ROUTES } from "./logs.ts";
@@ -10,6 +11,7 @@ export const ROUTES: readonly Route[] = [
   ...LOG_ROUTES,
   ...INPUT_ROUTES,
   ...SHARING_ROUTES,
+  ...IMAGE_ROUTES,
   json({
     id: "status",
     method: "GET",

@@ -1,0 +1,82 @@
+import type { IncomingMessage } from "node:http";
+import { InputError, quote } from "../../job-file/errors.ts";
+import { nameSchema } from "../../protocol/demand.ts";
+import { StorageFull } from "../../runtime/ports.ts";
+import { HttpError } from "../errors.ts";
+import { json, type Services } from "../route.ts";
+
+/** Each holds the list of its files in memory. */
+export const MAX_UPLOADS = 4;
+const UPLOAD_SILENCE_MS = 60_000;
+
+export const IMAGE_ROUTES = [
+  json({
+    id: "listImages",
+    method: "GET",
+    path: "/v1/images",
+    summary: "Images, by the names that jobs use.",
+    access: "user",
+    result: "Images",
+    answer: ({ cluster }) => cluster.master({ type: "listImages" }),
+  }),
+  json({
+    id: "addImage",
+    method: "PUT",
+    path: "/v1/images/{name}",
+    summary: "Store a root file system as a tar, or an OCI or Docker archive, under a name.",
+    access: "admin",
+    body: "upload",
+    result: "Image",
+    async answer({ cluster, services, target, body }) {
+      const { error } = nameSchema.safeParse(target);
+      if (error) throw new InputError(`the name ${quote(target)} ${error.issues[0]?.message}`);
+      const stored = await store(services, body as IncomingMessage);
+      return cluster.master({ type: "addImage", name: target, ...stored });
+    },
+  }),
+  json({
+    id: "removeImage",
+    method: "DELETE",
+    path: "/v1/images/{name}",
+    summary: "Forget an image's name. Jobs that were submitted with it keep it.",
+    access: "admin",
+    result: "Name",
+    answer: ({ cluster, target }) => cluster.master({ type: "removeImage", name: target }),
+  }),
+];
+
+async function store({ blobs, uploads }: Services, request: IncomingMessage) {
+  if (uploads.size >= MAX_UPLOADS) {
+    throw new HttpError(
+      "full",
+      `this gateway is taking its limit of ${MAX_UPLOADS} images at once`,
+    );
+  }
+  uploads.add(request);
+  try {
+    const { storeImage } = await import("../../images/store.ts");
+    return await storeImage(blobs, chunksOf(request));
+  } catch (error) {
+    if (!(error instanceof StorageFull)) throw error;
+    throw new HttpError("full", `there is no room for the image: ${error.message}`);
+  } finally {
+    uploads.delete(request);
+    // The rest of a refused body is dropped, or its sender might never see the answer.
+    request.resume();
+  }
+}
+
+/** Silence counts only while bytes are wanted, as storing them may take minutes. */
+async function* chunksOf(request: IncomingMessage): AsyncGenerator<Uint8Array> {
+  const watch = () => setTimeout(() => request.destroy(), UPLOAD_SILENCE_MS);
+  let timer = watch();
+  try {
+    for await (const chunk of request.iterator({ destroyOnReturn: false })) {
+      clearTimeout(timer);
+      yield chunk;
+      timer = watch();
+    }
+  } finally {
+    clearTimeout(timer);
+  }
+}
