@@ -1,0 +1,113 @@
+/** An application as users see it, for the batch framework to answer from. */
+import type { Driver } from "../../actors/framework/driver.ts";
+import type { Report } from "../../protocol/assignments.ts";
+import type * as view from "../../protocol/views.ts";
+import { iso, unstartedTask } from "../tasks.ts";
+import {
+  type Application,
+  groupsOf,
+  type Instance,
+  nameOf,
+  specOf,
+  wanted,
+} from "./application.ts";
+import { type Groups, standingOf } from "./converge.ts";
+import { demandOf } from "./demands.ts";
+import { attemptOf, backOffMs, isRunning } from "./instances.ts";
+import { unplacedLayout } from "./offers.ts";
+import { endpointsOf } from "./programs.ts";
+import type { Work } from "./scheduler.ts";
+
+export function reportOf({ turn, scheduler, app }: Work): Report {
+  const { assignment, progress } = app;
+  const groups = groupsOf(app);
+  const instances = [...groups.values()].flat();
+  const layout = unplacedLayout(app);
+  const asking = { wallMs: turn.wallMs, isCoarse: false, misfit: app.misfit };
+  return {
+    job: assignment.job,
+    term: scheduler.driver.term ?? 0,
+    serial: ++scheduler.serial,
+    revision: assignment.revision,
+    inferred: progress.inferred,
+    startedAt: progress.startedAt,
+    tasks: instances.map((instance) => taskOf(scheduler.driver, instance)),
+    running: instances.filter(({ attempt }) => attempt !== null).map(attemptOf),
+    ended: [...progress.ended],
+    endedBefore: progress.endedBefore,
+    reasons: assignment.isCancelled ? [] : reasonsOf(app, groups),
+    unplaced: layout ? { layout, demand: demandOf(assignment, layout, asking) } : null,
+    outcome: outcomeOf(app, instances),
+  };
+}
+
+/** One with a service ends only by being cancelled, or by its time limit, even when scaled to none. */
+function outcomeOf({ assignment }: Application, instances: Instance[]): Report["outcome"] {
+  if (instances.some(({ state }) => state !== "ended")) return null;
+  if (assignment.isCancelled) return "cancelled";
+  if (assignment.components.some(({ spec, count }) => spec.service && count === 0)) return null;
+  return instances.every(({ fate }) => fate === "succeeded") ? "succeeded" : "failed";
+}
+
+function taskOf(driver: Driver, instance: Instance): view.Task {
+  const { component, index, slot, run, fate, attempt, attempts, preemptions } = instance;
+  const task: view.Task = {
+    ...unstartedTask(component, index),
+    state: fate ?? "pending",
+    agent: slot?.agent ?? (fate && run?.agent) ?? null,
+    addresses: slot ? endpointsOf(slot) : {},
+    attempts,
+    preemptions,
+    exitCode: (instance.reason === null ? run?.exitCode : null) ?? null,
+    reason: instance.reason ?? run?.reason ?? null,
+    message: (instance.reason === null ? run?.message : null) ?? null,
+  };
+  if (run === null) return task;
+  if (isRunning(instance)) {
+    const isUnreachable = driver.attempts.get(attempt ?? "")?.state === "unreachable";
+    const isUnready = instance.state === "starting";
+    return {
+      ...task,
+      state: run.state === "suspended" ? "suspended" : "running",
+      attempts: attempts + 1,
+      preemptions: preemptions + (run.suspensions ?? 0),
+      reason: isUnreachable ? "agent-unreachable" : isUnready ? "not-ready" : null,
+      startedAt: iso(run.startedAt),
+    };
+  }
+  if (fate === null) return task;
+  return {
+    ...task,
+    startedAt: iso(run.startedAt),
+    endedAt: iso(run.endedAt),
+    cpuSeconds: run.cpuMs === undefined ? null : run.cpuMs / 1000,
+    peakMem: run.peakMemBytes === undefined ? null : Math.round(run.peakMemBytes / 104_857.6) / 10,
+  };
+}
+
+function reasonsOf(app: Application, groups: Groups): view.Reason[] {
+  const reasons: view.Reason[] = [];
+  const say = (code: string, message: string): unknown => reasons.push({ code, message });
+  for (const [component, group] of groups) {
+    const waiting = group.find(({ state }) => state === "waiting");
+    const callees = ((waiting && specOf(app, waiting).calls) ?? []).filter(
+      (callee) => standingOf(app, groups, callee) !== "ready",
+    );
+    if (callees.length > 0) {
+      say("dependency", `component ${component} waits for ${callees.join(", ")} to be ready`);
+    }
+    const unready = group.find((one) => one.state === "starting" && isRunning(one));
+    if (unready) say("not-ready", `${nameOf(unready)} runs, and has not passed its ready check`);
+    const failed = group.find(({ state }) => state === "backingOff");
+    if (failed) {
+      const { message, reason, exitCode } = failed.run ?? {};
+      const how = message ?? (exitCode === undefined ? reason : `exit code ${exitCode}`);
+      const pause = `${backOffMs(failed) / 1000} s`;
+      say("back-off", `${nameOf(failed)} ended (${how}), and starts again after ${pause}`);
+    }
+    const version = wanted(app, component)?.version;
+    const tried = group.find((one) => one.isOnTrial && one.version === version);
+    if (tried) say("rolling", `the update goes no further until ${nameOf(tried)} is ready`);
+  }
+  return reasons;
+}

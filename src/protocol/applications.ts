@@ -1,0 +1,89 @@
+/** Applications: jobs with a type, which the apps framework runs for the batch framework. */
+import * as z from "zod";
+import type { Resources } from "./resources.ts";
+
+export const APP_TYPES = ["transactional", "big-data", "auto"] as const;
+export type AppType = (typeof APP_TYPES)[number];
+/** The types that have a placement rule of their own. */
+export type Rule = Exclude<AppType, "auto">;
+
+export const MAX_APP_COMPONENTS = 100;
+export const MAX_APP_INSTANCES = 1000;
+
+/** A port is named as in the component's `ports`, or given as a number. */
+const port = z.union([z.string(), z.int().positive()]);
+
+export const readySchema = z.union([
+  z.object({ tcp: port }),
+  z.object({ http: port, path: z.string() }),
+  z.object({ command: z.array(z.string()).min(1) }),
+]);
+
+/** What a machine is really doing, whoever does it. */
+export const loadSchema = z.object({
+  /** CPUs kept busy, and MiB in use, as parts from 0 to 1 of the whole machine's. */
+  cpus: z.number().nonnegative(),
+  mem: z.number().nonnegative(),
+  /** Received and sent. */
+  networkBytesPerSecond: z.number().nonnegative(),
+});
+export type Load = z.infer<typeof loadSchema>;
+
+/** One TCP socket of a task, by the kernel's own counters, which run from when it was opened. */
+export interface Connection {
+  /** As `address:port`. */
+  local: string;
+  remote: string;
+  /** Whether the task accepted it, rather than made it. */
+  isInbound: boolean;
+  bytesSent: number;
+  bytesReceived: number;
+  /** Only segments that carried data. */
+  segmentsSent: number;
+  segmentsReceived: number;
+}
+
+/** What the monitor on an agent sees of one task. */
+export interface Observation {
+  task: string;
+  /** CPUs kept busy lately, and MiB in use. */
+  cpus: number;
+  mem: number;
+  networkBytesPerSecond: number;
+  connections: Connection[];
+}
+
+/** What `type: auto` has concluded, and from what. */
+export interface Inference {
+  /** Null until there has been enough traffic to tell. */
+  type: Rule | null;
+  calls: { from: string; to: string; bytes: number; exchanges: number; connections: number }[];
+  evidence: string;
+}
+
+/** Like instances that need a place. */
+export interface Part {
+  readonly component: string;
+  readonly indices: readonly number[];
+  readonly resources: Resources;
+  readonly require: Readonly<Record<string, string[]>>;
+  readonly prefer: Readonly<Record<string, string[]>>;
+  readonly maxPerAgent?: number | undefined;
+  /** How many ports each is to be assigned. */
+  readonly ports: number;
+  readonly fixedPorts: readonly number[];
+  readonly image?: string | undefined;
+}
+
+/** All that placement needs to know of an application. */
+export interface Layout {
+  readonly rule: Rule;
+  readonly parts: readonly Part[];
+  /** Its instances that have a place already, by the agent's name. */
+  readonly placed: readonly { readonly component: string; readonly agent: string }[];
+  readonly calls: readonly {
+    readonly from: string;
+    readonly to: string;
+    readonly weight: number;
+  }[];
+}
