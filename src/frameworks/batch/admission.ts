@@ -10,12 +10,14 @@ import {
 } from "../../protocol/job-spec.ts";
 import { type Answer, type RoleSettings, refusal } from "../../protocol/requests.ts";
 import { isNone } from "../../protocol/resources.ts";
+import { applicationProblem } from "../apps/check.ts";
 import type { Book } from "./book.ts";
 import type { Submission } from "./job.ts";
 import type { Scheduler } from "./scheduler.ts";
 
 /** Of jobs that have not ended. */
 const MAX_LIVE_JOBS = 500_000;
+const MAX_LIVE_APPS = 10_000;
 const MAX_LIVE_BYTES = 512 * 2 ** 20;
 const INTERACTIVE_TIME_LIMIT_MS = 2 * 3_600_000;
 
@@ -55,7 +57,7 @@ export function admit(
   const settings = driver.roles.get(role);
   const badRole = nameSchema.safeParse(role).error?.issues[0];
   if (badRole !== undefined) return refusal("invalid", `a role's name ${badRole.message}`);
-  const problem = findProblem(spec, role, settings);
+  const problem = findProblem(spec, role, settings) ?? (spec.type && applicationProblem(spec));
   if (problem !== undefined) return refusal("invalid", problem);
   const dependencies = { after: [] as string[], afterAny: [] as string[] };
   for (const kind of ["after", "afterAny"] as const) {
@@ -64,6 +66,9 @@ export function admit(
       if ("refusal" in found) return refusal("invalid", `${kind}: ${found.refusal.message}`);
       dependencies[kind].push(`${found.result}`);
     }
+  }
+  if (spec.type !== undefined && book.apps.size >= MAX_LIVE_APPS) {
+    return refusal("full", `the cluster has ${MAX_LIVE_APPS} applications already`);
   }
   const bytes = pack(spec).length;
   if (book.jobs.size >= MAX_LIVE_JOBS || book.liveBytes + bytes > MAX_LIVE_BYTES) {
@@ -123,7 +128,7 @@ function withDefaults(
   const { defaultMem, defaultTimeLimitMs, maxTimeLimitMs } = settings ?? {};
   const usualMs = isInteractive
     ? Math.min(INTERACTIVE_TIME_LIMIT_MS, maxTimeLimitMs ?? Infinity)
-    : (defaultTimeLimitMs ?? maxTimeLimitMs);
+    : ((spec.service ? undefined : defaultTimeLimitMs) ?? maxTimeLimitMs);
   const needsMem = defaultMem !== undefined && spec.resources.mem === undefined;
   return {
     ...spec,

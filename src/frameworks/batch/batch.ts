@@ -16,8 +16,10 @@ import type { BatchConfig } from "../../actors/settings.ts";
 import { nextAtMs } from "../../actors/timers.ts";
 import { type Asker, log, reply, startTurn, type Turn } from "../../actors/turn.ts";
 import { refusesNewer } from "../../actors/versions.ts";
-import { address, EVERYONE, kindOf } from "../../protocol/address.ts";
-import { type BatchRequest, isBatchRequest } from "../../protocol/requests.ts";
+import { address, EVERYONE, kindOf, nameOf } from "../../protocol/address.ts";
+import { APPS_ID } from "../../protocol/assignments.ts";
+import { type BatchRequest, isBatchRequest, type Request } from "../../protocol/requests.ts";
+import { newsForApps, serveApps } from "./app-requests.ts";
 import { keyFor } from "./book.ts";
 import { syncJob } from "./demands.ts";
 import { feedSlots, takeOffers, takeUpdate, trackAttempts } from "./launches.ts";
@@ -89,8 +91,7 @@ function take(step: Step, input: Input): void {
       const { from, frame } = input;
       if (frame.type !== "request")
         return receive(turn, driver, from, frame, (event) => react(step, event));
-      if (kindOf(from) !== "gateway" || !isBatchRequest(frame.request)) return;
-      return serve(step, { from, id: frame.id }, frame.request);
+      return takeRequest(step, { from, id: frame.id }, frame.request);
     }
     case "opened":
       return input.term === driver.term ? recover(step, input) : undefined;
@@ -150,6 +151,16 @@ function recover(step: Step, opened: Extract<Input, { type: "opened" }>): void {
   for (const { asker, request } of state.early.splice(0)) serve(step, asker, request);
 }
 
+function takeRequest(step: Step, asker: Asker, request: Request): void {
+  const { scheduler } = step.state;
+  const kind = kindOf(asker.from);
+  if (kind === "gateway" && isBatchRequest(request)) return serve(step, asker, request);
+  if (request.type !== "watchApps" && request.type !== "reportApp") return;
+  // It asks again by itself, and must hear nothing that is not stored.
+  if (kind !== "framework" || nameOf(asker.from) !== APPS_ID || scheduler?.stall !== null) return;
+  step.replies.push(...serveApps(step.turn, scheduler, asker, request));
+}
+
 function serve({ turn, state, replies }: Step, asker: Asker, request: BatchRequest): void {
   const { scheduler, driver, early, stall } = state;
   if (scheduler === null) {
@@ -194,6 +205,7 @@ function settle({ turn, replies }: Step, scheduler: Scheduler): number[] {
   const changed = [...touched.keys()];
   touched.clear();
   for (const woken of wakeWaiters(turn, scheduler, changed)) replies.push(woken);
+  replies.push(...newsForApps(scheduler));
   if (scheduler.records.length > 0) {
     const record: StoredRecords = { version: BOOK_VERSION, records: scheduler.records };
     turn.effects.push({ type: "store", record });

@@ -2,8 +2,10 @@
  * All jobs. The book changes only by records, the same live and on replay, so the journal alone
  * decides every job's id, user, key and outcome.
  */
+import type { Inference } from "../../protocol/applications.ts";
 import { append, keepNewest } from "../../protocol/collections.ts";
 import type { JobState } from "../../protocol/views.ts";
+import { type AppRecord, changeApp, publish } from "./applications.ts";
 import { type Archived, archive, unarchive } from "./archive.ts";
 import { remember, type Sample } from "./estimates.ts";
 import {
@@ -12,6 +14,7 @@ import {
   changeFates,
   createJob,
   fateOf,
+  hasEnded,
   hasSucceeded,
   isOver,
   type Job,
@@ -74,6 +77,7 @@ export type BookRecord =
       readonly priority?: number | undefined;
       readonly timeLimitMs?: number | undefined;
     }
+  | (AppRecord & { readonly job: number; readonly at: number })
   /** Changes nothing. What follows it is sent only if this scheduler still has the journal. */
   | { readonly type: "barrier" };
 
@@ -95,6 +99,11 @@ export interface Book {
   readonly keys: Map<string, number>;
   readonly dependents: Map<number, number[]>;
   readonly users: Map<string, UserHistory>;
+  /** Counts the changes to applications. Those that may run are kept in the order of their latest. */
+  revision: number;
+  readonly apps: Map<number, Job>;
+  /** What `auto` has found, oldest first. */
+  readonly verdicts: Map<string, Inference>;
   /** Jobs changed since the scheduler last looked. */
   readonly touched: Map<number, Job>;
 }
@@ -110,6 +119,9 @@ export function emptyBook(): Book {
     keys: new Map(),
     dependents: new Map(),
     users: new Map(),
+    revision: 0,
+    apps: new Map(),
+    verdicts: new Map(),
     touched: new Map(),
   };
 }
@@ -156,7 +168,10 @@ export function applyRecord(book: Book, record: BookRecord): void {
     case "updated":
       update(job, record);
       break;
+    default:
+      if (job.app !== undefined) changeApp(book, job, job.app, record);
   }
+  if (job.app !== undefined && record.type !== "reported") publish(book, job, job.app);
   settle(book, job, record.at);
 }
 
@@ -278,7 +293,8 @@ function settle(book: Book, first: Job, at: number): void {
     if (!book.jobs.has(job.id)) continue;
     book.touched.set(job.id, job);
     checkDependencies(book, job);
-    if (!job.components.every(isOver)) continue;
+    if (job.app?.revision === 0 && job.reason === null) publish(book, job, job.app);
+    if (!hasEnded(job)) continue;
     finish(book, job, at);
     for (const id of book.dependents.get(job.id) ?? []) {
       const dependent = book.jobs.get(id);
@@ -314,6 +330,7 @@ function finish(book: Book, job: Job, at: number): void {
   job.endedAt = at;
   const archived = archive(job, stateOf(job));
   book.jobs.delete(job.id);
+  book.apps.delete(job.id);
   book.liveBytes -= job.bytes;
   book.finished.set(job.id, archived);
   book.finishedBytes += sizeOf(archived);

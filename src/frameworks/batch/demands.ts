@@ -35,7 +35,7 @@ export function isFree(job: Job, component: Component): boolean {
 /** How many more slots it could use now. */
 export function runnable(job: Job, component: Component, work: Work | undefined): number {
   const { pending } = component.counts;
-  if (pending === 0 || !isFree(job, component)) return 0;
+  if (pending === 0 || job.app !== undefined || !isFree(job, component)) return 0;
   return Math.max(
     0,
     Math.min(pending, (component.spec.maxRunning ?? Infinity) - (work?.slots.size ?? 0)),

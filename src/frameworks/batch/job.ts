@@ -8,6 +8,7 @@ import {
   type CheckpointState,
   checkpointChart,
 } from "../../statecharts/checkpoint.ts";
+import { type App, createApp, stateOfApp } from "./applications.ts";
 import { emptyResults, type Results } from "./results.ts";
 
 /** What has become of a task, in the order of the codes in `Component.fates`. */
@@ -129,6 +130,8 @@ export interface Job extends Omit<Submission, "spec"> {
   readonly agents: AgentRef[];
   /** Of its latest retries, so that a repeated request is not a second one. */
   retryKeys: string[];
+  /** Of a typed job. The apps framework runs it, and its `components` here never launch. */
+  readonly app?: App | undefined;
 }
 
 export function createJob({ spec, ...submission }: Submission): Job {
@@ -151,6 +154,7 @@ export function createJob({ spec, ...submission }: Submission): Job {
     results: emptyResults(),
     agents: [],
     retryKeys: [],
+    app: createApp(submission.user, spec),
   };
 }
 
@@ -235,7 +239,14 @@ export function awaitedSiblings(job: Job, { spec }: Component): string[] {
   ];
 }
 
+export function hasEnded(job: Job): boolean {
+  if (job.app === undefined) return job.components.every(isOver);
+  const state = stateOf(job);
+  return state !== "pending" && state !== "running";
+}
+
 export function stateOf(job: Job): JobState {
+  if (job.app !== undefined) return stateOfApp(job, job.app);
   const { components, live } = job;
   if (components.every(isOver)) {
     if (components.every(hasSucceeded)) return "succeeded";

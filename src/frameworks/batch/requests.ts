@@ -10,6 +10,7 @@ import {
 } from "../../protocol/requests.ts";
 import type * as view from "../../protocol/views.ts";
 import { admit, findJobId, timeLimitProblem } from "./admission.ts";
+import { revise, scale } from "./app-requests.ts";
 import { showArchived, unarchive } from "./archive.ts";
 import { finalStateOf, keyFor, retryable } from "./book.ts";
 import { siftCheckpoints } from "./checkpoints.ts";
@@ -24,6 +25,7 @@ const CHANGES: ReadonlySet<BatchRequest["type"]> = new Set([
   "cancelJob",
   "retryJob",
   "updateJob",
+  "scaleJob",
 ]);
 
 export function noRoom(problem: string): Answer<never> {
@@ -85,17 +87,31 @@ export function answer(turn: Turn, scheduler: Scheduler, request: BatchRequest):
       commit(scheduler, { type: "retried", job: id, at, key, indices });
       break;
     }
+    case "scaleJob":
     case "updateJob": {
-      const { priority, timeLimitMs } = request;
       if (live === undefined) return refusal("conflict", `job ${id} has ended`);
-      const problem = timeLimitProblem(live.role, driver.roles.get(live.role), timeLimitMs);
-      if (problem !== undefined) return refusal("invalid", problem);
-      commit(scheduler, { type: "updated", job: id, at, priority, timeLimitMs });
-      retimeAttempts(scheduler, live);
+      const refused = change(turn, scheduler, live, request);
+      if (refused !== undefined) return refused;
       break;
     }
   }
   return { result: viewJob(scheduler, id) };
+}
+
+function change(
+  turn: Turn,
+  scheduler: Scheduler,
+  job: Job,
+  request: RequestOf<"scaleJob" | "updateJob">,
+): Answer<never> | undefined {
+  if (request.type === "scaleJob") return scale(turn, scheduler, job, request);
+  if (job.app ?? request.spec) return revise(turn, scheduler, job, request);
+  const { priority, timeLimitMs } = request;
+  const problem = timeLimitProblem(job.role, scheduler.driver.roles.get(job.role), timeLimitMs);
+  if (problem !== undefined) return refusal("invalid", problem);
+  commit(scheduler, { type: "updated", job: job.id, at: turn.wallMs, priority, timeLimitMs });
+  retimeAttempts(scheduler, job);
+  return undefined;
 }
 
 function submit(
@@ -123,12 +139,16 @@ function plan(
   const job = createJob({ ...admitted.result, id: 0 });
   job.after = job.after.filter((id) => finalStateOf(book, id) !== "succeeded");
   job.afterAny = job.afterAny.filter((id) => book.jobs.has(id));
-  const { reasons, demands } = describeWait(turn, scheduler, job);
-  for (const { demand } of demands) demand.order = book.nextId;
-  return { result: { reasons, demands } };
+  const result = describeWait(turn, scheduler, job);
+  for (const { demand } of result.demands) demand.order = book.nextId;
+  return { result };
 }
 
 function whyNoRetry(job: Job, indices: readonly number[] | undefined): Answer<never> | undefined {
+  if (job.app !== undefined) {
+    const hint = "`job update` runs a changed component again; once it has ended, submit it again";
+    return refusal("conflict", `job ${job.id} is an application, which has no retry: ${hint}`);
+  }
   const unknown = indices?.find((index) =>
     job.components.every((one) => ordinalOf(one, index) === undefined),
   );

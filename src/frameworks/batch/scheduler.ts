@@ -42,6 +42,8 @@ export interface Scheduler {
   /** By job, then by asker. */
   readonly waiters: Map<number, Map<string, Waiter>>;
   readonly waiterTimers: Timers<Waiter>;
+  /** The apps framework, while it waits for a revision after `since`. None up to `seen` is live. */
+  watcher: { readonly asker: Asker; readonly since: number; seen: number } | null;
   /** Jobs of which gateways have not been told, and when they will be. */
   readonly unannounced: Set<number>;
   announceAtMs: number;
@@ -59,6 +61,7 @@ export function createScheduler(driver: Driver, book: Book): Scheduler {
     records: [],
     waiters: new Map(),
     waiterTimers: createTimers(),
+    watcher: null,
     unannounced: new Set(),
     announceAtMs: Infinity,
     stall: null,

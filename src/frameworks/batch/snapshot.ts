@@ -1,4 +1,5 @@
 /** The book's stored form. */
+import type { Inference } from "../../protocol/applications.ts";
 import { type Archived, type FlatJob, flatten, inflate } from "./archive.ts";
 import {
   applyRecord,
@@ -21,6 +22,8 @@ interface Snapshot {
   readonly withdrawn: number[];
   readonly dependents: [number, number[]][];
   readonly users: [string, UserHistory][];
+  readonly revision: number;
+  readonly verdicts: [string, Inference][];
 }
 
 /** One step's records share the version. */
@@ -42,6 +45,8 @@ export function snapshotBook(book: Book): Snapshot {
     withdrawn: withdrawn.map(({ id }) => id),
     dependents: [...book.dependents],
     users: [...book.users],
+    revision: book.revision,
+    verdicts: [...book.verdicts],
   };
 }
 
@@ -60,11 +65,16 @@ function fromSnapshot(snapshot: Snapshot): Book {
     nextId: snapshot.nextId,
     dependents: new Map(snapshot.dependents),
     users: new Map(snapshot.users),
+    revision: snapshot.revision,
+    verdicts: new Map(snapshot.verdicts),
   };
   for (const flat of snapshot.jobs) {
     book.jobs.set(flat.id, inflate(flat));
     book.liveBytes += flat.bytes;
   }
+  const apps = [...book.jobs.values()].filter(({ app }) => app?.revision);
+  apps.sort((a, b) => (a.app?.revision ?? 0) - (b.app?.revision ?? 0));
+  for (const job of apps) book.apps.set(job.id, job);
   for (const archived of snapshot.finished) {
     book.finished.set(archived.id, archived);
     book.finishedBytes += sizeOf(archived);

@@ -3,8 +3,9 @@
 import type { RequestOf } from "../../protocol/requests.ts";
 import { toQuantities } from "../../protocol/resources.ts";
 import { hostAndPort } from "../../protocol/slot.ts";
-import { isoTime } from "../../protocol/time.ts";
 import type * as view from "../../protocol/views.ts";
+import { iso, unstartedTask } from "../tasks.ts";
+import { listAppAttempts, listAppTasks, tasksOfApp, typeOfApp } from "./app-views.ts";
 import {
   attemptId,
   type Component,
@@ -33,10 +34,6 @@ const MAX_SHOWN_LENGTH = 512;
 const MAX_SCANNED = 20_000;
 const MAX_PAGE_BYTES = 4 * 2 ** 20;
 
-function iso(time: number | null | undefined): string | null {
-  return time === null || time === undefined ? null : isoTime(time);
-}
-
 function stateOfLive(live: Live): view.TaskState {
   if (!hasStarted(live)) return "pending";
   return live.phase === "running" ? "running" : "suspended";
@@ -50,7 +47,7 @@ function addressesOf(job: Job, { spec }: Component, live: Live): Record<string, 
   );
 }
 
-export function showJob(job: Job): view.Job {
+function countTasks(job: Job): view.Job["counts"] {
   const counts = {
     pending: 0,
     running: 0,
@@ -60,6 +57,10 @@ export function showJob(job: Job): view.Job {
     suspended: 0,
     lost: 0,
   };
+  if (job.app !== undefined) {
+    for (const { state } of tasksOfApp(job, job.app)) counts[state] += 1;
+    return counts;
+  }
   for (const component of job.components) {
     for (const fate of ["pending", "succeeded", "failed", "cancelled", "lost"] as const) {
       counts[fate] += component.counts[fate];
@@ -67,6 +68,12 @@ export function showJob(job: Job): view.Job {
     counts.running += component.gangEnds.length;
   }
   for (const live of job.live.values()) counts[stateOfLive(live)] += 1;
+  return counts;
+}
+
+export function showJob(job: Job): view.Job {
+  const components =
+    job.app?.components ?? job.components.map(({ spec, size }) => ({ spec, count: size }));
   return {
     id: `${job.id}`,
     name: job.name,
@@ -78,15 +85,16 @@ export function showJob(job: Job): view.Job {
     submittedAt: iso(job.submittedAt) as string,
     startedAt: iso(job.startedAt),
     endedAt: iso(job.endedAt),
-    counts,
-    components: job.components.map(({ spec, size }) => ({
+    counts: countTasks(job),
+    components: components.map(({ spec, count }) => ({
       name: spec.name,
       command: shorten(spec.command),
-      tasks: size,
+      tasks: count,
       resources: toQuantities(spec.resources),
       gang: spec.gang,
       timeLimitMs: spec.timeLimitMs ?? null,
     })),
+    ...(job.app && typeOfApp(job.app)),
   };
 }
 
@@ -103,6 +111,7 @@ export function listTasks(
   request: RequestOf<"listTasks">,
   isUnreachable: (attempt: string) => boolean,
 ): view.TaskPage {
+  if (job.app !== undefined) return listAppTasks(job, job.app, request);
   const live = new Map<number, [number, Live]>();
   for (const entry of job.live) live.set(positionOf(entry[1].component, entry[1].ordinal), entry);
   const tasks: view.Task[] = [];
@@ -165,21 +174,11 @@ function showTask(
   const fate = fateOf(component, ordinal);
   const tries = component.tries.get(ordinal) ?? NO_TRIES;
   const task: view.Task = {
-    component: component.spec.name,
-    index: indexOf(component, ordinal),
+    ...unstartedTask(component.spec.name, indexOf(component, ordinal)),
     entry: component.spec.entries?.[ordinal] ?? null,
     state: fate === "launched" ? "running" : fate,
-    agent: null,
-    addresses: {},
     attempts: tries.attempts,
     preemptions: tries.preemptions,
-    exitCode: null,
-    reason: null,
-    message: null,
-    startedAt: null,
-    endedAt: null,
-    cpuSeconds: null,
-    peakMem: null,
   };
   if (live !== undefined) {
     if (!hasStarted(live)) return { ...task, state: "pending" };
@@ -234,6 +233,8 @@ export function listAttempts(
   job: Job,
   { cursor, limit }: RequestOf<"listAttempts">,
 ): view.AttemptPage {
+  if (job.app !== undefined)
+    return { ...listAppAttempts(job.app, { cursor, limit }), job: showJob(job) };
   const show = (
     attempt: number,
     at: number,

@@ -2,6 +2,7 @@
 import type { Turn } from "../../actors/turn.ts";
 import { MAX_PAGE } from "../../protocol/requests.ts";
 import type * as view from "../../protocol/views.ts";
+import { describeAppWait } from "./app-views.ts";
 import { finalStateOf } from "./book.ts";
 import { demandFor } from "./demands.ts";
 import {
@@ -23,6 +24,8 @@ export function describeWait(turn: Turn, { book, work }: Scheduler, job: Job): v
     else depends(`would be cancelled, as job ${id} ended as ${state}`);
   }
   for (const id of job.afterAny) depends(`waits for job ${id} to end`);
+  if (job.app !== undefined && reasons.length === 0)
+    return describeAppWait(book, job, job.app, turn.wallMs);
   const suspended = [...job.live.values()].filter(({ phase }) => phase === "suspended").length;
   if (suspended > 0) {
     const message = `${suspended} of its tasks are suspended, until the work that preempted them makes room`;

@@ -1,0 +1,114 @@
+/** Answers about applications: to gateways, and to the apps framework. */
+import type { Asker, Turn } from "../../actors/turn.ts";
+import { MAX_APP_INSTANCES } from "../../protocol/applications.ts";
+import type { AppsRequest, Assignment, Report } from "../../protocol/assignments.ts";
+import { type Answer, type RequestOf, refusal } from "../../protocol/requests.ts";
+import { TOO_MANY_INSTANCES } from "../apps/check.ts";
+import { admit } from "./admission.ts";
+import { type App, assignmentOf } from "./applications.ts";
+import type { Job } from "./job.ts";
+import { commit, type Scheduler } from "./scheduler.ts";
+import type { Reply } from "./waiters.ts";
+
+/** In one answer. The apps framework asks again for the rest. */
+const MAX_ASSIGNMENTS = 100;
+
+function whyNoChange({ id, app, reason }: Job): Answer<never> | undefined {
+  if (app === undefined) {
+    return refusal("invalid", `job ${id} is no application: it was submitted with no type`);
+  }
+  return reason === null ? undefined : refusal("conflict", `job ${id} is being cancelled`);
+}
+
+/** Returns the refusal, if there is one. */
+export function scale(
+  turn: Turn,
+  scheduler: Scheduler,
+  job: Job,
+  { component, count }: RequestOf<"scaleJob">,
+): Answer<never> | undefined {
+  const refused = whyNoChange(job);
+  if (refused !== undefined) return refused;
+  const { components } = job.app as App;
+  const others = components.filter(({ spec }) => spec.name !== component);
+  if (others.length === components.length) {
+    const names = components.map(({ spec }) => spec.name).join(", ");
+    return refusal("invalid", `job ${job.id} has no component ${component}, but has ${names}`);
+  }
+  if (others.reduce((sum, one) => sum + one.count, count) > MAX_APP_INSTANCES) {
+    return refusal("invalid", TOO_MANY_INSTANCES);
+  }
+  commit(scheduler, { type: "scaled", job: job.id, at: turn.wallMs, component, count });
+  return undefined;
+}
+
+/** For an update that has a file, or is of an application. Returns the refusal, if there is one. */
+export function revise(
+  turn: Turn,
+  scheduler: Scheduler,
+  job: Job,
+  { spec, priority, timeLimitMs }: RequestOf<"updateJob">,
+): Answer<never> | undefined {
+  const refused = whyNoChange(job);
+  if (refused !== undefined) return refused;
+  if (timeLimitMs !== undefined) {
+    return refusal("invalid", "an application's time limits change with its file: set timeLimit");
+  }
+  const about = { job: job.id, at: turn.wallMs };
+  if (spec !== undefined) {
+    if (spec.type === undefined) return refusal("invalid", "an application's file needs a type");
+    for (const key of ["name", "role"] as const) {
+      if ((spec[key] ?? job[key]) === job[key]) continue;
+      return refusal("invalid", `the ${key} of job ${job.id} is ${job[key]}, and cannot change`);
+    }
+    const whole = { ...spec, role: job.role, after: [], afterAny: [] };
+    const admitted = admit(turn, scheduler, { user: job.user, key: "", spec: whole });
+    if ("refusal" in admitted) return admitted;
+    const { components } = admitted.result.spec;
+    commit(scheduler, { ...about, type: "revised", appType: spec.type, components });
+  }
+  priority ??= spec?.priority || undefined;
+  if (priority !== undefined) commit(scheduler, { ...about, type: "updated", priority });
+  return undefined;
+}
+
+function isNewer(report: Report, than: Report | null): boolean {
+  return than === null || (report.term - than.term || report.serial - than.serial) > 0;
+}
+
+/** A watch is answered by `newsForApps`. */
+export function serveApps(
+  turn: Turn,
+  scheduler: Scheduler,
+  asker: Asker,
+  request: AppsRequest,
+): Reply[] {
+  if (request.type === "watchApps") {
+    scheduler.watcher = { asker, since: request.since, seen: request.since };
+    return [];
+  }
+  const { report } = request;
+  const { apps } = scheduler.book;
+  const app = apps.get(report.job)?.app;
+  if (app !== undefined && isNewer(report, app.report)) {
+    commit(scheduler, { type: "reported", job: report.job, at: turn.wallMs, report });
+  } else {
+    commit(scheduler, { type: "barrier" });
+  }
+  return [{ asker, answer: { result: { hasEnded: !apps.has(report.job) } } }];
+}
+
+export function newsForApps(scheduler: Scheduler): Reply[] {
+  const { watcher, book, stall } = scheduler;
+  if (watcher === null || watcher.seen >= book.revision || stall !== null) return [];
+  watcher.seen = book.revision;
+  const result: Assignment[] = [];
+  for (const job of book.apps.values()) {
+    const app = job.app as App;
+    if (app.revision > watcher.since && result.push(assignmentOf(job, app)) === MAX_ASSIGNMENTS)
+      break;
+  }
+  if (result.length === 0) return [];
+  scheduler.watcher = null;
+  return [{ asker: watcher.asker, answer: { result } }];
+}

@@ -1,0 +1,115 @@
+/** Typed jobs in the book: what their users want, and what the apps framework has last said. */
+import type { AppType, Inference } from "../../protocol/applications.ts";
+import type { AppComponent, Assignment, Report } from "../../protocol/assignments.ts";
+import { keepNewest } from "../../protocol/collections.ts";
+import { type ComponentSpec, type JobSpec, taskCount } from "../../protocol/job-spec.ts";
+import type * as view from "../../protocol/views.ts";
+import { isSameData } from "../apps/programs.ts";
+import type { Book } from "./book.ts";
+import type { Job } from "./job.ts";
+
+/** Of each application. Older attempts are forgotten, and `logs` no longer finds their output. */
+const MAX_ENDED_ATTEMPTS = 5000;
+const MAX_VERDICTS = 10_000;
+
+export interface App {
+  type: AppType;
+  /** Its user and the name that it was given, under which its verdict is remembered. */
+  readonly verdictKey: string | null;
+  components: readonly AppComponent[];
+  /** Counts its updates. */
+  version: number;
+  /** Zero until it may run. */
+  revision: number;
+  verdict: Inference | null;
+  /** Null until the apps framework has taken it. Until then, nothing of it runs. */
+  report: Report | null;
+  ended: readonly view.Attempt[];
+  /** How many ended before those. */
+  endedBefore: number;
+}
+
+export type AppRecord =
+  | { readonly type: "scaled"; readonly component: string; readonly count: number }
+  | {
+      readonly type: "revised";
+      readonly appType: AppType;
+      readonly components: readonly ComponentSpec[];
+    }
+  | { readonly type: "reported"; readonly report: Report };
+
+export function createApp(user: string, { type, name, components }: JobSpec): App | undefined {
+  if (type === undefined) return undefined;
+  return {
+    type,
+    verdictKey: name === undefined ? null : JSON.stringify([user, name]),
+    components: components.map((spec) => ({ spec, count: taskCount(spec), version: 0 })),
+    version: 0,
+    revision: 0,
+    verdict: null,
+    report: null,
+    ended: [],
+    endedBefore: 0,
+  };
+}
+
+/** An end counts only if it was reached with the latest spec, which may have more to run. */
+export function stateOfApp({ reason, startedAt }: Job, { report, revision }: App): view.JobState {
+  if (report === null) return reason === null ? "pending" : "cancelled";
+  if (report.outcome !== null && report.revision === revision) return report.outcome;
+  return startedAt === null ? "pending" : "running";
+}
+
+export function changeApp(book: Book, job: Job, app: App, record: AppRecord): void {
+  if (record.type === "scaled") {
+    const { component, count } = record;
+    app.components = app.components.map((one) =>
+      one.spec.name === component ? { ...one, count } : one,
+    );
+  } else if (record.type === "revised") {
+    app.type = record.appType;
+    app.version += 1;
+    app.components = record.components.map((spec) => ({
+      spec,
+      count: taskCount(spec),
+      version: app.version,
+    }));
+  } else {
+    takeReport(book, job, app, record.report);
+  }
+}
+
+function takeReport(book: Book, job: Job, app: App, report: Report): void {
+  const { ended, endedBefore, inferred, startedAt } = report;
+  const known = app.endedBefore + app.ended.length;
+  const all = [...app.ended, ...ended.slice(Math.max(0, known - endedBefore))];
+  app.ended = all.slice(-MAX_ENDED_ATTEMPTS);
+  app.endedBefore = Math.max(known, endedBefore + ended.length) - app.ended.length;
+  app.report = { ...report, ended: [] };
+  job.startedAt = startedAt;
+  if (app.verdictKey === null || !inferred?.type || isSameData(inferred, app.verdict)) return;
+  const evidence = `remembered from job ${job.id}: ${inferred.evidence}`;
+  book.verdicts.delete(app.verdictKey);
+  book.verdicts.set(app.verdictKey, { ...inferred, evidence });
+  keepNewest(book.verdicts, MAX_VERDICTS);
+}
+
+export function verdictFor({ verdicts }: Book, { type, verdictKey }: App): Inference | null {
+  return (type === "auto" && verdictKey !== null && verdicts.get(verdictKey)) || null;
+}
+
+/** Puts it among the news for the apps framework, once the jobs that it waits for allow. */
+export function publish(book: Book, job: Job, app: App): void {
+  if (job.after.length + job.afterAny.length > 0) return;
+  if (app.revision === 0) app.verdict = verdictFor(book, app);
+  app.revision = ++book.revision;
+  book.apps.delete(job.id);
+  book.apps.set(job.id, job);
+}
+
+export function assignmentOf(job: Job, app: App): Assignment {
+  const { id, user, role, priority, submittedAt, reason } = job;
+  const { revision, type, verdict, components } = app;
+  const about = { job: id, user, role, priority, submittedAt };
+  return { ...about, revision, type, verdict, components, isCancelled: reason !== null };
+}
