@@ -2,14 +2,27 @@ import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { availableParallelism, cpus } from "node:os";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 
 export interface Report {
   /** For `--json`. */
   readonly figures: object;
   readonly text: string;
+  /** A guarantee was broken. A missed target of speed is no failure. */
+  readonly failed?: boolean;
 }
 
-export type Benchmark = (options: { peers: string | undefined }) => Promise<Report>;
+/** The flags that were given, of those that the benchmark takes. */
+export interface Options {
+  peers: string | undefined;
+  faults?: number;
+  tasks?: number;
+  samples?: number;
+  seconds?: number;
+  seed?: number;
+}
+
+export type Benchmark = (options: Readonly<Options>) => Promise<Report>;
 
 export const RUNS = 3;
 
@@ -17,6 +30,28 @@ export function median(values: readonly number[]): number {
   const sorted = values.toSorted((a, b) => a - b);
   const middle = (sorted.length - 1) / 2;
   return ((sorted[Math.floor(middle)] ?? NaN) + (sorted[Math.ceil(middle)] ?? NaN)) / 2;
+}
+
+const POLL_MS = 50;
+
+/** Polls until `look` finds something. A throw counts as "not yet". */
+export async function until<Found>(
+  what: string,
+  look: () => Promise<Found | false | undefined> | Found | false | undefined,
+  timeoutMs = 60_000,
+): Promise<Found> {
+  const deadlineMs = performance.now() + timeoutMs;
+  for (;;) {
+    let problem = "";
+    try {
+      const found = await look();
+      if (found !== undefined && found !== false) return found;
+    } catch (error) {
+      problem = ` ${(error as Error).message}`;
+    }
+    if (performance.now() > deadlineMs) throw new Error(`Timed out waiting for ${what}.${problem}`);
+    await sleep(POLL_MS);
+  }
 }
 
 export function hardware(): string {

@@ -4,17 +4,17 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Api } from "../../src/client/api.ts";
-import { requireCluster } from "../../src/client/locate.ts";
+import { type Endpoint, requireCluster } from "../../src/client/locate.ts";
 
 const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 
 // An interrupted benchmark still runs its exit handlers, which stop its cluster.
-for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => process.exit(130));
+for (const signal of ["SIGINT", "SIGTERM", "SIGHUP"]) process.on(signal, () => process.exit(130));
 
 let binary: string | undefined;
 
 /** A private build, so that a benchmark measures today's source whatever `dist` holds. */
-function allotBin(): string {
+export function allotBin(): string {
   if (binary) return binary;
   const cache = join(ROOT, "node_modules/.cache");
   mkdirSync(cache, { recursive: true });
@@ -27,10 +27,16 @@ function allotBin(): string {
   return binary;
 }
 
+/** The folder of a local cluster, and the command line pointed at it. */
+export interface Local {
+  readonly dir: string;
+  allot(...args: string[]): string;
+}
+
 /** Runs `use` on a fresh cluster over NATS, started by `allot up FLAGS`. */
 export async function withCluster<Result>(
   flags: readonly string[],
-  use: (api: Api) => Promise<Result>,
+  use: (api: Api, endpoint: Endpoint, local: Local) => Promise<Result>,
 ): Promise<Result> {
   const bin = allotBin();
   const dir = mkdtempSync(join(tmpdir(), "allot-bench-"));
@@ -40,13 +46,16 @@ export async function withCluster<Result>(
     rmSync(dir, { recursive: true, force: true });
   };
   process.prependOnceListener("exit", remove);
+  const allot = (...args: string[]): string =>
+    execFileSync(process.execPath, [bin, ...args], { env, stdio: "pipe", encoding: "utf8" });
   let api: Api | undefined;
   try {
-    execFileSync(process.execPath, [bin, "up", ...flags], { env, stdio: "pipe" });
-    api = new Api(await requireCluster({ env }));
+    allot("up", ...flags);
+    const endpoint = await requireCluster({ env });
+    api = new Api(endpoint);
     if ((await api.status()).bus !== "nats")
       throw new Error("Benchmarks need nats-server on PATH.");
-    return await use(api);
+    return await use(api, endpoint, { dir, allot });
   } finally {
     api?.close();
     process.off("exit", remove);

@@ -1,0 +1,226 @@
+/** 3 NATS nodes, 3 masters each with a batch scheduler, and 4 agents, on hosts of their own. */
+import type { ChildProcess } from "node:child_process";
+import {
+  chmodSync,
+  closeSync,
+  mkdirSync,
+  mkdtempSync,
+  openSync,
+  readFileSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { Api } from "../../src/client/api.ts";
+import { agentFolder, agentNames, readToken } from "../../src/services/folder.ts";
+import { killLeftovers } from "../../src/services/leftovers.ts";
+import { runningServices } from "../../src/services/processes.ts";
+import { numbered } from "../../src/services/settings.ts";
+import { natsServerBinary } from "../../test/support/nats-binary.ts";
+import { until } from "../support/benchmark.ts";
+import { allotBin } from "../support/cluster.ts";
+import { type Host, Network, PATH } from "./network.ts";
+
+const PORTS = { nats: 4222, routes: 6222, monitor: 8222, gateway: 7070 };
+const AGENTS = 4;
+const AGENT_CPUS = 8;
+/** Far below the default, so that a run sees agents lost and come back. */
+export const AGENT_LOST_AFTER_MS = 20_000;
+const RESTART_MS = 250;
+const MAX_KILL_ROUNDS = 200;
+
+export function signal(pid: number | undefined, name: NodeJS.Signals): void {
+  try {
+    if (pid) process.kill(pid, name);
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== "ESRCH") throw error;
+  }
+}
+
+/** A process that is started again when it ends, as an init system would. */
+export class Service {
+  readonly name: string;
+  readonly host: Host;
+  /** How it ended, each time that nobody had killed it and NATS was not just out of reach. */
+  readonly crashes: string[] = [];
+  readonly #command: readonly string[];
+  readonly #dir: string;
+  #child: ChildProcess | undefined;
+  #isWanted = false;
+
+  constructor(name: string, host: Host, dir: string, command: readonly string[]) {
+    this.name = name;
+    this.host = host;
+    this.#dir = dir;
+    this.#command = command;
+  }
+
+  get pid(): number | undefined {
+    return this.#child?.pid;
+  }
+
+  start(): void {
+    this.#isWanted = true;
+    if (this.#child) return;
+    const path = join(this.#dir, "logs", `${this.name}.log`);
+    const log = openSync(path, "a");
+    const env = { PATH, ALLOT_DIR: this.#dir };
+    const child = this.host.spawn(this.#command, { env, stdio: ["ignore", log, log] });
+    closeSync(log);
+    this.#child = child;
+    child.once("exit", (code, signalled) => {
+      this.#child = undefined;
+      if (!this.#isWanted) return;
+      const last = readFileSync(path, "utf8").trimEnd().split("\n").at(-1) ?? "";
+      if (!child.killed && !last.includes("cannot connect to NATS")) {
+        this.crashes.push(`${this.name} ended by itself with ${signalled ?? code}: ${last}`);
+      }
+      setTimeout(() => this.#isWanted && this.start(), RESTART_MS);
+    });
+  }
+
+  /** Leaves it running, but will not start it again. */
+  disown(): void {
+    this.#isWanted = false;
+  }
+
+  kill(): void {
+    this.disown();
+    this.#child?.kill("SIGKILL");
+  }
+}
+
+export class Testbed {
+  readonly dir = mkdtempSync(join(tmpdir(), "allot-faults-"));
+  readonly network: Network;
+  readonly nats: readonly Service[];
+  readonly masters: readonly Service[];
+  readonly schedulers: readonly Service[];
+  readonly agents: readonly Service[];
+  readonly #allot: readonly string[];
+  readonly #monitors: string[] = [];
+
+  constructor() {
+    const natsServer = natsServerBinary({ replicated: true });
+    this.#allot = [process.execPath, allotBin()];
+    chmodSync(this.dir, 0o711);
+    mkdirSync(join(this.dir, "logs"));
+    const names = [...numbered("nats", 3), ...numbered("master", 3), ...numbered("agent", AGENTS)];
+    this.network = new Network(names);
+    const hosts = (kind: string): Host[] =>
+      this.network.hosts.filter(({ name }) => name.startsWith(kind));
+    const urls = (port: number): string[] =>
+      hosts("nats").map(({ address }) => `nats://${address}:${port}`);
+    const allot = (name: string, host: Host, args: string): Service => {
+      const command = [...this.#allot, ...args.split(" "), "--nats", urls(PORTS.nats).join()];
+      return new Service(name, host, this.dir, command);
+    };
+    this.nats = hosts("nats").map((host) => {
+      const config = this.#configure(host, urls(PORTS.routes));
+      return new Service(host.name, host, this.dir, [natsServer, "-c", config]);
+    });
+    const settings = `--port ${PORTS.gateway} --agent-lost-after ${AGENT_LOST_AFTER_MS}ms`;
+    this.masters = hosts("master").map((host) =>
+      allot(host.name, host, `master start --name ${host.name} ${settings}`),
+    );
+    this.schedulers = hosts("master").map((host, index) =>
+      allot(`batch-${index + 1}`, host, "framework start batch"),
+    );
+    this.agents = hosts("agent").map((host) =>
+      allot(host.name, host, `agent start --name ${host.name} --cpus ${AGENT_CPUS} --mem 1G`),
+    );
+  }
+
+  get services(): Service[] {
+    return [...this.nats, ...this.masters, ...this.schedulers, ...this.agents];
+  }
+
+  /** Returns a client of all three gateways. */
+  async start(): Promise<Api> {
+    await this.network.connected;
+    for (const node of this.nats) node.start();
+    const urls: string[] = [];
+    for (const [index, { host }] of this.masters.entries()) {
+      urls.push(await host.expose("127.0.0.1", PORTS.gateway));
+      this.#monitors.push(await host.expose(this.nats[index]?.host.address ?? "", PORTS.monitor));
+    }
+    for (const service of this.services) service.start();
+    const token = await until("the cluster's token", () => readToken(this.dir));
+    const api = new Api({ urls, token });
+    await this.whole(api).catch((error: unknown) => {
+      api.close();
+      throw error;
+    });
+    return api;
+  }
+
+  /** Resolves once every replica is current, and every standby and agent has joined. */
+  async whole(api: Api): Promise<void> {
+    await until("every agent", async () => (await api.status()).readyAgents === AGENTS);
+    await until("the batch framework's standbys", async () =>
+      (await api.listFrameworks()).some(({ id, standbys }) => id === "batch" && standbys >= 2),
+    );
+    for (const monitor of this.#monitors) {
+      await until("NATS's replicas", async () => {
+        const answer = await fetch(`${monitor}/healthz`, { signal: AbortSignal.timeout(5000) });
+        return (await answer.text()) !== "" && answer.ok;
+      });
+    }
+  }
+
+  executorOf(agent: Service): number | undefined {
+    return runningServices(this.dir).findLast(
+      ({ kind, name }) => kind === "executor" && name === agent.name,
+    )?.pid;
+  }
+
+  /** What runs on the agents' hosts beside each agent and its executor. */
+  strays(): string[] {
+    return this.agents.flatMap((agent) => {
+      const known = [agent.pid, this.executorOf(agent)];
+      return agent.host
+        .processes()
+        .filter((pid) => !known.includes(pid))
+        .map((pid) => `${agent.name}: ${commandOf(pid)}`);
+    });
+  }
+
+  /** Blocks, so that it can run as the process exits. Removes the folder unless told to keep it. */
+  close(keepFolder: boolean): void {
+    for (const service of this.services) service.kill();
+    const pause = new Int32Array(new SharedArrayBuffer(4));
+    for (let round = 0; round < MAX_KILL_ROUNDS; round++) {
+      const left = this.network.hosts.flatMap((host) => host.processes());
+      for (const pid of left) signal(pid, "SIGKILL");
+      if (left.length === 0) break;
+      Atomics.wait(pause, 0, 0, 25);
+    }
+    this.network.close();
+    // This removes the executors' cgroups.
+    for (const name of agentNames(this.dir)) killLeftovers(agentFolder(this.dir, name));
+    if (!keepFolder) rmSync(this.dir, { recursive: true, force: true, maxRetries: 5 });
+  }
+
+  #configure({ name, address }: Host, routes: readonly string[]): string {
+    const path = join(this.dir, `${name}.conf`);
+    const store = JSON.stringify(join(this.dir, name));
+    const lines = [
+      `server_name: ${name}`,
+      `listen: "${address}:${PORTS.nats}"`,
+      `http: "${address}:${PORTS.monitor}"`,
+      `jetstream { store_dir: ${store}, sync_interval: always }`,
+      `cluster { name: allot, listen: "${address}:${PORTS.routes}", routes: ${JSON.stringify(routes)} }`,
+    ];
+    writeFileSync(path, `${lines.join("\n")}\n`);
+    return path;
+  }
+}
+
+function commandOf(pid: number): string {
+  try {
+    return `${pid} ${readFileSync(`/proc/${pid}/cmdline`, "utf8").replaceAll("\0", " ").trim()}`;
+  } catch {
+    return String(pid);
+  }
+}

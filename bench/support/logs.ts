@@ -1,0 +1,27 @@
+/** What a cluster's services have logged. */
+import { readdirSync, readFileSync } from "node:fs";
+import { join } from "node:path";
+
+export interface LogLine {
+  readonly msg: string;
+  readonly time: number;
+  readonly pid: number;
+  readonly epoch?: number;
+  readonly term?: number;
+}
+
+/** The lines with this message in every log of the cluster's folder, oldest first. */
+export function logged(dir: string, message: string): LogLine[] {
+  const ending = `"msg":${JSON.stringify(message)}}`;
+  return readdirSync(join(dir, "logs"))
+    .flatMap((name) => readFileSync(join(dir, "logs", name), "utf8").split("\n"))
+    .filter((line) => line.startsWith("{") && line.endsWith(ending))
+    .map((line): LogLine => JSON.parse(line))
+    .sort((a, b) => a.time - b.time);
+}
+
+/** A line for each time that a master or a batch scheduler took over. The last is in charge. */
+export function takeovers(dir: string, of: "master" | "batch"): LogLine[] {
+  const rank = ({ epoch, term }: LogLine): number => epoch ?? term ?? 0;
+  return logged(dir, of === "master" ? "leading" : "active").sort((a, b) => rank(a) - rank(b));
+}
