@@ -1,14 +1,32 @@
 /** Runs a trace's jobs through the real actors, on a bus and a disk that take no time. */
 import type { LinkTiming, Policy } from "../../actors/settings.ts";
 import { parseJob } from "../../job-file/job.ts";
-import { type SimulatedCluster, simulatedCluster } from "../cluster.ts";
+import { type ClusterOptions, type SimulatedCluster, simulatedCluster } from "../cluster.ts";
 import type { Run } from "../events.ts";
 import type { TraceJob } from "./swf.ts";
 
 const NEVER = Number.POSITIVE_INFINITY;
 /** With no heartbeats, months of idle time cost nothing. Only a first call is ever repeated. */
-const SILENT_LINK: LinkTiming = { heartbeatMs: NEVER, ackDelayMs: 0, resendMs: 1000 };
+export const SILENT_LINK: LinkTiming = { heartbeatMs: NEVER, ackDelayMs: 0, resendMs: 1000 };
 const PROGRESS_EVERY_JOBS = 250;
+
+export const FRICTIONLESS: ClusterOptions = {
+  latencyMs: [0, 0],
+  storeLatencyMs: [0, 0],
+  snapshotChance: 0,
+  encodeFrames: false,
+  // So that all ends and arrivals of an instant are known when the master schedules.
+  mastersStepLast: true,
+  agentLink: SILENT_LINK,
+  frameworkLink: SILENT_LINK,
+  settings: {
+    link: SILENT_LINK,
+    announceMs: NEVER,
+    agentSilenceMs: NEVER,
+    agentLostAfterMs: NEVER,
+    frameworkSilenceMs: NEVER,
+  },
+};
 
 export interface ScheduleOptions {
   readonly procs: number;
@@ -68,25 +86,11 @@ export function schedule(jobs: readonly TraceJob[], options: ScheduleOptions): S
 
 function frictionlessCluster({ procs, policy, gangs }: ScheduleOptions): SimulatedCluster {
   return simulatedCluster({
+    ...FRICTIONLESS,
     agents: Array.from({ length: gangs ? procs : 1 }, () => ({
       resources: { cpus: gangs ? 1 : procs },
     })),
-    latencyMs: [0, 0],
-    storeLatencyMs: [0, 0],
-    snapshotChance: 0,
-    encodeFrames: false,
-    // So that all ends and arrivals of an instant are known when the master schedules.
-    mastersStepLast: true,
-    agentLink: SILENT_LINK,
-    frameworkLink: SILENT_LINK,
-    settings: {
-      policy,
-      link: SILENT_LINK,
-      announceMs: NEVER,
-      agentSilenceMs: NEVER,
-      agentLostAfterMs: NEVER,
-      frameworkSilenceMs: NEVER,
-    },
+    settings: { ...FRICTIONLESS.settings, policy },
   });
 }
 

@@ -1,0 +1,34 @@
+/** `npm run experiment`: the real actors on virtual time. See docs/experiments.md. */
+import { Command } from "commander";
+import { InputError } from "../src/job-file/errors.ts";
+import { lanes } from "./lanes.ts";
+import { locality } from "./locality.ts";
+import { lottery } from "./lottery.ts";
+import { mesosModel } from "./mesos-model.ts";
+import { sharing } from "./sharing.ts";
+import { commandFor } from "./support/experiment.ts";
+import { traces } from "./traces.ts";
+
+const EXIT_BAD_USAGE = 2;
+
+const COMMANDS = [
+  commandFor(mesosModel),
+  commandFor(locality),
+  commandFor(sharing),
+  commandFor(lanes),
+  commandFor(lottery),
+  commandFor(traces),
+];
+
+const program = new Command("npm run experiment --")
+  .description("Measure how allot shares a cluster, with the real actors on virtual time.")
+  .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : EXIT_BAD_USAGE));
+for (const command of COMMANDS) program.addCommand(command.copyInheritedSettings(program));
+
+try {
+  await program.parseAsync();
+} catch (error) {
+  if (!(error instanceof InputError)) throw error;
+  console.error(`error: ${error.message}`);
+  process.exitCode = EXIT_BAD_USAGE;
+}
