@@ -61,10 +61,14 @@ export function withCheckpoints(
         ownerOf(saved.process),
         closing.signal,
       );
+      const whole = kindOf(saved.process) + task;
       await blobs
-        .put(CHECKPOINT_PREFIX + key, outputOf(tar.child.stdout.pipe(new PassThrough()), tar.done))
+        .put(
+          CHECKPOINT_PREFIX + whole,
+          outputOf(tar.child.stdout.pipe(new PassThrough()), tar.done),
+        )
         .finally(() => tar.child.kill("SIGKILL"));
-      name = key;
+      name = whole;
     } catch (error) {
       log.warn({ framework, task, problem: messageOf(error) }, "could not store a checkpoint");
     }
@@ -74,6 +78,9 @@ export function withCheckpoints(
 
   async function fetch(process: ProcessSpec, name: string, signal: AbortSignal): Promise<void> {
     const owner = ownerOf(process);
+    if (!name.startsWith(kindOf(process))) {
+      throw new CannotStart("no-checkpoint", "its checkpoint is not of its own kind");
+    }
     for (let tries = 1; ; tries += 1) {
       try {
         const bytes = await blobs.get(CHECKPOINT_PREFIX + name);
@@ -114,6 +121,11 @@ export function withCheckpoints(
     },
     close: () => closing.abort(),
   });
+}
+
+/** How a checkpoint's name starts. A dump is restored as root, so nothing else may pass for one. */
+function kindOf({ framework, checkpoints }: ProcessSpec): string {
+  return `${framework} ${checkpoints?.by} `;
 }
 
 interface Tar {

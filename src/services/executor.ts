@@ -30,7 +30,7 @@ export function startExecutor(
   { bus, blobs, log }: ExecutorPorts,
 ): RunningActor {
   const { agentDir: dir, agentId, generation } = order;
-  const launcher = createExecutorHost({ dir, generation, log });
+  const launcher = createExecutorHost({ dir, generation, log, input: { bus, agentId } });
   // Innermost first: a readiness command must see all that the other layers give its task.
   let host = withProbes(launcher, { dir, host: hostname() });
   host = withAddresses(host, { dir });

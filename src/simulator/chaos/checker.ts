@@ -20,6 +20,7 @@ export type Invariant =
   | "job-remembered"
   | "one-job-per-key"
   | "constraints-hold"
+  | "one-generation"
   | "work-finishes"
   | "nothing-held"
   | "no-failure";
@@ -45,9 +46,10 @@ export function planOf(
 /** A suspended task holds no CPUs, even if it is then thawed to be ended. */
 function total(scenario: Scenario, runs: readonly Run[]): Resources {
   return runs.reduce((sum, { process, frozen, disturbedBy, exit }) => {
-    const maySuspend = planOf(scenario, process)?.component.onPreempt !== "requeue";
+    const way = planOf(scenario, process)?.component.onPreempt;
+    const maySuspend = way === "auto" || way === "suspend";
     const isEnding = disturbedBy !== null || exit !== null;
-    const isExcused = frozen || (maySuspend && isEnding);
+    const isExcused = maySuspend && (frozen || isEnding);
     return add(sum, isExcused ? { ...process.resources, cpus: 0 } : process.resources);
   }, NONE);
 }
@@ -217,8 +219,30 @@ export class Checker {
       this.#attempts.add(attempt);
     }
     this.#runsOf(component, index).push(run);
+    if (component.gang) this.#checkGeneration(run, component, index, label);
     const problem = this.#brokenConstraint(run, job, component);
     if (problem) this.fail("constraints-hold", `${label} started ${problem}`);
+  }
+
+  /** Every rank goes on from its own checkpoint, and all from those of one earlier attempt. */
+  #checkGeneration(run: Run, component: PlannedComponent, index: number, label: string): void {
+    const attemptOf = (one?: Run): unknown => one && variableOf(one.process, "ALLOT_ATTEMPT");
+    const generationOf = ({ process }: Run, rank: number): unknown => {
+      const from = process.checkpoints?.from;
+      const saver = this.#runsOf(component, rank).find((one) =>
+        from?.endsWith(` ${one.process.task}`),
+      );
+      return from === undefined ? "the start" : (attemptOf(saver) ?? `another rank's ${from}`);
+    };
+    const own = generationOf(run, index);
+    for (const [rank, runs] of this.#runs.get(component) ?? []) {
+      const peer = runs.find((one) => attemptOf(one) === attemptOf(run));
+      if (peer === undefined || generationOf(peer, rank) === own) continue;
+      this.fail(
+        "one-generation",
+        `${label} goes on from ${own}, rank ${rank} from ${generationOf(peer, rank)}`,
+      );
+    }
   }
 
   #brokenConstraint(run: Run, job: PlannedJob, component: PlannedComponent): string | null {

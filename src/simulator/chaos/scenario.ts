@@ -1,8 +1,10 @@
 /** What one seed draws: a cluster, its roles and its jobs. Every job can finish on that cluster. */
+
 import { POLICIES } from "../../actors/settings.ts";
 import type { ComponentFile } from "../../job-file/job.ts";
 import type { RoleChange } from "../../protocol/requests.ts";
 import { fromQuantities } from "../../protocol/resources.ts";
+import { type OnPreempt, PREEMPTION_WAYS } from "../../protocol/slot.ts";
 import type { AgentOptions, ClusterOptions } from "../cluster.ts";
 import type { Random, Range } from "../random.ts";
 
@@ -29,7 +31,8 @@ export interface PlannedComponent {
   readonly lingerMs: number;
   readonly retries: number;
   readonly gang: boolean;
-  readonly onPreempt: "auto" | "suspend" | "requeue";
+  readonly onPreempt: OnPreempt;
+  readonly saveMs: number;
   readonly timeLimitMs: number | null;
   readonly rack: string | null;
   /** A sibling that must succeed first. */
@@ -75,7 +78,7 @@ export function drawScenario(random: Random): Scenario {
       role,
       atMs: random.int(0, lastArrivalMs),
       priority: random.pick([0, 0, 5]),
-      interactive: random.chance(0.08),
+      interactive: random.chance(0.2),
       dependency:
         jobs.length > 0 && random.chance(0.2)
           ? { on: random.pick(jobs), key: random.pick(["after", "afterAny"] as const) }
@@ -169,7 +172,8 @@ function drawComponent(
     lingerMs: shape !== "short" && random.chance(0.1) ? 400 : 0,
     retries: random.pick([0, 0, 1, 3]),
     gang,
-    onPreempt: random.pick(["auto", "suspend", "requeue", "requeue"] as const),
+    onPreempt: random.pick(PREEMPTION_WAYS),
+    saveMs: random.pick([5, 5, 200, 5000]),
     timeLimitMs: random.chance(0.4) ? random.pick([500, LANE_MS, 4000, 20_000]) : null,
     rack,
     after,

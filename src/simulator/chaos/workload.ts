@@ -1,5 +1,4 @@
 import { type ComponentFile, parseJob } from "../../job-file/job.ts";
-import type { JobSpec } from "../../protocol/job-spec.ts";
 import { MAX_PAGE, type Results } from "../../protocol/requests.ts";
 import type { Asking, ClusterRequestType } from "../client.ts";
 import type { SimulatedCluster } from "../cluster.ts";
@@ -13,11 +12,12 @@ const PATIENCE_MS = 700;
 
 /** A task's command names its plan, so a host can tell what to do, and a check what it is. */
 function componentFile(job: PlannedJob, component: PlannedComponent): ComponentFile {
-  const { name, retries, gang, timeLimitMs, rack, after, rest } = component;
+  const { name, retries, gang, timeLimitMs, rack, after, onPreempt, rest } = component;
   return {
     command: ["chaos", job.name, name],
     retries,
     gang,
+    onPreempt,
     ...(timeLimitMs !== null && { timeLimit: `${timeLimitMs}ms` }),
     ...(rack !== null && { require: { rack } }),
     ...(after !== null && { after }),
@@ -26,9 +26,15 @@ function componentFile(job: PlannedJob, component: PlannedComponent): ComponentF
 }
 
 export function drawConduct(random: Random, component: PlannedComponent): Conduct {
-  const { runMs, failureChance, termMs, lingerMs } = component;
+  const { runMs, failureChance, termMs, lingerMs, saveMs } = component;
   const exitCode = random.chance(failureChance) ? random.int(1, 9) : 0;
-  return { runMs: random.within(runMs), exit: { reason: "exit", exitCode }, termMs, lingerMs };
+  return {
+    runMs: random.within(runMs),
+    exit: { reason: "exit", exitCode },
+    termMs,
+    lingerMs,
+    saveMs,
+  };
 }
 
 /** Users and an operator, who act while the faults strike and tell the checker what they hear. */
@@ -106,7 +112,8 @@ export class Workload {
 
   #submit(job: PlannedJob): void {
     const submit = (dependency: object): void => {
-      const parsed = parseJob({
+      const spec = parseJob({
+        interactive: job.interactive,
         name: job.name,
         role: job.role,
         priority: job.priority,
@@ -115,11 +122,6 @@ export class Workload {
           job.components.map((component) => [component.name, componentFile(job, component)]),
         ),
       });
-      const components = parsed.components.map((component, position) => ({
-        ...component,
-        onPreempt: job.components[position]?.onPreempt,
-      }));
-      const spec: JobSpec = { ...parsed, interactive: job.interactive, components };
       this.#send({ type: "submit", user: job.user, key: job.name, spec }, ({ id }) => {
         this.#checker.sawId(job, id);
         for (const action of this.#waiting.get(job)?.splice(0) ?? []) action(id);
