@@ -12,7 +12,7 @@ Exit codes:
   allowed, 124 wait timed out. \`run\` and \`shell\` exit as their task did, or with 125.`;
 
 /** Describing a command loads none of its code, so that every command starts quickly. */
-function createProgram(invocation: Invocation): Command {
+export function createProgram(invocation: Invocation): Command {
   const program = new Command("allot")
     .description("Run jobs on a fairly shared cluster, or on this machine alone.")
     .version(manifest.version, "-V, --version", "print the version")

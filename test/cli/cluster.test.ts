@@ -1,11 +1,13 @@
+import { mkdirSync } from "node:fs";
+import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { startTestCluster, type TestCluster } from "../support/cluster.ts";
 import { until } from "../support/wait.ts";
-import { sh } from "./support.ts";
+import { save, sh } from "./support.ts";
 
 let cluster: TestCluster;
 beforeAll(async () => {
-  cluster = await startTestCluster({ cpus: 2, mem: "1G" });
+  cluster = await startTestCluster({ cpus: 2, mem: "1G", flags: ["--interactive-share", "50%"] });
 });
 afterAll(() => cluster?.close());
 
@@ -45,6 +47,23 @@ test("role set changes what it is given, and none removes it", async () => {
   expect({ code, stderr }).toEqual({ code: 0, stderr: expect.stringContaining("warning") });
 });
 
+test("a setting given to up reaches the allocator", async () => {
+  const plan = await cluster.json(["plan", "--interactive", "--cpus", "2", "--", "true"]);
+  expect(plan).toMatchObject({ startsNow: false });
+  expect(plan.reasons[0].message).toMatch(/interactive/);
+});
+
+test("an image is added from a folder, listed and removed", async () => {
+  mkdirSync(join(cluster.cwd, "root"));
+  save(cluster, "root/hello", "hello");
+  const image = await cluster.json(["image", "add", "lib/tools:1", "root"]);
+  expect(await cluster.json(["image", "list"])).toEqual([image]);
+  expect(await cluster.ok(["image", "remove", "lib/tools:1"])).toBe("image lib/tools:1 is removed");
+  const { code, stderr } = await cluster.run(["image", "add", "bad", "root/hello"]);
+  expect({ code, stderr }).toEqual({ code: 2, stderr: expect.stringContaining("not a tar") });
+  expect(await cluster.json(["image", "list"])).toEqual([]);
+});
+
 test("an agent joins with what it was given, and is drained, resumed and removed", async () => {
   const flags = `--name extra --cpus 3 --mem 1G --gpus 2 --resource licence=2 --attribute rack=a
     --lane cpus=1:00:00:30`.split(/\s+/);
@@ -56,7 +75,7 @@ test("an agent joins with what it was given, and is drained, resumed and removed
     lanes: [{ resources: { cpus: 1 }, maxDurationMs: 30_000 }],
   });
   expect(await cluster.ok(["agent", "list"])).toMatch(
-    /^extra .*licence=0\/2 +rack=a +cpus=1:30s$/m,
+    /^extra .*licence=0\/2 +rack=a +cpus=1:30s +(cgroup-v.|process-group)$/m,
   );
 
   await cluster.ok(["agent", "drain", "extra", "--deadline", "1s"]);

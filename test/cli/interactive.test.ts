@@ -31,6 +31,7 @@ function onTerminal(args: string) {
     execFileSync("stty", ["-F", read(cluster, "tty").trim(), ...words], { encoding: "utf8" });
   return {
     stty,
+    close: () => child.kill("SIGKILL"),
     type: (keys: string) => child.stdin.write(keys),
     shows: (text: string) => expect.poll(() => screen, { timeout: 60_000 }).toContain(text),
     isRaw: () => until(() => stty("-a").includes("-opost"), "raw mode"),
@@ -69,6 +70,14 @@ test("a client that is told to stop restores the terminal, and ends its job", as
   process.kill(Number(read(cluster, "pid")), "SIGTERM");
   await shows("\x1b[?25h");
   await shows("code 143 restored.");
+  expect((await cluster.json(["job", "show", "last"])).state).toBe("cancelled");
+});
+
+test("closing the terminal ends the job", async () => {
+  const { shows, close } = onTerminal("shell -- sh -c 'echo up; stty raw; exec sleep 99'");
+  await shows("up\r\n");
+  close();
+  await cluster.run(["wait", "last", "--timeout", "45s"]);
   expect((await cluster.json(["job", "show", "last"])).state).toBe("cancelled");
 });
 

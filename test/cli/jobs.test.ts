@@ -73,6 +73,8 @@ test("retry runs what failed, and then what was cancelled for its sake", async (
   expect(await tasksOf(strict)).toMatchObject([
     { state: "cancelled", reason: "dependency-failed" },
   ]);
+  const late = await cluster.run(["submit", "--after", id, "--", "true"]);
+  expect(late).toMatchObject({ code: 0, stderr: expect.stringMatching(/was cancelled .*follow/) });
   expect(await tasksOf(id, "--state", "failed")).toMatchObject([{ index: 2 }, { index: 3 }]);
 
   save(cluster, "mended");
@@ -113,6 +115,18 @@ test("an interactive job preempts batch work, in the way that that asked for", a
   save(cluster, "enough");
   await cluster.ok(["wait", id]);
   expect(await tasksOf(id)).toMatchObject([{ attempts: 2, preemptions: 1 }]);
+});
+
+test("task list shows a task's address", async () => {
+  const id = await submit(
+    "--port",
+    "http",
+    ...sh("echo $ALLOT_PORT_HTTP > p; mv p port; sleep 99"),
+  );
+  await appears(cluster, "port");
+  const address = new RegExp(` http=\\S+:${read(cluster, "port").trim()}\\b`);
+  expect(await cluster.ok(["task", "list", id])).toMatch(address);
+  await cluster.ok(["cancel", id]);
 });
 
 test("logs picks tasks, components and last lines", async () => {

@@ -1,6 +1,7 @@
 import { readdirSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import manifest from "../../package.json" with { type: "json" };
+import { createProgram } from "../../src/cli/program.ts";
 import { folderForTest } from "../support/cluster.ts";
 import { appears, read, save, sh, shell, sortedLines } from "./support.ts";
 
@@ -85,19 +86,18 @@ test("other commands say how to get a cluster", async () => {
 });
 
 test("every command's help has examples", async () => {
-  const folder = folderForTest();
-  const commandsIn = (help) => [...help.split(/^Examples:/m)[0].matchAll(/^ {2}([a-z]+) /gm)];
   const leaves: string[] = [];
-  const visit = async (words: string[]) => {
-    const help = await folder.ok([...words, "--help"]);
-    if (!help.split("\n")[0].endsWith("[command]")) {
-      expect(help.split("Examples:")[1]).toContain(`allot ${words.join(" ")}`);
-      leaves.push(words.join(" "));
-      return;
-    }
-    for (const [, name] of commandsIn(help)) if (name !== "help") await visit([...words, name]);
+  const visit = (command, words: string[]) => {
+    for (const inner of command.commands) visit(inner, [...words, inner.name()]);
+    if (command.commands.length > 0) return;
+    let help = "";
+    command.configureOutput({ writeOut: (text) => (help += text) }).outputHelp();
+    expect(help.split("Examples:")[1]).toContain(`allot ${words.join(" ")}`);
+    leaves.push(words.join(" "));
   };
-  await visit([]);
+  visit(createProgram({ verbatim: undefined, command: "", exitCode: 0 }), []);
+  const folder = folderForTest();
+  expect(await folder.ok(["job", "scale", "--help"])).toMatch(/^Usage: allot job scale/);
   expect(leaves).toEqual(expect.arrayContaining(["run", "job retry", "agent start", "doctor"]));
   expect(await folder.ok(["--version"])).toBe(manifest.version);
 });
@@ -118,6 +118,8 @@ test.each([
   ["role set a --weight 0", /--weight: must be more than zero/],
   ["role set a --limit mem=8", /--limit mem: .*no unit/],
   ["up --agents many", /--agents: /],
+  ["up --priority-weights 1,2,3", /--priority-weights: must be seven/],
+  ["up --interactive-share 25", /--interactive-share: .*25%/],
   ["up --policy best", /fcfs/],
   ["up --embedded --nats nats://127.0.0.1", /cannot be used with/],
   ["up --url http://127.0.0.1", /--url: /],

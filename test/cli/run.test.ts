@@ -226,7 +226,7 @@ describe("bad input submits nothing", () => {
     ["--each-line absent -- true", /absent: no such file/],
     ["--env UNSET -- true", /--env: UNSET is not set/],
     ["--after 99999 -- true", /99999/],
-    ["--image debian -- true", /--image: not supported/],
+    ["--image debian -- true", /no image is named debian/],
   ])("%s", async (line, message) => {
     const { code, stdout, stderr } = await cluster.run(["submit", ...line.split(" ")]);
     expect(stderr).toMatch(message);
