@@ -1,0 +1,58 @@
+import { expect, test } from "vitest";
+import { check } from "../../bench/faults/check.ts";
+
+const job = { id: "1", name: "work", tasks: 1, retries: 1, gang: false };
+const task = { index: 0, state: "succeeded", attempts: 1, exitCode: 0, reason: "exit", agent: "a" };
+const lost = { state: "lost", exitCode: null, reason: "agent-lost" };
+const hazard = { agent: "a", fromSeconds: 101, toSeconds: 102 };
+
+const start = (attempt = 1) => `1 0 ${attempt} a 100.00 start\n`;
+const run = (attempt = 1, code = 0) => `${start(attempt)}1 0 ${attempt} a 100.50 ${code}\n`;
+const recordedAs = (change) => ({ recorded: [{ ...job, tasks: [{ ...task, ...change }] }] });
+
+function kinds(change) {
+  const sound = { acknowledged: [job], record: run(), hazards: [], strays: [], crashes: [] };
+  return check({ ...sound, ...recordedAs({}), ...change }).violations.map(({ kind }) => kind);
+}
+
+test.each([
+  ["one run", {}],
+  ["a retry after a failure", { record: run(1, 3) + run(2), ...recordedAs({ attempts: 2 }) }],
+  ["a task lost with its executor", { record: start(), hazards: [hazard], ...recordedAs(lost) }],
+  ["an attempt lost before it started", { record: run(2), ...recordedAs({ attempts: 2 }) }],
+])("accepts %s", (_, change) => {
+  expect(kinds(change)).toEqual([]);
+});
+
+test.each([
+  ["job-lost", "a job that is gone", { recorded: [], record: "" }],
+  ["job-lost", "a job that lacks a task", { acknowledged: [{ ...job, tasks: 2 }] }],
+  ["job-lost", "an id given to another job", { acknowledged: [{ ...job, name: "x" }], record: "" }],
+  [
+    "job-repeated",
+    "two jobs from one key",
+    { recorded: [...recordedAs({}).recorded, { ...job, id: "2", tasks: [] }] },
+  ],
+  ["unfinished", "a task that never ends", recordedAs({ state: "running" })],
+  ["started-twice", "an attempt that ran twice", { record: run() + run() }],
+  ["unknown-attempt", "an attempt beyond the last", { record: run() + run(2, 3) }],
+  ["unknown-attempt", "a task of no job", { record: `${run()}9 0 1 a 100.00 start\n` }],
+  ["outcome-differs", "a success that never ran", { record: "" }],
+  ["outcome-differs", "a success that never ended", { record: start() }],
+  ["outcome-differs", "a success that failed", { record: run(1, 3) }],
+  ["outcome-differs", "a failure with code 0", recordedAs({ state: "failed" })],
+  ["outcome-differs", "another agent", recordedAs({ agent: "b" })],
+  ["needless-retry", "too many attempts", { record: run(3), ...recordedAs({ attempts: 3 }) }],
+  ["disturbed", "a success run again", { record: run() + run(2), ...recordedAs({ attempts: 2 }) }],
+  ...[{ agent: "b" }, { fromSeconds: 90, toSeconds: 95 }, { fromSeconds: 200, toSeconds: 201 }].map(
+    (elsewhere) => [
+      "disturbed",
+      `a loss whose only hazard has ${JSON.stringify(elsewhere)}`,
+      { record: start(), hazards: [{ ...hazard, ...elsewhere }], ...recordedAs(lost) },
+    ],
+  ),
+  ["left-over", "a stray process", { strays: ["a: 7 sleep 3600"] }],
+  ["crashed", "a service that ended", { crashes: ["master-1 ended by itself"] }],
+])("finds %s in %s", (kind, _, change) => {
+  expect(kinds(change)).toEqual([kind]);
+});
