@@ -98,8 +98,25 @@ export function dropDemands(state: Allocator, framework: string): void {
   // From the back, where removal is cheap.
   for (const entry of [...(state.entries.get(framework)?.values() ?? [])].reverse()) {
     dequeue(state, entry);
+    // They will be stated again from the oldest, and that draws the eras anew.
+    entry.share.barrierMs = -Infinity;
   }
   state.entries.delete(framework);
+}
+
+/** A new leader placed its first demands before it knew how large the cluster is. */
+export function placeDemandsAgain(state: Allocator): void {
+  for (const entries of state.entries.values()) {
+    const oldestFirst = [...entries.values()].sort((a, b) => a.submittedMs - b.submittedMs);
+    for (const entry of oldestFirst.toReversed()) {
+      dequeue(state, entry);
+      entry.share.barrierMs = -Infinity;
+    }
+    for (const entry of oldestFirst) {
+      Object.assign(entry, placeOf(state, entry.share, entry.demand, entry.submittedMs));
+      requeue(state, entry);
+    }
+  }
 }
 
 export function refuse(state: Allocator, entry: Entry, node: Node, untilMs: number): void {

@@ -58,11 +58,12 @@ export function startAgent(setup: AgentSetup): Part {
   const { name, options, bus, log } = setup;
   const resources = resourcesOf(options);
   const { id, dir, journalDir, release } = openAgentDir(agentFolder(setup.dir, name));
+  const { host: address = hostname() } = options;
   const agent = createAgent({
     id,
     name,
     instance: newInstance(),
-    host: hostname(),
+    host: address,
     isolation: detectIsolation(),
     resources,
     attributes: { ...options.attributes, name },

@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { messageOf } from "../runtime/log.ts";
 import { agentFolder, agentNames, requireCluster } from "./folder.ts";
 import { killLeftovers } from "./leftovers.ts";
-import type { DownResult } from "./options.ts";
+import { BUILT_INS, type DownResult } from "./options.ts";
 import {
   forgetDead,
   runningServices,
@@ -13,7 +13,6 @@ import {
   waitForExit,
   withLock,
 } from "./processes.ts";
-import { schedulerNames } from "./settings.ts";
 import { Starter } from "./starter.ts";
 import { AGENT_STOP_MS, SERVICE_STOP_MS, STOP_SIGNAL } from "./stopping.ts";
 
@@ -65,7 +64,10 @@ async function reviveForStop(dir: string, starter: Starter): Promise<void> {
   if (requireCluster(dir).ownsNats) {
     await starter.nats();
     if (named("master").length === 0) starter.start("master", ["master-1"]);
-    if (named("framework").length === 0) starter.start("framework", schedulerNames(1));
+    for (const framework of BUILT_INS) {
+      const isRunning = named("framework").some((name) => name.startsWith(framework));
+      if (!isRunning) starter.start("framework", [framework]);
+    }
   } else {
     // With no bus, waiting for the agents would be in vain.
     const { joinBus } = await import("./bus.ts");

@@ -11,7 +11,6 @@ import { memoryBus } from "../runtime/memory-bus.ts";
 import type { Blobs } from "../runtime/ports.ts";
 import type { RunningActor } from "../runtime/shell.ts";
 import { startAgent } from "./agent.ts";
-import { startBatch } from "./batch.ts";
 import { startExecutor } from "./executor.ts";
 import {
   agentFolder,
@@ -23,9 +22,10 @@ import {
   type Settings,
   updateCluster,
 } from "./folder.ts";
+import { startFramework } from "./framework.ts";
 import { killLeftovers } from "./leftovers.ts";
 import { startMaster } from "./master.ts";
-import { asServiceError, type EmbeddedOptions, ServiceError } from "./options.ts";
+import { asServiceError, BUILT_INS, type EmbeddedOptions, ServiceError } from "./options.ts";
 import type { Part } from "./part.ts";
 import { claim } from "./processes.ts";
 import { Readiness, within } from "./readiness.ts";
@@ -76,7 +76,7 @@ class Embedded {
   readonly #bus = memoryBus();
   readonly #blobs: Blobs;
   readonly #readiness = new Readiness(this.#bus);
-  /** The master, then the batch framework. */
+  /** The master, then the frameworks. */
   readonly #schedulers: Part[] = [];
   readonly #agents: Part[] = [];
   readonly #executors = new Set<RunningActor>();
@@ -116,9 +116,15 @@ class Embedded {
       lease: fileLease(join(journals, "lease")),
       log: this.#log.child({ actor: "master" }),
     });
-    const log = this.#log.child({ actor: "batch" });
-    const batch = startBatch({ bus, log, journal: fileJournal(join(journals, "batch")) });
-    this.#schedulers.push(this.#watch(master), this.#watch(batch));
+    this.#schedulers.push(this.#watch(master));
+    for (const name of BUILT_INS) {
+      const ports = {
+        bus,
+        log: this.#log.child({ actor: name }),
+        journal: fileJournal(join(journals, name)),
+      };
+      this.#schedulers.push(this.#watch(await startFramework(name, ports)));
+    }
     await this.#readiness.schedulers();
 
     const names = numbered("agent", settings.agents);

@@ -23,16 +23,18 @@ export interface ExecutorPorts {
   readonly bus: Bus;
   readonly blobs: Blobs;
   readonly log: Logger;
+  /** As its agent names it to the cluster. */
+  readonly host?: string | undefined;
 }
 
 export function startExecutor(
   order: ExecutorOrder,
-  { bus, blobs, log }: ExecutorPorts,
+  { bus, blobs, log, host: address = hostname() }: ExecutorPorts,
 ): RunningActor {
   const { agentDir: dir, agentId, generation } = order;
   const launcher = createExecutorHost({ dir, generation, log, input: { bus, agentId } });
   // Innermost first: a readiness command must see all that the other layers give its task.
-  let host = withProbes(launcher, { dir, host: hostname() });
+  let host = withProbes(launcher, { dir, host: address });
   host = withAddresses(host, { dir });
   host = withCheckpoints(host, { dir, blobs, log });
   const stopServing = serveObservations({

@@ -19,7 +19,7 @@ import {
   type MasterOptions,
   ServiceError,
 } from "./options.ts";
-import { agentOverNats, batchOverNats, masterOverNats, type Seat } from "./over-nats.ts";
+import { agentOverNats, frameworkOverNats, masterOverNats, type Seat } from "./over-nats.ts";
 import type { Part } from "./part.ts";
 import { register, runningServices, type Service, withLock } from "./processes.ts";
 import { serve } from "./serve.ts";
@@ -38,7 +38,8 @@ export async function runMaster(dir: string, options: MasterOptions): Promise<vo
 }
 
 export async function runFramework(dir: string, options: FrameworkOptions): Promise<void> {
-  await run(dir, "framework", schedulerNames, options.nats, batchOverNats);
+  const names = (count: number): string[] => schedulerNames(options.framework, count);
+  await run(dir, "framework", names, options.nats, frameworkOverNats);
 }
 
 export async function runAgent(dir: string, options: AgentOptions): Promise<void> {

@@ -67,6 +67,8 @@ export interface MasterOptions extends Scheduling {
 export interface AgentOptions {
   /** The host's name by default. */
   readonly name?: string | undefined;
+  /** The name or address by which other machines reach it. The host's name by default. */
+  readonly host?: string | undefined;
   readonly cpus?: number | undefined;
   /** MiB. */
   readonly mem?: number | undefined;
@@ -79,8 +81,11 @@ export interface AgentOptions {
   readonly nats?: string | undefined;
 }
 
+export const BUILT_INS = ["batch", "apps"] as const;
+export type BuiltIn = (typeof BUILT_INS)[number];
+
 export interface FrameworkOptions {
-  readonly framework: "batch";
+  readonly framework: BuiltIn;
   readonly nats?: string | undefined;
 }
 

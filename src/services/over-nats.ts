@@ -63,11 +63,13 @@ export function masterOverNats(seat: Seat, scheduling: Scheduling, port: number)
   });
 }
 
-export function batchOverNats(seat: Seat): Promise<Part> {
+/** The seat's name starts with its framework's. */
+export function frameworkOverNats(seat: Seat): Promise<Part> {
+  const framework = seat.name.startsWith("apps") ? "apps" : "batch";
   return seated("framework", seat, async (joined) => {
-    const { startBatch } = await import("./batch.ts");
-    const journal = await journalOn(joined, seat, "batch");
-    return startBatch({ bus: joined.bus, journal, log: seat.log });
+    const { startFramework } = await import("./framework.ts");
+    const journal = await journalOn(joined, seat, framework);
+    return startFramework(framework, { bus: joined.bus, journal, log: seat.log });
   });
 }
 
@@ -92,15 +94,12 @@ export function agentOverNats(seat: Seat, options: AgentFile): Promise<Part> {
 
 export function executorOverNats(seat: Seat, agentId: string, generation: number): Promise<Part> {
   const { dir, name, log } = seat;
-  return seated(
-    "executor",
-    { ...seat, access: readAgentFile(dir, name).bus },
-    async ({ bus, blobs }) => {
-      const { startExecutor } = await import("./executor.ts");
-      const { killLeftovers } = await import("./leftovers.ts");
-      const agentDir = agentFolder(dir, name);
-      const executor = startExecutor({ agentDir, agentId, generation }, { bus, blobs, log });
-      return partOf(executor, () => void killLeftovers(agentDir));
-    },
-  );
+  const { bus: access, host } = readAgentFile(dir, name);
+  return seated("executor", { ...seat, access }, async ({ bus, blobs }) => {
+    const { startExecutor } = await import("./executor.ts");
+    const { killLeftovers } = await import("./leftovers.ts");
+    const agentDir = agentFolder(dir, name);
+    const executor = startExecutor({ agentDir, agentId, generation }, { bus, blobs, log, host });
+    return partOf(executor, () => void killLeftovers(agentDir));
+  });
 }

@@ -26,7 +26,7 @@ async function start(log: Logger): Promise<Part> {
       return services.masterOverNats(seat, settings, port);
     }
     case "framework":
-      return services.batchOverNats(seat);
+      return services.frameworkOverNats(seat);
     case "agent":
       return services.agentOverNats(seat, readAgentFile(dir, name));
     case "executor":

@@ -2,6 +2,7 @@
 import { MASTER_DEFAULTS, type MasterSettings, POLICIES } from "../actors/settings.ts";
 import type { Settings } from "./folder.ts";
 import {
+  type BuiltIn,
   type LocalProcess,
   MAX_LOCAL_AGENTS,
   MAX_LOCAL_MASTERS,
@@ -122,9 +123,9 @@ export function numbered(prefix: string, count: number): string[] {
   return Array.from({ length: count }, (_, index) => `${prefix}-${index + 1}`);
 }
 
-/** The batch framework's schedulers: one, and its standbys. */
-export function schedulerNames(count: number): string[] {
-  return numbered("batch", count).with(0, "batch");
+/** A built-in framework's schedulers: one, and its standbys. */
+export function schedulerNames(framework: BuiltIn, count: number): string[] {
+  return numbered(framework, count).with(0, framework);
 }
 
 export function checkEmbedded({ masters, agents }: Settings): void {

@@ -13,14 +13,16 @@ import {
   writeBusAccess,
 } from "./folder.ts";
 import { findNatsServer, parseNatsUrls } from "./nats-server.ts";
-import { ServiceError, type UpOptions, type UpResult } from "./options.ts";
+import { BUILT_INS, ServiceError, type UpOptions, type UpResult } from "./options.ts";
 import { forgetDead, runningServices, toLocalProcess, withLock } from "./processes.ts";
 import { Readiness } from "./readiness.ts";
 import { applyOptions, checkEmbedded, checkOptions, numbered, schedulerNames } from "./settings.ts";
 import { Starter } from "./starter.ts";
 
 /** What a failed first start takes away again. Logs stay, as they say what went wrong. */
-const STATE = "cluster.json token bus.json nats.conf nats journals agents settings".split(" ");
+const STATE = "cluster.json token bus.json nats.conf nats journals blobs agents settings".split(
+  " ",
+);
 
 type BusChoice = Pick<ClusterFile, "bus" | "ownsNats">;
 
@@ -134,7 +136,7 @@ async function startOverNats(dir: string, cluster: ClusterFile, starter: Starter
   const agentNames = numbered("agent", agents);
   if (cluster.ownsNats) await starter.nats();
   starter.start("master", numbered("master", masters));
-  starter.start("framework", schedulerNames(1));
+  starter.start("framework", schedulerNames("batch", 1));
 
   const { joinBus } = await import("./bus.ts");
   const joined = await joinBus(dir, "up");
@@ -146,7 +148,8 @@ async function startOverNats(dir: string, cluster: ClusterFile, starter: Starter
       writeAgentFile(dir, name, { cpus, mem });
     }
     starter.start("agent", agentNames);
-    starter.start("framework", schedulerNames(masters));
+    for (const framework of BUILT_INS)
+      starter.start("framework", schedulerNames(framework, masters));
     await starter.ready();
     await starter.unlessOneFails(readiness.agents(agentNames));
   } finally {

@@ -1,4 +1,5 @@
 /** The master's agents, each moved by the agent chart. */
+import { placeDemandsAgain } from "../../allocator/demands.ts";
 import { changeSlot } from "../../allocator/grants.ts";
 import { addNode, removeNode, setImages, setUsable } from "../../allocator/nodes.ts";
 import { nameOf } from "../../protocol/address.ts";
@@ -81,6 +82,7 @@ function afterMove(lead: Lead, agent: Agent): void {
   track(lead.unreachable, state === "unreachable");
   if (!lead.allocator.isRecovered && lead.expected.size === 0) {
     lead.allocator.isRecovered = true;
+    placeDemandsAgain(lead.allocator);
     lead.allocator.isDirty = true;
   }
   const evictAtMs = state === "draining" ? agent.evictAtMs : Infinity;
