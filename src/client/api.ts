@@ -230,6 +230,16 @@ export class Api {
     return this.#get("/v1/frameworks");
   }
 
+  /** `jobFile` runs its scheduler. */
+  spawnFramework(name: string, jobFile: object): Promise<{ id: string; job: string }> {
+    const call = { path: "/v1/frameworks", query: { name }, body: jobFile, key: randomUUID() };
+    return this.#transport.json({ method: "POST", ...call });
+  }
+
+  async stopFramework(name: string): Promise<{ id: string }> {
+    return this.#transport.json({ method: "DELETE", path: `/v1/frameworks/${segment(name)}` });
+  }
+
   listImages(): Promise<view.Image[]> {
     return this.#get("/v1/images");
   }

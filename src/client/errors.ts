@@ -6,6 +6,7 @@
  * - `unreachable`: no cluster was found, or none answered.
  * - `unauthorized`: the token is missing, unknown, or not allowed to do this.
  * - `timeout`: the time given to `wait` is up.
+ * - `lost`: the worker of a function call died.
  * - `internal`: a fault in allot.
  */
 export type ErrorCode =
@@ -16,6 +17,7 @@ export type ErrorCode =
   | "unreachable"
   | "unauthorized"
   | "timeout"
+  | "lost"
   | "internal";
 
 /** Every failure that allot expects. Branch on `code`; `message` is for people. */

@@ -18,6 +18,7 @@ import { readBody, readKey, readQuery } from "./input.ts";
 import { AGENT_PATIENCE_MS } from "./logs/source.ts";
 import { sendError, sendJson, sendStream } from "./output.ts";
 import { Readers } from "./readers.ts";
+import { createRelay } from "./relay/relay.ts";
 import type { Route, Services } from "./route.ts";
 import { ROUTES } from "./routes/table.ts";
 
@@ -85,9 +86,12 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   // An embedded cluster runs in its user's process, whose Request and Response are not ours.
   const { fetch } = createApp(options, services);
   server.on("request", getRequestListener(fetch, { overrideGlobalObjects: false }));
+  const relay = createRelay(options);
+  server.on("upgrade", relay.upgrade);
 
   let closed: Promise<void> | undefined;
   const close = async (): Promise<void> => {
+    relay.close();
     server.close().closeAllConnections();
     await once(server, "close");
     services.requester.close();

@@ -162,6 +162,8 @@ export const RESULTS = {
   Roles: z.array(role),
   RoleChange: z.object({ role, warnings: z.array(text) }),
   Frameworks: z.array(framework),
+  Spawned: z.object({ id: text, job: text }),
+  FrameworkId: z.object({ id: text }),
   Image: image,
   Images: z.array(image),
   Status: status,

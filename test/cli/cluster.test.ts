@@ -66,10 +66,11 @@ test("an image is added from a folder, listed and removed", async () => {
 
 test("an agent joins with what it was given, and is drained, resumed and removed", async () => {
   const flags = `--name extra --cpus 3 --mem 1G --gpus 2 --resource licence=2 --attribute rack=a
-    --lane cpus=1:00:00:30`.split(/\s+/);
+    --host 127.0.0.2 --lane cpus=1:00:00:30`.split(/\s+/);
   const agent = cluster.start(["agent", "start", ...flags]);
   await until(async () => (await agentNamed("extra"))?.state === "active", "the agent");
   expect(await agentNamed("extra")).toMatchObject({
+    host: "127.0.0.2",
     total: { cpus: 3, mem: 1024, gpus: 2, licence: 2 },
     attributes: { name: "extra", rack: "a" },
     lanes: [{ resources: { cpus: 1 }, maxDurationMs: 30_000 }],

@@ -125,7 +125,8 @@ test.each([
   ["up --url http://127.0.0.1", /--url: /],
   ["agent start --lane cpus=1", /--lane: .*cpus=1:30s/],
   ["agent start --attribute rack", /--attribute: /],
-  ["framework start apps", /batch/],
+  ["agent start --host a:80", /--host: .*no port/],
+  ["framework start spark", /batch, apps/],
 ])("`allot %s` is bad usage", async (line, message) => {
   const { code, stdout, stderr } = await folderForTest().run(line.split(" "));
   expect({ code, stdout }).toEqual({ code: 2, stdout: "" });

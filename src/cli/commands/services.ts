@@ -1,3 +1,4 @@
+import { isIP } from "node:net";
 import type { Lane } from "../../actors/settings.ts";
 import { localDir } from "../../client/locate.ts";
 import { InputError, quote } from "../../job-file/errors.ts";
@@ -10,6 +11,7 @@ import {
 } from "../../job-file/units.ts";
 import { add, isNone, NONE, SCALE, toQuantities } from "../../protocol/resources.ts";
 import { runAgent, runFramework, runMaster } from "../../services/foreground.ts";
+import type { FrameworkOptions } from "../../services/options.ts";
 import { readFlag } from "../flags.ts";
 import {
   type CapacityFlags,
@@ -22,12 +24,13 @@ export function startMaster(_: string[], flags: MasterFlags & { name?: string })
   return runMaster(localDir(), { ...readMasterFlags(flags), name: flags.name });
 }
 
-export function startFramework(_: string[], { nats }: { nats?: string }): Promise<void> {
-  return runFramework(localDir(), { framework: "batch", nats });
+export function startFramework([name]: string[], { nats }: { nats?: string }): Promise<void> {
+  return runFramework(localDir(), { framework: name as FrameworkOptions["framework"], nats });
 }
 
 interface AgentFlags extends CapacityFlags {
   readonly name?: string;
+  readonly host?: string;
   readonly gpus?: string;
   readonly resource?: string[];
   readonly attribute?: string[];
@@ -39,12 +42,18 @@ export function startAgent(_: string[], flags: AgentFlags): Promise<void> {
   return runAgent(localDir(), {
     ...readCapacity(flags),
     name: flags.name,
+    host: readFlag("--host", flags.host, readHost),
     gpus: readFlag("--gpus", flags.gpus, (text) => parseAmount("gpus", text) / SCALE),
     resources: readFlag("--resource", flags.resource, readNamedResources),
     attributes: readFlag("--attribute", flags.attribute, readAttributes),
     lanes: readFlag("--lane", flags.lane, (lanes) => lanes.map(readLane)),
     nats: flags.nats,
   });
+}
+
+function readHost(text: string): string {
+  if (isIP(text) !== 0 || /^\w[\w.-]{0,252}$/.test(text)) return text;
+  throw new InputError(`${quote(text)} is not a host name or an IP address; give no port`);
 }
 
 function readNamedResources(items: readonly string[]): Record<string, number> {

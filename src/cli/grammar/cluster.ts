@@ -1,5 +1,6 @@
 import { Argument, type Command, Option } from "commander";
 import { POLICIES } from "../../actors/settings.ts";
+import { BUILT_INS } from "../../services/options.ts";
 import { collect, define, type Invocation } from "./common.ts";
 
 const NATS = ["--nats <urls>", "a NATS server of your own, in place of the local one"] as const;
@@ -110,6 +111,7 @@ function addAgents(agent: Command, invocation: Invocation): void {
       .command("start")
       .description("run an agent in the foreground, as part of the local cluster")
       .option("--name <name>", "unique in the cluster (default: the host's name)")
+      .option("--host <address>", "the name or address by which other machines reach it")
       .option("--cpus <n>", "CPUs to offer (default: detected)")
       .option("--mem <size>", "memory to offer (default: detected)")
       .option("--gpus <n>", "GPUs to offer (default: detected)")
@@ -175,10 +177,10 @@ function addFrameworks(framework: Command, invocation: Invocation): void {
     framework
       .command("start")
       .description("run a built-in framework in the foreground")
-      .addArgument(new Argument("<name>", "the framework").choices(["batch"]))
+      .addArgument(new Argument("<name>", "the framework").choices(BUILT_INS))
       .option(...NATS),
     {
-      examples: ["allot framework start batch"],
+      examples: ["allot framework start batch", "allot framework start apps"],
       json: false,
       local: true,
       load: async () => (await loadServices()).startFramework,

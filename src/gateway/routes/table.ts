@@ -1,3 +1,4 @@
+import { FRAMEWORK_ROUTES } from "../relay/routes.ts";
 import { json, type Route, streaming } from "../route.ts";
 import { IMAGE_ROUTES } from "./images.ts";
 import { INPUT_ROUTES } from "./input.ts";
@@ -11,6 +12,7 @@ export const ROUTES: readonly Route[] = [
   ...LOG_ROUTES,
   ...INPUT_ROUTES,
   ...SHARING_ROUTES,
+  ...FRAMEWORK_ROUTES,
   ...IMAGE_ROUTES,
   json({
     id: "status",
