@@ -245,6 +245,25 @@ describe("components that are no services", () => {
     ]);
   });
 
+  test("run in the order of `after`, each with its entry", () => {
+    const c = appsCluster([4]);
+    const components = {
+      map: { command: ["sleep", "{}"], entries: ["1", "3"], replace: "{}" },
+      reduce: { command: ["false"], after: ["map"] },
+      tidy: { command: ["true"], afterAny: ["reduce"] },
+    };
+    const job = c.submit({ type: "big-data", components });
+    c.runFor(2000);
+    expect(c.why(job)).toMatch(/reduce waits for map to succeed/);
+    expect(() => c.scale(job, "map", 3)).toThrow(/for each entry/);
+    c.wait(job);
+    expect(c.runs.map(({ process }) => process.command.join(" ")).join()).toBe(
+      "sleep 1,sleep 3,false,true",
+    );
+    expect(c.runs[2].startedAtMs).toBeGreaterThan(c.runs[1].goneAtMs);
+    expect(c.tasks(job).map(({ entry }) => entry)).toEqual(["1", "3", null, null]);
+  });
+
   test("leave services running when they fail, and run again when an update mends them", () => {
     const c = appsCluster([4]);
     const file = (command) => ({
@@ -339,8 +358,8 @@ test("bad requests are refused by name", () => {
     spec.components[2].calls = calls;
     return () => c.request({ type: "submit", user: "user", key: `${calls}`, spec });
   };
-  expect(submit(["app"])).toThrow(/a cycle.*: app calls db calls app$/);
-  expect(submit(["cache"])).toThrow(/db calls cache, and there is no such component/);
+  expect(submit(["app"])).toThrow(/a cycle.*: app waits for db waits for app$/);
+  expect(submit(["cache"])).toThrow(/db waits for cache, and there is no such component/);
   const [job, plain] = [c.submit(shop()), c.sleep(100)];
   expect(() => c.scale(job, "ap", 1)).toThrow(/no component ap, but has web, app, db/);
   expect(() => c.scale(job, "app", 999)).toThrow(/at most 1000 instances/);

@@ -4,13 +4,16 @@ import { type ComponentSpec, type JobSpec, taskCount } from "../../protocol/job-
 
 export const TOO_MANY_INSTANCES = `an application may have at most ${MAX_APP_INSTANCES} instances`;
 
-/** Each after all that it calls. Those in a cycle, or that wait for one, are left out. */
-export function calleesFirst<Spec extends Pick<ComponentSpec, "name" | "calls">>(
-  specs: readonly Spec[],
-): Spec[] {
-  const ordered = new Map<string, Spec>();
-  const isNext = ({ name, calls = [] }: Spec): boolean =>
-    !ordered.has(name) && calls.every((callee) => ordered.has(callee));
+/** The siblings that it waits for, in one way or another. */
+function awaitedBy({ calls = [], after, afterAny }: ComponentSpec): string[] {
+  return [...calls, ...after, ...afterAny];
+}
+
+/** Each after all that it waits for. Those in a cycle, or that wait for one, are left out. */
+export function calleesFirst(specs: readonly ComponentSpec[]): ComponentSpec[] {
+  const ordered = new Map<string, ComponentSpec>();
+  const isNext = (spec: ComponentSpec): boolean =>
+    !ordered.has(spec.name) && awaitedBy(spec).every((other) => ordered.has(other));
   for (let next = specs.find(isNext); next; next = specs.find(isNext)) ordered.set(next.name, next);
   return [...ordered.values()];
 }
@@ -31,23 +34,25 @@ export function applicationProblem({ components, interactive }: JobSpec): string
   }
   for (const { name } of calleesFirst(components)) byName.delete(name);
   if (byName.size === 0) return undefined;
-  // Each of those left calls another of them, so any walk comes round.
+  // Each of those left waits for another of them, so any walk comes round.
   const walk: string[] = [];
   let [name = ""] = byName.keys();
   while (!walk.includes(name)) {
     walk.push(name);
-    name = byName.get(name)?.calls?.find((callee) => byName.has(callee)) ?? "";
+    name = awaitedBy(byName.get(name) as ComponentSpec).find((other) => byName.has(other)) ?? "";
   }
   const cycle = [...walk.slice(walk.indexOf(name)), name];
-  return `a cycle, which could never start: ${cycle.join(" calls ")}`;
+  return `a cycle, which could never start: ${cycle.join(" waits for ")}`;
 }
 
 function componentProblem(
   spec: ComponentSpec,
   siblings: ReadonlyMap<string, ComponentSpec>,
 ): string | undefined {
-  const unknown = spec.calls?.find((callee) => !siblings.has(callee));
-  if (unknown !== undefined) return `calls ${unknown}, and there is no such component`;
+  const unknown = awaitedBy(spec).find((other) => !siblings.has(other));
+  if (unknown !== undefined) return `waits for ${unknown}, and there is no such component`;
+  const endless = [...spec.after, ...spec.afterAny].find((other) => siblings.get(other)?.service);
+  if (endless !== undefined) return `comes after ${endless}, a service, which never ends`;
   const { ready, ports = {}, indices } = spec;
   const port = ready && ("tcp" in ready ? ready.tcp : "http" in ready ? ready.http : undefined);
   if (typeof port === "string" && !Object.hasOwn(ports, port)) return `has no port ${port}`;
@@ -55,9 +60,7 @@ function componentProblem(
   const [refused] =
     Object.entries({
       array: !isCounted || spec.maxRunning !== undefined,
-      entries: spec.entries !== undefined,
       gang: spec.gang,
-      after: spec.after.length + spec.afterAny.length > 0,
       stdin: spec.stdin !== undefined,
       framework: spec.framework !== undefined,
       "onPreempt: checkpoint": spec.onPreempt === "checkpoint",

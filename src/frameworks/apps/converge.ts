@@ -109,16 +109,38 @@ function renew(work: Work, instance: Instance): void {
   move(work, instance, "renew");
 }
 
-export type Standing = "ready" | "unready" | "failed";
+type Standing = "ready" | "unready" | "failed";
 
 /** A component is ready once each of its first instances has been, and while any instance is. */
-export function standingOf(app: Application, groups: Groups, component: string): Standing {
+function standingOf(app: Application, groups: Groups, component: string): Standing {
   const group = (groups.get(component) ?? []).filter((instance) => isWanted(app, instance));
   const serves = ({ state, fate }: Instance): boolean => state === "ready" || fate === "succeeded";
   const awaited = group.filter(({ isAwaited }) => isAwaited);
   if (awaited.length === 0 && (group.length === 0 || group.some(serves))) return "ready";
   const isOver = ({ state }: Instance): boolean => state === "ended";
   return awaited.some(isOver) || group.every(isOver) ? "failed" : "unready";
+}
+
+/** Of each sibling that the component calls, or comes after. */
+export function standingsFor(
+  app: Application,
+  groups: Groups,
+  { calls = [], after, afterAny }: ComponentSpec,
+): { sibling: string; until: string; standing: Standing }[] {
+  const ending = (sibling: string, mustSucceed: boolean): Standing => {
+    const group = groups.get(sibling) ?? [];
+    if (group.some(({ state }) => state !== "ended")) return "unready";
+    return mustSucceed && group.some(({ fate }) => fate !== "succeeded") ? "failed" : "ready";
+  };
+  return [
+    ...calls.map((sibling) => ({
+      sibling,
+      until: "be ready",
+      standing: standingOf(app, groups, sibling),
+    })),
+    ...after.map((sibling) => ({ sibling, until: "succeed", standing: ending(sibling, true) })),
+    ...afterAny.map((sibling) => ({ sibling, until: "end", standing: ending(sibling, false) })),
+  ];
 }
 
 /** Starts those whose callees are ready, and tells those that run of changed addresses. */
@@ -130,7 +152,7 @@ function followCallees(work: Work, groups: Groups, group: readonly Instance[]): 
     const spec = specOf(app, instance);
     const { callees, addresses, text } = ensure(byVersion, instance.version, () => {
       const addresses = addressesFor(app, groups, spec);
-      const callees = (spec.calls ?? []).map((callee) => standingOf(app, groups, callee));
+      const callees = standingsFor(app, groups, spec).map(({ standing }) => standing);
       return { callees, addresses, text: JSON.stringify(addresses) };
     });
     const { attempt, slot } = instance;

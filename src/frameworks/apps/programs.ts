@@ -84,13 +84,18 @@ export function taskOf(
       env[toVariable(`ALLOT_ADDR_${callee}_${name}`)] = list.join(",");
     }
   }
+  const { replace } = spec;
+  const entry = spec.entries?.[index];
+  if (entry !== undefined) env.ALLOT_ENTRY = entry;
+  const fill = (word: string): string =>
+    entry === undefined || replace === undefined ? word : word.split(replace).join(entry);
   const expand = (path?: string): string | undefined =>
     path?.replaceAll("{job}", `${job}`).replaceAll("{index}", `${index}`);
   // Instances that share a file must not wipe each other's output, and a count can grow.
   const isShared = [spec.stdout, spec.stderr].some((path) => path?.includes("{index}") === false);
   return {
     id: attempt as string,
-    command: spec.command,
+    command: spec.command.map(fill),
     env,
     stdout: expand(spec.stdout),
     stderr: expand(spec.stderr),

@@ -11,7 +11,7 @@ import {
   specOf,
   wanted,
 } from "./application.ts";
-import { type Groups, standingOf } from "./converge.ts";
+import { type Groups, standingsFor } from "./converge.ts";
 import { demandOf } from "./demands.ts";
 import { attemptOf, backOffMs, isRunning } from "./instances.ts";
 import { unplacedLayout } from "./offers.ts";
@@ -90,11 +90,10 @@ function reasonsOf(app: Application, groups: Groups): view.Reason[] {
   const say = (code: string, message: string): unknown => reasons.push({ code, message });
   for (const [component, group] of groups) {
     const waiting = group.find(({ state }) => state === "waiting");
-    const callees = ((waiting && specOf(app, waiting).calls) ?? []).filter(
-      (callee) => standingOf(app, groups, callee) !== "ready",
-    );
-    if (callees.length > 0) {
-      say("dependency", `component ${component} waits for ${callees.join(", ")} to be ready`);
+    const standings = waiting ? standingsFor(app, groups, specOf(app, waiting)) : [];
+    for (const { sibling, until, standing } of standings) {
+      if (standing !== "ready")
+        say("dependency", `component ${component} waits for ${sibling} to ${until}`);
     }
     const unready = group.find((one) => one.state === "starting" && isRunning(one));
     if (unready) say("not-ready", `${nameOf(unready)} runs, and has not passed its ready check`);

@@ -35,6 +35,9 @@ export function scale(
     const names = components.map(({ spec }) => spec.name).join(", ");
     return refusal("invalid", `job ${job.id} has no component ${component}, but has ${names}`);
   }
+  if (components.some(({ spec }) => spec.name === component && spec.entries !== undefined)) {
+    return refusal("invalid", `${component} has an instance for each entry: update its entries`);
+  }
   if (others.reduce((sum, one) => sum + one.count, count) > MAX_APP_INSTANCES) {
     return refusal("invalid", TOO_MANY_INSTANCES);
   }

@@ -39,7 +39,11 @@ export function listAppTasks(job: Job, app: App, request: RequestOf<"listTasks">
     ),
   );
   const end = cursor + limit;
-  return { tasks: tasks.slice(cursor, end), cursor: end < tasks.length ? end : null };
+  const entries = new Map(app.components.map(({ spec }) => [spec.name, spec.entries]));
+  const page = tasks
+    .slice(cursor, end)
+    .map((task) => ({ ...task, entry: entries.get(task.component)?.[task.index] ?? null }));
+  return { tasks: page, cursor: end < tasks.length ? end : null };
 }
 
 export function listAppAttempts(
