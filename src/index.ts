@@ -3,6 +3,27 @@ export type { Cluster, ConnectOptions, StartOptions, SubmitOptions } from "./cli
 export { connect, startCluster } from "./client/cluster.ts";
 export { AllotError, type ErrorCode } from "./client/errors.ts";
 export type { JobHandle, LogOptions, WaitOptions } from "./client/job.ts";
+export type {
+  FrameworkOptions,
+  FunctionsOptions,
+  SpawnedFramework,
+  SpawnOptions,
+} from "./client/options.ts";
 export type { Output, Plan, Status, Why } from "./client/wire.ts";
+export type { CallOptions, FunctionPool } from "./frameworks/functions/types.ts";
+export type {
+  CommandLaunch,
+  Demand,
+  Driver,
+  Executor,
+  ExecutorCallbacks,
+  ExecutorLaunch,
+  ExecutorTaskLaunch,
+  FrameworkCallbacks,
+  Launch,
+  Offer,
+  ResourceRequest,
+  TaskUpdate,
+} from "./frameworks/library/types.ts";
 export type { ComponentFile, JobFile } from "./job-file/job.ts";
 export type { Job, JobState, Task, TaskState } from "./protocol/views.ts";

@@ -1,4 +1,7 @@
-import { type JobFile, parseJob, toJobFile } from "../job-file/job.ts";
+import { resolve } from "node:path";
+import type { FunctionPool } from "../frameworks/functions/types.ts";
+import type { Driver, FrameworkCallbacks } from "../frameworks/library/types.ts";
+import { type ComponentFile, type JobFile, parseJob, toJobFile } from "../job-file/job.ts";
 import { parsePositiveAmount } from "../job-file/units.ts";
 import { SCALE } from "../protocol/resources.ts";
 import { ServiceError } from "../services/options.ts";
@@ -6,7 +9,14 @@ import { Api } from "./api.ts";
 import { checked } from "./checked.ts";
 import { AllotError } from "./errors.ts";
 import { type JobHandle, jobHandle } from "./job.ts";
-import { requireCluster } from "./locate.ts";
+import { type Endpoint, requireCluster } from "./locate.ts";
+import type {
+  FrameworkOptions,
+  FunctionsOptions,
+  SpawnedFramework,
+  SpawnOptions,
+} from "./options.ts";
+import type { RunningScheduler } from "./run-scheduler.ts";
 import type { Plan, Status } from "./wire.ts";
 
 export interface ConnectOptions {
@@ -34,7 +44,7 @@ export interface SubmitOptions {
 export interface Cluster {
   /**
    * Resolves once the job is stored. Its tasks get this process's `PATH` and `LANG`, and run in
-   * this process's directory unless it sets `cwd`.
+   * their sandboxes unless it sets `cwd`.
    */
   submit(job: JobFile, options?: SubmitOptions): Promise<JobHandle>;
   /** Where and when the job would run. Submits nothing. */
@@ -42,7 +52,18 @@ export interface Cluster {
   /** A job that was submitted earlier: an id, or `last`. */
   job(id: string): Promise<JobHandle>;
   status(): Promise<Status>;
-  /** Fails the calls in progress. After `startCluster`, it also stops the cluster and its tasks. */
+  /** Runs a scheduler in this process. Resolves once it is active, or stands by for another. */
+  framework(options: FrameworkOptions, callbacks?: FrameworkCallbacks): Promise<Driver>;
+  /** Resolves once the workers that the cluster has room for are up. */
+  functions(options: FunctionsOptions): Promise<FunctionPool>;
+  /** Runs a scheduler on the cluster itself, and starts it again whenever it dies. */
+  spawnFramework(options: SpawnOptions): Promise<SpawnedFramework>;
+  /** By its name or id. Kills its tasks. */
+  stopFramework(name: string): Promise<void>;
+  /**
+   * Fails the calls in progress, and stops its pools and frameworks; one with an `id` leaves its
+   * tasks to a successor. After `startCluster`, it also stops the cluster and its tasks.
+   */
   close(): Promise<void>;
 }
 
@@ -52,12 +73,13 @@ export interface Cluster {
  */
 export async function connect(options: ConnectOptions = {}): Promise<Cluster> {
   refuseUnknown(options, ["url", "token"]);
-  const api = new Api(await requireCluster(options));
+  const endpoint = await requireCluster(options);
+  const api = new Api(endpoint);
   await api.status().catch((error) => {
     api.close();
     throw error;
   });
-  return clusterOf(api, async () => {});
+  return clusterOf(endpoint, api, async () => {});
 }
 
 /** Runs a whole cluster inside this process. Nothing of it outlives `close`. */
@@ -73,8 +95,8 @@ export async function startCluster(options: StartOptions = {}): Promise<Cluster>
     if (!(error instanceof ServiceError)) throw error;
     throw new AllotError(error.code === "usage" ? "invalid" : "internal", error.message);
   });
-  const api = new Api({ urls: [embedded.url], token: embedded.token });
-  return clusterOf(api, () => embedded.close());
+  const endpoint = { urls: [embedded.url], token: embedded.token };
+  return clusterOf(endpoint, new Api(endpoint), () => embedded.close());
 }
 
 function refuseUnknown(options: object, known: readonly string[]): void {
@@ -83,9 +105,38 @@ function refuseUnknown(options: object, known: readonly string[]): void {
   throw new AllotError("invalid", `unknown option ${unknown}; there are ${known.join(", ")}`);
 }
 
-function clusterOf(api: Api, stop: () => Promise<void>): Cluster {
+/** A relative `cwd` starts from this process's directory, though that is not the default. */
+function withAbsoluteCwd<Part extends ComponentFile>(part: Part): Part {
+  const { cwd, components } = (part ?? {}) as JobFile;
+  if (typeof components === "object" && components !== null && !Array.isArray(components)) {
+    const each = Object.entries(components).map(([name, own]) => [name, withAbsoluteCwd(own)]);
+    return { ...part, components: Object.fromEntries(each) };
+  }
+  const isRelative = typeof cwd === "string" && !["", "sandbox"].includes(cwd) && !part.image;
+  return isRelative ? { ...part, cwd: resolve(cwd) } : part;
+}
+
+function clusterOf(endpoint: Endpoint, api: Api, stop: () => Promise<void>): Cluster {
+  const stops = new Set<() => Promise<void>>();
+  let isClosed = false;
+  async function adopt<Running extends RunningScheduler>(
+    start: () => Promise<Running>,
+    keepTasks: boolean,
+  ): Promise<Running> {
+    const running = isClosed ? undefined : await start();
+    if (running === undefined || isClosed) {
+      await running?.driver.stop({ keepTasks });
+      throw new AllotError("unreachable", "the connection to the cluster was closed");
+    }
+    const { driver, ready } = running;
+    const end = (): Promise<void> => driver.stop({ keepTasks });
+    stops.add(end);
+    void driver.closed.catch(() => {}).then(() => stops.delete(end));
+    await ready;
+    return running;
+  }
   const prepare = (job: JobFile): JobFile =>
-    checked("job", () => toJobFile(parseJob(job, { env: process.env, cwd: process.cwd() })));
+    checked("job", () => toJobFile(parseJob(withAbsoluteCwd(job), { env: process.env })));
   return {
     async submit(job, { idempotencyKey } = {}) {
       return jobHandle(api, (await api.submit(prepare(job), idempotencyKey)).id);
@@ -93,8 +144,22 @@ function clusterOf(api: Api, stop: () => Promise<void>): Cluster {
     plan: async (job) => api.plan(prepare(job)),
     job: async (id) => jobHandle(api, (await api.showJob(id)).id),
     status: () => api.status(),
-    close() {
+    // Loaded on first use, as most programs only submit jobs.
+    async framework(options, callbacks = {}) {
+      const { startFramework } = await import("./framework.ts");
+      const start = () => startFramework(endpoint, options, callbacks);
+      return (await adopt(start, options?.id !== undefined)).driver;
+    },
+    async functions(options) {
+      const { startPool } = await import("./functions.ts");
+      return (await adopt(() => startPool(endpoint, options), false)).pool;
+    },
+    spawnFramework: async (options) => (await import("./spawn.ts")).spawnFramework(api, options),
+    stopFramework: async (name) => void (await api.stopFramework(name)),
+    async close() {
+      isClosed = true;
       api.close();
+      await Promise.all([...stops].map((end) => end()));
       return stop();
     },
   };

@@ -1,0 +1,5 @@
+/** The program of a custom executor. */
+import { loadCallbacks } from "./task.ts";
+import { runWorker } from "./worker.ts";
+
+runWorker(loadCallbacks);

@@ -1,0 +1,223 @@
+/** A user's scheduler as an actor: the common driver, with its events handed to callbacks. */
+import type { Actor, Input } from "../../actors/actor.ts";
+import { decline } from "../../actors/framework/actions.ts";
+import {
+  checkLink,
+  type DriverEvent,
+  flush,
+  receive,
+  resume,
+  track,
+} from "../../actors/framework/driver.ts";
+import { dial, dialerWakeAtMs, flushDialer, post } from "../../actors/link/dialer.ts";
+import { listenerWakeAtMs } from "../../actors/link/listener.ts";
+import { FRAMEWORK_LINK } from "../../actors/settings.ts";
+import { startTurn, type Turn } from "../../actors/turn.ts";
+import { address, EVERYONE, kindOf } from "../../protocol/address.ts";
+import type { Offer } from "../../protocol/demand.ts";
+import type { FrameworkMessage } from "../../protocol/messages.ts";
+import { isWaiting, stateDemands } from "./demands.ts";
+import { identityOf, wireIdOf } from "./ids.ts";
+import { createSchedulerState, type Scheduler, type SchedulerEvent } from "./state.ts";
+import { loseTasks, takeUpdate, updateOf } from "./tasks.ts";
+import { flushWorkers, fromWorker, openLinks } from "./workers.ts";
+
+/** How long a new term waits for agents to list its tasks. Later ones come as plain updates. */
+const RECOVERY_MS = 3000;
+/** How long a stop waits for the master. After that, the failover timeout does the rest. */
+const STOP_PATIENCE_MS = 5000;
+/** One task at a time, as giving one back changes the answer for the next. */
+const POLL_MS = 100;
+const YIELD_PATIENCE_MS = 1000;
+
+export interface SchedulerConfig {
+  readonly id: string;
+  readonly instance: string;
+  readonly name: string;
+  readonly failoverTimeoutMs: number;
+  /** Whether to ask the master which of its tasks are wanted by others. */
+  readonly polls: boolean;
+  /** Called within each step, so that what it does to the state leaves with that step. */
+  notify(events: readonly SchedulerEvent[]): void;
+}
+
+export function createScheduler(config: SchedulerConfig): Actor<Scheduler> {
+  return {
+    address: address("framework", config.id, config.instance),
+    state: createSchedulerState(config.name, config.failoverTimeoutMs),
+    step(state, inputs, time) {
+      const turn = startTurn(time, FRAMEWORK_LINK);
+      for (const input of inputs) take(turn, state, config, input);
+      checkLink(turn, state.driver, (event) => react(turn, state, event));
+      recover(turn, state);
+      if (state.recoverByMs === null) config.notify(state.events.splice(0));
+      if (config.polls) poll(turn, state);
+      stateDemands(turn, state);
+      flush(turn, state.driver);
+      flushWorkers(turn, state, config.id);
+      leave(turn, state);
+      if (state.isOver) turn.effects.push({ type: "exit" });
+      return turn.effects;
+    },
+    wakeAtMs: (state) =>
+      Math.min(
+        dialerWakeAtMs(state.driver.dialer, FRAMEWORK_LINK),
+        state.link === null ? Infinity : listenerWakeAtMs(state.link.listener),
+        state.announceAtMs,
+        state.recoverByMs ?? (state.events.length > 0 ? 0 : Infinity),
+        config.polls && state.tasks.size > 0 ? state.poll.atMs : Infinity,
+        state.stopping?.giveUpAtMs ?? Infinity,
+      ),
+    snapshot: () => null,
+  };
+}
+
+export function beginStop(state: Scheduler, keepTasks: boolean): void {
+  state.stopping ??= { keepTasks, giveUpAtMs: Infinity, saidOnCall: -1 };
+}
+
+function take(turn: Turn, state: Scheduler, { id }: SchedulerConfig, input: Input): void {
+  const { driver } = state;
+  if (input.type === "start") {
+    turn.effects.push({ type: "listen", groups: [address("framework", id), EVERYONE] });
+    return dial(driver.dialer, turn.nowMs);
+  }
+  if (input.type === "stop") return beginStop(state, true);
+  if (input.type !== "frame" || state.isOver) return;
+  if (kindOf(input.from) === "worker") return fromWorker(turn, state, input.from, input.frame);
+  receive(turn, driver, input.from, input.frame, (event) => react(turn, state, event));
+}
+
+function react(turn: Turn, state: Scheduler, event: DriverEvent): void {
+  const { events } = state;
+  switch (event.type) {
+    case "promoted":
+      state.isKnown = true;
+      state.recoverByMs = turn.nowMs + RECOVERY_MS;
+      return resume(state.driver);
+    case "deposed":
+      return standBy(state);
+    case "connected":
+      openLinks(state);
+      if (state.recoverByMs === null) events.push({ type: "reconnected" });
+      return;
+    case "disconnected":
+      if (state.recoverByMs === null) events.push({ type: "disconnected", replaced: false });
+      return;
+    case "offers":
+      return takeOffers(state, event.offers);
+    case "rescind":
+      events.push({ type: "offerRescinded", id: event.offer });
+      return;
+    case "update":
+      if (identityOf(event.update.task).id !== "") takeUpdate(state, event.agent, event.update);
+      return;
+    case "revoked": {
+      const { slot, way, graceMs } = event;
+      const taskId = identityOf(slot).id;
+      if (state.tasks.has(taskId)) events.push({ type: "revoked", taskId, way, graceMs });
+      return;
+    }
+    case "wanted": {
+      const { id } = identityOf(event.slot);
+      if (state.tasks.get(id)?.isKilled !== false) return;
+      Object.assign(state.poll, { wanted: id, atMs: turn.nowMs + YIELD_PATIENCE_MS });
+      events.push({ type: "wanted", id });
+      return;
+    }
+    case "agent":
+      if (event.state !== "lost") return;
+      events.push({ type: "agentLost", agent: state.agentNames.get(event.agent) ?? null });
+      return;
+    case "problem":
+      events.push(event);
+      return;
+    case "refused":
+      events.push(event);
+      state.isOver = true;
+      return;
+    case "removed":
+      state.isOver = true;
+      return;
+    default:
+  }
+}
+
+function standBy(state: Scheduler): void {
+  const { demands, changed, tasks, workers, probes } = state;
+  for (const each of [demands, changed, tasks, workers, probes]) each.clear();
+  if (state.recoverByMs === null) state.events.push({ type: "disconnected", replaced: true });
+  else state.events.length = 0;
+  Object.assign(state, { recoverByMs: null, link: null, announceAtMs: Infinity });
+  state.isSuppressed = false;
+}
+
+function takeOffers(state: Scheduler, all: readonly Offer[]): void {
+  const offers: Offer[] = [];
+  for (const offer of all) {
+    state.agentNames.set(offer.agentId, offer.agent);
+    // It has crossed the demand's withdrawal.
+    if (isWaiting(state, offer.demand)) offers.push(offer);
+    else decline(state.driver, offer.id, 0);
+  }
+  if (offers.length > 0) state.events.push({ type: "offers", offers });
+}
+
+/**
+ * An agent says nothing if it has no task to report. So each is also asked about one that never
+ * was, and its answer to that marks the end of its list.
+ */
+function recover(turn: Turn, state: Scheduler): void {
+  const { driver, probes } = state;
+  if (!state.isKnown && !state.isOver && (driver.dialer.channel?.received ?? 0) > 0) {
+    state.isKnown = true;
+    state.events.push({ type: "standby" });
+  }
+  if (state.recoverByMs === null) return;
+  for (const agent of driver.unreconciled) {
+    const probe = wireIdOf({ id: "", isExecutor: false, on: agent });
+    if (!probes.has(probe)) track(driver, probe, agent);
+    probes.add(probe);
+  }
+  const isAnswered = ![...probes].some((probe) => driver.attempts.has(probe));
+  if (!isAnswered && turn.nowMs < state.recoverByMs) return;
+  state.recoverByMs = null;
+  probes.clear();
+  for (const [id, worker] of state.workers) {
+    if (state.tasks.has(id)) continue;
+    loseTasks(state, worker.tasks);
+    state.workers.delete(id);
+  }
+  const tasks = [...state.tasks.values()].map((task) => updateOf(state, task));
+  state.events.unshift({ type: "registered", tasks });
+}
+
+function poll(turn: Turn, { poll, tasks, driver }: Scheduler): void {
+  if (poll.wanted !== null && !tasks.has(poll.wanted)) {
+    Object.assign(poll, { wanted: null, atMs: turn.nowMs + POLL_MS });
+  }
+  if (turn.nowMs < poll.atMs) return;
+  poll.atMs = turn.nowMs + POLL_MS;
+  if (poll.round.length === 0) poll.round = [...tasks.keys()];
+  for (let id = poll.round.pop(); id !== undefined; id = poll.round.pop()) {
+    const task = tasks.get(id);
+    if (task?.state !== "running") continue;
+    driver.actions.push({ type: "poll", agent: task.agentId, slot: wireIdOf(task) });
+    return;
+  }
+}
+
+/** Last in the step, so that the acknowledgements have gone first. */
+function leave(turn: Turn, state: Scheduler): void {
+  const { stopping, driver } = state;
+  if (stopping === null || state.isOver) return;
+  const { dialer } = driver;
+  const tearsDown = !stopping.keepTasks && driver.term !== null;
+  stopping.giveUpAtMs = Math.min(stopping.giveUpAtMs, turn.nowMs + STOP_PATIENCE_MS);
+  // The master ends the session on hearing `resign`, and says `removed` on hearing `teardown`.
+  state.isOver = turn.nowMs >= stopping.giveUpAtMs || (!tearsDown && dialer.channel === null);
+  if (stopping.saidOnCall === dialer.calls || (tearsDown && !driver.isActive)) return;
+  stopping.saidOnCall = dialer.calls;
+  post(dialer, { type: tearsDown ? "teardown" : "resign" } satisfies FrameworkMessage);
+  if (!state.isOver) flushDialer(turn, dialer);
+}

@@ -1,0 +1,93 @@
+/** The scheduler's links to its custom executors. They do not pass through the master. */
+import { createListener, flushListener, listen } from "../../actors/link/listener.ts";
+import type { Turn } from "../../actors/turn.ts";
+import { type Address, address, nameOf } from "../../protocol/address.ts";
+import type { Frame } from "../../protocol/frame.ts";
+import { identityOf } from "./ids.ts";
+import { type FromWorker, feed, read, WORKER_LINK, write } from "./pipe.ts";
+import type { Scheduler, Task, Worker } from "./state.ts";
+import { finish, killTask, loseTasks, updateOf } from "./tasks.ts";
+
+const ANNOUNCE_MS = 500;
+
+/** The last part of an executor's address is its task's id, escaped as a name is. */
+function executorOf(from: Address): string {
+  return identityOf(nameOf(`worker.${from.slice(from.lastIndexOf(".") + 1)}._`)).id;
+}
+
+/** Each term has a listener of its own, whose epoch tells executors to leave the last one. */
+export function openLinks(state: Scheduler): void {
+  const { term, birth } = state.driver;
+  if (term === null || (state.link?.listener.epoch === term && state.link.birth === birth)) return;
+  state.link = { listener: createListener(term), birth };
+}
+
+export function fromWorker(turn: Turn, state: Scheduler, from: Address, frame: Frame): void {
+  const executor = state.tasks.get(executorOf(from));
+  const worker = executor && state.workers.get(executor.id);
+  if (!executor?.isExecutor || !worker || state.link === null) return;
+  const heard = listen({ ...turn, timing: WORKER_LINK }, state.link.listener, from, frame);
+  if (heard === undefined) return;
+  try {
+    if (heard.channel !== (worker.channel ?? heard.channel)) throw new Error("it called again");
+    worker.channel = heard.channel;
+    for (const part of heard.messages) {
+      const message = read(worker.pipe, part);
+      if (message !== undefined) obey(state, executor, worker, message as FromWorker);
+    }
+  } catch (error) {
+    const message = `executor ${executor.id} broke its link, and is killed: ${error}`;
+    if (worker.failure === null) state.events.push({ type: "problem", message });
+    worker.failure = message;
+    killTask(state, executor.id);
+  }
+}
+
+function obey(state: Scheduler, executor: Task, worker: Worker, message: FromWorker): void {
+  switch (message[0]) {
+    case "hello": {
+      const known = new Set(message[2]);
+      state.agentNames.set(executor.agentId, message[1]);
+      // An earlier scheduler got resources for these, and ended before it could pass them on.
+      const isOrphan = ({ id, demand }: Task): boolean => demand === null && !known.has(id);
+      loseTasks(state, [...worker.tasks].filter(isOrphan));
+      for (const task of worker.tasks) known.delete(task.id);
+      for (const id of known) write(worker.pipe, ["forget", id]);
+      return;
+    }
+    case "status": {
+      const [, id, status, text, data] = message;
+      const task = state.tasks.get(id);
+      if (task?.on !== executor.id) return;
+      const details = { message: text, reason: status === "failed" ? "executor" : null };
+      if (status !== "running") return finish(state, task, status, details, data);
+      state.events.push({ type: "taskUpdate", update: updateOf(state, task, details), data });
+      return;
+    }
+    case "message":
+      state.events.push({ type: "executorMessage", executorId: executor.id, value: message[1] });
+      return;
+    case "failed":
+      worker.failure = message[1];
+  }
+}
+
+export function flushWorkers(turn: Turn, state: Scheduler, framework: string): void {
+  if (state.link === null) return;
+  const { listener } = state.link;
+  let isAnyAway = false;
+  for (const { pipe, channel } of state.workers.values()) {
+    isAnyAway ||= channel === null;
+    if (channel === null || pipe.queue.length === 0) continue;
+    feed(pipe, channel);
+    listener.touched.add(channel);
+  }
+  flushListener({ ...turn, timing: WORKER_LINK }, listener);
+  if (!isAnyAway) {
+    state.announceAtMs = Infinity;
+  } else if (state.announceAtMs === Infinity || turn.nowMs >= state.announceAtMs) {
+    const frame = { type: "announce", epoch: listener.epoch } as const;
+    turn.effects.push({ type: "send", to: address("worker", framework), frame });
+    state.announceAtMs = turn.nowMs + ANNOUNCE_MS;
+  }
+}

@@ -1,0 +1,154 @@
+/** Attaches users' schedulers to the bus by WebSocket, as no more than their tokens allow. */
+import { type IncomingMessage, STATUS_CODES } from "node:http";
+import type { Duplex } from "node:stream";
+import type { WebSocket, WebSocketServer } from "ws";
+import {
+  headerOf,
+  MAX_BUFFERED_BYTES,
+  MAX_FRAME_BYTES,
+  unseal,
+} from "../../frameworks/library/envelope.ts";
+import { type Identity, refuseRole, schedulerPermit } from "../../frameworks/library/permit.ts";
+import { PROTOCOL_VERSION } from "../../protocol/frame.ts";
+import { type Logger, messageOf } from "../../runtime/log.ts";
+import type { Bus } from "../../runtime/ports.ts";
+import type { Authenticate } from "../auth.ts";
+import { HttpError, STATUS_OF } from "../errors.ts";
+import { identityFor } from "./identity.ts";
+import { ATTACH_PATH, type Notice, PING_MS } from "./wire.ts";
+
+export const MAX_ATTACHED = 2000;
+/** A token that was revoked loses its framework within this many pings. */
+const PINGS_PER_CHECK = 5;
+
+export interface RelayOptions {
+  readonly bus: Bus;
+  readonly authenticate: Authenticate;
+  readonly log: Logger;
+}
+
+export interface Relay {
+  upgrade(request: IncomingMessage, socket: Duplex, head: Buffer): void;
+  close(): void;
+}
+
+interface Admitted {
+  readonly identity: Identity;
+  readonly instance: string;
+  /** Throws once the token no longer gives this identity. */
+  check(): Promise<void>;
+}
+
+export function createRelay(options: RelayOptions): Relay {
+  const sockets = new Set<Duplex>();
+  let server: Promise<WebSocketServer> | undefined;
+
+  async function attach(request: IncomingMessage, socket: Duplex, head: Buffer): Promise<void> {
+    const admitted = await admit(request, options.authenticate);
+    if (sockets.size > MAX_ATTACHED) {
+      throw new HttpError("full", `this gateway has its limit of ${MAX_ATTACHED} frameworks`);
+    }
+    // Most clusters never see a framework of a user's.
+    server ??= import("ws").then(
+      (ws) => new ws.WebSocketServer({ noServer: true, maxPayload: MAX_FRAME_BYTES }),
+    );
+    (await server).handleUpgrade(request, socket, head, (peer) => serve(peer, admitted, options));
+  }
+
+  return {
+    upgrade(request, socket, head) {
+      sockets.add(socket);
+      socket.on("error", () => {}).once("close", () => sockets.delete(socket));
+      attach(request, socket, head).catch((error) => {
+        if (error instanceof HttpError) return refuse(socket, error);
+        options.log.error({ problem: messageOf(error) }, "cannot attach a framework");
+        refuse(socket, new HttpError("internal", "the gateway failed; its log has the cause"));
+      });
+    },
+    close() {
+      for (const socket of sockets) socket.destroy();
+    },
+  };
+}
+
+async function admit(request: IncomingMessage, authenticate: Authenticate): Promise<Admitted> {
+  const [path, search] = (request.url ?? "").split("?");
+  if (path !== ATTACH_PATH) throw new HttpError("not-found", `only ${ATTACH_PATH} is a WebSocket`);
+  const query = new URLSearchParams(search);
+  const token = /^Bearer +(\S+)$/i.exec(request.headers.authorization ?? "")?.[1];
+  const identify = async (): Promise<Identity> => {
+    const caller = token && (await authenticate(token));
+    if (!caller) throw new HttpError("unauthorized", "the cluster does not know this token");
+    return identityFor(caller, query.get("framework") ?? "");
+  };
+  const identity = await identify();
+  const [instance, role] = [query.get("instance") ?? "", query.get("role")];
+  if (query.get("version") !== `${PROTOCOL_VERSION}`) {
+    throw new HttpError(
+      "invalid",
+      `this cluster speaks version ${PROTOCOL_VERSION}: use its allot`,
+    );
+  }
+  if (!/^[\w-]{1,64}$/.test(instance)) throw new HttpError("invalid", "no instance is named");
+  const problem = role === null ? undefined : refuseRole(identity, role);
+  if (problem !== undefined) throw new HttpError("forbidden", problem);
+  const check = async (): Promise<void> => {
+    if (JSON.stringify(await identify()) === JSON.stringify(identity)) return;
+    throw new HttpError("forbidden", "the token's rights have changed");
+  };
+  return { identity, instance, check };
+}
+
+function refuse(socket: Duplex, { code, message }: HttpError): void {
+  const body = JSON.stringify({ error: { code, message } });
+  const head = [
+    `HTTP/1.1 ${STATUS_OF[code]} ${STATUS_CODES[STATUS_OF[code]]}`,
+    "Connection: close",
+    "Content-Type: application/json",
+    `Content-Length: ${Buffer.byteLength(body)}`,
+  ];
+  socket.end(`${head.join("\r\n")}\r\n\r\n${body}`, () => socket.destroy());
+}
+
+function serve(peer: WebSocket, admitted: Admitted, { bus, log }: RelayOptions): void {
+  const { identity, instance, check } = admitted;
+  const permit = schedulerPermit(identity, instance);
+  const tell = (notice: Notice): void => peer.send(JSON.stringify(notice));
+  const expel = (message: string): void => {
+    log.warn({ framework: identity.framework, problem: message }, "expelled a framework");
+    tell({ type: "expelled", message });
+    peer.close();
+  };
+  const hasRoom = (): boolean =>
+    peer.readyState === peer.OPEN && peer.bufferedAmount < MAX_BUFFERED_BYTES;
+
+  tell({ type: "attached", identity });
+  const stops = permit.groups.map((group) =>
+    bus.subscribe(group, (from, payload) => {
+      if (permit.hears(from) && hasRoom()) peer.send(Buffer.concat([headerOf(from), payload]));
+    }),
+  );
+  peer.on("message", (data: Buffer) => {
+    if (peer.readyState !== peer.OPEN) return;
+    const frame = unseal(data);
+    if (frame === undefined) return expel("it sent a frame with no address");
+    const passed = permit.pass(frame.party, frame.payload);
+    if (typeof passed === "string") expel(passed);
+    else bus.publish(frame.party, permit.address, passed);
+  });
+
+  let pings = 0;
+  const timer = setInterval(() => {
+    if (hasRoom()) peer.ping();
+    if (++pings % PINGS_PER_CHECK !== 0) return;
+    check().catch((error) => {
+      // A store of tokens that does not answer has revoked nothing.
+      if (error instanceof HttpError && error.code !== "unavailable") expel(error.message);
+    });
+  }, PING_MS);
+  peer.on("error", () => peer.terminate());
+  peer.once("close", () => {
+    clearInterval(timer);
+    for (const stop of stops) stop();
+  });
+}

@@ -1,0 +1,105 @@
+/** The layer that gives custom executors and spawned schedulers a socket, and relays it to the bus. */
+import { randomBytes } from "node:crypto";
+import { once } from "node:events";
+import { chmodSync, chownSync } from "node:fs";
+import { createServer, type Socket } from "node:net";
+import { join } from "node:path";
+import { ownerOf } from "../../frameworks/library/ids.ts";
+import { type Permit, schedulerPermit, workerPermit } from "../../frameworks/library/permit.ts";
+import type { ProcessSpec } from "../../protocol/process.ts";
+import type { Logger } from "../../runtime/log.ts";
+import type { Bus, Host } from "../../runtime/ports.ts";
+import { CannotStart } from "../errors.ts";
+import { createUserFinder } from "../launch/users.ts";
+import { withLayer } from "../layer.ts";
+import { PRIVATE_FILE } from "../layout.ts";
+import { sharing, TaskFolders } from "../task-folders.ts";
+import { onFrames, sendFrame, shortPathTo } from "./stream.ts";
+
+export interface AttachOptions {
+  readonly bus: Bus;
+  /** The agent's folder. */
+  readonly dir: string;
+  readonly log: Logger;
+  readonly anyUser?: boolean | undefined;
+}
+
+export function withAttachments(inner: Host, options: AttachOptions): Host {
+  const folders = new TaskFolders(options.dir, "sockets");
+  const findUser = createUserFinder(options.anyUser ?? false);
+  return withLayer(inner, {
+    concerns: ({ attach }) => attach !== undefined,
+    async prepare(spec, { signal }) {
+      // It stands for a task inside an executor: it holds resources until it is ended.
+      if (isPlace(spec)) return once(signal, "abort").then(() => spec);
+      const { permit, who } = admit(spec);
+      const { other } = findUser(spec.user);
+      // The folder stays ours, so that the task cannot put a link where the socket is expected.
+      const folder = folders.make(spec);
+      const path = join(folder, "socket");
+      await relay(path, permit, signal, options);
+      chmodSync(path, PRIVATE_FILE);
+      if (other) chownSync(path, other.uid, other.gid);
+      const env = { ALLOT_SOCKET: path, ALLOT_NODE: process.execPath };
+      return sharing(spec, folder, { ...env, ALLOT_ATTACH: JSON.stringify(who) });
+    },
+    release: (spec) => void (isPlace(spec) || folders.remove(spec)),
+  });
+}
+
+function isPlace({ command, script }: ProcessSpec): boolean {
+  return command.length === 0 && script === undefined;
+}
+
+/** `who` tells the task what its permit says. */
+function admit({ attach, framework, task, user }: ProcessSpec): { permit: Permit; who: object } {
+  if (attach?.as !== "framework") {
+    return { permit: workerPermit(framework, task), who: { framework, task } };
+  }
+  if (ownerOf(attach.framework) !== user) {
+    throw new CannotStart("spawn-failed", `${user} does not own the framework ${attach.framework}`);
+  }
+  const roles = attach.role === undefined ? [] : [attach.role];
+  const identity = { framework: attach.framework, user, admin: false, roles };
+  const instance = randomBytes(8).toString("hex");
+  return { permit: schedulerPermit(identity, instance), who: { identity, instance } };
+}
+
+/** Serves one connection at a time, until `signal` aborts. */
+async function relay(
+  path: string,
+  permit: Permit,
+  signal: AbortSignal,
+  { bus, log }: AttachOptions,
+): Promise<void> {
+  let current: Socket | undefined;
+  const server = createServer((socket) => {
+    current?.destroy();
+    current = socket;
+    socket.on("error", (error: NodeJS.ErrnoException) => {
+      if (error.code) return;
+      log.warn({ address: permit.address, problem: error.message }, "closed a task's socket");
+    });
+    onFrames(socket, (to, payload) => {
+      const passed = permit.pass(to, payload);
+      if (typeof passed === "string") socket.destroy(new Error(passed));
+      else bus.publish(to, permit.address, passed);
+    });
+  });
+  const short = shortPathTo(path);
+  const stops = permit.groups.map((group) =>
+    bus.subscribe(group, (from, payload) => {
+      if (current && permit.hears(from)) sendFrame(current, from, payload);
+    }),
+  );
+  signal.addEventListener("abort", () => {
+    for (const stop of stops) stop();
+    current?.destroy();
+    // Closing unlinks the socket by its short path.
+    server.close(short.close);
+  });
+  await once(server.listen({ path: short.path, exclusive: true }), "listening", { signal });
+  server.on("error", (error) =>
+    log.warn({ problem: error.message }, "cannot accept a task's call"),
+  );
+}
