@@ -2,6 +2,7 @@ import { userInfo } from "node:os";
 import stringWidth from "string-width";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { startTestCluster, type TestCluster } from "../support/cluster.ts";
+import { until } from "../support/wait.ts";
 import {
   appears,
   lastJobId,
@@ -126,6 +127,30 @@ test("task list shows a task's address", async () => {
   await appears(cluster, "port");
   const address = new RegExp(` http=\\S+:${read(cluster, "port").trim()}\\b`);
   expect(await cluster.ok(["task", "list", id])).toMatch(address);
+  await cluster.ok(["cancel", id]);
+});
+
+test("an application is planned, shown, scaled and rolled, and has logs", async () => {
+  const service = "cpus: 0.25, service: true, ports: [p]";
+  const shop = (version: number) =>
+    save(
+      cluster,
+      "shop.yaml",
+      `type: auto
+components:
+  db: { command: [sleep, 999], ${service} }
+  web: { command: "echo v${version} $ALLOT_ADDR_DB_P; exec sleep 999", calls: db, ${service} }`,
+    );
+  expect(await cluster.ok(["plan", shop(1)])).toMatch(/^ {2}1 db, 1 web on agent-1$/m);
+  const id = await submit("shop.yaml");
+  const logs = () => cluster.ok(["logs", id, "--component", "web"]);
+  await cluster.ok(["job", "scale", id, "web", "2"]);
+  await until(async () => sortedLines(await logs()).length === 2, "a second instance");
+  await cluster.ok(["job", "update", id, shop(2)]);
+  await until(async () => (await logs()).includes("v2"), "the new version");
+  const [db] = await tasksOf(id);
+  expect(sortedLines(await logs())).toEqual([1, 1, 2].map((n) => `v${n} ${db.addresses.p}`));
+  expect(await cluster.ok(["job", "show", id])).toMatch(/^Type +auto, placed as big-data/m);
   await cluster.ok(["cancel", id]);
 });
 

@@ -11,7 +11,7 @@ import {
 } from "../../job-file/units.ts";
 import { add, isNone, NONE, SCALE, toQuantities } from "../../protocol/resources.ts";
 import { runAgent, runFramework, runMaster } from "../../services/foreground.ts";
-import type { FrameworkOptions } from "../../services/options.ts";
+import type { BuiltIn } from "../../services/options.ts";
 import { readFlag } from "../flags.ts";
 import {
   type CapacityFlags,
@@ -25,7 +25,7 @@ export function startMaster(_: string[], flags: MasterFlags & { name?: string })
 }
 
 export function startFramework([name]: string[], { nats }: { nats?: string }): Promise<void> {
-  return runFramework(localDir(), { framework: name as FrameworkOptions["framework"], nats });
+  return runFramework(localDir(), { framework: name as BuiltIn, nats });
 }
 
 interface AgentFlags extends CapacityFlags {
