@@ -1,5 +1,7 @@
 /** Which optional features this machine supports, and how to get the others. */
 import { describeAmount } from "../protocol/resources.ts";
+import { findObstacles } from "./container/features.ts";
+import { canDumpOtherUsers, findTools } from "./container/tools.ts";
 import { detectResources } from "./detect.ts";
 import { findHierarchy } from "./isolation/own-cgroups.ts";
 import { findSystemProgram } from "./launch/command.ts";
@@ -14,10 +16,18 @@ export interface HostCheck {
   readonly remedy: string | null;
 }
 
+const GET_CRIU = "install CRIU 4 (Debian 13 has it), or give its path in ALLOT_CRIU";
 const GET_KOFFI = "install allot with koffi, on Linux with glibc 2.29 or later, or musl";
 
-export function checkHost(): HostCheck[] {
-  return [checkCgroups(), checkLauncher(), checkTerminals(), checkUsers(), checkGpus()];
+export async function checkHost(): Promise<HostCheck[]> {
+  return [
+    checkCgroups(),
+    checkLauncher(),
+    checkTerminals(),
+    checkUsers(),
+    checkGpus(),
+    ...(await checkContainers()),
+  ];
 }
 
 function check(feature: string, detail: string, remedy: string | null = null): HostCheck {
@@ -64,4 +74,29 @@ function checkGpus(): HostCheck {
   if (gpus) return check("gpus", describeAmount("gpus", gpus));
   const remedy = "if there is one, load its driver and check CUDA_VISIBLE_DEVICES, or give --gpus";
   return check("gpus", "no NVIDIA GPU was found", remedy);
+}
+
+async function checkContainers(): Promise<HostCheck[]> {
+  const tools = findTools();
+  const { containers, dumps } = await findObstacles({ tools, afresh: true });
+  const whose = canDumpOtherUsers() ? "" : "; without CAP_SYS_RESOURCE, only root's can be";
+  return [
+    containers === null
+      ? check("containers", `a trial container ran through ${tools.runc}`)
+      : check("containers", containers, "install runc, and run the agent as root, with cgroups"),
+    tools.init
+      ? check("container-init", `${tools.init} is PID 1 in containers`)
+      : check(
+          "container-init",
+          "a container's program is PID 1, which ignores Ctrl-C unless it has a handler",
+          "install tini or catatonit",
+        ),
+    dumps === null
+      ? check("dumps", `a trial container was checkpointed and restored by ${tools.criu}${whose}`)
+      : check(
+          "dumps",
+          dumps,
+          containers === null ? GET_CRIU : `get containers to run, and ${GET_CRIU}`,
+        ),
+  ];
 }

@@ -6,6 +6,10 @@ import type { ProcessExit, ProcessSpec, ProcessUsage, TaskRef } from "../protoco
 import { describeAmount } from "../protocol/resources.ts";
 import type { Logger } from "../runtime/log.ts";
 import type { Host } from "../runtime/ports.ts";
+import { removeBundles } from "./container/bundle.ts";
+import { Container } from "./container/container.ts";
+import { imageOf, noContainers } from "./container/start.ts";
+import { findTools, type Tools } from "./container/tools.ts";
 import { inheritedGpuIds } from "./detect.ts";
 import { CannotStart } from "./errors.ts";
 import { CgroupPool } from "./isolation/cgroup.ts";
@@ -15,20 +19,14 @@ import { sessionIsolator } from "./isolation/session.ts";
 import { childProcessLauncher } from "./launch/child-process.ts";
 import type { Launcher } from "./launch/launcher.ts";
 import { posixSpawnLauncher } from "./launch/posix-spawn.ts";
-import { exitOfError, startProcess } from "./launch/start.ts";
+import { exitOfError, type Start, startProcess } from "./launch/start.ts";
 import { createUserFinder, type User } from "./launch/users.ts";
 import { type Layout, makeLayout, nameOfTask } from "./layout.ts";
 import { Ledger } from "./ledger.ts";
 import { type Libc, loadLibc } from "./libc.ts";
 import { sendSignal, statusOf } from "./processes.ts";
 import type { Channel } from "./terminal/channel.ts";
-import {
-  CLIENT_LIMITS,
-  type ClientLimits,
-  Feed,
-  type InputAddress,
-  serveInput,
-} from "./terminal/input.ts";
+import { type ClientLimits, Feed, type InputAddress, serveInput } from "./terminal/input.ts";
 import { openPipe } from "./terminal/pipe.ts";
 import { openTerminal } from "./terminal/terminal.ts";
 import { Workspace } from "./workspace.ts";
@@ -52,6 +50,9 @@ export interface ExecutorHostOptions {
   readonly cgroups?: boolean | undefined;
   /** False keeps to Node's own calls, as where koffi is missing. */
   readonly koffi?: boolean | undefined;
+  /** In place of those that the machine has. */
+  readonly tools?: Tools | undefined;
+  readonly onDumpFailed?: ((problem: string) => void) | undefined;
 }
 
 interface Task {
@@ -60,9 +61,9 @@ interface Task {
   readonly spec: ProcessSpec;
   workspace?: Workspace;
   enclosure?: Enclosure;
+  /** Its enclosure too, if it has an image. */
+  container?: Container;
   feed?: Feed;
-  /** When it was hung up, as its client had gone. */
-  hungUpAtMs?: number;
   /** Of its first process, while that runs. */
   pid?: number | undefined;
   exited: boolean;
@@ -70,8 +71,15 @@ interface Task {
   drainTimer?: NodeJS.Timeout;
 }
 
-export function createExecutorHost(options: ExecutorHostOptions): Host {
-  return new ExecutorHost(options);
+export interface ExecutorHost extends Host {
+  /** The task's live processes. None if it is not running. */
+  pidsOf(task: TaskRef): number[];
+  /** A command that, run as root, runs `argv` in the task's container. None unless that is up. */
+  commandWithin(task: TaskRef, argv: readonly string[]): string[] | undefined;
+}
+
+export function createExecutorHost(options: ExecutorHostOptions): ExecutorHost {
+  return new Machine(options);
 }
 
 function chooseIsolator({ cgroups, log }: ExecutorHostOptions): Isolator {
@@ -85,7 +93,7 @@ function chooseIsolator({ cgroups, log }: ExecutorHostOptions): Isolator {
   }
 }
 
-class ExecutorHost implements Host {
+class Machine implements ExecutorHost {
   readonly #log: Logger;
   readonly #layout: Layout;
   readonly #libc: Libc | undefined;
@@ -95,7 +103,7 @@ class ExecutorHost implements Host {
   readonly #findUser: (name: string) => User;
   readonly #gpuIds = inheritedGpuIds();
   readonly #stdin: number;
-  readonly #clientLimits: ClientLimits;
+  readonly #options: ExecutorHostOptions;
   readonly #stopServing: (() => void) | undefined;
   readonly #tasks = new Map<string, Task>();
   /** By slot, between two of its tasks. */
@@ -120,9 +128,11 @@ class ExecutorHost implements Host {
       this.#isolator.close();
       throw error;
     }
+    // Those of an executor that a reboot ended.
+    removeBundles(this.#layout);
+    this.#options = options;
     this.#stdin = openSync("/dev/null", "r");
     this.#ticker = setInterval(() => this.#tick(), TICK_MS).unref();
-    this.#clientLimits = options.clientLimits ?? CLIENT_LIMITS;
     const feedOf = (name: string): Feed | undefined => this.#tasks.get(name)?.feed;
     this.#stopServing = options.input && serveInput(options.input, feedOf, this.#log);
   }
@@ -144,6 +154,11 @@ class ExecutorHost implements Host {
         if (task) this.#control(task, effect.type === "signal" ? effect.signal : effect.type);
         return;
       }
+      case "dump": {
+        const task = this.#tasks.get(nameOfTask(effect));
+        if (task && !task.exited) this.#dump(task);
+        return;
+      }
       case "releaseSlot":
         this.#spares.get(effect.slot)?.discard();
         this.#spares.delete(effect.slot);
@@ -151,6 +166,15 @@ class ExecutorHost implements Host {
       default:
         throw new Error(`an executor's host cannot perform ${effect.type}`);
     }
+  }
+
+  pidsOf(ref: TaskRef): number[] {
+    const task = this.#tasks.get(nameOfTask(ref));
+    return (task && this.#ask(task, (enclosure) => enclosure.pids())) ?? [];
+  }
+
+  commandWithin(ref: TaskRef, argv: readonly string[]): string[] | undefined {
+    return this.#tasks.get(nameOfTask(ref))?.container?.commandWithin(argv);
   }
 
   async close(): Promise<void> {
@@ -181,9 +205,19 @@ class ExecutorHost implements Host {
       this.#ledger.starting(ref);
       task.workspace = this.#takeWorkspace(spec.slot, user);
       task.workspace.begin(task.name, spec);
-      task.enclosure = this.#isolator.enclose(spec.resources);
-      if (spec.stdin) task.feed = new Feed(this.#openChannel(spec.stdin, user));
-      startProcess(spec, {
+      if (spec.image !== undefined) task.container = this.#makeContainer(spec);
+      task.enclosure = task.container ?? this.#isolator.enclose(spec.resources);
+      if (spec.stdin) {
+        // Until runc has taken over the terminal, it would echo what is typed a second time.
+        const isListening = (): boolean =>
+          !spec.stdin?.terminal || (task.container?.isUp() ?? true);
+        task.feed = new Feed(
+          this.#openChannel(spec.stdin, user),
+          isListening,
+          this.#options.clientLimits,
+        );
+      }
+      const start: Start = {
         user,
         workspace: task.workspace,
         enclosure: task.enclosure,
@@ -194,12 +228,36 @@ class ExecutorHost implements Host {
         libc: this.#libc,
         started: (pid) => this.#started(task, pid),
         exited: (exit) => this.#exited(task, exit),
-      });
+      };
+      if (task.container) task.container.start(spec, start);
+      else startProcess(spec, start);
     } catch (error) {
       // It may have started, but without its limits.
       if (task.pid !== undefined) this.#control(task, "SIGKILL");
       queueMicrotask(() => this.#exited(task, exitOfError(error)));
     }
+  }
+
+  #makeContainer(spec: ProcessSpec): Container {
+    imageOf(spec);
+    if (process.geteuid?.() !== 0) throw noContainers("it is not root");
+    const cgroups = this.#isolator.encloseContainer?.();
+    if (!cgroups) throw noContainers("it has no cgroups");
+    return new Container(this.#layout, cgroups, this.#options.tools ?? findTools());
+  }
+
+  #dump(task: Task): void {
+    const failed = (problem: string): void => {
+      this.#log.warn({ ...task.ref, problem }, "cannot dump a task, so it runs on");
+      this.#options.onDumpFailed?.(problem);
+      this.#deliver({ type: "dumpFailed", ...task.ref });
+    };
+    if (task.container) {
+      task.container.dump(failed);
+      return;
+    }
+    this.#control(task, "thaw");
+    failed("it is not a container");
   }
 
   #openChannel({ terminal }: NonNullable<ProcessSpec["stdin"]>, user: User): Channel {
@@ -227,6 +285,9 @@ class ExecutorHost implements Host {
     this.#ask(task, (enclosure) => {
       if (action === "freeze" || action === "thaw") enclosure[action]();
       else if (action !== "SIGUSR1") enclosure.signal(action);
+      else task.container?.signal(action);
+      // A shell at its prompt ignores SIGTERM.
+      if (action === "SIGTERM" && task.spec.stdin?.terminal) enclosure.signal("SIGHUP");
     });
     task.killed ||= action === "SIGKILL";
     const direct = action === "SIGUSR1" || action === "SIGKILL";
@@ -256,8 +317,9 @@ class ExecutorHost implements Host {
     task.exited = true;
     task.pid = undefined;
     const lingering = !this.#isEmpty(task);
-    let outcome = this.#isOutOfMemory(task) ? outOfMemory(task.spec) : exit;
-    if (task.hungUpAtMs !== undefined) outcome = clientGone(exit, this.#clientLimits);
+    const outcome = this.#isOutOfMemory(task)
+      ? outOfMemory(task.spec)
+      : (task.feed?.explain(exit) ?? exit);
     this.#deliver({ type: "exited", ...task.ref, exit: outcome, lingering });
     if (this.#closed) return;
     if (lingering) this.#drain(task, 1);
@@ -294,28 +356,9 @@ class ExecutorHost implements Host {
     for (const task of this.#tasks.values()) {
       // The kernel may have killed only the largest process, but the whole task is to end.
       if (task.killed || this.#isOutOfMemory(task)) this.#control(task, "SIGKILL");
-      else if (task.feed) this.#watchClient(task, task.feed);
+      else task.feed?.tick((signal) => this.#control(task, signal));
     }
   }
-
-  #watchClient(task: Task, feed: Feed): void {
-    const nowMs = performance.now();
-    const { silenceMs, hangUpGraceMs } = this.#clientLimits;
-    if (task.hungUpAtMs !== undefined) {
-      if (nowMs - task.hungUpAtMs >= hangUpGraceMs) this.#control(task, "SIGKILL");
-    } else if (nowMs - feed.heardAtMs >= silenceMs) {
-      task.hungUpAtMs = nowMs;
-      // The signal comes first, so that no program takes the end of its input for a proper one.
-      this.#control(task, "SIGHUP");
-      feed.channel.close();
-    } else feed.flush();
-  }
-}
-
-function clientGone({ exitCode }: ProcessExit, { silenceMs }: ClientLimits): ProcessExit {
-  const message = `it was hung up, as its client had sent nothing for ${silenceMs / 1000} s`;
-  // A program may exit with 0 on a hang-up, but it has not succeeded.
-  return { reason: "client-gone", exitCode: exitCode || 129, message };
 }
 
 function outOfMemory({ resources }: ProcessSpec): ProcessExit {

@@ -8,6 +8,7 @@ export interface Layout {
   readonly root: string;
   readonly journal: string;
   readonly executors: string;
+  readonly containers: string;
   readonly logs: string;
   readonly sandboxes: string;
 }
@@ -29,6 +30,7 @@ export function layoutOf(dir: string): Layout {
     root,
     journal: join(root, "journal"),
     executors: join(root, "executors"),
+    containers: join(root, "containers"),
     logs: join(root, "logs"),
     sandboxes: join(root, "sandboxes"),
   };

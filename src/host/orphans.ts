@@ -1,4 +1,6 @@
 /** Ending what is left of a dead executor's tasks. */
+import { basename } from "node:path";
+import { removeBundles } from "./container/bundle.ts";
 import { killUnder, removeCgroups } from "./isolation/cgroup-files.ts";
 import { type Layout, nameOfTask } from "./layout.ts";
 import type { ExecutorRecord, LedgerEntry } from "./ledger.ts";
@@ -13,8 +15,10 @@ export function createOrphanKiller(
   if (cgroups.length === 0) return sessionKiller(layout, tasks);
   return () => {
     const empty = killUnder(cgroups);
-    if (empty) removeCgroups(cgroups);
-    return empty;
+    if (!empty) return false;
+    removeCgroups(cgroups);
+    removeBundles(layout, `${basename(cgroups[0] as string)}-`);
+    return true;
   };
 }
 

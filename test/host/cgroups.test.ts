@@ -16,9 +16,9 @@ const fill = (mib) => `dd if=/dev/zero of=/dev/null bs=${mib}M count=1`;
 const read = (path) => readFileSync(path, "utf8");
 
 describeAsRoot("real cgroups", "makes cgroups", () => {
-  test("are detected", () => {
+  test("are detected", async () => {
     expect(detectIsolation()).toMatch(/^cgroup-v[12]$/);
-    expect(checkHost()).toContainEqual(
+    expect(await checkHost()).toContainEqual(
       expect.objectContaining({ feature: "cgroups", available: true, remedy: null }),
     );
   });

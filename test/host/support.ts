@@ -1,4 +1,4 @@
-import { spawn as spawnChild } from "node:child_process";
+import { spawn as spawnChild, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { chmodSync, readFileSync } from "node:fs";
 import { userInfo } from "node:os";
@@ -115,4 +115,16 @@ export function startFixture(plan, descriptors = []) {
   const ended = once(child, "exit");
   const exits = async () => (await lines).map((line) => JSON.parse(line));
   return { child, ended, exits };
+}
+
+/** What the layers above would add to a task that runs in this root. */
+export function inImage(rootDir, more = {}, prepared = {}) {
+  const image = { rootDir, env: {}, workingDir: undefined, command: [], ...more };
+  return { image: "sha256:test", prepared: { image, ...prepared } };
+}
+
+/** In every hierarchy. Others' cgroups come and go during the search, so it may complain. */
+export function cgroupsNamed(prefix) {
+  const args = ["/sys/fs/cgroup", "-type", "d", "-name", `${prefix}*`];
+  return spawnSync("find", args, { encoding: "utf8" }).stdout.split("\n").slice(0, -1);
 }

@@ -5,7 +5,7 @@ import { type Resources, SCALE } from "../../protocol/resources.ts";
 import { orUndefined } from "../errors.ts";
 import { isRunning, sendSignal, statusOf } from "../processes.ts";
 import { killUnder, OpenFiles, pidsUnder, removeCgroups } from "./cgroup-files.ts";
-import type { Enclosure, Isolator, Measured, StopSignal } from "./enclosure.ts";
+import type { ContainerCgroups, Enclosure, Isolator, Measured, StopSignal } from "./enclosure.ts";
 
 /** Processes and threads of one task, for each CPU that it has or part of one. */
 export const MAX_PROCESSES_PER_CPU = 4096;
@@ -83,13 +83,34 @@ export class CgroupPool implements Isolator {
     return (index === -1 ? undefined : this.#idle.splice(index, 1)[0]) ?? this.#make();
   }
 
+  encloseContainer(): ContainerCgroups {
+    const outer = String(this.#made++);
+    const name = `${this.#root}-${outer}`;
+    const runtime = this.#make(outer);
+    // runc takes a relative path from its own cgroup in version 1, and from its parent in version 2.
+    const inner = this.#make(this.isolation === "cgroup-v1" ? join(outer, name) : name);
+    const { controls } = inner;
+    return {
+      name,
+      controls,
+      runtime,
+      limit(resources) {
+        controls.setLimits(limitsFor(resources));
+        if (resources.mem) controls.limitMemory(memBytesOf(resources));
+      },
+      release() {
+        inner.giveBack(false);
+        runtime.giveBack(false);
+      },
+    };
+  }
+
   close(): void {
     for (const cgroup of this.#all) cgroup.files.close();
     removeCgroups(this.cgroups);
   }
 
-  #make(): Cgroup {
-    const name = String(this.#made++);
+  #make(name = String(this.#made++)): Cgroup {
     for (const parent of this.cgroups) mkdirSync(join(parent, name));
     const files = new OpenFiles();
     const controls = this.#hierarchy.controls(join(this.#root, name), files);
@@ -105,6 +126,12 @@ export class CgroupPool implements Isolator {
     this.#all.add(cgroup);
     return cgroup;
   }
+}
+
+function limitsFor(resources: Resources): Limits {
+  const cpus = (resources.cpus ?? 0) / SCALE;
+  const processes = MAX_PROCESSES_PER_CPU * Math.max(1, Math.ceil(cpus));
+  return { cpus, processes: Math.min(processes, MAX_PROCESSES) };
 }
 
 function memBytesOf({ mem }: Resources): number | undefined {
@@ -132,8 +159,8 @@ function removeAbandoned(parents: readonly string[]): void {
 class Cgroup implements Enclosure {
   readonly files: OpenFiles;
   lastPeakBytes = 0;
-  readonly #controls: Controls;
-  readonly #giveBack: (reusable: boolean) => void;
+  readonly controls: Controls;
+  readonly giveBack: (reusable: boolean) => void;
   #cpus: number | undefined;
   #limited = false;
   #overLimit = false;
@@ -141,17 +168,16 @@ class Cgroup implements Enclosure {
   #earlierCpuMs = 0;
 
   constructor(controls: Controls, files: OpenFiles, giveBack: (reusable: boolean) => void) {
-    this.#controls = controls;
+    this.controls = controls;
     this.files = files;
-    this.#giveBack = giveBack;
+    this.giveBack = giveBack;
   }
 
   admit(resources: Resources, start: () => number | undefined): number | undefined {
-    const controls = this.#controls;
+    const controls = this.controls;
     const cpus = (resources.cpus ?? 0) / SCALE;
     if (cpus !== this.#cpus) {
-      const processes = MAX_PROCESSES_PER_CPU * Math.max(1, Math.ceil(cpus));
-      controls.setLimits({ cpus, processes: Math.min(processes, MAX_PROCESSES) });
+      controls.setLimits(limitsFor(resources));
       this.#cpus = cpus;
     }
     // The limit is off while we are inside, or the OOM killer would choose the executor.
@@ -173,47 +199,50 @@ class Cgroup implements Enclosure {
   }
 
   isEmpty(): boolean {
-    return this.#controls.isEmpty();
+    return this.controls.isEmpty();
+  }
+
+  pids(): number[] {
+    return [...new Set(this.controls.folders.flatMap(pidsUnder))];
   }
 
   signal(signal: StopSignal): void {
-    const { folders } = this.#controls;
     if (signal === "SIGKILL") {
       this.#reusable = false;
-      killUnder(folders);
+      killUnder(this.controls.folders);
       return;
     }
-    for (const pid of new Set(folders.flatMap(pidsUnder))) sendSignal(pid, signal);
+    for (const pid of this.pids()) sendSignal(pid, signal);
     this.thaw();
   }
 
   freeze(): void {
     // Spawning into a cgroup that was left frozen would freeze the executor.
     this.#reusable = false;
-    this.#controls.setFrozen(true);
+    this.controls.setFrozen(true);
   }
 
   thaw(): void {
-    this.#controls.setFrozen(false);
+    this.controls.setFrozen(false);
   }
 
   isOutOfMemory(): boolean {
-    this.#overLimit ||= this.#limited && this.#controls.oomKills() > 0;
+    this.#overLimit ||= this.#limited && this.controls.oomKills() > 0;
     return this.#overLimit;
   }
 
   release(): Measured {
     let reusable = false;
     try {
-      const total = this.#controls.cpuMs();
+      const total = this.controls.cpuMs();
       const cpuMs = Math.round(total - this.#earlierCpuMs);
       this.#earlierCpuMs = total;
-      const peakMemBytes = this.#controls.takePeakBytes();
+      const peakMemBytes = this.controls.takePeakBytes();
       this.lastPeakBytes = peakMemBytes ?? 0;
       reusable = this.#reusable && !this.#overLimit && this.lastPeakBytes <= MAX_REUSED_PEAK_BYTES;
       return { cpuMs, peakMemBytes };
     } finally {
-      this.#giveBack(reusable);
+      this.giveBack(reusable);
     }
   }
 }

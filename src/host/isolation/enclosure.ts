@@ -1,6 +1,7 @@
 import type { ProcessUsage } from "../../protocol/process.ts";
 import type { Resources } from "../../protocol/resources.ts";
 import type { Isolation } from "../../protocol/views.ts";
+import type { Controls } from "./cgroup.ts";
 
 export type Measured = Pick<ProcessUsage, "cpuMs" | "peakMemBytes">;
 
@@ -11,6 +12,7 @@ export interface Enclosure {
   /** The process that `start` creates, and whose pid it returns, is born inside. */
   admit(resources: Resources, start: () => number | undefined): number | undefined;
   isEmpty(): boolean;
+  pids(): number[];
   /** Reaches every process, frozen or not. */
   signal(signal: StopSignal): void;
   freeze(): void;
@@ -21,11 +23,23 @@ export interface Enclosure {
   release(): Measured;
 }
 
+/** The cgroups of one container. */
+export interface ContainerCgroups {
+  /** The container's own cgroup, as a runc that runs in `runtime` must be told it. */
+  readonly name: string;
+  readonly controls: Controls;
+  readonly runtime: Enclosure;
+  limit(resources: Resources): void;
+  /** Removes both, once they are empty. */
+  release(): void;
+}
+
 export interface Isolator {
   readonly isolation: Isolation;
   /** The cgroups under which every task runs. None, if a process can leave its enclosure. */
   readonly cgroups: readonly string[];
   enclose(resources: Resources): Enclosure;
+  encloseContainer?(): ContainerCgroups;
   /** Removes whatever holds no process. */
   close(): void;
 }

@@ -28,7 +28,7 @@ class Session implements Enclosure {
 
   isEmpty(): boolean {
     // A process that forks and exits during one search hides its child from that search only.
-    return this.#members().length === 0 && this.#members().length === 0;
+    return this.pids().length === 0 && this.pids().length === 0;
   }
 
   signal(signal: StopSignal): void {
@@ -57,11 +57,11 @@ class Session implements Enclosure {
   }
 
   #send(signal: NodeJS.Signals): void {
-    for (const pid of this.#members()) sendSignal(pid, signal);
+    for (const pid of this.pids()) sendSignal(pid, signal);
   }
 
   /** No system call names a session, which may hold many process groups. */
-  #members(): number[] {
+  pids(): number[] {
     const leader = this.#leader;
     if (leader === undefined) return [];
     const newer = Number(readText("/proc/loadavg")?.split(" ")[4]) - leader;

@@ -9,6 +9,11 @@ export const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/
 /** As much of a `#!` line as the kernel reads. */
 const HEAD_BYTES = 256;
 
+/** Where a path of the task's is on this machine. They differ only in a container. */
+export type Locate = (path: string) => string;
+
+const asItIs: Locate = (path) => path;
+
 function statOf(path: string): Stats | undefined {
   return orUndefined(() => statSync(path, { throwIfNoEntry: false }));
 }
@@ -17,20 +22,25 @@ function isProgram(stats: Stats | undefined): boolean {
   return stats?.isFile() === true && (stats.mode & 0o111) !== 0;
 }
 
-export function findSystemProgram(name: string): string | undefined {
-  const paths = DEFAULT_PATH.split(":").map((folder) => `${folder}/${name}`);
+export function findSystemProgram(name: string, searchPath = DEFAULT_PATH): string | undefined {
+  const paths = searchPath.split(":").map((folder) => `${folder}/${name}`);
   return paths.find((path) => isProgram(statOf(path)));
 }
 
 /** As a shell would, but on the task's own PATH and from its own directory. */
-export function findProgram(name: string, searchPath: string, cwd: string): string {
+export function findProgram(
+  name: string,
+  searchPath: string,
+  cwd: string,
+  locate = asItIs,
+): string {
   // Not `resolve`, which would fold `link/..` without following the link.
   const from = (path: string): string => (path.startsWith("/") ? path : `${cwd}/${path}`);
   if (name.includes("/")) return from(name);
   let unusable: string | undefined;
   for (const folder of searchPath.split(":")) {
     const path = `${from(folder)}/${name}`;
-    const stats = statOf(path);
+    const stats = statOf(locate(path));
     if (isProgram(stats)) return path;
     if (stats?.isFile()) unusable ??= path;
   }
@@ -64,10 +74,13 @@ function headOf(program: string): string {
 }
 
 /** Throws if it can be seen, without trying, that the program will not start. */
-export function checkProgram({ program, cwd }: Launch): void {
+export function checkProgram(
+  { program, cwd }: Pick<Launch, "program" | "cwd">,
+  locate = asItIs,
+): void {
   let stats: Stats;
   try {
-    stats = statSync(program);
+    stats = statSync(locate(program));
   } catch (error) {
     if (codeOf(error) !== "EACCES") throw new CannotStart("not-found", `${program}: no such file`);
     throw new CannotStart("not-executable", `${program}: permission denied`);
@@ -76,14 +89,20 @@ export function checkProgram({ program, cwd }: Launch): void {
     const problem = stats.isDirectory() ? "is a directory" : "is not executable (see chmod +x)";
     throw new CannotStart("not-executable", `${program} ${problem}`);
   }
-  const interpreter = /^#![ \t]*([^ \t\n]+)/.exec(headOf(program))?.[1];
-  if (interpreter === undefined || isProgram(statOf(resolve(cwd, interpreter)))) return;
+  const interpreter = /^#![ \t]*([^ \t\n]+)/.exec(headOf(locate(program)))?.[1];
+  if (interpreter === undefined || isProgram(statOf(locate(resolve(cwd, interpreter))))) return;
   const hint = interpreter.endsWith("\r") ? " (the script has Windows line endings)" : "";
   const message = `${program}: bad interpreter ${JSON.stringify(interpreter)}${hint}`;
   throw new CannotStart("not-executable", message);
 }
 
 /** Shells run an executable text file that has no `#!` line with sh, and so do we. */
+export function needsShell(program: string): boolean {
+  const head = headOf(program);
+  return !head.startsWith("#!") && !head.includes("\0");
+}
+
+/** For a program that the kernel has refused. */
 export function throughShell(launch: Launch): Launch | undefined {
   if (headOf(launch.program).includes("\0")) return undefined;
   return { ...launch, program: "/bin/sh", argv: ["sh", launch.program, ...launch.argv.slice(1)] };

@@ -24,19 +24,13 @@ export interface Setting {
 export function prepareLaunch(spec: ProcessSpec, setting: Setting, opened: number[]): Launch {
   const { workspace } = setting;
   const env = environmentOf(spec, setting);
-  if (spec.command.some(hasNul) || hasNul(spec.cwd ?? "")) {
-    throw new CannotStart("spawn-failed", "an argument or directory holds a NUL character");
-  }
+  refuseNul(spec);
   const cwd = spec.cwd === undefined ? workspace.sandbox : resolve(workspace.sandbox, spec.cwd);
   const argv = spec.script ? [workspace.writeScript(spec.script), ...spec.command] : spec.command;
   if (!argv[0]) throw new CannotStart("not-found", "the command is empty");
   // Before making folders for output, which would make a missing directory too.
   if (spec.stdout !== undefined || spec.stderr !== undefined) checkCwd(cwd);
-  const [stdout, stderr] = STREAMS.map((stream) => {
-    const path = spec[stream];
-    if (path === undefined) return workspace.logOf(stream);
-    return openOutput(resolve(cwd, path), spec.append, opened);
-  }) as [number, number];
+  const [stdout, stderr] = openOutputs(spec, cwd, workspace, opened);
   let program: string;
   try {
     program = findProgram(argv[0], env.get("PATH") ?? DEFAULT_PATH, cwd);
@@ -47,11 +41,33 @@ export function prepareLaunch(spec: ProcessSpec, setting: Setting, opened: numbe
   return { program, argv, env, cwd, stdio: [setting.stdin, stdout, stderr] };
 }
 
+export function openOutputs(
+  spec: ProcessSpec,
+  cwd: string,
+  workspace: Workspace,
+  opened: number[],
+): [stdout: number, stderr: number] {
+  return STREAMS.map((stream) => {
+    const path = spec[stream];
+    if (path === undefined) return workspace.logOf(stream);
+    return openOutput(resolve(cwd, path), spec.append, opened);
+  }) as [number, number];
+}
+
+export function refuseNul({ command, cwd }: ProcessSpec): void {
+  if (command.some(hasNul) || hasNul(cwd ?? "")) {
+    throw new CannotStart("spawn-failed", "an argument or directory holds a NUL character");
+  }
+}
+
 function hasNul(text: string): boolean {
   return text.includes("\0");
 }
 
-function environmentOf(spec: ProcessSpec, { user, workspace, gpuIds }: Setting): Launch["env"] {
+export function environmentOf(
+  spec: ProcessSpec,
+  { user, workspace, gpuIds }: Setting,
+): Launch["env"] {
   const env = new Map<string, string>();
   env.set("PATH", DEFAULT_PATH).set("HOME", user.home).set("USER", user.name);
   for (const given of [spec.sharedEnv, spec.env]) {

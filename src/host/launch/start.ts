@@ -62,7 +62,7 @@ export function exitOfError(error: unknown): ProcessExit {
   return { reason: "spawn-failed", message: `cannot start the task: ${messageOf(error)}` };
 }
 
-function exitOf(ending: Exclude<Ending, { type: "error" }>): ProcessExit {
+export function exitOf(ending: Exclude<Ending, { type: "error" }>): ProcessExit {
   switch (ending.type) {
     case "exit":
       return { reason: "exit", exitCode: ending.code };

@@ -1,6 +1,7 @@
 /** Passes clients' input to their tasks, and notices a client that has gone. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { address } from "../../protocol/address.ts";
+import type { ProcessExit } from "../../protocol/process.ts";
 import type { RequestOf } from "../../protocol/requests.ts";
 import type { Logger } from "../../runtime/log.ts";
 import type { Bus } from "../../runtime/ports.ts";
@@ -15,7 +16,7 @@ export interface ClientLimits {
   readonly hangUpGraceMs: number;
 }
 
-export const CLIENT_LIMITS: ClientLimits = { silenceMs: 60_000, hangUpGraceMs: 5000 };
+const CLIENT_LIMITS: ClientLimits = { silenceMs: 60_000, hangUpGraceMs: 5000 };
 
 /** A request waits this long for room, so that a client which repeats it at once does not spin. */
 const MAX_WAIT_MS = 200;
@@ -27,17 +28,20 @@ type Write = RequestOf<"writeInput">;
 export class Feed {
   readonly channel: Channel;
   offset = 0;
-  heardAtMs = performance.now();
   readonly #isListening: () => boolean;
+  readonly #limits: ClientLimits;
+  #heardAtMs = performance.now();
+  #hungUpAtMs: number | undefined;
   #end: "open" | "due" | "sent" = "open";
 
-  constructor(channel: Channel, isListening: () => boolean = () => true) {
+  constructor(channel: Channel, isListening: () => boolean, limits = CLIENT_LIMITS) {
     this.channel = channel;
     this.#isListening = isListening;
+    this.#limits = limits;
   }
 
   hear({ size }: Write): void {
-    this.heardAtMs = performance.now();
+    this.#heardAtMs = performance.now();
     if (size) this.channel.resize(size);
   }
 
@@ -49,12 +53,32 @@ export class Feed {
     if (fresh.length > 0 && this.#isListening()) this.offset += this.channel.write(fresh);
     if (this.offset < offset + bytes.length) return false;
     if (isLast) this.#end = "due";
-    this.flush();
+    this.#flush();
     return true;
   }
 
+  tick(send: (signal: "SIGHUP" | "SIGKILL") => void): void {
+    const nowMs = performance.now();
+    if (this.#hungUpAtMs !== undefined) {
+      if (nowMs - this.#hungUpAtMs >= this.#limits.hangUpGraceMs) send("SIGKILL");
+    } else if (nowMs - this.#heardAtMs >= this.#limits.silenceMs) {
+      this.#hungUpAtMs = nowMs;
+      // The signal comes first, so that no program takes the end of its input for a proper one.
+      send("SIGHUP");
+      this.channel.close();
+    } else this.#flush();
+  }
+
+  explain(exit: ProcessExit): ProcessExit {
+    if (this.#hungUpAtMs === undefined) return exit;
+    const seconds = this.#limits.silenceMs / 1000;
+    const message = `it was hung up, as its client had sent nothing for ${seconds} s`;
+    // A program may exit with 0 on a hang-up, but it has not succeeded.
+    return { reason: "client-gone", exitCode: exit.exitCode || 129, message };
+  }
+
   /** No answer can say "all but the end", so an end that found no room is ours to repeat. */
-  flush(): void {
+  #flush(): void {
     if (this.#end === "due" && this.#isListening() && this.channel.end()) this.#end = "sent";
   }
 }

@@ -1,0 +1,123 @@
+/** A container's folder: its configuration, runc's state and its /tmp. It goes with the container. */
+import { execFile, spawnSync } from "node:child_process";
+import {
+  chmodSync,
+  mkdirSync,
+  readdirSync,
+  rmdirSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
+import { basename, dirname, join } from "node:path";
+import * as z from "zod";
+import { StorageUnreadable } from "../../runtime/ports.ts";
+import { orUndefined, succeeds } from "../errors.ts";
+import { removeCgroups } from "../isolation/cgroup-files.ts";
+import { findOwnCgroups } from "../isolation/own-cgroups.ts";
+import { DEFAULT_PATH } from "../launch/command.ts";
+import type { Layout } from "../layout.ts";
+import { readText } from "../processes.ts";
+import { parseStored } from "../stored.ts";
+
+const FORMAT = 1;
+const RECORD = "cgroups.json";
+const recordSchema = z.object({ cgroups: z.array(z.string()) });
+
+const REMOVE = ["-rf", "--one-file-system"];
+
+export class Bundle {
+  /** Also the name of the container, and of its cgroup. */
+  readonly name: string;
+  readonly dir: string;
+  readonly root: string;
+  readonly tmp: string;
+  readonly state: string;
+  readonly pidFile: string;
+  /** Of runc, and of what comes before it. */
+  readonly log: string;
+  readonly criuOptions: string;
+
+  constructor(layout: Layout, name: string) {
+    this.name = name;
+    this.dir = join(layout.containers, name);
+    this.root = join(this.dir, "root");
+    this.tmp = join(this.dir, "tmp");
+    this.state = join(this.dir, "state");
+    this.pidFile = join(this.dir, "pid");
+    this.log = join(this.dir, "log");
+    this.criuOptions = join(this.dir, "criu.conf");
+  }
+
+  make(): void {
+    for (const folder of [this.dir, this.root, this.tmp, join(this.dir, "layers")])
+      mkdirSync(folder);
+    chmodSync(this.tmp, 0o1777);
+    // With version 1, runc also makes a cgroup in each hierarchy that the executor leaves alone.
+    const folders = new Set(Array.from(findOwnCgroups().values(), ({ folder }) => folder));
+    const cgroups = Array.from(folders, (folder) => join(folder, this.name));
+    this.write(RECORD, JSON.stringify({ format: FORMAT, cgroups }));
+  }
+
+  write(file: string, text: string): void {
+    writeFileSync(join(this.dir, file), text);
+  }
+
+  /** Scripts and mount options use the link's name, so no path of a user's needs quoting. */
+  link(name: string, target: string): void {
+    rmSync(join(this.dir, name), { force: true });
+    symlinkSync(target, join(this.dir, name));
+  }
+
+  /** For runc, which looks for `criu` on PATH. A wrapper may need its real folder to be found. */
+  environment(criu: string | undefined): Map<string, string> {
+    if (criu === undefined) return new Map([["PATH", DEFAULT_PATH]]);
+    this.link("criu", criu);
+    const folder = basename(criu) === "criu" ? dirname(criu) : this.dir;
+    return new Map([["PATH", `${folder}:${DEFAULT_PATH}`]]);
+  }
+
+  runcOptions(): string[] {
+    return ["--root", this.state, "--log", this.log, "--log-format", "json"];
+  }
+
+  /** Why the last thing failed, in the words of CRIU if it was involved. */
+  lastProblem(criuLog?: string): string {
+    const details = criuLog && readText(join(this.dir, criuLog));
+    const errors = details
+      ? Array.from(details.matchAll(/Error \([^)]*\): (.*)/g), ([, text]) => text)
+      : [];
+    const cause = errors.find((text) => !text?.includes("RLIMIT_NOFILE"));
+    if (cause) return `CRIU: ${cause}`;
+    const line = readText(this.log)?.trim().split("\n").at(-1) ?? "";
+    const message = /"msg":("(?:[^"\\]|\\.)*")/.exec(line)?.[1];
+    return message ? JSON.parse(message) : line || "no reason was given";
+  }
+
+  /** Once no process is left. A /tmp with files in it is emptied in the background. */
+  remove(): void {
+    this.removeCgroups();
+    if (succeeds(() => rmdirSync(this.tmp))) rmSync(this.dir, { recursive: true, force: true });
+    else execFile("rm", [...REMOVE, this.dir], { env: { PATH: DEFAULT_PATH } }, () => {});
+  }
+
+  removeCgroups(): void {
+    const path = join(this.dir, RECORD);
+    try {
+      removeCgroups(parseStored(path, readText(path) ?? "", FORMAT, recordSchema).cgroups);
+    } catch (error) {
+      // It is written before runc starts.
+      if (!(error instanceof StorageUnreadable)) throw error;
+    }
+  }
+}
+
+/** For the containers of a dead executor, once their processes have ended. */
+export function removeBundles(layout: Layout, prefix = ""): void {
+  const names = orUndefined(() => readdirSync(layout.containers)) ?? [];
+  for (const name of names.filter((each) => each.startsWith(prefix))) {
+    const bundle = new Bundle(layout, name);
+    bundle.removeCgroups();
+    spawnSync("rm", [...REMOVE, bundle.dir], { env: { PATH: DEFAULT_PATH }, stdio: "ignore" });
+  }
+}

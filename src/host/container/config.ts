@@ -1,0 +1,124 @@
+/** A container's config.json, as the OCI runtime specification defines it. */
+import { existsSync, readdirSync, statSync } from "node:fs";
+import type { ProcessSpec } from "../../protocol/process.ts";
+import type { Credentials } from "../launch/users.ts";
+import type { Bundle } from "./bundle.ts";
+import type { ContainerProgram } from "./program.ts";
+import { type Bind, INIT, SANDBOX } from "./view.ts";
+
+/** Enough for root to run servers and package tools. Other users get none. */
+const ROOT_CAPABILITIES = [
+  ...["CHOWN", "DAC_OVERRIDE", "FOWNER", "FSETID", "KILL", "NET_BIND_SERVICE"],
+  ...["SETGID", "SETPCAP", "SETUID", "SYS_CHROOT", "AUDIT_WRITE"],
+].map((name) => `CAP_${name}`);
+
+const KERNEL_MOUNTS = [
+  ["/proc", "proc", "nosuid,noexec,nodev"],
+  ["/sys", "sysfs", "nosuid,noexec,nodev,ro"],
+  ["/dev", "tmpfs", "nosuid,mode=755,size=1m"],
+  ["/dev/pts", "devpts", "nosuid,noexec,newinstance,ptmxmode=0666,mode=0620"],
+  ["/dev/shm", "tmpfs", "nosuid,nodev,mode=1777"],
+].map(([destination, type, options]) => ({
+  destination,
+  type,
+  source: type,
+  options: options?.split(","),
+}));
+
+const HIDDEN = ["/proc/kcore", "/proc/keys", "/proc/timer_list", "/proc/acpi", "/sys/firmware"];
+const READ_ONLY = ["/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus", "/proc/fs"];
+
+/** The network is the machine's, so its names are too. */
+export function nameFiles(): Bind[] {
+  const present = ["/etc/hosts", "/etc/resolv.conf"].filter((path) => existsSync(path));
+  return present.map((path) => ({ source: path, destination: path, isReadOnly: true }));
+}
+
+/** What a container sees of the machine, besides its image. */
+export interface Mounts {
+  readonly sandbox: string;
+  readonly tmp: string;
+  readonly init: string | undefined;
+  readonly folders: readonly Bind[];
+  readonly nameFiles: readonly Bind[];
+}
+
+/** Later ones lie over earlier ones. */
+export function bindsOf({ sandbox, tmp, init, folders, nameFiles }: Mounts): Bind[] {
+  return [
+    { source: tmp, destination: "/tmp" },
+    { source: sandbox, destination: SANDBOX },
+    ...(init === undefined ? [] : [{ source: init, destination: INIT, isReadOnly: true }]),
+    ...folders,
+    ...nameFiles,
+  ];
+}
+
+export interface Plan {
+  readonly spec: ProcessSpec;
+  readonly program: ContainerProgram;
+  readonly credentials: Credentials;
+  readonly mounts: Mounts;
+  readonly isRestored: boolean;
+}
+
+export function configOf({ spec, program, credentials, mounts }: Plan, bundle: Bundle): object {
+  const { uid, gid, groups } = credentials;
+  const capabilities = uid === 0 ? ROOT_CAPABILITIES : [];
+  const size = spec.stdin?.terminal;
+  const devices = spec.gpus.length > 0 ? gpuDevices() : [];
+  return {
+    ociVersion: "1.0.2",
+    root: { path: bundle.root, readonly: true },
+    process: {
+      terminal: size !== undefined,
+      consoleSize: size && { height: size.rows, width: size.columns },
+      user: { uid, gid, additionalGids: groups },
+      args: program.argv,
+      env: Array.from(program.env, ([name, value]) => `${name}=${value}`),
+      cwd: program.cwd,
+      capabilities: { bounding: capabilities, effective: capabilities, permitted: capabilities },
+      noNewPrivileges: true,
+    },
+    mounts: [
+      ...KERNEL_MOUNTS,
+      ...bindsOf(mounts).map(({ source, destination, isReadOnly }) => ({
+        destination,
+        type: "bind",
+        source,
+        options: ["bind", "private", isReadOnly ? "ro" : "rw"],
+      })),
+    ],
+    annotations: { "org.criu.config": bundle.criuOptions },
+    linux: {
+      namespaces: [{ type: "pid" }, { type: "mount" }, { type: "ipc" }],
+      // The cgroup is there already, with its limits.
+      cgroupsPath: bundle.name,
+      devices,
+      resources: {
+        devices: devices.map(({ type, major, minor }) => ({
+          allow: true,
+          type,
+          major,
+          minor,
+          access: "rw",
+        })),
+      },
+      maskedPaths: HIDDEN,
+      readonlyPaths: READ_ONLY,
+    },
+  };
+}
+
+/** All of them, as for a plain task, so that the numbers in CUDA_VISIBLE_DEVICES hold. */
+function gpuDevices() {
+  const names = readdirSync("/dev").filter((name) =>
+    /^nvidia(\d+|ctl|-uvm|-uvm-tools)$/.test(name),
+  );
+  return names.map((name) => {
+    const path = `/dev/${name}`;
+    const { rdev, mode, uid, gid } = statSync(path);
+    const [major, minor] = [(rdev >>> 8) & 0xfff, (rdev & 0xff) | ((rdev >>> 12) & 0xfff00)];
+    return { path, type: "c", major, minor, fileMode: mode & 0o777, uid, gid };
+  });
+}

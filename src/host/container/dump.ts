@@ -1,0 +1,168 @@
+/**
+ * A container saved by CRIU: a flat folder with CRIU's images, the files that the container could
+ * have written, its init, and last of all a manifest.
+ */
+import {
+  chmodSync,
+  copyFileSync,
+  existsSync,
+  lstatSync,
+  mkdirSync,
+  readdirSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
+import { join } from "node:path";
+import * as z from "zod";
+import type { ProcessSpec } from "../../protocol/process.ts";
+import { messageOf } from "../../runtime/log.ts";
+import { CannotStart } from "../errors.ts";
+import { readText } from "../processes.ts";
+import { parseStored } from "../stored.ts";
+import type { Bundle } from "./bundle.ts";
+import type { Mounts, Plan } from "./config.ts";
+import { canDumpOtherUsers } from "./tools.ts";
+
+/** Of the files in the sandbox and /tmp together. */
+export const MAX_CARRIED_BYTES = 2 ** 30;
+
+const FORMAT = 1;
+const MANIFEST = "allot-dump.json";
+const manifestSchema = z.object({
+  image: z.string().optional(),
+  uid: z.int(),
+  hasInit: z.boolean(),
+  /** Where the container saw `prepared.folders`, and the machine's name files. */
+  folders: z.array(z.string()),
+  nameFiles: z.array(z.string()),
+});
+type Manifest = z.infer<typeof manifestSchema>;
+type FoundDump = Manifest & { readonly dir: string };
+
+/** Cgroups are the executor's business. A ghost is a file that is open, but has been deleted. */
+const CRIU_OPTIONS = `manage-cgroups=ignore\nfile-locks\nghost-limit ${MAX_CARRIED_BYTES}\n`;
+
+/** These scripts run in the bundle. */
+export const UNPACK = `
+  tar -xpf dump/sandbox.tar --numeric-owner -C sandbox/ &&
+  tar -xpf dump/tmp.tar --numeric-owner -C tmp &&`;
+
+const MEASURE = "du -skxc sandbox/ tmp >size";
+const PACK = `
+  tar -cSf dump/sandbox.tar --numeric-owner -C sandbox/ . &&
+  tar -cSf dump/tmp.tar --numeric-owner -C tmp .`;
+
+/** The dump that the task is to go on from, if there is one. */
+export function findDump(spec: ProcessSpec, uid: number): FoundDump | undefined {
+  const dir = spec.checkpoints?.by === "dump" ? spec.prepared?.checkpointDir : undefined;
+  if (dir === undefined || !existsSync(join(dir, MANIFEST))) return undefined;
+  try {
+    checkPrivate(dir);
+    const path = join(dir, MANIFEST);
+    const manifest = parseStored(path, readText(path) ?? "", FORMAT, manifestSchema);
+    if (manifest.image !== spec.image) throw new Error("it is of another image");
+    if (manifest.uid !== uid)
+      throw new Error(`its user had id ${manifest.uid}, and here has ${uid}`);
+    return { ...manifest, dir };
+  } catch (error) {
+    throw cannotRestore(messageOf(error));
+  }
+}
+
+export function cannotRestore(problem: string): CannotStart {
+  return new CannotStart("no-checkpoint", `cannot restore its checkpoint: ${problem}`);
+}
+
+/** Whoever can write a dump can make CRIU start any process as root. */
+function checkPrivate(dir: string): void {
+  const { uid, mode } = lstatSync(dir);
+  if (uid !== 0 || (mode & 0o022) !== 0) throw new Error(`others than root can write to ${dir}`);
+}
+
+/** A restored container must find a mount wherever it had one: this agent's, or else an empty one. */
+export function prepareRestore(
+  found: FoundDump,
+  folders: readonly string[],
+  bundle: Bundle,
+): Pick<Mounts, "init" | "folders" | "nameFiles"> {
+  bundle.link("dump", found.dir);
+  bundle.write("criu.conf", CRIU_OPTIONS);
+  bundle.write("empty", "");
+  // This machine's init may be another program.
+  const init = found.hasInit ? join(bundle.dir, "init") : undefined;
+  if (init) {
+    copyFileSync(join(found.dir, "init"), init);
+    chmodSync(init, 0o755);
+  }
+  return {
+    init,
+    folders: found.folders.map((destination, position) => {
+      const source = folders[position] ?? join(bundle.dir, `empty-${position}`);
+      if (position >= folders.length) mkdirSync(source);
+      return { source, destination };
+    }),
+    nameFiles: found.nameFiles.map((destination) => {
+      const source = existsSync(destination) ? destination : join(bundle.dir, "empty");
+      return { source, destination, isReadOnly: true };
+    }),
+  };
+}
+
+export interface Dumping {
+  readonly plan: Plan;
+  readonly bundle: Bundle;
+  /** A command that runs runc where it can see the container's root. */
+  readonly runc: readonly string[];
+  /** Runs a script in the bundle, and tells whether it succeeded. */
+  run(script: string, args?: readonly string[]): Promise<boolean>;
+}
+
+/** The container must be frozen, and stays so. Throws if the dump is not whole, and leaves none. */
+export async function dump(dumping: Dumping): Promise<void> {
+  const { spec, credentials } = dumping.plan;
+  const dir = spec.checkpoints?.by === "dump" ? spec.prepared?.checkpointDir : undefined;
+  if (dir === undefined) throw new Error("it has no folder for a dump");
+  if (spec.stdin) throw new Error("its client cannot be carried over");
+  if (spec.gpus.length > 0) throw new Error("its GPUs cannot be carried over");
+  if (credentials.uid !== 0 && !canDumpOtherUsers()) {
+    throw new Error("the agent lacks CAP_SYS_RESOURCE, so it can dump only root's containers");
+  }
+  checkPrivate(dir);
+  const empty = (): void => {
+    for (const name of readdirSync(dir)) rmSync(join(dir, name), { recursive: true });
+  };
+  try {
+    empty();
+    await save(dumping, dir);
+  } catch (error) {
+    empty();
+    throw error;
+  }
+}
+
+async function save({ plan, bundle, runc, run }: Dumping, dir: string): Promise<void> {
+  bundle.link("dump", dir);
+  bundle.write("criu.conf", CRIU_OPTIONS);
+  bundle.write("dump.log", "");
+  if (!(await run(MEASURE))) throw new Error(bundle.lastProblem());
+  const kib = Number(/^(\d+)\ttotal$/m.exec(readText(join(bundle.dir, "size")) ?? "")?.[1]);
+  if (!(kib * 1024 <= MAX_CARRIED_BYTES)) {
+    throw new Error(`its sandbox and /tmp hold more than ${MAX_CARRIED_BYTES / 2 ** 30} GiB`);
+  }
+  // Left running, so that nothing is lost if a later step fails.
+  const options = ["--leave-running", "--image-path", dir, "--work-path", bundle.dir];
+  if (!(await run('exec "$@"', [...runc, "checkpoint", ...options, bundle.name]))) {
+    throw new Error(bundle.lastProblem("dump.log"));
+  }
+  if (!(await run(PACK))) throw new Error(bundle.lastProblem());
+  const { init, folders, nameFiles } = plan.mounts;
+  if (init) copyFileSync(init, join(dir, "init"));
+  const manifest: Manifest = {
+    image: plan.spec.image,
+    uid: plan.credentials.uid,
+    hasInit: init !== undefined,
+    folders: folders.map(({ destination }) => destination),
+    nameFiles: nameFiles.map(({ destination }) => destination),
+  };
+  writeFileSync(join(dir, MANIFEST), JSON.stringify({ format: FORMAT, ...manifest }));
+}

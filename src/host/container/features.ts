@@ -1,0 +1,87 @@
+/** Whether this machine runs containers and dumps them. A trial is slow, so its verdict is kept. */
+import { mkdirSync, statSync } from "node:fs";
+import { dirname } from "node:path";
+import * as z from "zod";
+import { StorageUnreadable } from "../../runtime/ports.ts";
+import { orUndefined } from "../errors.ts";
+import { findHierarchy } from "../isolation/own-cgroups.ts";
+import { PRIVATE_FOLDER, replaceFile } from "../layout.ts";
+import { bootId, readText } from "../processes.ts";
+import { parseStored } from "../stored.ts";
+import { findTools, type Tools } from "./tools.ts";
+
+const CACHE = "/run/allot-probe/verdicts.json";
+const FORMAT = 1;
+const MAX_VERDICTS = 8;
+/** A trial may have failed for a passing reason, such as a full disk. */
+const FAILURE_KEPT_MS = 10 * 60_000;
+
+const obstaclesSchema = z.object({
+  containers: z.string().nullable(),
+  dumps: z.string().nullable(),
+});
+const cacheSchema = z.object({
+  verdicts: z.array(
+    z.object({ identity: z.string(), until: z.number().nullable(), obstacles: obstaclesSchema }),
+  ),
+});
+
+/** Why each does not work, or null if it does. */
+export type Obstacles = z.infer<typeof obstaclesSchema>;
+
+export function withoutContainers(problem: string): Obstacles {
+  return { containers: problem, dumps: "they are of containers, which do not run here" };
+}
+
+export interface DetectOptions {
+  readonly tools?: Tools;
+  readonly cache?: string;
+  /** Try again, whatever is known. */
+  readonly afresh?: boolean;
+}
+
+export async function detectFeatures(options?: DetectOptions): Promise<("containers" | "dumps")[]> {
+  const obstacles = await findObstacles(options);
+  return (["containers", "dumps"] as const).filter((feature) => obstacles[feature] === null);
+}
+
+export async function findObstacles(options: DetectOptions = {}): Promise<Obstacles> {
+  const { tools = findTools(), cache = CACHE, afresh = false } = options;
+  if (!tools.runc) return withoutContainers("runc is not installed");
+  if (process.geteuid?.() !== 0) return withoutContainers("only root can run them");
+  if ("obstacle" in findHierarchy()) return withoutContainers("they need cgroups");
+  const identity = identityOf(tools);
+  const known = readVerdicts(cache).find((verdict) => verdict.identity === identity);
+  if (known && !afresh && (known.until === null || known.until > Date.now()))
+    return known.obstacles;
+  const { probe } = await import("./probe.ts");
+  const obstacles = await probe(tools);
+  const hasFailed = (tools.criu ? obstacles.dumps : obstacles.containers) !== null;
+  const verdict = { identity, until: hasFailed ? Date.now() + FAILURE_KEPT_MS : null, obstacles };
+  const others = readVerdicts(cache).filter((each) => each.identity !== identity);
+  const verdicts = [verdict, ...others].slice(0, MAX_VERDICTS);
+  orUndefined(() => {
+    mkdirSync(dirname(cache), { recursive: true, mode: PRIVATE_FOLDER });
+    replaceFile(cache, JSON.stringify({ format: FORMAT, verdicts }));
+  });
+  return obstacles;
+}
+
+/** The running kernel, this process's privileges, and each program's file. */
+function identityOf(tools: Tools): string {
+  const privileges = readText("/proc/self/status")?.match(/^(CapEff|Seccomp):.*/gm);
+  const programs = Object.values(tools).map((path: string | undefined) => {
+    const stats = path === undefined ? undefined : orUndefined(() => statSync(path));
+    return [path, stats?.ino, stats?.size, stats?.ctimeMs];
+  });
+  return JSON.stringify([bootId(), privileges, programs]);
+}
+
+function readVerdicts(cache: string): z.infer<typeof cacheSchema>["verdicts"] {
+  try {
+    return parseStored(cache, readText(cache) ?? "", FORMAT, cacheSchema).verdicts;
+  } catch (error) {
+    if (error instanceof StorageUnreadable) return [];
+    throw error;
+  }
+}

@@ -1,0 +1,106 @@
+/** Starts runc, which stays as the container's parent, relays its output and exits with its code. */
+import { existsSync } from "node:fs";
+import type { ProcessSpec, UnpackedImage } from "../../protocol/process.ts";
+import { CannotStart } from "../errors.ts";
+import type { Launch } from "../launch/launcher.ts";
+import { openOutputs } from "../launch/prepare.ts";
+import type { Start } from "../launch/start.ts";
+import { actAs } from "../launch/users.ts";
+import type { Bundle } from "./bundle.ts";
+import { bindsOf, configOf, type Mounts, nameFiles, type Plan } from "./config.ts";
+import { cannotRestore, findDump, prepareRestore, UNPACK } from "./dump.ts";
+import { checkedArgv, programOf } from "./program.ts";
+import type { Tools } from "./tools.ts";
+import { INIT, viewOf } from "./view.ts";
+
+/**
+ * runc makes its mount points in the root, so the root is an overlay that keeps them off the image.
+ * It is mounted in a namespace of runc's own, and so cannot outlive it, however it ends.
+ */
+const MOUNT = `
+  mount -n -t tmpfs -o size=1m allot layers &&
+  mkdir -m 755 layers/upper layers/work &&
+  mount -n -t overlay -o lowerdir=image,upperdir=layers/upper,workdir=layers/work allot root`;
+
+const ROOT = { uid: 0, gid: 0, groups: [] };
+
+export function imageOf({ image, prepared }: ProcessSpec): UnpackedImage {
+  if (prepared?.image && existsSync(prepared.image.rootDir)) return prepared.image;
+  throw new CannotStart("no-image", `the agent does not have the image ${image}`);
+}
+
+/** Fills the bundle. Descriptors that it opens are added to `opened`, for the caller to close. */
+export function prepareContainer(
+  spec: ProcessSpec,
+  start: Start,
+  { bundle, tools }: { bundle: Bundle; tools: Tools },
+  opened: number[],
+): { plan: Plan; launch: Launch } {
+  const { user, libc, workspace } = start;
+  const { runc, unshare, criu } = tools;
+  if (!runc || !unshare) throw noContainers(`${runc ? "unshare" : "runc"} is not installed`);
+  const image = imageOf(spec);
+  const credentials = user.other ?? ROOT;
+  const dump = findDump(spec, credentials.uid);
+  if (dump && !criu) throw cannotRestore("CRIU is not installed on the agent");
+  bundle.make();
+  bundle.link("image", image.rootDir);
+  bundle.link("sandbox", workspace.sandbox);
+  const mounts: Mounts = {
+    sandbox: workspace.sandbox,
+    tmp: bundle.tmp,
+    ...(dump
+      ? prepareRestore(dump, foldersOf(spec), bundle)
+      : {
+          init: tools.init,
+          folders: foldersOf(spec).map((path) => ({ source: path, destination: path })),
+          nameFiles: nameFiles(),
+        }),
+  };
+  const [script, stdout, stderr] = actAs(user, libc, () => {
+    const outputs = openOutputs(spec, workspace.sandbox, workspace, opened);
+    return [spec.script && workspace.writeScript(spec.script), ...outputs] as const;
+  });
+  const program = programOf(spec, image, script, start);
+  const argv = dump
+    ? program.argv
+    : checkedArgv(program, spec, viewOf(image.rootDir, bindsOf(mounts)));
+  const plan: Plan = {
+    spec,
+    program: { ...program, argv: mounts.init ? [INIT, "--", ...argv] : argv },
+    credentials,
+    mounts,
+    isRestored: dump !== undefined,
+  };
+  bundle.write("config.json", JSON.stringify(configOf(plan, bundle)));
+  // With --keep, the cgroup is still there to be measured afterwards.
+  const verb = dump
+    ? ["restore", "--image-path", dump.dir, "--work-path", bundle.dir]
+    : ["run", "--keep"];
+  const setUp = `{ ${dump ? UNPACK : ""} ${MOUNT}; } 2>log && exec "$@"`;
+  const launch: Launch = {
+    program: unshare,
+    argv: [
+      ...[unshare, "--mount", "--propagation", "slave", "/bin/sh", "-c", setUp, "sh"],
+      ...[runc, ...bundle.runcOptions(), ...verb, "--pid-file", bundle.pidFile, bundle.name],
+    ],
+    env: bundle.environment(dump && criu),
+    cwd: bundle.dir,
+    stdio: [start.stdin, stdout, stderr],
+  };
+  return { plan, launch };
+}
+
+function foldersOf({ prepared, checkpoints }: ProcessSpec): string[] {
+  const folders = new Set(prepared?.folders);
+  if (prepared?.checkpointDir !== undefined) {
+    if (checkpoints?.by === "dump") folders.delete(prepared.checkpointDir);
+    else folders.add(prepared.checkpointDir);
+  }
+  return [...folders];
+}
+
+export function noContainers(problem: string): CannotStart {
+  const message = `this agent cannot run containers, as ${problem}: see allot doctor on its machine`;
+  return new CannotStart("spawn-failed", message);
+}
