@@ -1,13 +1,13 @@
 /** The host layer that tries a task's readiness check until it passes. */
-import { spawn } from "node:child_process";
+import { type SpawnOptions, spawn } from "node:child_process";
 import { get } from "node:http";
 import { connect } from "node:net";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { ProcessSpec } from "../protocol/process.ts";
+import type { ProcessSpec, TaskRef } from "../protocol/process.ts";
 import type { Host } from "../runtime/ports.ts";
 import { orUndefined } from "./errors.ts";
 import { DEFAULT_PATH } from "./launch/command.ts";
-import { createUserFinder, type User } from "./launch/users.ts";
+import { createUserFinder } from "./launch/users.ts";
 import { type TaskHandle, withLayer } from "./layer.ts";
 import { layoutOf, nameOfTask } from "./layout.ts";
 
@@ -19,18 +19,33 @@ export interface ProbeOptions {
   /** The agent's folder, and the name by which callers reach its host. */
   readonly dir: string;
   readonly host: string;
+  /** What runs a command inside a task's container; undefined while that is not up. */
+  commandWithin(task: TaskRef, command: readonly string[]): readonly string[] | undefined;
   readonly anyUser?: boolean | undefined;
 }
 
-export function withProbes(inner: Host, { dir, host, anyUser }: ProbeOptions): Host {
+export function withProbes(inner: Host, { dir, host, commandWithin, anyUser }: ProbeOptions): Host {
   const findUser = createUserFinder(anyUser ?? false);
 
   async function passes(process: ProcessSpec, signal: AbortSignal): Promise<boolean> {
     const { ready } = process;
     if (ready === undefined) return true;
+    if ("command" in ready && process.image !== undefined) {
+      const command = commandWithin(process, ready.command);
+      return (
+        command !== undefined && runs(command, { cwd: "/", env: { PATH: DEFAULT_PATH } }, signal)
+      );
+    }
     if ("command" in ready) {
+      const { home, name, other } = findUser(process.user);
       const sandbox = `${layoutOf(dir).sandboxes}/${nameOfTask(process)}`;
-      return runs(ready.command, process, findUser(process.user), sandbox, signal);
+      const own = { PATH: DEFAULT_PATH, HOME: home, USER: name };
+      const env = { ...own, ...process.sharedEnv, ...process.env, ALLOT_SANDBOX: sandbox };
+      return runs(
+        ready.command,
+        { cwd: process.cwd ?? sandbox, env, uid: other?.uid, gid: other?.gid },
+        signal,
+      );
     }
     // A service may listen on either.
     for (const address of new Set(["localhost", host])) {
@@ -91,23 +106,13 @@ function answers(host: string, port: number, path: string, signal: AbortSignal):
   });
 }
 
-/** As the task's user, with its environment, and in a session that is ended with the try. */
+/** In a session of its own, which is ended with the try. */
 function runs(
   [program = "", ...args]: readonly string[],
-  process: ProcessSpec,
-  user: User,
-  sandbox: string,
+  options: SpawnOptions,
   signal: AbortSignal,
 ): Promise<boolean> {
-  const own = { PATH: DEFAULT_PATH, HOME: user.home, USER: user.name };
-  const child = spawn(program, args, {
-    cwd: process.image === undefined ? (process.cwd ?? sandbox) : sandbox,
-    env: { ...own, ...process.sharedEnv, ...process.env, ALLOT_SANDBOX: sandbox },
-    uid: user.other?.uid,
-    gid: user.other?.gid,
-    stdio: "ignore",
-    detached: true,
-  });
+  const child = spawn(program, args, { ...options, stdio: "ignore", detached: true });
   const end = (): void => signalGroup(child.pid, "SIGKILL");
   signal.addEventListener("abort", end);
   return new Promise<boolean>((resolve) => {

@@ -8,6 +8,7 @@ import { startCollector } from "../host/collect.ts";
 import { detectIsolation, detectResources } from "../host/detect.ts";
 import { serveLogs } from "../host/logs.ts";
 import { withLoad } from "../host/monitor/load.ts";
+import type { AgentInfo } from "../protocol/messages.ts";
 import {
   add,
   describe,
@@ -34,6 +35,7 @@ export interface AgentSetup {
   readonly dir: string;
   readonly name: string;
   readonly options: AgentFile;
+  readonly features: AgentInfo["features"];
   readonly bus: Bus;
   readonly blobs: Blobs;
   readonly log: Logger;
@@ -68,6 +70,7 @@ export function startAgent(setup: AgentSetup): Part {
     resources,
     attributes: { ...options.attributes, name },
     lanes: options.lanes ?? [],
+    features: setup.features,
     link: AGENT_LINK,
   });
   const host = createAgentHost({

@@ -3,6 +3,7 @@
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
+import { detectFeatures } from "../host/container/features.ts";
 import { fileBlobs } from "../runtime/file-blobs.ts";
 import { fileJournal } from "../runtime/file-journal.ts";
 import { fileLease } from "../runtime/file-lease.ts";
@@ -10,7 +11,7 @@ import { createLogger, type Logger, silentLogger } from "../runtime/log.ts";
 import { memoryBus } from "../runtime/memory-bus.ts";
 import type { Blobs } from "../runtime/ports.ts";
 import type { RunningActor } from "../runtime/shell.ts";
-import { startAgent } from "./agent.ts";
+import { type AgentSetup, startAgent } from "./agent.ts";
 import { startExecutor } from "./executor.ts";
 import {
   agentFolder,
@@ -128,7 +129,10 @@ class Embedded {
     await this.#readiness.schedulers();
 
     const names = numbered("agent", settings.agents);
-    for (const name of names) this.#agents.push(this.#watch(this.#startAgent(name, settings)));
+    // Nobody can add an image to a throwaway cluster, so it is spared the probe.
+    const features = this.#isThrowaway ? [] : await detectFeatures();
+    for (const name of names)
+      this.#agents.push(this.#watch(this.#startAgent(name, settings, features)));
     await Promise.all(this.#agents.map(({ ready }) => ready));
     await this.#readiness.agents(names);
     return master.url;
@@ -155,12 +159,13 @@ class Embedded {
     return settings;
   }
 
-  #startAgent(name: string, { cpus, mem }: Settings): Part {
+  #startAgent(name: string, { cpus, mem }: Settings, features: AgentSetup["features"]): Part {
     const [bus, blobs] = [this.#bus, this.#blobs];
     return startAgent({
       dir: this.#dir,
       name,
       options: { cpus, mem },
+      features,
       bus,
       blobs,
       log: this.#log.child({ actor: name }),

@@ -2,6 +2,7 @@ import { hostname } from "node:os";
 import { createExecutor } from "../actors/executor/executor.ts";
 import { AGENT_LINK } from "../actors/settings.ts";
 import { withAddresses } from "../host/addresses.ts";
+import { withAttachments } from "../host/attach/attach.ts";
 import { withCheckpoints } from "../host/checkpoints.ts";
 import { createExecutorHost } from "../host/executor-host.ts";
 import { serveObservations } from "../host/monitor/tasks.ts";
@@ -34,9 +35,14 @@ export function startExecutor(
   const { agentDir: dir, agentId, generation } = order;
   const launcher = createExecutorHost({ dir, generation, log, input: { bus, agentId } });
   // Innermost first: a readiness command must see all that the other layers give its task.
-  let host = withProbes(launcher, { dir, host: address });
+  let host = withProbes(launcher, {
+    dir,
+    host: address,
+    commandWithin: (task, command) => launcher.commandWithin(task, command),
+  });
   host = withAddresses(host, { dir });
   host = withCheckpoints(host, { dir, blobs, log });
+  host = withAttachments(host, { bus, dir, log });
   const stopServing = serveObservations({
     bus,
     agentId,

@@ -77,6 +77,8 @@ export function agentOverNats(seat: Seat, options: AgentFile): Promise<Part> {
   const { dir, name, log } = seat;
   return seated("agent", { ...seat, access: options.bus }, async ({ bus, blobs }) => {
     const { startAgent } = await import("./agent.ts");
+    const { detectFeatures } = await import("../host/container/features.ts");
+    const features = await detectFeatures();
     writeAgentFile(dir, name, options);
     let executor: Service | undefined;
     const startExecutor = ({ agentId, generation }: ExecutorOrder): Service => {
@@ -88,7 +90,7 @@ export function agentOverNats(seat: Seat, options: AgentFile): Promise<Part> {
       executor = launched.service;
       return executor;
     };
-    return startAgent({ dir, name, options, bus, blobs, log, startExecutor });
+    return startAgent({ dir, name, options, features, bus, blobs, log, startExecutor });
   });
 }
 
