@@ -23,7 +23,7 @@ if (chosen.length === 0) {
 }
 
 function printRow(name: string, numbers: (string | number)[], rest: string): void {
-  const cells = numbers.map((cell) => cell.toLocaleString("en-US").padStart(12));
+  const cells = numbers.map((cell) => cell.toLocaleString("en-US").padStart(13));
   if (!json) console.log(`${name.padEnd(44)}${cells.join("")}  ${rest}`.trimEnd());
 }
 

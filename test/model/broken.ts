@@ -212,6 +212,20 @@ export const BUGS: readonly Bug[] = [
     says: /master-1 is killed.*no path without faults finishes/s,
   },
   {
+    name: "an executor that cannot bear a kill",
+    scenario: scenarios.killAgainstFinish,
+    change: {
+      actors: broken(
+        "executor",
+        rewriting("kill", () => {
+          throw new Error("no such order");
+        }),
+      ),
+    },
+    breaks: "no actor fails",
+    says: /kill\(1.1\).*threw Error: no such order/s,
+  },
+  {
     name: "gangs that each gather their own resources",
     scenario: scenarios.gangsOfFrameworks,
     change: { frameworks: { left: pair(true), right: pair(true) } },

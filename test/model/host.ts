@@ -46,6 +46,10 @@ export function performOnHost(move: Move, machine: number, effect: HostEffect): 
   }
 }
 
+export function agentDied(move: Move, machine: number): void {
+  change(move, machine, { isWatched: false });
+}
+
 export function executorDied(move: Move, machine: number): void {
   const { world, model } = move;
   for (const run of runsOn(move, machine)) changeRun(move, run, { state: "ended" });

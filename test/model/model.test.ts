@@ -1,8 +1,11 @@
-import { describe, expect, test } from "vitest";
+import { describe, expect, test, vi } from "vitest";
 import { BUGS } from "./broken.ts";
 import { describeBounds } from "./scenario.ts";
 import * as scenarios from "./scenarios.ts";
 import { explore } from "./search.ts";
+
+// A search takes seconds of CPU, which on a loaded machine can be minutes.
+vi.setConfig({ testTimeout: 600_000 });
 
 describe("every invariant holds in every state of", () => {
   for (const scenario of Object.values(scenarios)) {

@@ -3,7 +3,7 @@ import type { Effect, HostEffect, Input } from "../../src/actors/actor.ts";
 import { type Address, address, kindOf } from "../../src/protocol/address.ts";
 import type { Frame, FrameOf } from "../../src/protocol/frame.ts";
 import type { Part } from "./graph.ts";
-import { executorDied, performOnHost } from "./host.ts";
+import { agentDied, executorDied, performOnHost } from "./host.ts";
 import { checkLeader, recordOutcomes } from "./invariants.ts";
 import type { Life, Step } from "./lives.ts";
 import type { Model } from "./model.ts";
@@ -68,6 +68,7 @@ export class Move {
     this.#changeShell(seat, { groups: [], journal: null, writes: [] });
     const { kind, machine } = this.model.seats[seat];
     if (kind === "executor") executorDied(this, machine);
+    if (kind === "agent") agentDied(this, machine);
   }
 
   post(letter: Letter, isAtOnce = false): void {

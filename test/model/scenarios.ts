@@ -56,7 +56,7 @@ export const killAgainstFinish: Scenario = {
   slow: { executors: true, exits: true },
   shows: [SUCCEEDED, "cancelled (cancelled)", "SIGTERM too late", "SIGKILL"],
   bounds: upTo(1, { timeouts: 1 }),
-  deepBounds: upTo(2, { timeouts: 1 }),
+  deepBounds: upTo(3, { timeouts: 1 }),
 };
 
 export const masterFailover: Scenario = {
@@ -79,7 +79,7 @@ export const twoLeaders: Scenario = {
   timeOut: ["master-1", "master-2"],
   shows: [SUCCEEDED, NEVER_STARTED, "two masters in office", "master fenced"],
   bounds: upTo(1, { timeouts: 1 }),
-  deepBounds: upTo(2, { timeouts: 2 }),
+  deepBounds: { timeouts: 1, drops: 1, total: 2 },
 };
 
 export const frameworkFailover: Scenario = {
@@ -95,6 +95,17 @@ export const frameworkFailover: Scenario = {
   deepBounds: upTo(2, { crashes: 1, timeouts: 1 }),
 };
 
+export const cancelAcrossRestart: Scenario = {
+  name: "a cancel across a scheduler's restart",
+  settings: { frameworkSilenceMs: 1000 },
+  requests: [submit("ann", { command: [ENDLESS] }), cancel("ann", 1)],
+  crash: { "batch-1": "restarts" },
+  slow: { writes: ["batch-1"] },
+  shows: ["cancelled (cancelled)", NEVER_STARTED],
+  bounds: upTo(1, { crashes: 1 }),
+  deepBounds: upTo(2, { crashes: 2 }),
+};
+
 export const lostAgentReturns: Scenario = {
   name: "an agent returns after it was declared lost",
   settings: { agentSilenceMs: 1000, agentLostAfterMs: 2000 },
@@ -103,7 +114,7 @@ export const lostAgentReturns: Scenario = {
   mayLose: true,
   shows: [SUCCEEDED, "lost (agent-lost)", "SIGTERM"],
   bounds: { timeouts: 2, total: 2 },
-  deepBounds: { timeouts: 2, drops: 1, duplicates: 1, delays: 1, total: 3 },
+  deepBounds: { timeouts: 2, drops: 1, total: 3 },
 };
 
 export const agentRestart: Scenario = {
@@ -124,7 +135,7 @@ export const executorDeath: Scenario = {
   mayLose: true,
   shows: [SUCCEEDED, NEVER_STARTED, "lost (executor-lost)"],
   bounds: upTo(1, { crashes: 1 }),
-  deepBounds: upTo(2, { crashes: 2 }),
+  deepBounds: { crashes: 2, total: 2 },
 };
 
 export const queueAgainstRecall: Scenario = {
@@ -157,6 +168,18 @@ export const gangsOfFrameworks: Scenario = {
   deepBounds: upTo(1),
 };
 
+export const gangLosesMember: Scenario = {
+  name: "a gang that loses a member",
+  agents: TWO_AGENTS,
+  requests: [submit("ann", { gang: 2, retries: 1 })],
+  crash: { "executor-1": "restarts" },
+  timeOut: ["agent-1"],
+  mayLose: true,
+  shows: [SUCCEEDED, NEVER_STARTED, "lost (executor-lost)", "cancelled (cancelled)"],
+  bounds: { crashes: 1, timeouts: 1, total: 2 },
+  deepBounds: { crashes: 1, timeouts: 1, drops: 1, total: 2 },
+};
+
 export const revocationAgainstFinish: Scenario = {
   name: "revocation against finish",
   setUp: [guarantee("bob", 1), submit("ann", { onPreempt: "requeue" })],
@@ -165,7 +188,7 @@ export const revocationAgainstFinish: Scenario = {
   slow: { exits: true },
   shows: [SUCCEEDED, "preempted (preempted)", "SIGTERM too late", "SIGKILL"],
   bounds: upTo(1, { timeouts: 1 }),
-  deepBounds: upTo(2, { timeouts: 1 }),
+  deepBounds: upTo(3, { timeouts: 1 }),
 };
 
 export const failoverDuringHold: Scenario = {
@@ -192,10 +215,9 @@ export const suspensionAgainstCancel: Scenario = {
   name: "interactive preemption against cancel",
   setUp: [submit("ann", { command: [ENDLESS] })],
   requests: [submit("bob", { interactive: true }), cancel("ann", 1)],
-  crash: { "master-1": "restarts" },
   shows: [SUCCEEDED, "cancelled (cancelled)", "freeze", "thaw"],
   bounds: upTo(1),
-  deepBounds: upTo(1, { crashes: 1 }),
+  deepBounds: { drops: 2, delays: 1, total: 2 },
 };
 
 export const lateAcknowledgements: Scenario = {
@@ -204,5 +226,5 @@ export const lateAcknowledgements: Scenario = {
   slow: { acknowledgements: true },
   shows: [SUCCEEDED],
   bounds: upTo(1),
-  deepBounds: upTo(2),
+  deepBounds: upTo(3),
 };

@@ -25,7 +25,7 @@ function drawSection(chart: FoundChart): string {
   const list = (actions) => actions.map((action) => `\`${action}\``).join(", ");
   const rows = Object.values(root.states)
     .filter(({ entry, exit }) => entry.length + exit.length > 0)
-    .map(({ key, entry, exit }) => `| ${key} | ${list(entry)} | ${list(exit)} |`);
+    .map(({ key, entry, exit }) => [key, list(entry), list(exit)]);
   return [
     `## ${id[0].toUpperCase()}${id.slice(1)}\n`,
     `${summary.replace(/^ \* ?/gm, "").trim()}\nSource: [${name}](../src/statecharts/${name}).\n`,
@@ -33,8 +33,18 @@ function drawSection(chart: FoundChart): string {
     "stateDiagram-v2",
     ...drawArrows(chart).map((arrow) => `  ${arrow}`),
     "```\n",
-    ...(rows.length > 0 ? ["| State | On entry | On exit |", "|---|---|---|", ...rows, ""] : []),
+    ...(rows.length > 0 ? [drawTable(["State", "On entry", "On exit"], rows)] : []),
   ].join("\n");
+}
+
+/** Aligned, as the formatter would leave it. */
+function drawTable(heads: string[], rows: string[][]): string {
+  const widths = heads.map((head, at) =>
+    Math.max(head.length, ...rows.map((row) => row[at].length)),
+  );
+  return [heads, widths.map((width) => "-".repeat(width)), ...rows]
+    .map((row) => `| ${row.map((cell, at) => cell.padEnd(widths[at])).join(" | ")} |\n`)
+    .join("");
 }
 
 /** One arrow for each pair of states, with a line for each way from one to the other. */
