@@ -114,6 +114,8 @@ describeAsRoot("a container", "runc needs it", () => {
       resources: { cpus: 1000, mem: 32_000 },
     });
     expect(over).toMatchObject({ reason: "out-of-memory", exitCode: 137 });
+    const tiny = await run(["true"], { ...image(), resources: { cpus: 1000, mem: 500 } });
+    expect(tiny.reason).toBe("out-of-memory");
   });
 
   test("is frozen, thawed, and killed while frozen", async () => {

@@ -106,6 +106,7 @@ export class Container implements Enclosure {
 
   signal(signal: Signal): void {
     this.#sent.add(signal);
+    if (this.#running?.plan.isRestored) this.#measure();
     if (signal === "SIGKILL" || this.#hasExited) this.#kill();
     else this.#whenFree(() => this.#deliver(signal));
   }
@@ -229,6 +230,8 @@ export class Container implements Enclosure {
     if (this.#fate) return this.#fate;
     if (!wasKilled && readText(this.#bundle.pidFile) === undefined) {
       const problem = this.#bundle.lastProblem("restore.log");
+      // runc has removed the cgroup that counted the kill.
+      this.#isOverLimit ||= problem.includes("OOM-killed");
       if (isRestored) return cannotRestore(problem).exit;
       return { reason: "spawn-failed", message: `cannot start its container: ${problem}` };
     }
