@@ -1,12 +1,12 @@
 /** Real processes under kills, pauses and partitions, judged by what their tasks wrote down. */
 import { randomInt } from "node:crypto";
-import { readFileSync, writeFileSync } from "node:fs";
+import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Api } from "../src/client/api.ts";
 import { hasEnded } from "../src/client/wire.ts";
 import { Random } from "../src/simulator/random.ts";
 import { check } from "./faults/check.ts";
-import { Injector, PACE_MS } from "./faults/inject.ts";
+import { Injector, inflict, PACE_MS } from "./faults/inject.ts";
 import { type Service, Testbed } from "./faults/testbed.ts";
 import { recordedJobs, submit, submitWork } from "./faults/work.ts";
 import { type Benchmark, hardware, until } from "./support/benchmark.ts";
@@ -14,41 +14,57 @@ import { logged, takeovers } from "./support/logs.ts";
 
 const FAULTS = 200;
 const TASKS = 20_000;
-/** The loss of a NATS node is timed once for so many faults, and at most once for each node. */
-const FAULTS_PER_LOSS = 50;
-const FINISH_MS = 180_000;
+/** A process that dies closes its connections. A machine that dies just goes silent. */
+const LOSSES = ["kill", "isolate"] as const;
+type Loss = (typeof LOSSES)[number];
+/** The loss of a NATS node is timed once for so many faults, up to once for each node and way. */
+const FAULTS_PER_LOSS = 30;
+const FINISH_MS = 900_000;
+/** With no task starting or ending for this long, work is stuck. */
+const STALL_MS = 90_000;
 const STRAYS_MS = 30_000;
 const MAX_SHOWN = 20;
 
-/** From `kill -9` of a node, on an otherwise sound cluster, until a new job has been run. */
-async function timeLoss(bed: Testbed, api: Api, node: Service): Promise<number> {
+/** From the loss of a node, on an otherwise sound cluster, until a new job has been run. */
+async function timeLoss(bed: Testbed, api: Api, way: Loss, node: Service): Promise<number> {
+  const undo = await inflict(bed, [way, "nats"], node);
   const startMs = performance.now();
-  node.kill();
-  const file = { name: `without-${node.name}`, command: ["true"] };
-  const { state } = await api.waitJob(await submit(api, file), { timeoutMs: FINISH_MS });
+  const file = { name: `${way}-${node.name}`, command: ["true"] };
+  const { state } = await api.waitJob(await submit(api, file), { timeoutMs: STALL_MS });
   const seconds = Math.round((performance.now() - startMs) / 10) / 100;
-  if (state !== "succeeded") throw new Error(`With ${node.name} down, a job ${state}.`);
-  node.start();
+  if (state !== "succeeded") throw new Error(`Without ${node.name}, a job ${state}.`);
+  await undo();
   await bed.whole(api);
   return seconds;
 }
 
+/** Taking the nodes in turn is sure to take the leader of each stream. */
+async function timeLosses(bed: Testbed, api: Api, count: number): Promise<Record<Loss, number[]>> {
+  const seconds: Record<Loss, number[]> = { kill: [], isolate: [] };
+  const losses = LOSSES.flatMap((way) => bed.nats.map((node) => ({ way, node })));
+  for (const { way, node } of losses.slice(0, count)) {
+    seconds[way].push(await timeLoss(bed, api, way, node));
+  }
+  return seconds;
+}
+
 /** What is still amiss when the time is up is for the check to name. */
-async function settle(bed: Testbed, api: Api): Promise<void> {
-  const allEnded = async (): Promise<boolean> => {
-    for await (const { state } of api.listJobs()) if (!hasEnded(state)) return false;
+async function settle(bed: Testbed, api: Api, record: string): Promise<void> {
+  const healedAtMs = Date.now();
+  const isOver = async (): Promise<boolean> => {
+    if (Date.now() > Math.max(healedAtMs, statSync(record).mtimeMs) + STALL_MS) return true;
+    for await (const { id, state } of api.listJobs()) {
+      if (!hasEnded(state)) return api.showJob(id, { waitMs: 5000 }).then(() => false);
+    }
     return true;
   };
-  await until("all work", allEnded, FINISH_MS).catch(() => {});
+  await until("all work", isOver, FINISH_MS).catch(() => {});
   await bed.whole(api);
   await until("strays to end", () => bed.strays().length === 0, STRAYS_MS).catch(() => {});
 }
 
 async function torment(bed: Testbed, api: Api, faults: number, tasks: number, seed: number) {
-  const natsLossSeconds: number[] = [];
-  for (const node of bed.nats.slice(0, Math.ceil(faults / FAULTS_PER_LOSS))) {
-    natsLossSeconds.push(await timeLoss(bed, api, node));
-  }
+  const natsLossSeconds = await timeLosses(bed, api, Math.ceil(faults / FAULTS_PER_LOSS));
   const record = join(bed.dir, "record");
   writeFileSync(record, "");
   const injector = new Injector(bed, new Random(seed));
@@ -59,7 +75,7 @@ async function torment(bed: Testbed, api: Api, faults: number, tasks: number, se
   ]);
   console.error("Healed. Waiting for all work.");
   const healedMs = performance.now();
-  await settle(bed, api);
+  await settle(bed, api, record);
   const settleSeconds = Math.round((performance.now() - healedMs) / 1000);
   const recorded = await recordedJobs(api);
   const verdict = check({
@@ -104,14 +120,17 @@ export const run: Benchmark = async (options) => {
   try {
     api = await bed.start();
     const found = await torment(bed, api, faults, tasks, seed);
-    const { violations } = found;
+    const { violations, natsLossSeconds } = found;
     failed = violations.length > 0;
     const text = [
       `${faults} faults over ${tasks} tasks in ${found.jobs} jobs, seed ${seed} (${hardware()})`,
       `faults       ${listed(found.faultsByKind)}`,
       `failovers    ${listed(found.failovers)}; agents lost ${found.agentsLost}`,
       `tasks        ${listed(found.outcomes)}; attempts started ${found.attemptsStarted}`,
-      `NATS node    a new job has run ${found.natsLossSeconds.join(" s, ")} s after its loss`,
+      ...LOSSES.filter((way) => natsLossSeconds[way].length > 0).map(
+        (way) =>
+          `${`${way} nats`.padEnd(13)}a new job had run after ${natsLossSeconds[way].join(", ")} s`,
+      ),
       `healing      all work had ended ${found.settleSeconds} s after the last fault`,
       `violations   ${violations.length}`,
       ...violations.slice(0, MAX_SHOWN).map(({ kind, detail }) => `  ${kind}: ${detail}`),

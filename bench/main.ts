@@ -11,6 +11,7 @@ const BENCHMARKS = new Map<string, [() => Promise<{ run: Benchmark }>, ...Flag[]
   ["preemption", [() => import("./preemption.ts"), "peers", "samples"]],
   ["failover", [() => import("./failover.ts"), "samples", "seconds"]],
   ["faults", [() => import("./faults.ts"), "faults", "tasks", "seed"]],
+  ["container", [() => import("./container.ts")]],
 ]);
 
 function refuse(problem: string): never {

@@ -8,6 +8,7 @@ export interface Acknowledged {
   readonly id: string;
   readonly name: string;
   readonly tasks: number;
+  readonly napSeconds: number;
   readonly retries: number;
   readonly gang: boolean;
 }
@@ -150,7 +151,8 @@ function* judge(
       ({ agent, fromSeconds, toSeconds }) =>
         agent === run.agent &&
         toSeconds >= run.startSeconds &&
-        fromSeconds <= run.lastSeconds + REPORT_SECONDS,
+        fromSeconds <=
+          Math.max(run.lastSeconds, run.startSeconds + job.napSeconds) + REPORT_SECONDS,
     );
   if (runs.some((run) => isGivenUp(run) && !isExplained(run))) yield "disturbed";
 }

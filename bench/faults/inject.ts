@@ -8,14 +8,22 @@ import { takeovers } from "../support/logs.ts";
 import type { Hazard } from "./check.ts";
 import { AGENT_LOST_AFTER_MS, type Service, signal, type Testbed } from "./testbed.ts";
 
-export const PACE_MS = 1600;
+export const PACE_MS = 1400;
 const LASTS_MS = [300, 5000] as const;
 /** Well past the time after which an agent is lost. */
 const EXILE_MS = AGENT_LOST_AFTER_MS * 1.5;
+/**
+ * Each new leader counts an agent's silence afresh, and leaders seldom last that long here. So
+ * during one exile in so many, the leader is spared.
+ */
+const EXILES_PER_LOSS = 4;
 /** How often a fault of a master or a scheduler aims at the one in charge, and not at any. */
 const AIM = 0.6;
 
-/** Dealt in shuffled rounds, so that even a short run has every kind. */
+/**
+ * Dealt in shuffled rounds, so that even a short run has every kind. A deafened host can still send,
+ * and an exiled agent is isolated until it is lost.
+ */
 const KINDS = [
   ["kill", "nats"],
   ["kill", "master"],
@@ -34,7 +42,28 @@ const KINDS = [
   ["exile", "agent"],
 ] as const;
 type Kind = (typeof KINDS)[number];
+const SPARING_KINDS = KINDS.filter(
+  ([way, target]) => way !== "exile" && target !== "nats" && target !== "master",
+);
 type Undo = () => unknown;
+
+export async function inflict(bed: Testbed, [way, target]: Kind, victim: Service): Promise<Undo> {
+  const pid = target === "executor" ? bed.executorOf(victim) : victim.pid;
+  if (way === "kill" && target === "executor") {
+    signal(pid, "SIGKILL");
+    return () => {};
+  }
+  if (way === "kill") {
+    victim.kill();
+    return () => victim.start();
+  }
+  if (way === "stop") {
+    signal(pid, "SIGSTOP");
+    return () => signal(pid, "SIGCONT");
+  }
+  const others = bed.network.hosts.filter((host) => host !== victim.host);
+  return victim.host.cut(others, way === "deafen");
+}
 
 export class Injector {
   /** Faults made, by kind. */
@@ -45,6 +74,7 @@ export class Injector {
   /** Services under a fault. */
   readonly #busy = new Set<Service>();
   readonly #healing = new AbortController();
+  #spareUntilMs = 0;
 
   constructor(bed: Testbed, random: Random) {
     this.#bed = bed;
@@ -58,12 +88,13 @@ export class Injector {
     try {
       while (lasting.length < count) {
         if (deck.length === 0) deck.push(...KINDS);
-        const index = this.#random.int(0, deck.length - 1);
-        const kind = deck[index] as Kind;
+        const hand = performance.now() < this.#spareUntilMs ? [...SPARING_KINDS] : deck;
+        const index = this.#random.int(0, hand.length - 1);
+        const kind = hand[index] as Kind;
         const victim = this.#choose(kind);
         if (victim) {
-          deck.splice(index, 1);
-          const undo = await this.#inflict(kind, victim);
+          hand.splice(index, 1);
+          const undo = await inflict(this.#bed, kind, victim);
           lasting.push(this.#last(kind, victim, undo));
         }
         await sleep(victim ? this.#random.int(PACE_MS / 2, PACE_MS * 1.5) : PACE_MS / 16);
@@ -90,28 +121,13 @@ export class Injector {
     return able.find(({ pid }) => pid === inCharge) ?? any;
   }
 
-  async #inflict([way, target]: Kind, victim: Service): Promise<Undo> {
-    const pid = target === "executor" ? this.#bed.executorOf(victim) : victim.pid;
-    if (way === "kill" && target === "executor") {
-      signal(pid, "SIGKILL");
-      return () => {};
-    }
-    if (way === "kill") {
-      victim.kill();
-      return () => victim.start();
-    }
-    if (way === "stop") {
-      signal(pid, "SIGSTOP");
-      return () => signal(pid, "SIGCONT");
-    }
-    const others = this.#bed.network.hosts.filter((host) => host !== victim.host);
-    return victim.host.cut(others, way === "deafen");
-  }
-
   async #last([way, target]: Kind, victim: Service, undo: Undo): Promise<void> {
     const kind = `${way} ${target}`;
     const fromSeconds = uptime();
     this.counts[kind] = (this.counts[kind] ?? 0) + 1;
+    if (way === "exile" && this.counts[kind] % EXILES_PER_LOSS === 2) {
+      this.#spareUntilMs = performance.now() + EXILE_MS;
+    }
     this.#busy.add(victim);
     this.#note(`${kind} ${victim.name}`);
     const lastsMs = way === "exile" ? EXILE_MS : this.#random.within(LASTS_MS);

@@ -24,7 +24,7 @@ import { type Host, Network, PATH } from "./network.ts";
 
 const PORTS = { nats: 4222, routes: 6222, monitor: 8222, gateway: 7070 };
 const AGENTS = 4;
-const AGENT_CPUS = 8;
+const AGENT_CPUS = 16;
 /** Far below the default, so that a run sees agents lost and come back. */
 export const AGENT_LOST_AFTER_MS = 20_000;
 const RESTART_MS = 250;

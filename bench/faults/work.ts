@@ -19,12 +19,14 @@ case $((ALLOT_TASK_INDEX % 50)) in 7) code=3 ;; 9) setsid sleep 3600 & ;; esac
 note $code
 exit $code`;
 
+/** Naps are in seconds. The longest outlasts the loss of its agent, and returns as a stale attempt. */
 const SHAPES = [
+  { count: 1, nap: 45, retries: 1, gang: false },
   { count: 4, nap: 1, retries: 2, gang: true },
   { count: 6, nap: 4, retries: 0, gang: false },
   { count: 40, nap: 0.2, retries: 1, gang: false },
   { count: 100, nap: 0, retries: 0, gang: false },
-  { count: 100, nap: 0, retries: 2, gang: false },
+  { count: 99, nap: 0, retries: 2, gang: false },
 ] as const;
 
 /** Submits jobs of `tasks` tasks in all, evenly over `overMs`, each until it is acknowledged. */
@@ -38,13 +40,21 @@ export async function submitWork(
   const jobs: Promise<Acknowledged>[] = [];
   for (let given = 0; given < tasks; ) {
     await sleep(Math.max(0, startMs + (overMs * given) / tasks - performance.now()));
-    const { nap, retries, gang, ...shape } = SHAPES[jobs.length % SHAPES.length] ?? SHAPES[0];
+    const { retries, gang, ...shape } = SHAPES[jobs.length % SHAPES.length] ?? SHAPES[0];
     const count = Math.min(shape.count, tasks - given);
+    const nap = Math.min(shape.nap, Math.ceil((overMs / 1000) * (1 - given / tasks)));
     const name = `work-${jobs.length + 1}`;
     const env = { RECORD: record, NAP: String(nap) };
     const role = `role-${jobs.length % 3}`;
     const file = { name, role, command: SCRIPT, count, retries, gang, env, grace: "1s" };
-    const job = submit(api, file).then((id) => ({ id, name, tasks: count, retries, gang }));
+    const job = submit(api, file).then((id) => ({
+      id,
+      name,
+      tasks: count,
+      napSeconds: nap,
+      retries,
+      gang,
+    }));
     // It is awaited below, once all are under way.
     job.catch(() => {});
     jobs.push(job);

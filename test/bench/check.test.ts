@@ -1,7 +1,7 @@
 import { expect, test } from "vitest";
 import { check } from "../../bench/faults/check.ts";
 
-const job = { id: "1", name: "work", tasks: 1, retries: 1, gang: false };
+const job = { id: "1", name: "work", tasks: 1, napSeconds: 0.5, retries: 1, gang: false };
 const task = { index: 0, state: "succeeded", attempts: 1, exitCode: 0, reason: "exit", agent: "a" };
 const lost = { state: "lost", exitCode: null, reason: "agent-lost" };
 const hazard = { agent: "a", fromSeconds: 101, toSeconds: 102 };
