@@ -19,6 +19,7 @@ const EXIT_BY_CODE: Record<ErrorCode | ServiceErrorCode, number> = {
   conflict: EXIT.failed,
   full: EXIT.failed,
   failed: EXIT.failed,
+  lost: EXIT.failed,
   internal: EXIT.failed,
   unreachable: EXIT.noCluster,
   unauthorized: EXIT.noCluster,

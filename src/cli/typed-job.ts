@@ -57,7 +57,7 @@ export async function readFileJob(path: string): Promise<JobFile> {
   return check(source.value, {}, {}, source);
 }
 
-async function readOverrides(flags: JobFlags): Promise<Fields> {
+export async function readOverrides(flags: JobFlags): Promise<Fields> {
   const overrides: Fields = {};
   for (const { flag, key, value } of typedJobFlags(flags)) {
     if (key === "entries") {

@@ -39,8 +39,6 @@ export interface Attachment {
   stdin?: boolean | undefined;
   /** As `stdin`, through a pseudo-terminal. */
   terminal?: TerminalSize | undefined;
-  /** The task is a scheduler, which may attach as the framework of this id. */
-  framework?: string | undefined;
 }
 
 /** Of one request that carries input. */

@@ -3,7 +3,7 @@ import { posix } from "node:path";
 import type { ComponentSpec } from "../protocol/job-spec.ts";
 import { type Resources, SCALE } from "../protocol/resources.ts";
 import { checkKeys, checkPorts } from "./application.ts";
-import { InputError, quote } from "./errors.ts";
+import { InputError, quote, within } from "./errors.ts";
 import { type Fields, isVariableName } from "./keys.ts";
 import { readPorts } from "./network.ts";
 
@@ -142,10 +142,16 @@ function envOf({ env, envAll, image }: Fields, own: Submitter["env"]): Record<st
     if (image && name === "PATH") continue;
     if (value === "" || value !== own?.ALLOT_TOKEN) variables[name] = value;
   }
+  return { ...variables, ...within("env", () => namedVariables(env, own)) };
+}
+
+/** A name without a value takes the submitter's. */
+export function namedVariables(env: Fields["env"], own: Submitter["env"]): Record<string, string> {
+  const variables: Record<string, string> = {};
   for (const [name, given] of env ?? []) {
     const value = given ?? (own && Object.hasOwn(own, name) ? own[name] : undefined);
     if (value === undefined) {
-      throw new InputError(`${name} is not set here; give it a value, as ${name}=VALUE`, ["env"]);
+      throw new InputError(`${name} is not set here; give it a value, as ${name}=VALUE`);
     }
     variables[name] = value;
   }

@@ -64,6 +64,15 @@ test("an image is added from a folder, listed and removed", async () => {
   expect(await cluster.json(["image", "list"])).toEqual([]);
 });
 
+test("a scheduler is spawned with its variables, and stopped", async () => {
+  const source = "export default { registered: () => console.log(process.env.A, process.env.B) }";
+  const args = [save(cluster, "mine.mjs", source), "--name", "mine", "--env", "A=1", "--env", "B"];
+  const { job } = await cluster.json(["framework", "spawn", ...args], { env: { B: "2" } });
+  await until(async () => (await cluster.ok(["logs", job])) === "1 2", "its registration");
+  expect(await cluster.ok(["framework", "stop", "mine"])).toMatch(/mine is stopped$/);
+  expect(await cluster.ok(["framework", "list"])).not.toContain("mine");
+});
+
 test("an agent joins with what it was given, and is drained, resumed and removed", async () => {
   const flags = `--name extra --cpus 3 --mem 1G --gpus 2 --resource licence=2 --attribute rack=a
     --host 127.0.0.2 --lane cpus=1:00:00:30`.split(/\s+/);

@@ -132,24 +132,24 @@ test("task list shows a task's address", async () => {
 
 test("an application is planned, shown, scaled and rolled, and has logs", async () => {
   const service = "cpus: 0.25, service: true, ports: [p]";
-  const shop = (version: number) =>
+  const shop = (version: number, count = 1) =>
     save(
       cluster,
       "shop.yaml",
       `type: auto
 components:
   db: { command: [sleep, 999], ${service} }
-  web: { command: "echo v${version} $ALLOT_ADDR_DB_P; exec sleep 999", calls: db, ${service} }`,
+  web: { command: "echo v${version} $ALLOT_ADDR_DB_P; exec sleep 999", calls: db, count: ${count}, ${service} }`,
     );
   expect(await cluster.ok(["plan", shop(1)])).toMatch(/^ {2}1 db, 1 web on agent-1$/m);
   const id = await submit("shop.yaml");
   const logs = () => cluster.ok(["logs", id, "--component", "web"]);
   await cluster.ok(["job", "scale", id, "web", "2"]);
   await until(async () => sortedLines(await logs()).length === 2, "a second instance");
-  await cluster.ok(["job", "update", id, shop(2)]);
-  await until(async () => (await logs()).includes("v2"), "the new version");
+  await cluster.ok(["job", "update", id, shop(2, 2)]);
+  await until(async () => sortedLines(await logs()).length === 4, "both to roll");
   const [db] = await tasksOf(id);
-  expect(sortedLines(await logs())).toEqual([1, 1, 2].map((n) => `v${n} ${db.addresses.p}`));
+  expect(sortedLines(await logs())).toEqual([1, 1, 2, 2].map((n) => `v${n} ${db.addresses.p}`));
   expect(await cluster.ok(["job", "show", id])).toMatch(/^Type +auto, placed as big-data/m);
   await cluster.ok(["cancel", id]);
 });

@@ -75,7 +75,6 @@ describe("bad input", () => {
     ["POST", "/v1/jobs?stdin", '{"command":"x","count":2}', 400, "a job of one task"],
     ["POST", "/v1/jobs?rows=24", '{"command":"x"}', 400, "both rows and columns"],
     ["POST", "/v1/jobs?rows=1&columns=1", '{"command":"x","stdout":"f"}', 400, "terminal's output"],
-    ["POST", "/v1/jobs?framework=batch", '{"command":"x"}', 400, "built-in"],
     ["POST", "/v1/jobs", '{"command":"x","stdin":{}}', 400, "unknown key"],
     ["POST", "/v1/jobs/1/scale", '{"component":"a","count":-1}', 400, "count: "],
     ["POST", "/v1/jobs/1/input", Buffer.alloc(MAX_INPUT_BYTES + 1), 413, "limit"],

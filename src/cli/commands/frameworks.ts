@@ -1,5 +1,6 @@
 import type { Framework } from "../../protocol/views.ts";
 import { connect } from "../connect.ts";
+import { printJson, printLines } from "../display/streams.ts";
 import { type Column, printList } from "../display/table.ts";
 import { usedOf } from "../display/usage.ts";
 import { stateStyle } from "../display/words.ts";
@@ -13,6 +14,11 @@ const FRAMEWORK_COLUMNS: readonly Column<Framework>[] = [
   { title: "STANDBYS", cell: (framework) => framework.standbys },
   { title: "ID", cell: (framework) => framework.id },
 ];
+
+export async function stopFramework([name = ""]: string[], flags: CommonFlags): Promise<void> {
+  const stopped = await (await connect(flags)).stopFramework(name);
+  await (flags.json ? printJson(stopped) : printLines(`framework ${stopped.id} is stopped`));
+}
 
 export async function listFrameworks(_: string[], flags: CommonFlags): Promise<void> {
   const frameworks = await (await connect(flags)).listFrameworks();

@@ -67,7 +67,10 @@ export async function showJob([id = ""]: string[], flags: CommonFlags): Promise<
     ["Time", words.runTime(job)],
     ...job.components.flatMap((component) => [
       ["Component", describeComponent(component)] as const,
-      ["", `  ${words.commandLine(component.command) || "(its image's command)"}`] as const,
+      [
+        "",
+        component.command[0] === undefined ? null : `  ${words.commandLine(component.command)}`,
+      ] as const,
     ]),
     ...(job.inferred?.calls ?? []).map(
       (call, at) => [at ? "" : "Calls", describeCall(call)] as const,

@@ -1,9 +1,8 @@
-import { Argument, type Command, Option } from "commander";
+import { type Command, Option } from "commander";
 import { POLICIES } from "../../actors/settings.ts";
-import { BUILT_INS } from "../../services/options.ts";
-import { collect, define, type Invocation } from "./common.ts";
+import { collect, define, type Invocation, NATS } from "./common.ts";
+import { addFrameworks } from "./frameworks.ts";
 
-const NATS = ["--nats <urls>", "a NATS server of your own, in place of the local one"] as const;
 const AGENT = "the agent's name";
 
 const loadServices = () => import("../commands/services.ts");
@@ -169,31 +168,6 @@ function addMaster(master: Command, invocation: Invocation): void {
     local: true,
     load: async () => (await loadServices()).startMaster,
   });
-}
-
-function addFrameworks(framework: Command, invocation: Invocation): void {
-  define(
-    invocation,
-    framework
-      .command("start")
-      .description("run a built-in framework in the foreground")
-      .addArgument(new Argument("<name>", "the framework").choices(BUILT_INS))
-      .option(...NATS),
-    {
-      examples: ["allot framework start batch", "allot framework start apps"],
-      json: false,
-      local: true,
-      load: async () => (await loadServices()).startFramework,
-    },
-  );
-  define(
-    invocation,
-    framework.command("list").description("list frameworks, with what each uses"),
-    {
-      examples: ["allot framework list"],
-      load: async () => (await import("../commands/frameworks.ts")).listFrameworks,
-    },
-  );
 }
 
 function addImages(image: Command, invocation: Invocation): void {

@@ -1,6 +1,11 @@
 import type { Command } from "commander";
 import { InputError } from "../../job-file/errors.ts";
 
+export const NATS = [
+  "--nats <urls>",
+  "a NATS server of your own, in place of the local one",
+] as const;
+
 /** What one run of the program knows beyond its parsed flags. */
 export interface Invocation {
   /** The words after `--`, if it was typed. */

@@ -1,0 +1,57 @@
+import { Argument, type Command } from "commander";
+import { BUILT_INS } from "../../services/options.ts";
+import { collect, define, type Invocation, NATS } from "./common.ts";
+
+export function addFrameworks(framework: Command, invocation: Invocation): void {
+  define(
+    invocation,
+    framework
+      .command("start")
+      .description("run a built-in framework in the foreground")
+      .addArgument(new Argument("<name>", "the framework").choices(BUILT_INS))
+      .option(...NATS),
+    {
+      examples: ["allot framework start batch", "allot framework start apps"],
+      json: false,
+      local: true,
+      load: async () => (await import("../commands/services.ts")).startFramework,
+    },
+  );
+  define(
+    invocation,
+    framework.command("list").description("list frameworks, with what each uses"),
+    {
+      examples: ["allot framework list"],
+      load: async () => (await import("../commands/frameworks.ts")).listFrameworks,
+    },
+  );
+  define(
+    invocation,
+    framework
+      .command("spawn")
+      .description("run your own scheduler on the cluster, and print its name")
+      .argument("<file>", "an ES module whose default export is the scheduler's callbacks")
+      .option("--name <name>", "a second copy of one name stands by (default: a new one)")
+      .option("--role <role>", "whose share it uses (default: your user name)")
+      .option("--cpus <n>", "for the scheduler itself (default: 0.1)")
+      .option("--mem <size>", "for the scheduler itself")
+      .option("--env <name[=value]>", "set a variable, or pass on your own", collect)
+      .option("--executor <key=file>", "the module of a custom executor", collect)
+      .option("--failover-timeout <duration>", "how long its tasks outlive it (default: 1d)"),
+    {
+      examples: ["allot framework spawn scheduler.mjs --name mine"],
+      load: async () => (await import("../commands/spawn.ts")).spawn,
+    },
+  );
+  define(
+    invocation,
+    framework
+      .command("stop")
+      .description("stop a user's framework, and its tasks")
+      .argument("<name>", "its name or id"),
+    {
+      examples: ["allot framework stop mine"],
+      load: async () => (await import("../commands/frameworks.ts")).stopFramework,
+    },
+  );
+}
