@@ -6,6 +6,7 @@ import { openAgentDir } from "../host/agent-dir.ts";
 import { createAgentHost, type StartedExecutor } from "../host/agent-host.ts";
 import { startCollector } from "../host/collect.ts";
 import { detectIsolation, detectResources } from "../host/detect.ts";
+import { withHeldImages } from "../host/images/images.ts";
 import { serveLogs } from "../host/logs.ts";
 import { withLoad } from "../host/monitor/load.ts";
 import type { AgentInfo } from "../protocol/messages.ts";
@@ -79,7 +80,12 @@ export function startAgent(setup: AgentSetup): Part {
     startExecutor: (generation) => setup.startExecutor({ agentDir: dir, agentId: id, generation }),
   });
   const { journal, opened } = watchOpening(fileJournal(journalDir));
-  const actor = runActor(agent, { bus, journal, host: withLoad(host), log });
+  const actor = runActor(agent, {
+    bus,
+    journal,
+    host: withHeldImages(withLoad(host), { dir }),
+    log,
+  });
   const stopServing = serveLogs({ bus, agentId: id, dir, log });
   const collector = startCollector({ dir, log });
   const ending = new AbortController();

@@ -5,6 +5,7 @@ import { withAddresses } from "../host/addresses.ts";
 import { withAttachments } from "../host/attach/attach.ts";
 import { withCheckpoints } from "../host/checkpoints.ts";
 import { createExecutorHost } from "../host/executor-host.ts";
+import { withImages } from "../host/images/images.ts";
 import { serveObservations } from "../host/monitor/tasks.ts";
 import { withProbes } from "../host/probes.ts";
 import type { Logger } from "../runtime/log.ts";
@@ -26,13 +27,14 @@ export interface ExecutorPorts {
   readonly log: Logger;
   /** As its agent names it to the cluster. */
   readonly host?: string | undefined;
+  /** Images are served on the local address that reaches this one; by default, loopback. */
+  readonly towards?: string | undefined;
+  readonly cacheBytes?: number | undefined;
 }
 
-export function startExecutor(
-  order: ExecutorOrder,
-  { bus, blobs, log, host: address = hostname() }: ExecutorPorts,
-): RunningActor {
+export function startExecutor(order: ExecutorOrder, ports: ExecutorPorts): RunningActor {
   const { agentDir: dir, agentId, generation } = order;
+  const { bus, blobs, log, host: address = hostname(), towards, cacheBytes } = ports;
   const launcher = createExecutorHost({ dir, generation, log, input: { bus, agentId } });
   // Innermost first: a readiness command must see all that the other layers give its task.
   let host = withProbes(launcher, {
@@ -42,6 +44,7 @@ export function startExecutor(
   });
   host = withAddresses(host, { dir });
   host = withCheckpoints(host, { dir, blobs, log });
+  host = withImages(host, { dir, agentId, bus, blobs, log, towards, cacheBytes });
   host = withAttachments(host, { bus, dir, log });
   const stopServing = serveObservations({
     bus,

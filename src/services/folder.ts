@@ -61,6 +61,7 @@ export type BusAccess = z.infer<typeof accessSchema>;
 const amounts = z.record(z.string(), z.number());
 const agentSchema = z.object({
   host: z.string().optional(),
+  imageCacheBytes: z.number().optional(),
   cpus: z.number().optional(),
   mem: z.number().optional(),
   gpus: z.number().optional(),

@@ -2,6 +2,7 @@ import { userInfo } from "node:os";
 import { createMaster } from "../actors/master/master.ts";
 import { ownerAuthenticator } from "../gateway/auth.ts";
 import { type Gateway, startGateway } from "../gateway/gateway.ts";
+import { startImageCollector } from "../images/collect.ts";
 import { type Logger, messageOf } from "../runtime/log.ts";
 import type { Blobs, Bus, Journal, Lease } from "../runtime/ports.ts";
 import { runActor } from "../runtime/shell.ts";
@@ -80,9 +81,13 @@ export async function startMaster(setup: MasterSetup): Promise<Part & { url: str
   }
   log.info({ url }, "serving the API");
   const master = createMaster({ ...masterSettings(setup.scheduling), name, instance });
-  const stopCollecting = startCheckpointCollector(bus, setup.blobs, log);
+  const { blobs } = setup;
+  const collectors = [
+    startCheckpointCollector(bus, blobs, log),
+    startImageCollector({ bus, blobs, instance, log }),
+  ];
   const release = (): Promise<void> => {
-    stopCollecting();
+    for (const stop of collectors) stop();
     return gateway.close();
   };
   return { ...partOf(runActor(master, { bus, journal, lease, log }), release), url };

@@ -73,6 +73,8 @@ export interface AgentOptions {
   /** MiB. */
   readonly mem?: number | undefined;
   readonly gpus?: number | undefined;
+  /** By default, a quarter of the file system. */
+  readonly imageCacheBytes?: number | undefined;
   /** Named resources, in whole units. */
   readonly resources?: Readonly<Record<string, number>> | undefined;
   readonly attributes?: Readonly<Record<string, string>> | undefined;

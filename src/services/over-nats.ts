@@ -96,12 +96,13 @@ export function agentOverNats(seat: Seat, options: AgentFile): Promise<Part> {
 
 export function executorOverNats(seat: Seat, agentId: string, generation: number): Promise<Part> {
   const { dir, name, log } = seat;
-  const { bus: access, host } = readAgentFile(dir, name);
-  return seated("executor", { ...seat, access }, async ({ bus, blobs }) => {
+  const { bus: access, host, imageCacheBytes: cacheBytes } = readAgentFile(dir, name);
+  return seated("executor", { ...seat, access }, async ({ bus, blobs, connection }) => {
     const { startExecutor } = await import("./executor.ts");
     const { killLeftovers } = await import("./leftovers.ts");
     const agentDir = agentFolder(dir, name);
-    const executor = startExecutor({ agentDir, agentId, generation }, { bus, blobs, log, host });
+    const ports = { bus, blobs, log, host, towards: host ?? connection.getServer(), cacheBytes };
+    const executor = startExecutor({ agentDir, agentId, generation }, ports);
     return partOf(executor, () => void killLeftovers(agentDir));
   });
 }

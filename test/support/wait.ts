@@ -1,7 +1,7 @@
 import { randomInt } from "node:crypto";
-import { mkdtempSync, rmSync } from "node:fs";
+import { existsSync, mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
-import { join } from "node:path";
+import { delimiter, join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { describe, onTestFinished, test } from "vitest";
 
@@ -48,15 +48,28 @@ export function seed(): number {
   return value;
 }
 
-/** For tests that need root: other users see them skipped with the reason, and CI sees a failure. */
-export function describeAsRoot(name: string, reason: string, body: () => void): void {
-  if (process.getuid?.() === 0) {
+/** Elsewhere such tests are skipped with the reason. In CI, that is a failure. */
+function describeUnless(lack: string | false, name: string, body: () => void): void {
+  if (!lack) {
     describe(name, body);
   } else if (process.env.CI) {
     test(name, () => {
-      throw new Error(`CI must run as root: ${reason}`);
+      throw new Error(`CI must skip nothing, but this ${lack}`);
     });
   } else {
-    describe.skip(`${name} (needs root: ${reason})`, body);
+    describe.skip(`${name} (${lack})`, body);
   }
+}
+
+export function describeAsRoot(name: string, reason: string, body: () => void): void {
+  describeUnless(process.getuid?.() !== 0 && `needs root: ${reason}`, name, body);
+}
+
+/** For tests that need programs which a machine with only Node lacks. "root" among them means root. */
+export function describeWith(name: string, needs: readonly string[], body: () => void): void {
+  const dirs = [...(process.env.PATH ?? "").split(delimiter), "/usr/sbin", "/sbin"];
+  const has = (need: string) =>
+    need === "root" ? process.getuid?.() === 0 : dirs.some((dir) => existsSync(join(dir, need)));
+  const missing = needs.filter((need) => !has(need));
+  describeUnless(missing.length > 0 && `needs ${missing.join(", ")}`, name, body);
 }
