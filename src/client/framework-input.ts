@@ -47,7 +47,7 @@ function reading<From, To>(read: (value: From) => To) {
   };
 }
 
-const words = z.union([z.string(), z.number()]);
+const words = z.union([z.string(), z.number()], "is not a number or a string");
 export const duration = words.transform(reading((text) => parseDuration(`${text}`)));
 const timeLimit = words.transform(reading((text) => parsePositiveDuration(`${text}`))).optional();
 

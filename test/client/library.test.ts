@@ -23,13 +23,23 @@ test("the cluster has the size that was asked for", async () => {
   expect(await cluster.status()).toMatchObject({ bus: "embedded", total: { cpus: 4, mem: 2048 } });
 });
 
-test("a task runs here, with this PATH, and its streams stay apart", async () => {
-  const job = await cluster.submit({ command: 'pwd -P; printf %s "$PATH" >&2; exit 3' });
+test("a task runs in its sandbox, with this PATH, and its streams stay apart", async () => {
+  const job = await cluster.submit({
+    command: 'echo "$PWD" "$ALLOT_SANDBOX"; printf %s "$PATH" >&2; exit 3',
+  });
   expect(await job.wait()).toMatchObject({ id: job.id, state: "failed" });
-  expect(await textOf(job.logs({ stream: "stdout" }))).toBe(`${process.cwd()}\n`);
+  expect(await textOf(job.logs({ stream: "stdout" }))).toMatch(/^(\/.+) \1\n$/);
   expect(await textOf(job.logs({ stream: "stderr" }))).toBe(process.env.PATH);
   expect(await collect(job.tasks())).toMatchObject([{ index: 0, exitCode: 3 }]);
   expect((await cluster.job("last")).id).toBe(job.id);
+});
+
+test("a relative cwd starts from this process's directory", async () => {
+  const main = { command: "pwd -P", cwd: "src" };
+  for (const file of [main, { components: { main } }]) {
+    const job = await cluster.submit(file);
+    expect(await textOf(job.logs({ follow: true }))).toBe(`${process.cwd()}/src\n`);
+  }
 });
 
 test("following an array gives each task's line once", async () => {

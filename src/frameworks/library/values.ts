@@ -29,7 +29,8 @@ extensionCodec.register({
     if (value instanceof ArrayBuffer) return encoder.encode(["buffer", new Uint8Array(value)]);
     if (!ArrayBuffer.isView(value)) return null;
     const kind = ARRAYS.findIndex((type) => value instanceof type);
-    return kind < 0 ? null : encoder.encode([kind, value]);
+    if (kind < 0) return null;
+    return encoder.encode([kind, new Uint8Array(value.buffer, value.byteOffset, value.byteLength)]);
   },
   decode(bytes) {
     const [kind, content] = decoder.decode(bytes) as [string | number, never];

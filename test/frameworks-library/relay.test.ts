@@ -1,0 +1,153 @@
+import { once } from "node:events";
+import { expect, onTestFinished, test } from "vitest";
+import { WebSocket } from "ws";
+import { headerOf, MAX_FRAME_BYTES, unseal } from "../../src/frameworks/library/envelope.ts";
+import { workerPermit } from "../../src/frameworks/library/permit.ts";
+import { startGateway } from "../../src/gateway/gateway.ts";
+import { address, EVERYONE, LEADER } from "../../src/protocol/address.ts";
+import { decodeFrame, encodeFrame } from "../../src/protocol/codec.ts";
+import { silentLogger } from "../../src/runtime/log.ts";
+import { memoryBus } from "../../src/runtime/memory-bus.ts";
+import { until } from "../support/wait.ts";
+
+const OWN = address("framework", "ann/mine", "i1");
+
+/** A gateway of the test's own, on a bus with nobody else but a listener in the leader's place. */
+async function stage() {
+  const bus = memoryBus();
+  const callers = new Map([["ann", { user: "ann", admin: false, roles: ["lab"] }]]);
+  const gateway = await startGateway({
+    bus,
+    name: "m",
+    instance: "1",
+    host: "127.0.0.1",
+    port: 0,
+    authenticate: (token) => callers.get(token),
+    describe: () => ({ bus: "embedded" }),
+    log: silentLogger,
+  });
+  onTestFinished(() => gateway.close());
+  const published = [];
+  for (const to of [LEADER, address("agent", "a")]) {
+    bus.subscribe(to, (from, payload) => published.push({ from, ...decodeFrame(payload) }));
+  }
+  const dial = (query = {}, token = "ann") => {
+    const all = new URLSearchParams({ version: "1", framework: "mine", instance: "i1", ...query });
+    const headers = { authorization: `Bearer ${token}` };
+    const socket = new WebSocket(`${gateway.url}/v1/attach?${all}`, { headers });
+    const [notices, frames] = [[], []];
+    socket.on("error", () => {});
+    socket.on("message", (data, isBinary) =>
+      isBinary ? frames.push(unseal(data).party) : notices.push(JSON.parse(data)),
+    );
+    const send = (to, frame) => socket.send(Buffer.concat([headerOf(to), encodeFrame(frame)]));
+    return { socket, notices, frames, send };
+  };
+  const attach = async () => {
+    const peer = dial();
+    await until(() => peer.notices.length > 0, "the greeting");
+    return peer;
+  };
+  return { bus, gateway, callers, published, dial, attach };
+}
+
+const saying = (message) => ({
+  type: "data",
+  epoch: 1,
+  session: 1,
+  seq: 0,
+  ack: 0,
+  messages: [message],
+});
+const demand = (change) =>
+  saying({
+    type: "demand",
+    demand: { id: "d", role: "lab", user: "ann", resources: { cpus: 1000 }, count: 1, ...change },
+  });
+const accept = (change, task) => {
+  const program = { user: "ann", command: ["true"], env: {}, graceMs: 0, onPreempt: "auto" };
+  const slots = [{ id: "t", offer: "o", resources: { cpus: 1000 }, task: { id: "t", ...task } }];
+  return saying({ type: "accept", launches: [{ program: { ...program, ...change }, slots }] });
+};
+
+test("a framework is refused what its token does not give", async () => {
+  const { dial } = await stage();
+  for (const [query, token, status] of [
+    [{}, "nobody", 401],
+    [{ framework: "batch" }, "ann", 403],
+    [{ framework: "bob/mine" }, "ann", 403],
+    [{ role: "bob" }, "ann", 403],
+    [{ framework: "two words" }, "ann", 400],
+    [{ version: "2" }, "ann", 400],
+  ]) {
+    const [, response] = await once(dial(query, token).socket, "unexpected-response");
+    expect(response.resume().statusCode, JSON.stringify(query)).toBe(status);
+  }
+});
+
+test("what it may say is passed on under its own address, less any claim of an epoch", async () => {
+  const { attach, published } = await stage();
+  const { send } = await attach();
+  const hello = { type: "hello", nonce: "1", epoch: 99 };
+  const allowed = [demand({}), demand({ role: "ann" }), accept({})];
+  for (const frame of [hello, ...allowed]) send(LEADER, frame);
+  await until(() => published.length === 4, "four frames");
+  expect(published).toEqual(
+    [{ ...hello, epoch: 0 }, ...allowed].map((frame) => ({ from: OWN, frame })),
+  );
+});
+
+test("it is expelled for anything else, and none of that reaches the bus", async () => {
+  const { attach, published } = await stage();
+  for (const [to, frame, words] of [
+    [LEADER, demand({ role: "bob" }), "role bob"],
+    [LEADER, demand({ user: "bob" }), "name of ann"],
+    [LEADER, demand({ interactive: true }), "preempt"],
+    [LEADER, accept({ user: "root" }), "as root"],
+    [LEADER, accept({ attach: { as: "framework", framework: "ann/mine" } }), "attach"],
+    [LEADER, accept({}, { checkpoint: "x" }), "checkpoint"],
+    [LEADER, { type: "request", id: "1", request: { type: "status" } }, "type request"],
+    [LEADER, { type: "announce", epoch: 99 }, "type announce"],
+    [address("agent", "a"), demand({}), "may not reach"],
+    [address("worker", "bob/mine", "e"), demand({}), "may not reach"],
+    ["master.*.>", demand({}), "no address"],
+  ]) {
+    const { socket, send, notices } = await attach();
+    send(to, frame);
+    await once(socket, "close");
+    expect(notices[1]).toEqual({ type: "expelled", message: expect.stringContaining(words) });
+  }
+  expect(published).toEqual([]);
+});
+
+test("it hears only masters and its own executors", async () => {
+  const { attach, bus } = await stage();
+  const { frames } = await attach();
+  const heard = [address("master", "m", "1"), address("worker", "ann/mine", "e")];
+  const unheard = [address("worker", "ann/mine2", "e"), address("framework", "batch", "1")];
+  for (const from of unheard) bus.publish(OWN, from, new Uint8Array(1));
+  bus.publish(EVERYONE, heard[0], new Uint8Array(1));
+  bus.publish(OWN, heard[1], new Uint8Array(1));
+  await until(() => frames.length >= 2, "two frames");
+  expect(frames).toEqual(heard);
+});
+
+test("a frame over the limit ends the connection, as does revoking the token", async () => {
+  const { attach, callers } = await stage();
+  const [large, revoked] = [await attach(), await attach()];
+  large.socket.send(Buffer.alloc(MAX_FRAME_BYTES + 1));
+  await until(() => large.socket.readyState === WebSocket.CLOSED, "the end");
+  expect(revoked.socket.readyState).toBe(WebSocket.OPEN);
+  callers.clear();
+  await once(revoked.socket, "close");
+  expect(revoked.notices[1].message).toContain("does not know this token");
+});
+
+test("an executor reaches and hears only its own framework", () => {
+  const { pass, hears } = workerPermit("ann/mine", "e");
+  const payload = new Uint8Array(1);
+  expect([pass(OWN, payload), hears(OWN)]).toEqual([payload, true]);
+  for (const other of [LEADER, address("framework", "ann/mine2"), address("worker", "ann/mine")]) {
+    expect([pass(other, payload), hears(other)]).toEqual([`it may not reach ${other}`, false]);
+  }
+});
