@@ -10,10 +10,11 @@ export interface LogLine {
   readonly term?: number;
 }
 
-/** The lines with this message in every log of the cluster's folder, oldest first. */
-export function logged(dir: string, message: string): LogLine[] {
+/** The lines with this message in every log whose name holds `service`, oldest first. */
+export function logged(dir: string, message: string, service = ""): LogLine[] {
   const ending = `"msg":${JSON.stringify(message)}}`;
   return readdirSync(join(dir, "logs"))
+    .filter((name) => name.includes(service))
     .flatMap((name) => readFileSync(join(dir, "logs", name), "utf8").split("\n"))
     .filter((line) => line.startsWith("{") && line.endsWith(ending))
     .map((line): LogLine => JSON.parse(line))
@@ -23,5 +24,5 @@ export function logged(dir: string, message: string): LogLine[] {
 /** A line for each time that a master or a batch scheduler took over. The last is in charge. */
 export function takeovers(dir: string, of: "master" | "batch"): LogLine[] {
   const rank = ({ epoch, term }: LogLine): number => epoch ?? term ?? 0;
-  return logged(dir, of === "master" ? "leading" : "active").sort((a, b) => rank(a) - rank(b));
+  return logged(dir, of === "master" ? "leading" : "active", of).sort((a, b) => rank(a) - rank(b));
 }
