@@ -16,7 +16,7 @@ type Receive = (from: Address, payload: Uint8Array) => void;
 /** The relay chooses what its one actor hears, so every subscription is the same one. */
 export class Switchboard {
   readonly #ended = new AbortController();
-  readonly signal = this.#ended.signal;
+  readonly signal: AbortSignal = this.#ended.signal;
   #receive: Receive = () => {};
 
   readonly fail = (error: unknown): void => this.#ended.abort(error);
