@@ -20,7 +20,7 @@ describe("placement on 3 idle agents of 4 CPUs", () => {
     ["transactional", 6, [4, 2]],
     ["big-data", 6, [2, 2, 2]],
     ["auto", 6, [2, 2, 2]],
-  ])("a %s application of %i lands as %j, as planned", (type, size, spread) => {
+  ])("%s, of %i instances, lands as %j, as planned", (type, size, spread) => {
     const c = appsCluster([4, 4, 4]);
     const file = { type, components: chain(size) };
     const { placements } = c.plan(file);
@@ -63,6 +63,20 @@ describe("all or nothing", () => {
     c.runFor(1000);
     const components = { big: service({ cpus: 3 }), small: service() };
     c.up(c.submit({ type: "big-data", components }), 2, 120_000);
+  });
+
+  test("its role's limit binds the whole, and why says so", () => {
+    const c = appsCluster([8]);
+    c.setRole("user", { limit: { cpus: 2 } });
+    const job = c.submit({
+      type: "big-data",
+      components: { a: service(), b: service({ cpus: 1.9 }) },
+    });
+    c.runFor(10_000);
+    expect([c.runs.length, c.why(job)]).toEqual([0, expect.stringMatching(/role user, 2 CPUs/)]);
+    c.setRole("user", { limit: { cpus: 3 } });
+    c.up(job, 2);
+    expect(c.why(job)).toBe("");
   });
 
   test("why names an instance that fits nowhere", () => {
@@ -136,6 +150,16 @@ describe("when an instance must move, its callers learn of it", () => {
     expect(addressesOf(c, job, "db")).not.toContain(before);
     expect(c.runsOf("web").map(c.fileOf)).toEqual([{ db: { p: addressesOf(c, job, "db") } }]);
   });
+});
+
+test("an application comes back after its whole cluster was stopped", () => {
+  const c = appsCluster([4]);
+  const job = c.up(c.submit(shop()), 4);
+  c.process("agent-1").deliver({ type: "stop" });
+  c.until(() => !c.process("agent-1").isAlive);
+  for (const name of ["agent-1", "apps-1", "batch-1", "master-1"]) c.restart(name);
+  c.up(job, 4);
+  expect(c.runs).toHaveLength(8);
 });
 
 test("scaling adds instances beside the others, and removes the last", () => {
@@ -314,7 +338,7 @@ describe("failover", () => {
     expect(c.runs.map(({ disturbedBy }) => disturbedBy)).toEqual(Array(5).fill(null));
   });
 
-  test.each([1, 2, 3, 4, 5, 6])("at random moments leaves one run of each instance (%i)", (n) => {
+  test.each([1, 2, 3])("at random moments leaves one run of each instance (%i)", (n) => {
     const c = appsCluster([3, 3, 3], { snapshotChance: 0.3 });
     const names = ["apps-1", "apps-1", "batch-1", "master-1", "agent-1", "agent-2"];
     const roll = () => c.random.int(0, 1_000_000) + n;

@@ -83,6 +83,8 @@ export interface Application {
   askAtMs: number;
   /** Until then, it asks in units of its largest instance. */
   coarseUntilMs: number;
+  /** Slots that were refused since a task last ran, each making the next pause longer. */
+  refusals: number;
   /** What found no room among the last offers. */
   misfit: Part | null;
   /** The addresses that each attempt was last given, as JSON. */
@@ -110,6 +112,7 @@ export function createApplication(assignment: Assignment): Application {
     unstored: new Set(),
     askAtMs: -Infinity,
     coarseUntilMs: -Infinity,
+    refusals: 0,
     misfit: null,
     told: new Map(),
     hasNews: true,

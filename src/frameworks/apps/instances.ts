@@ -18,8 +18,8 @@ const MAX_BACK_OFF_MS = 30_000;
 const STEADY_MS = 60_000;
 /** With no readiness check, a new version proves itself by running this long. */
 const TRIAL_MS = 2000;
-/** An agent that refuses a slot is not asked again at once. */
-const REFUSED_PAUSE_MS = 250;
+/** The pause after slots were refused doubles from this, up to the longest back-off. */
+const FIRST_REFUSED_PAUSE_MS = 250;
 const FIRST_RELEASE_PAUSE_MS = 2000;
 /** Kept while the batch framework does not answer. Older ones lose their link to their output. */
 const MAX_UNREPORTED_ATTEMPTS = 2000;
@@ -127,6 +127,7 @@ export function takeUpdate(work: Work, instance: Instance, update: Update): void
   const { agent } = slot;
   instance.run = { ...run, agent, startedAt, message: message?.slice(0, MAX_MESSAGE_LENGTH) };
   instance.slot = { ...slot, isProven: true };
+  if (!slot.isProven) app.refusals = 0;
   if (app.progress.startedAt === null && startedAt !== undefined) {
     app.progress.startedAt = startedAt;
     changed(app, "progress");
@@ -153,7 +154,9 @@ function takeBack(work: Work, instance: Instance, { state, reason }: Update): vo
   const isRefused = !fellows.some(({ slot }) => slot?.isProven);
   move(work, instance, "displaced");
   for (const fellow of isRefused ? fellows : []) move(work, fellow, "unseat");
-  app.askAtMs = Math.max(app.askAtMs, turn.nowMs + REFUSED_PAUSE_MS);
+  if (turn.nowMs < app.askAtMs) return;
+  app.askAtMs = turn.nowMs + Math.min(MAX_BACK_OFF_MS, FIRST_REFUSED_PAUSE_MS * 2 ** app.refusals);
+  app.refusals += 1;
 }
 
 function end(work: Work, instance: Instance, update: Ending): void {

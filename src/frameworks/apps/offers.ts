@@ -56,7 +56,6 @@ export function takeOffers(work: Work, offers: readonly Offer[]): void {
   const usable = offers.filter(({ maxDurationMs }) => maxDurationMs === undefined);
   const placing = layout && place(layout, usable);
   if (layout !== undefined && placing !== undefined && "misfit" in placing) {
-    app.hasNews ||= app.misfit?.component !== placing.misfit.component;
     app.misfit = placing.misfit;
     // A refusal would run out for each agent at another time, and they would never come together.
     if (turn.nowMs < app.coarseUntilMs || isUniform(layout.parts)) {

@@ -1,6 +1,7 @@
 /** An application as users see it, for the batch framework to answer from. */
 import type { Driver } from "../../actors/framework/driver.ts";
 import type { Report } from "../../protocol/assignments.ts";
+import { describe } from "../../protocol/resources.ts";
 import type * as view from "../../protocol/views.ts";
 import { iso, unstartedTask } from "../tasks.ts";
 import {
@@ -35,7 +36,9 @@ export function reportOf({ turn, scheduler, app }: Work): Report {
     running: instances.filter(({ attempt }) => attempt !== null).map(attemptOf),
     ended: [...progress.ended],
     endedBefore: progress.endedBefore,
-    reasons: assignment.isCancelled ? [] : reasonsOf(app, groups),
+    reasons: assignment.isCancelled
+      ? []
+      : [...refusalOf(scheduler.driver, app), ...reasonsOf(app, groups)],
     unplaced: layout ? { layout, demand: demandOf(assignment, layout, asking) } : null,
     outcome: outcomeOf(app, instances),
   };
@@ -83,6 +86,17 @@ function taskOf(driver: Driver, instance: Instance): view.Task {
     cpuSeconds: run.cpuMs === undefined ? null : run.cpuMs / 1000,
     peakMem: run.peakMemBytes === undefined ? null : Math.round(run.peakMemBytes / 104_857.6) / 10,
   };
+}
+
+/** A demand in units can ask for less than the whole, and so pass a limit that the whole does not. */
+function refusalOf(
+  { roles }: Driver,
+  { refusals, assignment: { role } }: Application,
+): view.Reason[] {
+  if (refusals < 2) return [];
+  const limit = roles.get(role)?.limit;
+  const hint = limit ? `: all of it must fit in the limit of role ${role}, ${describe(limit)}` : "";
+  return [{ code: "refused", message: `its last ${refusals} placements were refused${hint}` }];
 }
 
 function reasonsOf(app: Application, groups: Groups): view.Reason[] {
