@@ -1,4 +1,6 @@
 import { once } from "node:events";
+import { request } from "node:http";
+import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
 import { WebSocket } from "ws";
 import { headerOf, MAX_FRAME_BYTES, unseal } from "../../src/frameworks/library/envelope.ts";
@@ -141,6 +143,17 @@ test("a frame over the limit ends the connection, as does revoking the token", a
   callers.clear();
   await once(revoked.socket, "close");
   expect(revoked.notices[1].message).toContain("does not know this token");
+});
+
+test("a request that offers another upgrade is served as plain HTTP, with its body", async () => {
+  const { gateway } = await stage();
+  const headers = { authorization: "Bearer ann", connection: "Upgrade", upgrade: "h2c" };
+  const body = `{"command": "true",${" ".repeat(200_000)}"cpu": 1}`;
+  for (const _ of ["a new connection", "the same one"]) {
+    const call = request(`${gateway.url}/v1/jobs`, { method: "POST", headers }).end(body);
+    const [response] = await once(call, "response");
+    expect(JSON.parse(await text(response)).error.message).toContain('"cpus"');
+  }
 });
 
 test("an executor reaches and hears only its own framework", () => {

@@ -1,5 +1,5 @@
 /** Attaches users' schedulers to the bus by WebSocket, as no more than their tokens allow. */
-import { type IncomingMessage, STATUS_CODES } from "node:http";
+import { type IncomingMessage, type Server, STATUS_CODES } from "node:http";
 import type { Duplex } from "node:stream";
 import type { WebSocket, WebSocketServer } from "ws";
 import {
@@ -28,7 +28,8 @@ export interface RelayOptions {
 }
 
 export interface Relay {
-  upgrade(request: IncomingMessage, socket: Duplex, head: Buffer): void;
+  /** For the server's event of that name. */
+  upgrade(this: Server, request: IncomingMessage, socket: Duplex, head: Buffer): void;
   close(): void;
 }
 
@@ -57,6 +58,8 @@ export function createRelay(options: RelayOptions): Relay {
 
   return {
     upgrade(request, socket, head) {
+      const isWebSocket = request.headers.upgrade?.toLowerCase() === "websocket";
+      if (!isWebSocket) return serveAsHttp(this, request, head);
       sockets.add(socket);
       socket.on("error", () => {}).once("close", () => sockets.delete(socket));
       attach(request, socket, head).catch((error) => {
@@ -69,6 +72,20 @@ export function createRelay(options: RelayOptions): Relay {
       for (const socket of sockets) socket.destroy();
     },
   };
+}
+
+/**
+ * Some clients offer an upgrade to HTTP/2 with every request. Node hands those over too, and takes
+ * none back, so the server is given the request anew without the offer.
+ */
+function serveAsHttp(server: Server, request: IncomingMessage, head: Buffer): void {
+  const { method, url, httpVersion, rawHeaders, socket } = request;
+  const headers = rawHeaders.flatMap((name, at) =>
+    at % 2 === 0 && name.toLowerCase() !== "upgrade" ? `${name}: ${rawHeaders[at + 1]}` : [],
+  );
+  const text = [`${method} ${url} HTTP/${httpVersion}`, ...headers, "", ""].join("\r\n");
+  socket.unshift(Buffer.concat([Buffer.from(text, "latin1"), head]));
+  server.emit("connection", socket);
 }
 
 async function admit(request: IncomingMessage, authenticate: Authenticate): Promise<Admitted> {
