@@ -1,6 +1,7 @@
 /** The library and its examples, as built, against separate processes over NATS. */
 import { cpSync, mkdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { fileURLToPath } from "node:url";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { type Cluster, connect } from "../../src/index.ts";
 import { collect } from "../gateway/stage.ts";
@@ -68,8 +69,11 @@ test.each(["frameworks.md", "library.md"])(
 
 test("a spawned framework that is killed comes back, and finds its tasks still running", async () => {
   const options = { module: fixture("keeper"), executors: { own: fixture("executor") } };
-  const spawn = (greeting) => cluster.spawnFramework({ ...options, env: { GREETING: greeting } });
-  const [one, other] = await Promise.all([spawn("one"), spawn("other")]);
+  const flags = ["--executor", `own=${fileURLToPath(options.executors.own)}`];
+  const [one, other] = await Promise.all([
+    cluster.spawnFramework({ ...options, env: { GREETING: "one" } }),
+    local.json(["framework", "spawn", fileURLToPath(options.module), ...flags]),
+  ]);
   const said = async ({ job }) => {
     const output = await collect((await cluster.job(job)).logs({ stream: "stdout" }));
     const lines = Buffer.concat(output.map(({ bytes }) => bytes)).toString();
@@ -95,7 +99,7 @@ test("a spawned framework that is killed comes back, and finds its tasks still r
   await until(() => sleepers().length === 2, "its tasks to end");
   const ids = (await local.json(["framework", "list"])).map(({ id }) => id);
   expect([ids.includes(one.id), ids.includes(other.id)]).toEqual([false, true]);
-  await cluster.stopFramework(other.id);
+  await local.ok(["framework", "stop", other.id]);
   await idle();
 });
 

@@ -173,7 +173,7 @@ function recover(turn: Turn, state: Scheduler): void {
     state.isKnown = true;
     state.events.push({ type: "standby" });
   }
-  if (state.recoverByMs === null) return;
+  if (state.recoverByMs === null) return loseOrphans(state);
   for (const agent of driver.unreconciled) {
     const probe = wireIdOf({ id: "", isExecutor: false, on: agent });
     if (!probes.has(probe)) track(driver, probe, agent);
@@ -183,13 +183,18 @@ function recover(turn: Turn, state: Scheduler): void {
   if (!isAnswered && turn.nowMs < state.recoverByMs) return;
   state.recoverByMs = null;
   probes.clear();
+  loseOrphans(state);
+  const tasks = [...state.tasks.values()].map((task) => updateOf(state, task));
+  state.events.unshift({ type: "registered", tasks });
+}
+
+/** Tasks of a predecessor's whose executor is gone. An agent lists both in one message. */
+function loseOrphans(state: Scheduler): void {
   for (const [id, worker] of state.workers) {
     if (state.tasks.has(id)) continue;
     loseTasks(state, worker.tasks);
     state.workers.delete(id);
   }
-  const tasks = [...state.tasks.values()].map((task) => updateOf(state, task));
-  state.events.unshift({ type: "registered", tasks });
 }
 
 function poll(turn: Turn, { poll, tasks, driver }: Scheduler): void {
