@@ -5,7 +5,7 @@ import { locate } from "../client/locate.ts";
 import { InputError } from "../job-file/errors.ts";
 import type { JobFile } from "../job-file/job.ts";
 import type { Job, Task } from "../protocol/views.ts";
-import { attachmentFor, type InputKind, lendInput } from "./attached.ts";
+import { attachmentFor, type InputKind, lendInput, outputOf } from "./attached.ts";
 import { ProgressBar } from "./display/progress.ts";
 import { outcome, totalTasks } from "./display/words.ts";
 import { EXIT } from "./exit.ts";
@@ -104,7 +104,7 @@ async function runOn(api: Api, { file, input, bar, interruption }: Run): Promise
     await api.cancelJob(id).catch((error: Error) => bar.notice(error.message));
   });
   try {
-    const copied = copyOutput(api.logs(id, { follow: true }), bar, (job) => {
+    const copied = copyOutput(outputOf(api, id, terminal), bar, (job) => {
       latest = job;
       showProgress(bar, job);
       if (job.counts.running > 0) terminal?.take();

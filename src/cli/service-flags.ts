@@ -16,6 +16,8 @@ const MAX_PORT = 65_535;
 
 export interface MasterFlags {
   readonly port?: string;
+  readonly mesosPort?: string;
+  readonly mesosNoAuth?: boolean;
   readonly policy?: Policy;
   readonly offerTimeout?: string;
   readonly agentLostAfter?: string;
@@ -30,7 +32,9 @@ export function readMasterFlags(
   flags: MasterFlags,
 ): Scheduling & { port: number | undefined; nats: string | undefined } {
   return {
-    port: readFlag("--port", flags.port, (text) => parseInteger(text, 0, MAX_PORT)),
+    port: readFlag("--port", flags.port, parsePort),
+    mesosPort: readFlag("--mesos-port", flags.mesosPort, parsePort),
+    mesosNoAuth: flags.mesosNoAuth,
     policy: flags.policy,
     offerTimeoutMs: readFlag("--offer-timeout", flags.offerTimeout, parsePositiveDuration),
     agentLostAfterMs: readFlag("--agent-lost-after", flags.agentLostAfter, parsePositiveDuration),
@@ -40,6 +44,10 @@ export function readMasterFlags(
     interactiveShare: readFlag("--interactive-share", flags.interactiveShare, parseShare),
     nats: flags.nats,
   };
+}
+
+function parsePort(text: string): number {
+  return parseInteger(text, 0, MAX_PORT);
 }
 
 const DECIMAL = /^(?:\d{1,9}(?:\.\d*)?|\.\d+)$/;

@@ -3,6 +3,7 @@ import { spawnSync } from "node:child_process";
 import type { TerminalSize } from "../client/wire.ts";
 import { setRawNotices } from "./display/streams.ts";
 
+const CTRL_C = 0x03;
 const DEFAULT_SIZE: TerminalSize = { rows: 24, columns: 80 };
 
 /** Leaves the alternate screen, keeping the cursor's place; shows it; ends colours, mouse, paste. */
@@ -19,6 +20,8 @@ export function terminalSize(): TerminalSize {
 }
 
 export class Terminal {
+  /** When Ctrl-C was last pressed. */
+  interruptedAtMs = -Infinity;
   #isRaw = false;
   #isReleased = false;
 
@@ -35,6 +38,10 @@ export class Terminal {
     // Node's raw mode still turns LF into CR LF, which would misplace a full-screen program's text.
     spawnSync("stty", ["-opost"], { stdio: ["inherit", "ignore", "ignore"] });
     setRawNotices(true);
+  }
+
+  hear(keys: Buffer): void {
+    if (this.#isRaw && keys.includes(CTRL_C)) this.interruptedAtMs = performance.now();
   }
 
   /** A program that did not end by itself may have left the screen in a mode of its own. */

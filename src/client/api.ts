@@ -6,7 +6,7 @@ import { randomUUID } from "node:crypto";
 import type * as view from "../protocol/views.ts";
 import { AllotError } from "./errors.ts";
 import type { Endpoint } from "./locate.ts";
-import { type LogEvent, readLogs } from "./log-reader.ts";
+import { type LogEvent, type LogOptions, readLogs } from "./log-reader.ts";
 import { type Patience, Transport } from "./transport.ts";
 import {
   type AgentPage,
@@ -14,7 +14,6 @@ import {
   hasEnded,
   type InputReceipt,
   type JobPage,
-  type LogFilter,
   type Plan,
   type RoleSettings,
   type Status,
@@ -162,7 +161,7 @@ export class Api {
   }
 
   /** Reads no faster than it is consumed, and loses or repeats no byte across a failover. */
-  logs(job: string, options: LogFilter & Abortable = {}): AsyncGenerator<LogEvent, void> {
+  logs(job: string, options: LogOptions = {}): AsyncGenerator<LogEvent, void> {
     return readLogs(this.#transport, (id) => `${jobPath(id)}/logs`, job, options);
   }
 

@@ -5,7 +5,7 @@ import { once } from "node:events";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { locate } from "../../src/client/locate.ts";
 import { allotBin, startTestCluster, type TestCluster } from "../support/cluster.ts";
-import { until } from "../support/wait.ts";
+import { describeWith, until } from "../support/wait.ts";
 import { appears, read, save, sh, untilSaved } from "./support.ts";
 
 let cluster: TestCluster;
@@ -31,6 +31,8 @@ function onTerminal(args: string) {
     execFileSync("stty", ["-F", read(cluster, "tty").trim(), ...words], { encoding: "utf8" });
   return {
     stty,
+    output: child.stdout,
+    shownChars: () => screen.length,
     close: () => child.kill("SIGKILL"),
     type: (keys: string) => child.stdin.write(keys),
     shows: (text: string) => expect.poll(() => screen, { timeout: 60_000 }).toContain(text),
@@ -38,47 +40,61 @@ function onTerminal(args: string) {
   };
 }
 
-test("a shell has the terminal's type and size, gets Ctrl-C, and gives its exit code", async () => {
-  const { type, shows, stty, isRaw } = onTerminal("shell");
-  type('echo "$TERM $(stty size)"\r');
-  await shows("vt220 30 100\r\n");
-  await isRaw();
-  stty("rows", "40");
-  type('until [ "$(stty size)" = "40 100" ]; do sleep 0.02; done; echo re""sized\r');
-  await shows("resized");
-  type("sh -c 'echo sleep\"\"ing; exec sleep 99'\r");
-  await shows("sleeping");
-  type("\x03");
-  // A full-screen program's bare line feed must stay one.
-  type('code=$?; stty -onlcr; printf "<%s\\n>" $code; exit 7\r');
-  await shows("<130\n>");
-  await shows("code 7 restored.");
-});
+describeWith("shell", ["script"], () => {
+  test("a shell has the terminal's type and size, gets Ctrl-C, and gives its exit code", async () => {
+    const { type, shows, stty, isRaw } = onTerminal("shell");
+    type('echo "$TERM $(stty size)"\r');
+    await shows("vt220 30 100\r\n");
+    await isRaw();
+    stty("rows", "40");
+    type('until [ "$(stty size)" = "40 100" ]; do sleep 0.02; done; echo re""sized\r');
+    await shows("resized");
+    type("sh -c 'echo sleep\"\"ing; exec sleep 99'\r");
+    await shows("sleeping");
+    type("\x03");
+    // A full-screen program's bare line feed must stay one.
+    type('code=$?; stty -onlcr; printf "<%s\\n>" $code; exit 7\r');
+    await shows("<130\n>");
+    await shows("code 7 restored.");
+  });
 
-test("Ctrl-C cancels a shell that still waits", async () => {
-  const { type, shows } = onTerminal("shell --cpus 99");
-  await shows("waits");
-  type("\x03");
-  await shows("code 130 restored.");
-  expect((await cluster.json(["job", "show", "last"])).state).toBe("cancelled");
-});
+  test("Ctrl-C cancels a shell that still waits", async () => {
+    const { type, shows } = onTerminal("shell --cpus 99");
+    await shows("waits");
+    type("\x03");
+    await shows("code 130 restored.");
+    expect((await cluster.json(["job", "show", "last"])).state).toBe("cancelled");
+  });
 
-test("a client that is told to stop restores the terminal, and ends its job", async () => {
-  const { shows, isRaw } = onTerminal("shell -- sh -c 'echo up; exec sleep 99'");
-  await shows("up\r\n");
-  await isRaw();
-  process.kill(Number(read(cluster, "pid")), "SIGTERM");
-  await shows("\x1b[?25h");
-  await shows("code 143 restored.");
-  expect((await cluster.json(["job", "show", "last"])).state).toBe("cancelled");
-});
+  test("a client that is told to stop restores the terminal, and ends its job", async () => {
+    const { shows, isRaw } = onTerminal("shell -- sh -c 'echo up; exec sleep 99'");
+    await shows("up\r\n");
+    await isRaw();
+    process.kill(Number(read(cluster, "pid")), "SIGTERM");
+    await shows("\x1b[?25h");
+    await shows("code 143 restored.");
+    expect((await cluster.json(["job", "show", "last"])).state).toBe("cancelled");
+  });
 
-test("closing the terminal ends the job", async () => {
-  const { shows, close } = onTerminal("shell -- sh -c 'echo up; stty raw; exec sleep 99'");
-  await shows("up\r\n");
-  close();
-  await cluster.run(["wait", "last", "--timeout", "45s"]);
-  expect((await cluster.json(["job", "show", "last"])).state).toBe("cancelled");
+  test("Ctrl-C skips the output that a slow screen has yet to show", async () => {
+    const flood =
+      "trap 'echo over; exit 3' INT; head -c 30000000 /dev/zero; touch flooded; sleep 99";
+    const { type, shows, output, shownChars } = onTerminal(`shell -- sh -c "${flood}"`);
+    output.pause();
+    await appears(cluster, "flooded");
+    type("\x03");
+    output.resume();
+    await shows("over\r\ncode 3 restored.");
+    expect(shownChars()).toBeLessThan(15_000_000);
+  });
+
+  test("closing the terminal ends the job", async () => {
+    const { shows, close } = onTerminal("shell -- sh -c 'echo up; stty raw; exec sleep 99'");
+    await shows("up\r\n");
+    close();
+    await cluster.run(["wait", "last", "--timeout", "45s"]);
+    expect((await cluster.json(["job", "show", "last"])).state).toBe("cancelled");
+  });
 });
 
 test("input that ends before the task starts still ends for the task", async () => {

@@ -1,8 +1,8 @@
 import { userInfo } from "node:os";
 import stringWidth from "string-width";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, test } from "vitest";
 import { startTestCluster, type TestCluster } from "../support/cluster.ts";
-import { until } from "../support/wait.ts";
+import { describeWith, until } from "../support/wait.ts";
 import {
   appears,
   lastJobId,
@@ -212,7 +212,7 @@ test("the cluster is found by URL, and refuses a wrong token", async () => {
   expect((await reach("wrong")).code).toBe(3);
 });
 
-describe("on a terminal", () => {
+describeWith("on a terminal", ["script"], () => {
   test("tables fit, and a user's text cannot steer the terminal", async () => {
     await cluster.ok(["run", "--name", `\x1b[2J\n${"広い".repeat(60)}`, "--", "true"]);
     for (const columns of [100, 40]) {

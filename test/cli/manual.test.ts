@@ -1,7 +1,7 @@
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
-import { clusterForTest, ROOT } from "../support/cluster.ts";
+import { clusterForTest, folderForTest, ROOT } from "../support/cluster.ts";
 import { save, shell } from "./support.ts";
 
 /** In the manual, … stands for any text on one line. */
@@ -9,15 +9,13 @@ function asPattern(shown: string): RegExp {
   return new RegExp(`^${shown.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").replaceAll("…", ".+")}$`);
 }
 
-test.for([
-  ["jobs.md", 9],
-  ["interactive.md", 2],
-] as const)("the examples in docs/%s print what it shows", async ([page, jobs]) => {
-  const cluster = await clusterForTest({ bus: "embedded", cpus: 2 });
+/** Runs the page's console blocks, having saved those that name a file in a comment. */
+function follow(cluster, page: string) {
   const manual = readFileSync(join(ROOT, "docs", page), "utf8");
   for (const [, language, block] of manual.matchAll(/^```(\w*)\n(.*?)^```/gms)) {
     if (language !== "console") {
-      save(cluster, /^# (\S+)$/m.exec(block)[1], block);
+      const name = /^# (\S+)$/m.exec(block)?.[1];
+      if (name) save(cluster, name, block);
       continue;
     }
     for (const example of block.split(/^\$ /m).slice(1)) {
@@ -25,5 +23,20 @@ test.for([
       expect(shell(cluster, `exec 2>&1; ${line}`).stdout, line).toMatch(asPattern(shown));
     }
   }
+}
+
+test("the examples in docs/operating.md print what it shows", async () => {
+  const folder = folderForTest();
+  follow(folder, "operating.md");
+  expect(existsSync(join(folder.dir, "cluster.json"))).toBe(true);
+});
+
+test.for([
+  ["jobs.md", 9],
+  ["interactive.md", 2],
+  ["sharing.md", 4],
+] as const)("the examples in docs/%s print what it shows", async ([page, jobs]) => {
+  const cluster = await clusterForTest({ bus: "embedded", cpus: 2 });
+  follow(cluster, page);
   expect(await cluster.json(["job", "list"])).toHaveLength(jobs);
 });

@@ -2,8 +2,7 @@
 import { execFile } from "node:child_process";
 import { createHash, randomBytes } from "node:crypto";
 import { readFileSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
-import { pathToFileURL } from "node:url";
+import { join } from "node:path";
 import { promisify } from "node:util";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { Api } from "../../src/client/api.ts";
@@ -11,8 +10,8 @@ import { locate } from "../../src/client/locate.ts";
 import { ROUTES } from "../../src/gateway/routes/table.ts";
 import { RESULTS } from "../../src/gateway/schemas.ts";
 import { connect, type JobHandle } from "../../src/index.ts";
-import { allotBin, ROOT, startTestCluster, type TestCluster } from "../support/cluster.ts";
-import { until } from "../support/wait.ts";
+import { ROOT, startTestCluster, type TestCluster } from "../support/cluster.ts";
+import { describeWith, until } from "../support/wait.ts";
 import { collect } from "./stage.ts";
 
 const run = promisify(execFile);
@@ -34,21 +33,14 @@ test("the manual lists every route, and who may call it", () => {
   );
 });
 
-test("the manual's curl example works", async () => {
-  const env = { ...cluster.env, ALLOT_URL: cluster.url, ALLOT_TOKEN: cluster.token };
-  const { stdout } = await run("sh", ["-ec", example("sh")], { env });
-  const [submitted, shown, output] = stdout.split("\n");
-  expect(JSON.parse(shown)).toMatchObject({ ...JSON.parse(submitted), state: "succeeded" });
-  expect(output).toBe("hello");
-});
-
-test("the manual's library example works, and its process ends by itself", async () => {
-  const library = pathToFileURL(join(dirname(allotBin()), "index.js"));
-  const path = join(cluster.cwd, "example.mjs");
-  writeFileSync(path, example("js").replace('"allot"', `"${library}"`));
-  const { stdout, stderr } = await run(process.execPath, [path], { env: cluster.env });
-  expect(stdout.trim().split("\n").sort()).toEqual(["succeeded", "task 1", "task 2", "task 3"]);
-  expect(stderr).toBe("");
+describeWith("with curl", ["curl"], () => {
+  test("the manual's example works", async () => {
+    const env = { ...cluster.env, ALLOT_URL: cluster.url, ALLOT_TOKEN: cluster.token };
+    const { stdout } = await run("sh", ["-ec", example("sh")], { env });
+    const [submitted, shown, output] = stdout.split("\n");
+    expect(JSON.parse(shown)).toMatchObject({ ...JSON.parse(submitted), state: "succeeded" });
+    expect(output).toBe("hello");
+  });
 });
 
 test("answers have the shapes that openapi.json gives them", async () => {

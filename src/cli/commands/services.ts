@@ -6,6 +6,7 @@ import {
   parseAmount,
   parseKeyName,
   parsePair,
+  parsePositiveAmount,
   parsePositiveDuration,
   parseResourceList,
 } from "../../job-file/units.ts";
@@ -34,6 +35,7 @@ interface AgentFlags extends CapacityFlags {
   readonly gpus?: string;
   readonly resource?: string[];
   readonly attribute?: string[];
+  readonly imageCache?: string;
   readonly lane?: string[];
   readonly nats?: string;
 }
@@ -46,9 +48,14 @@ export function startAgent(_: string[], flags: AgentFlags): Promise<void> {
     gpus: readFlag("--gpus", flags.gpus, (text) => parseAmount("gpus", text) / SCALE),
     resources: readFlag("--resource", flags.resource, readNamedResources),
     attributes: readFlag("--attribute", flags.attribute, readAttributes),
+    imageCacheBytes: readFlag("--image-cache", flags.imageCache, readBytes),
     lanes: readFlag("--lane", flags.lane, (lanes) => lanes.map(readLane)),
     nats: flags.nats,
   });
+}
+
+function readBytes(text: string): number {
+  return Math.round((parsePositiveAmount("mem", text) / SCALE) * 2 ** 20);
 }
 
 function readHost(text: string): string {

@@ -29,6 +29,8 @@ function policyOption(): Option {
 function withScheduling(command: Command): Command {
   return command
     .option("--port <port>", "of the HTTP API; 0 picks a free one")
+    .option("--mesos-port <port>", "serve the Mesos scheduler API here; 0 picks a free one")
+    .option("--mesos-no-auth", "let anyone on this machine use it, with no token")
     .addOption(policyOption())
     .option("--offer-timeout <duration>", "take back an offer that gets no answer in this time")
     .option("--agent-lost-after <duration>", "give up on an agent that is silent for this long")
@@ -117,6 +119,7 @@ function addAgents(agent: Command, invocation: Invocation): void {
       .option("--resource <name=n>", "a named resource to offer", collect)
       .option("--attribute <key=value>", "for jobs to require or prefer", collect)
       .option("--lane <resources:duration>", "keep these for tasks this short", collect)
+      .option("--image-cache <size>", "disk for images (default: a quarter of the file system)")
       .option(...NATS),
     {
       examples: [

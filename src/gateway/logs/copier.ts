@@ -1,6 +1,7 @@
 /** Turns the unread part of logs into frames, and remembers how far each has been read. */
 import type { LogHeader, LogPosition } from "../../client/wire.ts";
 import { CHUNK_BYTES, type Log, type LogSource, Unreadable, wholeLines } from "./source.ts";
+import type { Growth } from "./watchers.ts";
 
 export interface LogFrame {
   readonly header: LogHeader;
@@ -51,10 +52,11 @@ export class Copier {
   }
 
   /** Returns false if the log could not be read this time. */
-  async *copyGrowth(log: Log, size: number): AsyncGenerator<LogFrame, boolean> {
+  async *copyGrowth(growth: Growth): AsyncGenerator<LogFrame, boolean> {
+    const { log, size } = growth;
     this.#source.trust(log);
     try {
-      yield* this.#copy(log, size, false);
+      yield* this.#copy(log, size, false, growth);
       return true;
     } catch (error) {
       if (error instanceof Unreadable) return false;
@@ -62,7 +64,12 @@ export class Copier {
     }
   }
 
-  async *#copy(log: Log, known: number | null, last: boolean): AsyncGenerator<LogFrame, void> {
+  async *#copy(
+    log: Log,
+    known: number | null,
+    last: boolean,
+    early?: Growth,
+  ): AsyncGenerator<LogFrame, void> {
     const size = known ?? (await this.#source.size(log));
     let offset = this.#offsets.get(log.key);
     if (offset === undefined && this.tail !== undefined) {
@@ -72,7 +79,9 @@ export class Copier {
     }
     for (offset ??= 0; offset < size; ) {
       const end = Math.min(size, offset + CHUNK_BYTES);
-      const chunk = await this.#source.read(log, offset, end);
+      const isAtHand: boolean = early?.offset === offset && early.bytes.length === end - offset;
+      const chunk: Uint8Array =
+        early && isAtHand ? early.bytes : await this.#source.read(log, offset, end);
       const bytes = this.shared && !(last && end === size) ? wholeLines(chunk) : chunk;
       if (bytes.length === 0) return;
       yield this.#frame(log, offset, bytes);

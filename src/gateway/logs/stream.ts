@@ -102,8 +102,8 @@ async function* copyGrowthUntil(
   for (;;) {
     const grown = [...watchers.grown.values()];
     watchers.grown.clear();
-    for (const { log, size } of grown) {
-      if (!(yield* copier.copyGrowth(log, size))) watchers.recheck(log);
+    for (const growth of grown) {
+      if (!(yield* copier.copyGrowth(growth))) watchers.recheck(growth.log);
     }
     if (settled) return;
     await wakeup.wait(signal);

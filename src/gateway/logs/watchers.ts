@@ -1,4 +1,4 @@
-/** Learns how far running tasks have written. Only sizes travel: bytes wait for a ready reader. */
+/** Learns how far running tasks have written. All but a few bytes wait for a ready reader. */
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Requester } from "../../runtime/requests.ts";
 import { askAgent, type Log } from "./source.ts";
@@ -8,10 +8,22 @@ export const MAX_WATCHED_LOGS = 1000;
 const WAIT_MS = 30_000;
 const FIRST_PAUSE_MS = 10;
 const MAX_PAUSE_MS = 1000;
+/** This much comes with the news of it, which saves a keystroke's echo a round trip. */
+const EARLY_BYTES = 4096;
+/** Answers in quick succession that are passed on with no pause: an echo, a reply, a prompt. */
+const BURST = 3;
+
+export interface Growth {
+  readonly log: Log;
+  readonly size: number;
+  /** The first of the new bytes, which start at `offset`. */
+  readonly bytes: Uint8Array;
+  readonly offset: number;
+}
 
 export class Watchers {
   /** The logs that have grown since they were last taken, with their sizes. */
-  readonly grown = new Map<string, { log: Log; size: number }>();
+  readonly grown = new Map<string, Growth>();
   readonly #stops = new Map<string, () => void>();
   readonly #requester: Requester;
   readonly #onGrowth: () => void;
@@ -57,15 +69,19 @@ export class Watchers {
 
   async #poll(log: Log, signal: AbortSignal): Promise<never> {
     let pauseMs = FIRST_PAUSE_MS;
+    let streak = 0;
     for (let size = 0; ; ) {
-      const range = { offset: size, maxBytes: 1, waitMs: WAIT_MS };
+      const askedAtMs = performance.now();
+      const range = { offset: size, maxBytes: EARLY_BYTES, waitMs: WAIT_MS };
       const answer = await askAgent(this.#requester, log, range, { signal });
       signal.throwIfAborted();
       if ("result" in answer && answer.result.size > size) {
+        this.grown.set(log.key, { log, ...answer.result, offset: size });
         size = answer.result.size;
-        this.grown.set(log.key, { log, size });
         this.#onGrowth();
         pauseMs = FIRST_PAUSE_MS;
+        streak = performance.now() - askedAtMs > BURST * FIRST_PAUSE_MS ? 1 : streak + 1;
+        if (streak <= BURST) continue;
       } else {
         pauseMs = Math.min(pauseMs * 2, MAX_PAUSE_MS);
       }
