@@ -1,10 +1,13 @@
-/** `npm run experiment`: the real actors on virtual time. See docs/experiments.md. */
+/** `npm run experiment`: see docs/experiments.md and docs/applications.md. */
 import { Command } from "commander";
 import { InputError } from "../src/job-file/errors.ts";
+import { interactive } from "./interactive.ts";
 import { lanes } from "./lanes.ts";
 import { locality } from "./locality.ts";
 import { lottery } from "./lottery.ts";
 import { mesosModel } from "./mesos-model.ts";
+import { placement } from "./placement.ts";
+import { auto } from "./placement-auto.ts";
 import { sharing } from "./sharing.ts";
 import { commandFor } from "./support/experiment.ts";
 import { traces } from "./traces.ts";
@@ -18,10 +21,13 @@ const COMMANDS = [
   commandFor(lanes),
   commandFor(lottery),
   commandFor(traces),
+  commandFor(interactive),
+  commandFor(placement),
+  commandFor(auto),
 ];
 
 const program = new Command("npm run experiment --")
-  .description("Measure how allot shares a cluster, with the real actors on virtual time.")
+  .description("Measure how allot shares a cluster: on virtual time, or in network namespaces.")
   .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : EXIT_BAD_USAGE));
 for (const command of COMMANDS) program.addCommand(command.copyInheritedSettings(program));
 
