@@ -3,7 +3,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { read, save, shell } from "../cli/support.ts";
 import { clusterForTest, ROOT } from "../support/cluster.ts";
-import { until } from "../support/wait.ts";
+import { describeWith, until } from "../support/wait.ts";
 
 const manual = readFileSync(join(ROOT, "docs/applications.md"), "utf8");
 const block = (language) => new RegExp(`^\`\`\`${language}\\n(.*?)^\`\`\``, "ms").exec(manual)[1];
@@ -67,21 +67,23 @@ test("the manual's shop serves, scales, outlives its scheduler and a task, and r
   expect(await cluster.ok(["logs", "1", "--component", "app"])).toContain("new");
 });
 
-test("auto finds a real chain's calls, and packs its next run", async () => {
-  const cluster = await clusterForTest({ bus: "embedded", agents: 3, cpus: 4 });
-  saveShop(cluster);
-  save(cluster, "shop.yaml", block("yaml").replace("transactional", "auto"));
-  await cluster.ok(["submit", "shop.yaml"]);
-  const { calls, type } = await until(async () => {
-    await page(cluster, 1);
-    const { inferred } = await api(cluster, "1");
-    return inferred.calls.length === 3 && inferred;
-  }, "three calls");
-  expect([type, ...calls.map(({ from, to }) => `${from}>${to}`)]).toEqual([
-    "transactional",
-    ...["(outside)>web", "app>db", "web>app"],
-  ]);
-  const agents = (tasks) => new Set(tasks.map(({ agent }) => agent)).size;
-  expect(agents((await api(cluster, "1/tasks")).tasks)).toBe(3);
-  expect(agents((await cluster.json(["plan", "shop.yaml"])).placements)).toBe(1);
+describeWith("auto", ["ss"], () => {
+  test("finds a real chain's calls, and packs its next run", async () => {
+    const cluster = await clusterForTest({ bus: "embedded", agents: 3, cpus: 4 });
+    saveShop(cluster);
+    save(cluster, "shop.yaml", block("yaml").replace("transactional", "auto"));
+    await cluster.ok(["submit", "shop.yaml"]);
+    const { calls, type } = await until(async () => {
+      await page(cluster, 1);
+      const { inferred } = await api(cluster, "1");
+      return inferred.calls.length === 3 && inferred;
+    }, "three calls");
+    expect([type, ...calls.map(({ from, to }) => `${from}>${to}`)]).toEqual([
+      "transactional",
+      ...["(outside)>web", "app>db", "web>app"],
+    ]);
+    const agents = (tasks) => new Set(tasks.map(({ agent }) => agent)).size;
+    expect(agents((await api(cluster, "1/tasks")).tasks)).toBe(3);
+    expect(agents((await cluster.json(["plan", "shop.yaml"])).placements)).toBe(1);
+  });
 });
