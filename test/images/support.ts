@@ -53,10 +53,15 @@ function imageHost(options) {
   };
   const host = withImages(inner, { log, ...options });
   host.attach((input) => input.type === "exited" && exits.set(input.task, input.exit));
-  onTestFinished(() => host.close());
+  let isClosed = false;
+  const close = () => {
+    isClosed = true;
+    return host.close();
+  };
+  onTestFinished(close);
   let count = 0;
   return {
-    host,
+    close,
     lines,
     spawned,
     dir: options.dir,
@@ -64,7 +69,10 @@ function imageHost(options) {
     /** Resolves when the task has started with `image`, or has ended with `exit`. */
     async run(digest, task = `t${count++}`) {
       host.perform({ type: "spawn", process: { framework: "f", task, image: digest } as never });
-      await until(() => spawned.has(task) || exits.has(task), "the task to start or end");
+      await until(
+        () => isClosed || spawned.has(task) || exits.has(task),
+        "the task to start or end",
+      );
       const end = () => deliver({ type: "gone", framework: "f", task });
       return { image: spawned.get(task)?.prepared?.image, exit: exits.get(task), end };
     },

@@ -206,13 +206,13 @@ export class Peers {
 
   /** An agent that cannot listen still gets its images, and feeds nobody. */
   #listen(): Promise<void> {
-    const { towards, log } = this.#options;
+    const { towards, agentId, log } = this.#options;
     const open = async (): Promise<void> => {
       const host = towards === undefined ? LOOPBACK : await addressTowards(towards);
       if (this.#closed) return;
       const port = await this.#server.listen(host);
       this.#endpoint = { host, port, stack: isLoopback(host) ? this.#stack : undefined };
-      log.info({ host, port }, "serving images to other agents");
+      log.info({ agentId, host, port }, "serving images to other agents");
     };
     this.#listening ??= open().catch((err: unknown) => {
       this.#listening = undefined;
