@@ -9,7 +9,8 @@ import { addJobCommands } from "./grammar/jobs.ts";
 const EXIT_CODES = `
 Exit codes:
   0 done, 1 the job or request failed, 2 bad usage or input, 3 no cluster or not
-  allowed, 124 wait timed out. \`run\` and \`shell\` exit as their task did, or with 125.`;
+  allowed, 124 wait timed out. \`run\` and \`shell\` exit as their task did, or
+  with 125.`;
 
 /** Describing a command loads none of its code, so that every command starts quickly. */
 export function createProgram(invocation: Invocation): Command {

@@ -108,13 +108,21 @@ export function parseJob(value: unknown, submitter: Submitter = {}): JobSpec {
     throw new InputError("is not for an application (a job with a type)", ["interactive"]);
   }
   return {
-    ...defined({ name: overrides.name ?? own.name, role: overrides.role ?? own.role }),
+    ...defined({
+      name: overrides.name ?? own.name ?? imageName(components),
+      role: overrides.role ?? own.role,
+    }),
     ...defined({ interactive, type: own.type }),
     priority: overrides.priority ?? own.priority ?? 0,
     after: jobIds("after", own, overrides),
     afterAny: jobIds("afterAny", own, overrides),
     components,
   };
+}
+
+/** A job is otherwise named after its program, which here only the image knows. */
+function imageName([first]: readonly ComponentSpec[]): string | undefined {
+  return first && !first.script && first.command.length === 0 ? first.image : undefined;
 }
 
 function checkLoneComponent([main]: readonly ComponentSpec[]): void {

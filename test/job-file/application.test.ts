@@ -21,6 +21,7 @@ test("an application's keys reach the spec, and survive the trip as JSON", () =>
   expect(jobSpecSchema.parse(spec)).toStrictEqual(spec);
   expect(spec).toMatchObject({
     type,
+    name: "postgres:16",
     components: [
       { command: [], image: "postgres:16", service: true, ready: { tcp: "sql" } },
       { ports: { http: null, admin: 9 }, calls: ["db"], ready: { http: 9, path: "/" } },
