@@ -8,13 +8,14 @@ import { layoutOf } from "../../src/host/layout.ts";
 import { readRecord } from "../../src/host/ledger.ts";
 import { createOrphanKiller } from "../../src/host/orphans.ts";
 import { readText } from "../../src/host/processes.ts";
-import { describeAsRoot, tempDir, until } from "../support/wait.ts";
-import { makeRoot } from "./image.ts";
+import { describeWith, until } from "../support/wait.ts";
+import { CONTAINER_NEEDS } from "./image.ts";
 import {
   cgroupsNamed,
   inImage,
   isAlive,
   openDir,
+  rootForSuite,
   sh,
   specOf,
   startFixture,
@@ -23,9 +24,9 @@ import {
 
 const FOREVER = "while :; do sleep 0.02; done";
 
-describeAsRoot("a container", "runc needs it", () => {
+describeWith("a container", CONTAINER_NEEDS, () => {
   // The name needs quoting in a shell, and in mount options.
-  const root = makeRoot(`${tempDir()}/a:b,c 'd`);
+  const root = rootForSuite("a:b,c 'd");
   const image = (more = {}, given = {}) => inImage(root, more, given);
 
   test("sees only its image, its sandbox, its folders and its own processes", async () => {
@@ -173,7 +174,6 @@ describeAsRoot("a container", "runc needs it", () => {
     const start = () => {
       const tools = findTools();
       if (which === "no init") return startHost({ tools: { ...tools, init: undefined } });
-      expect(tools.init, "apt install tini").toBeDefined();
       return startHost({ tools });
     };
 

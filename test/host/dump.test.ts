@@ -7,9 +7,9 @@ import { detectFeatures, findObstacles } from "../../src/host/container/features
 import { canDumpOtherUsers, findTools } from "../../src/host/container/tools.ts";
 import { readText } from "../../src/host/processes.ts";
 import { criuBinary } from "../support/criu.ts";
-import { describeAsRoot, tempDir, until } from "../support/wait.ts";
-import { makeRoot } from "./image.ts";
-import { cgroupsNamed, inImage, openDir, sh, startHost } from "./support.ts";
+import { describeWith, tempDir, until } from "../support/wait.ts";
+import { CONTAINER_NEEDS } from "./image.ts";
+import { cgroupsNamed, inImage, openDir, rootForSuite, sh, startHost } from "./support.ts";
 
 /** Counts in memory, on stdout and in open files of both writable places, until told to stop. */
 const COUNTER = `exec 3>count 4>/tmp/count; i=0
@@ -18,8 +18,8 @@ const COUNTER = `exec 3>count 4>/tmp/count; i=0
 
 const upTo = (last) => Array.from({ length: last }, (_, i) => `${i + 1}\n`).join("");
 
-describeAsRoot("a dump", "runc and CRIU need it", () => {
-  const root = makeRoot(tempDir());
+describeWith("a dump", CONTAINER_NEEDS, () => {
+  const root = rootForSuite();
   const tools = { ...findTools() };
   const problems = [];
   const start = (more = {}) =>

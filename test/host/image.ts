@@ -3,6 +3,8 @@ import { chmodSync, copyFileSync, mkdirSync, symlinkSync, writeFileSync } from "
 import { dirname } from "node:path";
 import { findSystemProgram } from "../../src/host/launch/command.ts";
 
+export const CONTAINER_NEEDS = ["root", "runc", "busybox", "tini-static"];
+
 /** Fills a folder with a root file system: this machine's busybox, behind absolute links. */
 export function makeRoot(root: string): string {
   const busybox = findSystemProgram("busybox");

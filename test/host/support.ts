@@ -1,10 +1,11 @@
 import { spawn as spawnChild, spawnSync } from "node:child_process";
+import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { chmodSync, readFileSync } from "node:fs";
-import { userInfo } from "node:os";
+import { chmodSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir, userInfo } from "node:os";
 import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
-import { onTestFinished } from "vitest";
+import { afterAll, beforeAll, onTestFinished } from "vitest";
 import { createExecutorHost } from "../../src/host/executor-host.ts";
 import { layoutOf, logPath, nameOfTask } from "../../src/host/layout.ts";
 import { readText, statusOf } from "../../src/host/processes.ts";
@@ -13,6 +14,7 @@ import { silentLogger } from "../../src/runtime/log.ts";
 import { memoryBus } from "../../src/runtime/memory-bus.ts";
 import { createRequester } from "../../src/runtime/requests.ts";
 import { tempDir, until } from "../support/wait.ts";
+import { makeRoot } from "./image.ts";
 
 export const isAlive = (pid) => statusOf(pid) !== undefined;
 export const sh = (script, ...args) => ["sh", "-c", script, "sh", ...args];
@@ -115,6 +117,14 @@ export function startFixture(plan, descriptors = []) {
   const ended = once(child, "exit");
   const exits = async () => (await lines).map((line) => JSON.parse(line));
   return { child, ended, exits };
+}
+
+/** The path of a root file system that is there while the suite runs. */
+export function rootForSuite(suffix = "") {
+  const root = `${tmpdir()}/allot-test-${randomUUID()}${suffix}`;
+  beforeAll(() => void makeRoot(root));
+  afterAll(() => rmSync(root, { recursive: true, force: true }));
+  return root;
 }
 
 /** What the layers above would add to a task that runs in this root. */
