@@ -26,6 +26,8 @@ export interface TarEntry extends Attributes {
 /** tar-stream writes any larger id as this one, unless it is in a pax header. */
 const MAX_PLAIN_ID = 0o777777;
 
+const BATCH_BYTES = 256 * 1024;
+
 const TYPES: Record<Header["type"], TarEntry["type"]> = {
   file: "file",
   "contiguous-file": "file",
@@ -93,7 +95,7 @@ export async function* writeTar(
     tar.finalize();
   };
   feed().catch((error: Error) => tar.destroy(error));
-  for await (const chunk of tar as Bytes) {
+  for await (const chunk of batched(tar as Bytes)) {
     let back = (): void => {};
     readerIsBack = new Promise((resolve) => {
       back = resolve;
@@ -104,6 +106,21 @@ export async function* writeTar(
       back();
     }
   }
+}
+
+/** Each piece costs its reader a system call or a trip to the thread pool, however small it is. */
+async function* batched(bytes: Bytes): AsyncGenerator<Uint8Array> {
+  let pieces: Uint8Array[] = [];
+  let size = 0;
+  for await (const piece of bytes) {
+    pieces.push(piece);
+    size += piece.length;
+    if (size < BATCH_BYTES) continue;
+    yield Buffer.concat(pieces);
+    pieces = [];
+    size = 0;
+  }
+  yield Buffer.concat(pieces);
 }
 
 function headerOf({ name, type, size, target, mode, uid, gid, mtime }: TarEntry) {

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { withHeldImages } from "../../src/host/images/images.ts";
@@ -12,7 +12,7 @@ const noise = () => tarOf(["noise", randomBytes(100_000)]);
 const TWO_IMAGES = { cacheBytes: 500_000 };
 const folderOf = (agent, digest) => join(agent.dir, "images", hexOf(digest));
 
-test("an image is fetched once, however many tasks wait, and is kept across a restart", async () => {
+test("an image is fetched once, however many tasks wait, and is kept until it is removed", async () => {
   const { add, agent } = site();
   const digest = await add(await noise());
   const first = agent();
@@ -23,6 +23,8 @@ test("an image is fetched once, however many tasks wait, and is kept across a re
   const second = agent();
   expect((await second.run(digest)).image).toEqual(tasks[0].image);
   expect(second.lines).toEqual([]);
+  rmSync(folderOf(second, digest), { recursive: true });
+  expect(existsSync((await second.run(digest)).image.rootDir)).toBe(true);
 });
 
 test("a full cache evicts what was used longest ago, and never what is in use", async () => {

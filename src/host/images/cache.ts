@@ -4,7 +4,15 @@
  */
 import { execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import { mkdirSync, readdirSync, readFileSync, renameSync, rmSync, statSync } from "node:fs";
+import {
+  existsSync,
+  mkdirSync,
+  readdirSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statSync,
+} from "node:fs";
 import { rm, utimes, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import * as z from "zod";
@@ -93,6 +101,11 @@ export class Cache {
     if (problem) throw problem;
     const held = this.#held.get(digest);
     if (held === undefined) return undefined;
+    if (!existsSync(held.image.rootDir)) {
+      // Someone has freed the disk by hand.
+      this.#discard(digest);
+      return undefined;
+    }
     const now = new Date();
     held.usedAtMs = performance.timeOrigin + performance.now();
     if (held.usedAtMs - held.notedAtMs >= NOTE_USE_MS) {

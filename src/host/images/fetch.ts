@@ -119,14 +119,16 @@ async function* piecesOf(
       signal.addEventListener("abort", end);
       void work.then(resolve, reject).finally(end);
     });
-  const blob = await soon(blobs.get(name));
-  if (blob === null) throw new NotStored("the cluster no longer stores it: add the image again");
-  const reader = blob[Symbol.asyncIterator]();
+  const reader = (async function* () {
+    const blob = await blobs.get(name);
+    if (blob === null) throw new NotStored("the cluster no longer stores it: add the image again");
+    yield* blob;
+  })();
   try {
     for (let next = await soon(reader.next()); !next.done; next = await soon(reader.next())) {
       yield next.value;
     }
   } finally {
-    reader.return?.().catch(() => {});
+    reader.return().catch(() => {});
   }
 }
