@@ -10,7 +10,7 @@ import { KEEP_UNFINISHED_MS, KEEP_UNNAMED_MS, sweepImages } from "../../src/imag
 import { blobName } from "../../src/images/manifest.ts";
 import { bytesOf } from "../../src/images/store.ts";
 import { openUpload } from "../../src/images/upload.ts";
-import { describeAsRoot, tempDir } from "../support/wait.ts";
+import { describeWith, tempDir } from "../support/wait.ts";
 import { hardLink, site, symlink, tarOf } from "./support.ts";
 
 const hex = (bytes) => createHash("sha256").update(bytes).digest("hex");
@@ -124,13 +124,13 @@ test("a folder, and its tar however compressed, are one image", async () => {
   fs.linkSync(join(dir, "bin/tool"), join(dir, "alias"));
   fs.symlinkSync("bin", join(dir, "sbin"));
   const digest = await add(await buffer(await openUpload(dir)));
-  for (const flag of ["--format=gnu", "--format=pax", "--gzip", "--xz"]) {
+  for (const flag of ["--format=gnu", "--format=pax", "--gzip"]) {
     expect(await add(execFileSync("tar", ["-cC", dir, flag, "."])), flag).toBe(digest);
   }
   await expect(openUpload(join(dir, "typo"))).rejects.toThrow("no such file or folder");
 });
 
-describeAsRoot("owners", "only root can give files away", () => {
+describeWith("owners", ["root"], () => {
   test("are kept, large ones too, beside set-user-id", async () => {
     const image = await unpacked(tarOf(["su", { mode: 0o4755, uid: 1_500_000_000, gid: 42 }]));
     const expected = { mode: 0o104755, uid: 1_500_000_000, gid: 42 };
@@ -142,6 +142,16 @@ describeAsRoot("owners", "only root can give files away", () => {
 const big = () => tarOf(["zeros", Buffer.alloc(600_000)]);
 const cut = async (bytes) => (await bytes).subarray(0, 20_000);
 const noise = () => tarOf(["noise", randomBytes(50_000)]);
+
+describeWith("an archive that another program decompresses", ["xz"], () => {
+  test("is the same image, or is refused if it is cut short", async () => {
+    const { add } = site();
+    const tar = await noise();
+    const xz = execFileSync("xz", { input: tar });
+    expect(await add(xz)).toBe(await add(tar));
+    await expect(add(await cut(xz))).rejects.toThrow("cut short");
+  });
+});
 
 test.each([
   ["a path that climbs", () => tarOf(["a/../../x", "1"]), "would land outside"],
@@ -172,7 +182,6 @@ test.each([
   ["nothing", () => Buffer.alloc(0), "holds no files"],
   ["half a tar", () => cut(noise()), "cut short"],
   ["half a gzip", async () => cut(gzipSync(await noise())), "cut short"],
-  ["half an xz", async () => cut(execFileSync("xz", { input: await noise() })), "cut short"],
   ["a layer that is no tar", () => docker([Buffer.alloc(600, "x")]), "layer 1 is not a tar"],
   ["a changed layer", async () => oci([await big()], (it) => it.subarray(1)), "match its digest"],
   ["another system", () => docker([], { ...CONFIG, os: "windows" }), "not for Linux"],

@@ -4,7 +4,7 @@ import { join } from "node:path";
 import { expect, test } from "vitest";
 import { makeRoot } from "../host/image.ts";
 import { clusterForTest, ROOT } from "../support/cluster.ts";
-import { describeAsRoot, until } from "../support/wait.ts";
+import { describeWith, until } from "../support/wait.ts";
 import { tarOf } from "./support.ts";
 
 /** Has a podman of its own save one image in both formats. */
@@ -22,7 +22,7 @@ function saveWithPodman(dir: string, root: string) {
   }
 }
 
-describeAsRoot("images in a cluster", "containers need it", () => {
+describeWith("images in a cluster", ["root", "runc", "podman", "busybox"], () => {
   test("what podman saved runs, spreads between agents, and draws later tasks", async () => {
     const cluster = await clusterForTest({ agents: 2 });
     const rootfs = join(cluster.cwd, "rootfs");
