@@ -8,6 +8,7 @@ type Flag = (typeof COUNTS)[number] | "peers";
 
 const BENCHMARKS = new Map<string, [() => Promise<{ run: Benchmark }>, ...Flag[]]>([
   ["throughput", [() => import("./throughput.ts"), "peers"]],
+  ["functions", [() => import("./functions.ts"), "peers"]],
   ["preemption", [() => import("./preemption.ts"), "peers", "samples"]],
   ["failover", [() => import("./failover.ts"), "samples", "seconds"]],
   ["faults", [() => import("./faults.ts"), "faults", "tasks", "seed"]],
