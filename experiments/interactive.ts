@@ -1,5 +1,7 @@
 /** The UBIS experiment: people arrive at a machine that is full of batch jobs. */
+
 import { Option } from "commander";
+import { CHECKPOINTED } from "../src/protocol/process.ts";
 import { barChart } from "../src/simulator/charts.ts";
 import type { Conduct } from "../src/simulator/conduct.ts";
 import { readTrace } from "../src/simulator/replay/read.ts";
@@ -73,7 +75,8 @@ function measure(jobs: readonly PlannedJob[], interactivePart: number, policy: R
   cluster.observe((event) => {
     if (event.type !== "runGone") return;
     nodes.giveBack(jobOf(event.run.process.command));
-    if (event.run.exit?.exitCode === 0) finished += 1;
+    // One that is preempted again and again before it does any work may reach its time limit.
+    if (event.run.exit?.exitCode !== CHECKPOINTED) finished += 1;
   });
   const fromMs = cluster.nowMs;
   const results = jobs.map((job, position) => ({

@@ -1,6 +1,8 @@
 /** `npm run experiment`: see docs/experiments.md and docs/applications.md. */
+
 import { Command } from "commander";
 import { InputError } from "../src/job-file/errors.ts";
+import { images } from "./images.ts";
 import { interactive } from "./interactive.ts";
 import { lanes } from "./lanes.ts";
 import { locality } from "./locality.ts";
@@ -22,6 +24,7 @@ const COMMANDS = [
   commandFor(lottery),
   commandFor(traces),
   commandFor(interactive),
+  commandFor(images),
   commandFor(placement),
   commandFor(auto),
 ];

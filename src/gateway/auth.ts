@@ -3,6 +3,8 @@ import { createHash, timingSafeEqual } from "node:crypto";
 export interface Caller {
   readonly user: string;
   readonly admin: boolean;
+  /** Those that it may use besides the one of its own name. */
+  readonly roles?: readonly string[];
 }
 
 /** Undefined for a token that names nobody. */

@@ -74,6 +74,7 @@ const task: z.ZodType<view.Task> = z.object({
 });
 
 const agent: z.ZodType<view.Agent> = z.object({
+  id: text,
   name: text,
   state: text,
   host: text,

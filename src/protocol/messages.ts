@@ -48,7 +48,11 @@ export const frameworkMessageSchema = z.discriminatedUnion("type", [
   message("demand", { demand: demandSchema }),
   message("count", { demand: z.string(), count }),
   /** All or nothing. What the slots leave of the offers goes back. */
-  message("accept", { launches: z.array(launchSchema) }),
+  message("accept", {
+    launches: z.array(launchSchema),
+    /** Offers that no slot names, whose resources slots on their agents may use too. */
+    pooled: z.array(z.string()).optional(),
+  }),
   message("decline", { offer: z.string(), refuseMs: ms }),
   /** Forget every refusal. */
   message("revive", {}),
@@ -121,8 +125,8 @@ const orders = [
 ] as const;
 
 export const toAgentSchema = z.discriminatedUnion("type", [
-  /** `life` rises each time that the agent is declared lost. */
-  message("registered", { life: count }),
+  /** `life` rises each time that the agent is declared lost. It must beat at least this often. */
+  message("registered", { life: count, heartbeatMs: z.number().positive().optional() }),
   message("refused", { message: z.string() }),
   /** Answers `stopping`: no launch follows. */
   message("released", {}),

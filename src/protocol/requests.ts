@@ -134,6 +134,8 @@ const hostRequests = [
     isLast: z.boolean().optional(),
     size: z.object({ rows: count, columns: count }).optional(),
   }),
+  /** To a server beside a gateway: where it listens. */
+  z.object({ type: z.literal("locate") }),
   /** To `monitor`. Tasks that do not run there are left out of the answer. */
   z.object({ type: z.literal("observe"), framework: z.string(), tasks: z.array(z.string()) }),
   z.object({
@@ -204,6 +206,8 @@ export interface Results extends AppsResults {
   /** How many bytes it has taken so far: fewer than were sent while it is full, or not started. */
   writeInput: { offset: number };
   observe: Observation[];
+  /** As `host:port`. */
+  locate: { authority: string };
 }
 
 export const refusalSchema = z.object({

@@ -104,6 +104,8 @@ export interface LogChunk {
 export type Isolation = "cgroup-v2" | "cgroup-v1" | "process-group";
 
 export interface Agent {
+  /** Made once, and kept in its folder. */
+  id: string;
   name: string;
   /** `active`, `draining`, `drained`, `unreachable` or `lost`. */
   state: string;

@@ -36,6 +36,8 @@ const settingsSchema = z.object({
   maxLostWorkMs: z.number().optional(),
   interactiveShare: z.number().optional(),
   localityWaitMs: z.number().optional(),
+  mesosPort: z.int().nonnegative().optional(),
+  mesosNoAuth: z.boolean().optional(),
 });
 export type Settings = z.infer<typeof settingsSchema>;
 

@@ -33,7 +33,10 @@ export async function runMaster(dir: string, options: MasterOptions): Promise<vo
     const { settings } = requireCluster(seat.dir);
     const scheduling = overlay(settings, options, Object.keys(options));
     const port = options.port ?? (seat.name === "master-1" ? settings.port : 0);
-    return masterOverNats(seat, scheduling, port);
+    const mesosPort =
+      options.mesosPort ??
+      (seat.name === "master-1" ? settings.mesosPort : settings.mesosPort && 0);
+    return masterOverNats(seat, { ...scheduling, mesosPort }, port);
   });
 }
 

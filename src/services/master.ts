@@ -34,7 +34,11 @@ function ownerName(): string {
 }
 
 /** Port 0 prefers the port of last time, which clients may still hold. */
-async function listen(setup: MasterSetup, instance: string): Promise<Gateway> {
+async function listen(
+  setup: MasterSetup,
+  instance: string,
+  mesosUrl: string | undefined,
+): Promise<Gateway> {
   const { dir, name, bus, log } = setup;
   const cluster = requireCluster(dir);
   const start = (port: number): Promise<Gateway> =>
@@ -47,18 +51,55 @@ async function listen(setup: MasterSetup, instance: string): Promise<Gateway> {
       port,
       log,
       authenticate: ownerAuthenticator(readToken(dir), ownerName()),
-      describe: () => ({ bus: cluster.bus }),
+      describe: () => ({ bus: cluster.bus, ...(mesosUrl && { mesosUrl }) }),
     });
   const last = Number(URL.parse(cluster.gateways[name] ?? "")?.port ?? 0);
   try {
     return await (setup.port === 0 ? start(last).catch(() => start(0)) : start(setup.port));
   } catch (error) {
-    const isTaken = (error as NodeJS.ErrnoException).code === "EADDRINUSE";
-    const problem = isTaken ? "another program has it" : messageOf(error);
-    throw new ServiceError(
-      "failed",
-      `cannot listen on port ${setup.port}: ${problem}. Choose another with --port.`,
-    );
+    throw cannotListen(setup.port, "--port", error);
+  }
+}
+
+function cannotListen(port: number, flag: string, error: unknown): ServiceError {
+  const isTaken = (error as NodeJS.ErrnoException).code === "EADDRINUSE";
+  const problem = isTaken ? "another program has it" : messageOf(error);
+  return new ServiceError(
+    "failed",
+    `cannot listen on port ${port}: ${problem}. Choose another with ${flag}.`,
+  );
+}
+
+async function listenForMesos(setup: MasterSetup, instance: string): Promise<Gateway | undefined> {
+  const {
+    dir,
+    name,
+    bus,
+    log,
+    scheduling: { mesosPort: port, mesosNoAuth },
+  } = setup;
+  if (port === undefined) return undefined;
+  const { startMesos } = await import("../gateway/mesos/server.ts");
+  const user = ownerName();
+  const authenticate = mesosNoAuth
+    ? { user, admin: true }
+    : ownerAuthenticator(readToken(dir), user);
+  return startMesos({ bus, name, instance, host: LOOPBACK, port, authenticate, log }).catch(
+    (error) => {
+      throw cannotListen(port, "--mesos-port", error);
+    },
+  );
+}
+
+/** The gateway, and the Mesos API if it is asked for. */
+async function listenForAll(setup: MasterSetup, instance: string): Promise<Gateway> {
+  const mesos = await listenForMesos(setup, instance);
+  try {
+    const { url, close } = await listen(setup, instance, mesos?.url);
+    return { url, close: async () => void (await Promise.all([close(), mesos?.close()])) };
+  } catch (error) {
+    await mesos?.close();
+    throw error;
   }
 }
 
@@ -66,7 +107,7 @@ async function listen(setup: MasterSetup, instance: string): Promise<Gateway> {
 export async function startMaster(setup: MasterSetup): Promise<Part & { url: string }> {
   const { dir, name, bus, journal, lease, log } = setup;
   const instance = newInstance();
-  const gateway = await listen(setup, instance);
+  const gateway = await listenForAll(setup, instance);
   const { url } = gateway;
   try {
     if (requireCluster(dir).gateways[name] !== url) {

@@ -32,6 +32,9 @@ export interface Scheduling {
   readonly maxLostWorkMs?: number | undefined;
   readonly interactiveShare?: number | undefined;
   readonly localityWaitMs?: number | undefined;
+  /** Without one, there is no Mesos API. 0 picks a free one. */
+  readonly mesosPort?: number | undefined;
+  readonly mesosNoAuth?: boolean | undefined;
 }
 
 export interface ClusterOptions extends Scheduling {

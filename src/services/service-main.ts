@@ -22,8 +22,10 @@ async function start(log: Logger): Promise<Part> {
   switch (kind) {
     case "master": {
       const { settings } = requireCluster(dir);
-      const port = settings.port && settings.port + Number(name.replace("master-", "")) - 1;
-      return services.masterOverNats(seat, settings, port);
+      const own = (first: number): number =>
+        first && first + Number(name.replace("master-", "")) - 1;
+      const mesosPort = settings.mesosPort && own(settings.mesosPort);
+      return services.masterOverNats(seat, { ...settings, mesosPort }, own(settings.port));
     }
     case "framework":
       return services.frameworkOverNats(seat);

@@ -38,13 +38,15 @@ const RULES: Readonly<Record<keyof Settings, Rule>> = {
   offerTimeoutMs: { flag: "--offer-timeout", range: [1, 2 ** 53], heldBy: MASTERS },
   agentLostAfterMs: {
     flag: "--agent-lost-after",
-    range: [1, 2 ** 53],
+    range: [500, 2 ** 53],
     heldBy: MASTERS,
   },
   priorityWeights: { flag: "--priority-weights", heldBy: MASTERS },
   maxLostWorkMs: { flag: "--max-lost-work", range: [0, 2 ** 53], heldBy: MASTERS },
   interactiveShare: { flag: "--interactive-share", range: [0, 1], heldBy: MASTERS },
   localityWaitMs: { flag: "--locality-wait", range: [0, 2 ** 53], heldBy: MASTERS },
+  mesosPort: { flag: "--mesos-port", range: [0, MAX_PORT], whole: true, heldBy: MASTERS },
+  mesosNoAuth: { flag: "--mesos-no-auth", heldBy: MASTERS },
 };
 const KEYS = Object.keys(RULES) as (keyof Settings)[];
 

@@ -83,8 +83,13 @@ export class TestCluster {
     for (const name of ["cwd", "home", "tmp"]) mkdirSync(join(this.root, name));
   }
 
+  /** One for each master. */
+  get urls(): string[] {
+    return JSON.parse(readFileSync(join(this.dir, "cluster.json"), "utf8")).urls;
+  }
+
   get url(): string {
-    return JSON.parse(readFileSync(join(this.dir, "cluster.json"), "utf8")).urls[0];
+    return this.urls[0];
   }
 
   get token(): string {

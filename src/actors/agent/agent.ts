@@ -236,6 +236,7 @@ function obey(turn: Turn, state: AgentState, config: AgentConfig, order: ToAgent
   switch (order.type) {
     case "registered":
       log(turn, "info", "registered", { epoch: state.dialer.epoch });
+      state.dialer.maxBeatMs = order.heartbeatMs ?? Infinity;
       if (order.life === state.ledger.life) return;
       store(turn, state, { type: "joined", epoch: state.ledger.epoch, life: order.life });
       return evictDoomed(state, () => true);

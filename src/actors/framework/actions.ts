@@ -24,14 +24,15 @@ export function setCount(driver: Driver, id: string, count: number): void {
 }
 
 /** All or nothing. False, with nothing done, if one of the offers is no longer outstanding. */
-export function accept(driver: Driver, launches: Launch[]): boolean {
+export function accept(driver: Driver, launches: Launch[], pooled?: string[]): boolean {
   const slots = launches.flatMap((launch) => launch.slots);
   if (!slots.every(({ offer }) => driver.offers.has(offer))) return false;
   for (const { offer, task } of slots) {
     if (task !== undefined) track(driver, task.id, driver.offers.get(offer)?.agentId as string);
   }
   for (const { offer } of slots) driver.offers.delete(offer);
-  driver.actions.push({ type: "accept", launches });
+  for (const offer of pooled ?? []) driver.offers.delete(offer);
+  driver.actions.push({ type: "accept", launches, pooled });
   return true;
 }
 

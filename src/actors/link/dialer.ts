@@ -25,6 +25,8 @@ export interface Dialer {
   /** Infinity while connected or hung up. */
   helloAtMs: number;
   backoff: number;
+  /** For a peer that wants to hear from it sooner than its own timing says. */
+  maxBeatMs: number;
 }
 
 /** After `connected`, the first message to post is the registration. */
@@ -33,7 +35,15 @@ export type Heard = "connected" | "disconnected" | readonly unknown[];
 const NOTHING: readonly unknown[] = [];
 
 export function createDialer(target: Address): Dialer {
-  return { target, calls: 0, epoch: 0, channel: null, helloAtMs: Infinity, backoff: 1 };
+  return {
+    target,
+    calls: 0,
+    epoch: 0,
+    channel: null,
+    helloAtMs: Infinity,
+    backoff: 1,
+    maxBeatMs: Infinity,
+  };
 }
 
 /** Ends any session, and asks for a new one. */
@@ -92,7 +102,7 @@ export function flushDialer(turn: Turn, dialer: Dialer): void {
   const { channel } = dialer;
   if (channel !== null) {
     flush(turn, channel);
-    if (nowMs >= channel.sentAtMs + timing.heartbeatMs) send(turn, channel, []);
+    if (nowMs >= channel.sentAtMs + beatMs(dialer, timing)) send(turn, channel, []);
   } else if (nowMs >= dialer.helloAtMs) {
     const frame = { type: "hello", nonce: `${dialer.calls}`, epoch: dialer.epoch } as const;
     turn.effects.push({ type: "send", to: dialer.target, frame, urgent: true });
@@ -102,9 +112,14 @@ export function flushDialer(turn: Turn, dialer: Dialer): void {
   }
 }
 
-export function dialerWakeAtMs({ channel, helloAtMs }: Dialer, timing: LinkTiming): number {
+function beatMs({ maxBeatMs }: Dialer, { heartbeatMs }: LinkTiming): number {
+  return heartbeatMs === Infinity ? heartbeatMs : Math.min(heartbeatMs, maxBeatMs);
+}
+
+export function dialerWakeAtMs(dialer: Dialer, timing: LinkTiming): number {
+  const { channel, helloAtMs } = dialer;
   if (channel === null) return helloAtMs < Number.MAX_SAFE_INTEGER ? helloAtMs : Infinity;
-  const beatAtMs = channel.sentAtMs + timing.heartbeatMs;
+  const beatAtMs = channel.sentAtMs + beatMs(dialer, timing);
   return Math.min(flushAtMs(channel), beatAtMs, silentAtMs(channel, timing));
 }
 

@@ -43,9 +43,13 @@ export function trackAgent(turn: Turn, lead: Lead, id: string, entry: AgentEntry
   return agent;
 }
 
-function restartSilence({ nowMs }: Turn, { config }: Lead, agent: Agent): void {
-  agent.silentAtMs = nowMs + Math.min(config.agentSilenceMs, config.agentLostAfterMs / 2);
-  agent.lostAtMs = nowMs + config.agentLostAfterMs;
+function silenceMs({ config }: Lead): number {
+  return Math.min(config.agentSilenceMs, config.agentLostAfterMs / 2);
+}
+
+function restartSilence({ nowMs }: Turn, lead: Lead, agent: Agent): void {
+  agent.silentAtMs = nowMs + silenceMs(lead);
+  agent.lostAtMs = nowMs + lead.config.agentLostAfterMs;
 }
 
 export function heardFromAgent(turn: Turn, lead: Lead, agent: Agent): void {
@@ -241,7 +245,8 @@ function register(
   for (const slot of report.slots) {
     openSlot(turn, lead, agent, isStale ? { ...slot, leaving: true, gang: undefined } : slot);
   }
-  tellAgent(lead, agent, { type: "registered", life: agent.entry.life });
+  const heartbeatMs = Math.min(silenceMs(lead) / 3, Number.MAX_SAFE_INTEGER);
+  tellAgent(lead, agent, { type: "registered", life: agent.entry.life, heartbeatMs });
   for (const framework of report.frameworks) agent.frameworks.add(framework);
   for (const framework of agent.frameworks) {
     if (lead.frameworks.has(framework)) continue;

@@ -78,7 +78,9 @@ function setDeadlines(lead: Lead, framework: Framework): void {
   const vacantAtMs = entry.active === null ? -Infinity : heardAtMs + silenceMs;
   framework.replaceAtMs = standbys.size > 0 && successor(lead, framework) ? vacantAtMs : Infinity;
   framework.silentAtMs = heardAtMs + PATIENCE * silenceMs;
-  framework.expiresAtMs = framework.silentAtMs + (entry.failoverTimeoutMs ?? Infinity);
+  // One that has resigned is known to be gone.
+  const goneAtMs = entry.active === null ? heardAtMs : framework.silentAtMs;
+  framework.expiresAtMs = goneAtMs + (entry.failoverTimeoutMs ?? Infinity);
   let dueAtMs = framework.state === "active" ? framework.silentAtMs : framework.expiresAtMs;
   for (const { channel } of standbys.values()) {
     dueAtMs = Math.min(dueAtMs, channel.heardAtMs + PATIENCE * silenceMs);
@@ -260,7 +262,7 @@ function obey(
     case "count":
       return setCount(lead.allocator, id, message.demand, message.count);
     case "accept":
-      return accept(turn, lead, framework, message.launches);
+      return accept(turn, lead, framework, message);
     case "decline":
       return decline(turn, lead, framework, message.offer, message.refuseMs);
     case "revive":

@@ -10,7 +10,7 @@ import { pastLimit } from "../../allocator/roles.ts";
 import type { Entry, Grant } from "../../allocator/state.ts";
 import { append } from "../../protocol/collections.ts";
 import type { Offer as OfferMessage } from "../../protocol/demand.ts";
-import type { Launch, Of, ToAgent } from "../../protocol/messages.ts";
+import type { FrameworkMessage, Launch, Of, ToAgent } from "../../protocol/messages.ts";
 import {
   add,
   describe,
@@ -174,15 +174,16 @@ export function accept(
   turn: Turn,
   lead: Lead,
   framework: Framework,
-  launches: readonly Launch[],
+  { launches, pooled = [] }: Of<FrameworkMessage, "accept">,
 ): void {
   const offers = new Map<string, Offer>();
   const slots = launches.flatMap((launch) => launch.slots);
-  for (const { offer: id } of slots) {
+  for (const id of [...slots.map(({ offer }) => offer), ...pooled]) {
     const offer = lead.offers.get(id);
     if (offer?.framework === framework) offers.set(id, offer);
   }
-  const problem = findProblem(framework, slots, offers) ?? findConflict(lead, slots, offers);
+  const problem =
+    findProblem(framework, slots, offers, pooled) ?? findConflict(lead, slots, offers);
   if (problem !== undefined) {
     for (const offer of offers.values()) moveOffer(turn, lead, offer, "decline");
     refuseTasks(
@@ -217,7 +218,9 @@ function findProblem(
   framework: Framework,
   slots: Launch["slots"],
   offers: ReadonlyMap<string, Offer>,
+  pooled: readonly string[],
 ): Omit<Update, "task"> | undefined {
+  if (!pooled.every((id) => offers.has(id))) return { state: "dropped", reason: "offer-rescinded" };
   const wanted = new Map<Offer, Resources>();
   const ids = new Set<string>();
   const invalid = (reason: string, message: string) =>
@@ -232,12 +235,30 @@ function findProblem(
     ids.add(id);
     const sum = add(wanted.get(offer) ?? NONE, resources);
     wanted.set(offer, sum);
-    if (!fits(sum, offer.grant.held)) {
-      const message = `the tasks ask for ${describe(sum)}, but the offer was ${describe(offer.grant.held)}`;
+    const offered = offeredWith(offer, offers, pooled, slots);
+    if (!fits(sum, offered)) {
+      const message = `the tasks ask for ${describe(sum)}, but the offer was ${describe(offered)}`;
       return invalid("exceeds-offer", message);
     }
   }
   return undefined;
+}
+
+/** The offer's resources, with those of its pool if all the slots are on this one. */
+function offeredWith(
+  offer: Offer,
+  offers: ReadonlyMap<string, Offer>,
+  pooled: readonly string[],
+  slots: Launch["slots"],
+): Resources {
+  const { node, share, durationMs, held } = offer.grant;
+  if (pooled.length === 0 || slots.some((slot) => slot.offer !== offer.id)) return held;
+  const isAlike = (other: Grant): boolean =>
+    other.node === node && other.share === share && other.durationMs >= durationMs;
+  return [...offers.values()].reduce(
+    (sum, { grant }) => (isAlike(grant) ? add(sum, grant.held) : sum),
+    NONE,
+  );
 }
 
 /** What the offers did not vouch for: ports of the framework's own choice, and its role's limit. */
@@ -247,10 +268,15 @@ function findConflict(
   offers: ReadonlyMap<string, Offer>,
 ): Omit<Update, "task"> | undefined {
   const seen = new Set<string>();
+  const offered = new Set(
+    [...offers.values()].flatMap(({ grant }) =>
+      grant.ports.map((port) => `${grant.node.host} ${port}`),
+    ),
+  );
   for (const { offer, ports = [] } of slots) {
-    const { node, ports: offered } = (offers.get(offer) as Offer).grant;
+    const { node } = (offers.get(offer) as Offer).grant;
     for (const port of ports) {
-      const isTaken = !offered.includes(port) && isPortTaken(allocator, node, port);
+      const isTaken = !offered.has(`${node.host} ${port}`) && isPortTaken(allocator, node, port);
       if (isTaken || seen.has(`${node.host} ${port}`))
         return { state: "dropped", reason: "port-taken" };
       seen.add(`${node.host} ${port}`);

@@ -115,8 +115,9 @@ function showStatus({ config, epoch, agents, allocator }: Lead): view.MasterStat
   };
 }
 
-function showAgent(lead: Lead, { state, node, entry: { info } }: Agent): view.Agent {
+function showAgent(lead: Lead, { id, state, node, entry: { info } }: Agent): view.Agent {
   return {
+    id,
     name: info.name,
     state: state === "expected" ? "unreachable" : state,
     host: info.host,

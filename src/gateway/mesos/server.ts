@@ -1,0 +1,242 @@
+/** The Mesos v1 HTTP API, on a port of its own. Each subscriber becomes an ordinary framework. */
+import { once } from "node:events";
+import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
+import type { AddressInfo } from "node:net";
+import { getRequestListener, type HttpBindings } from "@hono/node-server";
+import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
+import { Hono } from "hono";
+import { type Logger, messageOf } from "../../runtime/log.ts";
+import type { Bus } from "../../runtime/ports.ts";
+import type { Authenticate, Caller } from "../auth.ts";
+import {
+  decode,
+  encode,
+  encodingAccepted,
+  encodingOfBody,
+  type Incoming,
+  JSON_TYPE,
+  toAsciiJson,
+} from "./codec.ts";
+import type { TaskObserver } from "./framework.ts";
+import { Leadership } from "./leader.ts";
+import { type Call, Refusal } from "./messages.ts";
+import { SchedulerApi } from "./scheduler-api.ts";
+import { oldViews, operatorViews, type Picture, showTask, VERSION } from "./state.ts";
+import { HEARTBEAT_SECONDS, Stream } from "./stream.ts";
+
+const MAX_BODY_BYTES = 16 * 2 ** 20;
+const MAX_CONNECTIONS = 10_000;
+const MAX_WATCHERS = 100;
+const LEADER_CHECK_MS = 500;
+
+export interface MesosOptions {
+  readonly bus: Bus;
+  /** Of the master that hosts it. */
+  readonly name: string;
+  readonly instance: string;
+  /** An IPv4 address, as Mesos's own messages have room for no other. */
+  readonly host: string;
+  readonly port: number;
+  /** A caller, in place of the function, is who everyone is taken for. */
+  readonly authenticate: Authenticate | Caller;
+  readonly log: Logger;
+}
+
+type Handler = (request: IncomingMessage, response: ServerResponse, path: string) => Promise<void>;
+
+export async function startMesos(
+  options: MesosOptions,
+): Promise<{ url: string; close(): Promise<void> }> {
+  // Clients keep their call connections for as long as they are subscribed, and do not retry.
+  const server = createServer({ keepAliveTimeout: 0, keepAlive: true, noDelay: true });
+  server.maxConnections = MAX_CONNECTIONS;
+  await once(server.listen(options.port, options.host), "listening");
+  const { port } = server.address() as AddressInfo;
+  const api = new MesosApi({ ...options, port });
+  server.on("request", getRequestListener(api.routes().fetch, { overrideGlobalObjects: false }));
+  return {
+    url: `http://${options.host}:${port}`,
+    async close() {
+      await api.close();
+      server.close().closeAllConnections();
+      await once(server, "close");
+    },
+  };
+}
+
+class MesosApi {
+  readonly #options: MesosOptions;
+  readonly #leadership: Leadership;
+  readonly #scheduler: SchedulerApi;
+  readonly #masterInfo: Picture["masterInfo"];
+  readonly #watchers = new Set<Stream>();
+  readonly #timer: NodeJS.Timeout;
+  /** Agents that had not come back when last asked. */
+  #away = new Set<string>();
+
+  constructor(options: MesosOptions) {
+    const { bus, name, instance, host, port, log } = options;
+    const ip = Buffer.from(host.split(".").map(Number)).readUInt32LE();
+    const masterInfo = {
+      ...{
+        id: instance,
+        ip,
+        port,
+        pid: `master@${host}:${port}`,
+        hostname: host,
+        version: VERSION,
+      },
+      address: { hostname: host, ip: host, port },
+    };
+    const isAway = (id?: string): boolean =>
+      id === undefined ? this.#away.size > 0 : this.#away.has(id);
+    this.#options = options;
+    this.#masterInfo = masterInfo;
+    this.#leadership = new Leadership(bus, name, instance, `${host}:${port}`, log);
+    this.#scheduler = new SchedulerApi({ bus, log, masterInfo, isAway, observe: this.#observe });
+    this.#timer = setInterval(() => void this.#checkLead(), LEADER_CHECK_MS).unref();
+  }
+
+  routes(): Hono<{ Bindings: HttpBindings }> {
+    const app = new Hono<{ Bindings: HttpBindings }>();
+    const route = (paths: string[], handle: Handler): void => {
+      for (const path of paths.flatMap((one) => [one, `/master${one}`])) {
+        app.all(path, async ({ env: { incoming, outgoing }, req }) => {
+          await handle(incoming, outgoing, req.path).catch((error) =>
+            this.#refuse(outgoing, error),
+          );
+          return RESPONSE_ALREADY_SENT;
+        });
+      }
+    };
+    route(["/health"], async (_, response) => void response.end());
+    route(["/version"], async (_, response) => sendJson(response, { version: VERSION }));
+    route(["/redirect"], () => this.#leadership.redirect("", true));
+    route(["/api/v1/scheduler"], async (request, response, path) => {
+      const caller = await this.#admit(request, path);
+      const call = (await readCall(request, "Call")) as Call;
+      if (call.type === "RECONCILE" || call.type === "KILL") await this.#picture();
+      this.#scheduler.serve(call, caller, request, response);
+    });
+    route(["/api/v1"], this.#operate);
+    route(
+      ["/state", "/state.json", "/slaves", "/frameworks", "/tasks", "/metrics/snapshot"],
+      async (request, response, path) => {
+        await this.#admit(request, path);
+        sendJson(response, oldViews(await this.#picture())[path.replace(/^\/master/, "")]?.());
+      },
+    );
+    return app;
+  }
+
+  async close(): Promise<void> {
+    clearInterval(this.#timer);
+    await this.#drop();
+    this.#leadership.close();
+  }
+
+  async #admit(request: IncomingMessage, path: string): Promise<Caller> {
+    await this.#leadership.redirect(path);
+    const { authenticate } = this.#options;
+    if (typeof authenticate !== "function") return authenticate;
+    const basic = /^Basic (\S+)$/i.exec(request.headers.authorization ?? "")?.[1] ?? "";
+    const credentials = Buffer.from(basic, "base64").toString();
+    const caller = await authenticate(credentials.slice(credentials.indexOf(":") + 1));
+    if (caller !== undefined) return caller;
+    throw new Refusal(401, "Give an allot token as the secret", {
+      "WWW-Authenticate": 'Basic realm="mesos"',
+    });
+  }
+
+  async #picture(): Promise<Picture> {
+    const agents = await this.#leadership.agents();
+    this.#away = new Set(agents.filter(({ state }) => state === "unreachable").map(({ id }) => id));
+    this.#scheduler.retireExpired();
+    const { frameworks, retired } = this.#scheduler;
+    return {
+      masterInfo: this.#masterInfo,
+      agents,
+      frameworks: [...frameworks.values()],
+      retired: [...retired.values()],
+    };
+  }
+
+  readonly #operate: Handler = async (request, response, path) => {
+    await this.#admit(request, path);
+    const { type } = (await readCall(request, "OperatorCall")) as { type?: string };
+    if (type === undefined) throw new Refusal(400, "Expecting 'type' to be present");
+    const encoding = encodingAccepted(request.headers.accept);
+    const views = operatorViews(await this.#picture());
+    const key = type.toLowerCase();
+    if (type !== "SUBSCRIBE") {
+      const payload = views[key]?.();
+      if (payload === undefined) throw new Refusal(501, "allot does not support this call");
+      response
+        .writeHead(200, { "Content-Type": encoding })
+        .end(encode("OperatorResponse", encoding, { type, [key]: payload }));
+      return;
+    }
+    if (this.#watchers.size >= MAX_WATCHERS)
+      throw new Refusal(503, `There are ${MAX_WATCHERS} subscribers already`);
+    const stream = new Stream(response, "OperatorEvent", encoding);
+    this.#watchers.add(stream);
+    stream.onClose(() => this.#watchers.delete(stream));
+    stream.open({
+      type: "SUBSCRIBED",
+      subscribed: { get_state: views.get_state?.(), heartbeat_interval_seconds: HEARTBEAT_SECONDS },
+    });
+  };
+
+  readonly #observe: TaskObserver = (framework, task, status) => {
+    for (const stream of this.#watchers) {
+      const task_updated = { framework_id: { value: framework.id }, status, state: status?.state };
+      stream.send(
+        status
+          ? { type: "TASK_UPDATED", task_updated }
+          : { type: "TASK_ADDED", task_added: { task: showTask(framework, task) } },
+      );
+    }
+  };
+
+  /** Once another master leads, streams end, so that clients subscribe again and are redirected. */
+  async #checkLead(): Promise<void> {
+    if (this.#scheduler.frameworks.size + this.#watchers.size === 0) return;
+    const { name } = this.#options;
+    if (((await this.#leadership.leader()) ?? name) !== name) await this.#drop();
+  }
+
+  #drop(): Promise<void> {
+    for (const stream of this.#watchers) stream.end();
+    return this.#scheduler.dropAll();
+  }
+
+  #refuse(response: ServerResponse, error: unknown): void {
+    if (!(error instanceof Refusal))
+      this.#options.log.error({ problem: messageOf(error) }, "a Mesos call failed");
+    const { status, message, headers } =
+      error instanceof Refusal ? error : new Refusal(500, "Internal error");
+    if (response.headersSent) response.destroy();
+    else
+      response
+        .writeHead(status, { "Content-Type": "text/plain; charset=utf-8", ...headers })
+        .end(message);
+  }
+}
+
+function sendJson(response: ServerResponse, value: unknown): void {
+  response.writeHead(200, { "Content-Type": JSON_TYPE }).end(toAsciiJson(value));
+}
+
+async function readCall(request: IncomingMessage, name: Incoming): Promise<unknown> {
+  if (request.method !== "POST") throw new Refusal(405, "Expecting POST", { Allow: "POST" });
+  const encoding = encodingOfBody(request.headers["content-type"]);
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
+    bytes += chunk.length;
+    if (bytes > MAX_BODY_BYTES)
+      throw new Refusal(413, `A call is at most ${MAX_BODY_BYTES} bytes`, { Connection: "close" });
+    chunks.push(chunk);
+  }
+  return decode(name, encoding, Buffer.concat(chunks));
+}
