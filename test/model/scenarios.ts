@@ -135,7 +135,7 @@ export const executorDeath: Scenario = {
   mayLose: true,
   shows: [SUCCEEDED, NEVER_STARTED, "lost (executor-lost)"],
   bounds: upTo(1, { crashes: 1 }),
-  deepBounds: { crashes: 2, total: 2 },
+  deepBounds: upTo(2, { crashes: 1 }),
 };
 
 export const queueAgainstRecall: Scenario = {
