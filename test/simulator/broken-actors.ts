@@ -128,6 +128,15 @@ export const BROKEN: Record<Invariant, [flaw: string, actors: Partial<Actors>]> 
     ),
   ],
   "constraints-hold": ["a scheduler that ignores `after`", misreadingComponents({ after: [] })],
+  "one-generation": [
+    "an executor that starts a gang's first rank afresh",
+    withFlaw("executor", () => ({
+      effect(effect) {
+        if (effect.type !== "spawn" || effect.process.env.ALLOT_TASK_INDEX !== "0") return effect;
+        return { ...effect, process: { ...effect.process, checkpoints: undefined } };
+      },
+    })),
+  ],
   "work-finishes": [
     "an executor that never hears of an end",
     withFlaw("executor", () => ({ input: (input) => ("task" in input ? [] : input) })),
