@@ -13,10 +13,9 @@ import {
   NONE,
   overlaps,
   type Resources,
-  times,
 } from "../protocol/resources.ts";
 import { serveClaims, timeStarvation } from "./claims.ts";
-import { sitesFor } from "./fits.ts";
+import { lacksRoomForParts, sitesFor } from "./fits.ts";
 import { changeSlot, countTurn, unitOf } from "./grants.ts";
 import { holdFor, lendPastHolds, moveHold, overtakenRank } from "./holds.ts";
 import { choose } from "./locality.ts";
@@ -34,6 +33,7 @@ import {
   type Role,
   type Share,
   waitingTasks,
+  wantedBy,
   widthOf,
 } from "./state.ts";
 
@@ -176,9 +176,8 @@ function serveEntry(pass: Pass, entry: Entry): Outcome {
   const { demand, share } = entry;
   const width = widthOf(entry);
   if (waitingTasks(entry) <= (pass.provided.get(entry) ?? 0)) return "passed";
-  if (share.role.settings.limit && isCapped(pass, entry, times(demand.resources, width))) {
-    return "passed";
-  }
+  if (share.role.settings.limit && isCapped(pass, entry, wantedBy(entry))) return "passed";
+  if (lacksRoomForParts(state, entry)) return "passed";
   const placements = choose(pass, entry, width);
   if (placements === "waits") return "passed";
   if (placements !== "full") {

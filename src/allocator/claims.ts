@@ -16,7 +16,15 @@ import { byPlace, byPriority } from "./order.ts";
 import { earmark, fairShareOf, type Pass, roomOn, wakeAt } from "./pass.ts";
 import { lend } from "./placement.ts";
 import { entriesOf, isGuaranteed, pastLimit, weightedShare } from "./roles.ts";
-import { durationOf, type Entry, type Role, type Shape, waitingTasks, widthOf } from "./state.ts";
+import {
+  durationOf,
+  type Entry,
+  type Role,
+  type Shape,
+  waitingTasks,
+  wantedBy,
+  widthOf,
+} from "./state.ts";
 import { type Ground, type Preemption, planPreemption } from "./victims.ts";
 
 /** Of one shape, in one pass. The rest follow in the next. */
@@ -90,7 +98,7 @@ function isEntitled(
 ): boolean {
   const { state } = pass;
   const { role } = entry.share;
-  const more = times(entry.demand.resources, tasks);
+  const more = entry.demand.gang ? wantedBy(entry) : times(entry.demand.resources, tasks);
   if (entry.demand.openEnded || !isNone(pastLimit(role, more, used))) return false;
   if (role.settings.limit && !state.isRecovered) return false;
   switch (ground) {
@@ -160,7 +168,7 @@ function lendAll(pass: Pass, entry: Entry, tasks: number): number {
 /** An interactive job at its role's limit is next in line for it. */
 function capBatchWork(pass: Pass, entry: Entry): void {
   const { role } = entry.share;
-  const wanted = times(entry.demand.resources, widthOf(entry));
+  const wanted = wantedBy(entry);
   if (waitingTasks(entry) === 0 || !isNone(pastLimit(role, wanted, NONE))) return;
   pass.capped.set(role, add(pass.capped.get(role) ?? NONE, pastLimit(role, wanted)));
 }

@@ -19,6 +19,8 @@ import {
   widthOf,
 } from "./state.ts";
 
+const NO_PARTS: readonly Entry[] = [];
+
 export function entryOf(state: Allocator, framework: string, id: string): Entry | undefined {
   return state.entries.get(framework)?.get(id);
 }
@@ -51,7 +53,7 @@ export function makeEntry(
   const { resources, prefer = {}, image } = demand;
   const require = { ...demand.require, ...(image && { [featureLabel("containers")]: ["true"] }) };
   const hasPreference = Object.keys(prefer).length > 0;
-  return {
+  const entry: Entry = {
     serial: nextSerial(state),
     share,
     demand,
@@ -60,12 +62,21 @@ export function makeEntry(
     fit: fitFor(state, resources, require),
     preferred: hasPreference ? fitFor(state, resources, both(require, prefer)) : null,
     cached: image ? fitFor(state, resources, { ...require, [imageLabel(image)]: ["true"] }) : null,
+    parts: NO_PARTS,
     count: demand.count,
     offered: 0,
     shape: null,
     hold: null,
     refusals: null,
   };
+  if (demand.parts === undefined) return entry;
+  const parts = demand.parts.map(({ name, ...part }) => ({
+    ...entry,
+    demand: { ...part, id: name, role: demand.role, durationMs: demand.durationMs, gang: true },
+    fit: fitFor(state, part.resources, { ...require, ...part.require }),
+    count: part.count,
+  }));
+  return { ...entry, parts };
 }
 
 function both(require: Constraints, prefer: Constraints): Constraints {
@@ -149,7 +160,8 @@ function requeue(state: Allocator, entry: Entry): void {
 function shapeKey(entry: Entry): string {
   const { demand, refusals } = entry;
   // These depend on where this very demand has been.
-  const own = demand.maxPerAgent === undefined && refusals === null ? null : demand.id;
+  const isPlain = demand.maxPerAgent === undefined && refusals === null && !demand.parts;
+  const own = isPlain ? null : demand.id;
   const { resources, require, prefer, durationMs, takesLanes, openEnded, image } = demand;
   const where = [require, prefer, image, fixedPortsOf(entry), demand.queue, own];
   return JSON.stringify([resources, widthOf(entry), durationMs, takesLanes, openEnded, where]);

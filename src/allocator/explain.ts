@@ -24,7 +24,7 @@ import {
   roleNamed,
   weightedShare,
 } from "./roles.ts";
-import { type Allocator, type Entry, waitingTasks, widthOf } from "./state.ts";
+import { type Allocator, type Entry, waitingTasks, wantedBy, widthOf } from "./state.ts";
 import { type Ground, planPreemption } from "./victims.ts";
 
 /** Demands ahead that are counted, and simulated for the expected start. */
@@ -39,7 +39,10 @@ export function explain(
 ): Explanation[] {
   const taken: Placement[] = [];
   return demands.map((demand) => {
-    const entry = entryOf(state, framework, demand.id) ?? imagine(state, framework, demand, nowMs);
+    const stated = entryOf(state, framework, demand.id);
+    // Units that stand in for parts may for the moment be larger than any agent.
+    const isTelling = stated && (stated.parts.length === 0 || sitesFor(state, stated) !== null);
+    const entry = isTelling ? stated : imagine(state, framework, demand, nowMs);
     return explainEntry(passAheadOf(state, entry, taken, nowMs), entry, taken);
   });
 }
@@ -171,13 +174,13 @@ function choicesFor(pass: Pass, entry: Entry, found: readonly Placement[]): Offe
 function allowedTasks(entry: Entry, tasks: number, taken: readonly Placement[]): number {
   const { role } = entry.share;
   const used = taken.reduce((sum, { resources }) => add(sum, resources), role.used);
-  const step = widthOf(entry);
+  if (entry.demand.gang) return isNone(pastLimit(role, wantedBy(entry), used)) ? tasks : 0;
   let allowed = role.settings.limit ? 0 : tasks;
   while (
     allowed < tasks &&
-    isNone(pastLimit(role, times(entry.demand.resources, allowed + step), used))
+    isNone(pastLimit(role, times(entry.demand.resources, allowed + 1), used))
   ) {
-    allowed += step;
+    allowed += 1;
   }
   return allowed;
 }
@@ -219,8 +222,7 @@ function obstacleDespiteRoom(
   const blocker = ahead.find(
     (other) =>
       other.share === entry.share &&
-      (state.settings.policy === "fcfs" ||
-        !isNone(pastLimit(role, times(other.demand.resources, widthOf(other))))),
+      (state.settings.policy === "fcfs" || !isNone(pastLimit(role, wantedBy(other)))),
   );
   if (blocker !== undefined) return { reason: behind([blocker]), found: [] };
   const { preferred } = entry;
@@ -242,7 +244,13 @@ function obstacles(
   const { state, nowMs } = pass;
   const { role } = entry.share;
   if (allowed <= 0) {
-    const message = `role ${role.name} is at its limit of ${describe(role.settings.limit ?? NONE)}, using ${describe(role.used)}`;
+    const limit = describe(role.settings.limit ?? NONE);
+    const isAtIt = Object.keys(wantedBy(entry)).some(
+      (name) => (role.used[name] ?? 0) >= (role.settings.limit?.[name] ?? Infinity),
+    );
+    const message = isAtIt
+      ? `role ${role.name} is at its limit of ${limit}, using ${describe(role.used)}`
+      : `role ${role.name} would pass its limit of ${limit}: it uses ${describe(role.used)}, and more is to start`;
     return [{ code: "role-limit", message }];
   }
   const reasons =

@@ -10,6 +10,7 @@ import {
   type Fit,
   fixedPortsOf,
   type Node,
+  wantedBy,
   widthOf,
 } from "./state.ts";
 
@@ -77,11 +78,22 @@ export function capacityFor(entry: Entry, node: Node, fit = entry.fit): number {
   return tasksIn(entry, ceilingFor(node, entry.demand.takesLanes ? 0 : durationOf(entry)));
 }
 
+/** Parts that each fit, and fit in sum, may still not pack. Only their framework can tell. */
+export function lacksRoomForParts(state: Allocator, entry: Entry): boolean {
+  if (entry.parts.length === 0) return false;
+  return (
+    !fits(wantedBy(entry), state.total) ||
+    entry.parts.some((part) => sitesFor(state, part) === null)
+  );
+}
+
 /** The nodes on which a hold for the entry gathers, or null if it can never fit. */
 export function sitesFor(state: Allocator, entry: Entry, fit = entry.fit): Set<Node> | null {
+  if (lacksRoomForParts(state, entry)) return null;
   const { durationMs, maxPerAgent, takesLanes } = entry.demand;
   const width = widthOf(entry);
-  const key = `${width} ${fixedPortsOf(entry).length > 0 ? 1 : maxPerAgent} ${takesLanes || durationMs}`;
+  const hosts = fixedPortsOf(entry).length > 0 ? new Set<string>() : undefined;
+  const key = `${width} ${hosts ? "ports" : maxPerAgent} ${takesLanes || durationMs}`;
   const known = fit.sites.get(key);
   if (known?.version === state.nodesVersion) return known.nodes;
   const nodes = new Set<Node>();
@@ -90,7 +102,7 @@ export function sitesFor(state: Allocator, entry: Entry, fit = entry.fit): Set<N
     const tasks = capacityFor(entry, node, fit);
     if (tasks === 0) continue;
     nodes.add(node);
-    capacity += tasks;
+    capacity = hosts?.add(node.host).size ?? capacity + tasks;
     if (capacity >= 2 * width && nodes.size >= (width > 1 ? GANG_SITES : SITES)) break;
   }
   const sites = { version: state.nodesVersion, nodes: capacity >= width ? nodes : null };

@@ -1,20 +1,12 @@
 /** Puts the agents' side of a wait into words. */
 import { featureLabel } from "../protocol/demand.ts";
-import {
-  describe,
-  describeAmount,
-  excess,
-  fits,
-  isNone,
-  NONE,
-  times,
-} from "../protocol/resources.ts";
+import { describe, describeAmount, excess, fits, isNone, NONE } from "../protocol/resources.ts";
 import type { Reason } from "../protocol/views.ts";
 import { capacityFor, matches, sitesFor } from "./fits.ts";
 import type { Holding, Pass } from "./pass.ts";
 import { placeOn } from "./placement.ts";
 import { pastLimit } from "./roles.ts";
-import { type Allocator, type Entry, type Node, widthOf } from "./state.ts";
+import { type Allocator, type Entry, fixedPortsOf, type Node, wantedBy, widthOf } from "./state.ts";
 
 export function jobName({ demand, share }: Entry): string {
   return demand.job === undefined
@@ -29,14 +21,30 @@ export function describeImpossible(
   inWords = true,
 ): Reason | undefined {
   const { role } = entry.share;
-  const wanted = times(entry.demand.resources, widthOf(entry));
+  const wanted = wantedBy(entry);
   if (!isNone(pastLimit(role, wanted, NONE))) {
     const limit = describe(role.settings.limit ?? NONE);
     const message = `needs ${describe(wanted)} at once, but role ${role.name} is limited to ${limit}`;
     return { code: "role-limit", message };
   }
   if (sitesFor(state, entry) !== null) return undefined;
-  return inWords ? describeMismatch(state, entry) : { code: "too-large", message: "" };
+  if (!inWords) return { code: "too-large", message: "" };
+  return describeParts(state, entry) ?? describeMismatch(state, entry);
+}
+
+function describeParts(state: Allocator, entry: Entry): Reason | undefined {
+  const part = entry.parts.find((one) => sitesFor(state, one) === null);
+  if (part !== undefined) {
+    const { code, message } = describeMismatch(state, part);
+    const isItsOwn = entry.parts.length > 1 && code !== "no-agents";
+    return { code, message: isItsOwn ? `${part.demand.id}: ${message}` : message };
+  }
+  if (entry.parts.length === 0) return undefined;
+  const needs = `needs ${describe(wantedBy(entry))} at once`;
+  const message = fits(wantedBy(entry), state.total)
+    ? `${needs}, for which the agents that it may use have no room`
+    : `${needs}, but the cluster has ${describe(state.total)}`;
+  return { code: "too-large", message };
 }
 
 const FEATURES = [
@@ -90,6 +98,14 @@ function describeMismatch(state: Allocator, entry: Entry): Reason {
     const message = `needs ${describe(resources)}, which only lanes for shorter tasks have: give it a shorter time limit`;
     return { code: "lane", message };
   }
+  const [port] = fixedPortsOf(entry);
+  if (port !== undefined) {
+    const { size } = new Set(
+      nodes.flatMap((node) => (capacityFor(entry, node) > 0 ? node.host : [])),
+    );
+    const message = `${entry.count} tasks each need port ${port}, and so a host of their own, but the ${which}s with room are on ${size === 1 ? "1 host" : `${size} hosts`}`;
+    return { code: "too-large", message: message + note };
+  }
   const each = maxPerAgent === undefined ? "" : `, at most ${maxPerAgent} on an agent`;
   const message = `a gang of ${entry.count} tasks of ${describe(resources)} each${each}, but the ${which}s have room for ${capacity}`;
   return { code: "too-large", message: message + note };
@@ -135,9 +151,6 @@ export function countAgents(pass: Pass, entry: Entry): Reason[] {
     counts.set(verdict, (counts.get(verdict) ?? 0) + 1);
   }
   const tally = [...counts].map(([verdict, count]) => `${agents(count)} ${verdict}`).join(", ");
-  const needs = entry.demand.gang
-    ? `needs room for a gang of ${entry.count} tasks of ${describe(resources)} each`
-    : `needs ${describe(resources)}`;
   // Each agent could take some of a gang, while a hold has no use for them all to be taken.
   if (room >= widthOf(entry)) for (const holding of pass.holdings) holdings.add(holding);
   return [
@@ -147,8 +160,16 @@ export function countAgents(pass: Pass, entry: Entry): Reason[] {
         `free resources are held for ${holder.demand.gang ? "the gang of " : ""}${jobName(holder)}; ` +
         "a task may use them if its time limit ends before they are needed",
     })),
-    { code: "resources", message: `${needs}: ${tally}` },
+    { code: "resources", message: `${describeNeed(entry)}: ${tally}` },
   ];
+}
+
+function describeNeed(entry: Entry): string {
+  const { gang, resources } = entry.demand;
+  if (entry.parts.length > 0) return `needs ${describe(wantedBy(entry))} at once`;
+  return gang && entry.count > 1
+    ? `needs room for a gang of ${entry.count} tasks of ${describe(resources)} each`
+    : `needs ${describe(resources)}`;
 }
 
 function nameOf(resource: string): string {

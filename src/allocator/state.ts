@@ -6,7 +6,7 @@ import type { Load } from "../protocol/applications.ts";
 import type { Demand } from "../protocol/demand.ts";
 import type { Constraints } from "../protocol/job-spec.ts";
 import type { RoleSettings } from "../protocol/requests.ts";
-import { NONE, type Resources } from "../protocol/resources.ts";
+import { add, NONE, type Resources, times } from "../protocol/resources.ts";
 import type { Slot } from "../protocol/slot.ts";
 import type { HoldContext, HoldState } from "../statecharts/hold.ts";
 import type { AllocatorSettings } from "./settings.ts";
@@ -120,6 +120,8 @@ export interface Entry {
   readonly preferred: Fit | null;
   /** And on those that have its image, which are tried first but never waited for. */
   readonly cached: Fit | null;
+  /** Where its own tasks only stand in for unlike ones: a gang for each kind, in no queue. */
+  readonly parts: readonly Entry[];
   /** Tasks not launched, and of those, the ones that outstanding offers stand for. */
   count: number;
   offered: number;
@@ -240,6 +242,12 @@ export function waitingTasks({ count, offered, demand }: Entry): number {
 /** How many tasks must start together. */
 export function widthOf(entry: Entry): number {
   return entry.demand.gang ? entry.count : 1;
+}
+
+/** All that must start together. */
+export function wantedBy(entry: Entry): Resources {
+  if (entry.parts.length === 0) return times(entry.demand.resources, widthOf(entry));
+  return entry.parts.reduce((sum, part) => add(sum, wantedBy(part)), NONE);
 }
 
 export function durationOf(entry: Entry): number {

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { loadSchema } from "./applications.ts";
+import { loadSchema, MAX_APP_INSTANCES } from "./applications.ts";
 import { constraintsSchema } from "./job-spec.ts";
 import { isNone, resourcesSchema } from "./resources.ts";
 
@@ -14,12 +14,23 @@ export function featureLabel(feature: "containers" | "dumps"): string {
   return `allot/${feature}`;
 }
 
+const someResources = resourcesSchema.refine((all) => !isNone(all), "must not be empty");
+
+const partSchema = z.object({
+  name: z.string(),
+  resources: someResources,
+  count: z.int().positive(),
+  require: constraintsSchema,
+  maxPerAgent: z.int().positive().optional(),
+  fixedPorts: z.array(z.int().positive()),
+});
+
 /** Like tasks that could run now, as the master sees them. Stating it again replaces it. */
 export const demandSchema = z.object({
   id: z.string(),
   role: nameSchema,
   /** Of each task. */
-  resources: resourcesSchema.refine((resources) => !isNone(resources), "must not be empty"),
+  resources: someResources,
   /** Tasks not yet launched. Zero withdraws the demand. */
   count: z.int().nonnegative(),
   /** The job that it is part of, for explanations. */
@@ -60,6 +71,8 @@ export const demandSchema = z.object({
    * the most idle agents, up to MAX_CHOICES of them beyond those that it needs.
    */
   choice: z.boolean().optional(),
+  /** With a choice, where `resources` and `count` only stand in for unlike tasks: what those are. */
+  parts: z.array(partSchema).max(MAX_APP_INSTANCES).optional(),
   /** Ports to assign: for each task or, if it is open-ended or has a choice, for each offer. */
   ports: z.int().nonnegative().max(1000).optional(),
   /** Ports that each task needs on its host. With a choice, offers say which of them are taken. */

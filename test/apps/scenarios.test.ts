@@ -73,7 +73,10 @@ describe("all or nothing", () => {
       components: { a: service(), b: service({ cpus: 1.9 }) },
     });
     c.runFor(10_000);
-    expect([c.runs.length, c.why(job)]).toEqual([0, expect.stringMatching(/role user, 2 CPUs/)]);
+    expect([c.runs.length, c.why(job)]).toEqual([
+      0,
+      expect.stringMatching(/role-limit: .* 2 CPUs$/),
+    ]);
     c.setRole("user", { limit: { cpus: 3 } });
     c.up(job, 2);
     expect(c.why(job)).toBe("");
@@ -83,9 +86,12 @@ describe("all or nothing", () => {
     const c = appsCluster([4, 4]);
     const job = c.submit(shop({ web: { count: 3 } }));
     c.runFor(5000);
-    expect(c.why(job)).toMatch(/no-placement: .* web \(1 CPU, port 8080\)/);
+    expect(c.why(job)).toMatch(/too-large: web: 3 tasks each need port 8080.* 2 hosts/);
     c.scale(job, "web", 2);
     c.up(job, 5);
+    const second = c.submit(shop({ app: { count: 1 } }));
+    c.runFor(5000);
+    expect(c.why(second)).toMatch(/no-placement: .* web \(1 CPU, port 8080\)/);
   });
 
   test.each(["default", "fcfs"])("under %s, one type never blocks the other", (policy) => {

@@ -54,7 +54,7 @@ export function appsCluster(agents, { apps = 1, ...options } = {}) {
     const planned = layout && planPlacements(layout, part.choices ?? []);
     const all = [...reasons, ...(part?.reasons ?? []), ...(planned?.reasons ?? [])];
     const text = all.map(({ code, message }) => `${code}: ${message}`).join("\n");
-    return { text, placements: planned?.placements };
+    return { text, placements: planned?.placements, impossible: part?.impossible };
   };
   const runsOf = (component) =>
     world.runs.filter(({ process }) => process.env.ALLOT_COMPONENT === component);

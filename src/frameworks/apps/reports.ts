@@ -88,7 +88,7 @@ function taskOf(driver: Driver, instance: Instance): view.Task {
   };
 }
 
-/** A demand in units can ask for less than the whole, and so pass a limit that the whole does not. */
+/** Its role's limit can be lowered, or used up, between an offer and its accept. */
 function refusalOf(
   { roles }: Driver,
   { refusals, assignment: { role } }: Application,

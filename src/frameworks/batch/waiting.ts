@@ -28,7 +28,7 @@ export function describeWait(turn: Turn, { book, work }: Scheduler, job: Job): v
     return describeAppWait(book, job, job.app, turn.wallMs);
   const suspended = [...job.live.values()].filter(({ phase }) => phase === "suspended").length;
   if (suspended > 0) {
-    const message = `${suspended} of its tasks are suspended, until the work that preempted them makes room`;
+    const message = `${suspended} of its tasks ${suspended === 1 ? "is" : "are"} suspended, until the work that preempted them makes room`;
     reasons.push({ code: "suspended", message });
   }
   const demands: view.Waiting["demands"] = [];
