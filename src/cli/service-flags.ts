@@ -31,10 +31,14 @@ export interface MasterFlags {
 export function readMasterFlags(
   flags: MasterFlags,
 ): Scheduling & { port: number | undefined; nats: string | undefined } {
+  if (flags.mesosNoAuth && flags.mesosPort === undefined) {
+    throw new InputError("--mesos-no-auth: goes with --mesos-port");
+  }
   return {
     port: readFlag("--port", flags.port, parsePort),
     mesosPort: readFlag("--mesos-port", flags.mesosPort, parsePort),
-    mesosNoAuth: flags.mesosNoAuth,
+    // The port given alone asks for tokens again, whatever was stored.
+    mesosNoAuth: flags.mesosPort === undefined ? undefined : flags.mesosNoAuth === true,
     policy: flags.policy,
     offerTimeoutMs: readFlag("--offer-timeout", flags.offerTimeout, parsePositiveDuration),
     agentLostAfterMs: readFlag("--agent-lost-after", flags.agentLostAfter, parsePositiveDuration),

@@ -21,6 +21,7 @@ test("status, up and framework list describe the cluster", async () => {
     "agent",
     "executor",
     "framework",
+    "framework",
     "master",
     "nats",
   ]);

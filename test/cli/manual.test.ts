@@ -25,9 +25,9 @@ function follow(cluster, page: string) {
   }
 }
 
-test("the examples in docs/operating.md print what it shows", async () => {
+test.for(["operating.md", "mesos.md"])("the examples in docs/%s print what it shows", (page) => {
   const folder = folderForTest();
-  follow(folder, "operating.md");
+  follow(folder, page);
   expect(existsSync(join(folder.dir, "cluster.json"))).toBe(true);
 });
 

@@ -120,6 +120,7 @@ test.each([
   ["up --agents many", /--agents: /],
   ["up --priority-weights 1,2,3", /--priority-weights: must be seven/],
   ["up --interactive-share 25", /--interactive-share: .*25%/],
+  ["up --mesos-no-auth", /goes with --mesos-port/],
   ["up --policy best", /fcfs/],
   ["up --embedded --nats nats://127.0.0.1", /cannot be used with/],
   ["up --url http://127.0.0.1", /--url: /],
