@@ -25,11 +25,14 @@ function follow(cluster, page: string) {
   }
 }
 
-test.for(["operating.md", "mesos.md"])("the examples in docs/%s print what it shows", (page) => {
-  const folder = folderForTest();
-  follow(folder, page);
-  expect(existsSync(join(folder.dir, "cluster.json"))).toBe(true);
-});
+test.for(["../README.md", "operating.md", "mesos.md"])(
+  "the examples in docs/%s print what it shows",
+  (page) => {
+    const folder = folderForTest();
+    follow(folder, page);
+    expect(existsSync(join(folder.dir, "cluster.json"))).toBe(true);
+  },
+);
 
 test.for([
   ["jobs.md", 9],
