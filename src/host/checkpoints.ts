@@ -6,6 +6,7 @@
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { PassThrough } from "node:stream";
 import { pipeline } from "node:stream/promises";
+import { setTimeout as pause } from "node:timers/promises";
 import type { Input } from "../actors/actor.ts";
 import { CHECKPOINTED, type ProcessSpec, type TaskRef } from "../protocol/process.ts";
 import { keyOf } from "../protocol/slot.ts";
@@ -20,7 +21,9 @@ import { sharing, TaskFolders } from "./task-folders.ts";
 /** The number is the format's. */
 export const CHECKPOINT_PREFIX = "checkpoints/1/";
 const MAX_CHECKPOINT_BYTES = 64 * 2 ** 30;
-const MAX_FETCH_TRIES = 3;
+/** To store or to fetch one, with a pause that doubles: enough to outlast a restart of NATS. */
+const MAX_TRIES = 5;
+const FIRST_PAUSE_MS = 250;
 /** A folder waits this long for `storeCheckpoint`, which follows `gone` at once if at all. */
 const KEEP_UNCLAIMED_MS = 10_000;
 
@@ -55,19 +58,8 @@ export function withCheckpoints(
     let name: string | null = null;
     try {
       if (saved === undefined) throw new Error("it has no checkpoint folder");
-      const tar = runTar(
-        ["-c", "--sparse", "."],
-        folders.pathOf(saved.process),
-        ownerOf(saved.process),
-        closing.signal,
-      );
       const whole = kindOf(saved.process) + task;
-      await blobs
-        .put(
-          CHECKPOINT_PREFIX + whole,
-          outputOf(tar.child.stdout.pipe(new PassThrough()), tar.done),
-        )
-        .finally(() => tar.child.kill("SIGKILL"));
+      await upload(saved.process, whole);
       name = whole;
     } catch (error) {
       log.warn({ framework, task, problem: messageOf(error) }, "could not store a checkpoint");
@@ -76,25 +68,43 @@ export function withCheckpoints(
     await folders.remove({ framework, task });
   }
 
+  function upload(process: ProcessSpec, name: string): Promise<void> {
+    let isUnfit = false;
+    async function* archive(tar: Tar, output: PassThrough): AsyncGenerator<Uint8Array> {
+      try {
+        yield* outputOf(output, tar.done);
+      } catch (error) {
+        // Unless it was killed because the store gave up, the fault is the folder's own.
+        isUnfit ||= !tar.child.killed;
+        throw error;
+      }
+    }
+    const put = (): Promise<void> => {
+      const from = folders.pathOf(process);
+      const tar = runTar(["-c", "--sparse", "."], from, ownerOf(process), closing.signal);
+      return blobs
+        .put(CHECKPOINT_PREFIX + name, archive(tar, tar.child.stdout.pipe(new PassThrough())))
+        .finally(() => tar.child.kill("SIGKILL"));
+    };
+    return persist(put, () => isUnfit, closing.signal);
+  }
+
   async function fetch(process: ProcessSpec, name: string, signal: AbortSignal): Promise<void> {
     const owner = ownerOf(process);
     if (!name.startsWith(kindOf(process))) {
       throw new CannotStart("no-checkpoint", "its checkpoint is not of its own kind");
     }
-    for (let tries = 1; ; tries += 1) {
-      try {
-        const bytes = await blobs.get(CHECKPOINT_PREFIX + name);
-        if (bytes === null)
-          throw new CannotStart("no-checkpoint", "its checkpoint is no longer stored");
-        const tar = runTar(["-x", "-p"], folders.make(process, owner), owner, signal);
-        await Promise.all([pipeline(bytes, tar.child.stdin), tar.done]);
-        return;
-      } catch (error) {
-        if (error instanceof CannotStart || signal.aborted) throw error;
-        if (tries < MAX_FETCH_TRIES) continue;
-        throw new CannotStart("no-checkpoint", `cannot fetch its checkpoint: ${messageOf(error)}`);
-      }
-    }
+    const unpack = async (): Promise<void> => {
+      const bytes = await blobs.get(CHECKPOINT_PREFIX + name);
+      if (bytes === null)
+        throw new CannotStart("no-checkpoint", "its checkpoint is no longer stored");
+      const tar = runTar(["-x", "-p"], folders.make(process, owner), owner, signal);
+      await Promise.all([pipeline(bytes, tar.child.stdin), tar.done]);
+    };
+    await persist(unpack, (error) => error instanceof CannotStart, signal).catch((error) => {
+      if (error instanceof CannotStart || signal.aborted) throw error;
+      throw new CannotStart("no-checkpoint", `cannot fetch its checkpoint: ${messageOf(error)}`);
+    });
   }
 
   return withLayer(inner, {
@@ -121,6 +131,21 @@ export function withCheckpoints(
     },
     close: () => closing.abort(),
   });
+}
+
+async function persist(
+  attempt: () => Promise<void>,
+  isFinal: (error: unknown) => boolean,
+  signal: AbortSignal,
+): Promise<void> {
+  for (let tries = 1; ; tries += 1) {
+    try {
+      return await attempt();
+    } catch (error) {
+      if (tries === MAX_TRIES || signal.aborted || isFinal(error)) throw error;
+    }
+    await pause(FIRST_PAUSE_MS * 2 ** (tries - 1), undefined, { signal });
+  }
 }
 
 /** How a checkpoint's name starts. A dump is restored as root, so nothing else may pass for one. */

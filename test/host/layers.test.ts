@@ -107,6 +107,27 @@ test("a checkpoint keeps files and links as they are, for a task of its own kind
   });
 });
 
+test("a checkpoint is stored and fetched though the store is away for a moment", async () => {
+  const files = fileBlobs(tempDir());
+  const awayUntil = {};
+  const flaky =
+    (call) =>
+    async (...args) => {
+      awayUntil[call] ??= performance.now() + 200;
+      if (performance.now() < awayUntil[call]) throw new Error("no responders");
+      return files[call](...args);
+    };
+  const blobs = { ...files, put: flaky("put"), get: flaky("get") };
+  const m = machine((inner, dir) => withCheckpoints(inner, { dir, blobs, log }));
+  m.spawn("1.1", 'echo 42 >"$ALLOT_CHECKPOINT_DIR/n"; exit 75', { checkpoints: { by: "signal" } });
+  await m.hear("gone", "1.1");
+  m.tell("storeCheckpoint", "1.1");
+  const { name: from } = await m.hear("checkpointStored", "1.1");
+  expect(from).not.toBeNull();
+  m.spawn("1.2", 'exit $(cat "$ALLOT_CHECKPOINT_DIR/n")', { checkpoints: { by: "signal", from } });
+  expect((await m.hear("exited", "1.2")).exit.exitCode).toBe(42);
+});
+
 test("a task's file of addresses is rewritten when they change", async () => {
   const m = machine((inner, dir) => withAddresses(inner, { dir }));
   m.spawn(
