@@ -23,6 +23,7 @@ import { ceilingFor } from "./nodes.ts";
 import { byPlace } from "./order.ts";
 import { type Decision, earmark, type Pass, roomOn, startPass } from "./pass.ts";
 import { lend } from "./placement.ts";
+import { awaitsPorts } from "./ports.ts";
 import { pastLimit, weightedShare } from "./roles.ts";
 import {
   type Allocator,
@@ -177,7 +178,8 @@ function serveEntry(pass: Pass, entry: Entry): Outcome {
   const width = widthOf(entry);
   if (waitingTasks(entry) <= (pass.provided.get(entry) ?? 0)) return "passed";
   if (share.role.settings.limit && isCapped(pass, entry, wantedBy(entry))) return "passed";
-  if (lacksRoomForParts(state, entry)) return "passed";
+  if (demand.parts && (lacksRoomForParts(state, entry) || awaitsPorts(state, entry)))
+    return "passed";
   const placements = choose(pass, entry, width);
   if (placements === "waits") return "passed";
   if (placements !== "full") {

@@ -15,6 +15,7 @@ import { choose } from "./locality.ts";
 import { byPlace, byPriority } from "./order.ts";
 import { earmark, fairShareOf, type Pass, roomOn, wakeAt } from "./pass.ts";
 import { lend } from "./placement.ts";
+import { awaitsPorts } from "./ports.ts";
 import { entriesOf, isGuaranteed, pastLimit, weightedShare } from "./roles.ts";
 import {
   durationOf,
@@ -133,7 +134,7 @@ export function entitledTasks(pass: Pass, entry: Entry, ground: Ground): number 
 /** False if some of the entry's tasks found neither room nor victims. */
 function claim(pass: Pass, entry: Entry, ground: Ground): boolean {
   const sites = sitesFor(pass.state, entry);
-  if (sites === null) return false;
+  if (sites === null || awaitsPorts(pass.state, entry)) return false;
   const width = widthOf(entry);
   let tasks = 0;
   for (let entitled = 1; entitled > 0 && tasks === 0; ) {

@@ -14,8 +14,9 @@ import { mayWait, patienceEndsMs } from "./locality.ts";
 import { byPlace, isQueuedBefore } from "./order.ts";
 import { earmark, fairShareOf, type Pass, startPass } from "./pass.ts";
 import { anywhere, findRoom, type Placement, tasksOf } from "./placement.ts";
+import { awaitsPorts } from "./ports.ts";
 import { priorityTerms, standingOf, TERM_NAMES } from "./priority.ts";
-import { countAgents, describeImpossible, jobName } from "./reasons.ts";
+import { countAgents, describeImpossible, describeTakenPorts, jobName } from "./reasons.ts";
 import {
   emptyShare,
   entriesOf,
@@ -111,6 +112,8 @@ function explainEntry(pass: Pass, entry: Entry, taken: Placement[]): Explanation
   if (impossible !== undefined) return { ...nothing, impossible: true, reasons: [impossible] };
   const waiting = Math.min(waitingTasks(entry), entry.demand.gang ? Infinity : MAX_PAGE);
   if (waiting === 0) return { ...nothing, reasons: [], expectedStartInMs: 0 };
+  const portless = [...entry.parts, entry].find((one) => awaitsPorts(state, one));
+  if (portless !== undefined) return { ...nothing, reasons: [describeTakenPorts(portless, entry)] };
 
   const ahead = entriesAhead(state, entry);
   const allowed = allowedTasks(entry, waiting, taken);
@@ -191,7 +194,9 @@ function entriesAhead(state: Allocator, entry: Entry): Entry[] {
   for (const other of entriesOf(entry.share.role, MAX_AHEAD)) {
     if (ahead.length === MAX_AHEAD) break;
     if (other.share !== entry.share || !isAhead(state, other, entry)) continue;
-    if (describeImpossible(state, other, false) === undefined) ahead.push(other);
+    const isPassed =
+      (other.parts.length > 0 || state.settings.policy !== "fcfs") && awaitsPorts(state, other);
+    if (!isPassed && describeImpossible(state, other, false) === undefined) ahead.push(other);
   }
   const holders = state.holders.filter(
     (holder) =>
@@ -304,7 +309,7 @@ function interactiveCap({ settings }: Allocator): Reason {
 function cannotPreempt({ settings }: Allocator): Reason {
   const minutes = Number((settings.maxLostWorkMs / 60_000).toFixed(2));
   const message =
-    "no task can make way: those in the way are interactive, within their role's guarantee, " +
+    "no task can make way: those in the way are services, interactive, within their role's guarantee, " +
     `or would lose more than ${minutes} minutes of work`;
   return { code: "cannot-preempt", message };
 }

@@ -1,5 +1,13 @@
 /** Ports belong to hosts, and several agents may share a host. So the master hands them out. */
-import type { Allocator, Grant, Node } from "./state.ts";
+import { capacityFor } from "./fits.ts";
+import {
+  type Allocator,
+  type Entry,
+  fixedPortsOf,
+  type Grant,
+  type Node,
+  widthOf,
+} from "./state.ts";
 
 /** Below the ports that the kernel hands out by itself. */
 const FIRST_PORT = 20_000;
@@ -7,6 +15,19 @@ export const ASSIGNED_PORTS = 12_000;
 
 export function isPortTaken(state: Allocator, { host }: Node, port: number): boolean {
   return state.ports.has(`${host} ${port}`);
+}
+
+/** Whether too few hosts have its fixed ports free, which no hold or preemption would mend. */
+export function awaitsPorts(state: Allocator, entry: Entry): boolean {
+  const ports = fixedPortsOf(entry);
+  if (ports.length === 0) return entry.parts.some((part) => awaitsPorts(state, part));
+  const hosts = new Set<string>();
+  for (const node of state.nodes.values()) {
+    const isOpen = !ports.some((port) => isPortTaken(state, node, port));
+    if (isOpen && capacityFor(entry, node) > 0 && hosts.add(node.host).size >= widthOf(entry))
+      return false;
+  }
+  return true;
 }
 
 export function takePorts(state: Allocator, grant: Grant, ports: readonly number[]): void {

@@ -111,6 +111,18 @@ function describeMismatch(state: Allocator, entry: Entry): Reason {
   return { code: "too-large", message: message + note };
 }
 
+/** `part` is the entry itself, or one of its parts. */
+export function describeTakenPorts(part: Entry, entry: Entry): Reason {
+  const who = part === entry ? "" : `${part.demand.id}: `;
+  const ports = fixedPortsOf(part).map((port) => `port ${port}`);
+  const where =
+    widthOf(part) > 1 ? `on each of ${widthOf(part)} hosts` : "on a host that could run it";
+  return {
+    code: "port",
+    message: `${who}waits for other tasks to free ${ports.join(" and ")} ${where}`,
+  };
+}
+
 function agents(count: number): string {
   return count === 1 ? "1 agent is" : `${count} agents are`;
 }

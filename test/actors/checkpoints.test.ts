@@ -155,7 +155,7 @@ test("no port is given twice on a host, and a fixed one waits its turn", () => {
   expect(`agent-1.test:${c.runsOf(job)[0].process.env.ALLOT_PORT_HTTP}`).toBe(addresses[0]);
   expect([c.counts(fixed).running, c.why(fixed).text]).toEqual([
     1,
-    expect.stringContaining("its port is taken"),
+    expect.stringContaining("waits for other tasks to free port"),
   ]);
   expect(c.wait(fixed).state).toBe("succeeded");
 });

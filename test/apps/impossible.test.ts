@@ -43,3 +43,28 @@ test("one that would take its role past its limit waits, and is not planned to s
   });
   c.up(c.submit(beside({ mem: "2G" })), 4, 11_000);
 });
+
+test("one whose port is taken preempts nothing and holds nothing, until the port is free", () => {
+  const c = appsCluster([4]);
+  c.setRole("user", { guarantee: { cpus: 4 } });
+  const first = c.up(c.submit({ type: "big-data", ...service({ ports: { p: 80 } }) }), 1);
+  const batch = c.sleep(2, { array: "1-100", onPreempt: "requeue" }, "other");
+  c.runFor(1000);
+  const job = c.submit({ type: "big-data", ...service({ cpus: 3, ports: { p: 80 } }) });
+  c.runFor(10_000);
+  expect(c.tasks(batch).filter(({ preemptions }) => preemptions > 0)).toEqual([]);
+  expect(c.counts(batch).succeeded).toBe(15);
+  expect(c.why(job)).toMatch(/^port: main: waits for other tasks to free port 80 /);
+  c.change("cancelJob", first);
+  c.up(job, 1, 5000);
+});
+
+test("why names an instance that is left over when the others are packed", () => {
+  const c = appsCluster([4, 4]);
+  const components = {
+    a: service({ cpus: 3, count: 2 }),
+    b: service({ cpus: 1.5 }),
+    c: service({ cpus: 0.1 }),
+  };
+  expect(c.plan({ type: "big-data", components }).text).toMatch(/^no-placement: .* b \(1.5 CPUs\)/);
+});

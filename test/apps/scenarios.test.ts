@@ -91,7 +91,7 @@ describe("all or nothing", () => {
     c.up(job, 5);
     const second = c.submit(shop({ app: { count: 1 } }));
     c.runFor(5000);
-    expect(c.why(second)).toMatch(/no-placement: .* web \(1 CPU, port 8080\)/);
+    expect(c.why(second)).toMatch(/^port: web: waits for other tasks to free port 8080/);
   });
 
   test.each(["default", "fcfs"])("under %s, one type never blocks the other", (policy) => {
@@ -233,6 +233,23 @@ describe("an update", () => {
       Array(3).fill("serve,1"),
     );
     expect(first.filter(({ goneAtMs }) => goneAtMs === null)).toHaveLength(2);
+  });
+
+  test("keeps a removed component for as long as an old instance calls it", () => {
+    const c = appsCluster([8]);
+    const job = c.up(c.submit(shop()), 4);
+    const renamed = (store) => {
+      const { db: _, ...rest } = shop({ app: { calls: ["store"] } }).components;
+      return { ...shop(), components: { ...rest, store } };
+    };
+    c.update(job, renamed(service({ command: ["crash", "1"] })));
+    c.runFor(10_000);
+    expect(c.live("db")).toHaveLength(1);
+    expect(c.live("app").map(c.fileOf)).toEqual([{ db: { p: addressesOf(c, job, "db") } }]);
+    c.update(job, renamed(service()));
+    c.until(() => c.live("db").length === 0);
+    c.up(job, 4);
+    expect(c.live("app").map((run) => Object.keys(c.fileOf(run)))).toEqual([["store"], ["store"]]);
   });
 
   test("adds and removes components", () => {

@@ -79,6 +79,8 @@ export interface Application {
 
   /** From here on, what is not stored. */
   readonly unstored: Set<Instance | "assignment" | "progress">;
+  /** Components that an update has removed, and that instances which it has yet to reach call. */
+  stillCalled: ReadonlySet<string>;
   /** It has no demand until then. */
   askAtMs: number;
   /** Until then, it asks in units of its largest instance. */
@@ -110,6 +112,7 @@ export function createApplication(assignment: Assignment): Application {
     },
     instances: new Map(),
     unstored: new Set(),
+    stillCalled: new Set(),
     askAtMs: -Infinity,
     coarseUntilMs: -Infinity,
     refusals: 0,
@@ -176,7 +179,7 @@ export function specOf(
 }
 
 export function isWanted(app: Application, { component, index }: Instance): boolean {
-  return index < (wanted(app, component)?.count ?? 0);
+  return index < (wanted(app, component)?.count ?? 0) || app.stillCalled.has(component);
 }
 
 /** By component, in the order of the file, and each component's by index. */

@@ -58,8 +58,27 @@ function cancel(work: Work, instance: Instance, reason: string): void {
   if (instance.attempt === null) Object.assign(instance, { fate: "cancelled", reason });
 }
 
+function findStillCalled(app: Application): Set<string> {
+  const called = new Set<string>();
+  if (app.former.length === 0) return called;
+  const groups = groupsOf(app);
+  const callers = app.assignment.components.map(({ spec }) => spec.name);
+  for (const caller of callers) {
+    const live = (groups.get(caller) ?? []).filter(
+      ({ attempts, attempt, state }) => state !== "ended" && (attempts > 0 || attempt !== null),
+    );
+    for (const spec of new Set(live.map((instance) => specOf(app, instance)))) {
+      const removed = (spec.calls ?? []).filter((name) => !callers.includes(name));
+      for (const name of removed) called.add(name);
+      callers.push(...removed);
+    }
+  }
+  return called;
+}
+
 function resize(work: Work): void {
   const { app } = work;
+  app.stillCalled = findStillCalled(app);
   for (const [name, instance] of app.instances) {
     if (isWanted(app, instance)) continue;
     move(work, instance, "stop");
