@@ -128,8 +128,14 @@ class FileWriter implements JournalWriter {
     await syncFolder(this.#dir);
     // A rewrite that crossed a takeover has brought back a name that is no longer the latest.
     this.#over ||= (await latestGeneration(this.#dir)) !== this.#generation;
-    // With O_DSYNC a write is also an fdatasync, in one trip to the thread pool.
-    if (!this.#over) this.#fd = openSync(this.#path, constants.O_WRONLY | constants.O_DSYNC);
+    try {
+      // With O_DSYNC a write is also an fdatasync, in one trip to the thread pool.
+      if (!this.#over) this.#fd = openSync(this.#path, constants.O_WRONLY | constants.O_DSYNC);
+    } catch (error) {
+      // A takeover has come since the look at the folder.
+      if (codeOf(error) !== "ENOENT") throw error;
+      this.#over = true;
+    }
     return this.#fd;
   }
 

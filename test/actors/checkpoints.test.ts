@@ -84,6 +84,18 @@ describe("a gang", () => {
     expect(froms(c, job).slice(6).sort()).toEqual(froms(c, job).slice(3, 6).sort());
   });
 
+  test("saves its work though one agent was down when the order came", () => {
+    const c = cluster([1, 1, 1], { conduct: quick });
+    const job = c.sleep(600, gang);
+    c.runFor(10_000);
+    c.crash("agent-2");
+    c.sleep(1, { interactive: true }, "ann");
+    c.runFor(100);
+    c.restart("agent-2");
+    c.runFor(20_000);
+    expect(froms(c, job).slice(3).filter(Boolean)).toHaveLength(3);
+  });
+
   describe.each(["master-1", "batch-1", "agent-2"])("when %s is killed", (name) => {
     test.each([6, 12, 18, 60, 125])(
       "%d ms into its checkpoint, still saves its work",

@@ -118,7 +118,14 @@ test("no free, unheld resource fits a waiting demand", () => {
 test("a role at or under its guarantee loses no task", () => {
   let victims = 0;
   fc.assert(
-    fc.property(history, (steps) => {
+    fc.property(history, size(6), (drawn, guarantee) => {
+      // One role always has a claim, and there is always work in its way.
+      const filler = { role: "r2", resources: { cpus: 1, mem: 1 }, count: 40 };
+      const steps = {
+        ...drawn,
+        roles: [...drawn.roles, ["r1", { guarantee }]],
+        steps: [filler, ...drawn.steps],
+      };
       const told = new Set();
       afterEachStep(steps, (pool) => {
         for (const grant of pool.slots.filter((grant) => grant.slot.leaving && !told.has(grant))) {

@@ -97,6 +97,7 @@ describe("up and down", () => {
   const ONE_OF_EACH = [
     "nats nats",
     "master master-1",
+    "framework apps",
     "framework batch",
     "agent agent-1",
     "executor agent-1",
@@ -110,7 +111,7 @@ describe("up and down", () => {
     const before = localProcesses(folder.dir);
     expect((await folder.json(["status"])).processes).toEqual(before);
 
-    await kill9(folder, pidOf(folder, "framework"));
+    await kill9(folder, pidOf(folder, "framework", "batch"));
     await folder.ok(["up"]);
     const after = localProcesses(folder.dir);
     expect(after.filter(({ pid }, i) => pid !== before[i].pid)).toMatchObject([{ name: "batch" }]);

@@ -1,6 +1,8 @@
 /** All that can happen next in a world. */
+
 import { BATCH_ID } from "../../src/frameworks/batch/batch.ts";
 import { address, LEADER } from "../../src/protocol/address.ts";
+import { CHECKPOINTED } from "../../src/protocol/process.ts";
 import { isBatchRequest } from "../../src/protocol/requests.ts";
 import { exit, SIGNAL_CODES } from "./host.ts";
 import type { Life } from "./lives.ts";
@@ -41,6 +43,7 @@ export function freeActions(model: Model, world: World): Action[] {
     // It may have been about to exit when the signal came.
     if (!run.isEndless) actions.push({ type: "exit", run, exitCode: 0 });
     if (run.signal) actions.push({ type: "exit", run, exitCode: SIGNAL_CODES[run.signal] });
+    if (run.signal === "SIGUSR1") actions.push({ type: "exit", run, exitCode: CHECKPOINTED });
   }
   for (const [seat, life] of isQuiet ? world.lives.entries() : []) {
     if (life !== null) actions.push({ type: "resend", seat });

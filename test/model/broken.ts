@@ -226,6 +226,33 @@ export const BUGS: readonly Bug[] = [
     says: /kill\(1.1\).*threw Error: no such order/s,
   },
   {
+    name: "an executor that saves a gang's member without waiting for the rest",
+    scenario: scenarios.gangCheckpoint,
+    change: {
+      actors: broken("executor", {
+        before(state) {
+          for (const seat of state.seats.values()) seat.slot = { ...seat.slot, gang: undefined };
+        },
+      }),
+    },
+    breaks: "a gang's checkpoint is consistent",
+    says: /is told to save while/,
+  },
+  {
+    name: "a scheduler that commits a checkpoint that only one member saved",
+    scenario: scenarios.gangCheckpoint,
+    change: {
+      actors: broken("batch", {
+        before({ scheduler }) {
+          const round = scheduler?.book.jobs.get(1)?.components[0].round;
+          if (round?.state === "aborted") Object.assign(round, { state: "saving", saved: 1 });
+        },
+      }),
+    },
+    breaks: "a gang's checkpoint is consistent",
+    says: /go on from different generations/,
+  },
+  {
     name: "gangs that each gather their own resources",
     scenario: scenarios.gangsOfFrameworks,
     change: { frameworks: { left: pair(true), right: pair(true) } },

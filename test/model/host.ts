@@ -2,14 +2,14 @@
 import type { HostEffect, Input } from "../../src/actors/actor.ts";
 import type { ProcessSpec } from "../../src/protocol/process.ts";
 import { keyOf } from "../../src/protocol/slot.ts";
-import { checkMachine, checkStart } from "./invariants.ts";
+import { checkGeneration, checkMachine, checkQuiesced, checkStart } from "./invariants.ts";
 import type { Move } from "./move.ts";
 import { Violation } from "./scenario.ts";
 import type { Machine, Run } from "./world.ts";
 
 export const SIGNAL_CODES = { SIGKILL: 137, SIGUSR1: 138, SIGTERM: 143 } as const;
 
-/** The command of a task that only a signal ends. */
+/** The command of a task whose first attempt only a signal ends. */
 export const ENDLESS = "endless";
 
 export function performOnHost(move: Move, machine: number, effect: HostEffect): void {
@@ -22,6 +22,16 @@ export function performOnHost(move: Move, machine: number, effect: HostEffect): 
     case "freeze":
     case "thaw":
       return disturb(move, machine, effect);
+    case "storeCheckpoint": {
+      const { framework, task } = effect;
+      const stored = {
+        type: "checkpointStored",
+        framework,
+        task,
+        name: keyOf(framework, task),
+      } as const;
+      return move.post(model.letter(executor, model.inputs(stored)));
+    }
     case "releaseSlot": {
       const run = runsOn(move, machine).find(({ slot }) => slot === effect.slot);
       if (run === undefined) return;
@@ -96,11 +106,17 @@ function spawn(move: Move, machine: number, process: ProcessSpec): void {
     resources,
     of: env.ALLOT_JOB_ID ? `task ${env.ALLOT_TASK_INDEX} of job ${env.ALLOT_JOB_ID}` : task,
     isGang: env.ALLOT_GANG_SIZE !== undefined,
-    isEndless: command[0] === ENDLESS,
+    ...(env.ALLOT_GANG_SIZE &&
+      process.checkpoints && {
+        gang: `${env.ALLOT_JOB_ID} ${env.ALLOT_ATTEMPT}`,
+        from: process.checkpoints.from,
+      }),
+    isEndless: command[0] === ENDLESS && (env.ALLOT_ATTEMPT ?? "1") === "1",
     state: "running",
   };
   move.see(slot === keyOf(framework, task) ? "started" : "started from a slot's queue", task);
   checkStart(move, run);
+  checkGeneration(move, run);
   changeRun(move, run, {});
   checkMachine(move, machine, runsOn(move, machine));
 }
@@ -114,6 +130,7 @@ function disturb(
   const what = effect.type === "signal" ? effect.signal : effect.type;
   if (run.state === "ended") return move.see(`${what} too late`, run.task);
   move.see(what, run.task);
+  if (what === "SIGUSR1") checkQuiesced(move, run);
   if (effect.type === "signal") {
     const thaws = run.state === "frozen" && effect.signal !== "SIGUSR1";
     changeRun(move, run, { signal: effect.signal, ...(thaws && { state: "running" }) });

@@ -1,8 +1,10 @@
 /** Each check throws a Violation. Those of a master's own books are in facts.ts. */
+
 import { BATCH_ID } from "../../src/frameworks/batch/batch.ts";
 import { attemptId } from "../../src/frameworks/batch/job.ts";
 import { restoreBook, type StoredRecords } from "../../src/frameworks/batch/snapshot.ts";
 import type { Address } from "../../src/protocol/address.ts";
+import { CHECKPOINTED } from "../../src/protocol/process.ts";
 import { add, describe, fits, NONE } from "../../src/protocol/resources.ts";
 import { keptWhileSuspended, keyOf, type Update } from "../../src/protocol/slot.ts";
 import { BATCH_DISK, type Model } from "./model.ts";
@@ -47,6 +49,38 @@ export function checkStart({ world }: Move, run: Run): void {
     if (outcome === undefined || (outcome === "succeeded" && !run.isGang))
       throw untrue(`${run.of} started again, with ${otherKey} ${outcome ?? "not yet ended"}`);
   }
+}
+
+function peersOf({ world }: Move, run: Run): Run[] {
+  return Object.values(world.runs.value).filter(
+    (other) => run.gang && other.gang === run.gang && other.task !== run.task,
+  );
+}
+
+/** No member saves while another still works. */
+export function checkQuiesced(move: Move, run: Run): void {
+  const working = peersOf(move, run).find(({ state, signal }) => state === "running" && !signal);
+  if (working !== undefined)
+    throw inconsistent(`${run.task} is told to save while ${working.task} runs`);
+}
+
+/** All members go on from what they saved in one earlier attempt, or none does. */
+export function checkGeneration(move: Move, run: Run): void {
+  if (run.gang === undefined) return;
+  const saverOf = ({ from }: Run): Run | undefined => move.world.runs.value[from];
+  const saver = saverOf(run);
+  if (run.from !== undefined && (saver?.exitCode !== CHECKPOINTED || saver.of !== run.of)) {
+    throw inconsistent(`${run.task} goes on from ${run.from}, which it did not save`);
+  }
+  const odd = peersOf(move, run).find((peer) => saverOf(peer)?.gang !== saver?.gang);
+  if (odd !== undefined)
+    throw inconsistent(`${run.task} and ${odd.task} go on from different generations`);
+  if (!run.gang.endsWith(" 1"))
+    move.see(saver ? "resumed from a checkpoint" : "started afresh", run.task);
+}
+
+function inconsistent(message: string): Violation {
+  return new Violation("a gang's checkpoint is consistent", message);
 }
 
 /** An outcome counts once it is in the batch framework's journal. */

@@ -68,6 +68,7 @@ export type Invariant =
   | "one leader per epoch"
   | "an attempt starts at most once"
   | "one true outcome per task"
+  | "a gang's checkpoint is consistent"
   | "nothing is held once all is quiet"
   | "all work can finish"
   | "no actor fails";

@@ -220,6 +220,19 @@ export const suspensionAgainstCancel: Scenario = {
   deepBounds: { drops: 2, delays: 1, total: 2 },
 };
 
+/** A drain starts the checkpoint. Each member saves, or dies of the signal. */
+export const gangCheckpoint: Scenario = {
+  name: "a gang's checkpoint",
+  agents: [...TWO_AGENTS, { cpus: 1 }],
+  setUp: [submit("ann", { command: [ENDLESS], gang: 2, onPreempt: "checkpoint" })],
+  requests: [{ type: "drainAgent", name: "agent-1" }],
+  timeOut: ["executor-2"],
+  bystanders: ["agent-3"],
+  shows: [SUCCEEDED, "freeze", "SIGUSR1", "resumed from a checkpoint", "started afresh"],
+  bounds: { total: 0 },
+  deepBounds: { timeouts: 1, total: 1 },
+};
+
 export const lateAcknowledgements: Scenario = {
   name: "acknowledgements as frames of their own",
   requests: [submit("ann")],

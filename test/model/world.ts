@@ -50,6 +50,9 @@ export interface Run {
   /** The same for every attempt of one task. */
   readonly of: string;
   readonly isGang: boolean;
+  /** Of a gang: its job and attempt, and the task whose checkpoint it goes on from. */
+  readonly gang?: string;
+  readonly from?: string;
   /** It ends only by a signal. */
   readonly isEndless: boolean;
   readonly state: "running" | "frozen" | "ended";

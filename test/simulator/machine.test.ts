@@ -18,6 +18,7 @@ function machineWith(conduct: Partial<Conduct> = {}) {
   const machine = new Machine(world, {
     name: "agent",
     resources: {},
+    checkpoints: { stored: new Map(), storeMs: 0, isBroken: false },
     createAgent: (instance) => new Puppet(instance),
     createExecutor: (instance) => new Puppet(instance),
     conduct: (process) => ({ ...conductOfCommand(process), ...conduct }),

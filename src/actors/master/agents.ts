@@ -13,7 +13,7 @@ import { log, type Turn } from "../turn.ts";
 import { type Agent, type Lead, tellAgent, tellFramework } from "./lead.ts";
 import { rescindOn } from "./offers.ts";
 import { type AgentEntry, put } from "./registry.ts";
-import { closeSlot, openSlot, vacate } from "./slots.ts";
+import { closeSlot, openSlot, remindGangs, vacate } from "./slots.ts";
 
 const MAX_AGENTS = 200_000;
 const MAX_DISMISSED = 10_000;
@@ -247,6 +247,7 @@ function register(
   }
   const heartbeatMs = Math.min(silenceMs(lead) / 3, Number.MAX_SAFE_INTEGER);
   tellAgent(lead, agent, { type: "registered", life: agent.entry.life, heartbeatMs });
+  remindGangs(turn, lead, agent);
   for (const framework of report.frameworks) agent.frameworks.add(framework);
   for (const framework of agent.frameworks) {
     if (lead.frameworks.has(framework)) continue;

@@ -110,12 +110,26 @@ export function announcePreemption(lead: Lead, { node, slot }: Grant, way: Way):
 /** For a drain: moves the agent's tasks, with the rest of their gangs; or only those that can save. */
 export function vacate(turn: Turn, lead: Lead, agent: Agent, which: "all" | "savers"): void {
   for (const first of agent.slots.values()) {
-    const way = canSave(lead.allocator, first) ? "checkpoint" : "requeue";
-    if (way === "requeue" && which === "savers") continue;
-    for (const grant of unitOf(lead.allocator, first)) {
-      if (grant.slot?.leaving) continue;
-      changeSlot(lead.allocator, grant, { leaving: true }, turn.nowMs);
-      announcePreemption(lead, grant, way);
-    }
+    if (which === "all" || canSave(lead.allocator, first)) moveUnit(turn, lead, first);
+  }
+}
+
+/** An order that reached only part of a gang is given again, or those that it froze wait in vain. */
+export function remindGangs(turn: Turn, lead: Lead, agent: Agent): void {
+  const seen = new Set<string | undefined>([undefined]);
+  for (const first of agent.slots.values()) {
+    if (seen.has(first.slot?.gang)) continue;
+    seen.add(first.slot?.gang);
+    if (unitOf(lead.allocator, first).some(({ slot }) => slot?.leaving))
+      moveUnit(turn, lead, first);
+  }
+}
+
+function moveUnit(turn: Turn, lead: Lead, first: Grant): void {
+  const way = canSave(lead.allocator, first) ? "checkpoint" : "requeue";
+  for (const grant of unitOf(lead.allocator, first)) {
+    if (grant.slot?.leaving) continue;
+    changeSlot(lead.allocator, grant, { leaving: true }, turn.nowMs);
+    announcePreemption(lead, grant, way);
   }
 }

@@ -28,10 +28,12 @@ export async function plan(
   const job = await readTypedJob(operands, flags, invocation);
   const answer = await (await connect(flags)).plan(job);
   if (flags.json) return printJson(answer);
-  const { placements, preempts, reasons, impossible } = answer;
+  const { placements, preempts, impossible } = answer;
+  const reasons = answer.reasons.filter(({ code }) => code !== "preempting");
+  const when = reasons.length < answer.reasons.length ? "once others have made way" : "now";
   const lines: string[] = [];
   if (placements.length > 0) {
-    lines.push(`${plural(placements.length, "task")} would start now`, ...byAgent(answer));
+    lines.push(`${plural(placements.length, "task")} would start ${when}`, ...byAgent(answer));
   }
   if (preempts.length > 0) lines.push(`it would preempt tasks of job ${preempts.join(", ")}`);
   if (reasons.length > 0 || placements.length === 0) {

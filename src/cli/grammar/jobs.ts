@@ -94,7 +94,7 @@ function addFollowing(program: Command, invocation: Invocation): void {
       .description("print a job's output, byte for byte")
       .argument("<job>", JOB)
       .option("-f, --follow", "go on until the job ends")
-      .option("--tail <n>", "start from each task's last n lines")
+      .option("--tail <n>", "start from each attempt's last n lines")
       .option("--task <index>", "only this task")
       .option("--component <name>", "only this component"),
     {
