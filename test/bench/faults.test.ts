@@ -7,7 +7,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { layoutOf } from "../../src/host/layout.ts";
 import { listGenerations, readRecord } from "../../src/host/ledger.ts";
 import { ROOT } from "../support/cluster.ts";
-import { describeAsRoot, seed, tempDir, until } from "../support/wait.ts";
+import { describeWith, seed, tempDir, until } from "../support/wait.ts";
 
 /** Its folder is made in `tmp`, which every process that it starts then has in its arguments. */
 function bench(args: string[]) {
@@ -49,7 +49,7 @@ test.each([
   expect(code).toBe(2);
 });
 
-describeAsRoot("the fault benchmark", "it makes network namespaces", () => {
+describeWith("the fault benchmark", ["root", "ip", "nft"], () => {
   test("finds no violation under one fault of every kind", { timeout: 400_000 }, async () => {
     const run = bench([
       "faults",

@@ -15,6 +15,7 @@ const SMALL = {
   sharing: ["--hours", "1"],
   lanes: ["--jobs", "5"],
   lottery: ["--rounds", "1"],
+  interactive: ["--jobs", "10", "--part", "10"],
   traces: ["--parts", "policy"],
 };
 

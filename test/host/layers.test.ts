@@ -17,7 +17,7 @@ import { memoryBus } from "../../src/runtime/memory-bus.ts";
 import { createRequester, serveRequests } from "../../src/runtime/requests.ts";
 import { collectCheckpoints } from "../../src/services/checkpoint-collector.ts";
 import { freePorts } from "../support/nats-server.ts";
-import { tempDir, until } from "../support/wait.ts";
+import { describeWith, tempDir, until } from "../support/wait.ts";
 
 function machine(wrap) {
   const dir = tempDir();
@@ -162,45 +162,47 @@ test("a task is ready only once its check passes", async () => {
   expect(m.heard("ready", "never")).toBeUndefined();
 });
 
-test("the monitor sees a task's CPU, memory and connections", async () => {
-  const m = machine((inner) => inner);
-  const bus = memoryBus();
-  const server = createServer((socket) => socket.on("error", () => {}).resume()).listen(
-    0,
-    "127.0.0.1",
-  );
-  await until(() => server.address(), "a port");
-  const requester = createRequester(bus, address("gateway", "test", "1"));
-  const stop = serveObservations({
-    bus,
-    agentId: "a",
-    log,
-    pidsOf: (task) => m.launcher.pidsOf(task),
-  });
-  onTestFinished(() => void [stop(), requester.close(), server.close()]);
-  const client = `net.connect(${server.address().port}, "127.0.0.1").write(Buffer.alloc(50000), () => { for (;;); })`;
-  m.spawn("t", [process.execPath, "-e", client]);
-  const seen = await until(async () => {
-    const request = { type: "observe", framework: "batch", tasks: ["t", "unknown"] };
-    const { result } = await requester.request(address("monitor", "a"), request, {
-      timeoutMs: 10_000,
+describeWith("the monitor", ["ss"], () => {
+  test("sees a task's CPU, memory and connections", async () => {
+    const m = machine((inner) => inner);
+    const bus = memoryBus();
+    const server = createServer((socket) => socket.on("error", () => {}).resume()).listen(
+      0,
+      "127.0.0.1",
+    );
+    await until(() => server.address(), "a port");
+    const requester = createRequester(bus, address("gateway", "test", "1"));
+    const stop = serveObservations({
+      bus,
+      agentId: "a",
+      log,
+      pidsOf: (task) => m.launcher.pidsOf(task),
     });
-    return result[0]?.connections[0]?.bytesSent === 50_000 && result[0].cpus > 0 && result;
-  }, "the traffic");
-  expect(seen).toMatchObject([
-    {
-      task: "t",
-      connections: [{ remote: `127.0.0.1:${server.address().port}`, isInbound: false }],
-    },
-  ]);
-  expect(seen[0].mem).toBeGreaterThan(10);
+    onTestFinished(() => void [stop(), requester.close(), server.close()]);
+    const client = `net.connect(${server.address().port}, "127.0.0.1").write(Buffer.alloc(50000), () => { for (;;); })`;
+    m.spawn("t", [process.execPath, "-e", client]);
+    const seen = await until(async () => {
+      const request = { type: "observe", framework: "batch", tasks: ["t", "unknown"] };
+      const { result } = await requester.request(address("monitor", "a"), request, {
+        timeoutMs: 10_000,
+      });
+      return result[0]?.connections[0]?.bytesSent === 50_000 && result[0].cpus > 0 && result;
+    }, "the traffic");
+    expect(seen).toMatchObject([
+      {
+        task: "t",
+        connections: [{ remote: `127.0.0.1:${server.address().port}`, isInbound: false }],
+      },
+    ]);
+    expect(seen[0].mem).toBeGreaterThan(10);
 
-  const loads = [];
-  const host = withLoad({ attach() {}, perform() {}, close: async () => {} }, 100);
-  host.attach(({ load }) => loads.push(load));
-  onTestFinished(() => host.close());
-  await until(
-    () => loads.some(({ cpus, mem }) => cpus > 0 && mem > 0),
-    "the busy task to show in the load",
-  );
+    const loads = [];
+    const host = withLoad({ attach() {}, perform() {}, close: async () => {} }, 100);
+    host.attach(({ load }) => loads.push(load));
+    onTestFinished(() => host.close());
+    await until(
+      () => loads.some(({ cpus, mem }) => cpus > 0 && mem > 0),
+      "the busy task to show in the load",
+    );
+  });
 });
