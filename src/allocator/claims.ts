@@ -33,18 +33,21 @@ const MAX_CLAIMANTS = 256;
 /** Tasks of one demand for which victims are sought in one pass. */
 const MAX_CLAIMED_TASKS = 1024;
 
+/** Whoever may revoke another goes before it, or that one would take back what was freed. */
 export function serveClaims(pass: Pass): void {
   const { state } = pass;
-  if (state.interactive.size > 0) {
-    const oldestFirst = [...state.interactive].sort(
-      (a, b) => a.submittedMs - b.submittedMs || byPlace(a, b),
-    );
-    for (const entry of oldestFirst) claim(pass, entry, "interactive");
-  }
+  const people = [...state.interactive].sort(
+    (a, b) => a.submittedMs - b.submittedMs || byPlace(a, b),
+  );
+  const owed = new Set(
+    people.filter((entry) => entitledTasks(pass, entry, "guarantee") >= waitingTasks(entry)),
+  );
   const roles = [...state.waiting]
     .filter(({ settings }) => settings.guarantee || settings.reclaimAfterMs !== undefined)
     .sort((a, b) => weightedShare(state, a) - weightedShare(state, b));
+  for (const entry of owed) claim(pass, entry, "interactive");
   for (const role of roles) if (role.settings.guarantee) claimFor(pass, role, "guarantee");
+  for (const entry of people) if (!owed.has(entry)) claim(pass, entry, "interactive");
   for (const role of roles) {
     if (pass.nowMs >= reclaimAtMs(role)) claimFor(pass, role, "fair-share");
   }

@@ -88,7 +88,10 @@ export function planPreemption(
       search.losses.set(role, add(search.losses.get(role) ?? NONE, loses));
     }
     for (const { grants } of victims) for (const { node } of grants) fill(node);
-    if (tasks === before) throw new Error("victims were chosen that make no room");
+    if (tasks < before) continue;
+    // What they free was promised to another claimant already, so they are spared.
+    for (const { grants } of victims) for (const grant of grants) search.victims.delete(grant);
+    break;
   }
   return search;
 }
@@ -217,6 +220,8 @@ function candidates(search: Search, node: Node, mustGo: boolean, taken: Victim[]
 function wayFor({ pass, ground }: Search, grant: Grant, mustGo: boolean): Way | undefined {
   const isGentle = ground === "interactive";
   if (isGentle && (isInteractive(grant) || grant.slot?.service)) return undefined;
+  // It would only take its place back.
+  if (ground === "fair-share" && isInteractive(grant)) return undefined;
   if (grant.slot === null || grant.slot.isKept) return "requeue";
   switch (grant.slot.onPreempt) {
     case "checkpoint":

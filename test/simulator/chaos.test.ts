@@ -40,6 +40,15 @@ test.each(
   expect(broken).toContain(invariant);
 });
 
+test.each([
+  ["a reclaimed share against an interactive offer", 1447],
+  ["a guarantee against an interactive array", 3559],
+  ["victims whose room is promised elsewhere", 2489],
+  ["an exit that crosses a preemption", 7922],
+])("%s breaks nothing", (_, seed) => {
+  expect(runSeed(seed).violation).toBeNull();
+});
+
 test("a seed gives the same digest every time, traced or not, and no other seed gives it", () => {
   const digests = [1, 2, 3].map((seed) => runSeed(seed).digest);
   expect([3, 2, 1].map((seed) => runSeed(seed, { trace() {} }).digest).reverse()).toEqual(digests);

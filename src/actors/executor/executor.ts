@@ -31,7 +31,9 @@ export function createExecutor(config: ExecutorConfig): Actor<ExecutorState> {
     state: createExecutorState(config.agentId),
     step(state, inputs, time) {
       const turn = startTurn(time, config.link);
-      for (const input of inputs) receive(turn, state, config, input);
+      // A task that has exited already must not be taken for one that an order has stopped.
+      for (const input of inputs) if (input.type !== "frame") receive(turn, state, config, input);
+      for (const input of inputs) if (input.type === "frame") receive(turn, state, config, input);
       for (const task of takeDue(state.taskTimers, turn.nowMs)) move(turn, state, task, "tick");
       for (const seat of takeDue(state.seatTimers, turn.nowMs)) recall(turn, state, seat);
       gaveUp(turn, state.dialer);
