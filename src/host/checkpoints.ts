@@ -98,7 +98,13 @@ export function withCheckpoints(
       const bytes = await blobs.get(CHECKPOINT_PREFIX + name);
       if (bytes === null)
         throw new CannotStart("no-checkpoint", "its checkpoint is no longer stored");
-      const tar = runTar(["-x", "-p"], folders.make(process, owner), owner, signal);
+      // Without --ignore-zeros, tar may exit before the stream has ended, which reads as a failure.
+      const tar = runTar(
+        ["-x", "-p", "--ignore-zeros"],
+        folders.make(process, owner),
+        owner,
+        signal,
+      );
       await Promise.all([pipeline(bytes, tar.child.stdin), tar.done]);
     };
     await persist(unpack, (error) => error instanceof CannotStart, signal).catch((error) => {

@@ -2,6 +2,7 @@ import { existsSync, readFileSync, statSync } from "node:fs";
 import { createServer } from "node:net";
 import { hostname, userInfo } from "node:os";
 import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
 import { withAddresses } from "../../src/host/addresses.ts";
 import { CHECKPOINT_PREFIX, withCheckpoints } from "../../src/host/checkpoints.ts";
@@ -79,7 +80,13 @@ test("a task that is ended while a layer prepares it never starts", async () => 
 
 test("a checkpoint keeps files and links as they are, for a task of its own kind, until it is collected", async () => {
   const blobs = fileBlobs(tempDir());
-  const m = machine((inner, dir) => withCheckpoints(inner, { dir, blobs, log }));
+  // A store that is slow to end its stream, as when it checks a digest.
+  async function* lingering(bytes) {
+    yield* bytes;
+    await sleep(200);
+  }
+  const get = async (name) => blobs.get(name).then((bytes) => bytes && lingering(bytes));
+  const m = machine((inner, dir) => withCheckpoints(inner, { dir, blobs: { ...blobs, get }, log }));
   const save = 'cd "$ALLOT_CHECKPOINT_DIR"; mkdir d; echo 42 >d/n; ln -s /etc/passwd link; exit 75';
   m.spawn("1.1", save, { checkpoints: { by: "signal" } });
   await m.hear("gone", "1.1");
