@@ -1,0 +1,87 @@
+/** What a gateway asks of the batch framework. */
+import * as z from "zod";
+import { jobSpecSchema } from "./job-spec.ts";
+import type * as view from "./views.ts";
+
+export const JOB_STATES = ["pending", "running", "succeeded", "failed", "cancelled"] as const;
+export const TASK_STATES = [...JOB_STATES, "suspended", "lost"] as const;
+
+export const MAX_PAGE = 5000;
+export const MAX_WAIT_MS = 60_000;
+
+export const count = z.int().nonnegative();
+export const page = z.int().positive().max(MAX_PAGE);
+
+/** A job id, or `last` for the latest job of `user`. */
+const aboutJob = { user: z.string(), job: z.string() };
+
+export const batchRequests = [
+  z.object({ type: z.literal("submit"), user: z.string(), key: z.string(), spec: jobSpecSchema }),
+  z.object({ type: z.literal("planJob"), user: z.string(), spec: jobSpecSchema }),
+  /** With `waitMs`, answers when the job ends or the time is up. */
+  z.object({ type: z.literal("showJob"), ...aboutJob, waitMs: count.max(MAX_WAIT_MS).optional() }),
+  /** Newest first; `before` is the last id of the previous page. */
+  z.object({
+    type: z.literal("listJobs"),
+    ofUser: z.string().optional(),
+    state: z.enum(JOB_STATES).optional(),
+    before: z.string().optional(),
+    limit: page,
+  }),
+  z.object({
+    type: z.literal("listTasks"),
+    ...aboutJob,
+    state: z.enum(TASK_STATES).optional(),
+    component: z.string().optional(),
+    index: count.optional(),
+    cursor: count.optional(),
+    limit: page,
+  }),
+  /**
+   * Where a job's output is. With `waitMs`, and while nothing has ended since `cursor` and the
+   * running attempts are still those of `version`, the answer waits.
+   */
+  z.object({
+    type: z.literal("listAttempts"),
+    ...aboutJob,
+    cursor: count,
+    version: count.optional(),
+    waitMs: count.max(MAX_WAIT_MS).optional(),
+    limit: page,
+  }),
+  z.object({ type: z.literal("cancelJob"), ...aboutJob }),
+  /** `key` tells a repeated request from a second retry. */
+  z.object({
+    type: z.literal("retryJob"),
+    ...aboutJob,
+    key: z.string(),
+    indices: z.array(count).optional(),
+  }),
+  z.object({
+    type: z.literal("updateJob"),
+    ...aboutJob,
+    priority: z.int().optional(),
+    timeLimitMs: z.int().positive().optional(),
+    /** An application's new components. */
+    spec: jobSpecSchema.optional(),
+  }),
+  z.object({ type: z.literal("scaleJob"), ...aboutJob, component: z.string(), count }),
+  z.object({ type: z.literal("whyJob"), ...aboutJob }),
+  /** Answers with those of the checkpoints that no task will ever need. */
+  z.object({ type: z.literal("siftCheckpoints"), names: z.array(z.string()).max(MAX_PAGE) }),
+] as const;
+
+export interface BatchResults {
+  submit: { id: string };
+  planJob: view.Waiting;
+  showJob: view.Job;
+  listJobs: view.Job[];
+  listTasks: view.TaskPage;
+  listAttempts: view.AttemptPage;
+  cancelJob: view.Job;
+  retryJob: view.Job;
+  updateJob: view.Job;
+  whyJob: view.Waiting;
+  scaleJob: view.Job;
+  siftCheckpoints: string[];
+}
