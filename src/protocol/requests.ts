@@ -5,6 +5,7 @@ import type { Observation } from "./applications.ts";
 import { type AppsResults, appsRequests } from "./assignments.ts";
 import { type BatchResults, batchRequests, count, MAX_WAIT_MS, page } from "./batch-requests.ts";
 import { demandSchema } from "./demand.ts";
+import type { Overview } from "./overview.ts";
 import { resourcesSchema } from "./resources.ts";
 import type * as view from "./views.ts";
 
@@ -36,6 +37,7 @@ export type RoleSettings = z.infer<typeof roleSettingsSchema>;
 
 const masterRequests = [
   z.object({ type: z.literal("status") }),
+  z.object({ type: z.literal("overview") }),
   /** In order of name; `after` is the last name of the previous page. */
   z.object({ type: z.literal("listAgents"), after: z.string().optional(), limit: page }),
   z.object({ type: z.literal("listRoles") }),
@@ -112,6 +114,7 @@ export function isMasterRequest(request: Request): request is MasterRequest {
 /** The answer to each request. */
 export interface Results extends AppsResults, BatchResults {
   status: view.MasterStatus;
+  overview: Overview;
   listAgents: view.Agent[];
   listRoles: view.Role[];
   listFrameworks: view.Framework[];

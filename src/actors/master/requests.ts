@@ -16,6 +16,7 @@ import { moveAgent, removeAgent, updateEntry } from "./agents.ts";
 import { moveFramework } from "./frameworks.ts";
 import { addImage, imagesOn, removeImage, showImage } from "./images.ts";
 import type { Agent, Framework, Lead } from "./lead.ts";
+import { showOverview, showStatus } from "./overview.ts";
 import { setRole, showResources, showRole } from "./roles.ts";
 
 const CHANGES = [
@@ -79,6 +80,8 @@ export function read(turn: Turn, lead: Lead, request: Exclude<MasterRequest, Cha
   switch (request.type) {
     case "status":
       return showStatus(lead);
+    case "overview":
+      return showOverview(lead, turn.nowMs);
     case "listAgents": {
       const { after, limit } = request;
       const names = [...lead.agentsByName.keys()].filter(
@@ -98,21 +101,6 @@ export function read(turn: Turn, lead: Lead, request: Exclude<MasterRequest, Cha
     case "explain":
       return explain(lead.allocator, request.framework, request.demands, turn.nowMs);
   }
-}
-
-function showStatus({ config, epoch, agents, allocator }: Lead): view.MasterStatus {
-  let readyAgents = 0;
-  let used = NONE;
-  for (const node of allocator.nodes.values()) if (node.isUsable) readyAgents += 1;
-  for (const role of allocator.roles.values()) used = add(used, role.used);
-  return {
-    leader: config.name,
-    epoch,
-    agents: agents.size,
-    readyAgents,
-    total: showResources(allocator.total),
-    used: showResources(used, allocator.total),
-  };
 }
 
 function showAgent(lead: Lead, { id, state, node, entry: { info } }: Agent): view.Agent {

@@ -1,0 +1,83 @@
+import { fairShares } from "../../allocator/roles.ts";
+import { type Entry, widthOf } from "../../allocator/state.ts";
+import {
+  type HoldInForce,
+  MAX_LISTED_OFFERS,
+  type OutstandingOffer,
+  type Overview,
+} from "../../protocol/overview.ts";
+import { add, NONE, toQuantities } from "../../protocol/resources.ts";
+import type { MasterStatus } from "../../protocol/views.ts";
+import type { Lead, Offer } from "./lead.ts";
+import { showResources, showRole } from "./roles.ts";
+
+export function showStatus({ config, epoch, agents, allocator }: Lead): MasterStatus {
+  let readyAgents = 0;
+  let used = NONE;
+  for (const node of allocator.nodes.values()) if (node.isUsable) readyAgents += 1;
+  for (const role of allocator.roles.values()) used = add(used, role.used);
+  return {
+    leader: config.name,
+    epoch,
+    agents: agents.size,
+    readyAgents,
+    total: showResources(allocator.total),
+    used: showResources(used, allocator.total),
+  };
+}
+
+export function showOverview(lead: Lead, nowMs: number): Overview {
+  const { allocator } = lead;
+  const entitled = new Map([...fairShares(allocator)].map(([{ name }, share]) => [name, share]));
+  const offers: OutstandingOffer[] = [];
+  for (const offer of lead.offers.values()) {
+    if (offers.push(showOffer(offer, nowMs)) === MAX_LISTED_OFFERS) break;
+  }
+  return {
+    ...showStatus(lead),
+    agentsByState: countStates(lead.agents.values()),
+    frameworksByState: countStates(lead.frameworks.values()),
+    roles: [...lead.registry.roles.keys()]
+      .sort()
+      .map((name) => ({ ...showRole(lead, name), entitlement: entitled.get(name) ?? 0 })),
+    offerCount: lead.offers.size,
+    offers,
+    holds: allocator.holders.map((entry) => showHold(entry, nowMs)),
+  };
+}
+
+/** Users know an agent that a new leader still expects as an unreachable one. */
+function countStates(things: Iterable<{ state: string }>): Record<string, number> {
+  const counts: Record<string, number> = {};
+  for (const { state } of things) {
+    const shown = state === "expected" ? "unreachable" : state;
+    counts[shown] = (counts[shown] ?? 0) + 1;
+  }
+  return counts;
+}
+
+function showOffer(offer: Offer, nowMs: number): OutstandingOffer {
+  const { share, entry, node, held } = offer.grant;
+  return {
+    id: offer.id,
+    framework: share.framework,
+    role: share.role.name,
+    job: entry?.demand.job ?? null,
+    agent: node.name,
+    resources: toQuantities(held),
+    expiresInMs: Math.max(0, Math.round(offer.expiresAtMs - nowMs)),
+  };
+}
+
+function showHold(entry: Entry, nowMs: number): HoldInForce {
+  const { share, demand, hold, submittedMs } = entry;
+  return {
+    framework: share.framework,
+    role: share.role.name,
+    job: demand.job ?? null,
+    state: hold?.state ?? "gathering",
+    tasks: widthOf(entry),
+    resources: toQuantities(demand.resources),
+    waitedMs: Math.round(nowMs - submittedMs),
+  };
+}
