@@ -120,6 +120,7 @@ function perform(turn: Turn, lead: Lead, agent: Agent, action: AgentAction): voi
       break;
     case "declareLost":
       log(turn, "warn", "an agent is lost", { agent: name });
+      lead.counters.agentsLost += 1;
       updateEntry(turn, lead, agent, { isLost: true, life: entry.life + 1 });
       giveUp(turn, lead, agent);
       break;

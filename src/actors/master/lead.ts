@@ -10,6 +10,7 @@ import type { Channel } from "../link/channel.ts";
 import { createListener, type Listener, tell } from "../link/listener.ts";
 import type { MasterConfig } from "../settings.ts";
 import { createTimers, type Timers } from "../timers.ts";
+import { type Counters, createCounters } from "./counters.ts";
 import type { AgentEntry, FrameworkEntry, Registry } from "./registry.ts";
 
 export interface Agent extends AgentContext {
@@ -72,6 +73,7 @@ export interface Lead {
   stall: string | null;
   /** To the latest requests that changed something. */
   readonly answers: Map<string, Answer<unknown>>;
+  readonly counters: Counters;
 }
 
 export function createLead(config: MasterConfig, epoch: number, registry: Registry): Lead {
@@ -93,6 +95,7 @@ export function createLead(config: MasterConfig, epoch: number, registry: Regist
     nextLossAtMs: -Infinity,
     stall: null,
     answers: new Map(),
+    counters: createCounters(),
   };
 }
 

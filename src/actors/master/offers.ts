@@ -39,6 +39,12 @@ import { announcePreemption, laneLimitMs, openSlot, refuseTasks } from "./slots.
 const OFFERS_PER_MESSAGE = 1000;
 /** A pass that preempts calls for another. The next step goes on where these leave off. */
 const MAX_PASSES = 8;
+const ENDINGS = {
+  accept: "accepted",
+  decline: "declined",
+  rescind: "rescinded",
+  tick: "expired",
+} as const;
 
 /** Once a step, after all its inputs: so a burst of changes costs one pass. */
 export function schedule(turn: Turn, lead: Lead): void {
@@ -88,6 +94,7 @@ function makeOffers(
   const { demand } = entry;
   const gang = demand.gang ? { id: idOf(lead, grants[0] as Grant), offers: [] as Offer[] } : null;
   const expiresAtMs = turn.nowMs + lead.config.offerTimeoutMs;
+  lead.counters.offersMade += grants.length;
   return grants.map((grant) => {
     const id = idOf(lead, grant);
     const agent = lead.agents.get(grant.node.id) as Agent;
@@ -130,6 +137,7 @@ export function moveOffer(
   const actions = advance(offerChart, offer, { type, nowMs: turn.nowMs });
   for (const action of actions) {
     if (action === "release") {
+      lead.counters.offersEnded[ENDINGS[type]] += 1;
       lead.offers.delete(offer.id);
       offer.framework.offers.delete(offer);
       setTimer(lead.offerTimers, offer, Infinity);

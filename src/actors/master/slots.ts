@@ -98,6 +98,7 @@ export function retimeSlot(
 /** The agent is told directly, so that a slow framework delays nobody. */
 export function announcePreemption(lead: Lead, { node, slot }: Grant, way: Way): void {
   if (slot === null) return;
+  lead.counters.preemptions[way] += 1;
   tellAgent(lead, lead.agents.get(node.id), { type: "preempt", slot: slot.key, way });
   tellFramework(lead, lead.frameworks.get(slot.framework), {
     type: "revoked",
