@@ -20,6 +20,8 @@ export interface Options {
   samples?: number;
   seconds?: number;
   seed?: number;
+  agents?: number;
+  plot?: boolean;
 }
 
 export type Benchmark = (options: Readonly<Options>) => Promise<Report>;
