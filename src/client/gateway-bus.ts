@@ -8,7 +8,7 @@ import { PROTOCOL_VERSION } from "../protocol/frame.ts";
 import { type Attachment, Switchboard } from "./attached/attachment.ts";
 import { AllotError } from "./errors.ts";
 import type { Endpoint } from "./locate.ts";
-import { Interrupted, toError } from "./transport.ts";
+import { failureOf, Interrupted, toError, trustOf } from "./transport.ts";
 
 const HANDSHAKE_TIMEOUT_MS = 3000;
 /** Counted in turns of a timer, so that a pause of this process is not taken for the gateway's. */
@@ -40,12 +40,15 @@ export async function attachToGateway(
     const { urls, token } = endpoint;
     for (let tries = 1, pauseMs = FIRST_PAUSE_MS; ; tries++) {
       board.signal.throwIfAborted();
-      const url = `${urls[current++ % urls.length]}${ATTACH_PATH}?${query}`;
+      const url = urls[current++ % urls.length] ?? "";
       const headers = { authorization: `Bearer ${token}` };
       const options = { headers, handshakeTimeout: HANDSHAKE_TIMEOUT_MS, perMessageDeflate: false };
-      socket = new WebSocket(url.replace(/^http/, "ws"), options);
+      socket = new WebSocket(`${url.replace(/^http/, "ws")}${ATTACH_PATH}?${query}`, {
+        ...options,
+        ...trustOf(endpoint),
+      });
       try {
-        return await converse(socket, board, () => connect(Infinity).catch(board.fail));
+        return await converse(socket, url, board, () => connect(Infinity).catch(board.fail));
       } catch (error) {
         if (!(error instanceof Interrupted)) throw error;
         if (performance.now() >= giveUpAtMs) {
@@ -67,7 +70,12 @@ export async function attachToGateway(
 }
 
 /** Resolves once the relay has taken it. `lost` is called if the connection ends after that. */
-function converse(socket: WebSocket, board: Switchboard, lost: () => void): Promise<Identity> {
+function converse(
+  socket: WebSocket,
+  url: string,
+  board: Switchboard,
+  lost: () => void,
+): Promise<Identity> {
   return new Promise((resolve, reject) => {
     let isAttached = false;
     let silentPings = 0;
@@ -101,7 +109,7 @@ function converse(socket: WebSocket, board: Switchboard, lost: () => void): Prom
         socket.terminate();
       });
     });
-    socket.on("error", (error) => reject(new Interrupted(error.message)));
+    socket.on("error", (error) => reject(failureOf(error, url)));
     socket.once("close", () => {
       clearInterval(timer);
       if (isAttached) lost();

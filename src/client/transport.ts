@@ -111,7 +111,9 @@ export class Transport {
   async #send(url: string, call: Call): Promise<IncomingMessage> {
     const client = url.startsWith("https:") ? await import("node:https") : http;
     this.#throwIfStopped(call.signal);
-    const agent = this.#agents.get(url) ?? new client.Agent({ keepAlive: true, noDelay: true });
+    const agent =
+      this.#agents.get(url) ??
+      new client.Agent({ keepAlive: true, noDelay: true, ...trustOf(this.#endpoint) });
     this.#agents.set(url, agent);
     const { body, type } = encode(call.body);
     const headers: http.OutgoingHttpHeaders = { authorization: `Bearer ${this.#endpoint.token}` };
@@ -133,7 +135,7 @@ export class Transport {
       request.on("error", (error: NodeJS.ErrnoException) => {
         // It was there, and may have acted on the request: only asking again can tell.
         if (error.code === "ECONNRESET") this.#everConnected = true;
-        reject(new Interrupted(inWords(error)));
+        reject(failureOf(error, url));
       });
       if (!call.upload) return void request.end(body);
       stream(call.upload(), request).catch((error) => {
@@ -156,6 +158,32 @@ export class Transport {
     return new AllotError("unreachable", message);
   }
 }
+
+/** Options for TLS. The cluster's own authority takes the place of the system's. */
+export function trustOf({ ca }: Endpoint & { ca?: string | undefined }): { ca?: string } {
+  return ca === undefined ? {} : { ca };
+}
+
+/** What a connection's error means. Asking again does not mend a certificate, or a wrong scheme. */
+export function failureOf(error: NodeJS.ErrnoException, url: string): Error {
+  const { code = "" } = error;
+  const refusal = (problem: string): Error => new AllotError("unreachable", problem);
+  if (UNKNOWN_ISSUER.test(code)) {
+    const cure = "set ALLOT_CA to the file of the authority that signed it";
+    return refusal(`the certificate of ${url} is not trusted: ${cure}`);
+  }
+  if (code === "ERR_TLS_CERT_ALTNAME_INVALID") {
+    const { cert } = error as { cert?: { subjectaltname?: string } };
+    return refusal(`the certificate of ${url} is for another host (${cert?.subjectaltname})`);
+  }
+  if (/CERT/.test(code)) return refusal(`the certificate of ${url} is refused: ${error.message}`);
+  if (/wrong version number|packet length too long/.test(error.message)) {
+    return refusal(`${url} does not speak TLS: try http://`);
+  }
+  return new Interrupted(inWords(error));
+}
+
+const UNKNOWN_ISSUER = /SELF_SIGNED|^UNABLE_TO_(GET_ISSUER|VERIFY_LEAF)|^CERT_SIGNATURE_FAILURE/;
 
 /** The client's reading of an error code of the HTTP API. */
 export function toError(code: string, message: string): Error {
@@ -226,7 +254,7 @@ function errorIn(text: string): { code: string; message: string } | undefined {
 function inWords(error: NodeJS.ErrnoException): string {
   if (error.code === "ECONNREFUSED") return "connection refused";
   if (error.code === "ECONNRESET" || error.code === "EPIPE") return "connection lost";
-  return error.message || String(error.code);
+  return error.message.trim() || String(error.code);
 }
 
 function queryString(query: object = {}): string {
