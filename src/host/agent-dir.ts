@@ -5,7 +5,7 @@ import { constants } from "node:os";
 import { join } from "node:path";
 import * as z from "zod";
 import { orUndefined } from "./errors.ts";
-import { layoutOf, makeLayout, PRIVATE_FILE, replaceFile } from "./layout.ts";
+import { layoutOf, makeLayout, PASSAGE, PRIVATE_FILE, placeShared, replaceFile } from "./layout.ts";
 import { loadLibc } from "./libc.ts";
 import { readText } from "./processes.ts";
 import { parseStored, readIfPresent } from "./stored.ts";
@@ -32,7 +32,7 @@ export class AgentDirInUse extends Error {
 /** Makes the folder if need be, and keeps other agents out until `release` or this process's end. */
 export function openAgentDir(dir: string): AgentDir {
   const { root, journal } = layoutOf(dir);
-  mkdirSync(root, { recursive: true, mode: 0o711 });
+  mkdirSync(root, { recursive: true, mode: PASSAGE });
   const lockPath = join(root, "lock");
   let lock: number | undefined = openSync(lockPath, "a", PRIVATE_FILE);
   const release = (): void => {
@@ -81,6 +81,7 @@ function readOrMakeId(root: string): string {
   const path = join(root, "agent.json");
   const text = readIfPresent(path);
   if (text !== undefined) return parseStored(path, text, FORMAT, identitySchema).id;
+  placeShared(root);
   const id = randomBytes(8).toString("hex");
   replaceFile(path, `${JSON.stringify({ format: FORMAT, id })}\n`, { flush: true });
   const folder = openSync(root, "r");
