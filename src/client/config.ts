@@ -7,6 +7,8 @@ import { AllotError } from "./errors.ts";
 export interface Config {
   url?: string;
   token?: string;
+  /** A path, or PEM text. */
+  ca?: string;
 }
 
 export function parseConfig(bytes: Buffer, path: string): Config {
@@ -30,8 +32,8 @@ export function parseConfig(bytes: Buffer, path: string): Config {
   const config: Config = {};
   for (const [written, setting] of Object.entries(value)) {
     const key = written.toLowerCase();
-    if (key !== "url" && key !== "token") {
-      throw new AllotError("invalid", `${path}: unknown key ${written}; use url and token`);
+    if (key !== "url" && key !== "token" && key !== "ca") {
+      throw new AllotError("invalid", `${path}: unknown key ${written}; use url, token and ca`);
     }
     const joined = key === "url" && Array.isArray(setting) ? setting.join(",") : setting;
     if (typeof joined !== "string" || joined === "") {

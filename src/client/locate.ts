@@ -1,13 +1,15 @@
 /** Finds the cluster: the one order that the command line and the library share. */
 import { readFileSync } from "node:fs";
 import { homedir } from "node:os";
-import { isAbsolute, join, resolve } from "node:path";
+import { dirname, isAbsolute, join, resolve } from "node:path";
 import { AllotError } from "./errors.ts";
 
 export interface Endpoint {
   /** Gateways of one cluster. */
   readonly urls: readonly string[];
   readonly token: string;
+  /** In PEM: the only authority whose certificates the gateways may show. By default, Node's own. */
+  readonly ca?: string | undefined;
   /** Set for a local cluster: the folder of its state. */
   readonly dir?: string | undefined;
 }
@@ -16,10 +18,13 @@ export interface LocateOptions {
   /** `--url`: one URL, or several with commas between. */
   readonly url?: string | undefined;
   readonly token?: string | undefined;
+  /** PEM text. */
+  readonly ca?: string | undefined;
   readonly env?: NodeJS.ProcessEnv | undefined;
 }
 
 const CLUSTER_FILE_VERSION = 1;
+const PEM_START = "-----BEGIN CERTIFICATE-----";
 
 /** The folder of the local cluster, whether or not there is one. */
 export function localDir(env: NodeJS.ProcessEnv = process.env): string {
@@ -33,6 +38,15 @@ export function localDir(env: NodeJS.ProcessEnv = process.env): string {
  */
 export async function locate(options: LocateOptions = {}): Promise<Endpoint | undefined> {
   const env = options.env ?? process.env;
+  const endpoint = await find(options, env);
+  if (!endpoint) return undefined;
+  if (options.ca !== undefined) return { ...endpoint, ca: checkCa(options.ca, "the option ca") };
+  // Like ALLOT_TOKEN, it is meant for a remote cluster.
+  if (env.ALLOT_CA && !endpoint.dir) return { ...endpoint, ca: readCa(env.ALLOT_CA, "ALLOT_CA") };
+  return endpoint;
+}
+
+async function find(options: LocateOptions, env: NodeJS.ProcessEnv): Promise<Endpoint | undefined> {
   const token = options.token || env.ALLOT_TOKEN;
   if (options.url !== undefined) return remote(options.url, token, "the URL");
   if (env.ALLOT_URL) return remote(env.ALLOT_URL, token, "ALLOT_URL");
@@ -40,7 +54,14 @@ export async function locate(options: LocateOptions = {}): Promise<Endpoint | un
     const path = join(xdgDir(env, "XDG_CONFIG_HOME", ".config"), "allot", "config.yaml");
     const bytes = readIfPresent(path);
     const config = bytes && (await import("./config.ts")).parseConfig(bytes, path);
-    if (config?.url) return remote(config.url, token || config.token, `${path}: url`);
+    if (config?.url) {
+      const endpoint = remote(config.url, token || config.token, `${path}: url`);
+      if (config.ca === undefined) return endpoint;
+      const source = `${path}: ca`;
+      if (config.ca.includes(PEM_START)) return { ...endpoint, ca: checkCa(config.ca, source) };
+      const file = config.ca.replace(/^~(?=\/)/, () => env.HOME || homedir());
+      return { ...endpoint, ca: readCa(resolve(dirname(path), file), source) };
+    }
   }
   return local(localDir(env), options.token);
 }
@@ -86,6 +107,17 @@ function checkToken(text: string): string {
   throw new AllotError("unauthorized", "the token is empty, or holds characters that none has");
 }
 
+function checkCa(text: unknown, source: string): string {
+  if (typeof text === "string" && text.includes(PEM_START)) return text;
+  throw new AllotError("invalid", `${source} must hold a certificate in PEM, as ca.pem does`);
+}
+
+function readCa(path: string, source: string): string {
+  const bytes = readIfPresent(path);
+  if (!bytes) throw new AllotError("invalid", `${source}: there is no file ${path}`);
+  return checkCa(bytes.toString(), `${source}: ${path}`);
+}
+
 function local(dir: string, givenToken: string | undefined): Endpoint | undefined {
   const path = join(dir, "cluster.json");
   const bytes = readIfPresent(path);
@@ -93,7 +125,8 @@ function local(dir: string, givenToken: string | undefined): Endpoint | undefine
   const urls = parseClusterFile(bytes.toString(), path);
   const token = givenToken || readIfPresent(join(dir, "token"))?.toString();
   if (token === undefined) throw new AllotError("unauthorized", `${join(dir, "token")} is missing`);
-  return { urls, token: checkToken(token), dir };
+  const ca = readIfPresent(join(dir, "ca.pem"))?.toString();
+  return { urls, token: checkToken(token), dir, ...(ca && { ca }) };
 }
 
 function parseClusterFile(text: string, path: string): string[] {
