@@ -40,4 +40,11 @@ export interface Overview extends MasterStatus {
   offers: OutstandingOffer[];
   /** In order of rank. */
   holds: HoldInForce[];
+  /** Since this leader took over. */
+  counters: {
+    offersMade: number;
+    offersEnded: Record<string, number>;
+    preemptions: Record<string, number>;
+    agentsLost: number;
+  };
 }

@@ -1,7 +1,10 @@
 /** Steps the real actors. Each state is kept once, and each step from it is taken once. */
+
 import { Deserializer, Serializer } from "node:v8";
 import type { Actor, Effect, Input } from "../../src/actors/actor.ts";
 import { MAX_BACKOFF } from "../../src/actors/link/channel.ts";
+import { createCounters } from "../../src/actors/master/counters.ts";
+import type { Lead } from "../../src/actors/master/lead.ts";
 import { pack, unpack } from "../../src/protocol/codec.ts";
 import { type Facts, factsOf } from "./facts.ts";
 import { fingerprint, type Part, type Pool, walk } from "./graph.ts";
@@ -91,6 +94,9 @@ export class Lives {
   }
 
   #keep(actor: Actor<unknown>, state: unknown, nowMs: number): Life {
+    // No decision reads them, and they would make every history a state of its own.
+    const { lead } = state as { lead?: Lead | null };
+    if (lead) lead.counters = createCounters();
     const key = fingerprint([actor.address, nowMs, state]);
     let life = this.#known.get(key);
     if (life === undefined) {

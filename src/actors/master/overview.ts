@@ -27,7 +27,7 @@ export function showStatus({ config, epoch, agents, allocator }: Lead): MasterSt
 }
 
 export function showOverview(lead: Lead, nowMs: number): Overview {
-  const { allocator } = lead;
+  const { allocator, counters } = lead;
   const entitled = new Map([...fairShares(allocator)].map(([{ name }, share]) => [name, share]));
   const offers: OutstandingOffer[] = [];
   for (const offer of lead.offers.values()) {
@@ -43,6 +43,11 @@ export function showOverview(lead: Lead, nowMs: number): Overview {
     offerCount: lead.offers.size,
     offers,
     holds: allocator.holders.map((entry) => showHold(entry, nowMs)),
+    counters: {
+      ...counters,
+      offersEnded: { ...counters.offersEnded },
+      preemptions: { ...counters.preemptions },
+    },
   };
 }
 
