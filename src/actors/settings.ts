@@ -16,14 +16,14 @@ export interface LinkTiming {
 
 /** Frameworks beat quickly, as a standby must replace a dead one within two seconds. */
 export const FRAMEWORK_LINK: LinkTiming = { heartbeatMs: 250, ackDelayMs: 50, resendMs: 250 };
-/** Agents beat slowly, as there may be 50,000 of them. */
+/** Agents beat slowly, and in a large cluster more slowly still: see master/silence.ts. */
 export const AGENT_LINK: LinkTiming = { heartbeatMs: 3000, ackDelayMs: 100, resendMs: 500 };
 
 export { POLICIES, type Policy } from "../allocator/settings.ts";
 
 export interface MasterSettings extends AllocatorSettings {
   readonly offerTimeoutMs: number;
-  /** An agent that has been silent this long is unreachable. */
+  /** An agent that has been silent this long, beyond any rest that it was given, is unreachable. */
   readonly agentSilenceMs: number;
   /** And after this long, lost. The silence before it is unreachable is at most half of this. */
   readonly agentLostAfterMs: number;

@@ -38,6 +38,11 @@ export function setTimer<Key>({ heap, byKey }: Timers<Key>, key: Key, atMs: numb
   settle(heap, timer);
 }
 
+/** Only ever brings the key's deadline forward. */
+export function advanceTimer<Key>(timers: Timers<Key>, key: Key, atMs: number): void {
+  if (atMs < (timers.byKey.get(key)?.atMs ?? Infinity)) setTimer(timers, key, atMs);
+}
+
 /** Removes the keys whose time has come, and returns them, earliest first. */
 export function takeDue<Key>(timers: Timers<Key>, nowMs: number): Key[] {
   const due: Key[] = [];

@@ -127,6 +127,8 @@ const orders = [
 export const toAgentSchema = z.discriminatedUnion("type", [
   /** `life` rises each time that the agent is declared lost. It must beat at least this often. */
   message("registered", { life: count, heartbeatMs: z.number().positive().optional() }),
+  /** In a large cluster: it may stay quiet this much longer after hearing from the master. */
+  message("rest", { restMs: ms }),
   message("refused", { message: z.string() }),
   /** Answers `stopping`: no launch follows. */
   message("released", {}),

@@ -53,14 +53,16 @@ export function listen(
     channel = openChannel(from, frame.epoch, frame.session, turn.nowMs);
     listener.channels.set(from, channel);
   }
+  // A caller that acknowledges something new has just heard from this side.
+  const isBeat = frame.messages.length === 0 && frame.ack <= channel.acked;
   const messages = take(turn, channel, frame);
   const isQuiet = turn.nowMs >= channel.sentAtMs + turn.timing.heartbeatMs / 2;
-  if (frame.messages.length === 0 && isQuiet) send(turn, channel, []);
+  if (isBeat && isQuiet) send(turn, channel, []);
   listener.touched.add(channel);
   return { channel, messages };
 }
 
-function welcome(turn: Turn, listener: Listener, from: Address, nonce: string): void {
+export function welcome(turn: Turn, listener: Listener, from: Address, nonce: string): void {
   let call = listener.welcomed.get(from);
   if (call?.nonce !== nonce) {
     listener.sessions += 1;

@@ -3,6 +3,7 @@ import { placeDemandsAgain } from "../../allocator/demands.ts";
 import { changeSlot } from "../../allocator/grants.ts";
 import { addNode, removeNode, setImages, setUsable } from "../../allocator/nodes.ts";
 import { nameOf } from "../../protocol/address.ts";
+import { partitionPoint } from "../../protocol/collections.ts";
 import type { AgentMessage, Of } from "../../protocol/messages.ts";
 import { type AgentAction, type AgentEvent, agentChart } from "../../statecharts/agent.ts";
 import { advance } from "../../statecharts/chart.ts";
@@ -13,6 +14,7 @@ import { log, type Turn } from "../turn.ts";
 import { type Agent, type Lead, tellAgent, tellFramework } from "./lead.ts";
 import { rescindOn } from "./offers.ts";
 import { type AgentEntry, put } from "./registry.ts";
+import { restartSilence, restMs, silenceMs } from "./silence.ts";
 import { closeSlot, openSlot, remindGangs, vacate } from "./slots.ts";
 
 const MAX_AGENTS = 200_000;
@@ -34,22 +36,29 @@ export function trackAgent(turn: Turn, lead: Lead, id: string, entry: AgentEntry
     isDrained: entry.drain !== null,
     evictAtMs: Infinity,
     drainByMs: turn.nowMs + (entry.drain?.deadlineMs ?? Infinity),
+    restMs: restMs(lead),
   };
   lead.agents.set(id, agent);
-  lead.agentsByName.set(entry.info.name, agent);
+  setName(lead, entry.info.name, agent);
   if (entry.isLost) return agent;
   restartSilence(turn, lead, agent);
   afterMove(lead, agent);
   return agent;
 }
 
-function silenceMs({ config }: Lead): number {
-  return Math.min(config.agentSilenceMs, config.agentLostAfterMs / 2);
+function setName(lead: Lead, name: string, agent: Agent | null): void {
+  if (agent === null) lead.agentsByName.delete(name);
+  else lead.agentsByName.set(name, agent);
+  lead.agentNames = null;
 }
 
-function restartSilence({ nowMs }: Turn, lead: Lead, agent: Agent): void {
-  agent.silentAtMs = nowMs + silenceMs(lead);
-  agent.lostAtMs = nowMs + lead.config.agentLostAfterMs;
+/** One page of the agents, in order of name. */
+export function agentsAfter(lead: Lead, after: string | undefined, limit = Infinity): Agent[] {
+  lead.agentNames ??= [...lead.agentsByName.keys()].sort();
+  const from = after === undefined ? 0 : partitionPoint(lead.agentNames, (name) => name <= after);
+  return lead.agentNames
+    .slice(from, from + limit)
+    .map((name) => lead.agentsByName.get(name) as Agent);
 }
 
 export function heardFromAgent(turn: Turn, lead: Lead, agent: Agent): void {
@@ -127,7 +136,7 @@ function perform(turn: Turn, lead: Lead, agent: Agent, action: AgentAction): voi
     case "forget":
       put(turn, lead.registry, "agents", agent.id, null);
       lead.agents.delete(agent.id);
-      lead.agentsByName.delete(name);
+      setName(lead, name, null);
       giveUp(turn, lead, agent);
       break;
   }
@@ -237,10 +246,13 @@ function register(
     trackAgent(turn, lead, id, { info, life: report.life + 1, isLost: false, drain: null });
   dropNode(turn, lead, agent);
   if (agent.channel !== null) close(turn, lead.listener, agent.channel);
-  lead.agentsByName.delete(agent.entry.info.name);
-  lead.agentsByName.set(info.name, agent);
+  if (agent.entry.info.name !== info.name) {
+    setName(lead, agent.entry.info.name, null);
+    setName(lead, info.name, agent);
+  }
   updateEntry(turn, lead, agent, { info, isLost: false });
   agent.channel = channel;
+  agent.restMs = 0;
   agent.node = addNode(lead.allocator, id, info);
   const isStale = report.life !== agent.entry.life;
   for (const slot of report.slots) {

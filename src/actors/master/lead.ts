@@ -8,6 +8,7 @@ import type { FrameworkContext, FrameworkState } from "../../statecharts/framewo
 import type { OfferContext, OfferState } from "../../statecharts/offer.ts";
 import type { Channel } from "../link/channel.ts";
 import { createListener, type Listener, tell } from "../link/listener.ts";
+import { createLobby, type Lobby } from "../link/lobby.ts";
 import type { MasterConfig } from "../settings.ts";
 import { createTimers, type Timers } from "../timers.ts";
 import { type Counters, createCounters } from "./counters.ts";
@@ -24,6 +25,8 @@ export interface Agent extends AgentContext {
   /** Those that may have tasks there, and so must hear what becomes of it. */
   readonly frameworks: Set<string>;
   drainByMs: number;
+  /** How much longer than usual it may be silent, as it was last told. */
+  restMs: number;
 }
 
 export interface Framework extends FrameworkContext {
@@ -56,9 +59,13 @@ export interface Lead {
   readonly epoch: number;
   readonly registry: Registry;
   readonly listener: Listener;
+  /** Of agents. Frameworks are few, and never wait. */
+  readonly lobby: Lobby;
   readonly allocator: Allocator;
   readonly agents: Map<string, Agent>;
   readonly agentsByName: Map<string, Agent>;
+  /** Its keys in order, kept from one page of a listing to the next. */
+  agentNames: string[] | null;
   readonly frameworks: Map<string, Framework>;
   readonly offers: Map<string, Offer>;
   readonly agentTimers: Timers<Agent>;
@@ -82,9 +89,11 @@ export function createLead(config: MasterConfig, epoch: number, registry: Regist
     epoch,
     registry,
     listener: createListener(epoch),
+    lobby: createLobby(),
     allocator: createAllocator(config),
     agents: new Map(),
     agentsByName: new Map(),
+    agentNames: null,
     frameworks: new Map(),
     offers: new Map(),
     agentTimers: createTimers(),

@@ -7,6 +7,7 @@ import type { Frame } from "../../protocol/frame.ts";
 import { agentMessageSchema, frameworkMessageSchema } from "../../protocol/messages.ts";
 import { isMasterRequest, type MasterRequest } from "../../protocol/requests.ts";
 import { flushListener, listen, listenerWakeAtMs } from "../link/listener.ts";
+import { admit, knock, lobbyWakeAtMs } from "../link/lobby.ts";
 import type { MasterConfig } from "../settings.ts";
 import { nextAtMs, takeDue } from "../timers.ts";
 import { type Asker, parseMessages, reply, type Turn } from "../turn.ts";
@@ -57,6 +58,8 @@ export function receiveFrame(
     if (kind === "gateway" && isMasterRequest(request)) questions.push({ from, id, request });
     return;
   }
+  if (frame.type === "hello" && kind === "agent")
+    return knock(turn, lead.lobby, lead.listener, from, frame.nonce);
   const heard =
     kind === "agent" || kind === "framework" ? listen(turn, lead.listener, from, frame) : undefined;
   if (heard === undefined) return;
@@ -91,6 +94,7 @@ export function finishStep(turn: Turn, lead: Lead, questions: readonly Question[
     tickFramework(turn, lead, framework);
   for (const offer of takeDue(lead.offerTimers, nowMs)) moveOffer(turn, lead, offer, "tick");
   schedule(turn, lead);
+  admit(turn, lead.lobby, lead.listener);
   // Before the replies, so that frameworks know of a role's change by the time that its author does.
   flushListener(turn, lead.listener);
   const isStalled = lead.stall !== null;
@@ -104,6 +108,7 @@ export function finishStep(turn: Turn, lead: Lead, questions: readonly Question[
 export function leadWakeAtMs(lead: Lead): number {
   return Math.min(
     listenerWakeAtMs(lead.listener),
+    lobbyWakeAtMs(lead.lobby),
     nextAtMs(lead.agentTimers),
     nextAtMs(lead.frameworkTimers),
     nextAtMs(lead.offerTimers),

@@ -33,6 +33,7 @@ import {
   tellAgent,
   tellFramework,
 } from "./lead.ts";
+import { expectAnswer } from "./silence.ts";
 import { announcePreemption, laneLimitMs, openSlot, refuseTasks } from "./slots.ts";
 
 /** Offers in one message, a gang's aside. */
@@ -217,8 +218,10 @@ export function accept(
       append(byAgent, offer.agent, { slot, task });
     }
     const unusedMs = Math.min(lead.config.unusedSlotMs, Number.MAX_SAFE_INTEGER);
-    for (const [agent, slots] of byAgent)
+    for (const [agent, slots] of byAgent) {
       tellAgent(lead, agent, { type: "launch", program, slots, unusedMs });
+      expectAnswer(turn, lead, agent);
+    }
   }
 }
 
