@@ -1,13 +1,11 @@
 /** The HTTP API. It keeps no state of the cluster's, so any master's gateway serves any request. */
-import { once, setMaxListeners } from "node:events";
-import { createServer } from "node:http";
-import { type AddressInfo, isIPv6 } from "node:net";
+import { setMaxListeners } from "node:events";
 import { getRequestListener, type HttpBindings } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { type Context, Hono } from "hono";
 import { InputError, quote } from "../job-file/errors.ts";
 import { address } from "../protocol/address.ts";
-import { type Logger, messageOf } from "../runtime/log.ts";
+import { messageOf } from "../runtime/log.ts";
 import type { Blobs, Bus } from "../runtime/ports.ts";
 import { createRequester } from "../runtime/requests.ts";
 import type { Authenticate, Caller } from "./auth.ts";
@@ -15,33 +13,29 @@ import { type Cluster, clusterFor } from "./cluster.ts";
 import { HttpError } from "./errors.ts";
 import { EventHub } from "./events.ts";
 import { readBody, readKey, readQuery } from "./input.ts";
+import { type ListenOptions, listen } from "./listener.ts";
 import { AGENT_PATIENCE_MS } from "./logs/source.ts";
-import { sendError, sendJson, sendStream } from "./output.ts";
+import { sendBytes, sendError, sendJson, sendStream } from "./output.ts";
 import { Readers } from "./readers.ts";
 import { createRelay } from "./relay/relay.ts";
 import type { Route, Services } from "./route.ts";
 import { ROUTES } from "./routes/table.ts";
 
 export const MAX_STREAMS = 1000;
-export const MAX_CONNECTIONS = 10_000;
 const KEEP_ALIVE_MS = 60_000;
 const HEADERS_TIMEOUT_MS = 60_000;
 /** For an image over a slow link. Other bodies have a shorter limit of their own. */
 const UPLOAD_TIMEOUT_MS = 6 * 3_600_000;
 
-export interface GatewayOptions {
+export interface GatewayOptions extends ListenOptions {
   readonly bus: Bus;
   /** Where images go. */
   readonly blobs: Blobs;
   /** Of the master that hosts it. */
   readonly name: string;
   readonly instance: string;
-  readonly host: string;
-  /** 0 picks a free one. */
-  readonly port: number;
   readonly authenticate: Authenticate;
   readonly describe: Services["describe"];
-  readonly log: Logger;
   readonly maxStreams?: number;
   /** How long a reader of logs waits for a silent agent. */
   readonly agentPatienceMs?: number;
@@ -59,21 +53,15 @@ const NOBODY: Caller = { user: "", admin: false };
 
 /** Rejects with the socket's own error, such as EADDRINUSE, if it cannot listen. */
 export async function startGateway(options: GatewayOptions): Promise<Gateway> {
-  const { bus, name, instance, host, log } = options;
-  const server = createServer({
+  const { bus, name, instance } = options;
+  const listener = await listen(options, {
     keepAliveTimeout: KEEP_ALIVE_MS,
     headersTimeout: HEADERS_TIMEOUT_MS,
     requestTimeout: UPLOAD_TIMEOUT_MS,
-    keepAlive: true,
-    noDelay: true,
   });
-  server.maxConnections = MAX_CONNECTIONS;
-  await once(server.listen(options.port, host), "listening");
-  server.on("error", (error) => log.warn({ problem: error.message }, "cannot accept a connection"));
-
-  const { port } = server.address() as AddressInfo;
+  const { server } = listener;
   const services: Services = {
-    url: `http://${isIPv6(host) ? `[${host}]` : host}:${port}`,
+    url: listener.url,
     requester: createRequester(bus, address("gateway", name, instance)),
     logRequester: createRequester(bus, address("gateway", name, `${instance}-logs`)),
     events: new EventHub(bus),
@@ -92,8 +80,7 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   let closed: Promise<void> | undefined;
   const close = async (): Promise<void> => {
     relay.close();
-    server.close().closeAllConnections();
-    await once(server, "close");
+    await listener.close();
     services.requester.close();
     services.logRequester.close();
   };
@@ -113,8 +100,19 @@ function createApp(options: GatewayOptions, services: Services): Hono<{ Bindings
     const query = readQuery(route, req.queries());
     const key = readKey(route, env.incoming.headers["idempotency-key"]?.toString());
     const body = await readBody(route, env.incoming);
-    const call = { services, cluster, caller, target, query, body, key, signal };
+    const call = {
+      services,
+      cluster,
+      caller,
+      target,
+      query,
+      body,
+      key,
+      signal,
+      headers: env.incoming.headers,
+    };
     if ("answer" in route) return sendJson(env.outgoing, 200, await route.answer(call));
+    if ("respond" in route) return sendBytes(env.outgoing, route, await route.respond(call));
     if (streams >= maxStreams) {
       throw new HttpError("full", `this gateway has its limit of ${maxStreams} streams open`);
     }
@@ -167,6 +165,7 @@ async function authorize(
   target: string,
   cluster: Cluster,
 ): Promise<string> {
+  if (access === "agent") throw new HttpError("forbidden", "only an agent's token may do this");
   if (admin || access === "public" || access === "user") return target;
   if (access === "admin") throw new HttpError("forbidden", "only an admin may do this");
   const job = await cluster.batch({ type: "showJob", user, job: target });

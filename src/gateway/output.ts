@@ -3,7 +3,7 @@ import { once } from "node:events";
 import type { ServerResponse } from "node:http";
 import { HEARTBEAT_MS } from "../client/wire.ts";
 import { type HttpError, STATUS_OF } from "./errors.ts";
-import type { Call, StreamRoute } from "./route.ts";
+import type { BytesAnswer, Call, StreamRoute } from "./route.ts";
 
 /** Answers hold users' text, which no browser may take for a page. */
 const HEADERS = { "cache-control": "no-store", "x-content-type-options": "nosniff" };
@@ -15,6 +15,16 @@ export function sendJson(response: ServerResponse, status: number, value: unknow
     "content-type": "application/json",
     "content-length": Buffer.byteLength(body),
   });
+  response.end(body);
+}
+
+export function sendBytes(
+  response: ServerResponse,
+  { contentType }: { contentType: string },
+  { status = 200, headers, body }: BytesAnswer,
+): void {
+  const length = status === 304 ? {} : { "content-length": Buffer.byteLength(body) };
+  response.writeHead(status, { ...HEADERS, "content-type": contentType, ...headers, ...length });
   response.end(body);
 }
 

@@ -1,4 +1,5 @@
 /** One row of the route table, which drives routing, validation, permissions and openapi.json. */
+import type { IncomingHttpHeaders, OutgoingHttpHeaders } from "node:http";
 import type * as z from "zod";
 import type { Blobs } from "../runtime/ports.ts";
 import type { Requester } from "../runtime/requests.ts";
@@ -8,8 +9,11 @@ import type { EventHub } from "./events.ts";
 import type { Readers } from "./readers.ts";
 import type { RESULTS } from "./schemas.ts";
 
-/** `owner`: the user of the job in the path, or an admin. `user`: any valid token. */
-export type Access = "public" | "user" | "owner" | "admin";
+/**
+ * `user`: any user's token. `owner`: that of the user of the job in the path, or an admin's.
+ * `agent`: an agent's token, which opens nothing else.
+ */
+export type Access = "public" | "user" | "owner" | "admin" | "agent";
 
 /** What lasts as long as the gateway. */
 export interface Services {
@@ -36,6 +40,7 @@ export interface Call<Query, Body> {
   readonly body: Body;
   /** The Idempotency-Key, or a fresh one. */
   readonly key: string;
+  readonly headers: IncomingHttpHeaders;
   /** Aborts when the caller hangs up. */
   readonly signal: AbortSignal;
 }
@@ -74,7 +79,27 @@ export interface StreamRoute<Query, Body> extends Row<Query, Body> {
   stream(call: Call<Query, Body>): AsyncIterable<Chunk>;
 }
 
-export type Route = JsonRoute<unknown, unknown, ResultName> | StreamRoute<unknown, unknown>;
+export interface BytesAnswer {
+  readonly body: string | Uint8Array;
+  /** 200, unless given. */
+  readonly status?: number;
+  /** In lower case. They win over the usual ones, and over the route's content type. */
+  readonly headers?: OutgoingHttpHeaders;
+}
+
+export interface BytesRoute<Query, Body> extends Row<Query, Body> {
+  readonly contentType: string;
+  respond(call: Call<Query, Body>): Promise<BytesAnswer>;
+}
+
+export type Route =
+  | JsonRoute<unknown, unknown, ResultName>
+  | StreamRoute<unknown, unknown>
+  | BytesRoute<unknown, unknown>;
+
+export function bytes<Query, Body>(route: BytesRoute<Query, Body>): Route {
+  return route;
+}
 
 export function json<Query, Body, Name extends ResultName>(
   route: JsonRoute<Query, Body, Name>,

@@ -2,6 +2,7 @@
 import type { Address } from "../../protocol/address.ts";
 import type { AgentInfo } from "../../protocol/messages.ts";
 import type { RoleSettings } from "../../protocol/requests.ts";
+import type { AuditRecord } from "../../protocol/tokens.ts";
 import type { Turn } from "../turn.ts";
 
 export const REGISTRY_VERSION = 1;
@@ -30,7 +31,38 @@ export interface ImageEntry {
   readonly addedAt: number;
 }
 
+export interface TokenEntry {
+  readonly hash: string;
+  /** Null for an agent's. */
+  readonly user: string | null;
+  readonly roles: readonly string[];
+  readonly admin: boolean;
+  readonly createdAt: number;
+  readonly createdBy: string;
+  /** Of an owner's: the master in whose folder it is. */
+  readonly master?: string | undefined;
+  readonly isRevoked?: boolean | undefined;
+}
+
+/** What stands in for a token for a while. */
+interface PassEntry {
+  readonly hash: string;
+  /** That token's id. */
+  readonly parent: string;
+  /** By the wall clock, as it must mean the same to the next leader. */
+  readonly expiresAt: number;
+}
+
+type AuditedEntry = AuditRecord & { readonly id: number; readonly at: number };
+
 interface Tables {
+  tokens: TokenEntry;
+  signInCodes: PassEntry;
+  sessions: PassEntry;
+  /** The audit log's two parts, oldest first. */
+  actions: AuditedEntry;
+  refusals: AuditedEntry;
+  counters: number;
   images: ImageEntry;
   roles: RoleSettings;
   agents: AgentEntry;
@@ -74,6 +106,12 @@ export function snapshotRegistry(registry: Registry): unknown {
 
 export function restoreRegistry(snapshot: unknown, records: readonly unknown[]): Registry {
   const registry = {
+    tokens: new Map(),
+    signInCodes: new Map(),
+    sessions: new Map(),
+    actions: new Map(),
+    refusals: new Map(),
+    counters: new Map(),
     roles: new Map(),
     images: new Map(),
     agents: new Map(),

@@ -1,13 +1,13 @@
 /** The Mesos v1 HTTP API, on a port of its own. Each subscriber becomes an ordinary framework. */
-import { once } from "node:events";
-import { createServer, type IncomingMessage, type ServerResponse } from "node:http";
-import type { AddressInfo } from "node:net";
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { isIPv4 } from "node:net";
 import { getRequestListener, type HttpBindings } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { Hono } from "hono";
-import { type Logger, messageOf } from "../../runtime/log.ts";
+import { messageOf } from "../../runtime/log.ts";
 import type { Bus } from "../../runtime/ports.ts";
 import type { Authenticate, Caller } from "../auth.ts";
+import { type ListenOptions, listen } from "../listener.ts";
 import {
   decode,
   encode,
@@ -25,21 +25,16 @@ import { oldViews, operatorViews, type Picture, showTask, VERSION } from "./stat
 import { HEARTBEAT_SECONDS, Stream } from "./stream.ts";
 
 const MAX_BODY_BYTES = 16 * 2 ** 20;
-const MAX_CONNECTIONS = 10_000;
 const MAX_WATCHERS = 100;
 const LEADER_CHECK_MS = 500;
 
-export interface MesosOptions {
+export interface MesosOptions extends ListenOptions {
   readonly bus: Bus;
   /** Of the master that hosts it. */
   readonly name: string;
   readonly instance: string;
-  /** An IPv4 address, as Mesos's own messages have room for no other. */
-  readonly host: string;
-  readonly port: number;
   /** A caller, in place of the function, is who everyone is taken for. */
   readonly authenticate: Authenticate | Caller;
-  readonly log: Logger;
 }
 
 type Handler = (request: IncomingMessage, response: ServerResponse, path: string) => Promise<void>;
@@ -48,18 +43,15 @@ export async function startMesos(
   options: MesosOptions,
 ): Promise<{ url: string; close(): Promise<void> }> {
   // Clients keep their call connections for as long as they are subscribed, and do not retry.
-  const server = createServer({ keepAliveTimeout: 0, keepAlive: true, noDelay: true });
-  server.maxConnections = MAX_CONNECTIONS;
-  await once(server.listen(options.port, options.host), "listening");
-  const { port } = server.address() as AddressInfo;
-  const api = new MesosApi({ ...options, port });
+  const listener = await listen(options, { keepAliveTimeout: 0 });
+  const { server, host, port } = listener;
+  const api = new MesosApi({ ...options, host, port });
   server.on("request", getRequestListener(api.routes().fetch, { overrideGlobalObjects: false }));
   return {
-    url: `http://${options.host}:${port}`,
+    url: listener.url,
     async close() {
       await api.close();
-      server.close().closeAllConnections();
-      await once(server, "close");
+      await listener.close();
     },
   };
 }
@@ -76,7 +68,9 @@ class MesosApi {
 
   constructor(options: MesosOptions) {
     const { bus, name, instance, host, port, log } = options;
-    const ip = Buffer.from(host.split(".").map(Number)).readUInt32LE();
+    // Mesos's own messages have room for no other kind of address. Clients then go by the name.
+    const dotted = isIPv4(host) ? host : "0.0.0.0";
+    const ip = Buffer.from(dotted.split(".").map(Number)).readUInt32LE();
     const masterInfo = {
       ...{
         id: instance,
@@ -86,7 +80,7 @@ class MesosApi {
         hostname: host,
         version: VERSION,
       },
-      address: { hostname: host, ip: host, port },
+      address: { hostname: host, ip: dotted, port },
     };
     const isAway = (id?: string): boolean =>
       id === undefined ? this.#away.size > 0 : this.#away.has(id);

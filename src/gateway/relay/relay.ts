@@ -85,7 +85,7 @@ function serveAsHttp(server: Server, request: IncomingMessage, head: Buffer): vo
   );
   const text = [`${method} ${url} HTTP/${httpVersion}`, ...headers, "", ""].join("\r\n");
   socket.unshift(Buffer.concat([Buffer.from(text, "latin1"), head]));
-  server.emit("connection", socket);
+  server.emit("encrypted" in socket ? "secureConnection" : "connection", socket);
 }
 
 async function admit(request: IncomingMessage, authenticate: Authenticate): Promise<Admitted> {

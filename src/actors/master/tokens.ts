@@ -1,0 +1,204 @@
+/** Tokens, and the sign-in codes and sessions that browsers get from them. All are hashes here. */
+import { type Answer, refusal } from "../../protocol/requests.ts";
+import { isoTime } from "../../protocol/time.ts";
+import {
+  type Credential,
+  idOf,
+  TOKEN_NEWS,
+  type Token,
+  type TokenChange,
+  type TokenNews,
+  type TokenRead,
+  tokenChanges,
+  tokenReads,
+} from "../../protocol/tokens.ts";
+import type { Turn } from "../turn.ts";
+import { listAudit, recordAudit } from "./audit.ts";
+import type { Lead } from "./lead.ts";
+import { put, type Registry, type TokenEntry } from "./registry.ts";
+
+export const MAX_TOKENS = 10_000;
+/** Of codes, and of sessions. One more ends the oldest. */
+export const MAX_PASSES_PER_TOKEN = 20;
+export const CODE_LIFE_MS = 10 * 60_000;
+export const SESSION_LIFE_MS = 24 * 3_600_000;
+
+const PASSES = ["signInCodes", "sessions"] as const;
+type Of<Type> = Extract<TokenChange, { type: Type }>;
+
+export function isTokenChange(request: { type: string }): request is TokenChange {
+  return tokenChanges.some(({ shape }) => shape.type.value === request.type);
+}
+
+export function isTokenRead(request: { type: string }): request is TokenRead {
+  return tokenReads.some(({ shape }) => shape.type.value === request.type);
+}
+
+export function changeTokens(turn: Turn, lead: Lead, request: TokenChange): Answer<unknown> {
+  switch (request.type) {
+    case "createToken":
+      return createToken(turn, lead, request);
+    case "revokeToken":
+      return revokeToken(turn, lead, request.id);
+    case "enrolOwner":
+      return enrolOwner(turn, lead, request);
+    case "createSignInCode":
+      return createSignInCode(turn, lead.registry, request);
+    case "openSession":
+      return openSession(turn, lead, request);
+    case "closeSession": {
+      const ended = dropPasses(turn, lead.registry, "sessions", ({ id }) => id === request.id);
+      publish(turn, lead, ended);
+      return { result: { id: request.id } };
+    }
+    case "recordAudit":
+      return recordAudit(turn, lead.registry, request);
+  }
+}
+
+export function readTokens(turn: Turn, { registry, epoch }: Lead, request: TokenRead): unknown {
+  if (request.type === "listAudit") return listAudit(registry, request);
+  if (request.type === "listTokens") return liveTokens(registry).map(showToken);
+  const revision = revisionOf(registry);
+  const isCurrent = request.revision === revision;
+  return { epoch, revision, credentials: isCurrent ? null : credentialsOf(turn, registry) };
+}
+
+function createToken(turn: Turn, lead: Lead, request: Of<"createToken">): Answer<Token> {
+  const { hash, user, roles, admin, by } = request;
+  const known = lead.registry.tokens.get(idOf(hash));
+  if (known?.hash === hash) return { result: showToken(known) };
+  if (known !== undefined) return refusal("conflict", "the id is taken: try again");
+  if (lead.registry.tokens.size >= MAX_TOKENS) {
+    return refusal("full", `the cluster has ${MAX_TOKENS} tokens already: revoke some`);
+  }
+  const entry = { hash, user, roles, admin, createdAt: turn.wallMs, createdBy: by };
+  put(turn, lead.registry, "tokens", idOf(hash), entry);
+  publish(turn, lead, []);
+  return { result: showToken(entry) };
+}
+
+function revokeToken(turn: Turn, lead: Lead, id: string): Answer<Token> {
+  const entry = lead.registry.tokens.get(id);
+  if (entry === undefined || entry.isRevoked) {
+    return refusal("not-found", `no token has the id ${id}: see \`allot token list\``);
+  }
+  // An owner's is remembered, or its master would bring it back at its next start.
+  const left = entry.master === undefined ? null : { ...entry, isRevoked: true };
+  publish(turn, lead, endToken(turn, lead.registry, entry, left));
+  return { result: showToken(entry) };
+}
+
+function enrolOwner(turn: Turn, lead: Lead, request: Of<"enrolOwner">): Answer<unknown> {
+  const { registry } = lead;
+  const { hash, user, master } = request;
+  const id = idOf(hash);
+  const ended = liveTokens(registry)
+    .filter((entry) => entry.master === master && entry.hash !== hash)
+    .flatMap((entry) => endToken(turn, registry, entry, { ...entry, isRevoked: true }));
+  const isNew = !registry.tokens.has(id);
+  if (isNew) {
+    const origin = { createdAt: turn.wallMs, createdBy: master, master };
+    put(turn, registry, "tokens", id, { hash, user, roles: [], admin: true, ...origin });
+  }
+  if (isNew || ended.length > 0) publish(turn, lead, ended);
+  return { result: { id } };
+}
+
+/** Returns the hashes of all that stops working. */
+function endToken(turn: Turn, registry: Registry, { hash }: TokenEntry, left: TokenEntry | null) {
+  const id = idOf(hash);
+  put(turn, registry, "tokens", id, left);
+  const passes = PASSES.flatMap((table) =>
+    dropPasses(turn, registry, table, ({ parent }) => parent === id),
+  );
+  return [hash, ...passes];
+}
+
+function createSignInCode(turn: Turn, registry: Registry, request: Of<"createSignInCode">) {
+  const { hash, parent } = request;
+  const token = registry.tokens.get(parent);
+  // An owner's token may be in use a moment before it is enrolled.
+  if (token === undefined || token.isRevoked) {
+    return refusal("unavailable", "the leader does not know this token");
+  }
+  const expiresAt = turn.wallMs + CODE_LIFE_MS;
+  makeRoom(turn, registry, "signInCodes", parent);
+  put(turn, registry, "signInCodes", idOf(hash), { hash, parent, expiresAt });
+  return { result: { expiresAt: isoTime(expiresAt) } };
+}
+
+function openSession(turn: Turn, lead: Lead, request: Of<"openSession">): Answer<unknown> {
+  const { registry } = lead;
+  const { hash } = request;
+  let session = registry.sessions.get(idOf(hash));
+  if (session === undefined) {
+    const code = registry.signInCodes.get(idOf(request.code));
+    if (code?.hash !== request.code || code.expiresAt <= turn.wallMs) {
+      return refusal("not-found", "this link is used or too old: `allot status` prints a new one");
+    }
+    put(turn, registry, "signInCodes", idOf(code.hash), null);
+    const ended = makeRoom(turn, registry, "sessions", code.parent);
+    session = { hash, parent: code.parent, expiresAt: turn.wallMs + SESSION_LIFE_MS };
+    put(turn, registry, "sessions", idOf(hash), session);
+    publish(turn, lead, ended);
+  }
+  const user = registry.tokens.get(session.parent)?.user;
+  return { result: { user, expiresAt: isoTime(session.expiresAt) } };
+}
+
+/** Drops what has expired, and the oldest of this token's if it has too many. */
+function makeRoom(turn: Turn, registry: Registry, table: (typeof PASSES)[number], of: string) {
+  const own = [...registry[table]].filter(([, { parent }]) => parent === of).map(([id]) => id);
+  const surplus = own.slice(0, -(MAX_PASSES_PER_TOKEN - 1));
+  const isOver = ({ id, expiresAt }: { id: string; expiresAt: number }): boolean =>
+    expiresAt <= turn.wallMs || surplus.includes(id);
+  return dropPasses(turn, registry, table, isOver);
+}
+
+/** Returns their hashes. */
+function dropPasses(
+  turn: Turn,
+  registry: Registry,
+  table: (typeof PASSES)[number],
+  goes: (pass: { id: string; parent: string; expiresAt: number }) => boolean,
+): string[] {
+  const going = [...registry[table]].filter(([id, pass]) => goes({ id, ...pass }));
+  for (const [id] of going) put(turn, registry, table, id, null);
+  return going.map(([, { hash }]) => hash);
+}
+
+/** The news leaves after the change is stored, and before the answer to whoever made it. */
+function publish(turn: Turn, { registry, epoch }: Lead, ended: string[]): void {
+  const revision = revisionOf(registry) + 1;
+  put(turn, registry, "counters", "tokens", revision);
+  const result: TokenNews = { epoch, revision, ended };
+  const frame = { type: "reply", id: "", answer: { result } } as const;
+  turn.effects.push({ type: "send", to: TOKEN_NEWS, frame });
+}
+
+function revisionOf({ counters }: Registry): number {
+  return counters.get("tokens") ?? 0;
+}
+
+function liveTokens({ tokens }: Registry): TokenEntry[] {
+  return [...tokens.values()].filter(({ isRevoked }) => !isRevoked);
+}
+
+function credentialsOf({ wallMs }: Turn, registry: Registry): Credential[] {
+  const of = ({ hash, user, roles, admin }: TokenEntry): Credential => {
+    return { hash, token: idOf(hash), user, roles, admin };
+  };
+  const sessions = [...registry.sessions.values()].flatMap(({ hash, parent, expiresAt }) => {
+    const token = registry.tokens.get(parent);
+    const lifeMs = expiresAt - wallMs;
+    return token !== undefined && lifeMs > 0 ? { ...of(token), hash, lifeMs } : [];
+  });
+  return [...liveTokens(registry).map(of), ...sessions];
+}
+
+function showToken({ hash, user, roles, admin, createdAt, createdBy, master }: TokenEntry): Token {
+  const kind = master !== undefined ? "owner" : user === null ? "agent" : "user";
+  const created = { createdAt: isoTime(createdAt), createdBy };
+  return { id: idOf(hash), kind, user, roles: [...roles], admin, ...created };
+}

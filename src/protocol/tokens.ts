@@ -1,0 +1,121 @@
+/** What gateways and the leader say of tokens and the audit log. No secret is among it. */
+import * as z from "zod";
+import type { Address } from "./address.ts";
+
+/** Where the leader tells every gateway of a change, as a reply that nobody asked for. */
+export const TOKEN_NEWS: Address = "gateway._.tokens";
+
+export const MAX_AUDIT_PAGE = 1000;
+export const TOKEN_KINDS = ["user", "agent", "owner"] as const;
+/** `unknown`: it was begun, and no word of its end has come. */
+export const OUTCOMES = ["done", "failed", "refused", "unknown"] as const;
+
+const count = z.int().nonnegative();
+/** SHA-256, in hex. */
+const hash = z.string().regex(/^[0-9a-f]{64}$/);
+
+/** A token's id is the start of its hash, and so needs no counter and gives nothing away. */
+export function idOf(tokenHash: string): string {
+  return tokenHash.slice(0, 12);
+}
+
+const rights = { user: z.string().nullable(), roles: z.array(z.string()), admin: z.boolean() };
+
+const auditRecordSchema = z.object({
+  user: z.string().nullable(),
+  token: z.string().nullable(),
+  from: z.string(),
+  action: z.string(),
+  target: z.string().nullable(),
+  details: z.string().nullable(),
+  outcome: z.enum(OUTCOMES),
+  message: z.string().nullable(),
+});
+export type AuditRecord = z.infer<typeof auditRecordSchema>;
+
+export const tokenChanges = [
+  /** With no user, an agent's. */
+  z.object({ type: z.literal("createToken"), hash, ...rights, by: z.string() }),
+  z.object({ type: z.literal("revokeToken"), id: z.string() }),
+  /** The token in a master's own folder. It replaces the one that this master had before. */
+  z.object({ type: z.literal("enrolOwner"), hash, user: z.string(), master: z.string() }),
+  z.object({ type: z.literal("createSignInCode"), hash, parent: z.string() }),
+  z.object({ type: z.literal("openSession"), code: hash, hash }),
+  z.object({ type: z.literal("closeSession"), id: z.string() }),
+  /** A second record with the same key replaces the first, unless that has its outcome. */
+  z.object({ type: z.literal("recordAudit"), key: z.string(), record: auditRecordSchema }),
+] as const;
+
+export const tokenReads = [
+  z.object({ type: z.literal("listTokens") }),
+  /** `revision` is the one that the gateway has. */
+  z.object({ type: z.literal("syncTokens"), revision: count.optional() }),
+  /** Newest first; `before` is the last id of the previous page. */
+  z.object({
+    type: z.literal("listAudit"),
+    ofUser: z.string().optional(),
+    before: count.optional(),
+    limit: z.int().positive().max(MAX_AUDIT_PAGE),
+  }),
+] as const;
+
+export type TokenChange = z.infer<(typeof tokenChanges)[number]>;
+export type TokenRead = z.infer<(typeof tokenReads)[number]>;
+
+export interface Token {
+  id: string;
+  /** `owner`: the one in a master's state folder. */
+  kind: (typeof TOKEN_KINDS)[number];
+  /** Null for an agent's. */
+  user: string | null;
+  /** Besides the one of the user's own name. */
+  roles: string[];
+  admin: boolean;
+  createdAt: string;
+  createdBy: string;
+}
+
+export interface AuditEntry extends AuditRecord {
+  id: number;
+  at: string;
+}
+
+export const tokenNewsSchema = z.object({
+  epoch: count,
+  revision: count,
+  /** The hashes of those that no longer work. */
+  ended: z.array(hash),
+});
+export type TokenNews = z.infer<typeof tokenNewsSchema>;
+
+/** What a gateway needs to know of a token, or of a browser's session. */
+export interface Credential {
+  readonly hash: string;
+  /** Of a session, that of the token behind it. */
+  readonly token: string;
+  readonly user: string | null;
+  readonly roles: readonly string[];
+  readonly admin: boolean;
+  /** Only sessions have one: the time that is left. */
+  readonly lifeMs?: number | undefined;
+}
+
+export interface TokenTable {
+  readonly epoch: number;
+  readonly revision: number;
+  /** Null if the asker has this revision. */
+  readonly credentials: readonly Credential[] | null;
+}
+
+export interface TokenResults {
+  createToken: Token;
+  revokeToken: Token;
+  enrolOwner: { id: string };
+  createSignInCode: { expiresAt: string };
+  openSession: { user: string; expiresAt: string };
+  closeSession: { id: string };
+  recordAudit: { id: number };
+  listTokens: Token[];
+  syncTokens: TokenTable;
+  listAudit: AuditEntry[];
+}
