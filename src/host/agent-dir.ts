@@ -17,7 +17,7 @@ const LOCK_EX = 2;
 const LOCK_NB = 4;
 
 export interface AgentDir {
-  /** Random, and the same for as long as the folder lasts. */
+  /** `newId` or a random one, and the same for as long as the folder lasts. */
   readonly id: string;
   /** The folder, as an absolute path. */
   readonly dir: string;
@@ -30,7 +30,7 @@ export class AgentDirInUse extends Error {
 }
 
 /** Makes the folder if need be, and keeps other agents out until `release` or this process's end. */
-export function openAgentDir(dir: string): AgentDir {
+export function openAgentDir(dir: string, newId?: string): AgentDir {
   const { root, journal } = layoutOf(dir);
   mkdirSync(root, { recursive: true, mode: PASSAGE });
   const lockPath = join(root, "lock");
@@ -47,7 +47,7 @@ export function openAgentDir(dir: string): AgentDir {
       );
     }
     noteHolder(lock);
-    const id = readOrMakeId(root);
+    const id = readOrMakeId(root, newId);
     makeLayout(root);
     return { id, dir: root, journalDir: journal, release };
   } catch (error) {
@@ -77,12 +77,12 @@ function noteHolder(lock: number): void {
   });
 }
 
-function readOrMakeId(root: string): string {
+function readOrMakeId(root: string, newId: string | undefined): string {
   const path = join(root, "agent.json");
   const text = readIfPresent(path);
   if (text !== undefined) return parseStored(path, text, FORMAT, identitySchema).id;
   placeShared(root);
-  const id = randomBytes(8).toString("hex");
+  const id = newId ?? randomBytes(8).toString("hex");
   replaceFile(path, `${JSON.stringify({ format: FORMAT, id })}\n`, { flush: true });
   const folder = openSync(root, "r");
   fsyncSync(folder);
