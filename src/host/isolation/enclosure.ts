@@ -1,16 +1,20 @@
 import type { ProcessUsage } from "../../protocol/process.ts";
 import type { Resources } from "../../protocol/resources.ts";
 import type { Isolation } from "../../protocol/views.ts";
+import type { Entrance } from "../launch/launcher.ts";
 import type { Controls } from "./cgroup.ts";
 
 export type Measured = Pick<ProcessUsage, "cpuMs" | "peakMemBytes">;
 
 export type StopSignal = "SIGHUP" | "SIGTERM" | "SIGKILL";
 
+/** Launches a process through the entrance, and returns its pid. */
+export type Begin = (entrance?: Entrance) => number | undefined;
+
 /** Holds all the processes of one running task. */
 export interface Enclosure {
   /** The process that `start` creates, and whose pid it returns, is born inside. */
-  admit(resources: Resources, start: () => number | undefined): number | undefined;
+  admit(resources: Resources, start: Begin): number | undefined;
   isEmpty(): boolean;
   pids(): number[];
   /** Reaches every process, frozen or not. */

@@ -1,3 +1,13 @@
+/** The way into a task's cgroups. */
+export interface Entrance {
+  /** A process that writes "0" to each of these is inside. */
+  readonly fds: readonly number[];
+  /** The memory limit is so low that the kernel may kill the process before it has a program. */
+  readonly isTight: boolean;
+  /** For a launcher that can run nothing in the child: what `fork` makes is born inside. */
+  within(fork: () => number | undefined): number | undefined;
+}
+
 /** A process to start, in a session of its own, with no descriptor but these three. */
 export interface Launch {
   /** An absolute path. */
@@ -8,6 +18,7 @@ export interface Launch {
   readonly stdio: readonly [stdin: number, stdout: number, stderr: number];
   /** The path of the terminal that `stdio` is, to control its session. Needs posix_spawn. */
   readonly terminal?: string;
+  readonly entrance?: Entrance | undefined;
 }
 
 export type Ending =
