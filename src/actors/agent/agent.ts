@@ -16,6 +16,8 @@ import {
   gaveUp,
   hangUp,
   hear,
+  mention,
+  rest,
   silentAtMs,
 } from "../link/dialer.ts";
 import {
@@ -112,7 +114,8 @@ function receive(turn: Turn, state: AgentState, config: AgentConfig, input: Inpu
     case "images": {
       const news = input.type === "load" ? input : { type: input.type, images: [...input.digests] };
       state.news.set(news.type, news);
-      tellMaster(state, news);
+      if (input.type === "load") mention(state.dialer, news);
+      else tellMaster(state, news);
       break;
     }
     case "stop":
@@ -240,6 +243,8 @@ function obey(turn: Turn, state: AgentState, config: AgentConfig, order: ToAgent
       if (order.life === state.ledger.life) return;
       store(turn, state, { type: "joined", epoch: state.ledger.epoch, life: order.life });
       return evictDoomed(state, () => true);
+    case "rest":
+      return rest(state.dialer, order.restMs);
     case "refused":
       hangUp(state.dialer);
       return beginStopping(state, order.message);
