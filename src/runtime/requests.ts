@@ -1,6 +1,6 @@
 /** Requests and replies over a bus that may drop them, for callers and services that are not actors. */
 import { randomBytes } from "node:crypto";
-import type { Address } from "../protocol/address.ts";
+import { type Address, kindOf, nameOf } from "../protocol/address.ts";
 import { decodeFrame, encodeFrame } from "../protocol/codec.ts";
 import type { Answer, Refusal, Request, Results } from "../protocol/requests.ts";
 import { type Logger, messageOf, silentLogger, throttledWarning } from "./log.ts";
@@ -38,6 +38,7 @@ function refuse(code: Refusal["code"], message: string): { refusal: Refusal } {
 }
 
 interface Exchange {
+  readonly to: Address;
   replied(answer: Answer<unknown>): void;
   finish(answer: Answer<unknown>): void;
 }
@@ -49,11 +50,11 @@ export function createRequester(bus: Bus, self: Address): Requester {
   let count = 0;
   let closed = false;
 
-  const unsubscribe = bus.subscribe(self, (_from, payload) => {
+  const unsubscribe = bus.subscribe(self, (from, payload) => {
     const decoded = decodeFrame(payload);
-    if ("frame" in decoded && decoded.frame.type === "reply") {
-      open.get(decoded.frame.id)?.replied(decoded.frame.answer as Answer<unknown>);
-    }
+    if (!("frame" in decoded) || decoded.frame.type !== "reply") return;
+    const asked = open.get(decoded.frame.id);
+    if (asked && answersFor(from, asked.to)) asked.replied(decoded.frame.answer as Answer<unknown>);
   });
 
   function exchange(to: Address, request: Request, { timeoutMs, signal }: RequestOptions) {
@@ -105,7 +106,7 @@ export function createRequester(bus: Bus, self: Address): Requester {
       }
 
       send(0);
-      open.set(id, { replied, finish });
+      open.set(id, { to, replied, finish });
       signal?.addEventListener("abort", abort);
     });
   }
@@ -124,6 +125,11 @@ export function createRequester(bus: Bus, self: Address): Requester {
       for (const { finish } of open.values()) finish(closedAnswer);
     },
   };
+}
+
+/** Ids can be guessed, but the bus vouches for the sender. */
+function answersFor(from: Address, to: Address): boolean {
+  return kindOf(from) === kindOf(to) && [nameOf(from), "_"].includes(nameOf(to));
 }
 
 /** A repeat replaces the receiver's waiter, so it must ask only for what is left of the wait. */

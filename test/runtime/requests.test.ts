@@ -1,6 +1,7 @@
 import { once } from "node:events";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { address } from "../../src/protocol/address.ts";
+import { encodeFrame } from "../../src/protocol/codec.ts";
 import { memoryBus } from "../../src/runtime/memory-bus.ts";
 import {
   createRequester,
@@ -93,4 +94,17 @@ test("open requests are bounded, and end by abort or close leaving no timer", as
   requester.close();
   expect(await rest[0]).toMatchObject({ refusal: { code: "unavailable" } });
   expect(vi.getTimerCount()).toBe(0);
+});
+
+test("only the one who was asked can answer", async () => {
+  const { bus, serve, requester } = setUp();
+  serve(async (_, { id }) => {
+    for (const other of [address("logs", "b"), address("agent", "a")]) {
+      bus.publish(self, other, encodeFrame({ type: "reply", id, answer: { result: "other" } }));
+    }
+    return { result: "own" };
+  });
+  const answer = requester.request(service, status, long);
+  await vi.advanceTimersByTimeAsync(10);
+  expect(await answer).toEqual({ result: "own" });
 });
