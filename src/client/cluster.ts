@@ -24,6 +24,8 @@ export interface ConnectOptions {
   url?: string | undefined;
   /** By default `ALLOT_TOKEN`, or the token that goes with the cluster that is found. */
   token?: string | undefined;
+  /** The cluster's certificate authority, in PEM. By default the file that `ALLOT_CA` names. */
+  ca?: string | undefined;
 }
 
 export interface StartOptions {
@@ -72,7 +74,7 @@ export interface Cluster {
  * user's config.yaml, else the default local cluster. Resolves once that has accepted the token.
  */
 export async function connect(options: ConnectOptions = {}): Promise<Cluster> {
-  refuseUnknown(options, ["url", "token"]);
+  refuseUnknown(options, ["url", "token", "ca"]);
   const endpoint = await requireCluster(options);
   const api = new Api(endpoint);
   await api.status().catch((error) => {

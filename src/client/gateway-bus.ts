@@ -8,7 +8,7 @@ import { PROTOCOL_VERSION } from "../protocol/frame.ts";
 import { type Attachment, Switchboard } from "./attached/attachment.ts";
 import { AllotError } from "./errors.ts";
 import type { Endpoint } from "./locate.ts";
-import { failureOf, Interrupted, toError, trustOf } from "./transport.ts";
+import { failureOf, Interrupted, Throttled, toError, trustOf } from "./transport.ts";
 
 const HANDSHAKE_TIMEOUT_MS = 3000;
 /** Counted in turns of a timer, so that a pause of this process is not taken for the gateway's. */
@@ -51,7 +51,8 @@ export async function attachToGateway(
         return await converse(socket, url, board, () => connect(Infinity).catch(board.fail));
       } catch (error) {
         if (!(error instanceof Interrupted)) throw error;
-        if (performance.now() >= giveUpAtMs) {
+        if (error instanceof Throttled) await error.waitOut(giveUpAtMs, board.signal);
+        else if (performance.now() >= giveUpAtMs) {
           throw new AllotError("unreachable", `no gateway takes the framework (${error.message})`);
         }
       }
@@ -105,7 +106,7 @@ function converse(
       response.once("close", () => {
         const { error } = (parse(body) ?? {}) as { error?: { code: string; message: string } };
         const status = new Interrupted(`HTTP status ${response.statusCode}`);
-        reject(error?.code ? toError(error.code, error.message) : status);
+        reject(error?.code ? toError(error.code, error.message, response) : status);
         socket.terminate();
       });
     });

@@ -2,6 +2,7 @@
 import http, { type ClientRequest, type IncomingMessage } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import { AllotError, type ErrorCode } from "./errors.ts";
+import { Gate } from "./gate.ts";
 import type { Endpoint } from "./locate.ts";
 
 export interface Patience {
@@ -30,15 +31,38 @@ const CONNECT_TIMEOUT_MS = 3000;
 const FIRST_PAUSE_MS = 25;
 const MAX_PAUSE_MS = 1000;
 const MAX_ANSWER_BYTES = 256 << 20;
+/** Each takes a socket. Further ones stand in line. */
+const MAX_CALLS_AT_ONCE = 256;
+const MAX_WAITS_AT_ONCE = 2000;
 
 /** This gateway did not serve the request, but another may, or this one later. */
 export class Interrupted extends Error {}
+
+/** The user is past a limit, so nothing was done. The gateway has said when to ask again. */
+export class Throttled extends Interrupted {
+  readonly #afterMs: number;
+
+  constructor(message: string, afterMs: number) {
+    super(message);
+    this.#afterMs = afterMs;
+  }
+
+  /** Waits its time, and up to half more, so that callers spread out. Throws if that is too long. */
+  async waitOut(giveUpAtMs: number, signal: AbortSignal): Promise<void> {
+    if (performance.now() + this.#afterMs > giveUpAtMs) throw new AllotError("full", this.message);
+    const pauseMs = Math.max(FIRST_PAUSE_MS, this.#afterMs) * (1 + Math.random() / 2);
+    await sleep(pauseMs, undefined, { signal }).catch(() => signal.throwIfAborted());
+  }
+}
 
 export class Transport {
   readonly patience: Patience;
   readonly #endpoint: Endpoint;
   readonly #agents = new Map<string, http.Agent>();
   readonly #closed = new AbortController();
+  readonly #calls = new Gate(MAX_CALLS_AT_ONCE);
+  /** Apart, so that no wait holds up the call that would end it. */
+  readonly #waits = new Gate(MAX_WAITS_AT_ONCE);
   #current = 0;
   #everConnected = false;
 
@@ -48,10 +72,13 @@ export class Transport {
   }
 
   json<Result>(call: Call): Promise<Result> {
-    return this.persist(call.signal, async (url) => {
-      const text = await readAll(await this.open(url, call));
-      return parseAnswer<Result>(text, url);
-    });
+    const gate = call.waitMs ? this.#waits : this.#calls;
+    return gate.pass(call.signal, () =>
+      this.persist(call.signal, async (url) => {
+        const text = await readAll(await this.open(url, call));
+        return parseAnswer<Result>(text, url);
+      }),
+    );
   }
 
   /** Runs `attempt` on each gateway in turn, for as long as it throws Interrupted. */
@@ -71,8 +98,13 @@ export class Transport {
       } catch (error) {
         this.#throwIfStopped(signal);
         if (!(error instanceof Interrupted)) throw error;
-        this.leave(url);
         giveUpAt ??= performance.now() + this.patience.retryForMs;
+        if (error instanceof Throttled) {
+          const closed = this.#closed.signal;
+          await error.waitOut(giveUpAt, signal ? AbortSignal.any([signal, closed]) : closed);
+          continue;
+        }
+        this.leave(url);
         if (tries % urls.length !== 0) continue;
         // A cluster that was never there is down, and its user should hear so at once.
         if (!this.#everConnected || performance.now() >= giveUpAt) {
@@ -97,7 +129,7 @@ export class Transport {
     const status = response.statusCode ?? 0;
     if (status >= 200 && status < 300) return response;
     const error = errorIn(await readAll(response));
-    if (error) throw toError(error.code, error.message);
+    if (error) throw toError(error.code, error.message, response);
     // What a proxy in front of a gateway says when that one is gone.
     if (status >= 502 && status <= 504) throw new Interrupted(`HTTP status ${status}`);
     throw notAllot(url);
@@ -160,7 +192,7 @@ export class Transport {
 }
 
 /** Options for TLS. The cluster's own authority takes the place of the system's. */
-export function trustOf({ ca }: Endpoint & { ca?: string | undefined }): { ca?: string } {
+export function trustOf({ ca }: Endpoint): { ca?: string } {
   return ca === undefined ? {} : { ca };
 }
 
@@ -169,7 +201,7 @@ export function failureOf(error: NodeJS.ErrnoException, url: string): Error {
   const { code = "" } = error;
   const refusal = (problem: string): Error => new AllotError("unreachable", problem);
   if (UNKNOWN_ISSUER.test(code)) {
-    const cure = "set ALLOT_CA to the file of the authority that signed it";
+    const cure = "set ALLOT_CA to the cluster's ca.pem";
     return refusal(`the certificate of ${url} is not trusted: ${cure}`);
   }
   if (code === "ERR_TLS_CERT_ALTNAME_INVALID") {
@@ -186,7 +218,9 @@ export function failureOf(error: NodeJS.ErrnoException, url: string): Error {
 const UNKNOWN_ISSUER = /SELF_SIGNED|^UNABLE_TO_(GET_ISSUER|VERIFY_LEAF)|^CERT_SIGNATURE_FAILURE/;
 
 /** The client's reading of an error code of the HTTP API. */
-export function toError(code: string, message: string): Error {
+export function toError(code: string, message: string, response?: IncomingMessage): Error {
+  const seconds = response?.statusCode === 429 ? response.headers["retry-after"] : undefined;
+  if (seconds && /^\d+$/.test(seconds)) return new Throttled(message, 1000 * Number(seconds));
   if (code === "unavailable") return new Interrupted(message);
   return new AllotError(CODES.get(code) ?? "internal", message);
 }

@@ -107,3 +107,29 @@ test("a wait ends at its time limit, even with no answer, or on an abort or a cl
   api.close();
   await expect(waiting).rejects.toThrow("was closed");
 });
+
+test("a request that is throttled is sent again when told, for as long as patience lasts", async () => {
+  const waits = ["0", "0", null, "3600", ""];
+  const url = await impostor((_, response) => {
+    const wait = waits.shift();
+    if (wait === null) return response.end("[]");
+    response.writeHead(429, wait ? { "retry-after": wait } : {});
+    response.end(JSON.stringify({ error: { code: "full", message: "too many" } }));
+  });
+  const api = new Api({ urls: [url], token: "t" });
+  expect(await api.listRoles()).toEqual([]);
+  await expect(api.listRoles()).rejects.toMatchObject({ code: "full", message: "too many" });
+  await expect(api.listRoles()).rejects.toMatchObject({ code: "full" });
+  expect(waits).toEqual([]);
+});
+
+test("a flood of calls shares a bounded number of connections", async () => {
+  const sockets = new Set();
+  const url = await impostor((request, response) => {
+    sockets.add(request.socket);
+    response.end("[]");
+  });
+  const api = new Api({ urls: [url], token: "t" });
+  await Promise.all(Array.from({ length: 600 }, () => api.listRoles()));
+  expect(sockets.size).toBeLessThanOrEqual(256);
+});
