@@ -7,10 +7,12 @@ import { type Fields, readFields } from "../job-file/keys.ts";
 import { type JobSource, readJobFile } from "../job-file/read.ts";
 import { parseInteger } from "../job-file/units.ts";
 import { MAX_TASKS_PER_JOB } from "../protocol/job-spec.ts";
+import { notice } from "./display/streams.ts";
 import { commandLine } from "./display/words.ts";
 import { aboutFlag, type CommonFlags, readFlag } from "./flags.ts";
 import type { Invocation } from "./grammar/common.ts";
 import { typedJobFlags } from "./grammar/job-flags.ts";
+import { completeSlurmJob } from "./slurm-job.ts";
 
 export type JobFlags = CommonFlags & Readonly<Record<string, unknown>>;
 
@@ -44,7 +46,9 @@ export async function readTypedJob(
     overrides,
     flags,
     source,
+    command === "run",
   );
+  for (const warning of source?.slurm?.warnings ?? []) notice(warning);
   if (Buffer.byteLength(JSON.stringify(job)) > MAX_JOB_BYTES) {
     throw new InputError(`the job is over the limit of ${MAX_JOB_BYTES / 2 ** 20} MiB; split it`);
   }
@@ -77,7 +81,13 @@ export async function readOverrides(flags: JobFlags): Promise<Fields> {
   return overrides;
 }
 
-function check(value: unknown, overrides: Fields, flags: JobFlags, source?: JobSource): JobFile {
+function check(
+  value: unknown,
+  overrides: Fields,
+  flags: JobFlags,
+  source?: JobSource,
+  isWatched = false,
+): JobFile {
   const submitter = { cwd: process.cwd(), env: process.env };
   const complaintWithoutFlags = (): string | undefined => {
     try {
@@ -88,7 +98,9 @@ function check(value: unknown, overrides: Fields, flags: JobFlags, source?: JobS
     }
   };
   try {
-    return toJobFile(parseJob(value, { ...submitter, overrides }));
+    const job = parseJob(value, { ...submitter, overrides });
+    const { slurm } = source ?? {};
+    return toJobFile(slurm ? completeSlurmJob(job, slurm, overrides, isWatched) : job);
   } catch (error) {
     if (!(error instanceof InputError)) throw error;
     const typed = typedJobFlags(flags).find(({ key }) => key === error.path.at(-1));
@@ -98,6 +110,7 @@ function check(value: unknown, overrides: Fields, flags: JobFlags, source?: JobS
     if (!source) throw error;
     const hint =
       typeof value === "string" ? "\nA script must start with a line like #!/bin/sh" : "";
-    throw new InputError(`${source.placeOf(error.path)}: ${error.message}${hint}`);
+    const problem = source.slurm?.placeOf(error.path) ? error.problem : error.message;
+    throw new InputError(`${source.placeOf(error.path)}: ${problem}${hint}`);
   }
 }

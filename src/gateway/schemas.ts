@@ -205,6 +205,7 @@ const componentKeys = {
   stderr: text,
   image: text,
   ports: z.union([texts, z.record(text, count.nullable())]).describe("Null is assigned"),
+  slurm: z.boolean(),
   service: z.boolean(),
   calls: texts,
   ready: z.union([

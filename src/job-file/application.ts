@@ -9,6 +9,7 @@ const ONLY_INSIDE = ["service", "calls", "ready"] as const;
 const ONLY_OUTSIDE = {
   array: "give its instances as count",
   gang: "it is placed all or nothing anyway",
+  slurm: "submit the script as a job of its own",
 } as const;
 
 /** False, or an empty list, asks for nothing. */

@@ -52,6 +52,7 @@ export function buildComponent(
       stderr: fields.stderr,
       image: fields.image,
       ports: fields.ports,
+      slurm: fields.slurm || undefined,
       service: fields.service || undefined,
       calls: fields.calls?.length ? fields.calls : undefined,
       ready: fields.ready,

@@ -66,6 +66,11 @@ export interface ComponentFile {
   image?: string;
   /** Names of ports to assign, or a map in which a number fixes one. */
   ports?: OneOrMore<string> | Readonly<Record<string, number | null>>;
+  /**
+   * It is a Slurm script: it gets the `SLURM_*` variables that name its job and nodes, its output
+   * paths may hold sbatch's `%` patterns, and in a gang only the first task runs it.
+   */
+  slurm?: boolean;
   /** In an application: it is kept running. */
   service?: boolean;
   /** In an application: siblings that must be ready first, and whose addresses it gets. */

@@ -77,6 +77,7 @@ const COMPONENT_KEYS = {
   stderr: readOutputPath,
   image: readName,
   ports: readPorts,
+  slurm: readBoolean,
   service: readBoolean,
   calls: readDependencies,
   ready: (value: unknown) => readReady(value, readCheckCommand),

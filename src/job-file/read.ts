@@ -1,6 +1,7 @@
 import { basename } from "node:path";
 import { InputError, type KeyPath } from "./errors.ts";
 import { parseLargeJson } from "./large-json.ts";
+import type { SlurmScript } from "./sbatch/job.ts";
 import { decodeText, labelOf, readBytes } from "./text.ts";
 
 /** Beyond this, speed is worth more than line numbers. */
@@ -10,6 +11,7 @@ const LARGE_FILE_CHARS = 2 ** 20;
 export interface JobSource {
   readonly value: unknown;
   readonly isScript: boolean;
+  readonly slurm?: SlurmScript | undefined;
   /** Like `job.yaml:12`. */
   placeOf(path: KeyPath): string;
 }
@@ -19,8 +21,11 @@ export async function readJobFile(path: string): Promise<JobSource> {
   const label = labelOf(path);
   const bytes = await readBytes(path);
   if (bytes.toString("latin1", 0, 2) === "#!") {
-    const value = { name: basename(label), script: { base64: bytes.toString("base64") } };
-    return { value, isScript: true, placeOf: () => label };
+    const { readSlurmScript } = await import("./sbatch/job.ts");
+    const slurm = readSlurmScript(bytes.toString(), label, process.env);
+    const script = { base64: bytes.toString("base64") };
+    const value = { name: basename(label), script, ...slurm?.keys };
+    return { value, isScript: true, slurm, placeOf: (keys) => slurm?.placeOf(keys) ?? label };
   }
   if (bytes.toString("latin1", 0, 4) === "\x7fELF") {
     throw new InputError(`${label}: is a program, not a job file; to run it, put -- before it`);
@@ -28,6 +33,9 @@ export async function readJobFile(path: string): Promise<JobSource> {
   const text = decodeText(bytes, label);
   if (text.startsWith("#!")) {
     throw new InputError(`${label}:1: a byte-order mark hides the #! line; save it as plain UTF-8`);
+  }
+  if (/^#SBATCH/m.test(text)) {
+    throw new InputError(`${label}:1: a Slurm script must start with a line like #!/bin/bash`);
   }
   const json = text.length > LARGE_FILE_CHARS ? parseLargeJson(text, label) : undefined;
   if (json !== undefined) return { value: json, isScript: false, placeOf: () => label };
