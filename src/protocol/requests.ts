@@ -7,6 +7,7 @@ import { type BatchResults, batchRequests, count, MAX_WAIT_MS, page } from "./ba
 import { demandSchema } from "./demand.ts";
 import type { Overview } from "./overview.ts";
 import { resourcesSchema } from "./resources.ts";
+import { type TokenResults, tokenChanges, tokenReads } from "./tokens.ts";
 import type * as view from "./views.ts";
 
 export { JOB_STATES, MAX_PAGE, MAX_WAIT_MS, TASK_STATES } from "./batch-requests.ts";
@@ -35,7 +36,12 @@ export const roleSettingsSchema = z.object({
 });
 export type RoleSettings = z.infer<typeof roleSettingsSchema>;
 
+/** Who asks. Without a user, an admin. */
+const asker = { user: z.string().optional(), admin: z.boolean().optional() };
+
 const masterRequests = [
+  ...tokenChanges,
+  ...tokenReads,
   z.object({ type: z.literal("status") }),
   z.object({ type: z.literal("overview") }),
   /** In order of name; `after` is the last name of the previous page. */
@@ -49,9 +55,15 @@ const masterRequests = [
   /** Kills its tasks. */
   z.object({ type: z.literal("removeFramework"), id: z.string() }),
   /** Names an image that is stored already. */
-  z.object({ type: z.literal("addImage"), name: z.string(), digest: z.string(), bytes: count }),
+  z.object({
+    type: z.literal("addImage"),
+    name: z.string(),
+    digest: z.string(),
+    bytes: count,
+    ...asker,
+  }),
   z.object({ type: z.literal("listImages") }),
-  z.object({ type: z.literal("removeImage"), name: z.string() }),
+  z.object({ type: z.literal("removeImage"), name: z.string(), ...asker }),
   /** Demands that the framework has stated are explained as they stand, others as if it had. */
   z.object({ type: z.literal("explain"), framework: z.string(), demands: z.array(demandSchema) }),
 ] as const;
@@ -112,7 +124,7 @@ export function isMasterRequest(request: Request): request is MasterRequest {
 }
 
 /** The answer to each request. */
-export interface Results extends AppsResults, BatchResults {
+export interface Results extends AppsResults, BatchResults, TokenResults {
   status: view.MasterStatus;
   overview: Overview;
   listAgents: view.Agent[];
@@ -140,7 +152,7 @@ export const refusalSchema = z.object({
    * `invalid`: bad input. `conflict`: not possible in the present state. `full`: a limit or the
    * disk. `unavailable`: ask again shortly.
    */
-  code: z.enum(["invalid", "not-found", "conflict", "full", "unavailable"]),
+  code: z.enum(["invalid", "forbidden", "not-found", "conflict", "full", "unavailable"]),
   message: z.string(),
 });
 export type Refusal = z.infer<typeof refusalSchema>;

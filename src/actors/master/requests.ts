@@ -10,14 +10,16 @@ import {
   refusal,
 } from "../../protocol/requests.ts";
 import { add, NONE, toQuantities } from "../../protocol/resources.ts";
+import type { TokenChange } from "../../protocol/tokens.ts";
 import type * as view from "../../protocol/views.ts";
 import type { Turn } from "../turn.ts";
-import { moveAgent, removeAgent, updateEntry } from "./agents.ts";
+import { agentsAfter, moveAgent, removeAgent, updateEntry } from "./agents.ts";
 import { moveFramework } from "./frameworks.ts";
 import { addImage, imagesOn, removeImage, showImage } from "./images.ts";
 import type { Agent, Framework, Lead } from "./lead.ts";
 import { showOverview, showStatus } from "./overview.ts";
 import { setRole, showResources, showRole } from "./roles.ts";
+import { changeTokens, isTokenChange, isTokenRead, readTokens } from "./tokens.ts";
 
 const CHANGES = [
   "setRole",
@@ -28,14 +30,15 @@ const CHANGES = [
   "addImage",
   "removeImage",
 ] as const;
-type Change = Extract<MasterRequest, { type: (typeof CHANGES)[number] }>;
+type Change = Extract<MasterRequest, { type: (typeof CHANGES)[number] }> | TokenChange;
 
 export function isChange(request: MasterRequest): request is Change {
-  return CHANGES.includes(request.type as Change["type"]);
+  return CHANGES.includes(request.type as (typeof CHANGES)[number]) || isTokenChange(request);
 }
 
 export function change(turn: Turn, lead: Lead, request: Change): Answer<unknown> {
   if (lead.stall !== null) return refusal("full", `the registry cannot be written: ${lead.stall}`);
+  if (isTokenChange(request)) return changeTokens(turn, lead, request);
   if (request.type === "setRole") return setRole(turn, lead, request.name, request.change);
   if (request.type === "addImage") return addImage(turn, lead, request);
   if (request.type === "removeImage") return removeImage(turn, lead, request.name);
@@ -77,21 +80,14 @@ function changeAgent(
 }
 
 export function read(turn: Turn, lead: Lead, request: Exclude<MasterRequest, Change>): unknown {
+  if (isTokenRead(request)) return readTokens(turn, lead, request);
   switch (request.type) {
     case "status":
       return showStatus(lead);
     case "overview":
       return showOverview(lead, turn.nowMs);
-    case "listAgents": {
-      const { after, limit } = request;
-      const names = [...lead.agentsByName.keys()].filter(
-        (name) => after === undefined || name > after,
-      );
-      return names
-        .sort()
-        .slice(0, limit)
-        .map((name) => showAgent(lead, lead.agentsByName.get(name) as Agent));
-    }
+    case "listAgents":
+      return agentsAfter(lead, request.after, request.limit).map((agent) => showAgent(lead, agent));
     case "listRoles":
       return [...lead.registry.roles.keys()].sort().map((name) => showRole(lead, name));
     case "listFrameworks":
