@@ -8,7 +8,13 @@ import type { Resources } from "../../protocol/resources.ts";
 import { messageOf } from "../../runtime/log.ts";
 import { orUndefined } from "../errors.ts";
 import { killUnder, pidsUnder } from "../isolation/cgroup-files.ts";
-import type { ContainerCgroups, Enclosure, Measured, StopSignal } from "../isolation/enclosure.ts";
+import type {
+  Begin,
+  ContainerCgroups,
+  Enclosure,
+  Measured,
+  StopSignal,
+} from "../isolation/enclosure.ts";
 import { closeAll } from "../launch/prepare.ts";
 import { exitOf, type Start } from "../launch/start.ts";
 import type { Layout } from "../layout.ts";
@@ -65,8 +71,8 @@ export class Container implements Enclosure {
       const { plan, launch } = prepareContainer(spec, start, place, opened);
       const connected = start.channel?.connect(launch) ?? launch;
       this.#cgroups.limit(spec.resources);
-      const runcPid = this.admit(spec.resources, () =>
-        start.launcher(connected, (ending) => {
+      const runcPid = this.admit(spec.resources, (entrance) =>
+        start.launcher({ ...connected, entrance }, (ending) => {
           this.#hasExited = true;
           const failure = { reason: "spawn-failed", message: "cannot start runc" } as const;
           start.exited(ending.type === "error" ? failure : this.#explain(exitOf(ending), plan));
@@ -79,7 +85,7 @@ export class Container implements Enclosure {
   }
 
   /** For runc and its like, which get no memory limit. */
-  admit({ mem: _, ...resources }: Resources, start: () => number | undefined): number | undefined {
+  admit({ mem: _, ...resources }: Resources, start: Begin): number | undefined {
     return this.#cgroups.runtime.admit(resources, start);
   }
 
@@ -166,9 +172,10 @@ export class Container implements Enclosure {
         if (this.#hasExited) return resolve(false);
         const argv = ["sh", "-c", `exec >>log 2>&1; ${script}`, "sh", ...args];
         const stdio = [start.stdin, start.stdin, start.stdin] as const;
-        this.admit(plan.spec.resources, () =>
-          start.launcher({ program: "/bin/sh", argv, env, cwd: bundle.dir, stdio }, (ending) =>
-            resolve(ending.type === "exit" && ending.code === 0),
+        this.admit(plan.spec.resources, (entrance) =>
+          start.launcher(
+            { program: "/bin/sh", argv, env, cwd: bundle.dir, stdio, entrance },
+            (ending) => resolve(ending.type === "exit" && ending.code === 0),
           ),
         );
       });
