@@ -1,0 +1,34 @@
+/** How a machine trades an agent token for a place on the bus. */
+import * as z from "zod";
+
+const MAX_KEY_CHARS = 200;
+
+/** Public keys, whose hash is the agent's id. */
+export const joinRequestSchema = z.strictObject({
+  /** A NATS user's. */
+  busKey: z.string().regex(/^U[A-Z2-7]{55}$/),
+  /** On the curve P-256, as SPKI in base64. */
+  tlsKey: z.base64().max(MAX_KEY_CHARS),
+});
+export type JoinRequest = z.infer<typeof joinRequestSchema>;
+
+/** Of no use without the private keys, which never leave the machine. */
+export const admissionSchema = z.object({
+  agentId: z.string(),
+  /** NATS's. */
+  servers: z.array(z.string()),
+  /** Where to renew this. */
+  gateways: z.array(z.string()),
+  busJwt: z.string(),
+  blobsJwt: z.string(),
+  /** In PEM. A cluster without TLS gives none. */
+  certificate: z.string().optional(),
+  lifetimeMs: z.number(),
+});
+export type Admission = z.infer<typeof admissionSchema>;
+
+export interface Joining {
+  /** The text of a join file, for the secret of an agent token. */
+  invitation(secret: string): string;
+  admit(request: JoinRequest): Promise<Admission>;
+}
