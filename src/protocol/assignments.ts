@@ -3,6 +3,8 @@ import * as z from "zod";
 import type { AppType, Inference, Layout } from "./applications.ts";
 import type { Demand } from "./demand.ts";
 import type { ComponentSpec } from "./job-spec.ts";
+import type { Resources } from "./resources.ts";
+import type { Outcome, Pauses } from "./slot.ts";
 import type * as view from "./views.ts";
 
 export const APPS_ID = "apps";
@@ -31,6 +33,25 @@ export interface Assignment {
   readonly isCancelled: boolean;
 }
 
+/** When and where an attempt ran, by its agent's wall clock, and what it held and used. */
+export interface Stint extends Pick<view.Attempt, "component" | "index" | "attempt" | "agent"> {
+  readonly resources: Resources;
+  readonly startedAt: number;
+  readonly pauses: Pauses;
+  readonly end?: {
+    readonly at: number;
+    readonly outcome: Outcome;
+    readonly reason: string | null;
+    readonly cpuMs: number | null;
+    readonly peakMemBytes: number | null;
+  };
+}
+
+export interface AppAttempt extends view.Attempt {
+  /** Null if it was not heard to start. */
+  readonly stint: Stint | null;
+}
+
 /** All that users can see of an application. Each report replaces the one before. */
 export interface Report {
   readonly job: number;
@@ -42,9 +63,9 @@ export interface Report {
   readonly inferred: Inference | null;
   readonly startedAt: number | null;
   readonly tasks: view.Task[];
-  readonly running: view.Attempt[];
+  readonly running: AppAttempt[];
   /** Attempts that may not have been told of yet, and how many ended before them. */
-  readonly ended: view.Attempt[];
+  readonly ended: AppAttempt[];
   readonly endedBefore: number;
   readonly reasons: view.Reason[];
   readonly unplaced: { readonly demand: Demand; readonly layout: Layout } | null;

@@ -5,7 +5,9 @@ import type * as view from "./views.ts";
 
 export const JOB_STATES = ["pending", "running", "succeeded", "failed", "cancelled"] as const;
 export const TASK_STATES = [...JOB_STATES, "suspended", "lost"] as const;
+export const USAGE_GROUPS = ["user", "role"] as const;
 
+export const MAX_SEARCH_LENGTH = 200;
 export const MAX_PAGE = 5000;
 export const MAX_WAIT_MS = 60_000;
 
@@ -15,19 +17,39 @@ export const page = z.int().positive().max(MAX_PAGE);
 /** A job id, or `last` for the latest job of `user`. */
 const aboutJob = { user: z.string(), job: z.string() };
 
+/** Newest first; `before` is the last id of the previous page, or its cursor. */
+const jobFilter = {
+  ofUser: z.string().optional(),
+  state: z.enum(JOB_STATES).optional(),
+  before: z.string().optional(),
+  limit: page,
+};
+
 export const batchRequests = [
   z.object({ type: z.literal("submit"), user: z.string(), key: z.string(), spec: jobSpecSchema }),
   z.object({ type: z.literal("planJob"), user: z.string(), spec: jobSpecSchema }),
   /** With `waitMs`, answers when the job ends or the time is up. */
   z.object({ type: z.literal("showJob"), ...aboutJob, waitMs: count.max(MAX_WAIT_MS).optional() }),
-  /** Newest first; `before` is the last id of the previous page. */
+  z.object({ type: z.literal("listJobs"), ...jobFilter }),
+  /** Looks at a bounded number of jobs, so a page may be short and still have a cursor. */
   z.object({
-    type: z.literal("listJobs"),
-    ofUser: z.string().optional(),
-    state: z.enum(JOB_STATES).optional(),
-    before: z.string().optional(),
+    type: z.literal("searchJobs"),
+    ...jobFilter,
+    role: z.string().optional(),
+    /** Part of the name or the id, in any letter case. */
+    text: z.string().max(MAX_SEARCH_LENGTH).optional(),
+    isApplication: z.boolean().optional(),
+  }),
+  z.object({ type: z.literal("jobStatistics") }),
+  /** The latest attempts of a job or, without one, of all. */
+  z.object({
+    type: z.literal("timeline"),
+    user: z.string(),
+    job: z.string().optional(),
     limit: page,
   }),
+  /** From the start of the day, in UTC, that holds the wall time `sinceMs`. */
+  z.object({ type: z.literal("usage"), by: z.enum(USAGE_GROUPS), sinceMs: z.int().optional() }),
   z.object({
     type: z.literal("listTasks"),
     ...aboutJob,
@@ -76,6 +98,10 @@ export interface BatchResults {
   planJob: view.Waiting;
   showJob: view.Job;
   listJobs: view.Job[];
+  searchJobs: view.JobPage;
+  jobStatistics: view.JobStatistics;
+  timeline: view.Timeline;
+  usage: view.Usage;
   listTasks: view.TaskPage;
   listAttempts: view.AttemptPage;
   cancelJob: view.Job;

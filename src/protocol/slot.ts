@@ -128,6 +128,8 @@ export type LiveState = (typeof LIVE_STATES)[number];
 const OUTCOMES = ["succeeded", "failed", "cancelled", "preempted", "dropped", "lost"] as const;
 export type Outcome = (typeof OUTCOMES)[number];
 
+const MAX_PAUSES = 32;
+
 export const updateSchema = z.object({
   task: taskIdSchema,
   state: z.enum([...LIVE_STATES, ...OUTCOMES]),
@@ -139,6 +141,11 @@ export const updateSchema = z.object({
   endedAt: z.number().optional(),
   ranMs: ms.optional(),
   suspensions: count.optional(),
+  /** When it was suspended and resumed, in turn, by the same clock. See `withPause`. */
+  pauses: z
+    .array(z.number())
+    .max(2 * MAX_PAUSES)
+    .optional(),
   /** With `preempted`: the name under which its checkpoint is stored, whole. */
   checkpoint: z.string().optional(),
   stdoutBytes: count.optional(),
@@ -151,6 +158,22 @@ export type Ending = Update & { state: Outcome };
 
 export function isEnding(update: Update): update is Ending {
   return !LIVE_STATES.includes(update.state as LiveState);
+}
+
+export type Pauses = Update["pauses"];
+
+/** Notes a change, if this is one. Past the limit the oldest two become one, as long as both. */
+export function withPause(pauses: Pauses, isSuspended: boolean, wallMs: number): Pauses {
+  if (isSuspended === ((pauses?.length ?? 0) % 2 === 1)) return pauses;
+  const all = [...(pauses ?? []), wallMs];
+  if (all.length <= 2 * MAX_PAUSES) return all;
+  const [from = 0, to = 0, next = 0, ...rest] = all;
+  return [next - (to - from), ...rest];
+}
+
+/** The last has no end if the task was never resumed. */
+export function spansOf(pauses: Pauses = []): [from: number, to: number | undefined][] {
+  return pauses.flatMap((from, at) => (at % 2 === 0 ? [[from, pauses[at + 1]]] : []));
 }
 
 export function hostAndPort(host: string, port: number): string {

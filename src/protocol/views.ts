@@ -9,13 +9,18 @@ export type TaskState = (typeof TASK_STATES)[number];
 
 export interface Component {
   name: string;
-  /** Shortened when very long. */
+  /** Shortened when very long. Empty for all but the job's owner and admins. */
   command: string[];
   tasks: number;
   /** Of each task. */
   resources: Quantities;
   gang: boolean;
   timeLimitMs: number | null;
+  /** The siblings that it waits for, if any. */
+  after?: string[];
+  /** Only in an application: whether it is kept running, and the siblings that it calls. */
+  service?: boolean;
+  calls?: string[];
 }
 
 export interface Job {
@@ -36,6 +41,69 @@ export interface Job {
   /** Only of an application: the type by which it is placed, and with `auto`, what was found. */
   type?: Exclude<AppType, "auto">;
   inferred?: Inference;
+}
+
+export interface JobPage {
+  jobs: Job[];
+  /** Set while there may be more, even if this page is empty. */
+  cursor: string | null;
+}
+
+type End = "succeeded" | "failed" | "cancelled" | "preempted" | "lost";
+
+export interface JobStatistics {
+  /** Those that are kept. */
+  jobs: Record<JobState, number>;
+  /** Of jobs that have not ended. */
+  tasks: Record<"pending" | "running" | "suspended", number>;
+  /** Pending tasks, whether or not they could run yet. Roles with none are left out. */
+  waitingByRole: { role: string; tasks: number }[];
+  /** Of the jobs that are pending. */
+  oldestWaiting: { job: string; submittedAt: string; ageMs: number } | null;
+  /** From here on, counters. They start again from zero when the batch framework fails over. */
+  attemptsEnded: Record<End, number>;
+  preemptions: Record<"stopped" | "suspended", number>;
+  /** From a job's submission to its first start. A bucket counts the waits of at most `seconds`. */
+  waits: { buckets: { seconds: number; count: number }[]; count: number; sumSeconds: number };
+}
+
+/** An attempt that started. One that ended as `preempted` waited until its task's next began. */
+export interface Span extends Pick<Job, "name" | "user" | "role"> {
+  job: string;
+  component: string;
+  index: number;
+  /** From 1. */
+  attempt: number;
+  agent: string;
+  startedAt: string;
+  endedAt: string | null;
+  end: End | null;
+  reason: string | null;
+  /** When it was suspended. */
+  pauses: [from: string, to: string | null][];
+}
+
+export interface Timeline {
+  /** In order of start. */
+  spans: Span[];
+  /** Some were left out to keep within the limit. */
+  isPartial: boolean;
+}
+
+export interface Hours {
+  allocated: number;
+  /** The part of `allocated` for which the real use is known. */
+  measured: number;
+  /** Null if none of it was measured. */
+  used: number | null;
+}
+
+export interface Usage {
+  by: "user" | "role";
+  /** The start of the first day that is counted; null if nothing is. */
+  from: string | null;
+  /** Most CPU-hours first. Memory is in MiB-hours. */
+  rows: { name: string; cpuHours: Hours; memHours: Hours; gpuHours: Hours }[];
 }
 
 export interface Task {

@@ -1,9 +1,8 @@
 /** An application as the apps framework keeps it. */
 import type { Inference, Part, Rule } from "../../protocol/applications.ts";
-import type { AppComponent, Assignment } from "../../protocol/assignments.ts";
+import type { AppAttempt, AppComponent, Assignment } from "../../protocol/assignments.ts";
 import type { ComponentSpec } from "../../protocol/job-spec.ts";
 import type { Update } from "../../protocol/slot.ts";
-import type * as view from "../../protocol/views.ts";
 import { type InstanceState, instanceChart } from "../../statecharts/instance.ts";
 import { createTraffic, type Traffic } from "./inference.ts";
 
@@ -65,7 +64,7 @@ export interface Progress {
   isTaken: boolean;
   inferred: Inference | null;
   /** Attempts of which the batch framework may not know, and how many came before them. */
-  ended: readonly view.Attempt[];
+  ended: readonly AppAttempt[];
   endedBefore: number;
 }
 

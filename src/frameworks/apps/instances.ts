@@ -3,11 +3,19 @@ import { extend, kill, release } from "../../actors/framework/actions.ts";
 import { track } from "../../actors/framework/driver.ts";
 import { setTimer, takeDue } from "../../actors/timers.ts";
 import type { Turn } from "../../actors/turn.ts";
+import type { AppAttempt } from "../../protocol/assignments.ts";
 import { type Addresses, type Ending, isEnding, type Update } from "../../protocol/slot.ts";
-import type * as view from "../../protocol/views.ts";
 import { advance } from "../../statecharts/chart.ts";
 import { type InstanceEvent, instanceChart } from "../../statecharts/instance.ts";
-import { changed, type Instance, nextId, type Seat, specOf } from "./application.ts";
+import {
+  type Application,
+  changed,
+  type Instance,
+  nextId,
+  type Run,
+  type Seat,
+  specOf,
+} from "./application.ts";
 import { KEEP_MS, taskOf } from "./programs.ts";
 import type { Scheduler, Work } from "./scheduler.ts";
 
@@ -21,8 +29,8 @@ const TRIAL_MS = 2000;
 /** The pause after slots were refused doubles from this, up to the longest back-off. */
 const FIRST_REFUSED_PAUSE_MS = 250;
 const FIRST_RELEASE_PAUSE_MS = 2000;
-/** Kept while the batch framework does not answer. Older ones lose their link to their output. */
-const MAX_UNREPORTED_ATTEMPTS = 2000;
+/** Kept while the batch framework does not answer. Older ones lose their output and usage. */
+const MAX_UNREPORTED_ATTEMPTS = 5000;
 const MAX_MESSAGE_LENGTH = 1000;
 
 export function backOffMs({ streak }: Instance): number {
@@ -108,11 +116,15 @@ export function releaseSlots(turn: Turn, { driver, ledger, releaseTimers }: Sche
   }
 }
 
-export function attemptOf(instance: Instance): view.Attempt {
+/** Its present attempt. `run` is the latest news of that, if there is any. */
+export function attemptOf(app: Application, instance: Instance, run: Run | null): AppAttempt {
   const { attempt, component, index, attempts, slot } = instance;
   const { agent, agentId } = slot as Seat;
-  const unknown = { stdoutBytes: null, stderrBytes: null };
-  return { ...unknown, id: attempt ?? "", component, index, attempt: attempts + 1, agent, agentId };
+  const { startedAt, pauses, stdoutBytes = null, stderrBytes = null } = run ?? {};
+  const which = { component, index, attempt: attempts + 1, agent };
+  const { resources } = specOf(app, instance);
+  const stint = startedAt === undefined ? null : { ...which, resources, startedAt, pauses };
+  return { ...which, id: attempt ?? "", agentId, stdoutBytes, stderrBytes, stint };
 }
 
 export function takeUpdate(work: Work, instance: Instance, update: Update): void {
@@ -123,9 +135,10 @@ export function takeUpdate(work: Work, instance: Instance, update: Update): void
   const isUnstarted =
     update.state === "dropped" || (update.state === "cancelled" && update.startedAt === undefined);
   if (isUnstarted) return takeBack(work, instance, update);
-  const startedAt = update.startedAt ?? (isRunning(instance) ? instance.run?.startedAt : undefined);
-  const { agent } = slot;
-  instance.run = { ...run, agent, startedAt, message: message?.slice(0, MAX_MESSAGE_LENGTH) };
+  const before = isRunning(instance) ? instance.run : null;
+  const { startedAt = before?.startedAt, pauses = before?.pauses } = update;
+  const shown = message?.slice(0, MAX_MESSAGE_LENGTH);
+  instance.run = { ...run, agent: slot.agent, startedAt, pauses, message: shown };
   instance.slot = { ...slot, isProven: true };
   if (!slot.isProven) app.refusals = 0;
   if (app.progress.startedAt === null && startedAt !== undefined) {
@@ -160,15 +173,16 @@ function takeBack(work: Work, instance: Instance, { state, reason }: Update): vo
 }
 
 function end(work: Work, instance: Instance, update: Ending): void {
-  const { app } = work;
+  const { turn, app } = work;
   const { progress } = app;
-  const { stdoutBytes = null, stderrBytes = null, suspensions = 0 } = update;
-  if (stdoutBytes !== 0 || stderrBytes !== 0) {
-    const all = [...progress.ended, { ...attemptOf(instance), stdoutBytes, stderrBytes }];
-    progress.ended = all.slice(-MAX_UNREPORTED_ATTEMPTS);
-    progress.endedBefore += all.length - progress.ended.length;
-    changed(app, "progress");
-  }
+  const { state: outcome, endedAt: at = turn.wallMs, suspensions = 0 } = update;
+  const { reason = null, cpuMs = null, peakMemBytes = null } = update;
+  const { stint, ...attempt } = attemptOf(app, instance, instance.run);
+  const whole = stint && { ...stint, end: { at, outcome, reason, cpuMs, peakMemBytes } };
+  const all = [...progress.ended, { ...attempt, stint: whole }];
+  progress.ended = all.slice(-MAX_UNREPORTED_ATTEMPTS);
+  progress.endedBefore += all.length - progress.ended.length;
+  changed(app, "progress");
   app.told.delete(update.task);
   instance.attempt = null;
   instance.attempts += 1;

@@ -33,7 +33,9 @@ export function reportOf({ turn, scheduler, app }: Work): Report {
     inferred: progress.inferred,
     startedAt: progress.startedAt,
     tasks: instances.map((instance) => taskOf(scheduler.driver, instance)),
-    running: instances.filter(({ attempt }) => attempt !== null).map(attemptOf),
+    running: instances
+      .filter(({ attempt }) => attempt !== null)
+      .map((one) => attemptOf(app, one, isRunning(one) ? one.run : null)),
     ended: [...progress.ended],
     endedBefore: progress.endedBefore,
     reasons: assignment.isCancelled

@@ -3,11 +3,13 @@ import type { Asker, Turn } from "../../actors/turn.ts";
 import { MAX_APP_INSTANCES } from "../../protocol/applications.ts";
 import type { AppsRequest, Assignment, Report } from "../../protocol/assignments.ts";
 import { type Answer, type RequestOf, refusal } from "../../protocol/requests.ts";
+import { spansOf } from "../../protocol/slot.ts";
 import { TOO_MANY_INSTANCES } from "../apps/check.ts";
 import { admit } from "./admission.ts";
-import { type App, assignmentOf } from "./applications.ts";
+import { type App, assignmentOf, newlyEnded } from "./applications.ts";
 import type { Job } from "./job.ts";
 import { commit, type Scheduler } from "./scheduler.ts";
+import { noteEnd, noteStart } from "./statistics.ts";
 import type { Reply } from "./waiters.ts";
 
 /** In one answer. The apps framework asks again for the rest. */
@@ -92,8 +94,14 @@ export function serveApps(
   }
   const { report } = request;
   const { apps } = scheduler.book;
-  const app = apps.get(report.job)?.app;
-  if (app !== undefined && isNewer(report, app.report)) {
+  const job = apps.get(report.job);
+  if (job?.app !== undefined && isNewer(report, job.app.report)) {
+    const { statistics } = scheduler;
+    noteStart(statistics, job, report.startedAt);
+    for (const { stint } of newlyEnded(job.app, report)) {
+      noteEnd(statistics, stint?.end?.outcome ?? null);
+      statistics.suspensions += spansOf(stint?.pauses).length;
+    }
     commit(scheduler, { type: "reported", job: report.job, at: turn.wallMs, report });
   } else {
     commit(scheduler, { type: "barrier" });

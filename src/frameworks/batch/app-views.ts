@@ -1,5 +1,5 @@
 /** Applications as users see them, from the apps framework's latest report. */
-import { APPS_ID } from "../../protocol/assignments.ts";
+import { APPS_ID, type AppAttempt } from "../../protocol/assignments.ts";
 import type { RequestOf } from "../../protocol/requests.ts";
 import type * as view from "../../protocol/views.ts";
 import { ruleOf } from "../apps/application.ts";
@@ -59,7 +59,18 @@ export function listAppAttempts(
   }
   const cursor = endedBefore + from + ended.length;
   const more = from + ended.length < all.length;
-  return { framework: APPS_ID, ended, cursor, more, running, version };
+  const shown = ({ stint: _, ...attempt }: AppAttempt): view.Attempt => attempt;
+  const kept = ended.filter(
+    ({ stdoutBytes, stderrBytes }) => stdoutBytes !== 0 || stderrBytes !== 0,
+  );
+  return {
+    framework: APPS_ID,
+    ended: kept.map(shown),
+    cursor,
+    more,
+    running: running.map(shown),
+    version,
+  };
 }
 
 /** Of one that waits for no other job. One that is only planned has no revision. */

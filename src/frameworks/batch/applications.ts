@@ -1,6 +1,6 @@
 /** Typed jobs in the book: what their users want, and what the apps framework has last said. */
 import type { AppType, Inference } from "../../protocol/applications.ts";
-import type { AppComponent, Assignment, Report } from "../../protocol/assignments.ts";
+import type { AppAttempt, AppComponent, Assignment, Report } from "../../protocol/assignments.ts";
 import { keepNewest } from "../../protocol/collections.ts";
 import { type ComponentSpec, type JobSpec, taskCount } from "../../protocol/job-spec.ts";
 import type * as view from "../../protocol/views.ts";
@@ -24,7 +24,7 @@ export interface App {
   verdict: Inference | null;
   /** Null until the apps framework has taken it. Until then, nothing of it runs. */
   report: Report | null;
-  ended: readonly view.Attempt[];
+  ended: readonly AppAttempt[];
   /** How many ended before those. */
   endedBefore: number;
 }
@@ -79,10 +79,15 @@ export function changeApp(book: Book, job: Job, app: App, record: AppRecord): vo
   }
 }
 
+/** Those of a report's ended attempts that no earlier report has brought. */
+export function newlyEnded(app: App, { ended, endedBefore }: Report): AppAttempt[] {
+  return ended.slice(Math.max(0, app.endedBefore + app.ended.length - endedBefore));
+}
+
 function takeReport(book: Book, job: Job, app: App, report: Report): void {
   const { ended, endedBefore, inferred, startedAt } = report;
   const known = app.endedBefore + app.ended.length;
-  const all = [...app.ended, ...ended.slice(Math.max(0, known - endedBefore))];
+  const all = [...app.ended, ...newlyEnded(app, report)];
   app.ended = all.slice(-MAX_ENDED_ATTEMPTS);
   app.endedBefore = Math.max(known, endedBefore + ended.length) - app.ended.length;
   app.report = { ...report, ended: [] };

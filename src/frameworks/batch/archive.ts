@@ -4,8 +4,11 @@ import type * as view from "../../protocol/views.ts";
 import type { Component, Job, Live, Tries } from "./job.ts";
 import { showJob } from "./views.ts";
 
-export interface Archived extends Pick<Job, "id" | "user" | "key" | "reason"> {
-  readonly state: view.JobState;
+export type FinalState = Exclude<view.JobState, "pending" | "running">;
+
+export interface Archived extends Pick<Job, "id" | "user" | "key" | "reason" | "name" | "role"> {
+  readonly state: FinalState;
+  readonly isApplication: boolean;
   /** What `job show` says, apart, so that a list need not unpack the rest. */
   readonly view: Uint8Array;
   readonly body: Uint8Array;
@@ -45,9 +48,21 @@ export function inflate(flat: FlatJob): Job {
   };
 }
 
-export function archive(job: Job, state: view.JobState): Archived {
-  const { id, user, key, reason } = job;
-  return { id, user, key, reason, state, view: pack(showJob(job)), body: pack(flatten(job)) };
+export function archive(job: Job, state: FinalState): Archived {
+  const { id, user, key, reason, name, role } = job;
+  const [view, body] = [pack(showJob(job)), pack(flatten(job))];
+  return {
+    id,
+    user,
+    key,
+    reason,
+    name,
+    role,
+    state,
+    isApplication: job.app !== undefined,
+    view,
+    body,
+  };
 }
 
 export function unarchive({ body }: Archived): Job {

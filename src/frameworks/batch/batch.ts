@@ -26,6 +26,7 @@ import { feedSlots, takeOffers, takeUpdate, trackAttempts } from "./launches.ts"
 import { noRoom } from "./requests.ts";
 import { commit, createScheduler, type Scheduler } from "./scheduler.ts";
 import { BOOK_VERSION, restoreBook, type StoredRecords, snapshotBook } from "./snapshot.ts";
+import { noteChange } from "./statistics.ts";
 import { announce, ask, type Reply, wakeWaiters } from "./waiters.ts";
 
 export const BATCH_ID = "batch";
@@ -145,6 +146,7 @@ function recover(step: Step, opened: Extract<Input, { type: "opened" }>): void {
   for (const job of scheduler.book.jobs.values()) {
     trackAttempts(scheduler, job);
     syncJob(turn, scheduler, job);
+    noteChange(scheduler.statistics, scheduler.book, job.id);
   }
   resume(state.driver);
   log(turn, "info", "active", { term: opened.term, jobs: scheduler.book.jobs.size });
@@ -201,6 +203,7 @@ function settle({ turn, replies }: Step, scheduler: Scheduler): number[] {
   for (const job of touched.values()) {
     feedSlots(turn, scheduler, job);
     syncJob(turn, scheduler, job);
+    noteChange(scheduler.statistics, scheduler.book, job.id);
   }
   const changed = [...touched.keys()];
   touched.clear();

@@ -3,10 +3,11 @@
  * decides every job's id, user, key and outcome.
  */
 import type { Inference } from "../../protocol/applications.ts";
+import type { Stint } from "../../protocol/assignments.ts";
 import { append, keepNewest } from "../../protocol/collections.ts";
 import type { JobState } from "../../protocol/views.ts";
-import { type AppRecord, changeApp, publish } from "./applications.ts";
-import { type Archived, archive, unarchive } from "./archive.ts";
+import { type AppRecord, changeApp, newlyEnded, publish } from "./applications.ts";
+import { type Archived, archive, type FinalState, unarchive } from "./archive.ts";
 import { remember, type Sample } from "./estimates.ts";
 import {
   type AgentRef,
@@ -27,6 +28,9 @@ import {
   stateOf,
 } from "./job.ts";
 import { type Ended, endAttempt, launchAttempt } from "./outcomes.ts";
+import { stintOfRow } from "./stints.ts";
+import { addRecent, type Recent } from "./timeline.ts";
+import { addUsage, emptyUsage, type Usage } from "./usage.ts";
 
 /** Finished jobs are kept until there are more than this many, or they take more than this. */
 export const MAX_FINISHED_JOBS = 100_000;
@@ -91,6 +95,8 @@ export interface Book {
   readonly jobs: Map<number, Job>;
   /** In the order that they ended. */
   readonly finished: Map<number, Archived>;
+  /** How many of those ended in each way. */
+  readonly endings: Record<FinalState, number>;
   /** Rising, and including some that have expired. */
   ids: number[];
   liveBytes: number;
@@ -104,6 +110,9 @@ export interface Book {
   readonly apps: Map<number, Job>;
   /** What `auto` has found, oldest first. */
   readonly verdicts: Map<string, Inference>;
+  readonly usage: Usage;
+  /** The attempts that ended last, oldest first. A snapshot leaves them out. */
+  readonly recent: Recent[];
   /** Jobs changed since the scheduler last looked. */
   readonly touched: Map<number, Job>;
 }
@@ -113,6 +122,7 @@ export function emptyBook(): Book {
     nextId: 1,
     jobs: new Map(),
     finished: new Map(),
+    endings: { succeeded: 0, failed: 0, cancelled: 0 },
     ids: [],
     liveBytes: 0,
     finishedBytes: 0,
@@ -122,6 +132,8 @@ export function emptyBook(): Book {
     revision: 0,
     apps: new Map(),
     verdicts: new Map(),
+    usage: emptyUsage(),
+    recent: [],
     touched: new Map(),
   };
 }
@@ -151,10 +163,12 @@ export function applyRecord(book: Book, record: BookRecord): void {
       }
       break;
     }
-    case "ended":
+    case "ended": {
       learnDuration(book, job, record.attempt, record.ended);
-      endAttempt(job, record.attempt, record.ended, record.at);
+      const row = endAttempt(job, record.attempt, record.ended, record.at);
+      if (row !== undefined) account(book, job, stintOfRow(job, row), record.at);
       break;
+    }
     case "cancelled":
       cancel(job, record.reason);
       break;
@@ -169,10 +183,19 @@ export function applyRecord(book: Book, record: BookRecord): void {
       update(job, record);
       break;
     default:
-      if (job.app !== undefined) changeApp(book, job, job.app, record);
+      if (job.app === undefined) break;
+      for (const { stint } of record.type === "reported" ? newlyEnded(job.app, record.report) : [])
+        account(book, job, stint, record.at);
+      changeApp(book, job, job.app, record);
   }
   if (job.app !== undefined && record.type !== "reported") publish(book, job, job.app);
   settle(book, job, record.at);
+}
+
+function account(book: Book, job: Job, stint: Stint | null, at: number): void {
+  if (stint === null) return;
+  addUsage(book.usage, job, stint, at);
+  addRecent(book.recent, job, stint);
 }
 
 function submit(book: Book, { id, user, key, submittedAt, bytes, spec }: Submission): void {
@@ -279,8 +302,7 @@ function reopen(book: Book, id: number): Job | undefined {
   if (archived === undefined) return book.jobs.get(id);
   const job = unarchive(archived);
   job.endedAt = null;
-  book.finished.delete(id);
-  book.finishedBytes -= sizeOf(archived);
+  unshelve(book, archived);
   book.jobs.set(id, job);
   book.liveBytes += job.bytes;
   return job;
@@ -328,15 +350,26 @@ function checkDependencies(book: Book, job: Job): void {
 
 function finish(book: Book, job: Job, at: number): void {
   job.endedAt = at;
-  const archived = archive(job, stateOf(job));
+  const archived = archive(job, stateOf(job) as FinalState);
   book.jobs.delete(job.id);
   book.apps.delete(job.id);
   book.liveBytes -= job.bytes;
-  book.finished.set(job.id, archived);
-  book.finishedBytes += sizeOf(archived);
+  shelve(book, archived);
 }
 
-export function sizeOf({ view, body }: Archived): number {
+export function shelve(book: Book, archived: Archived): void {
+  book.finished.set(archived.id, archived);
+  book.finishedBytes += sizeOf(archived);
+  book.endings[archived.state] += 1;
+}
+
+function unshelve(book: Book, archived: Archived): void {
+  book.finished.delete(archived.id);
+  book.finishedBytes -= sizeOf(archived);
+  book.endings[archived.state] -= 1;
+}
+
+function sizeOf({ view, body }: Archived): number {
   return view.length + body.length;
 }
 
@@ -349,8 +382,7 @@ function expire(book: Book): void {
   if (!isOverLimit(1)) return;
   for (const archived of finished.values()) {
     if (!isOverLimit(0.9)) break;
-    finished.delete(archived.id);
-    book.finishedBytes -= sizeOf(archived);
+    unshelve(book, archived);
     book.dependents.delete(archived.id);
     forgetKey(book, archived);
   }

@@ -1,7 +1,7 @@
 /** A job as the batch framework keeps it. An array costs nothing for tasks that have not run. */
 
 import { type ComponentSpec, type JobSpec, taskCount } from "../../protocol/job-spec.ts";
-import type { Outcome } from "../../protocol/slot.ts";
+import type { Outcome, Pauses } from "../../protocol/slot.ts";
 import type { JobState } from "../../protocol/views.ts";
 import {
   type CheckpointContext,
@@ -86,6 +86,7 @@ export interface Live {
   phase: "queued" | "launching" | "running" | "suspended" | "quiesced";
   startedAt?: number | undefined;
   suspensions?: number | undefined;
+  pauses?: Pauses;
   slot?: string | undefined;
 }
 

@@ -28,6 +28,7 @@ import {
   roundOf,
 } from "./job.ts";
 import { commit, type OpenSlot, type Scheduler, type Work } from "./scheduler.ts";
+import { noteEnd, noteStart } from "./statistics.ts";
 
 /** The weight of the latest task in the running mean. */
 const SMOOTHING = 0.1;
@@ -235,12 +236,16 @@ export function takeUpdate(turn: Turn, scheduler: Scheduler, update: Update): vo
   const live = job?.live.get(attempt);
   // One that was given up for lost, and may be running elsewhere by now.
   if (job === undefined || live === undefined) return kill(scheduler.driver, update.task);
+  const { statistics } = scheduler;
+  noteStart(statistics, job, update.startedAt);
+  statistics.suspensions += Math.max(0, (update.suspensions ?? 0) - (live.suspensions ?? 0));
   if (!isEnding(update)) {
     live.phase =
       update.state === "suspended" || update.state === "quiesced" ? update.state : "running";
     if (live.phase === "quiesced") roundOf(job.components[live.component] as Component);
     live.startedAt = update.startedAt;
     live.suspensions = update.suspensions;
+    live.pauses = update.pauses;
     job.startedAt ??= update.startedAt ?? null;
     scheduler.book.touched.set(job.id, job);
     return;
@@ -259,5 +264,8 @@ export function takeUpdate(turn: Turn, scheduler: Scheduler, update: Update): vo
   }
   const { task: _, ...ended } = update;
   ended.startedAt ??= live.startedAt;
+  ended.pauses ??= live.pauses;
+  if (update.state !== "cancelled" || ended.startedAt !== undefined)
+    noteEnd(statistics, update.state);
   commit(scheduler, { type: "ended", job: job.id, at: turn.wallMs, attempt, ended });
 }

@@ -15,7 +15,7 @@ import {
   setFate,
   type Tries,
 } from "./job.ts";
-import { addRow } from "./results.ts";
+import { addRow, PAUSES_AT, type Row } from "./results.ts";
 
 const MAX_MESSAGE_LENGTH = 1000;
 
@@ -31,7 +31,8 @@ export function launchAttempt(job: Job, live: Live, at: number): void {
   if (component.displaced === 0) component.preemptedMs += Math.max(0, at - component.displacedAt);
 }
 
-export function endAttempt(job: Job, attempt: number, ended: Ended, at: number): void {
+/** Returns its row, unless it never ran. */
+export function endAttempt(job: Job, attempt: number, ended: Ended, at: number): Row | undefined {
   const live = job.live.get(attempt) as Live;
   const component = job.components[live.component] as Component;
   const { ordinal } = live;
@@ -39,11 +40,12 @@ export function endAttempt(job: Job, attempt: number, ended: Ended, at: number):
   const tries = component.tries.get(ordinal) ?? NO_TRIES;
   const hasRun = outcome !== "dropped" && (outcome !== "cancelled" || startedAt !== undefined);
   job.live.delete(attempt);
+  let row: Row | undefined;
   if (hasRun) {
     const since = (time: number): number => Math.round(time - job.submittedAt);
     // Nothing else makes it kill one of its own tasks.
     const isForGang = outcome === "cancelled" && job.reason === null && component.spec.gang;
-    addRow(job.results, [
+    row = [
       live.component,
       ordinal,
       attempt,
@@ -60,11 +62,18 @@ export function endAttempt(job: Job, attempt: number, ended: Ended, at: number):
       ended.cpuMs === undefined ? null : Math.round(ended.cpuMs),
       ended.peakMemBytes === undefined ? null : Math.round(ended.peakMemBytes / 1024),
       ended.message?.slice(0, MAX_MESSAGE_LENGTH) ?? null,
-    ]);
+    ];
+    if (ended.pauses !== undefined) row[PAUSES_AT] = ended.pauses;
+    addRow(job.results, row);
     if (startedAt !== undefined) job.startedAt = Math.min(job.startedAt ?? Infinity, startedAt);
   }
   const { checkpoint } = ended;
-  const end = { ordinal, outcome, hasRun, suspensions, checkpoint };
+  judge(job, component, { ordinal, outcome, hasRun, suspensions, checkpoint }, at);
+  return row;
+}
+
+function judge(job: Job, component: Component, end: End, at: number): void {
+  const { checkpoint } = end;
   const round = component.spec.gang ? roundOf(component) : newRound(1);
   if (checkpoint !== undefined) round.saved += 1;
   const type = checkpoint === undefined ? "failed" : "saved";

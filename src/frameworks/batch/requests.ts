@@ -1,7 +1,6 @@
 /** Answers gateways. */
 
 import type { Turn } from "../../actors/turn.ts";
-import { partitionPoint } from "../../protocol/collections.ts";
 import {
   type Answer,
   type BatchRequest,
@@ -15,8 +14,12 @@ import { showArchived, unarchive } from "./archive.ts";
 import { finalStateOf, keyFor, retryable } from "./book.ts";
 import { siftCheckpoints } from "./checkpoints.ts";
 import { retimeAttempts } from "./demands.ts";
-import { createJob, type Job, ordinalOf, stateOf } from "./job.ts";
+import { createJob, type Job, ordinalOf, parseId } from "./job.ts";
 import { commit, type Scheduler } from "./scheduler.ts";
+import { MAX_SEARCHED_JOBS, searchJobs } from "./search.ts";
+import { showStatistics } from "./statistics.ts";
+import { timelineOfAll, timelineOfJob } from "./timeline.ts";
+import { showUsage } from "./usage.ts";
 import { listAttempts, listTasks, showJob } from "./views.ts";
 import { describeWait } from "./waiting.ts";
 
@@ -48,15 +51,58 @@ export function viewJob({ book }: Scheduler, id: number): view.Job | undefined {
 }
 
 export function answer(turn: Turn, scheduler: Scheduler, request: BatchRequest): Answer<unknown> {
-  const { book, driver, stall } = scheduler;
+  const { book, stall, statistics } = scheduler;
   if (stall !== null && CHANGES.has(request.type)) return noRoom(stall);
-  if (request.type === "submit") return submit(turn, scheduler, request);
-  if (request.type === "planJob") return plan(turn, scheduler, request);
-  if (request.type === "listJobs") return { result: listJobs(scheduler, request) };
-  if (request.type === "siftCheckpoints") {
-    // What is not stored yet may still be undone, and make one of them the checkpoint in force.
-    return stall === null ? { result: siftCheckpoints(book, request.names) } : noRoom(stall);
+  switch (request.type) {
+    case "submit":
+      return submit(turn, scheduler, request);
+    case "planJob":
+      return plan(turn, scheduler, request);
+    case "listJobs":
+      return { result: searchJobs(book, request, Infinity).jobs };
+    case "searchJobs":
+      return { result: searchJobs(book, request, MAX_SEARCHED_JOBS) };
+    case "jobStatistics":
+      return { result: showStatistics(statistics, book, turn.wallMs) };
+    case "usage":
+      return { result: showUsage(book.usage, busyJobs(scheduler), request, turn.wallMs) };
+    case "timeline":
+      return timeline(scheduler, request);
+    case "siftCheckpoints":
+      // What is not stored yet may still be undone, and make one of them the checkpoint in force.
+      return stall === null ? { result: siftCheckpoints(book, request.names) } : noRoom(stall);
+    default:
+      return answerAboutJob(turn, scheduler, request);
   }
+}
+
+/** Those that may have a task running, each once. */
+function* busyJobs({ book, work }: Scheduler): Generator<Job> {
+  yield* book.apps.values();
+  const seen = new Set<Job>();
+  for (const demand of work.keys()) {
+    const job = book.jobs.get(parseId(demand)[0]);
+    if (job !== undefined && seen.size < seen.add(job).size) yield job;
+  }
+}
+
+function timeline(
+  scheduler: Scheduler,
+  { user, job, limit }: RequestOf<"timeline">,
+): Answer<view.Timeline> {
+  const { book } = scheduler;
+  if (job === undefined) return { result: timelineOfAll(busyJobs(scheduler), book.recent, limit) };
+  const found = findJobId(book, user, job);
+  if ("refusal" in found) return found;
+  return { result: timelineOfJob(readJob(scheduler, found.result), limit) };
+}
+
+function answerAboutJob(
+  turn: Turn,
+  scheduler: Scheduler,
+  request: Extract<BatchRequest, { job: string }>,
+): Answer<unknown> {
+  const { book, driver } = scheduler;
   const found = findJobId(book, request.user, request.job);
   if ("refusal" in found) return found;
   const id = found.result;
@@ -166,21 +212,4 @@ function whyNoRetry(job: Job, indices: readonly number[] | undefined): Answer<ne
     "conflict",
     `job ${job.id} has no ${indices ? "such " : ""}failed task to retry${hint}`,
   );
-}
-
-function listJobs(
-  scheduler: Scheduler,
-  { ofUser, state, before, limit }: RequestOf<"listJobs">,
-): view.Job[] {
-  const { ids, jobs, finished } = scheduler.book;
-  const page: view.Job[] = [];
-  let at = before === undefined ? ids.length : partitionPoint(ids, (id) => id < Number(before));
-  for (at -= 1; at >= 0 && page.length < limit; at -= 1) {
-    const id = ids[at] as number;
-    const job = jobs.get(id) ?? finished.get(id);
-    if (job === undefined || (ofUser ?? job.user) !== job.user) continue;
-    if (state !== undefined && state !== ("state" in job ? job.state : stateOf(job))) continue;
-    page.push(viewJob(scheduler, id) as view.Job);
-  }
-  return page;
 }

@@ -5,7 +5,7 @@ import type { Outcome } from "../../protocol/slot.ts";
 const PAGE_ROWS = 256;
 
 /** Stored as an array in this order. New fields go at the end. */
-export type Row = readonly [
+export type Row = [
   component: number,
   ordinal: number,
   attempt: number,
@@ -24,7 +24,11 @@ export type Row = readonly [
   cpuMs: number | null,
   peakMemKiB: number | null,
   message: string | null,
+  /** Wall times. Only if it was ever suspended. */
+  pauses?: number[],
 ];
+
+export const PAUSES_AT = 16;
 
 export interface Results {
   /** With the least and greatest `positionOf` their rows, so that a search skips most. */

@@ -6,6 +6,7 @@ import type { RequestOf } from "../../protocol/requests.ts";
 import type { Archived } from "./archive.ts";
 import { applyRecord, type Book, type BookRecord } from "./book.ts";
 import type { AgentRef, Job } from "./job.ts";
+import { createStatistics, type Statistics } from "./statistics.ts";
 
 /** A slot that holds some of a component's attempts. */
 export interface OpenSlot {
@@ -35,6 +36,7 @@ export interface Waiter extends Asker {
 export interface Scheduler {
   readonly driver: Driver;
   readonly book: Book;
+  readonly statistics: Statistics;
   /** By demand id. */
   readonly work: Map<string, Work>;
   /** Applied in this step, and to be stored at its end. */
@@ -57,6 +59,7 @@ export function createScheduler(driver: Driver, book: Book): Scheduler {
   return {
     driver,
     book,
+    statistics: createStatistics(),
     work: new Map(),
     records: [],
     waiters: new Map(),

@@ -7,9 +7,10 @@ import {
   type BookRecord,
   emptyBook,
   keyFor,
-  sizeOf,
+  shelve,
   type UserHistory,
 } from "./book.ts";
+import { restoreUsage, type StoredUsage, storeUsage } from "./usage.ts";
 
 export const BOOK_VERSION = 1;
 
@@ -24,6 +25,7 @@ interface Snapshot {
   readonly users: [string, UserHistory][];
   readonly revision: number;
   readonly verdicts: [string, Inference][];
+  readonly usage: StoredUsage;
 }
 
 /** One step's records share the version. */
@@ -47,6 +49,7 @@ export function snapshotBook(book: Book): Snapshot {
     users: [...book.users],
     revision: book.revision,
     verdicts: [...book.verdicts],
+    usage: storeUsage(book.usage),
   };
 }
 
@@ -67,6 +70,7 @@ function fromSnapshot(snapshot: Snapshot): Book {
     users: new Map(snapshot.users),
     revision: snapshot.revision,
     verdicts: new Map(snapshot.verdicts),
+    usage: restoreUsage(snapshot.usage),
   };
   for (const flat of snapshot.jobs) {
     book.jobs.set(flat.id, inflate(flat));
@@ -75,10 +79,7 @@ function fromSnapshot(snapshot: Snapshot): Book {
   const apps = [...book.jobs.values()].filter(({ app }) => app?.revision);
   apps.sort((a, b) => (a.app?.revision ?? 0) - (b.app?.revision ?? 0));
   for (const job of apps) book.apps.set(job.id, job);
-  for (const archived of snapshot.finished) {
-    book.finished.set(archived.id, archived);
-    book.finishedBytes += sizeOf(archived);
-  }
+  for (const archived of snapshot.finished) shelve(book, archived);
   const withdrawn = new Set(snapshot.withdrawn);
   for (const { id, user, key } of [...snapshot.finished, ...snapshot.jobs]) {
     book.ids.push(id);

@@ -47,7 +47,7 @@ function addressesOf(job: Job, { spec }: Component, live: Live): Record<string, 
   );
 }
 
-function countTasks(job: Job): view.Job["counts"] {
+export function countTasks(job: Job): view.Job["counts"] {
   const counts = {
     pending: 0,
     running: 0,
@@ -93,6 +93,10 @@ export function showJob(job: Job): view.Job {
       resources: toQuantities(spec.resources),
       gang: spec.gang,
       timeLimitMs: spec.timeLimitMs ?? null,
+      ...(spec.after.length + spec.afterAny.length > 0 && {
+        after: [...spec.after, ...spec.afterAny],
+      }),
+      ...(job.app && { service: spec.service === true, calls: spec.calls ?? [] }),
     })),
     ...(job.app && typeOfApp(job.app)),
   };
