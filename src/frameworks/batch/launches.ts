@@ -6,27 +6,19 @@ import { append, ensure } from "../../protocol/collections.ts";
 import type { Offer } from "../../protocol/demand.ts";
 import type { Launch } from "../../protocol/messages.ts";
 import { timesItFits } from "../../protocol/resources.ts";
-import {
-  hostAndPort,
-  isEnding,
-  type Program,
-  type TaskSpec,
-  toVariable,
-  type Update,
-} from "../../protocol/slot.ts";
+import { isEnding, type TaskSpec, type Update } from "../../protocol/slot.ts";
 import { queueDepth, retimeAttempts, runnable } from "./demands.ts";
 import {
   attemptId,
   type Component,
   demandId,
-  indexOf,
   type Job,
   type Live,
-  NO_TRIES,
   nextWithFate,
   parseId,
   roundOf,
 } from "./job.ts";
+import { launchesOf, taskOf } from "./programs.ts";
 import { commit, type OpenSlot, type Scheduler, type Work } from "./scheduler.ts";
 import { noteEnd, noteStart } from "./statistics.ts";
 
@@ -111,35 +103,11 @@ function launch(turn: Turn, scheduler: Scheduler, target: Target, offers: readon
     const ports = [...(slot.ports ?? []), ...(rank === 0 && leaderPort ? [leaderPort] : [])];
     return { id, offer: offer.id, resources, ports: ports.length > 0 ? ports : undefined, task };
   });
-  accept(scheduler.driver, [{ program: programOf(target, places, leaderPort), slots }]);
+  accept(scheduler.driver, launchesOf(job, component, places, slots, leaderPort));
 }
 
 function portsFrom({ spec }: Component, spare: number[]): number[] | undefined {
   return spec.ports && Object.values(spec.ports).map((fixed) => fixed ?? spare.shift() ?? 0);
-}
-
-function programOf(
-  { job, component: { spec } }: Target,
-  places: readonly Offer[],
-  leaderPort?: number,
-): Program {
-  const env: Record<string, string> = {
-    ...spec.env,
-    ALLOT_JOB_ID: `${job.id}`,
-    ALLOT_COMPONENT: spec.name,
-  };
-  if (leaderPort !== undefined) {
-    env.ALLOT_GANG_SIZE = `${places.length}`;
-    env.ALLOT_GANG_HOSTS = places.map(({ host }) => host).join(",");
-    env.ALLOT_GANG_LEADER = hostAndPort(places[0]?.host ?? "", leaderPort);
-  }
-  const { command, script, cwd, graceMs, timeLimitMs, onPreempt = "auto", stdin, framework } = spec;
-  return {
-    ...{ user: job.user, command, script, env, cwd, graceMs, timeLimitMs, onPreempt, stdin },
-    image: spec.imageDigest,
-    attach: framework === undefined ? undefined : { as: "framework", framework, role: job.role },
-    service: framework !== undefined || undefined,
-  };
 }
 
 /** Journals the next pending tasks as launched in the slot, and describes them. */
@@ -172,43 +140,8 @@ function nextTasks(
     live.slot = slot.id;
     if (slot.attempts > 0) live.phase = "queued";
     slot.attempts += 1;
-    return taskOf(job, component, ordinal, attemptId(job, first + i), slot.ports);
+    return taskOf(job, component, ordinal, attemptId(job, first + i), slot);
   });
-}
-
-function taskOf(
-  job: Job,
-  component: Component,
-  ordinal: number,
-  id: string,
-  ports: readonly number[] = [],
-): TaskSpec {
-  const { entries, replace, command, stdout, stderr } = component.spec;
-  const index = `${indexOf(component, ordinal)}`;
-  const { attempts, checkpoint } = component.tries.get(ordinal) ?? NO_TRIES;
-  const env: Record<string, string> = { ALLOT_TASK_INDEX: index, ALLOT_ATTEMPT: `${attempts + 1}` };
-  for (const [i, name] of Object.keys(component.spec.ports ?? {}).entries()) {
-    env[`ALLOT_PORT_${toVariable(name)}`] = `${ports[i]}`;
-  }
-  const task: TaskSpec = { id, env, checkpoint };
-  const entry = entries?.[ordinal];
-  if (entry !== undefined) {
-    env.ALLOT_ENTRY = entry;
-    if (replace !== undefined)
-      task.command = command.map((word) => word.split(replace).join(entry));
-  }
-  if (stdout === undefined && stderr === undefined) return task;
-  const expand = (path?: string): string | undefined =>
-    path?.replaceAll("{job}", `${job.id}`).replaceAll("{index}", index);
-  // Tasks that share a file must not wipe each other's output.
-  const isShared =
-    component.size > 1 && [stdout, stderr].some((path) => path?.includes("{index}") === false);
-  return {
-    ...task,
-    stdout: expand(stdout),
-    stderr: expand(stderr),
-    append: attempts > 0 || isShared,
-  };
 }
 
 /** Tops up the queues of the job's slots, so that short tasks never wait for a round trip. */

@@ -21,6 +21,13 @@ const MAX_MESSAGE_LENGTH = 1000;
 
 export type Ended = Omit<Ending, "task">;
 
+const DISMISSED = {
+  state: "succeeded",
+  reason: undefined,
+  exitCode: 0,
+  message: undefined,
+} as const;
+
 export function launchAttempt(job: Job, live: Live, at: number): void {
   const component = job.components[live.component] as Component;
   job.attempts += 1;
@@ -32,10 +39,11 @@ export function launchAttempt(job: Job, live: Live, at: number): void {
 }
 
 /** Returns its row, unless it never ran. */
-export function endAttempt(job: Job, attempt: number, ended: Ended, at: number): Row | undefined {
+export function endAttempt(job: Job, attempt: number, told: Ended, at: number): Row | undefined {
   const live = job.live.get(attempt) as Live;
   const component = job.components[live.component] as Component;
   const { ordinal } = live;
+  const ended = isDismissed(job, component, told) ? { ...told, ...DISMISSED } : told;
   const { state: outcome, startedAt, suspensions = 0 } = ended;
   const tries = component.tries.get(ordinal) ?? NO_TRIES;
   const hasRun = outcome !== "dropped" && (outcome !== "cancelled" || startedAt !== undefined);
@@ -72,6 +80,12 @@ export function endAttempt(job: Job, attempt: number, ended: Ended, at: number):
   return row;
 }
 
+/** The other members of a Slurm gang only hold resources, and are killed once its script is done. */
+function isDismissed(job: Job, { spec, gangEnds }: Component, { state }: Ended): boolean {
+  if (!spec.slurm || state !== "cancelled" || job.reason !== null) return false;
+  return gangEnds.some(({ ordinal, outcome }) => ordinal === 0 && outcome === "succeeded");
+}
+
 function judge(job: Job, component: Component, end: End, at: number): void {
   const { checkpoint } = end;
   const round = component.spec.gang ? roundOf(component) : newRound(1);
@@ -87,9 +101,10 @@ function judge(job: Job, component: Component, end: End, at: number): void {
 }
 
 /** Whether a member has ended in a way that dooms the rest of its gang. */
-export function isGangBroken({ gangEnds }: Component): boolean {
+export function isGangBroken({ spec, gangEnds }: Component): boolean {
   return gangEnds.some(
-    ({ outcome, checkpoint }) => outcome !== "succeeded" && checkpoint === undefined,
+    ({ ordinal, outcome, checkpoint }) =>
+      (outcome !== "succeeded" || (spec.slurm && ordinal === 0)) && checkpoint === undefined,
   );
 }
 
