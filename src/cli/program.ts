@@ -4,6 +4,7 @@ import { notice } from "./display/streams.ts";
 import { EXIT, exitCodeOf } from "./exit.ts";
 import { addClusterCommands } from "./grammar/cluster.ts";
 import { examples, type Invocation } from "./grammar/common.ts";
+import { addEditingCommands } from "./grammar/editing.ts";
 import { addJobCommands } from "./grammar/jobs.ts";
 
 const EXIT_CODES = `
@@ -34,6 +35,7 @@ export function createProgram(invocation: Invocation): Command {
     .addHelpText("after", EXIT_CODES);
   addJobCommands(program, invocation);
   addClusterCommands(program, invocation);
+  addEditingCommands(program, invocation);
   for (const group of [program, ...program.commands]) {
     group.hook("preSubcommand", (_, command) => {
       invocation.command = `${invocation.command} ${command.name()}`.trim();

@@ -1,10 +1,8 @@
 /** The shapes that openapi.json describes. The compiler holds each to the type that it mirrors. */
 import * as z from "zod";
 import type * as wire from "../client/wire.ts";
-import type { ComponentFile, JobFile } from "../job-file/job.ts";
 import { APP_TYPES } from "../protocol/applications.ts";
 import { JOB_STATES, TASK_STATES } from "../protocol/requests.ts";
-import { PREEMPTION_WAYS } from "../protocol/slot.ts";
 import type * as view from "../protocol/views.ts";
 import { STATUS_OF } from "./errors.ts";
 
@@ -173,57 +171,4 @@ export const RESULTS = {
   Error: z.object({ error: z.object({ code: z.enum(Object.keys(STATUS_OF)), message: text }) }),
 };
 
-const texts = z.array(text);
-const port = z.union([text, count]);
-const constraints = z.record(text, z.union([text, texts]));
-
-const componentKeys = {
-  command: z.union([texts, text]).describe("A list is run as it is; a string, by sh -c"),
-  script: z.union([text, z.object({ base64: text })]).describe("A whole file that starts with #!"),
-  args: texts,
-  cpus: z.number(),
-  mem: text.describe("Like 512M or 2G"),
-  gpus: count,
-  resources: z.record(text, z.union([z.number(), text])),
-  array: text.describe("Like 1-100:2,200%8"),
-  entries: texts,
-  replace: text,
-  count,
-  gang: z.union([z.boolean(), count]),
-  maxPerAgent: count,
-  require: constraints,
-  prefer: constraints,
-  timeLimit: text.describe("Like 90s or 1h30m"),
-  retries: count,
-  grace: text,
-  onPreempt: z.enum(PREEMPTION_WAYS),
-  after: texts,
-  afterAny: texts,
-  env: z.record(text, text),
-  cwd: text.describe("An absolute path, or sandbox"),
-  stdout: text,
-  stderr: text,
-  image: text,
-  ports: z.union([texts, z.record(text, count.nullable())]).describe("Null is assigned"),
-  slurm: z.boolean(),
-  service: z.boolean(),
-  calls: texts,
-  ready: z.union([
-    z.strictObject({ tcp: port }),
-    z.strictObject({ http: port, path: text.optional() }),
-    z.strictObject({ command: z.union([texts, text]) }),
-  ]),
-} satisfies Record<Exclude<keyof ComponentFile, "envAll">, z.ZodType>;
-
-/** The usual spelling of a job. Its parser accepts more, such as quoted numbers. */
-export const JOB_FILE = z
-  .strictObject({
-    name: text,
-    role: text,
-    priority: z.int(),
-    interactive: z.boolean(),
-    type: z.enum(APP_TYPES),
-    components: z.record(text, z.strictObject(componentKeys).partial()),
-    ...componentKeys,
-  } satisfies Record<Exclude<keyof JobFile, "envAll">, z.ZodType>)
-  .partial();
+export { JOB_FILE } from "../job-file/schema.ts";

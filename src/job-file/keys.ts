@@ -131,7 +131,8 @@ function keyFor(typed: string): Key {
 export function readFields(mapping: Mapping): Fields {
   const fields: Record<string, unknown> = {};
   for (const [typed, value] of Object.entries(mapping)) {
-    if (value === undefined) continue;
+    // Editors find the schema of a JSON file under that key.
+    if (value === undefined || typed === "$schema") continue;
     const key = keyFor(typed);
     if (value === null) continue;
     if (key in fields) throw new InputError(`${key} is given twice`, [typed]);
