@@ -1,7 +1,6 @@
 /** The shapes that openapi.json describes. The compiler holds each to the type that it mirrors. */
 import * as z from "zod";
 import type * as wire from "../client/wire.ts";
-import { APP_TYPES } from "../protocol/applications.ts";
 import { JOB_STATES, TASK_STATES } from "../protocol/requests.ts";
 import type * as view from "../protocol/views.ts";
 import { STATUS_OF } from "./errors.ts";
