@@ -40,6 +40,8 @@ export interface Overview extends MasterStatus {
   offers: OutstandingOffer[];
   /** In order of rank. */
   holds: HoldInForce[];
+  /** In the whole life of the cluster. */
+  elections: number;
   /** Since this leader took over. */
   counters: {
     offersMade: number;

@@ -43,6 +43,7 @@ export function showOverview(lead: Lead, nowMs: number): Overview {
     offerCount: lead.offers.size,
     offers,
     holds: allocator.holders.map((entry) => showHold(entry, nowMs)),
+    elections: lead.registry.counters.get("elections") ?? 0,
     counters: {
       ...counters,
       offersEnded: { ...counters.offersEnded },

@@ -1,5 +1,5 @@
 import { FRAMEWORK_ROUTES } from "../relay/routes.ts";
-import { json, type Route, streaming } from "../route.ts";
+import { bytes, json, type Route, streaming } from "../route.ts";
 import { IMAGE_ROUTES } from "./images.ts";
 import { INPUT_ROUTES } from "./input.ts";
 import { JOB_ROUTES } from "./jobs.ts";
@@ -46,6 +46,17 @@ export const ROUTES: readonly Route[] = [
     result: "OpenApi",
     // Loaded on first use, as building its schemas would slow every start.
     answer: async () => (await import("../openapi.ts")).describeApi(ROUTES),
+  }),
+  bytes({
+    id: "metrics",
+    method: "GET",
+    path: "/metrics",
+    summary: "The whole cluster's metrics, for Prometheus.",
+    access: "user",
+    contentType: "text/plain; version=0.0.4; charset=utf-8",
+    respond: async ({ cluster }) => ({
+      body: await (await import("../metrics.ts")).scrape(cluster),
+    }),
   }),
   json({
     id: "health",
