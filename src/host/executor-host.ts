@@ -17,8 +17,8 @@ import type { Enclosure, Isolator, StopSignal } from "./isolation/enclosure.ts";
 import { findHierarchy } from "./isolation/own-cgroups.ts";
 import { sessionIsolator } from "./isolation/session.ts";
 import { childProcessLauncher } from "./launch/child-process.ts";
+import { cloneLauncher } from "./launch/clone.ts";
 import type { Launcher } from "./launch/launcher.ts";
-import { posixSpawnLauncher } from "./launch/posix-spawn.ts";
 import { exitOfError, type Start, startProcess } from "./launch/start.ts";
 import { createUserFinder, type User } from "./launch/users.ts";
 import { type Layout, makeLayout, nameOfTask } from "./layout.ts";
@@ -119,7 +119,7 @@ class Machine implements ExecutorHost {
     this.#libc = options.koffi === false ? undefined : loadLibc();
     // Only the main thread hears SIGCHLD.
     this.#launcher =
-      this.#libc && isMainThread ? posixSpawnLauncher(this.#libc) : childProcessLauncher;
+      (isMainThread && this.#libc && cloneLauncher(this.#libc)) || childProcessLauncher;
     this.#findUser = createUserFinder(options.anyUser ?? false);
     this.#isolator = chooseIsolator(options);
     try {
@@ -170,6 +170,7 @@ class Machine implements ExecutorHost {
 
   pidsOf(ref: TaskRef): number[] {
     const task = this.#tasks.get(nameOfTask(ref));
+    this.#launcher.settle?.();
     return (task && this.#ask(task, (enclosure) => enclosure.pids())) ?? [];
   }
 
@@ -190,6 +191,7 @@ class Machine implements ExecutorHost {
     }
     for (const workspace of this.#spares.values()) workspace.discard();
     closeSync(this.#stdin);
+    this.#launcher.settle?.();
     this.#isolator.close();
     this.#ledger.close();
   }
@@ -262,8 +264,10 @@ class Machine implements ExecutorHost {
 
   #openChannel({ terminal }: NonNullable<ProcessSpec["stdin"]>, user: User): Channel {
     if (!terminal) return openPipe(user, this.#libc, this.#layout.executors);
-    if (this.#libc && isMainThread) return openTerminal(terminal, user, this.#libc);
-    const problem = "this agent cannot give a task a terminal, as it runs without koffi";
+    if (this.#libc && this.#launcher !== childProcessLauncher) {
+      return openTerminal(terminal, user, this.#libc);
+    }
+    const problem = "this agent cannot give a task a terminal, as it cannot launch through koffi";
     throw new CannotStart("spawn-failed", `${problem}: see allot doctor on its machine`);
   }
 
@@ -282,6 +286,7 @@ class Machine implements ExecutorHost {
   }
 
   #control(task: Task, action: StopSignal | "SIGUSR1" | "freeze" | "thaw"): void {
+    this.#launcher.settle?.();
     this.#ask(task, (enclosure) => {
       if (action === "freeze" || action === "thaw") enclosure[action]();
       else if (action !== "SIGUSR1") enclosure.signal(action);

@@ -1,5 +1,6 @@
 /** The C library, through koffi, which is missing on some platforms. */
 import { createRequire } from "node:module";
+import { getSystemErrorName } from "node:util";
 import type * as Koffi from "koffi";
 
 type Pointer = Uint8Array | Uint16Array | Int32Array | Uint32Array | null;
@@ -7,23 +8,40 @@ type Call<Args extends unknown[]> = (...args: Args) => number;
 
 const F_DUPFD_CLOEXEC = 1030;
 
+const [PROT_READ, PROT_WRITE, PROT_EXEC] = [1, 2, 4];
+const [MAP_SHARED, MAP_PRIVATE, MAP_ANONYMOUS] = [1, 2, 0x20];
+
 export type Libc = ReturnType<typeof bind>;
+
+/** Memory that the garbage collector neither moves nor frees. */
+export interface Mapping {
+  readonly address: number;
+  readonly memory: ArrayBuffer;
+  /** `memory` must not be touched afterwards. */
+  unmap(): void;
+}
 
 function bind(koffi: typeof Koffi) {
   const library = koffi.load(null);
   const int = <Args extends unknown[]>(name: string, ...types: string[]): Call<Args> =>
     library.func(name, "int", types);
-  const optional = <Bound>(find: () => Bound): Bound | undefined => {
-    try {
-      return find();
-    } catch {
-      return undefined;
-    }
-  };
-  const [P, S, LIST] = ["void *", "const char *", "const char **"];
-  const action = "posix_spawn_file_actions";
+  const [P, ADDRESS] = ["void *", "intptr_t"];
   const fcntl = int<[number, number, number]>("fcntl", "int", "int", "int");
-  type Strings = readonly (string | null)[];
+  const mmap = library.func("mmap", ADDRESS, [P, "size_t", "int", "int", "int", "long"]);
+  const munmap = int<[number, number]>("munmap", ADDRESS, "size_t");
+  const mprotect = int<[number, number, number]>("mprotect", ADDRESS, "size_t", "int");
+  const failure = (what: string): Error => {
+    const code = getSystemErrorName(-koffi.errno());
+    return Object.assign(new Error(`cannot ${what} (${code})`), { code });
+  };
+  const map = (bytes: number, sharing: number): Mapping => {
+    const address = Number(
+      mmap(null, bytes, PROT_READ | PROT_WRITE, sharing | MAP_ANONYMOUS, -1, 0),
+    );
+    if (address === -1) throw failure("map memory");
+    const memory = koffi.view(BigInt(address), bytes);
+    return { address, memory, unmap: () => void munmap(address, bytes) };
+  };
   return {
     errno: (): number => koffi.errno(),
     flock: int<[number, number]>("flock", "int", "int"),
@@ -36,25 +54,23 @@ function bind(koffi: typeof Koffi) {
     waitid: int<[number, number, Pointer, number]>("waitid", "int", "int", P, "int"),
     syscall: int<[number, number, number, number]>("syscall", "long", "long", "long", "long"),
     syscallWithList: int<[number, number, Pointer]>("syscall", "long", "long", P),
-    spawn: int<[Pointer, string, Pointer, Pointer, Strings, Strings]>(
-      "posix_spawn",
-      ...[P, S, P, P, LIST, LIST],
+    maskSignals: int<[number, number, Pointer, Pointer, number]>(
+      "syscall",
+      ...["long", "long", P, P, "long"],
     ),
-    initAttributes: int<[Pointer]>("posix_spawnattr_init", P),
-    setFlags: int<[Pointer, number]>("posix_spawnattr_setflags", P, "short"),
-    setDefaultSignals: int<[Pointer, Pointer]>("posix_spawnattr_setsigdefault", P, P),
-    setSignalMask: int<[Pointer, Pointer]>("posix_spawnattr_setsigmask", P, P),
-    initActions: int<[Pointer]>(`${action}_init`, P),
-    destroyActions: int<[Pointer]>(`${action}_destroy`, P),
-    addDup2: int<[Pointer, number, number]>(`${action}_adddup2`, P, "int", "int"),
-    addOpen: int<[Pointer, number, string, number, number]>(
-      `${action}_addopen`,
-      ...[P, "int", S, "int", "int"],
+    clone: int<[code: number, stack: number, flags: number, argument: number]>(
+      "clone",
+      ...[ADDRESS, ADDRESS, "int", ADDRESS],
     ),
-    addChdir: int<[Pointer, string]>(`${action}_addchdir_np`, P, S),
-    addClose: int<[Pointer, number]>(`${action}_addclose`, P, "int"),
-    /** Since glibc 2.34. */
-    addCloseFrom: optional(() => int<[Pointer, number]>(`${action}_addclosefrom_np`, P, "int")),
+    /** Children share it even if they copy the rest. */
+    mapShared: (bytes: number): Mapping => map(bytes, MAP_SHARED),
+    /** Returns the address of a copy that can be run, and no longer written. */
+    loadCode(code: Uint8Array): number {
+      const { address, memory } = map(code.length, MAP_PRIVATE);
+      new Uint8Array(memory).set(code);
+      if (mprotect(address, code.length, PROT_READ | PROT_EXEC) !== 0) throw failure("load code");
+      return address;
+    },
   };
 }
 

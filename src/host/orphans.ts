@@ -1,4 +1,5 @@
 /** Ending what is left of a dead executor's tasks. */
+import { existsSync } from "node:fs";
 import { basename } from "node:path";
 import { removeBundles } from "./container/bundle.ts";
 import { killUnder, removeCgroups } from "./isolation/cgroup-files.ts";
@@ -17,6 +18,8 @@ export function createOrphanKiller(
     const empty = killUnder(cgroups);
     if (!empty) return false;
     removeCgroups(cgroups);
+    // A child that was on its way in has arrived since. Once they are gone, none can.
+    if (cgroups.some((cgroup) => existsSync(cgroup)) && !killUnder(cgroups)) return false;
     removeBundles(layout, `${basename(cgroups[0] as string)}-`);
     return true;
   };

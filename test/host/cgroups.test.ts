@@ -5,7 +5,7 @@ import { checkHost } from "../../src/host/doctor.ts";
 import { killUnder, OpenFiles, removeCgroups } from "../../src/host/isolation/cgroup-files.ts";
 import { controlsV2 } from "../../src/host/isolation/cgroup-v2.ts";
 import { findHierarchy, findOwnCgroups } from "../../src/host/isolation/own-cgroups.ts";
-import { posixSpawnLauncher } from "../../src/host/launch/posix-spawn.ts";
+import { cloneLauncher } from "../../src/host/launch/clone.ts";
 import { loadLibc } from "../../src/host/libc.ts";
 import { describeAsRoot, tempDir, until } from "../support/wait.ts";
 import { isAlive, sh, startHost } from "./support.ts";
@@ -110,11 +110,12 @@ describeAsRoot("real cgroups", "makes cgroups", () => {
     const controls = controlsV2(home, folder, files);
     const launch = { program: "/bin/sleep", argv: ["sleep", "600"], env: new Map(), cwd: "/" };
     let ending = null;
-    controls.enter();
-    const pid = posixSpawnLauncher(loadLibc())({ ...launch, stdio: [0, 1, 2] }, (how) => {
+    const launcher = cloneLauncher(loadLibc());
+    const entrance = { fds: controls.inside() };
+    const pid = launcher({ ...launch, stdio: [0, 1, 2], entrance }, (how) => {
       ending = how;
     });
-    controls.leave();
+    launcher.settle();
     expect(read(`${folder}/cgroup.procs`)).toBe(`${pid}\n`);
     expect(controls.isEmpty()).toBe(false);
     controls.setFrozen(true);

@@ -24,7 +24,7 @@ function program(text, mode = 0o755) {
 }
 
 describe.each([
-  { name: "posix_spawn", koffi: true },
+  { name: "clone", koffi: true },
   { name: "child_process", koffi: false },
 ])("launching through $name", ({ koffi }) => {
   const start = (options = {}) => startHost({ koffi, ...options });

@@ -56,15 +56,8 @@ function controlsV1(
         }
       }
     },
-    // A thread that moves only itself, as "0", is spared the kernel's slow migration lock.
-    enter() {
-      // Never go in without a way back.
-      for (const tasks of outside) files.open(tasks, constants.O_WRONLY);
-      for (const tasks of inside) files.write(tasks, "0");
-    },
-    leave() {
-      for (const tasks of outside) files.write(tasks, "0");
-    },
+    inside: () => inside.map((tasks) => files.open(tasks, constants.O_WRONLY)),
+    outside: () => outside.map((tasks) => files.open(tasks, constants.O_WRONLY)),
     // The count is quick to read, but includes orphans that nobody has collected yet.
     isEmpty: () => files.read(count) === "0\n" || pidsUnder(join(own.pids, path)).length === 0,
     setFrozen: (frozen) => writeControl(file("freezer", "state"), frozen ? "FROZEN" : "THAWED"),

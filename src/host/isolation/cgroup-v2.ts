@@ -87,12 +87,9 @@ export function controlsV2(home: string, folder: string, files: OpenFiles): Cont
       writeControl(file("memory.max"), bytes ?? "max");
       return true;
     },
-    // Threads cannot move alone in version 2, so the whole executor does.
-    enter() {
-      files.open(outside, constants.O_WRONLY);
-      files.write(file("cgroup.procs"), "0");
-    },
-    leave: () => files.write(outside, "0"),
+    // Threads cannot move alone in version 2, so the writer's whole process does.
+    inside: () => [files.open(file("cgroup.procs"), constants.O_WRONLY)],
+    outside: () => [files.open(outside, constants.O_WRONLY)],
     isEmpty: () => fieldOf(files.read(file("cgroup.events")), "populated") === 0,
     setFrozen: (frozen) => writeControl(file("cgroup.freeze"), frozen ? 1 : 0),
     oomKills: () => fieldOf(files.read(file("memory.events")), "oom_kill") ?? 0,

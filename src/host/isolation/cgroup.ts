@@ -1,11 +1,18 @@
 /** A pool of cgroups, one for each running task. Making one costs as much as starting a process. */
-import { mkdirSync, readdirSync, readlinkSync } from "node:fs";
+import { mkdirSync, readdirSync, readlinkSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { type Resources, SCALE } from "../../protocol/resources.ts";
 import { orUndefined } from "../errors.ts";
 import { isRunning, sendSignal, statusOf } from "../processes.ts";
 import { killUnder, OpenFiles, pidsUnder, removeCgroups } from "./cgroup-files.ts";
-import type { ContainerCgroups, Enclosure, Isolator, Measured, StopSignal } from "./enclosure.ts";
+import type {
+  Begin,
+  ContainerCgroups,
+  Enclosure,
+  Isolator,
+  Measured,
+  StopSignal,
+} from "./enclosure.ts";
 
 /** Processes and threads of one task, for each CPU that it has or part of one. */
 export const MAX_PROCESSES_PER_CPU = 4096;
@@ -16,6 +23,9 @@ const MAX_IDLE_CGROUPS = 64;
 const MAX_REUSED_PEAK_BYTES = 8 * 2 ** 20;
 /** Nor is one whose leftovers could take more than this part of a task's limit. */
 const MAX_LEFTOVER_SHARE = 1 / 8;
+
+/** Before it has a program, a process may be charged for up to 6 MiB of arguments. */
+const TIGHT_LIMIT_BYTES = 16 * 2 ** 20;
 
 export interface Limits {
   readonly cpus: number;
@@ -29,9 +39,9 @@ export interface Controls {
   setLimits(limits: Limits): void;
   /** Returns false if the task already uses more. */
   limitMemory(bytes: number | undefined): boolean;
-  /** Moves the calling thread in or back, so that what it spawns is born inside. */
-  enter(): void;
-  leave(): void;
+  /** Open files. A thread that writes "0" to each moves in, or back to the executor's cgroups. */
+  inside(): number[];
+  outside(): number[];
   isEmpty(): boolean;
   setFrozen(frozen: boolean): void;
   /** Both count from the cgroup's making. */
@@ -162,7 +172,8 @@ class Cgroup implements Enclosure {
   readonly controls: Controls;
   readonly giveBack: (reusable: boolean) => void;
   #cpus: number | undefined;
-  #limited = false;
+  #limitBytes: number | undefined;
+  #inside: readonly number[] | undefined;
   #overLimit = false;
   #reusable = true;
   #earlierCpuMs = 0;
@@ -173,29 +184,43 @@ class Cgroup implements Enclosure {
     this.giveBack = giveBack;
   }
 
-  admit(resources: Resources, start: () => number | undefined): number | undefined {
-    const controls = this.controls;
+  admit(resources: Resources, start: Begin): number | undefined {
     const cpus = (resources.cpus ?? 0) / SCALE;
     if (cpus !== this.#cpus) {
-      controls.setLimits(limitsFor(resources));
+      this.controls.setLimits(limitsFor(resources));
       this.#cpus = cpus;
     }
+    const limitBytes = memBytesOf(resources);
+    if (!this.#limitMemory(limitBytes)) throw new Error("its cgroup is past its memory limit");
+    this.#inside ??= this.controls.inside();
+    return start({
+      fds: this.#inside,
+      isTight: limitBytes !== undefined && limitBytes < TIGHT_LIMIT_BYTES,
+      within: (fork) => this.#within(fork),
+    });
+  }
+
+  #within(fork: () => number | undefined): number | undefined {
+    const limitBytes = this.#limitBytes;
+    // Never go in without a way back.
+    const outside = this.controls.outside();
     // The limit is off while we are inside, or the OOM killer would choose the executor.
-    if (this.#limited) controls.limitMemory(undefined);
-    this.#limited = false;
+    this.#limitMemory(undefined);
     let pid: number | undefined;
     try {
-      controls.enter();
-      pid = start();
+      for (const fd of this.controls.inside()) writeSync(fd, "0", 0);
+      pid = fork();
     } finally {
-      controls.leave();
+      for (const fd of outside) writeSync(fd, "0", 0);
     }
-    if (resources.mem && pid !== undefined) {
-      this.#limited = true;
-      this.#overLimit = !controls.limitMemory(memBytesOf(resources));
-      if (this.#overLimit) this.signal("SIGKILL");
-    }
+    if (pid !== undefined && !this.#limitMemory(limitBytes)) this.signal("SIGKILL");
     return pid;
+  }
+
+  #limitMemory(bytes: number | undefined): boolean {
+    if (bytes !== this.#limitBytes) this.#overLimit = !this.controls.limitMemory(bytes);
+    this.#limitBytes = bytes;
+    return !this.#overLimit;
   }
 
   isEmpty(): boolean {
@@ -217,7 +242,7 @@ class Cgroup implements Enclosure {
   }
 
   freeze(): void {
-    // Spawning into a cgroup that was left frozen would freeze the executor.
+    // Whatever entered a cgroup that was left frozen would freeze.
     this.#reusable = false;
     this.controls.setFrozen(true);
   }
@@ -227,7 +252,7 @@ class Cgroup implements Enclosure {
   }
 
   isOutOfMemory(): boolean {
-    this.#overLimit ||= this.#limited && this.controls.oomKills() > 0;
+    this.#overLimit ||= this.#limitBytes !== undefined && this.controls.oomKills() > 0;
     return this.#overLimit;
   }
 

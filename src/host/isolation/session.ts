@@ -1,7 +1,7 @@
 /** Without cgroups, a task is its session. A process that calls setsid gets away. */
 import { existsSync } from "node:fs";
 import { listProcesses, readText, sendSignal, statusOf } from "../processes.ts";
-import type { Enclosure, Isolator, Measured, StopSignal } from "./enclosure.ts";
+import type { Begin, Enclosure, Isolator, Measured, StopSignal } from "./enclosure.ts";
 
 /** Too short a time for pids to wrap all the way round. */
 const YOUNG_MS = 200;
@@ -20,7 +20,7 @@ class Session implements Enclosure {
   #startedAtMs = 0;
   #frozen = false;
 
-  admit(_: unknown, start: () => number | undefined): number | undefined {
+  admit(_: unknown, start: Begin): number | undefined {
     this.#startedAtMs = performance.now();
     this.#leader = start();
     return this.#leader;

@@ -102,12 +102,6 @@ export function needsShell(program: string): boolean {
   return !head.startsWith("#!") && !head.includes("\0");
 }
 
-/** For a program that the kernel has refused. */
-export function throughShell(launch: Launch): Launch | undefined {
-  if (headOf(launch.program).includes("\0")) return undefined;
-  return { ...launch, program: "/bin/sh", argv: ["sh", launch.program, ...launch.argv.slice(1)] };
-}
-
 const FAILURES: Readonly<Record<string, [CannotStart["exit"]["reason"], string]>> = {
   ENOENT: ["not-executable", "its loader is missing; it may be built for another system"],
   ENOEXEC: ["not-executable", "not a program for this machine"],

@@ -1,3 +1,5 @@
+import type { Credentials } from "./users.ts";
+
 /** The way into a task's cgroups. */
 export interface Entrance {
   /** A process that writes "0" to each of these is inside. */
@@ -16,22 +18,27 @@ export interface Launch {
   readonly env: ReadonlyMap<string, string>;
   readonly cwd: string;
   readonly stdio: readonly [stdin: number, stdout: number, stderr: number];
-  /** The path of the terminal that `stdio` is, to control its session. Needs posix_spawn. */
+  /** The path of the terminal that `stdio` is, to control its session. Needs the fast launcher. */
   readonly terminal?: string;
   readonly entrance?: Entrance | undefined;
+  /** Without them, the executor's own. */
+  readonly credentials?: Credentials | undefined;
 }
 
 export type Ending =
   | { readonly type: "exit"; readonly code: number }
   | { readonly type: "signal"; readonly signal: number }
-  /** It never started. `code` is an errno name. */
+  /** It never started. `code` is an errno name; ENOEXEC may also be a script's own exit with 126. */
   | { readonly type: "error"; readonly code: string }
   /** Something else in this process collected its status. */
   | { readonly type: "unknown" };
 
-/**
- * Returns the pid, or undefined if it did not start. Either way `ended` is called once, later.
- * The child comes from the calling thread, and so has that thread's cgroups and credentials.
- * It does not keep this process alive.
- */
-export type Launcher = (launch: Launch, ended: (ending: Ending) => void) => number | undefined;
+export interface Launcher {
+  /**
+   * Returns the pid, or undefined if there is no process. Either way `ended` is called once, later.
+   * The child does not keep this process alive.
+   */
+  (launch: Launch, ended: (ending: Ending) => void): number | undefined;
+  /** Returns once every child is in its cgroups and its session, where a search will find it. */
+  settle?(): void;
+}

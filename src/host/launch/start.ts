@@ -7,10 +7,10 @@ import { CannotStart, orUndefined } from "../errors.ts";
 import type { Enclosure } from "../isolation/enclosure.ts";
 import type { Libc } from "../libc.ts";
 import type { Channel } from "../terminal/channel.ts";
-import { checkCwd, checkProgram, explainFailure } from "./command.ts";
-import type { Ending, Launcher } from "./launcher.ts";
+import { explainFailure, needsShell } from "./command.ts";
+import type { Ending, Launch, Launcher } from "./launcher.ts";
 import { closeAll, prepareLaunch, type Setting } from "./prepare.ts";
-import { actAs, droppingRoot } from "./users.ts";
+import { actAs } from "./users.ts";
 
 export interface Start extends Setting {
   readonly launcher: Launcher;
@@ -30,25 +30,25 @@ export function startProcess(spec: ProcessSpec, start: Start): void {
     const launch = actAs(user, libc, () => {
       if (user.other) checkSandbox(workspace.sandbox);
       const plain = prepareLaunch(spec, start, opened);
-      const prepared = channel ? channel.connect(plain) : plain;
-      if (!user.other) return prepared;
-      // Behind setpriv, a failure to start would look like the program's own exit.
-      checkCwd(prepared.cwd);
-      checkProgram(prepared);
-      return droppingRoot(prepared, user);
+      return channel ? channel.connect(plain) : plain;
     });
     const ended = (ending: Ending): void => {
       if (ending.type !== "error") start.exited(exitOf(ending));
-      else start.exited(actAs(user, libc, () => explainFailure(launch, ending.code)).exit);
+      else start.exited(actAs(user, libc, () => exitOfFailure(launch, ending.code)));
     };
-    enclosure.admit(spec.resources, () => {
-      const pid = actAs(user, libc, () => launcher(launch, ended));
+    enclosure.admit(spec.resources, (entrance) => {
+      const pid = launcher({ ...launch, entrance, credentials: user.other }, ended);
       if (pid !== undefined) start.started(pid);
       return pid;
     });
   } finally {
     closeAll(opened);
   }
+}
+
+function exitOfFailure(launch: Launch, code: string): ProcessExit {
+  const isScript = code === "ENOEXEC" && needsShell(launch.program);
+  return isScript ? { reason: "exit", exitCode: 126 } : explainFailure(launch, code).exit;
 }
 
 function checkSandbox(sandbox: string): void {

@@ -3,8 +3,9 @@ import { spawnSync } from "node:child_process";
 import { userInfo } from "node:os";
 import { CannotStart, orUndefined } from "../errors.ts";
 import type { Libc } from "../libc.ts";
-import { DEFAULT_PATH, findSystemProgram } from "./command.ts";
-import type { Launch } from "./launcher.ts";
+import { readText } from "../processes.ts";
+import { DEFAULT_PATH } from "./command.ts";
+import { MACHINE } from "./machine.ts";
 
 const LOOKUP_TIMEOUT_MS = 5000;
 /** A change to a user or their groups takes effect within this time. */
@@ -67,8 +68,20 @@ function lookUp(name: string): User | undefined {
   const [found, , uid, gid, , home] = ask("getent", "passwd").split(":");
   // getent also takes a number, and "0" must not come to mean root.
   if (found !== name || !uid || !gid) return undefined;
+  refuseUnsafe(name, Number(uid));
   const groups = (ask("id", "-G") || gid).split(" ").map(Number);
   return { name, home: home || "/", other: { uid: Number(uid), gid: Number(gid), groups } };
+}
+
+function refuseUnsafe(name: string, uid: number): void {
+  // Only admins may be root, and the cluster knows root by its name.
+  if (uid === 0 && name !== "root") {
+    throw new CannotStart("no-user", `user ${name} is root by another name on the agent's machine`);
+  }
+  if (readText("/proc/sys/fs/suid_dumpable")?.trim() === "1") {
+    const problem = "fs.suid_dumpable is 1 on the agent's machine, which would let a user trace it";
+    throw new CannotStart("no-user", `${problem}: set it to 0 or 2`);
+  }
 }
 
 interface Switch {
@@ -77,14 +90,9 @@ interface Switch {
   uid(uid: number): void;
 }
 
-/** setgroups, setresgid and setresuid. The C library's own would change every thread. */
-const SYSCALLS: Partial<Record<string, readonly [number, number, number]>> = {
-  x64: [116, 119, 117],
-  arm64: [159, 149, 147],
-};
-
+/** By system calls where it can, as the C library's functions would change every thread. */
 function switchOf(libc: Libc | undefined): Switch {
-  const numbers = SYSCALLS[process.arch];
+  const numbers = MACHINE?.calls;
   if (!libc || !numbers) {
     return {
       groups: (groups) => process.setgroups?.(groups),
@@ -96,9 +104,10 @@ function switchOf(libc: Libc | undefined): Switch {
     if (result !== 0) throw new Error(`cannot change user (errno ${libc.errno()})`);
   };
   return {
-    groups: (list) => check(libc.syscallWithList(numbers[0], list.length, Uint32Array.from(list))),
-    gid: (gid) => check(libc.syscall(numbers[1], gid, gid, gid)),
-    uid: (uid) => check(libc.syscall(numbers[2], -1, uid, -1)),
+    groups: (list) =>
+      check(libc.syscallWithList(numbers.setgroups, list.length, Uint32Array.from(list))),
+    gid: (gid) => check(libc.syscall(numbers.setresgid, gid, gid, gid)),
+    uid: (uid) => check(libc.syscall(numbers.setresuid, -1, uid, -1)),
   };
 }
 
@@ -106,7 +115,11 @@ function switchOf(libc: Libc | undefined): Switch {
  * Runs `act` with the user's groups and effective uid, so that the kernel decides what it may open. The real
  * uid stays root's, or the user could send the executor signals meanwhile.
  */
-export function actAs<Result>(user: User, libc: Libc | undefined, act: () => Result): Result {
+export function actAs<Result>(
+  user: Pick<User, "other">,
+  libc: Libc | undefined,
+  act: () => Result,
+): Result {
   if (!user.other) return act();
   const set = switchOf(libc);
   const [groups, gid] = [process.getgroups?.() ?? [], process.getegid?.() ?? 0];
@@ -120,33 +133,4 @@ export function actAs<Result>(user: User, libc: Libc | undefined, act: () => Res
     set.gid(gid);
     set.groups(groups);
   }
-}
-
-/** What the dynamic loader removes from the environment while real and effective ids differ. */
-const UNSAFE_VARIABLE =
-  /^(LD_.*|MALLOC_.*|GCONV_PATH|GETCONF_DIR|GLIBC_TUNABLES|HOSTALIASES|LOCALDOMAIN|LOCPATH|NIS_PATH|NLSPATH|RESOLV_HOST_CONF|RES_OPTIONS|TMPDIR|TZDIR)$/;
-
-/**
- * To be spawned within `actAs`. posix_spawn cannot set the real uid, so setpriv does. Variables
- * that could steer setpriv are set only after it.
- */
-export function droppingRoot(launch: Launch, { name: user }: User): Launch {
-  const [setpriv, envProgram] = [findSystemProgram("setpriv"), findSystemProgram("env")];
-  if (!setpriv || !envProgram) {
-    const message = "running a task as another user needs setpriv (from util-linux) on the agent";
-    throw new CannotStart("spawn-failed", message);
-  }
-  const env = new Map(launch.env);
-  const late: string[] = [];
-  for (const [name, value] of launch.env) {
-    if (!UNSAFE_VARIABLE.test(name)) continue;
-    env.delete(name);
-    late.push(`${name}=${value}`);
-  }
-  // By name, as setpriv would first ask every user database for a number as a name.
-  const argv = [setpriv, `--reuid=${user}`, "--"];
-  if (late.length > 0) argv.push(envProgram, ...late);
-  // env would take such a name for one more variable, or for an option.
-  if (late.length > 0 && /^-|=/.test(launch.argv[0] ?? "")) argv.push(setpriv, "--");
-  return { ...launch, program: setpriv, argv: [...argv, ...launch.argv], env };
 }
