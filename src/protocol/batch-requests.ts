@@ -102,7 +102,8 @@ export interface BatchResults {
   jobStatistics: view.JobStatistics;
   timeline: view.Timeline;
   usage: view.Usage;
-  listTasks: view.TaskPage;
+  /** With the job's owner, who alone may see all of it. */
+  listTasks: view.TaskPage & { user: string };
   listAttempts: view.AttemptPage;
   cancelJob: view.Job;
   retryJob: view.Job;

@@ -66,6 +66,8 @@ export const taskSchema = z.object({
   append: z.boolean().optional(),
   /** The checkpoint to go on from. */
   checkpoint: z.string().optional(),
+  /** How much of its time limit it had used when that was saved. */
+  spentMs: ms.optional(),
   /** With ports as numbers. The task is reported `ready` once this has passed. */
   ready: readySchema.optional(),
   addresses: addressesSchema.optional(),

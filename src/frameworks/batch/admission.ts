@@ -12,13 +12,10 @@ import { type Answer, type RoleSettings, refusal } from "../../protocol/requests
 import { isNone } from "../../protocol/resources.ts";
 import { applicationProblem } from "../apps/check.ts";
 import type { Book } from "./book.ts";
-import type { Submission } from "./job.ts";
+import type { Job, Submission } from "./job.ts";
+import { whyFull } from "./load.ts";
 import type { Scheduler } from "./scheduler.ts";
 
-/** Of jobs that have not ended. */
-const MAX_LIVE_JOBS = 500_000;
-const MAX_LIVE_APPS = 10_000;
-const MAX_LIVE_BYTES = 512 * 2 ** 20;
 const INTERACTIVE_TIME_LIMIT_MS = 2 * 3_600_000;
 
 /** Resolves `last`, and tells a job that has expired from one that never was. */
@@ -48,10 +45,12 @@ export function timeLimitProblem(
   return `a time limit of ${ms / 1000} s is above the maximum of role ${role}, ${maxMs / 1000} s`;
 }
 
+/** `replaced` is the application of which this is to be the new spec. */
 export function admit(
   turn: Turn,
   { book, driver }: Scheduler,
   { user, key, spec }: { user: string; key: string; spec: JobSpec },
+  replaced?: Job,
 ): Answer<Submission> {
   const role = spec.role ?? user;
   const settings = driver.roles.get(role);
@@ -67,14 +66,12 @@ export function admit(
       dependencies[kind].push(`${found.result}`);
     }
   }
-  if (spec.type !== undefined && book.apps.size >= MAX_LIVE_APPS) {
-    return refusal("full", `the cluster has ${MAX_LIVE_APPS} applications already`);
-  }
   const bytes = pack(spec).length;
-  if (book.jobs.size >= MAX_LIVE_JOBS || book.liveBytes + bytes > MAX_LIVE_BYTES) {
-    const limits = `${MAX_LIVE_JOBS} jobs or ${MAX_LIVE_BYTES / 2 ** 20} MiB of them`;
-    return refusal("full", `the queue is at its limit of ${limits}: wait, or use arrays`);
-  }
+  const more = replaced
+    ? { jobs: 0, apps: 0, bytes: bytes - replaced.bytes }
+    : { jobs: 1, apps: spec.type === undefined ? 0 : 1, bytes };
+  const full = whyFull(book.loads, user, more);
+  if (full !== undefined) return refusal("full", full);
   const unknown = spec.components.find(
     ({ image }) => image !== undefined && !driver.images.has(image),
   );

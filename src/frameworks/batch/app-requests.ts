@@ -67,10 +67,13 @@ export function revise(
       return refusal("invalid", `the ${key} of job ${job.id} is ${job[key]}, and cannot change`);
     }
     const whole = { ...spec, role: job.role, after: [], afterAny: [] };
-    const admitted = admit(turn, scheduler, { user: job.user, key: "", spec: whole });
+    const admitted = admit(turn, scheduler, { user: job.user, key: "", spec: whole }, job);
     if ("refusal" in admitted) return admitted;
-    const { components } = admitted.result.spec;
-    commit(scheduler, { ...about, type: "revised", appType: spec.type, components });
+    const {
+      bytes,
+      spec: { components },
+    } = admitted.result;
+    commit(scheduler, { ...about, type: "revised", appType: spec.type, bytes, components });
   }
   priority ??= spec?.priority || undefined;
   if (priority !== undefined) commit(scheduler, { ...about, type: "updated", priority });

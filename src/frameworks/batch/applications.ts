@@ -7,6 +7,7 @@ import type * as view from "../../protocol/views.ts";
 import { isSameData } from "../apps/programs.ts";
 import type { Book } from "./book.ts";
 import type { Job } from "./job.ts";
+import { addLoad } from "./load.ts";
 
 /** Of each application. Older attempts are forgotten, and `logs` no longer finds their output. */
 const MAX_ENDED_ATTEMPTS = 5000;
@@ -34,6 +35,7 @@ export type AppRecord =
   | {
       readonly type: "revised";
       readonly appType: AppType;
+      readonly bytes: number;
       readonly components: readonly ComponentSpec[];
     }
   | { readonly type: "reported"; readonly report: Report };
@@ -67,6 +69,9 @@ export function changeApp(book: Book, job: Job, app: App, record: AppRecord): vo
       one.spec.name === component ? { ...one, count } : one,
     );
   } else if (record.type === "revised") {
+    addLoad(book.loads, job, -1);
+    job.bytes = record.bytes;
+    addLoad(book.loads, job, 1);
     app.type = record.appType;
     app.version += 1;
     app.components = record.components.map((spec) => ({

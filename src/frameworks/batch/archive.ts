@@ -1,7 +1,8 @@
 /** Jobs as bytes: finished ones are kept so, and a snapshot copies them without reading them. */
 import { pack, unpack } from "../../protocol/codec.ts";
 import type * as view from "../../protocol/views.ts";
-import type { Component, Job, Live, Tries } from "./job.ts";
+import { type Component, FATES, type Job, type Live, NO_FATES, type Tries } from "./job.ts";
+import type { Page } from "./results.ts";
 import { showJob } from "./views.ts";
 
 export type FinalState = Exclude<view.JobState, "pending" | "running">;
@@ -12,12 +13,16 @@ export interface Archived extends Pick<Job, "id" | "user" | "key" | "reason" | "
   /** What `job show` says, apart, so that a list need not unpack the rest. */
   readonly view: Uint8Array;
   readonly body: Uint8Array;
+  /** Apart too, so that they can be thinned. */
+  readonly pages: Page[];
 }
+
+type FlatComponent = Omit<Component, "tries"> & { readonly tries: [number, Tries][] };
 
 /** A job with no Map in it. */
 export type FlatJob = Omit<Job, "live" | "components"> & {
   readonly live: [number, Omit<Live, "phase">][];
-  readonly components: (Omit<Component, "tries"> & { readonly tries: [number, Tries][] })[];
+  readonly components: FlatComponent[];
 };
 
 export function flatten(job: Job): FlatJob {
@@ -42,7 +47,7 @@ export function inflate(flat: FlatJob): Job {
     live: new Map(live),
     components: flat.components.map((component) => ({
       ...component,
-      fates: new Uint8Array(component.fates),
+      fates: component.fates.length === 0 ? NO_FATES : new Uint8Array(component.fates),
       tries: new Map(component.tries),
     })),
   };
@@ -50,7 +55,10 @@ export function inflate(flat: FlatJob): Job {
 
 export function archive(job: Job, state: FinalState): Archived {
   const { id, user, key, reason, name, role } = job;
-  const [view, body] = [pack(showJob(job)), pack(flatten(job))];
+  const { pages, tail } = job.results;
+  const flat = flatten(job);
+  const components = flat.components.map(withoutLikeFates);
+  const [view, body] = [pack(showJob(job)), pack({ ...flat, components, results: { tail } })];
   return {
     id,
     user,
@@ -62,11 +70,19 @@ export function archive(job: Job, state: FinalState): Archived {
     isApplication: job.app !== undefined,
     view,
     body,
+    pages,
   };
 }
 
-export function unarchive({ body }: Archived): Job {
-  return inflate(unpack(body) as FlatJob);
+/** Most arrays end with one fate for all, which then needs no byte for each. */
+function withoutLikeFates(component: FlatComponent): FlatComponent {
+  const rest = FATES.find((fate) => component.counts[fate] === component.size);
+  return rest === undefined ? component : { ...component, rest, fates: NO_FATES };
+}
+
+export function unarchive({ body, pages }: Archived): Job {
+  const flat = unpack(body) as FlatJob;
+  return inflate({ ...flat, results: { pages, tail: flat.results.tail } });
 }
 
 export function showArchived(archived: Archived): view.Job {

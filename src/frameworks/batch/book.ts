@@ -4,11 +4,13 @@
  */
 import type { Inference } from "../../protocol/applications.ts";
 import type { Stint } from "../../protocol/assignments.ts";
+import { pack } from "../../protocol/codec.ts";
 import { append, keepNewest } from "../../protocol/collections.ts";
 import type { JobState } from "../../protocol/views.ts";
 import { type AppRecord, changeApp, newlyEnded, publish } from "./applications.ts";
-import { type Archived, archive, type FinalState, unarchive } from "./archive.ts";
+import { archive, type FinalState, unarchive } from "./archive.ts";
 import { remember, type Sample } from "./estimates.ts";
+import { emptyHistory, expire, type History, keepPage, shelve, unshelve } from "./history.ts";
 import {
   type AgentRef,
   type Component,
@@ -27,14 +29,13 @@ import {
   sibling,
   stateOf,
 } from "./job.ts";
+import { addLoad, emptyLoads, type Loads } from "./load.ts";
 import { type Ended, endAttempt, launchAttempt } from "./outcomes.ts";
+import { seal } from "./results.ts";
 import { stintOfRow } from "./stints.ts";
 import { addRecent, type Recent } from "./timeline.ts";
 import { addUsage, emptyUsage, type Usage } from "./usage.ts";
 
-/** Finished jobs are kept until there are more than this many, or they take more than this. */
-export const MAX_FINISHED_JOBS = 100_000;
-export const MAX_FINISHED_BYTES = 128 * 2 ** 20;
 const MAX_USERS_REMEMBERED = 100_000;
 const MAX_RETRY_KEYS = 16;
 
@@ -90,17 +91,14 @@ export interface UserHistory {
   past: readonly Sample[];
 }
 
-export interface Book {
+export interface Book extends History {
   nextId: number;
   readonly jobs: Map<number, Job>;
-  /** In the order that they ended. */
-  readonly finished: Map<number, Archived>;
-  /** How many of those ended in each way. */
-  readonly endings: Record<FinalState, number>;
+  /** Jobs to which nothing has happened since they were submitted, packed ahead of a snapshot. */
+  readonly untouched: Map<number, Uint8Array>;
   /** Rising, and including some that have expired. */
   ids: number[];
-  liveBytes: number;
-  finishedBytes: number;
+  readonly loads: Loads;
   /** By user and idempotency key. */
   readonly keys: Map<string, number>;
   readonly dependents: Map<number, number[]>;
@@ -119,13 +117,12 @@ export interface Book {
 
 export function emptyBook(): Book {
   return {
+    ...emptyHistory(),
     nextId: 1,
     jobs: new Map(),
-    finished: new Map(),
-    endings: { succeeded: 0, failed: 0, cancelled: 0 },
+    untouched: new Map(),
     ids: [],
-    liveBytes: 0,
-    finishedBytes: 0,
+    loads: emptyLoads(),
     keys: new Map(),
     dependents: new Map(),
     users: new Map(),
@@ -167,6 +164,7 @@ export function applyRecord(book: Book, record: BookRecord): void {
       learnDuration(book, job, record.attempt, record.ended);
       const row = endAttempt(job, record.attempt, record.ended, record.at);
       if (row !== undefined) account(book, job, stintOfRow(job, row), record.at);
+      sealResults(book, job);
       break;
     }
     case "cancelled":
@@ -203,7 +201,7 @@ function submit(book: Book, { id, user, key, submittedAt, bytes, spec }: Submiss
   book.nextId = id + 1;
   book.ids.push(id);
   book.jobs.set(id, job);
-  book.liveBytes += bytes;
+  addLoad(book.loads, job, 1);
   book.keys.set(keyFor(user, key), id);
   const history = book.users.get(user) ?? { lastJob: id, past: [] };
   history.lastJob = id;
@@ -211,6 +209,9 @@ function submit(book: Book, { id, user, key, submittedAt, bytes, spec }: Submiss
   keepNewest(book.users, MAX_USERS_REMEMBERED);
   for (const other of new Set([...job.after, ...job.afterAny])) append(book.dependents, other, id);
   settle(book, job, submittedAt);
+  if (job.app !== undefined || job.endedAt !== null) return;
+  const unmet = { after: job.after.map(String), afterAny: job.afterAny.map(String) };
+  book.untouched.set(id, pack({ id, user, key, submittedAt, bytes, spec: { ...spec, ...unmet } }));
 }
 
 function withdraw(book: Book, id: number): void {
@@ -275,7 +276,12 @@ function retry(book: Book, job: Job, indices: readonly number[] | undefined, at:
     for (const ordinal of retryable(component, indices)) {
       const tries = component.tries.get(ordinal) ?? NO_TRIES;
       if (tries.attempts > 0)
-        component.tries.set(ordinal, { ...tries, failures: 0, checkpoint: undefined });
+        component.tries.set(ordinal, {
+          ...tries,
+          failures: 0,
+          checkpoint: undefined,
+          spentMs: undefined,
+        });
       setFate(component, ordinal, "pending");
     }
   }
@@ -289,9 +295,9 @@ function retry(book: Book, job: Job, indices: readonly number[] | undefined, at:
       changeFates(component, "cancelled", "pending");
     }
     for (const id of book.dependents.get(next.id) ?? []) {
-      const dependent =
-        book.finished.get(id)?.reason === DEPENDENCY_FAILED ? reopen(book, id) : undefined;
-      if (dependent !== undefined) revived.push(dependent);
+      const { reason, user } = book.finished.get(id) ?? {};
+      // A retry starts nothing in another user's name.
+      if (reason === DEPENDENCY_FAILED && user === job.user) revived.push(reopen(book, id) as Job);
     }
   }
   for (const next of revived) if (next !== job && book.jobs.has(next.id)) settle(book, next, at);
@@ -304,7 +310,7 @@ function reopen(book: Book, id: number): Job | undefined {
   job.endedAt = null;
   unshelve(book, archived);
   book.jobs.set(id, job);
-  book.liveBytes += job.bytes;
+  addLoad(book.loads, job, 1);
   return job;
 }
 
@@ -314,6 +320,7 @@ function settle(book: Book, first: Job, at: number): void {
   for (const job of jobs) {
     if (!book.jobs.has(job.id)) continue;
     book.touched.set(job.id, job);
+    book.untouched.delete(job.id);
     checkDependencies(book, job);
     if (job.app?.revision === 0 && job.reason === null) publish(book, job, job.app);
     if (!hasEnded(job)) continue;
@@ -323,7 +330,7 @@ function settle(book: Book, first: Job, at: number): void {
       if (dependent !== undefined) jobs.push(dependent);
     }
   }
-  expire(book);
+  forgetExpired(book);
 }
 
 function checkDependencies(book: Book, job: Job): void {
@@ -350,41 +357,27 @@ function checkDependencies(book: Book, job: Job): void {
 
 function finish(book: Book, job: Job, at: number): void {
   job.endedAt = at;
-  const archived = archive(job, stateOf(job) as FinalState);
+  sealResults(book, job);
   book.jobs.delete(job.id);
   book.apps.delete(job.id);
-  book.liveBytes -= job.bytes;
-  shelve(book, archived);
+  addLoad(book.loads, job, -1);
+  shelve(book, archive(job, stateOf(job) as FinalState));
 }
 
-export function shelve(book: Book, archived: Archived): void {
-  book.finished.set(archived.id, archived);
-  book.finishedBytes += sizeOf(archived);
-  book.endings[archived.state] += 1;
+function sealResults(book: Book, job: Job): void {
+  const page = seal(job.results, job.endedAt !== null);
+  if (page !== undefined) keepPage(book, job.id, page);
 }
 
-function unshelve(book: Book, archived: Archived): void {
-  book.finished.delete(archived.id);
-  book.finishedBytes -= sizeOf(archived);
-  book.endings[archived.state] -= 1;
-}
-
-function sizeOf({ view, body }: Archived): number {
-  return view.length + body.length;
-}
-
-/** Drops the oldest tenth at once, and never the latest. */
-function expire(book: Book): void {
-  const { finished } = book;
-  const isOverLimit = (part: number): boolean =>
-    finished.size > 1 &&
-    (finished.size > part * MAX_FINISHED_JOBS || book.finishedBytes > part * MAX_FINISHED_BYTES);
-  if (!isOverLimit(1)) return;
-  for (const archived of finished.values()) {
-    if (!isOverLimit(0.9)) break;
-    unshelve(book, archived);
+function forgetExpired(book: Book): void {
+  const expired = expire(book);
+  if (expired.length === 0) return;
+  for (const archived of expired) {
     book.dependents.delete(archived.id);
     forgetKey(book, archived);
   }
-  book.ids = book.ids.filter((id) => book.jobs.has(id) || finished.has(id));
+  const isKept = (id: number): boolean => book.jobs.has(id) || book.finished.has(id);
+  book.ids = book.ids.filter(isKept);
+  for (const [id, dependents] of book.dependents)
+    book.dependents.set(id, dependents.filter(isKept));
 }

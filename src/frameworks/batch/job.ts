@@ -23,6 +23,8 @@ export interface Tries {
   readonly preemptions: number;
   /** The one in force. */
   readonly checkpoint?: string | undefined;
+  /** How long the attempts that led up to that ran. It counts against the time limit. */
+  readonly spentMs?: number | undefined;
 }
 
 export const NO_TRIES: Tries = { attempts: 0, failures: 0, preemptions: 0 };
@@ -33,6 +35,7 @@ export interface End {
   readonly hasRun: boolean;
   readonly suspensions: number;
   readonly checkpoint: string | undefined;
+  readonly ranMs: number;
 }
 
 export type Round = CheckpointContext & { state: CheckpointState };
@@ -111,7 +114,9 @@ export interface Submission {
   readonly spec: JobSpec & { readonly role: string };
 }
 
-export interface Job extends Omit<Submission, "spec"> {
+export interface Job extends Omit<Submission, "spec" | "bytes"> {
+  /** Of its latest spec. */
+  bytes: number;
   readonly name: string;
   readonly role: string;
   readonly isInteractive: boolean;
@@ -159,7 +164,7 @@ export function createJob({ spec, ...submission }: Submission): Job {
   };
 }
 
-const NO_FATES = new Uint8Array(0);
+export const NO_FATES = new Uint8Array(0);
 
 function createComponent(spec: ComponentSpec): Component {
   const size = taskCount(spec);

@@ -15,7 +15,7 @@ import {
   setFate,
   type Tries,
 } from "./job.ts";
-import { addRow, PAUSES_AT, type Row } from "./results.ts";
+import { PAUSES_AT, type Row } from "./results.ts";
 
 const MAX_MESSAGE_LENGTH = 1000;
 
@@ -72,11 +72,11 @@ export function endAttempt(job: Job, attempt: number, told: Ended, at: number): 
       ended.message?.slice(0, MAX_MESSAGE_LENGTH) ?? null,
     ];
     if (ended.pauses !== undefined) row[PAUSES_AT] = ended.pauses;
-    addRow(job.results, row);
+    job.results.tail.push(row);
     if (startedAt !== undefined) job.startedAt = Math.min(job.startedAt ?? Infinity, startedAt);
   }
-  const { checkpoint } = ended;
-  judge(job, component, { ordinal, outcome, hasRun, suspensions, checkpoint }, at);
+  const { checkpoint, ranMs = 0 } = ended;
+  judge(job, component, { ordinal, outcome, hasRun, suspensions, checkpoint, ranMs }, at);
   return row;
 }
 
@@ -124,7 +124,7 @@ function decide(
   const isBlameless = isPreempted || has("dropped");
   const hasFailed = !isBlameless && (has("failed") || has("lost"));
   const hasRun = ends.some((end) => end.hasRun);
-  for (const { ordinal, outcome, suspensions, checkpoint } of ends) {
+  for (const { ordinal, outcome, suspensions, checkpoint, ranMs } of ends) {
     const before = component.tries.get(ordinal) ?? NO_TRIES;
     const tries: Tries = {
       attempts: before.attempts + (hasRun ? 1 : 0),
@@ -144,6 +144,7 @@ function decide(
       component.tries.set(ordinal, {
         ...tries,
         checkpoint: isCommitted ? checkpoint : before.checkpoint,
+        spentMs: isCommitted ? (before.spentMs ?? 0) + ranMs : before.spentMs,
       });
     if (fate !== "pending" || !isPreempted) continue;
     if (component.displaced === 0) component.displacedAt = at;

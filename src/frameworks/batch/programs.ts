@@ -65,12 +65,12 @@ export function taskOf(
   const { spec } = component;
   const { entries, replace, command, stdout, stderr, gang } = spec;
   const index = `${indexOf(component, ordinal)}`;
-  const { attempts, checkpoint } = component.tries.get(ordinal) ?? NO_TRIES;
+  const { attempts, checkpoint, spentMs } = component.tries.get(ordinal) ?? NO_TRIES;
   const env: Record<string, string> = { ALLOT_TASK_INDEX: index, ALLOT_ATTEMPT: `${attempts + 1}` };
   for (const [i, name] of Object.keys(spec.ports ?? {}).entries()) {
     env[`ALLOT_PORT_${toVariable(name)}`] = `${ports[i]}`;
   }
-  const task: TaskSpec = { id, env, checkpoint };
+  const task: TaskSpec = { id, env, checkpoint, spentMs };
   if (spec.slurm && gang && ordinal > 0) return task;
   const slurm = spec.slurm && {
     job,

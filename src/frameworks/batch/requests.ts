@@ -114,7 +114,8 @@ function answerAboutJob(
     case "listTasks": {
       const isUnreachable = (attempt: string): boolean =>
         driver.attempts.get(attempt)?.state === "unreachable";
-      return { result: listTasks(readJob(scheduler, id), request, isUnreachable) };
+      const job = readJob(scheduler, id);
+      return { result: { ...listTasks(job, request, isUnreachable), user: job.user } };
     }
     case "listAttempts":
       return { result: listAttempts(readJob(scheduler, id), request) };

@@ -1,5 +1,6 @@
 /** The book's stored form. */
 import type { Inference } from "../../protocol/applications.ts";
+import { unpack } from "../../protocol/codec.ts";
 import { type Archived, type FlatJob, flatten, inflate } from "./archive.ts";
 import {
   applyRecord,
@@ -7,9 +8,11 @@ import {
   type BookRecord,
   emptyBook,
   keyFor,
-  shelve,
   type UserHistory,
 } from "./book.ts";
+import { keepPage, shelve } from "./history.ts";
+import { createJob, type Submission } from "./job.ts";
+import { addLoad } from "./load.ts";
 import { restoreUsage, type StoredUsage, storeUsage } from "./usage.ts";
 
 export const BOOK_VERSION = 1;
@@ -17,7 +20,8 @@ export const BOOK_VERSION = 1;
 interface Snapshot {
   readonly version: number;
   readonly nextId: number;
-  readonly jobs: FlatJob[];
+  /** Bytes are the submission of a job to which nothing else has happened. */
+  readonly jobs: (FlatJob | Uint8Array)[];
   readonly finished: Archived[];
   /** Jobs whose keys were given up. */
   readonly withdrawn: number[];
@@ -42,7 +46,7 @@ export function snapshotBook(book: Book): Snapshot {
   return {
     version: BOOK_VERSION,
     nextId: book.nextId,
-    jobs: Array.from(book.jobs.values(), flatten),
+    jobs: Array.from(book.jobs.values(), (job) => book.untouched.get(job.id) ?? flatten(job)),
     finished,
     withdrawn: withdrawn.map(({ id }) => id),
     dependents: [...book.dependents],
@@ -72,19 +76,32 @@ function fromSnapshot(snapshot: Snapshot): Book {
     verdicts: new Map(snapshot.verdicts),
     usage: restoreUsage(snapshot.usage),
   };
-  for (const flat of snapshot.jobs) {
-    book.jobs.set(flat.id, inflate(flat));
-    book.liveBytes += flat.bytes;
+  for (const stored of snapshot.jobs) {
+    const isPacked = stored instanceof Uint8Array;
+    const job = isPacked ? createJob(unpack(stored) as Submission) : inflate(stored);
+    if (isPacked) book.untouched.set(job.id, stored);
+    book.jobs.set(job.id, job);
+    addLoad(book.loads, job, 1);
   }
   const apps = [...book.jobs.values()].filter(({ app }) => app?.revision);
   apps.sort((a, b) => (a.app?.revision ?? 0) - (b.app?.revision ?? 0));
   for (const job of apps) book.apps.set(job.id, job);
   for (const archived of snapshot.finished) shelve(book, archived);
   const withdrawn = new Set(snapshot.withdrawn);
-  for (const { id, user, key } of [...snapshot.finished, ...snapshot.jobs]) {
+  for (const { id, user, key } of [...snapshot.finished, ...book.jobs.values()]) {
     book.ids.push(id);
     if (!withdrawn.has(id)) book.keys.set(keyFor(user, key), id);
   }
   book.ids.sort((a, b) => a - b);
+  restorePages(book);
   return book;
+}
+
+function restorePages(book: Book): void {
+  const running = Array.from(book.jobs.values(), ({ id, results: { pages } }) => ({ id, pages }));
+  const whole = [...book.finished.values(), ...running].flatMap(({ id, pages }) =>
+    pages.flatMap((page) => (page.serial === null ? [] : { id, page, serial: page.serial })),
+  );
+  whole.sort((a, b) => a.serial - b.serial);
+  for (const { id, page } of whole) keepPage(book, id, page);
 }

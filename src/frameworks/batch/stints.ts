@@ -53,9 +53,9 @@ export function* runningStints(job: Job): Generator<Stint> {
 /** Of the last `count` attempts that ended, oldest first. */
 export function endedStints(job: Job, count: number): Stint[] {
   if (job.app !== undefined) return job.app.ended.slice(-count).flatMap(({ stint }) => stint ?? []);
-  const rows: Row[] = [];
+  const rows: (Row | null)[] = [];
   const total = countRows(job.results);
   const from = Math.max(0, total - count);
   while (from + rows.length < total) rows.push(...rowsFrom(job.results, from + rows.length));
-  return rows.flatMap((row) => stintOfRow(job, row) ?? []);
+  return rows.flatMap((row) => (row && stintOfRow(job, row)) ?? []);
 }

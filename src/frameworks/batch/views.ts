@@ -197,6 +197,9 @@ function showTask(
     };
   }
   const cancelledBy = component.reason ?? (component.spec.gang ? "gang-failed" : "cancelled");
+  // Its row was thinned out.
+  if (row === undefined && fate === "succeeded")
+    return { ...task, attempts: 1, exitCode: 0, reason: "exit" };
   if (row === undefined) return fate === "cancelled" ? { ...task, reason: cancelledBy } : task;
   const [
     ,
@@ -261,23 +264,11 @@ export function listAttempts(
   const rows = countRows(job.results);
   const ended: view.Attempt[] = [];
   for (const end = Math.min(rows, cursor + MAX_SCANNED); cursor < end && ended.length < limit; ) {
-    for (const [
-      at,
-      ordinal,
-      attempt,
-      tries,
-      ,
-      ,
-      ,
-      ,
-      agent,
-      ,
-      ,
-      stdoutBytes,
-      stderrBytes,
-    ] of rowsFrom(job.results, cursor)) {
+    for (const row of rowsFrom(job.results, cursor)) {
       if (ended.length === limit) break;
       cursor += 1;
+      if (row === null) continue;
+      const [at, ordinal, attempt, tries, , , , , agent, , , stdoutBytes, stderrBytes] = row;
       if (stdoutBytes === 0 && stderrBytes === 0) continue;
       ended.push({ ...show(attempt, at, ordinal, tries, agent), stdoutBytes, stderrBytes });
     }
