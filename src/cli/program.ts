@@ -6,6 +6,7 @@ import { addClusterCommands } from "./grammar/cluster.ts";
 import { examples, type Invocation } from "./grammar/common.ts";
 import { addEditingCommands } from "./grammar/editing.ts";
 import { addJobCommands } from "./grammar/jobs.ts";
+import { addUsage } from "./grammar/usage.ts";
 
 const EXIT_CODES = `
 Exit codes:
@@ -34,6 +35,7 @@ export function createProgram(invocation: Invocation): Command {
     )
     .addHelpText("after", EXIT_CODES);
   addJobCommands(program, invocation);
+  addUsage(program, invocation);
   addClusterCommands(program, invocation);
   addEditingCommands(program, invocation);
   for (const group of [program, ...program.commands]) {

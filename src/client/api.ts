@@ -190,6 +190,11 @@ export class Api {
     }
   }
 
+  /** `since` is a day in UTC, like `2025-03-01`. */
+  usage(query: { since?: string | undefined; by?: view.Usage["by"] } = {}): Promise<view.Usage> {
+    return this.#get("/v1/usage", query);
+  }
+
   listRoles(): Promise<view.Role[]> {
     return this.#get("/v1/roles");
   }

@@ -4,6 +4,7 @@ import type * as wire from "../client/wire.ts";
 import { JOB_STATES, TASK_STATES } from "../protocol/requests.ts";
 import type * as view from "../protocol/views.ts";
 import { STATUS_OF } from "./errors.ts";
+import { USAGE_RESULTS } from "./usage-schemas.ts";
 
 const text = z.string();
 const count = z.int().nonnegative();
@@ -164,6 +165,7 @@ export const RESULTS = {
   FrameworkId: z.object({ id: text }),
   Image: image,
   Images: z.array(image),
+  ...USAGE_RESULTS,
   Status: status,
   Health: z.object({ ok: z.boolean() }),
   OpenApi: z.looseObject({ openapi: text }),

@@ -5,6 +5,7 @@ import { INPUT_ROUTES } from "./input.ts";
 import { JOB_ROUTES } from "./jobs.ts";
 import { LOG_ROUTES } from "./logs.ts";
 import { SHARING_ROUTES } from "./sharing.ts";
+import { USAGE_ROUTES } from "./usage.ts";
 
 /** Every route of the API. */
 export const ROUTES: readonly Route[] = [
@@ -12,6 +13,7 @@ export const ROUTES: readonly Route[] = [
   ...LOG_ROUTES,
   ...INPUT_ROUTES,
   ...SHARING_ROUTES,
+  ...USAGE_ROUTES,
   ...FRAMEWORK_ROUTES,
   ...IMAGE_ROUTES,
   json({

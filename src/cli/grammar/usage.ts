@@ -1,0 +1,19 @@
+import { type Command, Option } from "commander";
+import { define, type Invocation } from "./common.ts";
+
+export function addUsage(program: Command, invocation: Invocation): void {
+  define(
+    invocation,
+    program
+      .command("usage")
+      .description("show CPU-, memory- and GPU-hours, allocated and really used")
+      .option("--since <date>", "from this day in UTC, like 2025-03-01 (default: all that is kept)")
+      .addOption(
+        new Option("--by <group>", "a line for each").choices(["user", "role"]).default("user"),
+      ),
+    {
+      examples: ["allot usage", "allot usage --since 2025-03-01 --by role"],
+      load: async () => (await import("../commands/usage.ts")).showUsage,
+    },
+  );
+}
