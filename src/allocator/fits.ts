@@ -1,7 +1,8 @@
 /** Which nodes could take a task, now or ever, without looking at them all each time. */
-import { ensure, keepNewest, partitionPoint } from "../protocol/collections.ts";
+import { ensure, keepNewest } from "../protocol/collections.ts";
 import type { Constraints } from "../protocol/job-spec.ts";
-import { fits, type Resources, timesItFits } from "../protocol/resources.ts";
+import { fits, NONE, type Resources, timesItFits } from "../protocol/resources.ts";
+import { readFreed } from "./freed.ts";
 import { ceilingFor } from "./nodes.ts";
 import {
   type Allocator,
@@ -54,16 +55,11 @@ export function visitOpen(state: Allocator, fit: Fit, visit: (node: Node) => boo
     if (!hasRoom(node, fit)) fit.open.delete(node);
     else if (visit(node)) return;
   }
-  const { freed } = state;
-  if (fit.seen >= (freed.at(-1)?.at ?? 0)) return;
-  for (let i = partitionPoint(freed, ({ at }) => at <= fit.seen); i < freed.length; i += 1) {
-    const { node, at } = freed[i] as Allocator["freed"][number];
-    fit.seen = at;
-    if (node.freedAt !== at || !hasRoom(node, fit) || !matches(node, fit.require)) continue;
-    if (fit.open.has(node)) continue;
+  fit.seen = readFreed(state.freed, fit.seen, fit.resources, (node) => {
+    if (!matches(node, fit.require) || !hasRoom(node, fit) || fit.open.has(node)) return false;
     fit.open.add(node);
-    if (visit(node)) return;
-  }
+    return visit(node);
+  });
 }
 
 /** How many of the entry's tasks fit in `room` on one node. */
@@ -90,12 +86,38 @@ export function lacksRoomForParts(state: Allocator, entry: Entry): boolean {
 /** The nodes on which a hold for the entry gathers, or null if it can never fit. */
 export function sitesFor(state: Allocator, entry: Entry, fit = entry.fit): Set<Node> | null {
   if (lacksRoomForParts(state, entry)) return null;
-  const { durationMs, maxPerAgent, takesLanes } = entry.demand;
-  const width = widthOf(entry);
-  const hosts = fixedPortsOf(entry).length > 0 ? new Set<string>() : undefined;
-  const key = `${width} ${hosts ? "ports" : maxPerAgent} ${takesLanes || durationMs}`;
+  const key = sitesKey(entry);
   const known = fit.sites.get(key);
   if (known?.version === state.nodesVersion) return known.nodes;
+  // While a large cluster registers, what fitted nowhere is tried on the newcomers alone.
+  const isHopeless = known?.nodes === null && !hasNewcomer(state, entry, fit, known.seen);
+  const nodes = isHopeless ? null : findSites(state, entry, fit);
+  fit.sites.set(key, { version: state.nodesVersion, seen: state.freed.written, nodes });
+  keepNewest(fit.sites, MAX_SITE_LISTS);
+  return nodes;
+}
+
+/** Every pass asks for every shape, so the usual kind of demand builds no text. */
+function sitesKey(entry: Entry): string | number {
+  const { maxPerAgent, takesLanes } = entry.demand;
+  const width = widthOf(entry);
+  const spread = fixedPortsOf(entry).length > 0 ? "ports" : maxPerAgent;
+  const durationMs = takesLanes ? 0 : durationOf(entry);
+  return width === 1 && spread === undefined ? durationMs : `${width} ${spread} ${durationMs}`;
+}
+
+function hasNewcomer(state: Allocator, entry: Entry, fit: Fit, seen: number): boolean {
+  let isFound = false;
+  readFreed(state.freed, seen, NONE, (node) => {
+    isFound = capacityFor(entry, node, fit) > 0;
+    return isFound;
+  });
+  return isFound;
+}
+
+function findSites(state: Allocator, entry: Entry, fit: Fit): Set<Node> | null {
+  const width = widthOf(entry);
+  const hosts = fixedPortsOf(entry).length > 0 ? new Set<string>() : undefined;
   const nodes = new Set<Node>();
   let capacity = 0;
   for (const node of state.nodes.values()) {
@@ -105,8 +127,5 @@ export function sitesFor(state: Allocator, entry: Entry, fit = entry.fit): Set<N
     capacity = hosts?.add(node.host).size ?? capacity + tasks;
     if (capacity >= 2 * width && nodes.size >= (width > 1 ? GANG_SITES : SITES)) break;
   }
-  const sites = { version: state.nodesVersion, nodes: capacity >= width ? nodes : null };
-  fit.sites.set(key, sites);
-  keepNewest(fit.sites, MAX_SITE_LISTS);
-  return sites.nodes;
+  return capacity >= width ? nodes : null;
 }

@@ -4,6 +4,7 @@ import { ensure } from "../protocol/collections.ts";
 import { add, dominantShare, excess, isNone, type Resources } from "../protocol/resources.ts";
 import { heldBy, type Slot } from "../protocol/slot.ts";
 import { setOffered } from "./demands.ts";
+import { logRoom } from "./freed.ts";
 import { markFreed } from "./nodes.ts";
 import { returnPorts, takePorts } from "./ports.ts";
 import { recentUsage, refreshWaiting, shareOf } from "./roles.ts";
@@ -32,6 +33,7 @@ function book(
   node.used = add(node.used, amount, sign);
   // An agent that restarts with less than it had may be over its total for a while.
   node.free = excess(node.total, node.used);
+  logRoom(state.freed, node);
   for (const lane of node.lanes) {
     if (grant.durationMs > lane.maxDurationMs) lane.used = add(lane.used, amount, sign);
   }

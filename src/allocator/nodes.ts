@@ -2,7 +2,8 @@
 import { featureLabel } from "../protocol/demand.ts";
 import type { AgentInfo } from "../protocol/messages.ts";
 import { add, excess, least, NONE, type Resources, subtract } from "../protocol/resources.ts";
-import { type Allocator, type Node, nextSerial } from "./state.ts";
+import { logFreed } from "./freed.ts";
+import type { Allocator, Node } from "./state.ts";
 
 /** It starts unusable. */
 export function addNode(state: Allocator, id: string, info: AgentInfo): Node {
@@ -30,7 +31,7 @@ export function addNode(state: Allocator, id: string, info: AgentInfo): Node {
     free: info.resources,
     leaving: NONE,
     isUsable: false,
-    freedAt: 0,
+    row: -1,
   };
   state.nodes.set(id, node);
   state.total = add(state.total, node.total);
@@ -73,12 +74,7 @@ export function setImages(state: Allocator, node: Node, digests: readonly string
 /** Only nodes that gained room are looked at again, so cost follows change. */
 export function markFreed(state: Allocator, node: Node): void {
   state.isDirty = true;
-  if (!node.isUsable) return;
-  node.freedAt = nextSerial(state);
-  state.freed.push({ node, at: node.freedAt });
-  if (state.freed.length > 2 * state.nodes.size) {
-    state.freed = state.freed.filter(({ node, at }) => node.isUsable && node.freedAt === at);
-  }
+  logFreed(state.freed, node, 2 * state.nodes.size);
 }
 
 /** Of `room`, what the node's lanes leave to a task of this duration. */

@@ -11,7 +11,14 @@ import {
   type Resources,
 } from "../protocol/resources.ts";
 import { sitesFor } from "./fits.ts";
-import { type Allocator, type Entry, type Role, type Share, waitingTasks } from "./state.ts";
+import {
+  type Allocator,
+  type Entry,
+  type Role,
+  type Shape,
+  type Share,
+  waitingTasks,
+} from "./state.ts";
 
 const USAGE_HALF_LIFE_MS = 3_600_000;
 /** Of each shape, when adding up what a role wants. */
@@ -119,13 +126,27 @@ function wishOf(state: Allocator, role: Role): number {
   let wanted = role.used;
   for (const grant of role.suspended)
     wanted = add(wanted, { cpus: grant.slot?.resources.cpus ?? 0 });
-  for (const entry of entriesOf(role, MAX_ENTRIES_SUMMED)) {
-    if (sitesFor(state, entry) === null) continue;
-    wanted = add(wanted, entry.demand.resources, waitingTasks(entry));
+  const waiting: Record<string, number> = {};
+  for (const share of role.shares.values()) {
+    for (const { shapes } of share.queues.values()) {
+      for (const shape of shapes) addWish(state, shape, waiting);
+    }
   }
+  wanted = add(wanted, waiting);
   let allowed = 1;
   for (const [name, most] of Object.entries(role.settings.limit ?? NONE)) {
     if (wanted[name]) allowed = Math.min(allowed, most / (wanted[name] ?? 1));
   }
   return Math.min(1, allowed * dominantShare(wanted, state.total));
+}
+
+function addWish(state: Allocator, { entries }: Shape, sum: Record<string, number>): void {
+  const first = entries[0] as Entry;
+  if (sitesFor(state, first) === null) return;
+  let tasks = 0;
+  for (let at = Math.min(entries.length, MAX_ENTRIES_SUMMED) - 1; at >= 0; at -= 1) {
+    tasks += waitingTasks(entries[at] as Entry);
+  }
+  const { resources } = first.demand;
+  for (const name in resources) sum[name] = (sum[name] ?? 0) + tasks * (resources[name] ?? 0);
 }

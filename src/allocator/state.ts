@@ -9,6 +9,7 @@ import type { RoleSettings } from "../protocol/requests.ts";
 import { add, NONE, type Resources, times } from "../protocol/resources.ts";
 import type { Slot } from "../protocol/slot.ts";
 import type { HoldContext, HoldState } from "../statecharts/hold.ts";
+import { createFreedLog, type FreedLog } from "./freed.ts";
 import type { AllocatorSettings } from "./settings.ts";
 
 /** An agent's resources. */
@@ -34,8 +35,8 @@ export interface Node {
   /** Of `used`, what tasks that were told to make way will give back. */
   leaving: Resources;
   isUsable: boolean;
-  /** When it last gained room, by `Allocator.serial`. */
-  freedAt: number;
+  /** In `Allocator.freed`; -1 for none. */
+  row: number;
 }
 
 /** Resources lent on one node, as an offer or as a slot. */
@@ -149,7 +150,14 @@ export interface Fit {
   readonly open: Set<Node>;
   seen: number;
   /** See `sitesFor`. */
-  readonly sites: Map<string, { readonly version: number; readonly nodes: Set<Node> | null }>;
+  readonly sites: Map<string | number, Sites>;
+}
+
+export interface Sites {
+  /** `Allocator.nodesVersion`, and the rows written to `Allocator.freed`, when they were sought. */
+  readonly version: number;
+  readonly seen: number;
+  readonly nodes: Set<Node> | null;
 }
 
 /** Resources on a node that are kept for one claimant, or for a suspended task if that is null. */
@@ -165,8 +173,7 @@ export interface Allocator {
   total: Resources;
   /** Rises when a node comes, goes, or changes whether it is usable. */
   nodesVersion: number;
-  /** Nodes in the order that they gained room. An item is stale if its node's `freedAt` is later. */
-  freed: { readonly node: Node; readonly at: number }[];
+  readonly freed: FreedLog;
   readonly nodesWithLeavers: Set<Node>;
   readonly fits: Map<string, Fit>;
   readonly roles: Map<string, Role>;
@@ -205,7 +212,7 @@ export function createAllocator(settings: AllocatorSettings): Allocator {
     nodes: new Map(),
     total: NONE,
     nodesVersion: 0,
-    freed: [],
+    freed: createFreedLog(),
     nodesWithLeavers: new Set(),
     fits: new Map(),
     roles: new Map(),

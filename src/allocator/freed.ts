@@ -1,0 +1,83 @@
+/**
+ * The log of nodes that gained room, in that order. Each size of task reads it once, so cost
+ * follows change. It is kept in columns, as most rows are passed over without a look at the node.
+ */
+import { partitionPoint } from "../protocol/collections.ts";
+import type { Resources } from "../protocol/resources.ts";
+import type { Node } from "./state.ts";
+
+export interface FreedLog {
+  /** Counts the rows ever written. */
+  written: number;
+  /** Each row's place in that count. */
+  readonly numbers: number[];
+  /** Null where the node has a later row, or is unusable. */
+  readonly nodes: (Node | null)[];
+  /** What is free there now; -1 for no node. */
+  readonly cpus: number[];
+  readonly mem: number[];
+}
+
+export function createFreedLog(): FreedLog {
+  return { written: 0, numbers: [], nodes: [], cpus: [], mem: [] };
+}
+
+/** Moves the node to the end, or out if it is unusable. Past `maxRows`, empty rows are dropped. */
+export function logFreed(log: FreedLog, node: Node, maxRows: number): void {
+  if (node.row >= 0) {
+    log.nodes[node.row] = null;
+    log.cpus[node.row] = -1;
+    log.mem[node.row] = -1;
+    node.row = -1;
+  }
+  if (!node.isUsable) return;
+  log.written += 1;
+  write(log, log.nodes.length, log.written, node);
+  if (log.nodes.length > maxRows) compact(log);
+}
+
+/** Call it whenever what is free on the node has changed. */
+export function logRoom(log: FreedLog, { row, free }: Node): void {
+  if (row < 0) return;
+  log.cpus[row] = free.cpus ?? 0;
+  log.mem[row] = free.mem ?? 0;
+}
+
+function write(log: FreedLog, row: number, number: number, node: Node): void {
+  node.row = row;
+  log.numbers[row] = number;
+  log.nodes[row] = node;
+  logRoom(log, node);
+}
+
+function compact(log: FreedLog): void {
+  let rows = 0;
+  log.nodes.forEach((node, row) => {
+    if (node !== null) write(log, rows++, log.numbers[row] as number, node);
+  });
+  for (const column of [log.numbers, log.nodes, log.cpus, log.mem]) column.length = rows;
+}
+
+/**
+ * Visits the nodes logged after `seen` that have the CPUs and memory of `wanted`, until `visit`
+ * returns true. Returns how far it has read.
+ */
+export function readFreed(
+  log: FreedLog,
+  seen: number,
+  wanted: Resources,
+  visit: (node: Node) => boolean,
+): number {
+  if (seen === log.written) return seen;
+  const { numbers, nodes, cpus, mem } = log;
+  const [leastCpus, leastMem] = [wanted.cpus ?? 0, wanted.mem ?? 0];
+  for (
+    let row = partitionPoint(numbers, (number) => number <= seen);
+    row < nodes.length;
+    row += 1
+  ) {
+    if ((cpus[row] as number) < leastCpus || (mem[row] as number) < leastMem) continue;
+    if (visit(nodes[row] as Node)) return numbers[row] as number;
+  }
+  return log.written;
+}
