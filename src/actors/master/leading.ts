@@ -15,7 +15,7 @@ import { fromAgent, heardFromAgent, tickAgent, trackAgent } from "./agents.ts";
 import { fromFramework, heardFromFramework, tickFramework, trackFramework } from "./frameworks.ts";
 import { createLead, type Lead } from "./lead.ts";
 import { moveOffer, schedule } from "./offers.ts";
-import type { Registry } from "./registry.ts";
+import { put, type Registry } from "./registry.ts";
 import { change, isChange, read } from "./requests.ts";
 
 /** Answers to changes that are kept, so that a late copy of a request does not undo a later one. */
@@ -33,6 +33,7 @@ export function takeOffice(
   registry: Registry,
 ): Lead {
   const lead = createLead(config, epoch, registry);
+  put(turn, registry, "counters", "elections", (registry.counters.get("elections") ?? 0) + 1);
   // Each leader starts its round of ports somewhere else, as do two clusters on one machine.
   const mix = (hash: number, char: string): number =>
     (hash * 31 + char.charCodeAt(0)) % ASSIGNED_PORTS;
