@@ -132,7 +132,8 @@ function perform(
       break;
     case "startClock":
       task.sinceMs = nowMs;
-      task.deadlineMs = nowMs + (slot.timeLimitMs ?? Infinity) - task.ranMs;
+      task.deadlineMs =
+        nowMs + (slot.timeLimitMs ?? Infinity) - task.ranMs - (task.spec.spentMs ?? 0);
       break;
     case "stopClock":
       task.ranMs = ranMs(task, nowMs);
