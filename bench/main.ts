@@ -3,21 +3,37 @@ import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 import type { Benchmark, Options } from "./support/benchmark.ts";
 
-const COUNTS = ["faults", "tasks", "samples", "seconds", "seed"] as const;
-type Flag = (typeof COUNTS)[number] | "peers";
+const COUNTS = ["agents", "faults", "tasks", "samples", "seconds", "seed"] as const;
+const SWITCHES = ["plot", "secure", "json"] as const;
+type Flag = (typeof COUNTS)[number] | (typeof SWITCHES)[number] | "peers";
 
-const BENCHMARKS = new Map<string, [() => Promise<{ run: Benchmark }>, ...Flag[]]>([
-  ["throughput", [() => import("./throughput.ts"), "peers"]],
-  ["functions", [() => import("./functions.ts"), "peers"]],
-  ["preemption", [() => import("./preemption.ts"), "peers", "samples"]],
-  ["failover", [() => import("./failover.ts"), "samples", "seconds"]],
-  ["faults", [() => import("./faults.ts"), "faults", "tasks", "seed"]],
-  ["container", [() => import("./container.ts")]],
+/** Each is the file of that name, with the flags that it takes. */
+const BENCHMARKS = new Map<string, Flag[]>([
+  ["throughput", ["peers", "secure"]],
+  ["functions", ["peers", "secure"]],
+  ["latency", ["peers", "samples", "secure"]],
+  ["startup", ["peers"]],
+  ["scale", ["agents", "seconds", "secure"]],
+  ["allocator", ["agents", "plot"]],
+  ["queue", ["tasks", "samples", "secure"]],
+  ["soak", ["tasks", "secure"]],
+  ["fairness", ["samples", "secure"]],
+  ["preemption", ["peers", "samples", "secure"]],
+  ["failover", ["samples", "seconds", "secure"]],
+  ["faults", ["faults", "tasks", "seed"]],
+  ["container", []],
+  ["dashboard", ["agents", "tasks"]],
 ]);
 
+function isSwitch(flag: Flag): flag is (typeof SWITCHES)[number] {
+  return SWITCHES.some((each) => each === flag);
+}
+
 function refuse(problem: string): never {
-  const forms = [...BENCHMARKS].map(([name, [, ...flags]]) => {
-    const options = flags.map((flag) => ` [--${flag} ${flag === "peers" ? "DIR" : "N"}]`);
+  const forms = [...BENCHMARKS].map(([name, flags]) => {
+    const valueOf = (flag: Flag): string =>
+      isSwitch(flag) ? "" : flag === "peers" ? " DIR" : " N";
+    const options = flags.map((flag) => ` [--${flag}${valueOf(flag)}]`);
     return `  npm run bench -- ${name}${options.join("")} [--json]`;
   });
   console.error([problem, "Usage:", ...forms].join("\n"));
@@ -33,10 +49,11 @@ function countOf(flag: Flag, text: string): number {
 function parse() {
   try {
     const [name = "", ...args] = process.argv.slice(2);
-    const found = BENCHMARKS.get(name);
-    if (!found) throw new Error(`There is no benchmark "${name}".`);
-    const [load, ...flags] = found;
-    const valued = Object.fromEntries(flags.map((flag) => [flag, { type: "string" } as const]));
+    const flags = BENCHMARKS.get(name);
+    if (!flags) throw new Error(`There is no benchmark "${name}".`);
+    const valued = Object.fromEntries(
+      flags.map((flag) => [flag, { type: isSwitch(flag) ? "boolean" : "string" } as const]),
+    );
     const { values }: { values: Record<string, unknown> } = parseArgs({
       args,
       options: { ...valued, json: { type: "boolean" } },
@@ -44,20 +61,24 @@ function parse() {
     const options: Options = { peers: undefined };
     for (const flag of flags) {
       const text = values[flag];
-      if (typeof text !== "string") continue;
+      if (flag === "plot") options.plot = text === true;
+      if (typeof text !== "string" || isSwitch(flag)) continue;
       // npm runs scripts from the package's root, and says where the user was.
       if (flag === "peers") options.peers = resolve(process.env.INIT_CWD ?? ".", text);
       else options[flag] = countOf(flag, text);
     }
-    return { name, load, options, json: values.json === true };
+    return { name, options, json: values.json === true, secure: values.secure === true };
   } catch (error) {
     return refuse((error as Error).message);
   }
 }
 
-const { name, load, options, json } = parse();
+const { name, options, json, secure } = parse();
+// Read wherever a benchmark starts a cluster.
+if (secure) process.env.ALLOT_BENCH_SECURE = "1";
 try {
-  const { figures, text, failed } = await (await load()).run(options);
+  const { run }: { run: Benchmark } = await import(`./${name}.ts`);
+  const { figures, text, failed } = await run(options);
   console.log(json ? JSON.stringify({ benchmark: name, ...figures }, null, 2) : text);
   if (failed) process.exitCode = 1;
 } catch (error) {
