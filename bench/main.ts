@@ -31,9 +31,9 @@ function isSwitch(flag: Flag): flag is (typeof SWITCHES)[number] {
 
 function refuse(problem: string): never {
   const forms = [...BENCHMARKS].map(([name, flags]) => {
-    const valueOf = (flag: Flag): string =>
+    const valueFor = (flag: Flag): string =>
       isSwitch(flag) ? "" : flag === "peers" ? " DIR" : " N";
-    const options = flags.map((flag) => ` [--${flag}${valueOf(flag)}]`);
+    const options = flags.map((flag) => ` [--${flag}${valueFor(flag)}]`);
     return `  npm run bench -- ${name}${options.join("")} [--json]`;
   });
   console.error([problem, "Usage:", ...forms].join("\n"));

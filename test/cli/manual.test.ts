@@ -38,6 +38,7 @@ test.for([
   ["jobs.md", 9],
   ["interactive.md", 2],
   ["sharing.md", 4],
+  ["moving.md", 1],
 ] as const)("the examples in docs/%s print what it shows", async ([page, jobs]) => {
   const cluster = await clusterForTest({ bus: "embedded", cpus: 2 });
   follow(cluster, page);
