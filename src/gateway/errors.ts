@@ -14,9 +14,12 @@ export const STATUS_OF = {
 export class HttpError extends Error {
   override readonly name = "HttpError";
   readonly code: keyof typeof STATUS_OF;
+  /** Given if nothing was done, and the same request may well pass later. */
+  readonly retryAfterSeconds: number | undefined;
 
-  constructor(code: keyof typeof STATUS_OF, message: string) {
+  constructor(code: keyof typeof STATUS_OF, message: string, retryAfterSeconds?: number) {
     super(message);
     this.code = code;
+    this.retryAfterSeconds = retryAfterSeconds;
   }
 }

@@ -1,8 +1,10 @@
 /** Passes changes on as server-sent events. A slow reader gets each job's latest state only. */
-import { GATEWAYS } from "../protocol/address.ts";
+import { GATEWAYS, kindOf, nameOf } from "../protocol/address.ts";
 import { decodeFrame } from "../protocol/codec.ts";
 import type { Job } from "../protocol/views.ts";
 import type { Bus } from "../runtime/ports.ts";
+import type { Caller } from "./auth.ts";
+import { BATCH, jobFor } from "./cluster.ts";
 import { Wakeup } from "./wakeup.ts";
 
 export const MAX_UNSENT_JOBS = 10_000;
@@ -16,7 +18,7 @@ export class EventHub {
     this.#bus = bus;
   }
 
-  async *stream(signal: AbortSignal): AsyncGenerator<string> {
+  async *stream(signal: AbortSignal, caller?: Caller): AsyncGenerator<string> {
     const unsent = new Map<string, Job>();
     const wakeup = new Wakeup();
     let overflowed = false;
@@ -32,7 +34,9 @@ export class EventHub {
       yield ": open\n\n";
       for (;;) {
         await wakeup.wait(signal);
-        const events = [...unsent.values()].map((job) => event("job", job));
+        const events = [...unsent.values()].map((job) =>
+          event("job", caller ? jobFor(caller, job) : job),
+        );
         if (overflowed) events.unshift(event("overflow", {}));
         unsent.clear();
         overflowed = false;
@@ -46,7 +50,8 @@ export class EventHub {
   /** The bus is heard only while someone listens, so that an unwatched cluster pays nothing. */
   #listen(listener: (jobs: readonly Job[]) => void): () => void {
     this.#listeners.add(listener);
-    this.#unsubscribe ??= this.#bus.subscribe(GATEWAYS, (_from, payload) => {
+    this.#unsubscribe ??= this.#bus.subscribe(GATEWAYS, (from, payload) => {
+      if (kindOf(from) !== "framework" || nameOf(from) !== BATCH) return;
       const decoded = decodeFrame(payload);
       if (!("frame" in decoded) || decoded.frame.type !== "events") return;
       const jobs = decoded.frame.jobs.filter((job) => typeof job?.id === "string");

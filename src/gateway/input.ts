@@ -10,6 +10,8 @@ import type { Route } from "./route.ts";
 
 /** Of any body but a job file. */
 export const MAX_BODY_BYTES = 4 << 20;
+/** Of one from a caller who has shown no token. */
+const MAX_PUBLIC_BYTES = 1 << 10;
 export const MAX_KEY_CHARS = 255;
 const BODY_TIMEOUT_MS = 300_000;
 
@@ -23,16 +25,32 @@ export function readQuery(route: Route, query: Record<string, string[]>): unknow
   return check(route.query ?? nothing, Object.fromEntries(pairs));
 }
 
-export async function readBody(route: Route, request: IncomingMessage): Promise<unknown> {
-  if (route.method === "GET") return undefined;
-  if (route.body === "upload") return request;
-  if (route.body === "bytes") return readBytes(request, MAX_INPUT_BYTES);
-  const bytes = await readBytes(
-    request,
-    route.body === "job-file" ? MAX_JOB_BYTES : MAX_BODY_BYTES,
-  );
-  if (route.body === "job-file") return parseJson(bytes);
-  return check(route.body ?? nothing, bytes.length === 0 ? {} : parseJson(bytes));
+function maxBytesOf({ body, access }: Route): number {
+  if (access === "public") return MAX_PUBLIC_BYTES;
+  if (body === "bytes") return MAX_INPUT_BYTES;
+  return body === "job-file" ? MAX_JOB_BYTES : MAX_BODY_BYTES;
+}
+
+/** The most that reading its body may hold in memory. */
+export function mostBytesOf(route: Route, { headers }: IncomingMessage): number {
+  const said = headers["transfer-encoding"] ? Infinity : Number(headers["content-length"] ?? 0);
+  return Math.min(said, maxBytesOf(route));
+}
+
+/** `asSent` is for the audit log, and so never a job file, which may hold its user's secrets. */
+export async function readBody(
+  route: Route,
+  request: IncomingMessage,
+): Promise<{ body: unknown; asSent?: string }> {
+  if (route.method === "GET") return { body: undefined };
+  if (route.body === "upload") return { body: request };
+  const bytes = await readBytes(request, maxBytesOf(route));
+  if (route.body === "bytes") return { body: bytes };
+  if (route.body === "job-file") return { body: parseJson(bytes) };
+  const json = bytes.length === 0 ? {} : parseJson(bytes);
+  const body = check(route.body ?? nothing, json);
+  const asSent = JSON.stringify(json);
+  return asSent === "{}" ? { body } : { body, asSent };
 }
 
 export function readKey(route: Route, header: string | undefined): string {
@@ -63,10 +81,10 @@ function parseJson(bytes: Uint8Array): unknown {
 
 function readBytes(request: IncomingMessage, maxBytes: number): Promise<Buffer> {
   return new Promise((resolve, reject) => {
+    const limit = maxBytes < 1 << 20 ? `${maxBytes >> 10} KiB` : `${maxBytes >> 20} MiB`;
     const refuse = (): void =>
-      reject(
-        new HttpError("too-large", `the request is over the limit of ${maxBytes / 2 ** 20} MiB`),
-      );
+      reject(new HttpError("too-large", `the request is over the limit of ${limit}`));
+    if (request.destroyed) return reject(new HttpError("invalid", "the body was cut short"));
     if (Number(request.headers["content-length"]) > maxBytes) refuse();
     const timer = setTimeout(() => request.destroy(new Error("too slow")), BODY_TIMEOUT_MS).unref();
     request.once("close", () => clearTimeout(timer));

@@ -1,10 +1,11 @@
 /** The listening socket of the API, or of the Mesos API. */
 import { once } from "node:events";
 import { createServer, type Server, type ServerOptions } from "node:http";
-import { type AddressInfo, isIPv6 } from "node:net";
+import { type AddressInfo, isIPv6, type Socket } from "node:net";
 import type { Logger } from "../runtime/log.ts";
+import { type STRANGER_BOUNDS, Strangers } from "./strangers.ts";
 
-export const MAX_CONNECTIONS = 20_000;
+const MAX_CONNECTIONS = 20_000;
 
 export interface ListenOptions {
   /** The address to listen on. */
@@ -16,10 +17,12 @@ export interface ListenOptions {
   /** In PEM. */
   readonly tls?: { readonly key: string; readonly cert: string } | undefined;
   readonly log: Logger;
+  readonly strangerBounds?: typeof STRANGER_BOUNDS;
 }
 
 export interface Listener {
   readonly server: Server;
+  readonly strangers: Strangers;
   /** As advertised. */
   readonly host: string;
   readonly port: number;
@@ -36,16 +39,20 @@ export async function listen(options: ListenOptions, timeouts: ServerOptions): P
     ? (await import("node:https")).createServer({ ...settings, ...tls })
     : createServer(settings);
   server.maxConnections = MAX_CONNECTIONS;
+  const strangers = new Strangers(options.strangerBounds);
+  server.on("connection", (socket: Socket) => strangers.add(socket));
   await once(server.listen(options.port, options.host), "listening");
   server.on("error", (error) => log.warn({ problem: error.message }, "cannot accept a connection"));
   const { port } = server.address() as AddressInfo;
   return {
     server,
+    strangers,
     host,
     port,
     url: `${tls ? "https" : "http"}://${isIPv6(host) ? `[${host}]` : host}:${port}`,
     async close() {
       server.close().closeAllConnections();
+      strangers.close();
       await once(server, "close");
     },
   };

@@ -8,6 +8,17 @@ import type { BytesAnswer, Call, StreamRoute } from "./route.ts";
 /** Answers hold users' text, which no browser may take for a page. */
 const HEADERS = { "cache-control": "no-store", "x-content-type-options": "nosniff" };
 
+/** Also for a pipelined response, to which Node says nothing if its turn never comes. */
+export function onClose(response: ServerResponse, listener: () => void): void {
+  if (response.socket !== null) return void response.once("close", listener);
+  const { socket } = response.req;
+  socket.setMaxListeners(0).once("close", listener);
+  response.once("socket", () => {
+    socket.off("close", listener);
+    response.once("close", listener);
+  });
+}
+
 export function sendJson(response: ServerResponse, status: number, value: unknown): void {
   const body = `${JSON.stringify(value)}\n`;
   response.writeHead(status, {
@@ -30,11 +41,12 @@ export function sendBytes(
 
 export function sendError(
   response: ServerResponse,
-  { code, message }: HttpError,
+  { code, message, retryAfterSeconds }: HttpError,
   failure?: StreamRoute<unknown, unknown>["failure"],
 ): void {
   if (!response.headersSent) {
     if (code === "unauthorized") response.setHeader("www-authenticate", "Bearer");
+    if (retryAfterSeconds) response.setHeader("retry-after", retryAfterSeconds);
     sendJson(response, STATUS_OF[code], { error: { code, message } });
   } else if (failure) {
     response.end(failure({ code, message }));
@@ -53,6 +65,7 @@ export async function sendStream(
   let timer: NodeJS.Timeout | undefined;
   try {
     for await (const chunk of route.stream(call)) {
+      call.signal.throwIfAborted();
       if (!response.headersSent) {
         response.writeHead(200, { ...HEADERS, "content-type": contentType }).flushHeaders();
         if (response.req.method === "HEAD") break;
@@ -63,6 +76,7 @@ export async function sendStream(
       for (const part of Array.isArray(chunk) ? chunk : [chunk]) response.write(part);
       if (response.writableNeedDrain) await once(response, "drain", { signal: call.signal });
     }
+    call.signal.throwIfAborted();
     response.end();
   } finally {
     clearInterval(timer);

@@ -1,10 +1,11 @@
 /** One row of the route table, which drives routing, validation, permissions and openapi.json. */
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from "node:http";
 import type * as z from "zod";
+import type { Joining } from "../protocol/joining.ts";
 import type { Blobs } from "../runtime/ports.ts";
 import type { Requester } from "../runtime/requests.ts";
 import type { Caller } from "./auth.ts";
-import type { Cluster } from "./cluster.ts";
+import type { Cluster, Ownership } from "./cluster.ts";
 import type { EventHub } from "./events.ts";
 import type { Readers } from "./readers.ts";
 import type { RESULTS } from "./schemas.ts";
@@ -19,14 +20,17 @@ export type Access = "public" | "user" | "owner" | "admin" | "agent";
 export interface Services {
   readonly url: string;
   readonly requester: Requester;
-  /** Its own, so that followers of logs cannot use up the room for other requests. */
+  /** One for each user, so that followers of logs cannot use up the room for other requests. */
   readonly logRequester: Requester;
+  /** Of the jobs that were lately asked about, by id. */
+  readonly owners: Map<string, Ownership>;
   readonly events: EventHub;
   readonly readers: Readers;
   readonly blobs: Blobs;
   /** The requests that are bringing an image. */
   readonly uploads: Set<unknown>;
   readonly agentPatienceMs: number;
+  readonly joining: Joining | undefined;
   describe(): { bus: "nats" | "embedded"; mesosUrl?: string | undefined };
 }
 
@@ -60,6 +64,8 @@ interface Row<Query, Body> {
   /** A job file is checked by its own parser. `bytes` come whole, and an `upload` as a stream. */
   readonly body?: z.ZodType<Body> | "job-file" | "bytes" | "upload";
   readonly takesKey?: boolean;
+  /** Any user may call it, but an admin may do more, and so goes into the audit log. */
+  readonly audited?: boolean;
 }
 
 type ResultName = keyof typeof RESULTS;

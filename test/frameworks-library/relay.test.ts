@@ -1,41 +1,31 @@
 import { once } from "node:events";
 import { request } from "node:http";
 import { text } from "node:stream/consumers";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { WebSocket } from "ws";
 import { headerOf, MAX_FRAME_BYTES, unseal } from "../../src/frameworks/library/envelope.ts";
 import { workerPermit } from "../../src/frameworks/library/permit.ts";
-import { startGateway } from "../../src/gateway/gateway.ts";
-import { address, EVERYONE, LEADER } from "../../src/protocol/address.ts";
+import { address, EVERYONE, kindOf, LEADER } from "../../src/protocol/address.ts";
 import { decodeFrame, encodeFrame } from "../../src/protocol/codec.ts";
-import { silentLogger } from "../../src/runtime/log.ts";
-import { memoryBus } from "../../src/runtime/memory-bus.ts";
+import { TOKEN_NEWS } from "../../src/protocol/tokens.ts";
+import { stage as gatewayStage } from "../gateway/stage.ts";
 import { until } from "../support/wait.ts";
 
 const OWN = address("framework", "ann/mine", "i1");
 
-/** A gateway of the test's own, on a bus with nobody else but a listener in the leader's place. */
-async function stage() {
-  const bus = memoryBus();
-  const callers = new Map([["ann", { user: "ann", admin: false, roles: ["lab"] }]]);
-  const gateway = await startGateway({
-    bus,
-    name: "m",
-    instance: "1",
-    host: "127.0.0.1",
-    port: 0,
-    authenticate: (token) => callers.get(token),
-    describe: () => ({ bus: "embedded" }),
-    log: silentLogger,
-  });
-  onTestFinished(() => gateway.close());
+/** A real gateway, with a listener in the leader's place. */
+async function stage(options = {}) {
+  const { bus, gateways, sent } = await gatewayStage({}, options);
+  const [gateway] = gateways;
   const published = [];
   for (const to of [LEADER, address("agent", "a")]) {
-    bus.subscribe(to, (from, payload) => published.push({ from, ...decodeFrame(payload) }));
+    bus.subscribe(to, (from, payload) => {
+      if (kindOf(from) !== "gateway") published.push({ from, ...decodeFrame(payload) });
+    });
   }
   const dial = (query = {}, token = "ann") => {
     const all = new URLSearchParams({ version: "1", framework: "mine", instance: "i1", ...query });
-    const headers = { authorization: `Bearer ${token}` };
+    const headers = { authorization: `Bearer ${token}-token` };
     const socket = new WebSocket(`${gateway.url}/v1/attach?${all}`, { headers });
     const [notices, frames] = [[], []];
     socket.on("error", () => {});
@@ -50,7 +40,7 @@ async function stage() {
     await until(() => peer.notices.length > 0, "the greeting");
     return peer;
   };
-  return { bus, gateway, callers, published, dial, attach };
+  return { bus, gateway, sent, published, dial, attach };
 }
 
 const saying = (message) => ({
@@ -100,13 +90,17 @@ test("what it may say is passed on under its own address, less any claim of an e
 });
 
 test("it is expelled for anything else, and none of that reaches the bus", async () => {
-  const { attach, published } = await stage();
+  const { attach, published, sent } = await stage();
   for (const [to, frame, words] of [
     [LEADER, demand({ role: "bob" }), "role bob"],
     [LEADER, demand({ user: "bob" }), "name of ann"],
     [LEADER, demand({ interactive: true }), "preempt"],
     [LEADER, accept({ user: "root" }), "as root"],
     [LEADER, accept({ attach: { as: "framework", framework: "ann/mine" } }), "attach"],
+    [LEADER, accept({ attach: { as: "worker", framework: "bob/mine" } }), "attach"],
+    [address("framework", "bob/mine"), demand({}), "may not reach"],
+    [address("logs", "a"), demand({}), "may not reach"],
+    [TOKEN_NEWS, demand({}), "may not reach"],
     [LEADER, accept({}, { checkpoint: "x" }), "checkpoint"],
     [LEADER, { type: "request", id: "1", request: { type: "status" } }, "type request"],
     [LEADER, { type: "announce", epoch: 99 }, "type announce"],
@@ -117,7 +111,9 @@ test("it is expelled for anything else, and none of that reaches the bus", async
     const { socket, send, notices } = await attach();
     send(to, frame);
     await once(socket, "close");
-    expect(notices[1]).toEqual({ type: "expelled", message: expect.stringContaining(words) });
+    const message = expect.stringContaining(words);
+    expect(notices[1]).toEqual({ type: "expelled", message });
+    expect(sent("recordAudit").at(-1).record).toMatchObject({ user: "ann", message });
   }
   expect(published).toEqual([]);
 });
@@ -134,20 +130,25 @@ test("it hears only masters and its own executors", async () => {
   expect(frames).toEqual(heard);
 });
 
-test("a frame over the limit ends the connection, as does revoking the token", async () => {
-  const { attach, callers } = await stage();
-  const [large, revoked] = [await attach(), await attach()];
+test("a frame over the limit ends the connection, and no other", async () => {
+  const { attach } = await stage();
+  const [large, other] = [await attach(), await attach()];
   large.socket.send(Buffer.alloc(MAX_FRAME_BYTES + 1));
   await until(() => large.socket.readyState === WebSocket.CLOSED, "the end");
-  expect(revoked.socket.readyState).toBe(WebSocket.OPEN);
-  callers.clear();
-  await once(revoked.socket, "close");
-  expect(revoked.notices[1].message).toContain("does not know this token");
+  expect(other.socket.readyState).toBe(WebSocket.OPEN);
+});
+
+test("a user's frameworks past the limit get 429, and another user's attach", async () => {
+  const { attach, dial } = await stage({ limits: { frameworks: 1 } });
+  await attach();
+  const [, response] = await once(dial().socket, "unexpected-response");
+  expect([response.resume().statusCode, response.headers["retry-after"]]).toEqual([429, "1"]);
+  await once(dial({}, "bob").socket, "open");
 });
 
 test("a request that offers another upgrade is served as plain HTTP, with its body", async () => {
   const { gateway } = await stage();
-  const headers = { authorization: "Bearer ann", connection: "Upgrade", upgrade: "h2c" };
+  const headers = { authorization: "Bearer ann-token", connection: "Upgrade", upgrade: "h2c" };
   const body = `{"command": "true",${" ".repeat(200_000)}"cpu": 1}`;
   for (const _ of ["a new connection", "the same one"]) {
     const call = request(`${gateway.url}/v1/jobs`, { method: "POST", headers }).end(body);

@@ -55,9 +55,10 @@ describe("an image", () => {
   test("past the limit of uploads gets 429, and hanging up makes room", async () => {
     const { http } = await imageStage();
     const hangUp = new AbortController();
-    const stalled = Array.from({ length: MAX_UPLOADS + 1 }, () => {
+    const stalled = Array.from({ length: MAX_UPLOADS + 1 }, (_, at) => {
+      const token = `${["root", "ann", "bob"][at % 3]}-token`;
       const body = new ReadableStream({ start: (queue) => queue.enqueue(new Uint8Array(1)) });
-      return http("PUT", "/v1/images/a", { body, duplex: "half", signal: hangUp.signal });
+      return http("PUT", "/v1/images/a", { token, body, duplex: "half", signal: hangUp.signal });
     });
     expect((await Promise.race(stalled)).status).toBe(429);
     hangUp.abort();

@@ -2,17 +2,33 @@
 import { EventEmitter, once } from "node:events";
 import { onTestFinished } from "vitest";
 import { Api } from "../../src/client/api.ts";
+import { hashOf } from "../../src/gateway/auth.ts";
 import { startGateway } from "../../src/gateway/gateway.ts";
+import { openKeyring } from "../../src/gateway/keyring.ts";
 import { address, LEADER } from "../../src/protocol/address.ts";
+import { idOf } from "../../src/protocol/tokens.ts";
+import { NO_LEASE } from "../../src/runtime/lease-format.ts";
 import { silentLogger } from "../../src/runtime/log.ts";
 import { memoryBus } from "../../src/runtime/memory-bus.ts";
 import { serveRequests } from "../../src/runtime/requests.ts";
 
-const CALLERS = new Map([
-  ["root-token", { user: "root", admin: true }],
-  ["ann-token", { user: "ann", admin: false }],
-  ["bob-token", { user: "bob", admin: false }],
-]);
+const CREDENTIALS = ["root", "ann", "bob"].map((user) => {
+  const hash = hashOf(`${user}-token`);
+  return {
+    hash,
+    token: idOf(hash),
+    user,
+    roles: user === "ann" ? ["lab"] : [],
+    admin: user === "root",
+  };
+});
+
+const USUAL = {
+  enrolOwner: () => ({}),
+  syncTokens: () => ({ epoch: 1, revision: 1, credentials: CREDENTIALS }),
+  recordAudit: () => ({}),
+  showJob: ({ job }) => jobView({ id: job === "last" ? "1" : job }),
+};
 
 export function jobView(fields = {}, tasks = 1) {
   const component = { command: ["true"], resources: { cpus: 1 }, gang: false, timeLimitMs: null };
@@ -35,7 +51,7 @@ export async function stage(handlers = {}, { gateways = 1, ...options } = {}) {
   const requests = [];
   const serve = async (request, context) => {
     requests.push(request);
-    const result = (await handlers[request.type]?.(request, context)) ?? {
+    const result = (await (handlers[request.type] ?? USUAL[request.type])?.(request, context)) ?? {
       refusal: { code: "conflict", message: "not scripted" },
     };
     return result.refusal ? result : { result };
@@ -49,18 +65,18 @@ export async function stage(handlers = {}, { gateways = 1, ...options } = {}) {
   const stops = peers.map((peer) => serveRequests(bus, peer, serve));
   let instances = 0;
   const start = async (port = 0) => {
+    const master = { bus, name: "master-1", instance: String(instances++), log: silentLogger };
+    const owner = { token: "root-token", user: "root" };
+    const keyring = openKeyring({ ...master, owner, lease: { read: async () => NO_LEASE } });
     const gateway = await startGateway({
-      bus,
-      name: "master-1",
-      instance: String(instances++),
+      ...master,
+      keyring,
       host: "127.0.0.1",
       port,
-      authenticate: (token) => CALLERS.get(token),
       describe: () => ({ bus: "embedded" }),
-      log: silentLogger,
       ...options,
     });
-    stops.push(gateway.close);
+    stops.push(gateway.close, () => keyring.close());
     return gateway;
   };
   const started = await Promise.all(Array.from({ length: gateways }, () => start()));

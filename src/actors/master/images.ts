@@ -10,29 +10,54 @@ import { type Lead, tellFramework } from "./lead.ts";
 import { type ImageEntry, put } from "./registry.ts";
 
 const MAX_IMAGES = 10_000;
+const MAX_IMAGES_PER_USER = 1000;
 
 export function addImage(
   turn: Turn,
   lead: Lead,
-  { name, digest, bytes }: RequestOf<"addImage">,
+  request: RequestOf<"addImage">,
 ): Answer<view.Image> {
   const { images } = lead.registry;
+  const { name, digest, bytes, user, admin } = request;
   const badName = nameSchema.safeParse(name).error?.issues[0];
   if (badName !== undefined) return refusal("invalid", `an image's name ${badName.message}`);
   if (images.size >= MAX_IMAGES && !images.has(name)) {
     return refusal("full", `the cluster has ${MAX_IMAGES} images already`);
   }
-  const entry = { digest, bytes, addedAt: turn.wallMs };
+  const refused = refuseStranger(images.get(name), request);
+  if (refused !== undefined) return refused;
+  const own =
+    admin || images.has(name) ? [] : [...images.values()].filter((one) => one.user === user);
+  if (own.length >= MAX_IMAGES_PER_USER) {
+    return refusal("full", `${user} has ${MAX_IMAGES_PER_USER} images already`);
+  }
+  const entry = { digest, bytes, addedAt: turn.wallMs, user };
   setImage(turn, lead, name, entry);
   return { result: showImage(lead, name, entry) };
 }
 
-export function removeImage(turn: Turn, lead: Lead, name: string): Answer<{ name: string }> {
+export function removeImage(
+  turn: Turn,
+  lead: Lead,
+  given: string | RequestOf<"removeImage">,
+): Answer<{ name: string }> {
+  const request = typeof given === "string" ? { name: given, admin: true } : given;
+  const { name } = request;
   if (!lead.registry.images.has(name)) {
     return refusal("not-found", `no image is named ${name}: see \`allot image list\``);
   }
+  const refused = refuseStranger(lead.registry.images.get(name), request);
+  if (refused !== undefined) return refused;
   setImage(turn, lead, name, null);
   return { result: { name } };
+}
+
+function refuseStranger(
+  entry: ImageEntry | undefined,
+  { name, user, admin }: Omit<RequestOf<"removeImage">, "type">,
+): Answer<never> | undefined {
+  if (entry === undefined || admin || entry.user === user) return undefined;
+  return refusal("forbidden", `the image ${name} belongs to ${entry.user}`);
 }
 
 function setImage(turn: Turn, lead: Lead, name: string, entry: ImageEntry | null): void {

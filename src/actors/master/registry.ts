@@ -29,6 +29,8 @@ export interface ImageEntry {
   readonly digest: string;
   readonly bytes: number;
   readonly addedAt: number;
+  /** Who may replace or remove it, besides admins. */
+  readonly user?: string | undefined;
 }
 
 export interface TokenEntry {

@@ -22,7 +22,10 @@ export interface Permit {
   pass(to: Address, payload: Uint8Array): Uint8Array | string;
 }
 
-export function refuseRole({ user, admin, roles }: Identity, role: string): string | undefined {
+export function refuseRole(
+  { user, admin, roles }: Omit<Identity, "framework">,
+  role: string,
+): string | undefined {
   if (admin || role === user || roles.includes(role)) return undefined;
   return `${user} may not use the role ${role}, only ${[...new Set([user, ...roles])].join(", ")}`;
 }

@@ -9,9 +9,15 @@ const PARTITION_STATES = ["TASK_DROPPED", "TASK_UNREACHABLE", "TASK_GONE", "TASK
 
 export type TaskObserver = (framework: Framework, task: Task, status?: TaskStatus) => void;
 
+/** Stock frameworks use `*`, Mesos's default role. For a user, that stands for their own. */
+export function shareOf(role: string, { user, admin, roles }: Caller): string {
+  return role === "*" && !admin && !roles.includes(role) ? user : role;
+}
+
 export class Framework {
   readonly id: string;
-  readonly caller: Caller;
+  /** Of its latest subscription. The user never changes. */
+  caller: Caller;
   readonly tasks: Tasks;
   info: FrameworkInfo;
   /** Null while it is disconnected. */

@@ -5,7 +5,7 @@ import type { Turn } from "../../actors/turn.ts";
 import type { Offer } from "../../protocol/demand.ts";
 import type { Launch } from "../../protocol/messages.ts";
 import { add, excess, fits, NONE, type Resources } from "../../protocol/resources.ts";
-import type { Framework } from "./framework.ts";
+import { type Framework, shareOf } from "./framework.ts";
 import { type Call, type Filters, type Id, rolesOf, type TaskInfo } from "./messages.ts";
 import { toOffer } from "./offers.ts";
 import { toLaunch } from "./task-info.ts";
@@ -46,7 +46,12 @@ export class OfferDesk {
       if (!roles.includes(id)) setCount(this.#driver, id, 0);
     for (const role of roles.filter((id) => !this.#driver.demands.has(id))) {
       const wish = { resources: LEAST_OFFER, count: 1e6, openEnded: true, ports: PORTS_PER_OFFER };
-      demand(turn, this.#driver, { id: role, role, user: caller.user, ...wish });
+      demand(turn, this.#driver, {
+        id: role,
+        role: shareOf(role, caller),
+        user: caller.user,
+        ...wish,
+      });
     }
   }
 

@@ -1,21 +1,24 @@
 /** `POST /api/v1/scheduler`: checks each call, and hands it to its framework's subscription. */
 import { randomUUID } from "node:crypto";
 import type { IncomingMessage, ServerResponse } from "node:http";
-import { keepNewest } from "../../protocol/collections.ts";
+import { refuseRole } from "../../frameworks/library/permit.ts";
+import { ensure, keepNewest } from "../../protocol/collections.ts";
 import { nameSchema } from "../../protocol/demand.ts";
 import { type Logger, messageOf } from "../../runtime/log.ts";
 import type { Bus } from "../../runtime/ports.ts";
 import { runActor, type WakeableActor } from "../../runtime/shell.ts";
-import type { Caller } from "../auth.ts";
+import { type Caller, hashOf } from "../auth.ts";
+import type { Door } from "../door.ts";
 import { encodingAccepted } from "./codec.ts";
-import { Framework, type TaskObserver } from "./framework.ts";
+import { Framework, shareOf, type TaskObserver } from "./framework.ts";
 import { type Call, can, Refusal, rolesOf, type Subscribe } from "./messages.ts";
 import { Stream } from "./stream.ts";
 import { Subscription, type Surroundings } from "./subscription.ts";
 
-const MAX_FRAMEWORKS = 1000;
 const MAX_ROLES = 100;
 const MAX_RETIRED = 1000;
+
+const MARK = /-u[0-9a-f]{12}$/;
 
 const SUPPORTED = [
   "TEARDOWN",
@@ -45,6 +48,7 @@ const NEED_PAYLOAD = [
 export interface SchedulerApiOptions extends Omit<Surroundings, "retire"> {
   readonly bus: Bus;
   readonly log: Logger;
+  readonly door: Door;
   readonly observe: TaskObserver;
 }
 
@@ -52,6 +56,8 @@ export class SchedulerApi {
   readonly frameworks = new Map<string, Framework>();
   readonly retired = new Map<string, Framework>();
   readonly #running = new Map<Framework, { subscription: Subscription; actor: WakeableActor }>();
+  /** What gives each framework's place back to its user. */
+  readonly #releases = new Map<string, () => void>();
   readonly #options: SchedulerApiOptions;
 
   constructor(options: SchedulerApiOptions) {
@@ -67,7 +73,14 @@ export class SchedulerApi {
       const encoding = encodingAccepted(request.headers.accept);
       if (streamId !== undefined)
         throw new Refusal(400, "Subscribe calls should not include the 'Mesos-Stream-Id' header");
-      return this.#subscribe(call.subscribe, caller, new Stream(response, "Event", encoding));
+      const framework = this.#find(call.subscribe, caller);
+      const stream = new Stream(response, "Event", encoding);
+      const denial = findDenial(call.subscribe, caller) ?? this.#findOwner(framework, caller);
+      if (denial !== undefined) this.#audit(call, caller, request, denial);
+      const problem = findProblem(call.subscribe) ?? denial;
+      if (problem !== undefined) return stream.end(problem);
+      if (this.retired.has(framework.id)) return stream.end("Framework has been removed");
+      return this.#subscribe(framework, call.subscribe, caller, stream);
     }
     const framework = this.frameworks.get(call.framework_id?.value ?? "");
     if (framework?.caller.user !== caller.user) throw new Refusal(400, "Framework cannot be found");
@@ -76,8 +89,11 @@ export class SchedulerApi {
     if (streamId !== framework.stream?.id)
       throw new Refusal(400, "The 'Mesos-Stream-Id' header is missing, or not the current one");
     checkSupported(call);
-    if (call.type === "UPDATE_FRAMEWORK" && call.update_framework)
-      update(framework, call.update_framework);
+    if (call.type === "UPDATE_FRAMEWORK" && call.update_framework) {
+      const denial = findDenial(call.update_framework, framework.caller);
+      if (denial !== undefined) this.#audit(call, caller, request, denial);
+      update(framework, call.update_framework, denial);
+    }
     running.subscription.take(call);
     running.actor.wake();
     response.writeHead(call.type === "UPDATE_FRAMEWORK" ? 200 : 202, { "Content-Length": 0 }).end();
@@ -93,22 +109,40 @@ export class SchedulerApi {
   async dropAll(): Promise<void> {
     const running = [...this.#running];
     this.#running.clear();
-    this.frameworks.clear();
+    for (const id of this.frameworks.keys()) this.#forget(id);
     for (const [framework] of running) framework.stream?.end();
     await Promise.all(running.map(([, { actor }]) => actor.close()));
   }
 
-  #subscribe(subscribe: Subscribe, caller: Caller, stream: Stream): void {
-    const { bus, log, observe } = this.#options;
-    const id = subscribe.framework_info.id?.value || randomUUID();
-    const info = { ...subscribe.framework_info, id: { value: id } };
-    const framework = this.frameworks.get(id) ?? new Framework(id, info, caller, observe);
-    const problem = findProblem(subscribe, caller) ?? this.#findObstacle(framework, caller);
-    if (problem !== undefined) return stream.end(problem);
+  /** The framework that a subscription names, or a new one if its user has room for it. */
+  #find({ framework_info: info }: Subscribe, caller: Caller): Framework {
+    const { door, observe } = this.#options;
+    const id = info.id?.value || `${randomUUID()}${markOf(caller)}`;
+    const known = this.frameworks.get(id);
+    if (known === undefined) door.limiter.frameworks.check(caller.user);
+    return known ?? new Framework(id, info, caller, observe);
+  }
 
+  /** A new leader knows no framework yet, but the ids that allot makes show whose they are. */
+  #findOwner({ id, caller: owner }: Framework, caller: Caller): string | undefined {
+    const isAnothers =
+      owner.user !== caller.user || (MARK.test(id) && !id.endsWith(markOf(caller)));
+    return isAnothers ? "The framework is another user's" : undefined;
+  }
+
+  #audit(call: Call, caller: Caller, request: IncomingMessage, denial: string): void {
+    const target = call.framework_id?.value ?? "";
+    this.#options.door.auditor.refused({ caller, request, action: "mesosCall", target }, denial);
+  }
+
+  #subscribe(framework: Framework, subscribe: Subscribe, caller: Caller, stream: Stream): void {
+    const { bus, door, log } = this.#options;
+    const { id } = framework;
+    const info = { ...subscribe.framework_info, id: { value: id } };
+    ensure(this.#releases, id, () => door.limiter.frameworks.take(caller.user));
     void this.#running.get(framework)?.actor.close();
     framework.stream?.end("Framework failed over");
-    Object.assign(framework, { info, stream, expiresAtMs: Infinity });
+    Object.assign(framework, { info, caller, stream, expiresAtMs: Infinity });
     this.frameworks.set(id, framework);
     const around = { ...this.#options, retire: () => this.#retire(framework) };
     const subscription = new Subscription(framework, stream, subscribe.suppressed_roles, around);
@@ -127,15 +161,14 @@ export class SchedulerApi {
     });
   }
 
-  #findObstacle({ id, caller: owner }: Framework, caller: Caller): string | undefined {
-    if (this.retired.has(id)) return "Framework has been removed";
-    if (owner.user !== caller.user) return "The framework is another user's";
-    const isFull = !this.frameworks.has(id) && this.frameworks.size >= MAX_FRAMEWORKS;
-    return isFull ? `There are ${MAX_FRAMEWORKS} frameworks already` : undefined;
+  #forget(id: string): void {
+    this.frameworks.delete(id);
+    this.#releases.get(id)?.();
+    this.#releases.delete(id);
   }
 
   #retire(framework: Framework): void {
-    this.frameworks.delete(framework.id);
+    this.#forget(framework.id);
     this.retired.set(framework.id, framework);
     keepNewest(this.retired, MAX_RETIRED);
     framework.tasks.known.clear();
@@ -166,7 +199,7 @@ function checkSupported({ type = "", accept }: Call): void {
     throw new Refusal(501, `allot does not support the operation ${other.type ?? "UNKNOWN"}`);
 }
 
-function findProblem(subscribe: Subscribe, caller: Caller): string | undefined {
+function findProblem(subscribe: Subscribe): string | undefined {
   const { framework_info: info, suppressed_roles, offer_constraints } = subscribe;
   const roles = rolesOf(info);
   if (can(info, "MULTI_ROLE") ? info.role !== undefined : info.roles.length > 0) {
@@ -174,24 +207,27 @@ function findProblem(subscribe: Subscribe, caller: Caller): string | undefined {
   }
   if (roles.length > MAX_ROLES) return `A framework may have ${MAX_ROLES} roles`;
   if (roles.some((role) => !nameSchema.safeParse(role).success)) return "A role's name is invalid";
-  const denied = roles.find((role) => !mayUseRole(caller, role));
-  if (denied !== undefined) return `Not authorized to use the role ${denied}`;
   if (suppressed_roles.some((role) => !roles.includes(role)))
     return "A suppressed role is not one of its roles";
-  if (!/^[!-~]{0,100}$/.test(info.id?.value ?? ""))
-    return "A framework's id is at most 100 printable characters";
+  if (!/^[!-.0-~]{0,90}$/.test(info.id?.value ?? ""))
+    return "A framework's id is at most 90 printable characters, with no slash";
   if (!((info.failover_timeout ?? 0) >= 0)) return "The failover timeout must not be negative";
   if (offer_constraints?.role_constraints.length) return "allot does not support offer constraints";
   return undefined;
 }
 
-function mayUseRole({ admin, user, roles = [] }: Caller, role: string): boolean {
-  return admin || role === user || roles.includes(role);
+function markOf({ user }: Caller): string {
+  return `-u${hashOf(user).slice(0, 12)}`;
 }
 
-function update(framework: Framework, subscribe: Subscribe): void {
+function findDenial({ framework_info: info }: Subscribe, caller: Caller): string | undefined {
+  const denied = rolesOf(info).find((role) => refuseRole(caller, shareOf(role, caller)));
+  return denied === undefined ? undefined : `Not authorized to use the role ${denied}`;
+}
+
+function update(framework: Framework, subscribe: Subscribe, denial: string | undefined): void {
   const { framework_info: info } = subscribe;
-  const problem = findProblem(subscribe, framework.caller);
+  const problem = findProblem(subscribe) ?? denial;
   if (problem !== undefined) throw new Refusal(400, problem);
   if ((info.failover_timeout ?? 0) !== (framework.info.failover_timeout ?? 0)) {
     throw new Refusal(400, "To change the failover timeout, subscribe again");

@@ -5,9 +5,11 @@ import { getRequestListener, type HttpBindings } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { Hono } from "hono";
 import { messageOf } from "../../runtime/log.ts";
-import type { Bus } from "../../runtime/ports.ts";
-import type { Authenticate, Caller } from "../auth.ts";
+import { type Caller, type Keyring, ONLY_JOINS } from "../auth.ts";
+import { Door, type DoorOptions } from "../door.ts";
+import { HttpError, STATUS_OF } from "../errors.ts";
 import { type ListenOptions, listen } from "../listener.ts";
+import { onClose } from "../output.ts";
 import {
   decode,
   encode,
@@ -17,7 +19,7 @@ import {
   JSON_TYPE,
   toAsciiJson,
 } from "./codec.ts";
-import type { TaskObserver } from "./framework.ts";
+import type { Framework, TaskObserver } from "./framework.ts";
 import { Leadership } from "./leader.ts";
 import { type Call, Refusal } from "./messages.ts";
 import { SchedulerApi } from "./scheduler-api.ts";
@@ -25,16 +27,13 @@ import { oldViews, operatorViews, type Picture, showTask, VERSION } from "./stat
 import { HEARTBEAT_SECONDS, Stream } from "./stream.ts";
 
 const MAX_BODY_BYTES = 16 * 2 ** 20;
-const MAX_WATCHERS = 100;
 const LEADER_CHECK_MS = 500;
 
-export interface MesosOptions extends ListenOptions {
-  readonly bus: Bus;
-  /** Of the master that hosts it. */
-  readonly name: string;
-  readonly instance: string;
-  /** A caller, in place of the function, is who everyone is taken for. */
-  readonly authenticate: Authenticate | Caller;
+export interface MesosOptions extends ListenOptions, Omit<DoorOptions, "keyring"> {
+  readonly keyring?: Keyring;
+  readonly authenticate?: Keyring | Pick<Caller, "user" | "admin">;
+  /** With this, no token is asked for. */
+  readonly everyoneAs?: Pick<Caller, "user" | "admin"> | undefined;
 }
 
 type Handler = (request: IncomingMessage, response: ServerResponse, path: string) => Promise<void>;
@@ -45,28 +44,62 @@ export async function startMesos(
   // Clients keep their call connections for as long as they are subscribed, and do not retry.
   const listener = await listen(options, { keepAliveTimeout: 0 });
   const { server, host, port } = listener;
-  const api = new MesosApi({ ...options, host, port });
+  const given = options.everyoneAs ?? options.authenticate;
+  const keyring =
+    given && "user" in given ? openToAll(given) : ((options.keyring ?? given) as Keyring);
+  const door = new Door(
+    { ...options, keyring, instance: `${options.instance}-mesos` },
+    listener.strangers,
+  );
+  const api = new MesosApi({ ...options, host, port }, door);
   server.on("request", getRequestListener(api.routes().fetch, { overrideGlobalObjects: false }));
   return {
     url: listener.url,
     async close() {
       await api.close();
       await listener.close();
+      door.auditor.close();
     },
   };
 }
 
+function openToAll({ user, admin }: Pick<Caller, "user" | "admin">): Keyring {
+  const caller = { user, admin, roles: [], token: "" };
+  return { authenticate: () => caller, watch: () => () => {}, close() {} };
+}
+
+/** Mesos's clients give a principal and a secret. The secret is the token, and says who they are. */
+function secretOf({ headers }: IncomingMessage): string {
+  const basic = /^Basic (\S+)$/i.exec(headers.authorization ?? "")?.[1] ?? "";
+  const credentials = Buffer.from(basic, "base64").toString();
+  return credentials.slice(credentials.indexOf(":") + 1);
+}
+
+function maySee({ user, admin }: Caller, framework: Framework): boolean {
+  return admin || framework.caller.user === user;
+}
+
+function asRefusal({ code, message, retryAfterSeconds }: HttpError): Refusal {
+  if (code === "unauthorized") {
+    const challenge = { "WWW-Authenticate": 'Basic realm="mesos"' };
+    return new Refusal(401, "Give an allot token as the secret", challenge);
+  }
+  const headers = retryAfterSeconds ? { "Retry-After": `${retryAfterSeconds}` } : undefined;
+  return new Refusal(STATUS_OF[code], message, headers);
+}
+
 class MesosApi {
   readonly #options: MesosOptions;
+  readonly #door: Door;
   readonly #leadership: Leadership;
   readonly #scheduler: SchedulerApi;
   readonly #masterInfo: Picture["masterInfo"];
-  readonly #watchers = new Set<Stream>();
+  readonly #watchers = new Map<Stream, Caller>();
   readonly #timer: NodeJS.Timeout;
   /** Agents that had not come back when last asked. */
   #away = new Set<string>();
 
-  constructor(options: MesosOptions) {
+  constructor(options: MesosOptions, door: Door) {
     const { bus, name, instance, host, port, log } = options;
     // Mesos's own messages have room for no other kind of address. Clients then go by the name.
     const dotted = isIPv4(host) ? host : "0.0.0.0";
@@ -85,9 +118,17 @@ class MesosApi {
     const isAway = (id?: string): boolean =>
       id === undefined ? this.#away.size > 0 : this.#away.has(id);
     this.#options = options;
+    this.#door = door;
     this.#masterInfo = masterInfo;
     this.#leadership = new Leadership(bus, name, instance, `${host}:${port}`, log);
-    this.#scheduler = new SchedulerApi({ bus, log, masterInfo, isAway, observe: this.#observe });
+    this.#scheduler = new SchedulerApi({
+      bus,
+      log,
+      door,
+      masterInfo,
+      isAway,
+      observe: this.#observe,
+    });
     this.#timer = setInterval(() => void this.#checkLead(), LEADER_CHECK_MS).unref();
   }
 
@@ -107,17 +148,17 @@ class MesosApi {
     route(["/version"], async (_, response) => sendJson(response, { version: VERSION }));
     route(["/redirect"], () => this.#leadership.redirect("", true));
     route(["/api/v1/scheduler"], async (request, response, path) => {
-      const caller = await this.#admit(request, path);
-      const call = (await readCall(request, "Call")) as Call;
-      if (call.type === "RECONCILE" || call.type === "KILL") await this.#picture();
+      const caller = await this.#admit(request, response, path);
+      const call = (await this.#read(caller, request, "Call")) as Call;
+      if (call.type === "RECONCILE" || call.type === "KILL") await this.#picture(caller);
       this.#scheduler.serve(call, caller, request, response);
     });
     route(["/api/v1"], this.#operate);
     route(
       ["/state", "/state.json", "/slaves", "/frameworks", "/tasks", "/metrics/snapshot"],
       async (request, response, path) => {
-        await this.#admit(request, path);
-        sendJson(response, oldViews(await this.#picture())[path.replace(/^\/master/, "")]?.());
+        const picture = await this.#picture(await this.#admit(request, response, path));
+        sendJson(response, oldViews(picture)[path.replace(/^\/master/, "")]?.());
       },
     );
     return app;
@@ -129,20 +170,32 @@ class MesosApi {
     this.#leadership.close();
   }
 
-  async #admit(request: IncomingMessage, path: string): Promise<Caller> {
+  async #admit(request: IncomingMessage, response: ServerResponse, path: string): Promise<Caller> {
+    const door = this.#door;
     await this.#leadership.redirect(path);
-    const { authenticate } = this.#options;
-    if (typeof authenticate !== "function") return authenticate;
-    const basic = /^Basic (\S+)$/i.exec(request.headers.authorization ?? "")?.[1] ?? "";
-    const credentials = Buffer.from(basic, "base64").toString();
-    const caller = await authenticate(credentials.slice(credentials.indexOf(":") + 1));
-    if (caller !== undefined) return caller;
-    throw new Refusal(401, "Give an allot token as the secret", {
-      "WWW-Authenticate": 'Basic realm="mesos"',
+    const caller = await door.identify(request, secretOf, response);
+    if (caller.isAgent) {
+      door.auditor.refused({ caller, request, action: "mesosCall", target: path }, ONLY_JOINS);
+      throw new Refusal(403, ONLY_JOINS);
+    }
+    if (request.socket.destroyed) throw new Refusal(400, "The connection is closed");
+    onClose(response, door.limiter.requests.take(caller.user));
+    const unwatch = door.keyring.watch(caller, () => {
+      // A stream ends cleanly, which is what makes its client come back and be told why.
+      if (response.headersSent) response.end();
+      else request.socket.destroy();
     });
+    onClose(response, unwatch);
+    return caller;
   }
 
-  async #picture(): Promise<Picture> {
+  async #read({ user }: Caller, request: IncomingMessage, name: Incoming): Promise<unknown> {
+    const said = Number(request.headers["content-length"] ?? Infinity);
+    const release = this.#door.limiter.bytes.take(user, Math.min(said, MAX_BODY_BYTES));
+    return readCall(request, name).finally(release);
+  }
+
+  async #picture(caller: Caller): Promise<Picture> {
     const agents = await this.#leadership.agents();
     this.#away = new Set(agents.filter(({ state }) => state === "unreachable").map(({ id }) => id));
     this.#scheduler.retireExpired();
@@ -150,17 +203,17 @@ class MesosApi {
     return {
       masterInfo: this.#masterInfo,
       agents,
-      frameworks: [...frameworks.values()],
-      retired: [...retired.values()],
+      frameworks: [...frameworks.values()].filter((one) => maySee(caller, one)),
+      retired: [...retired.values()].filter((one) => maySee(caller, one)),
     };
   }
 
   readonly #operate: Handler = async (request, response, path) => {
-    await this.#admit(request, path);
-    const { type } = (await readCall(request, "OperatorCall")) as { type?: string };
+    const caller = await this.#admit(request, response, path);
+    const { type } = (await this.#read(caller, request, "OperatorCall")) as { type?: string };
     if (type === undefined) throw new Refusal(400, "Expecting 'type' to be present");
     const encoding = encodingAccepted(request.headers.accept);
-    const views = operatorViews(await this.#picture());
+    const views = operatorViews(await this.#picture(caller));
     const key = type.toLowerCase();
     if (type !== "SUBSCRIBE") {
       const payload = views[key]?.();
@@ -170,10 +223,10 @@ class MesosApi {
         .end(encode("OperatorResponse", encoding, { type, [key]: payload }));
       return;
     }
-    if (this.#watchers.size >= MAX_WATCHERS)
-      throw new Refusal(503, `There are ${MAX_WATCHERS} subscribers already`);
+    const release = this.#door.limiter.streams.take(caller.user);
     const stream = new Stream(response, "OperatorEvent", encoding);
-    this.#watchers.add(stream);
+    this.#watchers.set(stream, caller);
+    stream.onClose(release);
     stream.onClose(() => this.#watchers.delete(stream));
     stream.open({
       type: "SUBSCRIBED",
@@ -182,7 +235,8 @@ class MesosApi {
   };
 
   readonly #observe: TaskObserver = (framework, task, status) => {
-    for (const stream of this.#watchers) {
+    for (const [stream, caller] of this.#watchers) {
+      if (!maySee(caller, framework)) continue;
       const task_updated = { framework_id: { value: framework.id }, status, state: status?.state };
       stream.send(
         status
@@ -200,11 +254,12 @@ class MesosApi {
   }
 
   #drop(): Promise<void> {
-    for (const stream of this.#watchers) stream.end();
+    for (const stream of this.#watchers.keys()) stream.end();
     return this.#scheduler.dropAll();
   }
 
-  #refuse(response: ServerResponse, error: unknown): void {
+  #refuse(response: ServerResponse, thrown: unknown): void {
+    const error = thrown instanceof HttpError ? asRefusal(thrown) : thrown;
     if (!(error instanceof Refusal))
       this.#options.log.error({ problem: messageOf(error) }, "a Mesos call failed");
     const { status, message, headers } =

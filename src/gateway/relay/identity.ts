@@ -7,7 +7,7 @@ import { HttpError } from "../errors.ts";
 
 /** `id` is `NAME`, for the caller's own, or `USER/NAME`. */
 export function identityFor(caller: Caller, id: string): Identity {
-  const { user, admin, roles = [] } = caller;
+  const { user, admin, roles } = caller;
   const owner = ownerOf(id) ?? user;
   const name = id.slice(id.lastIndexOf("/") + 1);
   if (BUILT_IN_FRAMEWORKS.includes(id))

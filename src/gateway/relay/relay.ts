@@ -8,22 +8,24 @@ import {
   MAX_FRAME_BYTES,
   unseal,
 } from "../../frameworks/library/envelope.ts";
+import { ownerOf } from "../../frameworks/library/ids.ts";
 import { type Identity, refuseRole, schedulerPermit } from "../../frameworks/library/permit.ts";
 import { PROTOCOL_VERSION } from "../../protocol/frame.ts";
 import { type Logger, messageOf } from "../../runtime/log.ts";
 import type { Bus } from "../../runtime/ports.ts";
-import type { Authenticate } from "../auth.ts";
+import type { Deed } from "../audit.ts";
+import { bearerOf, type Caller, ONLY_JOINS } from "../auth.ts";
+import { accountOf, type Door } from "../door.ts";
 import { HttpError, STATUS_OF } from "../errors.ts";
 import { identityFor } from "./identity.ts";
 import { ATTACH_PATH, type Notice, PING_MS } from "./wire.ts";
 
-export const MAX_ATTACHED = 2000;
-/** A token that was revoked loses its framework within this many pings. */
-const PINGS_PER_CHECK = 5;
+/** For a peer that is told to go, and does not. */
+const FAREWELL_MS = 1000;
 
 export interface RelayOptions {
   readonly bus: Bus;
-  readonly authenticate: Authenticate;
+  readonly door: Door;
   readonly log: Logger;
 }
 
@@ -36,8 +38,7 @@ export interface Relay {
 interface Admitted {
   readonly identity: Identity;
   readonly instance: string;
-  /** Throws once the token no longer gives this identity. */
-  check(): Promise<void>;
+  readonly deed: Deed;
 }
 
 export function createRelay(options: RelayOptions): Relay {
@@ -45,10 +46,9 @@ export function createRelay(options: RelayOptions): Relay {
   let server: Promise<WebSocketServer> | undefined;
 
   async function attach(request: IncomingMessage, socket: Duplex, head: Buffer): Promise<void> {
-    const admitted = await admit(request, options.authenticate);
-    if (sockets.size > MAX_ATTACHED) {
-      throw new HttpError("full", `this gateway has its limit of ${MAX_ATTACHED} frameworks`);
-    }
+    const admitted = await admit(request, options.door);
+    if (socket.destroyed) return;
+    socket.once("close", options.door.limiter.frameworks.take(accountOf(admitted.deed.caller)));
     // Most clusters never see a framework of a user's.
     server ??= import("ws").then(
       (ws) => new ws.WebSocketServer({ noServer: true, maxPayload: MAX_FRAME_BYTES }),
@@ -88,17 +88,27 @@ function serveAsHttp(server: Server, request: IncomingMessage, head: Buffer): vo
   server.emit("encrypted" in socket ? "secureConnection" : "connection", socket);
 }
 
-async function admit(request: IncomingMessage, authenticate: Authenticate): Promise<Admitted> {
+async function admit(request: IncomingMessage, door: Door): Promise<Admitted> {
+  const caller = await door.identify(request, bearerOf);
   const [path, search] = (request.url ?? "").split("?");
   if (path !== ATTACH_PATH) throw new HttpError("not-found", `only ${ATTACH_PATH} is a WebSocket`);
   const query = new URLSearchParams(search);
-  const token = /^Bearer +(\S+)$/i.exec(request.headers.authorization ?? "")?.[1];
-  const identify = async (): Promise<Identity> => {
-    const caller = token && (await authenticate(token));
-    if (!caller) throw new HttpError("unauthorized", "the cluster does not know this token");
-    return identityFor(caller, query.get("framework") ?? "");
-  };
-  const identity = await identify();
+  const deed = { caller, request, action: "attachFramework", target: query.get("framework") ?? "" };
+  try {
+    const { identity, instance } = readApplication(caller, query);
+    if (ownerOf(identity.framework) !== caller.user) await door.auditor.note(deed);
+    return { identity, instance, deed };
+  } catch (error) {
+    if (error instanceof HttpError && error.code === "forbidden") {
+      door.auditor.refused(deed, error.message);
+    }
+    throw error;
+  }
+}
+
+function readApplication(caller: Caller, query: URLSearchParams): Omit<Admitted, "deed"> {
+  if (caller.isAgent) throw new HttpError("forbidden", ONLY_JOINS);
+  const identity = identityFor(caller, query.get("framework") ?? "");
   const [instance, role] = [query.get("instance") ?? "", query.get("role")];
   if (query.get("version") !== `${PROTOCOL_VERSION}`) {
     throw new HttpError(
@@ -109,32 +119,34 @@ async function admit(request: IncomingMessage, authenticate: Authenticate): Prom
   if (!/^[\w-]{1,64}$/.test(instance)) throw new HttpError("invalid", "no instance is named");
   const problem = role === null ? undefined : refuseRole(identity, role);
   if (problem !== undefined) throw new HttpError("forbidden", problem);
-  const check = async (): Promise<void> => {
-    if (JSON.stringify(await identify()) === JSON.stringify(identity)) return;
-    throw new HttpError("forbidden", "the token's rights have changed");
-  };
-  return { identity, instance, check };
+  return { identity, instance };
 }
 
-function refuse(socket: Duplex, { code, message }: HttpError): void {
+function refuse(socket: Duplex, { code, message, retryAfterSeconds }: HttpError): void {
   const body = JSON.stringify({ error: { code, message } });
   const head = [
     `HTTP/1.1 ${STATUS_OF[code]} ${STATUS_CODES[STATUS_OF[code]]}`,
     "Connection: close",
+    ...(retryAfterSeconds ? [`Retry-After: ${retryAfterSeconds}`] : []),
     "Content-Type: application/json",
     `Content-Length: ${Buffer.byteLength(body)}`,
   ];
   socket.end(`${head.join("\r\n")}\r\n\r\n${body}`, () => socket.destroy());
 }
 
-function serve(peer: WebSocket, admitted: Admitted, { bus, log }: RelayOptions): void {
-  const { identity, instance, check } = admitted;
+function serve(peer: WebSocket, admitted: Admitted, { bus, door, log }: RelayOptions): void {
+  const { identity, instance, deed } = admitted;
   const permit = schedulerPermit(identity, instance);
   const tell = (notice: Notice): void => peer.send(JSON.stringify(notice));
   const expel = (message: string): void => {
     log.warn({ framework: identity.framework, problem: message }, "expelled a framework");
     tell({ type: "expelled", message });
     peer.close();
+    setTimeout(() => peer.terminate(), FAREWELL_MS).unref();
+  };
+  const refuseFrame = (message: string): void => {
+    door.auditor.refused(deed, message);
+    expel(message);
   };
   const hasRoom = (): boolean =>
     peer.readyState === peer.OPEN && peer.bufferedAmount < MAX_BUFFERED_BYTES;
@@ -148,24 +160,21 @@ function serve(peer: WebSocket, admitted: Admitted, { bus, log }: RelayOptions):
   peer.on("message", (data: Buffer) => {
     if (peer.readyState !== peer.OPEN) return;
     const frame = unseal(data);
-    if (frame === undefined) return expel("it sent a frame with no address");
+    if (frame === undefined) return refuseFrame("it sent a frame with no address");
     const passed = permit.pass(frame.party, frame.payload);
-    if (typeof passed === "string") expel(passed);
+    if (typeof passed === "string") refuseFrame(passed);
     else bus.publish(frame.party, permit.address, passed);
   });
 
-  let pings = 0;
-  const timer = setInterval(() => {
-    if (hasRoom()) peer.ping();
-    if (++pings % PINGS_PER_CHECK !== 0) return;
-    check().catch((error) => {
-      // A store of tokens that does not answer has revoked nothing.
-      if (error instanceof HttpError && error.code !== "unavailable") expel(error.message);
-    });
-  }, PING_MS);
+  const timer = setInterval(() => hasRoom() && peer.ping(), PING_MS);
+  // One whose token merely cannot be checked here tries another gateway.
+  const unwatch = door.keyring.watch(deed.caller, ({ code, message }) =>
+    code === "unavailable" ? peer.terminate() : expel(message),
+  );
   peer.on("error", () => peer.terminate());
   peer.once("close", () => {
     clearInterval(timer);
+    unwatch();
     for (const stop of stops) stop();
   });
 }

@@ -2,7 +2,6 @@
 import * as z from "zod";
 import { hasEnded } from "../../client/wire.ts";
 import { ownerOf } from "../../frameworks/library/ids.ts";
-import { refuseRole } from "../../frameworks/library/permit.ts";
 import { quote } from "../../job-file/errors.ts";
 import { parseJob } from "../../job-file/job.ts";
 import { taskCount } from "../../protocol/job-spec.ts";
@@ -34,15 +33,12 @@ export const FRAMEWORK_ROUTES = [
     takesKey: true,
     result: "Spawned",
     async answer({ cluster, caller, key, query, body }) {
-      const identity = identityFor({ ...caller, admin: false }, query.name);
-      const { framework, user } = identity;
+      const { framework, user } = identityFor({ ...caller, admin: false }, query.name);
       const job = parseJob(body);
       const [component, other] = job.components;
       if (!component || other || job.type || taskCount(component) !== 1) {
         throw new HttpError("invalid", "a scheduler must be a job of one task, with no type");
       }
-      const problem = refuseRole({ ...identity, admin: caller.admin }, job.role ?? user);
-      if (problem !== undefined) throw new HttpError("forbidden", problem);
       const components = [{ ...component, framework, retries: ENDLESS }];
       const spec = { ...job, name: jobNameOf(framework), components };
       const { id } = await cluster.batch({ type: "submit", user, key, spec });
@@ -55,6 +51,7 @@ export const FRAMEWORK_ROUTES = [
     path: "/v1/frameworks/{name}",
     summary: "Stop a user's framework, by its name or id: its spawned schedulers and its tasks.",
     access: "user",
+    audited: true,
     result: "FrameworkId",
     async answer({ cluster, caller, target }) {
       const { id, isRegistered } = await find(cluster, caller, target);

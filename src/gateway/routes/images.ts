@@ -7,6 +7,7 @@ import { json, type Services } from "../route.ts";
 
 /** Each holds the list of its files in memory. */
 export const MAX_UPLOADS = 4;
+const RETRY_SECONDS = 5;
 const UPLOAD_SILENCE_MS = 60_000;
 
 export const IMAGE_ROUTES = [
@@ -23,25 +24,30 @@ export const IMAGE_ROUTES = [
     id: "addImage",
     method: "PUT",
     path: "/v1/images/{name}",
-    summary: "Store a root file system as a tar, or an OCI or Docker archive, under a name.",
-    access: "admin",
+    summary:
+      "Store a root file system as a tar, or an OCI or Docker archive, under a name. Replacing another's needs an admin.",
+    access: "user",
+    audited: true,
     body: "upload",
     result: "Image",
-    async answer({ cluster, services, target, body }) {
+    async answer({ cluster, services, caller: { user, admin }, target, body }) {
       const { error } = nameSchema.safeParse(target);
       if (error) throw new InputError(`the name ${quote(target)} ${error.issues[0]?.message}`);
       const stored = await store(services, body as IncomingMessage);
-      return cluster.master({ type: "addImage", name: target, ...stored });
+      return cluster.master({ type: "addImage", name: target, user, admin, ...stored });
     },
   }),
   json({
     id: "removeImage",
     method: "DELETE",
     path: "/v1/images/{name}",
-    summary: "Forget an image's name. Jobs that were submitted with it keep it.",
-    access: "admin",
+    summary:
+      "Forget an image's name. Jobs that were submitted with it keep it. Another's needs an admin.",
+    access: "user",
+    audited: true,
     result: "Name",
-    answer: ({ cluster, target }) => cluster.master({ type: "removeImage", name: target }),
+    answer: ({ cluster, caller: { user, admin }, target }) =>
+      cluster.master({ type: "removeImage", name: target, user, admin }),
   }),
 ];
 
@@ -50,6 +56,7 @@ async function store({ blobs, uploads }: Services, request: IncomingMessage) {
     throw new HttpError(
       "full",
       `this gateway is taking its limit of ${MAX_UPLOADS} images at once`,
+      RETRY_SECONDS,
     );
   }
   uploads.add(request);

@@ -1,0 +1,62 @@
+/** The part of the HTTP API that is about tokens and the audit log. Methods throw AllotError. */
+import type { AuditEntry, Token } from "../protocol/tokens.ts";
+import { AllotError } from "./errors.ts";
+import type { Endpoint } from "./locate.ts";
+import { type Patience, Transport } from "./transport.ts";
+
+const PAGE = 1000;
+
+export interface TokenWish {
+  user?: string | undefined;
+  roles?: readonly string[] | undefined;
+  admin?: boolean | undefined;
+  agent?: boolean | undefined;
+}
+
+export class TokenApi {
+  readonly #transport: Transport;
+
+  constructor(endpoint: Endpoint, patience?: Partial<Patience>) {
+    this.#transport = new Transport(endpoint, patience);
+  }
+
+  create(wish: TokenWish): Promise<Token & { token: string }> {
+    return this.#transport.json({ method: "POST", path: "/v1/tokens", body: wish });
+  }
+
+  list(): Promise<Token[]> {
+    return this.#transport.json({ method: "GET", path: "/v1/tokens" });
+  }
+
+  async revoke(id: string): Promise<Token> {
+    // A secret that is given by mistake stays out of the URL, and so out of every log.
+    if (!/^[\w-]{1,24}$/.test(id)) {
+      throw new AllotError("invalid", "that is no token's id: see `allot token list`");
+    }
+    return this.#transport.json({ method: "DELETE", path: `/v1/tokens/${id}` });
+  }
+
+  createSignInCode(): Promise<{ code: string; expiresAt: string }> {
+    return this.#transport.json({ method: "POST", path: "/v1/sign-in-codes" });
+  }
+
+  /** Newest first. */
+  async *audit(user?: string, limit = Infinity): AsyncGenerator<AuditEntry, void> {
+    let cursor: number | null | undefined;
+    for (let left = limit; left > 0 && cursor !== null; ) {
+      const query = { user, cursor, limit: Math.min(left, PAGE) };
+      const page: { entries: AuditEntry[]; cursor: number | null } = await this.#transport.json({
+        method: "GET",
+        path: "/v1/audit",
+        query,
+      });
+      yield* page.entries;
+      left -= page.entries.length;
+      cursor = page.cursor;
+    }
+  }
+
+  close(): void {
+    this.#transport.close();
+  }
+}

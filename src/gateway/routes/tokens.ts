@@ -1,0 +1,170 @@
+/** Tokens, browsers' sessions, and the audit log. */
+import * as z from "zod";
+import { nameSchema } from "../../protocol/demand.ts";
+import { MAX_AUDIT_PAGE } from "../../protocol/tokens.ts";
+import { type Caller, hashOf, newSecret } from "../auth.ts";
+import { type Cluster, clusterFor } from "../cluster.ts";
+import { HttpError } from "../errors.ts";
+import { type Call, json } from "../route.ts";
+import { integer } from "../words.ts";
+
+const MAX_ROLES = 100;
+const MAX_ID_CHARS = 24;
+const DEFAULT_PAGE = 100;
+
+/** Digits alone would be taken for a user id, and a slash would blur whose a framework is. */
+const userName = z
+  .string()
+  .regex(
+    /^(?!\d+$)\w[\w.@-]{0,62}\$?$/,
+    "must be a Unix user's name: up to 63 letters, digits and _.@-, and not a number",
+  );
+
+const wish = z.strictObject({
+  user: userName.optional(),
+  roles: z.array(nameSchema).max(MAX_ROLES).optional(),
+  admin: z.boolean().optional(),
+  agent: z.boolean().optional(),
+});
+
+function rightsOf({ user, roles = [], admin = false, agent }: z.infer<typeof wish>) {
+  if (agent ? user !== undefined || roles.length > 0 || admin : user === undefined) {
+    throw new HttpError(
+      "invalid",
+      "a token is either a user's, or an agent's with no other rights",
+    );
+  }
+  if (user === "root" && !admin) {
+    throw new HttpError("invalid", "a token for root must be an admin's, as its tasks run as root");
+  }
+  return { user: user ?? null, roles: [...new Set(roles)], admin };
+}
+
+/** A session would otherwise outlive its time. */
+function refuseSession({ session }: Caller): void {
+  if (session !== undefined) throw new HttpError("forbidden", "this needs a token, not a session");
+}
+
+/** For a request that may end the very token that it came with, and still wants its answer. */
+function outliving({ services, caller }: Call<unknown, unknown>): Cluster {
+  return clusterFor(services, caller, new AbortController().signal);
+}
+
+export const TOKEN_ROUTES = [
+  json({
+    id: "createToken",
+    method: "POST",
+    path: "/v1/tokens",
+    summary: "Make a token for a user, or for machines to join with. It is shown only this once.",
+    access: "admin",
+    body: wish,
+    result: "NewToken",
+    async answer({ cluster, services: { joining }, caller, body }) {
+      refuseSession(caller);
+      const rights = rightsOf(body);
+      const secret = newSecret();
+      const token = body.agent ? joining?.invitation(secret) : secret;
+      if (token === undefined) {
+        const message = "no machine can join this cluster: make one with `allot init`";
+        throw new HttpError("conflict", message);
+      }
+      const request = { hash: hashOf(secret), ...rights, by: caller.user };
+      return { ...(await cluster.master({ type: "createToken", ...request })), token };
+    },
+  }),
+  json({
+    id: "listTokens",
+    method: "GET",
+    path: "/v1/tokens",
+    summary: "Tokens, oldest first, without their secrets.",
+    access: "admin",
+    result: "Tokens",
+    answer: ({ cluster }) => cluster.master({ type: "listTokens" }),
+  }),
+  json({
+    id: "revokeToken",
+    method: "DELETE",
+    path: "/v1/tokens/{id}",
+    summary: "End a token, with its sessions and its open streams. Its user's jobs run on.",
+    access: "admin",
+    result: "Token",
+    async answer(call) {
+      const { caller, target: id } = call;
+      // Not repeated in the message, as it may be the secret itself.
+      if (id.length > MAX_ID_CHARS) {
+        throw new HttpError("invalid", "that is no token's id: see `allot token list`");
+      }
+      const own = id === caller.token ? await call.cluster.master({ type: "listTokens" }) : [];
+      if (own.some((token) => token.id === id && token.kind === "owner")) {
+        const message = "an owner's token cannot revoke itself, lest no admin be left";
+        throw new HttpError("conflict", `${message}: use another admin's`);
+      }
+      return outliving(call).master({ type: "revokeToken", id });
+    },
+  }),
+  json({
+    id: "createSignInCode",
+    method: "POST",
+    path: "/v1/sign-in-codes",
+    summary: "Make a code that a browser can trade, once and within 10 minutes, for a session.",
+    access: "user",
+    result: "SignInCode",
+    async answer({ cluster, caller }) {
+      refuseSession(caller);
+      const code = newSecret();
+      const request = { hash: hashOf(code), parent: caller.token };
+      return { code, ...(await cluster.master({ type: "createSignInCode", ...request })) };
+    },
+  }),
+  json({
+    id: "openSession",
+    method: "POST",
+    path: "/v1/sessions",
+    summary:
+      "Trade a sign-in code for a token that lasts 24 hours, or until its maker's is revoked.",
+    access: "public",
+    body: z.strictObject({ code: z.string() }),
+    result: "Session",
+    async answer({ cluster, body }) {
+      const token = newSecret();
+      const request = { code: hashOf(body.code), hash: hashOf(token) };
+      try {
+        return { token, ...(await cluster.master({ type: "openSession", ...request })) };
+      } catch (error) {
+        const isUnknown = error instanceof HttpError && error.code === "not-found";
+        throw isUnknown ? new HttpError("unauthorized", error.message) : error;
+      }
+    },
+  }),
+  json({
+    id: "closeSession",
+    method: "DELETE",
+    path: "/v1/sessions/current",
+    summary: "End the session that calls.",
+    access: "user",
+    result: "SessionId",
+    async answer(call) {
+      const { session: id } = call.caller;
+      if (id === undefined) throw new HttpError("conflict", "this is a token, not a session");
+      return outliving(call).master({ type: "closeSession", id });
+    },
+  }),
+  json({
+    id: "listAudit",
+    method: "GET",
+    path: "/v1/audit",
+    summary: "The audit log, newest first: what admins did, and what anyone was refused.",
+    access: "admin",
+    query: z.strictObject({
+      user: z.string().optional(),
+      cursor: integer(0).optional(),
+      limit: integer(1, MAX_AUDIT_PAGE).prefault(String(DEFAULT_PAGE)),
+    }),
+    result: "AuditPage",
+    async answer({ cluster, query: { user, cursor, limit } }) {
+      const request = { ofUser: user, before: cursor, limit };
+      const entries = await cluster.master({ type: "listAudit", ...request });
+      return { entries, cursor: entries[limit - 1]?.id ?? null };
+    },
+  }),
+];
