@@ -1,5 +1,6 @@
 import type { ZodType } from "zod";
 import type { Address } from "../protocol/address.ts";
+import { checkMessage } from "../protocol/check.ts";
 import type { Answer } from "../protocol/requests.ts";
 import type { Effect, Time } from "./actor.ts";
 import type { LinkTiming } from "./settings.ts";
@@ -32,7 +33,7 @@ export function parseMessages<Message>(
 ): Message[] {
   const valid: Message[] = [];
   for (const message of messages) {
-    const parsed = schema.safeParse(message);
+    const parsed = checkMessage(schema, message);
     if (parsed.success) valid.push(parsed.data);
     else log(turn, "warn", "dropped a bad message", { from, problem: parsed.error.issues[0] });
   }

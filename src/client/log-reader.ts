@@ -1,7 +1,7 @@
 /** Reads a framed log stream, and picks it up through another gateway when it breaks. */
 import type { IncomingMessage } from "node:http";
 import type { Job } from "../protocol/views.ts";
-import { Interrupted, parseAnswer, type Transport, toError } from "./transport.ts";
+import { Interrupted, notAllot, parseAnswer, type Transport, toError } from "./transport.ts";
 import type { LogFilter, LogHeader, LogPosition, Output } from "./wire.ts";
 
 export type LogEvent =
@@ -83,6 +83,21 @@ export async function* readLogs(
   }
 }
 
+function isHeader(header: LogHeader | null): header is LogHeader {
+  if (typeof header?.type !== "string") return false;
+  if (header.type === "mark")
+    return typeof header.job?.id === "string" && Array.isArray(header.finished);
+  if (header.type === "error")
+    return typeof header.code === "string" && typeof header.message === "string";
+  const counts: unknown[] =
+    header.type === "output"
+      ? [header.offset, header.length]
+      : "length" in header
+        ? [header.length]
+        : [];
+  return counts.every((count) => Number.isSafeInteger(count) && (count as number) >= 0);
+}
+
 /** Yields whole frames only, so that a broken connection leaves nothing half delivered. */
 async function* framesOf(
   response: IncomingMessage,
@@ -106,7 +121,8 @@ async function* framesOf(
       const line = buffer.toString("utf8", 0, buffer.indexOf(NEWLINE));
       buffer = buffer.subarray(buffer.indexOf(NEWLINE) + 1);
       if (line === "") continue;
-      const header = parseAnswer<LogHeader>(line, url);
+      const header = parseAnswer<LogHeader | null>(line, url);
+      if (!isHeader(header)) throw notAllot(url);
       if (header.type === "error") throw toError(header.code, header.message);
       const length = "length" in header ? header.length : 0;
       if (buffer.length < length) {

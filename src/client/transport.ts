@@ -35,6 +35,16 @@ const MAX_ANSWER_BYTES = 256 << 20;
 const MAX_CALLS_AT_ONCE = 256;
 const MAX_WAITS_AT_ONCE = 2000;
 
+/** What all requests to one gateway share. */
+interface Line {
+  readonly request: typeof http.request;
+  readonly agent: http.Agent;
+  readonly hostname: string;
+  readonly port: string;
+  /** The path under which a proxy serves it. */
+  readonly prefix: string;
+}
+
 /** This gateway did not serve the request, but another may, or this one later. */
 export class Interrupted extends Error {}
 
@@ -58,7 +68,7 @@ export class Throttled extends Interrupted {
 export class Transport {
   readonly patience: Patience;
   readonly #endpoint: Endpoint;
-  readonly #agents = new Map<string, http.Agent>();
+  readonly #lines = new Map<string, Line>();
   readonly #closed = new AbortController();
   readonly #calls = new Gate(MAX_CALLS_AT_ONCE);
   /** Apart, so that no wait holds up the call that would end it. */
@@ -137,25 +147,45 @@ export class Transport {
 
   close(): void {
     this.#closed.abort(new AllotError("unreachable", "the connection to the cluster was closed"));
-    for (const agent of this.#agents.values()) agent.destroy();
+    for (const { agent } of this.#lines.values()) agent.destroy();
+  }
+
+  async #lineTo(url: string): Promise<Line> {
+    const client = url.startsWith("https:") ? await import("node:https") : http;
+    const { hostname, port, pathname } = new URL(url);
+    const line = this.#lines.get(url) ?? {
+      request: client.request,
+      agent: new client.Agent({ keepAlive: true, noDelay: true, ...trustOf(this.#endpoint) }),
+      hostname: hostname.replace(/^\[|\]$/g, ""),
+      port,
+      prefix: pathname.replace(/\/$/, ""),
+    };
+    this.#lines.set(url, line);
+    return line;
   }
 
   async #send(url: string, call: Call): Promise<IncomingMessage> {
-    const client = url.startsWith("https:") ? await import("node:https") : http;
+    const line = this.#lines.get(url) ?? (await this.#lineTo(url));
     this.#throwIfStopped(call.signal);
-    const agent =
-      this.#agents.get(url) ??
-      new client.Agent({ keepAlive: true, noDelay: true, ...trustOf(this.#endpoint) });
-    this.#agents.set(url, agent);
     const { body, type } = encode(call.body);
     const headers: http.OutgoingHttpHeaders = { authorization: `Bearer ${this.#endpoint.token}` };
     if (body) headers["content-type"] = type;
     if (body) headers["content-length"] = body.length;
     if (call.key) headers["idempotency-key"] = call.key;
-    const options = { method: call.method, agent, headers, signal: call.signal };
+    const { agent, hostname, port } = line;
+    const path = line.prefix + call.path + queryString(call.query);
+    const options = {
+      method: call.method,
+      hostname,
+      port,
+      path,
+      agent,
+      headers,
+      signal: call.signal,
+    };
     const silenceMs = this.patience.silenceMs + (call.waitMs ?? 0);
     return new Promise((resolve, reject) => {
-      const request = client.request(url + call.path + queryString(call.query), options, resolve);
+      const request = line.request(options, resolve);
       const giveUp = (): void => void request.destroy(new Error("no answer in time"));
       request.setTimeout(silenceMs, giveUp);
       request.once("socket", (socket) => {
@@ -272,7 +302,7 @@ function encode(value: unknown): { body?: Uint8Array; type?: string } {
   return { body: Buffer.from(JSON.stringify(value)), type: "application/json" };
 }
 
-function notAllot(url: string): AllotError {
+export function notAllot(url: string): AllotError {
   return new AllotError("unreachable", `what answers at ${url} is not an allot cluster`);
 }
 

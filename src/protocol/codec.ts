@@ -1,5 +1,7 @@
 import { Decoder, Encoder } from "@msgpack/msgpack";
+import { checkMessage } from "./check.ts";
 import { type Frame, frameSchema, PROTOCOL_VERSION } from "./frame.ts";
+import { bounded } from "./msgpack-bounds.ts";
 
 const decoder = new Decoder();
 
@@ -15,7 +17,7 @@ export function pack(value: unknown): Uint8Array {
 
 /** Bytes within the result are views of `bytes`. */
 export function unpack(bytes: Uint8Array): unknown {
-  return decoder.decode(bytes);
+  return decoder.decode(bounded(bytes));
 }
 
 export function encodeFrame(frame: Frame): Uint8Array {
@@ -33,7 +35,7 @@ export function decodeFrame(bytes: Uint8Array): { frame: Frame } | { problem: st
   if (value[0] !== PROTOCOL_VERSION) {
     return { problem: `protocol version ${value[0]}, but this is ${PROTOCOL_VERSION}` };
   }
-  const parsed = frameSchema.safeParse(value[1]);
+  const parsed = checkMessage(frameSchema, value[1]);
   if (parsed.success) return { frame: parsed.data };
   const [issue] = parsed.error.issues;
   return { problem: `${issue?.path.join(".")}: ${issue?.message}` };

@@ -1,6 +1,7 @@
 /** What a shell puts in a journal: a format byte, then msgpack values back to back. */
 import { decodeMulti } from "@msgpack/msgpack";
 import { pack } from "../protocol/codec.ts";
+import { bounded } from "../protocol/msgpack-bounds.ts";
 import { messageOf } from "./log.ts";
 import { StorageUnreadable } from "./ports.ts";
 
@@ -31,7 +32,7 @@ function decodeValues(bytes: Uint8Array, place: string): unknown[] {
     );
   }
   try {
-    return [...decodeMulti(bytes.subarray(1))];
+    return [...decodeMulti(bounded(bytes.subarray(1)))];
   } catch (error) {
     throw new StorageUnreadable(`${place} is damaged: ${messageOf(error)}`);
   }

@@ -1,5 +1,6 @@
 /** Users' values as msgpack, with extensions for what it would otherwise change in silence. */
 import { Decoder, Encoder, ExtensionCodec } from "@msgpack/msgpack";
+import { bounded } from "../../protocol/msgpack-bounds.ts";
 
 const MAX_VALUE_BYTES = 128 << 20;
 /** An encoder keeps its largest buffer, so a large value gets a fresh one next time. */
@@ -33,7 +34,7 @@ extensionCodec.register({
     return encoder.encode([kind, new Uint8Array(value.buffer, value.byteOffset, value.byteLength)]);
   },
   decode(bytes) {
-    const [kind, content] = decoder.decode(bytes) as [string | number, never];
+    const [kind, content] = decoder.decode(bounded(bytes)) as [string | number, never];
     if (kind === "bigint") return BigInt(content);
     if (kind === "map") return new Map(content);
     if (kind === "set") return new Set(content);
@@ -65,5 +66,5 @@ export function packValue(value: unknown, maxBytes = MAX_VALUE_BYTES): Uint8Arra
 }
 
 export function unpackValue(bytes: Uint8Array): unknown {
-  return bytes.length === 0 ? undefined : decoder.decode(bytes);
+  return bytes.length === 0 ? undefined : decoder.decode(bounded(bytes));
 }
