@@ -5,7 +5,7 @@ import type { Launch } from "../../protocol/messages.ts";
 import type { Addresses, TaskSpec } from "../../protocol/slot.ts";
 import { post } from "../link/dialer.ts";
 import type { Turn } from "../turn.ts";
-import { type Driver, track } from "./driver.ts";
+import { acknowledge, type Driver, track } from "./driver.ts";
 
 /** States or replaces a demand. */
 export function demand(turn: Turn, driver: Driver, demand: Demand): void {
@@ -54,12 +54,12 @@ export function kill(driver: Driver, task: string): void {
   append(driver.kills, attempt.agent, task);
 }
 
-/** Changes the time limit of a task whose id is also its slot's. */
-export function retime(driver: Driver, task: string, timeLimitMs: number): void {
+/** Changes the time limit of a task, which is that of its slot. */
+export function retime(driver: Driver, task: string, timeLimitMs: number, slot = task): void {
   const attempt = driver.attempts.get(task);
-  if (attempt === undefined || attempt.timeLimitMs === timeLimitMs) return;
-  attempt.timeLimitMs = timeLimitMs;
-  driver.actions.push({ type: "retime", agent: attempt.agent, slot: task, timeLimitMs });
+  if (attempt === undefined || attempt.retimed?.timeLimitMs === timeLimitMs) return;
+  attempt.retimed = { slot, timeLimitMs };
+  driver.actions.push({ type: "retime", agent: attempt.agent, slot, timeLimitMs });
 }
 
 /** Tells a quiesced task that the rest of its gang is too. */
@@ -85,5 +85,6 @@ export function release(driver: Driver, agent: string, slot: string): void {
 
 /** Lets a successor take over without waiting out this scheduler's silence. */
 export function resign(driver: Driver): void {
+  acknowledge(driver);
   post(driver.dialer, { type: "resign" });
 }

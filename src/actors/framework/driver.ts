@@ -36,7 +36,7 @@ export interface Attempt {
   /** Orders that are given again after any break in the links. */
   isKilled: boolean;
   mustSave?: boolean;
-  timeLimitMs?: number;
+  retimed?: { readonly slot: string; readonly timeLimitMs: number };
   addresses?: Addresses;
 }
 
@@ -75,6 +75,8 @@ export interface Driver {
   readonly kills: Map<string, string[]>;
   readonly unreconciled: Set<string>;
   readonly acknowledgements: Map<string, string[]>;
+  /** Until then they wait for an order to travel with, which spares three hops. */
+  acknowledgeAtMs: number;
 }
 
 export function createDriver(registration: Omit<Of<FrameworkMessage, "register">, "type">): Driver {
@@ -96,6 +98,7 @@ export function createDriver(registration: Omit<Of<FrameworkMessage, "register">
     kills: new Map(),
     unreconciled: new Set(),
     acknowledgements: new Map(),
+    acknowledgeAtMs: Infinity,
   };
 }
 
@@ -280,19 +283,40 @@ export function flush(turn: Turn, driver: Driver): void {
     const say = (message: FrameworkMessage): void => post(driver.dialer, message);
     // Counts go before the accepts that lowered them, so the master never offers for those again.
     for (const [id, change] of driver.changed) say(statementOf(turn, driver, id, change));
+    const hasOrders = driver.actions.length + driver.unreconciled.size + driver.kills.size > 0;
+    if (driver.acknowledgements.size > 0) {
+      driver.acknowledgeAtMs = Math.min(
+        driver.acknowledgeAtMs,
+        turn.nowMs + turn.timing.ackDelayMs,
+      );
+    }
+    if (hasOrders || turn.nowMs >= driver.acknowledgeAtMs) acknowledge(driver);
     driver.actions.forEach(say);
     for (const agent of driver.unreconciled) reconcile(driver, agent, say);
     for (const [agent, tasks] of driver.kills) say({ type: "kill", agent, tasks });
-    for (const [agent, tasks] of driver.acknowledgements)
-      say({ type: "acknowledge", agent, tasks });
     driver.unreconciled.clear();
+  } else {
+    acknowledge(driver);
   }
   // What could not be sent is made up for by `resume`.
   driver.changed.clear();
   driver.actions = [];
   driver.kills.clear();
-  driver.acknowledgements.clear();
   flushDialer(turn, driver.dialer);
+  // The link's own timer wakes the scheduler for those that wait.
+  const { channel } = driver.dialer;
+  if (channel !== null) channel.ackAtMs = Math.min(channel.ackAtMs, driver.acknowledgeAtMs);
+}
+
+/** Ends the wait of the acknowledgements. If it cannot send them, agents report again. */
+export function acknowledge(driver: Driver): void {
+  if (driver.isActive && driver.isResumed) {
+    for (const [agent, tasks] of driver.acknowledgements) {
+      post(driver.dialer, { type: "acknowledge", agent, tasks } satisfies FrameworkMessage);
+    }
+  }
+  driver.acknowledgements.clear();
+  driver.acknowledgeAtMs = Infinity;
 }
 
 function statementOf(
@@ -312,10 +336,10 @@ function statementOf(
 function reconcile(driver: Driver, agent: string, say: (message: FrameworkMessage) => void): void {
   const attempts = [...(driver.byAgent.get(agent) ?? [])];
   say({ type: "reconcile", agent, tasks: attempts.map(({ id }) => id) });
-  for (const { id, isKilled, mustSave, timeLimitMs, addresses } of attempts) {
+  for (const { id, isKilled, mustSave, retimed, addresses } of attempts) {
     if (isKilled) append(driver.kills, agent, id);
     if (mustSave) say({ type: "save", agent, tasks: [id] });
-    if (timeLimitMs !== undefined) say({ type: "retime", agent, slot: id, timeLimitMs });
+    if (retimed !== undefined) say({ type: "retime", agent, ...retimed });
     if (addresses !== undefined) say({ type: "readdress", agent, task: id, addresses });
   }
 }

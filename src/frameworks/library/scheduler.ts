@@ -2,6 +2,7 @@
 import type { Actor, Input } from "../../actors/actor.ts";
 import { decline } from "../../actors/framework/actions.ts";
 import {
+  acknowledge,
   checkLink,
   type DriverEvent,
   flush,
@@ -212,7 +213,6 @@ function poll(turn: Turn, { poll, tasks, driver }: Scheduler): void {
   }
 }
 
-/** Last in the step, so that the acknowledgements have gone first. */
 function leave(turn: Turn, state: Scheduler): void {
   const { stopping, driver } = state;
   if (stopping === null || state.isOver) return;
@@ -223,6 +223,7 @@ function leave(turn: Turn, state: Scheduler): void {
   state.isOver = turn.nowMs >= stopping.giveUpAtMs || (!tearsDown && dialer.channel === null);
   if (stopping.saidOnCall === dialer.calls || (tearsDown && !driver.isActive)) return;
   stopping.saidOnCall = dialer.calls;
+  acknowledge(driver);
   post(dialer, { type: tearsDown ? "teardown" : "resign" } satisfies FrameworkMessage);
   if (!state.isOver) flushDialer(turn, dialer);
 }
