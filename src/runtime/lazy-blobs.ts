@@ -4,7 +4,10 @@ import type { Blobs } from "./ports.ts";
 export function lazyBlobs(load: () => Promise<Blobs>): Blobs {
   let loading: Promise<Blobs> | undefined;
   const blobs = (): Promise<Blobs> => {
-    loading ??= load();
+    loading ??= load().catch((error: unknown) => {
+      loading = undefined;
+      throw error;
+    });
     return loading;
   };
   return {

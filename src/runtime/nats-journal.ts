@@ -7,7 +7,6 @@ import { statfsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import {
   DiscardPolicy,
-  type JetStreamClient,
   type JetStreamManager,
   jetstream,
   StorageType,
@@ -33,6 +32,7 @@ import {
   StorageFull,
   StorageUnreadable,
 } from "./ports.ts";
+import { StreamPublisher } from "./stream-publisher.ts";
 
 const MAX_PART_BYTES = 256 << 10;
 /** With parts of the largest size, this stays well under what a server buffers for a client. */
@@ -65,7 +65,7 @@ export function natsJournal(
   return {
     async open(term) {
       const manager = await client.jetstreamManager(false);
-      return takeOver(new Stream(connection, client, manager, toToken(name), options), term);
+      return takeOver(new Stream(connection, manager, toToken(name), options), term);
     },
   };
 }
@@ -107,13 +107,12 @@ class Stream {
   readonly name: string;
   readonly connection: NatsConnection;
   readonly #subject: string;
-  readonly #client: JetStreamClient;
+  readonly #publisher: StreamPublisher;
   readonly #manager: JetStreamManager;
   readonly #options: NatsJournalOptions;
 
   constructor(
     connection: NatsConnection,
-    client: JetStreamClient,
     manager: JetStreamManager,
     token: string,
     options: NatsJournalOptions,
@@ -121,7 +120,7 @@ class Stream {
     this.name = `allot_journal_${token}`;
     this.connection = connection;
     this.#subject = `allot-journal.${token}`;
-    this.#client = client;
+    this.#publisher = new StreamPublisher(connection, this.#subject);
     this.#manager = manager;
     this.#options = options;
   }
@@ -147,11 +146,7 @@ class Stream {
 
   async publish(bytes: Uint8Array, lastSequence: number): Promise<void> {
     this.#checkRoom(bytes.length);
-    try {
-      await this.#client.publish(this.#subject, bytes, { expect: { lastSequence } });
-    } catch (error) {
-      rethrowFull(error);
-    }
+    await this.#publisher.publish(bytes, lastSequence).catch(rethrowFull);
   }
 
   async last(): Promise<{ seq: number; data: Uint8Array; part: Part } | undefined> {
