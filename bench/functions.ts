@@ -16,8 +16,8 @@ async function callAll(pool: FunctionPool, length: number): Promise<void> {
 }
 
 function allot(): Promise<Figures> {
-  return withCluster(["--cpus", String(WORKERS)], async (_, { urls, token }) => {
-    const cluster = await connect({ url: urls.join(","), token });
+  return withCluster(["--cpus", String(WORKERS)], async (_, { urls, token, ca }) => {
+    const cluster = await connect({ url: urls.join(","), token, ca });
     try {
       const module = new URL("./support/identity.mjs", import.meta.url);
       const pool = await cluster.functions({ module, workers: WORKERS, cpus: 1 });
