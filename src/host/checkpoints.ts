@@ -8,6 +8,7 @@ import { PassThrough } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { setTimeout as pause } from "node:timers/promises";
 import type { Input } from "../actors/actor.ts";
+import { toToken } from "../protocol/address.ts";
 import { CHECKPOINTED, type ProcessSpec, type TaskRef } from "../protocol/process.ts";
 import { keyOf } from "../protocol/slot.ts";
 import { type Logger, messageOf } from "../runtime/log.ts";
@@ -65,7 +66,7 @@ export function withCheckpoints(
       log.warn({ framework, task, problem: messageOf(error) }, "could not store a checkpoint");
     }
     deliver({ type: "checkpointStored", framework, task, name });
-    await folders.remove({ framework, task });
+    folders.remove({ framework, task });
   }
 
   function upload(process: ProcessSpec, name: string): Promise<void> {
@@ -92,7 +93,10 @@ export function withCheckpoints(
   async function fetch(process: ProcessSpec, name: string, signal: AbortSignal): Promise<void> {
     const owner = ownerOf(process);
     if (!name.startsWith(kindOf(process))) {
-      throw new CannotStart("no-checkpoint", "its checkpoint is not of its own kind");
+      throw new CannotStart(
+        "no-checkpoint",
+        "its checkpoint is another user's, or of another kind",
+      );
     }
     const unpack = async (): Promise<void> => {
       const bytes = await blobs.get(CHECKPOINT_PREFIX + name);
@@ -130,7 +134,7 @@ export function withCheckpoints(
       return effect.type === "storeCheckpoint";
     },
     release(process, { exitCode }) {
-      if (exitCode !== CHECKPOINTED) return void folders.remove(process);
+      if (exitCode !== CHECKPOINTED) return folders.remove(process);
       const key = keyOf(process.framework, process.task);
       const drop = (): unknown => unclaimed.delete(key) && folders.remove(process);
       unclaimed.set(key, { process, timer: setTimeout(drop, KEEP_UNCLAIMED_MS).unref() });
@@ -154,9 +158,12 @@ async function persist(
   }
 }
 
-/** How a checkpoint's name starts. A dump is restored as root, so nothing else may pass for one. */
-function kindOf({ framework, checkpoints }: ProcessSpec): string {
-  return `${framework} ${checkpoints?.by} `;
+/**
+ * How a checkpoint's name starts, which binds it to its user. A dump is restored as root, so nothing
+ * else may pass for one.
+ */
+function kindOf({ framework, checkpoints, user }: ProcessSpec): string {
+  return `${framework} ${checkpoints?.by} ${toToken(user)} `;
 }
 
 interface Tar {
@@ -167,7 +174,11 @@ interface Tar {
 
 function runTar(args: string[], cwd: string, { other }: User, signal: AbortSignal): Tar {
   const options = { cwd, signal, env: { PATH: DEFAULT_PATH }, uid: other?.uid, gid: other?.gid };
-  const child = spawn("tar", ["--numeric-owner", "-f", "-", ...args], options);
+  const child = spawn("tar", ["--numeric-owner", "-f", "-", ...args], {
+    ...options,
+    // Its user may have stopped it.
+    killSignal: "SIGKILL",
+  });
   let said = "";
   child.stderr.on("data", (text) => {
     said = `${said}${text}`.slice(0, 500);

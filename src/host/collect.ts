@@ -1,12 +1,11 @@
 /** Removes the sandboxes and logs of ended tasks, oldest first, by age and by total size. */
-import { execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { lstat, opendir, rename, unlink } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "../runtime/log.ts";
-import { DEFAULT_PATH } from "./launch/command.ts";
 import { type Layout, makeLayout } from "./layout.ts";
 import { readLiveTasks } from "./ledger.ts";
+import { removeTrees, runOn } from "./task-folders.ts";
 
 export interface Retention {
   /** Counted from the task's end. */
@@ -141,23 +140,6 @@ async function* endedItems(sweep: Sweep): AsyncGenerator<Item[]> {
   }
 }
 
-/**
- * A sandbox's tree belongs to its user, who may swap a folder for a link in the middle of a walk.
- * The system's own programs are safe from that, and Node's `rm` is not. They fail in part when
- * files vanish, and what they leave is met again by the next sweep.
- */
-function runOn(paths: readonly string[], command: readonly string[], signal: AbortSignal) {
-  const [program = "", ...flags] = command;
-  return new Promise<string>((resolve, reject) => {
-    if (paths.length === 0) return resolve("");
-    const options = { env: { PATH: DEFAULT_PATH }, signal };
-    execFile(program, [...flags, ...paths], options, (error, stdout) => {
-      if (error && typeof error.code !== "number") reject(error);
-      else resolve(stdout);
-    });
-  });
-}
-
 async function measure(items: readonly Item[], signal: AbortSignal): Promise<Map<string, number>> {
   const paths = items.filter(({ isSandbox }) => isSandbox).map(({ path }) => path);
   const lines = (await runOn(paths, ["du", "-skx"], signal)).matchAll(/^(\d+)\t(.*)$/gm);
@@ -171,7 +153,6 @@ async function remove(items: readonly Item[], { layout, signal }: Sweep): Promis
     const to = `${layout.sandboxes}/${TRASH}${randomUUID()}`;
     await (isSandbox ? rename(path, to).then(() => trash.push(to)) : unlink(path)).catch(() => {});
   }
-  // Only root can empty a folder that a task made read-only.
-  if (process.geteuid?.() !== 0) await runOn(trash, ["chmod", "-Rf", "u+rwX"], signal);
-  await runOn(trash, ["rm", "-rf"], signal);
+  // What is left is met again by the next sweep.
+  await removeTrees(trash, signal);
 }

@@ -1,15 +1,20 @@
 /** The host layer that tries a task's readiness check until it passes. */
-import { type SpawnOptions, spawn } from "node:child_process";
+import { closeSync, openSync } from "node:fs";
 import { get } from "node:http";
 import { connect } from "node:net";
+import { resolve as resolvePath } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { isMainThread } from "node:worker_threads";
 import type { ProcessSpec, TaskRef } from "../protocol/process.ts";
 import type { Host } from "../runtime/ports.ts";
 import { orUndefined } from "./errors.ts";
-import { DEFAULT_PATH } from "./launch/command.ts";
-import { createUserFinder } from "./launch/users.ts";
+import { childProcessLauncher } from "./launch/child-process.ts";
+import { cloneLauncher } from "./launch/clone.ts";
+import { DEFAULT_PATH, findProgram } from "./launch/command.ts";
+import { actAs, createUserFinder, ownUser, type User } from "./launch/users.ts";
 import { type TaskHandle, withLayer } from "./layer.ts";
 import { layoutOf, nameOfTask } from "./layout.ts";
+import { loadLibc } from "./libc.ts";
 
 const FIRST_PAUSE_MS = 20;
 const MAX_PAUSE_MS = 1000;
@@ -32,20 +37,16 @@ export function withProbes(inner: Host, { dir, host, commandWithin, anyUser }: P
     if (ready === undefined) return true;
     if ("command" in ready && process.image !== undefined) {
       const command = commandWithin(process, ready.command);
-      return (
-        command !== undefined && runs(command, { cwd: "/", env: { PATH: DEFAULT_PATH } }, signal)
-      );
+      const place = { user: ownUser(), cwd: "/", env: { PATH: DEFAULT_PATH } };
+      return command !== undefined && runs(command, place, signal);
     }
     if ("command" in ready) {
-      const { home, name, other } = findUser(process.user);
+      const user = findUser(process.user);
       const sandbox = `${layoutOf(dir).sandboxes}/${nameOfTask(process)}`;
-      const own = { PATH: DEFAULT_PATH, HOME: home, USER: name };
+      const own = { PATH: DEFAULT_PATH, HOME: user.home, USER: user.name };
       const env = { ...own, ...process.sharedEnv, ...process.env, ALLOT_SANDBOX: sandbox };
-      return runs(
-        ready.command,
-        { cwd: process.cwd ?? sandbox, env, uid: other?.uid, gid: other?.gid },
-        signal,
-      );
+      const cwd = resolvePath(sandbox, process.cwd ?? ".");
+      return runs(ready.command, { user, cwd, env }, signal);
     }
     // A service may listen on either.
     for (const address of new Set(["localhost", host])) {
@@ -106,21 +107,38 @@ function answers(host: string, port: number, path: string, signal: AbortSignal):
   });
 }
 
-/** In a session of its own, which is ended with the try. */
-function runs(
-  [program = "", ...args]: readonly string[],
-  options: SpawnOptions,
-  signal: AbortSignal,
-): Promise<boolean> {
-  const child = spawn(program, args, { ...options, stdio: "ignore", detached: true });
-  const end = (): void => signalGroup(child.pid, "SIGKILL");
-  signal.addEventListener("abort", end);
-  return new Promise<boolean>((resolve) => {
-    child.on("error", () => resolve(false));
-    child.on("exit", (code) => resolve(code === 0));
-  }).finally(end);
+interface Place {
+  readonly user: User;
+  readonly cwd: string;
+  readonly env: { readonly PATH: string };
 }
 
-function signalGroup(pid: number | undefined, signal: NodeJS.Signals): void {
-  if (pid !== undefined) orUndefined(() => process.kill(-pid, signal));
+/**
+ * In a session of its own, which is ended with the try. It is launched as a task is: Node's own
+ * `spawn` would enter the directory while still root, and drop the user's groups.
+ */
+async function runs(
+  argv: readonly string[],
+  { user, cwd, env }: Place,
+  signal: AbortSignal,
+): Promise<boolean> {
+  const libc = loadLibc();
+  const launcher = (isMainThread && libc && cloneLauncher(libc)) || childProcessLauncher;
+  const variables = new Map(Object.entries(env));
+  if ([...argv, ...variables].join().includes("\0")) return false;
+  const program = actAs(user, libc, () => findProgram(argv[0] ?? "", env.PATH, cwd));
+  const nothing = openSync("/dev/null", "r+");
+  const stdio = [nothing, nothing, nothing] as const;
+  const launch = { program, argv, env: variables, cwd, stdio, credentials: user.other };
+  let pid: number | undefined;
+  const end = (): void => {
+    launcher.settle?.();
+    orUndefined(() => pid !== undefined && process.kill(-pid, "SIGKILL"));
+  };
+  signal.addEventListener("abort", end);
+  const ended = new Promise<boolean>((resolve) => {
+    pid = launcher(launch, (ending) => resolve(ending.type === "exit" && ending.code === 0));
+  });
+  closeSync(nothing);
+  return ended.finally(end);
 }

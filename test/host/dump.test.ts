@@ -98,7 +98,11 @@ describeWith("a dump", CONTAINER_NEEDS, () => {
       ["", () => ({}), /not a container/],
     ];
     if (!canDumpOtherUsers()) {
-      cases.push(["", (folder) => ({ ...dumpable(folder), user: "nobody" }), /CAP_SYS_RESOURCE/]);
+      cases.push([
+        "",
+        (folder) => ({ ...dumpable(folder), user: "nobody" }),
+        /only root's containers/,
+      ]);
     }
     for (const [first, more, problem] of cases) {
       const folder = tempDir();

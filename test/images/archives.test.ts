@@ -131,9 +131,9 @@ test("a folder, and its tar however compressed, are one image", async () => {
 });
 
 describeWith("owners", ["root"], () => {
-  test("are kept, large ones too, beside set-user-id", async () => {
-    const image = await unpacked(tarOf(["su", { mode: 0o4755, uid: 1_500_000_000, gid: 42 }]));
-    const expected = { mode: 0o104755, uid: 1_500_000_000, gid: 42 };
+  test("are kept, large ones too, but set-user-id and set-group-id are not", async () => {
+    const image = await unpacked(tarOf(["su", { mode: 0o6755, uid: 1_500_000_000, gid: 42 }]));
+    const expected = { mode: 0o100755, uid: 1_500_000_000, gid: 42 };
     expect(fs.statSync(image.path("su"))).toMatchObject(expected);
     expect(fs.statSync(image.path("../..")).mode).toBe(0o40700);
   });

@@ -1,7 +1,6 @@
 /** The layer that gives custom executors and spawned schedulers a socket, and relays it to the bus. */
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { chmodSync, chownSync } from "node:fs";
 import { createServer, type Socket } from "node:net";
 import { join } from "node:path";
 import { ownerOf } from "../../frameworks/library/ids.ts";
@@ -13,7 +12,8 @@ import { CannotStart } from "../errors.ts";
 import { createUserFinder } from "../launch/users.ts";
 import { withLayer } from "../layer.ts";
 import { PRIVATE_FILE } from "../layout.ts";
-import { sharing, TaskFolders } from "../task-folders.ts";
+import { giveTo, sharing, TaskFolders } from "../task-folders.ts";
+import { createNodeFinder } from "./node.ts";
 import { onFrames, sendFrame, shortPathTo } from "./stream.ts";
 
 export interface AttachOptions {
@@ -27,20 +27,21 @@ export interface AttachOptions {
 export function withAttachments(inner: Host, options: AttachOptions): Host {
   const folders = new TaskFolders(options.dir, "sockets");
   const findUser = createUserFinder(options.anyUser ?? false);
+  const findNode = createNodeFinder(options.dir);
   return withLayer(inner, {
     concerns: ({ attach }) => attach !== undefined,
     async prepare(spec, { signal }) {
       // It stands for a task inside an executor: it holds resources until it is ended.
       if (isPlace(spec)) return once(signal, "abort").then(() => spec);
       const { permit, who } = admit(spec);
-      const { other } = findUser(spec.user);
+      const user = findUser(spec.user);
       // The folder stays ours, so that the task cannot put a link where the socket is expected.
       const folder = folders.make(spec);
       const path = join(folder, "socket");
       await relay(path, permit, signal, options);
-      chmodSync(path, PRIVATE_FILE);
-      if (other) chownSync(path, other.uid, other.gid);
-      const env = { ALLOT_SOCKET: path, ALLOT_NODE: process.execPath };
+      giveTo(user, path, PRIVATE_FILE);
+      folders.open(spec);
+      const env = { ALLOT_SOCKET: path, ALLOT_NODE: await findNode(user) };
       return sharing(spec, folder, { ...env, ALLOT_ATTACH: JSON.stringify(who) });
     },
     release: (spec) => void (isPlace(spec) || folders.remove(spec)),

@@ -1,14 +1,5 @@
 /** A container's folder: its configuration, runc's state and its /tmp. It goes with the container. */
-import { execFile, spawnSync } from "node:child_process";
-import {
-  chmodSync,
-  mkdirSync,
-  readdirSync,
-  rmdirSync,
-  rmSync,
-  symlinkSync,
-  writeFileSync,
-} from "node:fs";
+import { mkdirSync, readdirSync, rmdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import * as z from "zod";
 import { StorageUnreadable } from "../../runtime/ports.ts";
@@ -16,15 +7,15 @@ import { orUndefined, succeeds } from "../errors.ts";
 import { removeCgroups } from "../isolation/cgroup-files.ts";
 import { findOwnCgroups } from "../isolation/own-cgroups.ts";
 import { DEFAULT_PATH } from "../launch/command.ts";
-import type { Layout } from "../layout.ts";
+import type { User } from "../launch/users.ts";
+import { type Layout, PRIVATE_FOLDER } from "../layout.ts";
 import { readText } from "../processes.ts";
 import { parseStored } from "../stored.ts";
+import { giveTo, removeTreeSync, removeTrees } from "../task-folders.ts";
 
 const FORMAT = 1;
 const RECORD = "cgroups.json";
 const recordSchema = z.object({ cgroups: z.array(z.string()) });
-
-const REMOVE = ["-rf", "--one-file-system"];
 
 export class Bundle {
   /** Also the name of the container, and of its cgroup. */
@@ -49,10 +40,12 @@ export class Bundle {
     this.criuOptions = join(this.dir, "criu.conf");
   }
 
-  make(): void {
-    for (const folder of [this.dir, this.root, this.tmp, join(this.dir, "layers")])
-      mkdirSync(folder);
-    chmodSync(this.tmp, 0o1777);
+  make(user: User): void {
+    mkdirSync(this.dir, PRIVATE_FOLDER);
+    for (const folder of ["root", "tmp", "layers", "skeleton", "skeleton/work"]) {
+      mkdirSync(join(this.dir, folder));
+    }
+    giveTo(user, this.tmp, 0o1777);
     // With version 1, runc also makes a cgroup in each hierarchy that the executor leaves alone.
     const folders = new Set(Array.from(findOwnCgroups().values(), ({ folder }) => folder));
     const cgroups = Array.from(folders, (folder) => join(folder, this.name));
@@ -90,7 +83,7 @@ export class Bundle {
     const cause = errors.find((text) => !text?.includes("RLIMIT_NOFILE"));
     if (cause) return `CRIU: ${cause}`;
     const line = readText(this.log)?.trim().split("\n").at(-1) ?? "";
-    const message = /"msg":("(?:[^"\\]|\\.)*")/.exec(line)?.[1];
+    const message = /"msg":("(?:[^"\\\p{Cc}]|\\["\\/bfnrt]|\\u[\da-f]{4})*")/u.exec(line)?.[1];
     return message ? JSON.parse(message) : line || "no reason was given";
   }
 
@@ -98,7 +91,7 @@ export class Bundle {
   remove(): void {
     this.removeCgroups();
     if (succeeds(() => rmdirSync(this.tmp))) rmSync(this.dir, { recursive: true, force: true });
-    else execFile("rm", [...REMOVE, this.dir], { env: { PATH: DEFAULT_PATH } }, () => {});
+    else removeTrees([this.dir]).catch(() => {});
   }
 
   removeCgroups(): void {
@@ -118,6 +111,6 @@ export function removeBundles(layout: Layout, prefix = ""): void {
   for (const name of names.filter((each) => each.startsWith(prefix))) {
     const bundle = new Bundle(layout, name);
     bundle.removeCgroups();
-    spawnSync("rm", [...REMOVE, bundle.dir], { env: { PATH: DEFAULT_PATH }, stdio: "ignore" });
+    removeTreeSync(bundle.dir);
   }
 }

@@ -86,7 +86,7 @@ export function configOf({ spec, program, credentials, mounts }: Plan, bundle: B
         destination,
         type: "bind",
         source,
-        options: ["bind", "private", isReadOnly ? "ro" : "rw"],
+        options: ["bind", "private", "nosuid", "nodev", isReadOnly ? "ro" : "rw"],
       })),
     ],
     annotations: { "org.criu.config": bundle.criuOptions },

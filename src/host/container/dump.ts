@@ -17,11 +17,12 @@ import * as z from "zod";
 import type { ProcessSpec } from "../../protocol/process.ts";
 import { messageOf } from "../../runtime/log.ts";
 import { CannotStart } from "../errors.ts";
+import type { Credentials } from "../launch/users.ts";
 import { readText } from "../processes.ts";
 import { parseStored } from "../stored.ts";
 import type { Bundle } from "./bundle.ts";
 import type { Mounts, Plan } from "./config.ts";
-import { canDumpOtherUsers } from "./tools.ts";
+import { whyOnlyRootIsDumped } from "./tools.ts";
 
 /** Of the files in the sandbox and /tmp together. */
 export const MAX_CARRIED_BYTES = 2 ** 30;
@@ -42,15 +43,24 @@ type FoundDump = Manifest & { readonly dir: string };
 /** Cgroups are the executor's business. A ghost is a file that is open, but has been deleted. */
 const CRIU_OPTIONS = `manage-cgroups=ignore\nfile-locks\nghost-limit ${MAX_CARRIED_BYTES}\n`;
 
-/** These scripts run in the bundle. */
-export const UNPACK = `
-  tar -xpf dump/sandbox.tar --numeric-owner -C sandbox/ &&
-  tar -xpf dump/tmp.tar --numeric-owner -C tmp &&`;
-
+/** The scripts here run in the bundle. */
 const MEASURE = "du -skxc sandbox/ tmp >size";
-const PACK = `
-  tar -cSf dump/sandbox.tar --numeric-owner -C sandbox/ . &&
-  tar -cSf dump/tmp.tar --numeric-owner -C tmp .`;
+
+/** tar runs as the task's user, so that no link lets it read or write more than the task can. */
+function carrying({ uid, gid, groups }: Credentials, flags: string, arrow: "<" | ">"): string {
+  const ids = `--reuid=${uid} --regid=${gid} --groups=${[gid, ...groups].join()}`;
+  const tar = `${uid === 0 ? "" : `setpriv ${ids}`} tar --numeric-owner -f - ${flags}`;
+  const steps = ["sandbox", "tmp"].map((it) => `(cd ${it} && exec ${tar}) ${arrow}dump/${it}.tar`);
+  return steps.join(" && ");
+}
+
+export const packing = (user: Credentials): string => carrying(user, "-cS .", ">");
+export const unpacking = (user: Credentials): string => carrying(user, "-xp --same-owner", "<");
+
+function checkUser(uid: number): void {
+  const obstacle = uid === 0 ? undefined : whyOnlyRootIsDumped();
+  if (obstacle) throw new Error(`only root's containers are carried over here, as ${obstacle}`);
+}
 
 /** The dump that the task is to go on from, if there is one. */
 export function findDump(spec: ProcessSpec, uid: number): FoundDump | undefined {
@@ -63,6 +73,7 @@ export function findDump(spec: ProcessSpec, uid: number): FoundDump | undefined 
     if (manifest.image !== spec.image) throw new Error("it is of another image");
     if (manifest.uid !== uid)
       throw new Error(`its user had id ${manifest.uid}, and here has ${uid}`);
+    checkUser(uid);
     return { ...manifest, dir };
   } catch (error) {
     throw cannotRestore(messageOf(error));
@@ -124,9 +135,7 @@ export async function dump(dumping: Dumping): Promise<void> {
   if (dir === undefined) throw new Error("it has no folder for a dump");
   if (spec.stdin) throw new Error("its client cannot be carried over");
   if (spec.gpus.length > 0) throw new Error("its GPUs cannot be carried over");
-  if (credentials.uid !== 0 && !canDumpOtherUsers()) {
-    throw new Error("the agent lacks CAP_SYS_RESOURCE, so it can dump only root's containers");
-  }
+  checkUser(credentials.uid);
   checkPrivate(dir);
   const empty = (): void => {
     for (const name of readdirSync(dir)) rmSync(join(dir, name), { recursive: true });
@@ -154,7 +163,7 @@ async function save({ plan, bundle, runc, run }: Dumping, dir: string): Promise<
   if (!(await run('exec "$@"', [...runc, "checkpoint", ...options, bundle.name]))) {
     throw new Error(bundle.lastProblem("dump.log"));
   }
-  if (!(await run(PACK))) throw new Error(bundle.lastProblem());
+  if (!(await run(packing(plan.credentials)))) throw new Error(bundle.lastProblem());
   const { init, folders, nameFiles } = plan.mounts;
   if (init) copyFileSync(init, join(dir, "init"));
   const manifest: Manifest = {

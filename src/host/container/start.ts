@@ -1,26 +1,28 @@
 /** Starts runc, which stays as the container's parent, relays its output and exits with its code. */
-import { existsSync } from "node:fs";
+import { existsSync, openSync } from "node:fs";
+import { join } from "node:path";
 import type { ProcessSpec, UnpackedImage } from "../../protocol/process.ts";
 import { CannotStart } from "../errors.ts";
 import type { Launch } from "../launch/launcher.ts";
-import { openOutputs } from "../launch/prepare.ts";
+import { closeAll, openOutputs } from "../launch/prepare.ts";
 import type { Start } from "../launch/start.ts";
 import { actAs } from "../launch/users.ts";
 import type { Bundle } from "./bundle.ts";
 import { bindsOf, configOf, type Mounts, nameFiles, type Plan } from "./config.ts";
-import { cannotRestore, findDump, prepareRestore, UNPACK } from "./dump.ts";
-import { checkedArgv, programOf } from "./program.ts";
+import { cannotRestore, findDump, prepareRestore, unpacking } from "./dump.ts";
+import { makeMountPoints } from "./mount-points.ts";
+import { type ContainerProgram, checkedArgv, programOf } from "./program.ts";
 import type { Tools } from "./tools.ts";
 import { INIT, viewOf } from "./view.ts";
 
 /**
- * runc makes its mount points in the root, so the root is an overlay that keeps them off the image.
+ * The root is an overlay, which keeps the mount points off the image.
  * It is mounted in a namespace of runc's own, and so cannot outlive it, however it ends.
  */
 const MOUNT = `
   mount -n -t tmpfs -o size=1m allot layers &&
-  mkdir -m 755 layers/upper layers/work &&
-  mount -n -t overlay -o lowerdir=image,upperdir=layers/upper,workdir=layers/work allot root`;
+  cp -Rp skeleton/upper skeleton/work layers &&
+  mount -n -t overlay -o nosuid,nodev,lowerdir=image,upperdir=layers/upper,workdir=layers/work allot root`;
 
 const ROOT = { uid: 0, gid: 0, groups: [] };
 
@@ -43,7 +45,7 @@ export function prepareContainer(
   const credentials = user.other ?? ROOT;
   const dump = findDump(spec, credentials.uid);
   if (dump && !criu) throw cannotRestore("CRIU is not installed on the agent");
-  bundle.make();
+  bundle.make(user);
   bundle.link("image", image.rootDir);
   bundle.link("sandbox", workspace.sandbox);
   const mounts: Mounts = {
@@ -62,9 +64,8 @@ export function prepareContainer(
     return [spec.script && workspace.writeScript(spec.script), ...outputs] as const;
   });
   const program = programOf(spec, image, script, start);
-  const argv = dump
-    ? program.argv
-    : checkedArgv(program, spec, viewOf(image.rootDir, bindsOf(mounts)));
+  const argv = dump ? program.argv : checkedAsUser(program, spec, mounts, start);
+  makeMountPoints(join(bundle.dir, "skeleton/upper"), bindsOf(mounts));
   const plan: Plan = {
     spec,
     program: { ...program, argv: mounts.init ? [INIT, "--", ...argv] : argv },
@@ -77,7 +78,7 @@ export function prepareContainer(
   const verb = dump
     ? ["restore", "--image-path", dump.dir, "--work-path", bundle.dir]
     : ["run", "--keep"];
-  const setUp = `{ ${dump ? UNPACK : ""} ${MOUNT}; } 2>log && exec "$@"`;
+  const setUp = `{ ${dump ? `${unpacking(credentials)} &&` : ""} ${MOUNT}; } 2>log && exec "$@"`;
   const launch: Launch = {
     program: unshare,
     argv: [
@@ -89,6 +90,30 @@ export function prepareContainer(
     stdio: [start.stdin, stdout, stderr],
   };
   return { plan, launch };
+}
+
+/**
+ * The user may swap what is in the sandbox while it is looked at, so the look has their permissions.
+ * The image and /tmp lie in closed folders, and are reached through descriptors.
+ */
+function checkedAsUser(
+  program: ContainerProgram,
+  spec: ProcessSpec,
+  mounts: Mounts,
+  { user, libc }: Start,
+): readonly string[] {
+  const opened: number[] = [];
+  const through = (folder: string): string => {
+    opened.push(openSync(folder, "r"));
+    return `/proc/self/fd/${opened.at(-1)}/.`;
+  };
+  try {
+    const binds = bindsOf({ ...mounts, tmp: through(mounts.tmp) });
+    const view = viewOf(through(imageOf(spec).rootDir), binds);
+    return actAs(user, libc, () => checkedArgv(program, spec, view));
+  } finally {
+    closeAll(opened);
+  }
 }
 
 function foldersOf({ prepared, checkpoints }: ProcessSpec): string[] {

@@ -27,8 +27,16 @@ export function findTools(env = process.env): Tools {
 
 const CAP_SYS_RESOURCE = 24n;
 
-/** CRIU must read a process's resource limits, and a confined root may read only its own. */
-export function canDumpOtherUsers(): boolean {
+/** Why only root's containers are dumped and restored here, if that is so. */
+export function whyOnlyRootIsDumped(env = process.env): string | undefined {
+  // CRIU opens a container's files again by name and as root, wherever their links then lead.
+  if (env.ALLOT_CRIU_ANY_USER !== "1") return "ALLOT_CRIU_ANY_USER is not set to 1";
+  // It must read a process's resource limits, and a confined root may read only its own.
   const mask = /^CapEff:\s*(\w+)$/m.exec(readText("/proc/self/status") ?? "")?.[1] ?? "0";
-  return ((BigInt(`0x${mask}`) >> CAP_SYS_RESOURCE) & 1n) === 1n;
+  const isAble = ((BigInt(`0x${mask}`) >> CAP_SYS_RESOURCE) & 1n) === 1n;
+  return isAble ? undefined : "the agent lacks CAP_SYS_RESOURCE";
+}
+
+export function canDumpOtherUsers(): boolean {
+  return whyOnlyRootIsDumped() === undefined;
 }

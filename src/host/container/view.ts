@@ -15,7 +15,10 @@ export const INIT = "/dev/init";
 
 /** The kernel's own limit. */
 const MAX_LINKS = 40;
-const FROM_KERNEL = ["/proc", "/sys", "/dev"].map((path) => ({ source: path, destination: path }));
+export const FROM_KERNEL = ["/proc", "/sys", "/dev"].map((path) => ({
+  source: path,
+  destination: path,
+}));
 
 /** Follows links as the container would: an absolute one starts again at the image's root. */
 export function viewOf(rootDir: string, binds: readonly Bind[]): Locate {

@@ -4,6 +4,9 @@ import { gunzip } from "../../images/compression.ts";
 import { type Bytes, readTar, type TarEntry } from "../../images/tar.ts";
 import { codeOf } from "../errors.ts";
 
+/** Any user may add an image, so no program in one may run as its owner or group. */
+const SET_ID = 0o6000;
+
 /**
  * Unpacks a stored image into an empty folder. The gateway has checked it, but this runs as root, and
  * so checks again: each entry is new, and lies directly in a folder that was made here.
@@ -20,6 +23,9 @@ export async function unpack(archive: Bytes, rootDir: string, maxBytes: number):
     const { name, type, target, content } = entry;
     if (!isInside(name) || (type === "link" && !isInside(target))) {
       throw new Error(`its entry ${JSON.stringify(name)} would land outside the image`);
+    }
+    if (type === "special" || type === "unknown") {
+      throw new Error(`its entry ${JSON.stringify(name)} is no file, folder or link`);
     }
     bytes += entry.size;
     if (bytes > maxBytes) throw new Error("it is larger than its manifest says");
@@ -42,13 +48,13 @@ async function setAttributes(path: string, entry: TarEntry): Promise<void> {
   const { type, mode, uid, gid, mtime } = entry;
   const isRoot = process.getuid?.() === 0;
   if (isRoot) {
-    // Before the mode, as it clears set-user-id. In a user namespace, an id may have no mapping.
+    // In a user namespace, an id may have no mapping.
     await lchown(path, uid, gid).catch((error: unknown) => {
       if (codeOf(error) !== "EINVAL") throw error;
     });
   }
   // Any other user must be able to empty the folder again.
   const extra = type === "directory" && !isRoot ? 0o700 : 0;
-  if (type !== "symlink") await chmod(path, mode | extra);
+  if (type !== "symlink") await chmod(path, (mode & ~SET_ID) | extra);
   await lutimes(path, mtime, mtime);
 }

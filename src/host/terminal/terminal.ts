@@ -2,6 +2,7 @@
 import {
   closeSync,
   constants,
+  fchmodSync,
   fchownSync,
   openSync,
   readSync,
@@ -13,6 +14,7 @@ import { ReadStream } from "node:tty";
 import { orUndefined } from "../errors.ts";
 import type { Launch } from "../launch/launcher.ts";
 import type { User } from "../launch/users.ts";
+import { PRIVATE_FILE } from "../layout.ts";
 import type { Libc } from "../libc.ts";
 import type { Channel, Size } from "./channel.ts";
 
@@ -56,6 +58,8 @@ class Terminal implements Channel {
     }
     this.#path = scratch.toString("utf8", 0, scratch.indexOf(0));
     this.#slave = openSync(this.#path, O_RDWR | O_NOCTTY);
+    // By default, anyone could print to it with `write`.
+    fchmodSync(this.#slave, PRIVATE_FILE);
     if (user.other) fchownSync(this.#slave, user.other.uid, -1);
     this.resize(size);
     const onread = { buffer: scratch, callback: (length: number) => this.#keep(length) };
