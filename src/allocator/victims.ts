@@ -38,8 +38,9 @@ interface Search extends Preemption {
   readonly ground: Ground;
   /** What each role loses to the victims chosen so far. */
   readonly losses: Map<Role, Resources>;
-  /** Nodes still worth a look, last first. */
-  nodes: Node[] | null;
+  /** Nodes still worth a look, and those not yet looked at. */
+  readonly nodes: Node[];
+  unseen: Iterator<Node, void> | null;
 }
 
 /** A task, or a whole gang, that could make way on one node. */
@@ -68,7 +69,8 @@ export function planPreemption(
     victims: new Map(),
     tasks: new Map(),
     losses: new Map(),
-    nodes: null,
+    nodes: [],
+    unseen: null,
   };
   const fill = (node: Node): boolean => {
     while (tasks > 0 && isNone(missingOn(search, node) ?? entry.demand.resources)) {
@@ -129,15 +131,17 @@ function missingOn(search: Search, node: Node): Resources | undefined {
 }
 
 function bestVictims(search: Search): Victim[] | undefined {
-  search.nodes ??= nodesWithVictims(search);
-  const { nodes } = search;
+  search.unseen ??= nodesWithVictims(search);
+  const { nodes, unseen } = search;
   let best: { victims: Victim[]; cost: number[] } | undefined;
-  for (let i = nodes.length - 1, choices = 0; i >= 0 && choices < MAX_CHOICES; i -= 1) {
-    const node = nodes[i] as Node;
+  for (let choices = 0; choices < MAX_CHOICES; ) {
+    const node = nodes[choices] ?? unseen.next().value;
+    if (node === undefined) break;
+    nodes[choices] = node;
     const missing = missingOn(search, node);
     const victims = missing && victimsOn(search, node, missing);
     if (victims === undefined) {
-      nodes.splice(i, 1);
+      nodes.splice(choices, 1);
       continue;
     }
     choices += 1;
@@ -147,17 +151,22 @@ function bestVictims(search: Search): Victim[] | undefined {
   return best?.victims;
 }
 
-/** Nodes of the roles that have most come last, as the search starts from the end. */
-function nodesWithVictims(search: Search): Node[] {
+/** Those of the roles that have most come first. One at a time, as a search seldom goes far. */
+function* nodesWithVictims(search: Search): Generator<Node, void> {
   const { state } = search.pass;
-  const nodes = new Set<Node>();
+  const seen = new Set<Node>();
   const roles = [...state.roles.values()]
     .filter((role) => mayLose(search, role, role.used, NONE))
     .sort((a, b) => dominantShare(b.used, state.total) - dominantShare(a.used, state.total));
   for (const role of roles) {
-    for (const share of role.shares.values()) for (const { node } of share.grants) nodes.add(node);
+    for (const share of role.shares.values()) {
+      for (const { node } of share.grants) {
+        if (seen.has(node)) continue;
+        seen.add(node);
+        yield node;
+      }
+    }
   }
-  return [...nodes].reverse();
 }
 
 /** Whether a role may lose `part`, after `lost` and what it is losing already. */

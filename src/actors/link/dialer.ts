@@ -83,7 +83,7 @@ export function mention(dialer: Dialer, message: unknown): void {
 
 /**
  * A peer with very many callers lets each stay quiet this much longer after every answer. They
- * also spread their calls to its successor, over half that time.
+ * also spread their calls to its successor over half that time, and repeat them that much later.
  */
 export function rest(dialer: Dialer, restMs: number): void {
   dialer.restMs = restMs;
@@ -143,7 +143,8 @@ export function flushDialer(turn: Turn, dialer: Dialer): void {
     const frame = { type: "hello", nonce: `${dialer.calls}`, epoch: dialer.epoch } as const;
     turn.effects.push({ type: "send", to: dialer.target, frame, urgent: true });
     // Finite even with resends off, as Infinity would mean that it has hung up.
-    dialer.helloAtMs = Math.min(nowMs + dialer.backoff * timing.resendMs, Number.MAX_SAFE_INTEGER);
+    const waitMs = dialer.backoff * timing.resendMs + dialer.lagMs;
+    dialer.helloAtMs = Math.min(nowMs + waitMs, Number.MAX_SAFE_INTEGER);
     dialer.backoff = Math.min(2 * dialer.backoff, MAX_BACKOFF);
   }
 }

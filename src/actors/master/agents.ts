@@ -2,13 +2,14 @@
 import { placeDemandsAgain } from "../../allocator/demands.ts";
 import { changeSlot } from "../../allocator/grants.ts";
 import { addNode, removeNode, setImages, setUsable } from "../../allocator/nodes.ts";
-import { nameOf } from "../../protocol/address.ts";
+import { type Address, nameOf } from "../../protocol/address.ts";
 import { partitionPoint } from "../../protocol/collections.ts";
 import type { AgentMessage, Of } from "../../protocol/messages.ts";
 import { type AgentAction, type AgentEvent, agentChart } from "../../statecharts/agent.ts";
 import { advance } from "../../statecharts/chart.ts";
 import type { Channel } from "../link/channel.ts";
 import { close, tell } from "../link/listener.ts";
+import { knock } from "../link/lobby.ts";
 import { setTimer } from "../timers.ts";
 import { log, type Turn } from "../turn.ts";
 import { type Agent, type Lead, tellAgent, tellFramework } from "./lead.ts";
@@ -59,6 +60,15 @@ export function agentsAfter(lead: Lead, after: string | undefined, limit = Infin
   return lead.agentNames
     .slice(from, from + limit)
     .map((name) => lead.agentsByName.get(name) as Agent);
+}
+
+export function calledByAgent(turn: Turn, lead: Lead, from: Address, nonce: string): void {
+  knock(turn, lead.lobby, lead.listener, from, nonce);
+  const agent = lead.lobby.waiting.has(from) ? lead.agents.get(nameOf(from)) : undefined;
+  if (agent?.state !== "expected") return;
+  // It is this leader that keeps it waiting.
+  restartSilence(turn, lead, agent);
+  afterMove(lead, agent);
 }
 
 export function heardFromAgent(turn: Turn, lead: Lead, agent: Agent): void {

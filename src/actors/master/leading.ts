@@ -7,11 +7,11 @@ import type { Frame } from "../../protocol/frame.ts";
 import { agentMessageSchema, frameworkMessageSchema } from "../../protocol/messages.ts";
 import { isMasterRequest, type MasterRequest } from "../../protocol/requests.ts";
 import { flushListener, listen, listenerWakeAtMs } from "../link/listener.ts";
-import { admit, knock, lobbyWakeAtMs } from "../link/lobby.ts";
+import { admit, lobbyWakeAtMs } from "../link/lobby.ts";
 import type { MasterConfig } from "../settings.ts";
 import { nextAtMs, takeDue } from "../timers.ts";
 import { type Asker, parseMessages, reply, type Turn } from "../turn.ts";
-import { fromAgent, heardFromAgent, tickAgent, trackAgent } from "./agents.ts";
+import { calledByAgent, fromAgent, heardFromAgent, tickAgent, trackAgent } from "./agents.ts";
 import { fromFramework, heardFromFramework, tickFramework, trackFramework } from "./frameworks.ts";
 import { createLead, type Lead } from "./lead.ts";
 import { moveOffer, schedule } from "./offers.ts";
@@ -60,7 +60,7 @@ export function receiveFrame(
     return;
   }
   if (frame.type === "hello" && kind === "agent")
-    return knock(turn, lead.lobby, lead.listener, from, frame.nonce);
+    return calledByAgent(turn, lead, from, frame.nonce);
   const heard =
     kind === "agent" || kind === "framework" ? listen(turn, lead.listener, from, frame) : undefined;
   if (heard === undefined) return;
