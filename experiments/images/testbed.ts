@@ -67,7 +67,12 @@ export async function withTestbed<Result>(
       limit(host, "eth0");
       limit(HUB, `v${host}`);
       const flags = ["--name", `agent-${host}`, "--cpus", "1", "--mem", "1G"];
-      network.start(host, `agent-${host}`, [...bin, "agent", "start", ...flags], env);
+      network.start(
+        host,
+        `agent-${host}`,
+        [...bin, "agent", "start", "--allow-plaintext", ...flags],
+        env,
+      );
       // One at a time, or they would starve each other as they start.
       const log = join(dir, `agent-${host}.log`);
       await until(`agent-${host}`, () => /"msg":"started"/.test(readFileSync(log, "utf8")));

@@ -64,7 +64,12 @@ export async function withTestbed<Result>(
         "--cpus",
         `${AGENT_CPUS}`,
       ];
-      network.start(host, `agent-${host}`, [...allot, "agent", "start", ...flags], env);
+      network.start(
+        host,
+        `agent-${host}`,
+        [...allot, "agent", "start", "--allow-plaintext", ...flags],
+        env,
+      );
     }
     await until("the agents", async () => {
       const agents = await testbed.agents();

@@ -1,8 +1,59 @@
-/** The user's config.yaml. Kept apart so that the YAML parser loads only when there is one. */
-import { type Document, LineCounter, parseDocument } from "yaml";
+/** Files of settings. Kept apart so that the YAML parser loads only when there is one. */
+import { isMap, isScalar, LineCounter, parseAllDocuments } from "yaml";
+import { InputError, quote } from "../job-file/errors.ts";
+import { nearest } from "../job-file/nearest.ts";
 import { decodeText } from "../job-file/text.ts";
-import { checked } from "./checked.ts";
 import { AllotError } from "./errors.ts";
+
+export interface Entry {
+  /** Scalars are the text as typed. */
+  readonly value: unknown;
+  /** Like `allot.yaml:3: port`. */
+  readonly place: string;
+}
+
+const fold = (key: string): string => key.toLowerCase().replace(/[-_ ]/g, "");
+
+/** A YAML map of known keys, in any letter case. No complaint quotes a value, which may be secret. */
+export function readEntries<Key extends string>(
+  bytes: Buffer,
+  path: string,
+  keys: readonly Key[],
+): Map<Key, Entry> {
+  const lineCounter = new LineCounter();
+  const at = (offset: number): string => `${path}:${lineCounter.linePos(offset).line}`;
+  const options = { schema: "failsafe", prettyErrors: false, uniqueKeys: true } as const;
+  const documents = parseAllDocuments(decodeText(bytes, path), { ...options, lineCounter });
+  const entries = new Map<Key, Entry>();
+  for (const document of documents) {
+    const { contents, errors } = document;
+    const [error] = errors;
+    if (error) {
+      const problem = error.code === "DUPLICATE_KEY" ? "a key is given twice" : "not valid YAML";
+      throw new InputError(`${at(error.pos[0])}: ${problem}`);
+    }
+    if (contents === null || (isScalar(contents) && contents.source === "")) continue;
+    if (!isMap(contents)) {
+      throw new InputError(`${at(contents.range[0])}: must hold lines like "${keys[0]}: VALUE"`);
+    }
+    for (const pair of contents.items) {
+      const line = at((pair.key ?? contents).range[0]);
+      const written = isScalar(pair.key) ? pair.key.source : "";
+      const key = keys.find((known) => fold(known) === fold(written));
+      if (key === undefined) {
+        const hint = `did you mean ${nearest(written, keys)}?`;
+        throw new InputError(`${line}: unknown key ${quote(written)}; ${hint}`);
+      }
+      if (entries.has(key)) throw new InputError(`${line}: ${key} is given twice`);
+      try {
+        entries.set(key, { value: pair.value?.toJS(document) ?? "", place: `${line}: ${key}` });
+      } catch {
+        throw new InputError(`${line}: not valid YAML; put quotes around a leading *`);
+      }
+    }
+  }
+  return entries;
+}
 
 export interface Config {
   url?: string;
@@ -11,43 +62,19 @@ export interface Config {
   ca?: string;
 }
 
+/** The user's config.yaml. */
 export function parseConfig(bytes: Buffer, path: string): Config {
-  const text = checked("config", () => decodeText(bytes, path));
-  const lineCounter = new LineCounter();
-  // The parser's own messages quote the line, which may hold the token.
-  const document = parseDocument(text, {
-    schema: "failsafe",
-    prettyErrors: false,
-    lineCounter,
-  });
-  const [error] = document.errors;
-  if (error) {
-    const { line } = lineCounter.linePos(error.pos[0]);
-    throw new AllotError("invalid", `${path}:${line}: not valid YAML`);
-  }
-  const value: unknown = toValue(document, path) || {};
-  if (typeof value !== "object" || value === null || Array.isArray(value)) {
-    throw new AllotError("invalid", `${path} must hold the keys url and token`);
-  }
   const config: Config = {};
-  for (const [written, setting] of Object.entries(value)) {
-    const key = written.toLowerCase();
-    if (key !== "url" && key !== "token" && key !== "ca") {
-      throw new AllotError("invalid", `${path}: unknown key ${written}; use url, token and ca`);
+  try {
+    for (const [key, { value, place }] of readEntries(bytes, path, ["url", "token", "ca"])) {
+      const text = key === "url" && Array.isArray(value) ? value.join(",") : value;
+      if (typeof text !== "string" || text === "") {
+        throw new InputError(`${place} must be text, and not empty`);
+      }
+      config[key] = text;
     }
-    const joined = key === "url" && Array.isArray(setting) ? setting.join(",") : setting;
-    if (typeof joined !== "string" || joined === "") {
-      throw new AllotError("invalid", `${path}: ${key} must be text, and not empty`);
-    }
-    config[key] = joined;
+  } catch (error) {
+    throw error instanceof InputError ? new AllotError("invalid", error.message) : error;
   }
   return config;
-}
-
-function toValue(document: Document, path: string): unknown {
-  try {
-    return document.toJS();
-  } catch {
-    throw new AllotError("invalid", `${path}: not valid YAML; put quotes around a leading *`);
-  }
 }

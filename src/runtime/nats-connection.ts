@@ -1,13 +1,25 @@
-import { connect, type NatsConnection } from "@nats-io/transport-node";
+import { checkServerIdentity, type PeerCertificate } from "node:tls";
+import { type Authenticator, connect, type NatsConnection } from "@nats-io/transport-node";
 import { type Logger, messageOf, throttledWarning } from "./log.ts";
 
 export type { NatsConnection };
 
-export interface NatsOptions {
-  /** `host:port` or `nats://[user:password@]host:port`; one string may list several, with commas. */
-  readonly servers: string | readonly string[];
+/** A password, or a signed claim. */
+export interface NatsLogin {
   readonly user?: string | undefined;
   readonly pass?: string | undefined;
+  readonly authenticator?: Authenticator;
+  readonly inboxPrefix?: string;
+}
+
+/** No server answered, as opposed to one that refused. */
+export class NatsUnreachable extends Error {}
+
+export interface NatsOptions extends NatsLogin {
+  /** `host:port` or `nats://[user:password@]host:port`; one string may list several, with commas. */
+  readonly servers: string | readonly string[];
+  /** In PEM: the authority of the servers' certificates. By default, Node's own. */
+  readonly ca?: string | undefined;
   /** What the server's monitoring calls this client. */
   readonly name: string;
   readonly log: Logger;
@@ -27,11 +39,15 @@ export async function connectNats(options: NatsOptions): Promise<NatsConnection>
   const login = urls.find((url) => url.username !== "");
   const user = options.user ?? (login && decodeURIComponent(login.username));
   const pass = options.pass ?? (login && decodeURIComponent(login.password));
+  const { authenticator, inboxPrefix, ca } = options;
   const connection = await connect({
     servers,
     name: options.name,
     ...(user && !pass ? { token: user } : { user, pass }),
-    ...(urls.some((url) => url.protocol === "tls:") && { tls: {} }),
+    ...(authenticator && { authenticator, inboxPrefix }),
+    ...(urls.some((url) => url.protocol === "tls:") && { tls: tlsFor(urls, ca) }),
+    // What servers say of each other may be addresses that only they can reach.
+    ignoreClusterUpdates: authenticator !== undefined,
     timeout: CONNECT_TIMEOUT_MS,
     maxReconnectAttempts: -1,
     reconnectTimeWait: RECONNECT_MS,
@@ -42,10 +58,24 @@ export async function connectNats(options: NatsOptions): Promise<NatsConnection>
     // Otherwise every request captures a stack trace.
     noAsyncTraces: true,
   }).catch((error: unknown) => {
-    throw new Error(`cannot connect to NATS at ${servers.join(", ")}: ${messageOf(error)}`);
+    const problem = `cannot connect to NATS at ${servers.join(", ")}: ${messageOf(error)}`;
+    const isRefusal = /authoriz|certificate|tls/i.test(messageOf(error));
+    throw isRefusal ? new Error(problem) : new NatsUnreachable(problem);
   });
   void logStatus(connection, options.log);
   return connection;
+}
+
+function tlsFor(urls: readonly URL[], ca: string | undefined): object {
+  const hosts = urls.map(({ hostname }) => hostname.replace(/^\[|\]$/g, ""));
+  // The client does not tell Node which IP address it has dialled, so Node checks for "localhost".
+  const check = (name: string, cert: PeerCertificate): Error | undefined => {
+    const errors = (name === "localhost" ? hosts : [name]).map((host) =>
+      checkServerIdentity(host, cert),
+    );
+    return errors.includes(undefined) ? undefined : errors[0];
+  };
+  return { checkServerIdentity: check, ...(ca && { ca }) };
 }
 
 function parseServer(text: string): URL {

@@ -22,7 +22,7 @@ import {
 } from "../protocol/resources.ts";
 import { fileJournal } from "../runtime/file-journal.ts";
 import type { Logger } from "../runtime/log.ts";
-import type { Blobs, Bus } from "../runtime/ports.ts";
+import type { Bus } from "../runtime/ports.ts";
 import { runActor } from "../runtime/shell.ts";
 import type { ExecutorOrder } from "./executor.ts";
 import { type AgentFile, agentFolder, newInstance } from "./folder.ts";
@@ -35,10 +35,11 @@ const MAX_EXECUTOR_POLL_MS = 500;
 export interface AgentSetup {
   readonly dir: string;
   readonly name: string;
+  /** Where the bus knows the agent by its keys. */
+  readonly id?: string;
   readonly options: AgentFile;
   readonly features: AgentInfo["features"];
   readonly bus: Bus;
-  readonly blobs: Blobs;
   readonly log: Logger;
   startExecutor(order: ExecutorOrder): StartedExecutor;
 }
@@ -60,7 +61,14 @@ export function resourcesOf({ cpus, mem, gpus, resources, lanes = [] }: AgentFil
 export function startAgent(setup: AgentSetup): Part {
   const { name, options, bus, log } = setup;
   const resources = resourcesOf(options);
-  const { id, dir, journalDir, release } = openAgentDir(agentFolder(setup.dir, name));
+  const { id, dir, journalDir, release } = openAgentDir(agentFolder(setup.dir, name), setup.id);
+  if (id !== (setup.id ?? id)) {
+    release();
+    throw new ServiceError(
+      "failed",
+      `${dir}/keys.json is not this agent's. Restore it, or remove that folder.`,
+    );
+  }
   const { host: address = hostname() } = options;
   const agent = createAgent({
     id,

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf } from "../runtime/log.ts";
-import { agentFolder, agentNames, requireCluster } from "./folder.ts";
+import { agentFolder, agentNames, readCluster } from "./folder.ts";
 import { killLeftovers } from "./leftovers.ts";
 import { BUILT_INS, type DownResult } from "./options.ts";
 import {
@@ -61,14 +61,16 @@ async function reviveForStop(dir: string, starter: Starter): Promise<void> {
   const named = (kind: Service["kind"]): string[] =>
     running.filter((service) => service.kind === kind).map((service) => service.name);
   if (named("executor").length === 0) return;
-  if (requireCluster(dir).ownsNats) {
+  // A machine that has joined a cluster keeps none of its own.
+  const cluster = readCluster(dir);
+  if (cluster?.ownsNats && cluster.host === undefined) {
     await starter.nats();
     if (named("master").length === 0) starter.start("master", ["master-1"]);
     for (const framework of BUILT_INS) {
       const isRunning = named("framework").some((name) => name.startsWith(framework));
       if (!isRunning) starter.start("framework", [framework]);
     }
-  } else {
+  } else if (cluster) {
     // With no bus, waiting for the agents would be in vain.
     const { joinBus } = await import("./bus.ts");
     await (await joinBus(dir, "down")).close();

@@ -30,7 +30,7 @@ import { asServiceError, BUILT_INS, type EmbeddedOptions, ServiceError } from ".
 import type { Part } from "./part.ts";
 import { claim } from "./processes.ts";
 import { Readiness, within } from "./readiness.ts";
-import { applyOptions, checkEmbedded, checkOptions, numbered } from "./settings.ts";
+import { agentOptions, applyOptions, checkEmbedded, checkSize, numbered } from "./settings.ts";
 import { AGENT_STOP_MS, SERVICE_STOP_MS } from "./stopping.ts";
 
 export interface EmbeddedCluster {
@@ -53,7 +53,7 @@ export async function startEmbedded(
   options: EmbeddedOptions = {},
   log: Logger = errorsOnly(createLogger("allot")),
 ): Promise<EmbeddedCluster> {
-  checkOptions(options);
+  checkSize(options);
   const isThrowaway = options.dir === undefined;
   let embedded: Embedded | undefined;
   try {
@@ -109,8 +109,7 @@ class Embedded {
     const master = await startMaster({
       dir,
       name: "master-1",
-      scheduling: settings,
-      port: settings.port,
+      options: settings,
       bus,
       blobs: this.#blobs,
       journal: fileJournal(join(journals, "registry")),
@@ -159,19 +158,19 @@ class Embedded {
     return settings;
   }
 
-  #startAgent(name: string, { cpus, mem }: Settings, features: AgentSetup["features"]): Part {
+  #startAgent(name: string, settings: Settings, features: AgentSetup["features"]): Part {
     const [bus, blobs] = [this.#bus, this.#blobs];
+    const options = agentOptions(settings);
     return startAgent({
       dir: this.#dir,
       name,
-      options: { cpus, mem },
+      options,
       features,
       bus,
-      blobs,
       log: this.#log.child({ actor: name }),
       startExecutor: (order) => {
         const log = this.#log.child({ actor: `executor ${name}` });
-        const executor = startExecutor(order, { bus, blobs, log });
+        const executor = startExecutor(order, { bus, blobs, log, options });
         this.#executors.add(executor);
         return { ended: executor.done.finally(() => this.#executors.delete(executor)) };
       },

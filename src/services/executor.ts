@@ -6,12 +6,14 @@ import { withAttachments } from "../host/attach/attach.ts";
 import { withCheckpoints } from "../host/checkpoints.ts";
 import { createExecutorHost } from "../host/executor-host.ts";
 import { withImages } from "../host/images/images.ts";
+import type { AgentTls } from "../host/images/transfer.ts";
 import { serveObservations } from "../host/monitor/tasks.ts";
 import { withProbes } from "../host/probes.ts";
 import type { Logger } from "../runtime/log.ts";
 import type { Blobs, Bus } from "../runtime/ports.ts";
 import { type RunningActor, runActor } from "../runtime/shell.ts";
 import { newInstance } from "./folder.ts";
+import type { AgentOptions } from "./options.ts";
 import { partOf } from "./part.ts";
 
 /** What an agent tells the executor that it starts. */
@@ -25,27 +27,40 @@ export interface ExecutorPorts {
   readonly bus: Bus;
   readonly blobs: Blobs;
   readonly log: Logger;
-  /** As its agent names it to the cluster. */
-  readonly host?: string | undefined;
+  /** Its agent's. */
+  readonly options: AgentOptions;
   /** Images are served on the local address that reaches this one; by default, loopback. */
   readonly towards?: string | undefined;
-  readonly cacheBytes?: number | undefined;
+  readonly tls?: AgentTls | undefined;
 }
 
 export function startExecutor(order: ExecutorOrder, ports: ExecutorPorts): RunningActor {
   const { agentDir: dir, agentId, generation } = order;
-  const { bus, blobs, log, host: address = hostname(), towards, cacheBytes } = ports;
-  const launcher = createExecutorHost({ dir, generation, log, input: { bus, agentId } });
+  const { bus, blobs, log, options, towards, tls } = ports;
+  const { host: address = hostname(), imageCacheBytes: cacheBytes } = options;
+  const { anyUser = false, allowPlaintext } = options;
+  const launcher = createExecutorHost({ dir, generation, log, anyUser, input: { bus, agentId } });
   // Innermost first: a readiness command must see all that the other layers give its task.
   let host = withProbes(launcher, {
     dir,
     host: address,
+    anyUser,
     commandWithin: (task, command) => launcher.commandWithin(task, command),
   });
   host = withAddresses(host, { dir });
-  host = withCheckpoints(host, { dir, blobs, log });
-  host = withImages(host, { dir, agentId, bus, blobs, log, towards, cacheBytes });
-  host = withAttachments(host, { bus, dir, log });
+  host = withCheckpoints(host, { dir, blobs, log, anyUser });
+  host = withImages(host, {
+    dir,
+    agentId,
+    bus,
+    blobs,
+    log,
+    towards,
+    cacheBytes,
+    tls,
+    allowPlaintext,
+  });
+  host = withAttachments(host, { bus, dir, log, anyUser });
   const stopServing = serveObservations({
     bus,
     agentId,

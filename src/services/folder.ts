@@ -13,33 +13,19 @@ import {
 } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
-import { POLICIES } from "../actors/settings.ts";
-import { ServiceError } from "./options.ts";
+import { type AgentOptions, SETTINGS_FILE, ServiceError, type UpOptions } from "./options.ts";
 import { withLock } from "./processes.ts";
 
 const FORMAT_VERSION = 1;
 
-const weight = z.number();
-const settingsSchema = z.object({
-  agents: z.int().nonnegative(),
-  masters: z.int().positive(),
-  port: z.int().nonnegative(),
-  cpus: z.number().optional(),
-  mem: z.number().optional(),
-  policy: z.enum(POLICIES).optional(),
-  offerTimeoutMs: z.number().optional(),
-  agentLostAfterMs: z.number().optional(),
-  priorityWeights: z
-    .tuple([weight, weight, weight, weight, weight, weight, weight])
-    .readonly()
-    .optional(),
-  maxLostWorkMs: z.number().optional(),
-  interactiveShare: z.number().optional(),
-  localityWaitMs: z.number().optional(),
-  mesosPort: z.int().nonnegative().optional(),
-  mesosNoAuth: z.boolean().optional(),
+/** What `up` was last given. */
+export type Settings = UpOptions & { agents: number; masters: number; port: number };
+const count = z.int().nonnegative();
+const settingsSchema: z.ZodType<Settings> = z.looseObject({
+  agents: count,
+  masters: count.positive(),
+  port: count,
 });
-export type Settings = z.infer<typeof settingsSchema>;
 
 export const DEFAULT_SETTINGS: Settings = { agents: 1, masters: 1, port: 0 };
 
@@ -47,6 +33,8 @@ const clusterSchema = z.looseObject({
   bus: z.enum(["nats", "embedded"]),
   /** False where someone else runs the NATS server. */
   ownsNats: z.boolean(),
+  /** Set by `init`, which wrote its nats.conf: the machine that the folder is for. */
+  host: z.string().optional(),
   /** The URL that each master last served, by name. */
   gateways: z.record(z.string(), z.string()),
   settings: settingsSchema,
@@ -55,29 +43,19 @@ export type ClusterFile = z.infer<typeof clusterSchema>;
 
 const accessSchema = z.object({
   servers: z.array(z.string()),
+  /** The cluster's, from which all its users' keys derive. Other servers take a password. */
+  secret: z.string().optional(),
   user: z.string().optional(),
   password: z.string().optional(),
 });
 export type BusAccess = z.infer<typeof accessSchema>;
 
-const amounts = z.record(z.string(), z.number());
-const agentSchema = z.object({
-  host: z.string().optional(),
-  imageCacheBytes: z.number().optional(),
-  cpus: z.number().optional(),
-  mem: z.number().optional(),
-  gpus: z.number().optional(),
-  resources: amounts.optional(),
-  attributes: z.record(z.string(), z.string()).optional(),
-  lanes: z
-    .array(z.object({ resources: amounts, maxDurationMs: z.number() }))
-    .readonly()
-    .optional(),
-  /** Set where it was told to use another than the folder's. */
-  bus: accessSchema.optional(),
-});
 /** How an agent was last started: its executor reads this, and so does `down` to revive it. */
-export type AgentFile = z.infer<typeof agentSchema>;
+export type AgentFile = AgentOptions & {
+  /** Set where it was told to use another than the folder's. */
+  readonly bus?: BusAccess | undefined;
+};
+const agentSchema: z.ZodType<AgentFile> = z.looseObject({ bus: accessSchema.optional() });
 
 export function newSecret(): string {
   return randomBytes(24).toString("hex");
@@ -103,7 +81,7 @@ function readIfThere(path: string): string | undefined {
   }
 }
 
-function readStored<Value>(path: string, schema: z.ZodType<Value>): Value | undefined {
+export function readStored<Value>(path: string, schema: z.ZodType<Value>): Value | undefined {
   const text = readIfThere(path);
   if (text === undefined) return undefined;
   const refuse = (problem: string): ServiceError =>
@@ -124,7 +102,7 @@ function readStored<Value>(path: string, schema: z.ZodType<Value>): Value | unde
   throw refuse(`is damaged at "${issue?.path.join(".")}": ${issue?.message}.`);
 }
 
-function writeStored(path: string, value: object): void {
+export function writeStored(path: string, value: object): void {
   writePrivate(path, `${JSON.stringify({ version: FORMAT_VERSION, ...value }, null, 2)}\n`);
 }
 
@@ -137,7 +115,7 @@ export function privateFolder(dir: string, name: string): string {
 export function prepareFolder(path: string): void {
   mkdirSync(path, { recursive: true });
   // A folder that holds other things keeps the mode that its owner gave it.
-  if (readdirSync(path).length === 0) chmodSync(path, 0o711);
+  if (readdirSync(path).every((name) => name === SETTINGS_FILE)) chmodSync(path, 0o711);
 }
 
 export function agentFolder(dir: string, name: string): string {
@@ -185,6 +163,18 @@ export function updateCluster(
 
 export function readToken(dir: string): string {
   return readFileSync(join(dir, "token"), "utf8").trim();
+}
+
+/** Undefined for a cluster without TLS. */
+export function readCa(dir: string): string | undefined {
+  return readIfThere(join(dir, "ca.pem"));
+}
+
+export function readPem(dir: string, name: "ca.key" | "cert.pem" | "cert.key"): string {
+  const path = join(dir, name);
+  const text = readIfThere(path);
+  if (text?.includes("-----END ")) return text;
+  throw new ServiceError("failed", `${path} is missing or damaged. Restore it from a backup.`);
 }
 
 export function readBusAccess(dir: string): BusAccess | undefined {

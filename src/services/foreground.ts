@@ -23,36 +23,36 @@ import { agentOverNats, frameworkOverNats, masterOverNats, type Seat } from "./o
 import type { Part } from "./part.ts";
 import { register, runningServices, type Service, withLock } from "./processes.ts";
 import { serve } from "./serve.ts";
-import { checkName, checkOptions, numbered, overlay, schedulerNames } from "./settings.ts";
+import { checkName, checkSize, numbered, schedulerNames } from "./settings.ts";
 import { Starter } from "./starter.ts";
 
 export async function runMaster(dir: string, options: MasterOptions): Promise<void> {
-  checkOptions(options);
+  const stored = readCluster(resolve(dir))?.settings ?? DEFAULT_SETTINGS;
+  // Before anything is started.
+  (await import("./exposure.ts")).exposureOf(dir, { ...stored, ...options });
   const names = (count: number): string[] => numbered("master", count);
-  await run(dir, "master", options.name ?? names, options.nats, (seat) => {
-    const { settings } = requireCluster(seat.dir);
-    const scheduling = overlay(settings, options, Object.keys(options));
-    const port = options.port ?? (seat.name === "master-1" ? settings.port : 0);
-    const mesosPort =
-      options.mesosPort ??
-      (seat.name === "master-1" ? settings.mesosPort : settings.mesosPort && 0);
-    return masterOverNats(seat, { ...scheduling, mesosPort }, port);
+  await run(dir, "master", options.name ?? names, options, (seat) => {
+    const freePorts = { port: 0, mesosPort: stored.mesosPort && 0 };
+    const own = seat.name === "master-1" ? stored : { ...stored, ...freePorts };
+    return masterOverNats(seat, { ...own, ...options });
   });
 }
 
 export async function runFramework(dir: string, options: FrameworkOptions): Promise<void> {
   const names = (count: number): string[] => schedulerNames(options.framework, count);
-  await run(dir, "framework", names, options.nats, frameworkOverNats);
+  await run(dir, "framework", names, options, frameworkOverNats);
 }
 
 export async function runAgent(dir: string, options: AgentOptions): Promise<void> {
   const { name = hostname(), nats, ...machine } = options;
-  checkOptions(options);
-  if ((machine.attributes?.name ?? name) !== name) {
-    throw new ServiceError("usage", '--attribute: "name" is the agent\'s own. Set it with --name.');
+  checkSize(options);
+  if (options.joinFile !== undefined) {
+    if (nats !== undefined)
+      throw new ServiceError("usage", "--join-file and --nats exclude each other.");
+    (await import("./trust/membership.ts")).readJoinFile(options.joinFile);
   }
   (await import("./agent.ts")).resourcesOf(machine);
-  await run(dir, "agent", name, nats, (seat) =>
+  await run(dir, "agent", name, options, (seat) =>
     agentOverNats(seat, { ...machine, bus: seat.access }),
   );
 }
@@ -62,16 +62,17 @@ async function run(
   folder: string,
   kind: Service["kind"],
   naming: string | ((count: number) => string[]),
-  nats: string | undefined,
+  { nats, joinFile }: AgentOptions,
   start: (seat: Seat) => Promise<Part>,
 ): Promise<void> {
   if (typeof naming === "string") checkName(naming);
   const dir = resolve(folder);
   const log = createLogger(kind);
-  const startSeated = async (): Promise<Part> => {
-    const access = await findBus(dir, kind, nats, log);
+  const startSeated = async (signalled: AbortSignal): Promise<Part> => {
+    if (joinFile !== undefined) prepareFolder(dir);
+    const access = joinFile === undefined ? await findBus(dir, kind, nats, log) : undefined;
     const name = typeof naming === "string" ? naming : await takeFreeName(dir, kind, naming);
-    return start({ dir, name, access, log: log.child({ [kind]: name }) });
+    return start({ dir, name, access, signalled, log: log.child({ [kind]: name }) });
   };
   await serve(startSeated, log);
 }
@@ -115,6 +116,8 @@ async function findBus(
       "There is no nats-server on PATH. Install it, or give --nats.",
     );
   }
+  // The nats-server of a folder from `init` is a service of its own.
+  if (stored?.host !== undefined) return access;
   prepareFolder(dir);
   await withLock(dir, "operation", async () => {
     const { ownsNats } = await updateCluster(dir, (now) => {

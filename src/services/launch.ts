@@ -26,7 +26,8 @@ export interface Launched {
 
 /** Loading extra certificates triples Node's start time, so only services that may need them do. */
 export function serviceEnvironment(access: BusAccess | undefined): NodeJS.ProcessEnv {
-  const usesTls = access?.servers.some((server) => server.startsWith("tls:"));
+  const usesTls =
+    access?.secret === undefined && access?.servers.some((server) => server.startsWith("tls:"));
   return Object.fromEntries(
     Object.entries(process.env).filter(
       ([name]) =>
@@ -76,7 +77,8 @@ export function launch(
   const output = openSync(log, "a", 0o600);
   try {
     const child = spawn(program, args, {
-      cwd: "/",
+      // The paths in a nats.conf from `init` are relative.
+      cwd: kind === "nats" ? dir : "/",
       env,
       detached: true,
       stdio: ["ignore", output, output, kind === "nats" ? "ignore" : "ipc"],

@@ -1,22 +1,24 @@
 import { userInfo } from "node:os";
 import { createMaster } from "../actors/master/master.ts";
+import { MASTER_DEFAULTS, type MasterSettings } from "../actors/settings.ts";
 import { ownerAuthenticator } from "../gateway/auth.ts";
 import { type Gateway, startGateway } from "../gateway/gateway.ts";
 import { startImageCollector } from "../images/collect.ts";
+import type { Joining } from "../protocol/joining.ts";
 import { type Logger, messageOf } from "../runtime/log.ts";
 import type { Blobs, Bus, Journal, Lease } from "../runtime/ports.ts";
 import { runActor } from "../runtime/shell.ts";
 import { startCheckpointCollector } from "./checkpoint-collector.ts";
+import { type Exposure, exposureOf, watchExpiry } from "./exposure.ts";
 import { newInstance, readToken, requireCluster, updateCluster } from "./folder.ts";
-import { type Scheduling, ServiceError } from "./options.ts";
+import { type MasterOptions, ServiceError } from "./options.ts";
 import { type Part, partOf } from "./part.ts";
-import { LOOPBACK, masterSettings } from "./settings.ts";
 
 export interface MasterSetup {
   readonly dir: string;
   readonly name: string;
-  readonly scheduling: Scheduling;
-  readonly port: number;
+  readonly options: MasterOptions;
+  readonly joining?: Joining | undefined;
   readonly bus: Bus;
   readonly blobs: Blobs;
   readonly journal: Journal;
@@ -33,69 +35,66 @@ function ownerName(): string {
   }
 }
 
+function masterSettings(options: MasterOptions): MasterSettings {
+  const given = Object.entries(options).filter(
+    ([key, value]) => value !== undefined && key in MASTER_DEFAULTS,
+  );
+  return { ...MASTER_DEFAULTS, ...Object.fromEntries(given) };
+}
+
+/** What both APIs are started with. */
+function commonOf({ dir, name, bus, log }: MasterSetup, exposure: Exposure, instance: string) {
+  const authenticate = ownerAuthenticator(readToken(dir), ownerName());
+  return { ...exposure, bus, name, instance, log, authenticate };
+}
+type Common = ReturnType<typeof commonOf>;
+
 /** Port 0 prefers the port of last time, which clients may still hold. */
-async function listen(
-  setup: MasterSetup,
-  instance: string,
-  mesosUrl: string | undefined,
-): Promise<Gateway> {
-  const { dir, name, bus, log } = setup;
+async function listen(setup: MasterSetup, common: Common, mesosUrl?: string): Promise<Gateway> {
+  const { dir, name, blobs } = setup;
+  const { port: wanted = 0 } = setup.options;
   const cluster = requireCluster(dir);
+  const describe = () => ({ bus: cluster.bus, ...(mesosUrl && { mesosUrl }) });
   const start = (port: number): Promise<Gateway> =>
-    startGateway({
-      bus,
-      blobs: setup.blobs,
-      name,
-      instance,
-      host: LOOPBACK,
-      port,
-      log,
-      authenticate: ownerAuthenticator(readToken(dir), ownerName()),
-      describe: () => ({ bus: cluster.bus, ...(mesosUrl && { mesosUrl }) }),
-    });
+    startGateway({ ...common, blobs, port, describe });
   const last = Number(URL.parse(cluster.gateways[name] ?? "")?.port ?? 0);
   try {
-    return await (setup.port === 0 ? start(last).catch(() => start(0)) : start(setup.port));
+    return await (wanted === 0 ? start(last).catch(() => start(0)) : start(wanted));
   } catch (error) {
-    throw cannotListen(setup.port, "--port", error);
+    throw cannotListen(wanted, "--port", error);
   }
 }
 
 function cannotListen(port: number, flag: string, error: unknown): ServiceError {
-  const isTaken = (error as NodeJS.ErrnoException).code === "EADDRINUSE";
-  const problem = isTaken ? "another program has it" : messageOf(error);
+  const { code } = error as NodeJS.ErrnoException;
+  if (code === "EADDRNOTAVAIL" || code === "ENOTFOUND") {
+    return new ServiceError(
+      "usage",
+      `--listen: not an address of this machine (${messageOf(error)}).`,
+    );
+  }
+  const problem = code === "EADDRINUSE" ? "another program has it" : messageOf(error);
   return new ServiceError(
     "failed",
     `cannot listen on port ${port}: ${problem}. Choose another with ${flag}.`,
   );
 }
 
-async function listenForMesos(setup: MasterSetup, instance: string): Promise<Gateway | undefined> {
-  const {
-    dir,
-    name,
-    bus,
-    log,
-    scheduling: { mesosPort: port, mesosNoAuth },
-  } = setup;
+async function listenForMesos(setup: MasterSetup, common: Common): Promise<Gateway | undefined> {
+  const { mesosPort: port, mesosNoAuth } = setup.options;
   if (port === undefined) return undefined;
   const { startMesos } = await import("../gateway/mesos/server.ts");
-  const user = ownerName();
-  const authenticate = mesosNoAuth
-    ? { user, admin: true }
-    : ownerAuthenticator(readToken(dir), user);
-  return startMesos({ bus, name, instance, host: LOOPBACK, port, authenticate, log }).catch(
-    (error) => {
-      throw cannotListen(port, "--mesos-port", error);
-    },
-  );
+  const open = mesosNoAuth && { authenticate: { user: ownerName(), admin: true } };
+  return startMesos({ ...common, ...open, port }).catch((error) => {
+    throw cannotListen(port, "--mesos-port", error);
+  });
 }
 
 /** The gateway, and the Mesos API if it is asked for. */
-async function listenForAll(setup: MasterSetup, instance: string): Promise<Gateway> {
-  const mesos = await listenForMesos(setup, instance);
+async function listenForAll(setup: MasterSetup, common: Common): Promise<Gateway> {
+  const mesos = await listenForMesos(setup, common);
   try {
-    const { url, close } = await listen(setup, instance, mesos?.url);
+    const { url, close } = await listen(setup, common, mesos?.url);
     return { url, close: async () => void (await Promise.all([close(), mesos?.close()])) };
   } catch (error) {
     await mesos?.close();
@@ -107,7 +106,8 @@ async function listenForAll(setup: MasterSetup, instance: string): Promise<Gatew
 export async function startMaster(setup: MasterSetup): Promise<Part & { url: string }> {
   const { dir, name, bus, journal, lease, log } = setup;
   const instance = newInstance();
-  const gateway = await listenForAll(setup, instance);
+  const exposure = exposureOf(dir, setup.options);
+  const gateway = await listenForAll(setup, commonOf(setup, exposure, instance));
   const { url } = gateway;
   try {
     if (requireCluster(dir).gateways[name] !== url) {
@@ -121,14 +121,15 @@ export async function startMaster(setup: MasterSetup): Promise<Part & { url: str
     throw error;
   }
   log.info({ url }, "serving the API");
-  const master = createMaster({ ...masterSettings(setup.scheduling), name, instance });
+  const master = createMaster({ ...masterSettings(setup.options), name, instance });
   const { blobs } = setup;
-  const collectors = [
+  const chores = [
+    watchExpiry(exposure, log),
     startCheckpointCollector(bus, blobs, log),
     startImageCollector({ bus, blobs, instance, log }),
   ];
   const release = (): Promise<void> => {
-    for (const stop of collectors) stop();
+    for (const stop of chores) stop();
     return gateway.close();
   };
   return { ...partOf(runActor(master, { bus, journal, lease, log }), release), url };

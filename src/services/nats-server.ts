@@ -4,12 +4,14 @@ import { accessSync, constants, readFileSync, statSync } from "node:fs";
 import { type AddressInfo, connect, createServer } from "node:net";
 import { delimiter, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import { LOOPBACK } from "../host/images/network.ts";
 import {
   type BusAccess,
   logFile,
   newSecret,
   privateFolder,
   readBusAccess,
+  requireCluster,
   writeBusAccess,
   writePrivate,
 } from "./folder.ts";
@@ -17,7 +19,7 @@ import { type Launched, launch } from "./launch.ts";
 import { ServiceError } from "./options.ts";
 import { isAlive, runningServices, signal } from "./processes.ts";
 import { START_TIMEOUT_MS } from "./readiness.ts";
-import { LOOPBACK } from "./settings.ts";
+import { accountsConfiguration } from "./trust/accounts.ts";
 
 const POLL_MS = 5;
 
@@ -75,23 +77,33 @@ async function choosePort(dir: string, stored: BusAccess | undefined): Promise<n
   );
 }
 
-function configuration(binary: string, store: string, port: number, access: BusAccess): string {
+/** Whether this server can be told to sync every write. */
+export function canSync(binary: string): boolean {
   const version = execFileSync(binary, ["-v"], { encoding: "utf8" });
   const [major = 0, minor = 0] = version.match(/\d+/g)?.map(Number) ?? [];
-  const canSync = major > 2 || minor >= 10;
-  const quoted = (text = ""): string => `"${text.replace(/["\\]/g, "\\$&")}"`;
-  return [
-    "# Written by allot each time that it starts the server.",
-    `listen: "${LOOPBACK}:${port}"`,
-    `authorization { user: ${quoted(access.user)}, password: ${quoted(access.password)} }`,
-    `jetstream { store_dir: ${quoted(store)}${canSync ? ", sync_interval: always" : ""} }`,
-    "",
-  ].join("\n");
+  return major > 2 || minor >= 10;
 }
 
-function isListening(port: number): Promise<boolean> {
+/** Returns where it will listen. */
+async function configure(dir: string, binary: string): Promise<URL> {
+  const stored = readBusAccess(dir);
+  const server = new URL(`nats://${LOOPBACK}:${await choosePort(dir, stored)}`);
+  const secret = stored?.secret ?? newSecret();
+  const store = `"${privateFolder(dir, "nats").replace(/["\\]/g, "\\$&")}"`;
+  const lines = [
+    "# Written by allot each time that it starts the server.",
+    `listen: "${server.host}"`,
+    `jetstream { store_dir: ${store}${canSync(binary) ? ", sync_interval: always" : ""} }`,
+    ...accountsConfiguration(secret),
+  ];
+  writeBusAccess(dir, { servers: [server.href], secret });
+  writePrivate(join(dir, "nats.conf"), `${lines.join("\n")}\n`);
+  return server;
+}
+
+function isListening({ hostname, port }: URL): Promise<boolean> {
   return new Promise((done) => {
-    const socket = connect(port, LOOPBACK);
+    const socket = connect(Number(port), hostname.replace(/^\[|\]$/g, ""));
     const answer = (listening: boolean) => (): void => {
       socket.destroy();
       done(listening);
@@ -100,7 +112,11 @@ function isListening(port: number): Promise<boolean> {
   });
 }
 
-export async function startNatsServer(dir: string): Promise<Launched> {
+/** Undefined if someone else has started the server that `init` configured. */
+export async function startNatsServer(dir: string): Promise<Launched | undefined> {
+  const isFixed = requireCluster(dir).host !== undefined;
+  const fixed = isFixed ? new URL(readBusAccess(dir)?.servers[0] ?? "") : undefined;
+  if (fixed && (await isListening(fixed))) return undefined;
   const binary = findNatsServer();
   if (!binary) {
     throw new ServiceError(
@@ -108,17 +124,11 @@ export async function startNatsServer(dir: string): Promise<Launched> {
       `The cluster in ${dir} runs over NATS, but there is no nats-server on PATH. Install it.`,
     );
   }
-  const stored = readBusAccess(dir);
-  const port = await choosePort(dir, stored);
-  const password = stored?.password ?? newSecret();
-  const access = { servers: [`nats://${LOOPBACK}:${port}`], user: "allot", password };
+  const server = fixed ?? (await configure(dir, binary));
   const config = join(dir, "nats.conf");
-  writeBusAccess(dir, access);
-  writePrivate(config, configuration(binary, privateFolder(dir, "nats"), port, access));
-
   const launched = launch(dir, { kind: "nats", name: "nats" }, {}, [binary, "-c", config]);
   const deadline = performance.now() + START_TIMEOUT_MS;
-  while (!(await isListening(port))) {
+  while (!(await isListening(server))) {
     if (!isAlive(launched.service) || performance.now() > deadline) {
       signal(launched.service, "SIGKILL");
       const log = logFile(dir, "nats", "nats");

@@ -5,6 +5,15 @@ import type { PriorityWeights } from "../allocator/settings.ts";
 
 export const MAX_LOCAL_AGENTS = 256;
 export const MAX_LOCAL_MASTERS = 9;
+export const MAX_PORT = 65_535;
+/** In the state folder. */
+export const SETTINGS_FILE = "allot.yaml";
+
+/** Of masters and agents. Names become file names. */
+export const NAME = {
+  pattern: /^[A-Za-z0-9][A-Za-z0-9._-]{0,63}$/,
+  rule: "must start with a letter or digit, and hold at most 64 letters, digits or . _ -",
+};
 
 /** `usage`: bad options. `no-cluster`: nothing to join. `failed`: a service could not do its job. */
 export type ServiceErrorCode = "usage" | "no-cluster" | "failed";
@@ -24,66 +33,73 @@ export function asServiceError(error: unknown): ServiceError {
   return new ServiceError("failed", error instanceof Error ? error.message : String(error));
 }
 
-export interface Scheduling {
-  readonly policy?: Policy | undefined;
-  readonly offerTimeoutMs?: number | undefined;
-  readonly agentLostAfterMs?: number | undefined;
-  readonly priorityWeights?: PriorityWeights | undefined;
-  readonly maxLostWorkMs?: number | undefined;
-  readonly interactiveShare?: number | undefined;
-  readonly localityWaitMs?: number | undefined;
-  /** Without one, there is no Mesos API. 0 picks a free one. */
-  readonly mesosPort?: number | undefined;
-  readonly mesosNoAuth?: boolean | undefined;
+type Optional<Fields> = { readonly [Key in keyof Fields]?: Fields[Key] | undefined };
+
+/** The settings table says what each of these means. */
+type Common = Optional<{ name: string; nats: string; host: string; allowPlaintext: boolean }>;
+
+export type MasterOptions = Common &
+  Optional<{
+    listen: string;
+    /** 0 picks a free one. */
+    port: number;
+    /** Without one, there is no Mesos API. */
+    mesosPort: number;
+    mesosNoAuth: boolean;
+    allowAnonymous: boolean;
+    credentialLifetimeMs: number;
+    maxRequestsPerSecond: number;
+    maxRequestsAtOnce: number;
+    maxStreams: number;
+    maxFrameworks: number;
+    policy: Policy;
+    offerTimeoutMs: number;
+    agentLostAfterMs: number;
+    priorityWeights: PriorityWeights;
+    maxLostWorkMs: number;
+    interactiveShare: number;
+    localityWaitMs: number;
+  }>;
+
+/** Memory is in MiB. */
+type Capacity = Optional<{ cpus: number; mem: number; anyUser: boolean }>;
+
+export type AgentOptions = Common &
+  Capacity &
+  Optional<{
+    joinFile: string;
+    gpus: number;
+    imageCacheBytes: number;
+    /** In whole units. */
+    resources: Readonly<Record<string, number>>;
+    attributes: Readonly<Record<string, string>>;
+    /** A lane's resources are in thousandths, as `fromQuantities` gives them. */
+    lanes: readonly Lane[];
+  }>;
+
+export type UpOptions = MasterOptions &
+  Capacity &
+  Optional<{ agents: number; masters: number; embedded: boolean }>;
+
+export type ServiceOptions = UpOptions & AgentOptions;
+
+/** Without a `dir` for its state, nothing outlives `close`. */
+export type EmbeddedOptions = UpOptions & Optional<{ dir: string }>;
+
+export interface InitOptions {
+  readonly hosts: readonly string[];
+  readonly port: number;
+  readonly natsPort: number;
+  readonly routePort: number;
 }
 
-export interface ClusterOptions extends Scheduling {
-  /** 1 by default. */
-  readonly agents?: number | undefined;
-  /** Of each agent. Detected by default. */
-  readonly cpus?: number | undefined;
-  /** Of each agent, in MiB. Detected by default. */
-  readonly mem?: number | undefined;
-  /** Of the gateway. The default, 0, picks a free one. */
-  readonly port?: number | undefined;
-}
-
-export interface EmbeddedOptions extends ClusterOptions {
-  /** Where state is kept. Without one, nothing outlives `close`. */
-  readonly dir?: string | undefined;
-}
-
-export interface UpOptions extends ClusterOptions {
-  readonly masters?: number | undefined;
-  readonly embedded?: boolean | undefined;
-  /** Comma-separated URLs of a NATS server or cluster that someone else runs. */
-  readonly nats?: string | undefined;
-}
-
-export interface MasterOptions extends Scheduling {
-  /** By default the first of `master-1`, `master-2`, … that is not running. */
-  readonly name?: string | undefined;
-  readonly port?: number | undefined;
-  readonly nats?: string | undefined;
-}
-
-export interface AgentOptions {
-  /** The host's name by default. */
-  readonly name?: string | undefined;
-  /** The name or address by which other machines reach it. The host's name by default. */
-  readonly host?: string | undefined;
-  readonly cpus?: number | undefined;
-  /** MiB. */
-  readonly mem?: number | undefined;
-  readonly gpus?: number | undefined;
-  /** By default, a quarter of the file system. */
-  readonly imageCacheBytes?: number | undefined;
-  /** Named resources, in whole units. */
-  readonly resources?: Readonly<Record<string, number>> | undefined;
-  readonly attributes?: Readonly<Record<string, string>> | undefined;
-  /** A lane's resources are in thousandths, as `fromQuantities` gives them. */
-  readonly lanes?: readonly Lane[] | undefined;
-  readonly nats?: string | undefined;
+export interface InitResult {
+  readonly machines: readonly { readonly host: string; readonly dir: string }[];
+  readonly urls: readonly string[];
+  /** The path of the certificate that clients must trust. */
+  readonly ca: string;
+  /** The oldest nats-server that takes the configuration. */
+  readonly natsVersion: string;
 }
 
 export const BUILT_INS = ["batch", "apps"] as const;

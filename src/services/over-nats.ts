@@ -15,9 +15,10 @@ import {
   writeAgentFile,
 } from "./folder.ts";
 import { launch, serviceCommand, serviceEnvironment } from "./launch.ts";
-import type { Scheduling } from "./options.ts";
-import { type Part, partOf } from "./part.ts";
+import type { MasterOptions } from "./options.ts";
+import { closingGently, type Part, partOf } from "./part.ts";
 import { claim, register, type Service, unregister } from "./processes.ts";
+import { agentCredentials, type Credentials, credentialsOf } from "./trust/credentials.ts";
 
 export interface Seat {
   readonly dir: string;
@@ -25,18 +26,20 @@ export interface Seat {
   readonly log: Logger;
   /** Where it is not the folder's. */
   readonly access?: BusAccess | undefined;
+  /** Aborts when the process is told to stop. */
+  readonly signalled: AbortSignal;
 }
 
-/** Takes the service's name and joins the bus, and gives both up when the part ends. */
-async function seated(
+/** Joins the bus, and leaves it when the part ends. */
+async function onBus(
   kind: Service["kind"],
-  { dir, name, log, access }: Seat,
+  { dir, name, log, signalled }: Seat,
+  credentials: Credentials,
   start: (joined: JoinedBus) => Promise<Part>,
 ): Promise<Part> {
-  // The entry stays until the process has gone, as `down` waits for just that.
-  if (kind === "executor") register(dir, kind, name, process.pid);
-  else await claim(dir, kind, name);
-  const joined = await joinBus(dir, `allot ${kind} ${name}`, log, access);
+  // An address that a user has typed may be wrong, so it gets an answer at once.
+  const patience = credentials.hasAccounts ? signalled : undefined;
+  const joined = await joinBus(dir, `allot ${kind} ${name}`, { log, credentials, patience });
   try {
     return partOf(await start(joined), joined.close);
   } catch (error) {
@@ -47,35 +50,54 @@ async function seated(
 
 async function journalOn({ connection }: JoinedBus, seat: Seat, name: string): Promise<Journal> {
   const { natsJournal } = await import("../runtime/nats-journal.ts");
-  const isLocal = requireCluster(seat.dir).ownsNats && !seat.access;
+  const { ownsNats, host } = requireCluster(seat.dir);
+  const isLocal = ownsNats && host === undefined && !seat.access;
   const storeDir = isLocal ? join(seat.dir, "nats") : undefined;
   return natsJournal(connection, name, { replicas: replicasFor(connection), storeDir });
 }
 
-export function masterOverNats(seat: Seat, scheduling: Scheduling, port: number): Promise<Part> {
-  return seated("master", seat, async (joined) => {
+export async function masterOverNats(seat: Seat, options: MasterOptions): Promise<Part> {
+  const { dir, access } = seat;
+  const { startMaster } = await import("./master.ts");
+  const { natsLease } = await import("../runtime/nats-lease.ts");
+  const { joiningFor } = await import("./trust/admission.ts");
+  await claim(dir, "master", seat.name);
+  const joining = access ? undefined : joiningFor(dir, options.credentialLifetimeMs);
+  return onBus("master", seat, credentialsOf(dir, { kind: "master" }, access), async (joined) => {
     const { bus, blobs, connection } = joined;
-    const { natsLease } = await import("../runtime/nats-lease.ts");
-    const { startMaster } = await import("./master.ts");
     const journal = await journalOn(joined, seat, "registry");
     const lease = natsLease(connection, { replicas: replicasFor(connection) });
-    return startMaster({ ...seat, scheduling, port, bus, blobs, journal, lease });
+    const ports = { bus, blobs, journal, lease };
+    return closingGently(await startMaster({ ...seat, ...ports, options, joining }));
   });
 }
 
 /** The seat's name starts with its framework's. */
-export function frameworkOverNats(seat: Seat): Promise<Part> {
-  const framework = seat.name.startsWith("apps") ? "apps" : "batch";
-  return seated("framework", seat, async (joined) => {
+export async function frameworkOverNats(seat: Seat): Promise<Part> {
+  const { dir, name, access, log } = seat;
+  const kind = name.startsWith("apps") ? "apps" : "batch";
+  await claim(dir, "framework", name);
+  return onBus("framework", seat, credentialsOf(dir, { kind }, access), async (joined) => {
     const { startFramework } = await import("./framework.ts");
-    const journal = await journalOn(joined, seat, framework);
-    return startFramework(framework, { bus: joined.bus, journal, log: seat.log });
+    const journal = await journalOn(joined, seat, kind);
+    return closingGently(await startFramework(kind, { bus: joined.bus, journal, log }));
   });
 }
 
-export function agentOverNats(seat: Seat, options: AgentFile): Promise<Part> {
+export async function agentOverNats(seat: Seat, options: AgentFile): Promise<Part> {
+  const { dir, name, log, signalled } = seat;
+  await claim(dir, "agent", name);
+  const { joinFile } = options;
+  if (joinFile === undefined) return admittedAgent(seat, options);
+  const { asMember } = await import("./trust/membership.ts");
+  const member = { agentDir: agentFolder(dir, name), joinFile, log };
+  return asMember(member, signalled, () => admittedAgent(seat, options));
+}
+
+function admittedAgent(seat: Seat, options: AgentFile): Promise<Part> {
   const { dir, name, log } = seat;
-  return seated("agent", { ...seat, access: options.bus }, async ({ bus, blobs }) => {
+  const credentials = agentCredentials(dir, agentFolder(dir, name), options);
+  return onBus("agent", seat, credentials, async ({ bus }) => {
     const { startAgent } = await import("./agent.ts");
     const { detectFeatures } = await import("../host/container/features.ts");
     const features = await detectFeatures();
@@ -90,18 +112,23 @@ export function agentOverNats(seat: Seat, options: AgentFile): Promise<Part> {
       executor = launched.service;
       return executor;
     };
-    return startAgent({ dir, name, options, features, bus, blobs, log, startExecutor });
+    const id = credentials.agentId;
+    return startAgent({ dir, name, id, options, features, bus, log, startExecutor });
   });
 }
 
 export function executorOverNats(seat: Seat, agentId: string, generation: number): Promise<Part> {
   const { dir, name, log } = seat;
-  const { bus: access, host, imageCacheBytes: cacheBytes } = readAgentFile(dir, name);
-  return seated("executor", { ...seat, access }, async ({ bus, blobs, connection }) => {
+  // The entry stays until the process has gone, as `down` waits for just that.
+  register(dir, "executor", name, process.pid);
+  const options = readAgentFile(dir, name);
+  const agentDir = agentFolder(dir, name);
+  const credentials = agentCredentials(dir, agentDir, options);
+  return onBus("executor", seat, credentials, async ({ bus, blobs, connection }) => {
     const { startExecutor } = await import("./executor.ts");
     const { killLeftovers } = await import("./leftovers.ts");
-    const agentDir = agentFolder(dir, name);
-    const ports = { bus, blobs, log, host, towards: host ?? connection.getServer(), cacheBytes };
+    const towards = options.host ?? connection.getServer();
+    const ports = { bus, blobs, log, options, towards, tls: credentials.tls };
     const executor = startExecutor({ agentDir, agentId, generation }, ports);
     return partOf(executor, () => void killLeftovers(agentDir));
   });

@@ -1,5 +1,6 @@
 import type { Journal } from "../runtime/ports.ts";
 import type { RunningActor } from "../runtime/shell.ts";
+import { SERVICE_STOP_MS } from "./stopping.ts";
 
 /** An actor with all that runs beside it, whether in a process of its own or embedded. */
 export interface Part extends RunningActor {
@@ -21,6 +22,16 @@ export function partOf(
     stop: () => actor.stop().then(() => done),
     close: () => actor.close().then(() => ended),
   };
+}
+
+/** For a master or a scheduler: even SIGTERM lets it store what it has, and hand over. */
+export function closingGently(part: Part): Part {
+  const close = async (): Promise<void> => {
+    const late = setTimeout(part.close, SERVICE_STOP_MS);
+    await part.stop().catch(() => {});
+    clearTimeout(late);
+  };
+  return { ...part, close };
 }
 
 /** Tells when a journal has been read without damage. */

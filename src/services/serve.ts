@@ -3,16 +3,21 @@ import { asServiceError } from "./options.ts";
 import type { Part } from "./part.ts";
 import { STOP_SIGNAL } from "./stopping.ts";
 
-/** Runs a part until it ends or a signal ends it. Signals that come while it starts are kept. */
+/**
+ * Runs a part until it ends or a signal ends it. A signal that comes while it starts is kept, and
+ * cuts short any wait for other machines.
+ */
 export async function serve(
-  start: () => Promise<Part>,
+  start: (signalled: AbortSignal) => Promise<Part>,
   log: Logger,
   onReady: () => void = () => {},
 ): Promise<void> {
-  const starting = Promise.resolve().then(start);
+  const signalled = new AbortController();
+  const starting = Promise.resolve(signalled.signal).then(start);
   const handlers = (["SIGTERM", "SIGINT", "SIGHUP", STOP_SIGNAL] as const).map((signal) => {
     const handler = (): void => {
       log.info({ signal }, "stopping");
+      signalled.abort();
       // A failure is reported through `done`.
       starting
         .then((part) => (signal === STOP_SIGNAL ? part.stop() : part.close()))
@@ -28,10 +33,11 @@ export async function serve(
       onReady();
     });
     await part.done;
-    log.info("stopped");
   } catch (error) {
-    throw asServiceError(error);
+    const isCutShort = signalled.signal.aborted && (error as Error).name === "AbortError";
+    if (!isCutShort) throw asServiceError(error);
   } finally {
     for (const remove of handlers) remove();
   }
+  log.info("stopped");
 }

@@ -10,7 +10,7 @@ const TRIM_LOGS_MS = 2000;
 
 const [kind = "", name = "", dir = "", agentId = "", generation = ""] = process.argv.slice(2);
 
-async function start(log: Logger): Promise<Part> {
+async function start(log: Logger, signalled: AbortSignal): Promise<Part> {
   if (kind === "embedded") {
     const { startEmbedded } = await import("./embedded.ts");
     const { done, close } = await startEmbedded({ dir }, log);
@@ -18,14 +18,14 @@ async function start(log: Logger): Promise<Part> {
     return { done, close, stop: close, ready: Promise.resolve() };
   }
   const services = await import("./over-nats.ts");
-  const seat = { dir, name, log };
+  const seat = { dir, name, log, signalled };
   switch (kind) {
     case "master": {
       const { settings } = requireCluster(dir);
       const own = (first: number): number =>
         first && first + Number(name.replace("master-", "")) - 1;
       const mesosPort = settings.mesosPort && own(settings.mesosPort);
-      return services.masterOverNats(seat, { ...settings, mesosPort }, own(settings.port));
+      return services.masterOverNats(seat, { ...settings, mesosPort, port: own(settings.port) });
     }
     case "framework":
       return services.frameworkOverNats(seat);
@@ -55,7 +55,7 @@ setInterval(() => logs.forEach(trimLog), TRIM_LOGS_MS).unref();
 
 try {
   await serve(
-    () => start(log),
+    (signalled) => start(log, signalled),
     log,
     () => void report({ ready: true }),
   );

@@ -26,7 +26,8 @@ export class Starter {
 
   async nats(): Promise<void> {
     if (this.missing("nats", ["nats"]).length === 0) return;
-    this.#launched.push(await startNatsServer(this.#dir));
+    const launched = await startNatsServer(this.#dir);
+    if (launched) this.#launched.push(launched);
   }
 
   start(kind: Service["kind"], names: readonly string[]): void {

@@ -16,7 +16,14 @@ import { findNatsServer, parseNatsUrls } from "./nats-server.ts";
 import { BUILT_INS, ServiceError, type UpOptions, type UpResult } from "./options.ts";
 import { forgetDead, runningServices, toLocalProcess, withLock } from "./processes.ts";
 import { Readiness } from "./readiness.ts";
-import { applyOptions, checkEmbedded, checkOptions, numbered, schedulerNames } from "./settings.ts";
+import {
+  agentOptions,
+  applyOptions,
+  checkEmbedded,
+  checkSize,
+  numbered,
+  schedulerNames,
+} from "./settings.ts";
 import { Starter } from "./starter.ts";
 
 /** What a failed first start takes away again. Logs stay, as they say what went wrong. */
@@ -27,7 +34,7 @@ const STATE = "cluster.json token bus.json nats.conf nats journals blobs agents 
 type BusChoice = Pick<ClusterFile, "bus" | "ownsNats">;
 
 export async function up(dir: string, options: UpOptions): Promise<UpResult> {
-  checkOptions(options);
+  checkSize(options);
   if (options.embedded && options.nats !== undefined) {
     throw new ServiceError("usage", "--embedded and --nats exclude each other.");
   }
@@ -43,6 +50,14 @@ async function upAlone(dir: string, options: UpOptions): Promise<UpResult> {
   const choice = stored ? keepBus(dir, stored, options) : chooseBus(options, notices);
   const settings = applyOptions(stored?.settings ?? DEFAULT_SETTINGS, options, before);
   if (choice.bus === "embedded") checkEmbedded(settings);
+  if (stored?.host !== undefined && readBusAccess(dir)?.servers.length !== 1) {
+    throw new ServiceError(
+      "usage",
+      `${dir} is one of several machines, and "allot up" runs a cluster on one. ` +
+        'Start its services one by one, as with "allot master start".',
+    );
+  }
+  if (settings.listen !== undefined) (await import("./exposure.ts")).exposureOf(dir, settings);
   for (const name of numbered("agent", stored?.settings.agents ?? 0).slice(settings.agents)) {
     notices.push(`${name} no longer starts. "allot agent remove ${name}" takes it off the list.`);
   }
@@ -132,7 +147,7 @@ function restorePoint(dir: string, stored: ClusterFile | undefined): () => Promi
 
 /** Agents come last, so that no task starts in a cluster whose stored state is then refused. */
 async function startOverNats(dir: string, cluster: ClusterFile, starter: Starter): Promise<void> {
-  const { masters, agents, cpus, mem } = cluster.settings;
+  const { masters, agents } = cluster.settings;
   const agentNames = numbered("agent", agents);
   if (cluster.ownsNats) await starter.nats();
   starter.start("master", numbered("master", masters));
@@ -145,7 +160,7 @@ async function startOverNats(dir: string, cluster: ClusterFile, starter: Starter
     await starter.ready();
     await starter.unlessOneFails(readiness.schedulers());
     for (const name of starter.missing("agent", agentNames)) {
-      writeAgentFile(dir, name, { cpus, mem });
+      writeAgentFile(dir, name, agentOptions(cluster.settings));
     }
     starter.start("agent", agentNames);
     for (const framework of BUILT_INS)

@@ -80,8 +80,8 @@ test.for([
 test.for([
   [CONFIG, "url: http://a\ntoken: [secret", "config.yaml:2: not valid YAML"],
   [CONFIG, "url: http://a\ntoken: *secret", "not valid YAML"],
-  [CONFIG, "uri: http://a", "unknown key uri"],
-  [CONFIG, "- a", "must hold the keys"],
+  [CONFIG, "uri: http://a", 'config.yaml:1: unknown key "uri"; did you mean url?'],
+  [CONFIG, "- a", "must hold lines like"],
   [".local/state/allot/cluster.json", "{", "is damaged"],
   [".local/state/allot/cluster.json", '{"version":2}', "newer allot"],
   [".local/state/allot/cluster.json", '{"version":1,"urls":[]}', "token is missing"],

@@ -221,7 +221,7 @@ describe("up and down", () => {
 
   test("secrets are in private files only, and all listens on loopback", async () => {
     const cluster = await clusterForTest();
-    const { password, servers } = JSON.parse(readFileSync(join(cluster.dir, "bus.json"), "utf8"));
+    const { secret, servers } = JSON.parse(readFileSync(join(cluster.dir, "bus.json"), "utf8"));
     const env = { ALLOT_TOKEN: cluster.token };
     const seen = [await cluster.ok(["run", "--env-all", "--", "env"], { env })];
     for (const { pid } of cluster.survivors()) {
@@ -229,13 +229,13 @@ describe("up and down", () => {
         seen.push(readFileSync(`/proc/${pid}/${file}`, "utf8"));
       }
     }
-    const holdsSecret = (text: string) => text.includes(password) || text.includes(cluster.token);
+    const holdsSecret = (text: string) => text.includes(secret) || text.includes(cluster.token);
     expect(seen.filter(holdsSecret)).toEqual([]);
     const holders = filesIn(cluster.dir).filter((path) =>
       holdsSecret(readFileSync(path, "latin1")),
     );
     expect(holders.sort()).toEqual(
-      ["bus.json", "nats.conf", "token"].map((name) => join(cluster.dir, name)),
+      ["bus.json", "token"].map((name) => join(cluster.dir, name)),
     );
     for (const path of holders) expect(statSync(path).mode & 0o777).toBe(0o600);
 

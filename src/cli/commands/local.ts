@@ -1,32 +1,13 @@
 import { localDir, locate } from "../../client/locate.ts";
-import { parseInteger } from "../../job-file/units.ts";
 import * as cluster from "../../services/local.ts";
-import { MAX_LOCAL_AGENTS, MAX_LOCAL_MASTERS } from "../../services/options.ts";
 import { notice, printJson, printLines } from "../display/streams.ts";
-import { type CommonFlags, readFlag } from "../flags.ts";
-import {
-  type CapacityFlags,
-  type MasterFlags,
-  readCapacity,
-  readMasterFlags,
-} from "../service-flags.ts";
+import type { CommonFlags } from "../flags.ts";
+import { readSettings, type SettingFlags } from "../settings/read.ts";
 
 const MAX_NAMES_SHOWN = 8;
 
-interface UpFlags extends CommonFlags, MasterFlags, CapacityFlags {
-  readonly agents?: string;
-  readonly masters?: string;
-  readonly embedded?: boolean;
-}
-
-export async function up(_: string[], flags: UpFlags): Promise<void> {
-  const { notices, ...result } = await cluster.up(localDir(), {
-    ...readMasterFlags(flags),
-    ...readCapacity(flags),
-    agents: readFlag("--agents", flags.agents, (n) => parseInteger(n, 0, MAX_LOCAL_AGENTS)),
-    masters: readFlag("--masters", flags.masters, (n) => parseInteger(n, 1, MAX_LOCAL_MASTERS)),
-    embedded: flags.embedded,
-  });
+export async function up(_: string[], flags: CommonFlags & SettingFlags): Promise<void> {
+  const { notices, ...result } = await cluster.up(localDir(), await readSettings("up", flags));
   for (const message of notices) notice(message);
   const inUse = await locate().catch(() => undefined);
   if (inUse && !inUse.dir) {

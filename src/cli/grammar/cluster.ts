@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
-import { POLICIES } from "../../actors/settings.ts";
-import { collect, define, type Invocation, NATS } from "./common.ts";
+import { POLICIES } from "../../allocator/settings.ts";
+import { collect, define, type Invocation, withSettings } from "./common.ts";
 import { addFrameworks } from "./frameworks.ts";
 
 const AGENT = "the agent's name";
@@ -11,6 +11,7 @@ const loadLocal = () => import("../commands/local.ts");
 export function addClusterCommands(program: Command, invocation: Invocation): void {
   program.commandsGroup("The cluster:");
   addLocal(program, invocation);
+  addInit(program, invocation);
   addRoles(program.command("role").description("list roles, and set their shares"), invocation);
   addAgents(program.command("agent").description("start, list and drain agents"), invocation);
   addMaster(program.command("master").description("start a master"), invocation);
@@ -26,31 +27,36 @@ function policyOption(): Option {
   return new Option("--policy <policy>", "how each role's queue is ordered").choices(POLICIES);
 }
 
-function withScheduling(command: Command): Command {
-  return command
-    .option("--port <port>", "of the HTTP API; 0 picks a free one")
-    .option("--mesos-port <port>", "serve the Mesos scheduler API here; 0 picks a free one")
-    .option("--mesos-no-auth", "let anyone on this machine use it, with no token")
-    .addOption(policyOption())
-    .option("--offer-timeout <duration>", "take back an offer that gets no answer in this time")
-    .option("--agent-lost-after <duration>", "give up on an agent that is silent for this long")
-    .option("--locality-wait <duration>", "how long a job waits for an agent that it prefers")
-    .option("--priority-weights <w1,…,w7>", "of the seven terms by which jobs are ranked")
-    .option("--max-lost-work <duration>", "the most that an interactive job may cost a task")
-    .option("--interactive-share <part>", "of the cluster, the most for interactive jobs: 0 to 1");
+function addInit(program: Command, invocation: Invocation): void {
+  const load = () => import("../commands/init.ts");
+  define(
+    invocation,
+    program
+      .command("init")
+      .description("make a cluster's certificates, credentials and NATS configuration")
+      .argument("<folder>", "a new one, which gets a state folder for each master's machine")
+      .requiredOption("--host <address>", "a master's machine; name one or three", collect)
+      .option("--port <port>", "of the HTTP API", "7070")
+      .option("--nats-port <port>", "of NATS, for services and agents", "4222")
+      .option("--route-port <port>", "of NATS, between the masters' machines", "6222"),
+    {
+      examples: ["allot init lab --host head", "allot init lab --host m1 --host m2 --host m3"],
+      local: true,
+      load: async () => (await load()).init,
+    },
+  );
+  define(
+    invocation,
+    program.command("renew").description("renew the certificate of this master's machine"),
+    { examples: ["allot renew"], local: true, load: async () => (await load()).renew },
+  );
 }
 
 function addLocal(program: Command, invocation: Invocation): void {
   const up = program
     .command("up")
-    .description("start a local cluster, or whatever is missing of it")
-    .option("--agents <n>", "how many agents (default: 1)")
-    .option("--cpus <n>", "CPUs of each agent (default: this machine's)")
-    .option("--mem <size>", "memory of each agent (default: this machine's)")
-    .option("--masters <n>", "how many masters; all but one stand by (default: 1)")
-    .addOption(new Option("--embedded", "run in one process, with no NATS").conflicts("nats"))
-    .option(...NATS);
-  define(invocation, withScheduling(up), {
+    .description("start a local cluster, or whatever is missing of it");
+  define(invocation, withSettings(up, "up"), {
     examples: ["allot up", "allot up --agents 3 --cpus 4 --mem 8G"],
     local: true,
     load: async () => (await loadLocal()).up,
@@ -108,22 +114,11 @@ function addAgents(agent: Command, invocation: Invocation): void {
   const load = () => import("../commands/agents.ts");
   define(
     invocation,
-    agent
-      .command("start")
-      .description("run an agent in the foreground, as part of the local cluster")
-      .option("--name <name>", "unique in the cluster (default: the host's name)")
-      .option("--host <address>", "the name or address by which other machines reach it")
-      .option("--cpus <n>", "CPUs to offer (default: detected)")
-      .option("--mem <size>", "memory to offer (default: detected)")
-      .option("--gpus <n>", "GPUs to offer (default: detected)")
-      .option("--resource <name=n>", "a named resource to offer", collect)
-      .option("--attribute <key=value>", "for jobs to require or prefer", collect)
-      .option("--lane <resources:duration>", "keep these for tasks this short", collect)
-      .option("--image-cache <size>", "disk for images (default: a quarter of the file system)")
-      .option(...NATS),
+    withSettings(agent.command("start"), "agent").description("run an agent in the foreground"),
     {
       examples: [
         "allot agent start --name big --attribute rack=a --resource licence=2",
+        "allot agent start --join-file /etc/allot/join",
         "allot agent start --lane cpus=1:30s",
       ],
       json: false,
@@ -162,10 +157,8 @@ function addAgents(agent: Command, invocation: Invocation): void {
 function addMaster(master: Command, invocation: Invocation): void {
   const start = master
     .command("start")
-    .description("run a master and its gateway in the foreground")
-    .option("--name <name>", "unique in the cluster (default: the first free master-N)")
-    .option(...NATS);
-  define(invocation, withScheduling(start), {
+    .description("run a master and its gateway in the foreground");
+  define(invocation, withSettings(start, "master"), {
     examples: ["allot master start", "allot master start --nats nats://127.0.0.1:4222"],
     json: false,
     local: true,

@@ -1,10 +1,6 @@
-import type { Command } from "commander";
+import { type Command, Option } from "commander";
 import { InputError } from "../../job-file/errors.ts";
-
-export const NATS = [
-  "--nats <urls>",
-  "a NATS server of your own, in place of the local one",
-] as const;
+import { type ServiceCommand, settingsOf } from "../../services/settings-table.ts";
 
 /** What one run of the program knows beyond its parsed flags. */
 export interface Invocation {
@@ -28,6 +24,17 @@ export function examples(...lines: string[]): string {
 
 export function collect(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
+}
+
+export function withSettings(command: Command, of: ServiceCommand): Command {
+  command.option("--config <file>", "settings, in YAML (default: allot.yaml in the state folder)");
+  for (const { key, flag, value, about, repeats, section, default: usual } of settingsOf(of)) {
+    const help = usual ? `${about} (default: ${usual})` : about;
+    const option = new Option(value ? `${flag} <${value}>` : flag, help).helpGroup(`${section}:`);
+    if (repeats) option.argParser(collect);
+    command.addOption(key === "embedded" ? option.conflicts("nats") : option);
+  }
+  return command;
 }
 
 export interface Behaviour<Flags> {

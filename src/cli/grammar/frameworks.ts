@@ -1,15 +1,13 @@
 import { Argument, type Command } from "commander";
 import { BUILT_INS } from "../../services/options.ts";
-import { collect, define, type Invocation, NATS } from "./common.ts";
+import { collect, define, type Invocation, withSettings } from "./common.ts";
 
 export function addFrameworks(framework: Command, invocation: Invocation): void {
   define(
     invocation,
-    framework
-      .command("start")
+    withSettings(framework.command("start"), "framework")
       .description("run a built-in framework in the foreground")
-      .addArgument(new Argument("<name>", "the framework").choices(BUILT_INS))
-      .option(...NATS),
+      .addArgument(new Argument("<name>", "the framework").choices(BUILT_INS)),
     {
       examples: ["allot framework start batch", "allot framework start apps"],
       json: false,

@@ -7,6 +7,7 @@ import { CannotStart, orUndefined } from "../errors.ts";
 import { withLayer } from "../layer.ts";
 import { PRIVATE_FOLDER } from "../layout.ts";
 import type { Keeper } from "./keeper.ts";
+import type { AgentTls } from "./transfer.ts";
 
 /** Only where the system has no watch to spare. */
 const POLL_MS = 1000;
@@ -25,6 +26,9 @@ export interface ImageOptions {
   readonly towards?: string | undefined;
   /** By default, a quarter of the file system. */
   readonly cacheBytes?: number | undefined;
+  /** Without it, other agents are served beyond loopback only if plaintext is allowed. */
+  readonly tls?: AgentTls | undefined;
+  readonly allowPlaintext?: boolean | undefined;
 }
 
 /** Private, as an image may hold set-user-id programs that no task should run outside it. */

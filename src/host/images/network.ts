@@ -19,7 +19,12 @@ const ANY_PORT = 9;
 export const LOOPBACK = "127.0.0.1";
 
 export function isLoopback(address: string): boolean {
-  return address.startsWith("127.") || address === "::1";
+  return /^127(\.\d+){3}$/.test(address) || address === "::1" || address === "localhost";
+}
+
+/** The name in an agent's certificate. No host can have it. */
+export function agentTlsName(agentId: string): string {
+  return `${agentId}.agent.allot.invalid`;
 }
 
 /** The same for two processes only if they share a loopback interface. */

@@ -56,7 +56,7 @@ export class Peers {
     this.#options = options;
     this.#holdings = holdings;
     this.#self = address("images", options.agentId);
-    this.#server = new PartServer(holdings.copyOf);
+    this.#server = new PartServer(holdings.copyOf, options.tls);
     this.#unsubscribe = [this.#self, IMAGE_PEERS].map((to) =>
       options.bus.subscribe(to, (from, payload) => {
         const isPeer = from !== this.#self && kindOf(from) === "images";
@@ -104,7 +104,8 @@ export class Peers {
         if (++asked > MAX_ASKED) break;
         signal.throwIfAborted();
         const pass = await this.#ask(agent, digest, insists);
-        if (pass) return { agent, parts: receiveParts(pass, copy.parts, signal) };
+        const tls = this.#options.tls && { ca: this.#options.tls.ca, agent };
+        if (pass) return { agent, parts: receiveParts(pass, copy.parts, signal, tls) };
         if (pass === null) continue;
         shunned.add(agent);
         this.forget(digest, agent);
@@ -206,9 +207,13 @@ export class Peers {
 
   /** An agent that cannot listen still gets its images, and feeds nobody. */
   #listen(): Promise<void> {
-    const { towards, agentId, log } = this.#options;
+    const { towards, agentId, log, tls, allowPlaintext } = this.#options;
     const open = async (): Promise<void> => {
-      const host = towards === undefined ? LOOPBACK : await addressTowards(towards);
+      let host = towards === undefined ? LOOPBACK : await addressTowards(towards);
+      if (!isLoopback(host) && !tls && !allowPlaintext) {
+        log.warn("with neither TLS nor --allow-plaintext, it serves images to no other machine");
+        host = LOOPBACK;
+      }
       if (this.#closed) return;
       const port = await this.#server.listen(host);
       this.#endpoint = { host, port, stack: isLoopback(host) ? this.#stack : undefined };

@@ -1,13 +1,19 @@
 /**
- * From agent to agent, over TCP. The child sends its ticket and the number of the first part that it
+ * From agent to agent, over TLS if they have certificates. The child sends its ticket and the number of the first part that it
  * wants. The parent sends each part after its length; a length of 0 says only that it is alive.
  */
 import { randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { type AddressInfo, connect, createServer, type Socket } from "node:net";
+import { type AddressInfo, connect, createServer, type Server, type Socket } from "node:net";
+import {
+  connect as connectTls,
+  createSecureContext,
+  createServer as createTlsServer,
+} from "node:tls";
 import { MAX_PART_BYTES } from "../../images/manifest.ts";
 import type { Pass } from "../../protocol/images.ts";
 import type { Copy } from "./copy.ts";
+import { agentTlsName } from "./network.ts";
 
 const TICKET_BYTES = 32;
 export const TICKET_MS = 10_000;
@@ -16,6 +22,14 @@ const HEARTBEAT_MS = 1000;
 export const SILENCE_MS = 8000;
 const STALLED_CHILD_MS = 30_000;
 const MAX_CONNECTIONS = 1024;
+
+/** In PEM. The certificate proves the parent's id; the ticket, got over the bus, the child's. */
+export interface AgentTls {
+  readonly ca: string;
+  readonly key: string;
+  /** The newest. */
+  certificate(): Promise<string>;
+}
 
 /** Collects pieces of any size, and hands out those of the size that is asked for. */
 export class Gatherer {
@@ -46,9 +60,13 @@ export async function* receiveParts(
   { ticket, endpoint }: Pass,
   from: number,
   signal: AbortSignal,
+  tls?: { readonly ca: string; readonly agent: string },
 ): AsyncGenerator<Buffer> {
   signal.throwIfAborted();
-  const socket = connect(endpoint.port, endpoint.host);
+  const { host, port } = endpoint;
+  const socket = tls
+    ? connectTls({ host, port, ca: tls.ca, servername: agentTlsName(tls.agent) })
+    : connect(port, host);
   const abort = (): void => void socket.destroy();
   signal.addEventListener("abort", abort);
   socket.setTimeout(SILENCE_MS, () => {
@@ -80,15 +98,33 @@ interface Child {
   isConnected: boolean;
 }
 
+/** Chooses its certificate at each connection, as that is renewed while it listens. */
+function serverWith({ key, certificate }: AgentTls, accept: (socket: Socket) => void): Server {
+  return createTlsServer(
+    {
+      noDelay: true,
+      minVersion: "TLSv1.3",
+      handshakeTimeout: TICKET_MS,
+      SNICallback: (_name, use) =>
+        certificate()
+          .then((cert) => createSecureContext({ key, cert }))
+          .then((context) => use(null, context), use),
+    },
+    accept,
+  ).on("tlsClientError", (_error, socket) => socket.destroy());
+}
+
 /** Serves one image, once, to whoever shows a ticket for it in time. */
 export class PartServer {
-  readonly #server = createServer({ noDelay: true }, (socket) => this.#accept(socket));
+  readonly #server: Server;
   readonly #sockets = new Set<Socket>();
   /** By ticket. */
   readonly #children = new Map<string, Child>();
   readonly #copyOf: (digest: string) => Copy;
 
-  constructor(copyOf: (digest: string) => Copy) {
+  constructor(copyOf: (digest: string) => Copy, tls?: AgentTls) {
+    const accept = (socket: Socket): void => this.#accept(socket);
+    this.#server = tls ? serverWith(tls, accept) : createServer({ noDelay: true }, accept);
     this.#copyOf = copyOf;
     this.#server.maxConnections = MAX_CONNECTIONS;
     // Such as running out of descriptors: the child goes elsewhere.

@@ -1,0 +1,58 @@
+import { localDir } from "../../client/locate.ts";
+import { parseInteger } from "../../job-file/units.ts";
+import { requireCluster } from "../../services/folder.ts";
+import { initCluster, renewCertificate } from "../../services/init.ts";
+import { type InitResult, MAX_PORT } from "../../services/options.ts";
+import { printJson, printLines } from "../display/streams.ts";
+import { type CommonFlags, readFlag } from "../flags.ts";
+import { parseHost } from "../settings/values.ts";
+
+interface InitFlags extends CommonFlags {
+  readonly host: string[];
+  readonly port: string;
+  readonly natsPort: string;
+  readonly routePort: string;
+}
+
+export async function init([folder = ""]: string[], flags: InitFlags): Promise<void> {
+  const port = (flag: string, typed: string): number =>
+    readFlag(flag, typed, (text) => parseInteger(text, 1, MAX_PORT)) ?? 0;
+  const typed = flags.host.flatMap((list) => list.split(",")).map((host) => host.trim());
+  const result = await initCluster(folder, {
+    hosts: readFlag("--host", typed, (hosts) => hosts.map(parseHost)) ?? [],
+    port: port("--port", flags.port),
+    natsPort: port("--nats-port", flags.natsPort),
+    routePort: port("--route-port", flags.routePort),
+  });
+  return flags.json ? printJson(result) : printLines(...nextSteps(result));
+}
+
+function nextSteps({ machines, urls, ca, natsVersion }: InitResult): string[] {
+  return [
+    "Move each folder to its machine, say as /var/lib/allot. They hold the cluster's keys.",
+    ...machines.map(({ host, dir }) => `  ${dir}  ->  ${host}`),
+    "",
+    `There, with ALLOT_DIR naming it, keep these running (nats-server ${natsVersion} or later):`,
+    '  cd "$ALLOT_DIR" && nats-server -c nats.conf',
+    "  allot master start",
+    "  allot framework start batch",
+    "  allot framework start apps",
+    "",
+    "For agents, make a join file there, and take it to each machine that is to run tasks:",
+    "  allot token create --agent > join",
+    "  allot agent start --join-file join",
+    "",
+    `Give each user a token (allot token create --user NAME), ${ca} as ALLOT_CA, and`,
+    `  ALLOT_URL=${urls.join(",")}`,
+  ];
+}
+
+export async function renew(_: string[], flags: CommonFlags): Promise<void> {
+  const dir = localDir();
+  const validUntil = (await renewCertificate(dir, requireCluster(dir).host)).toISOString();
+  if (flags.json) return printJson({ validUntil });
+  return printLines(
+    `the certificate now lasts until ${validUntil.slice(0, 10)}`,
+    "restart this machine's nats-server and its master, so that they use it",
+  );
+}

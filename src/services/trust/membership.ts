@@ -1,0 +1,151 @@
+/** An agent's side of joining: it trades its join file for a pass, and keeps that fresh. */
+import { chmodSync, readFileSync, statSync } from "node:fs";
+import { setTimeout as sleep } from "node:timers/promises";
+import { AllotError } from "../../client/errors.ts";
+import { Transport } from "../../client/transport.ts";
+import { decodeText } from "../../job-file/text.ts";
+import { admissionSchema } from "../../protocol/joining.ts";
+import { type Logger, messageOf } from "../../runtime/log.ts";
+import { ServiceError } from "../options.ts";
+import { type Part, partOf } from "../part.ts";
+import { AGENT_STOP_MS } from "../stopping.ts";
+import { agentKeys } from "./agent-keys.ts";
+import { type Invitation, parseInvitation } from "./invitation.ts";
+import { type Pass, readPass, writePass } from "./pass.ts";
+
+const MAX_JOIN_FILE_BYTES = 64 << 10;
+/** A machine that never joined gives up after this long, as its addresses may be wrong. */
+const FIRST_JOIN_MS = 30_000;
+const JOIN_AGAIN_MS = 1000;
+const MAX_RENEW_MS = 3_600_000;
+const MAX_RENEW_AGAIN_MS = 60_000;
+/** One round of the gateways. */
+const PATIENCE = { retryForMs: 0, silenceMs: 5000 };
+
+export interface Member {
+  readonly agentDir: string;
+  readonly joinFile: string;
+  readonly log: Logger;
+}
+
+class Revoked extends ServiceError {}
+
+export function readJoinFile(path: string): Invitation {
+  let text: string;
+  try {
+    if (statSync(path).size > MAX_JOIN_FILE_BYTES) throw new Error("it is far too large");
+    text = decodeText(readFileSync(path), path);
+  } catch (error) {
+    throw new ServiceError("usage", `--join-file: cannot read ${path}: ${messageOf(error)}`);
+  }
+  return parseInvitation(text, path);
+}
+
+/** A shell's `>` leaves the file open to every user, and so to their tasks. */
+function makePrivate({ joinFile, log }: Member): void {
+  const { mode } = statSync(joinFile);
+  if ((mode & 0o077) === 0) return;
+  try {
+    chmodSync(joinFile, mode & 0o700);
+    log.info({ joinFile }, "made the join file private");
+  } catch {
+    log.warn({ joinFile }, "other users, and their tasks, may be able to read the join file");
+  }
+}
+
+/** The file is read each time, so that a new token can take an old one's place. */
+async function fetchPass({ agentDir, joinFile }: Member, signal: AbortSignal): Promise<Pass> {
+  const { gateways, ca, secret } = readJoinFile(joinFile);
+  const last = readPass(agentDir);
+  const urls = [...new Set([...gateways, ...(last && last.ca === ca ? last.gateways : [])])];
+  const transport = new Transport({ urls, token: secret, ca }, PATIENCE);
+  try {
+    const body = agentKeys(agentDir).request;
+    const answer = await transport.json({ method: "POST", path: "/v1/join", body, signal });
+    const admission = admissionSchema.parse(answer);
+    const pass = { ...admission, ca, untilMs: Date.now() + admission.lifetimeMs };
+    writePass(agentDir, pass);
+    return pass;
+  } catch (error) {
+    if (!(error instanceof AllotError && error.code === "unauthorized")) throw error;
+    throw new Revoked(
+      "no-cluster",
+      `The cluster refuses the token in ${joinFile}: it may have been revoked. ` +
+        'Get another with "allot token create --agent".',
+    );
+  } finally {
+    transport.close();
+  }
+}
+
+/** While no master answers, the last pass serves for as long as it lasts. */
+async function joinCluster(member: Member, signal: AbortSignal): Promise<Pass> {
+  const { ca } = readJoinFile(member.joinFile);
+  makePrivate(member);
+  const giveUpAtMs = performance.now() + FIRST_JOIN_MS;
+  for (;;) {
+    try {
+      return await fetchPass(member, signal);
+    } catch (error) {
+      if (error instanceof ServiceError || signal.aborted) throw error;
+      const last = readPass(member.agentDir);
+      const hasJoined = last !== undefined && last.ca === ca;
+      if (!hasJoined && performance.now() > giveUpAtMs) {
+        throw new ServiceError("no-cluster", `Could not join: ${messageOf(error)}`);
+      }
+      member.log.warn({ problem: messageOf(error) }, "no master answers");
+      if (hasJoined && Date.now() < last.untilMs) return last;
+      await sleep(JOIN_AGAIN_MS, undefined, { signal });
+    }
+  }
+}
+
+/** Resolves, with the reason, if the token is revoked. Rejects when `signal` aborts. */
+async function renewUntilRevoked(
+  member: Member,
+  first: Pass,
+  signal: AbortSignal,
+): Promise<ServiceError> {
+  for (let pass = first; ; ) {
+    const everyMs = Math.min(MAX_RENEW_MS, pass.lifetimeMs / 4);
+    const dueInMs = pass.untilMs - pass.lifetimeMs + everyMs - Date.now();
+    const pauseMs = Math.max(Math.min(dueInMs, everyMs), Math.min(MAX_RENEW_AGAIN_MS, everyMs / 4));
+    // Machines that started together should not all come back together.
+    await sleep(pauseMs * (1 - Math.random() / 4), undefined, { signal });
+    try {
+      pass = await fetchPass(member, signal);
+    } catch (error) {
+      signal.throwIfAborted();
+      if (error instanceof Revoked) return error;
+      const until = new Date(pass.untilMs).toISOString();
+      member.log.warn({ problem: messageOf(error), until }, "could not renew its credentials");
+    }
+  }
+}
+
+/** Runs an agent for as long as its token is good. Then it requeues its tasks, and fails. */
+export async function asMember(
+  member: Member,
+  signalled: AbortSignal,
+  start: () => Promise<Part>,
+): Promise<Part> {
+  const ending = new AbortController();
+  const pass = await joinCluster(member, signalled);
+  const revoked = renewUntilRevoked(member, pass, ending.signal).catch(() => undefined);
+  const agent = await start().catch((error: unknown) => {
+    ending.abort();
+    throw error;
+  });
+  const leaving = revoked.then(async (reason) => {
+    if (!reason) return;
+    member.log.warn("its token was revoked, so it leaves the cluster");
+    const late = setTimeout(agent.close, AGENT_STOP_MS);
+    await agent.stop().finally(() => clearTimeout(late));
+    throw reason;
+  });
+  leaving.catch(() => {});
+  return partOf(agent, () => {
+    ending.abort();
+    return leaving;
+  });
+}

@@ -1,0 +1,124 @@
+/** What each NATS user may send and hear. A frame's subject is `allot.TO.FROM`. */
+import { BUILT_IN_FRAMEWORKS, toToken } from "../../protocol/address.ts";
+import type { BuiltIn } from "../options.ts";
+
+/** `owner` is whoever holds the cluster's secret and acts on all of it, as `allot up` does. */
+export type BusUser =
+  { readonly kind: "owner" | "master" | BuiltIn } | { readonly kind: "agent"; readonly id: string };
+
+interface Subjects {
+  readonly allow: readonly string[];
+  readonly deny?: readonly string[];
+}
+
+export interface Permissions {
+  readonly pub: Subjects;
+  readonly sub: Subjects;
+}
+
+const ANYONE = "*.*.*";
+const EVERYONE = "all._._";
+const BUILT_INS = BUILT_IN_FRAMEWORKS.map((name) => `framework.${name}.*`);
+/** All that runs on an agent's machine is named by the agent's id. */
+const AGENT_SERVICES = ["logs", "input", "monitor"];
+
+const frames = (from: string, to: string): string => `allot.${to}.${from}`;
+const heardAt = (to: string): string => frames(ANYONE, to);
+
+export function nameOfUser(user: BusUser): string {
+  return user.kind === "agent" ? `agent-${toToken(user.id)}` : user.kind;
+}
+
+/** Where JetStream's answers go, which hold what was stored. */
+export function inboxOf(user: BusUser): string {
+  return `_INBOX.${nameOfUser(user)}`;
+}
+
+function stream(name: string, subject: string): string[] {
+  const calls = ["STREAM.CREATE", "STREAM.INFO", "STREAM.PURGE", "STREAM.MSG.GET", "DIRECT.GET"];
+  return [subject, "$JS.API.INFO", ...calls.map((call) => `$JS.API.${call}.${name}`)];
+}
+
+function journal(name: string): string[] {
+  return stream(`allot_journal_${name}`, `allot-journal.${name}`);
+}
+
+/** With its gateway, which relays users' frameworks. */
+function master(inbox: string): Permissions {
+  const own = ["master.*.*", "gateway.*.*", "framework.*.*"];
+  return {
+    pub: {
+      allow: [
+        ...own.map((from) => frames(from, ANYONE)),
+        ...journal("registry"),
+        ...stream("KV_allot_lease", "$KV.allot_lease.*"),
+      ],
+      deny: BUILT_INS.map((from) => frames(from, ANYONE)),
+    },
+    sub: { allow: [...[...own, EVERYONE].map(heardAt), inbox], deny: BUILT_INS.map(heardAt) },
+  };
+}
+
+function framework(name: BuiltIn, inbox: string): Permissions {
+  const own = `framework.${name}.*`;
+  return {
+    pub: { allow: [frames(own, ANYONE), ...journal(name)] },
+    sub: { allow: [heardAt(own), heardAt(EVERYONE), inbox] },
+  };
+}
+
+/**
+ * No JetStream call at all: the server sends its answer to any subject that the caller names, and
+ * so would write to a journal, or to a master, on the caller's behalf.
+ */
+function agent(agentId: string): Permissions {
+  const own = (kind: string): string => `${kind}.${toToken(agentId)}.*`;
+  const kinds = ["agent", "executor", "images", ...AGENT_SERVICES];
+  return {
+    pub: {
+      allow: [
+        frames(own("agent"), "master.*.*"),
+        frames(own("agent"), own("executor")),
+        frames(own("executor"), own("agent")),
+        frames(own("images"), "images.*.*"),
+        ...AGENT_SERVICES.map((kind) => frames(own(kind), "gateway.*.*")),
+        frames(own("monitor"), "framework.apps.*"),
+        frames("worker.*.*", "framework.*.*"),
+        frames("framework.*.*", "master.*.*"),
+        frames("framework.*.*", "worker.*.*"),
+      ],
+      deny: BUILT_INS.map((from) => frames(from, ANYONE)),
+    },
+    sub: {
+      allow: [...kinds.map(own), "images._._", EVERYONE, "worker.*.*", "framework.*.*"].map(
+        heardAt,
+      ),
+      deny: BUILT_INS.map(heardAt),
+    },
+  };
+}
+
+export function busPermissions(user: BusUser): Permissions {
+  const inbox = `${inboxOf(user)}.>`;
+  switch (user.kind) {
+    case "owner":
+      return { pub: { allow: [">"] }, sub: { allow: [">"] } };
+    case "master":
+      return master(inbox);
+    case "agent":
+      return agent(user.id);
+    case "batch":
+    case "apps":
+      return framework(user.kind, inbox);
+  }
+}
+
+/** Images and checkpoints are in a NATS account of their own, from which no message can leave. */
+export function blobPermissions(user: BusUser): Permissions {
+  const bucket = "OBJ_allot_blobs";
+  const reading = [`$JS.API.CONSUMER.*.${bucket}`, `$JS.API.CONSUMER.*.${bucket}.>`, "$JS.FC.>"];
+  return {
+    pub: { allow: [...stream(bucket, "$O.allot_blobs.>"), ...reading] },
+    sub: { allow: [`${inboxOf(user)}.>`] },
+  };
+}
