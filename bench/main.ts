@@ -9,7 +9,7 @@ type Flag = (typeof COUNTS)[number] | (typeof SWITCHES)[number] | "peers";
 
 /** Each is the file of that name, with the flags that it takes. */
 const BENCHMARKS = new Map<string, Flag[]>([
-  ["throughput", ["peers", "secure"]],
+  ["throughput", ["peers", "tasks", "secure"]],
   ["functions", ["peers", "secure"]],
   ["latency", ["peers", "samples", "secure"]],
   ["startup", ["peers"]],

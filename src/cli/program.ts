@@ -6,6 +6,7 @@ import { addClusterCommands } from "./grammar/cluster.ts";
 import { examples, type Invocation } from "./grammar/common.ts";
 import { addEditingCommands } from "./grammar/editing.ts";
 import { addJobCommands } from "./grammar/jobs.ts";
+import { addTokens } from "./grammar/tokens.ts";
 import { addUsage } from "./grammar/usage.ts";
 
 const EXIT_CODES = `
@@ -37,6 +38,7 @@ export function createProgram(invocation: Invocation): Command {
   addJobCommands(program, invocation);
   addUsage(program, invocation);
   addClusterCommands(program, invocation);
+  addTokens(program, invocation);
   addEditingCommands(program, invocation);
   for (const group of [program, ...program.commands]) {
     group.hook("preSubcommand", (_, command) => {

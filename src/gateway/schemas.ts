@@ -4,6 +4,7 @@ import type * as wire from "../client/wire.ts";
 import { JOB_STATES, TASK_STATES } from "../protocol/requests.ts";
 import type * as view from "../protocol/views.ts";
 import { STATUS_OF } from "./errors.ts";
+import { TOKEN_RESULTS } from "./token-schemas.ts";
 import { USAGE_RESULTS } from "./usage-schemas.ts";
 
 const text = z.string();
@@ -146,6 +147,7 @@ const plan: z.ZodType<wire.Plan> = why.extend({
 });
 
 export const RESULTS = {
+  ...TOKEN_RESULTS,
   Job: job,
   JobId: z.object({ id: text }),
   JobPage: z.object({ jobs: z.array(job), cursor: text.nullable() }),

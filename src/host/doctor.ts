@@ -4,6 +4,7 @@ import { findObstacles } from "./container/features.ts";
 import { canDumpOtherUsers, findTools } from "./container/tools.ts";
 import { detectResources } from "./detect.ts";
 import { findHierarchy } from "./isolation/own-cgroups.ts";
+import { cloneLauncher } from "./launch/clone.ts";
 import { findSystemProgram } from "./launch/command.ts";
 import { ownUser } from "./launch/users.ts";
 import { loadLibc } from "./libc.ts";
@@ -17,7 +18,8 @@ export interface HostCheck {
 }
 
 const GET_CRIU = "install CRIU 4 (Debian 13 has it), or give its path in ALLOT_CRIU";
-const GET_KOFFI = "install allot with koffi, on Linux with glibc 2.29 or later, or musl";
+const GET_KOFFI =
+  "install allot with koffi, on x86-64 or arm64 Linux with glibc 2.29 or later, or musl";
 
 export async function checkHost(): Promise<HostCheck[]> {
   return [
@@ -47,8 +49,13 @@ function checkCgroups(): HostCheck {
   );
 }
 
+function canClone(): boolean {
+  const libc = loadLibc();
+  return libc !== undefined && cloneLauncher(libc) !== undefined;
+}
+
 function checkLauncher(): HostCheck {
-  if (loadLibc()) return check("fast-launch", "tasks start through posix_spawn");
+  if (canClone()) return check("fast-launch", "tasks start through clone");
   return check(
     "fast-launch",
     "tasks start through child_process, which is slower, and takes death by a real-time signal for exit 0",
@@ -65,7 +72,8 @@ function checkTerminals(): HostCheck {
 function checkUsers(): HostCheck {
   const own = `only the tasks of ${ownUser().name} run as their own user`;
   if (process.geteuid?.() !== 0) return check("users", own, "run the agent as root");
-  if (!findSystemProgram("setpriv")) return check("users", own, "install setpriv (util-linux)");
+  if (!canClone() && !findSystemProgram("setpriv"))
+    return check("users", own, "install setpriv (util-linux)");
   return check("users", "each task runs as its own Unix user");
 }
 

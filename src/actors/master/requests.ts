@@ -41,7 +41,7 @@ export function change(turn: Turn, lead: Lead, request: Change): Answer<unknown>
   if (isTokenChange(request)) return changeTokens(turn, lead, request);
   if (request.type === "setRole") return setRole(turn, lead, request.name, request.change);
   if (request.type === "addImage") return addImage(turn, lead, request);
-  if (request.type === "removeImage") return removeImage(turn, lead, request.name);
+  if (request.type === "removeImage") return removeImage(turn, lead, request);
   if (request.type !== "removeFramework") return changeAgent(turn, lead, request);
   const { id } = request;
   const framework = lead.frameworks.get(id);

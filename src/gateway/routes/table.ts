@@ -5,6 +5,7 @@ import { INPUT_ROUTES } from "./input.ts";
 import { JOB_ROUTES } from "./jobs.ts";
 import { LOG_ROUTES } from "./logs.ts";
 import { SHARING_ROUTES } from "./sharing.ts";
+import { TOKEN_ROUTES } from "./tokens.ts";
 import { USAGE_ROUTES } from "./usage.ts";
 
 /** Every route of the API. */
@@ -16,6 +17,7 @@ export const ROUTES: readonly Route[] = [
   ...USAGE_ROUTES,
   ...FRAMEWORK_ROUTES,
   ...IMAGE_ROUTES,
+  ...TOKEN_ROUTES,
   json({
     id: "status",
     method: "GET",
@@ -37,7 +39,7 @@ export const ROUTES: readonly Route[] = [
     access: "user",
     contentType: "text/event-stream",
     heartbeat: ":\n\n",
-    stream: ({ services, signal }) => services.events.stream(signal),
+    stream: ({ services, signal, caller }) => services.events.stream(signal, caller),
   }),
   json({
     id: "openApi",
