@@ -1,9 +1,18 @@
 // Usage: node scripts/build.mjs [OUT] [--no-types]
 import { execFileSync } from "node:child_process";
-import { chmodSync, mkdirSync, mkdtempSync, renameSync, rmSync } from "node:fs";
+import {
+  chmodSync,
+  mkdirSync,
+  mkdtempSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
 import { basename, dirname, join, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
+import { gzipSync } from "node:zlib";
 import { build } from "esbuild";
 
 const MAX_SWAPS = 20;
@@ -12,6 +21,14 @@ const MAX_SWAPS = 20;
 const BANNER =
   'import { createRequire as allotCreateRequire } from "node:module";' +
   "const require = allotCreateRequire(import.meta.url);";
+
+// Their licences ask that their notices travel with them.
+const DASHBOARD_BANNER = ["preact", "uplot"]
+  .map((name) => {
+    const licence = readFileSync(new URL("LICENSE", import.meta.resolve(`${name}/package.json`)));
+    return `/*! ${name}\n${licence}*/`;
+  })
+  .join("\n");
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 
@@ -43,6 +60,28 @@ function bundle(outdir) {
     banner: { js: BANNER },
     logLevel: "warning",
   });
+}
+
+/** Each file is kept compressed too, so that no gateway has to do that. */
+async function bundleDashboard(outdir) {
+  const { outputFiles } = await build({
+    absWorkingDir: root,
+    entryPoints: ["web/index.html", "web/icon.svg", "web/main.tsx", "web/style.css"],
+    loader: { ".html": "copy", ".svg": "copy" },
+    outdir,
+    bundle: true,
+    format: "esm",
+    target: "es2023",
+    minify: true,
+    banner: { js: DASHBOARD_BANNER },
+    write: false,
+    logLevel: "warning",
+  });
+  mkdirSync(outdir, { recursive: true });
+  for (const { path, contents } of outputFiles) {
+    writeFileSync(path, contents);
+    writeFileSync(`${path}.gz`, gzipSync(contents));
+  }
 }
 
 function emitTypes(outdir) {
@@ -79,7 +118,7 @@ mkdirSync(dirname(out), { recursive: true });
 const scratch = mkdtempSync(join(dirname(out), `.${basename(out)}-`));
 try {
   const fresh = join(scratch, "fresh");
-  await bundle(fresh);
+  await Promise.all([bundle(fresh), bundleDashboard(join(fresh, "web"))]);
   chmodSync(join(fresh, "allot.js"), 0o755);
   if (!values["no-types"]) emitTypes(fresh);
   swapIn(fresh, out, scratch);

@@ -1,0 +1,67 @@
+/** What a gateway knows for its dashboards. However many are open, the master is asked as if by one. */
+import { setMaxListeners } from "node:events";
+import type { Overview } from "../../protocol/overview.ts";
+import type { Agent } from "../../protocol/views.ts";
+import type { Requester } from "../../runtime/requests.ts";
+import { type Cluster, clusterFor } from "../cluster.ts";
+import { History, SAMPLE_EVERY_MS } from "./history.ts";
+
+const MIN_FRESH_MS = 250;
+/** An answer is kept this many times as long as it took, which bounds its share of the master's time. */
+const FRESH_FACTOR = 30;
+const MAX_FRESH_MS = 10_000;
+/** Small, so that the master schedules between two pages. */
+const AGENTS_PER_PAGE = 500;
+
+/** Gives every caller the same answer while it is fresh, and then lets go of it. */
+function shared<Answer>(ask: () => Promise<Answer>, maxFreshMs: number): () => Promise<Answer> {
+  let answer: Promise<Answer> | undefined;
+  const forget = (): void => {
+    answer = undefined;
+  };
+  return () => {
+    if (answer) return answer;
+    const startMs = performance.now();
+    answer = ask();
+    answer.then(() => {
+      const freshMs = Math.max(MIN_FRESH_MS, FRESH_FACTOR * (performance.now() - startMs));
+      setTimeout(forget, Math.min(maxFreshMs, freshMs)).unref();
+    }, forget);
+    return answer;
+  };
+}
+
+async function listAgents(cluster: Cluster): Promise<Agent[]> {
+  const agents: Agent[] = [];
+  for (;;) {
+    const after = agents.at(-1)?.name;
+    const page = await cluster.master({ type: "listAgents", after, limit: AGENTS_PER_PAGE });
+    agents.push(...page);
+    if (page.length < AGENTS_PER_PAGE) return agents;
+  }
+}
+
+export class Observer {
+  readonly history = new History();
+  readonly overview: () => Promise<Overview>;
+  readonly agents: () => Promise<Agent[]>;
+  readonly #closed = new AbortController();
+  readonly #sampling: NodeJS.Timeout;
+
+  constructor(requester: Requester) {
+    setMaxListeners(0, this.#closed.signal);
+    const nobody = { user: "", admin: false, token: "" };
+    const cluster = clusterFor({ requester, owners: new Map() }, nobody, this.#closed.signal);
+    this.overview = shared(() => cluster.master({ type: "overview" }), 3 * MIN_FRESH_MS);
+    this.agents = shared(() => listAgents(cluster), MAX_FRESH_MS);
+    this.#sampling = setInterval(async () => {
+      const overview = await this.overview().catch(() => null);
+      this.history.record(Date.now(), overview);
+    }, SAMPLE_EVERY_MS).unref();
+  }
+
+  close(): void {
+    clearInterval(this.#sampling);
+    this.#closed.abort();
+  }
+}

@@ -1,0 +1,43 @@
+import type { VNode } from "preact";
+import { useRef } from "preact/hooks";
+import { signInProblem } from "../lib/api.ts";
+import { signInWithToken } from "../lib/session.ts";
+import { useStore } from "../lib/store.ts";
+import { useTitle } from "../parts/basics.tsx";
+
+export function SignIn({ isBusy }: { isBusy: boolean }): VNode {
+  const problem = useStore(signInProblem);
+  const field = useRef<HTMLInputElement>(null);
+  useTitle("Sign in");
+
+  function onSubmit(event: Event): void {
+    event.preventDefault();
+    if (!isBusy) void signInWithToken(field.current?.value.trim() ?? "");
+  }
+
+  return (
+    <main class="sign-in">
+      <span class="brand">
+        <img src="assets/icon.svg" alt="" />
+        allot
+      </span>
+      <form class="panel" onSubmit={onSubmit}>
+        <h1>Sign in</h1>
+        {problem && !isBusy && (
+          <p class="problem" role="alert">
+            {problem}
+          </p>
+        )}
+        <p>Run this in a terminal, and open the link that it prints.</p>
+        <pre>allot status</pre>
+        <label for="token">Or paste a token</label>
+        <div class="tools">
+          <input id="token" ref={field} type="password" autocomplete="off" required />
+          <button type="submit" class="button primary" aria-busy={isBusy}>
+            Sign in
+          </button>
+        </div>
+      </form>
+    </main>
+  );
+}
