@@ -50,7 +50,7 @@ export class Observer {
 
   constructor(requester: Requester) {
     setMaxListeners(0, this.#closed.signal);
-    const nobody = { user: "", admin: false, token: "" };
+    const nobody = { user: "", admin: false, roles: [], token: "" };
     const cluster = clusterFor({ requester, owners: new Map() }, nobody, this.#closed.signal);
     this.overview = shared(() => cluster.master({ type: "overview" }), 3 * MIN_FRESH_MS);
     this.agents = shared(() => listAgents(cluster), MAX_FRESH_MS);
