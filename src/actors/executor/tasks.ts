@@ -20,6 +20,11 @@ import type { ExecutorState, Seat, Task } from "./state.ts";
 
 /** News that frees nothing waits this long, so that a short task's start and end share a frame. */
 const REPORT_DELAY_MS = 20;
+/**
+ * A slot with a queue reports this seldom. Each report costs a turn of every service, and brings
+ * the request for more tasks at which the master can give the slot to a rival.
+ */
+const QUEUE_REPORT_DELAY_MS = 40;
 /** A task that has waited this long in a slot could have run elsewhere, so the queue goes back. */
 const MAX_QUEUED_MS = 250;
 const MAX_QUEUE_LENGTH = 1024;
@@ -50,7 +55,7 @@ export function enqueue(
   for (const spec of specs) {
     const key = keyOf(framework, spec.id);
     if (seat === undefined || seat.isRecalled || seat.queue.length >= MAX_QUEUE_LENGTH) {
-      report(turn, state, framework, { task: spec.id, state: "dropped", reason: "recalled" }, true);
+      report(turn, state, framework, { task: spec.id, state: "dropped", reason: "recalled" }, 0);
       continue;
     }
     const task: Task = {
@@ -181,7 +186,8 @@ function perform(
       const isFrozen = task.state === "suspended" || task.state === "quiesced";
       const live = isFrozen ? (task.state as LiveState) : task.isReady ? "ready" : "running";
       const update = { task: ref.task, state: live, startedAt, suspensions };
-      report(turn, state, slot.framework, update, live === "quiesced");
+      const delayMs = task.seat.queue.length > 0 ? QUEUE_REPORT_DELAY_MS : REPORT_DELAY_MS;
+      report(turn, state, slot.framework, update, live === "quiesced" ? 0 : delayMs);
       break;
     }
     case "conclude":
@@ -236,13 +242,10 @@ function conclude(turn: Turn, state: ExecutorState, task: Task): void {
   const { seat } = task;
   task.deadlineMs = Infinity;
   state.tasks.delete(task.key);
-  report(
-    turn,
-    state,
-    seat.slot.framework,
-    endingOf(turn, task),
-    seat.current !== task || seat.queue.length === 0,
-  );
+  // Early enough for more tasks to arrive before the queue runs out.
+  const halfQueueMs = seat.current === task ? (seat.queue.length * task.ranMs) / 2 : 0;
+  const delayMs = Math.min(halfQueueMs, QUEUE_REPORT_DELAY_MS);
+  report(turn, state, seat.slot.framework, endingOf(turn, task), delayMs);
   leaveSeat(turn, state, task);
 }
 
@@ -289,12 +292,12 @@ function report(
   state: ExecutorState,
   framework: string,
   update: Update,
-  isUrgent: boolean,
+  delayMs: number,
 ): void {
   const key = keyOf(framework, update.task);
   const latest = { framework, update };
   state.reports.set(key, latest);
   state.news.set(key, latest);
-  const delayMs = isUrgent ? 0 : Math.min(REPORT_DELAY_MS, turn.timing.ackDelayMs);
-  state.reportAtMs = Math.min(state.reportAtMs, turn.nowMs + delayMs);
+  const atMs = turn.nowMs + Math.min(delayMs, turn.timing.ackDelayMs);
+  state.reportAtMs = Math.min(state.reportAtMs, atMs);
 }
