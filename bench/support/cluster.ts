@@ -1,6 +1,8 @@
 import { execFileSync, spawnSync } from "node:child_process";
-import { mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { tmpdir } from "node:os";
+import { once } from "node:events";
+import { chmodSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
+import { type AddressInfo, createServer } from "node:net";
+import { tmpdir, userInfo } from "node:os";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { Api } from "../../src/client/api.ts";
@@ -27,10 +29,47 @@ export function allotBin(): string {
   return binary;
 }
 
-/** The folder of a local cluster, and the command line pointed at it. */
+/** Set by `--secure`: TLS everywhere, and an ordinary user's token. */
+export const isSecure = (): boolean => process.env.ALLOT_BENCH_SECURE === "1";
+
+/** The folder of a local cluster, and the command line pointed at it as its admin. */
 export interface Local {
   readonly dir: string;
+  /** Whose token `use` is given. */
+  readonly user: string;
+  /** For roles, agents and other users' tokens. */
+  readonly admin: Api;
   allot(...args: string[]): string;
+}
+
+async function freePorts(count: number): Promise<string[]> {
+  const servers = Array.from({ length: count }, () => createServer().listen(0, "127.0.0.1"));
+  await Promise.all(servers.map((server) => once(server, "listening")));
+  const ports = servers.map((server) => String((server.address() as AddressInfo).port));
+  await Promise.all(servers.map((server) => once(server.close(), "close")));
+  return ports;
+}
+
+/** A new state folder, with no cluster running in it yet. `remove` stops any, and deletes it. */
+export async function newFolder(secure = isSecure()) {
+  const bin = allotBin();
+  const root = mkdtempSync(join(tmpdir(), "allot-bench-"));
+  chmodSync(root, 0o711);
+  const dir = join(root, "127.0.0.1");
+  const env = { PATH: process.env.PATH, ALLOT_DIR: dir };
+  const remove = (): void => {
+    process.off("exit", remove);
+    spawnSync(process.execPath, [bin, "down"], { env });
+    rmSync(root, { recursive: true, force: true });
+  };
+  process.prependOnceListener("exit", remove);
+  const allot = (...args: string[]): string =>
+    execFileSync(process.execPath, [bin, ...args], { env, stdio: "pipe", encoding: "utf8" });
+  if (secure) {
+    const [port = "", natsPort = ""] = await freePorts(2);
+    allot("init", root, "--host", "127.0.0.1", "--port", port, "--nats-port", natsPort);
+  }
+  return { dir, env, allot, remove };
 }
 
 /** Runs `use` on a fresh cluster over NATS, started by `allot up FLAGS`. */
@@ -38,27 +77,25 @@ export async function withCluster<Result>(
   flags: readonly string[],
   use: (api: Api, endpoint: Endpoint, local: Local) => Promise<Result>,
 ): Promise<Result> {
-  const bin = allotBin();
-  const dir = mkdtempSync(join(tmpdir(), "allot-bench-"));
-  const env = { PATH: process.env.PATH, ALLOT_DIR: dir };
-  const remove = (): void => {
-    spawnSync(process.execPath, [bin, "down"], { env });
-    rmSync(dir, { recursive: true, force: true });
-  };
-  process.prependOnceListener("exit", remove);
-  const allot = (...args: string[]): string =>
-    execFileSync(process.execPath, [bin, ...args], { env, stdio: "pipe", encoding: "utf8" });
-  let api: Api | undefined;
+  const { dir, env, allot, remove } = await newFolder();
+  const clients: Api[] = [];
   try {
     allot("up", ...flags);
-    const endpoint = await requireCluster({ env });
-    api = new Api(endpoint);
-    if ((await api.status()).bus !== "nats")
+    const own = await requireCluster({ env });
+    const admin = new Api(own);
+    clients.push(admin);
+    if ((await admin.status()).bus !== "nats")
       throw new Error("Benchmarks need nats-server on PATH.");
-    return await use(api, endpoint, { dir, allot });
+    const self = userInfo().username;
+    if (!isSecure()) return await use(admin, own, { dir, user: self, admin, allot });
+    // Root's tasks are for admins only, and only root can run another user's.
+    const user = self === "root" ? "nobody" : self;
+    const endpoint = { ...own, token: allot("token", "create", "--user", user).trim() };
+    const api = new Api(endpoint);
+    clients.push(api);
+    return await use(api, endpoint, { dir, user, admin, allot });
   } finally {
-    api?.close();
-    process.off("exit", remove);
+    for (const client of clients) client.close();
     remove();
   }
 }

@@ -12,6 +12,8 @@ const KINDS = [
   /** A framework's own executor: `worker.FRAMEWORK.TASK`. */
   "worker",
   "gateway",
+  /** An agent's end of a spawned scheduler's way to the leader: `tunnel.AGENT.INSTANCE`. */
+  "tunnel",
   /** Services beside an agent, named by its id. They answer requests, and are no actors. */
   "logs",
   "input",
@@ -58,6 +60,15 @@ export function kindOf(of: Address): Kind {
 
 export function nameOf(of: Address): string {
   return fromToken(of.slice(of.indexOf(".") + 1, of.lastIndexOf(".")));
+}
+
+export function instanceOf(of: Address): string {
+  return fromToken(of.slice(of.lastIndexOf(".") + 1));
+}
+
+/** Of one that came inside a message. */
+export function isAddress(value: unknown): value is Address {
+  return typeof value === "string" && /^[a-z]+(\.[\w-]{1,2000}){2}$/.test(value);
 }
 
 const PREFIX = "allot";

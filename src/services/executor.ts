@@ -25,6 +25,8 @@ export interface ExecutorOrder {
 
 export interface ExecutorPorts {
   readonly bus: Bus;
+  /** For the tasks that attach, if they need another. */
+  readonly taskBus?: Bus;
   readonly blobs: Blobs;
   readonly log: Logger;
   /** Its agent's. */
@@ -47,7 +49,7 @@ export function startExecutor(order: ExecutorOrder, ports: ExecutorPorts): Runni
     anyUser,
     commandWithin: (task, command) => launcher.commandWithin(task, command),
   });
-  host = withAddresses(host, { dir });
+  host = withAddresses(host, { dir, anyUser });
   host = withCheckpoints(host, { dir, blobs, log, anyUser });
   host = withImages(host, {
     dir,
@@ -60,7 +62,7 @@ export function startExecutor(order: ExecutorOrder, ports: ExecutorPorts): Runni
     tls,
     allowPlaintext,
   });
-  host = withAttachments(host, { bus, dir, log, anyUser });
+  host = withAttachments(host, { bus: ports.taskBus ?? bus, dir, log, anyUser });
   const stopServing = serveObservations({
     bus,
     agentId,

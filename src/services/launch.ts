@@ -7,8 +7,13 @@ import { trimLog } from "./log-file.ts";
 import { ServiceError } from "./options.ts";
 import { register, type Service } from "./processes.ts";
 
-/** A small young generation keeps a service that has been busy about 10 MB smaller. */
-const NODE_FLAGS = ["--max-semi-space-size=4"];
+/**
+ * A small young generation keeps a service that has been busy about 10 MB smaller. A master of
+ * 50,000 agents would spend a third of its time collecting it.
+ */
+function nodeFlags(kind: Service["kind"]): string[] {
+  return [`--max-semi-space-size=${kind === "master" ? 32 : 4}`];
+}
 
 const INHERITED = /^(PATH|HOME|USER|LANG|TZ|TMPDIR|NODE_OPTIONS|CUDA_VISIBLE_DEVICES|ALLOT_\w+)$/;
 const SECRET = /^ALLOT_(TOKEN|NATS_\w+)$/;
@@ -38,7 +43,7 @@ export function serviceEnvironment(access: BusAccess | undefined): NodeJS.Proces
 
 export function serviceCommand(dir: string, kind: Service["kind"], name: string): string[] {
   const entry = fileURLToPath(new URL("./service.js", import.meta.url));
-  return [process.execPath, ...NODE_FLAGS, entry, kind, name, dir];
+  return [process.execPath, ...nodeFlags(kind), entry, kind, name, dir];
 }
 
 function watch(child: ChildProcess, service: Service, log: string): Launched {

@@ -1,8 +1,9 @@
 import { userInfo } from "node:os";
 import { createMaster } from "../actors/master/master.ts";
 import { MASTER_DEFAULTS, type MasterSettings } from "../actors/settings.ts";
-import { ownerAuthenticator } from "../gateway/auth.ts";
 import { type Gateway, startGateway } from "../gateway/gateway.ts";
+import { openKeyring } from "../gateway/keyring.ts";
+import { DEFAULT_LIMITS, type Limits } from "../gateway/limits.ts";
 import { startImageCollector } from "../images/collect.ts";
 import type { Joining } from "../protocol/joining.ts";
 import { type Logger, messageOf } from "../runtime/log.ts";
@@ -13,6 +14,7 @@ import { type Exposure, exposureOf, watchExpiry } from "./exposure.ts";
 import { newInstance, readToken, requireCluster, updateCluster } from "./folder.ts";
 import { type MasterOptions, ServiceError } from "./options.ts";
 import { type Part, partOf } from "./part.ts";
+import { serveTunnels } from "./tunnel.ts";
 
 export interface MasterSetup {
   readonly dir: string;
@@ -42,21 +44,32 @@ function masterSettings(options: MasterOptions): MasterSettings {
   return { ...MASTER_DEFAULTS, ...Object.fromEntries(given) };
 }
 
+function limitsOf(options: MasterOptions): Limits {
+  return {
+    requestsPerSecond: options.maxRequestsPerSecond ?? DEFAULT_LIMITS.requestsPerSecond,
+    requestsAtOnce: options.maxRequestsAtOnce ?? DEFAULT_LIMITS.requestsAtOnce,
+    streams: options.maxStreams ?? DEFAULT_LIMITS.streams,
+    frameworks: options.maxFrameworks ?? DEFAULT_LIMITS.frameworks,
+  };
+}
+
 /** What both APIs are started with. */
-function commonOf({ dir, name, bus, log }: MasterSetup, exposure: Exposure, instance: string) {
-  const authenticate = ownerAuthenticator(readToken(dir), ownerName());
-  return { ...exposure, bus, name, instance, log, authenticate };
+function commonOf(setup: MasterSetup, exposure: Exposure, instance: string) {
+  const { dir, name, bus, lease, log } = setup;
+  const owner = { token: readToken(dir), user: ownerName() };
+  const keyring = openKeyring({ bus, lease, name, instance, owner, log });
+  return { ...exposure, bus, name, instance, log, keyring, limits: limitsOf(setup.options) };
 }
 type Common = ReturnType<typeof commonOf>;
 
 /** Port 0 prefers the port of last time, which clients may still hold. */
 async function listen(setup: MasterSetup, common: Common, mesosUrl?: string): Promise<Gateway> {
-  const { dir, name, blobs } = setup;
+  const { dir, name, blobs, joining } = setup;
   const { port: wanted = 0 } = setup.options;
   const cluster = requireCluster(dir);
   const describe = () => ({ bus: cluster.bus, ...(mesosUrl && { mesosUrl }) });
   const start = (port: number): Promise<Gateway> =>
-    startGateway({ ...common, blobs, port, describe });
+    startGateway({ ...common, blobs, joining, port, describe });
   const last = Number(URL.parse(cluster.gateways[name] ?? "")?.port ?? 0);
   try {
     return await (wanted === 0 ? start(last).catch(() => start(0)) : start(wanted));
@@ -84,7 +97,7 @@ async function listenForMesos(setup: MasterSetup, common: Common): Promise<Gatew
   const { mesosPort: port, mesosNoAuth } = setup.options;
   if (port === undefined) return undefined;
   const { startMesos } = await import("../gateway/mesos/server.ts");
-  const open = mesosNoAuth && { authenticate: { user: ownerName(), admin: true } };
+  const open = mesosNoAuth && { everyoneAs: { user: ownerName(), admin: true } };
   return startMesos({ ...common, ...open, port }).catch((error) => {
     throw cannotListen(port, "--mesos-port", error);
   });
@@ -92,12 +105,18 @@ async function listenForMesos(setup: MasterSetup, common: Common): Promise<Gatew
 
 /** The gateway, and the Mesos API if it is asked for. */
 async function listenForAll(setup: MasterSetup, common: Common): Promise<Gateway> {
-  const mesos = await listenForMesos(setup, common);
+  let mesos: Gateway | undefined;
+  let gateway: Gateway | undefined;
+  const close = async (): Promise<void> => {
+    await Promise.all([gateway?.close(), mesos?.close()]);
+    common.keyring.close();
+  };
   try {
-    const { url, close } = await listen(setup, common, mesos?.url);
-    return { url, close: async () => void (await Promise.all([close(), mesos?.close()])) };
+    mesos = await listenForMesos(setup, common);
+    gateway = await listen(setup, common, mesos?.url);
+    return { url: gateway.url, close };
   } catch (error) {
-    await mesos?.close();
+    await close();
     throw error;
   }
 }
@@ -125,6 +144,7 @@ export async function startMaster(setup: MasterSetup): Promise<Part & { url: str
   const { blobs } = setup;
   const chores = [
     watchExpiry(exposure, log),
+    serveTunnels(bus, master.address),
     startCheckpointCollector(bus, blobs, log),
     startImageCollector({ bus, blobs, instance, log }),
   ];

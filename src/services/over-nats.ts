@@ -128,7 +128,9 @@ export function executorOverNats(seat: Seat, agentId: string, generation: number
     const { startExecutor } = await import("./executor.ts");
     const { killLeftovers } = await import("./leftovers.ts");
     const towards = options.host ?? connection.getServer();
-    const ports = { bus, blobs, log, options, towards, tls: credentials.tls };
+    const { throughTunnels } = await import("./tunnel.ts");
+    const taskBus = throughTunnels(bus, agentId);
+    const ports = { bus, taskBus, blobs, log, options, towards, tls: credentials.tls };
     const executor = startExecutor({ agentDir, agentId, generation }, ports);
     return partOf(executor, () => void killLeftovers(agentDir));
   });

@@ -1,4 +1,4 @@
-import { readFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { localProcesses } from "../../src/services/local.ts";
@@ -210,10 +210,9 @@ describe("other faults, and upkeep", () => {
     expect(here.code).toBe(1);
     expect(here.stderr).toMatch(/agent-1.* already running/);
 
-    const bus = JSON.parse(readFileSync(join(cluster.dir, "bus.json"), "utf8"));
-    const env = { ALLOT_NATS_USER: bus.user, ALLOT_NATS_PASSWORD: bus.password };
     const elsewhere = folderForTest();
-    const there = await elsewhere.run([...command, "--nats", bus.servers[0]], { env });
+    writeFileSync(join(elsewhere.cwd, "join"), await cluster.ok(["token", "create", "--agent"]));
+    const there = await elsewhere.run([...command, "--join-file", "join"]);
     expect(there.code).toBe(1);
     expect(there.stderr.trim().split("\n").at(-1)).toContain("agent-1");
     await until(() => elsewhere.survivors().length === 0, "its executor to end", 10_000);

@@ -73,7 +73,7 @@ function framework(name: BuiltIn, inbox: string): Permissions {
  */
 function agent(agentId: string): Permissions {
   const own = (kind: string): string => `${kind}.${toToken(agentId)}.*`;
-  const kinds = ["agent", "executor", "images", ...AGENT_SERVICES];
+  const kinds = ["agent", "executor", "images", "tunnel", ...AGENT_SERVICES];
   return {
     pub: {
       allow: [
@@ -84,17 +84,10 @@ function agent(agentId: string): Permissions {
         ...AGENT_SERVICES.map((kind) => frames(own(kind), "gateway.*.*")),
         frames(own("monitor"), "framework.apps.*"),
         frames("worker.*.*", "framework.*.*"),
-        frames("framework.*.*", "master.*.*"),
-        frames("framework.*.*", "worker.*.*"),
+        frames(own("tunnel"), "gateway._.tunnels"),
       ],
-      deny: BUILT_INS.map((from) => frames(from, ANYONE)),
     },
-    sub: {
-      allow: [...kinds.map(own), "images._._", EVERYONE, "worker.*.*", "framework.*.*"].map(
-        heardAt,
-      ),
-      deny: BUILT_INS.map(heardAt),
-    },
+    sub: { allow: [...kinds.map(own), "images._._", EVERYONE, "worker.*.*"].map(heardAt) },
   };
 }
 

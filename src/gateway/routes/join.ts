@@ -1,0 +1,21 @@
+import { admissionSchema, joinRequestSchema } from "../../protocol/joining.ts";
+import { HttpError } from "../errors.ts";
+import { json } from "../route.ts";
+
+export const JOIN_RESULTS = { Admission: admissionSchema };
+
+export const JOIN_ROUTES = [
+  json({
+    id: "join",
+    method: "POST",
+    path: "/v1/join",
+    summary: "Trade an agent token for one agent's credentials, or renew them.",
+    access: "agent",
+    body: joinRequestSchema,
+    result: "Admission",
+    async answer({ services: { joining }, body }) {
+      if (joining) return joining.admit(body);
+      throw new HttpError("conflict", "no machine can join this cluster: make one with allot init");
+    },
+  }),
+];
