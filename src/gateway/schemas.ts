@@ -3,6 +3,7 @@ import * as z from "zod";
 import type * as wire from "../client/wire.ts";
 import { JOB_STATES, TASK_STATES } from "../protocol/requests.ts";
 import type * as view from "../protocol/views.ts";
+import { DASHBOARD_RESULTS } from "./dashboard/results.ts";
 import { STATUS_OF } from "./errors.ts";
 import { TOKEN_RESULTS } from "./token-schemas.ts";
 import { USAGE_RESULTS } from "./usage-schemas.ts";
@@ -147,6 +148,7 @@ const plan: z.ZodType<wire.Plan> = why.extend({
 });
 
 export const RESULTS = {
+  ...DASHBOARD_RESULTS,
   ...TOKEN_RESULTS,
   Job: job,
   JobId: z.object({ id: text }),

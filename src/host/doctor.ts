@@ -1,7 +1,7 @@
 /** Which optional features this machine supports, and how to get the others. */
 import { describeAmount } from "../protocol/resources.ts";
 import { findObstacles } from "./container/features.ts";
-import { canDumpOtherUsers, findTools } from "./container/tools.ts";
+import { findTools, whyOnlyRootIsDumped } from "./container/tools.ts";
 import { detectResources } from "./detect.ts";
 import { findHierarchy } from "./isolation/own-cgroups.ts";
 import { cloneLauncher } from "./launch/clone.ts";
@@ -87,7 +87,8 @@ function checkGpus(): HostCheck {
 async function checkContainers(): Promise<HostCheck[]> {
   const tools = findTools();
   const { containers, dumps } = await findObstacles({ tools, afresh: true });
-  const whose = canDumpOtherUsers() ? "" : "; without CAP_SYS_RESOURCE, only root's can be";
+  const why = whyOnlyRootIsDumped();
+  const whose = why ? `; only root's can be, as ${why}` : "";
   return [
     containers === null
       ? check("containers", `a trial container ran through ${tools.runc}`)
