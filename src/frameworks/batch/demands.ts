@@ -11,8 +11,8 @@ import { attemptId, awaitedSiblings, type Component, demandId, isOver, type Job 
 import { isGangBroken } from "./outcomes.ts";
 import type { Scheduler, Work } from "./scheduler.ts";
 
-/** A slot's queue holds about this much work, which is also how long a rival waits for it. */
-const QUEUED_WORK_MS = 60;
+/** A slot queues about this much work. A rival waits only for its next refill, which is refused. */
+const QUEUED_WORK_MS = 120;
 const MAX_QUEUED_TASKS = 128;
 
 /** How many tasks to keep in each slot: more than one only once they are seen to be short. */
