@@ -102,8 +102,7 @@ export interface BatchResults {
   jobStatistics: view.JobStatistics;
   timeline: view.Timeline;
   usage: view.Usage;
-  /** With the job's owner, who alone may see all of it. */
-  listTasks: view.TaskPage & { user: string };
+  listTasks: view.TaskPage;
   listAttempts: view.AttemptPage;
   cancelJob: view.Job;
   retryJob: view.Job;

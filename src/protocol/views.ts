@@ -195,6 +195,8 @@ export interface Image {
   digest: string;
   bytes: number;
   addedAt: string;
+  /** Who added it. */
+  user?: string | undefined;
   /** How many agents hold it. */
   agents: number;
 }

@@ -10,10 +10,9 @@ export type FinalState = Exclude<view.JobState, "pending" | "running">;
 export interface Archived extends Pick<Job, "id" | "user" | "key" | "reason" | "name" | "role"> {
   readonly state: FinalState;
   readonly isApplication: boolean;
-  /** What `job show` says, apart, so that a list need not unpack the rest. */
-  readonly view: Uint8Array;
-  readonly body: Uint8Array;
-  /** Apart too, so that they can be thinned. */
+  /** A packed `Parts`. */
+  readonly bytes: Uint8Array;
+  /** Apart, so that they can be thinned. */
   readonly pages: Page[];
 }
 
@@ -53,25 +52,40 @@ export function inflate(flat: FlatJob): Job {
   };
 }
 
+type Heading = [
+  id: number,
+  user: string,
+  key: string,
+  reason: string | null,
+  name: string,
+  role: string,
+  state: FinalState,
+  isApplication: boolean,
+];
+
+/** The view is what `job show` says, apart, so that a list need not unpack the body. */
+type Parts = [heading: Heading, view: Uint8Array, body: Uint8Array];
+
 export function archive(job: Job, state: FinalState): Archived {
   const { id, user, key, reason, name, role } = job;
   const { pages, tail } = job.results;
   const flat = flatten(job);
-  const components = flat.components.map(withoutLikeFates);
-  const [view, body] = [pack(showJob(job)), pack({ ...flat, components, results: { tail } })];
-  return {
-    id,
-    user,
-    key,
-    reason,
-    name,
-    role,
-    state,
-    isApplication: job.app !== undefined,
-    view,
-    body,
+  const heading: Heading = [id, user, key, reason, name, role, state, job.app !== undefined];
+  const body = { ...flat, components: flat.components.map(withoutLikeFates), results: { tail } };
+  return archivedOf(
+    heading,
+    pack([heading, pack(showJob(job)), pack(body)] satisfies Parts),
     pages,
-  };
+  );
+}
+
+export function readArchived(bytes: Uint8Array, pages: Page[]): Archived {
+  return archivedOf((unpack(bytes) as Parts)[0], bytes, pages);
+}
+
+function archivedOf(heading: Heading, bytes: Uint8Array, pages: Page[]): Archived {
+  const [id, user, key, reason, name, role, state, isApplication] = heading;
+  return { id, user, key, reason, name, role, state, isApplication, bytes, pages };
 }
 
 /** Most arrays end with one fate for all, which then needs no byte for each. */
@@ -80,11 +94,11 @@ function withoutLikeFates(component: FlatComponent): FlatComponent {
   return rest === undefined ? component : { ...component, rest, fates: NO_FATES };
 }
 
-export function unarchive({ body, pages }: Archived): Job {
-  const flat = unpack(body) as FlatJob;
+export function unarchive({ bytes, pages }: Archived): Job {
+  const flat = unpack((unpack(bytes) as Parts)[2]) as FlatJob;
   return inflate({ ...flat, results: { pages, tail: flat.results.tail } });
 }
 
 export function showArchived(archived: Archived): view.Job {
-  return unpack(archived.view) as view.Job;
+  return unpack((unpack(archived.bytes) as Parts)[1]) as view.Job;
 }

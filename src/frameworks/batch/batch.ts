@@ -22,10 +22,18 @@ import { type BatchRequest, isBatchRequest, type Request } from "../../protocol/
 import { newsForApps, serveApps } from "./app-requests.ts";
 import { keyFor } from "./book.ts";
 import { syncJob } from "./demands.ts";
+import type { Job } from "./job.ts";
 import { feedSlots, takeOffers, takeUpdate, trackAttempts } from "./launches.ts";
 import { noRoom } from "./requests.ts";
 import { commit, createScheduler, type Scheduler } from "./scheduler.ts";
-import { BOOK_VERSION, restoreBook, type StoredRecords, snapshotBook } from "./snapshot.ts";
+import {
+  BOOK_VERSION,
+  type Reading,
+  readOn,
+  type StoredRecords,
+  snapshotBook,
+  startReading,
+} from "./snapshot.ts";
 import { noteChange } from "./statistics.ts";
 import { announce, ask, type Reply, wakeWaiters } from "./waiters.ts";
 
@@ -33,11 +41,14 @@ export const BATCH_ID = "batch";
 
 /** Requests kept while the journal opens. Later ones are simply sent again by their gateways. */
 const MAX_EARLY_REQUESTS = 1000;
+/** Jobs or records. Silent for a whole long journal, it would lose its place to a standby. */
+const RECOVERED_PER_STEP = 2000;
 
 export interface BatchState {
   readonly driver: Driver;
   /** Null while it stands by, or reads its journal. */
   scheduler: Scheduler | null;
+  reading: Reading | null;
   early: { readonly asker: Asker; readonly request: BatchRequest }[];
   /** Why the journal cannot be opened, if it cannot. */
   stall: string | null;
@@ -53,10 +64,17 @@ interface Step {
 export function createBatch(config: BatchConfig): Actor<BatchState> {
   return {
     address: address("framework", BATCH_ID, config.instance),
-    state: { driver: createDriver({ name: BATCH_ID }), scheduler: null, early: [], stall: null },
+    state: {
+      driver: createDriver({ name: BATCH_ID }),
+      scheduler: null,
+      reading: null,
+      early: [],
+      stall: null,
+    },
     step(state, inputs, time) {
       const turn = startTurn(time, config.link);
       const step: Step = { turn, state, replies: [], isStopping: false };
+      recover(step);
       for (const input of inputs) take(step, input);
       checkLink(turn, state.driver, (event) => react(step, event));
       const changed = state.scheduler === null ? [] : settle(step, state.scheduler);
@@ -68,8 +86,9 @@ export function createBatch(config: BatchConfig): Actor<BatchState> {
       if (step.isStopping) turn.effects.push({ type: "exit" });
       return turn.effects;
     },
-    wakeAtMs: ({ driver, scheduler }) =>
+    wakeAtMs: ({ driver, scheduler, reading }) =>
       Math.min(
+        reading !== null || scheduler?.unstated.length ? -Infinity : Infinity,
         dialerWakeAtMs(driver.dialer, config.link),
         scheduler === null ? Infinity : nextAtMs(scheduler.waiterTimers),
         scheduler?.stall === null ? scheduler.announceAtMs : Infinity,
@@ -95,7 +114,9 @@ function take(step: Step, input: Input): void {
       return takeRequest(step, { from, id: frame.id }, frame.request);
     }
     case "opened":
-      return input.term === driver.term ? recover(step, input) : undefined;
+      if (input.term !== driver.term) return;
+      open(step, input);
+      return recover(step);
     case "fenced":
       if (input.term !== driver.term) return;
       log(turn, "warn", "another scheduler has taken over the journal");
@@ -132,25 +153,41 @@ function react(step: Step, event: DriverEvent): void {
 /** Nothing that this step has promised will be stored, so nothing of it may be sent. */
 function standBy({ state, replies }: Step): void {
   state.scheduler = null;
+  state.reading = null;
   state.stall = null;
   state.early = [];
   replies.length = 0;
 }
 
-function recover(step: Step, opened: Extract<Input, { type: "opened" }>): void {
-  const { turn, state } = step;
+function open({ turn, state }: Step, opened: Extract<Input, { type: "opened" }>): void {
   if (refusesNewer(turn, "the batch framework's journal", BOOK_VERSION, opened)) return;
-  const scheduler = createScheduler(state.driver, restoreBook(opened.snapshot, opened.records));
-  state.scheduler = scheduler;
+  state.reading = startReading(opened.snapshot, opened.records);
   state.stall = null;
-  for (const job of scheduler.book.jobs.values()) {
-    trackAttempts(scheduler, job);
-    syncJob(turn, scheduler, job);
-    noteChange(scheduler.statistics, scheduler.book, job.id);
+}
+
+function recover(step: Step): void {
+  const { turn, state } = step;
+  if (state.reading === null || !readOn(state.reading, RECOVERED_PER_STEP)) return;
+  const scheduler = createScheduler(state.driver, state.reading.book);
+  const { book, unstated } = scheduler;
+  state.scheduler = scheduler;
+  state.reading = null;
+  for (const job of book.jobs.values()) {
+    if (job.live.size === 0) unstated.push(job.id);
+    else {
+      trackAttempts(scheduler, job);
+      sync(turn, scheduler, job);
+    }
   }
+  unstated.reverse();
   resume(state.driver);
-  log(turn, "info", "active", { term: opened.term, jobs: scheduler.book.jobs.size });
+  log(turn, "info", "active", { term: state.driver.term, jobs: book.jobs.size });
   for (const { asker, request } of state.early.splice(0)) serve(step, asker, request);
+}
+
+function sync(turn: Turn, scheduler: Scheduler, job: Job): void {
+  syncJob(turn, scheduler, job);
+  noteChange(scheduler.statistics, scheduler.book, job.id);
 }
 
 function takeRequest(step: Step, asker: Asker, request: Request): void {
@@ -199,11 +236,14 @@ function stall(
 
 /** Acts on the step's changes, stores them, and returns the ids of the jobs that changed. */
 function settle({ turn, replies }: Step, scheduler: Scheduler): number[] {
-  const { touched } = scheduler.book;
+  const { touched, jobs } = scheduler.book;
+  for (const id of scheduler.unstated.splice(-RECOVERED_PER_STEP).reverse()) {
+    const job = jobs.get(id);
+    if (job !== undefined) sync(turn, scheduler, job);
+  }
   for (const job of touched.values()) {
     feedSlots(turn, scheduler, job);
-    syncJob(turn, scheduler, job);
-    noteChange(scheduler.statistics, scheduler.book, job.id);
+    sync(turn, scheduler, job);
   }
   const changed = [...touched.keys()];
   touched.clear();

@@ -34,11 +34,8 @@ export function emptyHistory(): History {
   };
 }
 
-function sizeOf({ view, body, pages }: Archived): number {
-  return pages.reduce(
-    (sum, page) => sum + PAGE_BYTES + page.bytes.length,
-    view.length + body.length,
-  );
+function sizeOf({ bytes, pages }: Archived): number {
+  return pages.reduce((sum, page) => sum + PAGE_BYTES + page.bytes.length, bytes.length);
 }
 
 export function shelve(history: History, archived: Archived): void {

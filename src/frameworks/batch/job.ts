@@ -140,11 +140,16 @@ export interface Job extends Omit<Submission, "spec" | "bytes"> {
   readonly app?: App | undefined;
 }
 
-export function createJob({ spec, ...submission }: Submission): Job {
+export function createJob({ id, user, key, submittedAt, bytes, spec }: Submission): Job {
   const [first] = spec.components;
   const program = first?.script === undefined ? first?.command[0]?.split("/").at(-1) : "script";
   return {
-    ...submission,
+    // Spelled out: a spread would make each job a slow dictionary of twice the size.
+    id,
+    user,
+    key,
+    submittedAt,
+    bytes,
     name: spec.name ?? program ?? "",
     role: spec.role,
     isInteractive: spec.interactive === true,
@@ -160,7 +165,7 @@ export function createJob({ spec, ...submission }: Submission): Job {
     results: emptyResults(),
     agents: [],
     retryKeys: [],
-    app: createApp(submission.user, spec),
+    app: createApp(user, spec),
   };
 }
 

@@ -114,8 +114,7 @@ function answerAboutJob(
     case "listTasks": {
       const isUnreachable = (attempt: string): boolean =>
         driver.attempts.get(attempt)?.state === "unreachable";
-      const job = readJob(scheduler, id);
-      return { result: { ...listTasks(job, request, isUnreachable), user: job.user } };
+      return { result: listTasks(readJob(scheduler, id), request, isUnreachable) };
     }
     case "listAttempts":
       return { result: listAttempts(readJob(scheduler, id), request) };

@@ -37,6 +37,8 @@ export interface Scheduler {
   readonly driver: Driver;
   readonly book: Book;
   readonly statistics: Statistics;
+  /** After a failover: waiting jobs whose demands are yet to be stated, oldest last. */
+  readonly unstated: number[];
   /** By demand id. */
   readonly work: Map<string, Work>;
   /** Applied in this step, and to be stored at its end. */
@@ -60,6 +62,7 @@ export function createScheduler(driver: Driver, book: Book): Scheduler {
     driver,
     book,
     statistics: createStatistics(),
+    unstated: [],
     work: new Map(),
     records: [],
     waiters: new Map(),

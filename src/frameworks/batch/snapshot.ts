@@ -1,7 +1,7 @@
-/** The book's stored form. */
+/** The book's stored form. Jobs are mostly bytes in it, so that it is quick to write and to open. */
 import type { Inference } from "../../protocol/applications.ts";
 import { unpack } from "../../protocol/codec.ts";
-import { type Archived, type FlatJob, flatten, inflate } from "./archive.ts";
+import { type FlatJob, flatten, inflate, readArchived } from "./archive.ts";
 import {
   applyRecord,
   type Book,
@@ -11,8 +11,9 @@ import {
   type UserHistory,
 } from "./book.ts";
 import { keepPage, shelve } from "./history.ts";
-import { createJob, type Submission } from "./job.ts";
+import { createJob, type Job, type Submission } from "./job.ts";
 import { addLoad } from "./load.ts";
+import type { Page } from "./results.ts";
 import { restoreUsage, type StoredUsage, storeUsage } from "./usage.ts";
 
 export const BOOK_VERSION = 1;
@@ -22,7 +23,7 @@ interface Snapshot {
   readonly nextId: number;
   /** Bytes are the submission of a job to which nothing else has happened. */
   readonly jobs: (FlatJob | Uint8Array)[];
-  readonly finished: Archived[];
+  readonly finished: (Uint8Array | [Uint8Array, Page[]])[];
   /** Jobs whose keys were given up. */
   readonly withdrawn: number[];
   readonly dependents: [number, number[]][];
@@ -47,7 +48,7 @@ export function snapshotBook(book: Book): Snapshot {
     version: BOOK_VERSION,
     nextId: book.nextId,
     jobs: Array.from(book.jobs.values(), (job) => book.untouched.get(job.id) ?? flatten(job)),
-    finished,
+    finished: finished.map(({ bytes, pages }) => (pages.length === 0 ? bytes : [bytes, pages])),
     withdrawn: withdrawn.map(({ id }) => id),
     dependents: [...book.dependents],
     users: [...book.users],
@@ -57,16 +58,20 @@ export function snapshotBook(book: Book): Snapshot {
   };
 }
 
-export function restoreBook(snapshot: unknown, steps: readonly unknown[]): Book {
-  const book = snapshot === null ? emptyBook() : fromSnapshot(snapshot as Snapshot);
-  for (const step of steps) {
-    for (const record of (step as StoredRecords).records) applyRecord(book, record);
-    book.touched.clear();
-  }
-  return book;
+/** A book that is being read. What is left to read is kept last first. */
+export interface Reading {
+  readonly book: Book;
+  readonly jobs: Snapshot["jobs"];
+  readonly finished: Snapshot["finished"];
+  /** Null once the snapshot's jobs are all in place. */
+  withdrawn: Set<number> | null;
+  readonly steps: StoredRecords[];
 }
 
-function fromSnapshot(snapshot: Snapshot): Book {
+export function startReading(stored: unknown, records: readonly unknown[]): Reading {
+  const steps = [...records].reverse() as StoredRecords[];
+  if (stored === null) return { book: emptyBook(), jobs: [], finished: [], withdrawn: null, steps };
+  const snapshot = stored as Snapshot;
   const book: Book = {
     ...emptyBook(),
     nextId: snapshot.nextId,
@@ -76,32 +81,69 @@ function fromSnapshot(snapshot: Snapshot): Book {
     verdicts: new Map(snapshot.verdicts),
     usage: restoreUsage(snapshot.usage),
   };
-  for (const stored of snapshot.jobs) {
-    const isPacked = stored instanceof Uint8Array;
-    const job = isPacked ? createJob(unpack(stored) as Submission) : inflate(stored);
-    if (isPacked) book.untouched.set(job.id, stored);
-    book.jobs.set(job.id, job);
-    addLoad(book.loads, job, 1);
+  const [jobs, finished] = [[...snapshot.jobs].reverse(), [...snapshot.finished].reverse()];
+  return { book, jobs, finished, withdrawn: new Set(snapshot.withdrawn), steps };
+}
+
+/** Reads about `count` more jobs or records, and says whether the book is whole. */
+export function readOn(reading: Reading, count: number): boolean {
+  const { book, jobs, finished, steps } = reading;
+  for (let left = count; left > 0; left -= 1) {
+    if (reading.withdrawn === null) {
+      const step = steps.pop();
+      if (step === undefined) return true;
+      for (const record of step.records) applyRecord(book, record);
+      book.touched.clear();
+      left -= step.records.length;
+      continue;
+    }
+    const job = readFinished(book, finished.pop()) ?? readLive(book, jobs.pop());
+    if (job === undefined) {
+      putInOrder(book);
+      reading.withdrawn = null;
+      continue;
+    }
+    book.ids.push(job.id);
+    if (!reading.withdrawn.has(job.id)) book.keys.set(keyFor(job.user, job.key), job.id);
   }
+  return false;
+}
+
+export function restoreBook(snapshot: unknown, steps: readonly unknown[]): Book {
+  const reading = startReading(snapshot, steps);
+  readOn(reading, Infinity);
+  return reading.book;
+}
+
+type Keyed = Pick<Job, "id" | "user" | "key">;
+
+function readFinished(book: Book, stored?: Snapshot["finished"][number]): Keyed | undefined {
+  if (stored === undefined) return undefined;
+  const archived = Array.isArray(stored) ? readArchived(...stored) : readArchived(stored, []);
+  shelve(book, archived);
+  return archived;
+}
+
+function readLive(book: Book, stored?: Snapshot["jobs"][number]): Keyed | undefined {
+  if (stored === undefined) return undefined;
+  const isPacked = stored instanceof Uint8Array;
+  const job = isPacked ? createJob(unpack(stored) as Submission) : inflate(stored);
+  if (isPacked) book.untouched.set(job.id, stored);
+  book.jobs.set(job.id, job);
+  addLoad(book.loads, job, 1);
+  return job;
+}
+
+function putInOrder(book: Book): void {
+  book.ids.sort((a, b) => a - b);
   const apps = [...book.jobs.values()].filter(({ app }) => app?.revision);
   apps.sort((a, b) => (a.app?.revision ?? 0) - (b.app?.revision ?? 0));
   for (const job of apps) book.apps.set(job.id, job);
-  for (const archived of snapshot.finished) shelve(book, archived);
-  const withdrawn = new Set(snapshot.withdrawn);
-  for (const { id, user, key } of [...snapshot.finished, ...book.jobs.values()]) {
-    book.ids.push(id);
-    if (!withdrawn.has(id)) book.keys.set(keyFor(user, key), id);
-  }
-  book.ids.sort((a, b) => a - b);
-  restorePages(book);
-  return book;
-}
-
-function restorePages(book: Book): void {
-  const running = Array.from(book.jobs.values(), ({ id, results: { pages } }) => ({ id, pages }));
-  const whole = [...book.finished.values(), ...running].flatMap(({ id, pages }) =>
-    pages.flatMap((page) => (page.serial === null ? [] : { id, page, serial: page.serial })),
-  );
-  whole.sort((a, b) => a.serial - b.serial);
-  for (const { id, page } of whole) keepPage(book, id, page);
+  const whole: [serial: number, job: number, page: Page][] = [];
+  const collect = (job: number, pages: readonly Page[]): void => {
+    for (const page of pages) if (page.serial !== null) whole.push([page.serial, job, page]);
+  };
+  for (const { id, pages } of book.finished.values()) collect(id, pages);
+  for (const { id, results } of book.jobs.values()) collect(id, results.pages);
+  for (const [, job, page] of whole.sort(([a], [b]) => a - b)) keepPage(book, job, page);
 }
