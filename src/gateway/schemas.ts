@@ -1,6 +1,7 @@
 /** The shapes that openapi.json describes. The compiler holds each to the type that it mirrors. */
 import * as z from "zod";
 import type * as wire from "../client/wire.ts";
+import { admissionSchema } from "../protocol/joining.ts";
 import { JOB_STATES, TASK_STATES } from "../protocol/requests.ts";
 import type * as view from "../protocol/views.ts";
 import { DASHBOARD_RESULTS } from "./dashboard/results.ts";
@@ -148,6 +149,7 @@ const plan: z.ZodType<wire.Plan> = why.extend({
 });
 
 export const RESULTS = {
+  Admission: admissionSchema,
   ...DASHBOARD_RESULTS,
   ...TOKEN_RESULTS,
   Job: job,

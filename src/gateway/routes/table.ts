@@ -3,6 +3,7 @@ import { bytes, json, type Route, streaming } from "../route.ts";
 import { IMAGE_ROUTES } from "./images.ts";
 import { INPUT_ROUTES } from "./input.ts";
 import { JOB_ROUTES } from "./jobs.ts";
+import { JOIN_ROUTES } from "./join.ts";
 import { LOG_ROUTES } from "./logs.ts";
 import { SHARING_ROUTES } from "./sharing.ts";
 import { TOKEN_ROUTES } from "./tokens.ts";
@@ -17,6 +18,7 @@ export const ROUTES: readonly Route[] = [
   ...USAGE_ROUTES,
   ...FRAMEWORK_ROUTES,
   ...IMAGE_ROUTES,
+  ...JOIN_ROUTES,
   ...TOKEN_ROUTES,
   json({
     id: "status",
