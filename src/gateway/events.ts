@@ -18,7 +18,7 @@ export class EventHub {
     this.#bus = bus;
   }
 
-  async *stream(signal: AbortSignal, caller?: Caller): AsyncGenerator<string> {
+  async *stream(signal: AbortSignal, caller: Caller): AsyncGenerator<string> {
     const unsent = new Map<string, Job>();
     const wakeup = new Wakeup();
     let overflowed = false;
@@ -34,9 +34,7 @@ export class EventHub {
       yield ": open\n\n";
       for (;;) {
         await wakeup.wait(signal);
-        const events = [...unsent.values()].map((job) =>
-          event("job", caller ? jobFor(caller, job) : job),
-        );
+        const events = [...unsent.values()].map((job) => event("job", jobFor(caller, job)));
         if (overflowed) events.unshift(event("overflow", {}));
         unsent.clear();
         overflowed = false;

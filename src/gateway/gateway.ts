@@ -6,6 +6,7 @@ import type { Joining } from "../protocol/joining.ts";
 import type { Blobs } from "../runtime/ports.ts";
 import { createRequester } from "../runtime/requests.ts";
 import type { Keyring } from "./auth.ts";
+import { Observer } from "./dashboard/observer.ts";
 import { Door, type DoorOptions } from "./door.ts";
 import { EventHub } from "./events.ts";
 import { type ListenOptions, listen } from "./listener.ts";
@@ -51,9 +52,11 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   const door = new Door({ ...options, keyring }, listener.strangers);
   const requesterOf = (suffix: string) =>
     createRequester(bus, address("gateway", name, instance + suffix));
+  const requester = requesterOf("");
   const shared = {
     url: listener.url,
-    requester: requesterOf(""),
+    requester,
+    observer: new Observer(requester),
     owners: new Map(),
     events: new EventHub(bus),
     readers: new Readers(),
@@ -74,10 +77,11 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
 
   let closed: Promise<void> | undefined;
   const close = async (): Promise<void> => {
+    shared.observer.close();
     relay.close();
     await listener.close();
     door.auditor.close();
-    shared.requester.close();
+    requester.close();
     for (const { logRequester } of byUser.values()) logRequester.close();
   };
   return { url: listener.url, close: () => (closed ??= close()) };

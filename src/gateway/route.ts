@@ -6,6 +6,7 @@ import type { Blobs } from "../runtime/ports.ts";
 import type { Requester } from "../runtime/requests.ts";
 import type { Caller } from "./auth.ts";
 import type { Cluster, Ownership } from "./cluster.ts";
+import type { Observer } from "./dashboard/observer.ts";
 import type { EventHub } from "./events.ts";
 import type { Readers } from "./readers.ts";
 import type { RESULTS } from "./schemas.ts";
@@ -25,6 +26,7 @@ export interface Services {
   /** Of the jobs that were lately asked about, by id. */
   readonly owners: Map<string, Ownership>;
   readonly events: EventHub;
+  readonly observer: Observer;
   readonly readers: Readers;
   readonly blobs: Blobs;
   /** The requests that are bringing an image. */

@@ -27,7 +27,14 @@ import { runActor } from "../../src/runtime/shell.ts";
 import { tempDir, until } from "../support/wait.ts";
 
 const NEVER = 3_600_000;
-const ANN = { type: "createToken", hash: hashOf("ann"), user: "ann", roles: [], admin: false, by: "" };
+const ANN = {
+  type: "createToken",
+  hash: hashOf("ann"),
+  user: "ann",
+  roles: [],
+  admin: false,
+  by: "",
+};
 const ANN_ID = idOf(ANN.hash);
 
 async function stage() {
@@ -38,7 +45,8 @@ async function stage() {
   const master = runActor(createMaster(config), { bus, journal, lease, log });
   const requester = createRequester(bus, address("gateway", "test", "1"));
   onTestFinished(() => master.close());
-  const ask = async (request) => (await requester.request(LEADER, request, { timeoutMs: 60_000 })).result;
+  const ask = async (request) =>
+    (await requester.request(LEADER, request, { timeoutMs: 60_000 })).result;
   await ask(ANN);
   let instances = 0;
   const open = ({ name = "m", token = "owner", ...timing } = {}) => {
@@ -53,7 +61,9 @@ async function stage() {
     };
     const keyring = openKeyring({
       bus: lossy,
-      lease: { read: () => (line.hasStore ? lease.read() : Promise.reject(new Error("no quorum"))) },
+      lease: {
+        read: () => (line.hasStore ? lease.read() : Promise.reject(new Error("no quorum"))),
+      },
       name,
       instance: String(instances++),
       owner: { token, user: "root" },
@@ -86,7 +96,14 @@ describe("a keyring", () => {
     const before = line.asked;
     for (let at = 0; at < 1000; at++) expect(keyring.authenticate("ann").user).toBe("ann");
     expect(line.asked).toBe(before);
-    const guesses = ["", "an", "Ann", ANN.hash, ANN_ID, ...Array.from({ length: 995 }, (_, at) => `${at}`)];
+    const guesses = [
+      "",
+      "an",
+      "Ann",
+      ANN.hash,
+      ANN_ID,
+      ...Array.from({ length: 995 }, (_, at) => `${at}`),
+    ];
     expect(new Set(await Promise.all(guesses.map(verdict)))).toEqual(new Set(["unauthorized"]));
     expect(line.asked - before).toBeLessThan(20);
   });
@@ -118,7 +135,8 @@ describe("a keyring", () => {
     const late = [];
     line.drops = (to, payload) => to !== TOKEN_NEWS && late.push({ to, payload }) > 0;
     await ask({ ...ANN, hash: hashOf("bob"), user: "bob" });
-    const hasAnn = ({ payload }) => decodeFrame(payload).frame.answer.result.credentials?.length > 2;
+    const hasAnn = ({ payload }) =>
+      decodeFrame(payload).frame.answer.result.credentials?.length > 2;
     const { to, payload } = await until(() => late.find(hasAnn), "an answer to hold back");
     await ask({ type: "revokeToken", id: ANN_ID });
     const asked = line.asked;
@@ -168,9 +186,16 @@ describe("a keyring", () => {
     const again = open({ name: "n", token: "secret-2" });
     await again.watch("ann");
     expect(await again.verdict("secret-2")).toBe("unauthorized");
-    const files = readdirSync(dir, { recursive: true, withFileTypes: true }).filter((f) => f.isFile());
-    const stored = files.map((file) => readFileSync(join(file.parentPath, file.name), "latin1")).join();
-    expect([stored.includes(hashOf("secret-1")), stored.includes("secret-")]).toEqual([true, false]);
+    const files = readdirSync(dir, { recursive: true, withFileTypes: true }).filter((f) =>
+      f.isFile(),
+    );
+    const stored = files
+      .map((file) => readFileSync(join(file.parentPath, file.name), "latin1"))
+      .join();
+    expect([stored.includes(hashOf("secret-1")), stored.includes("secret-")]).toEqual([
+      true,
+      false,
+    ]);
   });
 });
 
@@ -211,9 +236,14 @@ describe("the registry", () => {
     expect(all).toHaveLength(MAX_AUDITED.actions + MAX_AUDITED.refusals);
     expect(all.at(-1)).toMatchObject({ id: 2, outcome: "done" });
     const records = turn.effects.flatMap(({ record }) => record ?? []);
-    for (const stored of [[null, records], [snapshotRegistry(lead.registry), []]]) {
+    for (const stored of [
+      [null, records],
+      [snapshotRegistry(lead.registry), []],
+    ]) {
       lead.registry = restoreRegistry(...stored);
-      expect(JSON.stringify(read({ type: "listAudit", limit: Infinity }))).toBe(JSON.stringify(all));
+      expect(JSON.stringify(read({ type: "listAudit", limit: Infinity }))).toBe(
+        JSON.stringify(all),
+      );
     }
   });
 });

@@ -97,7 +97,9 @@ describe("one user's flood", () => {
     for (let at = 0; at < REFUSALS_AT_ONCE + 20; at++) await refuse("ann");
     await refuse("bob");
     await until(() => sent("recordAudit").at(-1).record.user === "bob", "the entry");
-    expect(new Set(sent("recordAudit").map(({ key }) => key)).size).toBeLessThan(REFUSALS_AT_ONCE + 15);
+    expect(new Set(sent("recordAudit").map(({ key }) => key)).size).toBeLessThan(
+      REFUSALS_AT_ONCE + 15,
+    );
   });
 });
 

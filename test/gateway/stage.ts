@@ -50,7 +50,7 @@ export async function stage(handlers = {}, { gateways = 1, ...options } = {}) {
   const bus = memoryBus();
   const requests = [];
   const serve = async (request, context) => {
-    requests.push(request);
+    if (request.type !== "overview") requests.push(request);
     const result = (await (handlers[request.type] ?? USUAL[request.type])?.(request, context)) ?? {
       refusal: { code: "conflict", message: "not scripted" },
     };

@@ -43,7 +43,8 @@ const create = (wish) => ok(cluster.token, "POST", "/v1/tokens", wish);
 const revoke = ({ id }) => ok(cluster.token, "DELETE", `/v1/tokens/${id}`);
 const submit = async (token, job = WAITS) => (await ok(token, "POST", "/v1/jobs", job)).id;
 const codeOf = async (token) => ({ code: (await ok(token, "POST", "/v1/sign-in-codes")).code });
-const sessionOf = async (token) => (await ok(null, "POST", "/v1/sessions", await codeOf(token))).token;
+const sessionOf = async (token) =>
+  (await ok(null, "POST", "/v1/sessions", await codeOf(token))).token;
 const audit = async (query = "", url = cluster.url) =>
   (await ok(cluster.token, "GET", `/v1/audit${query}`, undefined, url)).entries;
 
@@ -88,7 +89,10 @@ async function mesosAs(token, info = {}, id = undefined) {
 }
 
 beforeAll(async () => {
-  cluster = await startTestCluster({ masters: 2, flags: ["--mesos-port", "0", "--offer-timeout", "5m"] });
+  cluster = await startTestCluster({
+    masters: 2,
+    flags: ["--mesos-port", "0", "--offer-timeout", "5m"],
+  });
   tokens.ann = await cluster.ok(["token", "create", "--user", "ann", "--role", "lab"]);
   tokens.bob = (await create({ user: "bob" })).token;
   tokens.admin = (await create({ user: "cy", admin: true })).token;
@@ -233,7 +237,8 @@ describe("a user", () => {
 
   test("sees another's job, but not its command or its entries", async () => {
     const streams = {};
-    for (const who of ["ann", "bob", "admin"]) streams[who] = await http(tokens[who], "GET", "/v1/events");
+    for (const who of ["ann", "bob", "admin"])
+      streams[who] = await http(tokens[who], "GET", "/v1/events");
     const id = await submit(tokens.ann, { ...WAITS, name: "shy", entries: ["hush"] });
     for (const [who, { body }] of Object.entries(streams)) {
       let events = "";
@@ -245,7 +250,10 @@ describe("a user", () => {
       for (const path of ["/v1/jobs?limit=1", `/v1/jobs/${id}`, `/v1/jobs/${id}/tasks`]) {
         texts.push(JSON.stringify(await ok(tokens[who], "GET", path)));
       }
-      expect(texts.map((text) => text.includes("hush")), who).toEqual(texts.map(() => who !== "bob"));
+      expect(
+        texts.map((text) => text.includes("hush")),
+        who,
+      ).toEqual(texts.map(() => who !== "bob"));
     }
   });
 
@@ -258,7 +266,9 @@ describe("a user", () => {
     });
     expect([code, stderr]).toEqual([3, expect.stringContaining("only an admin")]);
     const listed = await cluster.json(["token", "list"]);
-    expect(listed).toContainEqual(expect.objectContaining({ user: "ann", roles: ["lab"], admin: false }));
+    expect(listed).toContainEqual(
+      expect.objectContaining({ user: "ann", roles: ["lab"], admin: false }),
+    );
     const [{ id }] = listed.filter(({ kind }) => kind === "owner");
     expect(await statusOf(cluster.token, "DELETE", `/v1/tokens/${id}`)).toBe(409);
   });
@@ -268,7 +278,10 @@ describe("a user", () => {
     const [one, two] = cluster.urls;
     expect(await statusOf(code.code, "GET", "/v1/status")).toBe(401);
     const { token, user } = await ok(null, "POST", "/v1/sessions", code, two);
-    expect([user, (await ok(token, "GET", "/v1/status", undefined, one)).user]).toEqual(["cy", "cy"]);
+    expect([user, (await ok(token, "GET", "/v1/status", undefined, one)).user]).toEqual([
+      "cy",
+      "cy",
+    ]);
     expect(await statusOf(null, "POST", "/v1/sessions", code)).toBe(401);
     expect(await statusOf(token, "POST", "/v1/sign-in-codes")).toBe(403);
     expect(await statusOf(token, "POST", "/v1/tokens", { user: "cy" })).toBe(403);
@@ -286,7 +299,10 @@ describe("a user", () => {
       const open = (who, method, path) => http(who, method, path, undefined, url);
       const cut = (response) => response.text().catch(() => "cut");
       ends.push(open(token, "GET", `/v1/jobs/${id}?wait=1h`).then(({ status }) => status));
-      ends.push(cut(await open(token, "GET", "/v1/events")), cut(await open(session, "GET", "/v1/events")));
+      ends.push(
+        cut(await open(token, "GET", "/v1/events")),
+        cut(await open(session, "GET", "/v1/events")),
+      );
       ends.push(cut(await open(token, "GET", `/v1/jobs/${id}/logs?follow`)));
       sockets.push(await relayed(token, `f${at}`, url));
     }
@@ -294,7 +310,10 @@ describe("a user", () => {
     const { scheduler } = await mesosAs(token);
     await revoke(made);
     expect(await Promise.all(ends)).toEqual([1, 2].flatMap(() => [401, "cut", "cut", "cut"]));
-    await until(() => sockets.every(({ socket }) => socket.readyState === socket.CLOSED), "the relays");
+    await until(
+      () => sockets.every(({ socket }) => socket.readyState === socket.CLOSED),
+      "the relays",
+    );
     expect(sockets.map(({ notices }) => notices[1].type)).toEqual(["expelled", "expelled"]);
     await until(() => scheduler.hasEnded, "the subscription to end");
     expect(await scheduler.call("REVIVE")).toBe(401);
@@ -312,22 +331,31 @@ test("a relayed framework reaches neither the offers nor the tasks of another", 
   const [{ id: offer, agentId: agent }] = (await victim.next("offers")).offers;
   const accept = (user) => {
     const program = { user, command: ["sleep", "600"], env: {}, graceMs: 0, onPreempt: "auto" };
-    return { type: "accept", launches: [{ program, slots: [{ id: "t", offer, resources, task: { id: "t" } }] }] };
+    return {
+      type: "accept",
+      launches: [{ program, slots: [{ id: "t", offer, resources, task: { id: "t" } }] }],
+    };
   };
-  const states = ({ heard }) => heard.flatMap(({ updates = [] }) => updates.map(({ state }) => state));
+  const states = ({ heard }) =>
+    heard.flatMap(({ updates = [] }) => updates.map(({ state }) => state));
   bob.say({ type: "decline", offer, refuseMs: 60_000 }, accept("bob"));
   await until(() => states(bob).includes("dropped"), "the refusal");
   victim.say(accept(user));
   await until(() => states(victim).includes("running"), "the task");
   for (const name of ["t", `${user}/same t`]) {
-    bob.say({ type: "kill", agent, tasks: [name] }, { type: "retime", agent, slot: name, timeLimitMs: 0 });
+    bob.say(
+      { type: "kill", agent, tasks: [name] },
+      { type: "retime", agent, slot: name, timeLimitMs: 0 },
+    );
   }
   bob.say({ type: "reconcile", agent, tasks: ["last"] });
   await bob.next("updates", ({ updates }) => updates.some(({ task }) => task === "last"));
   victim.say({ type: "reconcile", agent, tasks: ["last"] });
   await victim.next("updates", ({ updates }) => updates.some(({ task }) => task === "last"));
   expect(states(bob)).not.toContain("running");
-  const own = victim.heard.flatMap(({ updates = [] }) => updates).filter(({ task }) => task === "t");
+  const own = victim.heard
+    .flatMap(({ updates = [] }) => updates)
+    .filter(({ task }) => task === "t");
   expect(new Set(own.map(({ state }) => state))).toEqual(new Set(["running"]));
 });
 
@@ -354,9 +382,15 @@ test("through the Mesos API a user has their own roles, frameworks and Unix user
   expect(await ann.call("UPDATE_FRAMEWORK", { framework_info })).toBe(400);
   for (const path of ["/master/state", "/master/frameworks"]) {
     const sees = async (who) => (await (await get(tokens[who], path)).text()).includes(id);
-    expect([await sees("ann"), await sees("bob"), await sees("admin")]).toEqual([true, false, true]);
+    expect([await sees("ann"), await sees("bob"), await sees("admin")]).toEqual([
+      true,
+      false,
+      true,
+    ]);
   }
-  expect([(await get(tokens.agent)).status, (await get(tokens.revoked)).status]).toEqual([403, 401]);
+  expect([(await get(tokens.agent)).status, (await get(tokens.revoked)).status]).toEqual([
+    403, 401,
+  ]);
   expect(await ann.call("TEARDOWN")).toBe(202);
   expect(await audit("?user=bob")).toContainEqual(
     expect.objectContaining({ action: "mesosCall", target: id, outcome: "refused" }),
@@ -372,7 +406,12 @@ test("tokens, sessions and the audit log outlive the leader, and no secret is wr
   const expected = [
     { user: "fay", token: made.id, action: "setRole", target: hostile, outcome: "refused" },
     { user: "cy", action: "revokeToken", target: "[hidden]", outcome: "failed" },
-    { action: "createToken", target: made.id, details: '{"user":"fay","roles":["x"]}', outcome: "done" },
+    {
+      action: "createToken",
+      target: made.id,
+      details: '{"user":"fay","roles":["x"]}',
+      outcome: "done",
+    },
   ];
   expect(await audit("?limit=3")).toMatchObject(expected);
   const { leader, processes } = await cluster.json(["status"]);

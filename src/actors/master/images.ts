@@ -39,9 +39,8 @@ export function addImage(
 export function removeImage(
   turn: Turn,
   lead: Lead,
-  given: string | RequestOf<"removeImage">,
+  request: RequestOf<"removeImage">,
 ): Answer<{ name: string }> {
-  const request = typeof given === "string" ? { name: given, admin: true } : given;
   const { name } = request;
   if (!lead.registry.images.has(name)) {
     return refusal("not-found", `no image is named ${name}: see \`allot image list\``);
