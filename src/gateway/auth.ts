@@ -40,15 +40,3 @@ export function bearerOf({ headers }: IncomingMessage): string {
   if (secret !== undefined) return secret;
   throw new HttpError("unauthorized", "send a token, as Authorization: Bearer TOKEN");
 }
-
-export function ownerAuthenticator(token: string, user: string): Keyring {
-  const caller = { user, admin: true, roles: [], token: "" };
-  return {
-    authenticate(given) {
-      if (hashOf(given) === hashOf(token)) return caller;
-      throw new HttpError("unauthorized", "the cluster does not know this token");
-    },
-    watch: () => () => {},
-    close() {},
-  };
-}

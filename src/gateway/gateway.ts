@@ -5,7 +5,6 @@ import { ensure } from "../protocol/collections.ts";
 import type { Joining } from "../protocol/joining.ts";
 import type { Blobs } from "../runtime/ports.ts";
 import { createRequester } from "../runtime/requests.ts";
-import type { Keyring } from "./auth.ts";
 import { Observer } from "./dashboard/observer.ts";
 import { Door, type DoorOptions } from "./door.ts";
 import { EventHub } from "./events.ts";
@@ -22,9 +21,7 @@ const HEADERS_TIMEOUT_MS = 60_000;
 /** For an image over a slow link. Other bodies have a shorter limit of their own. */
 const UPLOAD_TIMEOUT_MS = 6 * 3_600_000;
 
-export interface GatewayOptions extends ListenOptions, Omit<DoorOptions, "keyring"> {
-  readonly keyring?: Keyring;
-  readonly authenticate?: Keyring;
+export interface GatewayOptions extends ListenOptions, DoorOptions {
   /** Where images go. */
   readonly blobs: Blobs;
   readonly describe: Services["describe"];
@@ -48,8 +45,7 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
     headersTimeout: HEADERS_TIMEOUT_MS,
     requestTimeout: UPLOAD_TIMEOUT_MS,
   });
-  const keyring = (options.keyring ?? options.authenticate) as Keyring;
-  const door = new Door({ ...options, keyring }, listener.strangers);
+  const door = new Door(options, listener.strangers);
   const requesterOf = (suffix: string) =>
     createRequester(bus, address("gateway", name, instance + suffix));
   const requester = requesterOf("");

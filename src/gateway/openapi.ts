@@ -7,6 +7,13 @@ import { JOB_FILE, RESULTS } from "./schemas.ts";
 
 const ref = (name: string): string => `#/components/schemas/${name}`;
 
+const RETRY_AFTER = {
+  "Retry-After": {
+    description: "With 429, if nothing was done: the seconds after which to send it again",
+    schema: { type: "integer" },
+  },
+};
+
 export function describeApi(routes: readonly Route[]): { openapi: string; [key: string]: unknown } {
   const paths: Record<string, Record<string, unknown>> = {};
   for (const route of routes) {
@@ -49,7 +56,11 @@ function operation(route: Route): object {
     requestBody: body && requestBody(body),
     responses: {
       200: { description: "Done", content },
-      default: { description: "Refused, or failed", content: jsonOf({ $ref: ref("Error") }) },
+      default: {
+        description: "Refused, or failed",
+        headers: RETRY_AFTER,
+        content: jsonOf({ $ref: ref("Error") }),
+      },
     },
   };
 }

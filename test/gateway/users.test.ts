@@ -10,9 +10,11 @@ import { headerOf, unseal } from "../../src/frameworks/library/envelope.ts";
 import { openUpload } from "../../src/images/upload.ts";
 import { LEADER } from "../../src/protocol/address.ts";
 import { decodeFrame, encodeFrame } from "../../src/protocol/codec.ts";
+import { agentKeys } from "../../src/services/trust/agent-keys.ts";
+import { parseInvitation } from "../../src/services/trust/invitation.ts";
 import { Scheduler } from "../mesos/client.ts";
 import { startTestCluster, type TestCluster } from "../support/cluster.ts";
-import { until } from "../support/wait.ts";
+import { tempDir, until } from "../support/wait.ts";
 
 const WAITS = { command: ["echo", "hush"], cpus: 999 };
 const APP = { type: "big-data", components: { main: { ...WAITS, service: true } } };
@@ -96,7 +98,7 @@ beforeAll(async () => {
   tokens.ann = await cluster.ok(["token", "create", "--user", "ann", "--role", "lab"]);
   tokens.bob = (await create({ user: "bob" })).token;
   tokens.admin = (await create({ user: "cy", admin: true })).token;
-  tokens.agent = AGENT_SECRET;
+  tokens.agent = parseInvitation(await cluster.ok(["token", "create", "--agent"]), "").secret;
   const revoked = await create({ user: "ann", admin: true });
   tokens.revoked = revoked.token;
   await ok(tokens.revoked, "GET", "/v1/status");
@@ -137,6 +139,7 @@ describe("every route in openapi.json", () => {
         ...["status", "events", "openApi", "metrics", "usage", "createSignInCode"],
       ].map((id) => [id, [user()]]),
     ),
+    join: [[401, 401, 200, 403, 403, 403], async () => ({ body: agentKeys(tempDir()).request })],
     closeSession: [user(409)],
     submitJob: [user(), given({ body: WAITS })],
     planJob: [user(), given({ body: WAITS })],

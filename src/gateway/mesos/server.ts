@@ -29,9 +29,7 @@ import { HEARTBEAT_SECONDS, Stream } from "./stream.ts";
 const MAX_BODY_BYTES = 16 * 2 ** 20;
 const LEADER_CHECK_MS = 500;
 
-export interface MesosOptions extends ListenOptions, Omit<DoorOptions, "keyring"> {
-  readonly keyring?: Keyring;
-  readonly authenticate?: Keyring | Pick<Caller, "user" | "admin">;
+export interface MesosOptions extends ListenOptions, DoorOptions {
   /** With this, no token is asked for. */
   readonly everyoneAs?: Pick<Caller, "user" | "admin"> | undefined;
 }
@@ -44,9 +42,7 @@ export async function startMesos(
   // Clients keep their call connections for as long as they are subscribed, and do not retry.
   const listener = await listen(options, { keepAliveTimeout: 0 });
   const { server, host, port } = listener;
-  const given = options.everyoneAs ?? options.authenticate;
-  const keyring =
-    given && "user" in given ? openToAll(given) : ((options.keyring ?? given) as Keyring);
+  const keyring = options.everyoneAs ? openToAll(options.everyoneAs) : options.keyring;
   const door = new Door(
     { ...options, keyring, instance: `${options.instance}-mesos` },
     listener.strangers,
