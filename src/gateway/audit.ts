@@ -132,7 +132,7 @@ function outcomeOf(error: unknown): AuditRecord["outcome"] {
 
 /** Short, and without any word that is long enough to be a secret given by mistake. */
 function textOf(text: string): string {
-  const safe = text.replace(/[\w-]{43,}/g, "[hidden]");
+  const safe = text.replace(/allot-join-[\w.-]+|\w{48,}/g, "[hidden]");
   return safe.length > MAX_TEXT_CHARS
     ? `${safe.slice(0, MAX_TEXT_CHARS).replace(/\p{Cs}$/u, "")}…`
     : safe;
