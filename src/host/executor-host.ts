@@ -25,11 +25,12 @@ import { type Layout, makeLayout, nameOfTask } from "./layout.ts";
 import { Ledger } from "./ledger.ts";
 import { type Libc, loadLibc } from "./libc.ts";
 import { sendSignal, statusOf } from "./processes.ts";
+import { Spares } from "./spares.ts";
 import type { Channel } from "./terminal/channel.ts";
 import { type ClientLimits, Feed, type InputAddress, serveInput } from "./terminal/input.ts";
 import { openPipe } from "./terminal/pipe.ts";
 import { openTerminal } from "./terminal/terminal.ts";
-import { Workspace } from "./workspace.ts";
+import type { Workspace } from "./workspace.ts";
 
 /** How often memory limits are checked, and ended tasks noted in the ledger. */
 const TICK_MS = 250;
@@ -106,8 +107,7 @@ class Machine implements ExecutorHost {
   readonly #options: ExecutorHostOptions;
   readonly #stopServing: (() => void) | undefined;
   readonly #tasks = new Map<string, Task>();
-  /** By slot, between two of its tasks. */
-  readonly #spares = new Map<string, Workspace>();
+  readonly #spares: Spares;
   /** Also keeps the process alive while a task runs. */
   readonly #ticker: NodeJS.Timeout;
   #deliver: (input: Input) => void = () => {};
@@ -116,6 +116,7 @@ class Machine implements ExecutorHost {
   constructor(options: ExecutorHostOptions) {
     this.#log = options.log;
     this.#layout = makeLayout(options.dir);
+    this.#spares = new Spares(this.#layout);
     this.#libc = options.koffi === false ? undefined : loadLibc();
     // Only the main thread hears SIGCHLD.
     this.#launcher =
@@ -160,8 +161,7 @@ class Machine implements ExecutorHost {
         return;
       }
       case "releaseSlot":
-        this.#spares.get(effect.slot)?.discard();
-        this.#spares.delete(effect.slot);
+        // Nothing here belongs to a slot.
         return;
       default:
         throw new Error(`an executor's host cannot perform ${effect.type}`);
@@ -189,7 +189,7 @@ class Machine implements ExecutorHost {
       task.feed?.channel.close();
       task.workspace?.abandon();
     }
-    for (const workspace of this.#spares.values()) workspace.discard();
+    this.#spares.expire(Infinity);
     closeSync(this.#stdin);
     this.#launcher.settle?.();
     this.#isolator.close();
@@ -205,7 +205,7 @@ class Machine implements ExecutorHost {
     try {
       const user = this.#findUser(spec.user);
       this.#ledger.starting(ref);
-      task.workspace = this.#takeWorkspace(spec.slot, user);
+      task.workspace = this.#spares.take(user);
       task.workspace.begin(task.name, spec);
       if (spec.image !== undefined) task.container = this.#makeContainer(spec);
       task.enclosure = task.container ?? this.#isolator.enclose(spec.resources);
@@ -271,14 +271,6 @@ class Machine implements ExecutorHost {
     throw new CannotStart("spawn-failed", `${problem}: see allot doctor on its machine`);
   }
 
-  #takeWorkspace(slot: string, user: User): Workspace {
-    const spare = this.#spares.get(slot);
-    this.#spares.delete(slot);
-    if (spare?.user === user) return spare;
-    spare?.discard();
-    return new Workspace(this.#layout, user);
-  }
-
   #started(task: Task, pid: number): void {
     task.pid = pid;
     const leader = this.#isolator.cgroups.length === 0 && statusOf(pid);
@@ -340,15 +332,14 @@ class Machine implements ExecutorHost {
   }
 
   #gone(task: Task): void {
-    const { workspace, spec } = task;
+    const { workspace } = task;
     task.feed?.channel.close();
     const usage: ProcessUsage = {
       ...(workspace?.end() ?? { stdoutBytes: 0, stderrBytes: 0 }),
       ...this.#ask(task, (enclosure) => enclosure.release()),
     };
     // Without cgroups, a process that got away could write into the next task's files.
-    const reusable = this.#isolator.cgroups.length > 0 && !this.#spares.has(spec.slot);
-    if (workspace && reusable) this.#spares.set(spec.slot, workspace);
+    if (workspace && this.#isolator.cgroups.length > 0) this.#spares.keep(workspace);
     else workspace?.discard();
     this.#ledger.ended(task.ref);
     this.#tasks.delete(task.name);
@@ -358,6 +349,7 @@ class Machine implements ExecutorHost {
 
   #tick(): void {
     this.#ledger.flush();
+    this.#spares.expire();
     for (const task of this.#tasks.values()) {
       // The kernel may have killed only the largest process, but the whole task is to end.
       if (task.killed || this.#isOutOfMemory(task)) this.#control(task, "SIGKILL");

@@ -1,6 +1,6 @@
 /**
- * The sandbox and kept output of a slot's current task. What a task leaves empty is renamed for the
- * next one, which is far cheaper than making it anew, and leaves nothing behind a silent task.
+ * The sandbox and kept output of one user's tasks, one after another. What a task leaves empty is
+ * renamed for the next, which is far cheaper than making it anew, and leaves nothing behind.
  */
 import { randomUUID } from "node:crypto";
 import {
@@ -72,6 +72,7 @@ export class Workspace {
     try {
       for (const stream of STREAMS) {
         if (spec[stream] === undefined) this.#takeLog(stream, logPath(this.#layout, name, stream));
+        else this.#dropLog(stream);
       }
     } catch (error) {
       throw new CannotStart("no-output", `the agent cannot keep the output: ${messageOf(error)}`);
@@ -102,10 +103,7 @@ export class Workspace {
   /** After `end`, removes what was kept for a next task. */
   discard(): void {
     this.#dropSandbox();
-    for (const { path } of Object.values(this.#logs).filter((log) => log !== undefined)) {
-      orUndefined(() => unlinkSync(path));
-    }
-    this.abandon();
+    for (const stream of STREAMS) this.#dropLog(stream);
   }
 
   /** Leaves the files to a task that is still running. */
@@ -153,6 +151,12 @@ export class Workspace {
       this.#closeLog(stream);
     }
     return size;
+  }
+
+  #dropLog(stream: Stream): void {
+    const log = this.#logs[stream];
+    if (log) orUndefined(() => unlinkSync(log.path));
+    this.#closeLog(stream);
   }
 
   #closeLog(stream: Stream): void {

@@ -245,7 +245,7 @@ describe.each([{ cgroups: true }, { cgroups: false }])("with cgroups: $cgroups",
   });
 
   test("silent tasks leave nothing behind, and others keep what they wrote", async () => {
-    const { run, host, layout } = startHost(options);
+    const { run, layout } = startHost(options);
     const slot = { slot: "one" };
     await run(["true"], slot);
     const writer = await run(sh("echo kept > file; echo said"), slot);
@@ -253,7 +253,7 @@ describe.each([{ cgroups: true }, { cgroups: false }])("with cgroups: $cgroups",
     const looker = await run(sh('test -z "$(ls -A)" && test "$(stat -c %a .)" = 700'), slot);
     await run(sh("touch a; rm a"), slot);
     await run(["true"], slot);
-    host.perform({ type: "releaseSlot", ...slot });
+    await until(() => readdirSync(layout.logs).length === 1, "the spare files to go");
     expect(looker).toMatchObject({ exitCode: 0, stdout: "" });
     expect(readFileSync(`${writer.sandbox}/file`, "utf8")).toBe("kept\n");
     expect(writer.output()).toBe("said\n");

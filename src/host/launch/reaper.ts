@@ -45,16 +45,17 @@ export function createReaper(libc: Libc): (pid: number, ended: (ending: Ending) 
     sweep();
   }
 
-  // Not in the listener: libuv reads signals until none is left, and a stream of short tasks that
-  // started from there would keep the event loop from everything else.
-  let due = false;
+  // At once, but only once in a turn of the event loop: libuv reads signals until none is left, and
+  // a stream of short tasks that started from here would keep the loop from everything else.
+  let signals = 0;
+  const endTurn = (): void => {
+    if (signals > 1) reap();
+    signals = 0;
+  };
   process.on("SIGCHLD", () => {
-    if (due) return;
-    due = true;
-    setImmediate(() => {
-      due = false;
-      reap();
-    });
+    if (signals++ > 0) return;
+    setImmediate(endTurn);
+    reap();
   });
   setInterval(sweep, SWEEP_MS).unref();
   return (pid, ended) => void children.set(pid, ended);
