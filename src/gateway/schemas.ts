@@ -120,6 +120,7 @@ const image: z.ZodType<view.Image> = z.object({
   digest: text,
   bytes: count,
   addedAt: time,
+  user: text.optional().describe("Who added it"),
   agents: count.describe("How many hold it"),
 });
 
