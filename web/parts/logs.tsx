@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
 import { totalTasks } from "../../src/cli/display/words.ts";
-import { hasEnded, type LogFilter } from "../../src/client/wire.ts";
+import type { LogFilter } from "../../src/client/wire.ts";
 import type { Job, TaskPage } from "../../src/protocol/views.ts";
 import { useAddress } from "../lib/address.ts";
 import { type ApiError, asApiError } from "../lib/api.ts";
@@ -66,16 +66,21 @@ interface Reading {
   readonly error?: ApiError;
 }
 
+/** Counts the retries that are seen, after each of which output that was over begins again. */
+function useRetries({ endedAt, counts }: Job): number {
+  const failed = counts.failed + counts.lost;
+  const seen = useRef({ endedAt, failed, retries: 0 });
+  const last = seen.current;
+  const isRetried = failed < last.failed || (last.endedAt !== null && last.endedAt !== endedAt);
+  seen.current = { endedAt, failed, retries: last.retries + Number(isRetried) };
+  return seen.current.retries;
+}
+
 /** Every new reading starts from the end of the output, so none has a place to remember. */
 function useLog(job: Job, filter: LogFilter): Reading {
   const [reading, setReading] = useState<Reading>({});
   const sources = filter.task === undefined ? totalTasks(job) : 1;
   const tail = Math.ceil(MAX_LINES / Math.max(1, sources));
-  // Output that was over begins again when the job is retried.
-  const runs = useRef(0);
-  const wasEnded = useRef(false);
-  if (wasEnded.current && !hasEnded(job.state)) runs.current += 1;
-  wasEnded.current = hasEnded(job.state);
   useWhileVisible(
     async (signal) => {
       while (!signal.aborted) {
@@ -102,7 +107,7 @@ function useLog(job: Job, filter: LogFilter): Reading {
         await rest(RETRY_MS, signal);
       }
     },
-    [runs.current],
+    [useRetries(job)],
   );
   return reading;
 }

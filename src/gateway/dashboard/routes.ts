@@ -1,0 +1,137 @@
+/** The dashboard's files, and what it needs beyond the rest of the API. */
+import * as z from "zod";
+import { quote } from "../../job-file/errors.ts";
+import { JOB_STATES, MAX_SEARCH_LENGTH } from "../../protocol/batch-requests.ts";
+import type { RequestOf } from "../../protocol/requests.ts";
+import { keyNameSchema } from "../../protocol/resources.ts";
+import type { JobPage } from "../../protocol/views.ts";
+import type { Cluster } from "../cluster.ts";
+import { HttpError } from "../errors.ts";
+import { bytes, json } from "../route.ts";
+import { flag, integer } from "../words.ts";
+import { mapAgents } from "./agent-map.ts";
+import { serveFile } from "./files.ts";
+import { type Glance, RANGES } from "./wire.ts";
+
+const MAX_JOBS = 200;
+const MAX_SEARCH_STEPS = 50;
+const MAX_SPANS = 1000;
+
+const text = z.string().max(MAX_SEARCH_LENGTH).optional();
+const jobId = z.string().regex(/^\d+$/, "must be a job's id").optional();
+const data = { method: "GET", access: "user", result: "DashboardData" } as const;
+
+/** The batch framework searches in short steps, so that it goes on scheduling in between. */
+async function searchJobs(cluster: Cluster, request: RequestOf<"searchJobs">): Promise<JobPage> {
+  const found = await cluster.batch(request);
+  let { jobs, cursor } = found;
+  for (let step = 1; step < MAX_SEARCH_STEPS; step++) {
+    if (cursor === null || jobs.length === request.limit) break;
+    const limit = request.limit - jobs.length;
+    const more = await cluster.batch({ ...request, before: cursor, limit });
+    jobs = [...jobs, ...more.jobs];
+    cursor = more.cursor;
+  }
+  return { jobs, cursor };
+}
+
+export const DASHBOARD_ROUTES = [
+  bytes({
+    id: "dashboard",
+    method: "GET",
+    path: "/",
+    summary: "The dashboard.",
+    access: "public",
+    // Mail and chat programs add parameters of their own to a link.
+    query: z.looseObject({}),
+    contentType: "text/html",
+    respond: ({ headers }) => serveFile("index.html", headers),
+  }),
+  bytes({
+    id: "dashboardAsset",
+    method: "GET",
+    path: "/assets/{name}",
+    summary: "The dashboard's script, style sheet or icon.",
+    access: "public",
+    contentType: "*/*",
+    respond: ({ target, headers }) => serveFile(target, headers),
+  }),
+  json({
+    ...data,
+    id: "dashboardOverview",
+    path: "/v1/dashboard/overview",
+    summary: "Use, roles with their entitlements, offers, holds, and whom the token names.",
+    async answer({ services, caller: { user, admin } }): Promise<Glance> {
+      const overview = await services.observer.overview();
+      return { ...overview, now: new Date().toISOString(), user, admin };
+    },
+  }),
+  json({
+    ...data,
+    id: "dashboardUse",
+    path: "/v1/dashboard/use",
+    summary: "The use of a resource over time, by role, since this gateway started.",
+    query: z.strictObject({
+      resource: keyNameSchema.default("cpus"),
+      range: z.enum(RANGES).default("1h"),
+    }),
+    async answer({ services: { observer }, query: { resource, range } }) {
+      const present = await observer.overview();
+      return observer.history.read(resource, range, Date.now(), present);
+    },
+  }),
+  json({
+    ...data,
+    id: "dashboardAgents",
+    path: "/v1/dashboard/agents",
+    summary: "Every agent's state and use of a resource, grouped by an attribute.",
+    query: z.strictObject({ show: keyNameSchema.default("cpus"), by: text, name: text }),
+    answer: async ({ services, query }) => mapAgents(await services.observer.agents(), query),
+  }),
+  json({
+    ...data,
+    id: "dashboardAgent",
+    path: "/v1/dashboard/agents/{name}",
+    summary: "An agent, as the map last saw it.",
+    async answer({ services, target }) {
+      const agent = (await services.observer.agents()).find(({ name }) => name === target);
+      if (!agent) throw new HttpError("not-found", `no agent is named ${quote(target)}`);
+      return agent;
+    },
+  }),
+  json({
+    ...data,
+    id: "dashboardJobs",
+    path: "/v1/dashboard/jobs",
+    summary: "Jobs that pass a filter, newest first.",
+    query: z.strictObject({
+      text,
+      user: text,
+      role: text,
+      state: z.enum(JOB_STATES).optional(),
+      applications: flag.optional(),
+      cursor: jobId,
+      limit: integer(1, MAX_JOBS).prefault("50"),
+    }),
+    answer({ cluster, query: { user, cursor, applications, ...same } }) {
+      const renamed = { ofUser: user, before: cursor, isApplication: applications };
+      return searchJobs(cluster, { type: "searchJobs", ...same, ...renamed });
+    },
+  }),
+  json({
+    ...data,
+    id: "dashboardJobCounts",
+    path: "/v1/dashboard/job-counts",
+    summary: "How many jobs are in each state.",
+    answer: async ({ cluster }) => (await cluster.batch({ type: "jobStatistics" })).jobs,
+  }),
+  json({
+    ...data,
+    id: "dashboardTimeline",
+    path: "/v1/dashboard/timeline",
+    summary: "The latest attempts of a job, or of all, with their preemptions.",
+    query: z.strictObject({ job: jobId }),
+    answer: ({ cluster, caller: { user }, query: { job } }) =>
+      cluster.batch({ type: "timeline", user, job, limit: MAX_SPANS }),
+  }),
+];
