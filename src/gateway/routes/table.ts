@@ -1,3 +1,4 @@
+import { DASHBOARD_ROUTES } from "../dashboard/routes.ts";
 import { FRAMEWORK_ROUTES } from "../relay/routes.ts";
 import { bytes, json, type Route, streaming } from "../route.ts";
 import { IMAGE_ROUTES } from "./images.ts";
@@ -18,6 +19,7 @@ export const ROUTES: readonly Route[] = [
   ...USAGE_ROUTES,
   ...FRAMEWORK_ROUTES,
   ...IMAGE_ROUTES,
+  ...DASHBOARD_ROUTES,
   ...JOIN_ROUTES,
   ...TOKEN_ROUTES,
   json({
