@@ -208,7 +208,7 @@ class Machine implements ExecutorHost {
       task.workspace = this.#spares.take(user);
       task.workspace.begin(task.name, spec);
       if (spec.image !== undefined) task.container = this.#makeContainer(spec);
-      task.enclosure = task.container ?? this.#isolator.enclose(spec.resources);
+      task.enclosure = task.container ?? this.#isolator.enclose(spec.resources, user.name);
       if (spec.stdin) {
         // Until runc has taken over the terminal, it would echo what is typed a second time.
         const isListening = (): boolean =>

@@ -6,16 +6,26 @@ import {
   readdirSync,
   readFileSync,
   statSync,
+  symlinkSync,
   writeFileSync,
 } from "node:fs";
 import { userInfo } from "node:os";
 import { promisify } from "node:util";
 import fc from "fast-check";
 import { describe, expect, test, vi } from "vitest";
+import { isSharingSafe } from "../../src/host/launch/clone.ts";
 import { nameOfTask } from "../../src/host/layout.ts";
 import { loadLibc } from "../../src/host/libc.ts";
 import { seed, tempDir, until } from "../support/wait.ts";
-import { isAlive, sh, specOf, startFixture, startHost } from "./support.ts";
+import {
+  fixtureCommand,
+  isAlive,
+  sh,
+  slowProgram,
+  specOf,
+  startFixture,
+  startHost,
+} from "./support.ts";
 
 function program(text, mode = 0o755) {
   const path = `${tempDir()}/program`;
@@ -175,6 +185,50 @@ test("a file that is no program for this machine is not executable", async () =>
   expect(result).toMatchObject({ reason: "not-executable", exitCode: 126 });
 });
 
+test("a script with no #! line may itself exit with 126", async () => {
+  const result = await startHost().run([program("exit 126")]);
+  expect(result).toMatchObject({ reason: "exit", exitCode: 126 });
+});
+
+test("a program that is slow to load holds up no other task", async () => {
+  const { run, spawn } = startHost();
+  const { path, letGo } = slowProgram();
+  const slow = spawn([path]);
+  expect((await run(["true"])).exitCode).toBe(0);
+  expect(slow.heard("exited")).toBeUndefined();
+  letGo();
+  expect((await slow.exited()).exit).toEqual({ reason: "exit", exitCode: 0 });
+});
+
+test("a task starts with no signal blocked or ignored", async () => {
+  const { stdout } = await startHost().run(["grep", "-E", "^Sig(Blk|Ign)", "/proc/self/status"]);
+  expect(stdout).toMatch(/^SigBlk:\t0+\nSigIgn:\t0+\n$/);
+});
+
+test("arguments and variables of any size and text arrive whole", async () => {
+  const { run } = startHost();
+  const repeated = fc
+    .tuple(fc.string({ unit: "binary", maxLength: 3 }), fc.nat(9000))
+    .map(([text, times]) => text.replaceAll("\0", "").repeat(times));
+  const property = fc.asyncProperty(fc.array(repeated, { maxLength: 4 }), async (texts) => {
+    const env = Object.fromEntries(texts.map((text, at) => [`V${at}`, text]));
+    const variables = Object.keys(env).map((name) => `"$${name}"`);
+    const script = `printf '%s\\0' . "$@" ${variables.join(" ")}`;
+    const { stdout } = await run(sh(script, ...texts), { env });
+    expect(stdout).toBe([".", ...texts, ...texts, ""].join("\0"));
+  });
+  await fc.assert(property, { seed: seed(), numRuns: 15 });
+});
+
+test.each([
+  ["4.18.0-553.el8", false],
+  ["5.15.0-91-generic", false],
+  ["5.16-rc1", true],
+  ["6.1.0", true],
+])("on Linux %s, another user's child may share memory: %s", (release, isSafe) => {
+  expect(isSharingSafe(release)).toBe(isSafe);
+});
+
 test("a stream of short tasks leaves the event loop free", async () => {
   const { host } = startHost();
   let [ended, mostInOneTurn, inThisTurn] = [0, 0, 0];
@@ -188,6 +242,17 @@ test("a stream of short tasks leaves the event loop free", async () => {
   for (let slot = 0; slot < 8; slot++) next(`${slot}`);
   await until(() => ended === 200, "all tasks");
   expect(mostInOneTurn).toBeLessThanOrEqual(16);
+});
+
+test("output cannot go to the executor's terminal, under any name", async () => {
+  const dir = tempDir();
+  symlinkSync("/dev/tty", `${dir}/link`);
+  const specs = [specOf(["echo", "written"], { stdout: `${dir}/link` })];
+  const { stdout } = await startHost().run(fixtureCommand({ options: { dir }, specs }), {
+    cwd: process.cwd(),
+    stdin: { terminal: { rows: 24, columns: 80 } },
+  });
+  expect(stdout).toContain("it is the executor's own terminal");
 });
 
 test("a status that something else collected is unknown", async () => {
@@ -211,6 +276,16 @@ describe.each([{ cgroups: true }, { cgroups: false }])("with cgroups: $cgroups",
     task.signal("SIGKILL");
     await task.gone();
     expect(isAlive(pid)).toBe(false);
+  });
+
+  test("a task that is signalled as it starts hears it", async () => {
+    const { spawn } = startHost(options);
+    const tasks = Array.from({ length: 10 }, () => {
+      const task = spawn(["sleep", "600"]);
+      task.signal("SIGTERM");
+      return task;
+    });
+    for (const task of tasks) expect((await task.exited()).exit.exitCode).toBe(143);
   });
 
   test("SIGUSR1 reaches only the first process", async () => {

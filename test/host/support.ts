@@ -1,10 +1,11 @@
 import { spawn as spawnChild, spawnSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { once } from "node:events";
-import { chmodSync, readFileSync, rmSync } from "node:fs";
+import { chmodSync, closeSync, copyFileSync, openSync, readFileSync, rmSync } from "node:fs";
 import { tmpdir, userInfo } from "node:os";
 import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
+import koffi from "koffi";
 import { afterAll, beforeAll, onTestFinished } from "vitest";
 import { createExecutorHost } from "../../src/host/executor-host.ts";
 import { layoutOf, logPath, nameOfTask } from "../../src/host/layout.ts";
@@ -24,6 +25,25 @@ export function openDir() {
   const dir = tempDir();
   chmodSync(dir, 0o711);
   return dir;
+}
+
+/** A copy of `true` that cannot start until `letGo`, as on a disk that hangs: we hold its lease. */
+export function slowProgram() {
+  const [F_SETLEASE, F_WRLCK] = [1024, 1];
+  const path = `${openDir()}/true`;
+  copyFileSync("/bin/true", path);
+  const open = [openSync(path, "r")];
+  const letGo = () => open.splice(0).forEach((fd) => void closeSync(fd));
+  // The kernel tells the holder that someone waits.
+  const ignore = () => {};
+  process.on("SIGIO", ignore);
+  onTestFinished(() => {
+    letGo();
+    process.off("SIGIO", ignore);
+  });
+  const fcntl = koffi.load(null).func("int fcntl(int, int, int)");
+  if (fcntl(open[0], F_SETLEASE, F_WRLCK) !== 0) throw new Error(`no lease: ${koffi.errno()}`);
+  return { path, letGo };
 }
 
 let tasks = 0;
@@ -107,9 +127,14 @@ export function startHost(options = {}) {
   return { dir, layout, host, inputs, spawn, run, close, cgroups };
 }
 
-export function startFixture(plan, descriptors = []) {
+export function fixtureCommand(plan) {
   const script = fileURLToPath(new URL("fixture.ts", import.meta.url));
-  const child = spawnChild(process.execPath, ["--import", "tsx", script, JSON.stringify(plan)], {
+  return [process.execPath, "--import", "tsx", script, JSON.stringify(plan)];
+}
+
+export function startFixture(plan, descriptors = []) {
+  const [program, ...args] = fixtureCommand(plan);
+  const child = spawnChild(program, args, {
     stdio: ["ignore", "pipe", "inherit", ...descriptors],
   });
   onTestFinished(() => void child.kill("SIGKILL"));

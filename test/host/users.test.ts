@@ -3,15 +3,28 @@ import {
   chmodSync,
   chownSync,
   existsSync,
+  mkdirSync,
   readFileSync,
+  readlinkSync,
   statSync,
   symlinkSync,
   writeFileSync,
 } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { openAgentDir } from "../../src/host/agent-dir.ts";
-import { describeAsRoot, tempDir } from "../support/wait.ts";
-import { openDir, sh, specOf, startFixture, startHost } from "./support.ts";
+import { pidsUnder } from "../../src/host/isolation/cgroup-files.ts";
+import { layoutOf, placeShared } from "../../src/host/layout.ts";
+import { readText } from "../../src/host/processes.ts";
+import { describeAsRoot, tempDir, until } from "../support/wait.ts";
+import {
+  fixtureCommand,
+  openDir,
+  sh,
+  slowProgram,
+  specOf,
+  startFixture,
+  startHost,
+} from "./support.ts";
 
 const id = (flag, user) => execFileSync("id", [flag, user], { encoding: "utf8" }).trim();
 const nobody = { user: "nobody" };
@@ -52,6 +65,9 @@ describeAsRoot("other users' tasks", "changes user", () => {
       expect(result).toMatchObject({ exitCode: 0, stderr: "hi\n" });
       expect(statSync(`${result.sandbox}/deep/out`).uid).toBe(Number(id("-u", "nobody")));
       expect(await run(["./missing"], nobody)).toMatchObject({ reason: "not-found" });
+      const roots = `${openDir()}/program`;
+      writeFileSync(roots, "#!/bin/sh\necho ran", { mode: 0o700 });
+      expect(await run([roots], nobody)).toMatchObject({ exitCode: 126, stdout: "" });
     });
 
     test("cannot read the agent's files, or another user's", async () => {
@@ -87,6 +103,76 @@ describeAsRoot("other users' tasks", "changes user", () => {
     for (const user of ["no-such-user", "0", "--help", ""]) {
       expect((await run(["true"], { user })).reason).toBe("no-user");
     }
+  });
+
+  test("are refused for root by another name, and where a user could trace the executor", async () => {
+    const dir = openDir();
+    writeFileSync(`${dir}/passwd`, `toor:x:0:0::/:/bin/sh\n${readFileSync("/etc/passwd", "utf8")}`);
+    writeFileSync(`${dir}/one`, "1\n");
+    const specs = ["toor", "nobody", "root"].map((user) => specOf(["true"], { user, task: user }));
+    const script = `mount --bind passwd /etc/passwd && mount --bind one /proc/sys/fs/suid_dumpable &&
+      cd "$HERE" && exec "$@"`;
+    const fixture = fixtureCommand({ options: { dir: `${dir}/agent` }, specs });
+    const { stdout } = await startHost().run(["unshare", "--mount", ...sh(script, ...fixture)], {
+      cwd: dir,
+      env: { HERE: process.cwd() },
+    });
+    const lines = stdout
+      .trim()
+      .split("\n")
+      .map((line) => JSON.parse(line));
+    expect(Object.fromEntries(lines.map(({ task, exit }) => [task, exit]))).toEqual({
+      toor: { reason: "no-user", message: expect.stringContaining("root by another name") },
+      nobody: { reason: "no-user", message: expect.stringContaining("suid_dumpable") },
+      root: { reason: "exit", exitCode: 0 },
+    });
+  });
+
+  test("inherit no folder, file or cgroup from another user's, even in the same slot", async () => {
+    const { run } = startHost();
+    const script = "stat -Lc %U:%i . /dev/stderr; grep -E 'pids|^0::/.' /proc/self/cgroup";
+    const seen = async (user) => (await run(sh(script), { user, slot: "one" })).stdout.split("\n");
+    const [first, other, again] = [
+      await seen("daemon"),
+      await seen("nobody"),
+      await seen("daemon"),
+    ];
+    expect(other.slice(0, 2)).toEqual(Array(2).fill(expect.stringMatching(/^nobody:/)));
+    expect(other.filter((line) => line !== "" && first.includes(line))).toEqual([]);
+    expect(again[2]).toBe(first[2]);
+  });
+
+  test("cannot harm the executor, or read its memory, while they start", async () => {
+    const { run, spawn, cgroups } = startHost();
+    const { path, letGo } = slowProgram();
+    const held = spawn([path], nobody);
+    const uid = id("-u", "nobody");
+    const isTheirs = (pid) => readText(`/proc/${pid}/status`)?.includes(`Uid:\t${uid}\t${uid}`);
+    const pid = await until(() => pidsUnder(cgroups()[0]).find(isTheirs), "a child of that user");
+    expect(readlinkSync(`/proc/${pid}/exe`)).toBe(process.execPath);
+
+    const script = "cat /proc/$1/environ /proc/$1/mem /proc/$1/maps; kill -0 $2; kill -STOP $1";
+    const { stdout, stderr, exitCode } = await run(sh(script, `${pid}`, `${process.pid}`), nobody);
+    expect([stdout, exitCode]).toEqual(["", 0]);
+    expect(stderr.match(/Permission denied|not permitted/g)).toHaveLength(4);
+    expect((await run(sh(`kill -SEGV ${pid}; kill -CONT ${pid}`), nobody)).exitCode).toBe(0);
+    expect((await held.exited()).exit).toMatchObject({ message: "killed by SIGSEGV" });
+    letGo();
+  });
+
+  test("reach their sandbox when the agent's folder is under a closed one", async () => {
+    const [closed, elsewhere] = [tempDir(), `${openDir()}/tasks`];
+    chmodSync(closed, 0o700);
+    const dir = `${closed}/agent`;
+    mkdirSync(dir);
+    placeShared(dir, elsewhere);
+    const result = await startHost({ dir }).run(sh('echo kept > "$ALLOT_SANDBOX/file"'), nobody);
+    expect(result.sandbox.startsWith(elsewhere)).toBe(true);
+    expect(readFileSync(`${result.sandbox}/file`, "utf8")).toBe("kept\n");
+
+    const open = openDir();
+    placeShared(open, elsewhere);
+    expect(layoutOf(open).shared).toBe(open);
   });
 
   test("say so if the agent's folder is out of their reach", async () => {

@@ -87,10 +87,15 @@ export class CgroupPool implements Isolator {
     }
   }
 
-  enclose(resources: Resources): Enclosure {
+  /** What a task leaves in memory stays charged to its cgroup, so no other user gets that one. */
+  enclose(resources: Resources, user: string): Enclosure {
     const allowed = (memBytesOf(resources) ?? Number.POSITIVE_INFINITY) * MAX_LEFTOVER_SHARE;
-    const index = this.#idle.findLastIndex(({ lastPeakBytes }) => lastPeakBytes <= allowed);
-    return (index === -1 ? undefined : this.#idle.splice(index, 1)[0]) ?? this.#make();
+    const index = this.#idle.findLastIndex(
+      (idle) => idle.user === user && idle.lastPeakBytes <= allowed,
+    );
+    const cgroup = (index === -1 ? undefined : this.#idle.splice(index, 1)[0]) ?? this.#make();
+    cgroup.user = user;
+    return cgroup;
   }
 
   encloseContainer(): ContainerCgroups {
@@ -125,16 +130,18 @@ export class CgroupPool implements Isolator {
     const files = new OpenFiles();
     const controls = this.#hierarchy.controls(join(this.#root, name), files);
     const cgroup: Cgroup = new Cgroup(controls, files, (reusable) => {
-      if (reusable && this.#idle.length < MAX_IDLE_CGROUPS) {
-        this.#idle.push(cgroup);
-        return;
-      }
-      this.#all.delete(cgroup);
-      files.close();
-      removeCgroups(controls.folders);
+      if (!reusable) this.#remove(cgroup);
+      else if (this.#idle.push(cgroup) > MAX_IDLE_CGROUPS)
+        this.#remove(this.#idle.shift() as Cgroup);
     });
     this.#all.add(cgroup);
     return cgroup;
+  }
+
+  #remove(cgroup: Cgroup): void {
+    this.#all.delete(cgroup);
+    cgroup.files.close();
+    removeCgroups(cgroup.controls.folders);
   }
 }
 
@@ -168,6 +175,7 @@ function removeAbandoned(parents: readonly string[]): void {
 
 class Cgroup implements Enclosure {
   readonly files: OpenFiles;
+  user: string | undefined;
   lastPeakBytes = 0;
   readonly controls: Controls;
   readonly giveBack: (reusable: boolean) => void;

@@ -42,7 +42,7 @@ export interface Isolator {
   readonly isolation: Isolation;
   /** The cgroups under which every task runs. None, if a process can leave its enclosure. */
   readonly cgroups: readonly string[];
-  enclose(resources: Resources): Enclosure;
+  enclose(resources: Resources, user: string): Enclosure;
   encloseContainer?(): ContainerCgroups;
   /** Removes whatever holds no process. */
   close(): void;

@@ -12,6 +12,9 @@ import type { User } from "./users.ts";
 
 const { O_WRONLY, O_CREAT, O_APPEND, O_TRUNC, O_NONBLOCK, O_NOCTTY } = constants;
 
+/** The device /dev/tty, under any name. Anyone may open it, and gets the opener's terminal. */
+const OWN_TERMINAL = 5 << 8;
+
 export interface Setting {
   readonly user: User;
   readonly workspace: Workspace;
@@ -94,7 +97,11 @@ function openOutput(path: string, append: boolean, opened: number[]): number {
     const flags = O_WRONLY | O_CREAT | O_APPEND | O_NONBLOCK | O_NOCTTY | (append ? 0 : O_TRUNC);
     const fd = openSync(path, flags, 0o666);
     opened.push(fd);
-    if (fstatSync(fd).isFIFO()) throw new Error("it is a pipe");
+    const stats = fstatSync(fd);
+    if (stats.isFIFO()) throw new Error("it is a pipe");
+    if (stats.isCharacterDevice() && stats.rdev === OWN_TERMINAL) {
+      throw new Error("it is the executor's own terminal");
+    }
     return fd;
   } catch (error) {
     throw new CannotStart("no-output", `cannot write output to ${path}: ${messageOf(error)}`);

@@ -37,9 +37,9 @@ export function createUserFinder(anyUser: boolean): (name: string) => User {
   const isRoot = process.geteuid?.() === 0;
   const known = new Map<string, { user: User | undefined; untilMs: number }>();
   return (name) => {
-    if (name === own.name || (anyUser && !isRoot)) return own;
+    if (isRoot ? name === "root" : anyUser || name === own.name) return own;
     if (!isRoot) {
-      const advice = "run the agent as root, or let it run any user's tasks";
+      const advice = "run the agent as root, or with --any-user";
       throw new CannotStart("no-user", `this agent runs only the tasks of ${own.name}: ${advice}`);
     }
     let entry = known.get(name);
@@ -75,7 +75,7 @@ function lookUp(name: string): User | undefined {
 
 function refuseUnsafe(name: string, uid: number): void {
   // Only admins may be root, and the cluster knows root by its name.
-  if (uid === 0 && name !== "root") {
+  if (uid === 0) {
     throw new CannotStart("no-user", `user ${name} is root by another name on the agent's machine`);
   }
   if (readText("/proc/sys/fs/suid_dumpable")?.trim() === "1") {
