@@ -9,7 +9,7 @@ const KINDS = [
   "agent",
   "executor",
   "framework",
-  /** A framework's own executor: `worker.FRAMEWORK.TASK`. */
+  /** A framework's own executor: see `workerAddress`. */
   "worker",
   "gateway",
   /** An agent's end of a spawned scheduler's way to the leader: `tunnel.AGENT.INSTANCE`. */
@@ -64,6 +64,29 @@ export function nameOf(of: Address): string {
 
 export function instanceOf(of: Address): string {
   return fromToken(of.slice(of.lastIndexOf(".") + 1));
+}
+
+/** No escaped text holds it. */
+const JOINT = "_-";
+
+/** Named by its agent, so that the bus lets no other machine hear it or speak as it. */
+export function workerAddress(agentId: string, framework: string, task: string): Address {
+  return `worker.${toToken(agentId)}.${toToken(framework)}${JOINT}${toToken(task)}`;
+}
+
+/** The group of a framework's executors. */
+export function workersOf(framework: string): Address {
+  return `worker._.${toToken(framework)}${JOINT}`;
+}
+
+/** Tells the executors of this framework, and their group, from all others. */
+export function workerTest(framework: string): (of: Address) => boolean {
+  const own = `.${toToken(framework)}${JOINT}`;
+  return (of) => of.startsWith("worker.") && of.startsWith(own, of.lastIndexOf("."));
+}
+
+export function taskOf(worker: Address): string {
+  return fromToken(worker.slice(worker.lastIndexOf(JOINT) + JOINT.length));
 }
 
 /** Of one that came inside a message. */

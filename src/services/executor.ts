@@ -62,7 +62,7 @@ export function startExecutor(order: ExecutorOrder, ports: ExecutorPorts): Runni
     tls,
     allowPlaintext,
   });
-  host = withAttachments(host, { bus: ports.taskBus ?? bus, dir, log, anyUser });
+  host = withAttachments(host, { bus: ports.taskBus ?? bus, agentId, dir, log, anyUser });
   const stopServing = serveObservations({
     bus,
     agentId,

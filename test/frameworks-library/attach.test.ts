@@ -6,7 +6,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { ship } from "../../src/client/ship.ts";
 import { withAttachments } from "../../src/host/attach/attach.ts";
 import { createExecutorHost } from "../../src/host/executor-host.ts";
-import { address } from "../../src/protocol/address.ts";
+import { address, workerAddress } from "../../src/protocol/address.ts";
 import { silentLogger as log } from "../../src/runtime/log.ts";
 import { memoryBus } from "../../src/runtime/memory-bus.ts";
 import { describeAsRoot, tempDir, until } from "../support/wait.ts";
@@ -20,7 +20,12 @@ async function launch(user: string, attach: object) {
   // Longer than the path of a socket may be.
   const dir = join(root, "d".repeat(150));
   const bus = memoryBus();
-  const host = withAttachments(createExecutorHost({ dir, generation: 1, log }), { bus, dir, log });
+  const host = withAttachments(createExecutorHost({ dir, generation: 1, log }), {
+    bus,
+    agentId: "a",
+    dir,
+    log,
+  });
   const [inputs, senders] = [[], []];
   host.attach((input) => inputs.push(input));
   bus.subscribe(address("framework", REF.framework), (from) => senders.push(from));
@@ -47,7 +52,7 @@ test("a task may not attach as the scheduler of another user's framework", async
 describeAsRoot("another user's executor", "it runs a task as nobody", () => {
   test("reaches its framework under its own address, by a socket that is its alone", async () => {
     const { dir, senders } = await launch("nobody", { as: "worker", framework: REF.framework });
-    expect(await until(() => senders[0], "its call")).toBe(address("worker", "ann/mine", "e"));
+    expect(await until(() => senders[0], "its call")).toBe(workerAddress("a", "ann/mine", "e"));
     const { uid, mode } = statSync(join(dir, "sockets/ann_002fmine-e/socket"));
     expect([uid > 0, mode & 0o777]).toEqual([true, 0o600]);
   });

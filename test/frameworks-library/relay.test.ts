@@ -5,7 +5,14 @@ import { expect, test } from "vitest";
 import { WebSocket } from "ws";
 import { headerOf, MAX_FRAME_BYTES, unseal } from "../../src/frameworks/library/envelope.ts";
 import { workerPermit } from "../../src/frameworks/library/permit.ts";
-import { address, EVERYONE, kindOf, LEADER } from "../../src/protocol/address.ts";
+import {
+  address,
+  EVERYONE,
+  kindOf,
+  LEADER,
+  workerAddress,
+  workersOf,
+} from "../../src/protocol/address.ts";
 import { decodeFrame, encodeFrame } from "../../src/protocol/codec.ts";
 import { TOKEN_NEWS } from "../../src/protocol/tokens.ts";
 import { stage as gatewayStage } from "../gateway/stage.ts";
@@ -105,7 +112,7 @@ test("it is expelled for anything else, and none of that reaches the bus", async
     [LEADER, { type: "request", id: "1", request: { type: "status" } }, "type request"],
     [LEADER, { type: "announce", epoch: 99 }, "type announce"],
     [address("agent", "a"), demand({}), "may not reach"],
-    [address("worker", "bob/mine", "e"), demand({}), "may not reach"],
+    [workerAddress("a", "bob/mine", "e"), demand({}), "may not reach"],
     ["master.*.>", demand({}), "no address"],
   ]) {
     const { socket, send, notices } = await attach();
@@ -121,8 +128,8 @@ test("it is expelled for anything else, and none of that reaches the bus", async
 test("it hears only masters and its own executors", async () => {
   const { attach, bus } = await stage();
   const { frames } = await attach();
-  const heard = [address("master", "m", "1"), address("worker", "ann/mine", "e")];
-  const unheard = [address("worker", "ann/mine2", "e"), address("framework", "batch", "1")];
+  const heard = [address("master", "m", "1"), workerAddress("a", "ann/mine", "e")];
+  const unheard = [workerAddress("a", "ann/mine2", "e"), address("framework", "batch", "1")];
   for (const from of unheard) bus.publish(OWN, from, new Uint8Array(1));
   bus.publish(EVERYONE, heard[0], new Uint8Array(1));
   bus.publish(OWN, heard[1], new Uint8Array(1));
@@ -158,10 +165,10 @@ test("a request that offers another upgrade is served as plain HTTP, with its bo
 });
 
 test("an executor reaches and hears only its own framework", () => {
-  const { pass, hears } = workerPermit("ann/mine", "e");
+  const { pass, hears } = workerPermit("a", "ann/mine", "e");
   const payload = new Uint8Array(1);
   expect([pass(OWN, payload), hears(OWN)]).toEqual([payload, true]);
-  for (const other of [LEADER, address("framework", "ann/mine2"), address("worker", "ann/mine")]) {
+  for (const other of [LEADER, address("framework", "ann/mine2"), workersOf("ann/mine")]) {
     expect([pass(other, payload), hears(other)]).toEqual([`it may not reach ${other}`, false]);
   }
 });

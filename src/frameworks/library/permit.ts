@@ -1,5 +1,14 @@
 /** What a user's scheduler or executor may say and hear. Both relays enforce it, frame by frame. */
-import { type Address, address, EVERYONE, kindOf, toToken } from "../../protocol/address.ts";
+import {
+  type Address,
+  address,
+  EVERYONE,
+  kindOf,
+  toToken,
+  workerAddress,
+  workersOf,
+  workerTest,
+} from "../../protocol/address.ts";
 import { decodeFrame, encodeFrame } from "../../protocol/codec.ts";
 import { type FrameworkMessage, frameworkMessageSchema } from "../../protocol/messages.ts";
 
@@ -32,24 +41,24 @@ export function refuseRole(
 
 export function schedulerPermit(identity: Identity, instance: string): Permit {
   const own = address("framework", identity.framework, instance);
-  const workers = `worker.${toToken(identity.framework)}.`;
+  const isWorker = workerTest(identity.framework);
   return {
     address: own,
     groups: [own, address("framework", identity.framework), EVERYONE],
-    hears: (from) => kindOf(from) === "master" || from.startsWith(workers),
+    hears: (from) => kindOf(from) === "master" || isWorker(from),
     pass(to, payload) {
-      if (to.startsWith(workers)) return payload;
+      if (isWorker(to)) return payload;
       return kindOf(to) === "master" ? toMaster(identity, payload) : `it may not reach ${to}`;
     },
   };
 }
 
-export function workerPermit(framework: string, task: string): Permit {
-  const own = address("worker", framework, task);
+export function workerPermit(agentId: string, framework: string, task: string): Permit {
+  const own = workerAddress(agentId, framework, task);
   const schedulers = `framework.${toToken(framework)}.`;
   return {
     address: own,
-    groups: [own, address("worker", framework)],
+    groups: [own, workersOf(framework)],
     hears: (from) => from.startsWith(schedulers),
     pass: (to, payload) => (to.startsWith(schedulers) ? payload : `it may not reach ${to}`),
   };

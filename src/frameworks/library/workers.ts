@@ -1,7 +1,7 @@
 /** The scheduler's links to its custom executors. They do not pass through the master. */
 import { createListener, flushListener, listen } from "../../actors/link/listener.ts";
 import type { Turn } from "../../actors/turn.ts";
-import { type Address, address, nameOf } from "../../protocol/address.ts";
+import { type Address, nameOf, taskOf, workersOf } from "../../protocol/address.ts";
 import type { Frame } from "../../protocol/frame.ts";
 import { identityOf } from "./ids.ts";
 import { type FromWorker, feed, read, WORKER_LINK, write } from "./pipe.ts";
@@ -9,11 +9,6 @@ import type { Scheduler, Task, Worker } from "./state.ts";
 import { finish, killTask, loseTasks, updateOf } from "./tasks.ts";
 
 const ANNOUNCE_MS = 500;
-
-/** The last part of an executor's address is its task's id, escaped as a name is. */
-function executorOf(from: Address): string {
-  return identityOf(nameOf(`worker.${from.slice(from.lastIndexOf(".") + 1)}._`)).id;
-}
 
 /** Each term has a listener of its own, whose epoch tells executors to leave the last one. */
 export function openLinks(state: Scheduler): void {
@@ -23,9 +18,10 @@ export function openLinks(state: Scheduler): void {
 }
 
 export function fromWorker(turn: Turn, state: Scheduler, from: Address, frame: Frame): void {
-  const executor = state.tasks.get(executorOf(from));
+  const executor = state.tasks.get(identityOf(taskOf(from)).id);
   const worker = executor && state.workers.get(executor.id);
   if (!executor?.isExecutor || !worker || state.link === null) return;
+  if (nameOf(from) !== executor.agentId) return;
   const heard = listen({ ...turn, timing: WORKER_LINK }, state.link.listener, from, frame);
   if (heard === undefined) return;
   try {
@@ -87,7 +83,7 @@ export function flushWorkers(turn: Turn, state: Scheduler, framework: string): v
     state.announceAtMs = Infinity;
   } else if (state.announceAtMs === Infinity || turn.nowMs >= state.announceAtMs) {
     const frame = { type: "announce", epoch: listener.epoch } as const;
-    turn.effects.push({ type: "send", to: address("worker", framework), frame });
+    turn.effects.push({ type: "send", to: workersOf(framework), frame });
     state.announceAtMs = turn.nowMs + ANNOUNCE_MS;
   }
 }

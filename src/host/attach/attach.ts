@@ -18,6 +18,7 @@ import { onFrames, sendFrame, shortPathTo } from "./stream.ts";
 
 export interface AttachOptions {
   readonly bus: Bus;
+  readonly agentId: string;
   /** The agent's folder. */
   readonly dir: string;
   readonly log: Logger;
@@ -33,7 +34,7 @@ export function withAttachments(inner: Host, options: AttachOptions): Host {
     async prepare(spec, { signal }) {
       // It stands for a task inside an executor: it holds resources until it is ended.
       if (isPlace(spec)) return once(signal, "abort").then(() => spec);
-      const { permit, who } = admit(spec);
+      const { permit, who } = admit(spec, options.agentId);
       const user = findUser(spec.user);
       // The folder stays ours, so that the task cannot put a link where the socket is expected.
       const folder = folders.make(spec);
@@ -53,9 +54,12 @@ function isPlace({ command, script }: ProcessSpec): boolean {
 }
 
 /** `who` tells the task what its permit says. */
-function admit({ attach, framework, task, user }: ProcessSpec): { permit: Permit; who: object } {
+function admit(
+  { attach, framework, task, user }: ProcessSpec,
+  agentId: string,
+): { permit: Permit; who: object } {
   if (attach?.as !== "framework") {
-    return { permit: workerPermit(framework, task), who: { framework, task } };
+    return { permit: workerPermit(agentId, framework, task), who: { framework, task } };
   }
   if (ownerOf(attach.framework) !== user) {
     throw new CannotStart("spawn-failed", `${user} does not own the framework ${attach.framework}`);

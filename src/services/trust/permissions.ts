@@ -73,7 +73,7 @@ function framework(name: BuiltIn, inbox: string): Permissions {
  */
 function agent(agentId: string): Permissions {
   const own = (kind: string): string => `${kind}.${toToken(agentId)}.*`;
-  const kinds = ["agent", "executor", "images", "tunnel", ...AGENT_SERVICES];
+  const kinds = ["agent", "executor", "images", "tunnel", "worker", ...AGENT_SERVICES];
   return {
     pub: {
       allow: [
@@ -83,11 +83,11 @@ function agent(agentId: string): Permissions {
         frames(own("images"), "images.*.*"),
         ...AGENT_SERVICES.map((kind) => frames(own(kind), "gateway.*.*")),
         frames(own("monitor"), "framework.apps.*"),
-        frames("worker.*.*", "framework.*.*"),
+        frames(own("worker"), "framework.*.*"),
         frames(own("tunnel"), "gateway._.tunnels"),
       ],
     },
-    sub: { allow: [...kinds.map(own), "images._._", EVERYONE, "worker.*.*"].map(heardAt) },
+    sub: { allow: [...kinds.map(own), "images._._", "worker._.*", EVERYONE].map(heardAt) },
   };
 }
 
