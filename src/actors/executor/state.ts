@@ -18,6 +18,7 @@ export interface Task extends TaskContext {
   ranMs: number;
   sinceMs: number;
   suspensions: number;
+  pauses: Update["pauses"];
   /** Why it was stopped. That, and not its exit status, is then its outcome. */
   blame: Doom | { readonly state: "failed"; readonly reason: "time-limit" } | null;
   exit: ProcessExit | null;

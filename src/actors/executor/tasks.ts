@@ -10,6 +10,7 @@ import {
   type Slot,
   type TaskSpec,
   type Update,
+  withPause,
 } from "../../protocol/slot.ts";
 import { advance } from "../../statecharts/chart.ts";
 import { type TaskAction, type TaskEvent, taskChart } from "../../statecharts/task.ts";
@@ -69,6 +70,7 @@ export function enqueue(
       ranMs: 0,
       sinceMs: Infinity,
       suspensions: 0,
+      pauses: undefined,
       blame: null,
       exit: null,
       usage: null,
@@ -114,7 +116,9 @@ export function move(
   type: TaskEvent["type"],
   order?: Doom,
 ): void {
-  for (const action of advance(taskChart, task, { type, nowMs: turn.nowMs })) {
+  const actions = advance(taskChart, task, { type, nowMs: turn.nowMs });
+  task.pauses = withPause(task.pauses, task.state === "suspended", turn.wallMs);
+  for (const action of actions) {
     if (action === "blameOrder") task.blame = order ?? null;
     else perform(turn, state, task, action);
   }
@@ -182,10 +186,10 @@ function perform(
       effects.push({ type: "signal", signal: "SIGKILL", ...ref });
       break;
     case "report": {
-      const { startedAt, suspensions } = task;
+      const { startedAt, suspensions, pauses } = task;
       const isFrozen = task.state === "suspended" || task.state === "quiesced";
       const live = isFrozen ? (task.state as LiveState) : task.isReady ? "ready" : "running";
-      const update = { task: ref.task, state: live, startedAt, suspensions };
+      const update = { task: ref.task, state: live, startedAt, suspensions, pauses };
       const delayMs = task.seat.queue.length > 0 ? QUEUE_REPORT_DELAY_MS : REPORT_DELAY_MS;
       report(turn, state, slot.framework, update, live === "quiesced" ? 0 : delayMs);
       break;
@@ -279,6 +283,7 @@ function endingOf(turn: Turn, task: Task): Update {
     endedAt: turn.wallMs,
     ranMs,
     suspensions: suspensions || undefined,
+    pauses: task.pauses,
     checkpoint,
     stdoutBytes: usage?.stdoutBytes,
     stderrBytes: usage?.stderrBytes,
