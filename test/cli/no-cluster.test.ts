@@ -88,7 +88,9 @@ test("other commands say how to get a cluster", async () => {
 test("every command's help has examples", async () => {
   const leaves: string[] = [];
   const visit = (command, words: string[]) => {
-    for (const inner of command.commands) visit(inner, [...words, inner.name()]);
+    const shown = command.createHelp().visibleCommands(command);
+    for (const inner of command.commands.filter((one) => shown.includes(one)))
+      visit(inner, [...words, inner.name()]);
     if (command.commands.length > 0) return;
     let help = "";
     command.configureOutput({ writeOut: (text) => (help += text) }).outputHelp();

@@ -1,5 +1,5 @@
 /** Compares what the cluster says of a task with what the hosts saw of it. */
-import type { ProcessSpec } from "../../protocol/process.ts";
+import { CHECKPOINTED, type ProcessSpec } from "../../protocol/process.ts";
 import type { Task } from "../../protocol/views.ts";
 import type { Run } from "../events.ts";
 import type { PlannedComponent } from "./scenario.ts";
@@ -52,7 +52,13 @@ export function judgeOutcome(
     return `${claim} ${seen}, and is reported with code ${task.exitCode}`;
   }
   if (task.reason === "time-limit" && !gang) {
-    const ranMs = run ? (run.exitedAtMs ?? run.startedAtMs) - run.startedAtMs : 0;
+    // Time before a checkpoint counts against the limit.
+    const ranMs = runs
+      .filter((other) => other === run || other.exit?.exitCode === CHECKPOINTED)
+      .reduce(
+        (sum, { startedAtMs, exitedAtMs }) => sum + (exitedAtMs ?? startedAtMs) - startedAtMs,
+        0,
+      );
     if (ranMs < (timeLimitMs ?? 0)) return `${claim} ran ${ranMs} of ${timeLimitMs} ms`;
   }
   return null;
