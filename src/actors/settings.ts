@@ -27,6 +27,10 @@ export interface MasterSettings extends AllocatorSettings {
   readonly agentSilenceMs: number;
   /** And after this long, lost. The silence before it is unreachable is at most half of this. */
   readonly agentLostAfterMs: number;
+  /** For every so many agents each rests 2 s more between beats: 4,000 keep them to 2,000 a second. */
+  readonly agentsPerRest: number;
+  /** How many agents may be registering before others wait their turn. */
+  readonly maxRegistering: number;
   /** A framework's scheduler that has been silent this long is replaced by a standby. */
   readonly frameworkSilenceMs: number;
   /** The leader tells the other masters this often that it lives. */
@@ -43,6 +47,8 @@ export const MASTER_DEFAULTS: MasterSettings = {
   offerTimeoutMs: 10_000,
   agentSilenceMs: 10_000,
   agentLostAfterMs: 120_000,
+  agentsPerRest: 4000,
+  maxRegistering: 128,
   frameworkSilenceMs: 1250,
   announceMs: 200,
   leaderSilenceMs: 1200,

@@ -26,6 +26,7 @@ export function fitFor(state: Allocator, resources: Resources, require: Constrai
   const fit = ensure(state.fits, JSON.stringify([resources, require]), () => ({
     resources,
     require,
+    kind: JSON.stringify([Object.keys(resources).sort(), require]),
     open: new Set<Node>(),
     seen: 0,
     sites: new Map(),

@@ -81,13 +81,7 @@ export function holdFor(pass: Pass, entry: Entry, sites: Set<Node>): void {
 function isOfAKind({ fit: a, demand: one }: Entry, { fit: b, demand: other }: Entry): boolean {
   if (one.queue !== other.queue && one.queue !== undefined && other.queue !== undefined)
     return false;
-  if (a === b) return true;
-  let names = 0;
-  for (const name in a.resources) names += name in b.resources ? 1 : -Infinity;
-  return (
-    names === Object.keys(b.resources).length &&
-    JSON.stringify(a.require) === JSON.stringify(b.require)
-  );
+  return a.kind === b.kind;
 }
 
 /**

@@ -146,6 +146,8 @@ export interface Hold extends HoldContext {
 export interface Fit {
   readonly resources: Resources;
   readonly require: Constraints;
+  /** The same for sizes that want the same resources on the same agents. */
+  readonly kind: string;
   /** Those among the nodes freed up to `seen` that had room when last looked at. */
   readonly open: Set<Node>;
   seen: number;

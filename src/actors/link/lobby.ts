@@ -6,22 +6,22 @@ import type { Address } from "../../protocol/address.ts";
 import type { Turn } from "../turn.ts";
 import { type Listener, welcome } from "./listener.ts";
 
-/** So many may be welcomed and not yet heard before any waits, and as many from the lobby. */
-export const CROWD = 128;
 /** Further callers are not noted. They call again. */
 const MAX_WAITING = 200_000;
 /** One that does not answer its welcome gives up its place after this long. */
 const PATIENCE_MS = 1000;
 
 export interface Lobby {
+  /** So many may be welcomed and not yet heard before any waits, and as many from the lobby. */
+  readonly places: number;
   /** Their latest nonces, longest waiting first. */
   readonly waiting: Map<Address, string>;
   /** Until when each keeps its place, earliest first. */
   readonly admitted: Map<Address, number>;
 }
 
-export function createLobby(): Lobby {
-  return { waiting: new Map(), admitted: new Map() };
+export function createLobby(places: number): Lobby {
+  return { places, waiting: new Map(), admitted: new Map() };
 }
 
 /** Answers a hello now, or leaves it for `admit`. */
@@ -33,21 +33,21 @@ export function knock(
   nonce: string,
 ): void {
   const { waiting } = lobby;
-  const hasRoom = waiting.size === 0 && listener.welcomed.size < CROWD;
+  const hasRoom = waiting.size === 0 && listener.welcomed.size < lobby.places;
   if (hasRoom || listener.welcomed.has(from)) welcome(turn, listener, from, nonce);
   else if (waiting.size < MAX_WAITING || waiting.has(from)) waiting.set(from, nonce);
 }
 
 /** Once a step, after its inputs. */
-export function admit(turn: Turn, { waiting, admitted }: Lobby, listener: Listener): void {
+export function admit(turn: Turn, { places, waiting, admitted }: Lobby, listener: Listener): void {
   for (const [from, untilMs] of admitted) {
     if (turn.nowMs >= untilMs || !listener.welcomed.has(from)) admitted.delete(from);
   }
-  if (admitted.size === CROWD) return;
+  if (admitted.size === places) return;
   for (const [from, nonce] of waiting) {
     waiting.delete(from);
     welcome(turn, listener, from, nonce);
-    if (admitted.set(from, turn.nowMs + PATIENCE_MS).size === CROWD) return;
+    if (admitted.set(from, turn.nowMs + PATIENCE_MS).size === places) return;
   }
 }
 

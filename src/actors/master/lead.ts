@@ -89,7 +89,7 @@ export function createLead(config: MasterConfig, epoch: number, registry: Regist
     epoch,
     registry,
     listener: createListener(epoch),
-    lobby: createLobby(),
+    lobby: createLobby(config.maxRegistering),
     allocator: createAllocator(config),
     agents: new Map(),
     agentsByName: new Map(),

@@ -3,8 +3,6 @@ import { advanceTimer } from "../timers.ts";
 import type { Turn } from "../turn.ts";
 import { type Agent, type Lead, tellAgent } from "./lead.ts";
 
-/** Each further 4,000 agents rest 2 s more, so a master hears about 2,000 beats a second at most. */
-const AGENTS_PER_REST = 4000;
 const REST_STEP_MS = 2000;
 
 export function silenceMs({ config }: Lead): number {
@@ -13,7 +11,7 @@ export function silenceMs({ config }: Lead): number {
 
 /** An agent is still unreachable for at least half the time until it is lost. */
 export function restMs(lead: Lead): number {
-  const steps = Math.floor(lead.registry.agents.size / AGENTS_PER_REST);
+  const steps = Math.floor(lead.registry.agents.size / lead.config.agentsPerRest);
   const mostMs = lead.config.agentLostAfterMs / 2 - lead.config.agentSilenceMs;
   return mostMs > 0 ? Math.min(steps * REST_STEP_MS, mostMs) : 0;
 }
