@@ -1,4 +1,7 @@
 import { describe, expect, test } from "vitest";
+import { createMaster } from "../../src/actors/master/master.ts";
+import { MASTER_DEFAULTS } from "../../src/actors/settings.ts";
+import { address } from "../../src/protocol/address.ts";
 import { cluster } from "./support.ts";
 
 const agents = (count) => Array(count).fill(1);
@@ -148,4 +151,24 @@ test("pages of agents follow those that come and go", () => {
   expect(names("agent-1", 2)).toEqual(["agent-15", "agent-2"]);
   c.request({ type: "removeAgent", name: "agent-2" });
   expect(names("agent-1", 2)).toEqual(["agent-15", "agent-3"]);
+});
+
+test("one user's frameworks cannot leave others no room", () => {
+  const master = createMaster({ ...MASTER_DEFAULTS, name: "m", instance: "1" });
+  const step = (...inputs) => master.step(master.state, inputs, { nowMs: 0, wallMs: 0 });
+  step(
+    { type: "lease", lease: { revision: 0, holder: null }, won: false },
+    { type: "lease", lease: { revision: 1, holder: master.address }, won: true },
+    { type: "opened", term: 1, snapshot: null, records: [] },
+  );
+  const register = (id) => {
+    const say = (frame) =>
+      step({ type: "frame", from: address("framework", id, "1"), frame }).flatMap(({ frame }) => frame ?? []);
+    const [{ epoch, session }] = say({ type: "hello", nonce: "1", epoch: 0 });
+    const messages = [{ type: "register", name: "f" }];
+    return say({ type: "data", epoch, session, seq: 0, ack: 0, messages })[0].messages.at(-1);
+  };
+  for (let made = 0; made < 1000; made++) expect(register(`ann/${made}`).type).toBe("active");
+  expect(register("ann/more").message).toMatch(/^ann has 1000 frameworks already/);
+  expect(register("an/first").type).toBe("active");
 });

@@ -22,6 +22,7 @@ import { ensureRole } from "./roles.ts";
 import { extendSlot, pollSlot, retimeSlot } from "./slots.ts";
 
 const MAX_FRAMEWORKS = 10_000;
+const MAX_FRAMEWORKS_OF_ONE_USER = 1000;
 const MAX_STANDBYS = 64;
 const MAX_DEMANDS = 1_000_000;
 /** With nobody to replace it, a silent scheduler is waited for this many times longer. */
@@ -196,6 +197,19 @@ function refuse(turn: Turn, lead: Lead, channel: Channel, message: string): void
   close(turn, lead.listener, channel);
 }
 
+/** An id is `OWNER/NAME`. Built-in ones have no owner. */
+function findNoRoom({ frameworks }: Lead, id: string): string | undefined {
+  if (frameworks.size >= MAX_FRAMEWORKS) return `the cluster has ${MAX_FRAMEWORKS} frameworks already`;
+  const prefix = id.slice(0, id.lastIndexOf("/") + 1);
+  if (prefix === "") return undefined;
+  let owned = 0;
+  for (const other of frameworks.keys()) {
+    if (other.startsWith(prefix) && !other.includes("/", prefix.length)) owned += 1;
+  }
+  if (owned < MAX_FRAMEWORKS_OF_ONE_USER) return undefined;
+  return `${prefix.slice(0, -1)} has ${MAX_FRAMEWORKS_OF_ONE_USER} frameworks already: see \`allot framework list\``;
+}
+
 function register(
   turn: Turn,
   lead: Lead,
@@ -207,9 +221,8 @@ function register(
   let framework = lead.frameworks.get(id);
   if (/\s/.test(id)) return refuse(turn, lead, channel, "a framework's id may hold no space");
   if (framework === undefined) {
-    if (lead.frameworks.size >= MAX_FRAMEWORKS) {
-      return refuse(turn, lead, channel, `the cluster has ${MAX_FRAMEWORKS} frameworks already`);
-    }
+    const problem = findNoRoom(lead, id);
+    if (problem !== undefined) return refuse(turn, lead, channel, problem);
     const birth = `${lead.epoch}.${channel.session}`;
     framework = trackFramework(turn, lead, id, {
       name,
