@@ -3,7 +3,7 @@ import { execFileSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { lineChart } from "../src/simulator/charts.ts";
 import { bundle } from "./scale/bundle.ts";
-import { ROLES } from "./scale/mix.ts";
+import { MIN_AGENTS, ROLES } from "./scale/mix.ts";
 import { type Benchmark, median } from "./support/benchmark.ts";
 import { compare, type Figures, type Target } from "./support/compare.ts";
 
@@ -28,6 +28,8 @@ const TARGETS: Target[] = [
 export const run: Benchmark = async ({ agents, plot }) => {
   if (plot && agents !== undefined)
     throw new Error("--plot draws all sizes, so it excludes --agents.");
+  if ((agents ?? Infinity) < MIN_AGENTS)
+    throw new Error(`--agents must be at least ${MIN_AGENTS}.`);
   const program = bundle("placements");
   const lines = Object.entries(LOADS).map(([name, load]) => ({
     name,

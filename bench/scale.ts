@@ -5,6 +5,7 @@ import type { Api } from "../src/client/api.ts";
 import { localProcesses } from "../src/services/local.ts";
 import { TASK_MS } from "./scale/agent.ts";
 import { Emulator, FRAMEWORKS } from "./scale/emulator.ts";
+import { MIN_AGENTS } from "./scale/mix.ts";
 import type { Launch } from "./scale/tally.ts";
 import { type Benchmark, median, until } from "./support/benchmark.ts";
 import { withCluster } from "./support/cluster.ts";
@@ -170,17 +171,32 @@ const COLUMNS = {
   returnSeconds: "s until all are back",
 };
 
-export const run: Benchmark = ({ agents = AGENTS, seconds = SECONDS }) =>
-  compare({
-    title: `${agents.toLocaleString("en-US")} agents, ${FRAMEWORKS} frameworks, tasks of ${TASK_MS / 1000} s`,
-    columns: COLUMNS,
-    contenders: {
-      allot: () =>
-        withCluster(["--masters", "2", "--agents", "0"], async (api, _, { dir }) => {
-          const emulator = await Emulator.join(dir);
-          return measure({ api, dir, emulator, agents }, seconds).finally(() => emulator.close());
-        }),
+function details(figures: Figures): string[] {
+  const show = (name: string, digits = 0): string =>
+    (figures[name] ?? NaN).toLocaleString("en-US", { maximumFractionDigits: digits });
+  return [
+    `${show("tasks")} tasks ran once each, on ${show("agentsUsed")} agents, ${show("running")} at a time.`,
+    `The master handled ${show("framesPerSecond")} frames a second. NATS used ${show("natsCores", 2)} cores, the emulator ${show("emulatorCores", 2)}.`,
+    `Under that load, status took ${show("statusMs")} ms, and the list of all agents ${show("listSeconds", 1)} s.`,
+    `After the kill, the longest wait for a launch was ${show("longestWaitSeconds", 1)} s.`,
+    `Needless elections: ${show("falseElections")}. Live peers taken for silent: ${show("falseSilences")}.`,
+  ];
+}
+
+export const run: Benchmark = async ({ agents = AGENTS, seconds = SECONDS }) => {
+  const askedPerSecond = agents / AGENTS_PER_LAUNCH;
+  if (agents < MIN_AGENTS) throw new Error(`--agents must be at least ${MIN_AGENTS}.`);
+  const figures = await withCluster(
+    ["--masters", "2", "--agents", "0"],
+    async (api, _, { dir }) => {
+      const emulator = await Emulator.join(dir);
+      return measure({ api, dir, emulator, agents }, seconds).finally(() => emulator.close());
     },
+  );
+  const report = await compare({
+    title: `${agents.toLocaleString("en-US")} agents, ${FRAMEWORKS} frameworks, ${askedPerSecond} tasks a second of ${TASK_MS / 1000} s each`,
+    columns: COLUMNS,
+    contenders: { allot: () => figures },
     targets: [
       { figure: "registerSeconds", atMost: 60 },
       { figure: "p99Ms", atMost: 1000 },
@@ -188,10 +204,7 @@ export const run: Benchmark = ({ agents = AGENTS, seconds = SECONDS }) =>
       { figure: "failoverSeconds", atMost: 10 },
     ],
     rounds: 1,
-    settings: {
-      agents,
-      frameworks: FRAMEWORKS,
-      seconds,
-      askedPerSecond: agents / AGENTS_PER_LAUNCH,
-    },
+    settings: { agents, frameworks: FRAMEWORKS, seconds, askedPerSecond },
   });
+  return { ...report, text: [report.text, "", ...details(figures)].join("\n") };
+};

@@ -5,6 +5,8 @@ import { fromQuantities } from "../../src/protocol/resources.ts";
 import type { Random } from "../../src/simulator/random.ts";
 
 export const ROLES = 100;
+/** Enough for every kind of task to find a machine. */
+export const MIN_AGENTS = 200;
 
 const GIB = 1024;
 const ZONES = ["a", "b", "c", "d", "e", "f", "g"];

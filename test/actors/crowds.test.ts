@@ -163,7 +163,9 @@ test("one user's frameworks cannot leave others no room", () => {
   );
   const register = (id) => {
     const say = (frame) =>
-      step({ type: "frame", from: address("framework", id, "1"), frame }).flatMap(({ frame }) => frame ?? []);
+      step({ type: "frame", from: address("framework", id, "1"), frame }).flatMap(
+        ({ frame }) => frame ?? [],
+      );
     const [{ epoch, session }] = say({ type: "hello", nonce: "1", epoch: 0 });
     const messages = [{ type: "register", name: "f" }];
     return say({ type: "data", epoch, session, seq: 0, ack: 0, messages })[0].messages.at(-1);

@@ -199,7 +199,8 @@ function refuse(turn: Turn, lead: Lead, channel: Channel, message: string): void
 
 /** An id is `OWNER/NAME`. Built-in ones have no owner. */
 function findNoRoom({ frameworks }: Lead, id: string): string | undefined {
-  if (frameworks.size >= MAX_FRAMEWORKS) return `the cluster has ${MAX_FRAMEWORKS} frameworks already`;
+  if (frameworks.size >= MAX_FRAMEWORKS)
+    return `the cluster has ${MAX_FRAMEWORKS} frameworks already`;
   const prefix = id.slice(0, id.lastIndexOf("/") + 1);
   if (prefix === "") return undefined;
   let owned = 0;
