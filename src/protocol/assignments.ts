@@ -31,6 +31,17 @@ export interface Assignment {
   readonly verdict: Inference | null;
   readonly components: readonly AppComponent[];
   readonly isCancelled: boolean;
+  /** Its time limits were changed, perhaps while tasks ran. */
+  readonly isRetimed: boolean;
+  readonly retries: readonly Retry[];
+  /** If it had ended before a retry: those of its last report. */
+  readonly remains: Uint8Array | undefined;
+}
+
+/** The latest `job retry` of one instance. */
+export interface Retry extends Pick<view.Task, "component" | "index"> {
+  /** Of the first assignment that has it. */
+  readonly revision: number;
 }
 
 /** When and where an attempt ran, by its agent's wall clock, and what it held and used. */
@@ -70,6 +81,8 @@ export interface Report {
   readonly reasons: view.Reason[];
   readonly unplaced: { readonly demand: Demand; readonly layout: Layout } | null;
   readonly outcome: "succeeded" | "failed" | "cancelled" | null;
+  /** With any outcome but success: what the apps framework would need to go on after a retry. */
+  readonly remains: Uint8Array | undefined;
 }
 
 const isReport = (value: unknown): boolean => Number.isInteger((value as Report | null)?.job);
@@ -86,6 +99,6 @@ export type AppsRequest = z.infer<(typeof appsRequests)[number]>;
 export interface AppsResults {
   /** In order of revision. */
   watchApps: Assignment[];
-  /** Once the job has ended, nothing of it may run. */
-  reportApp: { hasEnded: boolean };
+  /** Once the job has ended, nothing of it may run, unless it is assigned after `revision`. */
+  reportApp: { hasEnded: boolean; revision: number };
 }

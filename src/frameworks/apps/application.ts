@@ -63,6 +63,8 @@ export interface Progress {
   /** The batch framework knows that it is here, and will wait for its outcome. */
   isTaken: boolean;
   inferred: Inference | null;
+  /** It has acted on the retries up to this one. */
+  retriedRevision: number;
   /** Attempts of which the batch framework may not know, and how many came before them. */
   ended: readonly AppAttempt[];
   endedBefore: number;
@@ -106,6 +108,7 @@ export function createApplication(assignment: Assignment): Application {
       startedAt: null,
       isTaken: false,
       inferred: assignment.verdict,
+      retriedRevision: 0,
       ended: [],
       endedBefore: 0,
     },

@@ -7,10 +7,11 @@ import type { Observation } from "../../protocol/applications.ts";
 import { APPS_ID, type AppsResults } from "../../protocol/assignments.ts";
 import { append, ensure } from "../../protocol/collections.ts";
 import type { Request } from "../../protocol/requests.ts";
-import { type Application, changed, createApplication, jobOf } from "./application.ts";
+import { type Application, changed, jobOf } from "./application.ts";
 import { reassign } from "./converge.ts";
 import { infer, observe, type Sample, supersedes } from "./inference.ts";
 import { reportOf } from "./reports.ts";
+import { takeOn } from "./retries.ts";
 import type { Scheduler, Work } from "./scheduler.ts";
 
 const BATCH = address("framework", "batch");
@@ -50,7 +51,7 @@ function takeAssignments(scheduler: Scheduler, assignments: AppsResults["watchAp
   const { ledger } = scheduler;
   for (const assignment of assignments) {
     if (assignment.revision <= ledger.since) continue;
-    const app = ensure(ledger.apps, assignment.job, () => createApplication(assignment));
+    const app = ensure(ledger.apps, assignment.job, () => takeOn(assignment));
     reassign(app, assignment);
     changed(app, "progress");
     scheduler.touched.add(app);
@@ -65,7 +66,7 @@ function takeReceipt(scheduler: Scheduler, id: string, receipt: AppsResults["rep
   if (app === undefined) return;
   const { progress, reporting, assignment } = app;
   scheduler.touched.add(app);
-  if (receipt.hasEnded) {
+  if (receipt.hasEnded && receipt.revision >= assignment.revision) {
     const isIdle = [...app.instances.values()].every(({ slot }) => slot === null);
     if (isIdle) return forget(scheduler, app);
     if (!assignment.isCancelled) reassign(app, { ...assignment, isCancelled: true });

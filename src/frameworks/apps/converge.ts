@@ -1,5 +1,5 @@
 /** Takes an application's instances a step towards what its user wants. Safe to call at any time. */
-import { readdress } from "../../actors/framework/actions.ts";
+import { readdress, retime } from "../../actors/framework/actions.ts";
 import type { AppComponent, Assignment } from "../../protocol/assignments.ts";
 import { ensure } from "../../protocol/collections.ts";
 import type { ComponentSpec } from "../../protocol/job-spec.ts";
@@ -18,6 +18,7 @@ import {
 import { calleesFirst } from "./check.ts";
 import { move } from "./instances.ts";
 import { addressesFor, isSameData, sharesSlot } from "./programs.ts";
+import { takeRetries } from "./retries.ts";
 import type { Work } from "./scheduler.ts";
 
 const DEPENDENCY_FAILED = "dependency-failed";
@@ -41,6 +42,7 @@ export function reassign(app: Application, assignment: Assignment): void {
 export function converge(work: Work): void {
   const { app } = work;
   for (const instance of app.instances.values()) move(work, instance, "tick");
+  for (const instance of takeRetries(app)) renew(work, instance);
   resize(work);
   if (app.assignment.isCancelled) {
     for (const instance of app.instances.values()) cancel(work, instance, "cancelled");
@@ -50,6 +52,16 @@ export function converge(work: Work): void {
   const order = calleesFirst(app.assignment.components.map(({ spec }) => spec));
   roll(work, groups, order);
   for (const { name } of order) followCallees(work, groups, groups.get(name) ?? []);
+  if (app.assignment.isRetimed) retimeAttempts(work);
+}
+
+/** A slot keeps the limit with which it was made, until it is told another. */
+function retimeAttempts({ app, scheduler }: Work): void {
+  for (const instance of app.instances.values()) {
+    const { attempt, slot } = instance;
+    const { timeLimitMs } = specOf(app, instance);
+    if (attempt && slot && timeLimitMs) retime(scheduler.driver, attempt, timeLimitMs, slot.id);
+  }
 }
 
 function cancel(work: Work, instance: Instance, reason: string): void {

@@ -17,6 +17,7 @@ import { demandOf } from "./demands.ts";
 import { attemptOf, backOffMs, isRunning } from "./instances.ts";
 import { unplacedLayout } from "./offers.ts";
 import { endpointsOf } from "./programs.ts";
+import { remainsOf } from "./retries.ts";
 import type { Work } from "./scheduler.ts";
 
 export function reportOf({ turn, scheduler, app }: Work): Report {
@@ -25,6 +26,7 @@ export function reportOf({ turn, scheduler, app }: Work): Report {
   const instances = [...groups.values()].flat();
   const layout = unplacedLayout(app);
   const asking = { wallMs: turn.wallMs, isCoarse: false, misfit: app.misfit };
+  const outcome = outcomeOf(app, instances);
   return {
     job: assignment.job,
     term: scheduler.driver.term ?? 0,
@@ -42,7 +44,8 @@ export function reportOf({ turn, scheduler, app }: Work): Report {
       ? []
       : [...refusalOf(scheduler.driver, app), ...reasonsOf(app, groups)],
     unplaced: layout ? { layout, demand: demandOf(assignment, layout, asking) } : null,
-    outcome: outcomeOf(app, instances),
+    outcome,
+    remains: outcome === null || outcome === "succeeded" ? undefined : remainsOf(app),
   };
 }
 

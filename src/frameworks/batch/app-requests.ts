@@ -56,9 +56,6 @@ export function revise(
 ): Answer<never> | undefined {
   const refused = whyNoChange(job);
   if (refused !== undefined) return refused;
-  if (timeLimitMs !== undefined) {
-    return refusal("invalid", "an application's time limits change with its file: set timeLimit");
-  }
   const about = { job: job.id, at: turn.wallMs };
   if (spec !== undefined) {
     if (spec.type === undefined) return refusal("invalid", "an application's file needs a type");
@@ -76,7 +73,8 @@ export function revise(
     commit(scheduler, { ...about, type: "revised", appType: spec.type, bytes, components });
   }
   priority ??= spec?.priority || undefined;
-  if (priority !== undefined) commit(scheduler, { ...about, type: "updated", priority });
+  if ((priority ?? timeLimitMs) !== undefined)
+    commit(scheduler, { ...about, type: "updated", priority, timeLimitMs });
   return undefined;
 }
 
@@ -96,7 +94,7 @@ export function serveApps(
     return [];
   }
   const { report } = request;
-  const { apps } = scheduler.book;
+  const { apps, revision } = scheduler.book;
   const job = apps.get(report.job);
   if (job?.app !== undefined && isNewer(report, job.app.report)) {
     const { statistics } = scheduler;
@@ -109,7 +107,7 @@ export function serveApps(
   } else {
     commit(scheduler, { type: "barrier" });
   }
-  return [{ asker, answer: { result: { hasEnded: !apps.has(report.job) } } }];
+  return [{ asker, answer: { result: { hasEnded: !apps.has(report.job), revision } } }];
 }
 
 export function newsForApps(scheduler: Scheduler): Reply[] {

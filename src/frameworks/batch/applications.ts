@@ -1,9 +1,16 @@
 /** Typed jobs in the book: what their users want, and what the apps framework has last said. */
 import type { AppType, Inference } from "../../protocol/applications.ts";
-import type { AppAttempt, AppComponent, Assignment, Report } from "../../protocol/assignments.ts";
+import type {
+  AppAttempt,
+  AppComponent,
+  Assignment,
+  Report,
+  Retry,
+} from "../../protocol/assignments.ts";
 import { keepNewest } from "../../protocol/collections.ts";
 import { type ComponentSpec, type JobSpec, taskCount } from "../../protocol/job-spec.ts";
 import type * as view from "../../protocol/views.ts";
+import { nameOf } from "../apps/application.ts";
 import { isSameData } from "../apps/programs.ts";
 import type { Book } from "./book.ts";
 import type { Job } from "./job.ts";
@@ -28,6 +35,9 @@ export interface App {
   ended: readonly AppAttempt[];
   /** How many ended before those. */
   endedBefore: number;
+  isRetimed: boolean;
+  retries: readonly Retry[];
+  remains: Uint8Array | undefined;
 }
 
 export type AppRecord =
@@ -52,6 +62,9 @@ export function createApp(user: string, { type, name, components }: JobSpec): Ap
     report: null,
     ended: [],
     endedBefore: 0,
+    isRetimed: false,
+    retries: [],
+    remains: undefined,
   };
 }
 
@@ -82,6 +95,39 @@ export function changeApp(book: Book, job: Job, app: App, record: AppRecord): vo
   } else {
     takeReport(book, job, app, record.report);
   }
+}
+
+/** Its versions stay as they are, so that nothing rolls. */
+export function retimeApp(app: App, timeLimitMs: number): void {
+  app.isRetimed = true;
+  app.components = app.components.map((one) => ({ ...one, spec: { ...one.spec, timeLimitMs } }));
+}
+
+/** As for a batch job: those that failed, or named ones that did not succeed. */
+export function retryableInstances(
+  { report }: App,
+  indices: readonly number[] | undefined,
+): view.Task[] {
+  const named = indices && new Set(indices);
+  return (report?.tasks ?? []).filter(({ state, index }) => {
+    const hasFailed = state === "failed" || state === "lost";
+    return named ? named.has(index) && (hasFailed || state === "cancelled") : hasFailed;
+  });
+}
+
+/** It must be published next. */
+export function retryApp(book: Book, app: App, indices: readonly number[] | undefined): void {
+  const revision = book.revision + 1;
+  const fresh = retryableInstances(app, indices).map(({ component, index }) => ({
+    component,
+    index,
+    revision,
+  }));
+  const unheard = app.retries.filter((retry) => retry.revision > (app.report?.revision ?? 0));
+  app.retries = [
+    ...new Map([...unheard, ...fresh].map((retry) => [nameOf(retry), retry])).values(),
+  ];
+  app.remains = app.report?.remains ?? app.remains;
 }
 
 /** Those of a report's ended attempts that no earlier report has brought. */
@@ -119,7 +165,17 @@ export function publish(book: Book, job: Job, app: App): void {
 
 export function assignmentOf(job: Job, app: App): Assignment {
   const { id, user, role, priority, submittedAt, reason } = job;
-  const { revision, type, verdict, components } = app;
+  const { revision, type, verdict, components, isRetimed, retries, remains } = app;
   const about = { job: id, user, role, priority, submittedAt };
-  return { ...about, revision, type, verdict, components, isCancelled: reason !== null };
+  return {
+    ...about,
+    revision,
+    type,
+    verdict,
+    components,
+    isCancelled: reason !== null,
+    isRetimed,
+    retries,
+    remains,
+  };
 }

@@ -7,7 +7,14 @@ import type { Stint } from "../../protocol/assignments.ts";
 import { pack } from "../../protocol/codec.ts";
 import { append, keepNewest } from "../../protocol/collections.ts";
 import type { JobState } from "../../protocol/views.ts";
-import { type AppRecord, changeApp, newlyEnded, publish } from "./applications.ts";
+import {
+  type AppRecord,
+  changeApp,
+  newlyEnded,
+  publish,
+  retimeApp,
+  retryApp,
+} from "./applications.ts";
 import { archive, type FinalState, unarchive } from "./archive.ts";
 import { remember, type Sample } from "./estimates.ts";
 import { emptyHistory, expire, type History, keepPage, shelve, unshelve } from "./history.ts";
@@ -176,6 +183,7 @@ export function applyRecord(book: Book, record: BookRecord): void {
     case "retried":
       job.retryKeys = [...job.retryKeys, record.key].slice(-MAX_RETRY_KEYS);
       retry(book, job, record.indices, record.at);
+      if (job.app !== undefined) retryApp(book, job.app, record.indices);
       break;
     case "updated":
       update(job, record);
@@ -247,6 +255,7 @@ function update(
 ): void {
   job.priority = priority ?? job.priority;
   if (timeLimitMs === undefined) return;
+  if (job.app !== undefined) return retimeApp(job.app, timeLimitMs);
   for (const component of job.components) {
     component.spec = { ...component.spec, timeLimitMs };
     component.isRetimed = true;
@@ -272,7 +281,7 @@ export function retryable(component: Component, indices: readonly number[] | und
 }
 
 function retry(book: Book, job: Job, indices: readonly number[] | undefined, at: number): void {
-  for (const component of job.components) {
+  for (const component of job.app ? [] : job.components) {
     for (const ordinal of retryable(component, indices)) {
       const tries = component.tries.get(ordinal) ?? NO_TRIES;
       if (tries.attempts > 0)

@@ -10,6 +10,7 @@ import {
 import type * as view from "../../protocol/views.ts";
 import { admit, findJobId, timeLimitProblem } from "./admission.ts";
 import { revise, scale } from "./app-requests.ts";
+import { retryableInstances } from "./applications.ts";
 import { showArchived, unarchive } from "./archive.ts";
 import { finalStateOf, keyFor, retryable } from "./book.ts";
 import { siftCheckpoints } from "./checkpoints.ts";
@@ -151,10 +152,10 @@ function change(
   request: RequestOf<"scaleJob" | "updateJob">,
 ): Answer<never> | undefined {
   if (request.type === "scaleJob") return scale(turn, scheduler, job, request);
-  if (job.app ?? request.spec) return revise(turn, scheduler, job, request);
   const { priority, timeLimitMs } = request;
   const problem = timeLimitProblem(job.role, scheduler.driver.roles.get(job.role), timeLimitMs);
   if (problem !== undefined) return refusal("invalid", problem);
+  if (job.app ?? request.spec) return revise(turn, scheduler, job, request);
   commit(scheduler, { type: "updated", job: job.id, at: turn.wallMs, priority, timeLimitMs });
   retimeAttempts(scheduler, job);
   return undefined;
@@ -191,12 +192,11 @@ function plan(
 }
 
 function whyNoRetry(job: Job, indices: readonly number[] | undefined): Answer<never> | undefined {
-  if (job.app !== undefined) {
-    const hint = "`job update` runs a changed component again; once it has ended, submit it again";
-    return refusal("conflict", `job ${job.id} is an application, which has no retry: ${hint}`);
-  }
+  const { app } = job;
   const unknown = indices?.find((index) =>
-    job.components.every((one) => ordinalOf(one, index) === undefined),
+    app
+      ? app.components.every(({ count }) => index >= count)
+      : job.components.every((one) => ordinalOf(one, index) === undefined),
   );
   if (unknown !== undefined) return refusal("invalid", `job ${job.id} has no task ${unknown}`);
   if (job.reason !== null && job.endedAt === null) {
@@ -204,8 +204,10 @@ function whyNoRetry(job: Job, indices: readonly number[] | undefined): Answer<ne
   }
   if (job.reason === "storage-full")
     return refusal("conflict", `job ${job.id} was refused: submit it again`);
-  if (job.components.some((component) => retryable(component, indices).length > 0))
-    return undefined;
+  const tasks = app
+    ? retryableInstances(app, indices)
+    : job.components.flatMap((component) => retryable(component, indices).slice(0, 1));
+  if (tasks.length > 0) return undefined;
   const hint =
     job.after.length > 0 ? `: retry job ${job.after.join(", ")}, which it depends on` : "";
   return refusal(
