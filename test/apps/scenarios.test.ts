@@ -414,5 +414,5 @@ test("bad requests are refused by name", () => {
   expect(() => c.update(plain, shop())).toThrow(/no application/);
   expect(() => c.update(job, { command: ["true"] })).toThrow(/needs a type/);
   expect(() => c.update(job, { ...shop(), name: "mall" })).toThrow(/name .* cannot change/);
-  expect(() => c.change("retryJob", job, { key: "k" })).toThrow(/has no retry/);
+  expect(() => c.change("retryJob", job, { key: "k" })).toThrow(/has no failed task/);
 });

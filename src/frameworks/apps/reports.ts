@@ -118,8 +118,9 @@ function reasonsOf(app: Application, groups: Groups): view.Reason[] {
     if (unready) say("not-ready", `${nameOf(unready)} runs, and has not passed its ready check`);
     const failed = group.find(({ state }) => state === "backingOff");
     if (failed) {
-      const { message, reason, exitCode } = failed.run ?? {};
-      const how = message ?? (exitCode === undefined ? reason : `exit code ${exitCode}`);
+      // Everyone may ask why, so this has the reason's code, and not its message.
+      const { reason, exitCode } = failed.run ?? {};
+      const how = reason === "exit" ? `exit code ${exitCode}` : reason;
       const pause = `${backOffMs(failed) / 1000} s`;
       say("back-off", `${nameOf(failed)} ended (${how}), and starts again after ${pause}`);
     }
