@@ -38,6 +38,14 @@ export function findNatsServer(): string | undefined {
     });
 }
 
+function unescaped(text: string): string {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    throw new ServiceError("usage", "--nats: write a % in a user or password as %25.");
+  }
+}
+
 /** Credentials come from the URL, else ALLOT_NATS_USER and ALLOT_NATS_PASSWORD, else `stored`. */
 export function parseNatsUrls(text: string, stored: BusAccess | undefined): BusAccess {
   let user = process.env.ALLOT_NATS_USER ?? stored?.user;
@@ -47,8 +55,8 @@ export function parseNatsUrls(text: string, stored: BusAccess | undefined): BusA
     if (!url?.hostname || !["nats:", "tls:"].includes(url.protocol)) {
       throw new ServiceError("usage", "--nats takes URLs like nats://host:4222, between commas.");
     }
-    if (url.username) user = decodeURIComponent(url.username);
-    if (url.password) password = decodeURIComponent(url.password);
+    if (url.username) user = unescaped(url.username);
+    if (url.password) password = unescaped(url.password);
     return `${url.protocol}//${url.host}`;
   });
   return { servers, user, password };
