@@ -7,6 +7,7 @@ import { isLoopback } from "../host/images/network.ts";
 import {
   DEFAULT_SETTINGS,
   newSecret,
+  privateFolder,
   readCa,
   readPem,
   updateCluster,
@@ -98,6 +99,8 @@ async function writeMachine(dir: string, host: string, plan: Plan): Promise<void
   };
   mkdirSync(dir);
   chmodSync(dir, 0o711);
+  // nats-server would open it to its group.
+  privateFolder(dir, "nats");
   for (const [name, text] of Object.entries(files)) writePrivate(join(dir, name), text);
   const servers = hosts.map((other) => `tls://${hostAndPort(other, plan.natsPort)}`);
   writeBusAccess(dir, { servers, secret });
