@@ -120,15 +120,21 @@ export const SECTIONS = [
         about: "how long a job waits for an agent that it prefers",
         default: "3s",
       },
-      priorityWeights: { value: "w1,…,w7", about: "of the seven terms by which jobs are ranked" },
+      priorityWeights: {
+        value: "w1,…,w7",
+        about: "of the seven terms by which jobs are ranked",
+        default: "0.07,0.13,0.1,0.1,0.16,0.2,0.24",
+      },
       maxLostWork: {
         field: "maxLostWorkMs",
         value: "duration",
         about: "the most that an interactive job may cost a task",
+        default: "5m",
       },
       interactiveShare: {
         value: "part",
         about: "of the cluster, the most for interactive jobs: 0 to 1",
+        default: "1",
       },
     },
   },
