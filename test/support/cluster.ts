@@ -66,7 +66,7 @@ export interface Running {
 export class TestCluster {
   readonly root = mkdtempSync(join(tmpdir(), "allot-test-"));
   /** ALLOT_DIR. */
-  readonly dir = join(this.root, "state");
+  dir = join(this.root, "state");
   /** Where commands run, and so their tasks. */
   readonly cwd = join(this.root, "cwd");
   readonly env: Record<string, string | undefined> = {
@@ -81,6 +81,11 @@ export class TestCluster {
   constructor() {
     chmodSync(this.root, 0o755);
     for (const name of ["cwd", "home", "tmp"]) mkdirSync(join(this.root, name));
+  }
+
+  /** In place of its own, such as one from `allot init`. */
+  useFolder(dir: string): void {
+    this.dir = this.env.ALLOT_DIR = dir;
   }
 
   /** One for each master. */

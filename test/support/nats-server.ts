@@ -136,9 +136,17 @@ async function startServer(
   return server;
 }
 
-function asProcess(binary: string): Launcher {
+/** The server of a folder from `allot init`. Returns a function that kills it. */
+export async function startNatsIn(dir: string, port: number, binary = natsServerBinary()) {
+  const started = await asProcess(binary, dir)("nats.conf", []);
+  await until(async () => started.failure() || (await greets(port)), "nats-server to listen");
+  if (started.failure()) throw new Error(`nats-server did not start: ${started.failure()}`);
+  return started.kill;
+}
+
+function asProcess(binary: string, cwd?: string): Launcher {
   return async (configPath) => {
-    const child = spawn(binary, ["-c", configPath], { stdio: ["ignore", "ignore", "pipe"] });
+    const child = spawn(binary, ["-c", configPath], { cwd, stdio: ["ignore", "ignore", "pipe"] });
     let output = "";
     child.stderr.on("data", (chunk) => {
       output = (output + chunk).slice(-4000);

@@ -1,8 +1,6 @@
-import { admissionSchema, joinRequestSchema } from "../../protocol/joining.ts";
+import { joinRequestSchema } from "../../protocol/joining.ts";
 import { HttpError } from "../errors.ts";
 import { json } from "../route.ts";
-
-export const JOIN_RESULTS = { Admission: admissionSchema };
 
 export const JOIN_ROUTES = [
   json({
