@@ -1,19 +1,20 @@
-/** 3 NATS nodes, 3 masters each with a batch scheduler, and 4 agents, on hosts of their own. */
-import type { ChildProcess } from "node:child_process";
+/** 3 NATS nodes, 3 masters each with a batch scheduler, and 4 agents, on hosts of their own, over TLS. */
+import { type ChildProcess, execFileSync } from "node:child_process";
 import {
+  appendFileSync,
   chmodSync,
   closeSync,
+  cpSync,
   mkdirSync,
   mkdtempSync,
   openSync,
   readFileSync,
   rmSync,
-  writeFileSync,
 } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Api } from "../../src/client/api.ts";
-import { agentFolder, agentNames, readToken } from "../../src/services/folder.ts";
+import { agentFolder, agentNames, readCa, readToken } from "../../src/services/folder.ts";
 import { killLeftovers } from "../../src/services/leftovers.ts";
 import { runningServices } from "../../src/services/processes.ts";
 import { numbered } from "../../src/services/settings.ts";
@@ -22,7 +23,7 @@ import { until } from "../support/benchmark.ts";
 import { allotBin } from "../support/cluster.ts";
 import { type Host, Network, PATH } from "./network.ts";
 
-const PORTS = { nats: 4222, routes: 6222, monitor: 8222, gateway: 7070 };
+const PORTS = { nats: 4222, monitor: 8222, gateway: 7070 };
 const AGENTS = 4;
 const AGENT_CPUS = 16;
 /** Far below the default, so that a run sees agents lost and come back. */
@@ -42,7 +43,7 @@ export function signal(pid: number | undefined, name: NodeJS.Signals): void {
 export class Service {
   readonly name: string;
   readonly host: Host;
-  /** How it ended, each time that nobody had killed it and NATS was not just out of reach. */
+  /** How it ended, each time that nobody had killed it. */
   readonly crashes: string[] = [];
   readonly #command: readonly string[];
   readonly #dir: string;
@@ -73,7 +74,7 @@ export class Service {
       this.#child = undefined;
       if (!this.#isWanted) return;
       const last = readFileSync(path, "utf8").trimEnd().split("\n").at(-1) ?? "";
-      if (!child.killed && !last.includes("cannot connect to NATS")) {
+      if (!child.killed) {
         this.crashes.push(`${this.name} ended by itself with ${signalled ?? code}: ${last}`);
       }
       setTimeout(() => this.#isWanted && this.start(), RESTART_MS);
@@ -110,16 +111,20 @@ export class Testbed {
     this.network = new Network(names);
     const hosts = (kind: string): Host[] =>
       this.network.hosts.filter(({ name }) => name.startsWith(kind));
-    const urls = (port: number): string[] =>
-      hosts("nats").map(({ address }) => `nats://${address}:${port}`);
-    const allot = (name: string, host: Host, args: string): Service => {
-      const command = [...this.#allot, ...args.split(" "), "--nats", urls(PORTS.nats).join()];
-      return new Service(name, host, this.dir, command);
-    };
+    const allot = (name: string, host: Host, args: string): Service =>
+      new Service(name, host, this.dir, [...this.#allot, ...args.split(" ")]);
+    // NATS has hosts of its own here, so that it can be cut off apart from the masters.
+    const folders = join(this.dir, "machines");
+    const machines = hosts("nats").flatMap(({ address }) => ["--host", address]);
+    execFileSync(process.execPath, [allotBin(), "init", folders, ...machines]);
+    cpSync(join(folders, machines[1] ?? ""), this.dir, { recursive: true });
     this.nats = hosts("nats").map((host) => {
-      const config = this.#configure(host, urls(PORTS.routes));
-      return new Service(host.name, host, this.dir, [natsServer, "-c", config]);
+      const folder = join(folders, host.address);
+      appendFileSync(join(folder, "nats.conf"), `http: "${host.address}:${PORTS.monitor}"\n`);
+      const command = ["env", "-C", folder, natsServer, "-c", "nats.conf"];
+      return new Service(host.name, host, this.dir, command);
     });
+    rmSync(join(this.dir, "allot.yaml"));
     const settings = `--port ${PORTS.gateway} --agent-lost-after ${AGENT_LOST_AFTER_MS}ms`;
     this.masters = hosts("master").map((host) =>
       allot(host.name, host, `master start --name ${host.name} ${settings}`),
@@ -142,12 +147,11 @@ export class Testbed {
     for (const node of this.nats) node.start();
     const urls: string[] = [];
     for (const [index, { host }] of this.masters.entries()) {
-      urls.push(await host.expose("127.0.0.1", PORTS.gateway));
+      urls.push((await host.expose("127.0.0.1", PORTS.gateway)).replace("http:", "https:"));
       this.#monitors.push(await host.expose(this.nats[index]?.host.address ?? "", PORTS.monitor));
     }
     for (const service of this.services) service.start();
-    const token = await until("the cluster's token", () => readToken(this.dir));
-    const api = new Api({ urls, token });
+    const api = new Api({ urls, token: readToken(this.dir), ca: readCa(this.dir) });
     await this.whole(api).catch((error: unknown) => {
       api.close();
       throw error;
@@ -200,20 +204,6 @@ export class Testbed {
     // This removes the executors' cgroups.
     for (const name of agentNames(this.dir)) killLeftovers(agentFolder(this.dir, name));
     if (!keepFolder) rmSync(this.dir, { recursive: true, force: true, maxRetries: 5 });
-  }
-
-  #configure({ name, address }: Host, routes: readonly string[]): string {
-    const path = join(this.dir, `${name}.conf`);
-    const store = JSON.stringify(join(this.dir, name));
-    const lines = [
-      `server_name: ${name}`,
-      `listen: "${address}:${PORTS.nats}"`,
-      `http: "${address}:${PORTS.monitor}"`,
-      `jetstream { store_dir: ${store}, sync_interval: always }`,
-      `cluster { name: allot, listen: "${address}:${PORTS.routes}", routes: ${JSON.stringify(routes)} }`,
-    ];
-    writeFileSync(path, `${lines.join("\n")}\n`);
-    return path;
   }
 }
 
