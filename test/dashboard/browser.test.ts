@@ -4,7 +4,7 @@ import { join } from "node:path";
 import type { Browser, Page } from "playwright-core";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
 import { Api } from "../../src/client/api.ts";
-import { locate } from "../../src/client/locate.ts";
+import { type Endpoint, locate } from "../../src/client/locate.ts";
 import { TokenApi } from "../../src/client/tokens.ts";
 import { findChromium, launchBrowser, signedInPage, signInLink } from "../support/browser.ts";
 import { allotBin, startTestCluster, type TestCluster } from "../support/cluster.ts";
@@ -14,7 +14,7 @@ const MARKUP = "<img src=x onerror=alert(1)>";
 
 describeWith("in a browser", ["script", ...(findChromium() ? [] : ["chromium"])], () => {
   let cluster: TestCluster;
-  let endpoint;
+  let endpoint: Endpoint;
   let api: Api;
   let browser: Browser;
   let page: Page;
