@@ -317,6 +317,7 @@ function state(turn: Turn, lead: Lead, framework: Framework, demand: Demand): vo
   const problem = isFull
     ? `it has ${MAX_DEMANDS} demands already`
     : ensureRole(turn, lead, demand.role);
+  lead.hasNewDemand = true;
   if (problem === undefined) setDemand(lead.allocator, framework.id, demand, turn.nowMs);
   else
     tellFramework(lead, framework, { type: "problem", message: `demand ${demand.id}: ${problem}` });

@@ -68,6 +68,9 @@ export interface Lead {
   agentNames: string[] | null;
   readonly frameworks: Map<string, Framework>;
   readonly offers: Map<string, Offer>;
+  /** The slots that last had tasks queued in them, and whether a demand has come in this step. */
+  readonly queueing: Set<Grant>;
+  hasNewDemand: boolean;
   readonly agentTimers: Timers<Agent>;
   readonly frameworkTimers: Timers<Framework>;
   readonly offerTimers: Timers<Offer>;
@@ -96,6 +99,8 @@ export function createLead(config: MasterConfig, epoch: number, registry: Regist
     agentNames: null,
     frameworks: new Map(),
     offers: new Map(),
+    queueing: new Set(),
+    hasNewDemand: false,
     agentTimers: createTimers(),
     frameworkTimers: createTimers(),
     offerTimers: createTimers(),

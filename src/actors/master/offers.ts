@@ -34,7 +34,7 @@ import {
   tellFramework,
 } from "./lead.ts";
 import { expectAnswer } from "./silence.ts";
-import { announcePreemption, laneLimitMs, openSlot, refuseTasks } from "./slots.ts";
+import { announcePreemption, laneLimitMs, openSlot, recallQueues, refuseTasks } from "./slots.ts";
 
 /** Offers in one message, a gang's aside. */
 const OFFERS_PER_MESSAGE = 1000;
@@ -52,6 +52,7 @@ export function schedule(turn: Turn, lead: Lead): void {
   for (let passes = 0; passes < MAX_PASSES && isDue(lead.allocator, turn.nowMs); passes += 1) {
     passOnce(turn, lead);
   }
+  recallQueues(turn, lead);
 }
 
 function passOnce(turn: Turn, lead: Lead): void {

@@ -9,11 +9,15 @@ import {
 } from "../../allocator/grants.ts";
 import { isWantedElsewhere } from "../../allocator/recall.ts";
 import type { Grant } from "../../allocator/state.ts";
+import { keepNewest } from "../../protocol/collections.ts";
 import type { FrameworkMessage, Of } from "../../protocol/messages.ts";
 import { add, fits } from "../../protocol/resources.ts";
 import { keyOf, type Slot, type Update, type Way } from "../../protocol/slot.ts";
 import type { Turn } from "../turn.ts";
 import { type Agent, type Framework, type Lead, tellAgent, tellFramework } from "./lead.ts";
+
+/** So many slots are recalled as soon as a rival comes. Any others are at their next refill. */
+const MAX_WATCHED_QUEUES = 64;
 
 export function openSlot(turn: Turn, lead: Lead, agent: Agent, slot: Slot): void {
   if (agent.node === null) throw new Error("a slot on an agent that is not registered");
@@ -26,6 +30,7 @@ export function closeSlot(turn: Turn, lead: Lead, agent: Agent, key: string): vo
   const grant = agent.slots.get(key);
   if (grant === undefined) return;
   agent.slots.delete(key);
+  lead.queueing.delete(grant);
   release(lead.allocator, grant, turn.nowMs);
 }
 
@@ -58,6 +63,19 @@ export function extendSlot(
   countTurn(lead.allocator, grant, grant.held);
   if (grant.durationMs < Infinity) changeSlot(lead.allocator, grant, { ranMs: 0 }, turn.nowMs);
   tellAgent(lead, agent, { type: "extend", framework: framework.id, slot, tasks });
+  lead.queueing.add(grant);
+  keepNewest(lead.queueing, MAX_WATCHED_QUEUES);
+}
+
+/** After a pass, so that a new demand that found room elsewhere disturbs nobody. */
+export function recallQueues(turn: Turn, lead: Lead): void {
+  if (!lead.hasNewDemand) return;
+  lead.hasNewDemand = false;
+  for (const grant of lead.queueing) {
+    if (grant.slot === null || !isWantedElsewhere(lead.allocator, grant, turn.nowMs)) continue;
+    lead.queueing.delete(grant);
+    tellAgent(lead, lead.agents.get(grant.node.id), { type: "recall", slot: grant.slot.key });
+  }
 }
 
 export function pollSlot(
