@@ -14,6 +14,13 @@ export interface Entry {
 
 const fold = (key: string): string => key.toLowerCase().replace(/[-_ ]/g, "");
 
+/** Names what pasting leaves behind, which is hard to see. */
+function notYaml(text: string): string {
+  if (/^ *\t/m.test(text)) return "not valid YAML; indent with spaces, not tabs";
+  if (text.includes("\u00a0")) return "not valid YAML; replace its no-break spaces with plain ones";
+  return /^```/m.test(text) ? "not valid YAML; remove the lines of ```" : "not valid YAML";
+}
+
 /** A YAML map of known keys, in any letter case. No complaint quotes a value, which may be secret. */
 export function readEntries<Key extends string>(
   bytes: Buffer,
@@ -23,13 +30,14 @@ export function readEntries<Key extends string>(
   const lineCounter = new LineCounter();
   const at = (offset: number): string => `${path}:${lineCounter.linePos(offset).line}`;
   const options = { schema: "failsafe", prettyErrors: false, uniqueKeys: true } as const;
-  const documents = parseAllDocuments(decodeText(bytes, path), { ...options, lineCounter });
+  const text = decodeText(bytes, path);
+  const documents = parseAllDocuments(text, { ...options, lineCounter });
   const entries = new Map<Key, Entry>();
   for (const document of documents) {
     const { contents, errors } = document;
     const [error] = errors;
     if (error) {
-      const problem = error.code === "DUPLICATE_KEY" ? "a key is given twice" : "not valid YAML";
+      const problem = error.code === "DUPLICATE_KEY" ? "a key is given twice" : notYaml(text);
       throw new InputError(`${at(error.pos[0])}: ${problem}`);
     }
     if (contents === null || (isScalar(contents) && contents.source === "")) continue;
