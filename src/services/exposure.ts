@@ -1,5 +1,6 @@
 /** Where a master's APIs listen, and whether that is safe. */
 import { X509Certificate } from "node:crypto";
+import { isIP } from "node:net";
 import { hostname } from "node:os";
 import type { ListenOptions } from "../gateway/listener.ts";
 import { isLoopback, LOOPBACK } from "../host/images/network.ts";
@@ -34,7 +35,18 @@ export function exposureOf(dir: string, options: MasterOptions): Exposure {
     );
   }
   const isEverywhere = listen === "0.0.0.0" || listen === "::";
-  return { host: listen, advertise: options.host ?? (isEverywhere ? hostname() : listen), tls };
+  const advertise = options.host ?? (isEverywhere ? hostname() : listen);
+  if (tls) checkCovers(new X509Certificate(tls.cert), advertise);
+  return { host: listen, advertise, tls };
+}
+
+/** The address goes into join files, and every client would refuse one that is not certified. */
+function checkCovers(certificate: X509Certificate, host: string): void {
+  if (isIP(host) ? certificate.checkIP(host) : certificate.checkHost(host)) return;
+  throw new ServiceError(
+    "usage",
+    `--host: this machine's certificate is not for ${host}, but ${certificate.subjectAltName}.`,
+  );
 }
 
 /** Warns each day, once the certificate's end is near. Returns a function that stops it. */

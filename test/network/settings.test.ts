@@ -77,6 +77,8 @@ test.for([
   ["port: [1]", "allot.yaml:1: port: must be a single value"],
   ["port: 1\nPort: 2", "allot.yaml:2: port is given twice"],
   ["anyUser: maybe", "anyUser: must be true or false"],
+  ["attributes:\n\track: a", "allot.yaml:2: not valid YAML; indent with spaces"],
+  ["port:\u00a01\nhost: a", "no-break spaces"],
   ["port=1", "allot.yaml:1: must hold lines like"],
 ])("a file of %j is refused, whichever service reads it", async ([text, message]) => {
   await expect(readSettings("framework", {}, withFile(text))).rejects.toThrow(message);
@@ -92,7 +94,7 @@ test("a bad variable, and a missing file, are named", async () => {
 
 test("listening beyond loopback takes TLS or a flag, and doing so for anyone another", async () => {
   const plain = tempDir();
-  const { dir: secured } = await initIn(tempDir());
+  const { dir: secured } = await initIn(tempDir(), ["head"]);
   for (const listen of ["0.0.0.0", "::", "127.0.0.1.example"]) {
     expect(() => exposureOf(plain, { listen })).toThrow("--allow-plaintext");
   }
@@ -104,6 +106,9 @@ test("listening beyond loopback takes TLS or a flag, and doing so for anyone ano
   const anyone = { ...wide, mesosPort: 0, mesosNoAuth: true };
   expect(() => exposureOf(secured, anyone)).toThrow("--allow-anonymous");
   expect(exposureOf(secured, { ...anyone, allowAnonymous: true }).tls).toBeDefined();
+  for (const host of ["other", "10.0.0.1"]) {
+    expect(() => exposureOf(secured, { ...wide, host })).toThrow(`is not for ${host}`);
+  }
 });
 
 test("a join file may be wrapped, but not cut, and is never quoted", () => {

@@ -3,6 +3,7 @@ import { chmodSync, readFileSync, statSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { AllotError } from "../../client/errors.ts";
 import { Transport } from "../../client/transport.ts";
+import { isLoopback } from "../../host/images/network.ts";
 import { decodeText } from "../../job-file/text.ts";
 import { admissionSchema } from "../../protocol/joining.ts";
 import { type Logger, messageOf } from "../../runtime/log.ts";
@@ -21,6 +22,8 @@ const MAX_RENEW_MS = 3_600_000;
 const MAX_RENEW_AGAIN_MS = 60_000;
 /** One round of the gateways. */
 const PATIENCE = { retryForMs: 0, silenceMs: 5000 };
+
+const OWN_MACHINE_ONLY = 'Other machines can join only a cluster that "allot init" made.';
 
 export interface Member {
   readonly agentDir: string;
@@ -81,6 +84,7 @@ async function fetchPass({ agentDir, joinFile }: Member, signal: AbortSignal): P
 /** While no master answers, the last pass serves for as long as it lasts. */
 async function joinCluster(member: Member, signal: AbortSignal): Promise<Pass> {
   const { ca } = readJoinFile(member.joinFile);
+  const hint = ca === undefined ? ` ${OWN_MACHINE_ONLY}` : "";
   makePrivate(member);
   const giveUpAtMs = performance.now() + FIRST_JOIN_MS;
   for (;;) {
@@ -91,7 +95,7 @@ async function joinCluster(member: Member, signal: AbortSignal): Promise<Pass> {
       const last = readPass(member.agentDir);
       const hasJoined = last !== undefined && last.ca === ca;
       if (!hasJoined && performance.now() > giveUpAtMs) {
-        throw new ServiceError("no-cluster", `Could not join: ${messageOf(error)}`);
+        throw new ServiceError("no-cluster", `Could not join: ${messageOf(error)}${hint}`);
       }
       member.log.warn({ problem: messageOf(error) }, "no master answers");
       if (hasJoined && Date.now() < last.untilMs) return last;
@@ -131,6 +135,10 @@ export async function asMember(
 ): Promise<Part> {
   const ending = new AbortController();
   const pass = await joinCluster(member, signalled);
+  const isLocal = (url: string): boolean => isLoopback(new URL(url).hostname);
+  if (pass.servers.every(isLocal) && !pass.gateways.every(isLocal)) {
+    member.log.warn(`The cluster's bus listens on loopback. ${OWN_MACHINE_ONLY}`);
+  }
   const revoked = renewUntilRevoked(member, pass, ending.signal).catch(() => undefined);
   const agent = await start().catch((error: unknown) => {
     ending.abort();
