@@ -2,7 +2,11 @@
 import { X509Certificate } from "node:crypto";
 import { readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { address, LEADER, subjectFor } from "../../src/protocol/address.ts";
+import { pack, unpack } from "../../src/protocol/codec.ts";
+import { joinBus } from "../../src/services/bus.ts";
+import { agentCredentials } from "../../src/services/trust/credentials.ts";
 import { readPass } from "../../src/services/trust/pass.ts";
 import { gatedJob, isAlive, pidOf } from "../cluster/support.ts";
 import { TestCluster } from "../support/cluster.ts";
@@ -14,6 +18,8 @@ const machine = new TestCluster();
 const lab = join(head.root, "lab");
 const agentDir = join(machine.dir, "agents", "far");
 const AGENT = ["agent", "start", "--name", "far", "--cpus", "1", "--join-file", "join"];
+
+const TUNNELS = "gateway._.tunnels";
 
 const hasStarted = (running) => until(() => running.stderr().includes('"started"'), "its start");
 
@@ -43,6 +49,49 @@ test("a client elsewhere needs the authority's certificate", async () => {
   expect((await machine.run(["agent", "list"], { env })).stderr).toContain("ALLOT_CA");
   const trusting = { ...env, ALLOT_CA: join(lab, "ca.pem") };
   expect(await machine.json(["agent", "list"], { env: trusting })).toEqual([]);
+});
+
+test("the leader speaks for a spawned scheduler only to the agent that runs it", async () => {
+  const agent = machine.start(AGENT);
+  const owner = await joinBus(head.dir, "test");
+  onTestFinished(owner.close);
+  const heard: string[] = [];
+  let hello: Uint8Array;
+  owner.connection.subscribe("allot.>", { callback: (_, { subject }) => heard.push(subject) });
+  owner.bus.subscribe(TUNNELS, (_, envelope) => (hello ??= unpack(envelope)[2]));
+  writeFileSync(join(head.cwd, "mine.mjs"), "export default {};");
+  const { id, job } = await head.json(["framework", "spawn", "mine.mjs"]);
+  await until(() => hello, "the scheduler to speak");
+
+  /** Returns a function that says hello as that framework, and tells whether it was passed on. */
+  async function posing(credentials, framework: string, instance: string) {
+    const { bus, close } = await joinBus(head.dir, "test", { credentials });
+    onTestFinished(close);
+    const from = address("framework", framework, instance);
+    const end = address("tunnel", credentials.agentId, instance);
+    return () => {
+      bus.publish(TUNNELS, end, pack([from, LEADER, hello]));
+      return heard.includes(subjectFor(LEADER, from));
+    };
+  }
+  const its = agentCredentials(machine.dir, agentDir, { joinFile: "join" });
+  const another = agentCredentials(head.dir, join(head.root, "another"), {});
+  const forged = [
+    await posing(another, id, "a"),
+    await posing(its, "batch", "b"),
+    await posing(its, `${id}2`, "c"),
+  ];
+  const passed = () => forged.map((say) => say());
+  // The second of these is checked after all that were forged.
+  for (const instance of ["d", "e"]) {
+    const rightful = await posing(its, id, instance);
+    await until(() => passed() && rightful(), "the rightful one to be passed on");
+  }
+  expect(passed()).toEqual([false, false, false]);
+
+  await head.ok(["cancel", job]);
+  agent.child.kill("SIGTERM");
+  await agent.done;
 });
 
 test("a machine joins, restarts with no master, renews its pass, and leaves when revoked", async () => {

@@ -11,7 +11,7 @@ import { until } from "./wait.ts";
 
 export { natsServerBinary };
 
-const IMAGE = process.env.ALLOT_TEST_NATS_IMAGE ?? "docker.io/library/nats:2.10.27";
+const IMAGE = process.env.ALLOT_TEST_NATS_IMAGE ?? "nats:2.10.27";
 
 export interface NatsServer {
   readonly name: string;
