@@ -7,13 +7,8 @@ import { mkdir, readdir, readFile, rename, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
 import { asStorageError, codeOf, replaceFile, syncFolder } from "./files.ts";
-import {
-  decodeFile,
-  encodeFile,
-  encodeRecord,
-  type JournalContents,
-} from "./journal-file-format.ts";
-import type { Journal, JournalWriter, OpenedJournal } from "./ports.ts";
+import { decodeFile, encodeFile, encodeRecord } from "./journal-file-format.ts";
+import type { Journal, JournalContents, JournalWriter, OpenedJournal } from "./ports.ts";
 
 /** Syncing within a file's written length needs no commit of the file system's own journal. */
 const PREALLOCATED_BYTES = 256 << 10;
@@ -36,6 +31,14 @@ export function fileJournal(dir: string): Journal {
       }
     },
   };
+}
+
+/** Leaves its writer undisturbed. May throw if that takes over or compacts meanwhile. */
+export async function readFileJournal(dir: string): Promise<JournalContents> {
+  const generation = await latestGeneration(dir);
+  if (generation === undefined) return { term: 0, snapshot: null, entries: [] };
+  const path = pathOf(dir, generation);
+  return decodeFile(await readFile(path), path);
 }
 
 async function takeOver(dir: string, term: number): Promise<OpenedJournal | "fenced"> {

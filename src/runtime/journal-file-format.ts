@@ -6,18 +6,12 @@
  *   record  length u32, CRC-32 of the payload u32, CRC-32 of both (seeded by the offset) u32, payload
  */
 import { crc32 } from "node:zlib";
-import { StorageUnreadable } from "./ports.ts";
+import { type JournalContents, StorageUnreadable } from "./ports.ts";
 
 const MAGIC = "ALLOTJNL";
 const FORMAT = 1;
 const HEADER_BYTES = 28;
 const RECORD_HEADER_BYTES = 12;
-
-export interface JournalContents {
-  readonly term: number;
-  readonly snapshot: Uint8Array | null;
-  readonly entries: readonly Uint8Array[];
-}
 
 export function encodeFile({ term, snapshot, entries }: JournalContents): Buffer {
   const header = Buffer.alloc(HEADER_BYTES);

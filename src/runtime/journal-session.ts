@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from "node:timers/promises";
+import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import type { Input } from "../actors/actor.ts";
 import { type Logger, messageOf, throttledWarning } from "./log.ts";
 import { type Journal, type JournalWriter, StorageFull, StorageUnreadable } from "./ports.ts";
@@ -8,6 +8,8 @@ import { decodeEntry, decodeSnapshot, encodeEntry, encodeSnapshot } from "./reco
 export const MIN_BYTES_BETWEEN_SNAPSHOTS = 1 << 20;
 /** Each entry is a read of its own in a replay, so many small ones count for more than their bytes. */
 const ENTRY_COST_BYTES = 512;
+/** Heartbeats go out between two slices of a replay. */
+const REPLAY_SLICE_BYTES = 1 << 20;
 const RETRY_MS = 200;
 
 /** The shell, as its journal session sees it. Nothing is called once the session is closed. */
@@ -84,16 +86,32 @@ export class JournalSession {
       const { snapshot, entries } = opened;
       this.#snapshotBytes = snapshot?.length ?? 0;
       for (const entry of entries) this.#bytesSinceSnapshot += entry.length + ENTRY_COST_BYTES;
+      const records = await this.#decode(entries);
+      if (this.#closed) return;
       this.#unstall();
       this.#tell({
         type: "opened",
         term: this.#term,
         snapshot: snapshot && decodeSnapshot(snapshot),
-        records: entries.flatMap((entry, i) => decodeEntry(entry, `journal entry ${i + 1}`)),
+        records,
       });
       this.#busy = false;
       return;
     }
+  }
+
+  async #decode(entries: readonly Uint8Array[]): Promise<unknown[]> {
+    const records: unknown[][] = [];
+    let bytes = 0;
+    for (const entry of entries) {
+      records.push(decodeEntry(entry, `journal entry ${records.length + 1}`));
+      bytes += entry.length;
+      if (bytes < REPLAY_SLICE_BYTES) continue;
+      bytes = 0;
+      await nextTurn();
+      if (this.#closed) break;
+    }
+    return records.flat();
   }
 
   async #drain(writer: JournalWriter): Promise<void> {
@@ -101,7 +119,9 @@ export class JournalSession {
       const count = this.#writes.length;
       const entry = encodeEntry(this.#writes);
       // Only now does the actor's state stand for just what the journal is about to hold.
-      const snapshot = this.#snapshotDue() ? encodeSnapshot(this.#owner.snapshot()) : undefined;
+      const snapshot = this.#snapshotDue()
+        ? encodeSnapshot(this.#owner.snapshot(), this.#snapshotBytes + 2 * this.#bytesSinceSnapshot)
+        : undefined;
       try {
         if ((await writer.append(entry)) === "fenced") return this.#fenced();
       } catch (error) {

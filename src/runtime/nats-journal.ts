@@ -27,6 +27,7 @@ import { maxMessageBytes } from "./nats-bus.ts";
 import { checkReplicas } from "./nats-connection.ts";
 import {
   type Journal,
+  type JournalContents,
   type JournalWriter,
   type OpenedJournal,
   StorageFull,
@@ -45,6 +46,9 @@ const MAX_DENIALS = 50;
 const MAX_REFUSALS = 20;
 /** Left free in `storeDir`, for the server's own files. */
 export const RESERVED_BYTES = 8 << 20;
+/** No disk is written fast enough to lose this much room in this time, so it need not be asked. */
+const ROOMY_BYTES = 2 ** 32;
+const ROOMY_FOR_MS = 100;
 
 export interface NatsJournalOptions {
   readonly replicas: number;
@@ -68,6 +72,20 @@ export function natsJournal(
       return takeOver(new Stream(connection, manager, toToken(name), options), term);
     },
   };
+}
+
+/** Leaves its writer undisturbed. May throw if that compacts meanwhile. */
+export async function readNatsJournal(
+  connection: NatsConnection,
+  name: string,
+): Promise<JournalContents> {
+  const manager = await jetstream(connection, JETSTREAM_OPTIONS).jetstreamManager(false);
+  const stream = new Stream(connection, manager, toToken(name), { replicas: 1 });
+  const state = await stream.state();
+  const last = state && (await stream.last());
+  if (!last) return { term: 0, snapshot: null, entries: [] };
+  const from = Math.max(state.first_seq, 1);
+  return { term: last.part.term, ...replay(stream.name, from, await stream.read(from, last.seq)) };
 }
 
 async function takeOver(stream: Stream, term: number): Promise<OpenedJournal | "fenced"> {
@@ -110,6 +128,7 @@ class Stream {
   readonly #publisher: StreamPublisher;
   readonly #manager: JetStreamManager;
   readonly #options: NatsJournalOptions;
+  #roomyUntilMs = 0;
 
   constructor(
     connection: NatsConnection,
@@ -125,12 +144,18 @@ class Stream {
     this.#options = options;
   }
 
-  async ensure(): Promise<StreamState> {
+  async state(): Promise<StreamState | undefined> {
     try {
       return (await this.#manager.streams.info(this.name)).state;
     } catch (error) {
-      if (!isMissingStream(error)) throw error;
+      if (isMissingStream(error)) return undefined;
+      throw error;
     }
+  }
+
+  async ensure(): Promise<StreamState> {
+    const found = await this.state();
+    if (found) return found;
     this.#checkRoom(0);
     const created = this.#manager.streams.add({
       name: this.name,
@@ -184,8 +209,10 @@ class Stream {
 
   #checkRoom(bytes: number): void {
     const { storeDir } = this.#options;
-    if (storeDir === undefined) return;
+    const nowMs = performance.now();
+    if (storeDir === undefined || nowMs < this.#roomyUntilMs) return;
     const { bavail, bsize } = statfsSync(storeDir);
+    if (bavail * bsize > ROOMY_BYTES) this.#roomyUntilMs = nowMs + ROOMY_FOR_MS;
     if (bavail * bsize < RESERVED_BYTES + bytes) {
       throw new StorageFull(`no room on the disk that holds ${storeDir}`);
     }

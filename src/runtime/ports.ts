@@ -16,10 +16,15 @@ export interface Journal {
   open(term: number): Promise<OpenedJournal | "fenced">;
 }
 
-export interface OpenedJournal {
+export interface JournalContents {
+  /** Of its latest writer. */
+  readonly term: number;
   readonly snapshot: Uint8Array | null;
   /** Those appended after the snapshot, in order. */
   readonly entries: readonly Uint8Array[];
+}
+
+export interface OpenedJournal extends Omit<JournalContents, "term"> {
   readonly writer: JournalWriter;
 }
 

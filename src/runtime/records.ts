@@ -1,6 +1,5 @@
 /** What a shell puts in a journal: a format byte, then msgpack values back to back. */
-import { decodeMulti } from "@msgpack/msgpack";
-import { pack } from "../protocol/codec.ts";
+import { decodeMulti, Encoder } from "@msgpack/msgpack";
 import { bounded } from "../protocol/msgpack-bounds.ts";
 import { messageOf } from "./log.ts";
 import { StorageUnreadable } from "./ports.ts";
@@ -17,8 +16,11 @@ export function decodeEntry(entry: Uint8Array, place: string): unknown[] {
   return decodeValues(entry, place).flat();
 }
 
-export function encodeSnapshot(snapshot: unknown): Uint8Array {
-  return Buffer.concat([HEADER, pack(snapshot)]);
+/** A snapshot may be huge, so it is never copied. Room that it leaves untouched costs nothing. */
+export function encodeSnapshot(snapshot: unknown, roomBytes = 0): Uint8Array {
+  const encoder = new Encoder({ ignoreUndefined: true, initialBufferSize: roomBytes + 4096 });
+  // A small number is its own byte, and the array's head is one more.
+  return encoder.encodeSharedRef([FORMAT, snapshot]).subarray(1);
 }
 
 export function decodeSnapshot(bytes: Uint8Array): unknown {

@@ -1,7 +1,7 @@
 /** What every adapter of a port must do. */
 import { describe, expect, test } from "vitest";
 import { address, EVERYONE } from "../../src/protocol/address.ts";
-import type { Bus, Journal, Lease } from "../../src/runtime/ports.ts";
+import type { Bus, Journal, JournalContents, Lease } from "../../src/runtime/ports.ts";
 import { until } from "../support/wait.ts";
 
 export const bytes = (text: string) => new TextEncoder().encode(text);
@@ -75,6 +75,18 @@ export function busContract(make: () => Promise<Bus>): void {
       expect(heard).toEqual([]);
     });
   });
+}
+
+export async function expectReadable(journal: Journal, read: () => Promise<JournalContents>) {
+  expect(await read()).toEqual({ term: 0, snapshot: null, entries: [] });
+  const { writer } = await open(journal, 3);
+  await writer.append(bytes("old"));
+  await writer.compact(bytes("snapshot"));
+  await writer.append(bytes("new"));
+  const { term, snapshot, entries } = await read();
+  const texts = [snapshot, ...entries].map((each) => Buffer.from(each).toString());
+  expect([term, ...texts]).toEqual([3, "snapshot", "new"]);
+  expect(await writer.append(bytes("later"))).toBe("stored");
 }
 
 /** `make` gives a new, empty store, and each call of its result another handle on that store. */

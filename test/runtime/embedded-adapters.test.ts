@@ -2,7 +2,7 @@ import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { fileJournal } from "../../src/runtime/file-journal.ts";
+import { fileJournal, readFileJournal } from "../../src/runtime/file-journal.ts";
 import { fileLease } from "../../src/runtime/file-lease.ts";
 import { decodeFile, encodeFile } from "../../src/runtime/journal-file-format.ts";
 import { memoryBus } from "../../src/runtime/memory-bus.ts";
@@ -36,6 +36,11 @@ describe("fileJournal", () => {
   contract.journalContract(async () => {
     const dir = join(tempDir(), "new", "journal");
     return () => fileJournal(dir);
+  });
+
+  test("can be read beside its writer", async () => {
+    const dir = join(tempDir(), "journal");
+    await contract.expectReadable(fileJournal(dir), () => readFileJournal(dir));
   });
 
   const entries = ["first", "second", "last"].map(bytes);

@@ -9,7 +9,7 @@ import { encodePart, replay } from "../../src/runtime/journal-stream-format.ts";
 import { createLogger } from "../../src/runtime/log.ts";
 import { MAX_PAYLOAD_BYTES, natsBus } from "../../src/runtime/nats-bus.ts";
 import { replicasFor } from "../../src/runtime/nats-connection.ts";
-import { natsJournal, RESERVED_BYTES } from "../../src/runtime/nats-journal.ts";
+import { natsJournal, RESERVED_BYTES, readNatsJournal } from "../../src/runtime/nats-journal.ts";
 import { natsLease } from "../../src/runtime/nats-lease.ts";
 import { StorageFull } from "../../src/runtime/ports.ts";
 import { type NatsServer, startNatsServer } from "../support/nats-server.ts";
@@ -95,6 +95,12 @@ describe("natsJournal", () => {
   contract.journalContract(async () => {
     const [connection, name] = [await client(server.url), `a.b *${count++}`];
     return () => natsJournal(connection, name, ONE);
+  });
+
+  test("can be read beside its writer", async () => {
+    const connection = await client(server.url);
+    const read = () => readNatsJournal(connection, "read");
+    await contract.expectReadable(natsJournal(connection, "read", ONE), read);
   });
 
   test("a write whose acknowledgement is lost on a silent link is stored once", async () => {
