@@ -56,7 +56,7 @@ export interface Cluster {
   status(): Promise<Status>;
   /** Runs a scheduler in this process. Resolves once it is active, or stands by for another. */
   framework(options: FrameworkOptions, callbacks?: FrameworkCallbacks): Promise<Driver>;
-  /** Resolves once the workers that the cluster has room for are up. */
+  /** Resolves once the workers that the cluster has room for are up. Rejects if none ever could be. */
   functions(options: FunctionsOptions): Promise<FunctionPool>;
   /** Runs a scheduler on the cluster itself, and starts it again whenever it dies. */
   spawnFramework(options: SpawnOptions): Promise<SpawnedFramework>;
@@ -154,7 +154,7 @@ function clusterOf(endpoint: Endpoint, api: Api, stop: () => Promise<void>): Clu
     },
     async functions(options) {
       const { startPool } = await import("./functions.ts");
-      return (await adopt(() => startPool(endpoint, options), false)).pool;
+      return (await adopt(() => startPool(endpoint, api, options), false)).pool;
     },
     spawnFramework: async (options) => (await import("./spawn.ts")).spawnFramework(api, options),
     stopFramework: async (name) => void (await api.stopFramework(name)),

@@ -5,6 +5,7 @@ import { Pool, WORKER_MODULE } from "../frameworks/functions/pool.ts";
 import type { FunctionPool } from "../frameworks/functions/types.ts";
 import { nameSchema } from "../protocol/demand.ts";
 import { toQuantities } from "../protocol/resources.ts";
+import type { Api } from "./api.ts";
 import { AllotError } from "./errors.ts";
 import { attachScheduler } from "./framework.ts";
 import { attributes, envSchema, parse, resources } from "./framework-input.ts";
@@ -31,6 +32,7 @@ const mapSchema = z.strictObject({ signal: z.instanceof(AbortSignal).optional() 
 
 export async function startPool(
   endpoint: Endpoint,
+  api: Api,
   options: FunctionsOptions,
 ): Promise<RunningScheduler & { pool: FunctionPool }> {
   const { module, role, cpus, mem, gpus, ...rest } = parse("options", optionsSchema, options);
@@ -58,9 +60,18 @@ export async function startPool(
   const { driver } = running;
   const closed = (): void => pool.fail(new AllotError("unreachable", "the pool was closed"));
   driver.closed.then(closed, (error) => pool.fail(error));
+  const ready = opened.promise.then(async () => {
+    if (pool.readyWorkers.length > 0) return;
+    const worker = { cpus, mem: options.mem, gpus: options.gpus, role, require: options.require };
+    await refuseImpossible(api, worker).catch((error) => {
+      pool.fail(error);
+      throw error;
+    });
+  });
+  ready.catch(() => {});
   return {
     ...running,
-    ready: opened.promise,
+    ready,
     pool: {
       call: <Result>(name: string, ...args: unknown[]) => call(pool, name, args) as Promise<Result>,
       map<Result>(name: string, items: Iterable<unknown> | AsyncIterable<unknown>, given = {}) {
@@ -79,4 +90,12 @@ export async function startPool(
       },
     },
   };
+}
+
+/** A busy cluster is worth waiting for; one that could never hold a worker is not. */
+async function refuseImpossible(api: Api, worker: object): Promise<void> {
+  const { impossible, reasons } = await api.plan({ ...worker, command: ["true"] });
+  if (!impossible) return;
+  const why = reasons.map(({ message }) => message).join("; ");
+  throw new AllotError("invalid", `a worker cannot run on the cluster as it is: ${why}`);
 }

@@ -163,3 +163,14 @@ test("a module that cannot be shipped or loaded is refused, with the cause", asy
   }
   await expect(cluster.functions({ module, workers: 0 })).rejects.toThrow("options.workers");
 });
+
+test("a pool whose workers no agent could hold is refused, with the reason", async () => {
+  const refusals = [{ cpus: 64 }, { mem: "2G" }, { require: { rack: "none" } }].map((options) =>
+    cluster.functions({ module, ...options }).catch(({ code, message }) => `${code}: ${message}`),
+  );
+  expect(await Promise.all(refusals)).toEqual(
+    ["64", "2 GiB", "rack"].map((word) =>
+      expect.stringMatching(`^invalid: a worker cannot run.*${word}`),
+    ),
+  );
+});
