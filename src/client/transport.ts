@@ -189,6 +189,8 @@ export class Transport {
       const giveUp = (): void => void request.destroy(new Error("no answer in time"));
       request.setTimeout(silenceMs, giveUp);
       request.once("socket", (socket) => {
+        // A write can fail after an early refusal, when Node has stopped listening.
+        if (!request.reusedSocket) socket.on("error", () => {});
         if (!socket.connecting) return;
         const timer = setTimeout(giveUp, CONNECT_TIMEOUT_MS);
         request.once("close", () => clearTimeout(timer));

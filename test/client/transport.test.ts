@@ -1,7 +1,11 @@
 import { once } from "node:events";
 import { createServer } from "node:http";
+import { createServer as createSecureServer } from "node:https";
 import { expect, onTestFinished, test } from "vitest";
 import { Api } from "../../src/client/api.ts";
+import { attachToGateway } from "../../src/client/gateway-bus.ts";
+import { newTlsKey } from "../../src/services/trust/agent-keys.ts";
+import { newAuthority, signMachine } from "../../src/services/trust/certificates.ts";
 import { collect, jobView, scriptedJob, stage } from "../gateway/stage.ts";
 import { until } from "../support/wait.ts";
 
@@ -132,4 +136,27 @@ test("a flood of calls shares a bounded number of connections", async () => {
   const api = new Api({ urls: [url], token: "t" });
   await Promise.all(Array.from({ length: 600 }, () => api.listRoles()));
   expect(sockets.size).toBeLessThanOrEqual(256);
+});
+
+test("HTTPS trusts the cluster's authority alone, and a refusal says what is wrong", async () => {
+  const [own, other, key] = [await newAuthority(), await newAuthority(), newTlsKey()];
+  const cert = await signMachine(own, "127.0.0.1", key);
+  const server = createSecureServer({ cert, key }, (_, response) =>
+    response.writeHead(401).end('{"error":{"code":"unauthorized","message":"reached"}}'),
+  );
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  onTestFinished(() => server.close().closeAllConnections());
+  const url = `https://127.0.0.1:${server.address().port}`;
+  const plain = (await impostor(() => {})).replace("http", "https");
+  for (const [at, ca, outcome] of [
+    [url, own.cert, "reached"],
+    [url, other.cert, "is not trusted: set ALLOT_CA"],
+    [url, undefined, "is not trusted: set ALLOT_CA"],
+    [plain, own.cert, "does not speak TLS"],
+  ]) {
+    const endpoint = { urls: [at], token: "t", ca };
+    await expect(new Api(endpoint).status()).rejects.toThrow(outcome);
+    const attached = attachToGateway(endpoint, { framework: "f", instance: "i" });
+    await expect(attached).rejects.toThrow(outcome);
+  }
 });
