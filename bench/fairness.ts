@@ -1,10 +1,10 @@
 /** While one role runs a million tiny tasks: how soon another gets its share, and a cancel works. */
-import { statSync } from "node:fs";
+import { chmodSync, mkdirSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Api } from "../src/client/api.ts";
+import { Api } from "../src/client/api.ts";
 import { type Benchmark, median, until } from "./support/benchmark.ts";
-import { withCluster } from "./support/cluster.ts";
+import { isSecure, withCluster } from "./support/cluster.ts";
 import { compare, type Figures } from "./support/compare.ts";
 
 const SLOTS = 4;
@@ -62,26 +62,42 @@ async function cancelMs(api: Api, flood: string, file: string): Promise<number> 
   return tookMs;
 }
 
+async function measure(api: Api, folder: string, samples: number): Promise<Figures> {
+  const [shares, tasks, cancels]: [number[], number[], number[]] = [[], [], []];
+  for (let sample = 0; sample < samples; sample++) {
+    const stdout = join(folder, `flood-${sample}`);
+    const array = `1-${FLOOD_TASKS}`;
+    const { id } = await api.submit({ command: ["/bin/echo"], array, role: "flood", stdout });
+    await untilFlooded(api, id);
+    shares.push(await shareMs(api));
+    await untilFlooded(api, id);
+    cancels.push(await cancelMs(api, id, stdout));
+    tasks.push(await taskMs(api, id));
+  }
+  console.error(`shares: ${shares.join(", ")} ms`);
+  return {
+    taskMs: median(tasks),
+    shareMs: median(shares),
+    worstBeyondMs: Math.max(...shares) - median(tasks),
+    cancelMs: median(cancels),
+    worstCancelMs: Math.max(...cancels),
+  };
+}
+
 function allot(samples: number): Promise<Figures> {
-  return withCluster(["--cpus", `${SLOTS}`], async (api, _, { dir }) => {
-    const [shares, tasks, cancels]: [number[], number[], number[]] = [[], [], []];
-    for (let sample = 0; sample < samples; sample++) {
-      const stdout = join(dir, `flood-${sample}`);
-      const array = `1-${FLOOD_TASKS}`;
-      const { id } = await api.submit({ command: ["/bin/echo"], array, role: "flood", stdout });
-      await untilFlooded(api, id);
-      shares.push(await shareMs(api));
-      await untilFlooded(api, id);
-      cancels.push(await cancelMs(api, id, stdout));
-      tasks.push(await taskMs(api, id));
+  return withCluster(["--cpus", `${SLOTS}`], async (_, endpoint, local) => {
+    // Beside the cluster's folder, which the tasks' user may not enter.
+    const folder = join(local.dir, "..", "output");
+    mkdirSync(folder);
+    chmodSync(folder, 0o777);
+    const roles = ["--role", "flood", "--role", "second"];
+    const token = isSecure() && local.allot("token", "create", "--user", local.user, ...roles);
+    const api = new Api(token ? { ...endpoint, token: token.trim() } : endpoint);
+    try {
+      return await measure(api, folder, samples);
+    } finally {
+      api.close();
     }
-    return {
-      taskMs: median(tasks),
-      shareMs: median(shares),
-      worstBeyondMs: Math.max(...shares) - median(tasks),
-      cancelMs: median(cancels),
-      worstCancelMs: Math.max(...cancels),
-    };
   });
 }
 

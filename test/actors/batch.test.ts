@@ -51,6 +51,23 @@ describe("arrays", () => {
     expect(new Set(c.tasks(job).map(({ attempts }) => attempts))).toEqual(new Set([1]));
   });
 
+  test("a second role gets its share of a flood without waiting for the queues' next refill", () => {
+    const c = cluster([4], {
+      conduct: ({ command }) => ({ runMs: command[0] === "true" ? 3 : Infinity }),
+    });
+    c.submit({ command: ["true"], array: "1-1000000", role: "flood" });
+    const waitsMs = Array.from({ length: 8 }, (_, round) => {
+      c.runFor(150 + 5 * round);
+      const job = c.submit({ command: ["rival"], count: 2, role: "second" });
+      let waitMs = 0;
+      for (; c.runsOf(job).length < 2 && waitMs < 1000; waitMs += 1) c.runFor(1);
+      c.change("cancelJob", job);
+      return waitMs;
+    });
+    // The messages take about 25 ms here, and a wait for the refill would add about 20.
+    expect(waitsMs.reduce((sum, ms) => sum + ms) / waitsMs.length).toBeLessThan(36);
+  });
+
   test("a page of tasks in one state skips the others", () => {
     const c = cluster([4], { conduct });
     const job = c.submit({ command: ["odd"], array: "1-1000" });
