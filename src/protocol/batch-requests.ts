@@ -46,6 +46,8 @@ export const batchRequests = [
     type: z.literal("timeline"),
     user: z.string(),
     job: z.string().optional(),
+    /** Without `job`: only the attempts on this agent. */
+    agent: z.string().optional(),
     limit: page,
   }),
   /** From the start of the day, in UTC, that holds the wall time `sinceMs`. */

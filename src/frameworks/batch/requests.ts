@@ -89,10 +89,11 @@ function* busyJobs({ book, work }: Scheduler): Generator<Job> {
 
 function timeline(
   scheduler: Scheduler,
-  { user, job, limit }: RequestOf<"timeline">,
+  { user, job, agent, limit }: RequestOf<"timeline">,
 ): Answer<view.Timeline> {
   const { book } = scheduler;
-  if (job === undefined) return { result: timelineOfAll(busyJobs(scheduler), book.recent, limit) };
+  if (job === undefined)
+    return { result: timelineOfAll(busyJobs(scheduler), book.recent, limit, agent) };
   const found = findJobId(book, user, job);
   if ("refusal" in found) return found;
   return { result: timelineOfJob(readJob(scheduler, found.result), limit) };

@@ -32,16 +32,24 @@ export function timelineOfAll(
   busy: Iterable<Job>,
   recent: readonly Recent[],
   limit: number,
+  agent?: string,
 ): view.Timeline {
-  const ended = recent.slice(-limit - 1).map((one): [Owner, Stint] => [one, one.stint]);
-  return timelineOf(busy, ended, limit);
+  const here = agent === undefined ? recent : recent.filter(({ stint }) => stint.agent === agent);
+  const ended = here.slice(-limit - 1).map((one): [Owner, Stint] => [one, one.stint]);
+  return timelineOf(busy, ended, limit, agent);
 }
 
 /** Where there are too many of both, those that run and those that ended get half each. */
-function timelineOf(busy: Iterable<Job>, ended: [Owner, Stint][], limit: number): view.Timeline {
+function timelineOf(
+  busy: Iterable<Job>,
+  ended: [Owner, Stint][],
+  limit: number,
+  agent?: string,
+): view.Timeline {
   const running: [Owner, Stint][] = [];
   for (const job of busy) {
     for (const stint of runningStints(job)) {
+      if (agent !== undefined && stint.agent !== agent) continue;
       if (running.push([job, stint]) > limit) break;
     }
     if (running.length > limit) break;
