@@ -1,9 +1,11 @@
 import { expect, test } from "vitest";
 import { unarchive } from "../../src/frameworks/batch/archive.ts";
-import { applyRecord, emptyBook } from "../../src/frameworks/batch/book.ts";
+import { emptyBook } from "../../src/frameworks/batch/book.ts";
 import { MAX_DETAILED_ATTEMPTS, MAX_FINISHED_BYTES } from "../../src/frameworks/batch/history.ts";
 import { MAX_PER_USER, whyFull } from "../../src/frameworks/batch/load.ts";
+import { applyRecord } from "../../src/frameworks/batch/records.ts";
 import { searchJobs } from "../../src/frameworks/batch/search.ts";
+import { countBehind, MAX_JOBS_UNPACKED } from "../../src/frameworks/batch/settling.ts";
 import {
   readOn,
   restoreBook,
@@ -111,6 +113,48 @@ test("a book that is read in slices is the book that was stored", () => {
   expect(slices).toBeGreaterThan(4);
   expect(reading.book.jobs.get(4).after).toEqual([first]);
   expect(comparable(reading.book)).toEqual(comparable(book));
+});
+
+test("a failure and its retry reach dependent jobs a few at a time, across snapshots", () => {
+  let book = emptyBook();
+  const root = submit(book);
+  const size = MAX_JOBS_UNPACKED + 200;
+  // Each but the first also depends on the one before, which must be revived before it is judged.
+  for (let id = root + 1; id <= root + size; id++)
+    submit(book, { after: [...new Set([`${id - 1}`, `${root}`])] });
+  const catchUp = () => {
+    for (; countBehind(book) > 0; book = restoreBook(stored(book), [])) {
+      book.touched.clear();
+      applyRecord(book, { type: "followed", count: 400, at: 1 });
+      expect(book.touched.size).toBeLessThanOrEqual(400);
+    }
+  };
+  run(book, root, [{ state: "failed", exitCode: 1 }]);
+  expect(book.jobs.size).toBe(size);
+  catchUp();
+  expect(book.endings).toEqual({ succeeded: 0, failed: 1, cancelled: size });
+
+  applyRecord(book, { type: "retried", job: root, at: 2, key: "again" });
+  catchUp();
+  expect([book.jobs.size, book.finished.size]).toEqual([size + 1, 0]);
+  expect(snapshotBook(book).jobs.filter((job) => job instanceof Uint8Array)).toHaveLength(size);
+
+  applyRecord(book, { type: "launched", job: root, at: 3, component: 0, agent, ordinals: [0] });
+  book = restoreBook(stored(book), []);
+  applyRecord(book, { type: "ended", job: root, at: 4, attempt: 2, ended: SUCCESS });
+  catchUp();
+  expect([book.jobs.get(root + 1).after, book.jobs.get(root + 2).after]).toEqual([[], [root + 1]]);
+});
+
+test("a job does not expire before those that depend on it have seen it succeed", () => {
+  const book = emptyBook();
+  const [first, other] = [submit(book), submit(book)];
+  const second = submit(book, { after: [`${first}`] });
+  book.finishedBytes += MAX_FINISHED_BYTES;
+  run(book, first, [{}]);
+  run(book, other, [{}]);
+  applyRecord(book, { type: "followed", count: 10, at: 1 });
+  expect([book.finished.has(first), book.jobs.get(second).after]).toEqual([false, []]);
 });
 
 test("a user whose part of the queue is full leaves room for others, until a job ends", () => {

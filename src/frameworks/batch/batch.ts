@@ -26,6 +26,7 @@ import type { Job } from "./job.ts";
 import { feedSlots, takeOffers, takeUpdate, trackAttempts } from "./launches.ts";
 import { noRoom } from "./requests.ts";
 import { commit, createScheduler, type Scheduler } from "./scheduler.ts";
+import { countBehind } from "./settling.ts";
 import {
   BOOK_VERSION,
   type Reading,
@@ -43,6 +44,8 @@ export const BATCH_ID = "batch";
 const MAX_EARLY_REQUESTS = 1000;
 /** Jobs or records. Silent for a whole long journal, it would lose its place to a standby. */
 const RECOVERED_PER_STEP = 2000;
+/** Jobs that catch up with those that they depend on, for the same reason. */
+const FOLLOWED_PER_STEP = 500;
 
 export interface BatchState {
   readonly driver: Driver;
@@ -88,13 +91,17 @@ export function createBatch(config: BatchConfig): Actor<BatchState> {
     },
     wakeAtMs: ({ driver, scheduler, reading }) =>
       Math.min(
-        reading !== null || scheduler?.unstated.length ? -Infinity : Infinity,
+        reading !== null || (scheduler !== null && hasMoreToDo(scheduler)) ? -Infinity : Infinity,
         dialerWakeAtMs(driver.dialer, config.link),
         scheduler === null ? Infinity : nextAtMs(scheduler.waiterTimers),
         scheduler?.stall === null ? scheduler.announceAtMs : Infinity,
       ),
     snapshot: ({ scheduler }) => scheduler && snapshotBook(scheduler.book),
   };
+}
+
+function hasMoreToDo({ unstated, book, stall }: Scheduler): boolean {
+  return unstated.length > 0 || (stall === null && countBehind(book) > 0);
 }
 
 function take(step: Step, input: Input): void {
@@ -241,6 +248,8 @@ function settle({ turn, replies }: Step, scheduler: Scheduler): number[] {
     const job = jobs.get(id);
     if (job !== undefined) sync(turn, scheduler, job);
   }
+  if (countBehind(scheduler.book) > 0)
+    commit(scheduler, { type: "followed", count: FOLLOWED_PER_STEP, at: turn.wallMs });
   for (const job of touched.values()) {
     feedSlots(turn, scheduler, job);
     sync(turn, scheduler, job);

@@ -4,8 +4,9 @@ import { createTimers, type Timers } from "../../actors/timers.ts";
 import type { Asker } from "../../actors/turn.ts";
 import type { RequestOf } from "../../protocol/requests.ts";
 import type { Archived } from "./archive.ts";
-import { applyRecord, type Book, type BookRecord } from "./book.ts";
+import type { Book } from "./book.ts";
 import type { AgentRef, Job } from "./job.ts";
+import { applyRecord, type BookRecord } from "./records.ts";
 import { createStatistics, type Statistics } from "./statistics.ts";
 
 /** A slot that holds some of a component's attempts. */

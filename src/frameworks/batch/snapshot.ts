@@ -2,17 +2,11 @@
 import type { Inference } from "../../protocol/applications.ts";
 import { unpack } from "../../protocol/codec.ts";
 import { type FlatJob, flatten, inflate, readArchived } from "./archive.ts";
-import {
-  applyRecord,
-  type Book,
-  type BookRecord,
-  emptyBook,
-  keyFor,
-  type UserHistory,
-} from "./book.ts";
+import { type Book, emptyBook, keyFor, type UserHistory } from "./book.ts";
 import { keepPage, shelve } from "./history.ts";
 import { createJob, type Job, type Submission } from "./job.ts";
 import { addLoad } from "./load.ts";
+import { applyRecord, type BookRecord } from "./records.ts";
 import type { Page } from "./results.ts";
 import { restoreUsage, type StoredUsage, storeUsage } from "./usage.ts";
 
@@ -21,12 +15,14 @@ export const BOOK_VERSION = 1;
 interface Snapshot {
   readonly version: number;
   readonly nextId: number;
-  /** Bytes are the submission of a job to which nothing else has happened. */
+  /** Bytes are a packed `FlatJob`, or the submission of a job to which nothing else has happened. */
   readonly jobs: (FlatJob | Uint8Array)[];
   readonly finished: (Uint8Array | [Uint8Array, Page[]])[];
   /** Jobs whose keys were given up. */
   readonly withdrawn: number[];
   readonly dependents: [number, number[]][];
+  readonly reviving: number[];
+  readonly unsettled: number[];
   readonly users: [string, UserHistory][];
   readonly revision: number;
   readonly verdicts: [string, Inference][];
@@ -47,10 +43,12 @@ export function snapshotBook(book: Book): Snapshot {
   return {
     version: BOOK_VERSION,
     nextId: book.nextId,
-    jobs: Array.from(book.jobs.values(), (job) => book.untouched.get(job.id) ?? flatten(job)),
+    jobs: Array.from(book.jobs.values(), (job) => book.packed.get(job.id) ?? flatten(job)),
     finished: finished.map(({ bytes, pages }) => (pages.length === 0 ? bytes : [bytes, pages])),
     withdrawn: withdrawn.map(({ id }) => id),
     dependents: [...book.dependents],
+    reviving: [...book.reviving],
+    unsettled: [...book.unsettled],
     users: [...book.users],
     revision: book.revision,
     verdicts: [...book.verdicts],
@@ -76,6 +74,8 @@ export function startReading(stored: unknown, records: readonly unknown[]): Read
     ...emptyBook(),
     nextId: snapshot.nextId,
     dependents: new Map(snapshot.dependents),
+    reviving: new Set(snapshot.reviving),
+    unsettled: new Set(snapshot.unsettled),
     users: new Map(snapshot.users),
     revision: snapshot.revision,
     verdicts: new Map(snapshot.verdicts),
@@ -93,8 +93,8 @@ export function readOn(reading: Reading, count: number): boolean {
       const step = steps.pop();
       if (step === undefined) return true;
       for (const record of step.records) applyRecord(book, record);
+      left -= Math.max(step.records.length, book.touched.size);
       book.touched.clear();
-      left -= step.records.length;
       continue;
     }
     const job = readFinished(book, finished.pop()) ?? readLive(book, jobs.pop());
@@ -127,8 +127,9 @@ function readFinished(book: Book, stored?: Snapshot["finished"][number]): Keyed 
 function readLive(book: Book, stored?: Snapshot["jobs"][number]): Keyed | undefined {
   if (stored === undefined) return undefined;
   const isPacked = stored instanceof Uint8Array;
-  const job = isPacked ? createJob(unpack(stored) as Submission) : inflate(stored);
-  if (isPacked) book.untouched.set(job.id, stored);
+  const flat = isPacked ? (unpack(stored) as FlatJob | Submission) : stored;
+  const job = "spec" in flat ? createJob(flat) : inflate(flat);
+  if (isPacked) book.packed.set(job.id, stored);
   book.jobs.set(job.id, job);
   addLoad(book.loads, job, 1);
   return job;

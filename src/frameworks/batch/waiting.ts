@@ -20,7 +20,7 @@ export function describeWait(turn: Turn, { book, work }: Scheduler, job: Job): v
   const depends = (message: string): unknown => reasons.push({ code: "dependency", message });
   for (const id of job.after) {
     const state = finalStateOf(book, id);
-    if (state === undefined) depends(`waits for job ${id} to succeed`);
+    if (state === undefined || state === "succeeded") depends(`waits for job ${id} to succeed`);
     else depends(`would be cancelled, as job ${id} ended as ${state}`);
   }
   for (const id of job.afterAny) depends(`waits for job ${id} to end`);
