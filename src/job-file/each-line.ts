@@ -2,10 +2,13 @@ import { InputError } from "./errors.ts";
 import { readFields } from "./keys.ts";
 import { decodeText, labelOf, readBytes } from "./text.ts";
 
-/** An entry for each line that is not blank. Spaces within and around it are part of it. */
 export async function readEachLine(path: string): Promise<string[]> {
-  const label = labelOf(path);
-  const lines = decodeText(await readBytes(path), label).split("\n");
+  return parseEachLine(await readBytes(path), labelOf(path));
+}
+
+/** An entry for each line that is not blank. Spaces within and around it are part of it. */
+export function parseEachLine(bytes: Buffer, label: string): string[] {
+  const lines = decodeText(bytes, label).split("\n");
   const entries = lines.filter((line) => line.trim() !== "");
   try {
     readFields({ entries });

@@ -24,6 +24,7 @@ export function nearest(word: string, known: readonly string[]): string | undefi
   const typed = word.slice(0, MAX_COMPARED_CHARS).toLowerCase();
   let best: { word: string; edits: number } | undefined;
   for (const candidate of known) {
+    if (best && Math.abs(typed.length - candidate.length) >= best.edits) continue;
     const edits = distance(typed, candidate.toLowerCase());
     if (!best || edits < best.edits) best = { word: candidate, edits };
   }

@@ -71,7 +71,7 @@ export const BUGS: readonly Bug[] = [
       actors: broken("master", {
         before({ lead }) {
           for (const { grant } of lead?.offers.values() ?? []) {
-            if (grant.node.grants.has(grant)) release(lead.allocator, grant, 0);
+            release(lead.allocator, grant, 0);
           }
         },
       }),

@@ -118,6 +118,8 @@ function drawOptions(random: Random): ClusterOptions {
       agentLostAfterMs: random.pick([4000, 4000, 20_000]),
       localityWaitMs: random.pick([200, 1500]),
       unusedSlotMs: 3000,
+      agentsPerRest: random.pick([1, 4000]),
+      maxRegistering: random.pick([1, 128]),
       seed: random.int(1, 1000),
     },
   };
