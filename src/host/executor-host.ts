@@ -83,6 +83,13 @@ export function createExecutorHost(options: ExecutorHostOptions): ExecutorHost {
   return new Machine(options);
 }
 
+function chooseLauncher(libc: Libc | undefined, log: Logger): Launcher {
+  // Only the main thread hears SIGCHLD.
+  const fast = isMainThread && libc && cloneLauncher(libc);
+  if (!fast) log.info("tasks start through child_process, which is slower: see allot doctor");
+  return fast || childProcessLauncher;
+}
+
 function chooseIsolator({ cgroups, log }: ExecutorHostOptions): Isolator {
   const hierarchy = cgroups === false ? undefined : findHierarchy();
   if (hierarchy === undefined || "obstacle" in hierarchy) return sessionIsolator;
@@ -118,9 +125,7 @@ class Machine implements ExecutorHost {
     this.#layout = makeLayout(options.dir);
     this.#spares = new Spares(this.#layout);
     this.#libc = options.koffi === false ? undefined : loadLibc();
-    // Only the main thread hears SIGCHLD.
-    this.#launcher =
-      (isMainThread && this.#libc && cloneLauncher(this.#libc)) || childProcessLauncher;
+    this.#launcher = chooseLauncher(this.#libc, options.log);
     this.#findUser = createUserFinder(options.anyUser ?? false);
     this.#isolator = chooseIsolator(options);
     try {
@@ -267,7 +272,7 @@ class Machine implements ExecutorHost {
     if (this.#libc && this.#launcher !== childProcessLauncher) {
       return openTerminal(terminal, user, this.#libc);
     }
-    const problem = "this agent cannot give a task a terminal, as it cannot launch through koffi";
+    const problem = "this agent cannot give a task a terminal, as it lacks the fast launcher";
     throw new CannotStart("spawn-failed", `${problem}: see allot doctor on its machine`);
   }
 

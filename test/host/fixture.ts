@@ -5,7 +5,10 @@ import { createExecutorHost } from "../../src/host/executor-host.ts";
 import { loadLibc } from "../../src/host/libc.ts";
 import { silentLogger } from "../../src/runtime/log.ts";
 
-const { options, specs, become, lock, closeAtOnce, hideKoffi } = JSON.parse(process.argv[2]);
+const { options, specs, become, lock, closeAtOnce, hideKoffi, noCode } = JSON.parse(
+  process.argv[2],
+);
+if (noCode) (await import("./no-code.ts")).forbidNewCode();
 if (hideKoffi) {
   const require = createRequire(import.meta.url);
   require.cache[require.resolve("koffi")] = { loaded: true, exports: {} };

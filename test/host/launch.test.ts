@@ -229,6 +229,19 @@ test.each([
   expect(isSharingSafe(release)).toBe(isSafe);
 });
 
+test("where memory cannot be made executable, tasks start all the same", async () => {
+  const dir = tempDir();
+  const specs = [
+    specOf(sh("exit 7"), { task: "plain" }),
+    specOf(["true"], { task: "shell", stdin: { terminal: { rows: 24, columns: 80 } } }),
+  ];
+  const exits = await startFixture({ options: { dir }, specs, noCode: true }).exits();
+  expect(Object.fromEntries(exits.map(({ task, exit }) => [task, exit]))).toEqual({
+    plain: { reason: "exit", exitCode: 7 },
+    shell: { reason: "spawn-failed", message: expect.stringContaining("lacks the fast launcher") },
+  });
+});
+
 test("a stream of short tasks leaves the event loop free", async () => {
   const { host } = startHost();
   let [ended, mostInOneTurn, inThisTurn] = [0, 0, 0];

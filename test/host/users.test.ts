@@ -4,6 +4,7 @@ import {
   chownSync,
   existsSync,
   mkdirSync,
+  readdirSync,
   readFileSync,
   readlinkSync,
   statSync,
@@ -12,6 +13,7 @@ import {
 } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { openAgentDir } from "../../src/host/agent-dir.ts";
+import { orUndefined } from "../../src/host/errors.ts";
 import { pidsUnder } from "../../src/host/isolation/cgroup-files.ts";
 import { layoutOf, placeShared } from "../../src/host/layout.ts";
 import { readText } from "../../src/host/processes.ts";
@@ -96,6 +98,26 @@ describeAsRoot("other users' tasks", "changes user", () => {
       expect(readFileSync(`${dir}/roots`, "utf8")).toBe("intact");
       expect(existsSync(`${dir}/new`)).toBe(false);
     });
+
+    test("cannot reach the executor's memory or open files through a link for output", async () => {
+      const { run, spawn, layout } = startHost(options);
+      const theirs = spawn(sh("echo intact; exec sleep 600"), { user: "daemon" });
+      await theirs.line();
+      const held = [theirs.log("stdout"), `${layout.executors}/1.tasks`];
+      const fds = readdirSync("/proc/self/fd").filter((fd) =>
+        held.includes(orUndefined(() => readlinkSync(`/proc/self/fd/${fd}`))),
+      );
+      expect(fds).toHaveLength(2);
+      for (const target of ["mem", ...fds.map((fd) => `fd/${fd}`)]) {
+        const stdout = `${openDir()}/link`;
+        symlinkSync(`/proc/self/${target}`, stdout);
+        expect(await run(["echo"], { ...nobody, stdout })).toMatchObject({
+          reason: "no-output",
+          message: expect.stringContaining("EACCES"),
+        });
+      }
+      expect(theirs.output()).toBe("intact\n");
+    });
   });
 
   test("are refused for a user that does not exist, or is only a number", async () => {
@@ -107,9 +129,12 @@ describeAsRoot("other users' tasks", "changes user", () => {
 
   test("are refused for root by another name, and where a user could trace the executor", async () => {
     const dir = openDir();
-    writeFileSync(`${dir}/passwd`, `toor:x:0:0::/:/bin/sh\n${readFileSync("/etc/passwd", "utf8")}`);
+    const more = "toor:x:0:0::/:/bin/sh\nminus:x:4294967295:1::/:/bin/sh\n";
+    writeFileSync(`${dir}/passwd`, more + readFileSync("/etc/passwd", "utf8"));
     writeFileSync(`${dir}/one`, "1\n");
-    const specs = ["toor", "nobody", "root"].map((user) => specOf(["true"], { user, task: user }));
+    const specs = ["toor", "minus", "nobody", "root"].map((user) =>
+      specOf(["true"], { user, task: user }),
+    );
     const script = `mount --bind passwd /etc/passwd && mount --bind one /proc/sys/fs/suid_dumpable &&
       cd "$HERE" && exec "$@"`;
     const fixture = fixtureCommand({ options: { dir: `${dir}/agent` }, specs });
@@ -123,6 +148,7 @@ describeAsRoot("other users' tasks", "changes user", () => {
       .map((line) => JSON.parse(line));
     expect(Object.fromEntries(lines.map(({ task, exit }) => [task, exit]))).toEqual({
       toor: { reason: "no-user", message: expect.stringContaining("root by another name") },
+      minus: { reason: "no-user", message: expect.stringContaining("no valid uid") },
       nobody: { reason: "no-user", message: expect.stringContaining("suid_dumpable") },
       root: { reason: "exit", exitCode: 0 },
     });

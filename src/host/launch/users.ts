@@ -11,6 +11,7 @@ const LOOKUP_TIMEOUT_MS = 5000;
 /** A change to a user or their groups takes effect within this time. */
 const REMEMBER_MS = 30_000;
 const MAX_REMEMBERED = 1024;
+const NO_UID = 2 ** 32 - 1;
 
 export interface Credentials {
   readonly uid: number;
@@ -78,6 +79,9 @@ function refuseUnsafe(name: string, uid: number): void {
   if (uid === 0) {
     throw new CannotStart("no-user", `user ${name} is root by another name on the agent's machine`);
   }
+  // To `setresuid` it means "leave as it is", which is root.
+  if (uid === NO_UID) throw new CannotStart("no-user", `user ${name} has no valid uid`);
+  // Giving the child a copy of the executor's memory would not help: that holds its credentials too.
   if (readText("/proc/sys/fs/suid_dumpable")?.trim() === "1") {
     const problem = "fs.suid_dumpable is 1 on the agent's machine, which would let a user trace it";
     throw new CannotStart("no-user", `${problem}: set it to 0 or 2`);
