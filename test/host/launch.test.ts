@@ -254,7 +254,8 @@ test("a stream of short tasks leaves the event loop free", async () => {
   });
   for (let slot = 0; slot < 8; slot++) next(`${slot}`);
   await until(() => ended === 200, "all tasks");
-  expect(mostInOneTurn).toBeLessThanOrEqual(16);
+  // Each slot's child may be collected at a signal, at the end of the turn, and by the sweep.
+  expect(mostInOneTurn).toBeLessThanOrEqual(3 * 8);
 });
 
 test("output cannot go to the executor's terminal, under any name", async () => {

@@ -35,26 +35,57 @@ const credentials = () => [
   process.getgroups(),
 ];
 
+/** By task, from an executor that sees these texts in place of the machine's own files. */
+async function exitsWith(files, specs, options = {}) {
+  const dir = openDir();
+  const mounts = Object.entries(files).map(([path, text], at) => {
+    writeFileSync(`${dir}/${at}`, text);
+    return `mount --bind "$FROM/${at}" ${path}`;
+  });
+  const fixture = fixtureCommand({ options: { dir: `${dir}/agent`, ...options }, specs });
+  const script = [...mounts, 'exec "$@"'].join(" && ");
+  const { stdout } = await startHost().run(["unshare", "--mount", ...sh(script, ...fixture)], {
+    cwd: process.cwd(),
+    env: { FROM: dir },
+  });
+  const exits = stdout
+    .split("\n")
+    .slice(0, -1)
+    .map((line) => JSON.parse(line));
+  return Object.fromEntries(exits.map(({ task, exit }) => [task, exit]));
+}
+
 describeAsRoot("other users' tasks", "changes user", () => {
   describe.each([{ koffi: true }, { koffi: false }])("with koffi: $koffi", (options) => {
-    test("have their user's ids and groups, and nothing of root's", async () => {
+    test("have their user's ids, and nothing of root's", async () => {
       const before = credentials();
-      const { run } = startHost(options);
-      const inGroups = readFileSync("/etc/group", "utf8").match(/(?<=:)[a-z][\w-]*$/m) ?? [];
-      for (const user of ["nobody", ...inGroups]) {
-        const script = "id -G; echo $USER; grep -E '^([UG]id|CapPrm|CapEff)' /proc/$$/status";
-        const { stdout } = await run(sh(script), { user });
-        const four = (flag) => `\t${id(flag, user)}`.repeat(4);
-        expect(stdout.trim().split("\n")).toEqual([
-          id("-G", user),
-          user,
-          `Uid:${four("-u")}`,
-          `Gid:${four("-g")}`,
-          "CapPrm:\t0000000000000000",
-          "CapEff:\t0000000000000000",
-        ]);
-      }
+      const script = "id -G; echo $USER; grep -E '^([UG]id|CapPrm|CapEff)' /proc/$$/status";
+      const { stdout } = await startHost(options).run(sh(script), nobody);
+      const four = (flag) => `\t${id(flag, "nobody")}`.repeat(4);
+      expect(stdout.trim().split("\n")).toEqual([
+        id("-G", "nobody"),
+        "nobody",
+        `Uid:${four("-u")}`,
+        `Gid:${four("-g")}`,
+        "CapPrm:\t0000000000000000",
+        "CapEff:\t0000000000000000",
+      ]);
       expect(credentials()).toEqual(before);
+    });
+
+    test("have their user's groups, for their output too", async () => {
+      const [team, gid] = [openDir(), 54_321];
+      chownSync(team, 0, gid);
+      chmodSync(team, 0o770);
+      const specs = ["nobody", "daemon"].map((user) =>
+        specOf(["id", "-G"], { user, task: user, stdout: `${team}/${user}` }),
+      );
+      const files = { "/etc/group": `team:x:${gid}:nobody\n` };
+      expect(await exitsWith(files, specs, options)).toMatchObject({
+        nobody: { exitCode: 0 },
+        daemon: { reason: "no-output" },
+      });
+      expect(readFileSync(`${team}/nobody`, "utf8")).toBe(`${id("-g", "nobody")} ${gid}\n`);
     });
 
     test("get their whole environment, their script and their own files", async () => {
@@ -128,25 +159,14 @@ describeAsRoot("other users' tasks", "changes user", () => {
   });
 
   test("are refused for root by another name, and where a user could trace the executor", async () => {
-    const dir = openDir();
     const more = "toor:x:0:0::/:/bin/sh\nminus:x:4294967295:1::/:/bin/sh\n";
-    writeFileSync(`${dir}/passwd`, more + readFileSync("/etc/passwd", "utf8"));
-    writeFileSync(`${dir}/one`, "1\n");
-    const specs = ["toor", "minus", "nobody", "root"].map((user) =>
-      specOf(["true"], { user, task: user }),
-    );
-    const script = `mount --bind passwd /etc/passwd && mount --bind one /proc/sys/fs/suid_dumpable &&
-      cd "$HERE" && exec "$@"`;
-    const fixture = fixtureCommand({ options: { dir: `${dir}/agent` }, specs });
-    const { stdout } = await startHost().run(["unshare", "--mount", ...sh(script, ...fixture)], {
-      cwd: dir,
-      env: { HERE: process.cwd() },
-    });
-    const lines = stdout
-      .trim()
-      .split("\n")
-      .map((line) => JSON.parse(line));
-    expect(Object.fromEntries(lines.map(({ task, exit }) => [task, exit]))).toEqual({
+    const files = {
+      "/etc/passwd": more + readFileSync("/etc/passwd", "utf8"),
+      "/proc/sys/fs/suid_dumpable": "1\n",
+    };
+    const users = ["toor", "minus", "nobody", "root"];
+    const specs = users.map((user) => specOf(["true"], { user, task: user }));
+    expect(await exitsWith(files, specs)).toEqual({
       toor: { reason: "no-user", message: expect.stringContaining("root by another name") },
       minus: { reason: "no-user", message: expect.stringContaining("no valid uid") },
       nobody: { reason: "no-user", message: expect.stringContaining("suid_dumpable") },
