@@ -56,7 +56,7 @@ export async function newFolder(secure = isSecure()) {
   const root = mkdtempSync(join(tmpdir(), "allot-bench-"));
   chmodSync(root, 0o711);
   const dir = join(root, "127.0.0.1");
-  const env = { PATH: process.env.PATH, ALLOT_DIR: dir };
+  const env = { PATH: process.env.PATH, NODE_OPTIONS: process.env.NODE_OPTIONS, ALLOT_DIR: dir };
   const remove = (): void => {
     process.off("exit", remove);
     spawnSync(process.execPath, [bin, "down"], { env });
