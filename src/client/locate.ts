@@ -1,5 +1,5 @@
 /** Finds the cluster: the one order that the command line and the library share. */
-import { readFileSync } from "node:fs";
+import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, isAbsolute, join, resolve } from "node:path";
 import { AllotError } from "./errors.ts";
@@ -41,7 +41,7 @@ export async function locate(options: LocateOptions = {}): Promise<Endpoint | un
   const endpoint = await find(options, env);
   if (!endpoint) return undefined;
   if (options.ca !== undefined) return { ...endpoint, ca: checkCa(options.ca, "the option ca") };
-  // Like ALLOT_TOKEN, it is meant for a remote cluster.
+  // A local cluster has its own.
   if (env.ALLOT_CA && !endpoint.dir) return { ...endpoint, ca: readCa(env.ALLOT_CA, "ALLOT_CA") };
   return endpoint;
 }
@@ -63,7 +63,7 @@ async function find(options: LocateOptions, env: NodeJS.ProcessEnv): Promise<End
       return { ...endpoint, ca: readCa(resolve(dirname(path), file), source) };
     }
   }
-  return local(localDir(env), options.token);
+  return local(localDir(env), token);
 }
 
 /** As `locate`, for those who cannot do without a cluster. */
@@ -121,7 +121,11 @@ function readCa(path: string, source: string): string {
 function local(dir: string, givenToken: string | undefined): Endpoint | undefined {
   const path = join(dir, "cluster.json");
   const bytes = readIfPresent(path);
-  if (!bytes) return undefined;
+  if (!bytes) {
+    if (!existsSync(join(dir, "agents"))) return undefined;
+    const problem = `${dir} is an agent's folder, and its cluster is elsewhere: set ALLOT_URL`;
+    throw new AllotError("unreachable", problem);
+  }
   const urls = parseClusterFile(bytes.toString(), path);
   const token = givenToken || readIfPresent(join(dir, "token"))?.toString();
   if (token === undefined) throw new AllotError("unauthorized", `${join(dir, "token")} is missing`);

@@ -34,7 +34,8 @@ test("each source wins over those after it", async () => {
     token: "env",
   });
   expect(await locate({ env })).toEqual({ urls: ["http://a:1", "https://b/x"], token: "env" });
-  expect(await locate({ env: { ...env, ALLOT_URL: "" } })).toEqual({
+  expect((await locate({ env: { ...env, ALLOT_URL: "" } })).token).toBe("env");
+  expect(await locate({ env: { HOME, ALLOT_DIR } })).toEqual({
     urls: ["http://own:1"],
     token: "local",
     dir: ALLOT_DIR,
@@ -49,6 +50,11 @@ test("an ALLOT_DIR with no state is no cluster, whatever else is configured", as
   const env = { HOME, ALLOT_DIR: join(HOME, "empty") };
   expect(await locate({ env })).toBeUndefined();
   await expect(requireCluster({ env })).rejects.toMatchObject({ code: "unreachable" });
+});
+
+test("the folder of a machine that joined is an error, so that nothing runs there instead", async () => {
+  const ALLOT_DIR = home({ "agents/far/pass.json": "{}" });
+  await expect(locate({ env: { ALLOT_DIR } })).rejects.toThrow("set ALLOT_URL");
 });
 
 test("a stored token is never sent to another URL", async () => {

@@ -44,7 +44,7 @@ set. With none of these, they use the local cluster.
 | Key | Variable | Meaning |
 | --- | --- | --- |
 | \`url\` | \`ALLOT_URL\` | The gateways, with commas between. \`--url\` overrides both |
-| \`token\` | \`ALLOT_TOKEN\` | From \`allot token create\` |
+| \`token\` | \`ALLOT_TOKEN\` | From \`allot token create\`. The variable holds for a local cluster too |
 | \`ca\` | \`ALLOT_CA\` | The path of the cluster's \`ca.pem\`. The key may hold the certificate itself |
 `;
 
