@@ -6,14 +6,14 @@ import type { Endpoint } from "../../src/client/locate.ts";
 import { TokenApi } from "../../src/client/tokens.ts";
 
 const NAMES = ["chromium", "chromium-browser", "google-chrome"];
-/** Left to itself, it calls its maker's servers. */
-const QUIET = [
+const FLAGS = [
   "--disable-gpu",
-  "--disable-quic",
-  "--no-first-run",
-  "--disable-background-networking",
-  "--disable-component-update",
-  "--disable-sync",
+  // Left to itself, it calls its maker's servers.
+  "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
+  "--no-proxy-server",
+  // Each window would draw an unseen address bar, which costs more than the page. This list
+  // replaces Playwright's own, which needs the last two.
+  "--disable-features=WebUIOmniboxPopup,WebUIOmniboxAimPopup,PaintHolding,DestroyProfileOnBrowserClose",
 ];
 
 /** The program in ALLOT_CHROMIUM, or else on PATH. */
@@ -26,7 +26,7 @@ export function findChromium(): string | undefined {
 export function launchBrowser(): Promise<Browser> {
   const executablePath = findChromium();
   if (!executablePath) throw new Error("This needs chromium on PATH, or in ALLOT_CHROMIUM.");
-  return chromium.launch({ executablePath, args: QUIET });
+  return chromium.launch({ executablePath, args: FLAGS });
 }
 
 /** A link like the one that `allot status` prints. */
