@@ -1,8 +1,8 @@
 /**
  * Usage: npx tsx scripts/screenshot.ts [DIR]
  *
- * Puts work on a real local cluster for two minutes, and writes docs/dashboard.png. With DIR, it
- * writes every view there instead: light, dark, and as on a phone.
+ * Puts work on a real local cluster for two minutes, and writes docs/images/dashboard.png. With DIR, it
+ * also writes every view there: light, dark, and as on a phone.
  */
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
@@ -15,11 +15,11 @@ import type { Endpoint } from "../src/client/locate.ts";
 import { launchBrowser, signedInPage } from "../test/support/browser.ts";
 
 const BEAT_MS = 10_000;
-const LIGHT = { viewport: { width: 1280, height: 940 } };
+const LIGHT = { viewport: { width: 1280, height: 915 } };
 const LOOKS: Record<string, BrowserContextOptions> = {
   light: LIGHT,
   dark: { ...LIGHT, colorScheme: "dark" },
-  phone: { viewport: { width: 390, height: 844 }, isMobile: true, hasTouch: true },
+  phone: { viewport: { width: 390, height: 1300 }, isMobile: true, hasTouch: true },
 };
 
 /** Tasks that only sleep, each for a time of its own. */
@@ -50,23 +50,23 @@ async function work(api: Api): Promise<Record<string, string>> {
   const check = 'echo "checking $ALLOT_TASK_INDEX"; sleep 3; test $ALLOT_TASK_INDEX != 5';
   await submit({ name: "nightly-checks", role: "web", command: check, array: "1-8" });
   await sleep(2 * BEAT_MS);
-  const align = await submit(sleepers("align-reads", "genomics", 24, { array: "1-160" }));
+  const align = await submit(sleepers("align-reads", "genomics", 24, { array: "1-200" }));
   await sleep(2 * BEAT_MS);
-  await submit(sleepers("ocean-ensemble", "climate", 20, { array: "1-60" }));
+  await submit(sleepers("ocean-ensemble", "climate", 20, { array: "1-90", onPreempt: "requeue" }));
   await sleep(3 * BEAT_MS);
-  await submit(sleepers("augment-images", "vision", 40, { array: "1-48", mem: "8G" }));
+  await submit(sleepers("augment-images", "vision", 40, { array: "1-64", mem: "8G" }));
   await sleep(2 * BEAT_MS);
   const epochs = 'for i in $(seq 900); do echo "epoch $i"; echo "slow batch" >&2; sleep 1; done';
   const notebook = await submit({
     ...{ name: "notebook", role: "vision", command: epochs },
     ...{ cpus: 6, mem: "8G", interactive: true },
   });
-  const gang = await submit(sleepers("coupled-model", "physics", 60, { gang: 4, cpus: 12 }));
+  const gang = await submit(sleepers("coupled-model", "physics", 60, { gang: 4, cpus: 8 }));
   await sleep(2 * BEAT_MS);
   return {
     overview: "",
     jobs: "jobs",
-    agents: "agents?agent=agent-2",
+    agents: "agents?agent=agent-3",
     sharing: "sharing",
     timeline: "timeline",
     application: `jobs/${shop}`,
@@ -85,7 +85,7 @@ async function shoot(endpoint: Endpoint, look: BrowserContextOptions, files: [st
       await page.goto(`${endpoint.urls[0]}/#/${address}`);
       await page.reload();
       await page.locator("main:has(h1):not(:has(.loading))").waitFor();
-      await page.screenshot({ path, fullPage: true });
+      await page.screenshot({ path });
       console.log(path);
     }
   } finally {
@@ -94,10 +94,11 @@ async function shoot(endpoint: Endpoint, look: BrowserContextOptions, files: [st
 }
 
 const [dir] = process.argv.slice(2);
-await withCluster(["--agents", "9", "--cpus", "16", "--mem", "64G"], async (api, endpoint) => {
+await withCluster(["--agents", "12", "--cpus", "12", "--mem", "64G"], async (api, endpoint) => {
   const views = Object.entries(await work(api));
-  const readme = fileURLToPath(new URL("../docs/dashboard.png", import.meta.url));
-  if (dir === undefined) return shoot(endpoint, LIGHT, [[readme, ""]]);
+  const readme = fileURLToPath(new URL("../docs/images/dashboard.png", import.meta.url));
+  await shoot(endpoint, { ...LIGHT, deviceScaleFactor: 2 }, [[readme, ""]]);
+  if (dir === undefined) return;
   mkdirSync(dir, { recursive: true });
   for (const [name, look] of Object.entries(LOOKS)) {
     const files = views.map(([view, to]): [string, string] => [

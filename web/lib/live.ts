@@ -74,7 +74,8 @@ export function useLive<Data>(path: string, everyMs = EVERY_MS): Live<Data> {
           }));
         }
         const restMs = Math.min(MAX_REST_MS, REST_FACTOR * (performance.now() - startMs));
-        await rest(Math.max(everyMs, restMs), signal);
+        // On one beat, so that the figures of a page are of one moment.
+        await rest(restMs + everyMs - ((performance.now() + restMs) % everyMs), signal);
       }
     },
     [path, everyMs, useStore(changes)],

@@ -1,7 +1,8 @@
-/** An application's components, callers to the left of what they call, and where its instances are. */
+/** An application's components, callers before what they call, and where its instances are. */
 import type { VNode } from "preact";
 import { size } from "../../src/cli/display/words.ts";
 import type { Job, Task, TaskPage } from "../../src/protocol/views.ts";
+import { useWidth } from "../lib/canvas.ts";
 import { counted, sentence } from "../lib/format.ts";
 import { useLive } from "../lib/live.ts";
 import { seriesTone, toned } from "../lib/theme.ts";
@@ -10,9 +11,9 @@ import { linkToLogs, taskName } from "./tasks.tsx";
 
 /** No application has more. */
 const MAX_INSTANCES = 1000;
-const NODE = { width: 156, height: 56 };
-const GAP = { x: 76, y: 22 };
-const MARGIN = 4;
+const NODE = { width: 148, height: 56 };
+const GAP = { along: 72, beside: 18 };
+const MARGIN = { x: 2, y: 26 };
 
 interface Edge {
   readonly from: string;
@@ -35,8 +36,8 @@ function edgesOf({ components, inferred }: Job): Edge[] {
   return [...edges.values()].filter(({ from, to }) => from !== to);
 }
 
-/** Each component's column is one past its furthest caller's. An edge that closes a cycle is ignored. */
-function columnsOf(names: readonly string[], edges: readonly Edge[]): string[][] {
+/** Each component's tier is one past its furthest caller's. An edge that closes a cycle is ignored. */
+function tiersOf(names: readonly string[], edges: readonly Edge[]): string[][] {
   const depths = new Map<string, number>();
   const depthOf = (name: string): number => {
     const known = depths.get(name);
@@ -47,56 +48,79 @@ function columnsOf(names: readonly string[], edges: readonly Edge[]): string[][]
     depths.set(name, depth);
     return depth;
   };
-  const columns: string[][] = [];
-  for (const name of names) columns[depthOf(name)] = [...(columns[depthOf(name)] ?? []), name];
-  return columns.filter(Boolean);
+  const tiers: string[][] = [];
+  for (const name of names) tiers[depthOf(name)] = [...(tiers[depthOf(name)] ?? []), name];
+  return tiers.filter(Boolean);
 }
 
-function layOut(names: readonly string[], edges: readonly Edge[]) {
-  const columns = columnsOf(names, edges);
-  const rows = Math.max(...columns.map(({ length }) => length));
+/** From left to right, or downwards where only that makes it narrower than the room. */
+function layOut(names: readonly string[], edges: readonly Edge[], room: number) {
+  const tiers = tiersOf(names, edges);
+  const most = Math.max(...tiers.map(({ length }) => length));
+  const sizeOf = (count: number, side: number, gap: number): number => count * (side + gap) - gap;
+  const across = sizeOf(tiers.length, NODE.width, GAP.along) + 2 * MARGIN.x;
+  const down = sizeOf(most, NODE.width, GAP.beside) + 2 * MARGIN.x;
+  const isDown = across > room && down < across;
+  const [along, beside] = isDown ? [NODE.height, NODE.width] : [NODE.width, NODE.height];
   const places = new Map<string, { x: number; y: number }>();
-  for (const [column, members] of columns.entries()) {
-    for (const [row, name] of members.entries()) {
-      const y = (row + (rows - members.length) / 2) * (NODE.height + GAP.y);
-      places.set(name, { x: MARGIN + column * (NODE.width + GAP.x), y: MARGIN + GAP.y + y });
+  for (const [tier, members] of tiers.entries()) {
+    for (const [at, name] of members.entries()) {
+      const depth = tier * (along + GAP.along);
+      const offset = (at + (most - members.length) / 2) * (beside + GAP.beside);
+      const [x, y] = isDown ? [offset, depth] : [depth, offset];
+      places.set(name, { x: MARGIN.x + x, y: MARGIN.y + y });
     }
   }
-  const width = columns.length * (NODE.width + GAP.x) - GAP.x + 2 * MARGIN;
-  return { places, width, height: rows * (NODE.height + GAP.y) + GAP.y + 2 * MARGIN };
+  const height = Math.max(...[...places.values()].map(({ y }) => y)) + NODE.height + MARGIN.y;
+  return { places, isDown, width: isDown ? down : across, height };
 }
 
-function Arrow({ edge, places }: { edge: Edge; places: ReturnType<typeof layOut>["places"] }) {
+function Arrow({ edge, layout }: { edge: Edge; layout: ReturnType<typeof layOut> }): VNode | null {
+  const { places, isDown } = layout;
   const [from, to] = [places.get(edge.from), places.get(edge.to)];
   if (!from || !to) return null;
-  const [x1, y1] = [from.x + NODE.width, from.y + NODE.height / 2];
-  const [x2, y2] = [to.x - 2, to.y + NODE.height / 2];
-  // One that passes a column bends, so that it is not taken for two.
-  const lift = Math.abs(x2 - x1) > 2 * GAP.x && y1 === y2 ? NODE.height : 0;
-  const curve = `C${x1 + GAP.x / 2},${y1 - lift} ${x2 - GAP.x / 2},${y2 - lift} ${x2},${y2}`;
+  // `a` runs along the graph, and `b` across it.
+  const [a, b] = isDown ? (["y", "x"] as const) : (["x", "y"] as const);
+  const node = { x: NODE.width, y: NODE.height };
+  const point = (along: number, across: number) => (isDown ? [across, along] : [along, across]);
+  const [a1, b1] = [from[a] + node[a], from[b] + node[b] / 2];
+  const [a2, b2] = [to[a] - 2, to[b] + node[b] / 2];
+  // One that passes a tier bends, so that it is not taken for two.
+  const lift = Math.abs(a2 - a1) > 1.5 * GAP.along && b1 === b2 ? node[b] : 0;
+  const bends = `${point(a1 + GAP.along / 2, b1 - lift)} ${point(a2 - GAP.along / 2, b2 - lift)}`;
+  const [x, y] = point((a1 + a2) / 2, (b1 + b2) / 2 - 0.75 * lift);
   return (
     <g class={`edge ${edge.kind}`}>
-      <path d={`M${x1},${y1} ${curve}`} marker-end="url(#arrow)" />
-      <text x={(x1 + x2) / 2} y={(y1 + y2) / 2 - 0.75 * lift - 6}>
+      <path d={`M${point(a1, b1)} C${bends} ${point(a2, b2)}`} marker-end="url(#arrow)" />
+      <text x={x} y={y} dy={-6}>
         {edge.bytes === undefined ? edge.kind === "after" && "after" : size(edge.bytes)}
       </text>
     </g>
   );
 }
 
-function Graph({ job, tasks }: { job: Job; tasks: Task[] }): VNode {
+function Graph({ job, tasks, room }: { job: Job; tasks: Task[]; room: number }): VNode {
   const edges = edgesOf(job);
   const names = job.components.map(({ name }) => name);
-  const { places, width, height } = layOut(names, edges);
+  const layout = layOut(names, edges, room);
+  const { places, width, height } = layout;
   const verbs = { calls: "calls", seen: "was seen to call", after: "comes after" };
   const words = edges.map(({ from, to, kind }) => `${from} ${verbs[kind]} ${to}`).join(", ");
   return (
     <svg class="graph" width={width} height={height} role="img" aria-label={words || "No calls"}>
-      <marker id="arrow" viewBox="0 0 8 8" refX="7" refY="4" markerWidth="6" orient="auto">
+      <marker
+        id="arrow"
+        viewBox="0 0 8 8"
+        refX="7"
+        refY="4"
+        markerWidth="5"
+        markerHeight="5"
+        orient="auto"
+      >
         <path d="M0,0 8,4 0,8z" />
       </marker>
       {edges.map((edge) => (
-        <Arrow key={`${edge.from} ${edge.to}`} edge={edge} places={places} />
+        <Arrow key={`${edge.from} ${edge.to}`} edge={edge} layout={layout} />
       ))}
       {job.components.map(({ name, tasks: count }, at) => {
         const running = tasks.filter((it) => it.component === name && it.state === "running");
@@ -147,17 +171,22 @@ function Placement({ job, tasks }: { job: Job; tasks: Task[] }): VNode {
 
 export function Application({ job }: { job: Job }): VNode {
   const live = useLive<TaskPage>(`jobs/${job.id}/tasks?limit=${MAX_INSTANCES}`, 2000);
+  const [holder, room] = useWidth();
   return (
-    <Loaded live={live}>
-      {({ tasks }) => (
-        <div class="application">
-          <div class="scrolls">
-            <Graph job={job} tasks={tasks} />
-          </div>
-          {job.inferred && <p class="note">{sentence(job.inferred.evidence)}</p>}
-          <Placement job={job} tasks={tasks} />
-        </div>
-      )}
-    </Loaded>
+    <div class="padded">
+      <div ref={holder}>
+        <Loaded live={live}>
+          {({ tasks }) => (
+            <div class="application">
+              <div class="scrolls">
+                <Graph job={job} tasks={tasks} room={room} />
+              </div>
+              {job.inferred && <p class="note">{sentence(job.inferred.evidence)}</p>}
+              <Placement job={job} tasks={tasks} />
+            </div>
+          )}
+        </Loaded>
+      </div>
+    </div>
   );
 }

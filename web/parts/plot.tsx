@@ -6,6 +6,8 @@ import { useStore } from "../lib/store.ts";
 import { cssValue, font, isDark } from "../lib/theme.ts";
 
 const AXIS_WIDTH = 58;
+/** A time that is nearer to the right edge would be cut. */
+const HALF_LABEL_WIDTH = 22;
 const POWERS_OF_TWO = Array.from({ length: 44 }, (_, power) => 2 ** power);
 const ROUND_NUMBERS = Array.from({ length: 12 }, (_, power) =>
   [1, 2, 5].map((digit) => digit * 10 ** power),
@@ -43,15 +45,19 @@ function stack(layers: readonly Layer[]): (number | null)[][] {
 
 function axesOf({ format, isBinary, hasTimeAxis }: PlotProps): uPlot.Axis[] {
   const common = { stroke: cssValue("muted"), font: font(11), ticks: { show: false } };
-  const times: uPlot.Axis.Values = (_, seconds, __, ___, step) =>
-    seconds.map((time) => new Date(time * 1000).toTimeString().slice(0, step < 60 ? 8 : 5));
+  const times: uPlot.Axis.Values = (plot, seconds, _, __, step) =>
+    seconds.map((time) =>
+      AXIS_WIDTH + plot.valToPos(time, "x") + HALF_LABEL_WIDTH > plot.width
+        ? null
+        : new Date(time * 1000).toTimeString().slice(0, step < 60 ? 8 : 5),
+    );
   return [
     {
       ...common,
       show: hasTimeAxis === true,
       grid: { show: false },
       size: 24,
-      space: 90,
+      space: 70,
       values: times,
     },
     {

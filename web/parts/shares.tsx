@@ -33,11 +33,12 @@ export function ShareBar({ role, scale }: { role: RoleStanding; scale: number })
   );
 }
 
-export function ShareKey(): VNode {
+export function ShareKey({ scale }: { scale: number }): VNode {
   return (
     <p class="legend">
       <span class="key wide-key">Dominant share</span>
       <span class="key tick-key">Entitlement</span>
+      <span class="at">0 to {percent(scale)}</span>
     </p>
   );
 }
@@ -51,18 +52,21 @@ export function Shares({ roles, limit }: { roles: RoleStanding[]; limit: number 
   const shown = leading(roles, limit);
   const scale = scaleOf(shown);
   return (
-    <ul class="shares">
-      {shown.map((role) => (
-        <li key={role.name} title={amounts(role.used)}>
-          <RoleLink role={role.name} />
-          <span class="note">{role.waiting > 0 && `${number(role.waiting)} waiting`}</span>
-          <span>
-            {percent(role.dominantShare)} <span class="note">of {percent(role.entitlement)}</span>
-          </span>
-          <ShareBar role={role} scale={scale} />
-        </li>
-      ))}
-      {roles.length > limit && <li class="note">and {counted(roles.length - limit, "other")}</li>}
-    </ul>
+    <>
+      <ul class="shares">
+        {shown.map((role) => (
+          <li key={role.name} title={amounts(role.used)}>
+            <RoleLink role={role.name} />
+            <span class="note">{role.waiting > 0 && `${number(role.waiting)} waiting`}</span>
+            <span>
+              {percent(role.dominantShare)} <span class="note">of {percent(role.entitlement)}</span>
+            </span>
+            <ShareBar role={role} scale={scale} />
+          </li>
+        ))}
+        {roles.length > limit && <li class="note">and {counted(roles.length - limit, "other")}</li>}
+      </ul>
+      <ShareKey scale={scale} />
+    </>
   );
 }

@@ -131,8 +131,22 @@ function drawBar(context: CanvasRenderingContext2D, bar: Bar, scene: SpanScene):
   context.fillText(fitted(context, scene.textOf(span), room), x + 5, y + height / 2 + 0.5);
 }
 
-/** A diamond where it was preempted, and a dotted line while its task waited to run again. */
-function drawPreemption(context: CanvasRenderingContext2D, bar: Bar, scene: SpanScene): void {
+function drawDiamond(context: CanvasRenderingContext2D, bar: Bar, x: number): void {
+  const r = Math.max(3, Math.min(5.5, bar.height / 2 + 1));
+  const y = bar.y + bar.height / 2;
+  const diamond = new Path2D(`M${x - r},${y} l${r},${-r} l${r},${r} l${-r},${r}z`);
+  context.fillStyle = cssValue("text");
+  context.strokeStyle = cssValue("surface");
+  context.stroke(diamond);
+  context.fill(diamond);
+}
+
+/** A diamond wherever it had to make way, and a dotted line while its task waited to run again. */
+function drawPreemptions(context: CanvasRenderingContext2D, bar: Bar, scene: SpanScene): void {
+  for (const [from] of bar.span.pauses) {
+    if (Date.parse(from) >= scene.fromMs) drawDiamond(context, bar, scene.xOf(from));
+  }
+  if (bar.span.end !== "preempted") return;
   const [x, y] = [bar.x + bar.width, bar.y + bar.height / 2];
   const next = scene.items[scene.items.indexOf(bar) + 1];
   context.strokeStyle = cssValue("muted");
@@ -141,21 +155,14 @@ function drawPreemption(context: CanvasRenderingContext2D, bar: Bar, scene: Span
     context.stroke(new Path2D(`M${x},${y} H${next.x}`));
     context.setLineDash([]);
   }
-  const r = Math.max(3, Math.min(5.5, bar.height / 2 + 1));
-  const diamond = new Path2D(`M${x - r},${y} l${r},${-r} l${r},${r} l${-r},${r}z`);
-  context.fillStyle = cssValue("text");
-  context.strokeStyle = cssValue("surface");
-  context.fill(diamond);
-  context.stroke(diamond);
+  drawDiamond(context, bar, x);
 }
 
 function draw(context: CanvasRenderingContext2D, scene: SpanScene): void {
   drawFrame(context, scene);
   context.font = font(10, 550);
   for (const bar of scene.items) drawBar(context, bar, scene);
-  for (const bar of scene.items) {
-    if (bar.span.end === "preempted") drawPreemption(context, bar, scene);
-  }
+  for (const bar of scene.items) drawPreemptions(context, bar, scene);
 }
 
 export function stateOf({ end, pauses }: Span): string {

@@ -46,8 +46,8 @@ export function Tasks({ job }: { job: Job }): VNode {
       look: "grow",
       cell: (it) => <span title={remarkOn(it)}>{remarkOn(it)}</span>,
     },
-    { title: "Attempts", look: "number", cell: ({ attempts }) => number(attempts) },
-    { title: "Preempted", look: "number", cell: ({ preemptions }) => preemptions || "–" },
+    { title: "Attempts", look: "number wide", cell: ({ attempts }) => number(attempts) },
+    { title: "Preempted", look: "number wide", cell: ({ preemptions }) => preemptions || "–" },
     { title: "Ran for", look: "number", cell: (task) => ranFor(task, now) },
     {
       title: "CPU time",

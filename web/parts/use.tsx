@@ -9,7 +9,6 @@ import { roleTone } from "../lib/theme.ts";
 import { Choice, Key, Loaded, Panel } from "./basics.tsx";
 import { Plot } from "./plot.tsx";
 
-const EVERY_MS = 2000;
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact" });
 
 export function UsePanel(): VNode {
@@ -17,7 +16,7 @@ export function UsePanel(): VNode {
   const resources = resourcesOf(useCluster().total);
   const resource = resources.find((name) => name === params.of) ?? "cpus";
   const range = RANGES.find((known) => known === params.range) ?? "1h";
-  const live = useLive<UseHistory>(withQuery("dashboard/use", { resource, range }), EVERY_MS);
+  const live = useLive<UseHistory>(withQuery("dashboard/use", { resource, range }));
   const tools = (
     <>
       <Choice

@@ -17,6 +17,7 @@ import { Action } from "../parts/action.tsx";
 import { AgentPicture } from "../parts/agent-map.tsx";
 import { Choice, Empty, Facts, Loaded, Meter, PageHead, Panel, State } from "../parts/basics.tsx";
 import { Filter, Select } from "../parts/filter.tsx";
+import { TimelinePanel } from "./timeline.tsx";
 
 const MAP_HEIGHT = 620;
 
@@ -39,27 +40,30 @@ export function AgentsView(): VNode {
         <Filter param="q" label="Name" />
       </PageHead>
       <div class={params.agent === undefined ? undefined : "columns with-detail"}>
-        <Panel
-          title="Map"
-          note={states.join(", ")}
-          tools={<Choice label="Fill by" param="show" value={show} options={options} />}
-        >
-          <Loaded live={live}>
-            {(map) => {
-              if (map.groups.length > 0) {
+        <div>
+          <Panel
+            title="Map"
+            note={states.join(", ")}
+            tools={<Choice label="Fill by" param="show" value={show} options={options} />}
+          >
+            <Loaded live={live}>
+              {(map) => {
+                if (map.groups.length > 0) {
+                  return (
+                    <AgentPicture map={map} show={show} fitHeight={MAP_HEIGHT} params={params} />
+                  );
+                }
+                if (agents > 0) return <Empty title="No agent matches." />;
                 return (
-                  <AgentPicture map={map} show={show} fitHeight={MAP_HEIGHT} params={params} />
+                  <Empty title="No agent has joined.">
+                    Start one with <code>allot agent start</code>.
+                  </Empty>
                 );
-              }
-              if (agents > 0) return <Empty title="No agent matches." />;
-              return (
-                <Empty title="No agent has joined.">
-                  Start one with <code>allot agent start</code>.
-                </Empty>
-              );
-            }}
-          </Loaded>
-        </Panel>
+              }}
+            </Loaded>
+          </Panel>
+          {params.agent !== undefined && <TimelinePanel key={params.agent} agent={params.agent} />}
+        </div>
         {params.agent !== undefined && <AgentPanel key={params.agent} name={params.agent} />}
       </div>
     </>

@@ -133,12 +133,15 @@ function componentColumns({ components }: Job): Column<Component>[] {
     ...(components.length > 1 ? [named] : []),
     { title: "Tasks", cell: ({ tasks, gang }) => `${gang ? "gang of " : ""}${number(tasks)}` },
     { title: "Each", cell: ({ resources }) => amounts(resources) },
-    { title: "Time limit", cell: ({ timeLimitMs }) => (timeLimitMs ? duration(timeLimitMs) : "–") },
+    {
+      title: "Time limit",
+      look: "wide",
+      cell: ({ timeLimitMs }) => (timeLimitMs ? duration(timeLimitMs) : "–"),
+    },
     {
       title: "Command",
       look: "grow",
-      cell: (it) =>
-        it.command.length > 0 ? <code title={commandLine(it)}>{commandLine(it)}</code> : "–",
+      cell: (it) => (it.command.length > 0 ? <code class="command">{commandLine(it)}</code> : "–"),
     },
   ];
 }

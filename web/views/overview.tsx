@@ -8,7 +8,7 @@ import { useLive } from "../lib/live.ts";
 import { AgentPicture } from "../parts/agent-map.tsx";
 import { Empty, Loaded, Meter, Panel, useTitle } from "../parts/basics.tsx";
 import { JobTable, NoJobsYet, useJobCounts } from "../parts/job-table.tsx";
-import { ShareKey, Shares } from "../parts/shares.tsx";
+import { Shares } from "../parts/shares.tsx";
 import { UsePanel } from "../parts/use.tsx";
 
 const MAX_RESOURCES = 3;
@@ -28,7 +28,6 @@ export function OverviewView(): VNode {
         <UsePanel />
         <Panel title="Shares" tools={<a href={linkTo("sharing")}>All roles</a>}>
           <Shares roles={roles} limit={MAX_ROLES} />
-          {roles.length > 0 && <ShareKey />}
         </Panel>
         <Panel title="Newest jobs" tools={<a href={linkTo("jobs")}>All jobs</a>}>
           <Loaded live={jobs}>

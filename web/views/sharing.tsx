@@ -19,14 +19,19 @@ export function SharingView(): VNode {
   const part = (useAddress().params.q ?? "").toLowerCase();
   const matching = roles.filter(({ name }) => name.toLowerCase().includes(part));
   const shown = leading(matching, MAX_ROLES);
+  const scale = scaleOf(shown);
   return (
     <>
       <PageHead title="Sharing">
         <Filter param="q" label="Role" />
       </PageHead>
-      <Panel title="Roles" note={partOf(shown.length, roles.length)} tools={<ShareKey />}>
+      <Panel
+        title="Roles"
+        note={partOf(shown.length, roles.length)}
+        tools={shown.length > 0 && <ShareKey scale={scale} />}
+      >
         {shown.length > 0 && (
-          <Table rows={shown} columns={roleColumns(scaleOf(shown))} keyOf={({ name }) => name} />
+          <Table rows={shown} columns={roleColumns(scale)} keyOf={({ name }) => name} />
         )}
         {roles.length === 0 && <NoRolesYet />}
         {roles.length > 0 && shown.length === 0 && <Empty title="No role matches." />}

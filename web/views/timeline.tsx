@@ -1,6 +1,6 @@
 import type { ComponentChildren, VNode } from "preact";
 import type { Job, Span, Timeline } from "../../src/protocol/views.ts";
-import { linkTo, useAddress } from "../lib/address.ts";
+import { linkTo, useAddress, withQuery } from "../lib/address.ts";
 import { useCluster } from "../lib/cluster.ts";
 import { number } from "../lib/format.ts";
 import { useLive } from "../lib/live.ts";
@@ -37,48 +37,55 @@ function Legend(props: { timeline: Timeline; children: ComponentChildren }): VNo
 }
 
 export function TimelineView(): VNode {
-  const live = useLive<Timeline>("dashboard/timeline", EVERY_MS);
+  return (
+    <>
+      <PageHead title="Timeline" />
+      <TimelinePanel />
+    </>
+  );
+}
+
+/** The whole cluster's attempts by agent, or one agent's by job. */
+export function TimelinePanel({ agent }: { agent?: string }): VNode {
+  const live = useLive<Timeline>(withQuery("dashboard/timeline", { agent }), EVERY_MS);
   const { range = "15m" } = useAddress().params;
   const periodMs = PERIODS.get(range) ?? Infinity;
   const toMs = Date.parse(useCluster().now);
   const periods = [...PERIODS.keys()].map((name) => [name, name] as const);
   return (
-    <>
-      <PageHead title="Timeline" />
-      <Panel
-        title="Tasks"
-        note="by agent"
-        tools={<Choice label="Period" param="range" value={range} options={periods} />}
-      >
-        <Loaded live={live}>
-          {(timeline) => {
-            const spans = timeline.spans.filter(
-              ({ endedAt }) => endedAt === null || Date.parse(endedAt) > toMs - periodMs,
-            );
-            if (spans.length === 0) return <Empty title="No task has run in this period." />;
-            const roles = [...new Set(spans.map(({ role }) => role))].sort();
-            return (
-              <div class="padded">
-                <Legend timeline={timeline}>
-                  {roles.slice(0, MAX_LISTED_ROLES).map((role) => (
-                    <RoleLink key={role} role={role} />
-                  ))}
-                </Legend>
-                <Spans
-                  spans={spans}
-                  fromMs={startOf(spans, toMs, periodMs)}
-                  toMs={toMs}
-                  rowOf={({ agent }) => agent}
-                  toneOf={({ role }) => roleTone(role)}
-                  textOf={({ name }) => name}
-                  linkOf={({ job }) => linkTo(`jobs/${job}`, { tab: "timeline" })}
-                />
-              </div>
-            );
-          }}
-        </Loaded>
-      </Panel>
-    </>
+    <Panel
+      title="Tasks"
+      note={agent === undefined ? "by agent" : `on ${agent}`}
+      tools={<Choice label="Period" param="range" value={range} options={periods} />}
+    >
+      <Loaded live={live}>
+        {(timeline) => {
+          const spans = timeline.spans.filter(
+            ({ endedAt }) => endedAt === null || Date.parse(endedAt) > toMs - periodMs,
+          );
+          if (spans.length === 0) return <Empty title="No task has run in this period." />;
+          const roles = [...new Set(spans.map(({ role }) => role))].sort();
+          return (
+            <div class="padded">
+              <Legend timeline={timeline}>
+                {roles.slice(0, MAX_LISTED_ROLES).map((role) => (
+                  <RoleLink key={role} role={role} />
+                ))}
+              </Legend>
+              <Spans
+                spans={spans}
+                fromMs={startOf(spans, toMs, periodMs)}
+                toMs={toMs}
+                rowOf={(span) => (agent === undefined ? span.agent : `job ${span.job}`)}
+                toneOf={({ role }) => roleTone(role)}
+                textOf={({ name }) => name}
+                linkOf={({ job }) => linkTo(`jobs/${job}`, { tab: "timeline" })}
+              />
+            </div>
+          );
+        }}
+      </Loaded>
+    </Panel>
   );
 }
 

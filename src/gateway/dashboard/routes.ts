@@ -129,9 +129,9 @@ export const DASHBOARD_ROUTES = [
     ...data,
     id: "dashboardTimeline",
     path: "/v1/dashboard/timeline",
-    summary: "The latest attempts of a job, or of all, with their preemptions.",
-    query: z.strictObject({ job: jobId }),
-    answer: ({ cluster, caller: { user }, query: { job } }) =>
-      cluster.batch({ type: "timeline", user, job, limit: MAX_SPANS }),
+    summary: "The latest attempts of a job, on an agent, or of all, with their preemptions.",
+    query: z.strictObject({ job: jobId, agent: text }),
+    answer: ({ cluster, caller: { user }, query }) =>
+      cluster.batch({ type: "timeline", user, ...query, limit: MAX_SPANS }),
   }),
 ];
