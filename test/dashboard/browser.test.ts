@@ -4,6 +4,7 @@ import { join } from "node:path";
 import type { Browser, Page } from "playwright-core";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
 import { Api } from "../../src/client/api.ts";
+import { connect } from "../../src/client/cluster.ts";
 import { type Endpoint, locate } from "../../src/client/locate.ts";
 import { TokenApi } from "../../src/client/tokens.ts";
 import { findChromium, launchBrowser, signedInPage, signInLink } from "../support/browser.ts";
@@ -205,18 +206,47 @@ describeWith("in a browser", ["script", ...(findChromium() ? [] : ["chromium"])]
     await page.getByRole("region", { name: "agent-2" }).getByText("Isolation").waitFor();
   });
 
-  test("the timeline shows a preemption", async () => {
-    const victim = await submit({ command: ["sleep", "600"], count: 2, onPreempt: "requeue" });
-    await until(async () => (await api.showJob(victim)).counts.running === 2, "both tasks");
-    await untilRunning(await submit({ command: ["sleep", "600"], interactive: true }));
-    await visit(`jobs/${victim}?tab=timeline`);
-    await page.getByLabel("Timeline of 2 attempts, 1 preempted").waitFor();
+  test("a job's timeline shows a requeue and a suspension, and an agent's what runs there", async () => {
+    const sleep = { command: ["sleep", "600"] };
+    const victims = [];
+    for (const onPreempt of ["requeue", "suspend"]) {
+      victims.push(await submit({ ...sleep, onPreempt }));
+      await untilRunning(victims.at(-1));
+    }
+    await untilRunning(await submit({ ...sleep, name: "urgent", interactive: true, gang: 2 }));
+    for (const [victim, state] of [
+      [victims[0], "preempted"],
+      [victims[1], "suspended"],
+    ]) {
+      await visit(`jobs/${victim}?tab=timeline`);
+      await shows(`Job ${victim}`);
+      await page.getByLabel("Timeline of 1 attempt, 1 preempted").press("End");
+      await page.locator(`.tip [data-state=${state}]`).waitFor();
+    }
+    for (const agent of ["agent-1", "agent-2"]) {
+      await visit(`agents?agent=${agent}`);
+      await page.getByRole("heading", { name: agent }).waitFor();
+      await page.getByLabel(/^Timeline of/).press("End");
+      await page.locator(".tip", { hasText: "urgent" }).getByText(`on ${agent}`).waitFor();
+    }
     await link("Overview").click();
     await page.getByRole("img", { name: "uses 100%, and is entitled to 100%" }).waitFor();
     await page
       .getByRole("img", { name: /CPUs in use over time/ })
       .locator("canvas")
       .waitFor();
+  });
+
+  test("an offer shows for as long as its framework does not answer", async () => {
+    const library = await connect({ url: cluster.url, token: endpoint.token });
+    const driver = await library.framework({ name: "ponderer" }, { offers() {} });
+    driver.demand({ id: "one", resources: { cpus: 1 }, count: 1 });
+    await visit("sharing");
+    const offers = page.getByRole("region", { name: "Outstanding offers" });
+    await offers.getByRole("row", { name: /ponderer.*agent-\d 1 CPU/ }).waitFor();
+    await driver.stop();
+    await shows("No offer is outstanding.");
+    await library.close();
   });
 
   test("an application has a graph and a placement, and every view fits a dark phone", async () => {
