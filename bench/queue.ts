@@ -1,4 +1,6 @@
 /** What waiting work costs: arrays of a million tasks, and 100,000 separate jobs. */
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import type { Api } from "../src/client/api.ts";
 import { type Benchmark, until } from "./support/benchmark.ts";
 import { type Local, withCluster } from "./support/cluster.ts";
@@ -14,6 +16,7 @@ const SUBMITTERS = 32;
 const SHAPES = 20;
 /** As `allot job list` shows. */
 const LISTED_JOBS = 100;
+const PROGRESS_JOBS = 10_000;
 const MB_PER_MIB = 2 ** 20 / 1e6;
 
 async function runTask(api: Api): Promise<void> {
@@ -66,8 +69,10 @@ async function waitingArrays(api: Api, local: Local): Promise<Figures> {
 async function fill(api: Api, jobs: number): Promise<Figures> {
   let next = 0;
   const submit = async (): Promise<void> => {
-    for (let job = next++; job < jobs; job = next++)
+    for (let job = next++; job < jobs; job = next++) {
       await api.submit({ command: ["/bin/echo", `${job}`], mem: `${512 + (job % SHAPES)}M` });
+      if (job % PROGRESS_JOBS === 0) console.error(`${job} jobs after ${process.uptime().toFixed(0)} s`);
+    }
   };
   const startMs = performance.now();
   await Promise.all(Array.from({ length: SUBMITTERS }, submit));
@@ -76,12 +81,22 @@ async function fill(api: Api, jobs: number): Promise<Figures> {
   return { submitsPerSecond };
 }
 
+/** How often a standby has taken over from the batch scheduler, which nothing here should cause. */
+function takeovers({ dir }: Local): number {
+  const logs = ["master-1", "master-2"].map((name) =>
+    readFileSync(join(dir, "logs", `${name}.log`)),
+  );
+  const promotions = logs.join("").match(/"framework":"batch".*"promoted a scheduler"/g);
+  if (promotions === null) throw new Error("The masters' logs tell of no batch scheduler.");
+  return promotions.length - 1;
+}
+
 /**
  * One task holds all the memory, for which the others wait. The timed tasks need none, but are of
  * the same user and role, and so must be found room from the very back of the queue.
  */
 function round(jobs: number, samples: number): Promise<Record<"empty" | "full", Figures>> {
-  return withCluster(["--cpus", "3", "--mem", "1G"], async (api, _, local) => {
+  return withCluster(["--cpus", "3", "--mem", "1G", "--masters", "2"], async (api, _, local) => {
     const { id } = await api.submit({ command: ["sleep", "3600"], mem: "1G" });
     await until("the memory to be taken", async () => (await api.showJob(id)).state === "running");
     // Cold code would flatter the full queue.
@@ -91,7 +106,7 @@ function round(jobs: number, samples: number): Promise<Record<"empty" | "full", 
     const filling = await fill(api, jobs);
     const full = { ...(await respond(api, samples)), ...filling, memoryMiB: memoryMiB(local) };
     await untilWaiting(api, jobs);
-    return { empty: { ...empty, ...arrays }, full };
+    return { empty: { ...empty, ...arrays }, full: { ...full, takeovers: takeovers(local) } };
   });
 }
 
@@ -113,11 +128,13 @@ export const run: Benchmark = ({ tasks: jobs = JOBS, samples = SAMPLES }) => {
       submitsPerSecond: "submits/s",
       arrayAckMs: "slowest array ms",
       arrayMB: "MB an array",
+      takeovers: "takeovers",
     },
     contenders: { empty, full: () => full },
     targets: [
       { figure: "arrayAckMs", of: "empty", atMost: 100 },
       { figure: "arrayMB", of: "empty", atMost: 10 },
+      { figure: "takeovers", of: "full", atMost: 0 },
       ...["taskP50Ms", "taskP99Ms", "listP50Ms", "listP99Ms"].map((figure) => ({
         figure,
         of: "full",

@@ -1,6 +1,9 @@
 /** What a local cluster holds of memory, descriptors and disk. */
 import { spawnSync } from "node:child_process";
-import { readdirSync, readFileSync } from "node:fs";
+import { mkdtempSync, readdirSync, readFileSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import { until } from "./benchmark.ts";
 import type { Local } from "./cluster.ts";
 
 export interface Service {
@@ -23,6 +26,24 @@ export function residentMiB({ pid }: Service): number {
   const kiB = /^VmRSS:\s+(\d+)/m.exec(readFileSync(`/proc/${pid}/status`, "latin1"))?.[1];
   if (kiB === undefined) throw new Error(`Process ${pid} has ended.`);
   return Number(kiB) / 1024;
+}
+
+/**
+ * For the Node services of clusters that start from now on: what each has alive, in its heap and
+ * its buffers. Resident memory is too noisy to show a leak of a few bytes a task.
+ */
+export function probeHeaps(): (service: Service) => Promise<number> {
+  const folder = mkdtempSync(join(tmpdir(), "allot-heaps-"));
+  process.once("exit", () => rmSync(folder, { recursive: true, force: true }));
+  const probe = new URL("./heap-probe.mjs", import.meta.url);
+  probe.searchParams.set("folder", folder);
+  process.env.NODE_OPTIONS = `${process.env.NODE_OPTIONS ?? ""} --import=${probe}`;
+  return async ({ name, pid }) => {
+    const file = join(folder, `${pid}`);
+    rmSync(file, { force: true });
+    process.kill(pid, "SIGURG");
+    return Number(await until(`the heap of ${name}`, () => readFileSync(file, "latin1"))) / 2 ** 20;
+  };
 }
 
 export function descriptors({ pid }: Service): number {

@@ -1,20 +1,19 @@
 /** Whether a series of samples has levelled off. */
+import { median } from "./benchmark.ts";
 
 /** A series may end this much above where it was, as a part of that, besides its own slack. */
-export const TOLERANCE = 0.1;
+export const TOLERANCE = 0.05;
 
 export interface Level {
-  /** The highest sample in each third of the run. Peaks, as snapshots and collections make saws. */
-  readonly peaks: readonly [first: number, middle: number, last: number];
+  /** Of each third of the run. Medians, as snapshots and collections make saws and spikes. */
+  readonly medians: readonly [first: number, middle: number, last: number];
   readonly isLevel: boolean;
 }
 
-/** Steady growth from nothing ends half as high again as the middle third, and so fails. */
+/** The first third is for filling what is bounded. Steady growth shows between the other two. */
 export function levelOf(samples: readonly number[], slack: number): Level {
-  const peakOf = (third: number): number => {
-    const edge = (at: number): number => Math.round((at * samples.length) / 3);
-    return Math.max(...samples.slice(edge(third), edge(third + 1)));
-  };
-  const peaks = [peakOf(0), peakOf(1), peakOf(2)] as const;
-  return { peaks, isLevel: peaks[2] <= peaks[1] * (1 + TOLERANCE) + slack };
+  const edge = (at: number): number => Math.round((at * samples.length) / 3);
+  const ofThird = (third: number): number => median(samples.slice(edge(third), edge(third + 1)));
+  const medians = [ofThird(0), ofThird(1), ofThird(2)] as const;
+  return { medians, isLevel: medians[2] <= medians[1] * (1 + TOLERANCE) + slack };
 }

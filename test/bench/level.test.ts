@@ -13,3 +13,9 @@ test("a saw that has stopped rising is level, and a leak under it is not", () =>
     ).isLevel,
   ).toBe(false);
 });
+
+test("a spike is no growth, and a leak of ten bytes a task is", () => {
+  const spike = series((at) => (at === 250 ? 60 : 20));
+  const leak = series((at) => 20 + (10 * (at / 300) * 1e6) / 2 ** 20);
+  expect([levelOf(spike, 1).isLevel, levelOf(leak, 1).isLevel]).toEqual([true, false]);
+});
