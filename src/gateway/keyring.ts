@@ -28,6 +28,8 @@ export const KEYRING_TIMING = {
 };
 /** Between two questions to the leader, however many unknown tokens come. */
 const PAUSE_MS = 20;
+/** Requests whose token must be asked about. */
+const MAX_WAITING = 10_000;
 
 export interface KeyringOptions {
   readonly bus: Bus;
@@ -68,6 +70,7 @@ class Replica implements Keyring {
   /** The newest that it has heard of. An answer that was under way may be older. */
   #newest: Version = { epoch: 0, revision: 0 };
   #isEnrolled = false;
+  #waiting = 0;
   /** When it last asked the leader, and the store, and was answered. */
   #fetchedAtMs = -Infinity;
   #probedAtMs = -Infinity;
@@ -111,7 +114,10 @@ class Replica implements Keyring {
 
   /** It may have been made a moment ago, through another gateway. */
   async #authenticateAnew(hash: string): Promise<Caller> {
+    if (this.#waiting >= MAX_WAITING) throw cutOff();
+    this.#waiting += 1;
     const isAnswered = await this.#fetchSoon();
+    this.#waiting -= 1;
     if (isAnswered && this.#find(hash)) await this.#probe();
     const key = this.#find(hash);
     if (key && this.#isGood(key)) return key.caller;

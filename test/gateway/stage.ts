@@ -26,6 +26,7 @@ const CREDENTIALS = ["root", "ann", "bob"].map((user) => {
 const USUAL = {
   enrolOwner: () => ({}),
   syncTokens: () => ({ epoch: 1, revision: 1, credentials: CREDENTIALS }),
+  listImages: () => [],
   recordAudit: () => ({}),
   showJob: ({ job }) => jobView({ id: job === "last" ? "1" : job }),
 };

@@ -69,13 +69,14 @@ function setImage(turn: Turn, lead: Lead, name: string, entry: ImageEntry | null
 export function showImage(
   { allocator }: Lead,
   name: string,
-  { digest, bytes, addedAt }: ImageEntry,
+  { digest, bytes, addedAt, user }: ImageEntry,
 ): view.Image {
   return {
     name,
     digest,
     bytes,
     addedAt: isoTime(addedAt),
+    user,
     agents: allocator.imageHolders.get(digest) ?? 0,
   };
 }

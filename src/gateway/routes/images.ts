@@ -33,6 +33,10 @@ export const IMAGE_ROUTES = [
     async answer({ cluster, services, caller: { user, admin }, target, body }) {
       const { error } = nameSchema.safeParse(target);
       if (error) throw new InputError(`the name ${quote(target)} ${error.issues[0]?.message}`);
+      // The master has the last word, but only after an upload that may take hours.
+      const images = admin ? [] : await cluster.master({ type: "listImages" });
+      const taken = images.find((image) => image.name === target && image.user !== user);
+      if (taken) throw new HttpError("forbidden", `the image ${target} belongs to ${taken.user}`);
       const stored = await store(services, body as IncomingMessage);
       return cluster.master({ type: "addImage", name: target, user, admin, ...stored });
     },
