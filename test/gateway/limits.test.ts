@@ -1,11 +1,14 @@
 /** What one user, or one stranger, may hold of a gateway. */
 import { EventEmitter, once } from "node:events";
 import { connect } from "node:net";
+import { connect as connectTls } from "node:tls";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { Api } from "../../src/client/api.ts";
 import { REFUSALS_AT_ONCE } from "../../src/gateway/audit.ts";
 import { MAX_HELD_BYTES } from "../../src/gateway/limits.ts";
 import { MAX_JOB_BYTES } from "../../src/job-file/job.ts";
+import { newTlsKey } from "../../src/services/trust/agent-keys.ts";
+import { newAuthority, signMachine } from "../../src/services/trust/certificates.ts";
 import { until } from "../support/wait.ts";
 import { jobView, stage } from "./stage.ts";
 
@@ -128,6 +131,26 @@ describe("a caller with no valid token", () => {
     socket.write(head("POST /v1/jobs", "nobody", "Content-Length: 1000000\r\n"));
     await until(() => socket.destroyed || void socket.write("x"), "the end");
     expect(user.socket.destroyed).toBe(false);
+  });
+
+  test("is told from a user under TLS too, even one who offers an upgrade", async () => {
+    const [authority, key] = [await newAuthority(), newTlsKey()];
+    const tls = { key, cert: await signMachine(authority, "127.0.0.1", key) };
+    const { urls } = await stage(
+      {},
+      { tls, strangerBounds: { connections: 1, patienceMs: 600_000 } },
+    );
+    const { hostname: host, port, protocol } = new URL(urls[0]);
+    const user = connectTls({ host, port, ca: authority.cert });
+    onTestFinished(() => void user.destroy());
+    const ask = async () => {
+      user.write(head("GET /v1/jobs/1", "ann", "Connection: Upgrade\r\nUpgrade: h2c\r\n"));
+      return `${(await once(user, "data"))[0]}`.split("\r")[0];
+    };
+    expect([protocol, await ask()]).toEqual(["https:", "HTTP/1.1 200 OK"]);
+    const [first] = [await dial(urls[0]), await dial(urls[0])];
+    await until(() => first.socket.destroyed, "an eviction");
+    expect(await ask()).toBe("HTTP/1.1 200 OK");
   });
 
   test("gets 429 after many tries and 413 for a body, and a user at its address works on", async () => {
