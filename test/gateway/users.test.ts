@@ -132,11 +132,18 @@ describe("every route in openapi.json", () => {
 
   const EXPECTED = {
     health: [PUBLIC],
+    dashboard: [PUBLIC],
+    dashboardAsset: [
+      PUBLIC,
+      async () => ({ target: /assets\/([^"]+)/.exec(await (await http(null, "GET", "/")).text())[1] }),
+    ],
+    dashboardAgent: [user(), given({ target: "agent-1" })],
     openSession: [PUBLIC, async () => ({ body: await codeOf(tokens.ann) })],
     ...Object.fromEntries(
       [
         ...["listJobs", "listRoles", "listAgents", "listFrameworks", "listImages", "exportTrace"],
         ...["status", "events", "openApi", "metrics", "usage", "createSignInCode"],
+        ...["Overview", "Use", "Agents", "Jobs", "JobCounts", "Timeline"].map((id) => `dashboard${id}`),
       ].map((id) => [id, [user()]]),
     ),
     join: [[401, 401, 200, 403, 403, 403], async () => ({ body: agentKeys(tempDir()).request })],
@@ -203,7 +210,8 @@ describe("every route in openapi.json", () => {
         const filled = path.replace(/\{\w+\}/, encodeURIComponent(target)) + query;
         const response = await http(tokens[who], method.toUpperCase(), filled, body);
         const { content } = responses[response.status] ?? responses.default;
-        expect(Object.keys(content), id).toContain(response.headers.get("content-type"));
+        const [type] = Object.keys(content);
+        if (type !== "*/*") expect(response.headers.get("content-type"), id).toContain(type);
         if (content["application/json"]) check(content, await response.json(), `${id} for ${who}`);
         else await response.body.cancel();
         statuses.push(response.status);
@@ -250,7 +258,7 @@ describe("a user", () => {
         if (/"shy".*\n\n/.test(events)) break;
       }
       const texts = [events];
-      for (const path of ["/v1/jobs?limit=1", `/v1/jobs/${id}`, `/v1/jobs/${id}/tasks`]) {
+      for (const path of ["/v1/jobs?limit=1", "/v1/dashboard/jobs?limit=1", `/v1/jobs/${id}`, `/v1/jobs/${id}/tasks`]) {
         texts.push(JSON.stringify(await ok(tokens[who], "GET", path)));
       }
       expect(

@@ -4,7 +4,7 @@ import { createServer } from "node:net";
 import { basename } from "node:path";
 import { beforeAll, expect, onTestFinished, test } from "vitest";
 import { detectFeatures, findObstacles } from "../../src/host/container/features.ts";
-import { canDumpOtherUsers, findTools } from "../../src/host/container/tools.ts";
+import { findTools, whyOnlyRootIsDumped } from "../../src/host/container/tools.ts";
 import { readText } from "../../src/host/processes.ts";
 import { criuBinary } from "../support/criu.ts";
 import { describeWith, tempDir, until } from "../support/wait.ts";
@@ -44,7 +44,7 @@ describeWith("a dump", CONTAINER_NEEDS, () => {
   }
 
   test.each([
-    { user: canDumpOtherUsers() ? "nobody" : "root", inits: [true, false, false] },
+    { user: whyOnlyRootIsDumped() ? "root" : "nobody", inits: [true, false, false] },
     { user: "root", inits: [false, true, true] },
   ])(
     "moves a counter of $user twice (init: $inits), with no step lost or repeated",
@@ -97,7 +97,7 @@ describeWith("a dump", CONTAINER_NEEDS, () => {
       ["", (folder) => ({ ...dumpable(folder), stdin: {} }), /client/],
       ["", () => ({}), /not a container/],
     ];
-    if (!canDumpOtherUsers()) {
+    if (whyOnlyRootIsDumped()) {
       cases.push([
         "",
         (folder) => ({ ...dumpable(folder), user: "nobody" }),

@@ -36,7 +36,3 @@ export function whyOnlyRootIsDumped(env = process.env): string | undefined {
   const isAble = ((BigInt(`0x${mask}`) >> CAP_SYS_RESOURCE) & 1n) === 1n;
   return isAble ? undefined : "the agent lacks CAP_SYS_RESOURCE";
 }
-
-export function canDumpOtherUsers(): boolean {
-  return whyOnlyRootIsDumped() === undefined;
-}

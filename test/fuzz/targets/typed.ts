@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { writeFileSync } from "node:fs";
 import { stringify } from "yaml";
 import { formatArray, parseArray } from "../../../src/job-file/array.ts";
+import { parseDate } from "../../../src/job-file/date.ts";
 import { readEachLine } from "../../../src/job-file/each-line.ts";
 import { InputError } from "../../../src/job-file/errors.ts";
 import { parseJob, toJobFile } from "../../../src/job-file/job.ts";
@@ -43,7 +44,7 @@ const ANCHORS = `components:
     command: |
       b
 `;
-const YAML_WORDS = [
+export const YAML_WORDS = [
   ": ",
   "- ",
   "\n  ",
@@ -99,6 +100,12 @@ export const TYPED_TARGETS: Record<string, Target> = {
     words: [..."=,.-eG", "cpus", "mem", "gpus"],
     refusal: InputError,
     parse: (input) => assert(Object.values(parseResourceList(input.toString())).every(isAmount)),
+  },
+  dates: {
+    samples: ["2024-02-29", "1999-12-31"],
+    words: [..."-0139"],
+    refusal: InputError,
+    parse: (input) => assert.equal(Math.abs(parseDate(input.toString()) % 86_400_000), 0),
   },
   arrays: {
     samples: ["1-100:2,200%8", "0", "5,1-9,3-20:4", "1 - 3 : 1 % 2"],
