@@ -1,4 +1,5 @@
 /** `npm run fuzz`: seeded inputs for every parser. See docs/fuzzing.md. */
+import { availableParallelism } from "node:os";
 import { Argument, Command, InvalidArgumentError } from "commander";
 import { fuzz, type Result } from "../test/fuzz/harness.ts";
 import { TARGETS } from "../test/fuzz/targets.ts";
@@ -24,8 +25,8 @@ function row(name: string, ...cells: (string | number)[]): void {
   console.log(name.padEnd(16) + cells.map((cell) => String(cell).padStart(10)).join(""));
 }
 
-function print({ name, accepted, refused, findings }: Result): void {
-  row(name, accepted, refused, findings.length);
+function print({ name, accepted, refused, cpuMs, findings }: Result): void {
+  row(name, accepted, refused, findings.length, (cpuMs / 1000).toFixed(1));
   for (const { kind, index, message, input } of findings) {
     const shown = JSON.stringify(input.toString("latin1", 0, MAX_SHOWN_BYTES));
     console.log(`  ${kind} at input ${index}, of ${input.length} bytes: ${shown}`);
@@ -35,12 +36,13 @@ function print({ name, accepted, refused, findings }: Result): void {
 
 // So that the child is ended too.
 for (const signal of ["SIGINT", "SIGTERM"]) process.once(signal, () => process.exit(1));
-if (!json) row(`seed ${seed}`, "accepted", "refused", "findings");
+if (!json) row(`seed ${seed}`, "accepted", "refused", "findings", "CPU s");
 const results = await fuzz({
   module: new URL("../test/fuzz/targets.ts", import.meta.url).href,
   names: program.args.length > 0 ? program.args : Object.keys(TARGETS),
   seed,
   inputs,
+  processes: availableParallelism(),
   onResult: json ? undefined : print,
 });
 if (json) {

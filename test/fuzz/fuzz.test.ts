@@ -9,8 +9,17 @@ const moduleOf = (file) => new URL(file, import.meta.url).href;
 
 test("every parser answers or refuses, in a quick run", async () => {
   const [names, inputs] = [Object.keys(TARGETS), 500];
-  const results = await fuzz({ module: moduleOf("targets.ts"), names, seed: seed(), inputs });
-  expect(results.filter(({ findings }) => findings.length > 0)).toEqual([]);
+  const results = await fuzz({
+    module: moduleOf("targets.ts"),
+    names,
+    seed: seed(),
+    inputs,
+    processes: 2,
+  });
+  const found = results.flatMap(({ name, findings }) =>
+    findings.map(({ kind, index, message }) => `${name}, input ${index}, ${kind}: ${message}`),
+  );
+  expect(found).toEqual([]);
   for (const { name, accepted, refused } of results) {
     expect(accepted + refused, name).toBe(inputs);
     // Inputs that are all refused at the first byte would prove little.

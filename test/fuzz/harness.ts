@@ -1,12 +1,13 @@
 /** Runs targets in a child process, which may then loop, stall or run out of memory. */
 import { spawn } from "node:child_process";
 import { once } from "node:events";
-import { mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { mkdtempSync, readFileSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { dirname, join } from "node:path";
 import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
+import { build } from "esbuild";
 import { readText } from "../../src/host/processes.ts";
 import type { Note, Order } from "./child.ts";
 import { inputsOf } from "./inputs.ts";
@@ -30,62 +31,108 @@ export interface Result {
   readonly name: string;
   accepted: number;
   refused: number;
+  cpuMs: number;
   readonly findings: Finding[];
 }
 
-export interface FuzzOptions extends Pick<Order, "module" | "names" | "seed" | "inputs"> {
+export interface FuzzOptions extends Pick<Order, "names" | "seed"> {
+  /** The URL of a module that exports `TARGETS`. */
+  readonly module: string;
+  readonly inputs: number;
+  /** Each takes an equal part of every target's inputs. */
+  readonly processes?: number;
   readonly hangMs?: number;
   onResult?(result: Result): void;
 }
 
 export async function fuzz(options: FuzzOptions): Promise<Result[]> {
-  const { module, names, seed, inputs, hangMs = HANG_MS, onResult } = options;
-  const { TARGETS } = await import(module);
-  const results = names.map((name) => ({ name, accepted: 0, refused: 0, findings: [] }) as Result);
+  const { module, names, inputs, processes = 1, onResult } = options;
+  const results = names.map(
+    (name): Result => ({ name, accepted: 0, refused: 0, cpuMs: 0, findings: [] }),
+  );
+  const partsLeft = results.map(() => processes);
+  const onDone = (position: number): void => {
+    if (--partsLeft[position] === 0) onResult?.(results[position]);
+  };
   const dir = mkdtempSync(join(tmpdir(), "allot-fuzz-"));
-  const progress = join(dir, "progress");
-  let [position, from] = [0, 0];
-  const found = (kind: Finding["kind"], index: number, message: string): boolean => {
+  const remove = () => rmSync(dir, { recursive: true, force: true });
+  process.once("exit", remove);
+  try {
+    const script = await bundle(module, dir);
+    const edge = (part: number) => Math.floor((part * inputs) / processes);
+    const parts = Array.from({ length: processes }, (_, part) => {
+      const [range, progress] = [[edge(part), edge(part + 1)] as const, join(dir, `${part}`)];
+      return runPart(options, { script, range, progress }, results, onDone);
+    });
+    await Promise.all(parts);
+    return results;
+  } finally {
+    process.off("exit", remove);
+    remove();
+  }
+}
+
+/** As the product is bundled: under tsx, which names every closure, it runs at half the speed. */
+async function bundle(module: string, dir: string): Promise<string> {
+  const here = dirname(fileURLToPath(import.meta.url));
+  const outfile = join(dir, "child.mjs");
+  const contents = `import { TARGETS } from ${JSON.stringify(fileURLToPath(module))};
+    import { feed } from "./child.ts";
+    await feed(TARGETS, JSON.parse(process.argv[2]));`;
+  symlinkSync(join(here, "../../node_modules"), join(dir, "node_modules"));
+  await build({
+    ...{ stdin: { contents, resolveDir: here }, outfile, bundle: true, packages: "external" },
+    ...{ format: "esm", platform: "node", sourcemap: true, sourcesContent: false },
+  });
+  return outfile;
+}
+
+type Part = Pick<Order, "range" | "progress"> & { readonly script: string };
+
+/** Adds to `results`. After a child's death, another goes on at the next input. */
+async function runPart(
+  { module, names, seed, hangMs = HANG_MS }: FuzzOptions,
+  { script, range, progress }: Part,
+  results: Result[],
+  onDone: (position: number) => void,
+): Promise<void> {
+  let [position, from] = [0, range[0]];
+  const found = async (kind: Finding["kind"], index: number, message: string) => {
     const { name, findings } = results[position];
-    const input = inputsOf(TARGETS[name], seed)(index);
+    const input = inputsOf((await import(module)).TARGETS[name], seed)(index);
     from = index + 1;
     return findings.push({ kind, index, message, input }) >= MAX_FINDINGS;
   };
-  const count = (accepted: number, refused: number): void => {
+  const count = (accepted: number, refused: number, cpuMs = 0): void => {
     results[position].accepted += accepted;
     results[position].refused += refused;
+    results[position].cpuMs += cpuMs;
   };
   const goOn = (): void => {
-    onResult?.(results[position]);
-    position++;
-    from = 0;
+    onDone(position++);
+    from = range[0];
   };
-  try {
-    while (position < names.length) {
-      const first = position;
-      const order = { module, names: names.slice(first), seed, inputs, from, progress };
-      const child = startChild(order, dir, hangMs);
-      let isGivenUp = false;
-      for await (const note of child.notes()) {
-        if (note.type === "done") {
-          count(note.accepted, note.refused);
-          goOn();
-        } else isGivenUp = found("crash", note.index, note.message);
-        if (isGivenUp) break;
-      }
-      if (isGivenUp) child.kill();
-      const { hasHung, problem } = await child.ended;
-      if (position === names.length) break;
-      const [at, index, accepted, refused] = readProgress(progress);
-      if (at < 0) throw new Error(`the fuzzer did not start: ${problem}`);
-      if (first + at === position) count(accepted, refused);
-      if (hasHung) isGivenUp ||= found("hang", index, `no answer within ${hangMs / 1000} s`);
-      else isGivenUp ||= found("crash", index, problem);
-      if (isGivenUp) goOn();
+  while (position < names.length) {
+    const first = position;
+    const order = { names: names.slice(first), seed, range, from, progress };
+    const child = startChild(script, order, hangMs);
+    let isGivenUp = false;
+    for await (const note of child.notes()) {
+      if (note.type === "done") {
+        count(note.accepted, note.refused, note.cpuMs);
+        goOn();
+      } else isGivenUp = await found("crash", note.index, note.message);
+      if (isGivenUp) break;
     }
-    return results;
-  } finally {
-    rmSync(dir, { recursive: true, force: true });
+    if (isGivenUp) child.kill();
+    const { hasHung, problem } = await child.ended;
+    if (position === names.length) break;
+    const [at, index, accepted, refused] = readProgress(progress);
+    if (at < 0) throw new Error(`the fuzzer did not start: ${problem}`);
+    if (first + at === position) count(accepted, refused);
+    if (hasHung) isGivenUp ||= await found("hang", index, `no answer within ${hangMs / 1000} s`);
+    else isGivenUp ||= await found("crash", index, problem);
+    if (isGivenUp) goOn();
   }
 }
 
@@ -93,14 +140,11 @@ function readProgress(path: string): Float64Array {
   return new Float64Array(new Uint8Array(readFileSync(path)).buffer);
 }
 
-/** `dir` is its folder for temporary files. */
-function startChild(order: Order, dir: string, hangMs: number) {
+function startChild(script: string, order: Order, hangMs: number) {
   writeFileSync(order.progress, Float64Array.of(-1, 0, 0, 0));
-  const script = fileURLToPath(new URL("child.ts", import.meta.url));
-  const flags = [`--max-old-space-size=${HEAP_MIB}`, "--import", "tsx"];
+  const flags = [`--max-old-space-size=${HEAP_MIB}`, "--enable-source-maps"];
   const child = spawn(process.execPath, [...flags, script, JSON.stringify(order)], {
-    cwd: dirname(script),
-    env: { PATH: process.env.PATH, TMPDIR: process.env.TMPDIR, FUZZ_DIR: dir },
+    env: {},
     stdio: ["ignore", "pipe", "pipe"],
   });
   const kill = () => void child.kill("SIGKILL");

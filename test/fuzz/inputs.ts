@@ -169,8 +169,11 @@ class Maker {
   #repeated(piece: Buffer): Buffer {
     const { random } = this;
     if (piece.length === 0) return piece;
-    const most = random.chance(LARGE_CHANCE) ? Math.floor(MAX_INPUT_BYTES / piece.length) : 8;
-    return Buffer.alloc(piece.length * random.int(1, most), piece);
+    // Every order of magnitude is as likely as any other.
+    const times = random.chance(LARGE_CHANCE)
+      ? Math.floor((MAX_INPUT_BYTES / piece.length) ** random.next())
+      : random.int(1, 8);
+    return Buffer.alloc(piece.length * times, piece);
   }
 
   #tailOf(sample: Buffer): Buffer {

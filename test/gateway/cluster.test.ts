@@ -27,7 +27,7 @@ beforeAll(async () => {
 afterAll(() => cluster?.close());
 
 test("the manual lists every route, and who may call it", () => {
-  const listed = [...manual.matchAll(/^\| `([A-Z]+ \/\S+)` +\| (\w+) +\|/gm)];
+  const listed = [...manual.matchAll(/^\| `([A-Z]+ \/\S*)` +\| (\w+) +\|/gm)];
   expect(listed.map(([, route, who]) => `${route} ${who}`).sort()).toEqual(
     ROUTES.map(({ method, path, access }) => `${method} ${path} ${access}`).sort(),
   );

@@ -6,6 +6,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { Api } from "../../src/client/api.ts";
 import { REFUSALS_AT_ONCE } from "../../src/gateway/audit.ts";
 import { MAX_HELD_BYTES } from "../../src/gateway/limits.ts";
+import { startMesos } from "../../src/gateway/mesos/server.ts";
 import { MAX_JOB_BYTES } from "../../src/job-file/job.ts";
 import { newTlsKey } from "../../src/services/trust/agent-keys.ts";
 import { newAuthority, signMachine } from "../../src/services/trust/certificates.ts";
@@ -92,6 +93,34 @@ describe("one user's flood", () => {
       kept.push(/^connection: (.*)\r/im.exec(peer.text)[1]);
     }
     expect(kept).toEqual(["keep-alive", "keep-alive", "keep-alive", "close", "keep-alive"]);
+  });
+
+  test("at the Mesos port gets 413 and 429, while another user works", async () => {
+    const leader = { status: () => ({ leader: "master-1" }), listAgents: () => [] };
+    const limits = { requestsPerSecond: 1, streams: 1, frameworks: 1 };
+    const { url } = await (await stage(leader, { limits })).start(0, startMesos);
+    const basic = (user) => `Basic ${btoa(`x:${user}-token`)}`;
+    const post = async (user, path, call, length = JSON.stringify(call).length) => {
+      const peer = await dial(url);
+      const headers = `Authorization: ${basic(user)}\r\nContent-Type: application/json`;
+      const start = `POST ${path} HTTP/1.1\r\nHost: x\r\n${headers}\r\nContent-Length: ${length}`;
+      peer.socket.write(`${start}\r\n\r\n${JSON.stringify(call)}`);
+      return () => Number(peer.text.split(" ")[1]);
+    };
+    const ask = async (user, type, length?) =>
+      until(await post(user, "/api/v1", { type }, length), "an answer");
+    expect(await ask("ann", "GET_HEALTH", 17 << 20)).toBe(413);
+    const streams = [];
+    for (const user of ["ann", "ann", "bob"]) streams.push(await ask(user, "SUBSCRIBE"));
+    expect(streams).toEqual([200, 429, 200]);
+    // With no master to take it, the framework that has the place gets no answer.
+    const call = { type: "SUBSCRIBE", subscribe: { framework_info: { user: "", name: "n" } } };
+    const subscribe = (user) => post(user, "/api/v1/scheduler", call);
+    const statuses = await Promise.all(["bob", "ann", "ann"].map(subscribe));
+    await until(() => statuses.slice(1).some((status) => status() === 429), "the limit");
+    const flood = await Promise.all(Array.from({ length: 60 }, () => ask("ann", "GET_HEALTH")));
+    expect([flood.includes(429), await ask("bob", "GET_HEALTH")]).toEqual([true, 200]);
+    expect(statuses.filter((status) => status() === 429)).toHaveLength(1);
   });
 
   test("of refusals is only counted in the audit log, and another's is written", async () => {

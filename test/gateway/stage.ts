@@ -65,11 +65,11 @@ export async function stage(handlers = {}, { gateways = 1, ...options } = {}) {
   ];
   const stops = peers.map((peer) => serveRequests(bus, peer, serve));
   let instances = 0;
-  const start = async (port = 0) => {
+  const start = async (port = 0, startApi = startGateway) => {
     const master = { bus, name: "master-1", instance: String(instances++), log: silentLogger };
     const owner = { token: "root-token", user: "root" };
     const keyring = openKeyring({ ...master, owner, lease: { read: async () => NO_LEASE } });
-    const gateway = await startGateway({
+    const gateway = await startApi({
       ...master,
       keyring,
       host: "127.0.0.1",
@@ -92,6 +92,7 @@ export async function stage(handlers = {}, { gateways = 1, ...options } = {}) {
     api,
     urls,
     gateways: started,
+    start,
     sent: (type) => requests.filter((request) => request.type === type),
     async restart(at) {
       await started[at].close();

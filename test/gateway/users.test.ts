@@ -135,7 +135,9 @@ describe("every route in openapi.json", () => {
     dashboard: [PUBLIC],
     dashboardAsset: [
       PUBLIC,
-      async () => ({ target: /assets\/([^"]+)/.exec(await (await http(null, "GET", "/")).text())[1] }),
+      async () => ({
+        target: /assets\/([^"]+)/.exec(await (await http(null, "GET", "/")).text())[1],
+      }),
     ],
     dashboardAgent: [user(), given({ target: "agent-1" })],
     openSession: [PUBLIC, async () => ({ body: await codeOf(tokens.ann) })],
@@ -143,7 +145,9 @@ describe("every route in openapi.json", () => {
       [
         ...["listJobs", "listRoles", "listAgents", "listFrameworks", "listImages", "exportTrace"],
         ...["status", "events", "openApi", "metrics", "usage", "createSignInCode"],
-        ...["Overview", "Use", "Agents", "Jobs", "JobCounts", "Timeline"].map((id) => `dashboard${id}`),
+        ...["Overview", "Use", "Agents", "Jobs", "JobCounts", "Timeline"].map(
+          (id) => `dashboard${id}`,
+        ),
       ].map((id) => [id, [user()]]),
     ),
     join: [[401, 401, 200, 403, 403, 403], async () => ({ body: agentKeys(tempDir()).request })],
@@ -258,7 +262,12 @@ describe("a user", () => {
         if (/"shy".*\n\n/.test(events)) break;
       }
       const texts = [events];
-      for (const path of ["/v1/jobs?limit=1", "/v1/dashboard/jobs?limit=1", `/v1/jobs/${id}`, `/v1/jobs/${id}/tasks`]) {
+      for (const path of [
+        "/v1/jobs?limit=1",
+        "/v1/dashboard/jobs?limit=1",
+        `/v1/jobs/${id}`,
+        `/v1/jobs/${id}/tasks`,
+      ]) {
         texts.push(JSON.stringify(await ok(tokens[who], "GET", path)));
       }
       expect(

@@ -5,6 +5,7 @@ import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { connect } from "../../src/index.ts";
 import { CONTAINER_NEEDS, makeRoot } from "../host/image.ts";
+import { Scheduler } from "../mesos/client.ts";
 import { startTestCluster, type TestCluster } from "../support/cluster.ts";
 import { describeWith, until } from "../support/wait.ts";
 import { idOf, makeVault, SECRET } from "./support.ts";
@@ -29,29 +30,35 @@ async function run(user, file) {
 
 describeWith("two Unix users", CONTAINER_NEEDS, () => {
   let local: TestCluster;
-  let [ann, bob] = [];
+  let [ann, bob, ghost] = [];
+  const tokens = {};
   const vaultNamed = (name) => makeVault(join(local.root, name));
 
   beforeAll(async () => {
     // So that whatever is closed was closed on purpose.
     const umask = process.umask(0);
-    local = await startTestCluster({ cpus: 4 }).finally(() => process.umask(umask));
-    const logIn = async (user) =>
-      connect({ url: local.url, token: await local.ok(["token", "create", "--user", user]) });
+    local = await startTestCluster({ cpus: 4, flags: ["--mesos-port", "0"] }).finally(() =>
+      process.umask(umask),
+    );
+    const logIn = async (user) => {
+      tokens[user] = await local.ok(["token", "create", "--user", user]);
+      return connect({ url: local.url, token: tokens[user] });
+    };
     const root = makeRoot(join(local.cwd, "rootfs"));
     fs.copyFileSync(`${root}/opt/box/busybox`, `${root}/srv/id`);
     fs.chmodSync(`${root}/srv/id`, 0o6755);
     execFileSync("mknod", ["-m", "666", `${root}/srv/zero`, "c", "1", "5"]);
     for (const name of ["dev", "etc", "tmp"]) fs.symlinkSync(`/sandbox/${name}`, `${root}/${name}`);
-    [ann, bob] = await Promise.all([
+    [ann, bob, ghost] = await Promise.all([
       logIn("daemon"),
       logIn("bin"),
+      logIn("no-such-user"),
       local.ok(["image", "add", "odd", root]),
     ]);
   });
 
   afterAll(async () => {
-    await Promise.all([ann?.close(), bob?.close()]);
+    await Promise.all([ann?.close(), bob?.close(), ghost?.close()]);
     await local?.close();
   });
 
@@ -93,6 +100,9 @@ describeWith("two Unix users", CONTAINER_NEEDS, () => {
     ]);
     expect([byAnn, byBob, refused]).toEqual([`${anns.join("\n")}\n`, "", "EACCES\n"]);
     expect(await connects(ann)).toBe("");
+    const contained = ["sh", "-c", 'for f; do ls "$f" 2>/dev/null; done; true', "sh"];
+    const { output } = await run(bob, { image: "odd", command: [...contained, ...all, "/srv/id"] });
+    expect(output).toBe("/srv/id\n");
     await Promise.all([pool.close(), ...jobs.map((job) => job.cancel())]);
   });
 
@@ -101,6 +111,49 @@ describeWith("two Unix users", CONTAINER_NEEDS, () => {
     const spawned = await bob.spawnFramework({ module: fixture("scheduler"), executors });
     expect(await linesOf(await bob.job(spawned.job))).toEqual([`${idOf("bin")} ${idOf("bin")}`]);
     await bob.stopFramework(spawned.name);
+  });
+
+  /** How each of `tasks` ends. The framework then goes, with the offers that it holds. */
+  async function throughMesos(user, tasks) {
+    const scheduler = new Scheduler((await bob.status()).mesosUrl, tokens[user]);
+    await scheduler.subscribe({ user: "root" });
+    await scheduler.launch([await scheduler.offer()], tasks);
+    const endOf = (id) =>
+      scheduler.statuses(id).find(({ state }) => !/STARTING|RUNNING/.test(state));
+    const ends = await Promise.all(Object.keys(tasks).map((id) => until(() => endOf(id), id)));
+    await scheduler.call("TEARDOWN");
+    return ends;
+  }
+
+  test("a Mesos task runs, and has its files fetched, as its token's user", async () => {
+    const fetching = (value) => ({ command: { value: "true", uris: [{ value }] } });
+    const ends = await throughMesos("bin", {
+      user: `test "$(id -u) $(id -G)" = "${idOf("bin")} ${idOf("bin", "-G")}"`,
+      open: fetching("/etc/passwd"),
+      closed: fetching(join(local.dir, "token")),
+      read: `cat ${join(local.dir, "token")}`,
+    });
+    expect(ends.map(({ state }) => state)).toEqual(
+      ["FINISHED", "FINISHED", "FAILED", "FAILED"].map((state) => `TASK_${state}`),
+    );
+  });
+
+  test("a user whom the machine does not know runs nothing, by any way", async () => {
+    const firstEnd = (job) =>
+      until(async () => {
+        for await (const { reason } of job.tasks()) return reason;
+      }, "an attempt to end");
+    const spawned = await ghost.spawnFramework({ module: fixture("scheduler") });
+    const pool = await ghost.functions({ module: fixture("worker"), workers: 1, cpus: 0.1 });
+    const [container, framework, call] = await Promise.all([
+      run(ghost, { image: "odd", command: ["id"] }),
+      firstEnd(await ghost.job(spawned.job)),
+      pool.call("uid").catch((error) => error.message),
+    ]);
+    await Promise.all([pool.close(), ghost.stopFramework(spawned.name)]);
+    const [mesos] = await throughMesos("no-such-user", { any: "true" });
+    expect([container.reason, framework]).toEqual(["no-user", "no-user"]);
+    expect([call, mesos.message]).toEqual(Array(2).fill(expect.stringContaining("no-such-user")));
   });
 
   test("--stdout is opened as the user, in a container too", async () => {

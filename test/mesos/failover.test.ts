@@ -64,7 +64,11 @@ test("the npm package mesos-framework runs, kills and reconciles tasks across a 
   scheduler.options.port = new URL(standby).port;
   scheduler.generateRequestTemplate();
   scheduler.subscribe();
-  await until(() => tasksIn("TASK_RUNNING").length === 2, "to hear of its tasks again");
+  // The first may be told again too, from the start, if its acknowledgement died with the leader.
+  await until(
+    () => [second, third].every((task) => tasksIn("TASK_RUNNING").includes(task)),
+    "to hear of its tasks again",
+  );
   scheduler.reconcile(second, agent);
   await until(
     () =>

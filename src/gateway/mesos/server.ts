@@ -275,12 +275,16 @@ function sendJson(response: ServerResponse, value: unknown): void {
 async function readCall(request: IncomingMessage, name: Incoming): Promise<unknown> {
   if (request.method !== "POST") throw new Refusal(405, "Expecting POST", { Allow: "POST" });
   const encoding = encodingOfBody(request.headers["content-type"]);
+  const checkSize = (bytes: number): void => {
+    if (bytes > MAX_BODY_BYTES)
+      throw new Refusal(413, `A call is at most ${MAX_BODY_BYTES} bytes`, { Connection: "close" });
+  };
+  checkSize(Number(request.headers["content-length"]));
   const chunks: Buffer[] = [];
   let bytes = 0;
   for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
     bytes += chunk.length;
-    if (bytes > MAX_BODY_BYTES)
-      throw new Refusal(413, `A call is at most ${MAX_BODY_BYTES} bytes`, { Connection: "close" });
+    checkSize(bytes);
     chunks.push(chunk);
   }
   return decode(name, encoding, Buffer.concat(chunks));

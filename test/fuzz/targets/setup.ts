@@ -1,18 +1,18 @@
 /** What an administrator writes, or copies from one machine to another. */
 import { createHash } from "node:crypto";
-import { stringify } from "yaml";
-import { readSettings } from "../../../src/cli/settings/read.ts";
-import { parseConfig } from "../../../src/client/config.ts";
+import { READERS } from "../../../src/cli/settings/values.ts";
+import { parseConfig, readEntries } from "../../../src/client/config.ts";
 import { AllotError } from "../../../src/client/errors.ts";
 import { InputError } from "../../../src/job-file/errors.ts";
 import { parseNatsUrls } from "../../../src/services/nats-server.ts";
 import { ServiceError } from "../../../src/services/options.ts";
 import { formatInvitation, parseInvitation } from "../../../src/services/trust/invitation.ts";
 import type { Target } from "../inputs.ts";
-import { saved, YAML_WORDS } from "./typed.ts";
+import { toYaml, YAML_WORDS } from "./typed.ts";
 
+const KEYS = Object.keys(READERS);
 const SETTINGS = [
-  { nats: ["nats://a:1"], host: "a.example", port: 80, allowPlaintext: true, policy: "fifo" },
+  { nats: ["nats://a:1"], host: "a.example", port: 80, allowPlaintext: true, policy: "fcfs" },
   { cpus: 2, mem: "1G", resources: { disk: 2 }, attributes: ["rack=a"], lanes: ["cpus=1:30s"] },
   { priorityWeights: [1, 2, 3, 4, 5, 6, 7], interactiveShare: "25%", offerTimeout: "5s" },
   { joinFile: "join", imageCache: "1G", gpus: 1, agentName: "a", mesosPort: 1, mesosNoAuth: true },
@@ -29,14 +29,16 @@ function repairInvitation(input: Buffer): Buffer {
 export const SETUP_TARGETS: Record<string, Target> = {
   settings: {
     samples: SETTINGS,
-    encode: (settings) => stringify(settings),
+    encode: toYaml,
     words: [...YAML_WORDS, ..."{}[],#=%"],
     refusal: InputError,
-    parse: (input) => readSettings("agent", { config: saved(input) }, { HOME: "/nowhere" }),
+    parse(input) {
+      for (const [key, { value }] of readEntries(input, "allot.yaml", KEYS)) READERS[key](value);
+    },
   },
   "user-configs": {
     samples: [{ url: ["http://a:1", "http://b:1"], token: "t", ca: "ca.pem" }],
-    encode: (config) => stringify(config),
+    encode: toYaml,
     words: [...YAML_WORDS, ..."{}[],#"],
     refusal: AllotError,
     parse: (input) => parseConfig(input, "config.yaml"),

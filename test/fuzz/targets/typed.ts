@@ -1,10 +1,8 @@
 /** What people type and save. */
 import assert from "node:assert/strict";
-import { writeFileSync } from "node:fs";
-import { stringify } from "yaml";
 import { formatArray, parseArray } from "../../../src/job-file/array.ts";
 import { parseDate } from "../../../src/job-file/date.ts";
-import { readEachLine } from "../../../src/job-file/each-line.ts";
+import { parseEachLine } from "../../../src/job-file/each-line.ts";
 import { InputError } from "../../../src/job-file/errors.ts";
 import { parseJob, toJobFile } from "../../../src/job-file/job.ts";
 import { parseLargeJson } from "../../../src/job-file/large-json.ts";
@@ -67,11 +65,17 @@ const SLURM_SCRIPTS = [
 
 const ROW = "1 0 5 100 4 -1 -1 4 200 -1 1 7 1 1 1 1 -1 -1";
 
-/** For parsers that read a file themselves. */
-export function saved(input: Buffer): string {
-  const path = `${process.env.FUZZ_DIR}/input`;
-  writeFileSync(path, input);
-  return path;
+/** Block style, with short lists in flow style. The library's writer is slower than its reader. */
+export function toYaml(value: unknown, indent = "\n"): string {
+  if (typeof value === "string" && /^\w[\w.%=/-]*$/.test(value)) return value;
+  if (typeof value !== "object" || value === null) return JSON.stringify(value);
+  const entries = Object.entries(value);
+  if (entries.length === 0 || (Array.isArray(value) && value.length === 1)) {
+    return JSON.stringify(value);
+  }
+  const head = (key: string) => (Array.isArray(value) ? "-" : `${toYaml(key)}:`);
+  const line = ([key, item]) => `${indent}${head(key)} ${toYaml(item, `${indent}  `)}`;
+  return entries.map(line).join("");
 }
 
 function isAmount(amount: number): boolean {
@@ -119,7 +123,7 @@ export const TYPED_TARGETS: Record<string, Target> = {
   },
   "job-files": {
     samples: [...JOBS, ANCHORS, Buffer.from("\ufeffcommand: é\r\n", "utf16le")],
-    encode: (job) => stringify(job),
+    encode: toYaml,
     words: [...YAML_WORDS, ...JSON_WORDS, ..."#|>'"],
     refusal: InputError,
     parse(input) {
@@ -163,8 +167,8 @@ export const TYPED_TARGETS: Record<string, Target> = {
     samples: ["a\nb c\n\n d \r\n", Buffer.from("\ufeffé\r\nx", "utf16le")],
     words: [Uint8Array.of(0xfe, 0xff), Uint8Array.of(0xff, 0xfe)],
     refusal: InputError,
-    async parse(input) {
-      for (const entry of await readEachLine(saved(input))) assert.doesNotMatch(entry, /[\n\0]/);
+    parse(input) {
+      for (const entry of parseEachLine(input, "lines")) assert.doesNotMatch(entry, /[\n\0]/);
     },
   },
   traces: {
