@@ -135,7 +135,7 @@ function explainEntry(pass: Pass, entry: Entry, taken: Placement[]): Explanation
     const names = [...plan.tasks].flatMap(([node, tasks]) => Array<string>(tasks).fill(node.name));
     if (names.length > placements.length && names.length >= widthOf(entry)) {
       const leaving = [...plan.tasks.keys()].flatMap(({ grants }) =>
-        [...grants].filter(({ slot }) => slot?.leaving),
+        grants.filter(({ slot }) => slot?.leaving),
       );
       const victims = [...plan.victims.keys(), ...leaving].flatMap(({ slot }) => slot ?? []);
       const slow = [...plan.victims].flatMap(([grant, way]) => (way === "suspend" ? [] : grant));

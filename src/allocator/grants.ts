@@ -74,8 +74,8 @@ export function openOffer(
     ports: [],
     durationMs,
   };
-  node.grants.add(grant);
-  share.grants.add(grant);
+  node.grants.push(grant);
+  share.grants.set(grant.serial, grant);
   takePorts(state, grant, fixedPortsOf(entry));
   return grant;
 }
@@ -110,8 +110,8 @@ export function addSlot(state: Allocator, node: Node, slot: Slot, nowMs: number)
     ports: [],
     durationMs: slot.timeLimitMs ?? Infinity,
   };
-  node.grants.add(grant);
-  share.grants.add(grant);
+  node.grants.push(grant);
+  share.grants.set(grant.serial, grant);
   if (slot.gang !== undefined) ensure(state.gangs, slot.gang, () => new Set()).add(grant);
   book(state, grant, grant.held, 1, nowMs);
   takePorts(state, grant, slot.ports ?? []);
@@ -122,8 +122,8 @@ export function addSlot(state: Allocator, node: Node, slot: Slot, nowMs: number)
 /** Safe to repeat. */
 export function release(state: Allocator, grant: Grant, nowMs: number): void {
   const { node, share, slot, entry } = grant;
-  if (!node.grants.delete(grant)) return;
-  share.grants.delete(grant);
+  if (!share.grants.delete(grant.serial)) return;
+  node.grants.splice(node.grants.indexOf(grant), 1);
   returnPorts(state, grant);
   book(state, grant, grant.held, -1, nowMs);
   if (slot?.gang !== undefined) {

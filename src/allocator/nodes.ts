@@ -26,7 +26,7 @@ export function addNode(state: Allocator, id: string, info: AgentInfo): Node {
     load: undefined,
     total: info.resources,
     lanes,
-    grants: new Set(),
+    grants: [],
     used: NONE,
     free: info.resources,
     leaving: NONE,

@@ -51,7 +51,7 @@ export function shareOf(state: Allocator, roleName: string, framework: string): 
 }
 
 export function emptyShare(role: Role, framework: string): Share {
-  const [queues, grants] = [new Map(), new Set<never>()];
+  const [queues, grants] = [new Map(), new Map()];
   return { role, framework, queues, grants, used: NONE, servedAt: 0, barrierMs: -Infinity };
 }
 

@@ -29,7 +29,8 @@ export interface Node {
     readonly ceiling: Resources;
     used: Resources;
   }[];
-  readonly grants: Set<Grant>;
+  /** Oldest first. A list, as a set that changes so often keeps reading its members' hashes. */
+  readonly grants: Grant[];
   used: Resources;
   free: Resources;
   /** Of `used`, what tasks that were told to make way will give back. */
@@ -82,7 +83,8 @@ export interface Share {
   readonly framework: string;
   /** By user, as a priority orders only that user's own demands. */
   readonly queues: Map<string, Queue>;
-  readonly grants: Set<Grant>;
+  /** By serial. */
+  readonly grants: Map<number, Grant>;
   used: Resources;
   servedAt: number;
   /** When its latest demand with no duration arrived. See order.ts. */

@@ -160,7 +160,7 @@ function* nodesWithVictims(search: Search): Generator<Node, void> {
     .sort((a, b) => dominantShare(b.used, state.total) - dominantShare(a.used, state.total));
   for (const role of roles) {
     for (const share of role.shares.values()) {
-      for (const { node } of share.grants) {
+      for (const { node } of share.grants.values()) {
         if (seen.has(node)) continue;
         seen.add(node);
         yield node;

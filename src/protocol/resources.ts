@@ -38,16 +38,30 @@ export function toQuantities(resources: Resources): Quantities {
   return quantities;
 }
 
+/** Nearly all resources are these two, and a name that is spelled out is far quicker to look up. */
+function withCommon(cpus: number, mem: number): Record<string, number> {
+  if (cpus > 0) return mem > 0 ? { cpus, mem } : { cpus };
+  return mem > 0 ? { mem } : {};
+}
+
+function isCommon(name: string): boolean {
+  return name === "cpus" || name === "mem";
+}
+
 /** `base + factor × delta`. Going below zero is a broken invariant. */
 export function add(base: Resources, delta: Resources, factor = 1): Resources {
-  const sum: Record<string, number> = {};
+  const cpus = (base.cpus ?? 0) + factor * (delta.cpus ?? 0);
+  const mem = (base.mem ?? 0) + factor * (delta.mem ?? 0);
+  if (cpus < 0 || mem < 0) throw new Error(`${cpus < 0 ? "cpus" : "mem"} would go below zero`);
+  const sum = withCommon(cpus, mem);
   for (const name in base) {
+    if (isCommon(name)) continue;
     const amount = (base[name] ?? 0) + factor * (delta[name] ?? 0);
     if (amount < 0) throw new Error(`${name} would go below zero`);
     if (amount > 0) sum[name] = amount;
   }
   for (const name in delta) {
-    if (base[name] !== undefined) continue;
+    if (isCommon(name) || base[name] !== undefined) continue;
     const amount = factor * (delta[name] ?? 0);
     if (amount < 0) throw new Error(`${name} would go below zero`);
     if (amount > 0) sum[name] = amount;
@@ -61,8 +75,12 @@ export function subtract(base: Resources, delta: Resources, factor = 1): Resourc
 
 /** What `wanted` has beyond `free`. */
 export function excess(wanted: Resources, free: Resources): Resources {
-  const over: Record<string, number> = {};
+  const over = withCommon(
+    (wanted.cpus ?? 0) - (free.cpus ?? 0),
+    (wanted.mem ?? 0) - (free.mem ?? 0),
+  );
   for (const name in wanted) {
+    if (isCommon(name)) continue;
     const amount = (wanted[name] ?? 0) - (free[name] ?? 0);
     if (amount > 0) over[name] = amount;
   }

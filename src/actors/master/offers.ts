@@ -174,8 +174,8 @@ function passOver(lead: Lead, { framework, grant }: Offer, untilMs: number): voi
 }
 
 export function rescindOn(turn: Turn, lead: Lead, agent: Agent): void {
-  for (const grant of agent.node?.grants ?? []) {
-    if (grant.slot === null) moveOffer(turn, lead, lead.offers.get(idOf(lead, grant)), "rescind");
+  for (const grant of agent.node?.grants.filter(({ slot }) => slot === null) ?? []) {
+    moveOffer(turn, lead, lead.offers.get(idOf(lead, grant)), "rescind");
   }
 }
 
