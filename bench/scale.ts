@@ -132,10 +132,13 @@ async function failOver(run: Run): Promise<Figures> {
     () => emulator.oldestWaitingMs >= returnedMs,
   );
   const since = tally.launches.slice(before);
+  const meanwhile = percentiles(delaysMs(since, killedMs, returnedMs));
   return {
     failoverSeconds:
       ((since.find((launch) => launch.epoch > epoch)?.launchedMs ?? NaN) - killedMs) / 1000,
     returnSeconds: (returnedMs - killedMs) / 1000,
+    recoveryP50Ms: meanwhile.p50Ms,
+    recoveryP99Ms: meanwhile.p99Ms,
     longestWaitSeconds: delaysMs(since, 0, returnedMs).reduce((a, b) => Math.max(a, b), 0) / 1000,
     masterMiB: Math.max(firstPeakMiB, peakMiB(leaderPid(dir))),
   };
@@ -178,7 +181,8 @@ function details(figures: Figures): string[] {
     `${show("tasks")} tasks ran once each, on ${show("agentsUsed")} agents, ${show("running")} at a time.`,
     `The master handled ${show("framesPerSecond")} frames a second. NATS used ${show("natsCores", 2)} cores, the emulator ${show("emulatorCores", 2)}.`,
     `Under that load, status took ${show("statusMs")} ms, and the list of all agents ${show("listSeconds", 1)} s.`,
-    `After the kill, the longest wait for a launch was ${show("longestWaitSeconds", 1)} s.`,
+    `Tasks asked for between the kill and the last agent's return waited ${show("recoveryP50Ms")} ms at p50, ${show("recoveryP99Ms")} ms at p99.`,
+    `A launch that the kill cut off waits for its agent. The longest wait of all was ${show("longestWaitSeconds", 1)} s.`,
     `Needless elections: ${show("falseElections")}. Live peers taken for silent: ${show("falseSilences")}.`,
   ];
 }
