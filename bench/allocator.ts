@@ -38,7 +38,7 @@ export const run: Benchmark = async ({ agents, plot }) => {
       const measure = (): Figures => {
         const args = [program, `${size}`, `${load}`];
         const figures = JSON.parse(execFileSync(process.execPath, args, { encoding: "utf8" }));
-        costs.push(1e6 / figures.placementsPerSecond);
+        costs.push(figures.cpuMicrosEach);
         return figures;
       };
       return { size, costs, measure };
@@ -64,7 +64,7 @@ export const run: Benchmark = async ({ agents, plot }) => {
   const chart = lineChart({
     title: "What a placement costs the allocator",
     xLabel: "agents",
-    yLabel: "microseconds",
+    yLabel: "microseconds of CPU",
     lines: lines.map(({ name, sizes }) => ({
       name,
       points: sizes.map(({ size, costs }) => [size, median(costs)]),
