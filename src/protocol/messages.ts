@@ -13,6 +13,9 @@ import {
   updateSchema,
 } from "./slot.ts";
 
+/** The refusal that an agent must not take for a failure, or its supervisor would restart it. */
+export const DISMISSAL = "this agent was removed from the cluster; start it again to rejoin";
+
 const count = z.int().nonnegative();
 const ms = z.number().nonnegative();
 const tasks = z.array(taskIdSchema);

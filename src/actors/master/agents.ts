@@ -4,7 +4,7 @@ import { changeSlot } from "../../allocator/grants.ts";
 import { addNode, removeNode, setImages, setUsable } from "../../allocator/nodes.ts";
 import { type Address, nameOf } from "../../protocol/address.ts";
 import { partitionPoint } from "../../protocol/collections.ts";
-import type { AgentMessage, Of } from "../../protocol/messages.ts";
+import { type AgentMessage, DISMISSAL, type Of } from "../../protocol/messages.ts";
 import { type AgentAction, type AgentEvent, agentChart } from "../../statecharts/agent.ts";
 import { advance } from "../../statecharts/chart.ts";
 import type { Channel } from "../link/channel.ts";
@@ -201,8 +201,6 @@ export function removeAgent(turn: Turn, lead: Lead, agent: Agent): void {
   }
   moveAgent(turn, lead, agent, "remove");
 }
-
-const DISMISSAL = "this agent was removed from the cluster; start it again to rejoin";
 
 export function fromAgent(turn: Turn, lead: Lead, channel: Channel, message: AgentMessage): void {
   if (message.type === "register") return register(turn, lead, channel, message);
