@@ -6,14 +6,17 @@ import { launchBrowser, signedInPage } from "../test/support/browser.ts";
 import { Emulator } from "./scale/emulator.ts";
 import { type Benchmark, median, until } from "./support/benchmark.ts";
 import { withCluster } from "./support/cluster.ts";
-import { compare, type Figures, sample } from "./support/compare.ts";
+import { compare, type Figures } from "./support/compare.ts";
 
 const JOBS = 100_000;
 const AGENTS = 5000;
 const SMALL = { jobs: 200, agents: 10 };
 const SAMPLES = 5;
 const SUBMITTERS = 32;
-const WATCH_MS = 6000;
+/** As many as it shows. */
+const TIMELINE_ATTEMPTS = 1000;
+const WATCH_MS = 4000;
+const MAX_DRAW_MS = 60_000;
 
 /** Each view's address, and what is there only once it has drawn its data. */
 function viewsOf(agents: number): Record<string, [address: string, selector: string]> {
@@ -21,16 +24,20 @@ function viewsOf(agents: number): Record<string, [address: string, selector: str
   return {
     overviewMs: ["", `main:has(.uplot):has(tbody tr) ${map}`],
     jobsMs: ["jobs", "tbody tr:nth-child(50)"],
-    searchMs: ["jobs?q=needle", 'tbody bdi:text-is("needle")'],
+    searchMs: ["jobs?q=needle", 'tbody a[title="needle"]'],
     mapMs: ["agents?by=zone", map],
     timelineMs: ["timeline", 'canvas[aria-label^="Timeline of"]'],
   };
 }
 
-/** The oldest job is the one that is searched for. The rest wait for a zone that no agent is in. */
-async function fill(api: Api, jobs: number, agents: number): Promise<void> {
-  const ran = { name: "needle", command: ["true"], count: agents, require: { arch: "x86" } };
-  await api.waitJob((await api.submit(ran)).id, { timeoutMs: 60_000 });
+/**
+ * The oldest job is the one that is searched for, and fills the timeline. It runs on the one real
+ * agent, which then drains. The rest wait for a zone that no agent is in.
+ */
+async function fill(api: Api, jobs: number): Promise<void> {
+  const ran = { name: "needle", command: ["true"], count: Math.min(jobs, TIMELINE_ATTEMPTS) };
+  await api.waitJob((await api.submit(ran)).id, { timeoutMs: 120_000 });
+  await api.drainAgent("agent-1");
   let next = 1;
   const submit = async (): Promise<void> => {
     for (let job = next++; job < jobs; job = next++) {
@@ -55,17 +62,23 @@ async function busyPercent(page: Page): Promise<number> {
   return (100 * seconds) / (WATCH_MS / 1000);
 }
 
-/** Each time is from loading the page afresh until the view is drawn. */
+/** By the page's own clock, from the start of its loading until the first frame with `selector`. */
+async function reloadMs(page: Page, selector: string): Promise<number> {
+  await page.reload({ waitUntil: "commit" });
+  return page.evaluate<number>(`new Promise(function look(resolve, reject) {
+    if (document.querySelector(${JSON.stringify(selector)})) resolve(performance.now());
+    else if (performance.now() > ${MAX_DRAW_MS}) reject(new Error("Not drawn: " + document.body.innerText));
+    else requestAnimationFrame(() => look(resolve, reject));
+  })`);
+}
+
 async function browse(page: Page, agents: number): Promise<Figures> {
   const { origin } = new URL(page.url());
   const figures: Record<string, number> = { busyPercent: 0 };
   for (const [name, [address, selector]] of Object.entries(viewsOf(agents))) {
     await page.goto(`${origin}/#/${address}`);
-    const timesMs = await sample(SAMPLES, async () => {
-      await page.reload({ waitUntil: "commit" });
-      // A locator's own wait looks too seldom to time anything.
-      await until(name, async () => (await page.locator(selector).count()) > 0);
-    });
+    const timesMs: number[] = [];
+    while (timesMs.length < SAMPLES) timesMs.push(await reloadMs(page, selector));
     figures[name] = median(timesMs);
     figures.busyPercent = Math.max(figures.busyPercent ?? 0, await busyPercent(page));
   }
@@ -73,14 +86,14 @@ async function browse(page: Page, agents: number): Promise<Figures> {
 }
 
 function measure({ jobs, agents }: typeof SMALL): Promise<Figures> {
-  return withCluster([], async (api, endpoint, { dir }) => {
+  return withCluster(["--agents", "1"], async (api, endpoint, { dir }) => {
+    await fill(api, jobs);
     const emulator = await Emulator.join(dir);
     const browser = await launchBrowser();
     try {
       emulator.addFrameworks();
       emulator.addAgents(agents);
-      await until("the agents", async () => (await api.status()).readyAgents > agents, 120_000);
-      await fill(api, jobs, agents);
+      await until("the agents", async () => (await api.status()).readyAgents === agents, 120_000);
       emulator.setLoad(agents / 25);
       const page = await signedInPage(browser, endpoint, {
         viewport: { width: 1440, height: 900 },
