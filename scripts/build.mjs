@@ -32,19 +32,26 @@ const DASHBOARD_BANNER = ["preact", "uplot"]
 
 const root = fileURLToPath(new URL("..", import.meta.url));
 
+/**
+ * Programs that never share a process are bundled apart. Together they would cut each other into
+ * many small chunks, and loading a chunk costs about a millisecond.
+ */
+const PROGRAMS = [
+  { allot: "src/cli/main.ts" },
+  { service: "src/services/service-main.ts" },
+  { index: "src/index.ts", testing: "src/testing.ts" },
+  {
+    "worker-main": "src/client/attached/worker-main.ts",
+    "functions-main": "src/client/attached/functions-main.ts",
+    "scheduler-main": "src/client/attached/scheduler-main.ts",
+  },
+];
+
 /** Output is flat, so that every chunk finds `service.js` beside itself. */
-function bundle(outdir) {
+function bundle(entryPoints, outdir) {
   return build({
     absWorkingDir: root,
-    entryPoints: {
-      allot: "src/cli/main.ts",
-      index: "src/index.ts",
-      service: "src/services/service-main.ts",
-      testing: "src/testing.ts",
-      "worker-main": "src/client/attached/worker-main.ts",
-      "functions-main": "src/client/attached/functions-main.ts",
-      "scheduler-main": "src/client/attached/scheduler-main.ts",
-    },
+    entryPoints,
     outdir,
     chunkNames: "[name]-[hash]",
     bundle: true,
@@ -118,7 +125,8 @@ mkdirSync(dirname(out), { recursive: true });
 const scratch = mkdtempSync(join(dirname(out), `.${basename(out)}-`));
 try {
   const fresh = join(scratch, "fresh");
-  await Promise.all([bundle(fresh), bundleDashboard(join(fresh, "web"))]);
+  const programs = PROGRAMS.map((entryPoints) => bundle(entryPoints, fresh));
+  await Promise.all([...programs, bundleDashboard(join(fresh, "web"))]);
   chmodSync(join(fresh, "allot.js"), 0o755);
   if (!values["no-types"]) emitTypes(fresh);
   swapIn(fresh, out, scratch);

@@ -1,7 +1,7 @@
 /** The listening socket of the API, or of the Mesos API. */
 import { once } from "node:events";
 import { createServer, type Server, type ServerOptions } from "node:http";
-import { type AddressInfo, isIPv6, type Socket } from "node:net";
+import type { AddressInfo, Socket } from "node:net";
 import type { Logger } from "../runtime/log.ts";
 import { type STRANGER_BOUNDS, Strangers } from "./strangers.ts";
 
@@ -49,7 +49,7 @@ export async function listen(options: ListenOptions, timeouts: ServerOptions): P
     strangers,
     host,
     port,
-    url: `${tls ? "https" : "http"}://${isIPv6(host) ? `[${host}]` : host}:${port}`,
+    url: `${tls ? "https" : "http"}://${host.includes(":") ? `[${host}]` : host}:${port}`,
     async close() {
       server.close().closeAllConnections();
       strangers.close();

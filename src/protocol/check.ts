@@ -3,6 +3,9 @@ import * as z from "zod";
 /** Compiling takes milliseconds, which a message that is seldom seen would never earn back. */
 const USES_BEFORE_COMPILING = 32;
 
+/** Nor would it earn back the code that zod generates for an object on first sight. */
+const INTERPRETED = { jitless: true };
+
 interface Variant {
   schema: z.ZodType;
   uses: number;
@@ -19,7 +22,8 @@ export function checkMessage<Message>(
   const variant = variants.get((value as { type?: unknown } | null | undefined)?.type);
   if (variant === undefined) return union.safeParse(value);
   if (++variant.uses === USES_BEFORE_COMPILING) variant.schema = z.compile(variant.schema);
-  return variant.schema.safeParse(value) as z.ZodSafeParseResult<Message>;
+  const how = variant.uses < USES_BEFORE_COMPILING ? INTERPRETED : undefined;
+  return variant.schema.safeParse(value, how) as z.ZodSafeParseResult<Message>;
 }
 
 function listVariants(union: z.ZodType): Map<unknown, Variant> {
