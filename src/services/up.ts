@@ -2,6 +2,7 @@ import { readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { undoStart } from "./down.ts";
 import {
+  agentNames,
   type ClusterFile,
   DEFAULT_SETTINGS,
   prepareFolder,
@@ -59,6 +60,7 @@ async function upAlone(dir: string, options: UpOptions): Promise<UpResult> {
   }
   if (settings.listen !== undefined) (await import("./exposure.ts")).exposureOf(dir, settings);
   for (const name of numbered("agent", stored?.settings.agents ?? 0).slice(settings.agents)) {
+    if (!agentNames(dir).includes(name)) continue;
     notices.push(`${name} no longer starts. "allot agent remove ${name}" takes it off the list.`);
   }
   const restore = restorePoint(dir, stored);
@@ -148,7 +150,7 @@ function restorePoint(dir: string, stored: ClusterFile | undefined): () => Promi
 /** Agents come last, so that no task starts in a cluster whose stored state is then refused. */
 async function startOverNats(dir: string, cluster: ClusterFile, starter: Starter): Promise<void> {
   const { masters, agents } = cluster.settings;
-  const agentNames = numbered("agent", agents);
+  const names = numbered("agent", agents);
   if (cluster.ownsNats) await starter.nats();
   starter.start("master", numbered("master", masters));
   starter.start("framework", schedulerNames("batch", 1));
@@ -159,14 +161,14 @@ async function startOverNats(dir: string, cluster: ClusterFile, starter: Starter
   try {
     await starter.ready();
     await starter.unlessOneFails(readiness.schedulers());
-    for (const name of starter.missing("agent", agentNames)) {
+    for (const name of starter.missing("agent", names)) {
       writeAgentFile(dir, name, agentOptions(cluster.settings));
     }
-    starter.start("agent", agentNames);
+    starter.start("agent", names);
     for (const framework of BUILT_INS)
       starter.start("framework", schedulerNames(framework, masters));
     await starter.ready();
-    await starter.unlessOneFails(readiness.agents(agentNames));
+    await starter.unlessOneFails(readiness.agents(names));
   } finally {
     readiness.close();
     await joined.close();
