@@ -1,10 +1,10 @@
 /** The HTTP API. It keeps no state of the cluster's, so any master's gateway serves any request. */
-import { getRequestListener } from "@hono/node-server";
 import { address } from "../protocol/address.ts";
 import { ensure } from "../protocol/collections.ts";
 import type { Joining } from "../protocol/joining.ts";
 import type { Blobs } from "../runtime/ports.ts";
 import { createRequester } from "../runtime/requests.ts";
+import { listenerOf } from "./adapter.ts";
 import { Observer } from "./dashboard/observer.ts";
 import { Door, type DoorOptions } from "./door.ts";
 import { EventHub } from "./events.ts";
@@ -65,9 +65,7 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   const byUser = new Map<string, Services>();
   const servicesFor = (user: string): Services =>
     ensure(byUser, user, () => ({ ...shared, logRequester: requesterOf(`-logs${byUser.size}`) }));
-  // An embedded cluster runs in its user's process, whose Request and Response are not ours.
-  const { fetch } = createApp(ROUTES, { servicesFor, door, log });
-  listener.server.on("request", getRequestListener(fetch, { overrideGlobalObjects: false }));
+  listener.server.on("request", listenerOf(createApp(ROUTES, { servicesFor, door, log })));
   const relay = createRelay({ bus, door, log });
   listener.server.on("upgrade", relay.upgrade);
 

@@ -1,10 +1,9 @@
 /** The way of one request: who calls, whether they may, the route, and the audit log. */
 import { setMaxListeners } from "node:events";
-import type { HttpBindings } from "@hono/node-server";
-import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { type Context, Hono } from "hono";
 import { InputError, quote } from "../job-file/errors.ts";
 import { type Logger, messageOf } from "../runtime/log.ts";
+import { ANSWERED, type Env } from "./adapter.ts";
 import type { Deed } from "./audit.ts";
 import { bearerOf, type Caller, ONLY_JOINS } from "./auth.ts";
 import { type Cluster, clusterFor } from "./cluster.ts";
@@ -13,8 +12,6 @@ import { HttpError } from "./errors.ts";
 import { mostBytesOf, readBody, readKey, readQuery } from "./input.ts";
 import { onClose, sendBytes, sendError, sendJson, sendStream } from "./output.ts";
 import type { Route, Services } from "./route.ts";
-
-type Env = { Bindings: HttpBindings };
 
 const NOBODY: Caller = { user: "", admin: false, roles: [], token: "" };
 
@@ -27,7 +24,7 @@ export interface Server {
 export function createApp(routes: readonly Route[], server: Server): Hono<Env> {
   const handlerOf = (route?: Route) => async (context: Context<Env>) => {
     await new Exchange(server, context, route).run();
-    return RESPONSE_ALREADY_SENT;
+    return ANSWERED;
   };
   const app = new Hono<Env>();
   for (const route of routes) {
