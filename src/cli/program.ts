@@ -2,6 +2,7 @@ import { Command, CommanderError } from "commander";
 import manifest from "../../package.json" with { type: "json" };
 import { notice } from "./display/streams.ts";
 import { EXIT, exitCodeOf } from "./exit.ts";
+import { addBackupCommands } from "./grammar/backup.ts";
 import { addClusterCommands } from "./grammar/cluster.ts";
 import { examples, type Invocation } from "./grammar/common.ts";
 import { addEditingCommands } from "./grammar/editing.ts";
@@ -39,6 +40,7 @@ export function createProgram(invocation: Invocation): Command {
   addUsage(program, invocation);
   addClusterCommands(program, invocation);
   addTokens(program, invocation);
+  addBackupCommands(program, invocation);
   addEditingCommands(program, invocation);
   for (const group of [program, ...program.commands]) {
     group.hook("preSubcommand", (_, command) => {

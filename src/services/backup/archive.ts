@@ -1,0 +1,130 @@
+/**
+ * A backup as a file: a gzipped tar of `manifest.json`, then `journals/NAME` in msgpack, then
+ * `blobs/NAME`. gzip's checksum and length show any damage.
+ */
+import { createReadStream, createWriteStream, existsSync, renameSync, rmSync } from "node:fs";
+import { dirname } from "node:path";
+import { buffer } from "node:stream/consumers";
+import { pipeline } from "node:stream/promises";
+import { createGunzip, createGzip } from "node:zlib";
+import { decode, encode } from "@msgpack/msgpack";
+import { extract, type Pack, pack } from "tar-stream";
+import * as z from "zod";
+import { syncFolder } from "../../runtime/files.ts";
+import { messageOf } from "../../runtime/log.ts";
+import type { Blobs, JournalContents } from "../../runtime/ports.ts";
+import { ServiceError } from "../options.ts";
+import { JOURNALS, type Journals } from "./stores.ts";
+
+const FORMAT = 1;
+const MANIFEST = "manifest.json";
+const MAX_MANIFEST_BYTES = 4096;
+const MAX_JOURNAL_BYTES = 2 ** 31 - 1;
+
+const manifestSchema = z.object({
+  allotBackup: z.int(),
+  takenAt: z.iso.datetime(),
+  epoch: z.int(),
+});
+const bytes = z.instanceof(Uint8Array);
+const journalSchema = z.object({
+  term: z.number(),
+  snapshot: bytes.nullable(),
+  entries: z.array(bytes),
+});
+
+export interface Backup {
+  readonly takenAt: string;
+  readonly epoch: number;
+  readonly journals: Journals;
+}
+
+/** The file appears whole or not at all. Only its owner can read it, as jobs hold secrets. */
+export async function writeArchive(path: string, backup: Backup, blobs: Blobs): Promise<void> {
+  const draft = `${path}.${process.pid}.new`;
+  const archive = pack();
+  try {
+    const file = createWriteStream(draft, { flags: "wx", mode: 0o600, flush: true });
+    const filled = fill(archive, backup, blobs).catch((error: Error) => archive.destroy(error));
+    await Promise.all([pipeline(archive, createGzip({ level: 1 }), file), filled]);
+    renameSync(draft, path);
+    await syncFolder(dirname(path));
+  } catch (error) {
+    rmSync(draft, { force: true });
+    const problem = existsSync(dirname(path)) ? messageOf(error) : "its folder does not exist";
+    throw new ServiceError("failed", `Cannot write ${path}: ${problem}`);
+  }
+}
+
+async function fill(archive: Pack, { journals, ...rest }: Backup, blobs: Blobs): Promise<void> {
+  const add = (
+    name: string,
+    size: number,
+    data: Iterable<Uint8Array> | AsyncIterable<Uint8Array>,
+  ) => pipeline(data, archive.entry({ name, size, mode: 0o600 }));
+  const manifest = Buffer.from(JSON.stringify({ allotBackup: FORMAT, ...rest }));
+  await add(MANIFEST, manifest.length, [manifest]);
+  for (const name of JOURNALS) {
+    const packed = encode(journals[name]);
+    await add(`journals/${name}`, packed.length, [packed]);
+  }
+  for (const { name, bytes } of await blobs.list("")) {
+    // It may have been collected since the list was made.
+    const data = await blobs.get(name);
+    if (data) await add(`blobs/${encodeURIComponent(name)}`, bytes, data);
+  }
+  archive.finalize();
+}
+
+type Visit = (name: string, size: number, data: AsyncIterable<Uint8Array>) => Promise<void>;
+
+async function walk(path: string, visit: Visit): Promise<void> {
+  const entries = extract();
+  const visitAll = async (): Promise<void> => {
+    for await (const entry of entries) {
+      await visit(entry.header.name, entry.header.size ?? 0, entry as AsyncIterable<Uint8Array>);
+      entry.resume();
+    }
+  };
+  await Promise.all([pipeline(createReadStream(path), createGunzip(), entries), visitAll()]);
+}
+
+/** Reads the file to its end, so that damage anywhere is found before anything is restored. */
+export async function readArchive(path: string): Promise<Backup> {
+  let manifest: z.infer<typeof manifestSchema> | undefined;
+  const journals: Partial<Record<string, JournalContents>> = {};
+  const visit: Visit = async (name, size, data) => {
+    if (manifest === undefined) {
+      if (name !== MANIFEST || size > MAX_MANIFEST_BYTES) throw new Error("it has no manifest");
+      manifest = readManifest(path, await buffer(data));
+    } else if (name.startsWith("journals/") && size <= MAX_JOURNAL_BYTES) {
+      journals[name.slice("journals/".length)] = journalSchema.parse(decode(await buffer(data)));
+    }
+  };
+  try {
+    await walk(path, visit);
+    const { apps, batch, registry } = journals;
+    if (!manifest || !apps || !batch || !registry) throw new Error("a journal is missing");
+    return { ...manifest, journals: { apps, batch, registry } };
+  } catch (error) {
+    if (error instanceof ServiceError) throw error;
+    if (!existsSync(path)) throw new ServiceError("usage", `${path}: no such file`);
+    const problem = error instanceof z.ZodError ? "a part has the wrong shape" : messageOf(error);
+    throw new ServiceError("usage", `${path} is damaged, or no backup of allot: ${problem}.`);
+  }
+}
+
+function readManifest(path: string, text: Buffer): z.infer<typeof manifestSchema> {
+  const value: { allotBackup?: unknown } | null = JSON.parse(text.toString());
+  if (Number(value?.allotBackup) > FORMAT) {
+    throw new ServiceError("usage", `${path} has a newer format. Upgrade allot to restore it.`);
+  }
+  return manifestSchema.parse(value);
+}
+
+export function restoreBlobs(path: string, blobs: Blobs): Promise<void> {
+  return walk(path, async (name, _, data) => {
+    if (name.startsWith("blobs/"))
+      await blobs.put(decodeURIComponent(name.slice("blobs/".length)), data);
+  });
+}
