@@ -64,8 +64,9 @@ function checkLauncher(): HostCheck {
 }
 
 function checkTerminals(): HostCheck {
-  if (loadLibc()) return check("terminals", "allot shell gets a pseudo-terminal");
-  const detail = "without koffi, allot shell fails here; allot run --interactive still works";
+  if (canClone()) return check("terminals", "allot shell gets a pseudo-terminal");
+  const detail =
+    "without the fast launcher, allot shell fails here; allot run --interactive still works";
   return check("terminals", detail, GET_KOFFI);
 }
 
