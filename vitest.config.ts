@@ -1,12 +1,11 @@
-import { existsSync } from "node:fs";
 import { defineConfig } from "vitest/config";
-
-const globalSetup = "test/support/global-setup.ts";
 
 export default defineConfig({
   test: {
     include: ["test/**/*.test.ts"],
-    globalSetup: existsSync(new URL(globalSetup, import.meta.url)) ? [globalSetup] : [],
+    // It needs the image that .ci/with-podman builds, and CI runs it there.
+    exclude: process.env.ALLOT_TEST_IMAGE ? [] : ["test/deploy/containers.test.ts"],
+    globalSetup: ["test/support/global-setup.ts"],
     // Tests wait on conditions, so these only bound a failure on a loaded machine.
     testTimeout: 120_000,
     hookTimeout: 180_000,

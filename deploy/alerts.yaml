@@ -1,0 +1,58 @@
+# For Prometheus, which scrapes every master in a job named "allot".
+groups:
+  - name: allot
+    rules:
+      - alert: AllotMasterDown
+        expr: up{job="allot"} == 0
+        for: 2m
+        labels: { severity: warning }
+        annotations:
+          summary: "The master at {{ $labels.instance }} does not answer."
+
+      - alert: AllotNoLeader
+        expr: max by (job) (allot_up{service="leader"}) == 0 or max by (job) (up{job="allot"}) == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "No master leads, so nothing starts. Check NATS and the masters."
+
+      - alert: AllotBatchFrameworkDown
+        expr: max by (job) (allot_up{service="batch"}) == 0
+        for: 1m
+        labels: { severity: critical }
+        annotations:
+          summary: "The batch framework does not answer, so no job can be submitted."
+
+      - alert: AllotLeaderChangesOften
+        expr: max by (job) (increase(allot_elections_total[15m])) > 4
+        labels: { severity: warning }
+        annotations:
+          summary: "The lead keeps changing. Check the masters' load, and the disks of NATS."
+
+      - alert: AllotAgentsSilent
+        expr: sum by (job) (max by (job, state) (allot_agents{state=~"unreachable|lost"})) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Agents that are silent: {{ $value }}. See `allot agent list`."
+
+      - alert: AllotTasksLost
+        expr: max by (job) (increase(allot_attempts_ended_total{outcome="lost"}[15m])) > 0
+        labels: { severity: warning }
+        annotations:
+          summary: "Tasks were lost with their agent or executor."
+
+      - alert: AllotJobWaitsLong
+        expr: max by (job) (allot_oldest_pending_job_age_seconds) > 86400
+        labels: { severity: info }
+        annotations:
+          summary: "A job has waited for more than a day. See `allot why`."
+
+      - alert: AllotRoleUnderItsShare
+        expr: >-
+          max by (job, role) (allot_role_share_ratio < allot_role_entitlement_ratio / 2
+          and allot_role_waiting_tasks > 0)
+        for: 1h
+        labels: { severity: info }
+        annotations:
+          summary: "{{ $labels.role }} has had under half its due for an hour. Consider --reclaim-after."

@@ -1,0 +1,59 @@
+# Runs inside the machine that in-vm.sh boots, and nowhere else: it installs the units.
+set -eEuo pipefail
+grep -q systemd.unit=check.service /proc/cmdline
+trap 'echo "FAILED: $BASH_COMMAND"; journalctl --no-pager -n 60; tail -n 20 /var/lib/allot-agent/logs/*' ERR
+eventually() { timeout 120 bash -c "until $1; do sleep 0.5; done"; }
+passed() { echo "passed: $1"; }
+ln -s "$PWD/.cache/vm-dist/allot.js" /usr/local/bin/allot
+echo "$(systemctl --version | head -n 1), kernel $(uname -r), $(stat -fc %T /sys/fs/cgroup)"
+
+allot init /root/lab --host localhost >/dev/null
+mv /root/lab/localhost /var/lib/allot
+# The manual's own commands.
+bash -eu <(sed -n '/^## systemd/,/^## Containers/p' deploy/README.md | sed -n '/^```sh/,/^```/{/^```/!p}')
+export ALLOT_DIR=/var/lib/allot
+eventually "allot agent list --json | grep -q cgroup-v2"
+passed "the units start a cluster, whose agent has cgroups"
+
+mkdir -m 777 /shared && cd /shared
+token=$(allot token create --user daemon)
+as_user() { ALLOT_URL=https://localhost:7070 ALLOT_CA=/root/lab/ca.pem ALLOT_TOKEN=$token allot "$@"; }
+[[ $(as_user run -- id -un) == daemon ]]
+[[ $(as_user run --cpus 0.5 -- sh -c 'cat /sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)/cpu.weight') == 50 ]]
+if as_user run --mem 20M -- sh -c 'head -c 200M /dev/zero | tail'; then false; fi
+as_user task list last --json | grep -q out-of-memory
+as_user run -- sh -c 'setsid sleep 4321 >/dev/null 2>&1 &'
+if pgrep -fx 'sleep 4321'; then false; fi
+passed "a task has its user, its CPU weight and its memory limit, and leaves no process"
+
+job=$(as_user submit --cpus 2 -- sh -c 'echo $$ >> started; until [ -e go ]; do sleep 0.2; done')
+eventually "test -s started"
+events=/sys/fs/cgroup$(cut -d: -f3 "/proc/$(cat started)/cgroup")/cgroup.events
+as_user run --interactive -- sh -c 'echo ran' | grep -q ran
+as_user task list "$job" --json | grep -q '"preemptions": 1'
+eventually "grep -q 'frozen 0' $events"
+passed "an interactive job suspends a task, which then goes on"
+
+for unit in allot-agent allot-framework@batch allot-master allot-nats allot-agent; do
+  systemctl restart "$unit"
+  eventually "journalctl _SYSTEMD_INVOCATION_ID=\$(systemctl show -P InvocationID $unit) + \
+    _PID=\$(systemctl show -P MainPID $unit) | grep -qE '\"started\"|Server is ready'"
+done
+systemctl kill --kill-whom=main --signal=KILL allot-agent
+touch go
+as_user wait "$job" --timeout 2m
+[[ $(wc -l <started) == 1 ]]
+passed "a task outlives a restart of every unit, and the death of its agent"
+
+job=$(as_user submit -- sh -c 'echo $$ > orphan; exec sleep 600')
+eventually "test -s orphan"
+kill -KILL "$(awk '{ print $4 }' "/proc/$(cat orphan)/stat")"
+eventually "! test -e /proc/$(cat orphan)"
+[[ $(as_user run --mem 20M -- sh -c 'cat /sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)/memory.max') == 20971520 ]]
+passed "a dead executor leaves no task, and the next one has cgroups"
+
+ALLOT_DIR=/var/lib/allot-agent allot down
+eventually "! systemctl is-active --quiet allot-agent && ! systemctl list-units --type=scope | grep -q 'allot tasks'"
+journalctl -t allot-agent | grep '"stopped"' >/dev/null
+passed "down ends the agent and its scope"
+echo ALL PASSED
