@@ -1,7 +1,7 @@
 /** One service in this process. Each logs JSON to stderr, handles signals, and throws ServiceError. */
 import { hostname } from "node:os";
 import { resolve } from "node:path";
-import { createLogger, type Logger } from "../runtime/log.ts";
+import { createLogger, type Logger, messageOf } from "../runtime/log.ts";
 import {
   type BusAccess,
   DEFAULT_SETTINGS,
@@ -52,9 +52,14 @@ export async function runAgent(dir: string, options: AgentOptions): Promise<void
     (await import("./trust/membership.ts")).readJoinFile(options.joinFile);
   }
   (await import("./agent.ts")).resourcesOf(machine);
-  await run(dir, "agent", name, options, (seat) =>
-    agentOverNats(seat, { ...machine, bus: seat.access }),
-  );
+  try {
+    await run(dir, "agent", name, options, (seat) =>
+      agentOverNats(seat, { ...machine, bus: seat.access }),
+    );
+  } catch (error) {
+    // A supervisor starts again what has failed, and a removed agent would then rejoin.
+    if (messageOf(error) !== (await import("../protocol/messages.ts")).DISMISSAL) throw error;
+  }
 }
 
 /** `naming` is a name, or gives the first so many names, of which the first free one is taken. */

@@ -98,5 +98,9 @@ describeWith("a lab", ["root", "ip", "nft", "nsenter", "setpriv"], () => {
       expect(await all(api.listTasks(id))).toMatchObject([{ attempts: 1, preemptions: 0 }]);
     }
     expect([noted("batch").length, noted("app").length]).toEqual([1, 1]);
+
+    // A removed agent exits 0, or its supervisor would bring it back.
+    await until(() => api.removeAgent("node1"), "the agent to be idle");
+    await lab.shell("node1").type("wait $!");
   }, 300_000);
 });
