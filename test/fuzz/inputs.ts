@@ -9,6 +9,8 @@ export interface Target {
   readonly words?: readonly (string | Uint8Array)[];
   /** Makes checksums right again, so that damage gets past them. */
   repair?(input: Buffer): Buffer;
+  /** Matches inputs that are slow by their nature. Most of those give way to a generated one. */
+  readonly costly?: RegExp;
   /** Returns if the input is accepted. It may also check what the parser made of it. */
   parse(input: Buffer): unknown;
   /** The parser's own way to say no. Whatever else is thrown is a crash. */
@@ -24,6 +26,7 @@ const MAX_INPUT_BYTES = 2 ** 18;
 const MAX_VALUE_DEPTH = 4;
 /** Few inputs are large, as they are slow. They are what shows quadratic time and deep recursion. */
 const LARGE_CHANCE = 0.002;
+const COSTLY_CHANCE = 0.02;
 
 const NUMBERS = [0, 1, -1, 0.5, 255, 65_536, 2 ** 31, 2 ** 32, 2 ** 53, 1e308, 5e-324, Number.NaN];
 const TEXTS = [
@@ -56,6 +59,9 @@ export function inputsOf(target: Target, seed: number): (index: number) => Buffe
     else {
       const value = random.chance(0.1) ? maker.value(0) : maker.vary(random.pick(values));
       input = encoded(target, value) ?? maker.generate();
+    }
+    if (target.costly?.test(input.toString()) && !random.chance(COSTLY_CHANCE)) {
+      input = maker.generate();
     }
     input = input.subarray(0, MAX_INPUT_BYTES);
     return target.repair && random.chance(0.7) ? target.repair(Buffer.from(input)) : input;

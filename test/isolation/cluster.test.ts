@@ -144,16 +144,15 @@ describeWith("two Unix users", CONTAINER_NEEDS, () => {
         for await (const { reason } of job.tasks()) return reason;
       }, "an attempt to end");
     const spawned = await ghost.spawnFramework({ module: fixture("scheduler") });
-    const pool = await ghost.functions({ module: fixture("worker"), workers: 1, cpus: 0.1 });
-    const [container, framework, call] = await Promise.all([
+    const [container, framework, pool] = await Promise.all([
       run(ghost, { image: "odd", command: ["id"] }),
       firstEnd(await ghost.job(spawned.job)),
-      pool.call("uid").catch((error) => error.message),
+      ghost.functions({ module: fixture("worker"), workers: 1, cpus: 0.1 }).catch(String),
     ]);
-    await Promise.all([pool.close(), ghost.stopFramework(spawned.name)]);
+    await ghost.stopFramework(spawned.name);
     const [mesos] = await throughMesos("no-such-user", { any: "true" });
     expect([container.reason, framework]).toEqual(["no-user", "no-user"]);
-    expect([call, mesos.message]).toEqual(Array(2).fill(expect.stringContaining("no-such-user")));
+    expect([pool, mesos.message]).toEqual(Array(2).fill(expect.stringContaining("no-such-user")));
   });
 
   test("--stdout is opened as the user, in a container too", async () => {

@@ -31,7 +31,9 @@ function repairTar(tar: Buffer): Buffer {
   for (let at = 0; at + BLOCK <= tar.length; at += BLOCK) {
     const block = tar.subarray(at, at + BLOCK);
     if (block.toString("latin1", 257, 262) !== "ustar") continue;
-    const sum = block.fill(" ", 148, 156).reduce((total, byte) => total + byte, 0);
+    block.fill(" ", 148, 156);
+    let sum = 0;
+    for (let byte = 0; byte < BLOCK; byte++) sum += block[byte];
     block.write(`${sum.toString(8).padStart(6, "0")}\0`, 148);
   }
   return tar;

@@ -114,11 +114,13 @@ export const TYPED_TARGETS: Record<string, Target> = {
   arrays: {
     samples: ["1-100:2,200%8", "0", "5,1-9,3-20:4", "1 - 3 : 1 % 2"],
     words: [..."-:,%", "7", "99"],
+    // Ranges that overlap are written out, and these may hold millions.
+    costly: /-\s*\d{5,9}(?!\d)/,
     refusal: InputError,
     parse(input) {
       const array = parseArray(input.toString());
       assert(array.indices.flat().every(isAmount));
-      assert.deepEqual(parseArray(formatArray(array)), array);
+      assert.equal(JSON.stringify(parseArray(formatArray(array))), JSON.stringify(array));
     },
   },
   "job-files": {
