@@ -125,7 +125,8 @@ class Embedded {
       };
       this.#schedulers.push(this.#watch(await startFramework(name, ports)));
     }
-    await this.#readiness.schedulers();
+    // No task may start in a cluster whose stored state is then refused. A throwaway has none.
+    if (!this.#isThrowaway) await this.#readiness.schedulers();
 
     const names = numbered("agent", settings.agents);
     // Nobody can add an image to a throwaway cluster, so it is spared the probe.
@@ -134,6 +135,7 @@ class Embedded {
       this.#agents.push(this.#watch(this.#startAgent(name, settings, features)));
     await Promise.all(this.#agents.map(({ ready }) => ready));
     await this.#readiness.agents(names);
+    if (this.#isThrowaway) await this.#readiness.schedulers();
     return master.url;
   }
 
