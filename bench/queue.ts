@@ -71,7 +71,8 @@ async function fill(api: Api, jobs: number): Promise<Figures> {
   const submit = async (): Promise<void> => {
     for (let job = next++; job < jobs; job = next++) {
       await api.submit({ command: ["/bin/echo", `${job}`], mem: `${512 + (job % SHAPES)}M` });
-      if (job % PROGRESS_JOBS === 0) console.error(`${job} jobs after ${process.uptime().toFixed(0)} s`);
+      if (job % PROGRESS_JOBS === 0)
+        console.error(`${job} jobs after ${process.uptime().toFixed(0)} s`);
     }
   };
   const startMs = performance.now();
