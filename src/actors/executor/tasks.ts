@@ -26,6 +26,8 @@ const REPORT_DELAY_MS = 20;
  * the request for more tasks at which the master can give the slot to a rival.
  */
 const QUEUE_REPORT_DELAY_MS = 40;
+/** Allowed for the way from a report to the tasks that it brings. */
+const REFILL_MS = 5;
 /** A task that has waited this long in a slot could have run elsewhere, so the queue goes back. */
 const MAX_QUEUED_MS = 250;
 const MAX_QUEUE_LENGTH = 1024;
@@ -246,9 +248,10 @@ function conclude(turn: Turn, state: ExecutorState, task: Task): void {
   const { seat } = task;
   task.deadlineMs = Infinity;
   state.tasks.delete(task.key);
-  // Early enough for more tasks to arrive before the queue runs out.
-  const halfQueueMs = seat.current === task ? (seat.queue.length * task.ranMs) / 2 : 0;
-  const delayMs = Math.min(halfQueueMs, QUEUE_REPORT_DELAY_MS);
+  // Early enough for more tasks to arrive before the queue runs out. The shortest task since the
+  // last report sets the time, so this errs on the early side.
+  const queueMs = seat.current === task ? seat.queue.length * task.ranMs : 0;
+  const delayMs = Math.min(Math.max(0, queueMs - REFILL_MS), QUEUE_REPORT_DELAY_MS);
   report(turn, state, seat.slot.framework, endingOf(turn, task), delayMs);
   leaveSeat(turn, state, task);
 }
