@@ -97,7 +97,7 @@ const [dir] = process.argv.slice(2);
 await withCluster(["--agents", "12", "--cpus", "12", "--mem", "64G"], async (api, endpoint) => {
   const views = Object.entries(await work(api));
   const readme = fileURLToPath(new URL("../docs/images/dashboard.png", import.meta.url));
-  await shoot(endpoint, { ...LIGHT, deviceScaleFactor: 2 }, [[readme, ""]]);
+  await shoot(endpoint, { ...LIGHT, deviceScaleFactor: 1.5 }, [[readme, ""]]);
   if (dir === undefined) return;
   mkdirSync(dir, { recursive: true });
   for (const [name, look] of Object.entries(LOOKS)) {

@@ -15,7 +15,9 @@ export function counted(count: number, noun: string): string {
 }
 
 export function percent(part: number): string {
-  return part > 0 && part < 0.005 ? "<1%" : `${Math.round(part * 100)}%`;
+  // Among a hundred roles, most have less than one.
+  if (part > 0 && part < 0.0001) return "<0.01%";
+  return `${part < 0.01 ? number(part * 100) : Math.round(part * 100)}%`;
 }
 
 export function memory(mib: number): string {

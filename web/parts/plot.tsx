@@ -64,7 +64,7 @@ function axesOf({ format, isBinary, hasTimeAxis }: PlotProps): uPlot.Axis[] {
       ...common,
       grid: { stroke: cssValue("line-soft"), width: 1 },
       size: AXIS_WIDTH,
-      space: 24,
+      space: hasTimeAxis ? 16 : 24,
       incrs: isBinary ? POWERS_OF_TWO : ROUND_NUMBERS,
       values: (_, values) => values.map(format),
     },

@@ -40,6 +40,8 @@ function UsePlots({ history, resource }: { history: UseHistory; resource: string
   const [pointed, setPointed] = useState<number | null>(null);
   const at = Math.min(pointed ?? Infinity, times.length - 1);
   const format = (value: number): string => quantity(resource, value);
+  // A role that used little at that moment is counted among them.
+  const hasOthers = roles.some(({ name, used }) => name === null && used[at]);
   const layers = roles.map(({ name, used }) => ({
     name: name ?? "other roles",
     tone: name === null ? "faint" : roleTone(name),
@@ -69,7 +71,7 @@ function UsePlots({ history, resource }: { history: UseHistory; resource: string
       <p class="legend">
         {layers.map(({ name, tone, values }) => (
           <Key key={name} tone={tone}>
-            {name} <b>{format(values[at] ?? 0)}</b>
+            {name} <b>{values[at] || !hasOthers ? format(values[at] ?? 0) : "–"}</b>
           </Key>
         ))}
         <span class="key dashed-key">

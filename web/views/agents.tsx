@@ -40,31 +40,33 @@ export function AgentsView(): VNode {
         <Filter param="q" label="Name" />
       </PageHead>
       <div class={params.agent === undefined ? undefined : "columns with-detail"}>
-        <div>
-          <Panel
-            title="Map"
-            note={states.join(", ")}
-            tools={<Choice label="Fill by" param="show" value={show} options={options} />}
-          >
-            <Loaded live={live}>
-              {(map) => {
-                if (map.groups.length > 0) {
-                  return (
-                    <AgentPicture map={map} show={show} fitHeight={MAP_HEIGHT} params={params} />
-                  );
-                }
-                if (agents > 0) return <Empty title="No agent matches." />;
+        <Panel
+          title="Map"
+          note={states.join(", ")}
+          tools={<Choice label="Fill by" param="show" value={show} options={options} />}
+        >
+          <Loaded live={live}>
+            {(map) => {
+              if (map.groups.length > 0) {
                 return (
-                  <Empty title="No agent has joined.">
-                    Start one with <code>allot agent start</code>.
-                  </Empty>
+                  <AgentPicture map={map} show={show} fitHeight={MAP_HEIGHT} params={params} />
                 );
-              }}
-            </Loaded>
-          </Panel>
-          {params.agent !== undefined && <TimelinePanel key={params.agent} agent={params.agent} />}
-        </div>
-        {params.agent !== undefined && <AgentPanel key={params.agent} name={params.agent} />}
+              }
+              if (agents > 0) return <Empty title="No agent matches." />;
+              return (
+                <Empty title="No agent has joined.">
+                  Start one with <code>allot agent start</code>.
+                </Empty>
+              );
+            }}
+          </Loaded>
+        </Panel>
+        {params.agent !== undefined && (
+          <div key={params.agent}>
+            <AgentPanel name={params.agent} />
+            <TimelinePanel agent={params.agent} />
+          </div>
+        )}
       </div>
     </>
   );

@@ -12,7 +12,7 @@ import { Shares } from "../parts/shares.tsx";
 import { UsePanel } from "../parts/use.tsx";
 
 const MAX_RESOURCES = 3;
-const MAX_ROLES = 7;
+const MAX_ROLES = 6;
 const MAX_JOBS = 8;
 
 export function OverviewView(): VNode {

@@ -55,7 +55,7 @@ export function TimelinePanel({ agent }: { agent?: string }): VNode {
   return (
     <Panel
       title="Tasks"
-      note={agent === undefined ? "by agent" : `on ${agent}`}
+      note={agent === undefined ? "by agent" : "by job"}
       tools={<Choice label="Period" param="range" value={range} options={periods} />}
     >
       <Loaded live={live}>
