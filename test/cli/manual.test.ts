@@ -25,7 +25,7 @@ function follow(cluster, page: string) {
   }
 }
 
-test.for(["../README.md", "operating.md", "mesos.md", "backup.md", "security.md"])(
+test.for(["first-steps.md", "operating.md", "mesos.md", "backup.md", "security.md"])(
   "the examples in docs/%s print what it shows",
   (page) => {
     const folder = folderForTest();
