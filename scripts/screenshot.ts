@@ -15,6 +15,7 @@ import type { Endpoint } from "../src/client/locate.ts";
 import { launchBrowser, signedInPage } from "../test/support/browser.ts";
 
 const BEAT_MS = 10_000;
+const SETTLE_MS = 2500;
 const LIGHT = { viewport: { width: 1280, height: 915 } };
 const LOOKS: Record<string, BrowserContextOptions> = {
   light: LIGHT,
@@ -85,6 +86,8 @@ async function shoot(endpoint: Endpoint, look: BrowserContextOptions, files: [st
       await page.goto(`${endpoint.urls[0]}/#/${address}`);
       await page.reload();
       await page.locator("main:has(h1):not(:has(.loading))").waitFor();
+      // The first answers come one after another, and the later ones together.
+      await sleep(SETTLE_MS);
       await page.screenshot({ path });
       console.log(path);
     }

@@ -57,7 +57,7 @@ function axesOf({ format, isBinary, hasTimeAxis }: PlotProps): uPlot.Axis[] {
       show: hasTimeAxis === true,
       grid: { show: false },
       size: 24,
-      space: 70,
+      space: 84,
       values: times,
     },
     {
