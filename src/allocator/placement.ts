@@ -14,7 +14,7 @@ export interface Placement extends Use {
 }
 
 /** Why a node with enough free resources takes none of a demand's tasks. */
-export type Obstacle = "declined" | "lane" | "earmarked" | "max-per-agent" | "port" | Holding;
+type Obstacle = "declined" | "lane" | "earmarked" | "max-per-agent" | "port" | Holding;
 
 /** What the placements found so far would cost each hold. */
 type Spent = Map<Holding, number>;

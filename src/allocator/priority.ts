@@ -7,7 +7,7 @@
 import type { PriorityWeights } from "./settings.ts";
 import type { Allocator } from "./state.ts";
 
-export interface Standing {
+interface Standing {
   /** The part of the cluster that its role's weight entitles it to, and what it has had lately. */
   readonly targetUsage: number;
   readonly actualUsage: number;
@@ -31,7 +31,7 @@ export const TERM_NAMES = [
   "interactive",
 ] as const;
 
-export const QUEUED_UNIT_MS = 86_400_000;
+const QUEUED_UNIT_MS = 86_400_000;
 const PREEMPTED_UNIT_MS = 3_600_000;
 const PREEMPTIONS_UNIT = 5;
 

@@ -21,7 +21,7 @@ const HEADERS_TIMEOUT_MS = 60_000;
 /** For an image over a slow link. Other bodies have a shorter limit of their own. */
 const UPLOAD_TIMEOUT_MS = 6 * 3_600_000;
 
-export interface GatewayOptions extends ListenOptions, DoorOptions {
+interface GatewayOptions extends ListenOptions, DoorOptions {
   /** Where images go. */
   readonly blobs: Blobs;
   readonly describe: Services["describe"];

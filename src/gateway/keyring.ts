@@ -20,7 +20,7 @@ import { createRequester, type Requester } from "../runtime/requests.ts";
 import { type Caller, hashOf, type Keyring } from "./auth.ts";
 import { HttpError } from "./errors.ts";
 
-export const KEYRING_TIMING = {
+const KEYRING_TIMING = {
   pollMs: 1000,
   /** Outlasts an election, and one within NATS on top of it. */
   trustMs: 30_000,
@@ -31,7 +31,7 @@ const PAUSE_MS = 20;
 /** Requests whose token must be asked about. */
 const MAX_WAITING = 10_000;
 
-export interface KeyringOptions {
+interface KeyringOptions {
   readonly bus: Bus;
   readonly lease: Pick<Lease, "read">;
   /** Of the master that hosts it. */

@@ -25,7 +25,7 @@ const BURST_SECONDS = 10;
 export const MAX_HELD_BYTES = 128 << 20;
 const MAX_UPLOADS = 2;
 /** For each address, of requests that bring no valid token and need an answer from the leader. */
-export const STRANGERS_PER_SECOND = 50;
+const STRANGERS_PER_SECOND = 50;
 const MAX_BUCKETS = 20_000;
 const RETRY_SECONDS = 1;
 
@@ -54,7 +54,7 @@ export class Rate {
 }
 
 /** How much of one thing each user holds. */
-export class Quota {
+class Quota {
   readonly #most: number;
   readonly #words: string;
   readonly #held = new Map<string, number>();

@@ -20,7 +20,7 @@ export interface ListenOptions {
   readonly strangerBounds?: typeof STRANGER_BOUNDS;
 }
 
-export interface Listener {
+interface Listener {
   readonly server: Server;
   readonly strangers: Strangers;
   /** As advertised. */

@@ -10,7 +10,7 @@ const MAX_REMEMBERED = 10_000;
 const FRESH_MS = 1000;
 const START_WAIT_MS = 5000;
 
-export interface Reader {
+interface Reader {
   readonly framework: string;
   readonly task: string;
   readonly attempt: number;

@@ -15,7 +15,7 @@ import type { RESULTS } from "./schemas.ts";
  * `user`: any user's token. `owner`: that of the user of the job in the path, or an admin's.
  * `agent`: an agent's token, which opens nothing else.
  */
-export type Access = "public" | "user" | "owner" | "admin" | "agent";
+type Access = "public" | "user" | "owner" | "admin" | "agent";
 
 /** What lasts as long as the gateway. */
 export interface Services {

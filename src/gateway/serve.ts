@@ -15,7 +15,7 @@ import type { Route, Services } from "./route.ts";
 
 const NOBODY: Caller = { user: "", admin: false, roles: [], token: "" };
 
-export interface Server {
+interface Server {
   servicesFor(user: string): Services;
   readonly door: Door;
   readonly log: Logger;

@@ -10,7 +10,7 @@ import { withLayer } from "./layer.ts";
 import { nameOfTask, PRIVATE_FILE } from "./layout.ts";
 import { giveTo, sharing, TaskFolders } from "./task-folders.ts";
 
-export interface AddressOptions {
+interface AddressOptions {
   /** The agent's folder. */
   readonly dir: string;
   readonly anyUser?: boolean | undefined;

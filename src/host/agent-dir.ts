@@ -16,7 +16,7 @@ const identitySchema = z.object({ id: z.string().min(1) });
 const LOCK_EX = 2;
 const LOCK_NB = 4;
 
-export interface AgentDir {
+interface AgentDir {
   /** `newId` or a random one, and the same for as long as the folder lasts. */
   readonly id: string;
   /** The folder, as an absolute path. */

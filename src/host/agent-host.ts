@@ -29,7 +29,7 @@ export interface StartedExecutor {
   readonly ended?: Promise<unknown> | undefined;
 }
 
-export interface AgentHostOptions {
+interface AgentHostOptions {
   /** The agent's folder. */
   readonly dir: string;
   readonly log: Logger;

@@ -28,7 +28,7 @@ const FIRST_PAUSE_MS = 250;
 /** A folder waits this long for `storeCheckpoint`, which follows `gone` at once if at all. */
 const KEEP_UNCLAIMED_MS = 10_000;
 
-export interface CheckpointOptions {
+interface CheckpointOptions {
   /** The agent's folder. */
   readonly dir: string;
   readonly blobs: Blobs;

@@ -7,7 +7,7 @@ import { type Layout, makeLayout } from "./layout.ts";
 import { readLiveTasks } from "./ledger.ts";
 import { removeTrees, runOn } from "./task-folders.ts";
 
-export interface Retention {
+interface Retention {
   /** Counted from the task's end. */
   readonly maxAgeMs: number;
   /** For the sandboxes and logs of all ended tasks together. */
@@ -17,7 +17,7 @@ export interface Retention {
   readonly intervalMs: number;
 }
 
-export const RETENTION_DEFAULTS: Retention = {
+const RETENTION_DEFAULTS: Retention = {
   maxAgeMs: 7 * 24 * 3600_000,
   maxBytes: 10 * 2 ** 30,
   minAgeMs: 10 * 60_000,
@@ -32,13 +32,13 @@ const CLOCK_SLACK_MS = 1000;
 /** No task's name starts so. */
 const TRASH = "+trash-";
 
-export interface CollectorOptions extends Partial<Retention> {
+interface CollectorOptions extends Partial<Retention> {
   /** The agent's folder. */
   readonly dir: string;
   readonly log: Logger;
 }
 
-export interface Collector {
+interface Collector {
   close(): Promise<void>;
 }
 

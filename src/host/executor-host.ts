@@ -37,7 +37,7 @@ const TICK_MS = 250;
 /** Waiting for a task's last process starts at 1 ms, and slows down to this. */
 const MAX_DRAIN_POLL_MS = 50;
 
-export interface ExecutorHostOptions {
+interface ExecutorHostOptions {
   /** The agent's folder. */
   readonly dir: string;
   readonly generation: number;

@@ -8,7 +8,7 @@ import { exitOfError } from "./launch/start.ts";
 const SIGNAL_NUMBERS = { SIGKILL: 9, SIGUSR1: 10, SIGTERM: 15 } as const;
 
 /** An effect about one task. */
-export type TaskEffect = Extract<HostEffect, TaskRef>;
+type TaskEffect = Extract<HostEffect, TaskRef>;
 
 export interface TaskHandle {
   /** Aborts when the task is gone, or is ended while it is being prepared. */
@@ -16,7 +16,7 @@ export interface TaskHandle {
   deliver(input: Input): void;
 }
 
-export interface Layer {
+interface Layer {
   concerns(process: ProcessSpec): boolean;
   /** Returns what the next layer starts. To end the task with a reason, throw CannotStart. */
   prepare(process: ProcessSpec, task: TaskHandle): ProcessSpec | Promise<ProcessSpec>;

@@ -14,7 +14,7 @@ export const MAX_CHUNK_BYTES = 512 * 1024;
 /** A file that does not exist cannot be watched. Looking for it slows down from 1 ms to this. */
 const MAX_POLL_MS = 100;
 
-export interface LogServerOptions {
+interface LogServerOptions {
   readonly bus: Bus;
   readonly agentId: string;
   /** The agent's folder. */

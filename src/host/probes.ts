@@ -20,7 +20,7 @@ const FIRST_PAUSE_MS = 20;
 const MAX_PAUSE_MS = 1000;
 const TRY_TIMEOUT_MS = 5000;
 
-export interface ProbeOptions {
+interface ProbeOptions {
   /** The agent's folder, and the name by which callers reach its host. */
   readonly dir: string;
   readonly host: string;

@@ -9,7 +9,7 @@ export interface ProcessId {
   readonly startTicks: number;
 }
 
-export interface ProcessStatus extends ProcessId {
+interface ProcessStatus extends ProcessId {
   readonly session: number;
 }
 

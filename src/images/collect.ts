@@ -43,7 +43,7 @@ export async function sweepImages(
   return removed;
 }
 
-export interface CollectorOptions {
+interface CollectorOptions {
   readonly bus: Bus;
   readonly blobs: Blobs;
   /** The master's. */

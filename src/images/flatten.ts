@@ -14,7 +14,7 @@ const BLOCK_BYTES = 4096;
 /** All paths are in memory at once. This much for each entry that is allowed. */
 const MEAN_PATH_CHARS = 200;
 
-export interface Flattened {
+interface Flattened {
   readonly config: ImageConfig;
   readonly diskBytes: number;
   /** Reads from the spool. The same files give the same bytes, however they were packed. */

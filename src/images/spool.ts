@@ -17,7 +17,7 @@ export async function readExactly(file: FileHandle, { offset, size }: Extent): P
   return buffer;
 }
 
-export async function* readExtent(
+async function* readExtent(
   file: FileHandle,
   { offset, size }: Extent,
   stepBytes = READ_BYTES,

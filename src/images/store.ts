@@ -16,7 +16,7 @@ import {
 import { Spool } from "./spool.ts";
 import type { Bytes } from "./tar.ts";
 
-export interface StoreOptions {
+interface StoreOptions {
   /** Needs room for the image about three times. By default, the system's temporary folder. */
   readonly scratchDir?: string | undefined;
   readonly limits?: Partial<ImageLimits> | undefined;

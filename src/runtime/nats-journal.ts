@@ -50,7 +50,7 @@ export const RESERVED_BYTES = 8 << 20;
 const ROOMY_BYTES = 2 ** 32;
 const ROOMY_FOR_MS = 100;
 
-export interface NatsJournalOptions {
+interface NatsJournalOptions {
   readonly replicas: number;
   /**
    * The server's store, if it is on this machine. On 2.9, a stream that meets a full disk stops

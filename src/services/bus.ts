@@ -23,7 +23,7 @@ export interface JoinedBus {
   close(): Promise<void>;
 }
 
-export interface JoinOptions {
+interface JoinOptions {
   readonly log?: Logger;
   /** By default those of the folder's owner, who may do anything. */
   readonly credentials?: Credentials;

@@ -33,7 +33,7 @@ import { Readiness, within } from "./readiness.ts";
 import { agentOptions, applyOptions, checkEmbedded, checkSize, numbered } from "./settings.ts";
 import { AGENT_STOP_MS, SERVICE_STOP_MS } from "./stopping.ts";
 
-export interface EmbeddedCluster {
+interface EmbeddedCluster {
   readonly url: string;
   readonly token: string;
   /** Settles once it has stopped: after `close`, or with the error of an actor that failed. */

@@ -23,7 +23,7 @@ export interface ExecutorOrder {
   readonly generation: number;
 }
 
-export interface ExecutorPorts {
+interface ExecutorPorts {
   readonly bus: Bus;
   /** For the tasks that attach, if they need another. */
   readonly taskBus?: Bus;

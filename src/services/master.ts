@@ -16,7 +16,7 @@ import { type MasterOptions, ServiceError } from "./options.ts";
 import { type Part, partOf } from "./part.ts";
 import { serveTunnels } from "./tunnel.ts";
 
-export interface MasterSetup {
+interface MasterSetup {
   readonly dir: string;
   readonly name: string;
   readonly options: MasterOptions;

@@ -6,7 +6,7 @@ import type { ServiceOptions } from "./options.ts";
 
 export type ServiceCommand = "up" | "master" | "agent" | "framework";
 
-export interface Setting {
+interface Setting {
   /** As in the options of a service. By default, the key. */
   readonly field?: keyof ServiceOptions;
   /** By default the key, with dashes. */

@@ -1,6 +1,6 @@
 /** Within one instant, nothing of a later phase happens while something of an earlier one is due. */
 export const PHASE = { arrive: 0, step: 1, stepLast: 2 } as const;
-export type Phase = (typeof PHASE)[keyof typeof PHASE];
+type Phase = (typeof PHASE)[keyof typeof PHASE];
 
 interface Entry {
   readonly atMs: number;

@@ -15,14 +15,14 @@ interface Labels {
   readonly yMax?: number;
 }
 
-export interface LineChart extends Labels {
+interface LineChart extends Labels {
   readonly lines: readonly {
     readonly name: string;
     readonly points: readonly (readonly [x: number, y: number])[];
   }[];
 }
 
-export interface BarChart extends Labels {
+interface BarChart extends Labels {
   readonly categories: readonly string[];
   /** Each with a value for every category. */
   readonly bars: readonly { readonly name: string; readonly values: readonly number[] }[];

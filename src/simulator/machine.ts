@@ -14,7 +14,7 @@ export interface CheckpointStore {
   isBroken: boolean;
 }
 
-export interface MachineOptions {
+interface MachineOptions {
   readonly checkpoints: CheckpointStore;
   /** Of the machine and its agent. */
   readonly name: string;
@@ -24,7 +24,7 @@ export interface MachineOptions {
   conduct(process: ProcessSpec, machine: string): Conduct;
 }
 
-export function executorName(agent: string): string {
+function executorName(agent: string): string {
   return `${agent}/executor`;
 }
 

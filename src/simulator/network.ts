@@ -5,7 +5,7 @@ import type { Frame } from "../protocol/frame.ts";
 import type { Surroundings } from "./events.ts";
 import type { Range } from "./random.ts";
 
-export interface Endpoint {
+interface Endpoint {
   readonly name: string;
   readonly address: Address;
   deliver(input: Input): void;

@@ -3,7 +3,7 @@ import { setup } from "xstate";
 import type { LiveState } from "../protocol/slot.ts";
 import { compile, named, type StateOf, type Timed } from "./chart.ts";
 
-export type AttemptEvent = Timed<LiveState | "unreachable" | "ended">;
+type AttemptEvent = Timed<LiveState | "unreachable" | "ended">;
 
 const ACTIONS = ["notify", "forget"] as const;
 

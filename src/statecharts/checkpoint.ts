@@ -14,7 +14,7 @@ export interface CheckpointContext {
 }
 
 /** `failed`: a member has ended with no checkpoint. `resumed`: none is frozen any more. */
-export type CheckpointEvent = Timed<"quiesced" | "resumed" | "saved" | "failed">;
+type CheckpointEvent = Timed<"quiesced" | "resumed" | "saved" | "failed">;
 
 const ACTIONS = ["save", "commit"] as const;
 

@@ -2,7 +2,7 @@
 import { setup } from "xstate";
 import { compile, named, type StateOf, type Timed } from "./chart.ts";
 
-export interface InstanceContext {
+interface InstanceContext {
   /** The end of its back-off or, once it is ready, of its trial. */
   deadlineMs: number;
 }
@@ -26,7 +26,6 @@ export type InstanceEvent = Timed<
 >;
 
 const ACTIONS = ["launch", "kill", "vacate", "publish", "trust", "backOff", "stopClock"] as const;
-export type InstanceAction = (typeof ACTIONS)[number];
 
 const endings = {
   finished: "ended",

@@ -35,7 +35,7 @@ export interface Dialer {
 }
 
 /** After `connected`, the first message to post is the registration. */
-export type Heard = "connected" | "disconnected" | readonly unknown[];
+type Heard = "connected" | "disconnected" | readonly unknown[];
 
 const NOTHING: readonly unknown[] = [];
 /** Its multiples, less their whole parts, lie evenly between 0 and 1. */

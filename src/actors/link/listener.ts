@@ -9,7 +9,7 @@ import { belongsTo, type Channel, flush, flushAtMs, openChannel, send, take } fr
 /** Callers that were welcomed and have not spoken since. Beyond this, the oldest must call again. */
 const MAX_WELCOMED = 200_000;
 /** A peer that leaves this many messages unread loses its session. */
-export const MAX_BACKLOG = 100_000;
+const MAX_BACKLOG = 100_000;
 
 export interface Listener {
   readonly epoch: number;

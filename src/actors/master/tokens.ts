@@ -17,7 +17,7 @@ import { listAudit, recordAudit } from "./audit.ts";
 import type { Lead } from "./lead.ts";
 import { put, type Registry, type TokenEntry } from "./registry.ts";
 
-export const MAX_TOKENS = 10_000;
+const MAX_TOKENS = 10_000;
 /** Of codes, and of sessions. One more ends the oldest. */
 export const MAX_PASSES_PER_TOKEN = 20;
 export const CODE_LIFE_MS = 10 * 60_000;

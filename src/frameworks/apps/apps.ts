@@ -29,7 +29,7 @@ import { LEDGER_VERSION, recordsOf, restoreLedger, type Stored, snapshotLedger }
 import { syncDemand, takeOffers } from "./offers.ts";
 import { createScheduler, type Scheduler } from "./scheduler.ts";
 
-export interface AppsState {
+interface AppsState {
   readonly driver: Driver;
   /** Null while it stands by, or reads its journal. */
   scheduler: Scheduler | null;

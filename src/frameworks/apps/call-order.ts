@@ -13,7 +13,7 @@ export interface Item {
 }
 
 /** For each component, the weight between one of its instances and one of each neighbour's. */
-export type Graph = ReadonlyMap<string, ReadonlyMap<string, number>>;
+type Graph = ReadonlyMap<string, ReadonlyMap<string, number>>;
 
 export function itemsOf(parts: readonly Part[]): Item[] {
   return parts.flatMap((part) => part.indices.map((index) => ({ part, index })));

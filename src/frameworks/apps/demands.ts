@@ -106,7 +106,7 @@ function unlessEmpty(constraints: Constraints | undefined): Constraints | undefi
   return Object.keys(constraints ?? {}).length === 0 ? undefined : constraints;
 }
 
-export interface Asking {
+interface Asking {
   readonly wallMs: number;
   readonly isCoarse: boolean;
   /** The agents that it requires are asked for first, as only so many are offered. */

@@ -3,7 +3,7 @@ import type { Connection, Inference } from "../../protocol/applications.ts";
 import { ensure } from "../../protocol/collections.ts";
 
 /** Stands for every peer that is no part of the application. */
-export const OUTSIDE = "(outside)";
+const OUTSIDE = "(outside)";
 
 /** A connection that is slower than both of these is idle, or carries health checks. */
 const MIN_EXCHANGES_PER_SECOND = 4;

@@ -11,7 +11,7 @@ export interface Placement extends Item {
 }
 
 /** A place for every instance, or the first for which there is none. */
-export type Placing = { readonly placements: Placement[] } | { readonly misfit: Part };
+type Placing = { readonly placements: Placement[] } | { readonly misfit: Part };
 
 export function place(layout: Layout, offers: readonly Offer[]): Placing {
   const byRule = layout.rule === "big-data" ? spread(layout, offers) : pack(layout, offers);

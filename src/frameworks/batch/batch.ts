@@ -47,7 +47,7 @@ const RECOVERED_PER_STEP = 2000;
 /** Jobs that catch up with those that they depend on, for the same reason. */
 const FOLLOWED_PER_STEP = 500;
 
-export interface BatchState {
+interface BatchState {
   readonly driver: Driver;
   /** Null while it stands by, or reads its journal. */
   scheduler: Scheduler | null;

@@ -26,7 +26,7 @@ export function queueDepth(work: Work | undefined, { spec }: Component): number 
   return depth < 3 ? 1 : depth;
 }
 
-export function isFree(job: Job, component: Component): boolean {
+function isFree(job: Job, component: Component): boolean {
   return (
     job.after.length + job.afterAny.length === 0 && awaitedSiblings(job, component).length === 0
   );

@@ -3,7 +3,7 @@ import type { Archived, FinalState } from "./archive.ts";
 import { type Page, thin } from "./results.ts";
 
 /** Finished jobs are kept until there are more than this many, or they take more than this. */
-export const MAX_FINISHED_JOBS = 100_000;
+const MAX_FINISHED_JOBS = 100_000;
 export const MAX_FINISHED_BYTES = 128 * 2 ** 20;
 /** Pages before those of the latest this many attempts are thinned, whether their jobs run or not. */
 export const MAX_DETAILED_ATTEMPTS = 250_000;

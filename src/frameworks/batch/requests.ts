@@ -38,7 +38,7 @@ export function noRoom(problem: string): Answer<never> {
 }
 
 /** The id must be that of a job in the book. */
-export function readJob(scheduler: Scheduler, id: number): Job {
+function readJob(scheduler: Scheduler, id: number): Job {
   const { book } = scheduler;
   const from = book.finished.get(id);
   if (from === undefined) return book.jobs.get(id) as Job;

@@ -6,7 +6,7 @@ const MAX_PADDING = 10;
 /** Slurm's `NO_VAL`, which `%a` gives outside an array. */
 const NO_INDEX = "4294967294";
 
-export interface SlurmTask {
+interface SlurmTask {
   readonly job: { readonly id: number; readonly name: string; readonly user: string };
   /** Of its component. It holds what was known at submission. */
   readonly env: Readonly<Record<string, string>>;

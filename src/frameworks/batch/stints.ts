@@ -4,7 +4,7 @@ import { type Component, indexOf, type Job, type Live, NO_TRIES } from "./job.ts
 import { countRows, type Row, rowsFrom } from "./results.ts";
 
 /** Null if it was not heard to start. */
-export function stintOfLive(job: Job, live: Live): Stint | null {
+function stintOfLive(job: Job, live: Live): Stint | null {
   const { ordinal, startedAt, pauses } = live;
   if (startedAt === undefined) return null;
   const component = job.components[live.component] as Component;

@@ -27,7 +27,7 @@ const MAX_FAILED_STARTS = 5;
 /** A new pool on a busy cluster opens with the workers that it was offered within this time. */
 const FIRST_OFFERS_MS = 500;
 
-export interface PoolConfig {
+interface PoolConfig {
   readonly workers: number;
   readonly resources: Quantities;
   readonly require: Demand["require"];

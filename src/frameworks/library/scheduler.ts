@@ -31,7 +31,7 @@ const STOP_PATIENCE_MS = 5000;
 const POLL_MS = 100;
 const YIELD_PATIENCE_MS = 1000;
 
-export interface SchedulerConfig {
+interface SchedulerConfig {
   readonly id: string;
   readonly instance: string;
   readonly name: string;

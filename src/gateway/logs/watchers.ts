@@ -4,7 +4,7 @@ import type { Requester } from "../../runtime/requests.ts";
 import { askAgent, type Log } from "./source.ts";
 
 /** For each reader. The output of further running tasks comes as older ones end. */
-export const MAX_WATCHED_LOGS = 1000;
+const MAX_WATCHED_LOGS = 1000;
 const WAIT_MS = 30_000;
 const FIRST_PAUSE_MS = 10;
 const MAX_PAUSE_MS = 1000;

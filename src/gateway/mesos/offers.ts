@@ -9,7 +9,7 @@ const NOMINAL_DISK_MB = 100_000;
 /** Where Mesos agents listen. Clients need an address in an offer, but nothing answers there. */
 const AGENT_PORT = 5051;
 
-export function rangesOf(ports: readonly number[]): { begin: number; end: number }[] {
+function rangesOf(ports: readonly number[]): { begin: number; end: number }[] {
   const ranges: { begin: number; end: number }[] = [];
   for (const port of ports.toSorted((a, b) => a - b)) {
     const last = ranges.at(-1);

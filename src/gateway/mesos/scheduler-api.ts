@@ -45,7 +45,7 @@ const NEED_PAYLOAD = [
   "UPDATE_FRAMEWORK",
 ];
 
-export interface SchedulerApiOptions extends Omit<Surroundings, "retire"> {
+interface SchedulerApiOptions extends Omit<Surroundings, "retire"> {
   readonly bus: Bus;
   readonly log: Logger;
   readonly door: Door;

@@ -29,7 +29,7 @@ import { HEARTBEAT_SECONDS, Stream } from "./stream.ts";
 const MAX_BODY_BYTES = 16 * 2 ** 20;
 const LEADER_CHECK_MS = 500;
 
-export interface MesosOptions extends ListenOptions, DoorOptions {
+interface MesosOptions extends ListenOptions, DoorOptions {
   /** With this, no token is asked for. */
   readonly everyoneAs?: Pick<Caller, "user" | "admin"> | undefined;
 }

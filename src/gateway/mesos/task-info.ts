@@ -36,7 +36,7 @@ shift
 exec "$@"`;
 
 /** What the offers of one ACCEPT have left. */
-export interface Available {
+interface Available {
   readonly agentId: string;
   readonly offerId: string;
   readonly hasDisk: boolean;

@@ -22,7 +22,7 @@ export interface Task {
   hasEnded: boolean;
 }
 
-export type Verdict = Pick<TaskStatus, "state" | "reason" | "message"> & { source?: string };
+type Verdict = Pick<TaskStatus, "state" | "reason" | "message"> & { source?: string };
 
 export function statusOf(task: string, agentId: string | undefined, verdict: Verdict): TaskStatus {
   return {
@@ -38,7 +38,7 @@ export function stateOf({ statuses }: Task): string {
   return statuses.at(-1)?.state ?? "TASK_STAGING";
 }
 
-export interface TaskListener {
+interface TaskListener {
   /** To the framework. */
   send(status: TaskStatus): void;
   /** With no status, the task is new. */

@@ -23,13 +23,13 @@ import { ATTACH_PATH, type Notice, PING_MS } from "./wire.ts";
 /** For a peer that is told to go, and does not. */
 const FAREWELL_MS = 1000;
 
-export interface RelayOptions {
+interface RelayOptions {
   readonly bus: Bus;
   readonly door: Door;
   readonly log: Logger;
 }
 
-export interface Relay {
+interface Relay {
   /** For the server's event of that name. */
   upgrade(this: Server, request: IncomingMessage, socket: Duplex, head: Buffer): void;
   close(): void;

@@ -16,7 +16,7 @@ import { giveTo, sharing, TaskFolders } from "../task-folders.ts";
 import { createNodeFinder } from "./node.ts";
 import { onFrames, sendFrame, shortPathTo } from "./stream.ts";
 
-export interface AttachOptions {
+interface AttachOptions {
   readonly bus: Bus;
   readonly agentId: string;
   /** The agent's folder. */

@@ -25,7 +25,7 @@ import type { Mounts, Plan } from "./config.ts";
 import { whyOnlyRootIsDumped } from "./tools.ts";
 
 /** Of the files in the sandbox and /tmp together. */
-export const MAX_CARRIED_BYTES = 2 ** 30;
+const MAX_CARRIED_BYTES = 2 ** 30;
 
 const FORMAT = 1;
 const MANIFEST = "allot-dump.json";
@@ -119,7 +119,7 @@ export function prepareRestore(
   };
 }
 
-export interface Dumping {
+interface Dumping {
   readonly plan: Plan;
   readonly bundle: Bundle;
   /** A command that runs runc where it can see the container's root. */

@@ -33,7 +33,7 @@ export function withoutContainers(problem: string): Obstacles {
   return { containers: problem, dumps: "they are of containers, which do not run here" };
 }
 
-export interface DetectOptions {
+interface DetectOptions {
   readonly tools?: Tools;
   readonly cache?: string;
   /** Try again, whatever is known. */

@@ -27,7 +27,7 @@ import { NewerFormat, parseStored } from "../stored.ts";
 import { digestsIn } from "./images.ts";
 
 const FORMAT = 1;
-export const MAX_CACHED_IMAGES = 1000;
+const MAX_CACHED_IMAGES = 1000;
 /** By then the kernel has written most of it by itself. */
 const SYNC_AFTER_MS = 60_000;
 const NOTE_USE_MS = 60_000;
@@ -45,7 +45,7 @@ interface Held {
   notedAtMs: number;
 }
 
-export interface CacheOptions {
+interface CacheOptions {
   readonly folder: string;
   readonly maxBytes: number;
   readonly log: Logger;

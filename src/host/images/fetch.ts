@@ -13,7 +13,7 @@ const STORE_PAUSES_MS = [100, 1000, 5000];
 const STORE_SILENCE_MS = 60_000;
 const MAX_PARENTS = 32;
 
-export interface Sources {
+interface Sources {
   readonly peers: Peers;
   readonly blobs: Blobs;
   readonly log: Logger;

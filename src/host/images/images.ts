@@ -32,7 +32,7 @@ export interface ImageOptions {
 }
 
 /** Private, as an image may hold set-user-id programs that no task should run outside it. */
-export function makeImagesFolder(dir: string): string {
+function makeImagesFolder(dir: string): string {
   const folder = join(resolve(dir), "images");
   orUndefined(() => mkdirSync(folder, { mode: PRIVATE_FOLDER }));
   return folder;

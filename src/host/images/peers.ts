@@ -23,13 +23,13 @@ const MAX_ASKED = 48;
 /** For the children of a parent that died, as the tree may have no free place above them. */
 const MAX_CHILDREN = 2 * CHILDREN;
 
-export interface Holdings {
+interface Holdings {
   holds(digest: string): boolean;
   /** Of one that it holds or receives. */
   copyOf(digest: string): Copy;
 }
 
-export interface Parent {
+interface Parent {
   readonly agent: string;
   readonly parts: AsyncIterable<Buffer>;
 }

@@ -7,7 +7,7 @@ const MAX_PEERS_PER_IMAGE = 4096;
 const MAX_ROUTES = 100_000;
 
 /** Orders an image's receivers. A parent always comes before its children, so no loop can form. */
-export interface Rank {
+interface Rank {
   readonly agent: string;
   readonly sinceMs: number;
 }
@@ -27,7 +27,7 @@ export function compareRanks(a: Rank, b: Rank): number {
  * The place of a receiver's parent among the receivers, or -1 for a holder or the store. They form
  * binary heaps, side by side: two under each holder or, with no holder, one under the store.
  */
-export function parentPlace(place: number, holders: number): number {
+function parentPlace(place: number, holders: number): number {
   const roots = Math.max(1, CHILDREN * holders);
   return place < roots ? -1 : Math.floor((place - roots) / CHILDREN);
 }

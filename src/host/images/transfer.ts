@@ -19,7 +19,7 @@ const TICKET_BYTES = 32;
 export const TICKET_MS = 10_000;
 const NUMBER_BYTES = 4;
 const HEARTBEAT_MS = 1000;
-export const SILENCE_MS = 8000;
+const SILENCE_MS = 8000;
 const STALLED_CHILD_MS = 30_000;
 const MAX_CONNECTIONS = 1024;
 

@@ -15,7 +15,7 @@ import type {
 } from "./enclosure.ts";
 
 /** Processes and threads of one task, for each CPU that it has or part of one. */
-export const MAX_PROCESSES_PER_CPU = 4096;
+const MAX_PROCESSES_PER_CPU = 4096;
 /** The kernel's own limit. */
 const MAX_PROCESSES = 4_194_304;
 const MAX_IDLE_CGROUPS = 64;

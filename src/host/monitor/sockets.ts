@@ -19,7 +19,7 @@ export async function readSockets(): Promise<Socket[]> {
   return parseSockets(stdout);
 }
 
-export function parseSockets(text: string): Socket[] {
+function parseSockets(text: string): Socket[] {
   const rows = text.split("\n").map((line) => {
     const [state, , , local = "", remote = ""] = line.split(/\s+/, 5);
     return { line, state, local: plain(local), remote: plain(remote) };

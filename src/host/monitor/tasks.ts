@@ -17,7 +17,7 @@ const MAX_REMEMBERED_TASKS = 10_000;
 /** /proc counts in these, whatever the kernel's own rate. */
 const TICKS_PER_SECOND = 100;
 
-export interface MonitorOptions {
+interface MonitorOptions {
   readonly bus: Bus;
   readonly agentId: string;
   readonly log: Logger;

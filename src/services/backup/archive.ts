@@ -33,7 +33,7 @@ const journalSchema = z.object({
   entries: z.array(bytes),
 });
 
-export interface Backup {
+interface Backup {
   readonly takenAt: string;
   readonly epoch: number;
   readonly journals: Journals;

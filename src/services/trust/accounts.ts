@@ -53,7 +53,7 @@ export function accountsConfiguration(secret: string): string[] {
   ];
 }
 
-export interface Grant {
+interface Grant {
   readonly account: Account;
   readonly user: BusUser;
   readonly publicKey: string;

@@ -16,7 +16,7 @@ export interface Credentials {
   login(account: Account): NatsLogin;
 }
 
-export interface AgentCredentials extends Credentials {
+interface AgentCredentials extends Credentials {
   readonly agentId: string;
   readonly tls?: AgentTls | undefined;
 }

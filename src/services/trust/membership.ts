@@ -25,7 +25,7 @@ const PATIENCE = { retryForMs: 0, silenceMs: 5000 };
 
 const OWN_MACHINE_ONLY = 'Other machines can join only a cluster that "allot init" made.';
 
-export interface Member {
+interface Member {
   readonly agentDir: string;
   readonly joinFile: string;
   readonly log: Logger;

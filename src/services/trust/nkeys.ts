@@ -42,7 +42,7 @@ export function nkeyOf(kind: keyof typeof PREFIXES, seed: Uint8Array): Nkey {
   };
 }
 
-export interface Claims {
+interface Claims {
   /** The public key that this is about. */
   readonly sub: string;
   readonly name: string;

@@ -11,7 +11,7 @@ interface Subjects {
   readonly deny?: readonly string[];
 }
 
-export interface Permissions {
+interface Permissions {
   readonly pub: Subjects;
   readonly sub: Subjects;
 }

@@ -5,7 +5,7 @@ import type { Run } from "../events.ts";
 import type { PlannedComponent } from "./scenario.ts";
 
 /** What happened in a run that may explain a task's fate. */
-export interface Excuses {
+interface Excuses {
   /** No fault struck that could lose a task. */
   readonly isCalm: boolean;
   readonly mayPreempt: boolean;

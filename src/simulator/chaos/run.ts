@@ -22,7 +22,7 @@ export interface ChaosOptions {
   readonly actors?: Partial<Actors>;
 }
 
-export interface SeedResult {
+interface SeedResult {
   readonly seed: number;
   /** Starts of a task. */
   readonly attempts: number;

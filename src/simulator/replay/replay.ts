@@ -6,7 +6,7 @@ import { readTrace } from "./read.ts";
 import { type ScheduleOptions, schedule } from "./schedule.ts";
 import type { Skipped } from "./swf.ts";
 
-export interface ReplayOptions extends Pick<ScheduleOptions, "gangs" | "onProgress"> {
+interface ReplayOptions extends Pick<ScheduleOptions, "gangs" | "onProgress"> {
   /** An SWF file, plain or gzipped; `-` is stdin. */
   readonly path: string;
   readonly policy?: Policy | undefined;

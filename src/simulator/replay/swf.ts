@@ -5,7 +5,7 @@ const FIELDS = 18;
 const NUMBER = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
 /** About 3,000 years: in milliseconds, sums of such times are still exact. */
 const MAX_SECONDS = 1e11;
-export const MAX_PROCS = 100_000_000;
+const MAX_PROCS = 100_000_000;
 
 export interface TraceJob {
   readonly submitMs: number;
