@@ -4,10 +4,11 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { detectFeatures } from "../host/container/features.ts";
+import { DISMISSAL } from "../protocol/messages.ts";
 import { fileBlobs } from "../runtime/file-blobs.ts";
 import { fileJournal } from "../runtime/file-journal.ts";
 import { fileLease } from "../runtime/file-lease.ts";
-import { createLogger, type Logger, silentLogger } from "../runtime/log.ts";
+import { createLogger, type Logger, messageOf, silentLogger } from "../runtime/log.ts";
 import { memoryBus } from "../runtime/memory-bus.ts";
 import type { Blobs } from "../runtime/ports.ts";
 import type { RunningActor } from "../runtime/shell.ts";
@@ -181,6 +182,8 @@ class Embedded {
 
   #watch(part: Part): Part {
     part.done.catch((error: unknown) => {
+      // The cluster goes on without an agent that was removed from it.
+      if (messageOf(error) === DISMISSAL) return undefined;
       this.#error ??= error;
       this.#fail(error);
       return this.close();
