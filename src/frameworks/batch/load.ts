@@ -23,7 +23,7 @@ export function emptyLoads(): Loads {
   return { all: noLoad(), byUser: new Map() };
 }
 
-function loadOf({ app, bytes }: Job): Load {
+export function loadOf({ app, bytes }: Job): Load {
   return { jobs: 1, apps: app === undefined ? 0 : 1, bytes };
 }
 

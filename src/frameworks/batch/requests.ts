@@ -16,6 +16,7 @@ import { finalStateOf, keyFor } from "./book.ts";
 import { siftCheckpoints } from "./checkpoints.ts";
 import { retimeAttempts } from "./demands.ts";
 import { createJob, type Job, ordinalOf, parseId } from "./job.ts";
+import { loadOf, whyFull } from "./load.ts";
 import { retryable } from "./records.ts";
 import { commit, type Scheduler } from "./scheduler.ts";
 import { MAX_SEARCHED_JOBS, searchJobs } from "./search.ts";
@@ -133,6 +134,9 @@ function answerAboutJob(
       if (job.retryKeys.includes(key)) break;
       const problem = whyNoRetry(job, indices);
       if (problem !== undefined) return problem;
+      // One that has ended comes back into the queue.
+      const full = live ? undefined : whyFull(book.loads, job.user, loadOf(job));
+      if (full !== undefined) return refusal("full", full);
       commit(scheduler, { type: "retried", job: id, at, key, indices });
       break;
     }
