@@ -10,6 +10,7 @@ import {
 } from "../../protocol/job-spec.ts";
 import { type Answer, type RoleSettings, refusal } from "../../protocol/requests.ts";
 import { isNone } from "../../protocol/resources.ts";
+import { formatDuration } from "../../protocol/time.ts";
 import { applicationProblem } from "../apps/check.ts";
 import type { Book } from "./book.ts";
 import type { Job, Submission } from "./job.ts";
@@ -42,7 +43,7 @@ export function timeLimitProblem(
 ): string | undefined {
   const maxMs = settings?.maxTimeLimitMs ?? Infinity;
   if (ms === undefined || ms <= maxMs) return undefined;
-  return `a time limit of ${ms / 1000} s is above the maximum of role ${role}, ${maxMs / 1000} s`;
+  return `a time limit of ${formatDuration(ms)} is above the maximum of role ${role}, ${formatDuration(maxMs)}`;
 }
 
 /** `replaced` is the application of which this is to be the new spec. */

@@ -90,7 +90,9 @@ export function environmentOf(
 function openOutput(path: string, append: boolean, opened: number[]): number {
   try {
     if (/^\/(proc|dev\/(fd|stdin|stdout|stderr))(\/|$)/.test(path)) {
-      throw new Error("it would name one of the executor's own files");
+      throw new Error(
+        "paths under /proc, /dev/fd and /dev/std* are the executor's own; name no file, and the output is kept for you",
+      );
     }
     mkdirSync(dirname(path), { recursive: true });
     // Without O_NONBLOCK, a named pipe with no reader would stop the executor.
