@@ -6,7 +6,11 @@ import type * as view from "./views.ts";
 
 /** For someone who is neither its owner nor an admin. */
 export function publicJob(job: view.Job): view.Job {
-  return { ...job, components: job.components.map((component) => ({ ...component, command: [] })) };
+  const components = job.components.map(({ stdout: _out, stderr: _err, ...rest }) => ({
+    ...rest,
+    command: [],
+  }));
+  return { ...job, components };
 }
 
 /** A message may quote a command or a path. */

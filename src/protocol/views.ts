@@ -18,6 +18,9 @@ export interface Component {
   timeLimitMs: number | null;
   /** The siblings that it waits for, if any. */
   after?: string[];
+  /** The files that its output goes to, if any, as patterns. Only for the job's owner and admins. */
+  stdout?: string;
+  stderr?: string;
   /** Only in an application: whether it is kept running, and the siblings that it calls. */
   service?: boolean;
   calls?: string[];

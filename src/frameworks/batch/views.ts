@@ -96,6 +96,8 @@ export function showJob(job: Job): view.Job {
       ...(spec.after.length + spec.afterAny.length > 0 && {
         after: [...spec.after, ...spec.afterAny],
       }),
+      ...(spec.stdout !== undefined && { stdout: spec.stdout }),
+      ...(spec.stderr !== undefined && { stderr: spec.stderr }),
       ...(job.app && { service: spec.service === true, calls: spec.calls ?? [] }),
     })),
     ...(job.app && typeOfApp(job.app)),
