@@ -2,7 +2,7 @@ import { type ComponentSpec, MAX_TASKS_PER_JOB, taskCount } from "../protocol/jo
 import { InputError, quote } from "./errors.ts";
 
 type Range = ComponentSpec["indices"][number];
-export type TaskArray = Pick<ComponentSpec, "indices" | "maxRunning">;
+type TaskArray = Pick<ComponentSpec, "indices" | "maxRunning">;
 
 /** Each range is stored with the job, so an array must not spell out millions of them. */
 const MAX_RANGES = 100_000;

@@ -141,7 +141,7 @@ export function readFields(mapping: Mapping): Fields {
   return fields;
 }
 
-export function readName(value: unknown): string {
+function readName(value: unknown): string {
   const { data, error } = nameSchema.safeParse(readText(value));
   if (error) throw new InputError(error.issues[0]?.message ?? error.message);
   return data;
@@ -200,8 +200,10 @@ function readScript(value: unknown): Uint8Array<ArrayBuffer> {
   if (bytes.toString("latin1", 0, 2) !== "#!") {
     throw new InputError("must start with a line like #!/bin/sh");
   }
-  if (bytes[bytes.indexOf("\n") - 1] === "\r".charCodeAt(0)) {
-    throw new InputError("has Windows line ends, which break its #! line; convert it to LF");
+  const firstReturn = bytes.indexOf("\r");
+  if (firstReturn >= 0 && !bytes.subarray(0, firstReturn).includes("\n")) {
+    const kind = bytes.includes("\r\n") ? "Windows" : "CR";
+    throw new InputError(`has ${kind} line ends, which break its #! line; convert it to LF`);
   }
   return new Uint8Array(bytes);
 }

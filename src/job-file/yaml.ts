@@ -17,7 +17,7 @@ const MAX_DEPTH = 32;
 const MAX_TOKENS = 2_500_000;
 const NULL_WORDS = new Set(["", "~", "null", "Null", "NULL"]);
 
-export interface YamlFile {
+interface YamlFile {
   readonly value: unknown;
   /** The line of the deepest part of this path that the file has. */
   lineOf(path: KeyPath): number;

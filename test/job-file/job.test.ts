@@ -145,6 +145,7 @@ test.each([
   [{ command: [] }, /program/],
   [{ script: "echo" }, /#!/],
   [{ script: "#!/bin/sh\r\necho\r\n" }, /Windows line ends/],
+  [{ script: "#!/bin/sh\recho\r" }, /CR line ends/],
   [{}, /"command" is missing/],
   [[command], /must be a map/],
   [{ components: {} }, /is empty/],

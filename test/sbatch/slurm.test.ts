@@ -156,6 +156,7 @@ test.for([
   ],
   ["#!/bin/sh\n#SBATCH --constraint=fast\n", /bad.sh:2: --constraint is not supported/],
   ["#!/bin/sh\r\n#SBATCH -t 5\r\n", /Windows line ends/],
+  ["#!/bin/sh\n#SBATCH -t 5\nls\r\n", /bad.sh:3: has Windows line ends/],
   ["#SBATCH -t 5\necho\n", /must start with a line like #!/],
 ] as const)("a bad script is refused, and nothing is submitted: %#", async ([script, message]) => {
   const before = await lastJobId(cluster);

@@ -7,7 +7,7 @@ const MARK = "#SBATCH";
 const MAX_LINE_CHARS = 1_000_000;
 const MAX_WARNINGS = 20;
 
-export interface Directive {
+interface Directive {
   readonly value: string;
   /** Like `job.sbatch:3: --time`. */
   readonly place: string;

@@ -4,6 +4,7 @@ import { SCALE } from "../../protocol/resources.ts";
 import { defined } from "../component.ts";
 import { InputError, type KeyPath } from "../errors.ts";
 import type { JobFile } from "../job.ts";
+import { lineAt } from "../text.ts";
 import { type Header, readHeader } from "./directives.ts";
 import * as values from "./values.ts";
 
@@ -53,6 +54,12 @@ export function readSlurmScript(
 ): SlurmScript | undefined {
   const header = readHeader(script, label);
   if (!header.isMarked && !/\.(sbatch|slurm)$/i.test(label)) return undefined;
+  // sbatch refuses these on any line, since a shell takes the CR for part of the last word.
+  const crlfAt = script.indexOf("\r\n");
+  if (crlfAt >= 0) {
+    const place = `${label}:${lineAt(script, crlfAt)}`;
+    throw new InputError(`${place}: has Windows line ends; convert it to LF`);
+  }
   const { directives } = header;
   const layout = layoutOf(header);
   if (layout.nodes > 1 && directives.has("array")) {
