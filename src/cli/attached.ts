@@ -19,7 +19,7 @@ export function attachmentFor(kind: InputKind): Attachment {
   return kind === "stdin" ? { stdin: true } : {};
 }
 
-export interface Attached {
+interface Attached {
   readonly terminal: Terminal | undefined;
   /** Rejects if input cannot be sent, and otherwise never settles. */
   readonly failure: Promise<never>;

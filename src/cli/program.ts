@@ -1,10 +1,11 @@
 import { Command, CommanderError } from "commander";
 import manifest from "../../package.json" with { type: "json" };
+import { InputError, quote } from "../job-file/errors.ts";
 import { notice } from "./display/streams.ts";
 import { EXIT, exitCodeOf } from "./exit.ts";
 import { addBackupCommands } from "./grammar/backup.ts";
 import { addClusterCommands } from "./grammar/cluster.ts";
-import { examples, type Invocation } from "./grammar/common.ts";
+import { define, examples, type Invocation } from "./grammar/common.ts";
 import { addEditingCommands } from "./grammar/editing.ts";
 import { addJobCommands } from "./grammar/jobs.ts";
 import { addTokens } from "./grammar/tokens.ts";
@@ -42,12 +43,34 @@ export function createProgram(invocation: Invocation): Command {
   addTokens(program, invocation);
   addBackupCommands(program, invocation);
   addEditingCommands(program, invocation);
+  addHelp(program, invocation);
   for (const group of [program, ...program.commands]) {
     group.hook("preSubcommand", (_, command) => {
       invocation.command = `${invocation.command} ${command.name()}`.trim();
     });
   }
-  return program.helpCommand("help [command]", "show a command's help");
+  return program;
+}
+
+/** Commander's own goes only one word deep. */
+function addHelp(program: Command, invocation: Invocation): void {
+  const help = program.command("help").description("show a command's help").argument("[words...]");
+  const show = async (words: string[]): Promise<void> => {
+    let command = program;
+    for (const word of words) {
+      const inner = command.commands.find((each) => each.name() === word);
+      if (!inner)
+        throw new InputError(`no command is named ${quote(words.join(" "))}: see \`allot --help\``);
+      command = inner;
+    }
+    command.outputHelp();
+  };
+  define(invocation, help.usage("[COMMAND...]").helpGroup("Help:"), {
+    examples: ["allot help job retry"],
+    json: false,
+    local: true,
+    load: async () => show,
+  });
 }
 
 function usageMessage(error: CommanderError, { command, verbatim }: Invocation): string {

@@ -1,7 +1,7 @@
 /** Which optional features this machine supports, and how to get the others. */
 import { describeAmount } from "../protocol/resources.ts";
 import { findObstacles } from "./container/features.ts";
-import { findTools, whyOnlyRootIsDumped } from "./container/tools.ts";
+import { findTools, type Tools, whyOnlyRootIsDumped } from "./container/tools.ts";
 import { detectResources } from "./detect.ts";
 import { findHierarchy } from "./isolation/own-cgroups.ts";
 import { cloneLauncher } from "./launch/clone.ts";
@@ -17,7 +17,7 @@ export interface HostCheck {
   readonly remedy: string | null;
 }
 
-const GET_CRIU = "install CRIU 4 (Debian 13 has it), or give its path in ALLOT_CRIU";
+const GET_CRIU = "install CRIU 4 (Debian 13 has it) or give its path in ALLOT_CRIU";
 const GET_KOFFI =
   "install allot with koffi, on x86-64 or arm64 Linux with glibc 2.29 or later, or musl";
 
@@ -85,6 +85,27 @@ function checkGpus(): HostCheck {
   return check("gpus", "no NVIDIA GPU was found", remedy);
 }
 
+/** Only the steps that are still to be taken. */
+function remedyForContainers({ runc }: Tools): string {
+  const steps = [
+    !runc && "install runc",
+    process.geteuid?.() !== 0
+      ? "run the agent as root"
+      : "obstacle" in findHierarchy() && "get cgroups, as above",
+  ].filter(Boolean);
+  return (
+    steps.join(", and ") ||
+    "let root make namespaces and mounts; in a container, make that privileged"
+  );
+}
+
+function remedyForDumps({ criu }: Tools, haveContainers: boolean): string {
+  const steps = [!haveContainers && "get containers to run", !criu && GET_CRIU].filter(Boolean);
+  return (
+    steps.join(", and ") || `see what ${criu} check says of this kernel, and use CRIU 4 or later`
+  );
+}
+
 async function checkContainers(): Promise<HostCheck[]> {
   const tools = findTools();
   const { containers, dumps } = await findObstacles({ tools, afresh: true });
@@ -93,7 +114,7 @@ async function checkContainers(): Promise<HostCheck[]> {
   return [
     containers === null
       ? check("containers", `a trial container ran through ${tools.runc}`)
-      : check("containers", containers, "install runc, and run the agent as root, with cgroups"),
+      : check("containers", containers, remedyForContainers(tools)),
     tools.init
       ? check("container-init", `${tools.init} is PID 1 in containers`)
       : check(
@@ -103,10 +124,6 @@ async function checkContainers(): Promise<HostCheck[]> {
         ),
     dumps === null
       ? check("dumps", `a trial container was checkpointed and restored by ${tools.criu}${whose}`)
-      : check(
-          "dumps",
-          dumps,
-          containers === null ? GET_CRIU : `get containers to run, and ${GET_CRIU}`,
-        ),
+      : check("dumps", dumps, remedyForDumps(tools, containers === null)),
   ];
 }

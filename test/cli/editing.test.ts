@@ -25,6 +25,9 @@ const TABS = [
   ["allot agent drain \t", "allot agent drain agent-1"],
   ["allot why l\t", "allot why last"],
   ["allot submit --env A=b --role a\t", "allot submit --env A=b --role astro"],
+  ["allot job scale last m\t", "allot job scale last main"],
+  ["allot up --policy f\t", "allot up --policy fcfs"],
+  ["allot help job ret\t", "allot help job retry"],
   ["allot submit pipe\t", "allot submit pipeline.yaml"],
 ];
 
@@ -52,6 +55,15 @@ for (const [name, start, setUp] of [
     });
   });
 }
+
+test("tokens complete by id, and take roles as they are listed", async () => {
+  const { id, roles } = await cluster.json(["token", "create", "--user", "ann", "--role", "a,b"]);
+  expect(roles).toEqual(["a", "b"]);
+  expect(await cluster.ok(["__complete", "--", "token", "revoke", id.slice(0, 6)])).toBe(
+    `${id}\tann`,
+  );
+  expect((await cluster.run(["audit", "--user", "bob"])).stderr).toContain('no entry is of "bob"');
+});
 
 test("the schema accepts the manual's job files, and refuses what allot would", async () => {
   const isValid = new Ajv({ allowUnionTypes: true }).compile(

@@ -224,6 +224,21 @@ describeWith("on a terminal", ["script"], () => {
     expect(onTerminal(cluster, 100, "allot job list")).toContain("\x1b[32msucceeded");
   });
 
+  test("facts wrap under their labels, and a table tells of the columns that it drops", async () => {
+    await cluster.ok(["run", "--", "echo", "\x1b[2J", ...Array(20).fill("word")]);
+    const screen = onTerminal(
+      cluster,
+      40,
+      "export NO_COLOR=1; allot job show last; allot job list",
+    );
+    const lines = screen.trimEnd().split("\n");
+    expect(lines.join("")).not.toMatch(/\p{Cc}/u);
+    expect(Math.max(...lines.map((line) => stringWidth(line)))).toBeLessThanOrEqual(40);
+    expect(screen.match(/\bword\b/g)).toHaveLength(20);
+    expect(screen).toMatch(/^ {11}word word/m);
+    expect(screen).toMatch(/^allot: \d more columns in --json$/m);
+  });
+
   test.each(["allot run JOB", "allot wait $(allot submit JOB)"])("`%s` shows a bar", (line) => {
     const screen = onTerminal(cluster, 80, line.replace("JOB", "--array 1-6%1 -- sleep 0.3"));
     expect(screen).toMatch(/█.*░+ +\d\/6 +[\d.]+\/(s|min) +\w+ left/);

@@ -100,6 +100,7 @@ test("every command's help has examples", async () => {
   visit(createProgram({ verbatim: undefined, command: "", exitCode: 0 }), []);
   const folder = folderForTest();
   expect(await folder.ok(["job", "scale", "--help"])).toMatch(/^Usage: allot job scale/);
+  expect(await folder.ok(["help", "job", "scale"])).toMatch(/^Usage: allot job scale/);
   expect(leaves).toEqual(expect.arrayContaining(["run", "job retry", "agent start", "doctor"]));
   expect(await folder.ok(["--version"])).toBe(manifest.version);
 });
@@ -108,11 +109,27 @@ test("doctor gives a remedy for each missing feature", async () => {
   const checks = await folderForTest().json(["doctor"]);
   expect(checks.map(({ feature }) => feature)).toContain("cgroups");
   for (const { available, remedy } of checks) expect(remedy === null).toBe(available);
+  expect(checks.map(({ feature }) => feature)).toContain("nats");
+});
+
+test("doctor names only the steps that are still to be taken", async () => {
+  const { stdout } = shell(folderForTest(), "ALLOT_CRIU=/no/criu allot doctor --json");
+  const checks = JSON.parse(stdout);
+  const [containers, dumps] = ["containers", "dumps"].map((name) =>
+    checks.find(({ feature }) => feature === name),
+  );
+  expect(dumps.remedy).toContain("install CRIU");
+  expect(dumps.remedy.includes("get containers")).toBe(!containers.available);
+  expect(`${containers.remedy}`.includes("install runc")).toBe(
+    /not installed/.test(containers.detail),
+  );
 });
 
 test.each([
   ["sumbit", /unknown command.*submit/],
   ["job", /Usage: allot job/],
+  ["help job nope", /no command is named "job nope"/],
+  ["sim replay t.swf --report .", /--report: . is a folder/],
   ["wait", /missing required argument/],
   ["wait 1 --timeout 30", /--timeout: .*30s/],
   ["job list --state done", /--state: .*succeeded/],

@@ -14,12 +14,11 @@ import { JOB_STATES } from "../../protocol/requests.ts";
 import type { Component, Job } from "../../protocol/views.ts";
 import { connect } from "../connect.ts";
 import { notice, printJson, printLines, write } from "../display/streams.ts";
-import { type Column, printFacts, printList } from "../display/table.ts";
+import { type Column, printFacts, printNewest } from "../display/table.ts";
 import * as words from "../display/words.ts";
 import { EXIT, exitCodeOf } from "../exit.ts";
 import { type CommonFlags, oneOf, readFlag } from "../flags.ts";
 
-const NEWEST_JOBS = 100;
 const MAX_RETRIED_INDICES = 100_000;
 
 const JOB_COLUMNS: readonly Column<Job>[] = [
@@ -40,13 +39,10 @@ export async function listJobs(
 ): Promise<void> {
   const state = readFlag("--state", flags.state, oneOf(JOB_STATES));
   const api = await connect(flags);
-  const filter = { user: flags.user, state };
-  const options = { json: flags.json, none: state || flags.user ? "no such jobs" : "no jobs yet" };
-  if (flags.all) return printList(api.listJobs(filter), JOB_COLUMNS, options);
-  const jobs: Job[] = [];
-  for await (const job of api.listJobs({ ...filter, limit: NEWEST_JOBS + 1 })) jobs.push(job);
-  await printList(jobs.slice(0, NEWEST_JOBS), JOB_COLUMNS, options);
-  if (jobs.length > NEWEST_JOBS && !flags.json) notice("there are older jobs, which --all lists");
+  const { user, json, all } = flags;
+  const none = state || user !== undefined ? "no such jobs" : "no jobs yet";
+  const options = { json, all, none, older: "there are older jobs" };
+  await printNewest((limit) => api.listJobs({ user, state, limit }), JOB_COLUMNS, options);
 }
 
 export async function showJob([id = ""]: string[], flags: CommonFlags): Promise<void> {

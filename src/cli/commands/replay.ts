@@ -1,4 +1,4 @@
-import { accessSync, constants, writeFileSync } from "node:fs";
+import { accessSync, constants, existsSync, statSync, writeFileSync } from "node:fs";
 import { dirname } from "node:path";
 import type { Policy } from "../../actors/settings.ts";
 import { InputError } from "../../job-file/errors.ts";
@@ -52,10 +52,14 @@ export async function replay([path = ""]: string[], flags: ReplayFlags): Promise
 
 /** Found out now, and not after a long replay. */
 function checkWritable(path: string): string {
+  const target = existsSync(path) ? path : dirname(path);
   try {
-    accessSync(dirname(path), constants.W_OK);
-    return path;
+    accessSync(target, constants.W_OK);
   } catch {
-    throw new InputError(`cannot write in ${dirname(path)}`);
+    throw new InputError(`cannot write ${target === path ? "to" : "in"} ${target}`);
   }
+  if (target === path && statSync(path).isDirectory()) {
+    throw new InputError(`${path} is a folder; name a file, like report.html`);
+  }
+  return path;
 }

@@ -47,5 +47,6 @@ export async function listTasks(
 ): Promise<void> {
   const state = readFlag("--state", flags.state, oneOf(TASK_STATES));
   const tasks = (await connect(flags)).listTasks(id, { state });
-  await printList(tasks, TASK_COLUMNS, { json: flags.json, none: `no ${state} tasks` });
+  const none = state ? `no ${state} tasks` : "no tasks";
+  await printList(tasks, TASK_COLUMNS, { json: flags.json, none });
 }

@@ -5,13 +5,13 @@ import { type Candidate, namesIn } from "./names.ts";
 
 type Completions = readonly Candidate[] | "files";
 
-const PATH = /^(file|path|dir|folder|trace)$|=file$/;
+const PATH = /^(file(\.\w+)?|path|dir|folder|trace)$|=file$/;
 /** bash puts a candidate on the line as it is, and names are other users' text. */
 const SAFE_IN_A_SHELL = /^[\p{L}\p{N}_@%+,./-]+$/u;
 
 interface Position {
   command: Command;
-  operands: number;
+  readonly operands: string[];
   /** The flag whose value comes next. */
   option: Option | undefined;
   url: string | undefined;
@@ -38,7 +38,7 @@ async function complete(program: Command, before: string[], typed: string): Prom
 }
 
 function walk(program: Command, words: readonly string[]): Position {
-  const at: Position = { command: program, operands: 0, option: undefined, url: undefined };
+  const at: Position = { command: program, operands: [], option: undefined, url: undefined };
   for (const word of words) {
     const next = at.command.commands.find((command) => command.name() === word);
     if (at.option) {
@@ -48,20 +48,19 @@ function walk(program: Command, words: readonly string[]): Position {
       at.option = [...at.command.options, ...program.options].find(
         ({ long, short, required }) => required && (long === word || short === word),
       );
-    } else if (next) {
-      at.command = next;
     } else if (word !== "help") {
-      at.operands += 1;
+      if (next) at.command = next;
+      else at.operands.push(word);
     }
   }
   return at;
 }
 
 async function candidatesAt(at: Position, start: string): Promise<Completions> {
-  const { command, option, operands, url } = at;
+  const { command, option, operands } = at;
   if (option) {
     const placeholder = /<(.*)>/.exec(option.flags)?.[1] ?? "";
-    return valuesOf(option, PATH.test(placeholder), option.name(), url);
+    return valuesOf(option, PATH.test(placeholder), option.name(), at);
   }
   const help = command.createHelp();
   if (start.startsWith("-")) {
@@ -69,26 +68,27 @@ async function candidatesAt(at: Position, start: string): Promise<Completions> {
     return options.map(({ long = "", description }) => ({ word: long, about: description }));
   }
   if (command.commands.length > 0) {
-    const commands = operands === 0 ? help.visibleCommands(command) : [];
+    const commands = operands.length === 0 ? help.visibleCommands(command) : [];
     return commands.map((each) => ({ word: each.name(), about: each.description() }));
   }
   const last = command.registeredArguments.at(-1);
-  const argument = command.registeredArguments[operands] ?? (last?.variadic ? last : undefined);
+  const argument =
+    command.registeredArguments[operands.length] ?? (last?.variadic ? last : undefined);
   if (!argument) return [];
   const isPath = PATH.test(argument.name()) || (argument.variadic && !argument.required);
-  const kind = argument.name() === "name" ? (command.parent?.name() ?? "") : argument.name();
-  return valuesOf(argument, isPath, kind, url);
+  const kind = /^(name|id)$/.test(argument.name()) ? command.parent?.name() : argument.name();
+  return valuesOf(argument, isPath, kind ?? "", at);
 }
 
 async function valuesOf(
   { argChoices, description }: Option | Argument,
   isPath: boolean,
   kind: string,
-  url: string | undefined,
+  { url, operands }: Position,
 ): Promise<Completions> {
   // A flag that takes one of a few words is described by them: "auto, suspend or requeue".
   const listed = /^((?:[a-z]+, )+[a-z]+ or [a-z]+)(?:$| \()/.exec(description)?.[1];
   const choices = argChoices ?? listed?.split(/, | or /);
   if (choices) return choices.map((word) => ({ word }));
-  return isPath ? "files" : namesIn(kind, url);
+  return isPath ? "files" : namesIn(kind, url, operands);
 }

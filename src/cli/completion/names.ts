@@ -1,6 +1,8 @@
 /** Jobs and names from the cluster, if it answers at once. */
 import { setTimeout as sleep } from "node:timers/promises";
+import { POLICIES } from "../../allocator/settings.ts";
 import type { Api } from "../../client/api.ts";
+import type { TokenApi } from "../../client/tokens.ts";
 
 export interface Candidate {
   readonly word: string;
@@ -11,9 +13,16 @@ const PATIENCE_MS = 2000;
 const MAX_JOBS = 50;
 const MAX_NAMES = 5000;
 
-type Source = (api: Api) => Promise<Candidate[]>;
+interface Context {
+  readonly api: Api;
+  readonly tokens: TokenApi;
+  /** Those before the word that is being typed. */
+  readonly operands: readonly string[];
+}
 
-async function jobs(api: Api): Promise<Candidate[]> {
+type Source = (context: Context) => Promise<Candidate[]>;
+
+async function jobs({ api }: Context): Promise<Candidate[]> {
   const found: Candidate[] = [{ word: "last", about: "your latest job" }];
   const { user } = await api.status();
   for await (const { id, name, state } of api.listJobs({ user, limit: MAX_JOBS })) {
@@ -22,10 +31,25 @@ async function jobs(api: Api): Promise<Candidate[]> {
   return found;
 }
 
+async function components({ api, operands: [job] }: Context): Promise<Candidate[]> {
+  const found = job === undefined ? [] : (await api.showJob(job)).components;
+  return found.map(({ name }) => ({ word: name }));
+}
+
+/** The built-in ones cannot be stopped. */
+async function usersFrameworks({ api }: Context): Promise<Candidate[]> {
+  const found = (await api.listFrameworks()).filter(({ id }) => id.includes("/"));
+  return found.map(({ name, id }) => ({ word: name, about: id }));
+}
+
+async function tokenIds({ tokens }: Context): Promise<Candidate[]> {
+  return (await tokens.list()).map(({ id, user, kind }) => ({ word: id, about: user ?? kind }));
+}
+
 type Named = { readonly name: string };
 
 function names(list: (api: Api) => Promise<readonly Named[]> | AsyncIterable<Named>): Source {
-  return async (api) => {
+  return async ({ api }) => {
     const found: Candidate[] = [];
     for await (const { name } of await list(api)) {
       if (found.push({ word: name }) === MAX_NAMES) break;
@@ -41,13 +65,22 @@ const SOURCES = new Map<string, Source>([
   ["agent", names((api) => api.listAgents())],
   ["role", names((api) => api.listRoles())],
   ["image", names((api) => api.listImages())],
-  ["framework", names((api) => api.listFrameworks())],
+  ["framework", usersFrameworks],
+  ["component", components],
+  ["token", tokenIds],
 ]);
 
-export async function namesIn(kind: string, url: string | undefined): Promise<Candidate[]> {
+export async function namesIn(
+  kind: string,
+  url: string | undefined,
+  operands: readonly string[],
+): Promise<Candidate[]> {
+  if (kind === "policy") return POLICIES.map((word) => ({ word }));
   const source = SOURCES.get(kind);
   if (!source) return [];
-  const { connect } = await import("../connect.ts");
-  const asked = connect({ url }).then(source);
+  const { connect, connectForTokens } = await import("../connect.ts");
+  const asked = Promise.all([connect({ url }), connectForTokens({ url })]).then(([api, tokens]) =>
+    source({ api, tokens, operands }),
+  );
   return Promise.race([asked.catch(() => []), sleep(PATIENCE_MS, [])]);
 }

@@ -10,7 +10,7 @@ const MAX_BAR_WIDTH = 30;
 const MIN_BAR_WIDTH = 8;
 const CLEAR_LINE = "\r\x1b[K";
 
-export interface Progress {
+interface Progress {
   readonly label: string;
   readonly done: number;
   readonly total: number;

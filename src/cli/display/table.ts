@@ -1,5 +1,6 @@
 import stringWidth from "string-width";
 import { notice, paint, printable, type Style, toJson, write } from "./streams.ts";
+import { plural } from "./words.ts";
 
 export interface Column<Row> {
   readonly title: string;
@@ -15,10 +16,15 @@ type Rows<Row> = Iterable<Row> | AsyncIterable<Row>;
 
 /** Long lists are printed as they arrive, and the first batch decides the columns. */
 const BATCH_ROWS = 1000;
+const NEWEST_ROWS = 100;
 const GAP = "  ";
 const MIN_SHRUNK_WIDTH = 8;
 /** So that one long value does not push the other rows' columns out of sight. */
 const MAX_PADDED_WIDTH = 60;
+
+function screenWidth(): number {
+  return (process.stdout.isTTY && process.stdout.columns) || Infinity;
+}
 
 function widthOf(text: string): number {
   return /^[ -~]*$/.test(text) ? text.length : stringWidth(text);
@@ -42,19 +48,23 @@ interface Placed<Row> extends Column<Row> {
   width: number;
 }
 
+function filledColumns<Row>(columns: readonly Column<Row>[], rows: readonly Row[]): Column<Row>[] {
+  return columns.filter(
+    (column) => !column.optional || rows.some((row) => textOf(column, row) !== "-"),
+  );
+}
+
 /** Narrows free text, widest first, and then drops columns from the right. */
-export function layOut<Row>(
+function layOut<Row>(
   columns: readonly Column<Row>[],
   rows: readonly Row[],
   room: number,
 ): Placed<Row>[] {
-  const placed = columns
-    .filter((column) => !column.optional || rows.some((row) => textOf(column, row) !== "-"))
-    .map((column) => {
-      const widest = Math.max(...rows.map((row) => widthOf(textOf(column, row))));
-      const cap = room === Infinity ? MAX_PADDED_WIDTH : room;
-      return { ...column, width: Math.min(Math.max(widest, column.title.length), cap) };
-    });
+  const placed = columns.map((column) => {
+    const widest = Math.max(...rows.map((row) => widthOf(textOf(column, row))));
+    const cap = room === Infinity ? MAX_PADDED_WIDTH : room;
+    return { ...column, width: Math.min(Math.max(widest, column.title.length), cap) };
+  });
   const total = () => placed.reduce((sum, { width }) => sum + width + GAP.length, -GAP.length);
   while (total() > room) {
     const [widest] = placed
@@ -69,7 +79,7 @@ export function layOut<Row>(
 }
 
 /** Without a row, the titles. Text is only ever cut for a terminal. */
-export function formatRow<Row>(columns: readonly Placed<Row>[], room: number, row?: Row): string {
+function formatRow<Row>(columns: readonly Placed<Row>[], room: number, row?: Row): string {
   const cells = columns.map((column, at) => {
     const whole = row === undefined ? column.title : textOf(column, row);
     const isCut = room < Infinity && (column.shrinks || columns.length === 1);
@@ -108,19 +118,51 @@ export async function printList<Row>(
   { json, none }: { json?: boolean | undefined; none: string },
 ): Promise<void> {
   if (json) return printJsonArray(rows);
-  const room = (process.stdout.isTTY && process.stdout.columns) || Infinity;
+  const room = screenWidth();
   let placed: Placed<Row>[] | undefined;
+  let wanted = columns;
   for await (const batch of inBatches(rows)) {
     const isFirst = placed === undefined;
     // Later batches may fill a column that is empty in this one.
-    const kept = batch.length < BATCH_ROWS ? columns : columns.map(({ optional: _, ...c }) => c);
-    const layout = placed ?? layOut(kept, batch, room);
+    if (isFirst && batch.length < BATCH_ROWS) wanted = filledColumns(columns, batch);
+    const layout = placed ?? layOut(wanted, batch, room);
     placed = layout;
     const lines = batch.map((row) => formatRow(layout, room, row));
     if (isFirst) lines.unshift(formatRow(layout, room));
     if (!(await write(process.stdout, lines.join("")))) return;
   }
-  if (!placed) notice(none);
+  if (!placed) return notice(none);
+  const hidden = wanted.length - placed.length;
+  if (hidden > 0) notice(`${plural(hidden, "more column")} in --json`);
+}
+
+/** As `printList`, for a history: only its newest rows, unless `all` are wanted. */
+export async function printNewest<Row>(
+  list: (limit?: number) => AsyncIterable<Row>,
+  columns: readonly Column<Row>[],
+  options: { json: boolean | undefined; all: boolean | undefined; none: string; older: string },
+): Promise<void> {
+  if (options.all) return printList(list(), columns, options);
+  const rows: Row[] = [];
+  for await (const row of list(NEWEST_ROWS + 1)) rows.push(row);
+  await printList(rows.slice(0, NEWEST_ROWS), columns, options);
+  if (rows.length > NEWEST_ROWS && !options.json) notice(`${options.older}, which --all lists`);
+}
+
+/** Breaks only at spaces, so that a link or a path stays whole. */
+function wrap(text: string, width: number): string[] {
+  if (widthOf(text) <= width) return [text];
+  const lines: string[] = [];
+  let line = "";
+  for (const word of text.split(/(?<=\S)(?= )/)) {
+    if (line !== "" && widthOf(line + word) > width) {
+      lines.push(line);
+      line = word.trimStart();
+    } else {
+      line += word;
+    }
+  }
+  return [...lines, line];
 }
 
 /** Prints one thing's facts, a line for each that it has. */
@@ -131,7 +173,9 @@ export async function printFacts(
   const lines = facts.flatMap(([label, value, style]) => {
     if (value === null) return [];
     const name = paint(process.stdout, "bold", label) + " ".repeat(width - widthOf(label));
-    return `${name}${GAP}${paint(process.stdout, style, printable(value))}\n`;
+    return wrap(printable(value), screenWidth() - width - GAP.length).map(
+      (line, at) => `${at ? " ".repeat(width) : name}${GAP}${paint(process.stdout, style, line)}\n`,
+    );
   });
   await write(process.stdout, lines.join(""));
 }

@@ -12,7 +12,7 @@ export interface Invocation {
 }
 
 /** A command's code, loaded only when it runs. It may resolve with an exit code. */
-export type Handler<Flags> = (
+type Handler<Flags> = (
   operands: string[],
   flags: Flags,
   invocation: Invocation,
@@ -37,7 +37,7 @@ export function withSettings(command: Command, of: ServiceCommand): Command {
   return command;
 }
 
-export interface Behaviour<Flags> {
+interface Behaviour<Flags> {
   readonly examples: readonly string[];
   /** False for commands that report nothing. */
   readonly json?: false;
