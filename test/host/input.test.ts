@@ -85,7 +85,7 @@ describe("a terminal", () => {
     const result = await startHost({ koffi: false }).run(["true"], terminal);
     expect(result).toMatchObject({
       reason: "spawn-failed",
-      message: expect.stringContaining("koffi"),
+      message: expect.stringContaining("lacks the fast launcher"),
     });
   });
 });

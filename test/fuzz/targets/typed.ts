@@ -1,4 +1,5 @@
 /** What people type and save. */
+
 import assert from "node:assert/strict";
 import { formatArray, parseArray } from "../../../src/job-file/array.ts";
 import { parseDate } from "../../../src/job-file/date.ts";
@@ -8,13 +9,9 @@ import { parseJob, toJobFile } from "../../../src/job-file/job.ts";
 import { parseLargeJson } from "../../../src/job-file/large-json.ts";
 import { readSlurmScript } from "../../../src/job-file/sbatch/job.ts";
 import { decodeText } from "../../../src/job-file/text.ts";
-import {
-  formatDuration,
-  parseDuration,
-  parseResourceList,
-  parseSize,
-} from "../../../src/job-file/units.ts";
+import { parseDuration, parseResourceList, parseSize } from "../../../src/job-file/units.ts";
 import { parseYaml } from "../../../src/job-file/yaml.ts";
+import { formatDuration } from "../../../src/protocol/time.ts";
 import { parseSwf } from "../../../src/simulator/replay/swf.ts";
 import type { Target } from "../inputs.ts";
 
