@@ -2,6 +2,7 @@
 import type { Actor, Effect, Input } from "../actors/actor.ts";
 import type { Address } from "../protocol/address.ts";
 import { decodeFrame, encodeFrame, pack } from "../protocol/codec.ts";
+import { DISMISSAL } from "../protocol/messages.ts";
 import { EffectQueue } from "./effect-queue.ts";
 import { JournalSession, type SessionOwner } from "./journal-session.ts";
 import { type Logger, messageOf, throttledWarning } from "./log.ts";
@@ -233,7 +234,8 @@ class Shell<State> implements WakeableActor {
   #end(error?: Error): void {
     if (this.#ended) return;
     this.#ended = true;
-    if (error) this.#ports.log.error({ err: error }, "the actor failed");
+    if (error?.message === DISMISSAL) this.#ports.log.info(DISMISSAL);
+    else if (error) this.#ports.log.error({ err: error }, "the actor failed");
     this.#turns.cancel();
     for (const unsubscribe of this.#subscriptions.values()) unsubscribe();
     this.#closeJournal();

@@ -2,6 +2,11 @@ import { joinRequestSchema } from "../../protocol/joining.ts";
 import { HttpError } from "../errors.ts";
 import { json } from "../route.ts";
 
+export function notJoinable(): HttpError {
+  const problem = "no machine can join a cluster that is embedded, or on a NATS of your own";
+  return new HttpError("conflict", `${problem}: make one with \`allot init\``);
+}
+
 export const JOIN_ROUTES = [
   json({
     id: "join",
@@ -13,7 +18,7 @@ export const JOIN_ROUTES = [
     result: "Admission",
     async answer({ services: { joining }, body }) {
       if (joining) return joining.admit(body);
-      throw new HttpError("conflict", "no machine can join this cluster: make one with allot init");
+      throw notJoinable();
     },
   }),
 ];

@@ -7,6 +7,7 @@ import { type Cluster, clusterFor } from "../cluster.ts";
 import { HttpError } from "../errors.ts";
 import { type Call, json } from "../route.ts";
 import { integer } from "../words.ts";
+import { notJoinable } from "./join.ts";
 
 const MAX_ROLES = 100;
 const MAX_ID_CHARS = 24;
@@ -64,10 +65,7 @@ export const TOKEN_ROUTES = [
       const rights = rightsOf(body);
       const secret = newSecret();
       const token = body.agent ? joining?.invitation(secret) : secret;
-      if (token === undefined) {
-        const message = "no machine can join this cluster: make one with `allot init`";
-        throw new HttpError("conflict", message);
-      }
+      if (token === undefined) throw notJoinable();
       const request = { hash: hashOf(secret), ...rights, by: caller.user };
       return { ...(await cluster.master({ type: "createToken", ...request })), token };
     },

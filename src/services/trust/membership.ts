@@ -3,6 +3,7 @@ import { chmodSync, readFileSync, statSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { AllotError } from "../../client/errors.ts";
 import { Transport } from "../../client/transport.ts";
+import { codeOf } from "../../host/errors.ts";
 import { isLoopback } from "../../host/images/network.ts";
 import { decodeText } from "../../job-file/text.ts";
 import { admissionSchema } from "../../protocol/joining.ts";
@@ -39,6 +40,8 @@ export function readJoinFile(path: string): Invitation {
     if (statSync(path).size > MAX_JOIN_FILE_BYTES) throw new Error("it is far too large");
     text = decodeText(readFileSync(path), path);
   } catch (error) {
+    if (codeOf(error) === "ENOENT")
+      throw new ServiceError("usage", `--join-file: ${path}: no such file`);
     throw new ServiceError("usage", `--join-file: cannot read ${path}: ${messageOf(error)}`);
   }
   return parseInvitation(text, path);
