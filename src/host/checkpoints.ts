@@ -1,9 +1,4 @@
-/**
- * The host layer that carries checkpoint folders between agents, each as one tar stream in Blobs.
- * tar runs as the task's user, so no link in a folder lets it read or write more than the task can.
- */
-
-import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
+/** The host layer that carries checkpoint folders between agents, each as one tar stream in Blobs. */
 import { PassThrough } from "node:stream";
 import { pipeline } from "node:stream/promises";
 import { setTimeout as pause } from "node:timers/promises";
@@ -13,15 +8,14 @@ import { CHECKPOINTED, type ProcessSpec, type TaskRef } from "../protocol/proces
 import { keyOf } from "../protocol/slot.ts";
 import { type Logger, messageOf } from "../runtime/log.ts";
 import type { Blobs, Host } from "../runtime/ports.ts";
+import { outputOf, runTar, type Tar } from "./checkpoint-tar.ts";
 import { CannotStart } from "./errors.ts";
-import { DEFAULT_PATH } from "./launch/command.ts";
 import { createUserFinder, ownUser, type User } from "./launch/users.ts";
 import { withLayer } from "./layer.ts";
 import { sharing, TaskFolders } from "./task-folders.ts";
 
 /** The number is the format's. */
 export const CHECKPOINT_PREFIX = "checkpoints/1/";
-const MAX_CHECKPOINT_BYTES = 64 * 2 ** 30;
 /** To store or to fetch one, with a pause that doubles: enough to outlast a restart of NATS. */
 const MAX_TRIES = 5;
 const FIRST_PAUSE_MS = 250;
@@ -36,6 +30,12 @@ interface CheckpointOptions {
   readonly anyUser?: boolean | undefined;
 }
 
+interface Carrier {
+  readonly blobs: Blobs;
+  readonly folders: TaskFolders;
+  ownerOf(process: ProcessSpec): User;
+}
+
 export function withCheckpoints(
   inner: Host,
   { dir, blobs, log, anyUser }: CheckpointOptions,
@@ -47,6 +47,7 @@ export function withCheckpoints(
   // A dump is the host's own work, and its files keep their owners.
   const ownerOf = ({ checkpoints, user }: ProcessSpec): User =>
     checkpoints?.by === "dump" ? ownUser() : findUser(user);
+  const carrier: Carrier = { blobs, folders, ownerOf };
 
   async function store(
     { framework, task }: TaskRef,
@@ -60,7 +61,7 @@ export function withCheckpoints(
     try {
       if (saved === undefined) throw new Error("it has no checkpoint folder");
       const whole = kindOf(saved.process) + task;
-      await upload(saved.process, whole);
+      await upload(carrier, saved.process, whole, closing.signal);
       name = whole;
     } catch (error) {
       log.warn({ framework, task, problem: messageOf(error) }, "could not store a checkpoint");
@@ -69,60 +70,12 @@ export function withCheckpoints(
     folders.remove({ framework, task });
   }
 
-  function upload(process: ProcessSpec, name: string): Promise<void> {
-    let isUnfit = false;
-    async function* archive(tar: Tar, output: PassThrough): AsyncGenerator<Uint8Array> {
-      try {
-        yield* outputOf(output, tar.done);
-      } catch (error) {
-        // Unless it was killed because the store gave up, the fault is the folder's own.
-        isUnfit ||= !tar.child.killed;
-        throw error;
-      }
-    }
-    const put = (): Promise<void> => {
-      const from = folders.pathOf(process);
-      const tar = runTar(["-c", "--sparse", "."], from, ownerOf(process), closing.signal);
-      return blobs
-        .put(CHECKPOINT_PREFIX + name, archive(tar, tar.child.stdout.pipe(new PassThrough())))
-        .finally(() => tar.child.kill("SIGKILL"));
-    };
-    return persist(put, () => isUnfit, closing.signal);
-  }
-
-  async function fetch(process: ProcessSpec, name: string, signal: AbortSignal): Promise<void> {
-    const owner = ownerOf(process);
-    if (!name.startsWith(kindOf(process))) {
-      throw new CannotStart(
-        "no-checkpoint",
-        "its checkpoint is another user's, or of another kind",
-      );
-    }
-    const unpack = async (): Promise<void> => {
-      const bytes = await blobs.get(CHECKPOINT_PREFIX + name);
-      if (bytes === null)
-        throw new CannotStart("no-checkpoint", "its checkpoint is no longer stored");
-      // Without --ignore-zeros, tar may exit before the stream has ended, which reads as a failure.
-      const tar = runTar(
-        ["-x", "-p", "--ignore-zeros"],
-        folders.make(process, owner),
-        owner,
-        signal,
-      );
-      await Promise.all([pipeline(bytes, tar.child.stdin), tar.done]);
-    };
-    await persist(unpack, (error) => error instanceof CannotStart, signal).catch((error) => {
-      if (error instanceof CannotStart || signal.aborted) throw error;
-      throw new CannotStart("no-checkpoint", `cannot fetch its checkpoint: ${messageOf(error)}`);
-    });
-  }
-
   return withLayer(inner, {
     concerns: (process) => process.checkpoints !== undefined,
     async prepare(process, { signal }) {
       const { by, from } = process.checkpoints ?? {};
       const checkpointDir = folders.make(process, ownerOf(process));
-      if (from !== undefined) await fetch(process, from, signal);
+      if (from !== undefined) await fetch(carrier, process, from, signal);
       const told =
         by === "dump"
           ? process
@@ -140,6 +93,56 @@ export function withCheckpoints(
       unclaimed.set(key, { process, timer: setTimeout(drop, KEEP_UNCLAIMED_MS).unref() });
     },
     close: () => closing.abort(),
+  });
+}
+
+function upload(
+  { blobs, folders, ownerOf }: Carrier,
+  process: ProcessSpec,
+  name: string,
+  signal: AbortSignal,
+): Promise<void> {
+  let isUnfit = false;
+  async function* archive(tar: Tar, output: PassThrough): AsyncGenerator<Uint8Array> {
+    try {
+      yield* outputOf(output, tar.done);
+    } catch (error) {
+      // Unless it was killed because the store gave up, the fault is the folder's own.
+      isUnfit ||= !tar.child.killed;
+      throw error;
+    }
+  }
+  const put = (): Promise<void> => {
+    const from = folders.pathOf(process);
+    const tar = runTar(["-c", "--sparse", "."], from, ownerOf(process), signal);
+    return blobs
+      .put(CHECKPOINT_PREFIX + name, archive(tar, tar.child.stdout.pipe(new PassThrough())))
+      .finally(() => tar.child.kill("SIGKILL"));
+  };
+  return persist(put, () => isUnfit, signal);
+}
+
+async function fetch(
+  { blobs, folders, ownerOf }: Carrier,
+  process: ProcessSpec,
+  name: string,
+  signal: AbortSignal,
+): Promise<void> {
+  const owner = ownerOf(process);
+  if (!name.startsWith(kindOf(process))) {
+    throw new CannotStart("no-checkpoint", "its checkpoint is another user's, or of another kind");
+  }
+  const unpack = async (): Promise<void> => {
+    const bytes = await blobs.get(CHECKPOINT_PREFIX + name);
+    if (bytes === null)
+      throw new CannotStart("no-checkpoint", "its checkpoint is no longer stored");
+    // Without --ignore-zeros, tar may exit before the stream has ended, which reads as a failure.
+    const tar = runTar(["-x", "-p", "--ignore-zeros"], folders.make(process, owner), owner, signal);
+    await Promise.all([pipeline(bytes, tar.child.stdin), tar.done]);
+  };
+  await persist(unpack, (error) => error instanceof CannotStart, signal).catch((error) => {
+    if (error instanceof CannotStart || signal.aborted) throw error;
+    throw new CannotStart("no-checkpoint", `cannot fetch its checkpoint: ${messageOf(error)}`);
   });
 }
 
@@ -164,49 +167,4 @@ async function persist(
  */
 function kindOf({ framework, checkpoints, user }: ProcessSpec): string {
   return `${framework} ${checkpoints?.by} ${toToken(user)} `;
-}
-
-interface Tar {
-  readonly child: ChildProcessWithoutNullStreams;
-  /** Rejects with what it said, unless it succeeds. */
-  readonly done: Promise<void>;
-}
-
-function runTar(args: string[], cwd: string, { other }: User, signal: AbortSignal): Tar {
-  const options = { cwd, signal, env: { PATH: DEFAULT_PATH }, uid: other?.uid, gid: other?.gid };
-  const child = spawn("tar", ["--numeric-owner", "-f", "-", ...args], {
-    ...options,
-    // Its user may have stopped it.
-    killSignal: "SIGKILL",
-  });
-  let said = "";
-  child.stderr.on("data", (text) => {
-    said = `${said}${text}`.slice(0, 500);
-  });
-  const done = new Promise<void>((resolve, reject) => {
-    child.on("error", reject);
-    child.on("close", (code) =>
-      code === 0 ? resolve() : reject(new Error(said.trim() || "tar was killed")),
-    );
-  });
-  done.catch(() => {});
-  return { child, done };
-}
-
-/**
- * Ends well only if tar did, so that a part is never stored as the whole. `output` must be a copy:
- * Node throws away what a child has written if nobody is reading when it exits.
- */
-async function* outputOf(
-  output: AsyncIterable<Uint8Array>,
-  done: Promise<void>,
-): AsyncGenerator<Uint8Array> {
-  let bytes = 0;
-  for await (const chunk of output) {
-    bytes += chunk.length;
-    if (bytes > MAX_CHECKPOINT_BYTES)
-      throw new Error(`it is over ${MAX_CHECKPOINT_BYTES / 2 ** 30} GiB`);
-    yield chunk;
-  }
-  await done;
 }
