@@ -1,6 +1,11 @@
-/** What both frameworks need to show a task. */
+/** What both frameworks need to ask for a task, and to show one. */
+import type { Constraints } from "../protocol/job-spec.ts";
 import { isoTime } from "../protocol/time.ts";
 import type * as view from "../protocol/views.ts";
+
+export function unlessEmpty(constraints: Constraints | undefined): Constraints | undefined {
+  return Object.keys(constraints ?? {}).length === 0 ? undefined : constraints;
+}
 
 export function iso(wallMs: number | null | undefined): string | null {
   return wallMs === null || wallMs === undefined ? null : isoTime(wallMs);

@@ -3,7 +3,7 @@
  * Roles are checked here, and others' commands hidden, so that no route can forget to.
  */
 import { refuseRole } from "../frameworks/library/permit.ts";
-import { type Address, address, LEADER } from "../protocol/address.ts";
+import { type Address, address, BATCH, LEADER } from "../protocol/address.ts";
 import { keepNewest } from "../protocol/collections.ts";
 import { publicJob, publicTask } from "../protocol/privacy.ts";
 import type {
@@ -17,8 +17,6 @@ import type { Job } from "../protocol/views.ts";
 import type { Requester } from "../runtime/requests.ts";
 import type { Caller } from "./auth.ts";
 import { HttpError } from "./errors.ts";
-
-export const BATCH = "batch";
 
 /** Outlasts an election. A client that is told `unavailable` tries another gateway. */
 export const ANSWER_TIMEOUT_MS = 10_000;
@@ -71,32 +69,13 @@ export function clusterFor(
     if (!caller.admin && addsWork(request)) {
       checkRole((await batch({ type: "showJob", user: caller.user, job: request.job })).role);
     }
-    const result = await ask(address("framework", BATCH), "batch framework", typed);
+    const result = await ask(BATCH, "batch framework", typed);
     if (request.type === "submit") {
       remember({ ...(result as Results["submit"]), user: request.user });
     }
-    return caller.admin ? result : ((await censor(request, result)) as Results[T["type"]]);
-  }
-
-  async function censor(request: BatchRequest, result: unknown): Promise<unknown> {
-    const show = (job: Job): Job => jobFor(caller, job);
-    switch (request.type) {
-      case "showJob":
-        return show(result as Job);
-      case "listJobs":
-        return (result as Job[]).map(show);
-      case "searchJobs": {
-        const page = result as Results["searchJobs"];
-        return { ...page, jobs: page.jobs.map(show) };
-      }
-      case "listTasks": {
-        const page = result as Results["listTasks"];
-        const isOwn = (await ownership(request.job)).user === caller.user;
-        return isOwn ? page : { ...page, tasks: page.tasks.map(publicTask) };
-      }
-      default:
-        return result;
-    }
+    return caller.admin
+      ? result
+      : ((await censor(caller, ownership, request, result)) as Results[T["type"]]);
   }
 
   return {
@@ -105,6 +84,33 @@ export function clusterFor(
     master: (request) => ask(LEADER, "master", request),
     input: (agentId, request) => ask(address("input", agentId), "the task's agent", request),
   };
+}
+
+/** Takes out of an answer what only a job's owner may see. */
+async function censor(
+  caller: Caller,
+  ownership: Cluster["ownership"],
+  request: BatchRequest,
+  result: unknown,
+): Promise<unknown> {
+  const show = (job: Job): Job => jobFor(caller, job);
+  switch (request.type) {
+    case "showJob":
+      return show(result as Job);
+    case "listJobs":
+      return (result as Job[]).map(show);
+    case "searchJobs": {
+      const page = result as Results["searchJobs"];
+      return { ...page, jobs: page.jobs.map(show) };
+    }
+    case "listTasks": {
+      const page = result as Results["listTasks"];
+      const isOwn = (await ownership(request.job)).user === caller.user;
+      return isOwn ? page : { ...page, tasks: page.tasks.map(publicTask) };
+    }
+    default:
+      return result;
+  }
 }
 
 export function jobFor({ user, admin }: Caller, job: Job): Job {

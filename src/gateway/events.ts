@@ -1,10 +1,10 @@
 /** Passes changes on as server-sent events. A slow reader gets each job's latest state only. */
-import { GATEWAYS, kindOf, nameOf } from "../protocol/address.ts";
+import { BATCH_ID, GATEWAYS, kindOf, nameOf } from "../protocol/address.ts";
 import { decodeFrame } from "../protocol/codec.ts";
 import type { Job } from "../protocol/views.ts";
 import type { Bus } from "../runtime/ports.ts";
 import type { Caller } from "./auth.ts";
-import { BATCH, jobFor } from "./cluster.ts";
+import { jobFor } from "./cluster.ts";
 import { Wakeup } from "./wakeup.ts";
 
 export const MAX_UNSENT_JOBS = 10_000;
@@ -49,7 +49,7 @@ export class EventHub {
   #listen(listener: (jobs: readonly Job[]) => void): () => void {
     this.#listeners.add(listener);
     this.#unsubscribe ??= this.#bus.subscribe(GATEWAYS, (from, payload) => {
-      if (kindOf(from) !== "framework" || nameOf(from) !== BATCH) return;
+      if (kindOf(from) !== "framework" || nameOf(from) !== BATCH_ID) return;
       const decoded = decodeFrame(payload);
       if (!("frame" in decoded) || decoded.frame.type !== "events") return;
       const jobs = decoded.frame.jobs.filter((job) => typeof job?.id === "string");

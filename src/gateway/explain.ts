@@ -1,9 +1,10 @@
 /** Joins a job's own obstacles with the master's, for `why` and `plan`. */
 import type { Plan, Why } from "../client/wire.ts";
 import { planPlacements } from "../frameworks/apps/placement.ts";
+import { BATCH_ID } from "../protocol/address.ts";
 import type { JobSpec } from "../protocol/job-spec.ts";
 import type { Reason, Waiting } from "../protocol/views.ts";
-import { BATCH, type Cluster } from "./cluster.ts";
+import type { Cluster } from "./cluster.ts";
 
 const STARTING: Reason = { code: "starting", message: "nothing is in its way: it is starting" };
 
@@ -29,7 +30,11 @@ async function explain(cluster: Cluster, waiting: Waiting, components: number): 
   const explanations =
     demands.length === 0
       ? []
-      : await cluster.master({ type: "explain", framework: waiting.framework ?? BATCH, demands });
+      : await cluster.master({
+          type: "explain",
+          framework: waiting.framework ?? BATCH_ID,
+          demands,
+        });
   const reasons = [...waiting.reasons];
   const placements: Plan["placements"] = [];
   let startInMs = Infinity;

@@ -24,7 +24,7 @@ const BURST_SECONDS = 10;
 /** In all the requests that are being read or served. */
 export const MAX_HELD_BYTES = 128 << 20;
 const MAX_UPLOADS = 2;
-/** For each address, of requests that bring no valid token and need an answer from the leader. */
+/** For each address, of requests that are refused for their token, or that ask for a session. */
 const STRANGERS_PER_SECOND = 50;
 const MAX_BUCKETS = 20_000;
 const RETRY_SECONDS = 1;

@@ -2,6 +2,7 @@
 import { once } from "node:events";
 import { createServer, type Server, type ServerOptions } from "node:http";
 import type { AddressInfo, Socket } from "node:net";
+import { hostAndPort } from "../protocol/slot.ts";
 import type { Logger } from "../runtime/log.ts";
 import { type STRANGER_BOUNDS, Strangers } from "./strangers.ts";
 
@@ -49,7 +50,7 @@ export async function listen(options: ListenOptions, timeouts: ServerOptions): P
     strangers,
     host,
     port,
-    url: `${tls ? "https" : "http"}://${host.includes(":") ? `[${host}]` : host}:${port}`,
+    url: `${tls ? "https" : "http"}://${hostAndPort(host, port)}`,
     async close() {
       server.close().closeAllConnections();
       strangers.close();

@@ -1,9 +1,10 @@
 /** Finds the attempt that reads a job's input, and remembers it, so that a keystroke is one hop. */
 
 import { hasEnded } from "../client/wire.ts";
+import { BATCH_ID } from "../protocol/address.ts";
 import { MAX_PAGE } from "../protocol/requests.ts";
 import type { AttemptPage, Job } from "../protocol/views.ts";
-import { BATCH, type Cluster } from "./cluster.ts";
+import type { Cluster } from "./cluster.ts";
 import { HttpError } from "./errors.ts";
 
 const MAX_REMEMBERED = 10_000;
@@ -55,7 +56,7 @@ export class Readers {
       ? { cursor: earlier.cursor, version: earlier.version, waitMs: START_WAIT_MS }
       : { cursor: 0 };
     const page = await cluster.batch({ type: "listAttempts", ...about, ...since, limit: MAX_PAGE });
-    const { job, framework = BATCH } = page;
+    const { job, framework = BATCH_ID } = page;
     const [running] = page.running;
     this.#known.delete(job.id);
     if (!running || !hasOneTask(job)) return page;

@@ -28,6 +28,9 @@ export const BUILT_IN_FRAMEWORKS: readonly string[] = ["batch", "apps"];
 
 /** Whichever master leads. */
 export const LEADER: Address = "master._._";
+export const BATCH_ID = "batch";
+/** Whichever batch scheduler is active. */
+export const BATCH: Address = "framework.batch._";
 /** Every master, leading or not. */
 export const MASTERS: Address = "master._.all";
 /** Every gateway. */

@@ -2,6 +2,7 @@
 import { createHash, randomUUID } from "node:crypto";
 import { type FileHandle, mkdir, open, readdir, rename, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
+import { syncFolder } from "./files.ts";
 import { type Blobs, StorageUnreadable } from "./ports.ts";
 
 const FORMAT = 1;
@@ -32,8 +33,7 @@ export function fileBlobs(dir: string): Blobs {
       } finally {
         await rm(draft, { force: true });
       }
-      const folder = await open(dir);
-      await folder.sync().finally(() => folder.close());
+      await syncFolder(dir);
     },
     async get(name) {
       const file = await ifPresent(open(pathOf(name)));

@@ -1,6 +1,6 @@
 /** Removes the checkpoints that the batch framework says no task will need again. */
 import { CHECKPOINT_PREFIX } from "../host/checkpoints.ts";
-import { address } from "../protocol/address.ts";
+import { address, BATCH } from "../protocol/address.ts";
 import { MAX_PAGE } from "../protocol/requests.ts";
 import { keyOf } from "../protocol/slot.ts";
 import { type Logger, messageOf } from "../runtime/log.ts";
@@ -20,7 +20,7 @@ export async function collectCheckpoints(bus: Bus, blobs: Blobs): Promise<void> 
         .slice(at, at + MAX_PAGE)
         .map(({ name }) => name.slice(CHECKPOINT_PREFIX.length));
       const request = { type: "siftCheckpoints", names } as const;
-      const answer = await requester.request(address("framework", "batch"), request, {
+      const answer = await requester.request(BATCH, request, {
         timeoutMs: TIMEOUT_MS,
       });
       for (const name of "result" in answer ? answer.result : [])

@@ -4,6 +4,7 @@ import { chmodSync, existsSync, mkdirSync, readdirSync, rmSync } from "node:fs";
 import { isIPv6 } from "node:net";
 import { join, resolve } from "node:path";
 import { isLoopback } from "../host/images/network.ts";
+import { hostAndPort } from "../protocol/slot.ts";
 import {
   DEFAULT_SETTINGS,
   newSecret,
@@ -16,7 +17,6 @@ import {
 } from "./folder.ts";
 import { canSync, findNatsServer } from "./nats-server.ts";
 import { type InitOptions, type InitResult, SETTINGS_FILE, ServiceError } from "./options.ts";
-import { hostAndPort } from "./settings.ts";
 import { accountsConfiguration, derive } from "./trust/accounts.ts";
 import { newTlsKey } from "./trust/agent-keys.ts";
 import { type KeyPair, newAuthority, signMachine } from "./trust/certificates.ts";

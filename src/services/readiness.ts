@@ -1,6 +1,6 @@
 /** Waits, by asking over the bus, until a cluster can do its work. */
 import { setTimeout as sleep } from "node:timers/promises";
-import { address, LEADER } from "../protocol/address.ts";
+import { address, BATCH, LEADER } from "../protocol/address.ts";
 import { MAX_PAGE } from "../protocol/requests.ts";
 import type { Agent } from "../protocol/views.ts";
 import type { Bus } from "../runtime/ports.ts";
@@ -32,8 +32,7 @@ export class Readiness {
     });
     await this.#until("The batch framework did not answer", async (timeoutMs) => {
       const request = { type: "listJobs", limit: 1 } as const;
-      const batch = address("framework", "batch");
-      return "result" in (await this.#requester.request(batch, request, { timeoutMs }));
+      return "result" in (await this.#requester.request(BATCH, request, { timeoutMs }));
     });
   }
 

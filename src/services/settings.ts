@@ -1,5 +1,4 @@
 /** Checks options, and decides which changes a stored cluster can take. */
-import { isIPv6 } from "node:net";
 import type { Settings } from "./folder.ts";
 import {
   type AgentOptions,
@@ -83,10 +82,6 @@ export function applyOptions(
 /** What the agents of a local cluster take of its settings. */
 export function agentOptions({ cpus, mem, anyUser, host, allowPlaintext }: Settings): AgentOptions {
   return { cpus, mem, anyUser, host, allowPlaintext };
-}
-
-export function hostAndPort(host: string, port: number): string {
-  return `${isIPv6(host) ? `[${host}]` : host}:${port}`;
 }
 
 export function numbered(prefix: string, count: number): string[] {

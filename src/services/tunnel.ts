@@ -8,6 +8,7 @@ import { type Identity, type Permit, schedulerPermit } from "../frameworks/libra
 import {
   type Address,
   address,
+  BATCH,
   EVERYONE,
   instanceOf,
   isAddress,
@@ -21,7 +22,6 @@ import type { Bus } from "../runtime/ports.ts";
 import { createRequester, type Requester } from "../runtime/requests.ts";
 
 const TUNNELS: Address = "gateway._.tunnels";
-const BATCH = address("framework", "batch");
 const CHECK_MS = 2000;
 /** A scheduler beats several times a second. */
 const IDLE_MS = 10_000;

@@ -1,5 +1,5 @@
 import type { Actor, Effect, Input, Time } from "../actors/actor.ts";
-import { type Address, address, LEADER } from "../protocol/address.ts";
+import { type Address, address, BATCH, LEADER } from "../protocol/address.ts";
 import {
   type Answer,
   type BatchRequest,
@@ -14,8 +14,6 @@ import type { World } from "./world.ts";
 const RESEND_MS = 500;
 
 export type ClusterRequestType = (BatchRequest | MasterRequest)["type"];
-
-const BATCH = address("framework", "batch");
 
 /** A request, spelled so that its type can be inferred. */
 export type Asking<Type extends ClusterRequestType> = Request & { readonly type: Type };

@@ -2,7 +2,7 @@
 import { setCount } from "../../actors/framework/actions.ts";
 import { setTimer } from "../../actors/timers.ts";
 import type { Turn } from "../../actors/turn.ts";
-import { type Address, address } from "../../protocol/address.ts";
+import { type Address, address, BATCH } from "../../protocol/address.ts";
 import type { Observation } from "../../protocol/applications.ts";
 import { APPS_ID, type AppsResults } from "../../protocol/assignments.ts";
 import { append, ensure } from "../../protocol/collections.ts";
@@ -14,7 +14,6 @@ import { reportOf } from "./reports.ts";
 import { takeOn } from "./retries.ts";
 import type { Scheduler, Work } from "./scheduler.ts";
 
-const BATCH = address("framework", "batch");
 /** The batch framework answers a watch as soon as there is news. It is repeated for failovers. */
 const REPEAT_MS = 1000;
 const OBSERVE_MS = 2000;

@@ -14,6 +14,7 @@ import {
   subtract,
   timesItFits,
 } from "../../protocol/resources.ts";
+import { unlessEmpty } from "../tasks.ts";
 import { ruleOf } from "./application.ts";
 import { itemsOf } from "./call-order.ts";
 
@@ -100,10 +101,6 @@ function commonRequire(parts: readonly Part[]): Constraints {
   return Object.fromEntries(
     names.map((name) => [name, [...new Set(parts.flatMap(({ require }) => require[name] ?? []))]]),
   );
-}
-
-function unlessEmpty(constraints: Constraints | undefined): Constraints | undefined {
-  return Object.keys(constraints ?? {}).length === 0 ? undefined : constraints;
 }
 
 interface Asking {

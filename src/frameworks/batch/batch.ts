@@ -16,7 +16,7 @@ import type { BatchConfig } from "../../actors/settings.ts";
 import { nextAtMs } from "../../actors/timers.ts";
 import { type Asker, log, reply, startTurn, type Turn } from "../../actors/turn.ts";
 import { refusesNewer } from "../../actors/versions.ts";
-import { address, EVERYONE, kindOf, nameOf } from "../../protocol/address.ts";
+import { address, BATCH, BATCH_ID, EVERYONE, kindOf, nameOf } from "../../protocol/address.ts";
 import { APPS_ID } from "../../protocol/assignments.ts";
 import { type BatchRequest, isBatchRequest, type Request } from "../../protocol/requests.ts";
 import { newsForApps, serveApps } from "./app-requests.ts";
@@ -38,7 +38,7 @@ import {
 import { noteChange } from "./statistics.ts";
 import { announce, ask, type Reply, wakeWaiters } from "./waiters.ts";
 
-export const BATCH_ID = "batch";
+export { BATCH_ID };
 
 /** Requests kept while the journal opens. Later ones are simply sent again by their gateways. */
 const MAX_EARLY_REQUESTS = 1000;
@@ -109,7 +109,7 @@ function take(step: Step, input: Input): void {
   const { driver } = state;
   switch (input.type) {
     case "start":
-      turn.effects.push({ type: "listen", groups: [address("framework", BATCH_ID), EVERYONE] });
+      turn.effects.push({ type: "listen", groups: [BATCH, EVERYONE] });
       return dial(driver.dialer, turn.nowMs);
     case "stop":
       step.isStopping = true;

@@ -3,7 +3,7 @@
 import { demand, kill, retime, setCount } from "../../actors/framework/actions.ts";
 import type { Turn } from "../../actors/turn.ts";
 import { type Demand, featureLabel } from "../../protocol/demand.ts";
-import type { Constraints } from "../../protocol/job-spec.ts";
+import { unlessEmpty } from "../tasks.ts";
 import type { Book } from "./book.ts";
 import { coordinate } from "./checkpoints.ts";
 import { expectedMs } from "./estimates.ts";
@@ -79,10 +79,6 @@ export function demandFor(
     displaced: component.displaced > 0 || undefined,
     queues: queueDepth(work, component) > 1 || undefined,
   };
-}
-
-function unlessEmpty(constraints: Constraints): Constraints | undefined {
-  return Object.keys(constraints).length === 0 ? undefined : constraints;
 }
 
 /** After any change to the job. */

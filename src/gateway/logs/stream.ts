@@ -5,8 +5,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { hasEnded, type LogFilter, type LogPosition } from "../../client/wire.ts";
 import { quote } from "../../job-file/errors.ts";
+import { BATCH_ID } from "../../protocol/address.ts";
 import type { AttemptPage, Job } from "../../protocol/views.ts";
-import { BATCH } from "../cluster.ts";
 import { HttpError } from "../errors.ts";
 import { aboutJob, type Call } from "../route.ts";
 import { Wakeup } from "../wakeup.ts";
@@ -177,7 +177,7 @@ function logsOf(
   { component, task, stream }: LogFilter,
 ): Log[] {
   const streams = stream ? [stream] : (["stdout", "stderr"] as const);
-  const { framework = BATCH } = page;
+  const { framework = BATCH_ID } = page;
   return page[which]
     .filter((attempt) => component === undefined || attempt.component === component)
     .filter((attempt) => task === undefined || attempt.index === task)
