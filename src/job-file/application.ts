@@ -1,8 +1,8 @@
 /** What only an application may say, and what it may not. */
 import { type ComponentSpec, taskCount } from "../protocol/job-spec.ts";
+import { toVariable } from "../protocol/slot.ts";
 import { InputError, quote } from "./errors.ts";
 import type { Fields } from "./keys.ts";
-import { asVariable } from "./network.ts";
 
 const ONLY_INSIDE = ["service", "calls", "ready"] as const;
 
@@ -75,7 +75,7 @@ export function checkAddresses(components: readonly ComponentSpec[]): void {
     const owners = new Map<string, string>();
     for (const callee of calls) {
       for (const port of portsOf.get(callee) ?? []) {
-        const variable = `ALLOT_ADDR_${asVariable(callee)}_${asVariable(port)}`;
+        const variable = `ALLOT_ADDR_${toVariable(callee)}_${toVariable(port)}`;
         const other = owners.get(variable);
         if (other !== undefined) {
           const problem = `${other} and ${callee} would both be in ${variable}; rename one`;

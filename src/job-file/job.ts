@@ -1,12 +1,14 @@
 /** A job in users' words, which serve files, flags, HTTP and the library alike, and its spec. */
+
 import { type ComponentSpec, type JobSpec, taskCount } from "../protocol/job-spec.ts";
+import { formatDuration } from "../protocol/time.ts";
 import { checkAddresses, checkWaits } from "./application.ts";
 import { checkTaskCount, formatArray } from "./array.ts";
 import { buildComponent, CONTAINER_SANDBOX, defined, type Submitter } from "./component.ts";
 import { InputError, quote, within } from "./errors.ts";
 import { type Fields, isComponentKey, isJobKey, readFields } from "./keys.ts";
 import { checkOrder } from "./order.ts";
-import { formatDuration, spellAmount } from "./units.ts";
+import { spellAmount } from "./units.ts";
 import { isMapping, type Mapping, wrongShape } from "./values.ts";
 
 /** Of a job file, a script, a file of entries, and a job as JSON. */

@@ -1,5 +1,6 @@
 /** The values of `ports` and `ready`. */
 import type { ComponentSpec } from "../protocol/job-spec.ts";
+import { toVariable } from "../protocol/slot.ts";
 import { InputError, quote, within } from "./errors.ts";
 import { parseInteger } from "./units.ts";
 import { isMapping, readFilledText, readText, readWords, wrongShape } from "./values.ts";
@@ -10,11 +11,6 @@ const MAX_URL_PATH_CHARS = 2048;
 
 type Ports = NonNullable<ComponentSpec["ports"]>;
 type Ready = NonNullable<ComponentSpec["ready"]>;
-
-/** Names that differ only in what a variable's name cannot show would share one variable. */
-export function asVariable(name: string): string {
-  return name.toUpperCase().replace(/[^A-Z0-9]/g, "_");
-}
 
 /** A map from names to numbers, or a list of `NAME` and `NAME=N`. Null, or 0, is assigned. */
 export function readPorts(value: unknown): Ports {
@@ -29,8 +25,8 @@ export function readPorts(value: unknown): Ports {
     const text = within(name, () => readText(typed ?? ""));
     const number = within(name, () => parseInteger(text || "0", 0, MAX_PORT)) || null;
     for (const [other, its] of Object.entries(ports)) {
-      if (asVariable(other) === asVariable(name)) {
-        throw new InputError(`${other} and ${name} would both be ALLOT_PORT_${asVariable(name)}`);
+      if (toVariable(other) === toVariable(name)) {
+        throw new InputError(`${other} and ${name} would both be ALLOT_PORT_${toVariable(name)}`);
       }
       if (number !== null && its === number) {
         throw new InputError(`${other} and ${name} cannot both be port ${number}`);

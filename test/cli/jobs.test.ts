@@ -154,6 +154,15 @@ components:
   await cluster.ok(["cancel", id]);
 });
 
+test("logs and job show say where output went, if to a file", async () => {
+  await cluster.ok(["run", "--stdout", "kept.txt", ...sh("echo out; echo err >&2")]);
+  expect(await cluster.run(["logs", "last"])).toMatchObject({ stdout: "", stderr: "err\n" });
+  await cluster.ok(["run", "--stdout", "kept.txt", "--stderr", "kept.txt", "--", "true"]);
+  const { stderr } = await cluster.run(["logs", "last"]);
+  expect(stderr).toMatch(/^allot: job \d+ writes its output to kept.txt\n$/);
+  expect(await cluster.ok(["job", "show", "last"])).toMatch(/true > kept.txt 2>&1$/);
+});
+
 test("logs picks tasks, components and last lines", async () => {
   const file = `components:
     a: { command: "seq 3 | sed s/^/a$ALLOT_TASK_INDEX-/", count: 2 }

@@ -2,7 +2,6 @@ import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { formatArray, parseArray } from "../../src/job-file/array.ts";
 import {
-  formatDuration,
   formatResourceList,
   parseAmount,
   parseDuration,
@@ -10,6 +9,7 @@ import {
   parseSize,
   spellAmount,
 } from "../../src/job-file/units.ts";
+import { formatDuration } from "../../src/protocol/time.ts";
 
 describe("durations", () => {
   test.each([

@@ -1,4 +1,5 @@
-import { formatDuration, formatResourceList, parseDuration } from "../../job-file/units.ts";
+import { formatResourceList, parseDuration } from "../../job-file/units.ts";
+import { formatDuration } from "../../protocol/time.ts";
 import type { Agent } from "../../protocol/views.ts";
 import { connect } from "../connect.ts";
 import { printJson, printLines } from "../display/streams.ts";

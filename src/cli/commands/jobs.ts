@@ -2,15 +2,11 @@ import { AllotError } from "../../client/errors.ts";
 import { hasEnded } from "../../client/wire.ts";
 import { parseIndices } from "../../job-file/array.ts";
 import { InputError } from "../../job-file/errors.ts";
-import {
-  formatDuration,
-  formatResourceList,
-  parseInteger,
-  parsePositiveDuration,
-} from "../../job-file/units.ts";
+import { formatResourceList, parseInteger, parsePositiveDuration } from "../../job-file/units.ts";
 import type { Inference } from "../../protocol/applications.ts";
 import { MAX_TASKS_PER_JOB, taskCount } from "../../protocol/job-spec.ts";
 import { JOB_STATES } from "../../protocol/requests.ts";
+import { formatDuration } from "../../protocol/time.ts";
 import type { Component, Job } from "../../protocol/views.ts";
 import { connect } from "../connect.ts";
 import { notice, printJson, printLines, write } from "../display/streams.ts";
@@ -63,10 +59,7 @@ export async function showJob([id = ""]: string[], flags: CommonFlags): Promise<
     ["Time", words.runTime(job)],
     ...job.components.flatMap((component) => [
       ["Component", describeComponent(component)] as const,
-      [
-        "",
-        component.command[0] === undefined ? null : `  ${words.commandLine(component.command)}`,
-      ] as const,
+      ["", commandOf(component)] as const,
     ]),
     ...(job.inferred?.calls ?? []).map(
       (call, at) => [at ? "" : "Calls", describeCall(call)] as const,
@@ -90,6 +83,16 @@ function describeComponent({ name, tasks, gang, resources, timeLimitMs }: Compon
   const count = `${gang ? "a gang of " : ""}${words.plural(tasks, "task")}`;
   const limit = timeLimitMs === null ? "" : `, for at most ${formatDuration(timeLimitMs)}`;
   return `${name}: ${count} with ${formatResourceList(resources)}${limit}`;
+}
+
+/** Null for another user's, and for an image's own. */
+function commandOf({ command, stdout, stderr }: Component): string | null {
+  const line = [
+    words.commandLine(command),
+    stdout && `> ${stdout}`,
+    stderr && (stderr === stdout ? "2>&1" : `2> ${stderr}`),
+  ].filter(Boolean);
+  return line.length > 0 ? `  ${line.join(" ")}` : null;
 }
 
 /** One job that cannot be cancelled does not spare the others. */

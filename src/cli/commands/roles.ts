@@ -1,7 +1,6 @@
 import type { RoleSettings } from "../../client/wire.ts";
 import { InputError } from "../../job-file/errors.ts";
 import {
-  formatDuration,
   formatResourceList,
   formatSize,
   parseDuration,
@@ -11,6 +10,7 @@ import {
   parseResourceList,
   spellAmount,
 } from "../../job-file/units.ts";
+import { formatDuration } from "../../protocol/time.ts";
 import type { Role } from "../../protocol/views.ts";
 import { connect } from "../connect.ts";
 import { notice, printJson } from "../display/streams.ts";

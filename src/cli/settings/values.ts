@@ -1,10 +1,10 @@
 /** How each setting's value is read, whether from a flag, a variable or the file. */
+
 import { isIP } from "node:net";
 import type { Lane } from "../../actors/settings.ts";
 import { ALLOCATOR_DEFAULTS, POLICIES, type PriorityWeights } from "../../allocator/settings.ts";
 import { InputError, quote } from "../../job-file/errors.ts";
 import {
-  formatDuration,
   parseAmount,
   parseDuration,
   parseInteger,
@@ -16,6 +16,7 @@ import {
 } from "../../job-file/units.ts";
 import { isMapping, readBoolean, readFilledText, readText } from "../../job-file/values.ts";
 import { add, isNone, NONE, SCALE, toQuantities } from "../../protocol/resources.ts";
+import { formatDuration } from "../../protocol/time.ts";
 import { MAX_LOCAL_AGENTS, MAX_LOCAL_MASTERS, MAX_PORT, NAME } from "../../services/options.ts";
 import type { SettingKey } from "../../services/settings-table.ts";
 import { oneOf } from "../flags.ts";
