@@ -178,18 +178,6 @@ export function parseResourceList(text: string): Resources {
   return resources;
 }
 
-/** Exact, in the form that `parseDuration` reads: `1h30m`. */
-export function formatDuration(ms: number): string {
-  let rest = Math.round(ms);
-  let text = "";
-  for (const unit of ["d", "h", "m", "s", "ms"]) {
-    const size = MS_PER_UNIT.get(unit) ?? 1;
-    if (rest >= size) text += `${Math.floor(rest / size)}${unit}`;
-    rest %= size;
-  }
-  return text || "0s";
-}
-
 /** For people, so rounded: `512M`, `1.5G`. */
 export function formatSize(mib: number): string {
   if (mib === 0) return "0";
