@@ -61,7 +61,7 @@ describeWith("Open MPI", ["gcc", "mpicc", "mpirun"], () => {
     const script = '[ "$OMPI_COMM_WORLD_RANK" = 2 ] && exit 7; exec ./allreduce';
     const { code, stderr } = await mpirun(["--gang", "3"], script);
     expect(code).toBe(1);
-    expect(stderr).toMatch(/Exit code: +7/);
+    expect(stderr).toMatch(/task 0 failed: exit code 7/);
     const { state, counts } = await cluster.json(["job", "show", "last"]);
     expect({ state, running: counts.running }).toEqual({ state: "failed", running: 0 });
     expect(cluster.survivors().filter(({ command }) => /allreduce|orted/.test(command))).toEqual(

@@ -1,7 +1,6 @@
 /** All that can happen next in a world. */
 
-import { BATCH_ID } from "../../src/frameworks/batch/batch.ts";
-import { address, LEADER } from "../../src/protocol/address.ts";
+import { address, BATCH_ID, LEADER } from "../../src/protocol/address.ts";
 import { CHECKPOINTED } from "../../src/protocol/process.ts";
 import { isBatchRequest } from "../../src/protocol/requests.ts";
 import { exit, SIGNAL_CODES } from "./host.ts";

@@ -1,9 +1,9 @@
 /** Each check throws a Violation. Those of a master's own books are in facts.ts. */
 
-import { BATCH_ID } from "../../src/frameworks/batch/batch.ts";
 import { attemptId } from "../../src/frameworks/batch/job.ts";
 import { restoreBook, type StoredRecords } from "../../src/frameworks/batch/snapshot.ts";
 import type { Address } from "../../src/protocol/address.ts";
+import { BATCH_ID } from "../../src/protocol/address.ts";
 import { CHECKPOINTED } from "../../src/protocol/process.ts";
 import { add, describe, fits, NONE } from "../../src/protocol/resources.ts";
 import { keptWhileSuspended, keyOf, type Update } from "../../src/protocol/slot.ts";

@@ -11,7 +11,7 @@ const EVERY_MS = 1000;
 const REST_FACTOR = 4;
 const MAX_REST_MS = 5000;
 
-export const isVisible = new Store(!document.hidden);
+const isVisible = new Store(!document.hidden);
 document.addEventListener("visibilitychange", () => isVisible.set(!document.hidden));
 
 const changes = new Store(0);

@@ -11,7 +11,7 @@ const NEWLINE = 10;
 // biome-ignore lint/suspicious/noControlCharactersInRegex: they are what it removes
 const TERMINAL_CODES = /\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(\x07|\x1b\\)?|[^\P{Cc}\t]/gu;
 
-export interface Line {
+interface Line {
   readonly id: number;
   /** The task that wrote it. */
   readonly component: string;

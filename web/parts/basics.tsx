@@ -139,7 +139,7 @@ export function Choice(props: ChoiceProps): VNode {
   );
 }
 
-export type Fact = readonly [label: string, value: ComponentChildren];
+type Fact = readonly [label: string, value: ComponentChildren];
 
 /** A fact with no value is left out. */
 export function Facts({ facts }: { facts: readonly Fact[] }): VNode {

@@ -12,7 +12,7 @@ export interface Thing extends Box {
   readonly key: string;
 }
 
-export interface Scene<Item extends Thing> {
+interface Scene<Item extends Thing> {
   readonly width: number;
   readonly height: number;
   /** In reading order. */

@@ -13,7 +13,7 @@ const ROUND_NUMBERS = Array.from({ length: 12 }, (_, power) =>
   [1, 2, 5].map((digit) => digit * 10 ** power),
 ).flat();
 
-export interface Layer {
+interface Layer {
   readonly tone: string;
   readonly values: readonly (number | null)[];
 }

@@ -16,7 +16,7 @@ const MIN_TICK_GAP = 84;
 const TICK_SECONDS = [1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21_600];
 const COLLATOR = new Intl.Collator("en", { numeric: true });
 
-export interface SpansProps {
+interface SpansProps {
   spans: readonly Span[];
   fromMs: number;
   toMs: number;

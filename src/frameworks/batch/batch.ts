@@ -38,8 +38,6 @@ import {
 import { noteChange } from "./statistics.ts";
 import { announce, ask, type Reply, wakeWaiters } from "./waiters.ts";
 
-export { BATCH_ID };
-
 /** Requests kept while the journal opens. Later ones are simply sent again by their gateways. */
 const MAX_EARLY_REQUESTS = 1000;
 /** Jobs or records. Silent for a whole long journal, it would lose its place to a standby. */
