@@ -244,7 +244,9 @@ export function failureOf(error: NodeJS.ErrnoException, url: string): Error {
   if (/wrong version number|packet length too long/.test(error.message)) {
     return refusal(`${url} does not speak TLS: try http://`);
   }
-  return new Interrupted(inWords(error));
+  // That is all that a gateway with TLS does on hearing plain HTTP.
+  const hint = code === "ECONNRESET" && url.startsWith("http:") ? "; with TLS, use https://" : "";
+  return new Interrupted(inWords(error) + hint);
 }
 
 const UNKNOWN_ISSUER = /SELF_SIGNED|^UNABLE_TO_(GET_ISSUER|VERIFY_LEAF)|^CERT_SIGNATURE_FAILURE/;

@@ -159,4 +159,9 @@ test("HTTPS trusts the cluster's authority alone, and a refusal says what is wro
     const attached = attachToGateway(endpoint, { framework: "f", instance: "i" });
     await expect(attached).rejects.toThrow(outcome);
   }
+  const withoutTls = new Api(
+    { urls: [url.replace("https", "http")], token: "t" },
+    { retryForMs: 50 },
+  );
+  await expect(withoutTls.status()).rejects.toThrow("use https://");
 });
