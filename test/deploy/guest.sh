@@ -4,7 +4,8 @@ grep -q systemd.unit=check.service /proc/cmdline
 trap 'echo "FAILED: $BASH_COMMAND"; journalctl --no-pager -n 60; tail -n 20 /var/lib/allot-agent/logs/*' ERR
 eventually() { timeout 120 bash -c "until $1; do sleep 0.5; done"; }
 passed() { echo "passed: $1"; }
-ln -s "$PWD/.cache/vm-dist/allot.js" /usr/local/bin/allot
+mkdir -p /opt/allot && mount --bind . /opt/allot
+ln -s /opt/allot/.cache/vm-dist/allot.js /usr/local/bin/allot
 echo "$(systemctl --version | head -n 1), kernel $(uname -r), $(stat -fc %T /sys/fs/cgroup)"
 
 allot init /root/lab --host localhost >/dev/null

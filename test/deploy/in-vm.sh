@@ -40,15 +40,18 @@ for module in $(basename -a $modules | xargs); do /busybox insmod /\$module; don
 /busybox mkdir /upper/files /upper/work
 /busybox mount -t overlay -o lowerdir=/lower,upperdir=/upper/files,workdir=/upper/work overlay /root
 /busybox rm -rf /root/etc/systemd/system /root/etc/fstab /root/.dockerenv
-/busybox install -D -m 644 /check.service /root/etc/systemd/system/check.service
+/busybox mkdir /root/etc/systemd/system
+/busybox cp /check.service /root/etc/systemd/system/
 exec /busybox switch_root /root /lib/systemd/systemd
 INIT
 chmod +x initrd/init
 (cd initrd && find . | cpio --quiet -o -H newc) >initrd.cpio
 
-timeout 900 qemu-system-x86_64 -machine accel="${ACCEL:-tcg}" -cpu max -smp 2 -m 3G -nic none \
+# These would walk the whole disk, or ask a question.
+masks=$(printf 'systemd.mask=%s.service ' systemd-tmpfiles-setup systemd-firstboot ldconfig)
+timeout 900 qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 3G -nic none \
   -nographic -no-reboot -kernel "kernel/boot/vmlinuz-$version" -initrd initrd.cpio \
   -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
-  -append "console=ttyS0 quiet panic=-1 systemd.show_status=0 systemd.unit=check.service" \
+  -append "console=ttyS0 quiet panic=-1 systemd.show_status=0 $masks systemd.unit=check.service" \
   </dev/null | tee output
 grep -q '^ALL PASSED' output
