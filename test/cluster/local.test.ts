@@ -234,9 +234,7 @@ describe("up and down", () => {
     const holders = filesIn(cluster.dir).filter((path) =>
       holdsSecret(readFileSync(path, "latin1")),
     );
-    expect(holders.sort()).toEqual(
-      ["bus.json", "token"].map((name) => join(cluster.dir, name)),
-    );
+    expect(holders.sort()).toEqual(["bus.json", "token"].map((name) => join(cluster.dir, name)));
     for (const path of holders) expect(statSync(path).mode & 0o777).toBe(0o600);
 
     expect((await fetch(`${cluster.url}/v1/status`)).status).toBe(401);

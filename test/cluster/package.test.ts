@@ -35,7 +35,8 @@ const npmEnv = Object.fromEntries(
 /** A copy, as packing builds into the folder that it packs. */
 function copyOfProject(folder: TestCluster): string {
   const copy = join(folder.root, "source");
-  const files = "package.json package-lock.json .npmrc .gitignore LICENSE README.md src web scripts";
+  const files =
+    "package.json package-lock.json .npmrc .gitignore LICENSE README.md src web scripts";
   for (const name of [...files.split(" "), "tsconfig.json", "tsconfig.types.json"]) {
     if (existsSync(join(ROOT, name)))
       cpSync(join(ROOT, name), join(copy, name), { recursive: true });
