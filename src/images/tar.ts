@@ -39,6 +39,12 @@ const TYPES: Record<Header["type"], TarEntry["type"]> = {
   "character-device": "special",
 };
 
+/** tar-stream reads some damaged sizes as null, and would then wait for ever. */
+export function sizeOf({ size }: Header): number {
+  if (Number.isSafeInteger(size)) return size;
+  throw new Error("an entry has no valid size");
+}
+
 export async function* readTar(bytes: Bytes): AsyncGenerator<TarEntry> {
   const tar = extract();
   const closed = new AbortController();
@@ -52,6 +58,7 @@ export async function* readTar(bytes: Bytes): AsyncGenerator<TarEntry> {
   feed().catch((error: Error) => tar.destroy(error));
   for await (const stream of tar) {
     const { header } = stream;
+    const size = sizeOf(header);
     const pax = (header.pax ?? {}) as Record<string, string>;
     const isSparse = Object.keys(pax).some((key) => key.startsWith("GNU.sparse."));
     const type = isSparse ? "unknown" : (TYPES[header.type] ?? "unknown");
@@ -59,7 +66,7 @@ export async function* readTar(bytes: Bytes): AsyncGenerator<TarEntry> {
     yield {
       name: header.name,
       type,
-      size: type === "file" ? header.size : 0,
+      size: type === "file" ? size : 0,
       target: header.linkname ?? "",
       mode: header.mode & 0o7777,
       uid: Number(pax.uid ?? header.uid),

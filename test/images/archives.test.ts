@@ -143,6 +143,15 @@ const big = () => tarOf(["zeros", Buffer.alloc(600_000)]);
 const cut = async (bytes) => (await bytes).subarray(0, 20_000);
 const noise = () => tarOf(["noise", randomBytes(50_000)]);
 
+/** The size's first digit gets its top bit, and the checksum is made right again. */
+async function withBadSize() {
+  const tar = Buffer.from(await tarOf(["a", "1"], ["b", "2"]));
+  tar[124] += 0x80;
+  const sum = Number.parseInt(tar.toString("latin1", 148, 154), 8) + 0x80;
+  tar.write(sum.toString(8).padStart(6, "0"), 148);
+  return tar;
+}
+
 describeWith("an archive that another program decompresses", ["xz"], () => {
   test("is the same image, or is refused if it is cut short", async () => {
     const { add } = site();
@@ -180,6 +189,7 @@ test.each([
   ],
   ["text", () => Buffer.from("FROM scratch\n".repeat(99)), "not a tar archive"],
   ["nothing", () => Buffer.alloc(0), "holds no files"],
+  ["a size that is no number", withBadSize, "cut short"],
   ["half a tar", () => cut(noise()), "cut short"],
   ["half a gzip", async () => cut(gzipSync(await noise())), "cut short"],
   ["a layer that is no tar", () => docker([Buffer.alloc(600, "x")]), "layer 1 is not a tar"],

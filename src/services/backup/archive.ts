@@ -10,6 +10,7 @@ import { createGunzip, createGzip } from "node:zlib";
 import { decode, encode } from "@msgpack/msgpack";
 import { extract, type Pack, pack } from "tar-stream";
 import * as z from "zod";
+import { sizeOf } from "../../images/tar.ts";
 import { syncFolder } from "../../runtime/files.ts";
 import { messageOf } from "../../runtime/log.ts";
 import type { Blobs, JournalContents } from "../../runtime/ports.ts";
@@ -82,7 +83,7 @@ async function walk(path: string, visit: Visit): Promise<void> {
   const entries = extract();
   const visitAll = async (): Promise<void> => {
     for await (const entry of entries) {
-      await visit(entry.header.name, entry.header.size ?? 0, entry as AsyncIterable<Uint8Array>);
+      await visit(entry.header.name, sizeOf(entry.header), entry as AsyncIterable<Uint8Array>);
       entry.resume();
     }
   };
