@@ -63,8 +63,11 @@ describe("one user's flood", () => {
       socket.write(head(`GET ${path}`, "ann").repeat(2));
       const third = await dial(urls[0]);
       await until(async () => (await probe("ann")) === 200, "room for a third");
-      third.socket.write(head(`GET ${path}`, "ann").repeat(3));
-      await until(async () => (await probe("ann")) === 429, "the limit");
+      await until(async () => {
+        // Each time, as the last probe may still have held the place.
+        third.socket.write(head(`GET ${path}`, "ann").repeat(3));
+        return (await probe("ann")) === 429;
+      }, "the limit");
       expect(await probe("bob")).toBe(200);
       for (const each of [socket, third.socket]) each.destroy();
       await until(async () => (await probe("ann")) === 200, "room again");
