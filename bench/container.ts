@@ -5,7 +5,7 @@ import { mkdirSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "nod
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { findTools } from "../src/host/container/tools.ts";
-import { createExecutorHost } from "../src/host/executor-host.ts";
+import { createExecutorHost } from "../src/host/executor/executor-host.ts";
 import type { ProcessExit } from "../src/protocol/process.ts";
 import { silentLogger } from "../src/runtime/log.ts";
 import { makeRoot } from "../test/host/image.ts";

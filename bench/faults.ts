@@ -2,8 +2,8 @@
 import { randomInt } from "node:crypto";
 import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { hasEnded } from "../src/api/wire.ts";
 import type { Api } from "../src/client/api.ts";
-import { hasEnded } from "../src/client/wire.ts";
 import { Random } from "../src/simulator/random.ts";
 import { check } from "./faults/check.ts";
 import { Injector, inflict, PACE_MS } from "./faults/inject.ts";

@@ -2,7 +2,7 @@
 import { readFileSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Api } from "../src/client/api.ts";
-import { localProcesses } from "../src/services/local.ts";
+import { localProcesses } from "../src/services/local/local.ts";
 import { TASK_MS } from "./scale/agent.ts";
 import { Emulator, FRAMEWORKS } from "./scale/emulator.ts";
 import { MIN_AGENTS } from "./scale/mix.ts";

@@ -5,7 +5,7 @@ import { readdirSync, readFileSync } from "node:fs";
 import { dirname } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { fileURLToPath } from "node:url";
-import { localProcesses } from "../src/services/local.ts";
+import { localProcesses } from "../src/services/local/local.ts";
 import type { Benchmark } from "./support/benchmark.ts";
 import { allotBin, newFolder } from "./support/cluster.ts";
 import { compare, type Figures, peer } from "./support/compare.ts";

@@ -4,7 +4,7 @@ import { mkdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { hexOf } from "../src/images/manifest.ts";
 import type { Image, Task } from "../src/protocol/views.ts";
-import { agentFolder, logFile } from "../src/services/folder.ts";
+import { agentFolder, logFile } from "../src/services/state/folder.ts";
 import { barChart } from "../src/simulator/charts.ts";
 import { makeRoot } from "../test/host/image.ts";
 import { type Testbed, withTestbed } from "./images/testbed.ts";

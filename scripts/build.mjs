@@ -38,12 +38,12 @@ const root = fileURLToPath(new URL("..", import.meta.url));
  */
 const PROGRAMS = [
   { allot: "src/cli/main.ts" },
-  { service: "src/services/service-main.ts" },
+  { service: "src/services/process/service-main.ts" },
   { index: "src/index.ts", testing: "src/testing.ts" },
   {
-    "worker-main": "src/client/attached/worker-main.ts",
-    "functions-main": "src/client/attached/functions-main.ts",
-    "scheduler-main": "src/client/attached/scheduler-main.ts",
+    "worker-main": "src/library/attached/worker-main.ts",
+    "functions-main": "src/library/attached/functions-main.ts",
+    "scheduler-main": "src/library/attached/scheduler-main.ts",
   },
 ];
 

@@ -1,15 +1,7 @@
 /** The whole public surface of the library. */
-export type { Cluster, ConnectOptions, StartOptions, SubmitOptions } from "./client/cluster.ts";
-export { connect, startCluster } from "./client/cluster.ts";
+
+export type { Output, Plan, Status, Why } from "./api/wire.ts";
 export { AllotError, type ErrorCode } from "./client/errors.ts";
-export type { JobHandle, LogOptions, WaitOptions } from "./client/job.ts";
-export type {
-  FrameworkOptions,
-  FunctionsOptions,
-  SpawnedFramework,
-  SpawnOptions,
-} from "./client/options.ts";
-export type { Output, Plan, Status, Why } from "./client/wire.ts";
 export type { CallOptions, FunctionPool } from "./frameworks/functions/types.ts";
 export type {
   CommandLaunch,
@@ -26,4 +18,13 @@ export type {
   TaskUpdate,
 } from "./frameworks/library/types.ts";
 export type { ComponentFile, JobFile } from "./job-file/job.ts";
+export type { Cluster, ConnectOptions, StartOptions, SubmitOptions } from "./library/cluster.ts";
+export { connect, startCluster } from "./library/cluster.ts";
+export type { JobHandle, LogOptions, WaitOptions } from "./library/job.ts";
+export type {
+  FrameworkOptions,
+  FunctionsOptions,
+  SpawnedFramework,
+  SpawnOptions,
+} from "./library/options.ts";
 export type { Job, JobState, Task, TaskState } from "./protocol/views.ts";

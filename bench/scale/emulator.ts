@@ -1,6 +1,6 @@
 /** The agents, the frameworks and their load, over a few connections to a cluster's NATS. */
 import { AGENT_LINK, FRAMEWORK_LINK } from "../../src/actors/settings.ts";
-import { type JoinedBus, joinBus } from "../../src/services/bus.ts";
+import { type JoinedBus, joinBus } from "../../src/services/process/bus.ts";
 import { Random } from "../../src/simulator/random.ts";
 import { EmulatedAgent } from "./agent.ts";
 import { Crowd } from "./crowd.ts";

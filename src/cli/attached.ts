@@ -1,8 +1,8 @@
 /** This process's stdin, and perhaps its terminal, lent to a job's task. */
 import { setImmediate } from "node:timers/promises";
+import type { Attachment } from "../api/wire.ts";
 import type { Api } from "../client/api.ts";
 import type { LogEvent } from "../client/log-reader.ts";
-import type { Attachment } from "../client/wire.ts";
 import { InputPump } from "./input-pump.ts";
 import { Terminal, terminalSize } from "./terminal.ts";
 

@@ -1,6 +1,6 @@
 import { AllotError, type ErrorCode } from "../client/errors.ts";
 import { InputError } from "../job-file/errors.ts";
-import { ServiceError, type ServiceErrorCode } from "../services/options.ts";
+import { ServiceError, type ServiceErrorCode } from "../services/settings/options.ts";
 
 export const EXIT = {
   done: 0,

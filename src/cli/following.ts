@@ -1,8 +1,8 @@
 /** What `run`, `wait` and `logs` share as they follow a job. */
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Why } from "../api/wire.ts";
 import type { Api } from "../client/api.ts";
 import type { LogEvent } from "../client/log-reader.ts";
-import type { Why } from "../client/wire.ts";
 import type { Job } from "../protocol/views.ts";
 import type { ProgressBar } from "./display/progress.ts";
 import { endedTasks, span, totalTasks } from "./display/words.ts";

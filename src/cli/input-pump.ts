@@ -1,8 +1,8 @@
 /** Sends a stream to a job's task, no faster than it reads, and shows that the client lives. */
 import type { Readable } from "node:stream";
+import { type InputReceipt, MAX_INPUT_BYTES, type TerminalSize } from "../api/wire.ts";
 import type { Api } from "../client/api.ts";
 import { AllotError } from "../client/errors.ts";
-import { type InputReceipt, MAX_INPUT_BYTES, type TerminalSize } from "../client/wire.ts";
 
 const SIGN_OF_LIFE_MS = 10_000;
 const FIRST_PAUSE_MS = 2;

@@ -1,6 +1,6 @@
 /** The user's own terminal, while a task's terminal is shown on it. */
 import { spawnSync } from "node:child_process";
-import type { TerminalSize } from "../client/wire.ts";
+import type { TerminalSize } from "../api/wire.ts";
 import { setRawNotices } from "./display/streams.ts";
 
 const CTRL_C = 0x03;

@@ -3,11 +3,6 @@
  * A `job` is an id or `last`. Durations and sizes in requests are text, as in job files.
  */
 import { randomUUID } from "node:crypto";
-import type * as view from "../protocol/views.ts";
-import { AllotError } from "./errors.ts";
-import type { Endpoint } from "./locate.ts";
-import { type LogEvent, type LogOptions, readLogs } from "./log-reader.ts";
-import { type Patience, Transport } from "./transport.ts";
 import {
   type AgentPage,
   type Attachment,
@@ -19,7 +14,12 @@ import {
   type Status,
   type TerminalSize,
   type Why,
-} from "./wire.ts";
+} from "../api/wire.ts";
+import type * as view from "../protocol/views.ts";
+import { AllotError } from "./errors.ts";
+import type { Endpoint } from "./locate.ts";
+import { type LogEvent, type LogOptions, readLogs } from "./log-reader.ts";
+import { type Patience, Transport } from "./transport.ts";
 
 export interface Abortable {
   signal?: AbortSignal | undefined;

@@ -1,8 +1,8 @@
 /** Reads a framed log stream, and picks it up through another gateway when it breaks. */
 import type { IncomingMessage } from "node:http";
+import type { LogFilter, LogHeader, LogPosition, Output } from "../api/wire.ts";
 import type { Job } from "../protocol/views.ts";
 import { Interrupted, notAllot, parseAnswer, type Transport, toError } from "./transport.ts";
-import type { LogFilter, LogHeader, LogPosition, Output } from "./wire.ts";
 
 export type LogEvent =
   | (Output & { type: "output" })

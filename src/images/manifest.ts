@@ -4,9 +4,9 @@
  */
 import { createHash } from "node:crypto";
 import * as z from "zod";
-import { parseStored } from "../host/stored.ts";
 import { digestSchema } from "../protocol/images.ts";
 import { StorageUnreadable } from "../runtime/ports.ts";
+import { parseStored } from "../runtime/stored.ts";
 
 const FORMAT = 1;
 const MAX_CHUNKS = 4096;

@@ -1,7 +1,7 @@
 import type { Actor, Effect, HostEffect, Input } from "../actors/actor.ts";
 import type { Address } from "../protocol/address.ts";
 import { pack } from "../protocol/codec.ts";
-import { EffectQueue } from "../runtime/effect-queue.ts";
+import { EffectQueue } from "../runtime/shell/effect-queue.ts";
 import { PHASE } from "./agenda.ts";
 import type { Disk } from "./disk.ts";
 import type { Surroundings } from "./events.ts";

@@ -4,8 +4,8 @@ import { existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { expect, onTestFinished, test } from "vitest";
-import { layoutOf } from "../../src/host/layout.ts";
-import { listGenerations, readRecord } from "../../src/host/ledger.ts";
+import { layoutOf } from "../../src/host/folder/layout.ts";
+import { listGenerations, readRecord } from "../../src/host/folder/roster.ts";
 import { ROOT } from "../support/cluster.ts";
 import { describeWith, seed, tempDir, until } from "../support/wait.ts";
 

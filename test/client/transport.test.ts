@@ -3,7 +3,7 @@ import { createServer } from "node:http";
 import { createServer as createSecureServer } from "node:https";
 import { expect, onTestFinished, test } from "vitest";
 import { Api } from "../../src/client/api.ts";
-import { attachToGateway } from "../../src/client/gateway-bus.ts";
+import { attachToGateway } from "../../src/library/frameworks/gateway-bus.ts";
 import { newTlsKey } from "../../src/services/trust/agent-keys.ts";
 import { newAuthority, signMachine } from "../../src/services/trust/certificates.ts";
 import { collect, jobView, scriptedJob, stage } from "../gateway/stage.ts";

@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { localProcesses } from "../../src/services/local.ts";
+import { localProcesses } from "../../src/services/local/local.ts";
 import { clusterForTest, folderForTest } from "../support/cluster.ts";
 import { until } from "../support/wait.ts";
 import {

@@ -11,8 +11,8 @@ import {
 import { type AddressInfo, createServer } from "node:net";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { localProcesses } from "../../src/services/local.ts";
-import { MAX_LOG_BYTES } from "../../src/services/log-file.ts";
+import { localProcesses } from "../../src/services/local/local.ts";
+import { MAX_LOG_BYTES } from "../../src/services/state/log-file.ts";
 import { allotBin, clusterForTest, folderForTest, type TestCluster } from "../support/cluster.ts";
 import { startNatsServer } from "../support/nats-server.ts";
 import { describeAsRoot, until } from "../support/wait.ts";

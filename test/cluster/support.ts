@@ -2,7 +2,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished } from "vitest";
 import { Api } from "../../src/client/api.ts";
-import { localProcesses } from "../../src/services/local.ts";
+import { localProcesses } from "../../src/services/local/local.ts";
 import type { TestCluster } from "../support/cluster.ts";
 import { until } from "../support/wait.ts";
 

@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createReadStream, existsSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { localProcesses } from "../../src/services/local.ts";
+import { localProcesses } from "../../src/services/local/local.ts";
 import { clusterForTest, folderForTest } from "../support/cluster.ts";
 import { until } from "../support/wait.ts";
 import { all, apiOf, expectSuccess, lines, range } from "./support.ts";

@@ -3,12 +3,12 @@ import { chmodSync, statSync } from "node:fs";
 import { userInfo } from "node:os";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { ship } from "../../src/client/ship.ts";
 import { withAttachments } from "../../src/host/attach/attach.ts";
-import { createExecutorHost } from "../../src/host/executor-host.ts";
+import { createExecutorHost } from "../../src/host/executor/executor-host.ts";
+import { ship } from "../../src/library/frameworks/ship.ts";
 import { address, workerAddress } from "../../src/protocol/address.ts";
+import { memoryBus } from "../../src/runtime/embedded/memory-bus.ts";
 import { silentLogger as log } from "../../src/runtime/log.ts";
-import { memoryBus } from "../../src/runtime/memory-bus.ts";
 import { describeAsRoot, tempDir, until } from "../support/wait.ts";
 import { fixture } from "./support.ts";
 

@@ -8,7 +8,7 @@ import { createInterface } from "node:readline";
 import { text } from "node:stream/consumers";
 import { fileURLToPath } from "node:url";
 import { build } from "esbuild";
-import { readText } from "../../src/host/processes.ts";
+import { readText } from "../../src/host/system/processes.ts";
 import type { Note, Order } from "./child.ts";
 import { inputsOf } from "./inputs.ts";
 

@@ -3,7 +3,7 @@ import { createServer } from "node:http";
 import { connect } from "node:net";
 import { Hono } from "hono";
 import { expect, onTestFinished, test } from "vitest";
-import { ANSWERED, type Env, listenerOf } from "../../src/gateway/adapter.ts";
+import { ANSWERED, type Env, listenerOf } from "../../src/gateway/http/adapter.ts";
 
 /** All that the server says until it hangs up. */
 async function exchange(line: string, header = "connection: close") {

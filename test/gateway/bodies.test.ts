@@ -7,7 +7,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { InputPump } from "../../src/cli/input-pump.ts";
 import { MAX_UPLOADS } from "../../src/gateway/routes/images.ts";
 import { openUpload } from "../../src/images/upload.ts";
-import { fileBlobs } from "../../src/runtime/file-blobs.ts";
+import { fileBlobs } from "../../src/runtime/embedded/file-blobs.ts";
 import { until } from "../support/wait.ts";
 import { jobView, stage } from "./stage.ts";
 

@@ -8,7 +8,7 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { Api } from "../../src/client/api.ts";
 import { locate } from "../../src/client/locate.ts";
 import { ROUTES } from "../../src/gateway/routes/table.ts";
-import { RESULTS } from "../../src/gateway/schemas.ts";
+import { RESULTS } from "../../src/gateway/schemas/results.ts";
 import { connect, type JobHandle } from "../../src/index.ts";
 import { ROOT, startTestCluster, type TestCluster } from "../support/cluster.ts";
 import { describeWith, until } from "../support/wait.ts";

@@ -1,11 +1,11 @@
 import { describe, expect, test } from "vitest";
-import { MAX_INPUT_BYTES } from "../../src/client/wire.ts";
-import { EventHub, MAX_UNSENT_JOBS } from "../../src/gateway/events.ts";
-import { MAX_BODY_BYTES } from "../../src/gateway/input.ts";
+import { MAX_INPUT_BYTES } from "../../src/api/wire.ts";
+import { EventHub, MAX_UNSENT_JOBS } from "../../src/gateway/cluster/events.ts";
+import { MAX_BODY_BYTES } from "../../src/gateway/http/input.ts";
 import { MAX_JOB_BYTES } from "../../src/job-file/job.ts";
 import { address, GATEWAYS } from "../../src/protocol/address.ts";
 import { encodeFrame } from "../../src/protocol/codec.ts";
-import { memoryBus } from "../../src/runtime/memory-bus.ts";
+import { memoryBus } from "../../src/runtime/embedded/memory-bus.ts";
 import { until } from "../support/wait.ts";
 import { collect, jobView, stage } from "./stage.ts";
 

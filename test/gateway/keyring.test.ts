@@ -13,17 +13,17 @@ import {
   SESSION_LIFE_MS,
 } from "../../src/actors/master/tokens.ts";
 import { MASTER_DEFAULTS } from "../../src/actors/settings.ts";
-import { hashOf } from "../../src/gateway/auth.ts";
-import { openKeyring } from "../../src/gateway/keyring.ts";
+import { hashOf } from "../../src/gateway/access/auth.ts";
+import { openKeyring } from "../../src/gateway/access/keyring.ts";
 import { address, LEADER } from "../../src/protocol/address.ts";
 import { decodeFrame, encodeFrame } from "../../src/protocol/codec.ts";
 import { idOf, TOKEN_NEWS } from "../../src/protocol/tokens.ts";
-import { fileJournal } from "../../src/runtime/file-journal.ts";
-import { fileLease } from "../../src/runtime/file-lease.ts";
+import { fileJournal } from "../../src/runtime/embedded/file-journal.ts";
+import { fileLease } from "../../src/runtime/embedded/file-lease.ts";
+import { memoryBus } from "../../src/runtime/embedded/memory-bus.ts";
 import { silentLogger as log } from "../../src/runtime/log.ts";
-import { memoryBus } from "../../src/runtime/memory-bus.ts";
 import { createRequester } from "../../src/runtime/requests.ts";
-import { runActor } from "../../src/runtime/shell.ts";
+import { runActor } from "../../src/runtime/shell/shell.ts";
 import { tempDir, until } from "../support/wait.ts";
 
 const NEVER = 3_600_000;

@@ -2,14 +2,14 @@
 import { EventEmitter, once } from "node:events";
 import { onTestFinished } from "vitest";
 import { Api } from "../../src/client/api.ts";
-import { hashOf } from "../../src/gateway/auth.ts";
+import { hashOf } from "../../src/gateway/access/auth.ts";
+import { openKeyring } from "../../src/gateway/access/keyring.ts";
 import { startGateway } from "../../src/gateway/gateway.ts";
-import { openKeyring } from "../../src/gateway/keyring.ts";
 import { address, LEADER } from "../../src/protocol/address.ts";
 import { idOf } from "../../src/protocol/tokens.ts";
+import { memoryBus } from "../../src/runtime/embedded/memory-bus.ts";
 import { NO_LEASE } from "../../src/runtime/lease-format.ts";
 import { silentLogger } from "../../src/runtime/log.ts";
-import { memoryBus } from "../../src/runtime/memory-bus.ts";
 import { serveRequests } from "../../src/runtime/requests.ts";
 
 const CREDENTIALS = ["root", "ann", "bob"].map((user) => {

@@ -1,9 +1,9 @@
 import { appendFileSync, existsSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { AgentDirInUse, openAgentDir } from "../../src/host/agent-dir.ts";
-import { createAgentHost } from "../../src/host/agent-host.ts";
-import { layoutOf, logPath, makeLayout, nameOfTask } from "../../src/host/layout.ts";
-import { Ledger, readLedger, readLiveTasks } from "../../src/host/ledger.ts";
+import { AgentDirInUse, openAgentDir } from "../../src/host/agent/agent-dir.ts";
+import { createAgentHost } from "../../src/host/agent/agent-host.ts";
+import { layoutOf, logPath, makeLayout, nameOfTask } from "../../src/host/folder/layout.ts";
+import { Ledger, readLedger, readLiveTasks } from "../../src/host/folder/roster.ts";
 import { silentLogger } from "../../src/runtime/log.ts";
 import { StorageUnreadable } from "../../src/runtime/ports.ts";
 import { tempDir, until } from "../support/wait.ts";

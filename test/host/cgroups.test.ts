@@ -1,12 +1,17 @@
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { countGpus, detectIsolation, inheritedGpuIds, limitsOf } from "../../src/host/detect.ts";
-import { checkHost } from "../../src/host/doctor.ts";
+import {
+  countGpus,
+  detectIsolation,
+  inheritedGpuIds,
+  limitsOf,
+} from "../../src/host/agent/detect.ts";
+import { checkHost } from "../../src/host/agent/doctor.ts";
 import { killUnder, OpenFiles, removeCgroups } from "../../src/host/isolation/cgroup-files.ts";
 import { controlsV2 } from "../../src/host/isolation/cgroup-v2.ts";
 import { findHierarchy, findOwnCgroups } from "../../src/host/isolation/own-cgroups.ts";
 import { cloneLauncher } from "../../src/host/launch/clone.ts";
-import { loadLibc } from "../../src/host/libc.ts";
+import { loadLibc } from "../../src/host/system/libc.ts";
 import { describeAsRoot, tempDir, until } from "../support/wait.ts";
 import { isAlive, sh, startHost } from "./support.ts";
 

@@ -2,12 +2,12 @@ import { execFileSync } from "node:child_process";
 import { existsSync, readdirSync, readFileSync, readlinkSync } from "node:fs";
 import { basename } from "node:path";
 import { describe, expect, test } from "vitest";
+import { createOrphanKiller } from "../../src/host/agent/orphans.ts";
 import { findTools } from "../../src/host/container/tools.ts";
+import { layoutOf } from "../../src/host/folder/layout.ts";
+import { readRecord } from "../../src/host/folder/roster.ts";
 import { pidsUnder } from "../../src/host/isolation/cgroup-files.ts";
-import { layoutOf } from "../../src/host/layout.ts";
-import { readRecord } from "../../src/host/ledger.ts";
-import { createOrphanKiller } from "../../src/host/orphans.ts";
-import { readText } from "../../src/host/processes.ts";
+import { readText } from "../../src/host/system/processes.ts";
 import { describeWith, until } from "../support/wait.ts";
 import { CONTAINER_NEEDS } from "./image.ts";
 import {

@@ -5,7 +5,7 @@ import { basename } from "node:path";
 import { beforeAll, expect, onTestFinished, test } from "vitest";
 import { detectFeatures, findObstacles } from "../../src/host/container/features.ts";
 import { findTools, whyOnlyRootIsDumped } from "../../src/host/container/tools.ts";
-import { readText } from "../../src/host/processes.ts";
+import { readText } from "../../src/host/system/processes.ts";
 import { criuBinary } from "../support/criu.ts";
 import { describeWith, tempDir, until } from "../support/wait.ts";
 import { CONTAINER_NEEDS } from "./image.ts";

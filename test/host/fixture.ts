@@ -1,8 +1,8 @@
 /** An executor's host in a process of its own. It runs the given tasks, and prints their exits. */
 import { createRequire } from "node:module";
-import { openAgentDir } from "../../src/host/agent-dir.ts";
-import { createExecutorHost } from "../../src/host/executor-host.ts";
-import { loadLibc } from "../../src/host/libc.ts";
+import { openAgentDir } from "../../src/host/agent/agent-dir.ts";
+import { createExecutorHost } from "../../src/host/executor/executor-host.ts";
+import { loadLibc } from "../../src/host/system/libc.ts";
 import { silentLogger } from "../../src/runtime/log.ts";
 
 const { options, specs, become, lock, closeAtOnce, hideKoffi, noCode } = JSON.parse(

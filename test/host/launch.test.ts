@@ -13,9 +13,9 @@ import { userInfo } from "node:os";
 import { promisify } from "node:util";
 import fc from "fast-check";
 import { describe, expect, test, vi } from "vitest";
+import { nameOfTask } from "../../src/host/folder/layout.ts";
 import { isSharingSafe } from "../../src/host/launch/clone.ts";
-import { nameOfTask } from "../../src/host/layout.ts";
-import { loadLibc } from "../../src/host/libc.ts";
+import { loadLibc } from "../../src/host/system/libc.ts";
 import { seed, tempDir, until } from "../support/wait.ts";
 import {
   fixtureCommand,

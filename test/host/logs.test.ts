@@ -1,11 +1,11 @@
 import { randomBytes } from "node:crypto";
 import { existsSync, readdirSync, rmSync, utimesSync, writeFileSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
-import { startCollector } from "../../src/host/collect.ts";
-import { MAX_CHUNK_BYTES, serveLogs } from "../../src/host/logs.ts";
+import { startCollector } from "../../src/host/agent/collect.ts";
+import { MAX_CHUNK_BYTES, serveLogs } from "../../src/host/agent/logs.ts";
 import { address } from "../../src/protocol/address.ts";
+import { memoryBus } from "../../src/runtime/embedded/memory-bus.ts";
 import { silentLogger } from "../../src/runtime/log.ts";
-import { memoryBus } from "../../src/runtime/memory-bus.ts";
 import { createRequester } from "../../src/runtime/requests.ts";
 import { tempDir, until } from "../support/wait.ts";
 import { sh, startHost } from "./support.ts";

@@ -12,11 +12,11 @@ import {
   writeFileSync,
 } from "node:fs";
 import { describe, expect, test } from "vitest";
-import { openAgentDir } from "../../src/host/agent-dir.ts";
-import { orUndefined } from "../../src/host/errors.ts";
+import { openAgentDir } from "../../src/host/agent/agent-dir.ts";
+import { layoutOf, placeShared } from "../../src/host/folder/layout.ts";
 import { pidsUnder } from "../../src/host/isolation/cgroup-files.ts";
-import { layoutOf, placeShared } from "../../src/host/layout.ts";
-import { readText } from "../../src/host/processes.ts";
+import { orUndefined } from "../../src/host/system/errors.ts";
+import { readText } from "../../src/host/system/processes.ts";
 import { describeAsRoot, tempDir, until } from "../support/wait.ts";
 import {
   fixtureCommand,

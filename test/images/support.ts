@@ -5,9 +5,9 @@ import { onTestFinished } from "vitest";
 import { withImages } from "../../src/host/images/images.ts";
 import { bytesOf, storeImage } from "../../src/images/store.ts";
 import { writeTar } from "../../src/images/tar.ts";
-import { fileBlobs } from "../../src/runtime/file-blobs.ts";
+import { fileBlobs } from "../../src/runtime/embedded/file-blobs.ts";
+import { memoryBus } from "../../src/runtime/embedded/memory-bus.ts";
 import { silentLogger } from "../../src/runtime/log.ts";
-import { memoryBus } from "../../src/runtime/memory-bus.ts";
 import { tempDir, until } from "../support/wait.ts";
 
 /** Each entry is `[name, content]`, or `[name, fields]`. A name that ends in a slash is a folder. */

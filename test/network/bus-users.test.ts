@@ -16,9 +16,9 @@ import {
   subjectFor,
   workerAddress,
 } from "../../src/protocol/address.ts";
-import { natsJournal } from "../../src/runtime/nats-journal.ts";
-import { natsLease } from "../../src/runtime/nats-lease.ts";
-import { joinBus } from "../../src/services/bus.ts";
+import { natsJournal } from "../../src/runtime/nats/journal.ts";
+import { natsLease } from "../../src/runtime/nats/lease.ts";
+import { joinBus } from "../../src/services/process/bus.ts";
 import { joiningFor } from "../../src/services/trust/admission.ts";
 import { agentKeys } from "../../src/services/trust/agent-keys.ts";
 import { agentCredentials, credentialsOf } from "../../src/services/trust/credentials.ts";

@@ -3,7 +3,7 @@ import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { Api } from "../../src/client/api.ts";
-import { readCa, readToken } from "../../src/services/folder.ts";
+import { readCa, readToken } from "../../src/services/state/folder.ts";
 import { all } from "../cluster/support.ts";
 import { natsServerBinary } from "../support/nats-server.ts";
 import { describeWith, until } from "../support/wait.ts";

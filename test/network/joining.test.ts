@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { address, LEADER, subjectFor } from "../../src/protocol/address.ts";
 import { pack, unpack } from "../../src/protocol/codec.ts";
-import { joinBus } from "../../src/services/bus.ts";
+import { joinBus } from "../../src/services/process/bus.ts";
 import { agentCredentials } from "../../src/services/trust/credentials.ts";
 import { readPass } from "../../src/services/trust/pass.ts";
 import { gatedJob, isAlive, pidOf } from "../cluster/support.ts";

@@ -1,12 +1,12 @@
 /** docs/settings.md, drawn from the table of settings. */
 import { fileURLToPath } from "node:url";
-import { SECTIONS, SETTINGS } from "../../src/services/settings-table.ts";
+import { SECTIONS, SETTINGS } from "../../src/services/settings/table.ts";
 
 export const PAGE = fileURLToPath(new URL("../../docs/settings.md", import.meta.url));
 
 const INTRODUCTION = `# Settings
 
-<!-- Written by \`npx vitest run test/network/settings -u\`, from src/services/settings-table.ts. -->
+<!-- Written by \`npx vitest run test/network/settings -u\`, from src/services/settings/table.ts. -->
 
 A service takes each setting from its flag, else from its variable, else from a YAML file. The file is the one
 that \`--config\` or \`ALLOT_CONFIG\` names, or \`allot.yaml\` in the state folder. It is read at the start.

@@ -1,5 +1,5 @@
 import { join } from "node:path";
-import { initCluster } from "../../src/services/init.ts";
+import { initCluster } from "../../src/services/trust/init.ts";
 import { freePorts } from "../support/nats-server.ts";
 
 /** The folder of a cluster's first machine, on loopback. */

@@ -4,10 +4,10 @@ import { join } from "node:path";
 import { Readable } from "node:stream";
 import { buffer } from "node:stream/consumers";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
-import { fileBlobs } from "../../src/runtime/file-blobs.ts";
+import { fileBlobs } from "../../src/runtime/embedded/file-blobs.ts";
 import { silentLogger } from "../../src/runtime/log.ts";
-import { natsBlobs } from "../../src/runtime/nats-blobs.ts";
-import { connectNats } from "../../src/runtime/nats-connection.ts";
+import { natsBlobs } from "../../src/runtime/nats/blobs.ts";
+import { connectNats } from "../../src/runtime/nats/connection.ts";
 import { startNatsServer } from "../support/nats-server.ts";
 import { tempDir } from "../support/wait.ts";
 

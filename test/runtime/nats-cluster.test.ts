@@ -1,8 +1,8 @@
 import { jetstreamManager } from "@nats-io/jetstream";
 import { expect, onTestFinished, test } from "vitest";
-import { replicasFor } from "../../src/runtime/nats-connection.ts";
-import { natsJournal } from "../../src/runtime/nats-journal.ts";
-import { natsLease } from "../../src/runtime/nats-lease.ts";
+import { replicasFor } from "../../src/runtime/nats/connection.ts";
+import { natsJournal } from "../../src/runtime/nats/journal.ts";
+import { natsLease } from "../../src/runtime/nats/lease.ts";
 import { startNatsCluster } from "../support/nats-server.ts";
 import { until } from "../support/wait.ts";
 import { bytes, contents, open } from "./contracts.ts";

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { type AddressInfo, connect, createServer, type Socket } from "node:net";
 import { onTestFinished } from "vitest";
 import { silentLogger } from "../../src/runtime/log.ts";
-import { connectNats, type NatsOptions } from "../../src/runtime/nats-connection.ts";
+import { connectNats, type NatsOptions } from "../../src/runtime/nats/connection.ts";
 import { type NatsServerOptions, startNatsServer } from "../support/nats-server.ts";
 
 export async function ownServer(options?: NatsServerOptions) {

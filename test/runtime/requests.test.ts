@@ -2,7 +2,7 @@ import { once } from "node:events";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { address } from "../../src/protocol/address.ts";
 import { encodeFrame } from "../../src/protocol/codec.ts";
-import { memoryBus } from "../../src/runtime/memory-bus.ts";
+import { memoryBus } from "../../src/runtime/embedded/memory-bus.ts";
 import {
   createRequester,
   MAX_REQUESTS_IN_FLIGHT,

@@ -1,5 +1,5 @@
 /** Follows a job's output in bounded memory, at a pace that a browser can keep. */
-import type { LogFilter, LogHeader } from "../../src/client/wire.ts";
+import type { LogFilter, LogHeader } from "../../src/api/wire.ts";
 import { ApiError, open } from "./api.ts";
 
 export const MAX_LINES = 2000;

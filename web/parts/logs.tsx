@@ -1,7 +1,7 @@
 import type { VNode } from "preact";
 import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import type { LogFilter } from "../../src/api/wire.ts";
 import { totalTasks } from "../../src/cli/display/words.ts";
-import type { LogFilter } from "../../src/client/wire.ts";
 import type { Job, TaskPage } from "../../src/protocol/views.ts";
 import { useAddress } from "../lib/address.ts";
 import { type ApiError, asApiError } from "../lib/api.ts";

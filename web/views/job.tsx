@@ -1,6 +1,6 @@
 import type { VNode } from "preact";
+import { hasEnded, type Why } from "../../src/api/wire.ts";
 import { totalTasks } from "../../src/cli/display/words.ts";
-import { hasEnded, type Why } from "../../src/client/wire.ts";
 import type { Component, Job } from "../../src/protocol/views.ts";
 import { linkTo, linkWith, useAddress } from "../lib/address.ts";
 import { useCluster, useOwns } from "../lib/cluster.ts";

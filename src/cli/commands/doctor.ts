@@ -1,5 +1,5 @@
-import { checkHost, type HostCheck } from "../../host/doctor.ts";
-import { findNatsServer } from "../../services/nats-server.ts";
+import { checkHost, type HostCheck } from "../../host/agent/doctor.ts";
+import { findNatsServer } from "../../services/local/nats-server.ts";
 import { printJson } from "../display/streams.ts";
 import { printFacts } from "../display/table.ts";
 import type { CommonFlags } from "../flags.ts";

@@ -1,4 +1,4 @@
-import type { Plan } from "../../client/wire.ts";
+import type { Plan } from "../../api/wire.ts";
 import { connect } from "../connect.ts";
 import { printJson, printLines } from "../display/streams.ts";
 import { outcome, plural } from "../display/words.ts";

@@ -1,8 +1,8 @@
 import { localDir } from "../../client/locate.ts";
 import { parseInteger } from "../../job-file/units.ts";
-import { requireCluster } from "../../services/folder.ts";
-import { initCluster, renewCertificate } from "../../services/init.ts";
-import { type InitResult, MAX_PORT } from "../../services/options.ts";
+import { type InitResult, MAX_PORT } from "../../services/settings/options.ts";
+import { requireCluster } from "../../services/state/folder.ts";
+import { initCluster, renewCertificate } from "../../services/trust/init.ts";
 import { printJson, printLines } from "../display/streams.ts";
 import { type CommonFlags, readFlag } from "../flags.ts";
 import { parseHost } from "../settings/values.ts";

@@ -1,5 +1,5 @@
+import { hasEnded } from "../../api/wire.ts";
 import { AllotError } from "../../client/errors.ts";
-import { hasEnded } from "../../client/wire.ts";
 import { parseIndices } from "../../job-file/array.ts";
 import { InputError } from "../../job-file/errors.ts";
 import { formatResourceList, parseInteger, parsePositiveDuration } from "../../job-file/units.ts";

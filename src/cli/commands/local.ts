@@ -1,5 +1,5 @@
 import { localDir, locate } from "../../client/locate.ts";
-import * as cluster from "../../services/local.ts";
+import * as cluster from "../../services/local/local.ts";
 import { notice, printJson, printLines } from "../display/streams.ts";
 import type { CommonFlags } from "../flags.ts";
 import { readSettings, type SettingFlags } from "../settings/read.ts";

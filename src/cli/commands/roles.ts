@@ -1,4 +1,4 @@
-import type { RoleSettings } from "../../client/wire.ts";
+import type { RoleSettings } from "../../api/wire.ts";
 import { InputError } from "../../job-file/errors.ts";
 import {
   formatResourceList,

@@ -1,6 +1,6 @@
 import { localDir } from "../../client/locate.ts";
-import { runAgent, runFramework, runMaster } from "../../services/foreground.ts";
-import type { BuiltIn } from "../../services/options.ts";
+import { runAgent, runFramework, runMaster } from "../../services/process/foreground.ts";
+import type { BuiltIn } from "../../services/settings/options.ts";
 import { readSettings, type SettingFlags } from "../settings/read.ts";
 
 export async function startMaster(_: string[], flags: SettingFlags): Promise<void> {

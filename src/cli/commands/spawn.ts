@@ -1,8 +1,8 @@
-import { frameworkName } from "../../client/session.ts";
-import { spawnFramework } from "../../client/spawn.ts";
 import { namedVariables } from "../../job-file/component.ts";
 import { InputError } from "../../job-file/errors.ts";
 import { parsePair, parsePositiveDuration } from "../../job-file/units.ts";
+import { frameworkName } from "../../library/frameworks/session.ts";
+import { spawnFramework } from "../../library/frameworks/spawn.ts";
 import { connect } from "../connect.ts";
 import { notice, printJson, printLines } from "../display/streams.ts";
 import { type CommonFlags, readFlag } from "../flags.ts";

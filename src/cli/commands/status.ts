@@ -24,7 +24,9 @@ export async function status(_: string[], flags: CommonFlags): Promise<void> {
   const endpoint = await requireCluster({ url: flags.url });
   const cluster = await new Api(endpoint).status();
   const { dir } = endpoint;
-  const processes = dir ? (await import("../../services/local.ts")).localProcesses(dir) : undefined;
+  const processes = dir
+    ? (await import("../../services/local/local.ts")).localProcesses(dir)
+    : undefined;
   if (flags.json) return printJson({ ...cluster, processes });
   await printFacts([
     ["URL", cluster.url],

@@ -1,5 +1,5 @@
+import { hasEnded } from "../../api/wire.ts";
 import type { Api } from "../../client/api.ts";
-import { hasEnded } from "../../client/wire.ts";
 import { parseDuration } from "../../job-file/units.ts";
 import type { Job } from "../../protocol/views.ts";
 import { connect } from "../connect.ts";

@@ -1,6 +1,6 @@
 import { type Command, Option } from "commander";
 import { InputError } from "../../job-file/errors.ts";
-import { type ServiceCommand, settingsOf } from "../../services/settings-table.ts";
+import { type ServiceCommand, settingsOf } from "../../services/settings/table.ts";
 
 /** What one run of the program knows beyond its parsed flags. */
 export interface Invocation {

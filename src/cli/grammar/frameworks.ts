@@ -1,5 +1,5 @@
 import { Argument, type Command } from "commander";
-import { BUILT_INS } from "../../services/options.ts";
+import { BUILT_INS } from "../../services/settings/options.ts";
 import { collect, define, type Invocation, withSettings } from "./common.ts";
 
 export function addFrameworks(framework: Command, invocation: Invocation): void {

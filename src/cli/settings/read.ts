@@ -3,14 +3,14 @@ import { existsSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import { localDir } from "../../client/locate.ts";
 import { InputError } from "../../job-file/errors.ts";
-import { SETTINGS_FILE, type ServiceOptions } from "../../services/options.ts";
+import { SETTINGS_FILE, type ServiceOptions } from "../../services/settings/options.ts";
 import {
   type Row,
   SETTINGS,
   type ServiceCommand,
   type SettingKey,
   settingsOf,
-} from "../../services/settings-table.ts";
+} from "../../services/settings/table.ts";
 import { readFlag } from "../flags.ts";
 import { READERS } from "./values.ts";
 

@@ -17,8 +17,13 @@ import {
 import { isMapping, readBoolean, readFilledText, readText } from "../../job-file/values.ts";
 import { add, isNone, NONE, SCALE, toQuantities } from "../../protocol/resources.ts";
 import { formatDuration } from "../../protocol/time.ts";
-import { MAX_LOCAL_AGENTS, MAX_LOCAL_MASTERS, MAX_PORT, NAME } from "../../services/options.ts";
-import type { SettingKey } from "../../services/settings-table.ts";
+import {
+  MAX_LOCAL_AGENTS,
+  MAX_LOCAL_MASTERS,
+  MAX_PORT,
+  NAME,
+} from "../../services/settings/options.ts";
+import type { SettingKey } from "../../services/settings/table.ts";
 import { oneOf } from "../flags.ts";
 
 const MAX_TEXT_CHARS = 4096;

@@ -3,8 +3,8 @@ import { createHash } from "node:crypto";
 import { readFile } from "node:fs/promises";
 import type { IncomingHttpHeaders } from "node:http";
 import { quote } from "../../job-file/errors.ts";
-import { HttpError } from "../errors.ts";
-import type { BytesAnswer } from "../route.ts";
+import { HttpError } from "../http/errors.ts";
+import type { BytesAnswer } from "../http/route.ts";
 
 const TYPES = new Map([
   ["index.html", "text/html; charset=utf-8"],

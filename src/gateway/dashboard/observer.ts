@@ -3,7 +3,7 @@ import { setMaxListeners } from "node:events";
 import type { Overview } from "../../protocol/overview.ts";
 import type { Agent } from "../../protocol/views.ts";
 import type { Requester } from "../../runtime/requests.ts";
-import { type Cluster, clusterFor } from "../cluster.ts";
+import { type Cluster, clusterFor } from "../cluster/cluster.ts";
 import { History, SAMPLE_EVERY_MS } from "./history.ts";
 
 const MIN_FRESH_MS = 250;

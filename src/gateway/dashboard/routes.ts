@@ -5,10 +5,10 @@ import { JOB_STATES, MAX_SEARCH_LENGTH } from "../../protocol/batch-requests.ts"
 import type { RequestOf } from "../../protocol/requests.ts";
 import { keyNameSchema } from "../../protocol/resources.ts";
 import type { JobPage } from "../../protocol/views.ts";
-import type { Cluster } from "../cluster.ts";
-import { HttpError } from "../errors.ts";
-import { bytes, json } from "../route.ts";
-import { flag, integer } from "../words.ts";
+import type { Cluster } from "../cluster/cluster.ts";
+import { HttpError } from "../http/errors.ts";
+import { bytes, json } from "../http/route.ts";
+import { flag, integer } from "../http/words.ts";
 import { mapAgents } from "./agent-map.ts";
 import { serveFile } from "./files.ts";
 import { type Glance, RANGES } from "./wire.ts";

@@ -1,5 +1,5 @@
 /** Turns the unread part of logs into frames, and remembers how far each has been read. */
-import type { LogHeader, LogPosition } from "../../client/wire.ts";
+import type { LogHeader, LogPosition } from "../../api/wire.ts";
 import { CHUNK_BYTES, type Log, type LogSource, Unreadable, wholeLines } from "./source.ts";
 import type { Growth } from "./watchers.ts";
 

@@ -3,8 +3,8 @@ import { address } from "../../protocol/address.ts";
 import type { Answer } from "../../protocol/requests.ts";
 import type { Attempt, LogChunk } from "../../protocol/views.ts";
 import type { Requester } from "../../runtime/requests.ts";
-import { ANSWER_TIMEOUT_MS } from "../cluster.ts";
-import { HttpError } from "../errors.ts";
+import { ANSWER_TIMEOUT_MS } from "../cluster/cluster.ts";
+import { HttpError } from "../http/errors.ts";
 
 /** Also the longest line that is kept whole among the lines of other tasks. */
 export const CHUNK_BYTES = 256 << 10;

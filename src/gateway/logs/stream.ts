@@ -3,13 +3,13 @@
  * which run; their bytes are pulled from the agents only as fast as the frames are taken.
  */
 import { setTimeout as sleep } from "node:timers/promises";
-import { hasEnded, type LogFilter, type LogPosition } from "../../client/wire.ts";
+import { hasEnded, type LogFilter, type LogPosition } from "../../api/wire.ts";
 import { quote } from "../../job-file/errors.ts";
 import { BATCH_ID } from "../../protocol/address.ts";
 import type { AttemptPage, Job } from "../../protocol/views.ts";
-import { HttpError } from "../errors.ts";
-import { aboutJob, type Call } from "../route.ts";
-import { Wakeup } from "../wakeup.ts";
+import { Wakeup } from "../cluster/wakeup.ts";
+import { HttpError } from "../http/errors.ts";
+import { aboutJob, type Call } from "../http/route.ts";
 import { Copier, finalSize, type LogFrame } from "./copier.ts";
 import { type Log, LogSource } from "./source.ts";
 import { Watchers } from "./watchers.ts";

@@ -2,8 +2,8 @@ import { isFrameworkName, NAME_RULE, ownerOf } from "../../frameworks/library/id
 import type { Identity } from "../../frameworks/library/permit.ts";
 import { quote } from "../../job-file/errors.ts";
 import { BUILT_IN_FRAMEWORKS } from "../../protocol/address.ts";
-import type { Caller } from "../auth.ts";
-import { HttpError } from "../errors.ts";
+import type { Caller } from "../access/auth.ts";
+import { HttpError } from "../http/errors.ts";
 
 /** `id` is `NAME`, for the caller's own, or `USER/NAME`. */
 export function identityFor(caller: Caller, id: string): Identity {

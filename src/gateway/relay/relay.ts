@@ -2,6 +2,7 @@
 import { type IncomingMessage, type Server, STATUS_CODES } from "node:http";
 import type { Duplex } from "node:stream";
 import type { WebSocket, WebSocketServer } from "ws";
+import { ATTACH_PATH, type Notice, PING_MS } from "../../api/relay.ts";
 import {
   headerOf,
   MAX_BUFFERED_BYTES,
@@ -13,12 +14,11 @@ import { type Identity, refuseRole, schedulerPermit } from "../../frameworks/lib
 import { PROTOCOL_VERSION } from "../../protocol/frame.ts";
 import { type Logger, messageOf } from "../../runtime/log.ts";
 import type { Bus } from "../../runtime/ports.ts";
-import type { Deed } from "../audit.ts";
-import { bearerOf, type Caller, ONLY_JOINS } from "../auth.ts";
-import { accountOf, type Door } from "../door.ts";
-import { HttpError, STATUS_OF } from "../errors.ts";
+import type { Deed } from "../access/audit.ts";
+import { bearerOf, type Caller, ONLY_JOINS } from "../access/auth.ts";
+import { accountOf, type Door } from "../access/guard.ts";
+import { HttpError, STATUS_OF } from "../http/errors.ts";
 import { identityFor } from "./identity.ts";
-import { ATTACH_PATH, type Notice, PING_MS } from "./wire.ts";
 
 /** For a peer that is told to go, and does not. */
 const FAREWELL_MS = 1000;

@@ -1,15 +1,15 @@
 /** Spawned frameworks: each copy of a scheduler is a batch job that is retried without end. */
 import * as z from "zod";
-import { hasEnded } from "../../client/wire.ts";
+import { hasEnded } from "../../api/wire.ts";
 import { ownerOf } from "../../frameworks/library/ids.ts";
 import { quote } from "../../job-file/errors.ts";
 import { parseJob } from "../../job-file/job.ts";
 import { taskCount } from "../../protocol/job-spec.ts";
 import { MAX_PAGE } from "../../protocol/requests.ts";
-import type { Caller } from "../auth.ts";
-import type { Cluster } from "../cluster.ts";
-import { HttpError } from "../errors.ts";
-import { json } from "../route.ts";
+import type { Caller } from "../access/auth.ts";
+import type { Cluster } from "../cluster/cluster.ts";
+import { HttpError } from "../http/errors.ts";
+import { json } from "../http/route.ts";
 import { identityFor } from "./identity.ts";
 
 const ENDLESS = 2 ** 31 - 1;

@@ -2,8 +2,8 @@ import type { IncomingMessage } from "node:http";
 import { InputError, quote } from "../../job-file/errors.ts";
 import { nameSchema } from "../../protocol/demand.ts";
 import { StorageFull } from "../../runtime/ports.ts";
-import { HttpError } from "../errors.ts";
-import { json, type Services } from "../route.ts";
+import { HttpError } from "../http/errors.ts";
+import { json, type Services } from "../http/route.ts";
 
 /** Each holds the list of its files in memory. */
 export const MAX_UPLOADS = 4;

@@ -1,7 +1,7 @@
 import * as z from "zod";
-import { sizeOf, terminalQuery } from "../attachment.ts";
-import { aboutJob, json } from "../route.ts";
-import { flag, integer } from "../words.ts";
+import { aboutJob, json } from "../http/route.ts";
+import { flag, integer } from "../http/words.ts";
+import { sizeOf, terminalQuery } from "./attachment.ts";
 
 export const INPUT_ROUTES = [
   json({

@@ -1,15 +1,15 @@
 import * as z from "zod";
-import { hasEnded } from "../../client/wire.ts";
+import { hasEnded } from "../../api/wire.ts";
 import { parseJob } from "../../job-file/job.ts";
 import { readFields } from "../../job-file/keys.ts";
 import { MAX_TASKS_PER_JOB } from "../../protocol/job-spec.ts";
 import { JOB_STATES, MAX_WAIT_MS, TASK_STATES } from "../../protocol/requests.ts";
-import { attach, attachmentQuery } from "../attachment.ts";
-import { HttpError } from "../errors.ts";
-import { planJob, whyJob } from "../explain.ts";
-import { aboutJob, json, streaming } from "../route.ts";
-import { exportTrace } from "../trace.ts";
-import { duration, integer, pageSize } from "../words.ts";
+import { planJob, whyJob } from "../cluster/explain.ts";
+import { exportTrace } from "../cluster/trace.ts";
+import { HttpError } from "../http/errors.ts";
+import { aboutJob, json, streaming } from "../http/route.ts";
+import { duration, integer, pageSize } from "../http/words.ts";
+import { attach, attachmentQuery } from "./attachment.ts";
 
 export const JOB_ROUTES = [
   json({

@@ -1,6 +1,6 @@
 import { joinRequestSchema } from "../../protocol/joining.ts";
-import { HttpError } from "../errors.ts";
-import { json } from "../route.ts";
+import { HttpError } from "../http/errors.ts";
+import { json } from "../http/route.ts";
 
 export function notJoinable(): HttpError {
   const problem = "no machine can join a cluster that is embedded, or on a NATS of your own";

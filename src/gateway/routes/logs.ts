@@ -1,8 +1,8 @@
 import * as z from "zod";
-import { HttpError } from "../errors.ts";
+import { HttpError } from "../http/errors.ts";
+import { streaming } from "../http/route.ts";
+import { flag, integer } from "../http/words.ts";
 import { streamLogs } from "../logs/stream.ts";
-import { streaming } from "../route.ts";
-import { flag, integer } from "../words.ts";
 
 const count = z.int().nonnegative();
 const common = {

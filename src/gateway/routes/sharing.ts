@@ -9,8 +9,8 @@ import {
 } from "../../job-file/units.ts";
 import { nameSchema } from "../../protocol/demand.ts";
 import type { Resources } from "../../protocol/resources.ts";
-import { json } from "../route.ts";
-import { duration, pageSize, readBy } from "../words.ts";
+import { json } from "../http/route.ts";
+import { duration, pageSize, readBy } from "../http/words.ts";
 
 const MIN_WEIGHT = 0.001;
 const MAX_WEIGHT = 1_000_000;

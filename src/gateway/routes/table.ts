@@ -1,6 +1,6 @@
 import { DASHBOARD_ROUTES } from "../dashboard/routes.ts";
+import { bytes, json, type Route, streaming } from "../http/route.ts";
 import { FRAMEWORK_ROUTES } from "../relay/routes.ts";
-import { bytes, json, type Route, streaming } from "../route.ts";
 import { IMAGE_ROUTES } from "./images.ts";
 import { INPUT_ROUTES } from "./input.ts";
 import { JOB_ROUTES } from "./jobs.ts";
@@ -53,7 +53,7 @@ export const ROUTES: readonly Route[] = [
     access: "user",
     result: "OpenApi",
     // Loaded on first use, as building its schemas would slow every start.
-    answer: async () => (await import("../openapi.ts")).describeApi(ROUTES),
+    answer: async () => (await import("../http/openapi.ts")).describeApi(ROUTES),
   }),
   bytes({
     id: "metrics",
@@ -63,7 +63,7 @@ export const ROUTES: readonly Route[] = [
     access: "user",
     contentType: "text/plain; version=0.0.4; charset=utf-8",
     respond: async ({ cluster }) => ({
-      body: await (await import("../metrics.ts")).scrape(cluster),
+      body: await (await import("../cluster/metrics.ts")).scrape(cluster),
     }),
   }),
   json({

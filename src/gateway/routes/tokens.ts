@@ -2,11 +2,11 @@
 import * as z from "zod";
 import { nameSchema } from "../../protocol/demand.ts";
 import { MAX_AUDIT_PAGE } from "../../protocol/tokens.ts";
-import { type Caller, hashOf, newSecret } from "../auth.ts";
-import { type Cluster, clusterFor } from "../cluster.ts";
-import { HttpError } from "../errors.ts";
-import { type Call, json } from "../route.ts";
-import { integer } from "../words.ts";
+import { type Caller, hashOf, newSecret } from "../access/auth.ts";
+import { type Cluster, clusterFor } from "../cluster/cluster.ts";
+import { HttpError } from "../http/errors.ts";
+import { type Call, json } from "../http/route.ts";
+import { integer } from "../http/words.ts";
 import { notJoinable } from "./join.ts";
 
 const MAX_ROLES = 100;

@@ -1,8 +1,8 @@
 import * as z from "zod";
 import { parseDate } from "../../job-file/date.ts";
 import { USAGE_GROUPS } from "../../protocol/batch-requests.ts";
-import { json } from "../route.ts";
-import { readBy } from "../words.ts";
+import { json } from "../http/route.ts";
+import { readBy } from "../http/words.ts";
 
 export const USAGE_ROUTES = [
   json({

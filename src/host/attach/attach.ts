@@ -8,11 +8,11 @@ import { type Permit, schedulerPermit, workerPermit } from "../../frameworks/lib
 import type { ProcessSpec } from "../../protocol/process.ts";
 import type { Logger } from "../../runtime/log.ts";
 import type { Bus, Host } from "../../runtime/ports.ts";
-import { CannotStart } from "../errors.ts";
+import { PRIVATE_FILE } from "../folder/layout.ts";
 import { createUserFinder } from "../launch/users.ts";
-import { withLayer } from "../layer.ts";
-import { PRIVATE_FILE } from "../layout.ts";
-import { giveTo, sharing, TaskFolders } from "../task-folders.ts";
+import { withLayer } from "../layers/layer.ts";
+import { giveTo, sharing, TaskFolders } from "../layers/task-folders.ts";
+import { CannotStart } from "../system/errors.ts";
 import { createNodeFinder } from "./node.ts";
 import { onFrames, sendFrame, shortPathTo } from "./stream.ts";
 

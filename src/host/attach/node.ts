@@ -3,7 +3,7 @@ import { constants, realpathSync, statSync } from "node:fs";
 import { chmod, copyFile } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import type { User } from "../launch/users.ts";
-import { TaskFolders } from "../task-folders.ts";
+import { TaskFolders } from "../layers/task-folders.ts";
 
 const FOLDER = { framework: "allot", task: "node" };
 

@@ -3,15 +3,15 @@ import { mkdirSync, readdirSync, rmdirSync, rmSync, symlinkSync, writeFileSync }
 import { basename, dirname, join } from "node:path";
 import * as z from "zod";
 import { StorageUnreadable } from "../../runtime/ports.ts";
-import { orUndefined, succeeds } from "../errors.ts";
+import { parseStored } from "../../runtime/stored.ts";
+import { type Layout, PRIVATE_FOLDER } from "../folder/layout.ts";
 import { removeCgroups } from "../isolation/cgroup-files.ts";
 import { findOwnCgroups } from "../isolation/own-cgroups.ts";
 import { DEFAULT_PATH } from "../launch/command.ts";
 import type { User } from "../launch/users.ts";
-import { type Layout, PRIVATE_FOLDER } from "../layout.ts";
-import { readText } from "../processes.ts";
-import { parseStored } from "../stored.ts";
-import { giveTo, removeTreeSync, removeTrees } from "../task-folders.ts";
+import { giveTo, removeTreeSync, removeTrees } from "../layers/task-folders.ts";
+import { orUndefined, succeeds } from "../system/errors.ts";
+import { readText } from "../system/processes.ts";
 
 const FORMAT = 1;
 const RECORD = "cgroups.json";

@@ -6,7 +6,7 @@ import { constants } from "node:os";
 import { CHECKPOINTED, type ProcessExit, type ProcessSpec } from "../../protocol/process.ts";
 import type { Resources } from "../../protocol/resources.ts";
 import { messageOf } from "../../runtime/log.ts";
-import { orUndefined } from "../errors.ts";
+import type { Layout } from "../folder/layout.ts";
 import { killUnder, pidsUnder } from "../isolation/cgroup-files.ts";
 import type {
   Begin,
@@ -17,8 +17,8 @@ import type {
 } from "../isolation/enclosure.ts";
 import { closeAll } from "../launch/prepare.ts";
 import { exitOf, type Start } from "../launch/start.ts";
-import type { Layout } from "../layout.ts";
-import { readText, sendSignal } from "../processes.ts";
+import { orUndefined } from "../system/errors.ts";
+import { readText, sendSignal } from "../system/processes.ts";
 import { Bundle } from "./bundle.ts";
 import type { Plan } from "./config.ts";
 import { cannotRestore, dump } from "./dump.ts";

@@ -3,11 +3,11 @@ import { mkdirSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import * as z from "zod";
 import { StorageUnreadable } from "../../runtime/ports.ts";
-import { orUndefined } from "../errors.ts";
+import { parseStored } from "../../runtime/stored.ts";
+import { PRIVATE_FOLDER, replaceFile } from "../folder/layout.ts";
 import { findHierarchy } from "../isolation/own-cgroups.ts";
-import { PRIVATE_FOLDER, replaceFile } from "../layout.ts";
-import { bootId, readText } from "../processes.ts";
-import { parseStored } from "../stored.ts";
+import { orUndefined } from "../system/errors.ts";
+import { bootId, readText } from "../system/processes.ts";
 import { findTools, type Tools } from "./tools.ts";
 
 const CACHE = "/run/allot-probe/verdicts.json";

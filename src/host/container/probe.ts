@@ -6,10 +6,10 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Input } from "../../actors/actor.ts";
 import { CHECKPOINTED, type ProcessSpec } from "../../protocol/process.ts";
 import { messageOf, silentLogger } from "../../runtime/log.ts";
-import { createExecutorHost, type ExecutorHost } from "../executor-host.ts";
+import { createExecutorHost, type ExecutorHost } from "../executor/executor-host.ts";
+import { layoutOf, logPath, nameOfTask } from "../folder/layout.ts";
 import { ownUser } from "../launch/users.ts";
-import { layoutOf, logPath, nameOfTask } from "../layout.ts";
-import { readText } from "../processes.ts";
+import { readText } from "../system/processes.ts";
 import { type Obstacles, withoutContainers } from "./features.ts";
 import type { Tools } from "./tools.ts";
 

@@ -2,7 +2,6 @@
 import { statSync } from "node:fs";
 import { basename, resolve } from "node:path";
 import type { ProcessSpec, UnpackedImage } from "../../protocol/process.ts";
-import { CannotStart, orUndefined } from "../errors.ts";
 import {
   checkProgram,
   DEFAULT_PATH,
@@ -11,6 +10,7 @@ import {
   needsShell,
 } from "../launch/command.ts";
 import { environmentOf, refuseNul, type Setting } from "../launch/prepare.ts";
+import { CannotStart, orUndefined } from "../system/errors.ts";
 import { SANDBOX } from "./view.ts";
 
 export interface ContainerProgram {

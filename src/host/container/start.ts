@@ -2,11 +2,11 @@
 import { existsSync, openSync } from "node:fs";
 import { join } from "node:path";
 import type { ProcessSpec, UnpackedImage } from "../../protocol/process.ts";
-import { CannotStart } from "../errors.ts";
 import type { Launch } from "../launch/launcher.ts";
 import { closeAll, openOutputs } from "../launch/prepare.ts";
 import type { Start } from "../launch/start.ts";
 import { actAs } from "../launch/users.ts";
+import { CannotStart } from "../system/errors.ts";
 import type { Bundle } from "./bundle.ts";
 import { bindsOf, configOf, type Mounts, nameFiles, type Plan } from "./config.ts";
 import { cannotRestore, findDump, prepareRestore, unpacking } from "./dump.ts";

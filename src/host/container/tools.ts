@@ -1,7 +1,7 @@
 /** The programs that containers need of the machine. */
 import { basename, resolve } from "node:path";
 import { DEFAULT_PATH, findSystemProgram } from "../launch/command.ts";
-import { readText } from "../processes.ts";
+import { readText } from "../system/processes.ts";
 
 export interface Tools {
   readonly runc: string | undefined;

@@ -1,7 +1,7 @@
 /** A container's file system, as it can be seen from outside before it starts. */
 import { readlinkSync } from "node:fs";
-import { orUndefined } from "../errors.ts";
 import type { Locate } from "../launch/command.ts";
+import { orUndefined } from "../system/errors.ts";
 
 /** A folder or file of the machine, and where the container sees it. */
 export interface Bind {

@@ -20,10 +20,10 @@ import { describeBytes } from "../../images/limits.ts";
 import { decodeManifest, hexOf, type Manifest } from "../../images/manifest.ts";
 import type { UnpackedImage } from "../../protocol/process.ts";
 import { type Logger, messageOf } from "../../runtime/log.ts";
-import { orUndefined } from "../errors.ts";
-import { replaceFile } from "../layout.ts";
-import { readText } from "../processes.ts";
-import { NewerFormat, parseStored } from "../stored.ts";
+import { NewerFormat, parseStored } from "../../runtime/stored.ts";
+import { replaceFile } from "../folder/layout.ts";
+import { orUndefined } from "../system/errors.ts";
+import { readText } from "../system/processes.ts";
 import { digestsIn } from "./images.ts";
 
 const FORMAT = 1;

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { blobName, CHUNKS_PER_BLOB, MAX_PART_BYTES } from "../../images/manifest.ts";
 import { type Logger, messageOf } from "../../runtime/log.ts";
 import type { Blobs } from "../../runtime/ports.ts";
-import { NewerFormat } from "../stored.ts";
+import { NewerFormat } from "../../runtime/stored.ts";
 import type { Copy } from "./copy.ts";
 import type { Peers } from "./peers.ts";
 import { Gatherer } from "./transfer.ts";

@@ -3,9 +3,9 @@ import { type FSWatcher, mkdirSync, readdirSync, watch } from "node:fs";
 import { join, resolve } from "node:path";
 import { type Logger, messageOf } from "../../runtime/log.ts";
 import type { Blobs, Bus, Host } from "../../runtime/ports.ts";
-import { CannotStart, orUndefined } from "../errors.ts";
-import { withLayer } from "../layer.ts";
-import { PRIVATE_FOLDER } from "../layout.ts";
+import { PRIVATE_FOLDER } from "../folder/layout.ts";
+import { withLayer } from "../layers/layer.ts";
+import { CannotStart, orUndefined } from "../system/errors.ts";
 import type { Keeper } from "./keeper.ts";
 import type { AgentTls } from "./transfer.ts";
 

@@ -6,8 +6,8 @@ import { readlinkSync } from "node:fs";
 import { connect, isIP } from "node:net";
 import { hostname } from "node:os";
 import type { Endpoint } from "../../protocol/images.ts";
-import { orUndefined } from "../errors.ts";
-import { readText } from "../processes.ts";
+import { orUndefined } from "../system/errors.ts";
+import { readText } from "../system/processes.ts";
 import type { Route } from "./routing.ts";
 
 const MAX_PROBED = 16;

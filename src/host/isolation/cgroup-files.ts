@@ -9,8 +9,8 @@ import {
   writeSync,
 } from "node:fs";
 import { join } from "node:path";
-import { orUndefined } from "../errors.ts";
-import { readText, sendSignal } from "../processes.ts";
+import { orUndefined } from "../system/errors.ts";
+import { readText, sendSignal } from "../system/processes.ts";
 
 const scratch = Buffer.alloc(1024);
 

@@ -1,6 +1,6 @@
 import { constants } from "node:fs";
 import { join } from "node:path";
-import { codeOf } from "../errors.ts";
+import { codeOf } from "../system/errors.ts";
 import type { Controls, Hierarchy } from "./cgroup.ts";
 import { fieldOf, type OpenFiles, pidsUnder, writeControl } from "./cgroup-files.ts";
 

@@ -1,7 +1,7 @@
 import { constants, existsSync, mkdirSync, readlinkSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { orUndefined } from "../errors.ts";
-import { readText } from "../processes.ts";
+import { orUndefined } from "../system/errors.ts";
+import { readText } from "../system/processes.ts";
 import type { Controls, Hierarchy } from "./cgroup.ts";
 import { fieldOf, type OpenFiles, pidsIn, writeControl } from "./cgroup-files.ts";
 

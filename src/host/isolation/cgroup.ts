@@ -2,8 +2,8 @@
 import { mkdirSync, readdirSync, readlinkSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { type Resources, SCALE } from "../../protocol/resources.ts";
-import { orUndefined } from "../errors.ts";
-import { isRunning, sendSignal, statusOf } from "../processes.ts";
+import { orUndefined } from "../system/errors.ts";
+import { isRunning, sendSignal, statusOf } from "../system/processes.ts";
 import { killUnder, OpenFiles, pidsUnder, removeCgroups } from "./cgroup-files.ts";
 import type {
   Begin,

@@ -1,8 +1,8 @@
 /** Finds the cgroups that this process is in, and whether tasks can be nested under them. */
 import { accessSync, constants } from "node:fs";
 import { join, relative } from "node:path";
-import { succeeds } from "../errors.ts";
-import { readText } from "../processes.ts";
+import { succeeds } from "../system/errors.ts";
+import { readText } from "../system/processes.ts";
 import type { Hierarchy } from "./cgroup.ts";
 import { hierarchyV1, V1_CONTROLLERS, type V1Folders } from "./cgroup-v1.ts";
 import { hierarchyV2, obstacleV2 } from "./cgroup-v2.ts";

@@ -1,6 +1,6 @@
 /** Without cgroups, a task is its session. A process that calls setsid gets away. */
 import { existsSync } from "node:fs";
-import { listProcesses, readText, sendSignal, statusOf } from "../processes.ts";
+import { listProcesses, readText, sendSignal, statusOf } from "../system/processes.ts";
 import type { Begin, Enclosure, Isolator, Measured, StopSignal } from "./enclosure.ts";
 
 /** Too short a time for pids to wrap all the way round. */

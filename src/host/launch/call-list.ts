@@ -1,5 +1,5 @@
 /** A list of system calls for a new process to make, in memory that it and the executor both see. */
-import type { Libc, Mapping } from "../libc.ts";
+import type { Libc, Mapping } from "../system/libc.ts";
 import type { CallName, Machine } from "./machine.ts";
 
 /** The loop uses none, and the C library's `clone` a few words. */

@@ -4,8 +4,8 @@
  */
 import { spawn } from "node:child_process";
 import { constants } from "node:os";
-import { CannotStart, codeOf } from "../errors.ts";
-import { inheritableDescriptors } from "../processes.ts";
+import { CannotStart, codeOf } from "../system/errors.ts";
+import { inheritableDescriptors } from "../system/processes.ts";
 import { checkCwd, checkProgram, findSystemProgram } from "./command.ts";
 import type { Ending, Launch, Launcher } from "./launcher.ts";
 import { actAs, type Credentials } from "./users.ts";

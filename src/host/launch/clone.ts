@@ -4,9 +4,9 @@
  * the executor does not wait for it: not for a slow disk, nor for a user who stops it half way.
  */
 import { constants, release } from "node:os";
-import { orUndefined } from "../errors.ts";
-import type { Libc } from "../libc.ts";
-import { inheritableDescriptors } from "../processes.ts";
+import { orUndefined } from "../system/errors.ts";
+import type { Libc } from "../system/libc.ts";
+import { inheritableDescriptors } from "../system/processes.ts";
 import { CallList } from "./call-list.ts";
 import type { Ending, Launch, Launcher } from "./launcher.ts";
 import { codeOfLoop, MACHINE, type Machine } from "./machine.ts";

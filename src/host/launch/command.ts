@@ -1,7 +1,7 @@
 /** Finding a task's program, and saying why it would not start. */
 import { closeSync, constants, openSync, readSync, type Stats, statSync } from "node:fs";
 import { resolve } from "node:path";
-import { CannotStart, codeOf, orUndefined } from "../errors.ts";
+import { CannotStart, codeOf, orUndefined } from "../system/errors.ts";
 import type { Launch } from "./launcher.ts";
 
 export const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";

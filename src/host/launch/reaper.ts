@@ -1,5 +1,5 @@
 /** Collects the statuses of children that Node does not know of. */
-import type { Libc } from "../libc.ts";
+import type { Libc } from "../system/libc.ts";
 import type { Ending } from "./launcher.ts";
 
 const P_ALL = 0;

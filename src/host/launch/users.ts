@@ -1,9 +1,9 @@
 /** Who a task runs as, and acting with that user's permissions. */
 import { spawnSync } from "node:child_process";
 import { userInfo } from "node:os";
-import { CannotStart, orUndefined } from "../errors.ts";
-import type { Libc } from "../libc.ts";
-import { readText } from "../processes.ts";
+import { CannotStart, orUndefined } from "../system/errors.ts";
+import type { Libc } from "../system/libc.ts";
+import { readText } from "../system/processes.ts";
 import { DEFAULT_PATH } from "./command.ts";
 import { MACHINE } from "./machine.ts";
 

@@ -1,7 +1,7 @@
 /** What the whole machine is doing, so that one that is busy with outside work is chosen last. */
 import type { Load } from "../../protocol/applications.ts";
 import type { Host } from "../../runtime/ports.ts";
-import { readText } from "../processes.ts";
+import { readText } from "../system/processes.ts";
 
 const SAMPLE_MS = 2000;
 /** Smaller changes are not worth a message to the master. */

@@ -8,7 +8,7 @@ import { keyOf } from "../../protocol/slot.ts";
 import type { Logger } from "../../runtime/log.ts";
 import type { Bus } from "../../runtime/ports.ts";
 import { serveRequests } from "../../runtime/requests.ts";
-import { readText } from "../processes.ts";
+import { readText } from "../system/processes.ts";
 import { readSockets, type Socket } from "./sockets.ts";
 
 /** Of one task. The busiest are kept. */

@@ -6,7 +6,7 @@ import type { RequestOf } from "../../protocol/requests.ts";
 import type { Logger } from "../../runtime/log.ts";
 import type { Bus } from "../../runtime/ports.ts";
 import { serveRequests } from "../../runtime/requests.ts";
-import { nameOfTask } from "../layout.ts";
+import { nameOfTask } from "../folder/layout.ts";
 import type { Channel } from "./channel.ts";
 
 export interface ClientLimits {

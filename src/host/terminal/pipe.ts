@@ -1,10 +1,10 @@
 import { execFileSync } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import { closeSync, constants, fchownSync, openSync, unlinkSync, writeSync } from "node:fs";
-import { orUndefined } from "../errors.ts";
 import { DEFAULT_PATH } from "../launch/command.ts";
 import type { User } from "../launch/users.ts";
-import type { Libc } from "../libc.ts";
+import { orUndefined } from "../system/errors.ts";
+import type { Libc } from "../system/libc.ts";
 import type { Channel } from "./channel.ts";
 
 const { O_RDONLY, O_WRONLY, O_RDWR, O_NONBLOCK } = constants;

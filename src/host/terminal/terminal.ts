@@ -11,11 +11,11 @@ import {
 } from "node:fs";
 import type { SocketConstructorOpts } from "node:net";
 import { ReadStream } from "node:tty";
-import { orUndefined } from "../errors.ts";
+import { PRIVATE_FILE } from "../folder/layout.ts";
 import type { Launch } from "../launch/launcher.ts";
 import type { User } from "../launch/users.ts";
-import { PRIVATE_FILE } from "../layout.ts";
-import type { Libc } from "../libc.ts";
+import { orUndefined } from "../system/errors.ts";
+import type { Libc } from "../system/libc.ts";
 import type { Channel, Size } from "./channel.ts";
 
 const { O_RDWR, O_NOCTTY, O_NONBLOCK } = constants;

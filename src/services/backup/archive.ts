@@ -14,7 +14,7 @@ import { sizeOf } from "../../images/tar.ts";
 import { syncFolder } from "../../runtime/files.ts";
 import { messageOf } from "../../runtime/log.ts";
 import type { Blobs, JournalContents } from "../../runtime/ports.ts";
-import { ServiceError } from "../options.ts";
+import { ServiceError } from "../settings/options.ts";
 import { JOURNALS, type Journals } from "./stores.ts";
 
 const FORMAT = 1;

@@ -1,16 +1,16 @@
 /** `allot backup` and `allot restore`. */
 import { existsSync } from "node:fs";
 import type { Lease } from "../../runtime/ports.ts";
+import { findNatsServer } from "../local/nats-server.ts";
+import { ServiceError } from "../settings/options.ts";
 import {
   DEFAULT_SETTINGS,
   prepareFolder,
   readCluster,
   requireCluster,
   updateCluster,
-} from "../folder.ts";
-import { findNatsServer } from "../nats-server.ts";
-import { ServiceError } from "../options.ts";
-import { runningServices, withLock } from "../processes.ts";
+} from "../state/folder.ts";
+import { runningServices, withLock } from "../state/processes.ts";
 import { readArchive, restoreBlobs, writeArchive } from "./archive.ts";
 import { loadState, type State, snapshotsOf, startGeneration } from "./generation.ts";
 import { type Journals, type Stores, withStores } from "./stores.ts";

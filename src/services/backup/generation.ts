@@ -18,8 +18,8 @@ import {
 import type { Book } from "../../frameworks/batch/book.ts";
 import { BOOK_VERSION, restoreBook, snapshotBook } from "../../frameworks/batch/snapshot.ts";
 import type { JournalContents } from "../../runtime/ports.ts";
-import { decodeEntry, decodeSnapshot, encodeSnapshot } from "../../runtime/records.ts";
-import { ServiceError } from "../options.ts";
+import { decodeEntry, decodeSnapshot, encodeSnapshot } from "../../runtime/shell/records.ts";
+import { ServiceError } from "../settings/options.ts";
 import type { JournalName, Journals } from "./stores.ts";
 
 const JOB_ID_LEAP = 1_000_000;

@@ -2,19 +2,19 @@
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { address, LEADER } from "../../protocol/address.ts";
-import { fileBlobs } from "../../runtime/file-blobs.ts";
-import { fileJournal, readFileJournal } from "../../runtime/file-journal.ts";
-import { fileLease } from "../../runtime/file-lease.ts";
-import { replicasFor } from "../../runtime/nats-connection.ts";
-import { natsJournal, readNatsJournal } from "../../runtime/nats-journal.ts";
-import { natsLease } from "../../runtime/nats-lease.ts";
+import { fileBlobs } from "../../runtime/embedded/file-blobs.ts";
+import { fileJournal, readFileJournal } from "../../runtime/embedded/file-journal.ts";
+import { fileLease } from "../../runtime/embedded/file-lease.ts";
+import { replicasFor } from "../../runtime/nats/connection.ts";
+import { natsJournal, readNatsJournal } from "../../runtime/nats/journal.ts";
+import { natsLease } from "../../runtime/nats/lease.ts";
 import type { Blobs, Journal, JournalContents, Lease } from "../../runtime/ports.ts";
 import { createRequester } from "../../runtime/requests.ts";
-import { joinBus } from "../bus.ts";
-import { undoStart } from "../down.ts";
-import { type ClusterFile, newInstance, privateFolder } from "../folder.ts";
-import { runningServices } from "../processes.ts";
-import { Starter } from "../starter.ts";
+import { undoStart } from "../local/down.ts";
+import { Starter } from "../local/starter.ts";
+import { joinBus } from "../process/bus.ts";
+import { type ClusterFile, newInstance, privateFolder } from "../state/folder.ts";
+import { runningServices } from "../state/processes.ts";
 
 /** In the order of reading. Each knows of all that those before it refer to. */
 export const JOURNALS = ["apps", "batch", "registry"] as const;

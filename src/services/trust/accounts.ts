@@ -3,7 +3,7 @@
  * carries its permissions in a signed claim, so NATS needs no new configuration for a new machine.
  */
 import { createHmac } from "node:crypto";
-import type { NatsLogin } from "../../runtime/nats-connection.ts";
+import type { NatsLogin } from "../../runtime/nats/connection.ts";
 import { issueJwt, type Nkey, nkeyOf } from "./nkeys.ts";
 import {
   type BusUser,

@@ -2,7 +2,7 @@
 import { createPublicKey } from "node:crypto";
 import { InputError } from "../../job-file/errors.ts";
 import type { Joining } from "../../protocol/joining.ts";
-import { readBusAccess, readCa, readPem, requireCluster } from "../folder.ts";
+import { readBusAccess, readCa, readPem, requireCluster } from "../state/folder.ts";
 import { type Account, userJwt } from "./accounts.ts";
 import { agentIdOf } from "./agent-keys.ts";
 import { formatInvitation } from "./invitation.ts";

@@ -4,7 +4,7 @@ import { mkdirSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
 import type { JoinRequest } from "../../protocol/joining.ts";
-import { readStored, writeStored } from "../folder.ts";
+import { readStored, writeStored } from "../state/folder.ts";
 import { type Nkey, nkeyOf, SEED_BYTES } from "./nkeys.ts";
 
 const ID_CHARS = 20;

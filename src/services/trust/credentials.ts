@@ -1,8 +1,8 @@
 /** How a process gets onto the bus: by the folder's secret, a joined agent's pass, or a password. */
 import type { AgentTls } from "../../host/images/transfer.ts";
-import type { NatsLogin } from "../../runtime/nats-connection.ts";
-import { type AgentFile, type BusAccess, readBusAccess, readCa, readPem } from "../folder.ts";
-import { ServiceError } from "../options.ts";
+import type { NatsLogin } from "../../runtime/nats/connection.ts";
+import { ServiceError } from "../settings/options.ts";
+import { type AgentFile, type BusAccess, readBusAccess, readCa, readPem } from "../state/folder.ts";
 import { type Account, loginFor, loginWith } from "./accounts.ts";
 import { type AgentKeys, agentKeys } from "./agent-keys.ts";
 import { readPass } from "./pass.ts";

@@ -1,7 +1,7 @@
 /** What `token create --agent` prints: all that a new machine needs, as one word. */
 import { createHash } from "node:crypto";
 import * as z from "zod";
-import { ServiceError } from "../options.ts";
+import { ServiceError } from "../settings/options.ts";
 
 const VERSION = 1;
 const CHECK_CHARS = 8;

@@ -2,7 +2,7 @@
 import { join } from "node:path";
 import * as z from "zod";
 import { admissionSchema } from "../../protocol/joining.ts";
-import { readStored, writeStored } from "../folder.ts";
+import { readStored, writeStored } from "../state/folder.ts";
 
 const passSchema = admissionSchema.extend({
   ca: z.string().optional(),

@@ -1,6 +1,6 @@
 /** What each NATS user may send and hear. A frame's subject is `allot.TO.FROM`. */
 import { BUILT_IN_FRAMEWORKS, toToken } from "../../protocol/address.ts";
-import type { BuiltIn } from "../options.ts";
+import type { BuiltIn } from "../settings/options.ts";
 
 /** `owner` is whoever holds the cluster's secret and acts on all of it, as `allot up` does. */
 export type BusUser =

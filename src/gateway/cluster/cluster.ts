@@ -1,0 +1,124 @@
+/**
+ * The cluster as one HTTP request sees it: refusals are thrown, and hanging up ends every wait.
+ * Roles are checked here, and others' commands hidden, so that no route can forget to.
+ */
+import { refuseRole } from "../../frameworks/library/permit.ts";
+import { type Address, address, BATCH, LEADER } from "../../protocol/address.ts";
+import { keepNewest } from "../../protocol/collections.ts";
+import { publicJob, publicTask } from "../../protocol/privacy.ts";
+import type {
+  BatchRequest,
+  MasterRequest,
+  Request,
+  RequestOf,
+  Results,
+} from "../../protocol/requests.ts";
+import type { Job } from "../../protocol/views.ts";
+import type { Requester } from "../../runtime/requests.ts";
+import type { Caller } from "../access/auth.ts";
+import { HttpError } from "../http/errors.ts";
+
+/** Outlasts an election. A client that is told `unavailable` tries another gateway. */
+export const ANSWER_TIMEOUT_MS = 10_000;
+const MAX_REMEMBERED_JOBS = 10_000;
+
+/** What never changes of a job, so that a gateway may remember it. */
+export type Ownership = Pick<Job, "id" | "user">;
+
+export interface Cluster {
+  batch<T extends BatchRequest>(request: T): Promise<Results[T["type"]]>;
+  master<T extends MasterRequest>(request: T): Promise<Results[T["type"]]>;
+  input(agentId: string, request: RequestOf<"writeInput">): Promise<Results["writeInput"]>;
+  /** `job` is an id, or `last`. */
+  ownership(job: string): Promise<Ownership>;
+}
+
+export function clusterFor(
+  { requester, owners }: { requester: Requester; owners: Map<string, Ownership> },
+  caller: Caller,
+  signal: AbortSignal,
+): Cluster {
+  async function ask<T extends Request>(to: Address, who: string, request: T) {
+    const timeoutMs = ANSWER_TIMEOUT_MS + (("waitMs" in request && request.waitMs) || 0);
+    const answer = await requester.request(to, request, { timeoutMs, signal });
+    if ("result" in answer) return answer.result;
+    const { code, message } = answer.refusal;
+    throw new HttpError(code, code === "unavailable" ? `${who}: ${message}` : message);
+  }
+
+  function remember({ id, user }: Ownership): Ownership {
+    const known = { id, user };
+    owners.set(id, known);
+    keepNewest(owners, MAX_REMEMBERED_JOBS);
+    return known;
+  }
+
+  async function ownership(job: string): Promise<Ownership> {
+    return owners.get(job) ?? remember(await batch({ type: "showJob", user: caller.user, job }));
+  }
+
+  function checkRole(role: string | undefined): void {
+    const problem = role === undefined ? undefined : refuseRole(caller, role);
+    if (problem !== undefined) throw new HttpError("forbidden", problem);
+  }
+
+  async function batch<T extends BatchRequest>(typed: T): Promise<Results[T["type"]]> {
+    const request: BatchRequest = typed;
+    if ("spec" in request) checkRole(request.spec?.role);
+    // Another token of the same user may have submitted it.
+    if (!caller.admin && addsWork(request)) {
+      checkRole((await batch({ type: "showJob", user: caller.user, job: request.job })).role);
+    }
+    const result = await ask(BATCH, "batch framework", typed);
+    if (request.type === "submit") {
+      remember({ ...(result as Results["submit"]), user: request.user });
+    }
+    return caller.admin
+      ? result
+      : ((await censor(caller, ownership, request, result)) as Results[T["type"]]);
+  }
+
+  return {
+    batch,
+    ownership,
+    master: (request) => ask(LEADER, "master", request),
+    input: (agentId, request) => ask(address("input", agentId), "the task's agent", request),
+  };
+}
+
+/** Takes out of an answer what only a job's owner may see. */
+async function censor(
+  caller: Caller,
+  ownership: Cluster["ownership"],
+  request: BatchRequest,
+  result: unknown,
+): Promise<unknown> {
+  const show = (job: Job): Job => jobFor(caller, job);
+  switch (request.type) {
+    case "showJob":
+      return show(result as Job);
+    case "listJobs":
+      return (result as Job[]).map(show);
+    case "searchJobs": {
+      const page = result as Results["searchJobs"];
+      return { ...page, jobs: page.jobs.map(show) };
+    }
+    case "listTasks": {
+      const page = result as Results["listTasks"];
+      const isOwn = (await ownership(request.job)).user === caller.user;
+      return isOwn ? page : { ...page, tasks: page.tasks.map(publicTask) };
+    }
+    default:
+      return result;
+  }
+}
+
+export function jobFor({ user, admin }: Caller, job: Job): Job {
+  return admin || job.user === user ? job : publicJob(job);
+}
+
+function addsWork(
+  request: BatchRequest,
+): request is RequestOf<"updateJob" | "scaleJob" | "retryJob"> {
+  return request.type === "updateJob" || request.type === "scaleJob" || request.type === "retryJob";
+}

@@ -1,0 +1,69 @@
+/** Joins a job's own obstacles with the master's, for `why` and `plan`. */
+import type { Plan, Why } from "../../api/wire.ts";
+import { planPlacements } from "../../frameworks/apps/placement.ts";
+import { BATCH_ID } from "../../protocol/address.ts";
+import type { JobSpec } from "../../protocol/job-spec.ts";
+import type { Reason, Waiting } from "../../protocol/views.ts";
+import type { Cluster } from "./cluster.ts";
+
+const STARTING: Reason = { code: "starting", message: "nothing is in its way: it is starting" };
+
+export async function planJob(cluster: Cluster, user: string, spec: JobSpec): Promise<Plan> {
+  const waiting = await cluster.batch({ type: "planJob", user, spec });
+  return explain(cluster, waiting, spec.components.length);
+}
+
+export async function whyJob(cluster: Cluster, user: string, id: string): Promise<Why> {
+  const job = await cluster.batch({ type: "showJob", user, job: id });
+  const waiting = await cluster.batch({ type: "whyJob", user, job: job.id });
+  const { reasons, expectedStartAt, impossible } = await explain(
+    cluster,
+    waiting,
+    job.components.length,
+  );
+  if (job.state === "pending" && reasons.length === 0) reasons.push(STARTING);
+  return { reasons, expectedStartAt, impossible };
+}
+
+async function explain(cluster: Cluster, waiting: Waiting, components: number): Promise<Plan> {
+  const demands = waiting.demands.map(({ demand }) => demand);
+  const explanations =
+    demands.length === 0
+      ? []
+      : await cluster.master({
+          type: "explain",
+          framework: waiting.framework ?? BATCH_ID,
+          demands,
+        });
+  const reasons = [...waiting.reasons];
+  const placements: Plan["placements"] = [];
+  let startInMs = Infinity;
+  for (const [at, { component, indices }] of waiting.demands.entries()) {
+    const explanation = explanations[at];
+    if (!explanation) throw new Error(`the master did not explain component ${component}`);
+    const prefix = components > 1 && !waiting.layout ? `${component}: ` : "";
+    for (const { code, message } of explanation.reasons) {
+      reasons.push({ code, message: prefix + message });
+    }
+    if (waiting.layout) {
+      const planned = planPlacements(waiting.layout, explanation.choices ?? []);
+      placements.push(...planned.placements);
+      reasons.push(...planned.reasons);
+    }
+    for (const [rank, agent] of explanation.placements.entries()) {
+      const index = indices[rank];
+      if (index !== undefined) placements.push({ component, index, agent });
+    }
+    startInMs = Math.min(startInMs, explanation.expectedStartInMs ?? Infinity);
+  }
+  const startsNow = placements.length > 0;
+  if (startsNow) startInMs = 0;
+  return {
+    startsNow,
+    placements,
+    preempts: [...new Set(explanations.flatMap(({ preempts }) => preempts))],
+    reasons,
+    expectedStartAt: startInMs === Infinity ? null : new Date(Date.now() + startInMs).toISOString(),
+    impossible: explanations.some(({ impossible }) => impossible),
+  };
+}

@@ -1,0 +1,133 @@
+/** `/metrics`. Each scrape asks the leader and the batch framework, so any gateway gives the same. */
+import { setTimeout as sleep } from "node:timers/promises";
+import { AggregatorRegistry } from "prom-client";
+import type { Overview } from "../../protocol/overview.ts";
+import type { Quantities } from "../../protocol/resources.ts";
+import type { JobStatistics } from "../../protocol/views.ts";
+import type { Cluster } from "./cluster.ts";
+
+/** Outlasts an election, and is well within Prometheus's 10 s. */
+const PATIENCE_MS = 4000;
+const AGENT_STATES = ["active", "draining", "drained", "unreachable", "lost"];
+
+type Labels = Record<string, string | number>;
+type Sample = { labels: Labels; value: number; metricName?: string };
+type Samples = number | Sample[];
+
+interface Metric {
+  name: string;
+  help: string;
+  type: "gauge" | "counter" | "histogram";
+  values: Sample[];
+  aggregator: "first";
+}
+
+function metric(type: Metric["type"], name: string, help: string, samples: Samples): Metric {
+  const values = typeof samples === "number" ? [{ labels: {}, value: samples }] : samples;
+  return { type, name: `allot_${name}`, help, values, aggregator: "first" };
+}
+
+const gauge = metric.bind(null, "gauge");
+const counter = metric.bind(null, "counter");
+
+function by(label: string, counts: Readonly<Record<string, number>>): Sample[] {
+  return Object.entries(counts).map(([key, value]) => ({ labels: { [label]: key }, value }));
+}
+
+function byResource(quantities: Quantities | null, labels: Labels = {}): Sample[] {
+  return Object.entries(quantities ?? {}).map(([resource, amount]) => ({
+    labels: { ...labels, resource },
+    value: resource === "mem" ? amount * 2 ** 20 : amount,
+  }));
+}
+
+export async function scrape(cluster: Cluster): Promise<string> {
+  const done = new AbortController();
+  const timeUp = sleep(PATIENCE_MS, undefined, { signal: done.signal }).catch(() => undefined);
+  const inTime = <Value>(asked: Promise<Value>) => Promise.race([asked.catch(() => {}), timeUp]);
+  const [overview, statistics] = await Promise.all([
+    inTime(cluster.master({ type: "overview" })),
+    inTime(cluster.batch({ type: "jobStatistics" })),
+  ]);
+  done.abort();
+  const answered = { leader: overview ? 1 : 0, batch: statistics ? 1 : 0 };
+  const metrics = [
+    gauge("up", "Whether the service answered this gateway.", by("service", answered)),
+    ...(overview ? [...clusterMetrics(overview), ...roleMetrics(overview)] : []),
+    ...(statistics ? queueMetrics(statistics) : []),
+  ];
+  return AggregatorRegistry.aggregate([metrics]).metrics();
+}
+
+function clusterMetrics(overview: Overview): Metric[] {
+  const { counters } = overview;
+  const agents = {
+    ...Object.fromEntries(AGENT_STATES.map((state) => [state, 0])),
+    ...overview.agentsByState,
+  };
+  return [
+    gauge("leader_info", "The master that leads.", by("master", { [overview.leader]: 1 })),
+    counter("elections_total", "Times that a master has taken the lead.", overview.elections),
+    gauge("agents", "Agents, by state.", by("state", agents)),
+    counter("agents_lost_total", "Agents given up for lost.", counters.agentsLost),
+    gauge("frameworks", "Frameworks, by state.", by("state", overview.frameworksByState)),
+    gauge("resources", "What the agents have. Memory is in bytes.", byResource(overview.total)),
+    gauge("resources_used", "What is offered or allocated.", byResource(overview.used)),
+    gauge("offers_outstanding", "Offers that await an answer.", overview.offerCount),
+    counter("offers_made_total", "Offers made.", counters.offersMade),
+    counter(
+      "offers_ended_total",
+      "Offers, by how they ended.",
+      by("outcome", counters.offersEnded),
+    ),
+    gauge("holds", "Demands for which resources are being gathered.", overview.holds.length),
+    counter(
+      "preemptions_total",
+      "Slots told to make way, by way.",
+      by("way", counters.preemptions),
+    ),
+  ];
+}
+
+function roleMetrics({ roles }: Overview): Metric[] {
+  const each = (key: "weight" | "dominantShare" | "entitlement" | "waiting"): Sample[] =>
+    roles.map((role) => ({ labels: { role: role.name }, value: role[key] }));
+  const resources = (key: "used" | "guarantee" | "limit"): Sample[] =>
+    roles.flatMap((role) => byResource(role[key], { role: role.name }));
+  return [
+    gauge("role_weight", "A role's weight.", each("weight")),
+    gauge("role_share_ratio", "A role's dominant share.", each("dominantShare")),
+    gauge("role_entitlement_ratio", "The dominant share that is its due now.", each("entitlement")),
+    gauge("role_waiting_tasks", "A role's tasks that lack only resources.", each("waiting")),
+    gauge("role_resources_used", "What a role is offered or allocated.", resources("used")),
+    gauge("role_resources_guaranteed", "A role's guarantee.", resources("guarantee")),
+    gauge("role_resources_limit", "A role's limit.", resources("limit")),
+  ];
+}
+
+function queueMetrics({
+  jobs,
+  tasks,
+  oldestWaiting,
+  attemptsEnded,
+  waits,
+}: JobStatistics): Metric[] {
+  const part = (suffix: string, value: number, labels: Labels = {}): Sample => ({
+    metricName: `allot_job_wait_seconds_${suffix}`,
+    labels,
+    value,
+  });
+  const oldest = (oldestWaiting?.ageMs ?? 0) / 1000;
+  return [
+    gauge("jobs", "Jobs that are kept, by state.", by("state", jobs)),
+    gauge("tasks", "Tasks of jobs that have not ended, by state.", by("state", tasks)),
+    gauge("oldest_pending_job_age_seconds", "How long the oldest pending job has waited.", oldest),
+    counter("attempts_ended_total", "Attempts, by how they ended.", by("outcome", attemptsEnded)),
+    metric("histogram", "job_wait_seconds", "From a job's submission to its first start.", [
+      ...waits.buckets.map(({ seconds, count }) => part("bucket", count, { le: seconds })),
+      part("bucket", waits.count, { le: "+Inf" }),
+      part("sum", waits.sumSeconds),
+      part("count", waits.count),
+    ]),
+  ];
+}

@@ -1,0 +1,156 @@
+/** The way of one request: who calls, whether they may, the route, and the audit log. */
+import { setMaxListeners } from "node:events";
+import { type Context, Hono } from "hono";
+import { InputError, quote } from "../../job-file/errors.ts";
+import { type Logger, messageOf } from "../../runtime/log.ts";
+import type { Deed } from "../access/audit.ts";
+import { bearerOf, type Caller, ONLY_JOINS } from "../access/auth.ts";
+import { accountOf, type Door } from "../access/guard.ts";
+import { type Cluster, clusterFor } from "../cluster/cluster.ts";
+import { ANSWERED, type Env } from "./adapter.ts";
+import { HttpError } from "./errors.ts";
+import { mostBytesOf, readBody, readKey, readQuery } from "./input.ts";
+import { onClose, sendBytes, sendError, sendJson, sendStream } from "./output.ts";
+import type { Route, Services } from "./route.ts";
+
+const NOBODY: Caller = { user: "", admin: false, roles: [], token: "" };
+
+interface Server {
+  servicesFor(user: string): Services;
+  readonly door: Door;
+  readonly log: Logger;
+}
+
+export function createApp(routes: readonly Route[], server: Server): Hono<Env> {
+  const handlerOf = (route?: Route) => async (context: Context<Env>) => {
+    await new Exchange(server, context, route).run();
+    return ANSWERED;
+  };
+  const app = new Hono<Env>();
+  for (const route of routes) {
+    app.on(route.method, route.path.replace(/\{\w+\}/, ":target"), handlerOf(route));
+  }
+  return app.notFound(handlerOf());
+}
+
+class Exchange {
+  readonly #server: Server;
+  readonly #context: Context<Env>;
+  readonly #route: Route | undefined;
+  readonly #stop = new AbortController();
+  /** What it holds of its user's limits, until the last byte of the answer has left. */
+  readonly #held: (() => void)[] = [];
+  #isClosed = false;
+  #caller = NOBODY;
+  #isAudited = false;
+
+  constructor(server: Server, context: Context<Env>, route: Route | undefined) {
+    this.#server = server;
+    this.#context = context;
+    this.#route = route;
+  }
+
+  async run(): Promise<void> {
+    const { outgoing } = this.#context.env;
+    const { signal } = this.#stop;
+    setMaxListeners(0, signal);
+    onClose(outgoing, () => {
+      this.#isClosed = true;
+      for (const release of this.#held) release();
+      if (!outgoing.writableFinished) this.#stop.abort();
+    });
+    try {
+      await this.#serve();
+    } catch (error) {
+      if (this.#isClosed) return;
+      const route = this.#route;
+      const failure = this.#explain(signal.aborted ? signal.reason : error);
+      if (failure.code === "forbidden" && !this.#isAudited) {
+        this.#server.door.auditor.refused(this.#deed(), failure.message);
+      }
+      sendError(outgoing, failure, route && "stream" in route ? route.failure : undefined);
+    }
+  }
+
+  async #serve(): Promise<void> {
+    const { req, env } = this.#context;
+    const { servicesFor, door } = this.#server;
+    const route = this.#route;
+    if (route?.access !== "public") {
+      this.#caller = await door.identify(env.incoming, bearerOf, env.outgoing);
+    } else if (route.method !== "GET") {
+      door.countStranger(env.incoming);
+    }
+    if (!route) throw new HttpError("not-found", `no route for ${req.method} ${quote(req.path)}`);
+    if (this.#isClosed) return;
+    if (route.access !== "public") this.#takeRoom(route);
+    const [caller, { signal }] = [this.#caller, this.#stop];
+    const services = servicesFor(caller.user);
+    const cluster = clusterFor(services, caller, signal);
+    const { target, isAnothers } = await authorize(route, caller, this.#target(), cluster);
+    const query = readQuery(route, req.queries());
+    const { headers } = env.incoming;
+    const key = readKey(route, headers["idempotency-key"]?.toString());
+    const { body, asSent } = await readBody(route, env.incoming);
+    const call = { services, cluster, caller, target, query, body, key, signal, headers };
+    const isUse = route.method === "GET" || "stream" in route || route.body === "bytes";
+    if (isAnothers && isUse) await door.auditor.note({ ...this.#deed(), target });
+    if ("stream" in route) return sendStream(env.outgoing, route, call);
+    if ("respond" in route) return sendBytes(env.outgoing, route, await route.respond(call));
+    const isPrivileged = route.access === "admin" || route.audited === true || isAnothers;
+    this.#isAudited = caller.admin && isPrivileged && !isUse;
+    const answer = this.#isAudited
+      ? door.auditor.around({ ...this.#deed(), target, details: asSent }, () => route.answer(call))
+      : route.answer(call);
+    sendJson(env.outgoing, 200, await answer);
+  }
+
+  #takeRoom(route: Route): void {
+    const { keyring, limiter } = this.#server.door;
+    const { incoming } = this.#context.env;
+    const account = accountOf(this.#caller);
+    this.#held.push(("stream" in route ? limiter.streams : limiter.requests).take(account));
+    if (route.body === "upload") this.#held.push(limiter.uploads.take(account));
+    else this.#held.push(limiter.bytes.take(account, mostBytesOf(route, incoming)));
+    const unwatch = keyring.watch(this.#caller, (why) => {
+      this.#stop.abort(why);
+      if (!incoming.complete) incoming.destroy();
+    });
+    this.#held.push(unwatch);
+  }
+
+  #target(): string {
+    return this.#context.req.param("target") ?? "";
+  }
+
+  #deed(): Deed {
+    const { incoming: request } = this.#context.env;
+    const action = this.#route?.id ?? "";
+    return { caller: this.#caller, request, action, target: this.#target() };
+  }
+
+  #explain(error: unknown): HttpError {
+    if (error instanceof HttpError) return error;
+    if (error instanceof InputError) return new HttpError("invalid", error.message);
+    const fields = { route: this.#route?.id, problem: messageOf(error), err: error };
+    this.#server.log.error(fields, "a request failed");
+    return new HttpError("internal", "the gateway failed; its log has the cause");
+  }
+}
+
+/** The target to act on: for a job, the very one that was checked. */
+async function authorize(
+  { access }: Route,
+  { user, admin, isAgent = false }: Caller,
+  target: string,
+  cluster: Cluster,
+): Promise<{ target: string; isAnothers: boolean }> {
+  if (isAgent !== (access === "agent")) {
+    throw new HttpError("forbidden", isAgent ? ONLY_JOINS : "this needs an agent's token");
+  }
+  if (access === "admin" && !admin) throw new HttpError("forbidden", "only an admin may do this");
+  if (access !== "owner") return { target, isAnothers: false };
+  const job = await cluster.ownership(target);
+  if (job.user === user || admin) return { target: job.id, isAnothers: job.user !== user };
+  throw new HttpError("forbidden", `job ${job.id} belongs to ${job.user}`);
+}

@@ -1,0 +1,129 @@
+/** Which optional features this machine supports, and how to get the others. */
+import { describeAmount } from "../../protocol/resources.ts";
+import { findObstacles } from "../container/features.ts";
+import { findTools, type Tools, whyOnlyRootIsDumped } from "../container/tools.ts";
+import { findHierarchy } from "../isolation/own-cgroups.ts";
+import { cloneLauncher } from "../launch/clone.ts";
+import { findSystemProgram } from "../launch/command.ts";
+import { ownUser } from "../launch/users.ts";
+import { loadLibc } from "../system/libc.ts";
+import { detectResources } from "./detect.ts";
+
+export interface HostCheck {
+  readonly feature: string;
+  readonly available: boolean;
+  readonly detail: string;
+  /** Null if it is available. */
+  readonly remedy: string | null;
+}
+
+const GET_CRIU = "install CRIU 4 (Debian 13 has it) or give its path in ALLOT_CRIU";
+const GET_KOFFI =
+  "install allot with koffi, on x86-64 or arm64 Linux with glibc 2.29 or later, or musl";
+
+export async function checkHost(): Promise<HostCheck[]> {
+  return [
+    checkCgroups(),
+    checkLauncher(),
+    checkTerminals(),
+    checkUsers(),
+    checkGpus(),
+    ...(await checkContainers()),
+  ];
+}
+
+function check(feature: string, detail: string, remedy: string | null = null): HostCheck {
+  return { feature, available: remedy === null, detail, remedy };
+}
+
+function checkCgroups(): HostCheck {
+  const hierarchy = findHierarchy();
+  if (!("obstacle" in hierarchy)) {
+    return check("cgroups", `${hierarchy.isolation}: tasks are limited, measured and contained`);
+  }
+  return check(
+    "cgroups",
+    `${hierarchy.obstacle}; tasks get process groups, with no limits or measurements`,
+    "give allot a cgroup of its own: systemd-run --user --scope -p Delegate=yes allot up " +
+      "(with cgroup v1, run it as root)",
+  );
+}
+
+function canClone(): boolean {
+  const libc = loadLibc();
+  return libc !== undefined && cloneLauncher(libc) !== undefined;
+}
+
+function checkLauncher(): HostCheck {
+  if (canClone()) return check("fast-launch", "tasks start through clone");
+  return check(
+    "fast-launch",
+    "tasks start through child_process, which is slower, and takes death by a real-time signal for exit 0",
+    GET_KOFFI,
+  );
+}
+
+function checkTerminals(): HostCheck {
+  if (canClone()) return check("terminals", "allot shell gets a pseudo-terminal");
+  const detail =
+    "without the fast launcher, allot shell fails here; allot run --interactive still works";
+  return check("terminals", detail, GET_KOFFI);
+}
+
+function checkUsers(): HostCheck {
+  const own = `only the tasks of ${ownUser().name} run as their own user`;
+  if (process.geteuid?.() !== 0) return check("users", own, "run the agent as root");
+  if (!canClone() && !findSystemProgram("setpriv"))
+    return check("users", own, "install setpriv (util-linux)");
+  return check("users", "each task runs as its own Unix user");
+}
+
+function checkGpus(): HostCheck {
+  const { gpus } = detectResources();
+  if (gpus) return check("gpus", describeAmount("gpus", gpus));
+  const remedy = "if there is one, load its driver and check CUDA_VISIBLE_DEVICES, or give --gpus";
+  return check("gpus", "no NVIDIA GPU was found", remedy);
+}
+
+/** Only the steps that are still to be taken. */
+function remedyForContainers({ runc }: Tools): string {
+  const steps = [
+    !runc && "install runc",
+    process.geteuid?.() !== 0
+      ? "run the agent as root"
+      : "obstacle" in findHierarchy() && "get cgroups, as above",
+  ].filter(Boolean);
+  return (
+    steps.join(", and ") ||
+    "let root make namespaces and mounts; in a container, make that privileged"
+  );
+}
+
+function remedyForDumps({ criu }: Tools, haveContainers: boolean): string {
+  const steps = [!haveContainers && "get containers to run", !criu && GET_CRIU].filter(Boolean);
+  return (
+    steps.join(", and ") || `see what ${criu} check says of this kernel, and use CRIU 4 or later`
+  );
+}
+
+async function checkContainers(): Promise<HostCheck[]> {
+  const tools = findTools();
+  const { containers, dumps } = await findObstacles({ tools, afresh: true });
+  const why = whyOnlyRootIsDumped();
+  const whose = why ? `; only root's can be, as ${why}` : "";
+  return [
+    containers === null
+      ? check("containers", `a trial container ran through ${tools.runc}`)
+      : check("containers", containers, remedyForContainers(tools)),
+    tools.init
+      ? check("container-init", `${tools.init} is PID 1 in containers`)
+      : check(
+          "container-init",
+          "a container's program is PID 1, which ignores Ctrl-C unless it has a handler",
+          "install tini or catatonit",
+        ),
+    dumps === null
+      ? check("dumps", `a trial container was checkpointed and restored by ${tools.criu}${whose}`)
+      : check("dumps", dumps, remedyForDumps(tools, containers === null)),
+  ];
+}

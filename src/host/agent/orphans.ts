@@ -1,0 +1,50 @@
+/** Ending what is left of a dead executor's tasks. */
+import { existsSync } from "node:fs";
+import { basename } from "node:path";
+import { removeBundles } from "../container/bundle.ts";
+import { type Layout, nameOfTask } from "../folder/layout.ts";
+import type { ExecutorRecord, LedgerEntry } from "../folder/roster.ts";
+import { killUnder, removeCgroups } from "../isolation/cgroup-files.ts";
+import { listProcesses, readText, sendSignal } from "../system/processes.ts";
+
+/** Returns a function that kills what it finds, and tells whether there was nothing to find. */
+export function createOrphanKiller(
+  layout: Layout,
+  { cgroups }: ExecutorRecord,
+  tasks: readonly LedgerEntry[],
+): () => boolean {
+  if (cgroups.length === 0) return sessionKiller(layout, tasks);
+  return () => {
+    const empty = killUnder(cgroups);
+    if (!empty) return false;
+    removeCgroups(cgroups);
+    // A child that was on its way in has arrived since. Once they are gone, none can.
+    if (cgroups.some((cgroup) => existsSync(cgroup)) && !killUnder(cgroups)) return false;
+    removeBundles(layout, `${basename(cgroups[0] as string)}-`);
+    return true;
+  };
+}
+
+/**
+ * A session's number may since have gone to a stranger, so it counts as a task's only on proof: its
+ * leader is the process that was noted, or a member has the task's sandbox in its environment.
+ */
+function sessionKiller(layout: Layout, tasks: readonly LedgerEntry[]): () => boolean {
+  const live = tasks.filter((task) => task.live);
+  const leaders = new Map(live.map(({ leader }) => [leader?.pid, leader?.startTicks]));
+  const marks = new Set(live.map((ref) => `ALLOT_SANDBOX=${layout.sandboxes}/${nameOfTask(ref)}`));
+  const isMarked = (pid: number): boolean =>
+    (readText(`/proc/${pid}/environ`) ?? "").split("\0").some((entry) => marks.has(entry));
+  const sessions = new Set<number>();
+  return () => {
+    if (live.length === 0) return true;
+    const all = listProcesses();
+    const own = all.find(({ pid }) => pid === process.pid)?.session;
+    for (const { pid, session, startTicks } of all) {
+      if (leaders.get(pid) === startTicks || isMarked(pid)) sessions.add(session);
+    }
+    const orphans = all.filter(({ session }) => session !== own && sessions.has(session));
+    for (const { pid } of orphans) sendSignal(pid, "SIGKILL");
+    return orphans.length === 0;
+  };
+}

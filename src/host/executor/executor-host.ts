@@ -1,0 +1,369 @@
+/** The machine under an executor: starts tasks, signals them, and tells when nothing is left. */
+import { closeSync, openSync } from "node:fs";
+import { isMainThread } from "node:worker_threads";
+import type { HostEffect, Input } from "../../actors/actor.ts";
+import type { ProcessExit, ProcessSpec, ProcessUsage, TaskRef } from "../../protocol/process.ts";
+import { describeAmount } from "../../protocol/resources.ts";
+import type { Logger } from "../../runtime/log.ts";
+import type { Host } from "../../runtime/ports.ts";
+import { inheritedGpuIds } from "../agent/detect.ts";
+import { removeBundles } from "../container/bundle.ts";
+import { Container } from "../container/container.ts";
+import { imageOf, noContainers } from "../container/start.ts";
+import { findTools, type Tools } from "../container/tools.ts";
+import { type Layout, makeLayout, nameOfTask } from "../folder/layout.ts";
+import { Ledger } from "../folder/roster.ts";
+import { CgroupPool } from "../isolation/cgroup.ts";
+import type { Enclosure, Isolator, StopSignal } from "../isolation/enclosure.ts";
+import { findHierarchy } from "../isolation/own-cgroups.ts";
+import { sessionIsolator } from "../isolation/session.ts";
+import { childProcessLauncher } from "../launch/child-process.ts";
+import { cloneLauncher } from "../launch/clone.ts";
+import type { Launcher } from "../launch/launcher.ts";
+import { exitOfError, type Start, startProcess } from "../launch/start.ts";
+import { createUserFinder, type User } from "../launch/users.ts";
+import { CannotStart } from "../system/errors.ts";
+import { type Libc, loadLibc } from "../system/libc.ts";
+import { sendSignal, statusOf } from "../system/processes.ts";
+import type { Channel } from "../terminal/channel.ts";
+import { type ClientLimits, Feed, type InputAddress, serveInput } from "../terminal/input.ts";
+import { openPipe } from "../terminal/pipe.ts";
+import { openTerminal } from "../terminal/terminal.ts";
+import { Spares } from "./spares.ts";
+import type { Workspace } from "./workspace.ts";
+
+/** How often memory limits are checked, and ended tasks noted in the ledger. */
+const TICK_MS = 250;
+/** Waiting for a task's last process starts at 1 ms, and slows down to this. */
+const MAX_DRAIN_POLL_MS = 50;
+
+interface ExecutorHostOptions {
+  /** The agent's folder. */
+  readonly dir: string;
+  readonly generation: number;
+  readonly log: Logger;
+  /** Where it serves `writeInput`. */
+  readonly input?: InputAddress | undefined;
+  readonly clientLimits?: ClientLimits | undefined;
+  /** If the agent is not root: run every user's tasks, as the agent's own user. */
+  readonly anyUser?: boolean | undefined;
+  /** False keeps to sessions, even where cgroups can be had. */
+  readonly cgroups?: boolean | undefined;
+  /** False keeps to Node's own calls, as where koffi is missing. */
+  readonly koffi?: boolean | undefined;
+  /** In place of those that the machine has. */
+  readonly tools?: Tools | undefined;
+  readonly onDumpFailed?: ((problem: string) => void) | undefined;
+}
+
+interface Task {
+  readonly name: string;
+  readonly ref: TaskRef;
+  readonly spec: ProcessSpec;
+  workspace?: Workspace;
+  enclosure?: Enclosure;
+  /** Its enclosure too, if it has an image. */
+  container?: Container;
+  feed?: Feed;
+  /** Of its first process, while that runs. */
+  pid?: number | undefined;
+  exited: boolean;
+  killed: boolean;
+  drainTimer?: NodeJS.Timeout;
+}
+
+export interface ExecutorHost extends Host {
+  /** The task's live processes. None if it is not running. */
+  pidsOf(task: TaskRef): number[];
+  /** A command that, run as root, runs `argv` in the task's container. None unless that is up. */
+  commandWithin(task: TaskRef, argv: readonly string[]): string[] | undefined;
+}
+
+export function createExecutorHost(options: ExecutorHostOptions): ExecutorHost {
+  return new Machine(options);
+}
+
+function chooseLauncher(libc: Libc | undefined, log: Logger): Launcher {
+  // Only the main thread hears SIGCHLD.
+  const fast = isMainThread && libc && cloneLauncher(libc);
+  if (!fast) log.info("tasks start through child_process, which is slower: see allot doctor");
+  return fast || childProcessLauncher;
+}
+
+function chooseIsolator({ cgroups, log }: ExecutorHostOptions): Isolator {
+  const hierarchy = cgroups === false ? undefined : findHierarchy();
+  if (hierarchy === undefined || "obstacle" in hierarchy) return sessionIsolator;
+  try {
+    return new CgroupPool(hierarchy);
+  } catch (error) {
+    log.warn({ err: error }, "cannot make cgroups: tasks get process groups, and no limits");
+    return sessionIsolator;
+  }
+}
+
+class Machine implements ExecutorHost {
+  readonly #log: Logger;
+  readonly #layout: Layout;
+  readonly #libc: Libc | undefined;
+  readonly #launcher: Launcher;
+  readonly #isolator: Isolator;
+  readonly #ledger: Ledger;
+  readonly #findUser: (name: string) => User;
+  readonly #gpuIds = inheritedGpuIds();
+  readonly #stdin: number;
+  readonly #options: ExecutorHostOptions;
+  readonly #stopServing: (() => void) | undefined;
+  readonly #tasks = new Map<string, Task>();
+  readonly #spares: Spares;
+  /** Also keeps the process alive while a task runs. */
+  readonly #ticker: NodeJS.Timeout;
+  #deliver: (input: Input) => void = () => {};
+  #closed = false;
+
+  constructor(options: ExecutorHostOptions) {
+    this.#log = options.log;
+    this.#layout = makeLayout(options.dir);
+    this.#spares = new Spares(this.#layout);
+    this.#libc = options.koffi === false ? undefined : loadLibc();
+    this.#launcher = chooseLauncher(this.#libc, options.log);
+    this.#findUser = createUserFinder(options.anyUser ?? false);
+    this.#isolator = chooseIsolator(options);
+    try {
+      this.#ledger = new Ledger(this.#layout, options.generation, this.#isolator.cgroups);
+    } catch (error) {
+      this.#isolator.close();
+      throw error;
+    }
+    // Those of an executor that a reboot ended.
+    removeBundles(this.#layout);
+    this.#options = options;
+    this.#stdin = openSync("/dev/null", "r");
+    this.#ticker = setInterval(() => this.#tick(), TICK_MS).unref();
+    const feedOf = (name: string): Feed | undefined => this.#tasks.get(name)?.feed;
+    this.#stopServing = options.input && serveInput(options.input, feedOf, this.#log);
+  }
+
+  attach(deliver: (input: Input) => void): void {
+    this.#deliver = deliver;
+  }
+
+  perform(effect: HostEffect): void {
+    if (this.#closed) return;
+    switch (effect.type) {
+      case "spawn":
+        this.#spawn(effect.process);
+        return;
+      case "signal":
+      case "freeze":
+      case "thaw": {
+        const task = this.#tasks.get(nameOfTask(effect));
+        if (task) this.#control(task, effect.type === "signal" ? effect.signal : effect.type);
+        return;
+      }
+      case "dump": {
+        const task = this.#tasks.get(nameOfTask(effect));
+        if (task && !task.exited) this.#dump(task);
+        return;
+      }
+      case "releaseSlot":
+        // Nothing here belongs to a slot.
+        return;
+      default:
+        throw new Error(`an executor's host cannot perform ${effect.type}`);
+    }
+  }
+
+  pidsOf(ref: TaskRef): number[] {
+    const task = this.#tasks.get(nameOfTask(ref));
+    this.#launcher.settle?.();
+    return (task && this.#ask(task, (enclosure) => enclosure.pids())) ?? [];
+  }
+
+  commandWithin(ref: TaskRef, argv: readonly string[]): string[] | undefined {
+    return this.#tasks.get(nameOfTask(ref))?.container?.commandWithin(argv);
+  }
+
+  async close(): Promise<void> {
+    if (this.#closed) return;
+    this.#closed = true;
+    this.#deliver = () => {};
+    clearInterval(this.#ticker);
+    this.#stopServing?.();
+    for (const task of this.#tasks.values()) {
+      clearTimeout(task.drainTimer);
+      task.feed?.channel.close();
+      task.workspace?.abandon();
+    }
+    this.#spares.expire(Infinity);
+    closeSync(this.#stdin);
+    this.#launcher.settle?.();
+    this.#isolator.close();
+    this.#ledger.close();
+  }
+
+  #spawn(spec: ProcessSpec): void {
+    const ref = { framework: spec.framework, task: spec.task };
+    const task: Task = { name: nameOfTask(ref), ref, spec, exited: false, killed: false };
+    if (this.#tasks.has(task.name)) throw new Error(`task ${task.name} is already running`);
+    this.#tasks.set(task.name, task);
+    this.#ticker.ref();
+    try {
+      const user = this.#findUser(spec.user);
+      this.#ledger.starting(ref);
+      task.workspace = this.#spares.take(user);
+      task.workspace.begin(task.name, spec);
+      if (spec.image !== undefined) task.container = this.#makeContainer(spec);
+      task.enclosure = task.container ?? this.#isolator.enclose(spec.resources, user.name);
+      if (spec.stdin) {
+        // Until runc has taken over the terminal, it would echo what is typed a second time.
+        const isListening = (): boolean =>
+          !spec.stdin?.terminal || (task.container?.isUp() ?? true);
+        task.feed = new Feed(
+          this.#openChannel(spec.stdin, user),
+          isListening,
+          this.#options.clientLimits,
+        );
+      }
+      const start: Start = {
+        user,
+        workspace: task.workspace,
+        enclosure: task.enclosure,
+        stdin: this.#stdin,
+        channel: task.feed?.channel,
+        gpuIds: this.#gpuIds,
+        launcher: this.#launcher,
+        libc: this.#libc,
+        started: (pid) => this.#started(task, pid),
+        exited: (exit) => this.#exited(task, exit),
+      };
+      if (task.container) task.container.start(spec, start);
+      else startProcess(spec, start);
+    } catch (error) {
+      // It may have started, but without its limits.
+      if (task.pid !== undefined) this.#control(task, "SIGKILL");
+      queueMicrotask(() => this.#exited(task, exitOfError(error)));
+    }
+  }
+
+  #makeContainer(spec: ProcessSpec): Container {
+    imageOf(spec);
+    if (process.geteuid?.() !== 0) throw noContainers("it is not root");
+    const cgroups = this.#isolator.encloseContainer?.();
+    if (!cgroups) throw noContainers("it has no cgroups");
+    return new Container(this.#layout, cgroups, this.#options.tools ?? findTools());
+  }
+
+  #dump(task: Task): void {
+    const failed = (problem: string): void => {
+      this.#log.warn({ ...task.ref, problem }, "cannot dump a task, so it runs on");
+      this.#options.onDumpFailed?.(problem);
+      this.#deliver({ type: "dumpFailed", ...task.ref });
+    };
+    if (task.container) {
+      task.container.dump(failed);
+      return;
+    }
+    this.#control(task, "thaw");
+    failed("it is not a container");
+  }
+
+  #openChannel({ terminal }: NonNullable<ProcessSpec["stdin"]>, user: User): Channel {
+    if (!terminal) return openPipe(user, this.#libc, this.#layout.executors);
+    if (this.#libc && this.#launcher !== childProcessLauncher) {
+      return openTerminal(terminal, user, this.#libc);
+    }
+    const problem = "this agent cannot give a task a terminal, as it lacks the fast launcher";
+    throw new CannotStart("spawn-failed", `${problem}: see allot doctor on its machine`);
+  }
+
+  #started(task: Task, pid: number): void {
+    task.pid = pid;
+    const leader = this.#isolator.cgroups.length === 0 && statusOf(pid);
+    if (leader) this.#ledger.leads(task.ref, leader);
+  }
+
+  #control(task: Task, action: StopSignal | "SIGUSR1" | "freeze" | "thaw"): void {
+    this.#launcher.settle?.();
+    this.#ask(task, (enclosure) => {
+      if (action === "freeze" || action === "thaw") enclosure[action]();
+      else if (action !== "SIGUSR1") enclosure.signal(action);
+      else task.container?.signal(action);
+      // A shell at its prompt ignores SIGTERM.
+      if (action === "SIGTERM" && task.spec.stdin?.terminal) enclosure.signal("SIGHUP");
+    });
+    task.killed ||= action === "SIGKILL";
+    const direct = action === "SIGUSR1" || action === "SIGKILL";
+    if (direct && task.pid !== undefined) sendSignal(task.pid, action);
+  }
+
+  /** Trouble with one task's cgroup must not end the executor, and every other task with it. */
+  #ask<Answer>(task: Task, question: (enclosure: Enclosure) => Answer): Answer | undefined {
+    try {
+      return task.enclosure && question(task.enclosure);
+    } catch (error) {
+      this.#log.warn({ err: error, ...task.ref }, "cannot reach a task's processes");
+      return undefined;
+    }
+  }
+
+  #isOutOfMemory(task: Task): boolean {
+    return this.#ask(task, (enclosure) => enclosure.isOutOfMemory()) ?? false;
+  }
+
+  #isEmpty(task: Task): boolean {
+    return this.#ask(task, (enclosure) => enclosure.isEmpty()) ?? true;
+  }
+
+  #exited(task: Task, exit: ProcessExit): void {
+    if (this.#closed || task.exited) return;
+    task.exited = true;
+    task.pid = undefined;
+    const lingering = !this.#isEmpty(task);
+    const outcome = this.#isOutOfMemory(task)
+      ? outOfMemory(task.spec)
+      : (task.feed?.explain(exit) ?? exit);
+    this.#deliver({ type: "exited", ...task.ref, exit: outcome, lingering });
+    if (this.#closed) return;
+    if (lingering) this.#drain(task, 1);
+    else this.#gone(task);
+  }
+
+  #drain(task: Task, waitMs: number): void {
+    task.drainTimer = setTimeout(() => {
+      if (this.#isEmpty(task)) return this.#gone(task);
+      if (task.killed) this.#control(task, "SIGKILL");
+      this.#drain(task, Math.min(waitMs * 2, MAX_DRAIN_POLL_MS));
+    }, waitMs);
+  }
+
+  #gone(task: Task): void {
+    const { workspace } = task;
+    task.feed?.channel.close();
+    const usage: ProcessUsage = {
+      ...(workspace?.end() ?? { stdoutBytes: 0, stderrBytes: 0 }),
+      ...this.#ask(task, (enclosure) => enclosure.release()),
+    };
+    // Without cgroups, a process that got away could write into the next task's files.
+    if (workspace && this.#isolator.cgroups.length > 0) this.#spares.keep(workspace);
+    else workspace?.discard();
+    this.#ledger.ended(task.ref);
+    this.#tasks.delete(task.name);
+    if (this.#tasks.size === 0) this.#ticker.unref();
+    this.#deliver({ type: "gone", ...task.ref, ...usage });
+  }
+
+  #tick(): void {
+    this.#ledger.flush();
+    this.#spares.expire();
+    for (const task of this.#tasks.values()) {
+      // The kernel may have killed only the largest process, but the whole task is to end.
+      if (task.killed || this.#isOutOfMemory(task)) this.#control(task, "SIGKILL");
+      else task.feed?.tick((signal) => this.#control(task, signal));
+    }
+  }
+}
+
+function outOfMemory({ resources }: ProcessSpec): ProcessExit {
+  const message = `it passed its limit of ${describeAmount("mem", resources.mem ?? 0)}`;
+  return { reason: "out-of-memory", exitCode: 137, message: `${message}: ask for more with --mem` };
+}

@@ -1,0 +1,185 @@
+/**
+ * The sandbox and kept output of one user's tasks, one after another. What a task leaves empty is
+ * renamed for the next, which is far cheaper than making it anew, and leaves nothing behind.
+ */
+import { randomUUID } from "node:crypto";
+import {
+  chownSync,
+  closeSync,
+  constants,
+  existsSync,
+  fchownSync,
+  fstatSync,
+  futimesSync,
+  lstatSync,
+  mkdirSync,
+  openSync,
+  renameSync,
+  rmdirSync,
+  unlinkSync,
+  utimesSync,
+  writeFileSync,
+} from "node:fs";
+import type { ProcessSpec, ProcessUsage } from "../../protocol/process.ts";
+import { messageOf } from "../../runtime/log.ts";
+import {
+  type Layout,
+  logPath,
+  PRIVATE_FILE,
+  PRIVATE_FOLDER,
+  STREAMS,
+  type Stream,
+} from "../folder/layout.ts";
+import type { User } from "../launch/users.ts";
+import { CannotStart, codeOf, orUndefined, succeeds } from "../system/errors.ts";
+
+const { O_WRONLY, O_CREAT, O_APPEND } = constants;
+
+/** A new sandbox is dated in the past, so that one stat tells whether anything was put in it. */
+const UNTOUCHED_SECONDS = 1_000_000_000;
+const SCRIPT = ".allot-script";
+
+interface Log {
+  readonly fd: number;
+  path: string;
+}
+
+export class Workspace {
+  readonly user: User;
+  readonly #layout: Layout;
+  readonly #logs: { [stream in Stream]?: Log | undefined } = {};
+  #sandbox: string | undefined;
+  #hasScript = false;
+
+  constructor(layout: Layout, user: User) {
+    this.#layout = layout;
+    this.user = user;
+  }
+
+  get sandbox(): string {
+    if (this.#sandbox === undefined) throw new Error("the workspace has no task");
+    return this.#sandbox;
+  }
+
+  logOf(stream: Stream): number {
+    const log = this.#logs[stream];
+    if (log === undefined) throw new Error(`the workspace keeps no ${stream}`);
+    return log.fd;
+  }
+
+  begin(name: string, spec: ProcessSpec): void {
+    this.#takeSandbox(`${this.#layout.sandboxes}/${name}`);
+    try {
+      for (const stream of STREAMS) {
+        if (spec[stream] === undefined) this.#takeLog(stream, logPath(this.#layout, name, stream));
+        else this.#dropLog(stream);
+      }
+    } catch (error) {
+      throw new CannotStart("no-output", `the agent cannot keep the output: ${messageOf(error)}`);
+    }
+  }
+
+  /** Call it as the task's user. Returns the script's path. */
+  writeScript(script: Uint8Array): string {
+    const path = `${this.sandbox}/${SCRIPT}`;
+    this.#hasScript = true;
+    writeFileSync(path, script, { mode: 0o700, flag: "wx" });
+    return path;
+  }
+
+  /** Lets go of whatever the task has used. */
+  end(): Pick<ProcessUsage, "stdoutBytes" | "stderrBytes"> {
+    const sandbox = this.#sandbox;
+    if (sandbox !== undefined) {
+      if (this.#hasScript) orUndefined(() => unlinkSync(`${sandbox}/${SCRIPT}`));
+      this.#hasScript = false;
+      const stats = orUndefined(() => lstatSync(sandbox));
+      const untouched = stats?.mtimeMs === UNTOUCHED_SECONDS * 1000;
+      if (!untouched || (stats.mode & 0o7777) !== PRIVATE_FOLDER) this.#dropSandbox();
+    }
+    return { stdoutBytes: this.#endLog("stdout"), stderrBytes: this.#endLog("stderr") };
+  }
+
+  /** After `end`, removes what was kept for a next task. */
+  discard(): void {
+    this.#dropSandbox();
+    for (const stream of STREAMS) this.#dropLog(stream);
+  }
+
+  /** Leaves the files to a task that is still running. */
+  abandon(): void {
+    for (const stream of STREAMS) this.#closeLog(stream);
+  }
+
+  #takeSandbox(path: string): void {
+    const spare = this.#sandbox;
+    if (spare === undefined || !tryRename(spare, path)) {
+      this.#dropSandbox();
+      makeSandbox(path, this.user);
+    }
+    this.#sandbox = path;
+  }
+
+  /** It stays if it is not empty. */
+  #dropSandbox(): void {
+    const sandbox = this.#sandbox;
+    this.#sandbox = undefined;
+    if (sandbox === undefined || succeeds(() => rmdirSync(sandbox))) return;
+    // The collector counts age from here.
+    orUndefined(() => utimesSync(sandbox, new Date(), new Date()));
+  }
+
+  #takeLog(stream: Stream, path: string): void {
+    const spare = this.#logs[stream];
+    if (spare && tryRename(spare.path, path)) {
+      spare.path = path;
+      return;
+    }
+    this.#closeLog(stream);
+    if (existsSync(path)) unlinkSync(path);
+    const fd = openSync(path, O_WRONLY | O_CREAT | O_APPEND, PRIVATE_FILE);
+    this.#logs[stream] = { fd, path };
+    // Its folder keeps everyone out; owning it lets the task open /dev/stdout.
+    if (this.user.other) fchownSync(fd, this.user.other.uid, this.user.other.gid);
+  }
+
+  #endLog(stream: Stream): number {
+    const log = this.#logs[stream];
+    const size = log ? fstatSync(log.fd).size : 0;
+    if (log && size > 0) {
+      orUndefined(() => futimesSync(log.fd, new Date(), new Date()));
+      this.#closeLog(stream);
+    }
+    return size;
+  }
+
+  #dropLog(stream: Stream): void {
+    const log = this.#logs[stream];
+    if (log) orUndefined(() => unlinkSync(log.path));
+    this.#closeLog(stream);
+  }
+
+  #closeLog(stream: Stream): void {
+    const log = this.#logs[stream];
+    this.#logs[stream] = undefined;
+    if (log) closeSync(log.fd);
+  }
+}
+
+/** The collector may have taken a spare. */
+function tryRename(from: string, to: string): boolean {
+  return succeeds(() => renameSync(from, to));
+}
+
+function makeSandbox(path: string, user: User): void {
+  try {
+    mkdirSync(path, PRIVATE_FOLDER);
+  } catch (error) {
+    if (codeOf(error) !== "EEXIST") throw error;
+    // An earlier task had this id. Its files may be another user's, so they make way.
+    renameSync(path, `${path}+${randomUUID()}`);
+    mkdirSync(path, PRIVATE_FOLDER);
+  }
+  utimesSync(path, UNTOUCHED_SECONDS, UNTOUCHED_SECONDS);
+  if (user.other) chownSync(path, user.other.uid, user.other.gid);
+}

@@ -1,0 +1,291 @@
+/** The Mesos v1 HTTP API, on a port of its own. Each subscriber becomes an ordinary framework. */
+import type { IncomingMessage, ServerResponse } from "node:http";
+import { isIPv4 } from "node:net";
+import { getRequestListener, type HttpBindings } from "@hono/node-server";
+import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
+import { Hono } from "hono";
+import { type Caller, type Keyring, ONLY_JOINS } from "../gateway/access/auth.ts";
+import { Door, type DoorOptions } from "../gateway/access/guard.ts";
+import { HttpError, STATUS_OF } from "../gateway/http/errors.ts";
+import { type ListenOptions, listen } from "../gateway/http/listener.ts";
+import { onClose } from "../gateway/http/output.ts";
+import { messageOf } from "../runtime/log.ts";
+import {
+  decode,
+  encode,
+  encodingAccepted,
+  encodingOfBody,
+  type Incoming,
+  JSON_TYPE,
+  toAsciiJson,
+} from "./codec.ts";
+import type { Framework, TaskObserver } from "./framework.ts";
+import { Leadership } from "./leader.ts";
+import { type Call, Refusal } from "./messages.ts";
+import { SchedulerApi } from "./scheduler-api.ts";
+import { oldViews, operatorViews, type Picture, showTask, VERSION } from "./state.ts";
+import { HEARTBEAT_SECONDS, Stream } from "./stream.ts";
+
+const MAX_BODY_BYTES = 16 * 2 ** 20;
+const LEADER_CHECK_MS = 500;
+
+interface MesosOptions extends ListenOptions, DoorOptions {
+  /** With this, no token is asked for. */
+  readonly everyoneAs?: Pick<Caller, "user" | "admin"> | undefined;
+}
+
+type Handler = (request: IncomingMessage, response: ServerResponse, path: string) => Promise<void>;
+
+export async function startMesos(
+  options: MesosOptions,
+): Promise<{ url: string; close(): Promise<void> }> {
+  // Clients keep their call connections for as long as they are subscribed, and do not retry.
+  const listener = await listen(options, { keepAliveTimeout: 0 });
+  const { server, host, port } = listener;
+  const keyring = options.everyoneAs ? openToAll(options.everyoneAs) : options.keyring;
+  const door = new Door(
+    { ...options, keyring, instance: `${options.instance}-mesos` },
+    listener.strangers,
+  );
+  const api = new MesosApi({ ...options, host, port }, door);
+  server.on("request", getRequestListener(api.routes().fetch, { overrideGlobalObjects: false }));
+  return {
+    url: listener.url,
+    async close() {
+      await api.close();
+      await listener.close();
+      door.auditor.close();
+    },
+  };
+}
+
+function openToAll({ user, admin }: Pick<Caller, "user" | "admin">): Keyring {
+  const caller = { user, admin, roles: [], token: "" };
+  return { authenticate: () => caller, watch: () => () => {}, close() {} };
+}
+
+/** Mesos's clients give a principal and a secret. The secret is the token, and says who they are. */
+function secretOf({ headers }: IncomingMessage): string {
+  const basic = /^Basic (\S+)$/i.exec(headers.authorization ?? "")?.[1] ?? "";
+  const credentials = Buffer.from(basic, "base64").toString();
+  return credentials.slice(credentials.indexOf(":") + 1);
+}
+
+function maySee({ user, admin }: Caller, framework: Framework): boolean {
+  return admin || framework.caller.user === user;
+}
+
+function asRefusal({ code, message, retryAfterSeconds }: HttpError): Refusal {
+  if (code === "unauthorized") {
+    const challenge = { "WWW-Authenticate": 'Basic realm="mesos"' };
+    return new Refusal(401, "Give an allot token as the secret", challenge);
+  }
+  const headers = retryAfterSeconds ? { "Retry-After": `${retryAfterSeconds}` } : undefined;
+  return new Refusal(STATUS_OF[code], message, headers);
+}
+
+class MesosApi {
+  readonly #options: MesosOptions;
+  readonly #door: Door;
+  readonly #leadership: Leadership;
+  readonly #scheduler: SchedulerApi;
+  readonly #masterInfo: Picture["masterInfo"];
+  readonly #watchers = new Map<Stream, Caller>();
+  readonly #timer: NodeJS.Timeout;
+  /** Agents that had not come back when last asked. */
+  #away = new Set<string>();
+
+  constructor(options: MesosOptions, door: Door) {
+    const { bus, name, instance, host, port, log } = options;
+    // Mesos's own messages have room for no other kind of address. Clients then go by the name.
+    const dotted = isIPv4(host) ? host : "0.0.0.0";
+    const ip = Buffer.from(dotted.split(".").map(Number)).readUInt32LE();
+    const masterInfo = {
+      ...{
+        id: instance,
+        ip,
+        port,
+        pid: `master@${host}:${port}`,
+        hostname: host,
+        version: VERSION,
+      },
+      address: { hostname: host, ip: dotted, port },
+    };
+    const isAway = (id?: string): boolean =>
+      id === undefined ? this.#away.size > 0 : this.#away.has(id);
+    this.#options = options;
+    this.#door = door;
+    this.#masterInfo = masterInfo;
+    this.#leadership = new Leadership(bus, name, instance, `${host}:${port}`, log);
+    this.#scheduler = new SchedulerApi({
+      bus,
+      log,
+      door,
+      masterInfo,
+      isAway,
+      observe: this.#observe,
+    });
+    this.#timer = setInterval(() => void this.#checkLead(), LEADER_CHECK_MS).unref();
+  }
+
+  routes(): Hono<{ Bindings: HttpBindings }> {
+    const app = new Hono<{ Bindings: HttpBindings }>();
+    const route = (paths: string[], handle: Handler): void => {
+      for (const path of paths.flatMap((one) => [one, `/master${one}`])) {
+        app.all(path, async ({ env: { incoming, outgoing }, req }) => {
+          await handle(incoming, outgoing, req.path).catch((error) =>
+            this.#refuse(outgoing, error),
+          );
+          return RESPONSE_ALREADY_SENT;
+        });
+      }
+    };
+    route(["/health"], async (_, response) => void response.end());
+    route(["/version"], async (_, response) => sendJson(response, { version: VERSION }));
+    route(["/redirect"], () => this.#leadership.redirect("", true));
+    route(["/api/v1/scheduler"], async (request, response, path) => {
+      const caller = await this.#admit(request, response, path);
+      const call = (await this.#read(caller, request, "Call")) as Call;
+      if (call.type === "RECONCILE" || call.type === "KILL") await this.#picture(caller);
+      this.#scheduler.serve(call, caller, request, response);
+    });
+    route(["/api/v1"], this.#operate);
+    route(
+      ["/state", "/state.json", "/slaves", "/frameworks", "/tasks", "/metrics/snapshot"],
+      async (request, response, path) => {
+        const picture = await this.#picture(await this.#admit(request, response, path));
+        sendJson(response, oldViews(picture)[path.replace(/^\/master/, "")]?.());
+      },
+    );
+    return app;
+  }
+
+  async close(): Promise<void> {
+    clearInterval(this.#timer);
+    await this.#drop();
+    this.#leadership.close();
+  }
+
+  async #admit(request: IncomingMessage, response: ServerResponse, path: string): Promise<Caller> {
+    const door = this.#door;
+    await this.#leadership.redirect(path);
+    const caller = await door.identify(request, secretOf, response);
+    if (caller.isAgent) {
+      door.auditor.refused({ caller, request, action: "mesosCall", target: path }, ONLY_JOINS);
+      throw new Refusal(403, ONLY_JOINS);
+    }
+    if (request.socket.destroyed) throw new Refusal(400, "The connection is closed");
+    onClose(response, door.limiter.requests.take(caller.user));
+    const unwatch = door.keyring.watch(caller, () => {
+      // A stream ends cleanly, which is what makes its client come back and be told why.
+      if (response.headersSent) response.end();
+      else request.socket.destroy();
+    });
+    onClose(response, unwatch);
+    return caller;
+  }
+
+  async #read({ user }: Caller, request: IncomingMessage, name: Incoming): Promise<unknown> {
+    const said = Number(request.headers["content-length"] ?? Infinity);
+    const release = this.#door.limiter.bytes.take(user, Math.min(said, MAX_BODY_BYTES));
+    return readCall(request, name).finally(release);
+  }
+
+  async #picture(caller: Caller): Promise<Picture> {
+    const agents = await this.#leadership.agents();
+    this.#away = new Set(agents.filter(({ state }) => state === "unreachable").map(({ id }) => id));
+    this.#scheduler.retireExpired();
+    const { frameworks, retired } = this.#scheduler;
+    return {
+      masterInfo: this.#masterInfo,
+      agents,
+      frameworks: [...frameworks.values()].filter((one) => maySee(caller, one)),
+      retired: [...retired.values()].filter((one) => maySee(caller, one)),
+    };
+  }
+
+  readonly #operate: Handler = async (request, response, path) => {
+    const caller = await this.#admit(request, response, path);
+    const { type } = (await this.#read(caller, request, "OperatorCall")) as { type?: string };
+    if (type === undefined) throw new Refusal(400, "Expecting 'type' to be present");
+    const encoding = encodingAccepted(request.headers.accept);
+    const views = operatorViews(await this.#picture(caller));
+    const key = type.toLowerCase();
+    if (type !== "SUBSCRIBE") {
+      const payload = views[key]?.();
+      if (payload === undefined) throw new Refusal(501, "allot does not support this call");
+      response
+        .writeHead(200, { "Content-Type": encoding })
+        .end(encode("OperatorResponse", encoding, { type, [key]: payload }));
+      return;
+    }
+    const release = this.#door.limiter.streams.take(caller.user);
+    const stream = new Stream(response, "OperatorEvent", encoding);
+    this.#watchers.set(stream, caller);
+    stream.onClose(release);
+    stream.onClose(() => this.#watchers.delete(stream));
+    stream.open({
+      type: "SUBSCRIBED",
+      subscribed: { get_state: views.get_state?.(), heartbeat_interval_seconds: HEARTBEAT_SECONDS },
+    });
+  };
+
+  readonly #observe: TaskObserver = (framework, task, status) => {
+    for (const [stream, caller] of this.#watchers) {
+      if (!maySee(caller, framework)) continue;
+      const task_updated = { framework_id: { value: framework.id }, status, state: status?.state };
+      stream.send(
+        status
+          ? { type: "TASK_UPDATED", task_updated }
+          : { type: "TASK_ADDED", task_added: { task: showTask(framework, task) } },
+      );
+    }
+  };
+
+  /** Once another master leads, streams end, so that clients subscribe again and are redirected. */
+  async #checkLead(): Promise<void> {
+    if (this.#scheduler.frameworks.size + this.#watchers.size === 0) return;
+    const { name } = this.#options;
+    if (((await this.#leadership.leader()) ?? name) !== name) await this.#drop();
+  }
+
+  #drop(): Promise<void> {
+    for (const stream of this.#watchers.keys()) stream.end();
+    return this.#scheduler.dropAll();
+  }
+
+  #refuse(response: ServerResponse, thrown: unknown): void {
+    const error = thrown instanceof HttpError ? asRefusal(thrown) : thrown;
+    if (!(error instanceof Refusal))
+      this.#options.log.error({ problem: messageOf(error) }, "a Mesos call failed");
+    const { status, message, headers } =
+      error instanceof Refusal ? error : new Refusal(500, "Internal error");
+    if (response.headersSent) response.destroy();
+    else
+      response
+        .writeHead(status, { "Content-Type": "text/plain; charset=utf-8", ...headers })
+        .end(message);
+  }
+}
+
+function sendJson(response: ServerResponse, value: unknown): void {
+  response.writeHead(200, { "Content-Type": JSON_TYPE }).end(toAsciiJson(value));
+}
+
+async function readCall(request: IncomingMessage, name: Incoming): Promise<unknown> {
+  if (request.method !== "POST") throw new Refusal(405, "Expecting POST", { Allow: "POST" });
+  const encoding = encodingOfBody(request.headers["content-type"]);
+  const checkSize = (bytes: number): void => {
+    if (bytes > MAX_BODY_BYTES)
+      throw new Refusal(413, `A call is at most ${MAX_BODY_BYTES} bytes`, { Connection: "close" });
+  };
+  checkSize(Number(request.headers["content-length"]));
+  const chunks: Buffer[] = [];
+  let bytes = 0;
+  for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
+    bytes += chunk.length;
+    checkSize(bytes);
+    chunks.push(chunk);
+  }
+  return decode(name, encoding, Buffer.concat(chunks));
+}

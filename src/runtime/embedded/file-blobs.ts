@@ -1,0 +1,120 @@
+/** Blobs as files, for an embedded cluster. Each is a header, its bytes, and their SHA-256. */
+import { createHash, randomUUID } from "node:crypto";
+import { type FileHandle, mkdir, open, readdir, rename, rm, stat } from "node:fs/promises";
+import { join } from "node:path";
+import { syncFolder } from "../files.ts";
+import { type Blobs, StorageUnreadable } from "../ports.ts";
+
+const FORMAT = 1;
+/** One line of JSON, padded: room for a name of 512 bytes, however it is escaped. */
+const HEADER_BYTES = 4096;
+const DIGEST_BYTES = 32;
+const DRAFT = ".draft";
+/** A draft that has not grown for this long was left by a crash. */
+const STALE_DRAFT_MS = 3_600_000;
+
+function ifPresent<Result>(work: Promise<Result>): Promise<Result | null> {
+  return work.catch((error: NodeJS.ErrnoException) => {
+    if (error.code === "ENOENT") return null;
+    throw error;
+  });
+}
+
+export function fileBlobs(dir: string): Blobs {
+  const pathOf = (name: string): string =>
+    join(dir, createHash("sha256").update(name).digest("hex"));
+  return {
+    async put(name, bytes) {
+      await mkdir(dir, { recursive: true, mode: 0o700 });
+      const draft = join(dir, randomUUID() + DRAFT);
+      try {
+        await write(draft, name, bytes);
+        await rename(draft, pathOf(name));
+      } finally {
+        await rm(draft, { force: true });
+      }
+      await syncFolder(dir);
+    },
+    async get(name) {
+      const file = await ifPresent(open(pathOf(name)));
+      return file && read(file, pathOf(name));
+    },
+    remove: (name) => rm(pathOf(name), { force: true }),
+    async list(prefix) {
+      const found = [];
+      for (const path of ((await ifPresent(readdir(dir))) ?? []).map((name) => join(dir, name))) {
+        const blob = await ifPresent(describe(path));
+        if (blob?.name.startsWith(prefix)) found.push(blob);
+      }
+      return found;
+    },
+  };
+}
+
+async function write(path: string, name: string, bytes: AsyncIterable<Uint8Array>): Promise<void> {
+  const file = await open(path, "wx", 0o600);
+  try {
+    const header = Buffer.alloc(HEADER_BYTES, " ");
+    header.write(JSON.stringify({ format: FORMAT, name }));
+    await file.writeFile(header);
+    const hash = createHash("sha256");
+    for await (const chunk of bytes) {
+      hash.update(chunk);
+      await file.writeFile(chunk);
+    }
+    await file.writeFile(hash.digest());
+    await file.sync();
+  } finally {
+    await file.close();
+  }
+}
+
+async function readAt(file: FileHandle, position: number, length: number): Promise<Buffer> {
+  const { buffer, bytesRead } = await file.read(Buffer.alloc(length), 0, length, position);
+  return buffer.subarray(0, bytesRead);
+}
+
+async function nameIn(file: FileHandle, path: string): Promise<string> {
+  let header: { format?: number; name?: string };
+  try {
+    header = JSON.parse((await readAt(file, 0, HEADER_BYTES)).toString());
+  } catch {
+    throw new StorageUnreadable(`${path} is damaged: it has no header`);
+  }
+  if (header.format === FORMAT && header.name !== undefined) return header.name;
+  throw new StorageUnreadable(
+    `${path} has format ${header.format}, but this release reads ${FORMAT}`,
+  );
+}
+
+async function* read(file: FileHandle, path: string): AsyncGenerator<Uint8Array> {
+  const CHUNK_BYTES = 256 * 1024;
+  try {
+    await nameIn(file, path);
+    const end = (await file.stat()).size - DIGEST_BYTES;
+    const hash = createHash("sha256");
+    for (let at = HEADER_BYTES; at < end; at += CHUNK_BYTES) {
+      const chunk = await readAt(file, at, Math.min(CHUNK_BYTES, end - at));
+      hash.update(chunk);
+      yield chunk;
+    }
+    if (!hash.digest().equals(await readAt(file, end, DIGEST_BYTES))) {
+      throw new StorageUnreadable(`${path} is damaged: its checksum differs`);
+    }
+  } finally {
+    await file.close();
+  }
+}
+
+async function describe(
+  path: string,
+): Promise<{ name: string; bytes: number; storedAt: number } | null> {
+  const { size, mtimeMs } = await stat(path);
+  if (path.endsWith(DRAFT)) {
+    if (Date.now() - mtimeMs > STALE_DRAFT_MS) await rm(path, { force: true });
+    return null;
+  }
+  const file = await open(path);
+  const name = await nameIn(file, path).finally(() => file.close());
+  return { name, bytes: size - HEADER_BYTES - DIGEST_BYTES, storedAt: mtimeMs };
+}

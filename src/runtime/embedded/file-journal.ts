@@ -1,0 +1,173 @@
+/**
+ * A journal in one file, `journal.N`. A writer takes over by renaming it to the next N, and then
+ * works on a fresh copy. So an earlier writer, in any process, finds its name gone and can harm nothing.
+ */
+import { closeSync, constants, existsSync, ftruncateSync, openSync, write } from "node:fs";
+import { mkdir, readdir, readFile, rename, rm } from "node:fs/promises";
+import { dirname, join } from "node:path";
+import { promisify } from "node:util";
+import { asStorageError, codeOf, replaceFile, syncFolder } from "../files.ts";
+import type { Journal, JournalContents, JournalWriter, OpenedJournal } from "../ports.ts";
+import { decodeFile, encodeFile, encodeRecord } from "./journal-format.ts";
+
+/** Syncing within a file's written length needs no commit of the file system's own journal. */
+const PREALLOCATED_BYTES = 256 << 10;
+const MAX_TAKEOVER_RACES = 16;
+const FILE_NAME = /^journal\.(\d+)(\.draft)?$/;
+
+const writeAt = promisify(write);
+const pathOf = (dir: string, generation: number) => join(dir, `journal.${generation}`);
+
+export function fileJournal(dir: string): Journal {
+  return {
+    async open(term) {
+      for (let races = 0; ; races++) {
+        try {
+          return await takeOver(dir, term);
+        } catch (error) {
+          const raced = codeOf(error) === "ENOENT";
+          if (!raced || races === MAX_TAKEOVER_RACES) throw asStorageError(error, dir);
+        }
+      }
+    },
+  };
+}
+
+/** Leaves its writer undisturbed. May throw if that takes over or compacts meanwhile. */
+export async function readFileJournal(dir: string): Promise<JournalContents> {
+  const generation = await latestGeneration(dir);
+  if (generation === undefined) return { term: 0, snapshot: null, entries: [] };
+  const path = pathOf(dir, generation);
+  return decodeFile(await readFile(path), path);
+}
+
+async function takeOver(dir: string, term: number): Promise<OpenedJournal | "fenced"> {
+  const previous = (await latestGeneration(dir)) ?? (await create(dir, term));
+  const [from, to] = [pathOf(dir, previous), pathOf(dir, previous + 1)];
+  const seen = await readFile(from);
+  let contents = decodeFile(seen, from);
+  if (contents.term > term) return "fenced";
+  await rename(from, to);
+  // The earlier writer may have stored more until the rename.
+  const final = await readFile(to);
+  if (!final.equals(seen)) contents = decodeFile(final, to);
+  for (const name of await readdir(dir)) {
+    if (Number(FILE_NAME.exec(name)?.[1]) <= previous) await rm(join(dir, name), { force: true });
+  }
+  const writer = new FileWriter(dir, previous + 1, term);
+  if ((await writer.rewrite(contents)) === "fenced") return "fenced";
+  return { snapshot: contents.snapshot, entries: contents.entries, writer };
+}
+
+async function latestGeneration(dir: string): Promise<number | undefined> {
+  if (!existsSync(dir)) return undefined;
+  const generations = (await readdir(dir)).flatMap((name) => {
+    const match = FILE_NAME.exec(name);
+    return match && !match[2] ? [Number(match[1])] : [];
+  });
+  return generations.length > 0 ? Math.max(...generations) : undefined;
+}
+
+async function create(dir: string, term: number): Promise<number> {
+  await mkdir(dir, { recursive: true, mode: 0o700 });
+  await syncFolder(dirname(dir));
+  await replaceFile(pathOf(dir, 0), encodeFile({ term, snapshot: null, entries: [] }));
+  return (await latestGeneration(dir)) ?? 0;
+}
+
+class FileWriter implements JournalWriter {
+  readonly #dir: string;
+  readonly #path: string;
+  readonly #generation: number;
+  readonly #term: number;
+  /** Unset after a rewrite, until that is known to be durable and still ours. */
+  #fd: number | undefined;
+  #end = 0;
+  #allocated = 0;
+  #call: Promise<unknown> = Promise.resolve();
+  #over = false;
+
+  constructor(dir: string, generation: number, term: number) {
+    this.#dir = dir;
+    this.#path = pathOf(dir, generation);
+    this.#generation = generation;
+    this.#term = term;
+  }
+
+  append(entry: Uint8Array): Promise<"stored" | "fenced"> {
+    const call = this.#append(entry);
+    this.#call = call;
+    return call;
+  }
+
+  compact(snapshot: Uint8Array): Promise<"stored" | "fenced"> {
+    const call = this.rewrite({ snapshot, entries: [] });
+    this.#call = call;
+    return call;
+  }
+
+  async close(): Promise<void> {
+    this.#over = true;
+    await this.#call.catch(() => {});
+    this.#closeFile();
+  }
+
+  async rewrite(contents: Omit<JournalContents, "term">): Promise<"stored" | "fenced"> {
+    if (this.#over || !existsSync(this.#path)) return "fenced";
+    const bytes = encodeFile({ ...contents, term: this.#term });
+    try {
+      await replaceFile(this.#path, bytes);
+    } catch (error) {
+      // A takeover removes the draft.
+      if (existsSync(this.#path)) throw error;
+      return "fenced";
+    }
+    this.#closeFile();
+    this.#end = this.#allocated = bytes.length;
+    return (await this.#reopen()) === undefined ? "fenced" : "stored";
+  }
+
+  async #reopen(): Promise<number | undefined> {
+    await syncFolder(this.#dir);
+    // A rewrite that crossed a takeover has brought back a name that is no longer the latest.
+    this.#over ||= (await latestGeneration(this.#dir)) !== this.#generation;
+    try {
+      // With O_DSYNC a write is also an fdatasync, in one trip to the thread pool.
+      if (!this.#over) this.#fd = openSync(this.#path, constants.O_WRONLY | constants.O_DSYNC);
+    } catch (error) {
+      // A takeover has come since the look at the folder.
+      if (codeOf(error) !== "ENOENT") throw error;
+      this.#over = true;
+    }
+    return this.#fd;
+  }
+
+  async #append(entry: Uint8Array): Promise<"stored" | "fenced"> {
+    const fd = this.#over ? undefined : (this.#fd ?? (await this.#reopen()));
+    if (fd === undefined) return "fenced";
+    const record = encodeRecord(entry, this.#end);
+    const grows = this.#end + record.length > this.#allocated;
+    const bytes = grows ? Buffer.concat([record], record.length + PREALLOCATED_BYTES) : record;
+    let written = 0;
+    try {
+      // A short write of the zeros is no failure.
+      while (written < record.length) {
+        const rest = bytes.length - written;
+        written += (await writeAt(fd, bytes, written, rest, this.#end + written)).bytesWritten;
+      }
+    } catch (error) {
+      this.#allocated = this.#end;
+      ftruncateSync(fd, this.#end);
+      throw asStorageError(error, this.#dir);
+    }
+    this.#allocated = Math.max(this.#allocated, this.#end + written);
+    this.#end += record.length;
+    // Checked last: whoever takes over after this reads the entry.
+    return existsSync(this.#path) ? "stored" : "fenced";
+  }
+
+  #closeFile(): void {
+    if (this.#fd !== undefined) closeSync(this.#fd);
+    this.#fd = undefined;
+  }
+}

@@ -1,0 +1,116 @@
+import { checkServerIdentity, type PeerCertificate } from "node:tls";
+import { type Authenticator, connect, type NatsConnection } from "@nats-io/transport-node";
+import { type Logger, messageOf, throttledWarning } from "../log.ts";
+
+export type { NatsConnection };
+
+/** A password, or a signed claim. */
+export interface NatsLogin {
+  readonly user?: string | undefined;
+  readonly pass?: string | undefined;
+  readonly authenticator?: Authenticator;
+  readonly inboxPrefix?: string;
+}
+
+/** No server answered, as opposed to one that refused. */
+export class NatsUnreachable extends Error {}
+
+export interface NatsOptions extends NatsLogin {
+  /** `host:port` or `nats://[user:password@]host:port`; one string may list several, with commas. */
+  readonly servers: string | readonly string[];
+  /** In PEM: the authority of the servers' certificates. By default, Node's own. */
+  readonly ca?: string | undefined;
+  /** What the server's monitoring calls this client. */
+  readonly name: string;
+  readonly log: Logger;
+}
+
+const CONNECT_TIMEOUT_MS = 2000;
+const RECONNECT_MS = 100;
+const PING_MS = 1000;
+/** Counted in pings and not in time, so a paused client does not give up on a good server. */
+const MAX_UNANSWERED_PINGS = 3;
+
+/** Fails if no server answers now. Once connected, it reconnects for ever. */
+export async function connectNats(options: NatsOptions): Promise<NatsConnection> {
+  const urls = [options.servers].flat().flatMap((list) => list.split(",").map(parseServer));
+  if (urls.length === 0) throw new Error("no NATS server was given");
+  const servers = urls.map((url) => url.host);
+  const login = urls.find((url) => url.username !== "");
+  const user = options.user ?? (login && decodeURIComponent(login.username));
+  const pass = options.pass ?? (login && decodeURIComponent(login.password));
+  const { authenticator, inboxPrefix, ca } = options;
+  const connection = await connect({
+    servers,
+    name: options.name,
+    ...(user && !pass ? { token: user } : { user, pass }),
+    ...(authenticator && { authenticator, inboxPrefix }),
+    ...(urls.some((url) => url.protocol === "tls:") && { tls: tlsFor(urls, ca) }),
+    // What servers say of each other may be addresses that only they can reach.
+    ignoreClusterUpdates: authenticator !== undefined,
+    timeout: CONNECT_TIMEOUT_MS,
+    maxReconnectAttempts: -1,
+    reconnectTimeWait: RECONNECT_MS,
+    reconnectJitter: RECONNECT_MS,
+    ignoreAuthErrorAbort: true,
+    pingInterval: PING_MS,
+    maxPingOut: MAX_UNANSWERED_PINGS,
+    // Otherwise every request captures a stack trace.
+    noAsyncTraces: true,
+  }).catch((error: unknown) => {
+    const problem = `cannot connect to NATS at ${servers.join(", ")}: ${messageOf(error)}`;
+    const isRefusal = /authoriz|certificate|tls/i.test(messageOf(error));
+    throw isRefusal ? new Error(problem) : new NatsUnreachable(problem);
+  });
+  void logStatus(connection, options.log);
+  return connection;
+}
+
+function tlsFor(urls: readonly URL[], ca: string | undefined): object {
+  const hosts = urls.map(({ hostname }) => hostname.replace(/^\[|\]$/g, ""));
+  // The client does not tell Node which IP address it has dialled, so Node checks for "localhost".
+  const check = (name: string, cert: PeerCertificate): Error | undefined => {
+    const errors = (name === "localhost" ? hosts : [name]).map((host) =>
+      checkServerIdentity(host, cert),
+    );
+    return errors.includes(undefined) ? undefined : errors[0];
+  };
+  return { checkServerIdentity: check, ...(ca && { ca }) };
+}
+
+function parseServer(text: string): URL {
+  const trimmed = text.trim();
+  const url = URL.parse(trimmed.includes("://") ? trimmed : `nats://${trimmed}`);
+  if (url?.hostname && ["nats:", "tls:"].includes(url.protocol)) return url;
+  // The text is left out, as it may hold a password.
+  throw new Error("a NATS server's address must look like nats://host:port");
+}
+
+async function logStatus(connection: NatsConnection, log: Logger): Promise<void> {
+  const warn = throttledWarning(log, "NATS reported an error");
+  for await (const status of connection.status()) {
+    if (status.type === "disconnect") log.warn({ server: status.server }, "lost NATS");
+    else if (status.type === "reconnect") log.info({ server: status.server }, "back on NATS");
+    else if (status.type === "error") warn({ problem: status.error.message });
+  }
+}
+
+const FIRST_SAFE_TO_REPLICATE = "2.10.27";
+
+/** How many copies of its streams a cluster on this server keeps. Throws if that would be unsafe. */
+export function replicasFor(connection: NatsConnection): number {
+  const replicas = connection.info?.cluster ? 3 : 1;
+  checkReplicas(connection, replicas);
+  return replicas;
+}
+
+export function checkReplicas(connection: NatsConnection, replicas: number): void {
+  const version = connection.info?.version;
+  if (replicas === 1 || version === undefined) return;
+  if (version.localeCompare(FIRST_SAFE_TO_REPLICATE, "en", { numeric: true }) >= 0) return;
+  throw new Error(
+    `nats-server ${version} is not safe with replicated streams: on 2.9, several clients can win ` +
+      "one compare-and-set, and replicas can disagree about what was acknowledged. " +
+      `Use ${FIRST_SAFE_TO_REPLICATE} or later, or a single server.`,
+  );
+}

@@ -1,0 +1,118 @@
+import { hostname } from "node:os";
+import { setTimeout as sleep } from "node:timers/promises";
+import { createAgent } from "../../actors/agent/agent.ts";
+import { AGENT_LINK } from "../../actors/settings.ts";
+import { openAgentDir } from "../../host/agent/agent-dir.ts";
+import { createAgentHost, type StartedExecutor } from "../../host/agent/agent-host.ts";
+import { startCollector } from "../../host/agent/collect.ts";
+import { detectIsolation, detectResources } from "../../host/agent/detect.ts";
+import { serveLogs } from "../../host/agent/logs.ts";
+import { withHeldImages } from "../../host/images/images.ts";
+import { withLoad } from "../../host/monitor/load.ts";
+import type { AgentInfo } from "../../protocol/messages.ts";
+import {
+  add,
+  describe,
+  excess,
+  fromQuantities,
+  isNone,
+  NONE,
+  type Resources,
+  toQuantities,
+} from "../../protocol/resources.ts";
+import { fileJournal } from "../../runtime/embedded/file-journal.ts";
+import type { Logger } from "../../runtime/log.ts";
+import type { Bus } from "../../runtime/ports.ts";
+import { runActor } from "../../runtime/shell/shell.ts";
+import { ServiceError } from "../settings/options.ts";
+import { type AgentFile, agentFolder, newInstance } from "../state/folder.ts";
+import type { ExecutorOrder } from "./executor.ts";
+import { hasLiveExecutor } from "./leftovers.ts";
+import { type Part, partOf, watchOpening } from "./part.ts";
+
+const MAX_EXECUTOR_POLL_MS = 500;
+
+export interface AgentSetup {
+  readonly dir: string;
+  readonly name: string;
+  /** Where the bus knows the agent by its keys. */
+  readonly id?: string;
+  readonly options: AgentFile;
+  readonly features: AgentInfo["features"];
+  readonly bus: Bus;
+  readonly log: Logger;
+  startExecutor(order: ExecutorOrder): StartedExecutor;
+}
+
+/** What was asked for and, for the rest, what the machine has. Refuses lanes that do not fit. */
+export function resourcesOf({ cpus, mem, gpus, resources, lanes = [] }: AgentFile): Resources {
+  const quantities = { ...toQuantities(detectResources()), ...resources };
+  for (const [name, quantity] of Object.entries({ cpus, mem, gpus })) {
+    if (quantity !== undefined) quantities[name] = quantity;
+  }
+  const total = fromQuantities(quantities);
+  const kept = lanes.reduce((sum, lane) => add(sum, lane.resources), NONE);
+  const short = excess(kept, total);
+  if (isNone(short)) return total;
+  throw new ServiceError("usage", `--lane keeps ${describe(short)} more than the agent has.`);
+}
+
+/** An agent, the server of its tasks' output, and the collector of old sandboxes. */
+export function startAgent(setup: AgentSetup): Part {
+  const { name, options, bus, log } = setup;
+  const resources = resourcesOf(options);
+  const { id, dir, journalDir, release } = openAgentDir(agentFolder(setup.dir, name), setup.id);
+  if (id !== (setup.id ?? id)) {
+    release();
+    throw new ServiceError(
+      "failed",
+      `${dir}/keys.json is not this agent's. Restore it, or remove that folder.`,
+    );
+  }
+  const { host: address = hostname() } = options;
+  const agent = createAgent({
+    id,
+    name,
+    instance: newInstance(),
+    host: address,
+    isolation: detectIsolation(),
+    resources,
+    attributes: { ...options.attributes, name },
+    lanes: options.lanes ?? [],
+    features: setup.features,
+    link: AGENT_LINK,
+  });
+  const host = createAgentHost({
+    dir,
+    log,
+    startExecutor: (generation) => setup.startExecutor({ agentDir: dir, agentId: id, generation }),
+  });
+  const { journal, opened } = watchOpening(fileJournal(journalDir));
+  const actor = runActor(agent, {
+    bus,
+    journal,
+    host: withHeldImages(withLoad(host), { dir }),
+    log,
+  });
+  const stopServing = serveLogs({ bus, agentId: id, dir, log });
+  const collector = startCollector({ dir, log });
+  const ending = new AbortController();
+  const ready = opened.then(() => untilExecutorRuns(dir, ending.signal));
+  const releaseAll = async (): Promise<void> => {
+    ending.abort();
+    stopServing();
+    await collector.close();
+    release();
+  };
+  return partOf(actor, releaseAll, ready);
+}
+
+function untilExecutorRuns(dir: string, signal: AbortSignal): Promise<void> {
+  const poll = async (): Promise<void> => {
+    for (let pauseMs = 1; !hasLiveExecutor(dir); pauseMs *= 1.2) {
+      await sleep(Math.min(pauseMs, MAX_EXECUTOR_POLL_MS), undefined, { signal });
+    }
+  };
+  // The agent meets an unreadable record too, and reports it.
+  return new Promise((resolve) => void poll().then(resolve, () => {}));
+}

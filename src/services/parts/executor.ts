@@ -1,0 +1,79 @@
+import { hostname } from "node:os";
+import { createExecutor } from "../../actors/executor/executor.ts";
+import { AGENT_LINK } from "../../actors/settings.ts";
+import { withAttachments } from "../../host/attach/attach.ts";
+import { createExecutorHost } from "../../host/executor/executor-host.ts";
+import { withImages } from "../../host/images/images.ts";
+import type { AgentTls } from "../../host/images/transfer.ts";
+import { withAddresses } from "../../host/layers/addresses.ts";
+import { withCheckpoints } from "../../host/layers/checkpoints.ts";
+import { withProbes } from "../../host/layers/probes.ts";
+import { serveObservations } from "../../host/monitor/tasks.ts";
+import type { Logger } from "../../runtime/log.ts";
+import type { Blobs, Bus } from "../../runtime/ports.ts";
+import { type RunningActor, runActor } from "../../runtime/shell/shell.ts";
+import type { AgentOptions } from "../settings/options.ts";
+import { newInstance } from "../state/folder.ts";
+import { partOf } from "./part.ts";
+
+/** What an agent tells the executor that it starts. */
+export interface ExecutorOrder {
+  readonly agentDir: string;
+  readonly agentId: string;
+  readonly generation: number;
+}
+
+interface ExecutorPorts {
+  readonly bus: Bus;
+  /** For the tasks that attach, if they need another. */
+  readonly taskBus?: Bus;
+  readonly blobs: Blobs;
+  readonly log: Logger;
+  /** Its agent's. */
+  readonly options: AgentOptions;
+  /** Images are served on the local address that reaches this one; by default, loopback. */
+  readonly towards?: string | undefined;
+  readonly tls?: AgentTls | undefined;
+}
+
+export function startExecutor(order: ExecutorOrder, ports: ExecutorPorts): RunningActor {
+  const { agentDir: dir, agentId, generation } = order;
+  const { bus, blobs, log, options, towards, tls } = ports;
+  const { host: address = hostname(), imageCacheBytes: cacheBytes } = options;
+  const { anyUser = false, allowPlaintext } = options;
+  const launcher = createExecutorHost({ dir, generation, log, anyUser, input: { bus, agentId } });
+  // Innermost first: a readiness command must see all that the other layers give its task.
+  let host = withProbes(launcher, {
+    dir,
+    host: address,
+    anyUser,
+    commandWithin: (task, command) => launcher.commandWithin(task, command),
+  });
+  host = withAddresses(host, { dir, anyUser });
+  host = withCheckpoints(host, { dir, blobs, log, anyUser });
+  host = withImages(host, {
+    dir,
+    agentId,
+    bus,
+    blobs,
+    log,
+    towards,
+    cacheBytes,
+    tls,
+    allowPlaintext,
+  });
+  host = withAttachments(host, { bus: ports.taskBus ?? bus, agentId, dir, log, anyUser });
+  const stopServing = serveObservations({
+    bus,
+    agentId,
+    log,
+    pidsOf: (task) => launcher.pidsOf(task),
+  });
+  const executor = createExecutor({
+    agentId,
+    instance: newInstance(),
+    generation,
+    link: AGENT_LINK,
+  });
+  return partOf(runActor(executor, { bus, host, log }), stopServing);
+}

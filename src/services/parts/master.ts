@@ -1,0 +1,156 @@
+import { userInfo } from "node:os";
+import { createMaster } from "../../actors/master/master.ts";
+import { MASTER_DEFAULTS, type MasterSettings } from "../../actors/settings.ts";
+import { openKeyring } from "../../gateway/access/keyring.ts";
+import { DEFAULT_LIMITS, type Limits } from "../../gateway/access/limits.ts";
+import { type Gateway, startGateway } from "../../gateway/gateway.ts";
+import { startImageCollector } from "../../images/collect.ts";
+import type { Joining } from "../../protocol/joining.ts";
+import { type Logger, messageOf } from "../../runtime/log.ts";
+import type { Blobs, Bus, Journal, Lease } from "../../runtime/ports.ts";
+import { runActor } from "../../runtime/shell/shell.ts";
+import { type MasterOptions, ServiceError } from "../settings/options.ts";
+import { newInstance, readToken, requireCluster, updateCluster } from "../state/folder.ts";
+import { startCheckpointCollector } from "./checkpoint-collector.ts";
+import { type Exposure, exposureOf, watchExpiry } from "./exposure.ts";
+import { type Part, partOf } from "./part.ts";
+import { serveTunnels } from "./tunnel.ts";
+
+interface MasterSetup {
+  readonly dir: string;
+  readonly name: string;
+  readonly options: MasterOptions;
+  readonly joining?: Joining | undefined;
+  readonly bus: Bus;
+  readonly blobs: Blobs;
+  readonly journal: Journal;
+  readonly lease: Lease;
+  readonly log: Logger;
+}
+
+/** A container may run as a user id that has no name. */
+function ownerName(): string {
+  try {
+    return userInfo().username;
+  } catch {
+    return String(process.getuid?.());
+  }
+}
+
+function masterSettings(options: MasterOptions): MasterSettings {
+  const given = Object.entries(options).filter(
+    ([key, value]) => value !== undefined && key in MASTER_DEFAULTS,
+  );
+  return { ...MASTER_DEFAULTS, ...Object.fromEntries(given) };
+}
+
+function limitsOf(options: MasterOptions): Limits {
+  return {
+    requestsPerSecond: options.maxRequestsPerSecond ?? DEFAULT_LIMITS.requestsPerSecond,
+    requestsAtOnce: options.maxRequestsAtOnce ?? DEFAULT_LIMITS.requestsAtOnce,
+    streams: options.maxStreams ?? DEFAULT_LIMITS.streams,
+    frameworks: options.maxFrameworks ?? DEFAULT_LIMITS.frameworks,
+  };
+}
+
+/** What both APIs are started with. */
+function commonOf(setup: MasterSetup, exposure: Exposure, instance: string) {
+  const { dir, name, bus, lease, log } = setup;
+  const owner = { token: readToken(dir), user: ownerName() };
+  const keyring = openKeyring({ bus, lease, name, instance, owner, log });
+  return { ...exposure, bus, name, instance, log, keyring, limits: limitsOf(setup.options) };
+}
+type Common = ReturnType<typeof commonOf>;
+
+/** Port 0 prefers the port of last time, which clients may still hold. */
+async function listen(setup: MasterSetup, common: Common, mesosUrl?: string): Promise<Gateway> {
+  const { dir, name, blobs, joining } = setup;
+  const { port: wanted = 0 } = setup.options;
+  const cluster = requireCluster(dir);
+  const describe = () => ({ bus: cluster.bus, ...(mesosUrl && { mesosUrl }) });
+  const start = (port: number): Promise<Gateway> =>
+    startGateway({ ...common, blobs, joining, port, describe });
+  const last = Number(URL.parse(cluster.gateways[name] ?? "")?.port ?? 0);
+  try {
+    return await (wanted === 0 ? start(last).catch(() => start(0)) : start(wanted));
+  } catch (error) {
+    throw cannotListen(wanted, "--port", error);
+  }
+}
+
+function cannotListen(port: number, flag: string, error: unknown): ServiceError {
+  const { code } = error as NodeJS.ErrnoException;
+  if (code === "EADDRNOTAVAIL" || code === "ENOTFOUND") {
+    return new ServiceError(
+      "usage",
+      `--listen: not an address of this machine (${messageOf(error)}).`,
+    );
+  }
+  const problem = code === "EADDRINUSE" ? "another program has it" : messageOf(error);
+  return new ServiceError(
+    "failed",
+    `cannot listen on port ${port}: ${problem}. Choose another with ${flag}.`,
+  );
+}
+
+async function listenForMesos(setup: MasterSetup, common: Common): Promise<Gateway | undefined> {
+  const { mesosPort: port, mesosNoAuth } = setup.options;
+  if (port === undefined) return undefined;
+  const { startMesos } = await import("../../mesos/server.ts");
+  const open = mesosNoAuth && { everyoneAs: { user: ownerName(), admin: true } };
+  return startMesos({ ...common, ...open, port }).catch((error) => {
+    throw cannotListen(port, "--mesos-port", error);
+  });
+}
+
+/** The gateway, and the Mesos API if it is asked for. */
+async function listenForAll(setup: MasterSetup, common: Common): Promise<Gateway> {
+  let mesos: Gateway | undefined;
+  let gateway: Gateway | undefined;
+  const close = async (): Promise<void> => {
+    await Promise.all([gateway?.close(), mesos?.close()]);
+    common.keyring.close();
+  };
+  try {
+    mesos = await listenForMesos(setup, common);
+    gateway = await listen(setup, common, mesos?.url);
+    return { url: gateway.url, close };
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}
+
+/** A master and its gateway, whose URL it notes in the folder. */
+export async function startMaster(setup: MasterSetup): Promise<Part & { url: string }> {
+  const { dir, name, bus, journal, lease, log } = setup;
+  const instance = newInstance();
+  const exposure = exposureOf(dir, setup.options);
+  const gateway = await listenForAll(setup, commonOf(setup, exposure, instance));
+  const { url } = gateway;
+  try {
+    if (requireCluster(dir).gateways[name] !== url) {
+      await updateCluster(dir, (cluster = requireCluster(dir)) => ({
+        ...cluster,
+        gateways: { ...cluster.gateways, [name]: url },
+      }));
+    }
+  } catch (error) {
+    await gateway.close();
+    throw error;
+  }
+  log.info({ url }, "serving the API");
+  const master = createMaster({ ...masterSettings(setup.options), name, instance });
+  const { blobs } = setup;
+  const chores = [
+    watchExpiry(exposure, log),
+    serveTunnels(bus, master.address),
+    startCheckpointCollector(bus, blobs, log),
+    startImageCollector({ bus, blobs, instance, log }),
+  ];
+  const release = (): Promise<void> => {
+    for (const stop of chores) stop();
+    return gateway.close();
+  };
+  return { ...partOf(runActor(master, { bus, journal, lease, log }), release), url };
+}

@@ -1,0 +1,76 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { lazyBlobs } from "../../runtime/lazy-blobs.ts";
+import { type Logger, messageOf, silentLogger, throttledWarning } from "../../runtime/log.ts";
+import { natsBus } from "../../runtime/nats/bus.ts";
+import {
+  connectNats,
+  type NatsConnection,
+  NatsUnreachable,
+  replicasFor,
+} from "../../runtime/nats/connection.ts";
+import type { Blobs, Bus } from "../../runtime/ports.ts";
+import { ServiceError } from "../settings/options.ts";
+import type { Account } from "../trust/accounts.ts";
+import { type Credentials, credentialsOf } from "../trust/credentials.ts";
+
+const FIRST_RETRY_MS = 5;
+const MAX_RETRY_MS = 1000;
+
+export interface JoinedBus {
+  readonly bus: Bus;
+  readonly blobs: Blobs;
+  readonly connection: NatsConnection;
+  close(): Promise<void>;
+}
+
+interface JoinOptions {
+  readonly log?: Logger;
+  /** By default those of the folder's owner, who may do anything. */
+  readonly credentials?: Credentials;
+  /** With one, it waits for a server that is not up yet, until that aborts. */
+  readonly patience?: AbortSignal | undefined;
+}
+
+export async function joinBus(
+  dir: string,
+  name: string,
+  options: JoinOptions = {},
+): Promise<JoinedBus> {
+  const { log = silentLogger, credentials = credentialsOf(dir, { kind: "owner" }) } = options;
+  const { servers, ca } = credentials;
+  const connect = (account: Account): Promise<NatsConnection> =>
+    connectNats({ servers, ca, name, log, ...credentials.login(account) });
+  const connection = await persist(() => connect("bus"), log, options.patience);
+  const bus = natsBus(connection, log);
+  let forBlobs: NatsConnection | undefined;
+  const blobs = lazyBlobs(async () => {
+    const { natsBlobs } = await import("../../runtime/nats/blobs.ts");
+    forBlobs ??= credentials.hasAccounts ? await connect("blobs") : connection;
+    if (connection.isClosed()) await forBlobs.close();
+    return natsBlobs(forBlobs, { replicas: replicasFor(forBlobs) });
+  });
+  const close = async (): Promise<void> => {
+    await bus.close();
+    await connection.close();
+    await forBlobs?.close();
+  };
+  return { bus, blobs, connection, close };
+}
+
+async function persist(
+  connect: () => Promise<NatsConnection>,
+  log: Logger,
+  signal: AbortSignal | undefined,
+): Promise<NatsConnection> {
+  const warn = throttledWarning(log, "waiting for NATS");
+  for (let pauseMs = FIRST_RETRY_MS; ; pauseMs = Math.min(MAX_RETRY_MS, 1.5 * pauseMs)) {
+    try {
+      return await connect();
+    } catch (error) {
+      const problem = messageOf(error);
+      if (!signal || !(error instanceof NatsUnreachable)) throw new ServiceError("failed", problem);
+      warn({ problem });
+    }
+    await sleep(pauseMs, undefined, { signal });
+  }
+}

@@ -1,0 +1,137 @@
+/** Each service as a process of its own. A process loads only the actor that it runs. */
+import { join } from "node:path";
+import type { Logger } from "../../runtime/log.ts";
+import { replicasFor } from "../../runtime/nats/connection.ts";
+import type { Journal } from "../../runtime/ports.ts";
+import { launch, serviceCommand, serviceEnvironment } from "../local/launch.ts";
+import type { ExecutorOrder } from "../parts/executor.ts";
+import { closingGently, type Part, partOf } from "../parts/part.ts";
+import type { MasterOptions } from "../settings/options.ts";
+import {
+  type AgentFile,
+  agentFolder,
+  type BusAccess,
+  readAgentFile,
+  readBusAccess,
+  requireCluster,
+  writeAgentFile,
+} from "../state/folder.ts";
+import { claim, register, type Service, unregister } from "../state/processes.ts";
+import { agentCredentials, type Credentials, credentialsOf } from "../trust/credentials.ts";
+import { type JoinedBus, joinBus } from "./bus.ts";
+
+export interface Seat {
+  readonly dir: string;
+  readonly name: string;
+  readonly log: Logger;
+  /** Where it is not the folder's. */
+  readonly access?: BusAccess | undefined;
+  /** Aborts when the process is told to stop. */
+  readonly signalled: AbortSignal;
+}
+
+/** Joins the bus, and leaves it when the part ends. */
+async function onBus(
+  kind: Service["kind"],
+  { dir, name, log, signalled }: Seat,
+  credentials: Credentials,
+  start: (joined: JoinedBus) => Promise<Part>,
+): Promise<Part> {
+  // An address that a user has typed may be wrong, so it gets an answer at once.
+  const patience = credentials.hasAccounts ? signalled : undefined;
+  const joined = await joinBus(dir, `allot ${kind} ${name}`, { log, credentials, patience });
+  try {
+    return partOf(await start(joined), joined.close);
+  } catch (error) {
+    await joined.close();
+    throw error;
+  }
+}
+
+async function journalOn({ connection }: JoinedBus, seat: Seat, name: string): Promise<Journal> {
+  const { natsJournal } = await import("../../runtime/nats/journal.ts");
+  const { ownsNats, host } = requireCluster(seat.dir);
+  const isLocal = ownsNats && host === undefined && !seat.access;
+  const storeDir = isLocal ? join(seat.dir, "nats") : undefined;
+  return natsJournal(connection, name, { replicas: replicasFor(connection), storeDir });
+}
+
+export async function masterOverNats(seat: Seat, options: MasterOptions): Promise<Part> {
+  const { dir, access } = seat;
+  const { startMaster } = await import("../parts/master.ts");
+  const { natsLease } = await import("../../runtime/nats/lease.ts");
+  const { joiningFor } = await import("../trust/admission.ts");
+  await claim(dir, "master", seat.name);
+  const joining = access ? undefined : joiningFor(dir, options.credentialLifetimeMs);
+  return onBus("master", seat, credentialsOf(dir, { kind: "master" }, access), async (joined) => {
+    const { bus, blobs, connection } = joined;
+    const journal = await journalOn(joined, seat, "registry");
+    const lease = natsLease(connection, { replicas: replicasFor(connection) });
+    const ports = { bus, blobs, journal, lease };
+    return closingGently(await startMaster({ ...seat, ...ports, options, joining }));
+  });
+}
+
+/** The seat's name starts with its framework's. */
+export async function frameworkOverNats(seat: Seat): Promise<Part> {
+  const { dir, name, access, log } = seat;
+  const kind = name.startsWith("apps") ? "apps" : "batch";
+  await claim(dir, "framework", name);
+  return onBus("framework", seat, credentialsOf(dir, { kind }, access), async (joined) => {
+    const { startFramework } = await import("../parts/framework.ts");
+    const journal = await journalOn(joined, seat, kind);
+    return closingGently(await startFramework(kind, { bus: joined.bus, journal, log }));
+  });
+}
+
+export async function agentOverNats(seat: Seat, options: AgentFile): Promise<Part> {
+  const { dir, name, log, signalled } = seat;
+  await claim(dir, "agent", name);
+  const { joinFile } = options;
+  if (joinFile === undefined) return admittedAgent(seat, options);
+  const { asMember } = await import("../trust/membership.ts");
+  const member = { agentDir: agentFolder(dir, name), joinFile, log };
+  return asMember(member, signalled, () => admittedAgent(seat, options));
+}
+
+function admittedAgent(seat: Seat, options: AgentFile): Promise<Part> {
+  const { dir, name, log } = seat;
+  const credentials = agentCredentials(dir, agentFolder(dir, name), options);
+  return onBus("agent", seat, credentials, async ({ bus }) => {
+    const { startAgent } = await import("../parts/agent.ts");
+    const { detectFeatures } = await import("../../host/container/features.ts");
+    const features = await detectFeatures();
+    writeAgentFile(dir, name, options);
+    let executor: Service | undefined;
+    const startExecutor = ({ agentId, generation }: ExecutorOrder): Service => {
+      if (executor) unregister(dir, executor);
+      const command = [...serviceCommand(dir, "executor", name), agentId, String(generation)];
+      const env = serviceEnvironment(options.bus ?? readBusAccess(dir));
+      const launched = launch(dir, { kind: "executor", name }, env, command);
+      launched.release();
+      executor = launched.service;
+      return executor;
+    };
+    const id = credentials.agentId;
+    return startAgent({ dir, name, id, options, features, bus, log, startExecutor });
+  });
+}
+
+export function executorOverNats(seat: Seat, agentId: string, generation: number): Promise<Part> {
+  const { dir, name, log } = seat;
+  // The entry stays until the process has gone, as `down` waits for just that.
+  register(dir, "executor", name, process.pid);
+  const options = readAgentFile(dir, name);
+  const agentDir = agentFolder(dir, name);
+  const credentials = agentCredentials(dir, agentDir, options);
+  return onBus("executor", seat, credentials, async ({ bus, blobs, connection }) => {
+    const { startExecutor } = await import("../parts/executor.ts");
+    const { killLeftovers } = await import("../parts/leftovers.ts");
+    const towards = options.host ?? connection.getServer();
+    const { throughTunnels } = await import("../parts/tunnel.ts");
+    const taskBus = throughTunnels(bus, agentId);
+    const ports = { bus, taskBus, blobs, log, options, towards, tls: credentials.tls };
+    const executor = startExecutor({ agentDir, agentId, generation }, ports);
+    return partOf(executor, () => void killLeftovers(agentDir));
+  });
+}

@@ -1,0 +1,160 @@
+/**
+ * Which processes run from a folder. Each has an empty file in `run/`, whose name says what it is
+ * and when it started, so a dead one's file can be removed by anyone and a reused pid never matches.
+ */
+import { mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { join } from "node:path";
+import { setTimeout as sleep } from "node:timers/promises";
+import { bootId, statusOf } from "../../host/system/processes.ts";
+import { type LocalProcess, PROCESS_KINDS, ServiceError } from "../settings/options.ts";
+
+const POLL_MS = 10;
+/** Longer than `up` or `down` can hold a lock. */
+const LOCK_WAIT_MS = 180_000;
+
+export interface Entry {
+  readonly kind: LocalProcess["kind"] | "lock";
+  readonly name: string;
+  readonly pid: number;
+  /** The boot, and the clock tick in it at which the process started. */
+  readonly birth: string;
+}
+
+let boot: string | undefined;
+
+function birthOf(pid: number): string | undefined {
+  boot ??= bootId().slice(0, 8);
+  const status = statusOf(pid);
+  return status && `${boot}-${status.startTicks}`;
+}
+
+export function isAlive(entry: Entry): boolean {
+  return birthOf(entry.pid) === entry.birth;
+}
+
+function pathOf(dir: string, { kind, name, pid, birth }: Entry): string {
+  return join(dir, "run", `${kind}@${pid}@${birth}@${encodeURIComponent(name)}`);
+}
+
+function entries(dir: string): Entry[] {
+  let files: string[];
+  try {
+    files = readdirSync(join(dir, "run"));
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code === "ENOENT") return [];
+    throw error;
+  }
+  return files.flatMap((file) => {
+    const [label, pid, birth, name] = file.split("@");
+    const kind = label === "lock" ? label : PROCESS_KINDS.find((known) => known === label);
+    if (!kind || !birth || !name) return [];
+    return [{ kind, name: decodeURIComponent(name), pid: Number(pid), birth }];
+  });
+}
+
+export type Service = Entry & LocalProcess;
+
+export function runningServices(dir: string): Service[] {
+  const rank = (service: Service): number => PROCESS_KINDS.indexOf(service.kind);
+  const order = (service: Service): string => service.name.replace(/\d+/g, (n) => n.padStart(9));
+  return entries(dir)
+    .filter((entry): entry is Service => entry.kind !== "lock" && isAlive(entry))
+    .sort((a, b) => rank(a) - rank(b) || (order(a) < order(b) ? -1 : 1));
+}
+
+export function toLocalProcess({ kind, name, pid }: LocalProcess): LocalProcess {
+  return { kind, name, pid };
+}
+
+export function register<Kind extends Entry["kind"]>(
+  dir: string,
+  kind: Kind,
+  name: string,
+  pid: number,
+): Entry & { kind: Kind } {
+  const entry = { kind, name, pid, birth: birthOf(pid) ?? "gone" };
+  mkdirSync(join(dir, "run"), { recursive: true, mode: 0o700 });
+  writeFileSync(pathOf(dir, entry), "");
+  return entry;
+}
+
+export function unregister(dir: string, entry: Entry): void {
+  rmSync(pathOf(dir, entry), { force: true });
+}
+
+export function forgetDead(dir: string): void {
+  for (const entry of entries(dir)) if (!isAlive(entry)) unregister(dir, entry);
+}
+
+/** Announces first and looks second, so of two that race, at least one sees the other. */
+function tryLock(dir: string, name: string): (() => void) | undefined {
+  const own = register(dir, "lock", name, process.pid);
+  const isRival = (entry: Entry): boolean =>
+    entry.kind === "lock" && entry.name === name && entry.pid !== own.pid && isAlive(entry);
+  if (!entries(dir).some(isRival)) return () => unregister(dir, own);
+  unregister(dir, own);
+  return undefined;
+}
+
+/** Locks held in this process, which its one file in `run/` could not tell apart. */
+const held = new Set<string>();
+
+/** A lock between processes, which its holder's death releases. */
+export async function withLock<Result>(
+  dir: string,
+  name: "operation" | "files",
+  work: () => Result | Promise<Result>,
+): Promise<Result> {
+  const key = join(dir, name);
+  const deadline = performance.now() + LOCK_WAIT_MS;
+  for (;;) {
+    const release = held.has(key) ? undefined : tryLock(dir, name);
+    if (release) {
+      held.add(key);
+      try {
+        return await work();
+      } finally {
+        held.delete(key);
+        release();
+      }
+    }
+    if (performance.now() > deadline) {
+      throw new ServiceError("failed", `Another allot command is still busy with ${dir}.`);
+    }
+    await sleep(POLL_MS * (1 + 4 * Math.random()));
+  }
+}
+
+/** Makes this process the folder's one service of that kind and name, until it calls the result. */
+export function claim(dir: string, kind: Service["kind"], name: string): Promise<() => void> {
+  return withLock(dir, "files", () => {
+    const rival = runningServices(dir).find(
+      (other) => other.kind === kind && other.name === name && other.pid !== process.pid,
+    );
+    if (rival) {
+      const what = kind === "embedded" ? "An embedded cluster" : `The ${kind} "${name}"`;
+      throw new ServiceError("failed", `${what} is already running in ${dir} (pid ${rival.pid}).`);
+    }
+    const own = register(dir, kind, name, process.pid);
+    return () => unregister(dir, own);
+  });
+}
+
+export function signal(service: Service, name: NodeJS.Signals): void {
+  try {
+    if (isAlive(service)) process.kill(service.pid, name);
+  } catch (error) {
+    if ((error as NodeJS.ErrnoException).code !== "ESRCH") throw error;
+  }
+}
+
+/** Returns those that still live when the time is up. */
+export async function waitForExit(services: Service[], timeoutMs: number): Promise<Service[]> {
+  const deadline = performance.now() + timeoutMs;
+  let left = services.filter(isAlive);
+  while (left.length > 0 && performance.now() < deadline) {
+    await sleep(POLL_MS);
+    left = left.filter(isAlive);
+  }
+  return left;
+}
