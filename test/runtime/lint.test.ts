@@ -7,13 +7,7 @@ import { tempDir } from "../support/wait.ts";
 
 const root = fileURLToPath(new URL("../..", import.meta.url));
 
-const MAY_IMPORT = {
-  protocol: [],
-  statecharts: ["protocol"],
-  allocator: ["protocol", "statecharts"],
-  actors: ["protocol", "statecharts", "allocator"],
-  frameworks: ["protocol", "statecharts", "allocator", "actors"],
-};
+const PURE = ["protocol", "statecharts", "allocator", "actors", "frameworks"];
 
 const IMPURE = {
   node: 'export { readFile } from "node:fs";',
@@ -39,41 +33,52 @@ function refused(files: Record<string, string>): string[] {
     mkdirSync(dirname(join(dir, path)), { recursive: true });
     writeFileSync(join(dir, path), `${text}\n`);
   }
-  const args = [
-    "lint",
-    "--vcs-enabled=false",
-    "--reporter=github",
-    "--max-diagnostics=none",
-    "src",
+  const run = (program: string, ...args: string[]): string[] => {
+    const { stdout, stderr } = spawnSync(program, args, { cwd: dir, encoding: "utf8" });
+    return (stdout + stderr).split("\n");
+  };
+  const flags = ["--vcs-enabled=false", "--reporter=github", "--max-diagnostics=none"];
+  const errors = [
+    ...run(join(root, "node_modules/.bin/biome"), "lint", ...flags, "src").filter((line) =>
+      line.startsWith("::error"),
+    ),
+    ...run(process.execPath, "lint/import-order.mjs"),
   ];
-  const { stdout, stderr } = spawnSync(join(root, "node_modules/.bin/biome"), args, {
-    cwd: dir,
-    encoding: "utf8",
-  });
-  const errors = (stdout + stderr).split("\n").filter((line) => line.startsWith("::error"));
   return Object.keys(files).filter((path) => errors.some((line) => line.includes(path)));
 }
 
-test("each pure layer may import only the layers beneath it", () => {
+test("of any two folders, only one may import the other, and the pure ones come first", () => {
   // Read from the tree, so that a new folder cannot be left out of the rules.
   const folders = readdirSync(join(root, "src")).filter((name) => !name.includes("."));
   const files: Record<string, string> = {};
-  const forbidden: string[] = [];
-  for (const [layer, allowed] of Object.entries<string[]>(MAY_IMPORT)) {
-    for (const target of new Set([...folders, ...Object.keys(MAY_IMPORT), "index"])) {
-      const module = target === "index" ? "index.ts" : `${target}/a.ts`;
-      const paths = [`src/${layer}/to-${target}.ts`, `src/${layer}/deep/to-${target}.ts`] as const;
-      files[paths[0]] = `export { a } from "../${module}";`;
-      files[paths[1]] = `import type { A } from "../../${module}";\nexport type B = A[];`;
-      if (target !== layer && !allowed.includes(target)) forbidden.push(...paths);
+  for (const from of folders) {
+    for (const to of folders) files[`src/${from}/to-${to}.ts`] = `export * from "../${to}/a.ts";`;
+  }
+  const errors = refused(files);
+  const mayImport = (from: string, to: string) => !errors.includes(`src/${from}/to-${to}.ts`);
+  for (const from of folders) {
+    for (const to of folders) {
+      expect(mayImport(from, to), `${from}, ${to}`).toBe(from === to || !mayImport(to, from));
     }
   }
-  expect(refused(files)).toEqual(forbidden);
+  expect(folders.toSorted((a, b) => (mayImport(a, b) ? 1 : -1)).slice(0, 5)).toEqual(PURE);
+});
+
+test("the order holds for types, lazy imports, subfolders and the entry points", () => {
+  const forbidden = {
+    "src/client/type.ts": 'import type { A } from "../gateway/a.ts";\nexport type B = A[];',
+    "src/client/lazy.ts": 'export const a = () => import("../services/a.ts");',
+    "src/images/deep/up.ts": 'export { a } from "../../host/a.ts";',
+    "src/cli/entry.ts": 'export { a } from "../index.ts";',
+    "src/unlisted/a.ts": "export const a = 1;",
+  };
+  const namesake = { "src/frameworks/batch/a.ts": 'export { a } from "../library/a.ts";' };
+  expect(refused({ ...forbidden, ...namesake })).toEqual(Object.keys(forbidden));
 });
 
 test("I/O, clocks and chance are refused in the pure layers, and only there", () => {
   const files: Record<string, string> = {};
-  for (const layer of [...Object.keys(MAY_IMPORT), "runtime"]) {
+  for (const layer of [...PURE, "runtime"]) {
     for (const [name, text] of Object.entries(IMPURE)) files[`src/${layer}/${name}.ts`] = text;
   }
   const forbidden = Object.keys(files).filter((path) => !path.startsWith("src/runtime/"));
