@@ -1,7 +1,7 @@
 /** `npm run model`: searches each scenario to its deep bounds. See docs/model-checking.md. */
 import { Command } from "commander";
+import { SCENARIOS } from "../test/model/catalog.ts";
 import { describeBounds } from "../test/model/scenario.ts";
-import * as scenarios from "../test/model/scenarios.ts";
 import { explore } from "../test/model/search.ts";
 
 const program = new Command("npm run model --")
@@ -14,11 +14,11 @@ const program = new Command("npm run model --")
 const { quick, json } = program.opts<{ quick?: true; json?: true }>();
 const words = program.args;
 
-const chosen = Object.values(scenarios).filter(
+const chosen = SCENARIOS.filter(
   ({ name }) => words.length === 0 || words.some((word) => name.includes(word)),
 );
 if (chosen.length === 0) {
-  const names = Object.values(scenarios).map(({ name }) => `  ${name}`);
+  const names = SCENARIOS.map(({ name }) => `  ${name}`);
   program.error(["no scenario has such a name. There are:", ...names].join("\n"));
 }
 

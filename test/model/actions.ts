@@ -1,5 +1,6 @@
 /** All that can happen next in a world. */
 
+import type { Input } from "../../src/actors/actor.ts";
 import { address, BATCH_ID, LEADER } from "../../src/protocol/address.ts";
 import { CHECKPOINTED } from "../../src/protocol/process.ts";
 import { isBatchRequest } from "../../src/protocol/requests.ts";
@@ -118,7 +119,9 @@ export function act(
     });
   }
   perform(move, action);
-  return move.finish();
+  const world = move.finish();
+  model.scenario.check?.(world);
+  return world;
 }
 
 function perform(move: Move, action: Action): void {
@@ -164,6 +167,11 @@ function perform(move: Move, action: Action): void {
 function ask(move: Move): void {
   const { model, world } = move;
   const request = model.requests[world.answered];
+  if (request.type === "hand") {
+    world.answered += 1;
+    const seat = model.seats.findIndex(({ name }) => name === request.to);
+    return move.deliver(seat, model.inputs(request.input as Input));
+  }
   const frame = { type: "request", id: `${world.answered}`, request } as const;
   const inputs = model.memo("request", frame.id, () =>
     model.inputs({ type: "frame", from: GATEWAY, frame }),

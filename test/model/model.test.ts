@@ -1,14 +1,14 @@
 import { describe, expect, test, vi } from "vitest";
-import { BUGS } from "./broken.ts";
+import { BUGS, SCENARIOS } from "./catalog.ts";
 import { describeBounds } from "./scenario.ts";
-import * as scenarios from "./scenarios.ts";
+import { agentRestart, killAgainstFinish } from "./scenarios/agents.ts";
 import { explore } from "./search.ts";
 
 // A search takes seconds of CPU, which on a loaded machine can be minutes.
 vi.setConfig({ testTimeout: 600_000 });
 
 describe("every invariant holds in every state of", () => {
-  for (const scenario of Object.values(scenarios)) {
+  for (const scenario of SCENARIOS) {
     test(`${scenario.name}, with faults: ${describeBounds(scenario.bounds)}`, () => {
       const { verdict, violation, sights } = explore(scenario, scenario.bounds);
       expect(verdict, violation?.report).toBe("holds");
@@ -28,12 +28,11 @@ describe("the search catches", () => {
 });
 
 test("a search that is cut short does not claim that anything holds", () => {
-  const { killAgainstFinish } = scenarios;
   expect(explore(killAgainstFinish, killAgainstFinish.bounds, 100).verdict).toBe("unfinished");
 });
 
 test("each kind of fault leads to states that no other path reaches", () => {
-  const scenario = { ...scenarios.agentRestart, settings: { offerTimeoutMs: 1000 } };
+  const scenario = { ...agentRestart, settings: { offerTimeoutMs: 1000 } };
   const states = (faults) => explore({ ...scenario, timeOut: ["master-1"] }, faults).actorStates;
   const calm = states({ total: 0 });
   for (const kind of ["drops", "delays", "timeouts", "crashes"])

@@ -7,7 +7,7 @@ import { fromQuantities, type Resources } from "../../src/protocol/resources.ts"
 import { REAL_ACTORS } from "../../src/simulator/cluster.ts";
 import { type Part, Pool } from "./graph.ts";
 import { Lives } from "./lives.ts";
-import { FAR_MS, LINK, type Scenario } from "./scenario.ts";
+import { FAR_MS, type Handed, LINK, type Scenario } from "./scenario.ts";
 import type { Letter } from "./world.ts";
 
 const NO_TIMERS: MasterSettings = {
@@ -38,7 +38,7 @@ export interface Seat {
 
 export class Model {
   readonly scenario: Scenario;
-  readonly requests: readonly Request[];
+  readonly requests: readonly (Request | Handed)[];
   readonly pool = new Pool();
   readonly lives = new Lives(this.pool);
   readonly seats: Seat[] = [];
@@ -65,8 +65,11 @@ export class Model {
       this.seats.push({ name: `batch-${number}`, kind: "batch", disk: BATCH_DISK, create });
     }
     for (const quantities of agents) this.#addMachine(actors, fromQuantities(quantities));
+    const journals = new Map<string, number>();
     for (const [name, create] of Object.entries(frameworks)) {
-      this.seats.push({ name, kind: "framework", create: () => create(name) });
+      const next = () => BATCH_DISK + 1 + agents.length + journals.size;
+      const disk = ensure(journals, name.replace(/-\d+$/, ""), next);
+      this.seats.push({ name, kind: "framework", disk, create: (start) => create(name, start) });
     }
     const { timeOut = [], crash = {}, slow, bystanders = [] } = scenario;
     for (const name of [

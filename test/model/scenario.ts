@@ -16,6 +16,22 @@ export type Fault = (typeof FAULTS)[number];
 /** The most faults of each kind on one path, and of all kinds together. A missing kind has none. */
 export type Bounds = Partial<Record<Fault, number>> & { readonly total: number };
 
+/** At most `total` faults: any of the bus, and of other kinds as many as are given. */
+export function upTo(total: number, others: Partial<Bounds> = {}): Bounds {
+  return { drops: total, duplicates: total, delays: total, ...others, total };
+}
+
+export const SUCCEEDED = "succeeded (exit)";
+export const NEVER_STARTED = "dropped (never-started)";
+export const TWO_AGENTS = [{ cpus: 1 }, { cpus: 1 }];
+
+/** Something that a process is handed at once, such as a call of its program, or `stop`. */
+export interface Handed {
+  readonly type: "hand";
+  readonly to: string;
+  readonly input: { readonly type: string };
+}
+
 /** Processes are named `master-1`, `batch-1`, `agent-1`, `executor-1` and so on. */
 export interface Scenario {
   readonly name: string;
@@ -23,8 +39,13 @@ export interface Scenario {
   readonly agents?: readonly Quantities[];
   readonly masters?: number;
   readonly schedulers?: number;
-  /** Further frameworks, by name. One whose state has `isDone: false` has work left. */
-  readonly frameworks?: Readonly<Record<string, (name: string) => Actor<unknown>>>;
+  /**
+   * Further frameworks, by name. Each state has a `driver`, and `isDone: false` while work is left.
+   * Those named alike but for a number, as `pool-1` and `pool-2`, share a journal.
+   */
+  readonly frameworks?: Readonly<
+    Record<string, (name: string, instance: string) => Actor<unknown>>
+  >;
   /** The master's timers are off unless they are set here. */
   readonly settings?: Partial<MasterSettings>;
   /** Stand-ins for the real actors. */
@@ -33,7 +54,7 @@ export interface Scenario {
   /** Asked before the search, with no fault, while no task ends. */
   readonly setUp?: readonly Request[];
   /** Asked during the search, each at any moment after the one before was answered. */
-  readonly requests?: readonly Request[];
+  readonly requests?: readonly (Request | Handed)[];
 
   /** Those whose timers may ring at any moment, and not only once all else is quiet. */
   readonly timeOut?: readonly string[];
@@ -55,6 +76,9 @@ export interface Scenario {
 
   /** Those that play a small part: frames from and to them arrive at once, and never fail. */
   readonly bystanders?: readonly string[];
+
+  /** An invariant of its own, for every state. It is given a `World`, and throws a Violation. */
+  readonly check?: (world) => void;
 
   /** What some path must show, or the scenario misses its point: see `Model.sights`. */
   readonly shows: readonly string[];

@@ -1,6 +1,6 @@
 /** The settled cluster that a search starts from. */
 import { act, reactions, trimmed } from "./actions.ts";
-import { BATCH_DISK, type Model } from "./model.ts";
+import type { Model } from "./model.ts";
 import { Move } from "./move.ts";
 import type { Bounds } from "./scenario.ts";
 import type { Budget, World } from "./world.ts";
@@ -14,7 +14,7 @@ export function setUp(model: Model, bounds: Bounds): World {
   let world: World = {
     lives: seats.map(() => null),
     shells: seats.map(() => pool.of({ starts: 0, groups: [], journal: null, writes: [] })),
-    disks: Array(BATCH_DISK + 1 + machines.length).fill(
+    disks: Array(1 + Math.max(...seats.map(({ disk = 0 }) => disk))).fill(
       pool.of({ term: 0, writer: null, records: [] }),
     ),
     machines: machines.map(() => pool.of({ generation: null, isWatched: false })),

@@ -39,6 +39,7 @@ function describeAction(model: Model, world: World, action: Action): string {
   switch (action.type) {
     case "ask": {
       const request = model.requests[world.answered];
+      if (request.type === "hand") return `${request.to} is handed ${request.input.type}`;
       const job = "job" in request ? ` ${request.job}` : "key" in request ? ` ${request.key}` : "";
       return `the user ${world.isAsking ? "repeats" : "sends"} ${request.type}${job}`;
     }
