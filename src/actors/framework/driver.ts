@@ -1,7 +1,7 @@
 /**
  * The driver that every scheduler plugs into, built in or not. It keeps the link to the master,
- * states demands again after a failover, reconciles, and acknowledges. A scheduler's step is:
- * `receive` each frame and act on the events, then `flush`.
+ * states demands again after a failover, reconciles, and acknowledges. In each step, its owner
+ * (usually skeleton.ts) lets it `receive` each frame, then calls `checkLink` and `flush`.
  */
 import { type Address, kindOf, LEADER } from "../../protocol/address.ts";
 import { append, ensure } from "../../protocol/collections.ts";
@@ -17,6 +17,7 @@ import type { RoleSettings } from "../../protocol/requests.ts";
 import { type Addresses, isEnding, type LiveState, type Update } from "../../protocol/slot.ts";
 import { type AttemptState, attemptChart } from "../../statecharts/attempt.ts";
 import { advance } from "../../statecharts/chart.ts";
+import { type DriverChartEvent, type DriverState, driverChart } from "../../statecharts/driver.ts";
 import {
   createDialer,
   type Dialer,
@@ -53,15 +54,17 @@ export type DriverEvent =
       "offers" | "rescind" | "revoked" | "wanted" | "agent" | "refused" | "removed" | "problem"
     >;
 
+export type Registration = Omit<Of<FrameworkMessage, "register">, "type">;
+
 export interface Driver {
+  state: DriverState;
   readonly dialer: Dialer;
   registration: Of<FrameworkMessage, "register">;
   /** Null while it stands by. */
   term: number | null;
   birth: string | null;
-  /** Whether the master knows it as active on this session, and whether it has recovered. */
+  /** The same as `state === "active"`. */
   isActive: boolean;
-  isResumed: boolean;
   readonly roles: Map<string, RoleSettings>;
   /** Digests by name. */
   readonly images: Map<string, string>;
@@ -79,14 +82,14 @@ export interface Driver {
   acknowledgeAtMs: number;
 }
 
-export function createDriver(registration: Omit<Of<FrameworkMessage, "register">, "type">): Driver {
+export function createDriver(registration: Registration): Driver {
   return {
+    state: driverChart.initial,
     dialer: createDialer(LEADER),
     registration: { ...registration, type: "register" },
     term: null,
     birth: null,
     isActive: false,
-    isResumed: false,
     roles: new Map(),
     images: new Map(),
     demands: new Map(),
@@ -130,33 +133,66 @@ export function checkLink(turn: Turn, driver: Driver, handle: Handler): void {
 
 function disconnect(driver: Driver, handle: Handler): void {
   const offers = [...driver.offers.keys()];
-  const wasActive = driver.isActive;
-  driver.isActive = false;
   driver.offers.clear();
   driver.actions = [];
   for (const offer of offers) handle({ type: "rescind", offer });
-  if (wasActive) handle({ type: "disconnected" });
+  move(driver, "disconnect", handle);
 }
 
 /** Forgets all that it knew as the active scheduler, and registers again at `atMs`. */
 export function startOver(driver: Driver, atMs: number): void {
-  forgetTerm(driver);
+  move(driver, "startOver");
   dial(driver.dialer, atMs);
 }
 
-function forgetTerm(driver: Driver): void {
-  const { dialer, registration, roles, images } = driver;
-  Object.assign(driver, { ...createDriver(registration), dialer, roles, images });
+/** From now on it hears of its tasks, and its demands and actions go out. */
+export function resume(driver: Driver): void {
+  move(driver, "resume");
 }
+
+function hasRecovered({ state }: Driver): boolean {
+  return state === "active" || state === "disconnected";
+}
+
+function move(
+  driver: Driver,
+  type: DriverChartEvent["type"],
+  handle?: Handler,
+  granted?: Of<ToFramework, "active">,
+): void {
+  const actions = advance(driverChart, driver, { type });
+  driver.isActive = driver.state === "active";
+  for (const action of actions) {
+    if (action === "forgetTerm") {
+      const { state, dialer, registration, roles, images } = driver;
+      Object.assign(driver, { ...createDriver(registration), state, dialer, roles, images });
+    } else if (action === "takeTerm") {
+      // Once is enough: later, it must not take back the place of one that replaced it.
+      const registration = { ...driver.registration, takeOver: false };
+      Object.assign(driver, { registration, term: granted?.term, birth: granted?.birth });
+    } else if (action === "restate") {
+      for (const id of driver.demands.keys()) driver.changed.set(id, "demand");
+      for (const agent of driver.byAgent.keys()) driver.unreconciled.add(agent);
+    } else if (action === "tellPromoted") {
+      handle?.({ type: "promoted", term: driver.term as number });
+    } else {
+      handle?.({ type: TOLD[action] });
+    }
+  }
+}
+
+const TOLD = {
+  tellDeposed: "deposed",
+  tellConnected: "connected",
+  tellDisconnected: "disconnected",
+} as const;
 
 function obey(turn: Turn, driver: Driver, message: ToFramework, handle: Handler): void {
   switch (message.type) {
     case "active":
       return activate(turn, driver, message, handle);
     case "standby":
-      if (driver.term === null) return;
-      forgetTerm(driver);
-      return handle({ type: "deposed" });
+      return move(driver, "standBy", handle);
     case "roles":
       for (const [name, settings] of message.roles) driver.roles.set(name, settings);
       return;
@@ -172,7 +208,7 @@ function obey(turn: Turn, driver: Driver, message: ToFramework, handle: Handler)
     case "rescind":
       return driver.offers.delete(message.offer) ? handle(message) : undefined;
     case "updates":
-      if (driver.isResumed) {
+      if (hasRecovered(driver)) {
         for (const update of message.updates) learn(turn, driver, message.agent, update, handle);
       } else if (message.agent !== undefined) {
         driver.unreconciled.add(message.agent);
@@ -188,31 +224,15 @@ function obey(turn: Turn, driver: Driver, message: ToFramework, handle: Handler)
 function activate(
   turn: Turn,
   driver: Driver,
-  { term, birth }: Of<ToFramework, "active">,
+  granted: Of<ToFramework, "active">,
   handle: Handler,
 ): void {
-  const isReborn = driver.birth !== null && driver.birth !== birth;
+  const isReborn = driver.birth !== null && driver.birth !== granted.birth;
   for (const { id, agent } of isReborn ? [...driver.attempts.values()] : []) {
     learn(turn, driver, agent, { task: id, state: "lost", reason: "framework-removed" }, handle);
   }
-  const isNewTerm = driver.term !== term && !isReborn;
-  if (isNewTerm && driver.term !== null) {
-    forgetTerm(driver);
-    handle({ type: "deposed" });
-  }
-  // Once is enough: later, it must not take back the place of one that replaced it.
-  driver.registration = { ...driver.registration, takeOver: false };
-  Object.assign(driver, { term, birth, isActive: true });
-  if (isNewTerm) handle({ type: "promoted", term });
-  else if (driver.isResumed) resume(driver);
-  handle({ type: "connected" });
-}
-
-/** From now on it hears of its tasks, and its demands and actions go out. */
-export function resume(driver: Driver): void {
-  driver.isResumed = true;
-  for (const id of driver.demands.keys()) driver.changed.set(id, "demand");
-  for (const agent of driver.byAgent.keys()) driver.unreconciled.add(agent);
+  const isNewTerm = driver.term !== granted.term && !isReborn;
+  move(driver, isNewTerm ? "newTerm" : "sameTerm", handle, granted);
 }
 
 function hearOfAgent(
@@ -222,7 +242,7 @@ function hearOfAgent(
   handle: Handler,
 ): void {
   const { agent, state } = message;
-  if (state === "registered" || !driver.isResumed) {
+  if (state === "registered" || !hasRecovered(driver)) {
     driver.unreconciled.add(agent);
     return;
   }
@@ -279,7 +299,15 @@ function learn(
  * journaled, and an acknowledgement only once the outcome is.
  */
 export function flush(turn: Turn, driver: Driver): void {
-  if (driver.isActive && driver.isResumed) {
+  postOrders(turn, driver);
+  flushDialer(turn, driver.dialer);
+  // The link's own timer wakes the scheduler for the acknowledgements that wait.
+  const { channel } = driver.dialer;
+  if (channel !== null) channel.ackAtMs = Math.min(channel.ackAtMs, driver.acknowledgeAtMs);
+}
+
+export function postOrders(turn: Turn, driver: Driver): void {
+  if (driver.state === "active") {
     const say = (message: FrameworkMessage): void => post(driver.dialer, message);
     // Counts go before the accepts that lowered them, so the master never offers for those again.
     for (const [id, change] of driver.changed) say(statementOf(turn, driver, id, change));
@@ -298,19 +326,15 @@ export function flush(turn: Turn, driver: Driver): void {
   } else {
     acknowledge(driver);
   }
-  // What could not be sent is made up for by `resume`.
+  // What could not be sent is made up for when it next becomes active.
   driver.changed.clear();
   driver.actions = [];
   driver.kills.clear();
-  flushDialer(turn, driver.dialer);
-  // The link's own timer wakes the scheduler for those that wait.
-  const { channel } = driver.dialer;
-  if (channel !== null) channel.ackAtMs = Math.min(channel.ackAtMs, driver.acknowledgeAtMs);
 }
 
 /** Ends the wait of the acknowledgements. If it cannot send them, agents report again. */
 export function acknowledge(driver: Driver): void {
-  if (driver.isActive && driver.isResumed) {
+  if (driver.state === "active") {
     for (const [agent, tasks] of driver.acknowledgements) {
       post(driver.dialer, { type: "acknowledge", agent, tasks } satisfies FrameworkMessage);
     }

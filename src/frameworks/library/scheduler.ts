@@ -1,22 +1,13 @@
-/** A user's scheduler as an actor: the common driver, with its events handed to callbacks. */
-import type { Actor, Input } from "../../actors/actor.ts";
+/** A user's scheduler as an actor: the common skeleton, with its events handed to callbacks. */
+import type { Actor } from "../../actors/actor.ts";
 import { decline } from "../../actors/framework/actions.ts";
-import {
-  acknowledge,
-  checkLink,
-  type DriverEvent,
-  flush,
-  receive,
-  resume,
-  track,
-} from "../../actors/framework/driver.ts";
-import { dial, dialerWakeAtMs, flushDialer, post } from "../../actors/link/dialer.ts";
+import { type DriverEvent, track } from "../../actors/framework/driver.ts";
+import { exit, schedulerActor } from "../../actors/framework/skeleton.ts";
 import { listenerWakeAtMs } from "../../actors/link/listener.ts";
 import { FRAMEWORK_LINK } from "../../actors/settings.ts";
-import { startTurn, type Turn } from "../../actors/turn.ts";
-import { address, EVERYONE, kindOf } from "../../protocol/address.ts";
+import type { Turn } from "../../actors/turn.ts";
+import { address, kindOf } from "../../protocol/address.ts";
 import type { Offer } from "../../protocol/demand.ts";
-import type { FrameworkMessage } from "../../protocol/messages.ts";
 import { isWaiting, stateDemands } from "./demands.ts";
 import { identityOf, wireIdOf } from "./ids.ts";
 import { createSchedulerState, type Scheduler, type SchedulerEvent } from "./state.ts";
@@ -43,61 +34,41 @@ interface SchedulerConfig {
 }
 
 export function createScheduler(config: SchedulerConfig): Actor<Scheduler> {
-  return {
+  return schedulerActor(createSchedulerState(config.name, config.failoverTimeoutMs), {
     address: address("framework", config.id, config.instance),
-    state: createSchedulerState(config.name, config.failoverTimeoutMs),
-    step(state, inputs, time) {
-      const turn = startTurn(time, FRAMEWORK_LINK);
-      for (const input of inputs) take(turn, state, config, input);
-      checkLink(turn, state.driver, (event) => react(turn, state, event));
+    groups: [address("framework", config.id)],
+    timing: FRAMEWORK_LINK,
+    leavePatienceMs: STOP_PATIENCE_MS,
+    activate(turn, state) {
+      state.isKnown = true;
+      state.recoverByMs = turn.nowMs + RECOVERY_MS;
+    },
+    forget: (_, state) => standBy(state),
+    event: react,
+    input(turn, state, input) {
+      if (input.type === "frame" && kindOf(input.from) === "worker")
+        fromWorker(turn, state, input.from, input.frame);
+    },
+    settle(turn, state) {
       recover(turn, state);
       if (state.recoverByMs === null) config.notify(state.events.splice(0));
       if (config.polls) poll(turn, state);
       stateDemands(turn, state);
-      flush(turn, state.driver);
-      flushWorkers(turn, state, config.id);
-      leave(turn, state);
-      if (state.isOver) turn.effects.push({ type: "exit" });
-      return turn.effects;
     },
+    send: (turn, state) => flushWorkers(turn, state, config.id),
     wakeAtMs: (state) =>
       Math.min(
-        dialerWakeAtMs(state.driver.dialer, FRAMEWORK_LINK),
         state.link === null ? Infinity : listenerWakeAtMs(state.link.listener),
         state.announceAtMs,
         state.recoverByMs ?? (state.events.length > 0 ? 0 : Infinity),
         config.polls && state.tasks.size > 0 ? state.poll.atMs : Infinity,
-        state.stopping?.giveUpAtMs ?? Infinity,
       ),
-    snapshot: () => null,
-  };
-}
-
-export function beginStop(state: Scheduler, keepTasks: boolean): void {
-  state.stopping ??= { keepTasks, giveUpAtMs: Infinity, saidOnCall: -1 };
-}
-
-function take(turn: Turn, state: Scheduler, { id }: SchedulerConfig, input: Input): void {
-  const { driver } = state;
-  if (input.type === "start") {
-    turn.effects.push({ type: "listen", groups: [address("framework", id), EVERYONE] });
-    return dial(driver.dialer, turn.nowMs);
-  }
-  if (input.type === "stop") return beginStop(state, true);
-  if (input.type !== "frame" || state.isOver) return;
-  if (kindOf(input.from) === "worker") return fromWorker(turn, state, input.from, input.frame);
-  receive(turn, driver, input.from, input.frame, (event) => react(turn, state, event));
+  });
 }
 
 function react(turn: Turn, state: Scheduler, event: DriverEvent): void {
   const { events } = state;
   switch (event.type) {
-    case "promoted":
-      state.isKnown = true;
-      state.recoverByMs = turn.nowMs + RECOVERY_MS;
-      return resume(state.driver);
-    case "deposed":
-      return standBy(state);
     case "connected":
       openLinks(state);
       if (state.recoverByMs === null) events.push({ type: "reconnected" });
@@ -135,11 +106,9 @@ function react(turn: Turn, state: Scheduler, event: DriverEvent): void {
       return;
     case "refused":
       events.push(event);
-      state.isOver = true;
-      return;
+      return exit(state);
     case "removed":
-      state.isOver = true;
-      return;
+      return exit(state);
     default:
   }
 }
@@ -170,7 +139,7 @@ function takeOffers(state: Scheduler, all: readonly Offer[]): void {
  */
 function recover(turn: Turn, state: Scheduler): void {
   const { driver, probes } = state;
-  if (!state.isKnown && !state.isOver && (driver.dialer.channel?.received ?? 0) > 0) {
+  if (!state.isKnown && state.state !== "stopped" && (driver.dialer.channel?.received ?? 0) > 0) {
     state.isKnown = true;
     state.events.push({ type: "standby" });
   }
@@ -211,19 +180,4 @@ function poll(turn: Turn, { poll, tasks, driver }: Scheduler): void {
     driver.actions.push({ type: "poll", agent: task.agentId, slot: wireIdOf(task) });
     return;
   }
-}
-
-function leave(turn: Turn, state: Scheduler): void {
-  const { stopping, driver } = state;
-  if (stopping === null || state.isOver) return;
-  const { dialer } = driver;
-  const tearsDown = !stopping.keepTasks && driver.term !== null;
-  stopping.giveUpAtMs = Math.min(stopping.giveUpAtMs, turn.nowMs + STOP_PATIENCE_MS);
-  // The master ends the session on hearing `resign`, and says `removed` on hearing `teardown`.
-  state.isOver = turn.nowMs >= stopping.giveUpAtMs || (!tearsDown && dialer.channel === null);
-  if (stopping.saidOnCall === dialer.calls || (tearsDown && !driver.isActive)) return;
-  stopping.saidOnCall = dialer.calls;
-  acknowledge(driver);
-  post(dialer, { type: tearsDown ? "teardown" : "resign" } satisfies FrameworkMessage);
-  if (!state.isOver) flushDialer(turn, dialer);
 }

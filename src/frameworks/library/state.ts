@@ -1,5 +1,5 @@
-/** The state of a user's scheduler: the common driver, and the books that the library keeps. */
-import { createDriver, type Driver } from "../../actors/framework/driver.ts";
+/** The state of a user's scheduler: the common skeleton, and what the library keeps. */
+import { createSkeleton, type Skeleton } from "../../actors/framework/skeleton.ts";
 import type { Channel } from "../../actors/link/channel.ts";
 import type { Listener } from "../../actors/link/listener.ts";
 import type { Demand, Offer } from "../../protocol/demand.ts";
@@ -47,8 +47,7 @@ export type SchedulerEvent =
   | { readonly type: "agentLost"; readonly agent: string | null }
   | { readonly type: "problem" | "refused"; readonly message: string };
 
-export interface Scheduler {
-  readonly driver: Driver;
+export interface Scheduler extends Skeleton {
   /** Whether the master has answered its registration at least once. */
   isKnown: boolean;
   /** Events wait while a new term asks the agents what they have, but no longer than this. */
@@ -69,13 +68,11 @@ export interface Scheduler {
   /** The tasks yet to be asked about in this round, and the last one that was wanted. */
   readonly poll: { atMs: number; round: string[]; wanted: string | null };
   events: SchedulerEvent[];
-  stopping: { readonly keepTasks: boolean; giveUpAtMs: number; saidOnCall: number } | null;
-  isOver: boolean;
 }
 
 export function createSchedulerState(name: string, failoverTimeoutMs: number): Scheduler {
   return {
-    driver: createDriver({ name, failoverTimeoutMs }),
+    ...createSkeleton({ name, failoverTimeoutMs }),
     isKnown: false,
     recoverByMs: null,
     probes: new Set(),
@@ -90,7 +87,5 @@ export function createSchedulerState(name: string, failoverTimeoutMs: number): S
     announceAtMs: Infinity,
     poll: { atMs: 0, round: [], wanted: null },
     events: [],
-    stopping: null,
-    isOver: false,
   };
 }

@@ -7,7 +7,7 @@ import { setDemand, setSuppressed } from "../../frameworks/library/demands.ts";
 import { MAX_FRAME_BYTES } from "../../frameworks/library/envelope.ts";
 import { isFrameworkName, NAME_RULE } from "../../frameworks/library/ids.ts";
 import { isFull, MAX_QUEUED_BYTES, write } from "../../frameworks/library/pipe.ts";
-import { beginStop, createScheduler } from "../../frameworks/library/scheduler.ts";
+import { createScheduler } from "../../frameworks/library/scheduler.ts";
 import type { Scheduler, SchedulerEvent } from "../../frameworks/library/state.ts";
 import * as tasks from "../../frameworks/library/tasks.ts";
 import type { Driver, FrameworkCallbacks, Offer } from "../../frameworks/library/types.ts";
@@ -103,8 +103,8 @@ export function createSession(options: SessionOptions): {
     polls: callbacks.wanted !== undefined,
     notify(events) {
       isStepping = true;
-      for (const event of events) if (state.stopping === null) dispatch(event);
-      if (state.stopping === null) options.stepping?.();
+      for (const event of events) if (state.leaving === null) dispatch(event);
+      if (state.leaving === null) options.stepping?.();
       isStepping = false;
     },
   });
@@ -199,7 +199,7 @@ function createActions(state: Scheduler, options: SessionOptions, wake: () => vo
     const mistake = tasks.findMistake(state, planned) ?? findExcess(planned);
     if (mistake !== undefined) throw new AllotError("invalid", mistake);
     const offerIds = accepts.map(({ offerId }) => offerId);
-    if (state.stopping === null) act(() => tasks.launch(state, offerIds, planned));
+    if (state.leaving === null) act(() => tasks.launch(state, offerIds, planned));
   };
   return {
     id: options.identity.framework,
@@ -226,7 +226,10 @@ function createActions(state: Scheduler, options: SessionOptions, wake: () => vo
       return true;
     },
     stop(given = {}) {
-      act(() => beginStop(state, parse("stop", stopSchema, given).keepTasks ?? false));
+      const { keepTasks } = parse("stop", stopSchema, given);
+      act(() => {
+        state.leaving ??= keepTasks ? "resign" : "teardown";
+      });
       return options.closed.catch(() => {});
     },
   };
