@@ -2,6 +2,7 @@ import type { ZodType } from "zod";
 import type { Address } from "../protocol/address.ts";
 import { checkMessage } from "../protocol/check.ts";
 import type { Answer } from "../protocol/requests.ts";
+import { StorageUnreadable } from "../protocol/stored-format.ts";
 import type { Effect, Time } from "./actor.ts";
 import type { LinkTiming } from "./settings.ts";
 
@@ -56,4 +57,15 @@ export function reply(turn: Turn, asker: Asker, answer: Answer<unknown>, urgent:
     frame,
     ...(urgent ? { urgent } : { revocable: true }),
   });
+}
+
+/** Runs `read` on what a journal held. If that is newer or damaged, ends the actor and says so. */
+export function readJournal<Value>(turn: Turn, read: () => Value): Value | undefined {
+  try {
+    return read();
+  } catch (error) {
+    if (!(error instanceof StorageUnreadable)) throw error;
+    turn.effects.push({ type: "close" }, { type: "exit", error: error.message });
+    return undefined;
+  }
 }

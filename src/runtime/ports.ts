@@ -68,7 +68,4 @@ export class StorageFull extends Error {
   override readonly name = "StorageFull";
 }
 
-/** Stored data is damaged, or of a newer format. The message gives the place. */
-export class StorageUnreadable extends Error {
-  override readonly name = "StorageUnreadable";
-}
+export { StorageUnreadable } from "../protocol/stored-format.ts";
