@@ -18,8 +18,8 @@ const endpointSchema = z.object({
 });
 export type Endpoint = z.infer<typeof endpointSchema>;
 
-const passSchema = z.object({ ticket: z.string(), endpoint: endpointSchema });
-export type Pass = z.infer<typeof passSchema>;
+const downloadSchema = z.object({ ticket: z.string(), endpoint: endpointSchema });
+export type Download = z.infer<typeof downloadSchema>;
 
 const about = { digest: digestSchema };
 
@@ -39,7 +39,7 @@ const imageMessageSchema = z.discriminatedUnion("type", [
   /** For a ticket. One that `insists` has found no parent with room. */
   z.object({ type: z.literal("ask"), ...about, sinceMs: z.number(), insists: z.boolean() }),
   /** Null if the sender cannot be the asker's parent, or has no room for another child. */
-  z.object({ type: z.literal("answer"), ...about, pass: passSchema.nullable() }),
+  z.object({ type: z.literal("answer"), ...about, pass: downloadSchema.nullable() }),
 ]);
 export type ImageMessage = z.infer<typeof imageMessageSchema>;
 

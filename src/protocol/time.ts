@@ -1,3 +1,11 @@
+/** Node fires a longer timer at once. */
+export const MAX_TIMER_MS = 2 ** 31 - 1;
+
+/** The pause after `earlier` pauses in a row: `firstMs` at first, then growing up to `maxMs`. */
+export function backOffMs(earlier: number, firstMs: number, maxMs: number, factor = 2): number {
+  return Math.min(firstMs * factor ** earlier, maxMs);
+}
+
 /** A wall time as users read it. */
 export function isoTime(wallMs: number): string {
   // biome-ignore lint/style/noRestrictedGlobals: it formats a given time, and reads no clock

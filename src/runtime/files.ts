@@ -1,38 +1,77 @@
-import { open, rename, rm } from "node:fs/promises";
-import { dirname } from "node:path";
-import { StorageFull } from "./ports.ts";
+/** Replacing a file in one step: readers see its old bytes or its new ones, never a mix. */
 
-export function codeOf(error: unknown): string | undefined {
-  return (error as NodeJS.ErrnoException | undefined)?.code;
+import { randomUUID } from "node:crypto";
+import {
+  chownSync,
+  closeSync,
+  fsyncSync,
+  openSync,
+  renameSync,
+  rmSync,
+  writeFileSync,
+} from "node:fs";
+import { open, rename, rm, writeFile } from "node:fs/promises";
+import { dirname } from "node:path";
+
+/** Ends the name of a file that is still being written, or that a crash left behind. */
+export const DRAFT = ".draft";
+const OWNER_ONLY = 0o600;
+
+interface ReplaceOptions {
+  /**
+   * What is synced to the disk. After a power cut, `all` leaves the new bytes, `file` leaves the old
+   * or the new, and `nothing` may leave an empty file.
+   */
+  readonly sync?: "all" | "file" | "nothing";
 }
 
-/** Turns the ways of having no room into StorageFull, and leaves other errors as they are. */
-export function asStorageError(error: unknown, place: string): unknown {
-  const errno = (error as NodeJS.ErrnoException | undefined)?.errno;
-  // Node 20 has no name for EDQUOT.
-  const full = errno === -122 || ["ENOSPC", "EDQUOT", "EFBIG"].includes(codeOf(error) ?? "");
-  return full ? new StorageFull(`no room on the disk that holds ${place}`) : error;
+const draftOf = (path: string): string => `${path}.${randomUUID()}${DRAFT}`;
+
+/** Only its owner can read the new file. On a failure, no draft stays. */
+export async function replaceFile(
+  path: string,
+  data: string | Uint8Array | AsyncIterable<Uint8Array>,
+  { sync = "all" }: ReplaceOptions = {},
+): Promise<void> {
+  const draft = draftOf(path);
+  try {
+    await writeFile(draft, data, { flag: "wx", mode: OWNER_ONLY, flush: sync !== "nothing" });
+    await rename(draft, path);
+  } catch (error) {
+    await rm(draft, { force: true });
+    throw error;
+  }
+  if (sync === "all") await syncFolder(dirname(path));
+}
+
+/** The same, for small files and callers that cannot wait. */
+export function replaceFileSync(
+  path: string,
+  text: string,
+  {
+    sync = "all",
+    owner,
+  }: ReplaceOptions & { owner?: { uid: number; gid: number } | undefined } = {},
+): void {
+  const draft = draftOf(path);
+  try {
+    writeFileSync(draft, text, { flag: "wx", mode: OWNER_ONLY, flush: sync !== "nothing" });
+    if (owner) chownSync(draft, owner.uid, owner.gid);
+    renameSync(draft, path);
+  } catch (error) {
+    rmSync(draft, { force: true });
+    throw error;
+  }
+  if (sync !== "all") return;
+  const folder = openSync(dirname(path), "r");
+  try {
+    fsyncSync(folder);
+  } finally {
+    closeSync(folder);
+  }
 }
 
 export async function syncFolder(dir: string): Promise<void> {
   const folder = await open(dir, "r");
   await folder.sync().finally(() => folder.close());
-}
-
-/** After a crash, `path` holds the old bytes or the new; surely the new once its folder is synced. */
-export async function replaceFile(path: string, bytes: Uint8Array | string): Promise<void> {
-  const draft = `${path}.draft`;
-  try {
-    const file = await open(draft, "w", 0o600);
-    try {
-      await file.writeFile(bytes);
-      await file.datasync();
-    } finally {
-      await file.close();
-    }
-    await rename(draft, path);
-  } catch (error) {
-    await rm(draft, { force: true });
-    throw asStorageError(error, dirname(path));
-  }
 }

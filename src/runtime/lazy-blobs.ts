@@ -1,15 +1,9 @@
 import type { Blobs } from "./ports.ts";
+import { lazily } from "./retry.ts";
 
 /** Most services never touch a blob, and so never load the code for them. */
 export function lazyBlobs(load: () => Promise<Blobs>): Blobs {
-  let loading: Promise<Blobs> | undefined;
-  const blobs = (): Promise<Blobs> => {
-    loading ??= load().catch((error: unknown) => {
-      loading = undefined;
-      throw error;
-    });
-    return loading;
-  };
+  const blobs = lazily(load);
   return {
     put: async (name, bytes) => (await blobs()).put(name, bytes),
     get: async (name) => (await blobs()).get(name),

@@ -2,7 +2,7 @@
 import { randomBytes } from "node:crypto";
 import { type Address, kindOf, nameOf } from "../protocol/address.ts";
 import { decodeFrame, encodeFrame } from "../protocol/codec.ts";
-import type { Answer, Refusal, Request, Results } from "../protocol/requests.ts";
+import { type Answer, type Request, type Results, refusal } from "../protocol/requests.ts";
 import { type Logger, messageOf, silentLogger, throttledWarning } from "./log.ts";
 import type { Bus } from "./ports.ts";
 
@@ -33,10 +33,6 @@ export interface Requester {
   close(): void;
 }
 
-function refuse(code: Refusal["code"], message: string): { refusal: Refusal } {
-  return { refusal: { code, message } };
-}
-
 interface Exchange {
   readonly to: Address;
   replied(answer: Answer<unknown>): void;
@@ -46,7 +42,7 @@ interface Exchange {
 export function createRequester(bus: Bus, self: Address): Requester {
   const open = new Map<string, Exchange>();
   const prefix = randomBytes(6).toString("base64url");
-  const closedAnswer = refuse("unavailable", "shutting down");
+  const closedAnswer = refusal("unavailable", "shutting down");
   let count = 0;
   let closed = false;
 
@@ -88,7 +84,7 @@ export function createRequester(bus: Bus, self: Address): Requester {
             : setTimeout(giveUp, Math.max(0, leftMs));
       }
       function giveUp(): void {
-        finish(last ?? refuse("unavailable", `no answer to ${request.type} in ${timeoutMs} ms`));
+        finish(last ?? refusal("unavailable", `no answer to ${request.type} in ${timeoutMs} ms`));
       }
       function send(elapsedMs: number): void {
         const current = afterWaiting(request, elapsedMs);
@@ -115,7 +111,7 @@ export function createRequester(bus: Bus, self: Address): Requester {
     request<T extends Request>(to: Address, request: T, options: RequestOptions) {
       if (closed) return Promise.resolve(closedAnswer);
       if (open.size >= MAX_REQUESTS_IN_FLIGHT) {
-        return Promise.resolve(refuse("full", `over ${MAX_REQUESTS_IN_FLIGHT} requests at once`));
+        return Promise.resolve(refusal("full", `over ${MAX_REQUESTS_IN_FLIGHT} requests at once`));
       }
       return exchange(to, request, options) as Promise<Answer<Results[T["type"]]>>;
     },
@@ -163,7 +159,7 @@ export function serveRequests(
     // Starting slow work over on every repeat would never finish it.
     if (earlier && !("waitMs" in request && request.waitMs)) return;
     if (!earlier && open.size >= MAX_REQUESTS_IN_FLIGHT) {
-      return reply(refuse("unavailable", `over ${MAX_REQUESTS_IN_FLIGHT} requests at once`));
+      return reply(refusal("unavailable", `over ${MAX_REQUESTS_IN_FLIGHT} requests at once`));
     }
     earlier?.abort();
     const controller = new AbortController();
@@ -175,7 +171,7 @@ export function serveRequests(
     } catch (error) {
       if (signal.aborted) return;
       warnFailed({ request: request.type, problem: messageOf(error) });
-      reply(refuse("unavailable", messageOf(error)));
+      reply(refusal("unavailable", messageOf(error)));
     } finally {
       if (open.get(key) === controller) open.delete(key);
     }

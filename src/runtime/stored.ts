@@ -1,7 +1,7 @@
 /** Reading the small, versioned JSON files of an agent's folder. */
 import { readFileSync } from "node:fs";
 import type * as z from "zod";
-import { codeOf } from "./files.ts";
+import { codeOf } from "../protocol/errors.ts";
 import { StorageUnreadable } from "./ports.ts";
 
 export class NewerFormat extends StorageUnreadable {}

@@ -1,18 +1,12 @@
 import { spawnSync } from "node:child_process";
 import { randomBytes } from "node:crypto";
-import { closeSync, fsyncSync, ftruncateSync, mkdirSync, openSync, writeSync } from "node:fs";
+import { closeSync, ftruncateSync, mkdirSync, openSync, writeSync } from "node:fs";
 import { constants } from "node:os";
 import { join } from "node:path";
 import * as z from "zod";
+import { replaceFileSync } from "../../runtime/files.ts";
 import { parseStored, readIfPresent } from "../../runtime/stored.ts";
-import {
-  layoutOf,
-  makeLayout,
-  PASSAGE,
-  PRIVATE_FILE,
-  placeShared,
-  replaceFile,
-} from "../folder/layout.ts";
+import { layoutOf, makeLayout, PASSAGE, PRIVATE_FILE, placeShared } from "../folder/layout.ts";
 import { orUndefined } from "../system/errors.ts";
 import { loadLibc } from "../system/libc.ts";
 import { readText } from "../system/processes.ts";
@@ -90,9 +84,6 @@ function readOrMakeId(root: string, newId: string | undefined): string {
   if (text !== undefined) return parseStored(path, text, FORMAT, identitySchema).id;
   placeShared(root);
   const id = newId ?? randomBytes(8).toString("hex");
-  replaceFile(path, `${JSON.stringify({ format: FORMAT, id })}\n`, { flush: true });
-  const folder = openSync(root, "r");
-  fsyncSync(folder);
-  closeSync(folder);
+  replaceFileSync(path, `${JSON.stringify({ format: FORMAT, id })}\n`);
   return id;
 }

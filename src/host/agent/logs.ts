@@ -1,13 +1,15 @@
 /** Serves the output that an agent keeps. Readers pull by offset, which is their back-pressure. */
 import { closeSync, type FSWatcher, fstatSync, openSync, readSync, statSync, watch } from "node:fs";
 import { address } from "../../protocol/address.ts";
-import type { Answer, RequestOf } from "../../protocol/requests.ts";
+import { codeOf } from "../../protocol/errors.ts";
+import { type Answer, type RequestOf, refusal } from "../../protocol/requests.ts";
+import { backOffMs } from "../../protocol/time.ts";
 import type { LogChunk } from "../../protocol/views.ts";
 import type { Logger } from "../../runtime/log.ts";
 import type { Bus } from "../../runtime/ports.ts";
 import { serveRequests } from "../../runtime/requests.ts";
 import { layoutOf, logPath, nameOfTask } from "../folder/layout.ts";
-import { codeOf, orUndefined } from "../system/errors.ts";
+import { orUndefined } from "../system/errors.ts";
 
 /** Well within the bus's largest message. */
 export const MAX_CHUNK_BYTES = 512 * 1024;
@@ -31,7 +33,7 @@ export function serveLogs({ bus, agentId, dir, log }: LogServerOptions): () => v
     (request, { signal }) =>
       request.type === "readLog"
         ? answer(logPath(layout, nameOfTask(request), request.stream), request, signal)
-        : { refusal: { code: "invalid", message: `an agent does not answer ${request.type}` } },
+        : refusal("invalid", `an agent does not answer ${request.type}`),
     log,
   );
 }
@@ -42,16 +44,19 @@ async function answer(
   signal: AbortSignal,
 ): Promise<Answer<LogChunk>> {
   const untilMs = performance.now() + waitMs;
-  for (let pollMs = 1; ; pollMs = Math.min(pollMs * 2, MAX_POLL_MS)) {
+  for (let polls = 0; ; polls++) {
     const chunk = readChunk(path, offset, Math.min(maxBytes, MAX_CHUNK_BYTES));
     if (chunk === undefined && offset > 0) {
-      const message = "the agent no longer has this output: old logs are removed";
-      return { refusal: { code: "not-found", message } };
+      return refusal("not-found", "the agent no longer has this output: old logs are removed");
     }
     const result = chunk ?? { bytes: new Uint8Array(), size: 0 };
     const leftMs = untilMs - performance.now();
     if (result.size > offset || leftMs <= 0 || signal.aborted) return { result };
-    await untilChanged(chunk && path, result.size, Math.min(pollMs, leftMs));
+    await untilChanged(
+      chunk && path,
+      result.size,
+      backOffMs(polls, 1, Math.min(MAX_POLL_MS, leftMs)),
+    );
   }
 }
 

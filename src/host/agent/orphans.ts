@@ -26,7 +26,7 @@ export function createOrphanKiller(
 }
 
 /**
- * A session's number may since have gone to a stranger, so it counts as a task's only on proof: its
+ * A session's number may since have gone to another program, so it counts as a task's only on proof: its
  * leader is the process that was noted, or a member has the task's sandbox in its environment.
  */
 function sessionKiller(layout: Layout, tasks: readonly LedgerEntry[]): () => boolean {

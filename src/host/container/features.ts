@@ -2,12 +2,14 @@
 import { mkdirSync, statSync } from "node:fs";
 import { dirname } from "node:path";
 import * as z from "zod";
+import { replaceFileSync } from "../../runtime/files.ts";
 import { StorageUnreadable } from "../../runtime/ports.ts";
 import { parseStored } from "../../runtime/stored.ts";
-import { PRIVATE_FOLDER, replaceFile } from "../folder/layout.ts";
+import { PRIVATE_FOLDER } from "../folder/layout.ts";
 import { findHierarchy } from "../isolation/own-cgroups.ts";
 import { orUndefined } from "../system/errors.ts";
 import { bootId, readText } from "../system/processes.ts";
+import { type Obstacles, withoutContainers } from "./obstacles.ts";
 import { findTools, type Tools } from "./tools.ts";
 
 const CACHE = "/run/allot-probe/verdicts.json";
@@ -25,13 +27,6 @@ const cacheSchema = z.object({
     z.object({ identity: z.string(), until: z.number().nullable(), obstacles: obstaclesSchema }),
   ),
 });
-
-/** Why each does not work, or null if it does. */
-export type Obstacles = z.infer<typeof obstaclesSchema>;
-
-export function withoutContainers(problem: string): Obstacles {
-  return { containers: problem, dumps: "they are of containers, which do not run here" };
-}
 
 interface DetectOptions {
   readonly tools?: Tools;
@@ -62,7 +57,7 @@ export async function findObstacles(options: DetectOptions = {}): Promise<Obstac
   const verdicts = [verdict, ...others].slice(0, MAX_VERDICTS);
   orUndefined(() => {
     mkdirSync(dirname(cache), { recursive: true, mode: PRIVATE_FOLDER });
-    replaceFile(cache, JSON.stringify({ format: FORMAT, verdicts }));
+    replaceFileSync(cache, JSON.stringify({ format: FORMAT, verdicts }), { sync: "nothing" });
   });
   return obstacles;
 }

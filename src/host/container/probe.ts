@@ -10,7 +10,7 @@ import { createExecutorHost, type ExecutorHost } from "../executor/executor-host
 import { layoutOf, logPath, nameOfTask } from "../folder/layout.ts";
 import { ownUser } from "../launch/users.ts";
 import { readText } from "../system/processes.ts";
-import { type Obstacles, withoutContainers } from "./features.ts";
+import { type Obstacles, withoutContainers } from "./obstacles.ts";
 import type { Tools } from "./tools.ts";
 
 const STEP_TIMEOUT_MS = 20_000;

@@ -1,4 +1,4 @@
-/** What a container runs: the task's wishes, laid over the image's. */
+/** What a container runs: what the task asks for, laid over the image's. */
 import { statSync } from "node:fs";
 import { basename, resolve } from "node:path";
 import type { ProcessSpec, UnpackedImage } from "../../protocol/process.ts";

@@ -4,6 +4,7 @@ import { isMainThread } from "node:worker_threads";
 import type { HostEffect, Input } from "../../actors/actor.ts";
 import type { ProcessExit, ProcessSpec, ProcessUsage, TaskRef } from "../../protocol/process.ts";
 import { describeAmount } from "../../protocol/resources.ts";
+import { backOffMs } from "../../protocol/time.ts";
 import type { Logger } from "../../runtime/log.ts";
 import type { Host } from "../../runtime/ports.ts";
 import { inheritedGpuIds } from "../agent/detect.ts";
@@ -26,7 +27,7 @@ import { CannotStart } from "../system/errors.ts";
 import { type Libc, loadLibc } from "../system/libc.ts";
 import { sendSignal, statusOf } from "../system/processes.ts";
 import type { Channel } from "../terminal/channel.ts";
-import { type ClientLimits, Feed, type InputAddress, serveInput } from "../terminal/input.ts";
+import { type ClientLimits, type InputAddress, serveInput, TaskInput } from "../terminal/input.ts";
 import { openPipe } from "../terminal/pipe.ts";
 import { openTerminal } from "../terminal/terminal.ts";
 import { Spares } from "./spares.ts";
@@ -56,7 +57,7 @@ interface ExecutorHostOptions {
   readonly onDumpFailed?: ((problem: string) => void) | undefined;
 }
 
-interface Task {
+interface HostedTask {
   readonly name: string;
   readonly ref: TaskRef;
   readonly spec: ProcessSpec;
@@ -64,7 +65,7 @@ interface Task {
   enclosure?: Enclosure;
   /** Its enclosure too, if it has an image. */
   container?: Container;
-  feed?: Feed;
+  input?: TaskInput;
   /** Of its first process, while that runs. */
   pid?: number | undefined;
   exited: boolean;
@@ -80,7 +81,7 @@ export interface ExecutorHost extends Host {
 }
 
 export function createExecutorHost(options: ExecutorHostOptions): ExecutorHost {
-  return new Machine(options);
+  return new LinuxHost(options);
 }
 
 function chooseLauncher(libc: Libc | undefined, log: Logger): Launcher {
@@ -101,7 +102,7 @@ function chooseIsolator({ cgroups, log }: ExecutorHostOptions): Isolator {
   }
 }
 
-class Machine implements ExecutorHost {
+class LinuxHost implements ExecutorHost {
   readonly #log: Logger;
   readonly #layout: Layout;
   readonly #libc: Libc | undefined;
@@ -113,7 +114,7 @@ class Machine implements ExecutorHost {
   readonly #stdin: number;
   readonly #options: ExecutorHostOptions;
   readonly #stopServing: (() => void) | undefined;
-  readonly #tasks = new Map<string, Task>();
+  readonly #tasks = new Map<string, HostedTask>();
   readonly #spares: Spares;
   /** Also keeps the process alive while a task runs. */
   readonly #ticker: NodeJS.Timeout;
@@ -139,8 +140,8 @@ class Machine implements ExecutorHost {
     this.#options = options;
     this.#stdin = openSync("/dev/null", "r");
     this.#ticker = setInterval(() => this.#tick(), TICK_MS).unref();
-    const feedOf = (name: string): Feed | undefined => this.#tasks.get(name)?.feed;
-    this.#stopServing = options.input && serveInput(options.input, feedOf, this.#log);
+    const inputOf = (name: string): TaskInput | undefined => this.#tasks.get(name)?.input;
+    this.#stopServing = options.input && serveInput(options.input, inputOf, this.#log);
   }
 
   attach(deliver: (input: Input) => void): void {
@@ -191,7 +192,7 @@ class Machine implements ExecutorHost {
     this.#stopServing?.();
     for (const task of this.#tasks.values()) {
       clearTimeout(task.drainTimer);
-      task.feed?.channel.close();
+      task.input?.channel.close();
       task.workspace?.abandon();
     }
     this.#spares.expire(Infinity);
@@ -203,7 +204,7 @@ class Machine implements ExecutorHost {
 
   #spawn(spec: ProcessSpec): void {
     const ref = { framework: spec.framework, task: spec.task };
-    const task: Task = { name: nameOfTask(ref), ref, spec, exited: false, killed: false };
+    const task: HostedTask = { name: nameOfTask(ref), ref, spec, exited: false, killed: false };
     if (this.#tasks.has(task.name)) throw new Error(`task ${task.name} is already running`);
     this.#tasks.set(task.name, task);
     this.#ticker.ref();
@@ -218,7 +219,7 @@ class Machine implements ExecutorHost {
         // Until runc has taken over the terminal, it would echo what is typed a second time.
         const isListening = (): boolean =>
           !spec.stdin?.terminal || (task.container?.isUp() ?? true);
-        task.feed = new Feed(
+        task.input = new TaskInput(
           this.#openChannel(spec.stdin, user),
           isListening,
           this.#options.clientLimits,
@@ -229,7 +230,7 @@ class Machine implements ExecutorHost {
         workspace: task.workspace,
         enclosure: task.enclosure,
         stdin: this.#stdin,
-        channel: task.feed?.channel,
+        channel: task.input?.channel,
         gpuIds: this.#gpuIds,
         launcher: this.#launcher,
         libc: this.#libc,
@@ -253,7 +254,7 @@ class Machine implements ExecutorHost {
     return new Container(this.#layout, cgroups, this.#options.tools ?? findTools());
   }
 
-  #dump(task: Task): void {
+  #dump(task: HostedTask): void {
     const failed = (problem: string): void => {
       this.#log.warn({ ...task.ref, problem }, "cannot dump a task, so it runs on");
       this.#options.onDumpFailed?.(problem);
@@ -276,13 +277,13 @@ class Machine implements ExecutorHost {
     throw new CannotStart("spawn-failed", `${problem}: see allot doctor on its machine`);
   }
 
-  #started(task: Task, pid: number): void {
+  #started(task: HostedTask, pid: number): void {
     task.pid = pid;
     const leader = this.#isolator.cgroups.length === 0 && statusOf(pid);
     if (leader) this.#ledger.leads(task.ref, leader);
   }
 
-  #control(task: Task, action: StopSignal | "SIGUSR1" | "freeze" | "thaw"): void {
+  #control(task: HostedTask, action: StopSignal | "SIGUSR1" | "freeze" | "thaw"): void {
     this.#launcher.settle?.();
     this.#ask(task, (enclosure) => {
       if (action === "freeze" || action === "thaw") enclosure[action]();
@@ -297,7 +298,7 @@ class Machine implements ExecutorHost {
   }
 
   /** Trouble with one task's cgroup must not end the executor, and every other task with it. */
-  #ask<Answer>(task: Task, question: (enclosure: Enclosure) => Answer): Answer | undefined {
+  #ask<Answer>(task: HostedTask, question: (enclosure: Enclosure) => Answer): Answer | undefined {
     try {
       return task.enclosure && question(task.enclosure);
     } catch (error) {
@@ -306,39 +307,42 @@ class Machine implements ExecutorHost {
     }
   }
 
-  #isOutOfMemory(task: Task): boolean {
+  #isOutOfMemory(task: HostedTask): boolean {
     return this.#ask(task, (enclosure) => enclosure.isOutOfMemory()) ?? false;
   }
 
-  #isEmpty(task: Task): boolean {
+  #isEmpty(task: HostedTask): boolean {
     return this.#ask(task, (enclosure) => enclosure.isEmpty()) ?? true;
   }
 
-  #exited(task: Task, exit: ProcessExit): void {
+  #exited(task: HostedTask, exit: ProcessExit): void {
     if (this.#closed || task.exited) return;
     task.exited = true;
     task.pid = undefined;
     const lingering = !this.#isEmpty(task);
     const outcome = this.#isOutOfMemory(task)
       ? outOfMemory(task.spec)
-      : (task.feed?.explain(exit) ?? exit);
+      : (task.input?.explain(exit) ?? exit);
     this.#deliver({ type: "exited", ...task.ref, exit: outcome, lingering });
     if (this.#closed) return;
-    if (lingering) this.#drain(task, 1);
+    if (lingering) this.#drain(task, 0);
     else this.#gone(task);
   }
 
-  #drain(task: Task, waitMs: number): void {
-    task.drainTimer = setTimeout(() => {
-      if (this.#isEmpty(task)) return this.#gone(task);
-      if (task.killed) this.#control(task, "SIGKILL");
-      this.#drain(task, Math.min(waitMs * 2, MAX_DRAIN_POLL_MS));
-    }, waitMs);
+  #drain(task: HostedTask, polls: number): void {
+    task.drainTimer = setTimeout(
+      () => {
+        if (this.#isEmpty(task)) return this.#gone(task);
+        if (task.killed) this.#control(task, "SIGKILL");
+        this.#drain(task, polls + 1);
+      },
+      backOffMs(polls, 1, MAX_DRAIN_POLL_MS),
+    );
   }
 
-  #gone(task: Task): void {
+  #gone(task: HostedTask): void {
     const { workspace } = task;
-    task.feed?.channel.close();
+    task.input?.channel.close();
     const usage: ProcessUsage = {
       ...(workspace?.end() ?? { stdoutBytes: 0, stderrBytes: 0 }),
       ...this.#ask(task, (enclosure) => enclosure.release()),
@@ -358,7 +362,7 @@ class Machine implements ExecutorHost {
     for (const task of this.#tasks.values()) {
       // The kernel may have killed only the largest process, but the whole task is to end.
       if (task.killed || this.#isOutOfMemory(task)) this.#control(task, "SIGKILL");
-      else task.feed?.tick((signal) => this.#control(task, signal));
+      else task.input?.tick((signal) => this.#control(task, signal));
     }
   }
 }

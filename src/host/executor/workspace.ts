@@ -20,6 +20,7 @@ import {
   utimesSync,
   writeFileSync,
 } from "node:fs";
+import { codeOf } from "../../protocol/errors.ts";
 import type { ProcessSpec, ProcessUsage } from "../../protocol/process.ts";
 import { messageOf } from "../../runtime/log.ts";
 import {
@@ -31,7 +32,7 @@ import {
   type Stream,
 } from "../folder/layout.ts";
 import type { User } from "../launch/users.ts";
-import { CannotStart, codeOf, orUndefined, succeeds } from "../system/errors.ts";
+import { CannotStart, orUndefined, succeeds } from "../system/errors.ts";
 
 const { O_WRONLY, O_CREAT, O_APPEND } = constants;
 

@@ -1,15 +1,6 @@
 /** Where things are in an agent's folder. */
 import { createHash } from "node:crypto";
-import {
-  chmodSync,
-  mkdirSync,
-  readlinkSync,
-  realpathSync,
-  renameSync,
-  statSync,
-  symlinkSync,
-  writeFileSync,
-} from "node:fs";
+import { chmodSync, mkdirSync, readlinkSync, realpathSync, statSync, symlinkSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
 import type { TaskRef } from "../../protocol/process.ts";
 import { orUndefined } from "../system/errors.ts";
@@ -77,7 +68,7 @@ function makeFolder(path: string, mode: number): void {
  */
 export function placeShared(root: string, elsewhere = SHARED_ELSEWHERE): void {
   const real = realpathSync(root);
-  if (process.geteuid?.() !== 0 || letsAllThrough(dirname(real))) return;
+  if (process.geteuid?.() !== 0 || isOpenToAll(dirname(real))) return;
   // By path, so that an agent that starts afresh there collects what the last one left.
   const shared = join(elsewhere, createHash("sha256").update(real).digest("hex").slice(0, 16));
   // Where it cannot be made, root's tasks still run, and the others are told what is closed.
@@ -88,9 +79,9 @@ export function placeShared(root: string, elsewhere = SHARED_ELSEWHERE): void {
   });
 }
 
-function letsAllThrough(folder: string): boolean {
-  if ((statSync(folder).mode & 0o001) === 0) return false;
-  return folder === "/" || letsAllThrough(dirname(folder));
+/** Whether every user may enter, or run, this path and each folder above it. */
+export function isOpenToAll(path: string): boolean {
+  return (statSync(path).mode & 0o001) !== 0 && (path === "/" || isOpenToAll(dirname(path)));
 }
 
 /** A file name that stands for this task and no other, whatever text its ids hold. */
@@ -106,11 +97,4 @@ function escapeAll(text: string, unsafe: RegExp): string {
 
 export function logPath(layout: Layout, name: string, stream: Stream): string {
   return `${layout.logs}/${name}.${stream}`;
-}
-
-/** Readers see the old text or the new, never a part. */
-export function replaceFile(path: string, text: string, { flush = false } = {}): void {
-  const draft = `${path}.${process.pid}.new`;
-  writeFileSync(draft, text, { mode: PRIVATE_FILE, flush });
-  renameSync(draft, path);
 }

@@ -17,11 +17,12 @@ import {
 import { join } from "node:path";
 import * as z from "zod";
 import type { TaskRef } from "../../protocol/process.ts";
+import { replaceFileSync } from "../../runtime/files.ts";
 import { StorageUnreadable } from "../../runtime/ports.ts";
 import { NewerFormat, parseStored, readIfPresent } from "../../runtime/stored.ts";
 import { orUndefined } from "../system/errors.ts";
 import { bootId, type ProcessId, statusOf } from "../system/processes.ts";
-import { type Layout, nameOfTask, PRIVATE_FILE, replaceFile } from "./layout.ts";
+import { type Layout, nameOfTask, PRIVATE_FILE } from "./layout.ts";
 
 const FORMAT = 1;
 /** The ledger holds all live tasks, and between this many and twice this many of the latest. */
@@ -59,7 +60,9 @@ function pathsOf(layout: Layout, generation: number) {
 }
 
 function writeRecord(path: string, record: Omit<ExecutorRecord, "boot">): void {
-  replaceFile(path, JSON.stringify({ format: FORMAT, boot: bootId(), ...record }));
+  replaceFileSync(path, JSON.stringify({ format: FORMAT, boot: bootId(), ...record }), {
+    sync: "nothing",
+  });
 }
 
 /** The agent's own note, which stands in until the executor has written its record. */
@@ -174,7 +177,7 @@ export class Ledger {
       startTicks: statusOf(process.pid)?.startTicks ?? 0,
       cgroups: [...cgroups],
     };
-    replaceFile(this.#paths.current, "");
+    replaceFileSync(this.#paths.current, "", { sync: "nothing" });
     this.#fd = openSync(this.#paths.current, "a", PRIVATE_FILE);
     this.#writeRecord(false);
   }
@@ -235,7 +238,7 @@ export class Ledger {
     linkSync(current, `${previous}.new`);
     renameSync(`${previous}.new`, previous);
     const carried = [...this.#live.values()].join("");
-    replaceFile(current, carried);
+    replaceFileSync(current, carried, { sync: "nothing" });
     const fd = openSync(current, "a");
     closeSync(this.#fd);
     this.#fd = fd;

@@ -19,12 +19,12 @@ import * as z from "zod";
 import { describeBytes } from "../../images/limits.ts";
 import { decodeManifest, hexOf, type Manifest } from "../../images/manifest.ts";
 import type { UnpackedImage } from "../../protocol/process.ts";
+import { replaceFileSync } from "../../runtime/files.ts";
 import { type Logger, messageOf } from "../../runtime/log.ts";
 import { NewerFormat, parseStored } from "../../runtime/stored.ts";
-import { replaceFile } from "../folder/layout.ts";
 import { orUndefined } from "../system/errors.ts";
-import { readText } from "../system/processes.ts";
-import { digestsIn } from "./images.ts";
+import { bootId } from "../system/processes.ts";
+import { digestsIn } from "./folder.ts";
 
 const FORMAT = 1;
 const MAX_CACHED_IMAGES = 1000;
@@ -62,7 +62,7 @@ export interface Draft {
 
 export class Cache {
   readonly #options: CacheOptions;
-  readonly #boot = readText("/proc/sys/kernel/random/boot_id")?.trim() ?? "";
+  readonly #boot = bootId();
   readonly #held = new Map<string, Held>();
   readonly #reserved = new Map<string, number>();
   /** Left by a newer release, and left alone. */
@@ -236,5 +236,7 @@ function sizeOf({ bytes, diskBytes }: Manifest): number {
 }
 
 function writeRecord(dir: string, record: z.infer<typeof recordSchema>): void {
-  replaceFile(join(dir, "record.json"), JSON.stringify({ format: FORMAT, ...record }));
+  replaceFileSync(join(dir, "record.json"), JSON.stringify({ format: FORMAT, ...record }), {
+    sync: "nothing",
+  });
 }

@@ -27,13 +27,13 @@ export async function* fetchParts(copy: Copy, sources: Sources): AsyncGenerator<
   const { peers, log, signal } = sources;
   const { digest } = copy;
   /** Agents that have failed or refused it. */
-  const shunned = new Set<string>();
+  const excluded = new Set<string>();
   let parents = 0;
   let storeFailures = 0;
-  const hasParent = (): boolean => parents < MAX_PARENTS && peers.hasParent(digest, shunned);
+  const hasParent = (): boolean => parents < MAX_PARENTS && peers.hasParent(digest, excluded);
   await peers.join(digest, signal);
   while (!copy.isWhole) {
-    const parent = hasParent() ? await peers.attach(copy, shunned, signal) : undefined;
+    const parent = hasParent() ? await peers.attach(copy, excluded, signal) : undefined;
     const from = parent?.agent ?? "the store";
     if (parent) parents++;
     log.info({ digest, from, part: copy.parts }, "fetching an image");
@@ -51,7 +51,7 @@ export async function* fetchParts(copy: Copy, sources: Sources): AsyncGenerator<
       if (copy.isWhole) return;
       log.warn({ digest, from, problem: messageOf(error) }, "an image's source failed");
       if (parent) {
-        shunned.add(parent.agent);
+        excluded.add(parent.agent);
         peers.forget(digest, parent.agent);
       } else if (!hasParent()) {
         const pauseMs = STORE_PAUSES_MS[storeFailures++];

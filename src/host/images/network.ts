@@ -7,7 +7,7 @@ import { connect, isIP } from "node:net";
 import { hostname } from "node:os";
 import type { Endpoint } from "../../protocol/images.ts";
 import { orUndefined } from "../system/errors.ts";
-import { readText } from "../system/processes.ts";
+import { bootId } from "../system/processes.ts";
 import type { Route } from "./routing.ts";
 
 const MAX_PROBED = 16;
@@ -29,7 +29,7 @@ export function agentTlsName(agentId: string): string {
 
 /** The same for two processes only if they share a loopback interface. */
 export function networkStack(): string {
-  const boot = readText("/proc/sys/kernel/random/boot_id")?.trim() ?? hostname();
+  const boot = bootId() || hostname();
   return `${boot} ${orUndefined(() => readlinkSync("/proc/self/ns/net"))}`;
 }
 

@@ -2,16 +2,16 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Address, address, kindOf, nameOf } from "../../protocol/address.ts";
 import {
+  type Download,
   decodeImageMessage,
   type Endpoint,
   encodeImageMessage,
   IMAGE_PEERS,
   type ImageMessage,
-  type Pass,
 } from "../../protocol/images.ts";
 import type { Copy } from "./copy.ts";
-import type { ImageOptions } from "./images.ts";
 import { addressTowards, isLoopback, LOOPBACK, nearestFirst, networkStack } from "./network.ts";
+import type { ImageOptions } from "./options.ts";
 import { CHILDREN, type Choices, compareRanks, type Route, RoutingTable } from "./routing.ts";
 import { PartServer, receiveParts } from "./transfer.ts";
 
@@ -47,7 +47,7 @@ export class Peers {
   /** When it began, for each image that it is receiving. */
   readonly #since = new Map<string, number>();
   /** By digest and agent. */
-  readonly #asked = new Map<string, (pass: Pass | null) => void>();
+  readonly #asked = new Map<string, (download: Download | null) => void>();
   #listening: Promise<void> | undefined;
   #endpoint: Endpoint | undefined;
   #closed = false;
@@ -89,29 +89,33 @@ export class Peers {
     this.#table.forget(digest, agent);
   }
 
-  hasParent(digest: string, shunned: ReadonlySet<string>): boolean {
-    return routesOf(this.#choices(digest)).some(({ agent }) => !shunned.has(agent));
+  hasParent(digest: string, excluded: ReadonlySet<string>): boolean {
+    return routesOf(this.#choices(digest)).some(({ agent }) => !excluded.has(agent));
   }
 
-  /** If it finds no parent, all that it knew of are shunned from then on. */
-  async attach(copy: Copy, shunned: Set<string>, signal: AbortSignal): Promise<Parent | undefined> {
+  /** If it finds no parent, all that it knew of are excluded from then on. */
+  async attach(
+    copy: Copy,
+    excluded: Set<string>,
+    signal: AbortSignal,
+  ): Promise<Parent | undefined> {
     const { digest } = copy;
     const choices = this.#choices(digest);
     for (const insists of [false, true]) {
       let asked = 0;
-      for await (const { agent } of this.#inOrder(digest, choices, shunned)) {
-        if (shunned.has(agent)) continue;
+      for await (const { agent } of this.#inOrder(digest, choices, excluded)) {
+        if (excluded.has(agent)) continue;
         if (++asked > MAX_ASKED) break;
         signal.throwIfAborted();
-        const pass = await this.#ask(agent, digest, insists);
+        const download = await this.#ask(agent, digest, insists);
         const tls = this.#options.tls && { ca: this.#options.tls.ca, agent };
-        if (pass) return { agent, parts: receiveParts(pass, copy.parts, signal, tls) };
-        if (pass === null) continue;
-        shunned.add(agent);
+        if (download) return { agent, parts: receiveParts(download, copy.parts, signal, tls) };
+        if (download === null) continue;
+        excluded.add(agent);
         this.forget(digest, agent);
       }
     }
-    for (const { agent } of routesOf(choices)) shunned.add(agent);
+    for (const { agent } of routesOf(choices)) excluded.add(agent);
     return undefined;
   }
 
@@ -128,12 +132,12 @@ export class Peers {
     return this.#table.choices(digest, { agent: this.#options.agentId, sinceMs });
   }
 
-  async *#inOrder(digest: string, choices: Choices, shunned: Set<string>): AsyncGenerator<Route> {
+  async *#inOrder(digest: string, choices: Choices, excluded: Set<string>): AsyncGenerator<Route> {
     if (choices.parent) yield choices.parent;
-    const holders = choices.holders.filter(({ agent }) => !shunned.has(agent));
+    const holders = choices.holders.filter(({ agent }) => !excluded.has(agent));
     const { near, dead } = await nearestFirst(holders, this.#endpoint);
     for (const { agent } of dead) {
-      shunned.add(agent);
+      excluded.add(agent);
       this.forget(digest, agent);
     }
     yield* near;
@@ -141,16 +145,16 @@ export class Peers {
   }
 
   /** Null if it refuses, and undefined if it is silent. */
-  #ask(agent: string, digest: string, insists: boolean): Promise<Pass | null | undefined> {
+  #ask(agent: string, digest: string, insists: boolean): Promise<Download | null | undefined> {
     const key = `${digest} ${agent}`;
     const ask: Ask = { type: "ask", digest, sinceMs: this.#since.get(digest) ?? 0, insists };
     const send = (): void => this.#send(address("images", agent), ask);
     return new Promise((resolve) => {
-      const finish = (pass?: Pass | null): void => {
+      const finish = (download?: Download | null): void => {
         clearInterval(again);
         clearTimeout(timeout);
         this.#asked.delete(key);
-        resolve(pass);
+        resolve(download);
       };
       const again = setInterval(send, ASK_AGAIN_MS);
       const timeout = setTimeout(finish, ASK_TIMEOUT_MS);
@@ -163,7 +167,7 @@ export class Peers {
     const agent = nameOf(from);
     const { digest } = message;
     if (message.type === "ask") {
-      this.#send(from, { type: "answer", digest, pass: this.#passFor(agent, message) });
+      this.#send(from, { type: "answer", digest, pass: this.#downloadFor(agent, message) });
     } else if (message.type === "answer") {
       this.#asked.get(`${digest} ${agent}`)?.(message.pass);
     } else if (message.type === "lacking") {
@@ -185,7 +189,7 @@ export class Peers {
     return compareRanks(own, { agent, sinceMs }) < 0;
   }
 
-  #passFor(agent: string, { digest, sinceMs, insists }: Ask): Pass | null {
+  #downloadFor(agent: string, { digest, sinceMs, insists }: Ask): Download | null {
     const endpoint = this.#endpoint;
     if (endpoint === undefined || !this.#mayFeed(digest, agent, sinceMs)) return null;
     const ticket = this.#server.ticketFor(agent, digest, insists ? MAX_CHILDREN : CHILDREN);

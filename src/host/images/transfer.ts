@@ -11,7 +11,7 @@ import {
   createServer as createTlsServer,
 } from "node:tls";
 import { MAX_PART_BYTES } from "../../images/manifest.ts";
-import type { Pass } from "../../protocol/images.ts";
+import type { Download } from "../../protocol/images.ts";
 import type { Copy } from "./copy.ts";
 import { agentTlsName } from "./network.ts";
 
@@ -57,7 +57,7 @@ function numberOf(value: number): Buffer {
 }
 
 export async function* receiveParts(
-  { ticket, endpoint }: Pass,
+  { ticket, endpoint }: Download,
   from: number,
   signal: AbortSignal,
   tls?: { readonly ca: string; readonly agent: string },

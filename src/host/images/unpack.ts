@@ -2,7 +2,7 @@ import { chmod, lchown, link, lutimes, mkdir, symlink, writeFile } from "node:fs
 import { join, posix } from "node:path";
 import { gunzip } from "../../images/compression.ts";
 import { type Bytes, readTar, type TarEntry } from "../../images/tar.ts";
-import { codeOf } from "../system/errors.ts";
+import { codeOf } from "../../protocol/errors.ts";
 
 /** Any user may add an image, so no program in one may run as its owner or group. */
 const SET_ID = 0o6000;

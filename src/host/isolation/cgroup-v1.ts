@@ -1,8 +1,8 @@
 import { constants } from "node:fs";
 import { join } from "node:path";
-import { codeOf } from "../system/errors.ts";
-import type { Controls, Hierarchy } from "./cgroup.ts";
+import { codeOf } from "../../protocol/errors.ts";
 import { fieldOf, type OpenFiles, pidsUnder, writeControl } from "./cgroup-files.ts";
+import type { Controls, Hierarchy } from "./hierarchy.ts";
 
 export const V1_CONTROLLERS = ["freezer", "pids", "memory", "cpuacct", "cpu"] as const;
 export type V1Folders = Readonly<Record<(typeof V1_CONTROLLERS)[number], string>>;

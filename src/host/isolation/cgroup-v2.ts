@@ -2,8 +2,8 @@ import { constants, existsSync, mkdirSync, readlinkSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { orUndefined } from "../system/errors.ts";
 import { readText } from "../system/processes.ts";
-import type { Controls, Hierarchy } from "./cgroup.ts";
 import { fieldOf, type OpenFiles, pidsIn, writeControl } from "./cgroup-files.ts";
+import type { Controls, Hierarchy } from "./hierarchy.ts";
 
 const CONTROLLERS = ["cpu", "memory", "pids"];
 /** A cgroup that hands controllers to its children may hold no process, so ours move in here. */

@@ -13,6 +13,7 @@ import type {
   Measured,
   StopSignal,
 } from "./enclosure.ts";
+import type { Controls, Hierarchy, Limits } from "./hierarchy.ts";
 
 /** Processes and threads of one task, for each CPU that it has or part of one. */
 const MAX_PROCESSES_PER_CPU = 4096;
@@ -26,40 +27,6 @@ const MAX_LEFTOVER_SHARE = 1 / 8;
 
 /** Before it has a program, a process may be charged for up to 6 MiB of arguments. */
 const TIGHT_LIMIT_BYTES = 16 * 2 ** 20;
-
-export interface Limits {
-  readonly cpus: number;
-  readonly processes: number;
-}
-
-/** One cgroup, in the words of its version. */
-export interface Controls {
-  /** Its folder in each hierarchy. */
-  readonly folders: readonly string[];
-  setLimits(limits: Limits): void;
-  /** Returns false if the task already uses more. */
-  limitMemory(bytes: number | undefined): boolean;
-  /** Open files. A thread that writes "0" to each moves in, or back to the executor's cgroups. */
-  inside(): number[];
-  outside(): number[];
-  isEmpty(): boolean;
-  setFrozen(frozen: boolean): void;
-  /** Both count from the cgroup's making. */
-  oomKills(): number;
-  cpuMs(): number;
-  /** Starts again from the present use, where the kernel can. */
-  takePeakBytes(): number | undefined;
-}
-
-export interface Hierarchy {
-  readonly isolation: "cgroup-v1" | "cgroup-v2";
-  /** The folders under which this service may make cgroups. */
-  readonly parents: readonly string[];
-  /** Readies the executor's cgroup, which exists, for children. */
-  prepare(root: string): void;
-  /** `path` is of a cgroup that exists under each parent. */
-  controls(path: string, files: OpenFiles): Controls;
-}
 
 let pools = 0;
 

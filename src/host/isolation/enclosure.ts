@@ -2,7 +2,7 @@ import type { ProcessUsage } from "../../protocol/process.ts";
 import type { Resources } from "../../protocol/resources.ts";
 import type { Isolation } from "../../protocol/views.ts";
 import type { Entrance } from "../launch/launcher.ts";
-import type { Controls } from "./cgroup.ts";
+import type { Controls } from "./hierarchy.ts";
 
 export type Measured = Pick<ProcessUsage, "cpuMs" | "peakMemBytes">;
 

@@ -3,9 +3,9 @@ import { accessSync, constants } from "node:fs";
 import { join, relative } from "node:path";
 import { succeeds } from "../system/errors.ts";
 import { readText } from "../system/processes.ts";
-import type { Hierarchy } from "./cgroup.ts";
 import { hierarchyV1, V1_CONTROLLERS, type V1Folders } from "./cgroup-v1.ts";
 import { hierarchyV2, obstacleV2 } from "./cgroup-v2.ts";
+import type { Hierarchy } from "./hierarchy.ts";
 
 /** What /proc/self/cgroup gives as the controller of the version 2 hierarchy. */
 export const UNIFIED = "";

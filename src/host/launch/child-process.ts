@@ -4,7 +4,8 @@
  */
 import { spawn } from "node:child_process";
 import { constants } from "node:os";
-import { CannotStart, codeOf } from "../system/errors.ts";
+import { codeOf } from "../../protocol/errors.ts";
+import { CannotStart } from "../system/errors.ts";
 import { inheritableDescriptors } from "../system/processes.ts";
 import { checkCwd, checkProgram, findSystemProgram } from "./command.ts";
 import type { Ending, Launch, Launcher } from "./launcher.ts";

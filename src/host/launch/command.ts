@@ -1,13 +1,18 @@
 /** Finding a task's program, and saying why it would not start. */
 import { closeSync, constants, openSync, readSync, type Stats, statSync } from "node:fs";
 import { resolve } from "node:path";
-import { CannotStart, codeOf, orUndefined } from "../system/errors.ts";
-import type { Launch } from "./launcher.ts";
+import { codeOf } from "../../protocol/errors.ts";
+import { CannotStart, orUndefined } from "../system/errors.ts";
 
 export const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
 /** As much of a `#!` line as the kernel reads. */
 const HEAD_BYTES = 256;
+
+interface Command {
+  readonly program: string;
+  readonly cwd: string;
+}
 
 /** Where a path of the task's is on this machine. They differ only in a container. */
 export type Locate = (path: string) => string;
@@ -74,10 +79,7 @@ function headOf(program: string): string {
 }
 
 /** Throws if it can be seen, without trying, that the program will not start. */
-export function checkProgram(
-  { program, cwd }: Pick<Launch, "program" | "cwd">,
-  locate = asItIs,
-): void {
+export function checkProgram({ program, cwd }: Command, locate = asItIs): void {
   let stats: Stats;
   try {
     stats = statSync(locate(program));
@@ -113,7 +115,7 @@ const FAILURES: Readonly<Record<string, [CannotStart["exit"]["reason"], string]>
 };
 
 /** One errno stands for many causes, so this looks for the real one. */
-export function explainFailure(launch: Launch, code: string): CannotStart {
+export function explainFailure(launch: Command, code: string): CannotStart {
   try {
     checkCwd(launch.cwd);
     checkProgram(launch);

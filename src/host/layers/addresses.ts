@@ -1,14 +1,14 @@
 /** The host layer that keeps ALLOT_ADDR_FILE: the addresses of the components that a task calls. */
-import { renameSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { TaskRef } from "../../protocol/process.ts";
 import type { Addresses } from "../../protocol/slot.ts";
+import { replaceFileSync } from "../../runtime/files.ts";
 import type { Host } from "../../runtime/ports.ts";
-import { nameOfTask, PRIVATE_FILE } from "../folder/layout.ts";
+import { nameOfTask } from "../folder/layout.ts";
 import { createUserFinder, type User } from "../launch/users.ts";
 import { orUndefined } from "../system/errors.ts";
 import { withLayer } from "./layer.ts";
-import { giveTo, sharing, TaskFolders } from "./task-folders.ts";
+import { sharing, TaskFolders } from "./task-folders.ts";
 
 interface AddressOptions {
   /** The agent's folder. */
@@ -21,12 +21,12 @@ export function withAddresses(inner: Host, { dir, anyUser }: AddressOptions): Ho
   const findUser = createUserFinder(anyUser ?? false);
   const readers = new Map<string, User>();
 
-  /** By renaming, so that a task reads the old addresses or the new, never a part. */
   function write(task: TaskRef, reader: User, addresses: Addresses): string {
     const path = join(folders.pathOf(task), "addresses.json");
-    writeFileSync(`${path}.new`, `${JSON.stringify(addresses)}\n`, { mode: PRIVATE_FILE });
-    giveTo(reader, `${path}.new`, PRIVATE_FILE);
-    renameSync(`${path}.new`, path);
+    replaceFileSync(path, `${JSON.stringify(addresses)}\n`, {
+      sync: "nothing",
+      owner: reader.other,
+    });
     return path;
   }
 

@@ -1,13 +1,14 @@
 /** The host layer that carries checkpoint folders between agents, each as one tar stream in Blobs. */
 import { PassThrough } from "node:stream";
 import { pipeline } from "node:stream/promises";
-import { setTimeout as pause } from "node:timers/promises";
 import type { Input } from "../../actors/actor.ts";
 import { toToken } from "../../protocol/address.ts";
 import { CHECKPOINTED, type ProcessSpec, type TaskRef } from "../../protocol/process.ts";
 import { keyOf } from "../../protocol/slot.ts";
+import { backOffMs } from "../../protocol/time.ts";
 import { type Logger, messageOf } from "../../runtime/log.ts";
 import type { Blobs, Host } from "../../runtime/ports.ts";
+import { retry } from "../../runtime/retry.ts";
 import { createUserFinder, ownUser, type User } from "../launch/users.ts";
 import { CannotStart } from "../system/errors.ts";
 import { outputOf, runTar, type Tar } from "./checkpoint-tar.ts";
@@ -146,19 +147,16 @@ async function fetch(
   });
 }
 
-async function persist(
+function persist(
   attempt: () => Promise<void>,
   isFinal: (error: unknown) => boolean,
   signal: AbortSignal,
 ): Promise<void> {
-  for (let tries = 1; ; tries += 1) {
-    try {
-      return await attempt();
-    } catch (error) {
-      if (tries === MAX_TRIES || signal.aborted || isFinal(error)) throw error;
-    }
-    await pause(FIRST_PAUSE_MS * 2 ** (tries - 1), undefined, { signal });
-  }
+  const pauseAfter = (error: unknown, tries: number): number | undefined =>
+    tries === MAX_TRIES || signal.aborted || isFinal(error)
+      ? undefined
+      : backOffMs(tries - 1, FIRST_PAUSE_MS, Infinity);
+  return retry(attempt, pauseAfter, signal);
 }
 
 /**

@@ -27,7 +27,7 @@ interface Layer {
   close?(): void | Promise<void>;
 }
 
-interface Task {
+interface HostedTask {
   readonly process: ProcessSpec;
   readonly ending: AbortController;
   /** What came for it while it was being prepared; null once it is passed on. */
@@ -36,11 +36,11 @@ interface Task {
 }
 
 export function withLayer(inner: Host, layer: Layer): Host {
-  const tasks = new Map<string, Task>();
+  const tasks = new Map<string, HostedTask>();
   let report: (input: Input) => void = () => {};
   const deliver = (input: Input): void => report(input);
 
-  function endUnstarted(task: Task, exit: ProcessExit): void {
+  function endUnstarted(task: HostedTask, exit: ProcessExit): void {
     const ref = { framework: task.process.framework, task: task.process.task };
     tasks.delete(keyOf(ref.framework, ref.task));
     task.exit = exit;
@@ -50,7 +50,7 @@ export function withLayer(inner: Host, layer: Layer): Host {
   }
 
   async function spawn(process: ProcessSpec): Promise<void> {
-    const task: Task = {
+    const task: HostedTask = {
       process,
       ending: new AbortController(),
       held: [],

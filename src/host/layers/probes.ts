@@ -6,6 +6,7 @@ import { resolve as resolvePath } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isMainThread } from "node:worker_threads";
 import type { ProcessSpec, TaskRef } from "../../protocol/process.ts";
+import { backOffMs } from "../../protocol/time.ts";
 import type { Host } from "../../runtime/ports.ts";
 import { layoutOf, nameOfTask } from "../folder/layout.ts";
 import { childProcessLauncher } from "../launch/child-process.ts";
@@ -60,8 +61,8 @@ export function withProbes(inner: Host, { dir, host, commandWithin, anyUser }: P
   }
 
   async function probe(process: ProcessSpec, { signal, deliver }: TaskHandle): Promise<void> {
-    for (let pauseMs = FIRST_PAUSE_MS; ; pauseMs = Math.min(1.3 * pauseMs, MAX_PAUSE_MS)) {
-      await sleep(pauseMs, undefined, { signal });
+    for (let tries = 0; ; tries++) {
+      await sleep(backOffMs(tries, FIRST_PAUSE_MS, MAX_PAUSE_MS, 1.3), undefined, { signal });
       const attempt = new AbortController();
       const stop = (): void => attempt.abort();
       const timer = setTimeout(stop, TRY_TIMEOUT_MS);

@@ -1,9 +1,5 @@
+import { codeOf } from "../../protocol/errors.ts";
 import type { ProcessExit } from "../../protocol/process.ts";
-
-/** The errno name of a failed system call, such as `ENOENT`. */
-export function codeOf(error: unknown): string | undefined {
-  return (error as NodeJS.ErrnoException | undefined)?.code;
-}
 
 /** For files and processes that may vanish, or be out of reach, at any moment. */
 export function orUndefined<Result>(call: () => Result): Result | undefined {

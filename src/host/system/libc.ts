@@ -4,7 +4,7 @@ import { getSystemErrorName } from "node:util";
 import type * as Koffi from "koffi";
 
 type Pointer = Uint8Array | Uint16Array | Int32Array | Uint32Array | null;
-type Call<Args extends unknown[]> = (...args: Args) => number;
+type CFunction<Args extends unknown[]> = (...args: Args) => number;
 
 const F_DUPFD_CLOEXEC = 1030;
 
@@ -23,7 +23,7 @@ export interface Mapping {
 
 function bind(koffi: typeof Koffi) {
   const library = koffi.load(null);
-  const int = <Args extends unknown[]>(name: string, ...types: string[]): Call<Args> =>
+  const int = <Args extends unknown[]>(name: string, ...types: string[]): CFunction<Args> =>
     library.func(name, "int", types);
   const [P, ADDRESS] = ["void *", "intptr_t"];
   const fcntl = int<[number, number, number]>("fcntl", "int", "int", "int");

@@ -2,7 +2,8 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { address } from "../../protocol/address.ts";
 import type { ProcessExit } from "../../protocol/process.ts";
-import type { RequestOf } from "../../protocol/requests.ts";
+import { type RequestOf, refusal } from "../../protocol/requests.ts";
+import { backOffMs } from "../../protocol/time.ts";
 import type { Logger } from "../../runtime/log.ts";
 import type { Bus } from "../../runtime/ports.ts";
 import { serveRequests } from "../../runtime/requests.ts";
@@ -25,7 +26,7 @@ const MAX_POLL_MS = 20;
 type Write = RequestOf<"writeInput">;
 
 /** The input of one task. */
-export class Feed {
+export class TaskInput {
   readonly channel: Channel;
   offset = 0;
   readonly #isListening: () => boolean;
@@ -88,27 +89,27 @@ export interface InputAddress {
   readonly agentId: string;
 }
 
-/** `feedOf` takes a task's name. Returns a function that stops serving. */
+/** `inputOf` takes a task's name. Returns a function that stops serving. */
 export function serveInput(
   { bus, agentId }: InputAddress,
-  feedOf: (name: string) => Feed | undefined,
+  inputOf: (name: string) => TaskInput | undefined,
   log: Logger,
 ): () => void {
   async function write(request: Write, signal: AbortSignal): Promise<number> {
     const name = nameOfTask(request);
     const untilMs = performance.now() + MAX_WAIT_MS;
-    let feed: Feed | undefined;
-    for (let pollMs = 1; !signal.aborted; pollMs = Math.min(pollMs * 2, MAX_POLL_MS)) {
-      if (feed === undefined) {
-        feed = feedOf(name);
-        feed?.hear(request);
+    let input: TaskInput | undefined;
+    for (let polls = 0; !signal.aborted; polls++) {
+      if (input === undefined) {
+        input = inputOf(name);
+        input?.hear(request);
       }
-      const before = feed?.offset;
-      if (feed?.take(request) || performance.now() >= untilMs) break;
-      if (feed?.offset !== before) pollMs = 1;
-      await sleep(pollMs);
+      const before = input?.offset;
+      if (input?.take(request) || performance.now() >= untilMs) break;
+      if (input?.offset !== before) polls = 0;
+      await sleep(backOffMs(polls, 1, MAX_POLL_MS));
     }
-    return feed?.offset ?? 0;
+    return input?.offset ?? 0;
   }
   return serveRequests(
     bus,
@@ -116,7 +117,7 @@ export function serveInput(
     async (request, { signal }) =>
       request.type === "writeInput"
         ? { result: { offset: await write(request, signal) } }
-        : { refusal: { code: "invalid", message: `an executor does not answer ${request.type}` } },
+        : refusal("invalid", `an executor does not answer ${request.type}`),
     log,
   );
 }

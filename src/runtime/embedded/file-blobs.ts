@@ -1,21 +1,22 @@
 /** Blobs as files, for an embedded cluster. Each is a header, its bytes, and their SHA-256. */
-import { createHash, randomUUID } from "node:crypto";
-import { type FileHandle, mkdir, open, readdir, rename, rm, stat } from "node:fs/promises";
+import { createHash } from "node:crypto";
+import { type FileHandle, mkdir, open, readdir, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
-import { syncFolder } from "../files.ts";
+import { codeOf } from "../../protocol/errors.ts";
+import { DRAFT, replaceFile } from "../files.ts";
 import { type Blobs, StorageUnreadable } from "../ports.ts";
 
 const FORMAT = 1;
 /** One line of JSON, padded: room for a name of 512 bytes, however it is escaped. */
 const HEADER_BYTES = 4096;
 const DIGEST_BYTES = 32;
-const DRAFT = ".draft";
+
 /** A draft that has not grown for this long was left by a crash. */
 const STALE_DRAFT_MS = 3_600_000;
 
 function ifPresent<Result>(work: Promise<Result>): Promise<Result | null> {
-  return work.catch((error: NodeJS.ErrnoException) => {
-    if (error.code === "ENOENT") return null;
+  return work.catch((error: unknown) => {
+    if (codeOf(error) === "ENOENT") return null;
     throw error;
   });
 }
@@ -26,14 +27,7 @@ export function fileBlobs(dir: string): Blobs {
   return {
     async put(name, bytes) {
       await mkdir(dir, { recursive: true, mode: 0o700 });
-      const draft = join(dir, randomUUID() + DRAFT);
-      try {
-        await write(draft, name, bytes);
-        await rename(draft, pathOf(name));
-      } finally {
-        await rm(draft, { force: true });
-      }
-      await syncFolder(dir);
+      await replaceFile(pathOf(name), framed(name, bytes));
     },
     async get(name) {
       const file = await ifPresent(open(pathOf(name)));
@@ -51,22 +45,16 @@ export function fileBlobs(dir: string): Blobs {
   };
 }
 
-async function write(path: string, name: string, bytes: AsyncIterable<Uint8Array>): Promise<void> {
-  const file = await open(path, "wx", 0o600);
-  try {
-    const header = Buffer.alloc(HEADER_BYTES, " ");
-    header.write(JSON.stringify({ format: FORMAT, name }));
-    await file.writeFile(header);
-    const hash = createHash("sha256");
-    for await (const chunk of bytes) {
-      hash.update(chunk);
-      await file.writeFile(chunk);
-    }
-    await file.writeFile(hash.digest());
-    await file.sync();
-  } finally {
-    await file.close();
+async function* framed(name: string, bytes: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
+  const header = Buffer.alloc(HEADER_BYTES, " ");
+  header.write(JSON.stringify({ format: FORMAT, name }));
+  yield header;
+  const hash = createHash("sha256");
+  for await (const chunk of bytes) {
+    hash.update(chunk);
+    yield chunk;
   }
+  yield hash.digest();
 }
 
 async function readAt(file: FileHandle, position: number, length: number): Promise<Buffer> {

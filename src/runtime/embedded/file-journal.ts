@@ -6,14 +6,21 @@ import { closeSync, constants, existsSync, ftruncateSync, openSync, write } from
 import { mkdir, readdir, readFile, rename, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { promisify } from "node:util";
-import { asStorageError, codeOf, replaceFile, syncFolder } from "../files.ts";
-import type { Journal, JournalContents, JournalWriter, OpenedJournal } from "../ports.ts";
+import { codeOf } from "../../protocol/errors.ts";
+import { replaceFile, syncFolder } from "../files.ts";
+import {
+  type Journal,
+  type JournalContents,
+  type JournalWriter,
+  type OpenedJournal,
+  StorageFull,
+} from "../ports.ts";
 import { decodeFile, encodeFile, encodeRecord } from "./journal-format.ts";
 
 /** Syncing within a file's written length needs no commit of the file system's own journal. */
 const PREALLOCATED_BYTES = 256 << 10;
 const MAX_TAKEOVER_RACES = 16;
-const FILE_NAME = /^journal\.(\d+)(\.draft)?$/;
+const FILE_NAME = /^journal\.(\d+)(.*\.draft)?$/;
 
 const writeAt = promisify(write);
 const pathOf = (dir: string, generation: number) => join(dir, `journal.${generation}`);
@@ -71,7 +78,9 @@ async function latestGeneration(dir: string): Promise<number | undefined> {
 async function create(dir: string, term: number): Promise<number> {
   await mkdir(dir, { recursive: true, mode: 0o700 });
   await syncFolder(dirname(dir));
-  await replaceFile(pathOf(dir, 0), encodeFile({ term, snapshot: null, entries: [] }));
+  await replaceFile(pathOf(dir, 0), encodeFile({ term, snapshot: null, entries: [] }), {
+    sync: "file",
+  });
   return (await latestGeneration(dir)) ?? 0;
 }
 
@@ -116,10 +125,11 @@ class FileWriter implements JournalWriter {
     if (this.#over || !existsSync(this.#path)) return "fenced";
     const bytes = encodeFile({ ...contents, term: this.#term });
     try {
-      await replaceFile(this.#path, bytes);
+      // The folder is synced only once the old descriptor is closed, so that no append goes to that.
+      await replaceFile(this.#path, bytes, { sync: "file" });
     } catch (error) {
       // A takeover removes the draft.
-      if (existsSync(this.#path)) throw error;
+      if (existsSync(this.#path)) throw asStorageError(error, this.#dir);
       return "fenced";
     }
     this.#closeFile();
@@ -170,4 +180,12 @@ class FileWriter implements JournalWriter {
     if (this.#fd !== undefined) closeSync(this.#fd);
     this.#fd = undefined;
   }
+}
+
+/** Turns the ways of having no room into StorageFull, and leaves other errors as they are. */
+function asStorageError(error: unknown, place: string): unknown {
+  const errno = (error as NodeJS.ErrnoException | undefined)?.errno;
+  // Node 20 has no name for EDQUOT.
+  const full = errno === -122 || ["ENOSPC", "EDQUOT", "EFBIG"].includes(codeOf(error) ?? "");
+  return full ? new StorageFull(`no room on the disk that holds ${place}`) : error;
 }

@@ -1,7 +1,8 @@
 import { mkdir, readFile } from "node:fs/promises";
 import { dirname, resolve } from "node:path";
 import type { LeaseState } from "../../actors/actor.ts";
-import { codeOf, replaceFile, syncFolder } from "../files.ts";
+import { codeOf } from "../../protocol/errors.ts";
+import { replaceFile } from "../files.ts";
 import { decodeLease, encodeLease, NO_LEASE } from "../lease-format.ts";
 import type { Lease } from "../ports.ts";
 
@@ -25,7 +26,7 @@ export function fileLease(file: string): Lease {
     if ((await read()).revision !== revision) return null;
     await mkdir(dirname(path), { recursive: true, mode: 0o700 });
     await replaceFile(path, encodeLease(revision + 1, holder));
-    await syncFolder(dirname(path));
+
     return revision + 1;
   }
 

@@ -1,9 +1,10 @@
 /** Blobs in the NATS object store, which checks each one's digest as it is read. */
 import { ReadableStream } from "node:stream/web";
 import { jetstream } from "@nats-io/jetstream";
-import { type ObjectStore, Objm, setSha256Backend } from "@nats-io/obj";
+import { Objm, setSha256Backend } from "@nats-io/obj";
 import type { NatsConnection } from "@nats-io/transport-node";
 import type { Blobs } from "../ports.ts";
+import { lazily } from "../retry.ts";
 import { checkReplicas } from "./connection.ts";
 
 const BUCKET = "allot_blobs";
@@ -14,16 +15,9 @@ export function natsBlobs(connection: NatsConnection, { replicas }: { replicas: 
   checkReplicas(connection, replicas);
   // The default, in JavaScript, is several times slower.
   setSha256Backend("native");
-  let opening: Promise<ObjectStore> | undefined;
-  const bucket = (): Promise<ObjectStore> => {
-    opening ??= new Objm(jetstream(connection, { timeout: TIMEOUT_MS }))
-      .create(BUCKET, { replicas })
-      .catch((error) => {
-        opening = undefined;
-        throw error;
-      });
-    return opening;
-  };
+  const bucket = lazily(() =>
+    new Objm(jetstream(connection, { timeout: TIMEOUT_MS })).create(BUCKET, { replicas }),
+  );
   return {
     async put(name, bytes) {
       await (await bucket()).put({ name }, ReadableStream.from(bytes));

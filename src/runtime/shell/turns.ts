@@ -1,5 +1,5 @@
-/** Node fires a longer timer at once. */
-const MAX_TIMER_MS = 2 ** 31 - 1;
+import { MAX_TIMER_MS } from "../../protocol/time.ts";
+
 /** A wake this late means that the process was paused or starved. */
 const LATE_MS = 20;
 

@@ -2,7 +2,7 @@
  * A backup as a file: a gzipped tar of `manifest.json`, then `journals/NAME` in msgpack, then
  * `blobs/NAME`. gzip's checksum and length show any damage.
  */
-import { createReadStream, createWriteStream, existsSync, renameSync, rmSync } from "node:fs";
+import { createReadStream, existsSync } from "node:fs";
 import { dirname } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
@@ -11,7 +11,7 @@ import { decode, encode } from "@msgpack/msgpack";
 import { extract, type Pack, pack } from "tar-stream";
 import * as z from "zod";
 import { sizeOf } from "../../images/tar.ts";
-import { syncFolder } from "../../runtime/files.ts";
+import { replaceFile } from "../../runtime/files.ts";
 import { messageOf } from "../../runtime/log.ts";
 import type { Blobs, JournalContents } from "../../runtime/ports.ts";
 import { ServiceError } from "../settings/options.ts";
@@ -42,16 +42,13 @@ interface Backup {
 
 /** The file appears whole or not at all. Only its owner can read it, as jobs hold secrets. */
 export async function writeArchive(path: string, backup: Backup, blobs: Blobs): Promise<void> {
-  const draft = `${path}.${process.pid}.new`;
   const archive = pack();
   try {
-    const file = createWriteStream(draft, { flags: "wx", mode: 0o600, flush: true });
     const filled = fill(archive, backup, blobs).catch((error: Error) => archive.destroy(error));
-    await Promise.all([pipeline(archive, createGzip({ level: 1 }), file), filled]);
-    renameSync(draft, path);
-    await syncFolder(dirname(path));
+    const write = (gzipped: AsyncIterable<Uint8Array>) => replaceFile(path, gzipped);
+    await Promise.all([pipeline(archive, createGzip({ level: 1 }), write), filled]);
   } catch (error) {
-    rmSync(draft, { force: true });
+    archive.destroy();
     const problem = existsSync(dirname(path)) ? messageOf(error) : "its folder does not exist";
     throw new ServiceError("failed", `Cannot write ${path}: ${problem}`);
   }

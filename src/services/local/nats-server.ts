@@ -5,6 +5,7 @@ import { type AddressInfo, connect, createServer } from "node:net";
 import { delimiter, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { LOOPBACK } from "../../host/images/network.ts";
+import { replaceFileSync } from "../../runtime/files.ts";
 import { ServiceError } from "../settings/options.ts";
 import {
   type BusAccess,
@@ -14,7 +15,6 @@ import {
   readBusAccess,
   requireCluster,
   writeBusAccess,
-  writePrivate,
 } from "../state/folder.ts";
 import { isAlive, runningServices, signal } from "../state/processes.ts";
 import { accountsConfiguration } from "../trust/accounts.ts";
@@ -105,7 +105,7 @@ async function configure(dir: string, binary: string): Promise<URL> {
     ...accountsConfiguration(secret),
   ];
   writeBusAccess(dir, { servers: [server.href], secret });
-  writePrivate(join(dir, "nats.conf"), `${lines.join("\n")}\n`);
+  replaceFileSync(join(dir, "nats.conf"), `${lines.join("\n")}\n`);
   return server;
 }
 

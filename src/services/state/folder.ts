@@ -3,16 +3,12 @@
  * entered but not listed, and all else in it is its owner's alone.
  */
 import { randomBytes } from "node:crypto";
-import {
-  chmodSync,
-  mkdirSync,
-  readdirSync,
-  readFileSync,
-  renameSync,
-  writeFileSync,
-} from "node:fs";
+import { chmodSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import * as z from "zod";
+import { codeOf } from "../../protocol/errors.ts";
+import { replaceFileSync } from "../../runtime/files.ts";
+import { readIfPresent } from "../../runtime/stored.ts";
 import {
   type AgentOptions,
   SETTINGS_FILE,
@@ -71,23 +67,8 @@ export function newInstance(): string {
   return randomBytes(6).toString("hex");
 }
 
-export function writePrivate(path: string, text: string): void {
-  const draft = `${path}.${process.pid}.new`;
-  writeFileSync(draft, text, { mode: 0o600, flush: true });
-  renameSync(draft, path);
-}
-
-function readIfThere(path: string): string | undefined {
-  try {
-    return readFileSync(path, "utf8");
-  } catch (error) {
-    if ((error as NodeJS.ErrnoException).code === "ENOENT") return undefined;
-    throw error;
-  }
-}
-
 export function readStored<Value>(path: string, schema: z.ZodType<Value>): Value | undefined {
-  const text = readIfThere(path);
+  const text = readIfPresent(path);
   if (text === undefined) return undefined;
   const refuse = (problem: string): ServiceError =>
     new ServiceError("failed", `${path} ${problem}`);
@@ -108,7 +89,7 @@ export function readStored<Value>(path: string, schema: z.ZodType<Value>): Value
 }
 
 export function writeStored(path: string, value: object): void {
-  writePrivate(path, `${JSON.stringify({ version: FORMAT_VERSION, ...value }, null, 2)}\n`);
+  replaceFileSync(path, `${JSON.stringify({ version: FORMAT_VERSION, ...value }, null, 2)}\n`);
 }
 
 export function privateFolder(dir: string, name: string): string {
@@ -155,8 +136,8 @@ export function updateCluster(
 ): Promise<ClusterFile> {
   return withLock(dir, "files", () => {
     const cluster = change(readCluster(dir));
-    if (!readIfThere(join(dir, "token"))?.trim()) {
-      writePrivate(join(dir, "token"), `${newSecret()}\n`);
+    if (!readIfPresent(join(dir, "token"))?.trim()) {
+      replaceFileSync(join(dir, "token"), `${newSecret()}\n`);
     }
     const urls = Object.keys(cluster.gateways)
       .sort()
@@ -172,12 +153,12 @@ export function readToken(dir: string): string {
 
 /** Undefined for a cluster without TLS. */
 export function readCa(dir: string): string | undefined {
-  return readIfThere(join(dir, "ca.pem"));
+  return readIfPresent(join(dir, "ca.pem"));
 }
 
 export function readPem(dir: string, name: "ca.key" | "cert.pem" | "cert.key"): string {
   const path = join(dir, name);
-  const text = readIfThere(path);
+  const text = readIfPresent(path);
   if (text?.includes("-----END ")) return text;
   throw new ServiceError("failed", `${path} is missing or damaged. Restore it from a backup.`);
 }
@@ -203,7 +184,7 @@ export function agentNames(dir: string): string[] {
   try {
     return readdirSync(join(dir, "agents"));
   } catch (error) {
-    if ((error as NodeJS.ErrnoException).code === "ENOENT") return [];
+    if (codeOf(error) === "ENOENT") return [];
     throw error;
   }
 }

@@ -6,6 +6,7 @@ import { mkdirSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { bootId, statusOf } from "../../host/system/processes.ts";
+import { codeOf } from "../../protocol/errors.ts";
 import { type LocalProcess, PROCESS_KINDS, ServiceError } from "../settings/options.ts";
 
 const POLL_MS = 10;
@@ -41,7 +42,7 @@ function entries(dir: string): Entry[] {
   try {
     files = readdirSync(join(dir, "run"));
   } catch (error) {
-    if ((error as NodeJS.ErrnoException).code === "ENOENT") return [];
+    if (codeOf(error) === "ENOENT") return [];
     throw error;
   }
   return files.flatMap((file) => {
@@ -144,7 +145,7 @@ export function signal(service: Service, name: NodeJS.Signals): void {
   try {
     if (isAlive(service)) process.kill(service.pid, name);
   } catch (error) {
-    if ((error as NodeJS.ErrnoException).code !== "ESRCH") throw error;
+    if (codeOf(error) !== "ESRCH") throw error;
   }
 }
 

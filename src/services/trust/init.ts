@@ -5,6 +5,7 @@ import { isIPv6 } from "node:net";
 import { join, resolve } from "node:path";
 import { isLoopback } from "../../host/images/network.ts";
 import { hostAndPort } from "../../protocol/slot.ts";
+import { replaceFileSync } from "../../runtime/files.ts";
 import { canSync, findNatsServer } from "../local/nats-server.ts";
 import {
   type InitOptions,
@@ -20,7 +21,6 @@ import {
   readPem,
   updateCluster,
   writeBusAccess,
-  writePrivate,
 } from "../state/folder.ts";
 import { accountsConfiguration, derive } from "./accounts.ts";
 import { newTlsKey } from "./agent-keys.ts";
@@ -60,7 +60,7 @@ export async function initCluster(folder: string, options: InitOptions): Promise
   mkdirSync(out, { recursive: true });
   try {
     for (const { host, dir } of machines) await writeMachine(dir, host, plan);
-    writePrivate(ca, authority.cert);
+    replaceFileSync(ca, authority.cert);
     chmodSync(ca, 0o644);
   } catch (error) {
     for (const { dir } of machines) rmSync(dir, { recursive: true, force: true });
@@ -106,7 +106,7 @@ async function writeMachine(dir: string, host: string, plan: Plan): Promise<void
   chmodSync(dir, 0o711);
   // nats-server would open it to its group.
   privateFolder(dir, "nats");
-  for (const [name, text] of Object.entries(files)) writePrivate(join(dir, name), text);
+  for (const [name, text] of Object.entries(files)) replaceFileSync(join(dir, name), text);
   const servers = hosts.map((other) => `tls://${hostAndPort(other, plan.natsPort)}`);
   writeBusAccess(dir, { servers, secret });
   await updateCluster(dir, () => ({
@@ -155,6 +155,6 @@ export async function renewCertificate(dir: string, host: string | undefined): P
   }
   const authority = { cert, key: readPem(dir, "ca.key") };
   const renewed = await signMachine(authority, host, readPem(dir, "cert.key"));
-  writePrivate(join(dir, "cert.pem"), renewed);
+  replaceFileSync(join(dir, "cert.pem"), renewed);
   return new Date(new X509Certificate(renewed).validTo);
 }

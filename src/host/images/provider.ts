@@ -5,14 +5,14 @@ import type { UnpackedImage } from "../../protocol/process.ts";
 import { Cache, type Draft } from "./cache.ts";
 import { Copy } from "./copy.ts";
 import { fetchParts } from "./fetch.ts";
-import type { ImageOptions } from "./images.ts";
+import type { ImageOptions } from "./options.ts";
 import { Peers } from "./peers.ts";
 import { unpack } from "./unpack.ts";
 
 const SHARE_OF_DISK = 1 / 4;
 
 /** Gets each image once, however many tasks wait for it, and shares it with other agents. */
-export class Keeper {
+export class ImageProvider {
   readonly #options: ImageOptions;
   readonly #cache: Cache;
   readonly #peers: Peers;

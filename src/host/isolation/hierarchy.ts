@@ -1,0 +1,37 @@
+/** What the two versions of cgroups have in common. */
+
+import type { OpenFiles } from "./cgroup-files.ts";
+
+export interface Limits {
+  readonly cpus: number;
+  readonly processes: number;
+}
+
+/** One cgroup, in the words of its version. */
+export interface Controls {
+  /** Its folder in each hierarchy. */
+  readonly folders: readonly string[];
+  setLimits(limits: Limits): void;
+  /** Returns false if the task already uses more. */
+  limitMemory(bytes: number | undefined): boolean;
+  /** Open files. A thread that writes "0" to each moves in, or back to the executor's cgroups. */
+  inside(): number[];
+  outside(): number[];
+  isEmpty(): boolean;
+  setFrozen(frozen: boolean): void;
+  /** Both count from the cgroup's making. */
+  oomKills(): number;
+  cpuMs(): number;
+  /** Starts again from the present use, where the kernel can. */
+  takePeakBytes(): number | undefined;
+}
+
+export interface Hierarchy {
+  readonly isolation: "cgroup-v1" | "cgroup-v2";
+  /** The folders under which this service may make cgroups. */
+  readonly parents: readonly string[];
+  /** Readies the executor's cgroup, which exists, for children. */
+  prepare(root: string): void;
+  /** `path` is of a cgroup that exists under each parent. */
+  controls(path: string, files: OpenFiles): Controls;
+}
