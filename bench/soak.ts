@@ -2,7 +2,7 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import type { Api } from "../src/client/api.ts";
-import { MAX_DETAILED_ATTEMPTS } from "../src/frameworks/batch/history.ts";
+import { MAX_DETAILED_ATTEMPTS } from "../src/frameworks/batch/state/history.ts";
 import { type Benchmark, hardware, processRate } from "./support/benchmark.ts";
 import { type Local, withCluster } from "./support/cluster.ts";
 import {

@@ -1,5 +1,9 @@
 import { describe, expect, test } from "vitest";
-import { createTraffic, infer, observe } from "../../src/frameworks/apps/inference.ts";
+import {
+  createTraffic,
+  infer,
+  observe,
+} from "../../src/frameworks/batch/applications/inference.ts";
 import { address } from "../../src/protocol/address.ts";
 import { appsCluster, service } from "./support.ts";
 

@@ -1,7 +1,7 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { callOrders, graphOf } from "../../src/frameworks/apps/call-order.ts";
-import { place } from "../../src/frameworks/apps/placement.ts";
+import { callOrders, graphOf } from "../../src/frameworks/batch/applications/call-order.ts";
+import { place } from "../../src/frameworks/batch/applications/placement.ts";
 import { seed } from "../support/wait.ts";
 
 const RUNS = { seed: seed(), numRuns: 300 };

@@ -1,6 +1,6 @@
 import { FRAMEWORK_LINK } from "../../src/actors/settings.ts";
 import { createApps } from "../../src/frameworks/apps/apps.ts";
-import { planPlacements } from "../../src/frameworks/apps/placement.ts";
+import { planPlacements } from "../../src/frameworks/batch/applications/placement.ts";
 import { parseJob } from "../../src/job-file/job.ts";
 import { conductOfCommand } from "../../src/simulator/conduct.ts";
 import { cluster } from "../actors/support.ts";

@@ -5,7 +5,7 @@ import {
   emptyUsage,
   MAX_USAGE_ROWS,
   showUsage,
-} from "../../src/frameworks/batch/usage.ts";
+} from "../../src/frameworks/batch/state/usage.ts";
 import { parseDate } from "../../src/job-file/date.ts";
 import { spansOf, withPause } from "../../src/protocol/slot.ts";
 import { cluster } from "../actors/support.ts";

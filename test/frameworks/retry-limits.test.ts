@@ -1,5 +1,5 @@
 import { expect, onTestFinished, test } from "vitest";
-import { MAX_PER_USER } from "../../src/frameworks/batch/load.ts";
+import { MAX_PER_USER } from "../../src/frameworks/batch/state/load.ts";
 import { cluster } from "../actors/support.ts";
 
 test("a job that has ended is retried only once its user's part of the queue has room", () => {

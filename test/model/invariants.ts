@@ -1,7 +1,7 @@
 /** Each check throws a Violation. Those of a master's own books are in facts.ts. */
 
-import { attemptId } from "../../src/frameworks/batch/job.ts";
-import { restoreBook, type StoredRecords } from "../../src/frameworks/batch/snapshot.ts";
+import { attemptId } from "../../src/frameworks/batch/state/job.ts";
+import { restoreTable, type StoredRecords } from "../../src/frameworks/batch/stored/snapshot.ts";
 import type { Address } from "../../src/protocol/address.ts";
 import { BATCH_ID } from "../../src/protocol/address.ts";
 import { CHECKPOINTED } from "../../src/protocol/process.ts";
@@ -124,7 +124,7 @@ export function findUnfinished(model: Model, world: World): Violation["invariant
 export function workLeft(model: Model, world: World): string[] {
   const disk = world.disks[BATCH_DISK];
   const jobs = model.memo("jobs", disk, () => {
-    const book = restoreBook(null, structuredClone(recordsOf(disk.value.records)));
+    const book = restoreTable(null, structuredClone(recordsOf(disk.value.records)));
     const submitted = model.requests.filter(({ type }) => type === "submit").length;
     const left = [...book.jobs.keys()].map((id) => `job ${id} has not ended`);
     const known = book.jobs.size + book.finished.size;

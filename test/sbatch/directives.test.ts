@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { slurmPath } from "../../src/frameworks/batch/slurm.ts";
+import { slurmPath } from "../../src/frameworks/batch/placing/slurm.ts";
 import { readSlurmScript } from "../../src/job-file/sbatch/job.ts";
 
 const read = (...lines: string[]) =>

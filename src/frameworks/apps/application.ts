@@ -4,7 +4,7 @@ import type { AppAttempt, AppComponent, Assignment } from "../../protocol/assign
 import type { ComponentSpec } from "../../protocol/job-spec.ts";
 import type { Update } from "../../protocol/slot.ts";
 import { type InstanceState, instanceChart } from "../../statecharts/instance.ts";
-import { createTraffic, type Traffic } from "./inference.ts";
+import { createTraffic, type Traffic } from "../batch/applications/inference.ts";
 
 export interface Seat {
   readonly id: string;

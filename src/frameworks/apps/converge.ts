@@ -4,6 +4,7 @@ import type { AppComponent, Assignment } from "../../protocol/assignments.ts";
 import { ensure } from "../../protocol/collections.ts";
 import type { ComponentSpec } from "../../protocol/job-spec.ts";
 import type { Addresses } from "../../protocol/slot.ts";
+import { calleesFirst } from "../batch/submitting/application-check.ts";
 import {
   type Application,
   changed,
@@ -15,7 +16,6 @@ import {
   specOf,
   wanted,
 } from "./application.ts";
-import { calleesFirst } from "./check.ts";
 import { move } from "./instances.ts";
 import { addressesFor, isSameData, sharesSlot } from "./programs.ts";
 import { takeRetries } from "./retries.ts";

@@ -14,9 +14,9 @@ import {
   subtract,
   timesItFits,
 } from "../../protocol/resources.ts";
+import { itemsOf } from "../batch/applications/call-order.ts";
 import { unlessEmpty } from "../tasks.ts";
 import { ruleOf } from "./application.ts";
-import { itemsOf } from "./call-order.ts";
 
 /** As many as an offer can hold. */
 const MAX_PORTS = 1000;

@@ -5,6 +5,7 @@ import { append, ensure } from "../../protocol/collections.ts";
 import type { Offer } from "../../protocol/demand.ts";
 import type { ComponentSpec } from "../../protocol/job-spec.ts";
 import type { Launch } from "../../protocol/messages.ts";
+import { type Placement, place } from "../batch/applications/placement.ts";
 import {
   type Application,
   groupsOf,
@@ -15,7 +16,6 @@ import {
 } from "./application.ts";
 import { demandOf, isUniform, layoutOf, partOf } from "./demands.ts";
 import { move } from "./instances.ts";
-import { type Placement, place } from "./placement.ts";
 import { isSameData, programOf } from "./programs.ts";
 import type { Work } from "./scheduler.ts";
 

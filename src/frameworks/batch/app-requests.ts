@@ -4,13 +4,13 @@ import { MAX_APP_INSTANCES } from "../../protocol/applications.ts";
 import type { AppsRequest, Assignment, Report } from "../../protocol/assignments.ts";
 import { type Answer, type RequestOf, refusal } from "../../protocol/requests.ts";
 import { spansOf } from "../../protocol/slot.ts";
-import { TOO_MANY_INSTANCES } from "../apps/check.ts";
-import { admit } from "./admission.ts";
+import { noteEnd, noteStart } from "./answering/statistics.ts";
+import type { Reply } from "./answering/waiters.ts";
 import { type App, assignmentOf, newlyEnded } from "./applications.ts";
-import type { Job } from "./job.ts";
 import { commit, type Scheduler } from "./scheduler.ts";
-import { noteEnd, noteStart } from "./statistics.ts";
-import type { Reply } from "./waiters.ts";
+import type { Job } from "./state/job.ts";
+import { admit } from "./submitting/admission.ts";
+import { TOO_MANY_INSTANCES } from "./submitting/application-check.ts";
 
 /** In one answer. The apps framework asks again for the rest. */
 const MAX_ASSIGNMENTS = 100;
@@ -94,7 +94,7 @@ export function serveApps(
     return [];
   }
   const { report } = request;
-  const { apps, revision } = scheduler.book;
+  const { apps, revision } = scheduler.table;
   const job = apps.get(report.job);
   if (job?.app !== undefined && isNewer(report, job.app.report)) {
     const { statistics } = scheduler;
@@ -111,11 +111,11 @@ export function serveApps(
 }
 
 export function newsForApps(scheduler: Scheduler): Reply[] {
-  const { watcher, book, stall } = scheduler;
-  if (watcher === null || watcher.seen >= book.revision || stall !== null) return [];
-  watcher.seen = book.revision;
+  const { watcher, table, stall } = scheduler;
+  if (watcher === null || watcher.seen >= table.revision || stall !== null) return [];
+  watcher.seen = table.revision;
   const result: Assignment[] = [];
-  for (const job of book.apps.values()) {
+  for (const job of table.apps.values()) {
     const app = job.app as App;
     if (app.revision > watcher.since && result.push(assignmentOf(job, app)) === MAX_ASSIGNMENTS)
       break;

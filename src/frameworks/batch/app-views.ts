@@ -6,8 +6,8 @@ import { ruleOf } from "../apps/application.ts";
 import { demandOf, firstLayout } from "../apps/demands.ts";
 import { unstartedTask } from "../tasks.ts";
 import { type App, assignmentOf, verdictFor } from "./applications.ts";
-import type { Book } from "./book.ts";
-import type { Job } from "./job.ts";
+import type { Job } from "./state/job.ts";
+import type { JobTable } from "./state/table.ts";
 
 const NOT_TAKEN: view.Reason = {
   code: "no-framework",
@@ -74,10 +74,10 @@ export function listAppAttempts(
 }
 
 /** Of one that waits for no other job. One that is only planned has no revision. */
-export function describeAppWait(book: Book, job: Job, app: App, wallMs: number): view.Waiting {
+export function describeAppWait(table: JobTable, job: Job, app: App, wallMs: number): view.Waiting {
   let { unplaced = null, reasons = app.revision === 0 ? [] : [NOT_TAKEN] } = app.report ?? {};
   if (app.revision === 0) {
-    const assignment = { ...assignmentOf(job, app), verdict: verdictFor(book, app) };
+    const assignment = { ...assignmentOf(job, app), verdict: verdictFor(table, app) };
     const layout = firstLayout(assignment);
     const asking = { wallMs, isCoarse: false, misfit: null };
     unplaced = { layout, demand: demandOf(assignment, layout, asking) };

@@ -1,4 +1,4 @@
-/** Typed jobs in the book: what their users want, and what the apps framework has last said. */
+/** Typed jobs in the table: what their users want, and what the apps framework has last said. */
 import type { AppType, Inference } from "../../protocol/applications.ts";
 import type {
   AppAttempt,
@@ -12,9 +12,9 @@ import { type ComponentSpec, type JobSpec, taskCount } from "../../protocol/job-
 import type * as view from "../../protocol/views.ts";
 import { nameOf } from "../apps/application.ts";
 import { isSameData } from "../apps/programs.ts";
-import type { Book } from "./book.ts";
-import type { Job } from "./job.ts";
-import { addLoad } from "./load.ts";
+import type { Job } from "./state/job.ts";
+import { addLoad } from "./state/load.ts";
+import type { JobTable } from "./state/table.ts";
 
 /** Of each application. Older attempts are forgotten, and `logs` no longer finds their output. */
 const MAX_ENDED_ATTEMPTS = 5000;
@@ -75,16 +75,16 @@ export function stateOfApp({ reason, startedAt }: Job, { report, revision }: App
   return startedAt === null ? "pending" : "running";
 }
 
-export function changeApp(book: Book, job: Job, app: App, record: AppRecord): void {
+export function changeApp(table: JobTable, job: Job, app: App, record: AppRecord): void {
   if (record.type === "scaled") {
     const { component, count } = record;
     app.components = app.components.map((one) =>
       one.spec.name === component ? { ...one, count } : one,
     );
   } else if (record.type === "revised") {
-    addLoad(book.loads, job, -1);
+    addLoad(table.loads, job, -1);
     job.bytes = record.bytes;
-    addLoad(book.loads, job, 1);
+    addLoad(table.loads, job, 1);
     app.type = record.appType;
     app.version += 1;
     app.components = record.components.map((spec) => ({
@@ -93,7 +93,7 @@ export function changeApp(book: Book, job: Job, app: App, record: AppRecord): vo
       version: app.version,
     }));
   } else {
-    takeReport(book, job, app, record.report);
+    takeReport(table, job, app, record.report);
   }
 }
 
@@ -116,8 +116,8 @@ export function retryableInstances(
 }
 
 /** It must be published next. */
-export function retryApp(book: Book, app: App, indices: readonly number[] | undefined): void {
-  const revision = book.revision + 1;
+export function retryApp(table: JobTable, app: App, indices: readonly number[] | undefined): void {
+  const revision = table.revision + 1;
   const fresh = retryableInstances(app, indices).map(({ component, index }) => ({
     component,
     index,
@@ -135,7 +135,7 @@ export function newlyEnded(app: App, { ended, endedBefore }: Report): AppAttempt
   return ended.slice(Math.max(0, app.endedBefore + app.ended.length - endedBefore));
 }
 
-function takeReport(book: Book, job: Job, app: App, report: Report): void {
+function takeReport(table: JobTable, job: Job, app: App, report: Report): void {
   const { ended, endedBefore, inferred, startedAt } = report;
   const known = app.endedBefore + app.ended.length;
   const all = [...app.ended, ...newlyEnded(app, report)];
@@ -145,22 +145,22 @@ function takeReport(book: Book, job: Job, app: App, report: Report): void {
   job.startedAt = startedAt;
   if (app.verdictKey === null || !inferred?.type || isSameData(inferred, app.verdict)) return;
   const evidence = `remembered from job ${job.id}: ${inferred.evidence}`;
-  book.verdicts.delete(app.verdictKey);
-  book.verdicts.set(app.verdictKey, { ...inferred, evidence });
-  keepNewest(book.verdicts, MAX_VERDICTS);
+  table.verdicts.delete(app.verdictKey);
+  table.verdicts.set(app.verdictKey, { ...inferred, evidence });
+  keepNewest(table.verdicts, MAX_VERDICTS);
 }
 
-export function verdictFor({ verdicts }: Book, { type, verdictKey }: App): Inference | null {
+export function verdictFor({ verdicts }: JobTable, { type, verdictKey }: App): Inference | null {
   return (type === "auto" && verdictKey !== null && verdicts.get(verdictKey)) || null;
 }
 
 /** Puts it among the news for the apps framework, once the jobs that it waits for allow. */
-export function publish(book: Book, job: Job, app: App): void {
+export function publish(table: JobTable, job: Job, app: App): void {
   if (job.after.length + job.afterAny.length > 0) return;
-  if (app.revision === 0) app.verdict = verdictFor(book, app);
-  app.revision = ++book.revision;
-  book.apps.delete(job.id);
-  book.apps.set(job.id, job);
+  if (app.revision === 0) app.verdict = verdictFor(table, app);
+  app.revision = ++table.revision;
+  table.apps.delete(job.id);
+  table.apps.set(job.id, job);
 }
 
 export function assignmentOf(job: Job, app: App): Assignment {

@@ -19,24 +19,24 @@ import { refusesNewer } from "../../actors/versions.ts";
 import { address, BATCH, BATCH_ID, EVERYONE, kindOf, nameOf } from "../../protocol/address.ts";
 import { APPS_ID } from "../../protocol/assignments.ts";
 import { type BatchRequest, isBatchRequest, type Request } from "../../protocol/requests.ts";
+import { noRoom } from "./answering/requests.ts";
+import { noteChange } from "./answering/statistics.ts";
+import { announce, ask, type Reply, wakeWaiters } from "./answering/waiters.ts";
 import { newsForApps, serveApps } from "./app-requests.ts";
-import { keyFor } from "./book.ts";
-import { syncJob } from "./demands.ts";
-import type { Job } from "./job.ts";
-import { feedSlots, takeOffers, takeUpdate, trackAttempts } from "./launches.ts";
-import { noRoom } from "./requests.ts";
+import { syncJob } from "./placing/demands.ts";
+import { feedSlots, takeOffers, takeUpdate, trackAttempts } from "./placing/launches.ts";
 import { commit, createScheduler, type Scheduler } from "./scheduler.ts";
-import { countBehind } from "./settling.ts";
+import { countBehind } from "./settling/endings.ts";
+import type { Job } from "./state/job.ts";
+import { keyFor } from "./state/table.ts";
 import {
   BOOK_VERSION,
   type Reading,
   readOn,
   type StoredRecords,
-  snapshotBook,
+  snapshotTable,
   startReading,
-} from "./snapshot.ts";
-import { noteChange } from "./statistics.ts";
-import { announce, ask, type Reply, wakeWaiters } from "./waiters.ts";
+} from "./stored/snapshot.ts";
 
 /** Requests kept while the journal opens. Later ones are simply sent again by their gateways. */
 const MAX_EARLY_REQUESTS = 1000;
@@ -94,12 +94,12 @@ export function createBatch(config: BatchConfig): Actor<BatchState> {
         scheduler === null ? Infinity : nextAtMs(scheduler.waiterTimers),
         scheduler?.stall === null ? scheduler.announceAtMs : Infinity,
       ),
-    snapshot: ({ scheduler }) => scheduler && snapshotBook(scheduler.book),
+    snapshot: ({ scheduler }) => scheduler && snapshotTable(scheduler.table),
   };
 }
 
-function hasMoreToDo({ unstated, book, stall }: Scheduler): boolean {
-  return unstated.length > 0 || (stall === null && countBehind(book) > 0);
+function hasMoreToDo({ unstated, table, stall }: Scheduler): boolean {
+  return unstated.length > 0 || (stall === null && countBehind(table) > 0);
 }
 
 function take(step: Step, input: Input): void {
@@ -173,11 +173,11 @@ function open({ turn, state }: Step, opened: Extract<Input, { type: "opened" }>)
 function recover(step: Step): void {
   const { turn, state } = step;
   if (state.reading === null || !readOn(state.reading, RECOVERED_PER_STEP)) return;
-  const scheduler = createScheduler(state.driver, state.reading.book);
-  const { book, unstated } = scheduler;
+  const scheduler = createScheduler(state.driver, state.reading.table);
+  const { table, unstated } = scheduler;
   state.scheduler = scheduler;
   state.reading = null;
-  for (const job of book.jobs.values()) {
+  for (const job of table.jobs.values()) {
     if (job.live.size === 0) unstated.push(job.id);
     else {
       trackAttempts(scheduler, job);
@@ -186,13 +186,13 @@ function recover(step: Step): void {
   }
   unstated.reverse();
   resume(state.driver);
-  log(turn, "info", "active", { term: state.driver.term, jobs: book.jobs.size });
+  log(turn, "info", "active", { term: state.driver.term, jobs: table.jobs.size });
   for (const { asker, request } of state.early.splice(0)) serve(step, asker, request);
 }
 
 function sync(turn: Turn, scheduler: Scheduler, job: Job): void {
   syncJob(turn, scheduler, job);
-  noteChange(scheduler.statistics, scheduler.book, job.id);
+  noteChange(scheduler.statistics, scheduler.table, job.id);
 }
 
 function takeRequest(step: Step, asker: Asker, request: Request): void {
@@ -234,19 +234,19 @@ function stall(
   if (scheduler === null) return;
   for (const record of (unstored as StoredRecords[]).flatMap(({ records }) => records)) {
     if (record.type !== "submitted") continue;
-    if (scheduler.book.keys.get(keyFor(record.user, record.key)) !== record.id) continue;
+    if (scheduler.table.keys.get(keyFor(record.user, record.key)) !== record.id) continue;
     commit(scheduler, { type: "withdrawn", job: record.id, at: turn.wallMs });
   }
 }
 
 /** Acts on the step's changes, stores them, and returns the ids of the jobs that changed. */
 function settle({ turn, replies }: Step, scheduler: Scheduler): number[] {
-  const { touched, jobs } = scheduler.book;
+  const { touched, jobs } = scheduler.table;
   for (const id of scheduler.unstated.splice(-RECOVERED_PER_STEP).reverse()) {
     const job = jobs.get(id);
     if (job !== undefined) sync(turn, scheduler, job);
   }
-  if (countBehind(scheduler.book) > 0)
+  if (countBehind(scheduler.table) > 0)
     commit(scheduler, { type: "followed", count: FOLLOWED_PER_STEP, at: turn.wallMs });
   for (const job of touched.values()) {
     feedSlots(turn, scheduler, job);

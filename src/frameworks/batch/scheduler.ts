@@ -3,11 +3,11 @@ import type { Driver } from "../../actors/framework/driver.ts";
 import { createTimers, type Timers } from "../../actors/timers.ts";
 import type { Asker } from "../../actors/turn.ts";
 import type { RequestOf } from "../../protocol/requests.ts";
-import type { Archived } from "./archive.ts";
-import type { Book } from "./book.ts";
-import type { AgentRef, Job } from "./job.ts";
-import { applyRecord, type BookRecord } from "./records.ts";
-import { createStatistics, type Statistics } from "./statistics.ts";
+import { createStatistics, type Statistics } from "./answering/statistics.ts";
+import { applyRecord, type JobRecord } from "./settling/records.ts";
+import type { AgentRef, Job } from "./state/job.ts";
+import type { JobTable } from "./state/table.ts";
+import type { Archived } from "./stored/archive.ts";
 
 /** A slot that holds some of a component's attempts. */
 export interface OpenSlot {
@@ -36,14 +36,14 @@ export interface Waiter extends Asker {
 
 export interface Scheduler {
   readonly driver: Driver;
-  readonly book: Book;
+  readonly table: JobTable;
   readonly statistics: Statistics;
   /** After a failover: waiting jobs whose demands are yet to be stated, oldest last. */
   readonly unstated: number[];
   /** By demand id. */
   readonly work: Map<string, Work>;
   /** Applied in this step, and to be stored at its end. */
-  records: BookRecord[];
+  records: JobRecord[];
   /** By job, then by asker. */
   readonly waiters: Map<number, Map<string, Waiter>>;
   readonly waiterTimers: Timers<Waiter>;
@@ -58,10 +58,10 @@ export interface Scheduler {
   unpacked: { readonly from: Archived; readonly job: Job } | null;
 }
 
-export function createScheduler(driver: Driver, book: Book): Scheduler {
+export function createScheduler(driver: Driver, table: JobTable): Scheduler {
   return {
     driver,
-    book,
+    table,
     statistics: createStatistics(),
     unstated: [],
     work: new Map(),
@@ -76,7 +76,7 @@ export function createScheduler(driver: Driver, book: Book): Scheduler {
   };
 }
 
-export function commit(scheduler: Scheduler, record: BookRecord): void {
-  applyRecord(scheduler.book, record);
+export function commit(scheduler: Scheduler, record: JobRecord): void {
+  applyRecord(scheduler.table, record);
   scheduler.records.push(record);
 }

@@ -1,6 +1,6 @@
 /** Joins a job's own obstacles with the master's, for `why` and `plan`. */
 import type { Plan, Why } from "../../api/wire.ts";
-import { planPlacements } from "../../frameworks/apps/placement.ts";
+import { planPlacements } from "../../frameworks/batch/applications/placement.ts";
 import { BATCH_ID } from "../../protocol/address.ts";
 import type { JobSpec } from "../../protocol/job-spec.ts";
 import type { Reason, Waiting } from "../../protocol/views.ts";

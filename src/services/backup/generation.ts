@@ -15,8 +15,12 @@ import {
   restoreLedger,
   snapshotLedger,
 } from "../../frameworks/apps/ledger.ts";
-import type { Book } from "../../frameworks/batch/book.ts";
-import { BOOK_VERSION, restoreBook, snapshotBook } from "../../frameworks/batch/snapshot.ts";
+import type { JobTable } from "../../frameworks/batch/state/table.ts";
+import {
+  BOOK_VERSION,
+  restoreTable,
+  snapshotTable,
+} from "../../frameworks/batch/stored/snapshot.ts";
 import type { JournalContents } from "../../runtime/ports.ts";
 import { decodeEntry, decodeSnapshot, encodeSnapshot } from "../../runtime/shell/records.ts";
 import { ServiceError } from "../settings/options.ts";
@@ -27,7 +31,7 @@ const ATTEMPT_LEAP = 100_000_000;
 
 export interface State {
   readonly apps: Ledger;
-  readonly batch: Book;
+  readonly batch: JobTable;
   readonly registry: Registry;
 }
 
@@ -45,7 +49,7 @@ function load<Loaded>(
 export function loadState({ apps, batch, registry }: Journals): State {
   return {
     apps: load(apps, LEDGER_VERSION, restoreLedger),
-    batch: load(batch, BOOK_VERSION, restoreBook),
+    batch: load(batch, BOOK_VERSION, restoreTable),
     registry: load(registry, REGISTRY_VERSION, restoreRegistry),
   };
 }
@@ -53,7 +57,7 @@ export function loadState({ apps, batch, registry }: Journals): State {
 export function snapshotsOf({ apps, batch, registry }: State): Record<JournalName, Uint8Array> {
   return {
     apps: encodeSnapshot(snapshotLedger(apps)),
-    batch: encodeSnapshot(snapshotBook(batch)),
+    batch: encodeSnapshot(snapshotTable(batch)),
     registry: encodeSnapshot(snapshotRegistry(registry)),
   };
 }

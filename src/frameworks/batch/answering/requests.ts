@@ -1,0 +1,223 @@
+/** Answers gateways. */
+
+import type { Turn } from "../../../actors/turn.ts";
+import {
+  type Answer,
+  type BatchRequest,
+  type RequestOf,
+  refusal,
+} from "../../../protocol/requests.ts";
+import type * as view from "../../../protocol/views.ts";
+import { revise, scale } from "../app-requests.ts";
+import { retryableInstances } from "../applications.ts";
+import { siftCheckpoints } from "../placing/checkpoints.ts";
+import { retimeAttempts } from "../placing/demands.ts";
+import { commit, type Scheduler } from "../scheduler.ts";
+import { retryable } from "../settling/records.ts";
+import { createJob, type Job, ordinalOf, parseId } from "../state/job.ts";
+import { loadOf, whyFull } from "../state/load.ts";
+import { finalStateOf, keyFor } from "../state/table.ts";
+import { showUsage } from "../state/usage.ts";
+import { showArchived, unarchive } from "../stored/archive.ts";
+import { admit, findJobId, timeLimitProblem } from "../submitting/admission.ts";
+import { MAX_SEARCHED_JOBS, searchJobs } from "./search.ts";
+import { showStatistics } from "./statistics.ts";
+import { timelineOfAll, timelineOfJob } from "./timeline.ts";
+import { listAttempts, listTasks, showJob } from "./views.ts";
+import { describeWait } from "./waiting.ts";
+
+const CHANGES: ReadonlySet<BatchRequest["type"]> = new Set([
+  "submit",
+  "cancelJob",
+  "retryJob",
+  "updateJob",
+  "scaleJob",
+]);
+
+export function noRoom(problem: string): Answer<never> {
+  return refusal("full", `the cluster cannot store anything until its disk has room: ${problem}`);
+}
+
+/** The id must be that of a job in the table. */
+function readJob(scheduler: Scheduler, id: number): Job {
+  const { table } = scheduler;
+  const from = table.finished.get(id);
+  if (from === undefined) return table.jobs.get(id) as Job;
+  if (scheduler.unpacked?.from !== from) scheduler.unpacked = { from, job: unarchive(from) };
+  return scheduler.unpacked.job;
+}
+
+export function viewJob({ table }: Scheduler, id: number): view.Job | undefined {
+  const job = table.jobs.get(id);
+  const archived = table.finished.get(id);
+  return job ? showJob(job) : archived && showArchived(archived);
+}
+
+export function answer(turn: Turn, scheduler: Scheduler, request: BatchRequest): Answer<unknown> {
+  const { table, stall, statistics } = scheduler;
+  if (stall !== null && CHANGES.has(request.type)) return noRoom(stall);
+  switch (request.type) {
+    case "submit":
+      return submit(turn, scheduler, request);
+    case "planJob":
+      return plan(turn, scheduler, request);
+    case "listJobs":
+      return { result: searchJobs(table, request, Infinity).jobs };
+    case "searchJobs":
+      return { result: searchJobs(table, request, MAX_SEARCHED_JOBS) };
+    case "jobStatistics":
+      return { result: showStatistics(statistics, table, turn.wallMs) };
+    case "usage":
+      return { result: showUsage(table.usage, busyJobs(scheduler), request, turn.wallMs) };
+    case "timeline":
+      return timeline(scheduler, request);
+    case "siftCheckpoints":
+      // What is not stored yet may still be undone, and make one of them the checkpoint in force.
+      return stall === null ? { result: siftCheckpoints(table, request.names) } : noRoom(stall);
+    default:
+      return answerAboutJob(turn, scheduler, request);
+  }
+}
+
+/** Those that may have a task running, each once. */
+function* busyJobs({ table, work }: Scheduler): Generator<Job> {
+  yield* table.apps.values();
+  const seen = new Set<Job>();
+  for (const demand of work.keys()) {
+    const job = table.jobs.get(parseId(demand)[0]);
+    if (job !== undefined && seen.size < seen.add(job).size) yield job;
+  }
+}
+
+function timeline(
+  scheduler: Scheduler,
+  { user, job, agent, limit }: RequestOf<"timeline">,
+): Answer<view.Timeline> {
+  const { table } = scheduler;
+  if (job === undefined)
+    return { result: timelineOfAll(busyJobs(scheduler), table.recent, limit, agent) };
+  const found = findJobId(table, user, job);
+  if ("refusal" in found) return found;
+  return { result: timelineOfJob(readJob(scheduler, found.result), limit) };
+}
+
+function answerAboutJob(
+  turn: Turn,
+  scheduler: Scheduler,
+  request: Extract<BatchRequest, { job: string }>,
+): Answer<unknown> {
+  const { table, driver } = scheduler;
+  const found = findJobId(table, request.user, request.job);
+  if ("refusal" in found) return found;
+  const id = found.result;
+  const live = table.jobs.get(id);
+  const at = turn.wallMs;
+  switch (request.type) {
+    case "showJob":
+      break;
+    case "listTasks": {
+      const isUnreachable = (attempt: string): boolean =>
+        driver.attempts.get(attempt)?.state === "unreachable";
+      return { result: listTasks(readJob(scheduler, id), request, isUnreachable) };
+    }
+    case "listAttempts":
+      return { result: listAttempts(readJob(scheduler, id), request) };
+    case "whyJob":
+      return { result: live ? describeWait(turn, scheduler, live) : { reasons: [], demands: [] } };
+    case "cancelJob":
+      if (live?.reason === null)
+        commit(scheduler, { type: "cancelled", job: id, at, reason: "cancelled" });
+      break;
+    case "retryJob": {
+      const { key, indices } = request;
+      const job = readJob(scheduler, id);
+      if (job.retryKeys.includes(key)) break;
+      const problem = whyNoRetry(job, indices);
+      if (problem !== undefined) return problem;
+      // One that has ended comes back into the queue.
+      const full = live ? undefined : whyFull(table.loads, job.user, loadOf(job));
+      if (full !== undefined) return refusal("full", full);
+      commit(scheduler, { type: "retried", job: id, at, key, indices });
+      break;
+    }
+    case "scaleJob":
+    case "updateJob": {
+      if (live === undefined) return refusal("conflict", `job ${id} has ended`);
+      const refused = change(turn, scheduler, live, request);
+      if (refused !== undefined) return refused;
+      break;
+    }
+  }
+  return { result: viewJob(scheduler, id) };
+}
+
+function change(
+  turn: Turn,
+  scheduler: Scheduler,
+  job: Job,
+  request: RequestOf<"scaleJob" | "updateJob">,
+): Answer<never> | undefined {
+  if (request.type === "scaleJob") return scale(turn, scheduler, job, request);
+  const { priority, timeLimitMs } = request;
+  const problem = timeLimitProblem(job.role, scheduler.driver.roles.get(job.role), timeLimitMs);
+  if (problem !== undefined) return refusal("invalid", problem);
+  if (job.app ?? request.spec) return revise(turn, scheduler, job, request);
+  commit(scheduler, { type: "updated", job: job.id, at: turn.wallMs, priority, timeLimitMs });
+  retimeAttempts(scheduler, job);
+  return undefined;
+}
+
+function submit(
+  turn: Turn,
+  scheduler: Scheduler,
+  request: RequestOf<"submit">,
+): Answer<{ id: string }> {
+  const earlier = scheduler.table.keys.get(keyFor(request.user, request.key));
+  if (earlier !== undefined) return { result: { id: `${earlier}` } };
+  const admitted = admit(turn, scheduler, request);
+  if ("refusal" in admitted) return admitted;
+  commit(scheduler, { type: "submitted", ...admitted.result });
+  return { result: { id: `${admitted.result.id}` } };
+}
+
+function plan(
+  turn: Turn,
+  scheduler: Scheduler,
+  request: RequestOf<"planJob">,
+): Answer<view.Waiting> {
+  const { table } = scheduler;
+  const admitted = admit(turn, scheduler, { ...request, key: "" });
+  if ("refusal" in admitted) return admitted;
+  // No job has the id 0, so the master cannot take this one for a job that it knows.
+  const job = createJob({ ...admitted.result, id: 0 });
+  job.after = job.after.filter((id) => finalStateOf(table, id) !== "succeeded");
+  job.afterAny = job.afterAny.filter((id) => table.jobs.has(id));
+  const result = describeWait(turn, scheduler, job);
+  for (const { demand } of result.demands) demand.order = table.nextId;
+  return { result };
+}
+
+function whyNoRetry(job: Job, indices: readonly number[] | undefined): Answer<never> | undefined {
+  const { app } = job;
+  const unknown = indices?.find((index) =>
+    app
+      ? app.components.every(({ count }) => index >= count)
+      : job.components.every((one) => ordinalOf(one, index) === undefined),
+  );
+  if (unknown !== undefined) return refusal("invalid", `job ${job.id} has no task ${unknown}`);
+  if (job.reason !== null && job.endedAt === null) {
+    return refusal("conflict", `job ${job.id} is still being cancelled: retry once it has ended`);
+  }
+  if (job.reason === "storage-full")
+    return refusal("conflict", `job ${job.id} was refused: submit it again`);
+  const tasks = app
+    ? retryableInstances(app, indices)
+    : job.components.flatMap((component) => retryable(component, indices).slice(0, 1));
+  if (tasks.length > 0) return undefined;
+  const hint =
+    job.after.length > 0 ? `: retry job ${job.after.join(", ")}, which it depends on` : "";
+  return refusal(
+    "conflict",
+    `job ${job.id} has no ${indices ? "such " : ""}failed task to retry${hint}`,
+  );
+}

@@ -1,0 +1,288 @@
+/** Jobs, tasks and attempts, as users see them. */
+
+import type { RequestOf } from "../../../protocol/requests.ts";
+import { toQuantities } from "../../../protocol/resources.ts";
+import { hostAndPort } from "../../../protocol/slot.ts";
+import type * as view from "../../../protocol/views.ts";
+import { iso, unstartedTask } from "../../tasks.ts";
+import { listAppAttempts, listAppTasks, tasksOfApp, typeOfApp } from "../app-views.ts";
+import {
+  attemptId,
+  type Component,
+  fateOf,
+  hasStarted,
+  indexOf,
+  type Job,
+  type Live,
+  NO_TRIES,
+  nextWithFate,
+  ordinalOf,
+  stateOf,
+} from "../state/job.ts";
+import {
+  countRows,
+  latestRows,
+  POSITIONS_PER_COMPONENT,
+  positionOf,
+  type Row,
+  rowsFrom,
+} from "../state/results.ts";
+
+const MAX_SHOWN_ARGUMENTS = 32;
+const MAX_SHOWN_LENGTH = 512;
+/** Tasks or attempts looked at for one page, so that no answer keeps the scheduler busy. */
+const MAX_SCANNED = 20_000;
+const MAX_PAGE_BYTES = 4 * 2 ** 20;
+
+function stateOfLive(live: Live): view.TaskState {
+  if (!hasStarted(live)) return "pending";
+  return live.phase === "running" ? "running" : "suspended";
+}
+
+function addressesOf(job: Job, { spec }: Component, live: Live): Record<string, string> {
+  const host = job.agents[live.agent]?.host ?? "";
+  const names = Object.keys(spec.ports ?? {});
+  return Object.fromEntries(
+    names.map((name, i) => [name, hostAndPort(host, live.ports?.[i] ?? 0)]),
+  );
+}
+
+export function countTasks(job: Job): view.Job["counts"] {
+  const counts = {
+    pending: 0,
+    running: 0,
+    succeeded: 0,
+    failed: 0,
+    cancelled: 0,
+    suspended: 0,
+    lost: 0,
+  };
+  if (job.app !== undefined) {
+    for (const { state } of tasksOfApp(job, job.app)) counts[state] += 1;
+    return counts;
+  }
+  for (const component of job.components) {
+    for (const fate of ["pending", "succeeded", "failed", "cancelled", "lost"] as const) {
+      counts[fate] += component.counts[fate];
+    }
+    counts.running += component.gangEnds.length;
+  }
+  for (const live of job.live.values()) counts[stateOfLive(live)] += 1;
+  return counts;
+}
+
+export function showJob(job: Job): view.Job {
+  const components =
+    job.app?.components ?? job.components.map(({ spec, size }) => ({ spec, count: size }));
+  return {
+    id: `${job.id}`,
+    name: job.name,
+    user: job.user,
+    role: job.role,
+    state: stateOf(job),
+    reason: job.reason,
+    priority: job.priority,
+    submittedAt: iso(job.submittedAt) as string,
+    startedAt: iso(job.startedAt),
+    endedAt: iso(job.endedAt),
+    counts: countTasks(job),
+    components: components.map(({ spec, count }) => ({
+      name: spec.name,
+      command: shorten(spec.command),
+      tasks: count,
+      resources: toQuantities(spec.resources),
+      gang: spec.gang,
+      timeLimitMs: spec.timeLimitMs ?? null,
+      ...(spec.after.length + spec.afterAny.length > 0 && {
+        after: [...spec.after, ...spec.afterAny],
+      }),
+      ...(spec.stdout !== undefined && { stdout: spec.stdout }),
+      ...(spec.stderr !== undefined && { stderr: spec.stderr }),
+      ...(job.app && { service: spec.service === true, calls: spec.calls ?? [] }),
+    })),
+    ...(job.app && typeOfApp(job.app)),
+  };
+}
+
+function shorten(command: readonly string[]): string[] {
+  const shown = command
+    .slice(0, MAX_SHOWN_ARGUMENTS)
+    .map((word) => (word.length > MAX_SHOWN_LENGTH ? `${word.slice(0, MAX_SHOWN_LENGTH)}…` : word));
+  return command.length > shown.length ? [...shown, "…"] : shown;
+}
+
+/** `isUnreachable` tells of an attempt whose agent is silent. */
+export function listTasks(
+  job: Job,
+  request: RequestOf<"listTasks">,
+  isUnreachable: (attempt: string) => boolean,
+): view.TaskPage {
+  if (job.app !== undefined) return listAppTasks(job, job.app, request);
+  const live = new Map<number, [number, Live]>();
+  for (const entry of job.live) live.set(positionOf(entry[1].component, entry[1].ordinal), entry);
+  const tasks: view.Task[] = [];
+  const from = request.cursor ?? 0;
+  let bytes = 0;
+  for (const [at, component] of job.components.entries()) {
+    const isPast = at < Math.floor(from / POSITIONS_PER_COMPONENT);
+    if (isPast || (request.component ?? component.spec.name) !== component.spec.name) continue;
+    const start = Math.max(0, from - positionOf(at, 0));
+    const { ordinals, next } = pickTasks(component, request, start, request.limit - tasks.length);
+    const [low = 0, high = -1] = [ordinals[0], ordinals.at(-1)];
+    const rows = latestRows(job.results, positionOf(at, low), positionOf(at, high));
+    for (const ordinal of ordinals) {
+      const position = positionOf(at, ordinal);
+      if (bytes > MAX_PAGE_BYTES) return { tasks, cursor: position };
+      const [attempt = 0, running] = live.get(position) ?? [];
+      const task = showTask(job, component, ordinal, running, rows.get(position));
+      if (running && isUnreachable(attemptId(job, attempt))) task.reason = "agent-unreachable";
+      if ((request.state ?? task.state) === task.state) tasks.push(task);
+      bytes += task.entry?.length ?? 0;
+    }
+    if (next < component.size) return { tasks, cursor: positionOf(at, next) };
+  }
+  return { tasks, cursor: null };
+}
+
+/** The tasks that may match, and the one to go on from. */
+function pickTasks(
+  component: Component,
+  { index, state }: RequestOf<"listTasks">,
+  start: number,
+  limit: number,
+): { ordinals: number[]; next: number } {
+  const { size } = component;
+  if (index !== undefined)
+    return { ordinals: [ordinalOf(component, index) ?? []].flat(), next: size };
+  const seek = (from: number): number => {
+    if (state === undefined) return from;
+    if (state === "running" || state === "suspended")
+      return nextWithFate(component, "launched", from);
+    // One that is launched shows as pending until it is heard to run.
+    if (state === "pending" && from < size && fateOf(component, from) === "pending") return from;
+    const next = nextWithFate(component, state, from);
+    return state === "pending" ? Math.min(next, nextWithFate(component, "launched", from)) : next;
+  };
+  const ordinals: number[] = [];
+  let next = seek(start);
+  const end = Math.min(size, next + MAX_SCANNED);
+  for (; next < end && ordinals.length < limit; next = seek(next + 1)) ordinals.push(next);
+  return { ordinals, next };
+}
+
+function showTask(
+  job: Job,
+  component: Component,
+  ordinal: number,
+  live?: Live,
+  row?: Row,
+): view.Task {
+  const fate = fateOf(component, ordinal);
+  const tries = component.tries.get(ordinal) ?? NO_TRIES;
+  const task: view.Task = {
+    ...unstartedTask(component.spec.name, indexOf(component, ordinal)),
+    entry: component.spec.entries?.[ordinal] ?? null,
+    state: fate === "launched" ? "running" : fate,
+    attempts: tries.attempts,
+    preemptions: tries.preemptions,
+  };
+  if (live !== undefined) {
+    if (!hasStarted(live)) return { ...task, state: "pending" };
+    return {
+      ...task,
+      state: stateOfLive(live),
+      addresses: addressesOf(job, component, live),
+      agent: job.agents[live.agent]?.name ?? null,
+      attempts: tries.attempts + 1,
+      preemptions: tries.preemptions + (live.suspensions ?? 0),
+      startedAt: iso(live.startedAt),
+    };
+  }
+  const cancelledBy = component.reason ?? (component.spec.gang ? "gang-failed" : "cancelled");
+  // Its row was thinned out.
+  if (row === undefined && fate === "succeeded")
+    return { ...task, attempts: 1, exitCode: 0, reason: "exit" };
+  if (row === undefined) return fate === "cancelled" ? { ...task, reason: cancelledBy } : task;
+  const [
+    ,
+    ,
+    ,
+    attempts,
+    preemptions,
+    outcome,
+    reason,
+    exitCode,
+    agent,
+    started,
+    ended,
+    ,
+    ,
+    cpuMs,
+    peakKiB,
+    message,
+  ] = row;
+  if (fate === "pending") return { ...task, reason, message };
+  const isOwnEnd = fate === outcome || fate === "launched";
+  return {
+    ...task,
+    agent: job.agents[agent]?.name ?? null,
+    attempts: Math.max(attempts, tries.attempts),
+    preemptions: Math.max(preemptions, tries.preemptions),
+    exitCode: isOwnEnd ? exitCode : null,
+    reason: isOwnEnd ? reason : cancelledBy,
+    message: isOwnEnd ? message : null,
+    startedAt: iso(started === null ? null : job.submittedAt + started),
+    endedAt: iso(job.submittedAt + ended),
+    cpuSeconds: cpuMs === null ? null : cpuMs / 1000,
+    peakMem: peakKiB === null ? null : Math.round(peakKiB / 102.4) / 10,
+  };
+}
+
+export function listAttempts(
+  job: Job,
+  { cursor, limit }: RequestOf<"listAttempts">,
+): view.AttemptPage {
+  if (job.app !== undefined)
+    return { ...listAppAttempts(job.app, { cursor, limit }), job: showJob(job) };
+  const show = (
+    attempt: number,
+    at: number,
+    ordinal: number,
+    tries: number,
+    agent: number,
+  ): view.Attempt => {
+    const component = job.components[at] as Component;
+    return {
+      id: attemptId(job, attempt),
+      component: component.spec.name,
+      index: indexOf(component, ordinal),
+      attempt: tries,
+      agent: job.agents[agent]?.name ?? "",
+      agentId: job.agents[agent]?.id ?? "",
+      stdoutBytes: null,
+      stderrBytes: null,
+    };
+  };
+  const rows = countRows(job.results);
+  const ended: view.Attempt[] = [];
+  for (const end = Math.min(rows, cursor + MAX_SCANNED); cursor < end && ended.length < limit; ) {
+    for (const row of rowsFrom(job.results, cursor)) {
+      if (ended.length === limit) break;
+      cursor += 1;
+      if (row === null) continue;
+      const [at, ordinal, attempt, tries, , , , , agent, , , stdoutBytes, stderrBytes] = row;
+      if (stdoutBytes === 0 && stderrBytes === 0) continue;
+      ended.push({ ...show(attempt, at, ordinal, tries, agent), stdoutBytes, stderrBytes });
+    }
+  }
+  const running: view.Attempt[] = [];
+  let version = 0;
+  for (const [attempt, { component, ordinal, agent, phase }] of job.live) {
+    if (running.length === limit) break;
+    if (phase === "queued") continue;
+    const tries = job.components[component]?.tries.get(ordinal) ?? NO_TRIES;
+    running.push(show(attempt, component, ordinal, tries.attempts + 1, agent));
+    version = (Math.imul(version, 1_000_003) + attempt) >>> 0;
+  }
+  return { job: showJob(job), ended, cursor, more: cursor < rows, running, version };
+}

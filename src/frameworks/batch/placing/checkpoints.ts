@@ -1,0 +1,42 @@
+/** Coordinates a gang's checkpoint, and tells which stored ones are still needed. */
+import { save } from "../../../actors/framework/actions.ts";
+import type { Driver } from "../../../actors/framework/driver.ts";
+import { ensure } from "../../../protocol/collections.ts";
+import { advance } from "../../../statecharts/chart.ts";
+import { checkpointChart } from "../../../statecharts/checkpoint.ts";
+import { attemptId, type Component, type Job, parseId, roundOf } from "../state/job.ts";
+import type { JobTable } from "../state/table.ts";
+
+/** After news of a gang that is, or was, quiesced. False if it has come apart, and must be killed. */
+export function coordinate(driver: Driver, job: Job, at: number, nowMs: number): boolean {
+  const round = roundOf(job.components[at] as Component);
+  const members = [...job.live].filter(([, { component }]) => component === at);
+  round.quiesced = members.filter(([, { phase }]) => phase === "quiesced").length;
+  const type = round.quiesced > 0 ? "quiesced" : "resumed";
+  if (advance(checkpointChart, round, { type, nowMs }).includes("save")) {
+    for (const [attempt] of members) save(driver, attemptId(job, attempt));
+  }
+  // One that was never told, or could not be dumped, would wait for ever for those that have gone.
+  return (
+    round.saved === 0 ||
+    !members.some(([, { phase }]) => phase === "running" || phase === "suspended")
+  );
+}
+
+/** A checkpoint's name ends with the id of the attempt that saved it. */
+export function siftCheckpoints(table: JobTable, names: readonly string[]): string[] {
+  const inForce = new Map<Job, Set<string | undefined>>();
+  return names.filter((name) => {
+    const [id, attempt] = parseId(name.slice(name.lastIndexOf(" ") + 1));
+    const job = table.jobs.get(id);
+    if (job === undefined) return id < table.nextId;
+    const needed = ensure(inForce, job, () => {
+      const keepers = job.components.flatMap(({ tries, gangEnds }) => [
+        ...tries.values(),
+        ...gangEnds,
+      ]);
+      return new Set(keepers.map(({ checkpoint }) => checkpoint));
+    });
+    return attempt <= job.attempts && !job.live.has(attempt) && !needed.has(name);
+  });
+}

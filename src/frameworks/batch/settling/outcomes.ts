@@ -1,0 +1,154 @@
+/** What an attempt's end means for its task: done, or to run again, alone or with its gang. */
+
+import type { Ending, Outcome } from "../../../protocol/slot.ts";
+import { advance } from "../../../statecharts/chart.ts";
+import { checkpointChart } from "../../../statecharts/checkpoint.ts";
+import {
+  type Component,
+  type End,
+  type Fate,
+  type Job,
+  type Live,
+  NO_TRIES,
+  newRound,
+  roundOf,
+  setFate,
+  type Tries,
+} from "../state/job.ts";
+import { PAUSES_AT, type Row } from "../state/results.ts";
+
+const MAX_MESSAGE_LENGTH = 1000;
+
+export type Ended = Omit<Ending, "task">;
+
+const DISMISSED = {
+  state: "succeeded",
+  reason: undefined,
+  exitCode: 0,
+  message: undefined,
+} as const;
+
+export function launchAttempt(job: Job, live: Live, at: number): void {
+  const component = job.components[live.component] as Component;
+  job.attempts += 1;
+  job.live.set(job.attempts, live);
+  setFate(component, live.ordinal, "launched");
+  if (component.displaced === 0) return;
+  component.displaced -= 1;
+  if (component.displaced === 0) component.preemptedMs += Math.max(0, at - component.displacedAt);
+}
+
+/** Returns its row, unless it never ran. */
+export function endAttempt(job: Job, attempt: number, told: Ended, at: number): Row | undefined {
+  const live = job.live.get(attempt) as Live;
+  const component = job.components[live.component] as Component;
+  const { ordinal } = live;
+  const ended = isDismissed(job, component, told) ? { ...told, ...DISMISSED } : told;
+  const { state: outcome, startedAt, suspensions = 0 } = ended;
+  const tries = component.tries.get(ordinal) ?? NO_TRIES;
+  const hasRun = outcome !== "dropped" && (outcome !== "cancelled" || startedAt !== undefined);
+  job.live.delete(attempt);
+  let row: Row | undefined;
+  if (hasRun) {
+    const since = (time: number): number => Math.round(time - job.submittedAt);
+    // Nothing else makes it kill one of its own tasks.
+    const isForGang = outcome === "cancelled" && job.reason === null && component.spec.gang;
+    row = [
+      live.component,
+      ordinal,
+      attempt,
+      tries.attempts + 1,
+      tries.preemptions + suspensions + (outcome === "preempted" ? 1 : 0),
+      outcome,
+      isForGang ? "gang-failed" : (ended.reason ?? null),
+      ended.exitCode ?? null,
+      live.agent,
+      startedAt === undefined ? null : since(startedAt),
+      since(ended.endedAt ?? at),
+      ended.stdoutBytes ?? null,
+      ended.stderrBytes ?? null,
+      ended.cpuMs === undefined ? null : Math.round(ended.cpuMs),
+      ended.peakMemBytes === undefined ? null : Math.round(ended.peakMemBytes / 1024),
+      ended.message?.slice(0, MAX_MESSAGE_LENGTH) ?? null,
+    ];
+    if (ended.pauses !== undefined) row[PAUSES_AT] = ended.pauses;
+    job.results.tail.push(row);
+    if (startedAt !== undefined) job.startedAt = Math.min(job.startedAt ?? Infinity, startedAt);
+  }
+  const { checkpoint, ranMs = 0 } = ended;
+  judge(job, component, { ordinal, outcome, hasRun, suspensions, checkpoint, ranMs }, at);
+  return row;
+}
+
+/** The other members of a Slurm gang only hold resources, and are killed once its script is done. */
+function isDismissed(job: Job, { spec, gangEnds }: Component, { state }: Ended): boolean {
+  if (!spec.slurm || state !== "cancelled" || job.reason !== null) return false;
+  return gangEnds.some(({ ordinal, outcome }) => ordinal === 0 && outcome === "succeeded");
+}
+
+function judge(job: Job, component: Component, end: End, at: number): void {
+  const { checkpoint } = end;
+  const round = component.spec.gang ? roundOf(component) : newRound(1);
+  if (checkpoint !== undefined) round.saved += 1;
+  const type = checkpoint === undefined ? "failed" : "saved";
+  const isCommitted = advance(checkpointChart, round, { type, nowMs: at }).includes("commit");
+  if (isCommitted && component.spec.onPreempt !== "checkpoint") component.hasDumps = true;
+  if (!component.spec.gang) return decide(job, component, [end], isCommitted, at);
+  component.gangEnds.push(end);
+  if (component.gangEnds.length < component.counts.launched) return;
+  component.round = null;
+  decide(job, component, component.gangEnds.splice(0), isCommitted, at);
+}
+
+/** Whether a member has ended in a way that dooms the rest of its gang. */
+export function isGangBroken({ spec, gangEnds }: Component): boolean {
+  return gangEnds.some(
+    ({ ordinal, outcome, checkpoint }) =>
+      (outcome !== "succeeded" || (spec.slurm && ordinal === 0)) && checkpoint === undefined,
+  );
+}
+
+/**
+ * A gang is judged once all have ended: a member that fails because its peer was preempted may
+ * well be heard of first.
+ */
+function decide(
+  job: Job,
+  component: Component,
+  ends: End[],
+  isCommitted: boolean,
+  at: number,
+): void {
+  const has = (outcome: Outcome): boolean => ends.some((end) => end.outcome === outcome);
+  const isPreempted = has("preempted");
+  const isBlameless = isPreempted || has("dropped");
+  const hasFailed = !isBlameless && (has("failed") || has("lost"));
+  const hasRun = ends.some((end) => end.hasRun);
+  for (const { ordinal, outcome, suspensions, checkpoint, ranMs } of ends) {
+    const before = component.tries.get(ordinal) ?? NO_TRIES;
+    const tries: Tries = {
+      attempts: before.attempts + (hasRun ? 1 : 0),
+      failures: before.failures + (hasFailed ? 1 : 0),
+      preemptions: before.preemptions + suspensions + (isPreempted ? 1 : 0),
+    };
+    const mayRunAgain = isBlameless || (hasFailed && tries.failures <= component.spec.retries);
+    const isFinal = outcome !== "preempted" && outcome !== "dropped";
+    const fate: Fate =
+      mayRunAgain && job.reason === null ? "pending" : isFinal ? outcome : "cancelled";
+    setFate(component, ordinal, fate);
+    // A gang's successes run again with it, should a retry be asked for.
+    const isDone = fate === "succeeded" && !hasFailed && !has("cancelled") && !isBlameless;
+    if (isDone || tries.attempts === 0) component.tries.delete(ordinal);
+    else if (fate !== "pending") component.tries.set(ordinal, tries);
+    else
+      component.tries.set(ordinal, {
+        ...tries,
+        checkpoint: isCommitted ? checkpoint : before.checkpoint,
+        spentMs: isCommitted ? (before.spentMs ?? 0) + ranMs : before.spentMs,
+      });
+    if (fate !== "pending" || !isPreempted) continue;
+    if (component.displaced === 0) component.displacedAt = at;
+    component.displaced += 1;
+  }
+  if (isPreempted) component.preemptions += 1;
+}

@@ -1,0 +1,79 @@
+/** All jobs, and what is kept beside them. Only `applyRecord` changes them. */
+import type { Inference } from "../../../protocol/applications.ts";
+import type { JobState } from "../../../protocol/views.ts";
+import type { Recent } from "../answering/timeline.ts";
+import type { Sample } from "./estimates.ts";
+import { emptyHistory, type History } from "./history.ts";
+import type { Job } from "./job.ts";
+import { emptyLoads, type Loads } from "./load.ts";
+import { emptyUsage, type Usage } from "./usage.ts";
+
+export interface UserHistory {
+  lastJob: number;
+  past: readonly Sample[];
+}
+
+export interface JobTable extends History {
+  nextId: number;
+  readonly jobs: Map<number, Job>;
+  /** Jobs as a snapshot will hold them, packed as they change so that it need not pause for them. */
+  readonly packed: Map<number, Uint8Array>;
+  /** Rising, and including some that have expired. */
+  ids: number[];
+  readonly loads: Loads;
+  /** By user and idempotency key. */
+  readonly keys: Map<string, number>;
+  readonly dependents: Map<number, number[]>;
+  /** Jobs whose dependencies were retried, and those whose dependencies ended: see `follow`. */
+  readonly reviving: Set<number>;
+  readonly unsettled: Set<number>;
+  readonly users: Map<string, UserHistory>;
+  /** Counts the changes to applications. Those that may run are kept in the order of their latest. */
+  revision: number;
+  readonly apps: Map<number, Job>;
+  /** What `auto` has found, oldest first. */
+  readonly verdicts: Map<string, Inference>;
+  readonly usage: Usage;
+  /** The attempts that ended last, oldest first. A snapshot leaves them out. */
+  readonly recent: Recent[];
+  /** Jobs changed since the scheduler last looked. */
+  readonly touched: Map<number, Job>;
+}
+
+export function emptyTable(): JobTable {
+  return {
+    ...emptyHistory(),
+    nextId: 1,
+    jobs: new Map(),
+    packed: new Map(),
+    ids: [],
+    loads: emptyLoads(),
+    keys: new Map(),
+    dependents: new Map(),
+    reviving: new Set(),
+    unsettled: new Set(),
+    users: new Map(),
+    revision: 0,
+    apps: new Map(),
+    verdicts: new Map(),
+    usage: emptyUsage(),
+    recent: [],
+    touched: new Map(),
+  };
+}
+
+export function keyFor(user: string, key: string): string {
+  return `${user.length} ${user}${key}`;
+}
+
+/** Undefined while it has not ended, and once it has expired. */
+export function finalStateOf(table: JobTable, id: number): JobState | undefined {
+  return table.finished.get(id)?.state;
+}
+
+export function forgetKey(
+  table: JobTable,
+  { id, user, key }: Pick<Job, "id" | "user" | "key">,
+): void {
+  if (table.keys.get(keyFor(user, key)) === id) table.keys.delete(keyFor(user, key));
+}

@@ -1,0 +1,136 @@
+/** Whether a job may be submitted, and as what. */
+import type { Turn } from "../../../actors/turn.ts";
+import { pack } from "../../../protocol/codec.ts";
+import { nameSchema } from "../../../protocol/demand.ts";
+import {
+  type ComponentSpec,
+  type JobSpec,
+  MAX_TASKS_PER_JOB,
+  taskCount,
+} from "../../../protocol/job-spec.ts";
+import { type Answer, type RoleSettings, refusal } from "../../../protocol/requests.ts";
+import { isNone } from "../../../protocol/resources.ts";
+import { formatDuration } from "../../../protocol/time.ts";
+import type { Scheduler } from "../scheduler.ts";
+import type { Job, Submission } from "../state/job.ts";
+import { whyFull } from "../state/load.ts";
+import type { JobTable } from "../state/table.ts";
+import { applicationProblem } from "./application-check.ts";
+
+const INTERACTIVE_TIME_LIMIT_MS = 2 * 3_600_000;
+
+/** Resolves `last`, and tells a job that has expired from one that never was. */
+export function findJobId(table: JobTable, user: string, name: string): Answer<number> {
+  const id =
+    name === "last"
+      ? table.users.get(user)?.lastJob
+      : /^[1-9]\d{0,14}$/.test(name)
+        ? Number(name)
+        : 0;
+  if (id === undefined) return refusal("not-found", `${user} has submitted no job yet`);
+  if (table.jobs.has(id) || table.finished.has(id)) return { result: id };
+  const hasExpired = id > 0 && id < table.nextId;
+  return refusal(
+    "not-found",
+    hasExpired ? `job ${id} ended long ago, and has expired` : `there is no job ${name}`,
+  );
+}
+
+export function timeLimitProblem(
+  role: string,
+  settings: RoleSettings | undefined,
+  ms: number | undefined,
+): string | undefined {
+  const maxMs = settings?.maxTimeLimitMs ?? Infinity;
+  if (ms === undefined || ms <= maxMs) return undefined;
+  return `a time limit of ${formatDuration(ms)} is above the maximum of role ${role}, ${formatDuration(maxMs)}`;
+}
+
+/** `replaced` is the application of which this is to be the new spec. */
+export function admit(
+  turn: Turn,
+  { table, driver }: Scheduler,
+  { user, key, spec }: { user: string; key: string; spec: JobSpec },
+  replaced?: Job,
+): Answer<Submission> {
+  const role = spec.role ?? user;
+  const settings = driver.roles.get(role);
+  const badRole = nameSchema.safeParse(role).error?.issues[0];
+  if (badRole !== undefined) return refusal("invalid", `a role's name ${badRole.message}`);
+  const problem = findProblem(spec, role, settings) ?? (spec.type && applicationProblem(spec));
+  if (problem !== undefined) return refusal("invalid", problem);
+  const dependencies = { after: [] as string[], afterAny: [] as string[] };
+  for (const kind of ["after", "afterAny"] as const) {
+    for (const name of spec[kind]) {
+      const found = findJobId(table, user, name);
+      if ("refusal" in found) return refusal("invalid", `${kind}: ${found.refusal.message}`);
+      dependencies[kind].push(`${found.result}`);
+    }
+  }
+  const bytes = pack(spec).length;
+  const more = replaced
+    ? { jobs: 0, apps: 0, bytes: bytes - replaced.bytes }
+    : { jobs: 1, apps: spec.type === undefined ? 0 : 1, bytes };
+  const full = whyFull(table.loads, user, more);
+  if (full !== undefined) return refusal("full", full);
+  const unknown = spec.components.find(
+    ({ image }) => image !== undefined && !driver.images.has(image),
+  );
+  if (unknown !== undefined) {
+    return refusal("invalid", `no image is named ${unknown.image}: see \`allot image list\``);
+  }
+  const components = spec.components.map((component) => ({
+    ...withDefaults(component, settings, spec.interactive === true),
+    imageDigest: component.image && driver.images.get(component.image),
+  }));
+  const submittedAt = Math.round(turn.wallMs);
+  return {
+    result: {
+      id: table.nextId,
+      user,
+      key,
+      submittedAt,
+      bytes,
+      spec: { ...spec, ...dependencies, role, components },
+    },
+  };
+}
+
+/** The gateway has checked the job already. This keeps a wrong one from ever being stored. */
+function findProblem(
+  { components }: JobSpec,
+  role: string,
+  settings: RoleSettings | undefined,
+): string | undefined {
+  const names = new Set(components.map(({ name }) => name));
+  let tasks = 0;
+  for (const spec of components) {
+    tasks += taskCount(spec);
+    if (spec.indices.some(([first, last]) => last < first)) return "an array runs backwards";
+    if (isNone(spec.resources)) return `component ${spec.name} asks for no resources`;
+    const unknown = [...spec.after, ...spec.afterAny].find((name) => !names.has(name));
+    if (unknown !== undefined) return `there is no component ${unknown}`;
+    const problem = timeLimitProblem(role, settings, spec.timeLimitMs);
+    if (problem !== undefined) return problem;
+  }
+  return tasks > MAX_TASKS_PER_JOB
+    ? `a job may have at most ${MAX_TASKS_PER_JOB} tasks`
+    : undefined;
+}
+
+function withDefaults(
+  spec: ComponentSpec,
+  settings: RoleSettings | undefined,
+  isInteractive: boolean,
+): ComponentSpec {
+  const { defaultMem, defaultTimeLimitMs, maxTimeLimitMs } = settings ?? {};
+  const usualMs = isInteractive
+    ? Math.min(INTERACTIVE_TIME_LIMIT_MS, maxTimeLimitMs ?? Infinity)
+    : ((spec.service ? undefined : defaultTimeLimitMs) ?? maxTimeLimitMs);
+  const needsMem = defaultMem !== undefined && spec.resources.mem === undefined;
+  return {
+    ...spec,
+    resources: needsMem ? { ...spec.resources, mem: defaultMem } : spec.resources,
+    timeLimitMs: spec.timeLimitMs ?? usualMs,
+  };
+}
