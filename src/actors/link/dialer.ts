@@ -1,6 +1,13 @@
 /** The side of a link that looks for its peer, beats, and starts again when the session ends. */
 import type { Address } from "../../protocol/address.ts";
 import type { Frame } from "../../protocol/frame.ts";
+import { advance } from "../../statecharts/chart.ts";
+import {
+  type DialerContext,
+  type DialerEvent,
+  type DialerState,
+  dialerChart,
+} from "../../statecharts/dialer.ts";
 import type { LinkTiming } from "../settings.ts";
 import type { Turn } from "../turn.ts";
 import {
@@ -14,15 +21,14 @@ import {
   take,
 } from "./channel.ts";
 
-export interface Dialer {
+export interface Dialer extends DialerContext {
+  state: DialerState;
   /** The group that the peer listens on. */
   readonly target: Address;
-  /** Counts the calls, so that the welcome to an earlier one is not taken for this one's. */
   calls: number;
-  /** The newest seen. A peer of an older epoch is never spoken to again. */
   epoch: number;
   channel: Channel | null;
-  /** Infinity while connected or hung up. */
+  /** When to say hello next, while it is calling. */
   helloAtMs: number;
   backoff: number;
   /** For a peer that wants to hear from it sooner than its own timing says. */
@@ -43,6 +49,7 @@ const GOLDEN_RATIO = (1 + Math.sqrt(5)) / 2;
 
 export function createDialer(target: Address): Dialer {
   return {
+    state: dialerChart.initial,
     target,
     calls: 0,
     epoch: 0,
@@ -58,16 +65,31 @@ export function createDialer(target: Address): Dialer {
 
 /** Ends any session, and asks for a new one. */
 export function dial(dialer: Dialer, atMs: number): void {
-  dialer.channel = null;
-  dialer.calls += 1;
-  dialer.helloAtMs = atMs;
-  dialer.backoff = 1;
-  dialer.restMs = 0;
-  dialer.aside = null;
+  move(dialer, { type: "dial" }, atMs);
 }
 
 export function hangUp(dialer: Dialer): void {
-  dial(dialer, Infinity);
+  move(dialer, { type: "hangUp" }, Infinity);
+}
+
+/** `atMs` is when to say hello, if the event leads to that. */
+function move(dialer: Dialer, event: DialerEvent, atMs: number, session?: Channel): Heard {
+  let heard: Heard = NOTHING;
+  for (const action of advance(dialerChart, dialer, event)) {
+    if (action === "startCall") {
+      Object.assign(dialer, { calls: dialer.calls + 1, helloAtMs: atMs, backoff: 1 });
+    } else if (action === "callSoon") {
+      dialer.helloAtMs = atMs;
+    } else if (action === "openSession") {
+      const epoch = session?.epoch;
+      Object.assign(dialer, { channel: session, epoch, helloAtMs: Infinity, lagMs: 0 });
+      heard = "connected";
+    } else {
+      Object.assign(dialer, { channel: null, restMs: 0, aside: null });
+      heard = "disconnected";
+    }
+  }
+  return heard;
 }
 
 /** With no session the message is dropped: registering again makes up for it. */
@@ -92,38 +114,26 @@ export function rest(dialer: Dialer, restMs: number): void {
 
 export function hear(turn: Turn, dialer: Dialer, from: Address, frame: Frame): Heard {
   const { channel } = dialer;
-  const isDialing = channel === null && dialer.helloAtMs !== Infinity;
   if (frame.type === "data") {
     return channel?.peer === from && belongsTo(channel, frame)
       ? take(turn, channel, frame)
       : NOTHING;
   }
-  if (frame.type === "welcome") {
-    if (!isDialing || frame.nonce !== `${dialer.calls}` || frame.epoch < dialer.epoch)
-      return NOTHING;
-    dialer.epoch = frame.epoch;
-    dialer.helloAtMs = Infinity;
-    dialer.lagMs = 0;
-    dialer.channel = openChannel(from, frame.epoch, frame.session, turn.nowMs);
-    return "connected";
-  }
+  if (frame.type === "welcome")
+    return move(dialer, frame, Infinity, openChannel(from, frame.epoch, frame.session, turn.nowMs));
   if (frame.type === "announce" && frame.epoch >= dialer.epoch) {
     dialer.epoch = frame.epoch;
-    if (isDialing) dialer.helloAtMs = turn.nowMs + dialer.lagMs;
-    if (channel === null || channel.epoch === frame.epoch) return NOTHING;
-  } else if (frame.type !== "reset" || channel?.peer !== from || !belongsTo(channel, frame)) {
-    return NOTHING;
+    return move(dialer, frame, turn.nowMs + dialer.lagMs);
   }
-  dial(dialer, turn.nowMs + (frame.type === "announce" ? dialer.lagMs : 0));
-  return "disconnected";
+  const isReset = frame.type === "reset" && channel?.peer === from && belongsTo(channel, frame);
+  return isReset ? move(dialer, frame, turn.nowMs) : NOTHING;
 }
 
 /** Redials, and says so, if the peer has been silent for too long. */
 export function gaveUp(turn: Turn, dialer: Dialer): boolean {
   const { channel, restMs } = dialer;
   if (channel === null || turn.nowMs < silentAtMs(channel, turn.timing) + restMs) return false;
-  dial(dialer, turn.nowMs);
-  return true;
+  return move(dialer, { type: "silent" }, turn.nowMs) === "disconnected";
 }
 
 export function flushDialer(turn: Turn, dialer: Dialer): void {
@@ -139,12 +149,10 @@ export function flushDialer(turn: Turn, dialer: Dialer): void {
     }
     flush(turn, channel);
     if (nowMs >= beatAtMs(dialer, channel, timing)) send(turn, channel, []);
-  } else if (nowMs >= dialer.helloAtMs) {
+  } else if (dialer.state === "calling" && nowMs >= dialer.helloAtMs) {
     const frame = { type: "hello", nonce: `${dialer.calls}`, epoch: dialer.epoch } as const;
     turn.effects.push({ type: "send", to: dialer.target, frame, urgent: true });
-    // Finite even with resends off, as Infinity would mean that it has hung up.
-    const waitMs = dialer.backoff * timing.resendMs + dialer.lagMs;
-    dialer.helloAtMs = Math.min(nowMs + waitMs, Number.MAX_SAFE_INTEGER);
+    dialer.helloAtMs = nowMs + dialer.backoff * timing.resendMs + dialer.lagMs;
     dialer.backoff = Math.min(2 * dialer.backoff, MAX_BACKOFF);
   }
 }
@@ -158,7 +166,7 @@ function beatAtMs({ maxBeatMs, restMs }: Dialer, channel: Channel, timing: LinkT
 
 export function dialerWakeAtMs(dialer: Dialer, timing: LinkTiming): number {
   const { channel, helloAtMs } = dialer;
-  if (channel === null) return helloAtMs < Number.MAX_SAFE_INTEGER ? helloAtMs : Infinity;
+  if (channel === null) return dialer.state === "calling" ? helloAtMs : Infinity;
   const giveUpAtMs = silentAtMs(channel, timing) + dialer.restMs;
   return Math.min(flushAtMs(channel), beatAtMs(dialer, channel, timing), giveUpAtMs);
 }

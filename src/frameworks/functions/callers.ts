@@ -36,7 +36,7 @@ export function call(pool: Pool, name: string, args: unknown[]): Promise<unknown
   });
 }
 
-interface Entry {
+interface Item {
   call?: Call;
   outcome?: { error: unknown; result?: Uint8Array | undefined };
   bytes: number;
@@ -44,9 +44,9 @@ interface Entry {
 
 /** The calls of one `map` that its consumer has not reached. */
 class ReadAhead {
-  readonly entries = new Set<Entry>();
+  readonly items = new Set<Item>();
   isDry = false;
-  /** An entry has its outcome, or the source has answered. */
+  /** An item has its outcome, or the source has answered. */
   changed: () => void = () => {};
   readonly #pool: Pool;
   readonly #name: string;
@@ -64,7 +64,7 @@ class ReadAhead {
   fill(): void {
     const { config, waiting } = this.#pool;
     const most = config.workers * Math.max(MIN_AHEAD, 2 * waiting.depthOf(this.#name));
-    while (!this.isDry && !this.#isPulling && this.entries.size < most) {
+    while (!this.isDry && !this.#isPulling && this.items.size < most) {
       if (this.#bytes >= MAX_AHEAD_BYTES) return;
       try {
         const next = this.#source.next();
@@ -76,13 +76,13 @@ class ReadAhead {
     }
   }
 
-  consume(entry: Entry): void {
-    this.entries.delete(entry);
-    this.#bytes -= entry.bytes;
+  consume(item: Item): void {
+    this.items.delete(item);
+    this.#bytes -= item.bytes;
   }
 
   close(): void {
-    for (const { call } of this.entries) if (call) this.#pool.abandon(call);
+    for (const { call } of this.items) if (call) this.#pool.abandon(call);
     this.#release();
   }
 
@@ -107,24 +107,24 @@ class ReadAhead {
   #take({ done, value }: IteratorResult<unknown>): void {
     this.isDry ||= done === true;
     if (this.isDry) return;
-    const entry: Entry = { bytes: 0 };
-    entry.call = this.#pool.submit(this.#name, [value], false, (error, result) => {
-      entry.outcome = { error, result };
-      this.#count(entry, result?.length ?? 0);
+    const item: Item = { bytes: 0 };
+    item.call = this.#pool.submit(this.#name, [value], false, (error, result) => {
+      item.outcome = { error, result };
+      this.#count(item, result?.length ?? 0);
       this.changed();
     });
-    this.#count(entry, entry.call.args.length);
-    this.entries.add(entry);
+    this.#count(item, item.call.args.length);
+    this.items.add(item);
   }
 
-  #count(entry: Entry, bytes: number): void {
-    entry.bytes += bytes;
+  #count(item: Item, bytes: number): void {
+    item.bytes += bytes;
     this.#bytes += bytes;
   }
 
   /** The results before it still come first. */
   #end(error: unknown): void {
-    this.entries.add({ outcome: { error }, bytes: 0 });
+    this.items.add({ outcome: { error }, bytes: 0 });
     this.#release();
   }
 }
@@ -156,15 +156,15 @@ export async function* map(
   try {
     do {
       ahead.fill();
-      await until(() => ahead.entries.size > 0 || ahead.isDry);
+      await until(() => ahead.items.size > 0 || ahead.isDry);
       // A set's iterator also visits what is added meanwhile.
-      for (const entry of ahead.entries) {
-        if (entry.outcome === undefined) await until(() => entry.outcome !== undefined);
+      for (const item of ahead.items) {
+        if (item.outcome === undefined) await until(() => item.outcome !== undefined);
         signal?.throwIfAborted();
-        if (entry.outcome?.result === undefined) throw entry.outcome?.error;
-        ahead.consume(entry);
+        if (item.outcome?.result === undefined) throw item.outcome?.error;
+        ahead.consume(item);
         ahead.fill();
-        yield unpackValue(entry.outcome.result);
+        yield unpackValue(item.outcome.result);
       }
       signal?.throwIfAborted();
     } while (!ahead.isDry);

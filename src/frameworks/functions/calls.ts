@@ -1,4 +1,5 @@
 /** The calls of a pool that wait, and which worker gets them. */
+import type { WorkerState } from "../../statecharts/worker.ts";
 import { MAX_BATCH_BYTES, type Order } from "./messages.ts";
 
 /** A worker is given about this much work at once: enough to hide the round trip. */
@@ -24,9 +25,7 @@ export interface Call {
 
 export interface Worker {
   readonly id: string;
-  state: "starting" | "ready" | "leaving";
-  /** It has not run for long enough to be worth giving back. */
-  isNew: boolean;
+  state: WorkerState;
   readonly calls: Map<number, Call>;
   load: number;
   bytes: number;

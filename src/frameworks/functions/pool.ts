@@ -1,5 +1,7 @@
 /** A function pool: a framework like any user's, whose tasks are warm custom executors. */
 import { fromQuantities, type Quantities, timesItFits } from "../../protocol/resources.ts";
+import { advance } from "../../statecharts/chart.ts";
+import { type WorkerEvent, workerChart } from "../../statecharts/worker.ts";
 import type { Demand, Driver, FrameworkCallbacks, Offer, TaskUpdate } from "../library/types.ts";
 import { packValue, unpackValue } from "../library/values.ts";
 import { type Call, Calls, takeBack, type Worker } from "./calls.ts";
@@ -19,10 +21,10 @@ const MAX_WAITING_CALLS = 1_000_000;
 const MAX_WAITING_BYTES = 1 << 30;
 /** An aborted call that has not ended after this long is ended with its worker. */
 const ABORT_GRACE_MS = 1000;
-/** A worker runs this long before it is given back, or two roles could trade it for ever. */
+/** A worker runs this long before it may be given back. */
 const MIN_TENURE_MS = 1000;
 /** After giving a worker back, or failing to start one, the pool waits this long to ask again. */
-const REST_MS = 1000;
+const PAUSE_MS = 1000;
 const MAX_FAILED_STARTS = 5;
 /** A new pool on a busy cluster opens with the workers that it was offered within this time. */
 const FIRST_OFFERS_MS = 500;
@@ -48,7 +50,7 @@ export class Pool {
   #driver: Driver | undefined;
   #calls = 0;
   #launches = 0;
-  #rests = 0;
+  #pauses = 0;
   #failedStarts = 0;
   #wasEverReady = false;
   #hasWaitedForOffers = false;
@@ -75,22 +77,13 @@ export class Pool {
       if (worker) this.#hear(worker, message as FromFunctions);
     },
     taskUpdate: (update) => this.#update(update),
-    revoked: ({ taskId }) => {
-      const worker = this.#workers.get(taskId);
-      if (worker) worker.state = "leaving";
-    },
-    wanted: (taskId) => {
-      const worker = this.#workers.get(taskId);
-      if (worker?.state !== "ready" || worker.isNew) return;
-      worker.state = "leaving";
-      this.#rest();
-      this.#dismissIfIdle(worker);
-    },
+    revoked: ({ taskId }) => this.#move(this.#workers.get(taskId), "revoked"),
+    wanted: (taskId) => this.#move(this.#workers.get(taskId), "wanted"),
     error: (error) => this.fail(error),
   };
 
   get readyWorkers(): Worker[] {
-    return [...this.#workers.values()].filter(({ state }) => state === "ready");
+    return [...this.#workers.values()].filter(({ state }) => state === "new" || state === "ready");
   }
 
   /** Throws, and never calls `settle`, if the call cannot be taken. */
@@ -126,9 +119,7 @@ export class Pool {
     if (worker.calls.size > 1) return;
     worker.load = 1;
     this.config.later(ABORT_GRACE_MS, () => {
-      if (call.worker !== worker) return;
-      worker.state = "leaving";
-      this.#driver?.kill(worker.id);
+      if (call.worker === worker) this.#move(worker, "stuck");
     });
   }
 
@@ -158,15 +149,15 @@ export class Pool {
 
   #demand(): void {
     const { workers, resources, require } = this.config;
-    const count = this.#rests > 0 ? 0 : workers - this.#workers.size;
+    const count = this.#pauses > 0 ? 0 : workers - this.#workers.size;
     this.#driver?.demand({ id: "workers", resources, require, count, lanes: false });
   }
 
-  #rest(): void {
-    this.#rests += 1;
+  #pauseDemand(): void {
+    this.#pauses += 1;
     this.#demand();
-    this.config.later(REST_MS, () => {
-      this.#rests -= 1;
+    this.config.later(PAUSE_MS, () => {
+      this.#pauses -= 1;
       this.#demand();
     });
   }
@@ -178,7 +169,7 @@ export class Pool {
     const tasks = Array.from({ length }, () => {
       const id = `worker-${++this.#launches}`;
       const calls = new Map<number, Call>();
-      this.#workers.set(id, { id, state: "starting", isNew: true, calls, load: 0, bytes: 0 });
+      this.#workers.set(id, { id, state: workerChart.initial, calls, load: 0, bytes: 0 });
       return { id, resources, env, executor: WORKER_MODULE, grace: "2s" };
     });
     this.#driver?.accept(offer.id, tasks);
@@ -190,22 +181,30 @@ export class Pool {
       this.config.opened();
   }
 
-  #hear(worker: Worker, message: FromFunctions): void {
-    if (message[0] === "answers") {
-      for (const answer of message[1]) this.#answered(worker, answer);
-      this.#dismissIfIdle(worker);
-    } else if (message[0] === "left") {
-      worker.state = "leaving";
-      for (const call of worker.calls.values()) this.#requeue(worker, call);
-    } else if (worker.state === "starting") {
-      worker.state = "ready";
-      this.#wasEverReady = true;
-      this.#failedStarts = 0;
-      this.config.later(MIN_TENURE_MS, () => {
-        worker.isNew = false;
-      });
-      this.#checkOpened();
+  #move(worker: Worker | undefined, type: WorkerEvent["type"], end?: TaskUpdate): void {
+    if (worker === undefined) return;
+    for (const action of advance(workerChart, worker, { type })) {
+      if (action === "countStart") this.#countStart(worker);
+      else if (action === "countFailedStart") this.#countFailedStart(end as TaskUpdate);
+      else if (action === "retryCalls") this.#retryCalls(worker, end as TaskUpdate);
+      else if (action === "pauseDemand") this.#pauseDemand();
+      else if (action === "replace") this.#demand();
+      else if (action === "kill") this.#driver?.kill(worker.id);
+      else for (const call of worker.calls.values()) this.#requeue(worker, call);
     }
+  }
+
+  #hear(worker: Worker, message: FromFunctions): void {
+    if (message[0] !== "answers") return this.#move(worker, message[0]);
+    for (const answer of message[1]) this.#answered(worker, answer);
+    this.#move(worker, "answered");
+  }
+
+  #countStart(worker: Worker): void {
+    this.#wasEverReady = true;
+    this.#failedStarts = 0;
+    this.config.later(MIN_TENURE_MS, () => this.#move(worker, "aged"));
+    this.#checkOpened();
   }
 
   #answered(worker: Worker, [id, kind, value, tookMs]: Answer): void {
@@ -223,17 +222,17 @@ export class Pool {
     if (call.settle !== null) this.waiting.add(call, true);
   }
 
-  #dismissIfIdle({ id, state, calls }: Worker): void {
-    if (state === "leaving" && calls.size === 0) this.#driver?.kill(id);
+  #update(update: TaskUpdate): void {
+    const { taskId, state } = update;
+    if (state === "running" || state === "suspended") return;
+    const worker = this.#workers.get(taskId);
+    this.#workers.delete(taskId);
+    this.#move(worker, state === "failed" ? "failed" : "ended", update);
   }
 
-  #update({ taskId, state, reason, message, exitCode, agent }: TaskUpdate): void {
-    const worker = this.#workers.get(taskId);
-    if (!worker || state === "running" || state === "suspended") return;
-    this.#workers.delete(taskId);
-    const why = message ?? `${reason}${exitCode === null ? "" : `, exit code ${exitCode}`}`;
+  #retryCalls(worker: Worker, end: TaskUpdate): void {
     // Being preempted is no call's fault, so it spends no retry; but it needs leave to repeat one.
-    const cost = reason === "preempted" && this.config.retries > 0 ? 0 : 1;
+    const cost = end.reason === "preempted" && this.config.retries > 0 ? 0 : 1;
     for (const call of worker.calls.values()) {
       call.deaths += cost;
       call.isAlone = true;
@@ -241,21 +240,26 @@ export class Pool {
         this.#requeue(worker, call);
       } else {
         takeBack(worker, call);
-        settle(
-          call,
-          this.config.error("lost", `${call.name}: its worker on ${agent} died: ${why}`),
-        );
+        const message = `${call.name}: its worker on ${end.agent} died: ${whyOf(end)}`;
+        settle(call, this.config.error("lost", message));
       }
     }
-    if (worker.state !== "starting" || state !== "failed") return this.#demand();
+  }
+
+  #countFailedStart(end: TaskUpdate): void {
     this.#failedStarts += 1;
     const isHopeless = this.#failedStarts >= (this.#wasEverReady ? MAX_FAILED_STARTS : 1);
     if (isHopeless && this.#workers.size === 0) {
-      return this.fail(this.config.error("invalid", `a worker cannot start on ${agent}: ${why}`));
+      const message = `a worker cannot start on ${end.agent}: ${whyOf(end)}`;
+      return this.fail(this.config.error("invalid", message));
     }
-    this.#rest();
+    this.#pauseDemand();
     this.#checkOpened();
   }
+}
+
+function whyOf({ reason, message, exitCode }: TaskUpdate): string {
+  return message ?? `${reason}${exitCode === null ? "" : `, exit code ${exitCode}`}`;
 }
 
 function settle(call: Call, error: unknown, result?: Uint8Array): void {

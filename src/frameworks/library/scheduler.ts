@@ -8,6 +8,8 @@ import { FRAMEWORK_LINK } from "../../actors/settings.ts";
 import type { Turn } from "../../actors/turn.ts";
 import { address, kindOf } from "../../protocol/address.ts";
 import type { Offer } from "../../protocol/demand.ts";
+import { type CallbacksEvent, callbacksChart } from "../../statecharts/callbacks.ts";
+import { advance } from "../../statecharts/chart.ts";
 import { isWaiting, stateDemands } from "./demands.ts";
 import { identityOf, wireIdOf } from "./ids.ts";
 import { createSchedulerState, type Scheduler, type SchedulerEvent } from "./state.ts";
@@ -15,7 +17,7 @@ import { loseTasks, takeUpdate, updateOf } from "./tasks.ts";
 import { flushWorkers, fromWorker, openLinks } from "./workers.ts";
 
 /** How long a new term waits for agents to list its tasks. Later ones come as plain updates. */
-const RECOVERY_MS = 3000;
+const LISTING_MS = 3000;
 /** How long a stop waits for the master. After that, the failover timeout does the rest. */
 const STOP_PATIENCE_MS = 5000;
 /** One task at a time, as giving one back changes the answer for the next. */
@@ -40,8 +42,8 @@ export function createScheduler(config: SchedulerConfig): Actor<Scheduler> {
     timing: FRAMEWORK_LINK,
     leavePatienceMs: STOP_PATIENCE_MS,
     activate(turn, state) {
-      state.isKnown = true;
-      state.recoverByMs = turn.nowMs + RECOVERY_MS;
+      state.callbacks.untilMs = turn.nowMs + LISTING_MS;
+      move(state, "promoted");
     },
     forget: (_, state) => standBy(state),
     event: react,
@@ -50,8 +52,11 @@ export function createScheduler(config: SchedulerConfig): Actor<Scheduler> {
         fromWorker(turn, state, input.from, input.frame);
     },
     settle(turn, state) {
-      recover(turn, state);
-      if (state.recoverByMs === null) config.notify(state.events.splice(0));
+      const hasHeard = (state.driver.dialer.channel?.received ?? 0) > 0;
+      if (hasHeard && state.state === "standby") move(state, "answered");
+      if (isListing(state)) list(turn, state);
+      else loseOrphans(state);
+      if (!isListing(state)) config.notify(state.events.splice(0));
       if (config.polls) poll(turn, state);
       stateDemands(turn, state);
     },
@@ -60,10 +65,27 @@ export function createScheduler(config: SchedulerConfig): Actor<Scheduler> {
       Math.min(
         state.link === null ? Infinity : listenerWakeAtMs(state.link.listener),
         state.announceAtMs,
-        state.recoverByMs ?? (state.events.length > 0 ? 0 : Infinity),
+        isListing(state) ? state.callbacks.untilMs : state.events.length > 0 ? 0 : Infinity,
         config.polls && state.tasks.size > 0 ? state.poll.atMs : Infinity,
       ),
   });
+}
+
+function isListing({ callbacks }: Scheduler): boolean {
+  return callbacks.state === "listing";
+}
+
+function move(state: Scheduler, type: CallbacksEvent["type"]): void {
+  const { events } = state;
+  for (const action of advance(callbacksChart, state.callbacks, { type })) {
+    if (action === "tellRegistered") {
+      const tasks = [...state.tasks.values()].map((task) => updateOf(state, task));
+      events.unshift({ type: "registered", tasks });
+    } else if (action === "dropEvents") events.length = 0;
+    else if (action === "tellStandby") events.push({ type: "standby" });
+    else if (action === "tellReconnected") events.push({ type: "reconnected" });
+    else events.push({ type: "disconnected", replaced: action === "tellReplaced" });
+  }
 }
 
 function react(turn: Turn, state: Scheduler, event: DriverEvent): void {
@@ -71,11 +93,9 @@ function react(turn: Turn, state: Scheduler, event: DriverEvent): void {
   switch (event.type) {
     case "connected":
       openLinks(state);
-      if (state.recoverByMs === null) events.push({ type: "reconnected" });
-      return;
+      return move(state, "connected");
     case "disconnected":
-      if (state.recoverByMs === null) events.push({ type: "disconnected", replaced: false });
-      return;
+      return move(state, "disconnected");
     case "offers":
       return takeOffers(state, event.offers);
     case "rescind":
@@ -114,12 +134,10 @@ function react(turn: Turn, state: Scheduler, event: DriverEvent): void {
 }
 
 function standBy(state: Scheduler): void {
-  const { demands, changed, tasks, workers, probes } = state;
-  for (const each of [demands, changed, tasks, workers, probes]) each.clear();
-  if (state.recoverByMs === null) state.events.push({ type: "disconnected", replaced: true });
-  else state.events.length = 0;
-  Object.assign(state, { recoverByMs: null, link: null, announceAtMs: Infinity });
-  state.isSuppressed = false;
+  const { demands, changed, tasks, workers, callbacks } = state;
+  for (const each of [demands, changed, tasks, workers, callbacks.probes]) each.clear();
+  Object.assign(state, { link: null, announceAtMs: Infinity, isSuppressed: false });
+  move(state, "deposed");
 }
 
 function takeOffers(state: Scheduler, all: readonly Offer[]): void {
@@ -137,25 +155,19 @@ function takeOffers(state: Scheduler, all: readonly Offer[]): void {
  * An agent says nothing if it has no task to report. So each is also asked about one that never
  * was, and its answer to that marks the end of its list.
  */
-function recover(turn: Turn, state: Scheduler): void {
-  const { driver, probes } = state;
-  if (!state.isKnown && state.state !== "stopped" && (driver.dialer.channel?.received ?? 0) > 0) {
-    state.isKnown = true;
-    state.events.push({ type: "standby" });
-  }
-  if (state.recoverByMs === null) return loseOrphans(state);
+function list(turn: Turn, state: Scheduler): void {
+  const { driver } = state;
+  const { probes, untilMs } = state.callbacks;
   for (const agent of driver.unreconciled) {
     const probe = wireIdOf({ id: "", isExecutor: false, on: agent });
     if (!probes.has(probe)) track(driver, probe, agent);
     probes.add(probe);
   }
   const isAnswered = ![...probes].some((probe) => driver.attempts.has(probe));
-  if (!isAnswered && turn.nowMs < state.recoverByMs) return;
-  state.recoverByMs = null;
+  if (!isAnswered && turn.nowMs < untilMs) return;
   probes.clear();
   loseOrphans(state);
-  const tasks = [...state.tasks.values()].map((task) => updateOf(state, task));
-  state.events.unshift({ type: "registered", tasks });
+  move(state, "listed");
 }
 
 /** Tasks of a predecessor's whose executor is gone. An agent lists both in one message. */

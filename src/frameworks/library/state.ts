@@ -5,11 +5,12 @@ import type { Listener } from "../../actors/link/listener.ts";
 import type { Demand, Offer } from "../../protocol/demand.ts";
 import type { Way } from "../../protocol/slot.ts";
 import type { TaskState } from "../../protocol/views.ts";
+import { type CallbacksState, callbacksChart } from "../../statecharts/callbacks.ts";
 import type { TaskIdentity } from "./ids.ts";
 import type { Pipe } from "./pipe.ts";
 import type { TaskUpdate } from "./types.ts";
 
-export interface Task extends TaskIdentity {
+export interface LiveTask extends TaskIdentity {
   readonly agentId: string;
   state: TaskState;
   /** Null for a task of an earlier scheduler. */
@@ -23,7 +24,7 @@ export interface Task extends TaskIdentity {
 export interface Worker {
   readonly pipe: Pipe;
   channel: Channel | null;
-  readonly tasks: Set<Task>;
+  readonly tasks: Set<LiveTask>;
   /** Its last words. */
   failure: string | null;
 }
@@ -48,17 +49,18 @@ export type SchedulerEvent =
   | { readonly type: "problem" | "refused"; readonly message: string };
 
 export interface Scheduler extends Skeleton {
-  /** Whether the master has answered its registration at least once. */
-  isKnown: boolean;
-  /** Events wait while a new term asks the agents what they have, but no longer than this. */
-  recoverByMs: number | null;
-  readonly probes: Set<string>;
+  readonly callbacks: {
+    state: CallbacksState;
+    /** While it is `listing`: until when, and the probes that mark the end of each agent's list. */
+    untilMs: number;
+    readonly probes: Set<string>;
+  };
   /** With the counts that are left. Those in `changed` are stated at the end of the step. */
   readonly demands: Map<string, Demand>;
   readonly changed: Map<string, "demand" | "count">;
   isSuppressed: boolean;
   /** By the user's ids. */
-  readonly tasks: Map<string, Task>;
+  readonly tasks: Map<string, LiveTask>;
   readonly ended: Set<string>;
   readonly agentNames: Map<string, string>;
   /** By executor. The listener is of one term of one birth of the framework. */
@@ -73,9 +75,7 @@ export interface Scheduler extends Skeleton {
 export function createSchedulerState(name: string, failoverTimeoutMs: number): Scheduler {
   return {
     ...createSkeleton({ name, failoverTimeoutMs }),
-    isKnown: false,
-    recoverByMs: null,
-    probes: new Set(),
+    callbacks: { state: callbacksChart.initial, untilMs: Infinity, probes: new Set() },
     demands: new Map(),
     changed: new Map(),
     isSuppressed: false,

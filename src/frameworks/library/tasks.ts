@@ -9,7 +9,7 @@ import type { TaskState } from "../../protocol/views.ts";
 import { addToCount } from "./demands.ts";
 import { identityOf, type TaskIdentity, wireIdOf } from "./ids.ts";
 import { createPipe, write } from "./pipe.ts";
-import type { Scheduler, Task, Worker } from "./state.ts";
+import type { LiveTask, Scheduler, Worker } from "./state.ts";
 import type { TaskUpdate } from "./types.ts";
 
 /** Ids of ended tasks that are kept, to tell a repeated outcome and an id that is used again. */
@@ -42,7 +42,7 @@ export interface Planned extends TaskIdentity {
 
 type Details = Partial<Omit<TaskUpdate, "taskId" | "state" | "agent" | "data">>;
 
-export function updateOf(state: Scheduler, task: Task, details: Details = {}): TaskUpdate {
+export function updateOf(state: Scheduler, task: LiveTask, details: Details = {}): TaskUpdate {
   return {
     taskId: task.id,
     state: task.state,
@@ -110,11 +110,11 @@ function taskOf(
   { id, isExecutor, on }: TaskIdentity,
   agentId: string,
   demand: string | null,
-): Task {
+): LiveTask {
   return { id, isExecutor, on, agentId, demand, state: "pending", data: null, isKilled: false };
 }
 
-function add(state: Scheduler, task: Task): Task {
+function add(state: Scheduler, task: LiveTask): LiveTask {
   state.tasks.set(task.id, task);
   if (task.isExecutor) workerOf(state, task.id);
   if (task.on !== null) workerOf(state, task.on).tasks.add(task);
@@ -171,7 +171,7 @@ export function takeUpdate(state: Scheduler, agentId: string | undefined, update
 
 export function finish(
   state: Scheduler,
-  task: Task,
+  task: LiveTask,
   outcome: TaskState,
   details: Details,
   data?: Uint8Array,
@@ -194,7 +194,7 @@ export function finish(
   if (task.isExecutor && !task.isKilled) state.events.push({ type: "executorLost", update });
 }
 
-export function loseTasks(state: Scheduler, tasks: Iterable<Task>): void {
+export function loseTasks(state: Scheduler, tasks: Iterable<LiveTask>): void {
   for (const task of [...tasks]) finish(state, task, "lost", { reason: "executor-lost" });
 }
 

@@ -5,7 +5,7 @@ import { type Address, nameOf, taskOf, workersOf } from "../../protocol/address.
 import type { Frame } from "../../protocol/frame.ts";
 import { identityOf } from "./ids.ts";
 import { type FromWorker, feed, read, WORKER_LINK, write } from "./pipe.ts";
-import type { Scheduler, Task, Worker } from "./state.ts";
+import type { LiveTask, Scheduler, Worker } from "./state.ts";
 import { finish, killTask, loseTasks, updateOf } from "./tasks.ts";
 
 const ANNOUNCE_MS = 500;
@@ -39,13 +39,13 @@ export function fromWorker(turn: Turn, state: Scheduler, from: Address, frame: F
   }
 }
 
-function obey(state: Scheduler, executor: Task, worker: Worker, message: FromWorker): void {
+function obey(state: Scheduler, executor: LiveTask, worker: Worker, message: FromWorker): void {
   switch (message[0]) {
     case "hello": {
       const known = new Set(message[2]);
       state.agentNames.set(executor.agentId, message[1]);
       // An earlier scheduler got resources for these, and ended before it could pass them on.
-      const isOrphan = ({ id, demand }: Task): boolean => demand === null && !known.has(id);
+      const isOrphan = ({ id, demand }: LiveTask): boolean => demand === null && !known.has(id);
       loseTasks(state, [...worker.tasks].filter(isOrphan));
       for (const task of worker.tasks) known.delete(task.id);
       for (const id of known) write(worker.pipe, ["forget", id]);

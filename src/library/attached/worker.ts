@@ -10,7 +10,7 @@ const MAX_MESSAGE_CHARS = 4000;
 const STATES = ["running", "succeeded", "failed"];
 
 /** Kept until the scheduler says so, as its successor must hear the outcome if it has not. */
-interface Task {
+interface HeldTask {
   readonly killed: AbortController;
   outcome?: FromWorker;
 }
@@ -22,7 +22,7 @@ function inWords(error: unknown): string {
 export function runWorker(load: () => Promise<ExecutorCallbacks>): void {
   const settings = readSettings<{ framework: string; task: string; version: number }>();
   const agent = process.env.ALLOT_AGENT ?? "";
-  const tasks = new Map<string, Task>();
+  const tasks = new Map<string, HeldTask>();
   let callbacks: ExecutorCallbacks | undefined;
   const early: (() => void)[] = [];
   let isFailing = false;
@@ -70,7 +70,7 @@ export function runWorker(load: () => Promise<ExecutorCallbacks>): void {
 async function obey(
   callbacks: ExecutorCallbacks,
   executor: Executor,
-  tasks: Map<string, Task>,
+  tasks: Map<string, HeldTask>,
   message: ToWorker,
 ): Promise<unknown> {
   if (message[0] === "message") return callbacks.message?.(unpackValue(message[1]), executor);
@@ -95,7 +95,7 @@ async function obey(
 function createActions(
   id: string,
   agent: string,
-  tasks: ReadonlyMap<string, Task>,
+  tasks: ReadonlyMap<string, HeldTask>,
   link: WorkerLink,
 ): Executor {
   return {
