@@ -1,5 +1,5 @@
 /** What the relay and the library agree on. Binary messages are frames; text ones are notices. */
-import type { Identity } from "../frameworks/library/permit.ts";
+import type { Identity } from "../frameworks/library/access.ts";
 
 /** With the query `version`, `framework`, `instance` and, if it has one, `role`. */
 export const ATTACH_PATH = "/v1/attach";

@@ -1,7 +1,7 @@
 /** `POST /api/v1/scheduler`: checks each call, and hands it to its framework's subscription. */
 import { randomUUID } from "node:crypto";
 import type { IncomingMessage, ServerResponse } from "node:http";
-import { refuseRole } from "../frameworks/library/permit.ts";
+import { refuseRole } from "../frameworks/library/access.ts";
 import { type Caller, hashOf } from "../gateway/access/auth.ts";
 import type { Door } from "../gateway/access/guard.ts";
 import { ensure, keepNewest } from "../protocol/collections.ts";

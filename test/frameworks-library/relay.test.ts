@@ -3,8 +3,8 @@ import { request } from "node:http";
 import { text } from "node:stream/consumers";
 import { expect, test } from "vitest";
 import { WebSocket } from "ws";
+import { workerAccess } from "../../src/frameworks/library/access.ts";
 import { headerOf, MAX_FRAME_BYTES, unseal } from "../../src/frameworks/library/envelope.ts";
-import { workerPermit } from "../../src/frameworks/library/permit.ts";
 import {
   address,
   EVERYONE,
@@ -165,7 +165,7 @@ test("a request that offers another upgrade is served as plain HTTP, with its bo
 });
 
 test("an executor reaches and hears only its own framework", () => {
-  const { pass, hears } = workerPermit("a", "ann/mine", "e");
+  const { pass, hears } = workerAccess("a", "ann/mine", "e");
   const payload = new Uint8Array(1);
   expect([pass(OWN, payload), hears(OWN)]).toEqual([payload, true]);
   for (const other of [LEADER, address("framework", "ann/mine2"), workersOf("ann/mine")]) {

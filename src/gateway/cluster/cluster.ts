@@ -2,7 +2,7 @@
  * The cluster as one HTTP request sees it: refusals are thrown, and hanging up ends every wait.
  * Roles are checked here, and others' commands hidden, so that no route can forget to.
  */
-import { refuseRole } from "../../frameworks/library/permit.ts";
+import { refuseRole } from "../../frameworks/library/access.ts";
 import { type Address, address, BATCH, LEADER } from "../../protocol/address.ts";
 import { keepNewest } from "../../protocol/collections.ts";
 import { publicJob, publicTask } from "../../protocol/privacy.ts";

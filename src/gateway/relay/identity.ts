@@ -1,5 +1,5 @@
+import type { Identity } from "../../frameworks/library/access.ts";
 import { isFrameworkName, NAME_RULE, ownerOf } from "../../frameworks/library/ids.ts";
-import type { Identity } from "../../frameworks/library/permit.ts";
 import { quote } from "../../job-file/errors.ts";
 import { BUILT_IN_FRAMEWORKS } from "../../protocol/address.ts";
 import type { Caller } from "../access/auth.ts";

@@ -3,6 +3,7 @@ import { type IncomingMessage, type Server, STATUS_CODES } from "node:http";
 import type { Duplex } from "node:stream";
 import type { WebSocket, WebSocketServer } from "ws";
 import { ATTACH_PATH, type Notice, PING_MS } from "../../api/relay.ts";
+import { type Identity, refuseRole, schedulerAccess } from "../../frameworks/library/access.ts";
 import {
   headerOf,
   MAX_BUFFERED_BYTES,
@@ -10,7 +11,6 @@ import {
   unseal,
 } from "../../frameworks/library/envelope.ts";
 import { ownerOf } from "../../frameworks/library/ids.ts";
-import { type Identity, refuseRole, schedulerPermit } from "../../frameworks/library/permit.ts";
 import { PROTOCOL_VERSION } from "../../protocol/frame.ts";
 import { type Logger, messageOf } from "../../runtime/log.ts";
 import type { Bus } from "../../runtime/ports.ts";
@@ -136,7 +136,7 @@ function refuse(socket: Duplex, { code, message, retryAfterSeconds }: HttpError)
 
 function serve(peer: WebSocket, admitted: Admitted, { bus, door, log }: RelayOptions): void {
   const { identity, instance, deed } = admitted;
-  const permit = schedulerPermit(identity, instance);
+  const access = schedulerAccess(identity, instance);
   const tell = (notice: Notice): void => peer.send(JSON.stringify(notice));
   const expel = (message: string): void => {
     log.warn({ framework: identity.framework, problem: message }, "expelled a framework");
@@ -152,18 +152,18 @@ function serve(peer: WebSocket, admitted: Admitted, { bus, door, log }: RelayOpt
     peer.readyState === peer.OPEN && peer.bufferedAmount < MAX_BUFFERED_BYTES;
 
   tell({ type: "attached", identity });
-  const stops = permit.groups.map((group) =>
+  const stops = access.groups.map((group) =>
     bus.subscribe(group, (from, payload) => {
-      if (permit.hears(from) && hasRoom()) peer.send(Buffer.concat([headerOf(from), payload]));
+      if (access.hears(from) && hasRoom()) peer.send(Buffer.concat([headerOf(from), payload]));
     }),
   );
   peer.on("message", (data: Buffer) => {
     if (peer.readyState !== peer.OPEN) return;
     const frame = unseal(data);
     if (frame === undefined) return refuseFrame("it sent a frame with no address");
-    const passed = permit.pass(frame.party, frame.payload);
+    const passed = access.pass(frame.party, frame.payload);
     if (typeof passed === "string") refuseFrame(passed);
-    else bus.publish(frame.party, permit.address, passed);
+    else bus.publish(frame.party, access.address, passed);
   });
 
   const timer = setInterval(() => hasRoom() && peer.ping(), PING_MS);

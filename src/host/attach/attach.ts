@@ -3,8 +3,8 @@ import { randomBytes } from "node:crypto";
 import { once } from "node:events";
 import { createServer, type Socket } from "node:net";
 import { join } from "node:path";
+import { type Access, schedulerAccess, workerAccess } from "../../frameworks/library/access.ts";
 import { ownerOf } from "../../frameworks/library/ids.ts";
-import { type Permit, schedulerPermit, workerPermit } from "../../frameworks/library/permit.ts";
 import type { ProcessSpec } from "../../protocol/process.ts";
 import type { Logger } from "../../runtime/log.ts";
 import type { Bus, Host } from "../../runtime/ports.ts";
@@ -34,12 +34,12 @@ export function withAttachments(inner: Host, options: AttachOptions): Host {
     async prepare(spec, { signal }) {
       // It stands for a task inside an executor: it holds resources until it is ended.
       if (isPlace(spec)) return once(signal, "abort").then(() => spec);
-      const { permit, who } = admit(spec, options.agentId);
+      const { access, who } = admit(spec, options.agentId);
       const user = findUser(spec.user);
       // The folder stays ours, so that the task cannot put a link where the socket is expected.
       const folder = folders.make(spec);
       const path = join(folder, "socket");
-      await relay(path, permit, signal, options);
+      await relay(path, access, signal, options);
       giveTo(user, path, PRIVATE_FILE);
       folders.open(spec);
       const env = { ALLOT_SOCKET: path, ALLOT_NODE: await findNode(user) };
@@ -53,13 +53,13 @@ function isPlace({ command, script }: ProcessSpec): boolean {
   return command.length === 0 && script === undefined;
 }
 
-/** `who` tells the task what its permit says. */
+/** `who` tells the task who it is. */
 function admit(
   { attach, framework, task, user }: ProcessSpec,
   agentId: string,
-): { permit: Permit; who: object } {
+): { access: Access; who: object } {
   if (attach?.as !== "framework") {
-    return { permit: workerPermit(agentId, framework, task), who: { framework, task } };
+    return { access: workerAccess(agentId, framework, task), who: { framework, task } };
   }
   if (ownerOf(attach.framework) !== user) {
     throw new CannotStart("spawn-failed", `${user} does not own the framework ${attach.framework}`);
@@ -67,13 +67,13 @@ function admit(
   const roles = attach.role === undefined ? [] : [attach.role];
   const identity = { framework: attach.framework, user, admin: false, roles };
   const instance = randomBytes(8).toString("hex");
-  return { permit: schedulerPermit(identity, instance), who: { identity, instance } };
+  return { access: schedulerAccess(identity, instance), who: { identity, instance } };
 }
 
 /** Serves one connection at a time, until `signal` aborts. */
 async function relay(
   path: string,
-  permit: Permit,
+  access: Access,
   signal: AbortSignal,
   { bus, log }: AttachOptions,
 ): Promise<void> {
@@ -83,18 +83,18 @@ async function relay(
     current = socket;
     socket.on("error", (error: NodeJS.ErrnoException) => {
       if (error.code) return;
-      log.warn({ address: permit.address, problem: error.message }, "closed a task's socket");
+      log.warn({ address: access.address, problem: error.message }, "closed a task's socket");
     });
     onFrames(socket, (to, payload) => {
-      const passed = permit.pass(to, payload);
+      const passed = access.pass(to, payload);
       if (typeof passed === "string") socket.destroy(new Error(passed));
-      else bus.publish(to, permit.address, passed);
+      else bus.publish(to, access.address, passed);
     });
   });
   const short = shortPathTo(path);
-  const stops = permit.groups.map((group) =>
+  const stops = access.groups.map((group) =>
     bus.subscribe(group, (from, payload) => {
-      if (current && permit.hears(from)) sendFrame(current, from, payload);
+      if (current && access.hears(from)) sendFrame(current, from, payload);
     }),
   );
   signal.addEventListener("abort", () => {

@@ -1,5 +1,5 @@
 /** A user's process on the bus, through a relay: a gateway's or an agent's. */
-import type { Identity } from "../../frameworks/library/permit.ts";
+import type { Identity } from "../../frameworks/library/access.ts";
 import type { Address } from "../../protocol/address.ts";
 import type { Bus } from "../../runtime/ports.ts";
 
@@ -14,7 +14,7 @@ export interface Attachment {
 type Receive = (from: Address, payload: Uint8Array) => void;
 
 /** The relay chooses what its one actor hears, so every subscription is the same one. */
-export class Switchboard {
+export class Inbox {
   readonly #ended = new AbortController();
   readonly signal: AbortSignal = this.#ended.signal;
   #receive: Receive = () => {};

@@ -1,10 +1,10 @@
 /** The program of a spawned framework. It exits with 0 only when it is meant to stay down. */
 import { setTimeout as sleep } from "node:timers/promises";
-import type { Identity } from "../../frameworks/library/permit.ts";
+import type { Identity } from "../../frameworks/library/access.ts";
 import type { FrameworkCallbacks } from "../../frameworks/library/types.ts";
 import { runScheduler } from "../frameworks/run-scheduler.ts";
 import { checkCallbacks } from "../frameworks/session.ts";
-import { Switchboard } from "./attachment.ts";
+import { Inbox } from "./attachment.ts";
 import { connectToAgent, loadCallbacks, readSettings } from "./task.ts";
 
 /** A scheduler that fails at once waits this long for each attempt so far, before it is restarted. */
@@ -24,10 +24,10 @@ async function main(): Promise<void> {
   const callbacks = await loadCallbacks<FrameworkCallbacks>();
   checkCallbacks(callbacks);
   const scripts = new Map(settings.scripts.map(([key, text]) => [key, Buffer.from(text)]));
-  const board = new Switchboard();
-  const send = connectToAgent((from, payload) => board.deliver(from, payload));
+  const inbox = new Inbox();
+  const send = connectToAgent((from, payload) => inbox.deliver(from, payload));
   const plan = { name, role: identity.roles[0], failoverTimeoutMs, scripts, callbacks };
-  const { driver } = runScheduler(board.attachment(identity, instance, send), plan);
+  const { driver } = runScheduler(inbox.attachment(identity, instance, send), plan);
   process.once("SIGTERM", () => {
     process.exitCode = 143;
     void driver.stop({ keepTasks: true });

@@ -1,8 +1,8 @@
 /** Checks what a scheduler asks for, and puts it in the protocol's terms. Throws AllotError. */
 import * as z from "zod";
 import { AllotError } from "../../client/errors.ts";
+import { type Identity, refuseRole } from "../../frameworks/library/access.ts";
 import { ID_RULE, isTaskId } from "../../frameworks/library/ids.ts";
-import { type Identity, refuseRole } from "../../frameworks/library/permit.ts";
 import type { Planned } from "../../frameworks/library/tasks.ts";
 import { packValue } from "../../frameworks/library/values.ts";
 import { InputError } from "../../job-file/errors.ts";

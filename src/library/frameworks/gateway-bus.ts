@@ -5,10 +5,10 @@ import { ATTACH_PATH, type Notice, PING_MS } from "../../api/relay.ts";
 import { AllotError } from "../../client/errors.ts";
 import type { Endpoint } from "../../client/locate.ts";
 import { failureOf, Interrupted, Throttled, toError, trustOf } from "../../client/transport.ts";
+import type { Identity } from "../../frameworks/library/access.ts";
 import { headerOf, MAX_BUFFERED_BYTES, unseal } from "../../frameworks/library/envelope.ts";
-import type { Identity } from "../../frameworks/library/permit.ts";
 import { PROTOCOL_VERSION } from "../../protocol/frame.ts";
-import { type Attachment, Switchboard } from "../attached/attachment.ts";
+import { type Attachment, Inbox } from "../attached/attachment.ts";
 
 const HANDSHAKE_TIMEOUT_MS = 3000;
 /** Counted in turns of a timer, so that a pause of this process is not taken for the gateway's. */
@@ -32,14 +32,14 @@ export async function attachToGateway(
   const { framework, instance, role } = applicant;
   const version = `${PROTOCOL_VERSION}`;
   const query = new URLSearchParams({ version, framework, instance, ...(role && { role }) });
-  const board = new Switchboard();
+  const inbox = new Inbox();
   let socket: WebSocket | undefined;
   let current = 0;
 
   async function connect(giveUpAtMs: number): Promise<Identity> {
     const { urls, token } = endpoint;
     for (let tries = 1, pauseMs = FIRST_PAUSE_MS; ; tries++) {
-      board.signal.throwIfAborted();
+      inbox.signal.throwIfAborted();
       const url = urls[current++ % urls.length] ?? "";
       const headers = { authorization: `Bearer ${token}` };
       const options = { headers, handshakeTimeout: HANDSHAKE_TIMEOUT_MS, perMessageDeflate: false };
@@ -48,23 +48,23 @@ export async function attachToGateway(
         ...trustOf(endpoint),
       });
       try {
-        return await converse(socket, url, board, () => connect(Infinity).catch(board.fail));
+        return await converse(socket, url, inbox, () => connect(Infinity).catch(inbox.fail));
       } catch (error) {
         if (!(error instanceof Interrupted)) throw error;
-        if (error instanceof Throttled) await error.waitOut(giveUpAtMs, board.signal);
+        if (error instanceof Throttled) await error.waitOut(giveUpAtMs, inbox.signal);
         else if (performance.now() >= giveUpAtMs) {
           throw new AllotError("unreachable", `no gateway takes the framework (${error.message})`);
         }
       }
       if (tries % urls.length !== 0) continue;
-      await sleep(pauseMs, undefined, { signal: board.signal });
+      await sleep(pauseMs, undefined, { signal: inbox.signal });
       pauseMs = Math.min(2 * pauseMs, MAX_PAUSE_MS);
     }
   }
 
-  board.signal.addEventListener("abort", () => socket?.terminate());
+  inbox.signal.addEventListener("abort", () => socket?.terminate());
   const identity = await connect(performance.now() + FIRST_PATIENCE_MS);
-  return board.attachment(identity, instance, (to, payload) => {
+  return inbox.attachment(identity, instance, (to, payload) => {
     if (socket?.readyState !== WebSocket.OPEN || socket.bufferedAmount > MAX_BUFFERED_BYTES) return;
     socket.send(Buffer.concat([headerOf(to), payload]));
   });
@@ -74,7 +74,7 @@ export async function attachToGateway(
 function converse(
   socket: WebSocket,
   url: string,
-  board: Switchboard,
+  inbox: Inbox,
   lost: () => void,
 ): Promise<Identity> {
   return new Promise((resolve, reject) => {
@@ -90,9 +90,9 @@ function converse(
     socket.on("message", (data: Buffer, isBinary) => {
       silentPings = 0;
       const frame = isBinary ? unseal(data) : undefined;
-      if (frame) board.deliver(frame.party, frame.payload);
+      if (frame) inbox.deliver(frame.party, frame.payload);
       const notice = isBinary ? undefined : (parse(data.toString()) as Notice | undefined);
-      if (notice?.type === "expelled") board.fail(new AllotError("unauthorized", notice.message));
+      if (notice?.type === "expelled") inbox.fail(new AllotError("unauthorized", notice.message));
       if (notice?.type !== "attached") return;
       isAttached = true;
       resolve(notice.identity);

@@ -3,8 +3,8 @@
  * the leader in envelopes, and it speaks for one while the batch framework has it on that agent.
  */
 import * as z from "zod";
+import { type Access, type Identity, schedulerAccess } from "../../frameworks/library/access.ts";
 import { ownerOf } from "../../frameworks/library/ids.ts";
-import { type Identity, type Permit, schedulerPermit } from "../../frameworks/library/permit.ts";
 import {
   type Address,
   address,
@@ -94,7 +94,7 @@ class Tunnel {
   readonly #bus: Bus;
   readonly #end: Address;
   readonly #framework: Address;
-  #permit: Permit | undefined;
+  #access: Access | undefined;
   #stops: (() => void)[] = [];
   #checkAtMs = 0;
   #isClosed = false;
@@ -110,11 +110,11 @@ class Tunnel {
     this.heardAtMs = performance.now();
     if (this.heardAtMs >= this.#checkAtMs) {
       const checking = this.#check(requester);
-      if (!this.#permit) await checking;
+      if (!this.#access) await checking;
     }
-    const passed = this.#permit?.pass(to, payload);
-    if (this.#permit && passed instanceof Uint8Array) {
-      this.#bus.publish(to, this.#permit.address, passed);
+    const passed = this.#access?.pass(to, payload);
+    if (this.#access && passed instanceof Uint8Array) {
+      this.#bus.publish(to, this.#access.address, passed);
     }
   }
 
@@ -127,23 +127,23 @@ class Tunnel {
     this.#checkAtMs = Infinity;
     const identity = await vouchFor(requester, nameOf(this.#framework), nameOf(this.#end));
     if (identity === undefined) this.#withdraw();
-    else if (identity && !this.#permit && !this.#isClosed) this.#grant(identity);
-    this.#checkAtMs = performance.now() + (this.#permit ? CHECK_MS : CHECK_MS / 10);
+    else if (identity && !this.#access && !this.#isClosed) this.#grant(identity);
+    this.#checkAtMs = performance.now() + (this.#access ? CHECK_MS : CHECK_MS / 10);
   }
 
   #grant(identity: Identity): void {
-    const permit = schedulerPermit(identity, instanceOf(this.#end));
-    this.#permit = permit;
+    const access = schedulerAccess(identity, instanceOf(this.#end));
+    this.#access = access;
     const forward = (from: Address, payload: Uint8Array): void => {
-      if (!permit.hears(from)) return;
-      this.#bus.publish(this.#end, TUNNELS, pack([permit.address, from, payload]));
+      if (!access.hears(from)) return;
+      this.#bus.publish(this.#end, TUNNELS, pack([access.address, from, payload]));
     };
-    const groups = permit.groups.filter((group) => group !== EVERYONE);
+    const groups = access.groups.filter((group) => group !== EVERYONE);
     this.#stops = groups.map((group) => this.#bus.subscribe(group, forward));
   }
 
   #withdraw(): void {
-    this.#permit = undefined;
+    this.#access = undefined;
     for (const stop of this.#stops.splice(0)) stop();
   }
 }

@@ -5,7 +5,7 @@ import protobuf from "protobufjs";
 import { AllotError } from "../../../src/client/errors.ts";
 import { readLogs } from "../../../src/client/log-reader.ts";
 import { Interrupted } from "../../../src/client/transport.ts";
-import { schedulerPermit } from "../../../src/frameworks/library/permit.ts";
+import { schedulerAccess } from "../../../src/frameworks/library/access.ts";
 import { createPipe, read } from "../../../src/frameworks/library/pipe.ts";
 import { packValue } from "../../../src/frameworks/library/values.ts";
 import { onFrames } from "../../../src/host/attach/stream.ts";
@@ -33,7 +33,7 @@ const FRAMES = [
   { type: "reply", id: "1", answer: { result: { bytes: Uint8Array.of(1) } } },
   { type: "reply", id: "1", answer: { refusal: { code: "invalid", message: "no" } } },
 ].map((frame) => [PROTOCOL_VERSION, frame]);
-const permit = schedulerPermit({ framework: "ann/f", user: "ann", admin: false, roles: [] }, "1");
+const access = schedulerAccess({ framework: "ann/f", user: "ann", admin: false, roles: [] }, "1");
 
 const id = { value: "f" };
 const cpus = { name: "cpus", type: "SCALAR", scalar: { value: 1 } };
@@ -105,7 +105,7 @@ export const WIRE_TARGETS: Record<string, Target> = {
     refusal: Refused,
     parse(input) {
       // As a relay reads a user's frame, and then as its receiver does.
-      permit.pass(LEADER, input);
+      access.pass(LEADER, input);
       const decoded = decodeFrame(input);
       if ("problem" in decoded) throw new Refused(decoded.problem);
     },

@@ -21,7 +21,7 @@ export interface Identity {
   readonly roles: readonly string[];
 }
 
-export interface Permit {
+export interface Access {
   /** Stamped on all that it sends. */
   readonly address: Address;
   /** What it listens on, its own address included. */
@@ -39,7 +39,7 @@ export function refuseRole(
   return `${user} may not use the role ${role}, only ${[...new Set([user, ...roles])].join(", ")}`;
 }
 
-export function schedulerPermit(identity: Identity, instance: string): Permit {
+export function schedulerAccess(identity: Identity, instance: string): Access {
   const own = address("framework", identity.framework, instance);
   const isWorker = workerTest(identity.framework);
   return {
@@ -53,7 +53,7 @@ export function schedulerPermit(identity: Identity, instance: string): Permit {
   };
 }
 
-export function workerPermit(agentId: string, framework: string, task: string): Permit {
+export function workerAccess(agentId: string, framework: string, task: string): Access {
   const own = workerAddress(agentId, framework, task);
   const schedulers = `framework.${toToken(framework)}.`;
   return {
