@@ -141,15 +141,15 @@ export const toAgentSchema = z.discriminatedUnion("type", [
 ]);
 export type ToAgent = z.infer<typeof toAgentSchema>;
 
-const doomSchema = z.object({
+const stopCauseSchema = z.object({
   state: z.enum(["preempted", "cancelled", "lost"]),
   reason: z.string(),
 });
-export type Doom = z.infer<typeof doomSchema>;
+export type StopCause = z.infer<typeof stopCauseSchema>;
 
 export const toExecutorSchema = z.discriminatedUnion("type", [
   /** Stop these tasks, named by `keyOf`, with a short grace and this outcome. */
-  message("evict", { tasks: z.array(z.string()), doom: doomSchema }),
+  message("evict", { tasks: z.array(z.string()), doom: stopCauseSchema }),
   message("exit", {}),
   ...orders,
 ]);

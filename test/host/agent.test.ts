@@ -3,7 +3,7 @@ import { describe, expect, onTestFinished, test } from "vitest";
 import { AgentDirInUse, openAgentDir } from "../../src/host/agent/agent-dir.ts";
 import { createAgentHost } from "../../src/host/agent/agent-host.ts";
 import { layoutOf, logPath, makeLayout, nameOfTask } from "../../src/host/folder/layout.ts";
-import { Ledger, readLedger, readLiveTasks } from "../../src/host/folder/roster.ts";
+import { Roster, readLiveAttempts, readRoster } from "../../src/host/folder/roster.ts";
 import { silentLogger } from "../../src/runtime/log.ts";
 import { StorageUnreadable } from "../../src/runtime/ports.ts";
 import { tempDir, until } from "../support/wait.ts";
@@ -118,7 +118,7 @@ test.each([true, false])("a closed host lets its process exit (koffi: %s)", asyn
   await agent(dir, "watchExecutor").gone();
 });
 
-test("what started is unknown with no record, after a reboot, or from a damaged ledger", async () => {
+test("what started is unknown with no record, after a reboot, or from a damaged roster", async () => {
   for (const [file, change] of [
     ["1.json", () => ""],
     ["1.json", (text) => text.replace(/"boot":"/, "$&earlier")],
@@ -155,16 +155,16 @@ test("an executor that fails to start is gone, and older records are dropped", a
   expect(readdirSync(executors)).toEqual([]);
 });
 
-test("the ledger stays bounded, and keeps the live tasks and the latest", async () => {
+test("the roster stays bounded, and keeps the live tasks and the latest", async () => {
   const layout = makeLayout(tempDir());
-  const ledger = new Ledger(layout, 1, [], 10);
+  const roster = new Roster(layout, 1, [], 10);
   const refs = Array.from({ length: 95 }, (_, index) => ({ framework: "f", task: `\n${index}` }));
   for (const ref of refs) {
-    ledger.starting(ref);
-    if (ref !== refs[3]) ledger.ended(ref);
+    roster.starting(ref);
+    if (ref !== refs[3]) roster.ended(ref);
   }
-  ledger.close();
+  roster.close();
   appendFileSync(`${layout.executors}/1.tasks`, '["start","f","to');
-  expect(readLedger(layout, 1).map(refOf)).toEqual([refs[3], ...refs.slice(80)]);
-  expect(await readLiveTasks(layout)).toEqual(new Set([nameOfTask(refs[3])]));
+  expect(readRoster(layout, 1).map(refOf)).toEqual([refs[3], ...refs.slice(80)]);
+  expect(await readLiveAttempts(layout)).toEqual(new Set([nameOfTask(refs[3])]));
 });

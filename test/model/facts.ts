@@ -35,18 +35,18 @@ export function factsOf(of: Address, state: unknown): Facts {
   const kind = kindOf(of);
   if (kind === "master") return ofMaster(state as MasterState);
   if (kind === "agent") {
-    const { dialer, listener, slots, ledger } = state as AgentState;
+    const { dialer, listener, slots, journal } = state as AgentState;
     return {
       ...links(dialer, listener?.channels.values()),
-      holds: [...named("slot", slots), ...named("task", ledger.tasks)],
+      holds: [...named("slot", slots), ...named("task", journal.attempts)],
     };
   }
   if (kind === "executor") {
-    const { dialer, seats, reports } = state as ExecutorState;
+    const { dialer, runners, reports } = state as ExecutorState;
     return {
       ...links(dialer),
-      holds: [...named("slot", seats), ...named("news of", reports)],
-      suspended: [...seats.values()].flatMap(({ slot }) => (slot.suspended ? slot.key : [])),
+      holds: [...named("slot", runners), ...named("news of", reports)],
+      suspended: [...runners.values()].flatMap(({ slot }) => (slot.suspended ? slot.key : [])),
     };
   }
   const { driver, isDone } = state as { driver: Driver; isDone?: boolean };

@@ -28,17 +28,16 @@ import {
   listenerWakeAtMs,
 } from "../link/listener.ts";
 import type { AgentConfig } from "../settings.ts";
-import { log, parseMessages, startTurn, type Turn } from "../turn.ts";
-import { refusesNewer } from "../versions.ts";
-import { LEDGER_VERSION, restoreLedger, snapshotLedger } from "./ledger.ts";
+import { log, parseMessages, readJournal, startTurn, type Turn } from "../turn.ts";
+import { restoreJournal, snapshotJournal } from "./journal.ts";
 import { type AgentState, createAgentState, store, tellExecutor, tellMaster } from "./state.ts";
 import {
   abandon,
   adopt,
-  bury,
   changeSlot,
   dropSlot,
-  evictDoomed,
+  endOrphans,
+  evictMarked,
   extend,
   forget,
   launch,
@@ -75,7 +74,7 @@ export function createAgent(config: AgentConfig): Actor<AgentState> {
         startAtMs,
         stopping?.giveUpAtMs ?? Infinity,
       ),
-    snapshot: ({ ledger }) => snapshotLedger(ledger),
+    snapshot: ({ journal }) => snapshotJournal(journal),
   };
 }
 
@@ -86,15 +85,17 @@ function receive(turn: Turn, state: AgentState, config: AgentConfig, input: Inpu
       effects.push({ type: "listen", groups: [address("agent", config.id), EVERYONE] });
       effects.push({ type: "open", term: 0 });
       break;
-    case "opened":
-      if (refusesNewer(turn, "the agent's journal", LEDGER_VERSION, input)) break;
-      state.ledger = restoreLedger(input.snapshot, input.records);
-      store(turn, state, { type: "started", incarnation: state.ledger.incarnation + 1 });
-      state.listener = createListener(state.ledger.incarnation);
-      state.dialer.epoch = Math.max(state.dialer.epoch, state.ledger.epoch);
+    case "opened": {
+      const journal = readJournal(turn, () => restoreJournal(input.snapshot, input.records));
+      if (journal === undefined) break;
+      state.journal = journal;
+      store(turn, state, { type: "started", incarnation: state.journal.incarnation + 1 });
+      state.listener = createListener(state.journal.incarnation);
+      state.dialer.epoch = Math.max(state.dialer.epoch, state.journal.epoch);
       state.announceAtMs = turn.nowMs;
-      effects.push({ type: "watchExecutor", generation: state.ledger.generation });
+      effects.push({ type: "watchExecutor", generation: state.journal.generation });
       break;
+    }
     case "fenced":
       effects.push({ type: "exit", error: "another process has taken over this agent's journal" });
       break;
@@ -105,7 +106,7 @@ function receive(turn: Turn, state: AgentState, config: AgentConfig, input: Inpu
       if (state.executor !== null && state.stopping === null)
         log(turn, "warn", "the executor died");
       loseExecutor(turn, state);
-      bury(turn, state, input.started);
+      endOrphans(turn, state, input.started);
       state.announceAtMs = Infinity;
       state.startAtMs = Math.max(turn.nowMs, state.startedAtMs + RESTART_SPACING_MS);
       if (state.stopping !== null) state.startAtMs = turn.nowMs;
@@ -133,7 +134,7 @@ function receive(turn: Turn, state: AgentState, config: AgentConfig, input: Inpu
 
 function superviseExecutor(turn: Turn, state: AgentState, config: AgentConfig): void {
   const { nowMs, effects } = turn;
-  const { incarnation, generation } = state.ledger;
+  const { incarnation, generation } = state.journal;
   if (state.executor !== null && nowMs >= silentAtMs(state.executor, config.link)) {
     log(turn, "warn", "the executor is silent");
     loseExecutor(turn, state);
@@ -166,7 +167,7 @@ function fromExecutor(turn: Turn, state: AgentState, from: Address, frame: Frame
   if (!heard) return;
   for (const message of parseMessages(turn, executorMessageSchema, from, heard.messages)) {
     if (message.type === "register") {
-      if (message.generation === state.ledger.generation)
+      if (message.generation === state.journal.generation)
         registerExecutor(turn, state, heard.channel, message);
       else close(turn, listener, heard.channel);
     } else if (heard.channel !== state.executor) {
@@ -194,9 +195,9 @@ function registerExecutor(
   adopt(turn, state, report);
   if (state.stopping !== null) {
     state.stopping.hasOrderedExit = false;
-    doomAll(state);
+    stopAll(state);
   } else {
-    evictDoomed(state, () => false);
+    evictMarked(state, () => false);
   }
   if (state.stopping?.error === undefined) dial(state.dialer, turn.nowMs);
 }
@@ -217,17 +218,17 @@ function fromMaster(
 
 function register(turn: Turn, state: AgentState, config: AgentConfig): void {
   const { name, host, isolation, resources, attributes, lanes, features } = config;
-  const { ledger, dialer } = state;
+  const { journal, dialer } = state;
   // Stored first: having answered this master, it must never take a launch from an older one.
-  if (dialer.epoch !== ledger.epoch) {
-    store(turn, state, { type: "joined", epoch: dialer.epoch, life: ledger.life });
+  if (dialer.epoch !== journal.epoch) {
+    store(turn, state, { type: "joined", epoch: dialer.epoch, life: journal.life });
   }
-  const frameworks = new Set([...ledger.tasks.values()].map(({ framework }) => framework));
+  const frameworks = new Set([...journal.attempts.values()].map(({ framework }) => framework));
   state.abandoned.clear();
   tellMaster(state, {
     type: "register",
     info: { name, host, isolation, resources, attributes, lanes: [...lanes], features },
-    life: ledger.life,
+    life: journal.life,
     slots: slotsNow(state, turn.nowMs),
     frameworks: [...frameworks],
   });
@@ -240,9 +241,9 @@ function obey(turn: Turn, state: AgentState, config: AgentConfig, order: ToAgent
     case "registered":
       log(turn, "info", "registered", { epoch: state.dialer.epoch });
       state.dialer.maxBeatMs = order.heartbeatMs ?? Infinity;
-      if (order.life === state.ledger.life) return;
-      store(turn, state, { type: "joined", epoch: state.ledger.epoch, life: order.life });
-      return evictDoomed(state, () => true);
+      if (order.life === state.journal.life) return;
+      store(turn, state, { type: "joined", epoch: state.journal.epoch, life: order.life });
+      return evictMarked(state, () => true);
     case "rest":
       return rest(state.dialer, order.restMs);
     case "refused":
@@ -294,14 +295,14 @@ function beginStopping(state: AgentState, error?: string): void {
   // Between two executors there is nothing to wait for.
   if (state.startAtMs < Infinity) state.startAtMs = 0;
   tellMaster(state, { type: "stopping" });
-  doomAll(state);
+  stopAll(state);
 }
 
-function doomAll(state: AgentState): void {
-  for (const task of state.ledger.tasks.values()) {
-    task.doom ??= { state: "preempted", reason: "agent-stopped" };
+function stopAll(state: AgentState): void {
+  for (const attempt of state.journal.attempts.values()) {
+    attempt.stopCause ??= { state: "preempted", reason: "agent-stopped" };
   }
-  evictDoomed(state, () => true);
+  evictMarked(state, () => true);
 }
 
 function finishStopping(turn: Turn, state: AgentState): void {
@@ -313,7 +314,7 @@ function finishStopping(turn: Turn, state: AgentState): void {
   }
   stopping.giveUpAtMs = Math.min(stopping.giveUpAtMs, turn.nowMs + STOP_PATIENCE_MS);
   const isSettled =
-    state.dialer.channel === null || (stopping.isReleased && state.ledger.tasks.size === 0);
+    state.dialer.channel === null || (stopping.isReleased && state.journal.attempts.size === 0);
   if (!isSettled && turn.nowMs < stopping.giveUpAtMs) return;
   stopping.giveUpAtMs = Infinity;
   stopping.hasOrderedExit = true;

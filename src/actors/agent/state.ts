@@ -6,16 +6,11 @@ import type { Channel } from "../link/channel.ts";
 import { createDialer, type Dialer, post } from "../link/dialer.ts";
 import { type Listener, tell } from "../link/listener.ts";
 import type { Turn } from "../turn.ts";
-import {
-  applyRecord,
-  emptyLedger,
-  LEDGER_VERSION,
-  type Ledger,
-  type LedgerRecord,
-} from "./ledger.ts";
+import { applyRecord, emptyJournal, type JournalRecord, type JournalState } from "./journal.ts";
+import { agentRecordFormat } from "./journal-format.ts";
 
 export interface AgentState {
-  ledger: Ledger;
+  journal: JournalState;
   /** To the master. It has a session only while it has one with its executor. */
   readonly dialer: Dialer;
   /** For its executor; null until the journal is open. */
@@ -28,7 +23,7 @@ export interface AgentState {
   readonly news: Map<"load" | "images", AgentMessage>;
   /** Acknowledged, and still in the journal. */
   forgotten: string[];
-  /** Frameworks that the master has removed: nobody will acknowledge their tasks. */
+  /** Frameworks that the master has removed: nobody will acknowledge their attempts. */
   readonly abandoned: Set<string>;
   /** When to call for an executor that has not registered, and when to start one. */
   announceAtMs: number;
@@ -45,7 +40,7 @@ export interface AgentState {
 
 export function createAgentState(): AgentState {
   return {
-    ledger: emptyLedger(),
+    journal: emptyJournal(),
     dialer: createDialer(LEADER),
     listener: null,
     executor: null,
@@ -61,9 +56,9 @@ export function createAgentState(): AgentState {
   };
 }
 
-export function store(turn: Turn, state: AgentState, record: LedgerRecord): void {
-  applyRecord(state.ledger, record);
-  turn.effects.push({ type: "store", record: { ...record, version: LEDGER_VERSION } });
+export function store(turn: Turn, state: AgentState, record: JournalRecord): void {
+  applyRecord(state.journal, record);
+  turn.effects.push({ type: "store", record: agentRecordFormat.write(record) });
 }
 
 export function tellMaster(state: AgentState, message: AgentMessage): void {

@@ -1,16 +1,16 @@
-/** The agent's slots and tasks. It is the last arbiter of what may start on its machine. */
+/** The agent's slots and attempts. It is the last arbiter of what may start on its machine. */
 import { append } from "../../protocol/collections.ts";
-import type { Doom, ExecutorMessage, Of, ToAgent } from "../../protocol/messages.ts";
+import type { ExecutorMessage, Of, StopCause, ToAgent } from "../../protocol/messages.ts";
 import type { TaskRef } from "../../protocol/process.ts";
 import { add, fits, NONE, type Resources, SCALE, subtract } from "../../protocol/resources.ts";
 import { heldBy, keyOf, type Slot, type TaskSpec, type Update } from "../../protocol/slot.ts";
 import type { AgentConfig } from "../settings.ts";
 import type { Turn } from "../turn.ts";
-import { hasEnded, type KnownTask } from "./ledger.ts";
+import { hasEnded, type KnownAttempt, storedForm } from "./journal.ts";
 import { type AgentState, store, tellExecutor, tellMaster } from "./state.ts";
 
-/** Tasks whose outcomes no framework has stored yet. Past this, it starts no more. */
-const MAX_KNOWN_TASKS = 200_000;
+/** Attempts whose outcomes no framework has stored yet. Past this, it starts no more. */
+const MAX_KNOWN_ATTEMPTS = 200_000;
 
 export function slotsNow({ slots }: AgentState, nowMs: number): Slot[] {
   return [...slots.values()].map((held) => aged(held, nowMs));
@@ -50,17 +50,17 @@ export function launch(
   order: Of<ToAgent, "launch">,
 ): void {
   const slots: typeof order.slots = [];
-  for (const { slot, task } of order.slots) {
+  for (const { slot, task: spec } of order.slots) {
     const isTwin = state.slots.has(slot.key);
     const hasRoom = !isTwin && fits(add(state.used, slot.resources), config.resources);
-    const tasks = task === undefined ? [] : [task];
-    const isAdmitted = admit(turn, state, slot.framework, tasks, hasRoom).length === tasks.length;
+    const specs = spec === undefined ? [] : [spec];
+    const isAdmitted = admit(turn, state, slot.framework, specs, hasRoom).length === specs.length;
     if (hasRoom && isAdmitted && state.stopping === null) {
       const placed = slot.resources.gpus
         ? { ...slot, gpus: freeGpus(state, slot.resources) }
         : slot;
       putSlot(state, placed, turn.nowMs);
-      slots.push({ slot: placed, task });
+      slots.push({ slot: placed, task: spec });
     } else if (!isTwin) {
       tellMaster(state, { type: "closed", slots: [slot.key] });
     }
@@ -75,7 +75,7 @@ export function extend(turn: Turn, state: AgentState, order: Of<ToAgent, "extend
   if (tasks.length > 0) tellExecutor(state, { ...order, tasks });
 }
 
-/** Journals the tasks that may start, and returns them. The others are answered for. */
+/** Journals the attempts that may start, and returns them. The others are answered for. */
 function admit(
   turn: Turn,
   state: AgentState,
@@ -83,11 +83,11 @@ function admit(
   specs: readonly TaskSpec[],
   hasRoom: boolean,
 ): TaskSpec[] {
-  const { tasks } = state.ledger;
+  const { attempts } = state.journal;
   // An id that it knows has had its one start, and its own outcome is on the way.
-  const fresh = specs.filter(({ id }) => !tasks.has(keyOf(framework, id)));
+  const fresh = specs.filter(({ id }) => !attempts.has(keyOf(framework, id)));
   if (fresh.length === 0) return fresh;
-  if (!hasRoom || state.stopping !== null || tasks.size >= MAX_KNOWN_TASKS) {
+  if (!hasRoom || state.stopping !== null || attempts.size >= MAX_KNOWN_ATTEMPTS) {
     const updates = fresh.map(
       ({ id }): Update => ({ task: id, state: "dropped", reason: "refused" }),
     );
@@ -110,9 +110,9 @@ function freeGpus({ slots }: AgentState, { gpus = 0 }: Resources): number[] {
 
 export function recordUpdates(state: AgentState, framework: string, all: Update[]): void {
   const updates = all.filter((update) => {
-    const task = state.ledger.tasks.get(keyOf(framework, update.task));
-    if (task === undefined || hasEnded(task)) return false;
-    task.update = update;
+    const attempt = state.journal.attempts.get(keyOf(framework, update.task));
+    if (attempt === undefined || hasEnded(attempt)) return false;
+    attempt.update = update;
     return true;
   });
   if (state.abandoned.has(framework))
@@ -128,9 +128,9 @@ export function recordUpdates(state: AgentState, framework: string, all: Update[
 export function forget(state: AgentState, framework: string, ids: readonly string[]): void {
   const tasks = ids.filter((id) => {
     const key = keyOf(framework, id);
-    const task = state.ledger.tasks.get(key);
-    if (task === undefined || !hasEnded(task)) return false;
-    state.ledger.tasks.delete(key);
+    const attempt = state.journal.attempts.get(key);
+    if (attempt === undefined || !hasEnded(attempt)) return false;
+    state.journal.attempts.delete(key);
     state.forgotten.push(key);
     return true;
   });
@@ -138,43 +138,48 @@ export function forget(state: AgentState, framework: string, ids: readonly strin
 }
 
 /**
- * A task that it does not know can no longer start: its launch would have come earlier on this
+ * An attempt that it does not know can no longer start: its launch would have come earlier on this
  * session, or on one that is over for good.
  */
 export function reconcile(state: AgentState, { framework, tasks }: Of<ToAgent, "reconcile">): void {
   const updates: Update[] = tasks
-    .filter((id) => !state.ledger.tasks.has(keyOf(framework, id)))
-    .map((task) => ({ task, state: "dropped", reason: "never-started" }));
-  for (const task of state.ledger.tasks.values()) {
-    if (task.framework === framework && task.update !== undefined) updates.push(task.update);
+    .filter((id) => !state.journal.attempts.has(keyOf(framework, id)))
+    .map((id) => ({ task: id, state: "dropped", reason: "never-started" }));
+  for (const attempt of state.journal.attempts.values()) {
+    if (attempt.framework === framework && attempt.update !== undefined)
+      updates.push(attempt.update);
   }
   if (updates.length > 0) tellMaster(state, { type: "updates", framework, updates });
 }
 
 export function abandon(state: AgentState, framework: string): void {
-  const tasks = [...state.ledger.tasks.values()].filter((task) => task.framework === framework);
-  if (tasks.length > 0) state.abandoned.add(framework);
-  for (const task of tasks) task.doom ??= { state: "cancelled", reason: "framework-removed" };
+  const own = [...state.journal.attempts.values()].filter(
+    (attempt) => attempt.framework === framework,
+  );
+  if (own.length > 0) state.abandoned.add(framework);
+  for (const attempt of own)
+    attempt.stopCause ??= { state: "cancelled", reason: "framework-removed" };
   forget(
     state,
     framework,
-    tasks.map(({ id }) => id),
+    own.map(({ id }) => id),
   );
-  evictDoomed(state, (slot) => slot.framework === framework);
+  evictMarked(state, (slot) => slot.framework === framework);
 }
 
-/** `isDoomed` tells the slots that must close, as some hold no task. */
-export function evictDoomed(state: AgentState, isDoomed: (slot: Slot) => boolean): void {
+/** Stops the attempts that have a `stopCause`. `mustClose` picks slots, as some hold no attempt. */
+export function evictMarked(state: AgentState, mustClose: (slot: Slot) => boolean): void {
   for (const { slot } of state.slots.values()) {
-    if (isDoomed(slot)) tellExecutor(state, { type: "recall", slot: slot.key });
+    if (mustClose(slot)) tellExecutor(state, { type: "recall", slot: slot.key });
   }
-  const byReason = new Map<string, { key: string; doom: Doom }[]>();
-  for (const [key, task] of state.ledger.tasks) {
-    if (task.doom && !hasEnded(task)) append(byReason, task.doom.reason, { key, doom: task.doom });
+  const byReason = new Map<string, { key: string; cause: StopCause }[]>();
+  for (const [key, attempt] of state.journal.attempts) {
+    if (attempt.stopCause && !hasEnded(attempt))
+      append(byReason, attempt.stopCause.reason, { key, cause: attempt.stopCause });
   }
-  for (const tasks of byReason.values()) {
-    const doom = tasks[0]?.doom as Doom;
-    tellExecutor(state, { type: "evict", tasks: tasks.map(({ key }) => key), doom });
+  for (const group of byReason.values()) {
+    const cause = group[0]?.cause as StopCause;
+    tellExecutor(state, { type: "evict", tasks: group.map(({ key }) => key), doom: cause });
   }
 }
 
@@ -184,38 +189,51 @@ export function adopt(
   state: AgentState,
   report: Of<ExecutorMessage, "register">,
 ): void {
-  const { tasks } = state.ledger;
+  const { attempts } = state.journal;
   clearSlots(state);
   for (const slot of report.slots) putSlot(state, slot, turn.nowMs);
   const listed = new Set<string>();
   for (const { framework, task: id, update } of report.tasks) {
     const key = keyOf(framework, id);
     listed.add(key);
-    tasks.set(key, { framework, id, update, doom: tasks.get(key)?.doom });
+    attempts.set(key, { framework, id, update, stopCause: attempts.get(key)?.stopCause });
   }
-  for (const [key, task] of tasks) {
-    if (listed.has(key) || hasEnded(task)) continue;
-    task.update = { task: task.id, state: "dropped", reason: "never-started" };
+  for (const [key, attempt] of attempts) {
+    if (listed.has(key) || hasEnded(attempt)) continue;
+    attempt.update = { task: attempt.id, state: "dropped", reason: "never-started" };
   }
   state.forgotten = state.forgotten.filter((key) => !listed.has(key));
 }
 
-/** The executor is gone, and its tasks with it. `started` is null if nobody knows which had. */
-export function bury(turn: Turn, state: AgentState, started: readonly TaskRef[] | null): void {
-  const { ledger } = state;
+/** The executor is gone, and its attempts with it. `started` is null if nobody knows which had. */
+export function endOrphans(
+  turn: Turn,
+  state: AgentState,
+  started: readonly TaskRef[] | null,
+): void {
+  const { journal } = state;
   const mayHaveRun =
     started && new Set(started.map(({ framework, task }) => keyOf(framework, task)));
-  const tasks = [...ledger.tasks].map(([key, task]): KnownTask => {
-    if (hasEnded(task)) return task;
-    const hasRun = task.update !== undefined || (mayHaveRun?.has(key) ?? true);
+  const attempts = [...journal.attempts].map(([key, attempt]): KnownAttempt => {
+    if (hasEnded(attempt)) return attempt;
+    const hasRun = attempt.update !== undefined || (mayHaveRun?.has(key) ?? true);
     const update: Update = hasRun
-      ? { task: task.id, state: "lost", reason: "executor-lost", startedAt: task.update?.startedAt }
-      : { task: task.id, state: "dropped", reason: "never-started" };
-    return { ...task, update };
+      ? {
+          task: attempt.id,
+          state: "lost",
+          reason: "executor-lost",
+          startedAt: attempt.update?.startedAt,
+        }
+      : { task: attempt.id, state: "dropped", reason: "never-started" };
+    return { ...attempt, update };
   });
   clearSlots(state);
   state.forgotten = [];
-  store(turn, state, { type: "orphaned", generation: ledger.generation + 1, tasks });
+  store(turn, state, {
+    type: "orphaned",
+    generation: journal.generation + 1,
+    tasks: attempts.map(storedForm),
+  });
 }
 
 function clearSlots(state: AgentState): void {

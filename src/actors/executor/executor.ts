@@ -1,13 +1,13 @@
 /**
- * The command executor: one for each agent, which it outlives. It stores nothing, as its tasks do
- * not survive it, and keeps each outcome until the task's framework has stored it.
+ * The command executor: one for each agent, which it outlives. It stores nothing, as attempts do
+ * not survive it, and keeps each outcome until the attempt's framework has stored it.
  */
 
 import { address } from "../../protocol/address.ts";
 import { append } from "../../protocol/collections.ts";
 import {
-  type Doom,
   type ExecutorMessage,
+  type StopCause,
   type ToExecutor,
   toExecutorSchema,
 } from "../../protocol/messages.ts";
@@ -19,10 +19,10 @@ import { dial, dialerWakeAtMs, flushDialer, gaveUp, hear, post } from "../link/d
 import type { ExecutorConfig } from "../settings.ts";
 import { nextAtMs, setTimer, takeDue } from "../timers.ts";
 import { parseMessages, startTurn, type Turn } from "../turn.ts";
-import { createExecutorState, type ExecutorState, type Seat, type Task } from "./state.ts";
-import { enqueue, move, openSeat, PREEMPTED, ranMs, recall } from "./tasks.ts";
+import { enqueue, move, openSlot, PREEMPTED, ranMs, recall } from "./attempts.ts";
+import { type Attempt, createExecutorState, type ExecutorState, type SlotRunner } from "./state.ts";
 
-/** An evicted task gets its grace period, or this if that is longer. */
+/** An evicted attempt gets its grace period, or this if that is longer. */
 const MAX_EVICTION_GRACE_MS = 10_000;
 
 export function createExecutor(config: ExecutorConfig): Actor<ExecutorState> {
@@ -31,22 +31,23 @@ export function createExecutor(config: ExecutorConfig): Actor<ExecutorState> {
     state: createExecutorState(config.agentId),
     step(state, inputs, time) {
       const turn = startTurn(time, config.link);
-      // A task that has exited already must not be taken for one that an order has stopped.
+      // An attempt that has exited already must not be taken for one that an order has stopped.
       for (const input of inputs) if (input.type !== "frame") receive(turn, state, config, input);
       for (const input of inputs) if (input.type === "frame") receive(turn, state, config, input);
-      for (const task of takeDue(state.taskTimers, turn.nowMs)) move(turn, state, task, "tick");
-      for (const seat of takeDue(state.seatTimers, turn.nowMs)) recall(turn, state, seat);
+      for (const attempt of takeDue(state.attemptTimers, turn.nowMs))
+        move(turn, state, attempt, "tick");
+      for (const runner of takeDue(state.runnerTimers, turn.nowMs)) recall(turn, state, runner);
       gaveUp(turn, state.dialer);
       if (turn.nowMs >= state.reportAtMs) sendNews(state);
       flushDialer(turn, state.dialer);
-      if (state.isExiting && state.tasks.size === 0) turn.effects.push({ type: "exit" });
+      if (state.isExiting && state.attempts.size === 0) turn.effects.push({ type: "exit" });
       return turn.effects;
     },
     wakeAtMs: (state) =>
       Math.min(
         dialerWakeAtMs(state.dialer, config.link),
-        nextAtMs(state.taskTimers),
-        nextAtMs(state.seatTimers),
+        nextAtMs(state.attemptTimers),
+        nextAtMs(state.runnerTimers),
         state.reportAtMs,
       ),
     snapshot: () => null,
@@ -67,36 +68,37 @@ function receive(turn: Turn, state: ExecutorState, config: ExecutorConfig, input
       obey(turn, state, order);
     }
   } else if ("task" in input) {
-    const task = state.tasks.get(keyOf(input.framework, input.task));
-    if (task !== undefined) move(turn, state, task, noteOfHost(task, input));
+    const attempt = state.attempts.get(keyOf(input.framework, input.task));
+    if (attempt !== undefined) move(turn, state, attempt, noteOfHost(attempt, input));
   }
 }
 
 /** Records what the host says, and returns it as an event of the chart. */
-function noteOfHost(task: Task, input: Extract<Input, TaskRef>): TaskEvent["type"] {
+function noteOfHost(attempt: Attempt, input: Extract<Input, TaskRef>): TaskEvent["type"] {
   switch (input.type) {
     case "exited":
-      task.exit = input.exit;
-      task.hasSaved = task.isSaving && task.blame === null && input.exit.exitCode === CHECKPOINTED;
+      attempt.exit = input.exit;
+      attempt.hasSaved =
+        attempt.isSaving && attempt.stopCause === null && input.exit.exitCode === CHECKPOINTED;
       return input.lingering ? "lingered" : "exited";
     case "gone":
-      task.usage = input;
+      attempt.usage = input;
       return "gone";
     case "checkpointStored":
-      task.checkpoint = input.name ?? undefined;
+      attempt.checkpoint = input.name ?? undefined;
       return "stored";
     default:
-      task.isReady ||= input.type === "ready";
+      attempt.isReady ||= input.type === "ready";
       return input.type;
   }
 }
 
 function register(turn: Turn, state: ExecutorState, { generation }: ExecutorConfig): void {
-  const slots = [...state.seats.values()].map(({ slot, current }) => ({
+  const slots = [...state.runners.values()].map(({ slot, current }) => ({
     ...slot,
     ranMs: current === null ? 0 : ranMs(current, turn.nowMs),
   }));
-  const queued = [...state.seats.values()].flatMap(({ slot: { framework }, queue }) =>
+  const queued = [...state.runners.values()].flatMap(({ slot: { framework }, queue }) =>
     queue.map(({ spec }) => ({ framework, task: spec.id })),
   );
   const reported = [...state.reports.values()].map((report) => ({
@@ -123,31 +125,36 @@ function sendNews(state: ExecutorState): void {
 function obey(turn: Turn, state: ExecutorState, order: ToExecutor): void {
   switch (order.type) {
     case "launch":
-      for (const { slot, task } of order.slots) {
-        const seat = openSeat(state, slot, order.program);
-        if (task === undefined)
-          setTimer(state.seatTimers, seat, turn.nowMs + (order.program.keepMs ?? order.unusedMs));
-        else enqueue(turn, state, slot.framework, seat, [task]);
+      for (const { slot, task: spec } of order.slots) {
+        const runner = openSlot(state, slot, order.program);
+        if (spec === undefined)
+          setTimer(
+            state.runnerTimers,
+            runner,
+            turn.nowMs + (order.program.keepMs ?? order.unusedMs),
+          );
+        else enqueue(turn, state, slot.framework, runner, [spec]);
       }
       break;
     case "extend":
-      enqueue(turn, state, order.framework, state.seats.get(order.slot), order.tasks);
+      enqueue(turn, state, order.framework, state.runners.get(order.slot), order.tasks);
       break;
     case "kill":
       for (const id of order.tasks) {
-        const task = state.tasks.get(keyOf(order.framework, id));
-        if (task) move(turn, state, task, "stop", { state: "cancelled", reason: "cancelled" });
+        const attempt = state.attempts.get(keyOf(order.framework, id));
+        if (attempt)
+          move(turn, state, attempt, "stop", { state: "cancelled", reason: "cancelled" });
       }
       break;
     case "save":
       for (const id of order.tasks) {
-        const task = state.tasks.get(keyOf(order.framework, id));
+        const attempt = state.attempts.get(keyOf(order.framework, id));
         // A repeated order must not reach one that could not be dumped, and runs on.
-        if (task?.seat.slot.leaving) move(turn, state, task, "save");
+        if (attempt?.runner.slot.leaving) move(turn, state, attempt, "save");
       }
       break;
     case "readdress":
-      if (state.tasks.has(keyOf(order.framework, order.task))) turn.effects.push(order);
+      if (state.attempts.has(keyOf(order.framework, order.task))) turn.effects.push(order);
       break;
     case "evict":
       evict(turn, state, order.tasks, order.doom);
@@ -161,52 +168,58 @@ function obey(turn: Turn, state: ExecutorState, order: ToExecutor): void {
       break;
     case "exit":
       state.isExiting = true;
-      for (const seat of state.seats.values()) recall(turn, state, seat);
-      evict(turn, state, [...state.tasks.keys()], { state: "preempted", reason: "agent-stopped" });
+      for (const runner of state.runners.values()) recall(turn, state, runner);
+      evict(turn, state, [...state.attempts.keys()], {
+        state: "preempted",
+        reason: "agent-stopped",
+      });
       break;
     default: {
-      const seat = state.seats.get(order.slot);
-      if (seat !== undefined) changeSeat(turn, state, seat, order);
+      const runner = state.runners.get(order.slot);
+      if (runner !== undefined) changeSlot(turn, state, runner, order);
     }
   }
 }
 
-function changeSeat(
+function changeSlot(
   turn: Turn,
   state: ExecutorState,
-  seat: Seat,
+  runner: SlotRunner,
   order: Extract<ToExecutor, { type: "recall" | "preempt" | "resume" | "retime" }>,
 ): void {
-  const { current } = seat;
+  const { current } = runner;
   if (order.type === "recall") {
-    recall(turn, state, seat);
+    recall(turn, state, runner);
   } else if (order.type === "preempt") {
-    preempt(turn, state, seat, order.way);
+    preempt(turn, state, runner, order.way);
   } else if (order.type === "resume") {
-    seat.slot = { ...seat.slot, suspended: false };
+    runner.slot = { ...runner.slot, suspended: false };
     if (current !== null) move(turn, state, current, "resume");
   } else {
-    seat.slot = { ...seat.slot, timeLimitMs: order.timeLimitMs };
+    runner.slot = { ...runner.slot, timeLimitMs: order.timeLimitMs };
     if (current !== null) move(turn, state, current, "retime");
   }
 }
 
-function preempt(turn: Turn, state: ExecutorState, seat: Seat, way: Way): void {
-  seat.slot = { ...seat.slot, ...(way === "suspend" ? { suspended: true } : { leaving: true }) };
-  recall(turn, state, seat);
-  if (seat.current === null) return;
-  const checkpoint = seat.slot.gang === undefined ? "save" : "quiesce";
+function preempt(turn: Turn, state: ExecutorState, runner: SlotRunner, way: Way): void {
+  runner.slot = {
+    ...runner.slot,
+    ...(way === "suspend" ? { suspended: true } : { leaving: true }),
+  };
+  recall(turn, state, runner);
+  if (runner.current === null) return;
+  const checkpoint = runner.slot.gang === undefined ? "save" : "quiesce";
   const type = ({ suspend: "suspend", requeue: "stop", checkpoint } as const)[way];
-  move(turn, state, seat.current, type, PREEMPTED);
+  move(turn, state, runner.current, type, PREEMPTED);
 }
 
-function evict(turn: Turn, state: ExecutorState, keys: readonly string[], doom: Doom): void {
+function evict(turn: Turn, state: ExecutorState, keys: readonly string[], cause: StopCause): void {
   for (const key of keys) {
-    const task = state.tasks.get(key);
-    if (task === undefined) continue;
-    move(turn, state, task, "stop", doom);
-    if (task.deadlineMs === Infinity) continue;
-    task.deadlineMs = Math.min(task.deadlineMs, turn.nowMs + MAX_EVICTION_GRACE_MS);
-    setTimer(state.taskTimers, task, task.deadlineMs);
+    const attempt = state.attempts.get(key);
+    if (attempt === undefined) continue;
+    move(turn, state, attempt, "stop", cause);
+    if (attempt.deadlineMs === Infinity) continue;
+    attempt.deadlineMs = Math.min(attempt.deadlineMs, turn.nowMs + MAX_EVICTION_GRACE_MS);
+    setTimer(state.attemptTimers, attempt, attempt.deadlineMs);
   }
 }

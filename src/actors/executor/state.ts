@@ -1,16 +1,16 @@
 import { address } from "../../protocol/address.ts";
-import type { Doom } from "../../protocol/messages.ts";
+import type { StopCause } from "../../protocol/messages.ts";
 import type { ProcessExit, ProcessUsage } from "../../protocol/process.ts";
 import type { Program, Slot, TaskSpec, Update } from "../../protocol/slot.ts";
 import type { TaskContext, TaskState } from "../../statecharts/task.ts";
 import { createDialer, type Dialer } from "../link/dialer.ts";
 import { createTimers, type Timers } from "../timers.ts";
 
-export interface Task extends TaskContext {
+export interface Attempt extends TaskContext {
   state: TaskState;
   readonly key: string;
   readonly spec: TaskSpec;
-  readonly seat: Seat;
+  readonly runner: SlotRunner;
   readonly queuedAtMs: number;
   /** Wall time; undefined until it starts. */
   startedAt: number | undefined;
@@ -20,7 +20,7 @@ export interface Task extends TaskContext {
   suspensions: number;
   pauses: Update["pauses"];
   /** Why it was stopped. That, and not its exit status, is then its outcome. */
-  blame: Doom | { readonly state: "failed"; readonly reason: "time-limit" } | null;
+  stopCause: StopCause | { readonly state: "failed"; readonly reason: "time-limit" } | null;
   exit: ProcessExit | null;
   usage: ProcessUsage | null;
   isReady: boolean;
@@ -29,13 +29,13 @@ export interface Task extends TaskContext {
   checkpoint: string | undefined;
 }
 
-/** A slot, with the task that runs in it and those that wait their turn. */
-export interface Seat {
+/** An open slot, with the attempt that runs in it and those that wait their turn. */
+export interface SlotRunner {
   slot: Slot;
   readonly program: Program;
   readonly env: Readonly<Record<string, string>>;
-  current: Task | null;
-  queue: Task[];
+  current: Attempt | null;
+  queue: Attempt[];
   isRecalled: boolean;
 }
 
@@ -46,13 +46,13 @@ export interface Report {
 
 export interface ExecutorState {
   readonly dialer: Dialer;
-  readonly seats: Map<string, Seat>;
-  readonly tasks: Map<string, Task>;
-  /** The latest news of each task that has started or ended, until its framework has stored it. */
+  readonly runners: Map<string, SlotRunner>;
+  readonly attempts: Map<string, Attempt>;
+  /** The latest news of each attempt that started or ended, until its framework has stored it. */
   readonly reports: Map<string, Report>;
-  readonly taskTimers: Timers<Task>;
-  /** For a seat that nobody has used, or whose queue has stopped moving. */
-  readonly seatTimers: Timers<Seat>;
+  readonly attemptTimers: Timers<Attempt>;
+  /** For a slot that nobody has used, or whose queue has stopped moving. */
+  readonly runnerTimers: Timers<SlotRunner>;
   /** Not yet sent to the agent. */
   readonly news: Map<string, Report>;
   closed: string[];
@@ -63,11 +63,11 @@ export interface ExecutorState {
 export function createExecutorState(agentId: string): ExecutorState {
   return {
     dialer: createDialer(address("agent", agentId)),
-    seats: new Map(),
-    tasks: new Map(),
+    runners: new Map(),
+    attempts: new Map(),
     reports: new Map(),
-    taskTimers: createTimers(),
-    seatTimers: createTimers(),
+    attemptTimers: createTimers(),
+    runnerTimers: createTimers(),
     news: new Map(),
     closed: [],
     reportAtMs: Infinity,

@@ -9,8 +9,8 @@ import {
   forgetGeneration,
   listGenerations,
   noteStarting,
-  readLedger,
   readRecord,
+  readRoster,
 } from "../folder/roster.ts";
 import { orUndefined } from "../system/errors.ts";
 import { isRunning, statusOf } from "../system/processes.ts";
@@ -107,7 +107,7 @@ async function run(watch: Watch, options: AgentHostOptions): Promise<void> {
     signal.throwIfAborted();
     log.error({ err: error, generation }, "the executor failed");
   }
-  if (!readLedger(layout, generation)?.length) await sleep(RESTART_PAUSE_MS, undefined, { signal });
+  if (!readRoster(layout, generation)?.length) await sleep(RESTART_PAUSE_MS, undefined, { signal });
 }
 
 /** Returns the tasks that may have started, once no process of theirs is left. */
@@ -115,7 +115,7 @@ async function cleanUp({ layout, generation, log, signal }: Watch): Promise<Task
   signal.throwIfAborted();
   const record = readRecord(layout, generation);
   if (record === undefined) return null;
-  const tasks = readLedger(layout, generation);
+  const tasks = readRoster(layout, generation);
   const killOrphans = createOrphanKiller(layout, record, tasks ?? []);
   for (let waitedMs = 0; !killOrphans(); ) {
     const waitMs = waitedMs < SLOW_KILL_MS ? KILL_POLL_MS : SLOW_KILL_MS;

@@ -4,7 +4,7 @@ import { lstat, opendir, rename, unlink } from "node:fs/promises";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Logger } from "../../runtime/log.ts";
 import { type Layout, makeLayout } from "../folder/layout.ts";
-import { readLiveTasks } from "../folder/roster.ts";
+import { readLiveAttempts } from "../folder/roster.ts";
 import { removeTrees, runOn } from "../layers/task-folders.ts";
 
 interface Retention {
@@ -67,7 +67,7 @@ export function startCollector({ dir, log, ...given }: CollectorOptions): Collec
       try {
         await sleep(waitMs, undefined, { signal, ref: false });
         const startMs = Date.now();
-        const live = await readLiveTasks(layout);
+        const live = await readLiveAttempts(layout);
         const removed = await collect({ layout, signal, startMs, live }, retention);
         if (removed > 0) log.info({ removed }, "removed old sandboxes and logs");
       } catch (error) {
@@ -128,7 +128,7 @@ async function* endedItems(sweep: Sweep): AsyncGenerator<Item[]> {
       if (sweep.live.has(isSandbox ? name : name.slice(0, name.lastIndexOf(".")))) continue;
       const path = `${folder}/${name}`;
       const stats = await lstat(path).catch(() => undefined);
-      // A task that started after the ledger was read has changed its files since.
+      // A task that started after the roster was read has changed its files since.
       if (stats === undefined || stats.ctimeMs > sweep.startMs - CLOCK_SLACK_MS) continue;
       const endedSecond = name.startsWith(TRASH) ? 0 : Math.ceil(stats.mtimeMs / 1000);
       batch.push({ path, isSandbox, endedSecond, bytes: stats.blocks * 512 });

@@ -3,7 +3,7 @@ import { existsSync } from "node:fs";
 import { basename } from "node:path";
 import { removeBundles } from "../container/bundle.ts";
 import { type Layout, nameOfTask } from "../folder/layout.ts";
-import type { ExecutorRecord, LedgerEntry } from "../folder/roster.ts";
+import type { ExecutorRecord, StartedAttempt } from "../folder/roster.ts";
 import { killUnder, removeCgroups } from "../isolation/cgroup-files.ts";
 import { listProcesses, readText, sendSignal } from "../system/processes.ts";
 
@@ -11,7 +11,7 @@ import { listProcesses, readText, sendSignal } from "../system/processes.ts";
 export function createOrphanKiller(
   layout: Layout,
   { cgroups }: ExecutorRecord,
-  tasks: readonly LedgerEntry[],
+  tasks: readonly StartedAttempt[],
 ): () => boolean {
   if (cgroups.length === 0) return sessionKiller(layout, tasks);
   return () => {
@@ -29,7 +29,7 @@ export function createOrphanKiller(
  * A session's number may since have gone to another program, so it counts as a task's only on proof: its
  * leader is the process that was noted, or a member has the task's sandbox in its environment.
  */
-function sessionKiller(layout: Layout, tasks: readonly LedgerEntry[]): () => boolean {
+function sessionKiller(layout: Layout, tasks: readonly StartedAttempt[]): () => boolean {
   const live = tasks.filter((task) => task.live);
   const leaders = new Map(live.map(({ leader }) => [leader?.pid, leader?.startTicks]));
   const marks = new Set(live.map((ref) => `ALLOT_SANDBOX=${layout.sandboxes}/${nameOfTask(ref)}`));

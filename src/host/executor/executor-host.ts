@@ -13,7 +13,7 @@ import { Container } from "../container/container.ts";
 import { imageOf, noContainers } from "../container/start.ts";
 import { findTools, type Tools } from "../container/tools.ts";
 import { type Layout, makeLayout, nameOfTask } from "../folder/layout.ts";
-import { Ledger } from "../folder/roster.ts";
+import { Roster } from "../folder/roster.ts";
 import { CgroupPool } from "../isolation/cgroup.ts";
 import type { Enclosure, Isolator, StopSignal } from "../isolation/enclosure.ts";
 import { findHierarchy } from "../isolation/own-cgroups.ts";
@@ -33,7 +33,7 @@ import { openTerminal } from "../terminal/terminal.ts";
 import { Spares } from "./spares.ts";
 import type { Workspace } from "./workspace.ts";
 
-/** How often memory limits are checked, and ended tasks noted in the ledger. */
+/** How often memory limits are checked, and ended tasks noted in the roster. */
 const TICK_MS = 250;
 /** Waiting for a task's last process starts at 1 ms, and slows down to this. */
 const MAX_DRAIN_POLL_MS = 50;
@@ -108,7 +108,7 @@ class LinuxHost implements ExecutorHost {
   readonly #libc: Libc | undefined;
   readonly #launcher: Launcher;
   readonly #isolator: Isolator;
-  readonly #ledger: Ledger;
+  readonly #roster: Roster;
   readonly #findUser: (name: string) => User;
   readonly #gpuIds = inheritedGpuIds();
   readonly #stdin: number;
@@ -130,7 +130,7 @@ class LinuxHost implements ExecutorHost {
     this.#findUser = createUserFinder(options.anyUser ?? false);
     this.#isolator = chooseIsolator(options);
     try {
-      this.#ledger = new Ledger(this.#layout, options.generation, this.#isolator.cgroups);
+      this.#roster = new Roster(this.#layout, options.generation, this.#isolator.cgroups);
     } catch (error) {
       this.#isolator.close();
       throw error;
@@ -199,7 +199,7 @@ class LinuxHost implements ExecutorHost {
     closeSync(this.#stdin);
     this.#launcher.settle?.();
     this.#isolator.close();
-    this.#ledger.close();
+    this.#roster.close();
   }
 
   #spawn(spec: ProcessSpec): void {
@@ -210,7 +210,7 @@ class LinuxHost implements ExecutorHost {
     this.#ticker.ref();
     try {
       const user = this.#findUser(spec.user);
-      this.#ledger.starting(ref);
+      this.#roster.starting(ref);
       task.workspace = this.#spares.take(user);
       task.workspace.begin(task.name, spec);
       if (spec.image !== undefined) task.container = this.#makeContainer(spec);
@@ -280,7 +280,7 @@ class LinuxHost implements ExecutorHost {
   #started(task: HostedTask, pid: number): void {
     task.pid = pid;
     const leader = this.#isolator.cgroups.length === 0 && statusOf(pid);
-    if (leader) this.#ledger.leads(task.ref, leader);
+    if (leader) this.#roster.leads(task.ref, leader);
   }
 
   #control(task: HostedTask, action: StopSignal | "SIGUSR1" | "freeze" | "thaw"): void {
@@ -350,14 +350,14 @@ class LinuxHost implements ExecutorHost {
     // Without cgroups, a process that got away could write into the next task's files.
     if (workspace && this.#isolator.cgroups.length > 0) this.#spares.keep(workspace);
     else workspace?.discard();
-    this.#ledger.ended(task.ref);
+    this.#roster.ended(task.ref);
     this.#tasks.delete(task.name);
     if (this.#tasks.size === 0) this.#ticker.unref();
     this.#deliver({ type: "gone", ...task.ref, ...usage });
   }
 
   #tick(): void {
-    this.#ledger.flush();
+    this.#roster.flush();
     this.#spares.expire();
     for (const task of this.#tasks.values()) {
       // The kernel may have killed only the largest process, but the whole task is to end.

@@ -1,6 +1,6 @@
 /**
- * What an executor leaves for whoever must clean up after it: a record of who it is, and a ledger
- * of the tasks that it started. Neither is synced, so they are trusted only within one boot.
+ * What an executor leaves for whoever must clean up after it: a record of who it is, and a roster
+ * of the attempts that it started. Neither is synced, so they are trusted only within one boot.
  */
 import {
   closeSync,
@@ -25,14 +25,14 @@ import { bootId, type ProcessId, statusOf } from "../system/processes.ts";
 import { type Layout, nameOfTask, PRIVATE_FILE } from "./layout.ts";
 
 const FORMAT = 1;
-/** The ledger holds all live tasks, and between this many and twice this many of the latest. */
-const REMEMBERED_TASKS = 100_000;
+/** The roster holds all live attempts, and between this many and twice this many of the latest. */
+const REMEMBERED_ATTEMPTS = 100_000;
 
 const recordSchema = z.object({
   boot: z.string(),
   pid: z.int(),
   startTicks: z.number(),
-  /** The cgroups under which all of its tasks run. */
+  /** The cgroups under which all of its attempts run. */
   cgroups: z.array(z.string()),
   /** It has stopped, although its process may live on. */
   closed: z.boolean(),
@@ -40,11 +40,11 @@ const recordSchema = z.object({
 export type ExecutorRecord = z.infer<typeof recordSchema>;
 
 /** One JSON array a line. `session` is noted only where there are no cgroups. */
-type Entry =
+type Line =
   | [kind: "start" | "end", framework: string, task: string]
   | [kind: "session", framework: string, task: string, pid: number, startTicks: number];
 
-export interface LedgerEntry extends TaskRef {
+export interface StartedAttempt extends TaskRef {
   live: boolean;
   leader?: ProcessId;
 }
@@ -101,27 +101,27 @@ export function forgetGeneration(layout: Layout, generation: number): void {
   }
 }
 
-/** Every task that may have started, or null if the ledger is missing or damaged. */
-export function readLedger(layout: Layout, generation: number): LedgerEntry[] | null {
+/** Every attempt that may have started, or null if the roster is missing or damaged. */
+export function readRoster(layout: Layout, generation: number): StartedAttempt[] | null {
   const paths = pathsOf(layout, generation);
   const current = readIfPresent(paths.current);
   if (current === undefined) return null;
-  const tasks = new Map<string, LedgerEntry>();
+  const attempts = new Map<string, StartedAttempt>();
   for (const line of [...linesOf(readIfPresent(paths.previous) ?? ""), ...linesOf(current)]) {
-    const task = parseLine(line);
-    if (task === undefined) return null;
-    tasks.set(nameOfTask(task), task);
+    const attempt = parseLine(line);
+    if (attempt === undefined) return null;
+    attempts.set(nameOfTask(attempt), attempt);
   }
-  return [...tasks.values()];
+  return [...attempts.values()];
 }
 
-/** A torn last line is of a task that was not spawned. */
+/** A torn last line is of an attempt that was not spawned. */
 function linesOf(text: string): string[] {
   return text.split("\n").slice(0, -1);
 }
 
-/** The names of all tasks that may be running. It reads in parts, to leave the event loop free. */
-export async function readLiveTasks(layout: Layout): Promise<Set<string>> {
+/** The names of all attempts that may be live. It reads in parts, to leave the event loop free. */
+export async function readLiveAttempts(layout: Layout): Promise<Set<string>> {
   const live = new Set<string>();
   for (const generation of listGenerations(layout)) {
     const path = pathsOf(layout, generation).current;
@@ -130,33 +130,33 @@ export async function readLiveTasks(layout: Layout): Promise<Set<string>> {
     for await (const text of createReadStream(path, "utf8")) {
       const lines = (rest + text).split("\n");
       rest = lines.pop() ?? "";
-      for (const task of lines.flatMap((line) => parseLine(line) ?? [])) {
-        if (task.live) live.add(nameOfTask(task));
-        else live.delete(nameOfTask(task));
+      for (const attempt of lines.flatMap((line) => parseLine(line) ?? [])) {
+        if (attempt.live) live.add(nameOfTask(attempt));
+        else live.delete(nameOfTask(attempt));
       }
     }
   }
   return live;
 }
 
-function parseLine(line: string): LedgerEntry | undefined {
-  let entry: Entry;
+function parseLine(text: string): StartedAttempt | undefined {
+  let line: Line;
   try {
-    entry = JSON.parse(line);
+    line = JSON.parse(text);
   } catch {
     return undefined;
   }
-  if (typeof entry?.[1] !== "string" || typeof entry[2] !== "string") return undefined;
-  const task: LedgerEntry = { framework: entry[1], task: entry[2], live: entry[0] !== "end" };
-  if (entry[0] === "session") task.leader = { pid: entry[3], startTicks: entry[4] };
-  return task;
+  if (typeof line?.[1] !== "string" || typeof line[2] !== "string") return undefined;
+  const attempt: StartedAttempt = { framework: line[1], task: line[2], live: line[0] !== "end" };
+  if (line[0] === "session") attempt.leader = { pid: line[3], startTicks: line[4] };
+  return attempt;
 }
 
-export class Ledger {
+export class Roster {
   readonly #paths: ReturnType<typeof pathsOf>;
   readonly #record: Omit<ExecutorRecord, "boot" | "closed">;
   readonly #remembered: number;
-  /** The lines of each live task, to carry over into the next file. */
+  /** The lines of each live attempt, to carry over into the next file. */
   readonly #live = new Map<TaskRef, string>();
   #fd: number;
   #bytes = 0;
@@ -168,7 +168,7 @@ export class Ledger {
     layout: Layout,
     generation: number,
     cgroups: readonly string[],
-    remembered = REMEMBERED_TASKS,
+    remembered = REMEMBERED_ATTEMPTS,
   ) {
     this.#paths = pathsOf(layout, generation);
     this.#remembered = remembered;
@@ -182,7 +182,7 @@ export class Ledger {
     this.#writeRecord(false);
   }
 
-  /** If this throws, the task must not be spawned. */
+  /** If this throws, the attempt must not be spawned. */
   starting(ref: TaskRef): void {
     if (this.#starts >= this.#remembered) this.#rotate();
     const line = lineOf(["start", ref.framework, ref.task]);
@@ -230,7 +230,7 @@ export class Ledger {
     this.#unwritten = "";
   }
 
-  /** At every step, the current file alone names all live tasks. */
+  /** At every step, the current file alone names all live attempts. */
   #rotate(): void {
     const { current, previous } = this.#paths;
     this.#append("");
@@ -247,6 +247,6 @@ export class Ledger {
   }
 }
 
-function lineOf(entry: Entry): string {
-  return `${JSON.stringify(entry)}\n`;
+function lineOf(line: Line): string {
+  return `${JSON.stringify(line)}\n`;
 }

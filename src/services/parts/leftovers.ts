@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { createOrphanKiller } from "../../host/agent/orphans.ts";
 import { layoutOf } from "../../host/folder/layout.ts";
-import { listGenerations, readLedger, readRecord } from "../../host/folder/roster.ts";
+import { listGenerations, readRecord, readRoster } from "../../host/folder/roster.ts";
 import { isRunning } from "../../host/system/processes.ts";
 
 const KILL_POLL_MS = 5;
@@ -13,7 +13,7 @@ function executorsOf(agentDir: string) {
   if (!existsSync(layout.executors)) return [];
   return listGenerations(layout).flatMap((generation) => {
     const record = readRecord(layout, generation);
-    return record ? [{ layout, record, tasks: () => readLedger(layout, generation) ?? [] }] : [];
+    return record ? [{ layout, record, tasks: () => readRoster(layout, generation) ?? [] }] : [];
   });
 }
 

@@ -57,7 +57,8 @@ export const BUGS: readonly Bug[] = [
     change: {
       actors: broken("executor", {
         before(state) {
-          for (const seat of state.seats.values()) seat.slot = { ...seat.slot, gang: undefined };
+          for (const runner of state.runners.values())
+            runner.slot = { ...runner.slot, gang: undefined };
         },
       }),
     },

@@ -1,0 +1,311 @@
+/** Runs each slot's attempts, one after another, by the task chart. */
+
+import type { ExecutorMessage, StopCause } from "../../protocol/messages.ts";
+import type { ProcessSpec, TaskRef } from "../../protocol/process.ts";
+import { SCALE } from "../../protocol/resources.ts";
+import {
+  keyOf,
+  type LiveState,
+  type Program,
+  type Slot,
+  type TaskSpec,
+  type Update,
+  withPause,
+} from "../../protocol/slot.ts";
+import { advance } from "../../statecharts/chart.ts";
+import { type TaskAction, type TaskEvent, taskChart } from "../../statecharts/task.ts";
+import { post } from "../link/dialer.ts";
+import { setTimer } from "../timers.ts";
+import type { Turn } from "../turn.ts";
+import type { Attempt, ExecutorState, SlotRunner } from "./state.ts";
+
+/** News that frees nothing waits this long, so that a quick start and end share a frame. */
+const REPORT_DELAY_MS = 20;
+/**
+ * A slot with a queue reports this seldom. Each report costs a turn of every service, and brings
+ * the request for more attempts at which the master can give the slot to a rival.
+ */
+const QUEUE_REPORT_DELAY_MS = 40;
+/** Allowed for the way from a report to the attempts that it brings. */
+const REFILL_MS = 5;
+/** An attempt that has queued this long could have run elsewhere, so the queue goes back. */
+const MAX_QUEUED_MS = 250;
+const MAX_QUEUE_LENGTH = 1024;
+/** To dump a container, and again to store any checkpoint. */
+const MAX_SAVING_MS = 600_000;
+
+export const PREEMPTED: StopCause = { state: "preempted", reason: "preempted" };
+
+export function openSlot(state: ExecutorState, slot: Slot, program: Program): SlotRunner {
+  const cpus = (slot.resources.cpus ?? 0) / SCALE;
+  const env = {
+    OMP_NUM_THREADS: `${Math.max(1, Math.ceil(cpus))}`,
+    ...program.env,
+    ALLOT_CPUS: `${cpus}`,
+  };
+  const runner = { slot, program, env, current: null, queue: [], isRecalled: false };
+  state.runners.set(slot.key, runner);
+  return runner;
+}
+
+export function enqueue(
+  turn: Turn,
+  state: ExecutorState,
+  framework: string,
+  runner: SlotRunner | undefined,
+  specs: readonly TaskSpec[],
+): void {
+  for (const spec of specs) {
+    const key = keyOf(framework, spec.id);
+    if (runner === undefined || runner.isRecalled || runner.queue.length >= MAX_QUEUE_LENGTH) {
+      report(turn, state, framework, { task: spec.id, state: "dropped", reason: "recalled" }, 0);
+      continue;
+    }
+    const attempt: Attempt = {
+      state: taskChart.initial,
+      deadlineMs: Infinity,
+      key,
+      spec,
+      runner,
+      queuedAtMs: turn.nowMs,
+      startedAt: undefined,
+      ranMs: 0,
+      sinceMs: Infinity,
+      suspensions: 0,
+      pauses: undefined,
+      stopCause: null,
+      exit: null,
+      usage: null,
+      isReady: false,
+      isSaving: false,
+      hasSaved: false,
+      checkpoint: undefined,
+    };
+    state.attempts.set(key, attempt);
+    runner.queue.push(attempt);
+  }
+  if (runner !== undefined) proceed(turn, state, runner);
+}
+
+/** Returns what has not started. The slot closes after the attempt that has. */
+export function recall(turn: Turn, state: ExecutorState, runner: SlotRunner): void {
+  runner.isRecalled = true;
+  for (const attempt of runner.queue.splice(0)) move(turn, state, attempt, "withdraw");
+  proceed(turn, state, runner);
+}
+
+/** Starts the next attempt if the slot is empty, or closes it if there is none. */
+function proceed(turn: Turn, state: ExecutorState, runner: SlotRunner): void {
+  if (runner.current === null) {
+    runner.current = runner.queue.shift() ?? null;
+    if (runner.current !== null) {
+      move(turn, state, runner.current, "start");
+    } else if (runner.program.keepMs !== undefined && !runner.isRecalled) {
+      return setTimer(state.runnerTimers, runner, turn.nowMs + runner.program.keepMs);
+    } else if (state.runners.delete(runner.slot.key)) {
+      turn.effects.push({ type: "releaseSlot", slot: runner.slot.key });
+      state.closed.push(runner.slot.key);
+      state.reportAtMs = turn.nowMs;
+    }
+  }
+  setTimer(state.runnerTimers, runner, (runner.queue[0]?.queuedAtMs ?? Infinity) + MAX_QUEUED_MS);
+}
+
+export function move(
+  turn: Turn,
+  state: ExecutorState,
+  attempt: Attempt,
+  type: TaskEvent["type"],
+  order?: StopCause,
+): void {
+  const actions = advance(taskChart, attempt, { type, nowMs: turn.nowMs });
+  attempt.pauses = withPause(attempt.pauses, attempt.state === "suspended", turn.wallMs);
+  for (const action of actions) {
+    if (action === "blameOrder") attempt.stopCause = order ?? null;
+    else perform(turn, state, attempt, action);
+  }
+  setTimer(state.attemptTimers, attempt, attempt.deadlineMs);
+}
+
+function perform(
+  turn: Turn,
+  state: ExecutorState,
+  attempt: Attempt,
+  action: Exclude<TaskAction, "blameOrder">,
+): void {
+  const { nowMs, effects } = turn;
+  const { slot } = attempt.runner;
+  const ref = { framework: slot.framework, task: attempt.spec.id };
+  switch (action) {
+    case "spawn":
+      attempt.startedAt = turn.wallMs;
+      effects.push({ type: "spawn", process: processOf(attempt) });
+      break;
+    case "startClock":
+      attempt.sinceMs = nowMs;
+      attempt.deadlineMs =
+        nowMs + (slot.timeLimitMs ?? Infinity) - attempt.ranMs - (attempt.spec.spentMs ?? 0);
+      break;
+    case "stopClock":
+      attempt.ranMs = ranMs(attempt, nowMs);
+      attempt.sinceMs = Infinity;
+      attempt.deadlineMs = Infinity;
+      break;
+    case "startGrace":
+      attempt.deadlineMs = nowMs + slot.graceMs;
+      break;
+    case "freeze":
+      if (attempt.state === "suspended") attempt.suspensions += 1;
+      effects.push({ type: "freeze", ...ref });
+      break;
+    case "thaw":
+      effects.push({ type: "thaw", ...ref });
+      break;
+    case "blameTimeLimit":
+      attempt.stopCause = { state: "failed", reason: "time-limit" };
+      break;
+    case "blamePreemption":
+      attempt.stopCause = PREEMPTED;
+      break;
+    case "askToSave":
+      askToSave(turn, attempt, ref);
+      break;
+    case "stay":
+      attempt.isSaving = false;
+      attempt.runner.slot = { ...slot, leaving: false, suspended: false, canDump: false };
+      post(state.dialer, { type: "stays", slot: slot.key } satisfies ExecutorMessage);
+      break;
+    case "store":
+      attempt.deadlineMs = nowMs + MAX_SAVING_MS;
+      effects.push({ type: "storeCheckpoint", ...ref });
+      leaveSlot(turn, state, attempt);
+      break;
+    case "terminate":
+      effects.push({ type: "signal", signal: "SIGTERM", ...ref });
+      break;
+    case "kill":
+      attempt.deadlineMs = Infinity;
+      effects.push({ type: "signal", signal: "SIGKILL", ...ref });
+      break;
+    case "report": {
+      const { startedAt, suspensions, pauses } = attempt;
+      const isFrozen = attempt.state === "suspended" || attempt.state === "quiesced";
+      const live = isFrozen ? (attempt.state as LiveState) : attempt.isReady ? "ready" : "running";
+      const update = { task: ref.task, state: live, startedAt, suspensions, pauses };
+      const delayMs = attempt.runner.queue.length > 0 ? QUEUE_REPORT_DELAY_MS : REPORT_DELAY_MS;
+      report(turn, state, slot.framework, update, live === "quiesced" ? 0 : delayMs);
+      break;
+    }
+    case "conclude":
+      conclude(turn, state, attempt);
+      break;
+  }
+}
+
+function askToSave({ effects, nowMs }: Turn, attempt: Attempt, ref: TaskRef): void {
+  attempt.isSaving = true;
+  if (attempt.runner.program.onPreempt === "checkpoint") {
+    // In this order, so that a frozen attempt does nothing more before it sees the signal.
+    effects.push({ type: "signal", signal: "SIGUSR1", ...ref }, { type: "thaw", ...ref });
+  } else {
+    attempt.deadlineMs = nowMs + MAX_SAVING_MS;
+    effects.push({ type: "dump", ...ref });
+  }
+}
+
+export function ranMs(attempt: Attempt, nowMs: number): number {
+  return attempt.ranMs + Math.max(0, nowMs - attempt.sinceMs);
+}
+
+function processOf({ spec, runner: { slot, program, env } }: Attempt): ProcessSpec {
+  const mayDump = slot.canDump || spec.checkpoint !== undefined;
+  const by = program.onPreempt === "checkpoint" ? "signal" : mayDump ? "dump" : undefined;
+  return {
+    framework: slot.framework,
+    task: spec.id,
+    slot: slot.key,
+    user: program.user,
+    command: spec.command ?? program.command,
+    script: program.script,
+    sharedEnv: env,
+    env: spec.env ?? {},
+    resources: slot.resources,
+    gpus: slot.gpus ?? [],
+    cwd: program.cwd,
+    stdout: spec.stdout,
+    stderr: spec.stderr,
+    append: spec.append === true,
+    stdin: program.stdin,
+    image: program.image,
+    attach: program.attach,
+    ready: spec.ready,
+    addresses: spec.addresses,
+    checkpoints: by && { by, from: spec.checkpoint },
+  };
+}
+
+function conclude(turn: Turn, state: ExecutorState, attempt: Attempt): void {
+  const { runner } = attempt;
+  attempt.deadlineMs = Infinity;
+  state.attempts.delete(attempt.key);
+  // Early enough for more to arrive before the queue runs out. The shortest attempt since the
+  // last report sets the time, so this errs on the early side.
+  const queueMs = runner.current === attempt ? runner.queue.length * attempt.ranMs : 0;
+  const delayMs = Math.min(Math.max(0, queueMs - REFILL_MS), QUEUE_REPORT_DELAY_MS);
+  report(turn, state, runner.slot.framework, endingOf(turn, attempt), delayMs);
+  leaveSlot(turn, state, attempt);
+}
+
+function leaveSlot(turn: Turn, state: ExecutorState, attempt: Attempt): void {
+  const { runner } = attempt;
+  if (runner.current === attempt) {
+    runner.current = null;
+    proceed(turn, state, runner);
+  } else if (runner.queue.includes(attempt)) {
+    runner.queue.splice(runner.queue.indexOf(attempt), 1);
+  }
+}
+
+function endingOf(turn: Turn, attempt: Attempt): Update {
+  const { spec, startedAt, ranMs, suspensions, exit, usage, checkpoint } = attempt;
+  const isSuccess = exit?.reason === "exit" && exit.exitCode === 0;
+  // Asked to save, it may have finished instead.
+  const cause = attempt.stopCause ?? (attempt.isSaving && !isSuccess ? PREEMPTED : null);
+  if (startedAt === undefined) {
+    const state = cause?.state === "cancelled" ? "cancelled" : "dropped";
+    return { task: spec.id, state, reason: cause?.reason ?? "recalled" };
+  }
+  const isUnknown = exit === null || exit.reason === "unknown";
+  return {
+    task: spec.id,
+    state: cause?.state ?? (isSuccess ? "succeeded" : isUnknown ? "lost" : "failed"),
+    reason: cause?.reason ?? (isUnknown ? "status-unknown" : exit.reason),
+    message: cause === null ? exit?.message : undefined,
+    exitCode: exit?.exitCode,
+    startedAt,
+    endedAt: turn.wallMs,
+    ranMs,
+    suspensions: suspensions || undefined,
+    pauses: attempt.pauses,
+    checkpoint,
+    stdoutBytes: usage?.stdoutBytes,
+    stderrBytes: usage?.stderrBytes,
+    cpuMs: usage?.cpuMs,
+    peakMemBytes: usage?.peakMemBytes,
+  };
+}
+
+function report(
+  turn: Turn,
+  state: ExecutorState,
+  framework: string,
+  update: Update,
+  delayMs: number,
+): void {
+  const key = keyOf(framework, update.task);
+  const latest = { framework, update };
+  state.reports.set(key, latest);
+  state.news.set(key, latest);
+  const atMs = turn.nowMs + Math.min(delayMs, turn.timing.ackDelayMs);
+  state.reportAtMs = Math.min(state.reportAtMs, atMs);
+}
