@@ -100,7 +100,7 @@ function pass(): void {
   nowMs += PASS_MS;
   for (const decision of isDue(state, nowMs) ? allocate(state, nowMs) : []) {
     if (decision.type !== "offer") throw new Error(`Nothing calls for a ${decision.type}.`);
-    for (const offer of decision.grants) accept(offer, decision.entry.demand);
+    for (const offer of decision.grants) accept(offer, decision.queued.demand);
   }
 }
 

@@ -18,19 +18,19 @@ import { serveClaims, timeStarvation } from "./claims.ts";
 import { lacksRoomForParts, sitesFor } from "./fits.ts";
 import { changeSlot, countTurn, unitOf } from "./grants.ts";
 import { holdFor, lendPastHolds, moveHold, overtakenRank } from "./holds.ts";
+import { lend } from "./lend.ts";
 import { choose } from "./locality.ts";
 import { ceilingFor } from "./nodes.ts";
 import { byPlace } from "./order.ts";
 import { type Decision, earmark, type Pass, roomOn, startPass } from "./pass.ts";
-import { lend } from "./placement.ts";
 import { awaitsPorts } from "./ports.ts";
 import { pastLimit, weightedShare } from "./roles.ts";
 import {
   type Allocator,
-  type Entry,
   type Grant,
   type Node,
   type Queue,
+  type QueuedDemand,
   type Role,
   type Share,
   waitingTasks,
@@ -47,7 +47,7 @@ type Outcome = "served" | "passed" | "done";
 interface RoleTurn {
   readonly role: Role;
   /** From the pass before, as `role.blocked` is being found anew. */
-  readonly blocked: Entry | null;
+  readonly blocked: QueuedDemand | null;
   readonly suspended: Grant[];
   shares: ShareTurn[] | null;
   rank: number;
@@ -70,7 +70,7 @@ export function isDue(state: Allocator, nowMs: number): boolean {
   return state.isDirty || nowMs >= state.wakeAtMs;
 }
 
-/** The decisions are already booked. The caller tells those whom they concern. */
+/** The decisions are already accounted. The caller tells those whom they concern. */
 export function allocate(state: Allocator, nowMs: number): Decision[] {
   const pass = startPass(state, nowMs);
   const turns = [...state.waiting].map((role): RoleTurn => {
@@ -87,10 +87,10 @@ export function allocate(state: Allocator, nowMs: number): Decision[] {
   turns.sort(laterRole);
   while (takeTurn(turns, laterRole, (turn) => serveRole(pass, turn)) !== "done");
   timeStarvation(pass);
-  for (const { entry, shadow, hasRefused } of pass.holdings) {
-    if (hasRefused && shadow?.atMs === Infinity) moveHold(pass, entry, "idling");
+  for (const { queued, shadow, hasRefused } of pass.holdings) {
+    if (hasRefused && shadow?.atMs === Infinity) moveHold(pass, queued, "idling");
   }
-  state.holders = pass.holdings.map(({ entry }) => entry);
+  state.holders = pass.holdings.map(({ queued }) => queued);
   state.earmarks = pass.earmarks;
   state.wakeAtMs = pass.wakeAtMs;
   // A role that lost work here may have had no turn, and there may be room for it elsewhere.
@@ -127,11 +127,11 @@ function laterShare(a: ShareTurn, b: ShareTurn): number {
 }
 
 function laterQueue(a: QueueTurn, b: QueueTurn): number {
-  return byPlace(headOf(b) as Entry, headOf(a) as Entry);
+  return byPlace(headOf(b) as QueuedDemand, headOf(a) as QueuedDemand);
 }
 
-function headOf({ queue, at }: QueueTurn): Entry | undefined {
-  return queue.shapes[at]?.entries[0];
+function headOf({ queue, at }: QueueTurn): QueuedDemand | undefined {
+  return queue.shapes[at]?.demands[0];
 }
 
 function serveRole(pass: Pass, turn: RoleTurn): Outcome {
@@ -157,7 +157,7 @@ function serveRole(pass: Pass, turn: RoleTurn): Outcome {
 function serveShare(pass: Pass, turn: ShareTurn): Outcome {
   const { queues } = turn;
   for (let first = queues.pop(); first !== undefined; first = queues.pop()) {
-    const outcome = serveEntry(pass, headOf(first) as Entry);
+    const outcome = serveEntry(pass, headOf(first) as QueuedDemand);
     if (outcome !== "served") {
       first.at += 1;
       turn.depth += 1;
@@ -172,30 +172,30 @@ function serveShare(pass: Pass, turn: ShareTurn): Outcome {
   return "done";
 }
 
-function serveEntry(pass: Pass, entry: Entry): Outcome {
+function serveEntry(pass: Pass, queued: QueuedDemand): Outcome {
   const { state } = pass;
-  const { demand, share } = entry;
-  const width = widthOf(entry);
-  if (waitingTasks(entry) <= (pass.provided.get(entry) ?? 0)) return "passed";
-  if (share.role.settings.limit && isCapped(pass, entry, wantedBy(entry))) return "passed";
-  if (demand.parts && (lacksRoomForParts(state, entry) || awaitsPorts(state, entry)))
+  const { demand, share } = queued;
+  const width = widthOf(queued);
+  if (waitingTasks(queued) <= (pass.provided.get(queued) ?? 0)) return "passed";
+  if (share.role.settings.limit && isCapped(pass, queued, wantedBy(queued))) return "passed";
+  if (demand.parts && (lacksRoomForParts(state, queued) || awaitsPorts(state, queued)))
     return "passed";
-  const placements = choose(pass, entry, width);
+  const placements = choose(pass, queued, width);
   if (placements === "waits") return "passed";
   if (placements !== "full") {
-    lend(pass, entry, placements);
+    lend(pass, queued, placements);
     return "served";
   }
   // What cannot fit, or declines what does, holds nothing and blocks nobody.
-  const sites = demand.openEnded || entry.refusals?.size ? null : sitesFor(state, entry);
+  const sites = demand.openEnded || queued.refusals?.size ? null : sitesFor(state, queued);
   if (sites === null) return "passed";
-  holdFor(pass, entry, sites);
+  holdFor(pass, queued, sites);
   return state.settings.policy === "fcfs" && demand.queue === undefined ? "done" : "passed";
 }
 
 /** A demand that waits for its role's limit keeps smaller ones from using that up again. */
-function isCapped(pass: Pass, entry: Entry, wanted: Resources): boolean {
-  const { role } = entry.share;
+function isCapped(pass: Pass, queued: QueuedDemand, wanted: Resources): boolean {
+  const { role } = queued.share;
   const capped = pass.capped.get(role) ?? NONE;
   if (overlaps(wanted, capped)) return true;
   let claimed = role.used;
@@ -204,7 +204,7 @@ function isCapped(pass: Pass, entry: Entry, wanted: Resources): boolean {
   }
   const over = pastLimit(role, wanted, claimed);
   if (isNone(over)) return false;
-  const couldRun = isNone(pastLimit(role, wanted, NONE)) && sitesFor(pass.state, entry) !== null;
+  const couldRun = isNone(pastLimit(role, wanted, NONE)) && sitesFor(pass.state, queued) !== null;
   if (couldRun) pass.capped.set(role, add(capped, over));
   return true;
 }
@@ -233,7 +233,7 @@ function resumeOne(pass: Pass, { role, suspended }: RoleTurn): boolean {
       fits(least(cpus, ceilingFor(node, durationMs)), roomOn(pass, node, durationMs)),
     );
     if (!hasRoom) {
-      for (const [node, resources] of needs) earmark(pass, { entry: null, node, resources });
+      for (const [node, resources] of needs) earmark(pass, { queued: null, node, resources });
       continue;
     }
     for (const [node, resources] of needs) lendPastHolds(pass, { node, resources, durationMs });

@@ -7,7 +7,7 @@ import { imageLabel } from "./nodes.ts";
 import { type Pass, roomOn } from "./pass.ts";
 import type { Placement } from "./placement.ts";
 import { isPortTaken } from "./ports.ts";
-import { type Allocator, durationOf, type Entry, type Node } from "./state.ts";
+import { type Allocator, durationOf, type Node, type QueuedDemand } from "./state.ts";
 
 /** Nodes with room among which the most idle are sought. */
 const MAX_SURVEYED = 2000;
@@ -17,21 +17,21 @@ function busyness({ used, total, load }: Node): number {
 }
 
 /** All that is free on the nodes of `needed` and on the most idle others, where no hold minds. */
-export function widen(pass: Pass, entry: Entry, needed: readonly Placement[]): Placement[] {
-  const durationMs = durationOf(entry);
+export function widen(pass: Pass, queued: QueuedDemand, needed: readonly Placement[]): Placement[] {
+  const durationMs = durationOf(queued);
   const byNode = new Map(needed.map((placement) => [placement.node, placement]));
   const others: Node[] = [];
   visitOpen(
     pass.state,
-    entry.fit,
+    queued.fit,
     (node) => !byNode.has(node) && others.push(node) === MAX_SURVEYED,
   );
   const rank = (node: Node): number =>
-    busyness(node) + (entry.preferred && !matches(node, entry.preferred.require) ? 1 : 0);
+    busyness(node) + (queued.preferred && !matches(node, queued.preferred.require) ? 1 : 0);
   others.sort((a, b) => rank(a) - rank(b));
   for (const node of [...byNode.keys(), ...others.slice(0, MAX_CHOICES)]) {
     const tasks = byNode.get(node)?.tasks ?? 0;
-    const whole = { entry, node, resources: roomOn(pass, node, durationMs), durationMs, tasks };
+    const whole = { queued, node, resources: roomOn(pass, node, durationMs), durationMs, tasks };
     const isHeld = pass.holdings.some((holding) => costTo(pass, holding, whole) > 0);
     if (!isHeld && Object.keys(whole.resources).length > 0) byNode.set(node, whole);
   }
@@ -41,7 +41,7 @@ export function widen(pass: Pass, entry: Entry, needed: readonly Placement[]): P
 /** What a framework is told of resources on a node, whether they are offered or only planned. */
 export function describeOffer(
   state: Allocator,
-  { demand }: Entry,
+  { demand }: QueuedDemand,
   node: Node,
   resources: Resources,
 ): Omit<Offer, "id"> {

@@ -11,15 +11,15 @@ import {
 import { sitesFor } from "./fits.ts";
 import { changeSlot, release } from "./grants.ts";
 import { holdFor } from "./holds.ts";
+import { lend } from "./lend.ts";
 import { choose } from "./locality.ts";
 import { byPlace, byPriority } from "./order.ts";
 import { earmark, fairShareOf, type Pass, roomOn, wakeAt } from "./pass.ts";
-import { lend } from "./placement.ts";
 import { awaitsPorts } from "./ports.ts";
-import { entriesOf, isGuaranteed, pastLimit, weightedShare } from "./roles.ts";
+import { isGuaranteed, pastLimit, queuedIn, weightedShare } from "./roles.ts";
 import {
   durationOf,
-  type Entry,
+  type QueuedDemand,
   type Role,
   type Shape,
   waitingTasks,
@@ -40,14 +40,14 @@ export function serveClaims(pass: Pass): void {
     (a, b) => a.submittedMs - b.submittedMs || byPlace(a, b),
   );
   const owed = new Set(
-    people.filter((entry) => entitledTasks(pass, entry, "guarantee") >= waitingTasks(entry)),
+    people.filter((queued) => entitledTasks(pass, queued, "guarantee") >= waitingTasks(queued)),
   );
   const roles = [...state.waiting]
     .filter(({ settings }) => settings.guarantee || settings.reclaimAfterMs !== undefined)
     .sort((a, b) => weightedShare(state, a) - weightedShare(state, b));
-  for (const entry of owed) claim(pass, entry, "interactive");
+  for (const queued of owed) claim(pass, queued, "interactive");
   for (const role of roles) if (role.settings.guarantee) claimFor(pass, role, "guarantee");
-  for (const entry of people) if (!owed.has(entry)) claim(pass, entry, "interactive");
+  for (const queued of people) if (!owed.has(queued)) claim(pass, queued, "interactive");
   for (const role of roles) {
     if (pass.nowMs >= reclaimAtMs(role)) claimFor(pass, role, "fair-share");
   }
@@ -61,10 +61,10 @@ export function reclaimAtMs(role: Role): number {
 export function timeStarvation(pass: Pass): void {
   for (const role of pass.state.waiting) {
     if (role.settings.reclaimAfterMs === undefined) continue;
-    const isStarved = [...entriesOf(role, 1)].some(
-      (entry) =>
-        sitesFor(pass.state, entry) !== null &&
-        isEntitled(pass, entry, "fair-share", widthOf(entry), role.used),
+    const isStarved = [...queuedIn(role, 1)].some(
+      (queued) =>
+        sitesFor(pass.state, queued) !== null &&
+        isEntitled(pass, queued, "fair-share", widthOf(queued), role.used),
     );
     const wasStarved = role.starvedSinceMs < Infinity;
     role.starvedSinceMs = isStarved ? Math.min(role.starvedSinceMs, pass.nowMs) : Infinity;
@@ -73,37 +73,37 @@ export function timeStarvation(pass: Pass): void {
 }
 
 function claimFor(pass: Pass, role: Role, ground: Ground): void {
-  const entries = [...entriesOf(role, 1)]
+  const demands = [...queuedIn(role, 1)]
     .filter((first) => entitledTasks(pass, first, ground) > 0)
-    .flatMap((first) => first.shape?.entries.slice(0, MAX_CLAIMANTS) ?? []);
-  const isOneUser = entries.every(({ demand }) => demand.user === entries[0]?.demand.user);
+    .flatMap((first) => first.shape?.demands.slice(0, MAX_CLAIMANTS) ?? []);
+  const isOneUser = demands.every(({ demand }) => demand.user === demands[0]?.demand.user);
   const stuck = new Set<Shape | null>();
-  for (const entry of entries.sort(isOneUser ? byPriority : byPlace)) {
-    const { shape } = entry;
-    if (!stuck.has(shape) && !claim(pass, entry, ground)) stuck.add(shape);
+  for (const queued of demands.sort(isOneUser ? byPriority : byPlace)) {
+    const { shape } = queued;
+    if (!stuck.has(shape) && !claim(pass, queued, ground)) stuck.add(shape);
   }
 }
 
 /** What the role will use once its claims so far are met. */
 function committed(pass: Pass, role: Role): Resources {
   let used = role.used;
-  for (const [entry, tasks] of pass.provided) {
-    if (entry.share.role === role) used = add(used, entry.demand.resources, tasks);
+  for (const [queued, tasks] of pass.provided) {
+    if (queued.share.role === role) used = add(used, queued.demand.resources, tasks);
   }
   return used;
 }
 
 function isEntitled(
   pass: Pass,
-  entry: Entry,
+  queued: QueuedDemand,
   ground: Ground,
   tasks: number,
   used: Resources,
 ): boolean {
   const { state } = pass;
-  const { role } = entry.share;
-  const more = entry.demand.gang ? wantedBy(entry) : times(entry.demand.resources, tasks);
-  if (entry.demand.openEnded || !isNone(pastLimit(role, more, used))) return false;
+  const { role } = queued.share;
+  const more = queued.demand.gang ? wantedBy(queued) : times(queued.demand.resources, tasks);
+  if (queued.demand.openEnded || !isNone(pastLimit(role, more, used))) return false;
   if (role.settings.limit && !state.isRecovered) return false;
   switch (ground) {
     case "interactive": {
@@ -121,63 +121,64 @@ function isEntitled(
 }
 
 /** How many more of its tasks have a claim on this ground: for a gang, all or none. */
-export function entitledTasks(pass: Pass, entry: Entry, ground: Ground): number {
-  const used = committed(pass, entry.share.role);
-  const open = waitingTasks(entry) - (pass.provided.get(entry) ?? 0);
-  if (entry.demand.gang) return open > 0 && isEntitled(pass, entry, ground, open, used) ? open : 0;
+export function entitledTasks(pass: Pass, queued: QueuedDemand, ground: Ground): number {
+  const used = committed(pass, queued.share.role);
+  const open = waitingTasks(queued) - (pass.provided.get(queued) ?? 0);
+  if (queued.demand.gang)
+    return open > 0 && isEntitled(pass, queued, ground, open, used) ? open : 0;
   let [low, high] = [0, Math.min(open, MAX_CLAIMED_TASKS)];
   while (low < high) {
     const middle = Math.ceil((low + high) / 2);
-    if (isEntitled(pass, entry, ground, middle, used)) low = middle;
+    if (isEntitled(pass, queued, ground, middle, used)) low = middle;
     else high = middle - 1;
   }
   return low;
 }
 
-/** False if some of the entry's tasks found neither room nor victims. */
-function claim(pass: Pass, entry: Entry, ground: Ground): boolean {
-  const sites = sitesFor(pass.state, entry);
-  if (sites === null || awaitsPorts(pass.state, entry)) return false;
-  const width = widthOf(entry);
+/** False if some of the demand's tasks found neither room nor victims. */
+function claim(pass: Pass, queued: QueuedDemand, ground: Ground): boolean {
+  const sites = sitesFor(pass.state, queued);
+  if (sites === null || awaitsPorts(pass.state, queued)) return false;
+  const width = widthOf(queued);
   let tasks = 0;
   for (let entitled = 1; entitled > 0 && tasks === 0; ) {
-    entitled = entitledTasks(pass, entry, ground);
-    tasks = lendAll(pass, entry, entitled);
+    entitled = entitledTasks(pass, queued, ground);
+    tasks = lendAll(pass, queued, entitled);
   }
   if (tasks < 0) return false;
   if (tasks === 0) {
-    if (ground === "interactive") capBatchWork(pass, entry);
-    return waitingTasks(entry) === (pass.provided.get(entry) ?? 0);
+    if (ground === "interactive") capBatchWork(pass, queued);
+    return waitingTasks(queued) === (pass.provided.get(queued) ?? 0);
   }
   // A framework that declines what was cleared for it would otherwise go on clearing.
-  const plan = entry.refusals?.size ? undefined : planPreemption(pass, entry, ground, tasks);
+  const plan = queued.refusals?.size ? undefined : planPreemption(pass, queued, ground, tasks);
   const planned = [...(plan?.tasks.values() ?? [])].reduce((sum, count) => sum + count, 0);
-  if (plan !== undefined && planned >= width) carryOut(pass, entry, plan);
-  if (planned < tasks) holdFor(pass, entry, sites);
+  if (plan !== undefined && planned >= width) carryOut(pass, queued, plan);
+  if (planned < tasks) holdFor(pass, queued, sites);
   return planned === tasks;
 }
 
 /** Returns how many of `tasks` found no room, or -1 if they wait for agents that they prefer. */
-function lendAll(pass: Pass, entry: Entry, tasks: number): number {
-  const width = widthOf(entry);
+function lendAll(pass: Pass, queued: QueuedDemand, tasks: number): number {
+  const width = widthOf(queued);
   for (; tasks > 0; tasks -= width) {
-    const placements = choose(pass, entry, width);
+    const placements = choose(pass, queued, width);
     if (placements === "waits") return -1;
     if (placements === "full") break;
-    lend(pass, entry, placements);
+    lend(pass, queued, placements);
   }
   return tasks;
 }
 
 /** An interactive job at its role's limit is next in line for it. */
-function capBatchWork(pass: Pass, entry: Entry): void {
-  const { role } = entry.share;
-  const wanted = wantedBy(entry);
-  if (waitingTasks(entry) === 0 || !isNone(pastLimit(role, wanted, NONE))) return;
+function capBatchWork(pass: Pass, queued: QueuedDemand): void {
+  const { role } = queued.share;
+  const wanted = wantedBy(queued);
+  if (waitingTasks(queued) === 0 || !isNone(pastLimit(role, wanted, NONE))) return;
   pass.capped.set(role, add(pass.capped.get(role) ?? NONE, pastLimit(role, wanted)));
 }
 
-function carryOut(pass: Pass, entry: Entry, { victims, tasks }: Preemption): void {
+function carryOut(pass: Pass, queued: QueuedDemand, { victims, tasks }: Preemption): void {
   const { state, nowMs, decisions } = pass;
   for (const [grant, way] of victims) {
     const { slot } = grant;
@@ -191,18 +192,18 @@ function carryOut(pass: Pass, entry: Entry, { victims, tasks }: Preemption): voi
     changeSlot(state, grant, { ...change, preemptions }, nowMs);
     decisions.push({ type: "preempt", grant, way });
   }
-  const { resources } = entry.demand;
-  const durationMs = durationOf(entry);
+  const { resources } = queued.demand;
+  const durationMs = durationOf(queued);
   const placements = [...tasks].map(([node, count]) => {
     return { node, tasks: count, resources: times(resources, count), durationMs };
   });
   let ready = placements.filter(({ node, resources }) =>
     fits(resources, roomOn(pass, node, durationMs)),
   );
-  if (entry.demand.gang && ready.length < placements.length) ready = [];
-  if (ready.length > 0) lend(pass, entry, ready);
+  if (queued.demand.gang && ready.length < placements.length) ready = [];
+  if (ready.length > 0) lend(pass, queued, ready);
   for (const placement of placements.filter((one) => !ready.includes(one))) {
-    earmark(pass, { entry, node: placement.node, resources: placement.resources });
-    pass.provided.set(entry, (pass.provided.get(entry) ?? 0) + placement.tasks);
+    earmark(pass, { queued, node: placement.node, resources: placement.resources });
+    pass.provided.set(queued, (pass.provided.get(queued) ?? 0) + placement.tasks);
   }
 }

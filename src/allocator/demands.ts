@@ -9,20 +9,24 @@ import { byPriority, placeOf } from "./order.ts";
 import { refreshWaiting, shareOf } from "./roles.ts";
 import {
   type Allocator,
-  type Entry,
   fixedPortsOf,
   type Node,
   nextSerial,
+  type QueuedDemand,
   type Shape,
   type Share,
   waitingTasks,
   widthOf,
 } from "./state.ts";
 
-const NO_PARTS: readonly Entry[] = [];
+const NO_PARTS: readonly QueuedDemand[] = [];
 
-export function entryOf(state: Allocator, framework: string, id: string): Entry | undefined {
-  return state.entries.get(framework)?.get(id);
+export function findDemand(
+  state: Allocator,
+  framework: string,
+  id: string,
+): QueuedDemand | undefined {
+  return state.demands.get(framework)?.get(id);
 }
 
 /** Replaces any demand of that id, which keeps its age, its offers and its refusals. */
@@ -32,28 +36,33 @@ export function setDemand(
   demand: Demand,
   nowMs: number,
 ): void {
-  const before = entryOf(state, framework, demand.id);
+  const before = findDemand(state, framework, demand.id);
   const share = shareOf(state, demand.role, framework);
-  const entry = makeEntry(state, share, demand, before?.submittedMs ?? nowMs - (demand.ageMs ?? 0));
+  const queued = makeQueued(
+    state,
+    share,
+    demand,
+    before?.submittedMs ?? nowMs - (demand.ageMs ?? 0),
+  );
   if (before !== undefined) {
     dequeue(state, before);
-    entry.offered = before.offered;
-    entry.refusals = before.refusals;
+    queued.offered = before.offered;
+    queued.refusals = before.refusals;
   }
-  ensure(state.entries, framework, () => new Map()).set(demand.id, entry);
-  requeue(state, entry);
+  ensure(state.demands, framework, () => new Map()).set(demand.id, queued);
+  requeue(state, queued);
 }
 
-export function makeEntry(
+export function makeQueued(
   state: Allocator,
   share: Share,
   demand: Demand,
   submittedMs: number,
-): Entry {
+): QueuedDemand {
   const { resources, prefer = {}, image } = demand;
   const require = { ...demand.require, ...(image && { [featureLabel("containers")]: ["true"] }) };
   const hasPreference = Object.keys(prefer).length > 0;
-  const entry: Entry = {
+  const queued: QueuedDemand = {
     serial: nextSerial(state),
     share,
     demand,
@@ -69,14 +78,14 @@ export function makeEntry(
     hold: null,
     refusals: null,
   };
-  if (demand.parts === undefined) return entry;
+  if (demand.parts === undefined) return queued;
   const parts = demand.parts.map(({ name, ...part }) => ({
-    ...entry,
+    ...queued,
     demand: { ...part, id: name, role: demand.role, durationMs: demand.durationMs, gang: true },
     fit: fitFor(state, part.resources, { ...require, ...part.require }),
     count: part.count,
   }));
-  return { ...entry, parts };
+  return { ...queued, parts };
 }
 
 function both(require: Constraints, prefer: Constraints): Constraints {
@@ -88,144 +97,148 @@ function both(require: Constraints, prefer: Constraints): Constraints {
 }
 
 export function setCount(state: Allocator, framework: string, id: string, count: number): void {
-  const entry = entryOf(state, framework, id);
-  if (entry === undefined) return;
+  const queued = findDemand(state, framework, id);
+  if (queued === undefined) return;
   // The size of a gang is part of its shape.
-  if (entry.demand.gang) dequeue(state, entry);
-  if (count > entry.count) state.isDirty = true;
-  entry.count = count;
-  requeue(state, entry);
+  if (queued.demand.gang) dequeue(state, queued);
+  if (count > queued.count) state.isDirty = true;
+  queued.count = count;
+  requeue(state, queued);
 }
 
-/** `entry` may have been replaced since the offer was made. */
-export function setOffered(state: Allocator, { share, demand }: Entry, change: number): void {
-  const entry = entryOf(state, share.framework, demand.id);
-  if (entry === undefined) return;
-  entry.offered = Math.max(0, entry.offered + change);
-  requeue(state, entry);
+/** `queued` may have been replaced since the offer was made. */
+export function setOffered(
+  state: Allocator,
+  { share, demand }: QueuedDemand,
+  change: number,
+): void {
+  const queued = findDemand(state, share.framework, demand.id);
+  if (queued === undefined) return;
+  queued.offered = Math.max(0, queued.offered + change);
+  requeue(state, queued);
 }
 
 export function dropDemands(state: Allocator, framework: string): void {
   // From the back, where removal is cheap.
-  for (const entry of [...(state.entries.get(framework)?.values() ?? [])].reverse()) {
-    dequeue(state, entry);
+  for (const queued of [...(state.demands.get(framework)?.values() ?? [])].reverse()) {
+    dequeue(state, queued);
     // They will be stated again from the oldest, and that draws the eras anew.
-    entry.share.barrierMs = -Infinity;
+    queued.share.barrierMs = -Infinity;
   }
-  state.entries.delete(framework);
+  state.demands.delete(framework);
 }
 
 /** A new leader placed its first demands before it knew how large the cluster is. */
 export function placeDemandsAgain(state: Allocator): void {
-  for (const entries of state.entries.values()) {
-    const oldestFirst = [...entries.values()].sort((a, b) => a.submittedMs - b.submittedMs);
-    for (const entry of oldestFirst.toReversed()) {
-      dequeue(state, entry);
-      entry.share.barrierMs = -Infinity;
+  for (const demands of state.demands.values()) {
+    const oldestFirst = [...demands.values()].sort((a, b) => a.submittedMs - b.submittedMs);
+    for (const queued of oldestFirst.toReversed()) {
+      dequeue(state, queued);
+      queued.share.barrierMs = -Infinity;
     }
-    for (const entry of oldestFirst) {
-      Object.assign(entry, placeOf(state, entry.share, entry.demand, entry.submittedMs));
-      requeue(state, entry);
+    for (const queued of oldestFirst) {
+      Object.assign(queued, placeOf(state, queued.share, queued.demand, queued.submittedMs));
+      requeue(state, queued);
     }
   }
 }
 
-export function refuse(state: Allocator, entry: Entry, node: Node, untilMs: number): void {
-  dequeue(state, entry);
-  entry.refusals ??= new Map();
-  entry.refusals.set(node, untilMs);
-  requeue(state, entry);
+export function refuse(state: Allocator, queued: QueuedDemand, node: Node, untilMs: number): void {
+  dequeue(state, queued);
+  queued.refusals ??= new Map();
+  queued.refusals.set(node, untilMs);
+  requeue(state, queued);
 }
 
 export function forgetRefusals(state: Allocator, framework: string): void {
-  for (const entry of state.entries.get(framework)?.values() ?? []) entry.refusals?.clear();
+  for (const queued of state.demands.get(framework)?.values() ?? []) queued.refusals?.clear();
   state.isDirty = true;
 }
 
-export function isWaiting(state: Allocator, entry: Entry): boolean {
-  return entry.shape !== null || state.interactive.has(entry);
+export function isWaiting(state: Allocator, queued: QueuedDemand): boolean {
+  return queued.shape !== null || state.interactive.has(queued);
 }
 
-function requeue(state: Allocator, entry: Entry): void {
-  if (waitingTasks(entry) > 0) {
-    if (!isWaiting(state, entry)) enqueue(state, entry);
+function requeue(state: Allocator, queued: QueuedDemand): void {
+  if (waitingTasks(queued) > 0) {
+    if (!isWaiting(state, queued)) enqueue(state, queued);
     return;
   }
-  dequeue(state, entry);
-  if (entry.count === 0 && entry.offered === 0) {
-    state.entries.get(entry.share.framework)?.delete(entry.demand.id);
+  dequeue(state, queued);
+  if (queued.count === 0 && queued.offered === 0) {
+    state.demands.get(queued.share.framework)?.delete(queued.demand.id);
   }
 }
 
-function shapeKey(entry: Entry): string {
-  const { demand, refusals } = entry;
+function shapeKey(queued: QueuedDemand): string {
+  const { demand, refusals } = queued;
   // These depend on where this very demand has been.
   const isPlain = demand.maxPerAgent === undefined && refusals === null && !demand.parts;
   const own = isPlain ? null : demand.id;
   const { resources, require, prefer, durationMs, takesLanes, openEnded, image } = demand;
-  const where = [require, prefer, image, fixedPortsOf(entry), demand.queue, own];
-  return JSON.stringify([resources, widthOf(entry), durationMs, takesLanes, openEnded, where]);
+  const where = [require, prefer, image, fixedPortsOf(queued), demand.queue, own];
+  return JSON.stringify([resources, widthOf(queued), durationMs, takesLanes, openEnded, where]);
 }
 
-export function suitorsKey({ demand }: Entry): string {
+export function preferenceKey({ demand }: QueuedDemand): string {
   return JSON.stringify(demand.prefer);
 }
 
 function byFirstEntry(a: Shape, b: Shape): number {
-  return byPriority(a.entries[0] as Entry, b.entries[0] as Entry);
+  return byPriority(a.demands[0] as QueuedDemand, b.demands[0] as QueuedDemand);
 }
 
-function enqueue(state: Allocator, entry: Entry): void {
+function enqueue(state: Allocator, queued: QueuedDemand): void {
   state.isDirty = true;
-  if (entry.demand.interactive) {
-    state.interactive.add(entry);
+  if (queued.demand.interactive) {
+    state.interactive.add(queued);
     return;
   }
-  const { share } = entry;
-  const user = entry.demand.user ?? "";
+  const { share } = queued;
+  const user = queued.demand.user ?? "";
   const queue = ensure(share.queues, user, () => ({
     user,
     shapes: [],
     byKey: new Map(),
     servedNearAtMs: new Map(),
   }));
-  const key = shapeKey(entry);
+  const key = shapeKey(queued);
   const shape = ensure(queue.byKey, key, () => ({
     key,
     queue,
-    entries: [],
+    demands: [],
     skippingSinceMs: Infinity,
   }));
-  const [first] = shape.entries;
-  const becomesFirst = first === undefined || byPriority(entry, first) < 0;
+  const [first] = shape.demands;
+  const becomesFirst = first === undefined || byPriority(queued, first) < 0;
   if (first !== undefined && becomesFirst) removeSorted(queue.shapes, shape, byFirstEntry);
-  insertSorted(shape.entries, entry, byPriority);
+  insertSorted(shape.demands, queued, byPriority);
   if (becomesFirst) insertSorted(queue.shapes, shape, byFirstEntry);
-  if (entry.preferred !== null)
-    ensure(state.suitors, suitorsKey(entry), () => new Set()).add(shape);
-  entry.shape = shape;
+  if (queued.preferred !== null)
+    ensure(state.byPreference, preferenceKey(queued), () => new Set()).add(shape);
+  queued.shape = shape;
   state.waiting.add(share.role);
 }
 
-function dequeue(state: Allocator, entry: Entry): void {
-  const { shape, share } = entry;
+function dequeue(state: Allocator, queued: QueuedDemand): void {
+  const { shape, share } = queued;
   // What waited behind it may now go.
-  if (state.interactive.delete(entry) || shape !== null) state.isDirty = true;
+  if (state.interactive.delete(queued) || shape !== null) state.isDirty = true;
   if (shape === null) return;
   const { queue } = shape;
-  const wasFirst = shape.entries[0] === entry;
+  const wasFirst = shape.demands[0] === queued;
   if (wasFirst) removeSorted(queue.shapes, shape, byFirstEntry);
-  removeSorted(shape.entries, entry, byPriority);
-  entry.shape = null;
-  if (shape.entries.length > 0) {
+  removeSorted(shape.demands, queued, byPriority);
+  queued.shape = null;
+  if (shape.demands.length > 0) {
     if (wasFirst) insertSorted(queue.shapes, shape, byFirstEntry);
     return;
   }
   queue.byKey.delete(shape.key);
-  if (entry.preferred !== null) {
-    const suitors = state.suitors.get(suitorsKey(entry));
-    suitors?.delete(shape);
-    if (suitors?.size === 0) state.suitors.delete(suitorsKey(entry));
+  if (queued.preferred !== null) {
+    const rivals = state.byPreference.get(preferenceKey(queued));
+    rivals?.delete(shape);
+    if (rivals?.size === 0) state.byPreference.delete(preferenceKey(queued));
   }
   if (queue.shapes.length > 0) return;
   share.queues.delete(queue.user);

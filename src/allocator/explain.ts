@@ -6,7 +6,7 @@ import { add, describe, dominantShare, isNone, NONE, times } from "../protocol/r
 import type { Explanation, Reason } from "../protocol/views.ts";
 import { describeOffer, widen } from "./choice.ts";
 import { entitledTasks, reclaimAtMs } from "./claims.ts";
-import { entryOf, isWaiting, makeEntry } from "./demands.ts";
+import { findDemand, isWaiting, makeQueued } from "./demands.ts";
 import { sitesFor } from "./fits.ts";
 import { forecastStartMs } from "./forecast.ts";
 import { lendPastHolds } from "./holds.ts";
@@ -17,15 +17,8 @@ import { anywhere, findRoom, type Placement, tasksOf } from "./placement.ts";
 import { awaitsPorts } from "./ports.ts";
 import { priorityTerms, standingOf, TERM_NAMES } from "./priority.ts";
 import { countAgents, describeImpossible, describeTakenPorts, jobName } from "./reasons.ts";
-import {
-  emptyShare,
-  entriesOf,
-  pastLimit,
-  recentUsage,
-  roleNamed,
-  weightedShare,
-} from "./roles.ts";
-import { type Allocator, type Entry, waitingTasks, wantedBy, widthOf } from "./state.ts";
+import { emptyShare, pastLimit, queuedIn, recentUsage, roleNamed, weightedShare } from "./roles.ts";
+import { type Allocator, type QueuedDemand, waitingTasks, wantedBy, widthOf } from "./state.ts";
 import { type Ground, planPreemption } from "./victims.ts";
 
 /** Demands ahead that are counted, and simulated for the expected start. */
@@ -40,87 +33,93 @@ export function explain(
 ): Explanation[] {
   const taken: Placement[] = [];
   return demands.map((demand) => {
-    const stated = entryOf(state, framework, demand.id);
+    const stated = findDemand(state, framework, demand.id);
     // Units that stand in for parts may for the moment be larger than any agent.
     const isTelling = stated && (stated.parts.length === 0 || sitesFor(state, stated) !== null);
-    const entry = isTelling ? stated : imagine(state, framework, demand, nowMs);
-    return explainEntry(passAheadOf(state, entry, taken, nowMs), entry, taken);
+    const queued = isTelling ? stated : imagine(state, framework, demand, nowMs);
+    return explainDemand(passAheadOf(state, queued, taken, nowMs), queued, taken);
   });
 }
 
-/** An entry that leaves no trace in the queues, nor a new role. */
-function imagine(state: Allocator, framework: string, demand: Demand, nowMs: number): Entry {
+/** A demand that leaves no trace in the queues, nor a new role. */
+function imagine(state: Allocator, framework: string, demand: Demand, nowMs: number): QueuedDemand {
   const role =
     state.roles.get(demand.role) ?? roleNamed({ ...state, roles: new Map() }, demand.role);
   const share = role.shares.get(framework) ?? emptyShare(role, framework);
   const { barrierMs } = share;
-  const entry = makeEntry(state, share, demand, nowMs - (demand.ageMs ?? 0));
+  const queued = makeQueued(state, share, demand, nowMs - (demand.ageMs ?? 0));
   share.barrierMs = barrierMs;
-  return entry;
+  return queued;
 }
 
-function isAhead(state: Allocator, other: Entry, entry: Entry): boolean {
-  if (other === entry) return false;
-  if (other.demand.interactive || entry.demand.interactive) {
+function isAhead(state: Allocator, other: QueuedDemand, queued: QueuedDemand): boolean {
+  if (other === queued) return false;
+  if (other.demand.interactive || queued.demand.interactive) {
     return (
-      !entry.demand.interactive ||
-      (!!other.demand.interactive && other.submittedMs <= entry.submittedMs)
+      !queued.demand.interactive ||
+      (!!other.demand.interactive && other.submittedMs <= queued.submittedMs)
     );
   }
-  const [a, b] = [other.share, entry.share];
-  if (a === b) return isQueuedBefore(other, entry);
+  const [a, b] = [other.share, queued.share];
+  if (a === b) return isQueuedBefore(other, queued);
   if (a.role === b.role)
     return dominantShare(a.used, state.total) <= dominantShare(b.used, state.total);
   return weightedShare(state, a.role) <= weightedShare(state, b.role);
 }
 
-/** A pass that has got as far as the entry. */
-function passAheadOf(state: Allocator, entry: Entry, taken: Placement[], nowMs: number): Pass {
+/** A pass that has got as far as the demand. */
+function passAheadOf(
+  state: Allocator,
+  queued: QueuedDemand,
+  taken: Placement[],
+  nowMs: number,
+): Pass {
   const pass = startPass(state, nowMs);
-  const ownRank = state.holders.indexOf(entry);
-  const isClaimant = groundOf(pass, entry) !== undefined;
+  const ownRank = state.holders.indexOf(queued);
+  const isClaimant = groundOf(pass, queued) !== undefined;
   for (const mark of state.earmarks) {
-    if (mark.entry === entry) break;
-    if (!isClaimant || (mark.entry !== null && isAhead(state, mark.entry, entry)))
+    if (mark.queued === queued) break;
+    if (!isClaimant || (mark.queued !== null && isAhead(state, mark.queued, queued)))
       earmark(pass, mark);
   }
   for (const [rank, holder] of state.holders.entries()) {
     // A demand that waits though there is room is kept out by some hold, whatever the shares say.
     const goesFirst =
-      ownRank >= 0 ? rank < ownRank : isWaiting(state, entry) || isAhead(state, holder, entry);
+      ownRank >= 0 ? rank < ownRank : isWaiting(state, queued) || isAhead(state, holder, queued);
     const sites = sitesFor(state, holder);
     if (!goesFirst || sites === null || (isClaimant && !holder.demand.interactive)) continue;
-    pass.holdings.push({ entry: holder, sites, shadow: null, hasRefused: false });
+    pass.holdings.push({ queued: holder, sites, shadow: null, hasRefused: false });
   }
   for (const placement of taken) {
     lendPastHolds(pass, placement);
-    earmark(pass, { entry: null, ...placement });
+    earmark(pass, { queued: null, ...placement });
   }
   return pass;
 }
 
-function groundOf(pass: Pass, entry: Entry): Ground | undefined {
-  const grounds: Ground[] = entry.demand.interactive ? ["interactive"] : ["guarantee"];
-  if (pass.nowMs >= reclaimAtMs(entry.share.role)) grounds.push("fair-share");
-  return grounds.find((ground) => entitledTasks(pass, entry, ground) > 0);
+function groundOf(pass: Pass, queued: QueuedDemand): Ground | undefined {
+  const grounds: Ground[] = queued.demand.interactive ? ["interactive"] : ["guarantee"];
+  if (pass.nowMs >= reclaimAtMs(queued.share.role)) grounds.push("fair-share");
+  return grounds.find((ground) => entitledTasks(pass, queued, ground) > 0);
 }
 
-function explainEntry(pass: Pass, entry: Entry, taken: Placement[]): Explanation {
+function explainDemand(pass: Pass, queued: QueuedDemand, taken: Placement[]): Explanation {
   const { state, nowMs } = pass;
   const nothing = { impossible: false, placements: [], preempts: [], expectedStartInMs: null };
-  const impossible = describeImpossible(state, entry);
+  const impossible = describeImpossible(state, queued);
   if (impossible !== undefined) return { ...nothing, impossible: true, reasons: [impossible] };
-  const waiting = Math.min(waitingTasks(entry), entry.demand.gang ? Infinity : MAX_PAGE);
+  const waiting = Math.min(waitingTasks(queued), queued.demand.gang ? Infinity : MAX_PAGE);
   if (waiting === 0) return { ...nothing, reasons: [], expectedStartInMs: 0 };
-  const portless = [...entry.parts, entry].find((one) => awaitsPorts(state, one));
-  if (portless !== undefined) return { ...nothing, reasons: [describeTakenPorts(portless, entry)] };
+  const portless = [...queued.parts, queued].find((one) => awaitsPorts(state, one));
+  if (portless !== undefined)
+    return { ...nothing, reasons: [describeTakenPorts(portless, queued)] };
 
-  const ahead = entriesAhead(state, entry);
-  const allowed = allowedTasks(entry, waiting, taken);
+  const ahead = demandsAhead(state, queued);
+  const allowed = allowedTasks(queued, waiting, taken);
   const reasons: Reason[] = [];
-  let found = findRoom(pass, entry, allowed, anywhere(entry));
-  if (tasksOf(found) < widthOf(entry)) found = [];
-  const obstacle = found.length > 0 ? obstacleDespiteRoom(pass, entry, ahead) : undefined;
+  let found = findRoom(pass, queued, allowed, anywhere(queued));
+  if (tasksOf(found) < widthOf(queued)) found = [];
+  const obstacle = found.length > 0 ? obstacleDespiteRoom(pass, queued, ahead) : undefined;
   if (obstacle !== undefined) {
     found = obstacle.found;
     reasons.push(obstacle.reason);
@@ -129,11 +128,11 @@ function explainEntry(pass: Pass, entry: Entry, taken: Placement[]): Explanation
   let preempts: string[] = [];
   let startMs = placements.length > 0 ? nowMs : (obstacle?.untilMs ?? null);
 
-  const ground = groundOf(pass, entry);
+  const ground = groundOf(pass, queued);
   if (ground !== undefined && obstacle === undefined && placements.length < allowed) {
-    const plan = planPreemption(pass, entry, ground, entitledTasks(pass, entry, ground));
+    const plan = planPreemption(pass, queued, ground, entitledTasks(pass, queued, ground));
     const names = [...plan.tasks].flatMap(([node, tasks]) => Array<string>(tasks).fill(node.name));
-    if (names.length > placements.length && names.length >= widthOf(entry)) {
+    if (names.length > placements.length && names.length >= widthOf(queued)) {
       const leaving = [...plan.tasks.keys()].flatMap(({ grants }) =>
         grants.filter(({ slot }) => slot?.leaving),
       );
@@ -152,36 +151,36 @@ function explainEntry(pass: Pass, entry: Entry, taken: Placement[]): Explanation
   }
   taken.push(...found);
   if (placements.length < waiting && obstacle === undefined) {
-    reasons.push(...obstacles(pass, entry, ahead, allowed - placements.length, placements.length));
+    reasons.push(...obstacles(pass, queued, ahead, allowed - placements.length, placements.length));
     if (ahead.length < MAX_AHEAD && allowed > 0)
-      startMs ??= forecastStartMs(state, entry, ahead, nowMs);
+      startMs ??= forecastStartMs(state, queued, ahead, nowMs);
   }
   return {
     reasons,
     impossible: false,
     placements: placements.slice(0, MAX_PAGE),
     preempts,
-    ...(entry.demand.choice && { choices: choicesFor(pass, entry, found) }),
+    ...(queued.demand.choice && { choices: choicesFor(pass, queued, found) }),
     expectedStartInMs: startMs === null ? null : startMs - nowMs,
   };
 }
 
-function choicesFor(pass: Pass, entry: Entry, found: readonly Placement[]): Offer[] {
-  return (found.length === 0 ? [] : widen(pass, entry, found)).map(({ node, resources }) => ({
+function choicesFor(pass: Pass, queued: QueuedDemand, found: readonly Placement[]): Offer[] {
+  return (found.length === 0 ? [] : widen(pass, queued, found)).map(({ node, resources }) => ({
     id: node.id,
-    ...describeOffer(pass.state, entry, node, resources),
+    ...describeOffer(pass.state, queued, node, resources),
   }));
 }
 
 /** Of `tasks`, those that the role's limit leaves room for. */
-function allowedTasks(entry: Entry, tasks: number, taken: readonly Placement[]): number {
-  const { role } = entry.share;
+function allowedTasks(queued: QueuedDemand, tasks: number, taken: readonly Placement[]): number {
+  const { role } = queued.share;
   const used = taken.reduce((sum, { resources }) => add(sum, resources), role.used);
-  if (entry.demand.gang) return isNone(pastLimit(role, wantedBy(entry), used)) ? tasks : 0;
+  if (queued.demand.gang) return isNone(pastLimit(role, wantedBy(queued), used)) ? tasks : 0;
   let allowed = role.settings.limit ? 0 : tasks;
   while (
     allowed < tasks &&
-    isNone(pastLimit(role, times(entry.demand.resources, allowed + 1), used))
+    isNone(pastLimit(role, times(queued.demand.resources, allowed + 1), used))
   ) {
     allowed += 1;
   }
@@ -189,18 +188,18 @@ function allowedTasks(entry: Entry, tasks: number, taken: readonly Placement[]):
 }
 
 /** Those of its own role that could run one day and come first, in order. */
-function entriesAhead(state: Allocator, entry: Entry): Entry[] {
-  const ahead: Entry[] = [];
-  for (const other of entriesOf(entry.share.role, MAX_AHEAD)) {
+function demandsAhead(state: Allocator, queued: QueuedDemand): QueuedDemand[] {
+  const ahead: QueuedDemand[] = [];
+  for (const other of queuedIn(queued.share.role, MAX_AHEAD)) {
     if (ahead.length === MAX_AHEAD) break;
-    if (other.share !== entry.share || !isAhead(state, other, entry)) continue;
+    if (other.share !== queued.share || !isAhead(state, other, queued)) continue;
     const isPassed =
       (other.parts.length > 0 || state.settings.policy !== "fcfs") && awaitsPorts(state, other);
     if (!isPassed && describeImpossible(state, other, false) === undefined) ahead.push(other);
   }
   const holders = state.holders.filter(
     (holder) =>
-      holder.share !== entry.share && isWaiting(state, holder) && isAhead(state, holder, entry),
+      holder.share !== queued.share && isWaiting(state, holder) && isAhead(state, holder, queued),
   );
   // Another role gets one turn, not its whole array.
   return [
@@ -211,46 +210,46 @@ function entriesAhead(state: Allocator, entry: Entry): Entry[] {
 
 function obstacleDespiteRoom(
   pass: Pass,
-  entry: Entry,
-  ahead: readonly Entry[],
+  queued: QueuedDemand,
+  ahead: readonly QueuedDemand[],
 ): { reason: Reason; found: Placement[]; untilMs?: number } | undefined {
   const { state, nowMs } = pass;
-  const { role } = entry.share;
+  const { role } = queued.share;
   if (role.settings.limit && !state.isRecovered) {
     const message = "a new leader is still hearing from the agents, and its role has a limit";
     return { reason: { code: "recovering", message }, found: [] };
   }
-  if (entry.demand.interactive) {
-    if (entitledTasks(pass, entry, "interactive") > 0) return undefined;
+  if (queued.demand.interactive) {
+    if (entitledTasks(pass, queued, "interactive") > 0) return undefined;
     return { reason: interactiveCap(state), found: [] };
   }
   const blocker = ahead.find(
     (other) =>
-      other.share === entry.share &&
+      other.share === queued.share &&
       (state.settings.policy === "fcfs" || !isNone(pastLimit(role, wantedBy(other)))),
   );
   if (blocker !== undefined) return { reason: behind([blocker]), found: [] };
-  const { preferred } = entry;
-  if (preferred === null || !mayWait(pass, entry)) return undefined;
-  const untilMs = patienceEndsMs(pass, entry);
-  const near = findRoom(pass, entry, widthOf(entry), [preferred]);
-  if (untilMs <= nowMs || tasksOf(near) === widthOf(entry)) return undefined;
+  const { preferred } = queued;
+  if (preferred === null || !mayWait(pass, queued)) return undefined;
+  const untilMs = patienceEndsMs(pass, queued);
+  const near = findRoom(pass, queued, widthOf(queued), [preferred]);
+  if (untilMs <= nowMs || tasksOf(near) === widthOf(queued)) return undefined;
   const message = `waits up to ${Math.ceil((untilMs - nowMs) / 1000)} s more for an agent that it prefers`;
   return { reason: { code: "locality", message }, found: [], untilMs };
 }
 
 function obstacles(
   pass: Pass,
-  entry: Entry,
-  ahead: readonly Entry[],
+  queued: QueuedDemand,
+  ahead: readonly QueuedDemand[],
   allowed: number,
   placed: number,
 ): Reason[] {
   const { state, nowMs } = pass;
-  const { role } = entry.share;
+  const { role } = queued.share;
   if (allowed <= 0) {
     const limit = describe(role.settings.limit ?? NONE);
-    const isAtIt = Object.keys(wantedBy(entry)).some(
+    const isAtIt = Object.keys(wantedBy(queued)).some(
       (name) => (role.used[name] ?? 0) >= (role.settings.limit?.[name] ?? Infinity),
     );
     const message = isAtIt
@@ -261,24 +260,24 @@ function obstacles(
   const reasons =
     placed > 0
       ? [{ code: "resources", message: `only ${placed} of its tasks fit now` }]
-      : countAgents(pass, entry);
-  const own = ahead.filter((other) => other.share === entry.share);
+      : countAgents(pass, queued);
+  const own = ahead.filter((other) => other.share === queued.share);
   if (own.length > 0) reasons.push(behind(own));
   const rival = [...state.waiting].find(
     (other) => weightedShare(state, other) < weightedShare(state, role),
   );
-  if (rival !== undefined && !entry.demand.interactive) {
+  if (rival !== undefined && !queued.demand.interactive) {
     const percent = Math.round(100 * dominantShare(role.used, state.total));
     const message = `role ${rival.name} has less of its share than role ${role.name}, which uses ${percent}% of the cluster`;
     reasons.push({ code: "fair-share", message });
   }
-  if (entry.demand.interactive && entitledTasks(pass, entry, "interactive") === 0) {
+  if (queued.demand.interactive && entitledTasks(pass, queued, "interactive") === 0) {
     reasons.unshift(interactiveCap(state));
   }
-  if (entry.demand.interactive || state.settings.policy === "ubis") {
+  if (queued.demand.interactive || state.settings.policy === "ubis") {
     const used = [...state.roles.values()].reduce((sum, other) => add(sum, other.used), NONE);
     const standing = {
-      ...standingOf(state, entry.demand, nowMs - entry.submittedMs),
+      ...standingOf(state, queued.demand, nowMs - queued.submittedMs),
       targetUsage: fairShareOf(pass, role),
       actualUsage: recentUsage(state, role, nowMs),
       freePart: 1 - Math.min(1, dominantShare(used, state.total)),
@@ -291,11 +290,11 @@ function obstacles(
   return reasons;
 }
 
-function behind(ahead: readonly Entry[]): Reason {
+function behind(ahead: readonly QueuedDemand[]): Reason {
   const others = ahead.length - 1;
   const more =
     others === 0 ? "" : ` and ${ahead.length >= MAX_AHEAD ? "at least " : ""}${others} more`;
-  return { code: "behind", message: `queued behind ${jobName(ahead[0] as Entry)}${more}` };
+  return { code: "behind", message: `queued behind ${jobName(ahead[0] as QueuedDemand)}${more}` };
 }
 
 function interactiveCap({ settings }: Allocator): Reason {

@@ -7,10 +7,10 @@ import { ceilingFor } from "./nodes.ts";
 import {
   type Allocator,
   durationOf,
-  type Entry,
   type Fit,
   fixedPortsOf,
   type Node,
+  type QueuedDemand,
   wantedBy,
   widthOf,
 } from "./state.ts";
@@ -63,66 +63,70 @@ export function visitOpen(state: Allocator, fit: Fit, visit: (node: Node) => boo
   });
 }
 
-/** How many of the entry's tasks fit in `room` on one node. */
-export function tasksIn(entry: Entry, room: Resources): number {
-  const most = fixedPortsOf(entry).length > 0 ? 1 : (entry.demand.maxPerAgent ?? Infinity);
-  return Math.min(timesItFits(entry.demand.resources, room), most);
+/** How many of the demand's tasks fit in `room` on one node. */
+export function tasksIn(queued: QueuedDemand, room: Resources): number {
+  const most = fixedPortsOf(queued).length > 0 ? 1 : (queued.demand.maxPerAgent ?? Infinity);
+  return Math.min(timesItFits(queued.demand.resources, room), most);
 }
 
 /** How many of its tasks the node could take, were it empty. */
-export function capacityFor(entry: Entry, node: Node, fit = entry.fit): number {
+export function capacityFor(queued: QueuedDemand, node: Node, fit = queued.fit): number {
   if (!node.isUsable || !matches(node, fit.require)) return 0;
-  return tasksIn(entry, ceilingFor(node, entry.demand.takesLanes ? 0 : durationOf(entry)));
+  return tasksIn(queued, ceilingFor(node, queued.demand.takesLanes ? 0 : durationOf(queued)));
 }
 
 /** Parts that each fit, and fit in sum, may still not pack. Only their framework can tell. */
-export function lacksRoomForParts(state: Allocator, entry: Entry): boolean {
-  if (entry.parts.length === 0) return false;
+export function lacksRoomForParts(state: Allocator, queued: QueuedDemand): boolean {
+  if (queued.parts.length === 0) return false;
   return (
-    !fits(wantedBy(entry), state.total) ||
-    entry.parts.some((part) => sitesFor(state, part) === null)
+    !fits(wantedBy(queued), state.total) ||
+    queued.parts.some((part) => sitesFor(state, part) === null)
   );
 }
 
-/** The nodes on which a hold for the entry gathers, or null if it can never fit. */
-export function sitesFor(state: Allocator, entry: Entry, fit = entry.fit): Set<Node> | null {
-  if (lacksRoomForParts(state, entry)) return null;
-  const key = sitesKey(entry);
+/** The nodes on which a hold for the demand gathers, or null if it can never fit. */
+export function sitesFor(
+  state: Allocator,
+  queued: QueuedDemand,
+  fit = queued.fit,
+): Set<Node> | null {
+  if (lacksRoomForParts(state, queued)) return null;
+  const key = sitesKey(queued);
   const known = fit.sites.get(key);
   if (known?.version === state.nodesVersion) return known.nodes;
   // While a large cluster registers, what fitted nowhere is tried on the newcomers alone.
-  const isHopeless = known?.nodes === null && !hasNewcomer(state, entry, fit, known.seen);
-  const nodes = isHopeless ? null : findSites(state, entry, fit);
+  const isHopeless = known?.nodes === null && !hasNewcomer(state, queued, fit, known.seen);
+  const nodes = isHopeless ? null : findSites(state, queued, fit);
   fit.sites.set(key, { version: state.nodesVersion, seen: state.freed.written, nodes });
   keepNewest(fit.sites, MAX_SITE_LISTS);
   return nodes;
 }
 
 /** Every pass asks for every shape, so the usual kind of demand builds no text. */
-function sitesKey(entry: Entry): string | number {
-  const { maxPerAgent, takesLanes } = entry.demand;
-  const width = widthOf(entry);
-  const spread = fixedPortsOf(entry).length > 0 ? "ports" : maxPerAgent;
-  const durationMs = takesLanes ? 0 : durationOf(entry);
+function sitesKey(queued: QueuedDemand): string | number {
+  const { maxPerAgent, takesLanes } = queued.demand;
+  const width = widthOf(queued);
+  const spread = fixedPortsOf(queued).length > 0 ? "ports" : maxPerAgent;
+  const durationMs = takesLanes ? 0 : durationOf(queued);
   return width === 1 && spread === undefined ? durationMs : `${width} ${spread} ${durationMs}`;
 }
 
-function hasNewcomer(state: Allocator, entry: Entry, fit: Fit, seen: number): boolean {
+function hasNewcomer(state: Allocator, queued: QueuedDemand, fit: Fit, seen: number): boolean {
   let isFound = false;
   readFreed(state.freed, seen, NONE, (node) => {
-    isFound = capacityFor(entry, node, fit) > 0;
+    isFound = capacityFor(queued, node, fit) > 0;
     return isFound;
   });
   return isFound;
 }
 
-function findSites(state: Allocator, entry: Entry, fit: Fit): Set<Node> | null {
-  const width = widthOf(entry);
-  const hosts = fixedPortsOf(entry).length > 0 ? new Set<string>() : undefined;
+function findSites(state: Allocator, queued: QueuedDemand, fit: Fit): Set<Node> | null {
+  const width = widthOf(queued);
+  const hosts = fixedPortsOf(queued).length > 0 ? new Set<string>() : undefined;
   const nodes = new Set<Node>();
   let capacity = 0;
   for (const node of state.nodes.values()) {
-    const tasks = capacityFor(entry, node, fit);
+    const tasks = capacityFor(queued, node, fit);
     if (tasks === 0) continue;
     nodes.add(node);
     capacity = hosts?.add(node.host).size ?? capacity + tasks;

@@ -6,8 +6,8 @@ import { endMs } from "./grants.ts";
 import {
   type Allocator,
   durationOf,
-  type Entry,
   type Node,
+  type QueuedDemand,
   waitingTasks,
   widthOf,
 } from "./state.ts";
@@ -25,8 +25,8 @@ interface End {
 /** Those `ahead` start first, in order. Null where a task with no limit is in the way. */
 export function forecastStartMs(
   state: Allocator,
-  entry: Entry,
-  ahead: readonly Entry[],
+  queued: QueuedDemand,
+  ahead: readonly QueuedDemand[],
   nowMs: number,
 ): number | null {
   const free = new Map<Node, Resources>();
@@ -34,7 +34,7 @@ export function forecastStartMs(
   const latestFirst = (a: End, b: End): number => b.atMs - a.atMs;
   for (const node of state.nodes.values()) {
     if (free.size === MAX_NODES) break;
-    if (capacityFor(entry, node) === 0) continue;
+    if (capacityFor(queued, node) === 0) continue;
     free.set(node, node.free);
     for (const grant of node.grants) {
       const atMs = endMs(grant, nowMs);
@@ -46,7 +46,7 @@ export function forecastStartMs(
   let steps = 0;
 
   /** Moves time on until `width` tasks fit, and starts them. */
-  const start = (next: Entry, nodes: readonly Node[]): boolean => {
+  const start = (next: QueuedDemand, nodes: readonly Node[]): boolean => {
     const roomOn = (node: Node): number =>
       Math.min(tasksIn(next, free.get(node) ?? NONE), capacityFor(next, node));
     let left = widthOf(next);
@@ -74,11 +74,11 @@ export function forecastStartMs(
 
   for (const next of ahead) {
     const nodes = [...free.keys()].filter((node) => capacityFor(next, node) > 0);
-    // One that mostly runs elsewhere is not in this entry's way.
+    // One that mostly runs elsewhere is not in this demand's way.
     if (nodes.reduce((sum, node) => sum + capacityFor(next, node), 0) < widthOf(next)) continue;
     for (let left = waitingTasks(next); left > 0; left -= widthOf(next)) {
       if (!start(next, nodes)) return null;
     }
   }
-  return start(entry, [...free.keys()]) ? atMs : null;
+  return start(queued, [...free.keys()]) ? atMs : null;
 }

@@ -4,23 +4,7 @@
  */
 import { partitionPoint } from "../protocol/collections.ts";
 import type { Resources } from "../protocol/resources.ts";
-import type { Node } from "./state.ts";
-
-export interface FreedLog {
-  /** Counts the rows ever written. */
-  written: number;
-  /** Each row's place in that count. */
-  readonly numbers: number[];
-  /** Null where the node has a later row, or is unusable. */
-  readonly nodes: (Node | null)[];
-  /** What is free there now; -1 for no node. */
-  readonly cpus: number[];
-  readonly mem: number[];
-}
-
-export function createFreedLog(): FreedLog {
-  return { written: 0, numbers: [], nodes: [], cpus: [], mem: [] };
-}
+import type { FreedLog, Node } from "./state.ts";
 
 /** Moves the node to the end, or out if it is unusable. Past `maxRows`, empty rows are dropped. */
 export function logFreed(log: FreedLog, node: Node, maxRows: number): void {

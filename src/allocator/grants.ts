@@ -1,4 +1,4 @@
-/** Lending and taking back. Every change to a grant passes through `book`, so the sums agree. */
+/** Lending and taking back. Every change to a grant passes through `account`, so the sums agree. */
 
 import { ensure } from "../protocol/collections.ts";
 import { add, dominantShare, excess, isNone, type Resources } from "../protocol/resources.ts";
@@ -10,14 +10,14 @@ import { returnPorts, takePorts } from "./ports.ts";
 import { recentUsage, refreshWaiting, shareOf } from "./roles.ts";
 import {
   type Allocator,
-  type Entry,
   fixedPortsOf,
   type Grant,
   type Node,
   nextSerial,
+  type QueuedDemand,
 } from "./state.ts";
 
-function book(
+function account(
   state: Allocator,
   grant: Grant,
   amount: Resources,
@@ -48,19 +48,19 @@ function book(
   }
 }
 
-export function isInteractive({ slot, entry }: Grant): boolean {
-  return (slot ?? entry?.demand)?.interactive === true;
+export function isInteractive({ slot, queued }: Grant): boolean {
+  return (slot ?? queued?.demand)?.interactive === true;
 }
 
 /** An offer for no task yet; see `growOffer`. */
 export function openOffer(
   state: Allocator,
-  entry: Entry,
+  queued: QueuedDemand,
   node: Node,
   durationMs: number,
   nowMs: number,
 ): Grant {
-  const { share, demand } = entry;
+  const { share, demand } = queued;
   const grant: Grant = {
     serial: nextSerial(state),
     node,
@@ -68,7 +68,7 @@ export function openOffer(
     demand: demand.id,
     slot: null,
     sinceMs: nowMs,
-    entry,
+    queued,
     tasks: 0,
     held: {},
     ports: [],
@@ -76,16 +76,16 @@ export function openOffer(
   };
   node.grants.push(grant);
   share.grants.set(grant.serial, grant);
-  takePorts(state, grant, fixedPortsOf(entry));
+  takePorts(state, grant, fixedPortsOf(queued));
   return grant;
 }
 
 export function growOffer(state: Allocator, grant: Grant, tasks: number, more: Resources): void {
   grant.tasks += tasks;
   grant.held = add(grant.held, more);
-  book(state, grant, more, 1, grant.sinceMs);
+  account(state, grant, more, 1, grant.sinceMs);
   countTurn(state, grant, more);
-  if (grant.entry !== null) setOffered(state, grant.entry, tasks);
+  if (grant.queued !== null) setOffered(state, grant.queued, tasks);
 }
 
 /** The grant's role and framework have had their turn. */
@@ -104,7 +104,7 @@ export function addSlot(state: Allocator, node: Node, slot: Slot, nowMs: number)
     demand: slot.demand,
     slot,
     sinceMs: nowMs,
-    entry: null,
+    queued: null,
     tasks: 1,
     held: heldBy(slot),
     ports: [],
@@ -113,7 +113,7 @@ export function addSlot(state: Allocator, node: Node, slot: Slot, nowMs: number)
   node.grants.push(grant);
   share.grants.set(grant.serial, grant);
   if (slot.gang !== undefined) ensure(state.gangs, slot.gang, () => new Set()).add(grant);
-  book(state, grant, grant.held, 1, nowMs);
+  account(state, grant, grant.held, 1, nowMs);
   takePorts(state, grant, slot.ports ?? []);
   if (slot.suspended) trackSuspension(state, grant);
   return grant;
@@ -121,18 +121,18 @@ export function addSlot(state: Allocator, node: Node, slot: Slot, nowMs: number)
 
 /** Safe to repeat. */
 export function release(state: Allocator, grant: Grant, nowMs: number): void {
-  const { node, share, slot, entry } = grant;
+  const { node, share, slot, queued } = grant;
   if (!share.grants.delete(grant.serial)) return;
   node.grants.splice(node.grants.indexOf(grant), 1);
   returnPorts(state, grant);
-  book(state, grant, grant.held, -1, nowMs);
+  account(state, grant, grant.held, -1, nowMs);
   if (slot?.gang !== undefined) {
     const members = state.gangs.get(slot.gang);
     members?.delete(grant);
     if (members?.size === 0) state.gangs.delete(slot.gang);
   }
   if (share.role.suspended.delete(grant)) refreshWaiting(state, share.role);
-  if (entry !== null) setOffered(state, entry, -grant.tasks);
+  if (queued !== null) setOffered(state, queued, -grant.tasks);
   markFreed(state, node);
 }
 
@@ -143,12 +143,12 @@ export function changeSlot(
   nowMs: number,
 ): void {
   if (grant.slot === null) throw new Error("an offer has no slot to change");
-  book(state, grant, grant.held, -1, nowMs);
+  account(state, grant, grant.held, -1, nowMs);
   grant.slot = { ...grant.slot, ranMs: ranMs(grant, nowMs), ...change };
   grant.sinceMs = nowMs;
   grant.held = heldBy(grant.slot);
   grant.durationMs = grant.slot.timeLimitMs ?? Infinity;
-  book(state, grant, grant.held, 1, nowMs);
+  account(state, grant, grant.held, 1, nowMs);
   trackSuspension(state, grant);
   markFreed(state, grant.node);
 }

@@ -21,10 +21,10 @@ import { ceilingFor } from "./nodes.ts";
 import { fairShareOf, type Holding, type Pass, roomOn, type Shadow, wakeAt } from "./pass.ts";
 import {
   durationOf,
-  type Entry,
   fixedPortsOf,
   type Grant,
   type Node,
+  type QueuedDemand,
   type Role,
   widthOf,
 } from "./state.ts";
@@ -34,9 +34,9 @@ const MAX_HOLDS = 8;
 /** A role under its fair share goes first once others were given this many times its demand. */
 const MAX_TIMES_OVERTAKEN = 4;
 
-export function moveHold(pass: Pass, entry: Entry, type: HoldEvent["type"]): void {
+export function moveHold(pass: Pass, queued: QueuedDemand, type: HoldEvent["type"]): void {
   const { state, nowMs } = pass;
-  const { hold } = entry;
+  const { hold } = queued;
   if (hold === null) return;
   for (const action of advance(holdChart, hold, { type, nowMs })) {
     if (action === "anchor") {
@@ -49,22 +49,22 @@ export function moveHold(pass: Pass, entry: Entry, type: HoldEvent["type"]): voi
       hold.deadlineMs = nowMs + state.settings.holdPatienceMs;
     }
   }
-  if (hold.state === "granted") entry.hold = null;
+  if (hold.state === "granted") queued.hold = null;
   else wakeAt(pass, hold.deadlineMs);
 }
 
-/** The entry could fit one day, and does not now. */
-export function holdFor(pass: Pass, entry: Entry, sites: Set<Node>): void {
+/** The demand could fit one day, and does not now. */
+export function holdFor(pass: Pass, queued: QueuedDemand, sites: Set<Node>): void {
   const { state, holdings } = pass;
-  const { role } = entry.share;
-  const { gang, maxPerAgent } = entry.demand;
+  const { role } = queued.share;
+  const { gang, maxPerAgent } = queued.demand;
   // It may be waiting for a port or for its own tasks to end, which no hold would hasten.
-  if (fixedPortsOf(entry).length > 0 || (maxPerAgent !== undefined && !gang)) return;
+  if (fixedPortsOf(queued).length > 0 || (maxPerAgent !== undefined && !gang)) return;
   const mayHold =
-    holdings.length < MAX_HOLDS && !holdings.some((other) => isOfAKind(other.entry, entry));
+    holdings.length < MAX_HOLDS && !holdings.some((other) => isOfAKind(other.queued, queued));
   if (!mayHold && role.blocked !== null) return;
-  role.blocked ??= entry;
-  entry.hold ??= {
+  role.blocked ??= queued;
+  queued.hold ??= {
     state: holdChart.initial,
     deadlineMs: Infinity,
     anchor: state.serial,
@@ -72,13 +72,16 @@ export function holdFor(pass: Pass, entry: Entry, sites: Set<Node>): void {
     grantedBefore: state.granted,
   };
   if (!mayHold) return;
-  moveHold(pass, entry, "tick");
-  if (entry.hold.state !== "expired")
-    holdings.push({ entry, sites, shadow: null, hasRefused: false });
+  moveHold(pass, queued, "tick");
+  if (queued.hold.state !== "expired")
+    holdings.push({ queued, sites, shadow: null, hasRefused: false });
 }
 
 /** Two demands that want the same resources on the same agents: the first one's hold comes first. */
-function isOfAKind({ fit: a, demand: one }: Entry, { fit: b, demand: other }: Entry): boolean {
+function isOfAKind(
+  { fit: a, demand: one }: QueuedDemand,
+  { fit: b, demand: other }: QueuedDemand,
+): boolean {
   if (one.queue !== other.queue && one.queue !== undefined && other.queue !== undefined)
     return false;
   return a.kind === b.kind;
@@ -88,13 +91,13 @@ function isOfAKind({ fit: a, demand: one }: Entry, { fit: b, demand: other }: En
  * DRF alone would let small tasks pass a large one for ever, if the large one's role has other
  * tasks running. Returns the rank of a role to which that has happened, lowest first.
  */
-export function overtakenRank(pass: Pass, role: Role, entry = role.blocked): number | undefined {
+export function overtakenRank(pass: Pass, role: Role, queued = role.blocked): number | undefined {
   const { state } = pass;
-  if (!entry?.hold || !isWaiting(state, entry)) return undefined;
-  const size = dominantShare(times(entry.demand.resources, widthOf(entry)), state.total);
-  if (state.granted - entry.hold.grantedBefore < MAX_TIMES_OVERTAKEN * size) return undefined;
+  if (!queued?.hold || !isWaiting(state, queued)) return undefined;
+  const size = dominantShare(times(queued.demand.resources, widthOf(queued)), state.total);
+  if (state.granted - queued.hold.grantedBefore < MAX_TIMES_OVERTAKEN * size) return undefined;
   const isUnderShare = dominantShare(role.used, state.total) < fairShareOf(pass, role) - 1e-9;
-  return isUnderShare ? entry.hold.grantedBefore : undefined;
+  return isUnderShare ? queued.hold.grantedBefore : undefined;
 }
 
 export function shadowOf(pass: Pass, holding: Holding): Shadow {
@@ -102,16 +105,16 @@ export function shadowOf(pass: Pass, holding: Holding): Shadow {
   return holding.shadow;
 }
 
-function project(pass: Pass, { entry, sites }: Holding): Shadow {
+function project(pass: Pass, { queued, sites }: Holding): Shadow {
   const { nowMs } = pass;
   const free = new Map<Node, Resources>();
   const ends: { grant: Grant; atMs: number; rank: number }[] = [];
-  const anchor = entry.hold?.anchor ?? pass.state.serial;
-  let surplus = -widthOf(entry);
+  const anchor = queued.hold?.anchor ?? pass.state.serial;
+  let surplus = -widthOf(queued);
   for (const node of sites) {
-    const room = roomOn(pass, node, durationOf(entry));
+    const room = roomOn(pass, node, durationOf(queued));
     free.set(node, room);
-    surplus += tasksIn(entry, room);
+    surplus += tasksIn(queued, room);
     for (const grant of node.grants) {
       // Of tasks with no limit, the young tend to end first. Those that started after the hold
       // come last, so that the hold waits for the same tasks in every pass.
@@ -125,16 +128,16 @@ function project(pass: Pass, { entry, sites }: Holding): Shadow {
     if (surplus >= 0 && (endsAtMs > atMs || atMs === Infinity)) break;
     const { node } = grant;
     const before = free.get(node) ?? NONE;
-    const after = least(add(before, grant.held), ceilingFor(node, durationOf(entry)));
+    const after = least(add(before, grant.held), ceilingFor(node, durationOf(queued)));
     free.set(node, after);
-    surplus += tasksIn(entry, after) - tasksIn(entry, before);
+    surplus += tasksIn(queued, after) - tasksIn(queued, before);
     atMs = endsAtMs;
   }
   return surplus < 0 ? { atMs: Infinity, free, surplus: 0 } : { atMs, free, surplus };
 }
 
 export interface Use {
-  readonly entry?: Entry;
+  readonly queued?: QueuedDemand;
   readonly node: Node;
   readonly resources: Resources;
   readonly durationMs: number;
@@ -142,12 +145,13 @@ export interface Use {
 
 /** Whether the hold has a say in this use. */
 export function binds(
-  { entry: holder, sites }: Holding,
-  { entry, node }: Pick<Use, "entry" | "node">,
+  { queued: holder, sites }: Holding,
+  { queued, node }: Pick<Use, "queued" | "node">,
 ): boolean {
-  if (entry === holder || !sites.has(node)) return false;
+  if (queued === holder || !sites.has(node)) return false;
   return (
-    entry?.share.framework !== holder.share.framework || entry.demand.queue === holder.demand.queue
+    queued?.share.framework !== holder.share.framework ||
+    queued.demand.queue === holder.demand.queue
   );
 }
 
@@ -158,7 +162,7 @@ export function costTo(pass: Pass, holding: Holding, use: Use): number {
   const { atMs, free } = shadowOf(pass, holding);
   if (durationMs < Infinity && pass.nowMs + durationMs <= atMs) return 0;
   const then = free.get(node) ?? NONE;
-  return tasksIn(holding.entry, then) - tasksIn(holding.entry, excess(then, resources));
+  return tasksIn(holding.queued, then) - tasksIn(holding.queued, excess(then, resources));
 }
 
 /** Call it before the resources are lent. */

@@ -1,12 +1,12 @@
 /** When frameworks prefer the same agents and not all can have them, lots decide who does. */
-import { suitorsKey } from "./demands.ts";
+import { preferenceKey } from "./demands.ts";
 import { matches, tasksIn, visitOpen } from "./fits.ts";
 import type { Pass } from "./pass.ts";
 import {
   type Allocator,
-  type Entry,
   type Fit,
   type Node,
+  type QueuedDemand,
   type Share,
   waitingTasks,
 } from "./state.ts";
@@ -14,24 +14,24 @@ import {
 /** Of each rival's shape, when adding up how many tasks want the agents. */
 const MAX_ENTRIES_COUNTED = 64;
 
-/** Tells the nodes whose next place the entry loses; undefined if there is no contest. */
+/** Tells the nodes whose next place the demand loses; undefined if there is no contest. */
 export function losesLottery(
   pass: Pass,
-  entry: Entry,
+  queued: QueuedDemand,
   preferred: Fit,
 ): ((node: Node) => boolean) | undefined {
   const { state, lots } = pass;
   const rivals = new Set<Share>();
   let wanted = 0;
-  for (const { entries } of state.suitors.get(suitorsKey(entry)) ?? []) {
-    for (const rival of entries.slice(0, MAX_ENTRIES_COUNTED)) {
+  for (const { demands } of state.byPreference.get(preferenceKey(queued)) ?? []) {
+    for (const rival of demands.slice(0, MAX_ENTRIES_COUNTED)) {
       rivals.add(rival.share);
       wanted += waitingTasks(rival);
     }
   }
   if (rivals.size < 2) return undefined;
   visitOpen(state, preferred, (node) => {
-    wanted -= tasksIn(entry, node.free);
+    wanted -= tasksIn(queued, node.free);
     return wanted <= 0;
   });
   if (wanted <= 0) return undefined;
@@ -42,7 +42,7 @@ export function losesLottery(
       winner = draw(state, [...rivals]);
       lots.set(node, winner);
     }
-    return winner !== entry.share;
+    return winner !== queued.share;
   };
 }
 

@@ -1,4 +1,4 @@
-/** The books of each node: what it has, and what is lent. */
+/** What each node has, and what is lent. */
 import { featureLabel } from "../protocol/demand.ts";
 import type { AgentInfo } from "../protocol/messages.ts";
 import { add, excess, least, NONE, type Resources, subtract } from "../protocol/resources.ts";

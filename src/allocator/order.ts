@@ -3,14 +3,14 @@ import { compareNumbers } from "../protocol/collections.ts";
 import type { Demand } from "../protocol/demand.ts";
 import { dominantShare, times } from "../protocol/resources.ts";
 import { priority, standingOf } from "./priority.ts";
-import type { Allocator, Entry, Share } from "./state.ts";
+import type { Allocator, QueuedDemand, Share } from "./state.ts";
 
 /** Nothing is passed by a job that came this much later. */
 const MAX_DEFERRAL_MS = 3 * 86_400_000;
 /** A job that would keep the whole cluster busy this long is deferred by half of that. */
 const HALF_DEFERRED_WORK_MS = 60_000;
 
-type Place = Pick<Entry, "eraMs" | "deadlineMs">;
+type Place = Pick<QueuedDemand, "eraMs" | "deadlineMs">;
 
 export function placeOf(
   state: Allocator,
@@ -61,7 +61,7 @@ function byVirtualDeadline(
 }
 
 /** Between users, priorities count for nothing. */
-export function byPlace(a: Entry, b: Entry): number {
+export function byPlace(a: QueuedDemand, b: QueuedDemand): number {
   return (
     compareNumbers(a.eraMs, b.eraMs) ||
     compareNumbers(a.deadlineMs, b.deadlineMs) ||
@@ -70,11 +70,11 @@ export function byPlace(a: Entry, b: Entry): number {
   );
 }
 
-export function byPriority(a: Entry, b: Entry): number {
+export function byPriority(a: QueuedDemand, b: QueuedDemand): number {
   return (b.demand.priority ?? 0) - (a.demand.priority ?? 0) || byPlace(a, b);
 }
 
-/** For two entries of one role. */
-export function isQueuedBefore(a: Entry, b: Entry): boolean {
+/** For two demands of one role. */
+export function isQueuedBefore(a: QueuedDemand, b: QueuedDemand): boolean {
   return (a.demand.user === b.demand.user ? byPriority(a, b) : byPlace(a, b)) < 0;
 }

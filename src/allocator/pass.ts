@@ -3,11 +3,11 @@ import { add, excess, least, NONE, type Resources } from "../protocol/resources.
 import type { Way } from "../protocol/slot.ts";
 import { outsideLanes } from "./nodes.ts";
 import { fairShares } from "./roles.ts";
-import type { Allocator, Earmark, Entry, Grant, Node, Role, Share } from "./state.ts";
+import type { Allocator, Earmark, Grant, Node, QueuedDemand, Role, Share } from "./state.ts";
 
 export type Decision =
   /** All for one demand. */
-  | { readonly type: "offer"; readonly entry: Entry; readonly grants: Grant[] }
+  | { readonly type: "offer"; readonly queued: QueuedDemand; readonly grants: Grant[] }
   | { readonly type: "rescind"; readonly grant: Grant }
   | { readonly type: "preempt"; readonly grant: Grant; readonly way: Way }
   | { readonly type: "resume"; readonly grant: Grant };
@@ -22,7 +22,7 @@ export interface Shadow {
 }
 
 export interface Holding {
-  readonly entry: Entry;
+  readonly queued: QueuedDemand;
   readonly sites: Set<Node>;
   /** Worked out only when something could run on one of its sites. */
   shadow: Shadow | null;
@@ -35,13 +35,13 @@ export interface Pass {
   readonly nowMs: number;
   readonly decisions: Decision[];
   /** Offers made so far, so that a demand gets one offer on each node. */
-  readonly offers: Map<Entry, { grants: Grant[]; byNode: Map<Node, Grant> }>;
+  readonly offers: Map<QueuedDemand, { grants: Grant[]; byNode: Map<Node, Grant> }>;
   /** In order of rank. */
   readonly holdings: Holding[];
   readonly earmarks: Earmark[];
   readonly earmarked: Map<Node, Resources>;
   /** Tasks that will start once their victims have gone. */
-  readonly provided: Map<Entry, number>;
+  readonly provided: Map<QueuedDemand, number>;
   /** What a role may not take, as a demand further up waits for that much of its limit. */
   readonly capped: Map<Role, Resources>;
   /** Who has won the next place on a contested node. */

@@ -2,10 +2,10 @@
 import { capacityFor } from "./fits.ts";
 import {
   type Allocator,
-  type Entry,
   fixedPortsOf,
   type Grant,
   type Node,
+  type QueuedDemand,
   widthOf,
 } from "./state.ts";
 
@@ -18,13 +18,13 @@ export function isPortTaken(state: Allocator, { host }: Node, port: number): boo
 }
 
 /** Whether too few hosts have its fixed ports free, which no hold or preemption would mend. */
-export function awaitsPorts(state: Allocator, entry: Entry): boolean {
-  const ports = fixedPortsOf(entry);
-  if (ports.length === 0) return entry.parts.some((part) => awaitsPorts(state, part));
+export function awaitsPorts(state: Allocator, queued: QueuedDemand): boolean {
+  const ports = fixedPortsOf(queued);
+  if (ports.length === 0) return queued.parts.some((part) => awaitsPorts(state, part));
   const hosts = new Set<string>();
   for (const node of state.nodes.values()) {
     const isOpen = !ports.some((port) => isPortTaken(state, node, port));
-    if (isOpen && capacityFor(entry, node) > 0 && hosts.add(node.host).size >= widthOf(entry))
+    if (isOpen && capacityFor(queued, node) > 0 && hosts.add(node.host).size >= widthOf(queued))
       return false;
   }
   return true;

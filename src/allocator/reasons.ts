@@ -6,42 +6,49 @@ import { capacityFor, matches, sitesFor } from "./fits.ts";
 import type { Holding, Pass } from "./pass.ts";
 import { placeOn } from "./placement.ts";
 import { pastLimit } from "./roles.ts";
-import { type Allocator, type Entry, fixedPortsOf, type Node, wantedBy, widthOf } from "./state.ts";
+import {
+  type Allocator,
+  fixedPortsOf,
+  type Node,
+  type QueuedDemand,
+  wantedBy,
+  widthOf,
+} from "./state.ts";
 
-export function jobName({ demand, share }: Entry): string {
+export function jobName({ demand, share }: QueuedDemand): string {
   return demand.job === undefined
     ? `demand ${demand.id} of ${share.framework}`
     : `job ${demand.job}`;
 }
 
-/** Why the entry could not run even on an empty cluster. Without `inWords`, the message is empty. */
+/** Why the demand could not run even on an empty cluster. Without `inWords`, the message is empty. */
 export function describeImpossible(
   state: Allocator,
-  entry: Entry,
+  queued: QueuedDemand,
   inWords = true,
 ): Reason | undefined {
-  const { role } = entry.share;
-  const wanted = wantedBy(entry);
+  const { role } = queued.share;
+  const wanted = wantedBy(queued);
   if (!isNone(pastLimit(role, wanted, NONE))) {
     const limit = describe(role.settings.limit ?? NONE);
     const message = `needs ${describe(wanted)} at once, but role ${role.name} is limited to ${limit}`;
     return { code: "role-limit", message };
   }
-  if (sitesFor(state, entry) !== null) return undefined;
+  if (sitesFor(state, queued) !== null) return undefined;
   if (!inWords) return { code: "too-large", message: "" };
-  return describeParts(state, entry) ?? describeMismatch(state, entry);
+  return describeParts(state, queued) ?? describeMismatch(state, queued);
 }
 
-function describeParts(state: Allocator, entry: Entry): Reason | undefined {
-  const part = entry.parts.find((one) => sitesFor(state, one) === null);
+function describeParts(state: Allocator, queued: QueuedDemand): Reason | undefined {
+  const part = queued.parts.find((one) => sitesFor(state, one) === null);
   if (part !== undefined) {
     const { code, message } = describeMismatch(state, part);
-    const isItsOwn = entry.parts.length > 1 && code !== "no-agents";
+    const isItsOwn = queued.parts.length > 1 && code !== "no-agents";
     return { code, message: isItsOwn ? `${part.demand.id}: ${message}` : message };
   }
-  if (entry.parts.length === 0) return undefined;
-  const needs = `needs ${describe(wantedBy(entry))} at once`;
-  const message = fits(wantedBy(entry), state.total)
+  if (queued.parts.length === 0) return undefined;
+  const needs = `needs ${describe(wantedBy(queued))} at once`;
+  const message = fits(wantedBy(queued), state.total)
     ? `${needs}, for which the agents that it may use have no room`
     : `${needs}, but the cluster has ${describe(state.total)}`;
   return { code: "too-large", message };
@@ -52,9 +59,9 @@ const FEATURES = [
   ["dumps", "restore a container's checkpoint"],
 ] as const;
 
-function describeMismatch(state: Allocator, entry: Entry): Reason {
-  const { resources, maxPerAgent } = entry.demand;
-  const { require } = entry.fit;
+function describeMismatch(state: Allocator, queued: QueuedDemand): Reason {
+  const { resources, maxPerAgent } = queued.demand;
+  const { require } = queued.fit;
   const usable = [...state.nodes.values()].filter((node) => node.isUsable);
   const away = state.nodes.size - usable.length;
   const note = away === 0 ? "" : ` (${agents(away)} draining or unreachable)`;
@@ -93,27 +100,27 @@ function describeMismatch(state: Allocator, entry: Entry): Reason {
     const message = `needs ${describe(resources)} on one agent; the largest ${which} (${name}) has ${describe(total)}`;
     return { code: "too-large", message: message + note };
   }
-  const capacity = nodes.reduce((sum, node) => sum + capacityFor(entry, node), 0);
+  const capacity = nodes.reduce((sum, node) => sum + capacityFor(queued, node), 0);
   if (capacity === 0) {
     const message = `needs ${describe(resources)}, which only lanes for shorter tasks have: give it a shorter time limit`;
     return { code: "lane", message };
   }
-  const [port] = fixedPortsOf(entry);
+  const [port] = fixedPortsOf(queued);
   if (port !== undefined) {
     const { size } = new Set(
-      nodes.flatMap((node) => (capacityFor(entry, node) > 0 ? node.host : [])),
+      nodes.flatMap((node) => (capacityFor(queued, node) > 0 ? node.host : [])),
     );
-    const message = `${entry.count} tasks each need port ${port}, and so a host of their own, but the ${which}s with room are on ${size === 1 ? "1 host" : `${size} hosts`}`;
+    const message = `${queued.count} tasks each need port ${port}, and so a host of their own, but the ${which}s with room are on ${size === 1 ? "1 host" : `${size} hosts`}`;
     return { code: "too-large", message: message + note };
   }
   const each = maxPerAgent === undefined ? "" : `, at most ${maxPerAgent} on an agent`;
-  const message = `a gang of ${entry.count} tasks of ${describe(resources)} each${each}, but the ${which}s have room for ${capacity}`;
+  const message = `a gang of ${queued.count} tasks of ${describe(resources)} each${each}, but the ${which}s have room for ${capacity}`;
   return { code: "too-large", message: message + note };
 }
 
-/** `part` is the entry itself, or one of its parts. */
-export function describeTakenPorts(part: Entry, entry: Entry): Reason {
-  const who = part === entry ? "" : `${part.demand.id}: `;
+/** `part` is the demand itself, or one of its parts. */
+export function describeTakenPorts(part: QueuedDemand, queued: QueuedDemand): Reason {
+  const who = part === queued ? "" : `${part.demand.id}: `;
   const ports = fixedPortsOf(part).map((port) => `port ${port}`);
   const where =
     widthOf(part) > 1 ? `on each of ${widthOf(part)} hosts` : "on a host that could run it";
@@ -135,25 +142,25 @@ const OBSTACLES = {
   "max-per-agent": "at its maximum of tasks per agent",
 } as const;
 
-/** Every agent, counted under the first thing that keeps the entry from it. */
-export function countAgents(pass: Pass, entry: Entry): Reason[] {
-  const { resources } = entry.demand;
+/** Every agent, counted under the first thing that keeps the demand from it. */
+export function countAgents(pass: Pass, queued: QueuedDemand): Reason[] {
+  const { resources } = queued.demand;
   const counts = new Map<string, number>();
   const holdings = new Set<Holding>();
   let room = 0;
   const verdictOn = (node: Node): string => {
     if (!node.isUsable) return "draining or unreachable";
-    if (entry.demand.image && !(featureLabel("containers") in node.labels))
+    if (queued.demand.image && !(featureLabel("containers") in node.labels))
       return "without a container runtime";
-    if (!matches(node, entry.fit.require)) return "without the required attributes";
+    if (!matches(node, queued.fit.require)) return "without the required attributes";
     if (!fits(resources, node.total)) return "too small";
     const short = Object.keys(excess(resources, node.free));
     if (short.length > 0) return `short of free ${short.map(nameOf).join(" and ")}`;
-    const placement = placeOn(pass, entry, node, widthOf(entry));
+    const placement = placeOn(pass, queued, node, widthOf(queued));
     if (typeof placement === "string") return OBSTACLES[placement];
     if ("sites" in placement) {
       holdings.add(placement);
-      return `held for ${jobName(placement.entry)}`;
+      return `held for ${jobName(placement.queued)}`;
     }
     room += placement.tasks;
     return "free";
@@ -164,23 +171,23 @@ export function countAgents(pass: Pass, entry: Entry): Reason[] {
   }
   const tally = [...counts].map(([verdict, count]) => `${agents(count)} ${verdict}`).join(", ");
   // Each agent could take some of a gang, while a hold has no use for them all to be taken.
-  if (room >= widthOf(entry)) for (const holding of pass.holdings) holdings.add(holding);
+  if (room >= widthOf(queued)) for (const holding of pass.holdings) holdings.add(holding);
   return [
-    ...[...holdings].map(({ entry: holder }) => ({
+    ...[...holdings].map(({ queued: holder }) => ({
       code: "held",
       message:
         `free resources are held for ${holder.demand.gang ? "the gang of " : ""}${jobName(holder)}; ` +
         "a task may use them if its time limit ends before they are needed",
     })),
-    { code: "resources", message: `${describeNeed(entry)}: ${tally}` },
+    { code: "resources", message: `${describeNeed(queued)}: ${tally}` },
   ];
 }
 
-function describeNeed(entry: Entry): string {
-  const { gang, resources } = entry.demand;
-  if (entry.parts.length > 0) return `needs ${describe(wantedBy(entry))} at once`;
-  return gang && entry.count > 1
-    ? `needs room for a gang of ${entry.count} tasks of ${describe(resources)} each`
+function describeNeed(queued: QueuedDemand): string {
+  const { gang, resources } = queued.demand;
+  if (queued.parts.length > 0) return `needs ${describe(wantedBy(queued))} at once`;
+  return gang && queued.count > 1
+    ? `needs room for a gang of ${queued.count} tasks of ${describe(resources)} each`
     : `needs ${describe(resources)}`;
 }
 

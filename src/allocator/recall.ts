@@ -1,12 +1,12 @@
 /** Whether short tasks may go on queueing in a slot, or it must go back to be shared. */
 import { add, dominantShare, excess, isNone, NONE } from "../protocol/resources.ts";
-import { entryOf } from "./demands.ts";
+import { findDemand } from "./demands.ts";
 import { capacityFor, sitesFor } from "./fits.ts";
 import { overtakenRank } from "./holds.ts";
 import { isQueuedBefore } from "./order.ts";
 import { startPass } from "./pass.ts";
-import { entriesOf, isGuaranteed, pastLimit, weightedShare } from "./roles.ts";
-import type { Allocator, Entry, Grant } from "./state.ts";
+import { isGuaranteed, pastLimit, queuedIn, weightedShare } from "./roles.ts";
+import type { Allocator, Grant, QueuedDemand } from "./state.ts";
 
 /** With more rivals than this to look at, one of them is taken to want it. */
 const MAX_RIVALS = 256;
@@ -20,7 +20,7 @@ export function isWantedElsewhere(state: Allocator, grant: Grant, nowMs: number)
   if (!isNone(pastLimit(role, grant.held, excess(role.used, grant.held)))) return true;
   for (const other of node.grants) if (other.slot?.suspended) return true;
 
-  const couldUse = (rival: Entry): boolean =>
+  const couldUse = (rival: QueuedDemand): boolean =>
     capacityFor(rival, node) > 0 &&
     !rival.refusals?.has(node) &&
     isNone(
@@ -33,7 +33,7 @@ export function isWantedElsewhere(state: Allocator, grant: Grant, nowMs: number)
     sitesFor(state, rival) !== null;
   for (const rival of state.interactive) if (couldUse(rival)) return true;
 
-  const own = entryOf(state, share.framework, grant.demand);
+  const own = findDemand(state, share.framework, grant.demand);
   const one = slot?.resources ?? own?.demand.resources ?? grant.held;
   const roleRank = weightedShare(state, role, excess(role.used, one));
   const shareRank = dominantShare(excess(share.used, one), state.total);
@@ -44,7 +44,7 @@ export function isWantedElsewhere(state: Allocator, grant: Grant, nowMs: number)
       other !== role &&
       (weightedShare(state, other) <= roleRank || overtakenRank(pass, other) !== undefined);
     if (other !== role && !isAhead && other.settings.guarantee === undefined) continue;
-    for (const rival of entriesOf(other, 1)) {
+    for (const rival of queuedIn(other, 1)) {
       const { resources } = rival.demand;
       const goesFirst =
         rival.share === share

@@ -13,7 +13,7 @@ import {
 import { sitesFor } from "./fits.ts";
 import {
   type Allocator,
-  type Entry,
+  type QueuedDemand,
   type Role,
   type Shape,
   type Share,
@@ -92,11 +92,11 @@ export function isGuaranteed(role: Role, part: Resources, used: Resources): bool
   return guarantee !== undefined && overlaps(part, guarantee) && isNone(beyond(used, guarantee));
 }
 
-/** Each waiting shape's first entries, in no order. */
-export function* entriesOf(role: Role, perShape: number): Generator<Entry> {
+/** Each waiting shape's first demands, in no order. */
+export function* queuedIn(role: Role, perShape: number): Generator<QueuedDemand> {
   for (const share of role.shares.values()) {
     for (const queue of share.queues.values()) {
-      for (const shape of queue.shapes) yield* shape.entries.slice(0, perShape);
+      for (const shape of queue.shapes) yield* shape.demands.slice(0, perShape);
     }
   }
 }
@@ -140,12 +140,12 @@ function wishOf(state: Allocator, role: Role): number {
   return Math.min(1, allowed * dominantShare(wanted, state.total));
 }
 
-function addWish(state: Allocator, { entries }: Shape, sum: Record<string, number>): void {
-  const first = entries[0] as Entry;
+function addWish(state: Allocator, { demands }: Shape, sum: Record<string, number>): void {
+  const first = demands[0] as QueuedDemand;
   if (sitesFor(state, first) === null) return;
   let tasks = 0;
-  for (let at = Math.min(entries.length, MAX_ENTRIES_SUMMED) - 1; at >= 0; at -= 1) {
-    tasks += waitingTasks(entries[at] as Entry);
+  for (let at = Math.min(demands.length, MAX_ENTRIES_SUMMED) - 1; at >= 0; at -= 1) {
+    tasks += waitingTasks(demands[at] as QueuedDemand);
   }
   const { resources } = first.demand;
   for (const name in resources) sum[name] = (sum[name] ?? 0) + tasks * (resources[name] ?? 0);

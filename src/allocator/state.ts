@@ -9,7 +9,6 @@ import type { RoleSettings } from "../protocol/requests.ts";
 import { add, NONE, type Resources, times } from "../protocol/resources.ts";
 import type { Slot } from "../protocol/slot.ts";
 import type { HoldContext, HoldState } from "../statecharts/hold.ts";
-import { createFreedLog, type FreedLog } from "./freed.ts";
 import type { AllocatorSettings } from "./settings.ts";
 
 /** An agent's resources. */
@@ -51,7 +50,7 @@ export interface Grant {
   slot: Slot | null;
   sinceMs: number;
   /** For an offer: whose waiting tasks it stands for, and how many. */
-  readonly entry: Entry | null;
+  readonly queued: QueuedDemand | null;
   tasks: number;
   held: Resources;
   readonly ports: number[];
@@ -69,7 +68,7 @@ export interface Role {
   /** Breaks ties, so that equals take turns. */
   servedAt: number;
   /** Its first demand that found no room in the last pass. */
-  blocked: Entry | null;
+  blocked: QueuedDemand | null;
   /** Since when it has waited under its fair share; Infinity if it does not. */
   starvedSinceMs: number;
   /** Its dominant share, averaged over the recent past, as of `usageAtMs`. */
@@ -93,7 +92,7 @@ export interface Share {
 
 export interface Queue {
   readonly user: string;
-  /** In the order of their first entries. */
+  /** In the order of their first demands. */
   readonly shapes: Shape[];
   readonly byKey: Map<string, Shape>;
   /** By job: when a task last started on an agent that it prefers. */
@@ -104,13 +103,13 @@ export interface Queue {
 export interface Shape {
   readonly key: string;
   readonly queue: Queue;
-  readonly entries: Entry[];
+  readonly demands: QueuedDemand[];
   /** Since when it has passed over agents that it does not prefer; Infinity if it has not. */
   skippingSinceMs: number;
 }
 
 /** A demand, with its place in the queue. */
-export interface Entry {
+export interface QueuedDemand {
   readonly serial: number;
   readonly share: Share;
   readonly demand: Demand;
@@ -124,7 +123,7 @@ export interface Entry {
   /** And on those that have its image, which are tried first but never waited for. */
   readonly cached: Fit | null;
   /** Where its own tasks only stand in for unlike ones: a gang for each kind, in no queue. */
-  readonly parts: readonly Entry[];
+  readonly parts: readonly QueuedDemand[];
   /** Tasks not launched, and of those, the ones that outstanding offers stand for. */
   count: number;
   offered: number;
@@ -166,9 +165,22 @@ export interface Sites {
 
 /** Resources on a node that are kept for one claimant, or for a suspended task if that is null. */
 export interface Earmark {
-  readonly entry: Entry | null;
+  readonly queued: QueuedDemand | null;
   readonly node: Node;
   readonly resources: Resources;
+}
+
+/** The nodes that gained room, in that order: see freed.ts. */
+export interface FreedLog {
+  /** Counts the rows ever written. */
+  written: number;
+  /** Each row's place in that count. */
+  readonly numbers: number[];
+  /** Null where the node has a later row, or is unusable. */
+  readonly nodes: (Node | null)[];
+  /** What is free there now; -1 for no node. */
+  readonly cpus: number[];
+  readonly mem: number[];
 }
 
 export interface Allocator {
@@ -184,12 +196,12 @@ export interface Allocator {
   /** Those with a waiting demand or a suspended task. */
   readonly waiting: Set<Role>;
   /** By framework, then by id. */
-  readonly entries: Map<string, Map<string, Entry>>;
+  readonly demands: Map<string, Map<string, QueuedDemand>>;
   /** Waiting demands that are interactive. They are in no queue. */
-  readonly interactive: Set<Entry>;
+  readonly interactive: Set<QueuedDemand>;
   interactiveUsed: Resources;
   /** Shapes by the agents that they prefer. */
-  readonly suitors: Map<string, Set<Shape>>;
+  readonly byPreference: Map<string, Set<Shape>>;
   readonly gangs: Map<string, Set<Grant>>;
   /** In use, as `host port`; and how far the round of assigned ports has got. */
   readonly ports: Set<string>;
@@ -206,7 +218,7 @@ export interface Allocator {
   isDirty: boolean;
   wakeAtMs: number;
   /** What the last pass kept for whom, for explanations. */
-  holders: Entry[];
+  holders: QueuedDemand[];
   earmarks: Earmark[];
 }
 
@@ -216,15 +228,15 @@ export function createAllocator(settings: AllocatorSettings): Allocator {
     nodes: new Map(),
     total: NONE,
     nodesVersion: 0,
-    freed: createFreedLog(),
+    freed: { written: 0, numbers: [], nodes: [], cpus: [], mem: [] },
     nodesWithLeavers: new Set(),
     fits: new Map(),
     roles: new Map(),
     waiting: new Set(),
-    entries: new Map(),
+    demands: new Map(),
     interactive: new Set(),
     interactiveUsed: NONE,
-    suitors: new Map(),
+    byPreference: new Map(),
     gangs: new Map(),
     ports: new Set(),
     lastPort: 0,
@@ -246,27 +258,27 @@ export function nextSerial(state: Allocator): number {
 }
 
 /** A gang waits whole or not at all. */
-export function waitingTasks({ count, offered, demand }: Entry): number {
+export function waitingTasks({ count, offered, demand }: QueuedDemand): number {
   return demand.gang && offered > 0 ? 0 : Math.max(0, count - offered);
 }
 
 /** How many tasks must start together. */
-export function widthOf(entry: Entry): number {
-  return entry.demand.gang ? entry.count : 1;
+export function widthOf(queued: QueuedDemand): number {
+  return queued.demand.gang ? queued.count : 1;
 }
 
 /** All that must start together. */
-export function wantedBy(entry: Entry): Resources {
-  if (entry.parts.length === 0) return times(entry.demand.resources, widthOf(entry));
-  return entry.parts.reduce((sum, part) => add(sum, wantedBy(part)), NONE);
+export function wantedBy(queued: QueuedDemand): Resources {
+  if (queued.parts.length === 0) return times(queued.demand.resources, widthOf(queued));
+  return queued.parts.reduce((sum, part) => add(sum, wantedBy(part)), NONE);
 }
 
-export function durationOf(entry: Entry): number {
-  return entry.demand.durationMs ?? Infinity;
+export function durationOf(queued: QueuedDemand): number {
+  return queued.demand.durationMs ?? Infinity;
 }
 
 /** The ports that each of its tasks must have. With a choice, they are the framework's concern. */
-export function fixedPortsOf({ demand }: Entry): readonly number[] {
+export function fixedPortsOf({ demand }: QueuedDemand): readonly number[] {
   return (demand.choice ? undefined : demand.fixedPorts) ?? NO_PORTS;
 }
 

@@ -17,7 +17,14 @@ import { fairShareOf, type Pass } from "./pass.ts";
 import { lacksPorts, tasksOn } from "./placement.ts";
 import { priority, standingOf } from "./priority.ts";
 import { isGuaranteed, recentUsage } from "./roles.ts";
-import { durationOf, type Entry, fixedPortsOf, type Grant, type Node, type Role } from "./state.ts";
+import {
+  durationOf,
+  fixedPortsOf,
+  type Grant,
+  type Node,
+  type QueuedDemand,
+  type Role,
+} from "./state.ts";
 
 /** Nodes compared for each task. More would seldom find smaller victims. */
 const MAX_CHOICES = 32;
@@ -34,7 +41,7 @@ export interface Preemption {
 
 interface Search extends Preemption {
   readonly pass: Pass;
-  readonly entry: Entry;
+  readonly queued: QueuedDemand;
   readonly ground: Ground;
   /** What each role loses to the victims chosen so far. */
   readonly losses: Map<Role, Resources>;
@@ -58,13 +65,13 @@ interface Victim {
 /** Room for up to `tasks` tasks, once those leaving and these victims have made way. */
 export function planPreemption(
   pass: Pass,
-  entry: Entry,
+  queued: QueuedDemand,
   ground: Ground,
   tasks: number,
 ): Preemption {
   const search: Search = {
     pass,
-    entry,
+    queued,
     ground,
     victims: new Map(),
     tasks: new Map(),
@@ -73,13 +80,13 @@ export function planPreemption(
     unseen: null,
   };
   const fill = (node: Node): boolean => {
-    while (tasks > 0 && isNone(missingOn(search, node) ?? entry.demand.resources)) {
+    while (tasks > 0 && isNone(missingOn(search, node) ?? queued.demand.resources)) {
       search.tasks.set(node, (search.tasks.get(node) ?? 0) + 1);
       tasks -= 1;
     }
     return tasks === 0;
   };
-  visitOpen(pass.state, entry.fit, fill);
+  visitOpen(pass.state, queued.fit, fill);
   for (const node of pass.state.nodesWithLeavers) fill(node);
   while (tasks > 0 && pass.state.isRecovered) {
     const victims = bestVictims(search);
@@ -106,17 +113,17 @@ function heldAfter(grant: Grant, way: Way | undefined): Resources {
 
 /** What one more task would lack there; undefined if it may not go there at all. */
 function missingOn(search: Search, node: Node): Resources | undefined {
-  const { pass, entry } = search;
-  const { resources, maxPerAgent } = entry.demand;
+  const { pass, queued } = search;
+  const { resources, maxPerAgent } = queued.demand;
   const planned = search.tasks.get(node) ?? 0;
-  const present = maxPerAgent === undefined ? 0 : tasksOn(entry, node);
-  if (planned + present >= capacityFor(entry, node) || lacksPorts(pass, entry, node))
+  const present = maxPerAgent === undefined ? 0 : tasksOn(queued, node);
+  if (planned + present >= capacityFor(queued, node) || lacksPorts(pass, queued, node))
     return undefined;
   const isOnHost = (other: Node): boolean => other.host === node.host;
-  if (fixedPortsOf(entry).length > 0 && [...search.tasks.keys()].some(isOnHost)) return undefined;
+  if (fixedPortsOf(queued).length > 0 && [...search.tasks.keys()].some(isOnHost)) return undefined;
   const bounds = [
     { maxDurationMs: -Infinity, ceiling: node.total },
-    ...node.lanes.filter((lane) => durationOf(entry) > lane.maxDurationMs),
+    ...node.lanes.filter((lane) => durationOf(queued) > lane.maxDurationMs),
   ];
   let room = node.total;
   for (const { maxDurationMs, ceiling } of bounds) {
@@ -171,13 +178,13 @@ function* nodesWithVictims(search: Search): Generator<Node, void> {
 
 /** Whether a role may lose `part`, after `lost` and what it is losing already. */
 function mayLose(search: Search, role: Role, part: Resources, lost: Resources): boolean {
-  const { pass, entry, ground } = search;
+  const { pass, queued, ground } = search;
   const used = excess(role.used, add(add(role.leaving, lost), search.losses.get(role) ?? NONE));
   if (isNone(used)) return false;
   // Tasks that hold nothing guaranteed are fair game, so only a real part can be protected.
   if (part !== role.used && isGuaranteed(role, part, used)) return false;
   if (ground === "interactive") return true;
-  if (role === entry.share.role) return false;
+  if (role === queued.share.role) return false;
   // A claimant ends at or under what it claims, so two roles never take turns as victims.
   if (ground === "guarantee") return true;
   return dominantShare(used, pass.state.total) > fairShareOf(pass, role) + 1e-9;
@@ -193,16 +200,16 @@ function victimsOn(search: Search, node: Node, missing: Resources): Victim[] | u
 }
 
 function candidates(search: Search, node: Node, mustGo: boolean, taken: Victim[]): Victim[] {
-  const { pass, entry } = search;
+  const { pass, queued } = search;
   const seen = new Set(taken.flatMap(({ grants }) => grants));
   // Ending a task that runs in a lane would free nothing that a longer task may use.
   const laneMs = node.lanes.findLast(
-    (lane) => durationOf(entry) > lane.maxDurationMs,
+    (lane) => durationOf(queued) > lane.maxDurationMs,
   )?.maxDurationMs;
   const victims: Victim[] = [];
   for (const grant of node.grants) {
     if (seen.has(grant) || search.victims.has(grant) || grant.slot?.leaving) continue;
-    if (grant.durationMs <= (laneMs ?? -1) || (grant.entry && pass.offers.has(grant.entry)))
+    if (grant.durationMs <= (laneMs ?? -1) || (grant.queued && pass.offers.has(grant.queued)))
       continue;
     const grants = unitOf(pass.state, grant).filter(({ slot }) => !slot?.leaving);
     for (const member of grants) seen.add(member);

@@ -1,32 +1,8 @@
 /** What the gateway and its clients agree on, beyond the protocol's views. Loads nothing. */
-import type { Agent, Job, JobState, MasterStatus, Reason } from "../protocol/views.ts";
+import type { Job, JobState } from "../protocol/views.ts";
 
-export interface Status extends MasterStatus {
-  bus: "nats" | "embedded";
-  /** Of the gateway that answered. */
-  url: string;
-  mesosUrl: string | null;
-  /** Whom the token names. */
-  user: string;
-}
-
-/** Why a job waits. */
-export interface Why {
-  /** Empty once nothing of the job is waiting. */
-  reasons: Reason[];
-  /** Null where time limits do not tell. */
-  expectedStartAt: string | null;
-  /** True if the cluster as it is could never run some part of the job. */
-  impossible: boolean;
-}
-
-/** What would happen to a job if it were submitted now. */
-export interface Plan extends Why {
-  startsNow: boolean;
-  placements: { component: string; index: number; agent: string }[];
-  /** Ids of the jobs that would lose tasks for it. */
-  preempts: string[];
-}
+export type { JobPage } from "../protocol/views.ts";
+export type { AgentPage, InputReceipt, Plan, Status, Why } from "./answers.ts";
 
 export interface TerminalSize {
   rows: number;
@@ -43,22 +19,6 @@ export interface Attachment {
 
 /** Of one request that carries input. */
 export const MAX_INPUT_BYTES = 256 << 10;
-
-/** How much input the running attempt has taken in all. `attempt` is null while none runs. */
-export interface InputReceipt {
-  attempt: number | null;
-  offset: number;
-}
-
-export interface JobPage {
-  jobs: Job[];
-  cursor: string | null;
-}
-
-export interface AgentPage {
-  agents: Agent[];
-  cursor: string | null;
-}
 
 /** Durations and sizes as in job files. Null removes a setting, and a missing key leaves it. */
 export interface RoleSettings {

@@ -1,5 +1,5 @@
 /** The part of the HTTP API that is about tokens and the audit log. Methods throw AllotError. */
-import type { AuditEntry, Token } from "../protocol/tokens.ts";
+import type { AuditLine, Token } from "../protocol/tokens.ts";
 import { AllotError } from "./errors.ts";
 import type { Endpoint } from "./locate.ts";
 import { type Patience, Transport } from "./transport.ts";
@@ -41,11 +41,11 @@ export class TokenApi {
   }
 
   /** Newest first. */
-  async *audit(user?: string, limit = Infinity): AsyncGenerator<AuditEntry, void> {
+  async *audit(user?: string, limit = Infinity): AsyncGenerator<AuditLine, void> {
     let cursor: number | null | undefined;
     for (let left = limit; left > 0 && cursor !== null; ) {
       const query = { user, cursor, limit: Math.min(left, PAGE) };
-      const page: { entries: AuditEntry[]; cursor: number | null } = await this.#transport.json({
+      const page: { entries: AuditLine[]; cursor: number | null } = await this.#transport.json({
         method: "GET",
         path: "/v1/audit",
         query,

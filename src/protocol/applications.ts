@@ -54,12 +54,21 @@ export interface Observation {
 }
 
 /** What `type: auto` has concluded, and from what. */
-export interface Inference {
+export const inferenceSchema = z.object({
   /** Null until there has been enough traffic to tell. */
-  type: Rule | null;
-  calls: { from: string; to: string; bytes: number; exchanges: number; connections: number }[];
-  evidence: string;
-}
+  type: z.enum(APP_TYPES).exclude(["auto"]).nullable(),
+  calls: z.array(
+    z.object({
+      from: z.string(),
+      to: z.string(),
+      bytes: z.number(),
+      exchanges: z.number(),
+      connections: z.number(),
+    }),
+  ),
+  evidence: z.string(),
+});
+export type Inference = z.infer<typeof inferenceSchema>;
 
 /** Like instances that need a place. */
 export interface Part {

@@ -1,11 +1,8 @@
 /** What a gateway asks of the batch framework. */
 import * as z from "zod";
 import { jobSpecSchema } from "./job-spec.ts";
+import { JOB_STATES, TASK_STATES, USAGE_GROUPS } from "./states.ts";
 import type * as view from "./views.ts";
-
-export const JOB_STATES = ["pending", "running", "succeeded", "failed", "cancelled"] as const;
-export const TASK_STATES = [...JOB_STATES, "suspended", "lost"] as const;
-export const USAGE_GROUPS = ["user", "role"] as const;
 
 export const MAX_SEARCH_LENGTH = 200;
 export const MAX_PAGE = 5000;

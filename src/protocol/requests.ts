@@ -10,7 +10,7 @@ import { resourcesSchema } from "./resources.ts";
 import { type TokenResults, tokenChanges, tokenReads } from "./tokens.ts";
 import type * as view from "./views.ts";
 
-export { JOB_STATES, MAX_PAGE, MAX_WAIT_MS, TASK_STATES } from "./batch-requests.ts";
+export { MAX_PAGE, MAX_WAIT_MS } from "./batch-requests.ts";
 
 /** In a change, null removes a setting and a missing key leaves it. */
 const roleChangeSchema = z.object({

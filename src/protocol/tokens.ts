@@ -6,9 +6,6 @@ import type { Address } from "./address.ts";
 export const TOKEN_NEWS: Address = "gateway._.tokens";
 
 export const MAX_AUDIT_PAGE = 1000;
-export const TOKEN_KINDS = ["user", "agent", "owner"] as const;
-/** `unknown`: it was begun, and no word of its end has come. */
-export const OUTCOMES = ["done", "failed", "refused", "unknown"] as const;
 
 const count = z.int().nonnegative();
 /** SHA-256, in hex. */
@@ -23,12 +20,13 @@ const rights = { user: z.string().nullable(), roles: z.array(z.string()), admin:
 
 const auditRecordSchema = z.object({
   user: z.string().nullable(),
-  token: z.string().nullable(),
-  from: z.string(),
+  token: z.string().nullable().describe("Its id"),
+  from: z.string().describe("The caller's address"),
   action: z.string(),
   target: z.string().nullable(),
   details: z.string().nullable(),
-  outcome: z.enum(OUTCOMES),
+  /** `unknown`: it was begun, and no word of its end has come. */
+  outcome: z.enum(["done", "failed", "refused", "unknown"]),
   message: z.string().nullable(),
 });
 export type AuditRecord = z.infer<typeof auditRecordSchema>;
@@ -62,23 +60,22 @@ export const tokenReads = [
 export type TokenChange = z.infer<(typeof tokenChanges)[number]>;
 export type TokenRead = z.infer<(typeof tokenReads)[number]>;
 
-export interface Token {
-  id: string;
-  /** `owner`: the one in a master's state folder. */
-  kind: (typeof TOKEN_KINDS)[number];
-  /** Null for an agent's. */
-  user: string | null;
-  /** Besides the one of the user's own name. */
-  roles: string[];
-  admin: boolean;
-  createdAt: string;
-  createdBy: string;
-}
+const time = z.iso.datetime({ precision: 3 });
 
-export interface AuditEntry extends AuditRecord {
-  id: number;
-  at: string;
-}
+export const tokenSchema = z.object({
+  id: z.string(),
+  kind: z.enum(["user", "agent", "owner"]).describe("owner: the one in a master's state folder"),
+  /** Null for an agent's. */
+  user: z.string().nullable(),
+  roles: z.array(z.string()).describe("Besides the one of the user's own name"),
+  admin: z.boolean(),
+  createdAt: time,
+  createdBy: z.string(),
+});
+export type Token = z.infer<typeof tokenSchema>;
+
+export const auditLineSchema = z.object({ id: z.int(), at: time, ...auditRecordSchema.shape });
+export type AuditLine = z.infer<typeof auditLineSchema>;
 
 export const tokenNewsSchema = z.object({
   epoch: count,
@@ -117,5 +114,5 @@ export interface TokenResults {
   recordAudit: { id: number };
   listTokens: Token[];
   syncTokens: TokenTable;
-  listAudit: AuditEntry[];
+  listAudit: AuditLine[];
 }

@@ -1,56 +1,68 @@
-/** What the cluster reports. Jobs, tasks, agents, roles and frameworks are public JSON as they are. */
-import type { AppType, Inference, Layout, Load } from "./applications.ts";
+/**
+ * What the cluster reports. A view with a schema is public JSON as it is, and openapi.json is made
+ * from that schema. Nothing else needs the schemas, so import only types from here.
+ */
+import * as z from "zod";
+import { APP_TYPES, inferenceSchema, type Layout, loadSchema } from "./applications.ts";
 import type { Demand, Offer } from "./demand.ts";
-import type { JOB_STATES, TASK_STATES } from "./requests.ts";
-import type { Quantities } from "./resources.ts";
+import { JOB_STATES, TASK_STATES, USAGE_GROUPS } from "./states.ts";
 
 export type JobState = (typeof JOB_STATES)[number];
 export type TaskState = (typeof TASK_STATES)[number];
 
-export interface Component {
-  name: string;
+const text = z.string();
+const count = z.int().nonnegative();
+const time = z.iso.datetime({ precision: 3 });
+const quantities = z.record(text, z.number()).readonly().describe("By resource; mem is in MiB");
+const mib = z.number().describe("MiB");
+
+const componentSchema = z.object({
+  name: text,
   /** Shortened when very long. Empty for all but the job's owner and admins. */
-  command: string[];
-  tasks: number;
+  command: z.array(text),
+  tasks: count,
   /** Of each task. */
-  resources: Quantities;
-  gang: boolean;
-  timeLimitMs: number | null;
+  resources: quantities,
+  gang: z.boolean(),
+  timeLimitMs: count.nullable(),
   /** The siblings that it waits for, if any. */
-  after?: string[];
+  after: z.array(text).optional(),
   /** The files that its output goes to, if any, as patterns. Only for the job's owner and admins. */
-  stdout?: string;
-  stderr?: string;
+  stdout: text.optional(),
+  stderr: text.optional(),
   /** Only in an application: whether it is kept running, and the siblings that it calls. */
-  service?: boolean;
-  calls?: string[];
-}
+  service: z.boolean().optional(),
+  calls: z.array(text).optional(),
+});
+export type Component = z.infer<typeof componentSchema>;
 
-export interface Job {
-  id: string;
-  name: string;
-  user: string;
-  role: string;
-  state: JobState;
+export const jobSchema = z.object({
+  id: text,
+  name: text,
+  user: text,
+  role: text,
+  state: z.enum(JOB_STATES),
   /** Why it was cancelled, if it was. */
-  reason: string | null;
-  priority: number;
-  submittedAt: string;
-  startedAt: string | null;
-  endedAt: string | null;
+  reason: text.nullable(),
+  priority: z.int(),
+  submittedAt: time,
+  startedAt: time.nullable(),
+  endedAt: time.nullable(),
   /** Tasks by state. */
-  counts: Record<TaskState, number>;
-  components: Component[];
+  counts: z.record(z.enum(TASK_STATES), count),
+  components: z.array(componentSchema),
   /** Only of an application: the type by which it is placed, and with `auto`, what was found. */
-  type?: Exclude<AppType, "auto">;
-  inferred?: Inference;
-}
+  type: z.enum(APP_TYPES).exclude(["auto"]).optional(),
+  inferred: inferenceSchema.optional(),
+});
+export type Job = z.infer<typeof jobSchema>;
 
-export interface JobPage {
-  jobs: Job[];
+export const jobPageSchema = z.object({
+  jobs: z.array(jobSchema),
   /** Set while there may be more, even if this page is empty. */
-  cursor: string | null;
-}
+  cursor: text.nullable(),
+});
+export type JobPage = z.infer<typeof jobPageSchema>;
 
 type End = "succeeded" | "failed" | "cancelled" | "preempted" | "lost";
 
@@ -93,49 +105,57 @@ export interface Timeline {
   isPartial: boolean;
 }
 
-export interface Hours {
-  allocated: number;
-  /** The part of `allocated` for which the real use is known. */
-  measured: number;
-  /** Null if none of it was measured. */
-  used: number | null;
-}
+const hoursSchema = z.object({
+  allocated: z.number(),
+  measured: z.number().describe("The part of allocated for which the real use is known"),
+  used: z.number().nullable().describe("Null if none of it was measured"),
+});
+export type Hours = z.infer<typeof hoursSchema>;
 
-export interface Usage {
-  by: "user" | "role";
-  /** The start of the first day that is counted; null if nothing is. */
-  from: string | null;
-  /** Most CPU-hours first. Memory is in MiB-hours. */
-  rows: { name: string; cpuHours: Hours; memHours: Hours; gpuHours: Hours }[];
-}
+export const usageSchema = z.object({
+  by: z.enum(USAGE_GROUPS),
+  from: time.nullable().describe("The first day that is counted"),
+  /** Most CPU-hours first. */
+  rows: z.array(
+    z.object({
+      name: text,
+      cpuHours: hoursSchema,
+      memHours: hoursSchema.describe("MiB-hours"),
+      gpuHours: hoursSchema,
+    }),
+  ),
+});
+export type Usage = z.infer<typeof usageSchema>;
 
-export interface Task {
-  component: string;
-  index: number;
-  entry: string | null;
-  state: TaskState;
-  agent: string | null;
-  addresses: Record<string, string>;
-  attempts: number;
-  preemptions: number;
+export const taskSchema = z.object({
+  component: text,
+  index: count,
+  entry: text.nullable(),
+  state: z.enum(TASK_STATES),
+  agent: text.nullable(),
+  addresses: z.record(text, text),
+  attempts: count,
+  preemptions: count,
   /** 128 + N after signal N; 127 for a missing program, 126 for one that cannot be run. */
-  exitCode: number | null;
-  reason: string | null;
+  exitCode: z.int().nullable(),
+  reason: text.nullable(),
   /** The reason in words, where the code alone would not help. */
-  message: string | null;
-  startedAt: string | null;
-  endedAt: string | null;
+  message: text.nullable(),
+  startedAt: time.nullable(),
+  endedAt: time.nullable(),
   /** Of its last attempt, once that has ended, where the agent could measure them. */
-  cpuSeconds: number | null;
+  cpuSeconds: z.number().nullable(),
   /** MiB. */
-  peakMem: number | null;
-}
+  peakMem: mib.nullable(),
+});
+export type Task = z.infer<typeof taskSchema>;
 
-export interface TaskPage {
-  tasks: Task[];
+export const taskPageSchema = z.object({
+  tasks: z.array(taskSchema),
   /** Set while there may be more, even if this page is empty. */
-  cursor: number | null;
-}
+  cursor: count.nullable(),
+});
+export type TaskPage = z.infer<typeof taskPageSchema>;
 
 /** One run of one task, and where its output is kept. */
 export interface Attempt {
@@ -172,78 +192,79 @@ export interface LogChunk {
   size: number;
 }
 
-export type Isolation = "cgroup-v2" | "cgroup-v1" | "process-group";
-
-export interface Agent {
+export const agentSchema = z.object({
   /** Made once, and kept in its folder. */
-  id: string;
-  name: string;
+  id: text,
+  name: text,
   /** `active`, `draining`, `drained`, `unreachable` or `lost`. */
-  state: string;
-  host: string;
-  isolation: Isolation;
-  total: Quantities;
-  used: Quantities;
-  attributes: Record<string, string>;
+  state: text,
+  host: text,
+  isolation: z.enum(["cgroup-v2", "cgroup-v1", "process-group"]),
+  total: quantities,
+  used: quantities,
+  attributes: z.record(text, text),
   /** Names of those that it holds. */
-  images: string[];
+  images: z.array(text),
   /** What the machine really uses; null until it has said. */
-  measured: Load | null;
-  features: string[];
-  lanes: { resources: Quantities; maxDurationMs: number }[];
-}
+  measured: loadSchema
+    .describe("cpus and mem are parts, from 0 to 1, of the whole machine's")
+    .nullable(),
+  features: z.array(text),
+  lanes: z.array(z.object({ resources: quantities, maxDurationMs: count })),
+});
+export type Agent = z.infer<typeof agentSchema>;
+export type Isolation = Agent["isolation"];
 
-export interface Image {
-  name: string;
-  digest: string;
-  bytes: number;
-  addedAt: string;
-  /** Who added it. */
-  user?: string | undefined;
-  /** How many agents hold it. */
-  agents: number;
-}
+export const imageSchema = z.object({
+  name: text,
+  digest: text,
+  bytes: count,
+  addedAt: time,
+  user: text.optional().describe("Who added it"),
+  agents: count.describe("How many hold it"),
+});
+export type Image = z.infer<typeof imageSchema>;
 
-export interface Role {
-  name: string;
-  weight: number;
-  guarantee: Quantities | null;
-  limit: Quantities | null;
-  used: Quantities;
-  dominantShare: number;
+export const roleSchema = z.object({
+  name: text,
+  weight: z.number(),
+  guarantee: quantities.nullable(),
+  limit: quantities.nullable(),
+  used: quantities,
+  dominantShare: z.number(),
   /** Tasks that could run if there were room. */
-  waiting: number;
-  reclaimAfterMs: number | null;
-  /** MiB. */
-  defaultMem: number | null;
-  defaultTimeLimitMs: number | null;
-  maxTimeLimitMs: number | null;
-}
+  waiting: count,
+  reclaimAfterMs: count.nullable(),
+  defaultMem: mib.nullable(),
+  defaultTimeLimitMs: count.nullable(),
+  maxTimeLimitMs: count.nullable(),
+});
+export type Role = z.infer<typeof roleSchema>;
 
-export interface Framework {
-  id: string;
-  name: string;
+export const frameworkSchema = z.object({
+  id: text,
+  name: text,
   /** `active` or `disconnected`. */
-  state: string;
-  standbys: number;
-  used: Quantities;
-  waiting: number;
-}
+  state: text,
+  standbys: count,
+  used: quantities,
+  waiting: count,
+});
+export type Framework = z.infer<typeof frameworkSchema>;
 
-export interface MasterStatus {
-  leader: string;
-  epoch: number;
-  agents: number;
+export const masterStatusSchema = z.object({
+  leader: text,
+  epoch: count,
+  agents: count,
   /** Agents that could start a task now. */
-  readyAgents: number;
-  total: Quantities;
-  used: Quantities;
-}
+  readyAgents: count,
+  total: quantities,
+  used: quantities,
+});
+export type MasterStatus = z.infer<typeof masterStatusSchema>;
 
-export interface Reason {
-  code: string;
-  message: string;
-}
+export const reasonSchema = z.object({ code: text, message: text });
+export type Reason = z.infer<typeof reasonSchema>;
 
 /** A job's side of `why` and `plan`: its own obstacles, and what to ask the master about. */
 export interface Waiting {

@@ -20,25 +20,25 @@ const change = fc.record({
 test("what is remembered of the agents with room, or of none fitting, agrees with a look at all", () => {
   const property = fc.property(fc.array(change, { minLength: 30, maxLength: 80 }), (changes) => {
     const pool = new Pool();
-    const [nodes, entries] = [[], []];
+    const [nodes, demands] = [[], []];
     for (const { type, cpus, mem, zone, at } of changes) {
       const [node, slot] = [nodes[at % nodes.length], pool.slots[at % pool.slots.length]];
       if (type === "agent") nodes.push(pool.agent({ cpus, mem }, { zone }));
       if (type === "demand")
-        entries.push(pool.demand("r", { cpus, mem }, { count: 2, require: { zone: [zone] } }));
+        demands.push(pool.demand("r", { cpus, mem }, { count: 2, require: { zone: [zone] } }));
       if (type === "end" && slot) pool.end(slot);
       if (type === "toggle" && node) setUsable(pool.state, node, !node.isUsable);
       if (at % 2 === 0) pool.settle();
-      for (const entry of entries) {
-        const { resources, require } = entry.fit;
+      for (const queued of demands) {
+        const { resources, require } = queued.fit;
         const having = (part) =>
           nodes
             .filter((one) => one.isUsable && matches(one, require) && fits(resources, one[part]))
             .map(({ id }) => id);
         const visited = [];
-        visitOpen(pool.state, entry.fit, ({ id }) => void visited.push(id));
+        visitOpen(pool.state, queued.fit, ({ id }) => void visited.push(id));
         expect(visited.sort()).toEqual(having("free").sort());
-        expect(sitesFor(pool.state, entry) !== null).toBe(having("total").length > 0);
+        expect(sitesFor(pool.state, queued) !== null).toBe(having("total").length > 0);
       }
     }
   });

@@ -1,5 +1,5 @@
 import { allocate } from "../../src/allocator/allocate.ts";
-import { entryOf, setCount, setDemand } from "../../src/allocator/demands.ts";
+import { findDemand, setCount, setDemand } from "../../src/allocator/demands.ts";
 import { addSlot, release } from "../../src/allocator/grants.ts";
 import { addNode, setUsable } from "../../src/allocator/nodes.ts";
 import { configureRole } from "../../src/allocator/roles.ts";
@@ -37,7 +37,7 @@ export class Pool {
   demand(role, resources, { framework = role, count = 1_000_000, ...rest } = {}) {
     const demand = { id: `d${++this.#made}`, role, resources: fromQuantities(resources), count };
     setDemand(this.state, framework, { ...demand, ...rest }, this.nowMs);
-    return entryOf(this.state, framework, demand.id);
+    return findDemand(this.state, framework, demand.id);
   }
 
   /** The offers of one pass, left outstanding. */
@@ -53,8 +53,8 @@ export class Pool {
   }
 
   #accept(offer) {
-    const { demand, share } = offer.entry;
-    const { count } = entryOf(this.state, share.framework, demand.id);
+    const { demand, share } = offer.queued;
+    const { count } = findDemand(this.state, share.framework, demand.id);
     setCount(this.state, share.framework, demand.id, count - offer.tasks);
     release(this.state, offer, this.nowMs);
     for (let task = 0; task < offer.tasks; task++) {

@@ -75,8 +75,8 @@ test("no agent is overcommitted, no limit is passed, and no task runs where it m
           expect(beyond(used, role.settings.limit ?? {})).toEqual({});
         }
         for (const { node, slot } of pool.slots) {
-          const entry = pool.state.entries.get(slot.framework).get(slot.demand);
-          expect(matches(node, entry?.demand.require ?? {})).toBe(true);
+          const queued = pool.state.demands.get(slot.framework).get(slot.demand);
+          expect(matches(node, queued?.demand.require ?? {})).toBe(true);
         }
       }),
     ),
@@ -89,10 +89,10 @@ test("no free, unheld resource fits a waiting demand", () => {
   fc.assert(
     fc.property(history, (steps) =>
       afterEachStep(steps, ({ state }) => {
-        const waiting = [...state.entries.values()].flatMap((entries) => [...entries.values()]);
-        for (const entry of waiting.filter((entry) => waitingTasks(entry) > 0)) {
-          const { resources, require = {}, gang } = entry.demand;
-          const holders = state.holders.filter((holder) => holder !== entry);
+        const waiting = [...state.demands.values()].flatMap((demands) => [...demands.values()]);
+        for (const queued of waiting.filter((queued) => waitingTasks(queued) > 0)) {
+          const { resources, require = {}, gang } = queued.demand;
+          const holders = state.holders.filter((holder) => holder !== queued);
           const room = [...state.nodes.values()]
             .filter((node) => matches(node, require))
             .filter((node) => !state.earmarks.some((mark) => mark.node === node))
@@ -104,9 +104,9 @@ test("no free, unheld resource fits a waiting demand", () => {
                 ),
             )
             .reduce((tasks, node) => tasks + timesItFits(resources, node.free), 0);
-          if (entry.share.role.settings.limit) continue;
+          if (queued.share.role.settings.limit) continue;
           checked += 1;
-          expect(room).toBeLessThan(gang ? entry.count : 1);
+          expect(room).toBeLessThan(gang ? queued.count : 1);
         }
       }),
     ),

@@ -102,8 +102,8 @@ function lentOn(lead: Lead, agentId: string) {
 }
 
 function findOverLent(lead: Lead): string | undefined {
-  for (const { id, entry } of lead.agents.values()) {
-    const { name, resources } = entry.info;
+  for (const { id, stored } of lead.agents.values()) {
+    const { name, resources } = stored.info;
     const lent = lentOn(lead, id);
     if (!fits(lent, resources))
       return `lends ${describe(lent)} on ${name}, which has ${describe(resources)}`;

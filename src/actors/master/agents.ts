@@ -14,7 +14,7 @@ import { setTimer } from "../timers.ts";
 import { log, type Turn } from "../turn.ts";
 import { type Agent, type Lead, tellAgent, tellFramework } from "./lead.ts";
 import { rescindOn } from "./offers.ts";
-import { type AgentEntry, put } from "./registry.ts";
+import { put, type StoredAgent } from "./registry.ts";
 import { restartSilence, restMs, silenceMs } from "./silence.ts";
 import { closeSlot, openSlot, remindGangs, vacate } from "./slots.ts";
 
@@ -23,25 +23,25 @@ const MAX_DISMISSED = 10_000;
 /** When most agents fall silent at once, the part of them declared lost in each timeout. */
 const MASS_LOSS_PART = 0.01;
 
-export function trackAgent(turn: Turn, lead: Lead, id: string, entry: AgentEntry): Agent {
+export function trackAgent(turn: Turn, lead: Lead, id: string, stored: StoredAgent): Agent {
   const agent: Agent = {
-    state: entry.isLost ? "lost" : agentChart.initial,
+    state: stored.isLost ? "lost" : agentChart.initial,
     id,
-    entry,
+    stored,
     channel: null,
     node: null,
     slots: new Map(),
     frameworks: new Set(),
     silentAtMs: Infinity,
     lostAtMs: Infinity,
-    isDrained: entry.drain !== null,
+    isDrained: stored.drain !== null,
     evictAtMs: Infinity,
-    drainByMs: turn.nowMs + (entry.drain?.deadlineMs ?? Infinity),
+    drainByMs: turn.nowMs + (stored.drain?.deadlineMs ?? Infinity),
     restMs: restMs(lead),
   };
   lead.agents.set(id, agent);
-  setName(lead, entry.info.name, agent);
-  if (entry.isLost) return agent;
+  setName(lead, stored.info.name, agent);
+  if (stored.isLost) return agent;
   restartSilence(turn, lead, agent);
   afterMove(lead, agent);
   return agent;
@@ -62,7 +62,7 @@ export function agentsAfter(lead: Lead, after: string | undefined, limit = Infin
     .map((name) => lead.agentsByName.get(name) as Agent);
 }
 
-export function calledByAgent(turn: Turn, lead: Lead, from: Address, nonce: string): void {
+export function helloFromAgent(turn: Turn, lead: Lead, from: Address, nonce: string): void {
   knock(turn, lead.lobby, lead.listener, from, nonce);
   const agent = lead.lobby.waiting.has(from) ? lead.agents.get(nameOf(from)) : undefined;
   if (agent?.state !== "expected") return;
@@ -114,8 +114,8 @@ function afterMove(lead: Lead, agent: Agent): void {
 }
 
 function perform(turn: Turn, lead: Lead, agent: Agent, action: AgentAction): void {
-  const { node, entry } = agent;
-  const { name } = entry.info;
+  const { node, stored } = agent;
+  const { name } = stored.info;
   switch (action) {
     case "lend":
     case "withhold":
@@ -140,7 +140,7 @@ function perform(turn: Turn, lead: Lead, agent: Agent, action: AgentAction): voi
     case "declareLost":
       log(turn, "warn", "an agent is lost", { agent: name });
       lead.counters.agentsLost += 1;
-      updateEntry(turn, lead, agent, { isLost: true, life: entry.life + 1 });
+      storeAgent(turn, lead, agent, { isLost: true, life: stored.life + 1 });
       giveUp(turn, lead, agent);
       break;
     case "forget":
@@ -152,17 +152,17 @@ function perform(turn: Turn, lead: Lead, agent: Agent, action: AgentAction): voi
   }
 }
 
-export function updateEntry(
+export function storeAgent(
   turn: Turn,
   lead: Lead,
   agent: Agent,
-  change: Partial<AgentEntry>,
+  change: Partial<StoredAgent>,
 ): void {
-  const entry = { ...agent.entry, ...change };
+  const stored = { ...agent.stored, ...change };
   const isStored = lead.registry.agents.has(agent.id);
-  if (isStored && JSON.stringify(entry) === JSON.stringify(agent.entry)) return;
-  agent.entry = entry;
-  put(turn, lead.registry, "agents", agent.id, entry);
+  if (isStored && JSON.stringify(stored) === JSON.stringify(agent.stored)) return;
+  agent.stored = stored;
+  put(turn, lead.registry, "agents", agent.id, stored);
 }
 
 function tellFrameworks(
@@ -254,20 +254,20 @@ function register(
     trackAgent(turn, lead, id, { info, life: report.life + 1, isLost: false, drain: null });
   dropNode(turn, lead, agent);
   if (agent.channel !== null) close(turn, lead.listener, agent.channel);
-  if (agent.entry.info.name !== info.name) {
-    setName(lead, agent.entry.info.name, null);
+  if (agent.stored.info.name !== info.name) {
+    setName(lead, agent.stored.info.name, null);
     setName(lead, info.name, agent);
   }
-  updateEntry(turn, lead, agent, { info, isLost: false });
+  storeAgent(turn, lead, agent, { info, isLost: false });
   agent.channel = channel;
   agent.restMs = 0;
   agent.node = addNode(lead.allocator, id, info);
-  const isStale = report.life !== agent.entry.life;
+  const isStale = report.life !== agent.stored.life;
   for (const slot of report.slots) {
     openSlot(turn, lead, agent, isStale ? { ...slot, leaving: true, gang: undefined } : slot);
   }
   const heartbeatMs = Math.min(silenceMs(lead) / 3, Number.MAX_SAFE_INTEGER);
-  tellAgent(lead, agent, { type: "registered", life: agent.entry.life, heartbeatMs });
+  tellAgent(lead, agent, { type: "registered", life: agent.stored.life, heartbeatMs });
   remindGangs(turn, lead, agent);
   for (const framework of report.frameworks) agent.frameworks.add(framework);
   for (const framework of agent.frameworks) {
@@ -282,9 +282,9 @@ function register(
 function findRefusal(lead: Lead, channel: Channel, id: string, name: string): string | undefined {
   const namesake = lead.agentsByName.get(name);
   if (lead.registry.dismissed.has(channel.peer)) return DISMISSAL;
-  if (namesake !== undefined && namesake.id !== id && !namesake.entry.isLost) {
+  if (namesake !== undefined && namesake.id !== id && !namesake.stored.isLost) {
     return (
-      `another agent is named ${name}, on ${namesake.entry.info.host}: choose another --name, ` +
+      `another agent is named ${name}, on ${namesake.stored.info.host}: choose another --name, ` +
       `or run \`allot agent remove ${name}\` if that one is gone for good`
     );
   }

@@ -1,7 +1,7 @@
 /** The audit log. Gateways write it, and the registry keeps it. */
 import type { Answer } from "../../protocol/requests.ts";
 import { isoTime } from "../../protocol/time.ts";
-import type { AuditEntry, TokenChange, TokenRead } from "../../protocol/tokens.ts";
+import type { AuditLine, TokenChange, TokenRead } from "../../protocol/tokens.ts";
 import type { Turn } from "../turn.ts";
 import { put, type Registry } from "./registry.ts";
 
@@ -30,7 +30,7 @@ export function recordAudit(
 export function listAudit(
   { actions, refusals }: Registry,
   { ofUser, before = Infinity, limit }: Extract<TokenRead, { type: "listAudit" }>,
-): AuditEntry[] {
+): AuditLine[] {
   return [...actions.values(), ...refusals.values()]
     .filter(({ id, user }) => id < before && (ofUser === undefined || user === ofUser))
     .sort((a, b) => b.id - a.id)

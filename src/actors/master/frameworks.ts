@@ -17,7 +17,7 @@ import { setTimer } from "../timers.ts";
 import { log, type Turn } from "../turn.ts";
 import { type Framework, type Lead, tellAgent, tellFramework } from "./lead.ts";
 import { accept, decline, moveOffer } from "./offers.ts";
-import { type FrameworkEntry, put } from "./registry.ts";
+import { put, type StoredFramework } from "./registry.ts";
 import { ensureRole } from "./roles.ts";
 import { extendSlot, pollSlot, retimeSlot } from "./slots.ts";
 
@@ -32,12 +32,12 @@ export function trackFramework(
   turn: Turn,
   lead: Lead,
   id: string,
-  entry: FrameworkEntry,
+  stored: StoredFramework,
 ): Framework {
   const framework: Framework = {
     state: frameworkChart.initial,
     id,
-    entry,
+    stored,
     channel: null,
     heardAtMs: turn.nowMs,
     standbys: new Map(),
@@ -64,7 +64,7 @@ export function heardFromFramework(
 /** The first standby that was heard from later than the active scheduler could have been. */
 function successor(lead: Lead, framework: Framework): Channel | undefined {
   const sinceMs =
-    framework.entry.active === null
+    framework.stored.active === null
       ? -Infinity
       : framework.heardAtMs + lead.config.frameworkSilenceMs / 2;
   const channels = [...framework.standbys.values()].map(({ channel }) => channel);
@@ -74,14 +74,14 @@ function successor(lead: Lead, framework: Framework): Channel | undefined {
 }
 
 function setDeadlines(lead: Lead, framework: Framework): void {
-  const { heardAtMs, entry, standbys } = framework;
+  const { heardAtMs, stored, standbys } = framework;
   const silenceMs = lead.config.frameworkSilenceMs;
-  const vacantAtMs = entry.active === null ? -Infinity : heardAtMs + silenceMs;
+  const vacantAtMs = stored.active === null ? -Infinity : heardAtMs + silenceMs;
   framework.replaceAtMs = standbys.size > 0 && successor(lead, framework) ? vacantAtMs : Infinity;
   framework.silentAtMs = heardAtMs + PATIENCE * silenceMs;
   // One that has resigned is known to be gone.
-  const goneAtMs = entry.active === null ? heardAtMs : framework.silentAtMs;
-  framework.expiresAtMs = goneAtMs + (entry.failoverTimeoutMs ?? Infinity);
+  const goneAtMs = stored.active === null ? heardAtMs : framework.silentAtMs;
+  framework.expiresAtMs = goneAtMs + (stored.failoverTimeoutMs ?? Infinity);
   let dueAtMs = framework.state === "active" ? framework.silentAtMs : framework.expiresAtMs;
   for (const { channel } of standbys.values()) {
     dueAtMs = Math.min(dueAtMs, channel.heardAtMs + PATIENCE * silenceMs);
@@ -125,7 +125,7 @@ function perform(
   action: FrameworkAction,
   next?: Channel,
 ): void {
-  const { id, entry } = framework;
+  const { id, stored } = framework;
   if (action === "deactivate") {
     for (const offer of framework.offers) moveOffer(turn, lead, offer, "rescind");
     dropDemands(lead.allocator, id);
@@ -137,31 +137,31 @@ function perform(
   } else if (next === undefined) {
     throw new Error(`no scheduler to ${action}`);
   } else if (action === "promote") {
-    const { name, failoverTimeoutMs } = framework.standbys.get(next.peer) ?? entry;
+    const { name, failoverTimeoutMs } = framework.standbys.get(next.peer) ?? stored;
     log(turn, "info", "promoted a scheduler", { framework: id, scheduler: next.peer });
-    setEntry(turn, lead, framework, {
+    storeFramework(turn, lead, framework, {
       name,
       failoverTimeoutMs,
       active: next.peer,
-      term: entry.term + 1,
+      term: stored.term + 1,
     });
   } else {
     activate(turn, lead, framework, next);
   }
 }
 
-function setEntry(
+function storeFramework(
   turn: Turn,
   lead: Lead,
   framework: Framework,
-  change: Partial<FrameworkEntry>,
+  change: Partial<StoredFramework>,
 ): void {
-  framework.entry = { ...framework.entry, ...change };
-  put(turn, lead.registry, "frameworks", framework.id, framework.entry);
+  framework.stored = { ...framework.stored, ...change };
+  put(turn, lead.registry, "frameworks", framework.id, framework.stored);
 }
 
 function activate(turn: Turn, lead: Lead, framework: Framework, channel: Channel): void {
-  const { term, birth } = framework.entry;
+  const { term, birth } = framework.stored;
   framework.standbys.delete(channel.peer);
   framework.channel = channel;
   framework.heardAtMs = turn.nowMs;
@@ -233,13 +233,13 @@ function register(
       failoverTimeoutMs,
     });
   }
-  if (framework.entry.active === channel.peer)
+  if (framework.stored.active === channel.peer)
     return moveFramework(turn, lead, framework, "return", channel);
   if (framework.standbys.size >= MAX_STANDBYS) {
     return refuse(turn, lead, channel, `framework ${id} has ${MAX_STANDBYS} standbys already`);
   }
   framework.standbys.set(channel.peer, { channel, name, failoverTimeoutMs });
-  if (message.takeOver || framework.entry.active === null) {
+  if (message.takeOver || framework.stored.active === null) {
     return moveFramework(turn, lead, framework, "takeOver", channel);
   }
   tell(lead.listener, channel, { type: "standby" } satisfies ToFramework);
@@ -305,7 +305,7 @@ function obey(
     case "reconcile":
       return reconcile(lead, framework, message);
     case "resign":
-      setEntry(turn, lead, framework, { active: null });
+      storeFramework(turn, lead, framework, { active: null });
       return moveFramework(turn, lead, framework, "resign");
     case "teardown":
       return moveFramework(turn, lead, framework, "teardown");
@@ -313,7 +313,7 @@ function obey(
 }
 
 function state(turn: Turn, lead: Lead, framework: Framework, demand: Demand): void {
-  const isFull = (lead.allocator.entries.get(framework.id)?.size ?? 0) >= MAX_DEMANDS;
+  const isFull = (lead.allocator.demands.get(framework.id)?.size ?? 0) >= MAX_DEMANDS;
   const problem = isFull
     ? `it has ${MAX_DEMANDS} demands already`
     : ensureRole(turn, lead, demand.role);
@@ -330,7 +330,7 @@ function reconcile(
   message: Of<FrameworkMessage, "reconcile">,
 ): void {
   const agent = lead.agents.get(message.agent);
-  if (agent === undefined || agent.entry.isLost) {
+  if (agent === undefined || agent.stored.isLost) {
     tellFramework(lead, framework, { type: "agent", agent: message.agent, state: "lost" });
     return;
   }

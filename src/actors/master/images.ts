@@ -7,7 +7,7 @@ import { isoTime } from "../../protocol/time.ts";
 import type * as view from "../../protocol/views.ts";
 import type { Turn } from "../turn.ts";
 import { type Lead, tellFramework } from "./lead.ts";
-import { type ImageEntry, put } from "./registry.ts";
+import { put, type StoredImage } from "./registry.ts";
 
 const MAX_IMAGES = 10_000;
 const MAX_IMAGES_PER_USER = 1000;
@@ -31,9 +31,9 @@ export function addImage(
   if (own.length >= MAX_IMAGES_PER_USER) {
     return refusal("full", `${user} has ${MAX_IMAGES_PER_USER} images already`);
   }
-  const entry = { digest, bytes, addedAt: turn.wallMs, user };
-  setImage(turn, lead, name, entry);
-  return { result: showImage(lead, name, entry) };
+  const stored = { digest, bytes, addedAt: turn.wallMs, user };
+  setImage(turn, lead, name, stored);
+  return { result: showImage(lead, name, stored) };
 }
 
 export function removeImage(
@@ -52,24 +52,24 @@ export function removeImage(
 }
 
 function refuseStranger(
-  entry: ImageEntry | undefined,
+  stored: StoredImage | undefined,
   { name, user, admin }: Omit<RequestOf<"removeImage">, "type">,
 ): Answer<never> | undefined {
-  if (entry === undefined || admin || entry.user === user) return undefined;
-  return refusal("forbidden", `the image ${name} belongs to ${entry.user}`);
+  if (stored === undefined || admin || stored.user === user) return undefined;
+  return refusal("forbidden", `the image ${name} belongs to ${stored.user}`);
 }
 
-function setImage(turn: Turn, lead: Lead, name: string, entry: ImageEntry | null): void {
-  put(turn, lead.registry, "images", name, entry);
+function setImage(turn: Turn, lead: Lead, name: string, stored: StoredImage | null): void {
+  put(turn, lead.registry, "images", name, stored);
   for (const framework of lead.frameworks.values()) {
-    tellFramework(lead, framework, { type: "images", images: [[name, entry?.digest ?? null]] });
+    tellFramework(lead, framework, { type: "images", images: [[name, stored?.digest ?? null]] });
   }
 }
 
 export function showImage(
   { allocator }: Lead,
   name: string,
-  { digest, bytes, addedAt, user }: ImageEntry,
+  { digest, bytes, addedAt, user }: StoredImage,
 ): view.Image {
   return {
     name,

@@ -12,12 +12,12 @@ import { createLobby, type Lobby } from "../link/lobby.ts";
 import type { MasterConfig } from "../settings.ts";
 import { createTimers, type Timers } from "../timers.ts";
 import { type Counters, createCounters } from "./counters.ts";
-import type { AgentEntry, FrameworkEntry, Registry } from "./registry.ts";
+import type { Registry, StoredAgent, StoredFramework } from "./registry.ts";
 
 export interface Agent extends AgentContext {
   state: AgentState;
   readonly id: string;
-  entry: AgentEntry;
+  stored: StoredAgent;
   channel: Channel | null;
   /** Null until it registers, and once it is lost. */
   node: Node | null;
@@ -32,7 +32,7 @@ export interface Agent extends AgentContext {
 export interface Framework extends FrameworkContext {
   state: FrameworkState;
   readonly id: string;
-  entry: FrameworkEntry;
+  stored: StoredFramework;
   /** The active scheduler's. */
   channel: Channel | null;
   heardAtMs: number;

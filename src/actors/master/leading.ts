@@ -11,7 +11,7 @@ import { admit, lobbyWakeAtMs } from "../link/lobby.ts";
 import type { MasterConfig } from "../settings.ts";
 import { nextAtMs, takeDue } from "../timers.ts";
 import { type Asker, parseMessages, reply, type Turn } from "../turn.ts";
-import { calledByAgent, fromAgent, heardFromAgent, tickAgent, trackAgent } from "./agents.ts";
+import { fromAgent, heardFromAgent, helloFromAgent, tickAgent, trackAgent } from "./agents.ts";
 import { fromFramework, heardFromFramework, tickFramework, trackFramework } from "./frameworks.ts";
 import { createLead, type Lead } from "./lead.ts";
 import { moveOffer, schedule } from "./offers.ts";
@@ -26,7 +26,7 @@ export interface Question extends Asker {
 }
 
 /** It lends each agent as that registers again, and revokes nothing until all have, or are silent. */
-export function takeOffice(
+export function takeLead(
   turn: Turn,
   config: MasterConfig,
   epoch: number,
@@ -39,8 +39,8 @@ export function takeOffice(
     (hash * 31 + char.charCodeAt(0)) % ASSIGNED_PORTS;
   lead.allocator.lastPort = [...config.instance].reduce(mix, 0);
   for (const [name, settings] of registry.roles) configureRole(lead.allocator, name, settings);
-  for (const [id, entry] of registry.agents) trackAgent(turn, lead, id, entry);
-  for (const [id, entry] of registry.frameworks) trackFramework(turn, lead, id, entry);
+  for (const [id, stored] of registry.agents) trackAgent(turn, lead, id, stored);
+  for (const [id, stored] of registry.frameworks) trackFramework(turn, lead, id, stored);
   lead.allocator.isRecovered = lead.expected.size === 0;
   return lead;
 }
@@ -60,7 +60,7 @@ export function receiveFrame(
     return;
   }
   if (frame.type === "hello" && kind === "agent")
-    return calledByAgent(turn, lead, from, frame.nonce);
+    return helloFromAgent(turn, lead, from, frame.nonce);
   const heard =
     kind === "agent" || kind === "framework" ? listen(turn, lead.listener, from, frame) : undefined;
   if (heard === undefined) return;

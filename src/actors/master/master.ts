@@ -23,12 +23,12 @@ import type { MasterConfig } from "../settings.ts";
 import { log, startTurn, type Turn } from "../turn.ts";
 import { refusesNewer } from "../versions.ts";
 import type { Lead } from "./lead.ts";
-import { finishStep, leadWakeAtMs, type Question, receiveFrame, takeOffice } from "./leading.ts";
+import { finishStep, leadWakeAtMs, type Question, receiveFrame, takeLead } from "./leading.ts";
 import { REGISTRY_VERSION, type Registry, restoreRegistry, snapshotRegistry } from "./registry.ts";
 
 export interface MasterState extends ElectionContext {
   state: ElectionState;
-  /** The newest revision of the lease that it knows of. While it is in office, its own. */
+  /** The newest revision of the lease that it knows of. While it leads, its own. */
   epoch: number;
   lead: Lead | null;
 }
@@ -105,8 +105,8 @@ function receive(step: Step, input: Input): void {
 function hear(step: Step, from: Address, frame: Frame): void {
   const { turn, state } = step;
   const isRival = frame.type === "announce" && kindOf(from) === "master" && from !== step.self;
-  const isWitness = frame.type === "hello";
-  if ((isRival || isWitness) && frame.epoch > state.epoch) {
+  const isFromPeer = frame.type === "hello";
+  if ((isRival || isFromPeer) && frame.epoch > state.epoch) {
     state.epoch = frame.epoch;
     move(step, "superseded");
   } else if (isRival && frame.epoch === state.epoch) {
@@ -151,7 +151,7 @@ function perform(
     case "lead":
       if (registry === undefined) throw new Error("cannot lead without the registry");
       log(turn, "info", "leading", { epoch });
-      state.lead = takeOffice(turn, config, epoch, registry);
+      state.lead = takeLead(turn, config, epoch, registry);
       effects.push(
         { type: "listen", groups: [MASTERS, LEADER] },
         { type: "send", to: EVERYONE, frame },

@@ -2,12 +2,12 @@
 
 import { allocate, isDue } from "../../allocator/allocate.ts";
 import { describeOffer } from "../../allocator/choice.ts";
-import { entryOf, refuse } from "../../allocator/demands.ts";
+import { findDemand, refuse } from "../../allocator/demands.ts";
 import { release } from "../../allocator/grants.ts";
 import { assignPorts, isPortTaken } from "../../allocator/ports.ts";
 import { isWantedElsewhere } from "../../allocator/recall.ts";
 import { pastLimit } from "../../allocator/roles.ts";
-import type { Entry, Grant } from "../../allocator/state.ts";
+import type { Grant, QueuedDemand } from "../../allocator/state.ts";
 import { append } from "../../protocol/collections.ts";
 import type { Offer as OfferMessage } from "../../protocol/demand.ts";
 import type { FrameworkMessage, Launch, Of, ToAgent } from "../../protocol/messages.ts";
@@ -59,8 +59,12 @@ function passOnce(turn: Turn, lead: Lead): void {
   const offers = new Map<Framework, OfferMessage[][]>();
   for (const decision of allocate(lead.allocator, turn.nowMs)) {
     if (decision.type === "offer") {
-      const framework = lead.frameworks.get(decision.entry.share.framework) as Framework;
-      append(offers, framework, makeOffers(turn, lead, framework, decision.entry, decision.grants));
+      const framework = lead.frameworks.get(decision.queued.share.framework) as Framework;
+      append(
+        offers,
+        framework,
+        makeOffers(turn, lead, framework, decision.queued, decision.grants),
+      );
     } else if (decision.type === "rescind") {
       moveOffer(turn, lead, lead.offers.get(idOf(lead, decision.grant)), "rescind");
     } else if (decision.type === "preempt") {
@@ -89,11 +93,11 @@ function makeOffers(
   turn: Turn,
   lead: Lead,
   framework: Framework,
-  entry: Entry,
+  queued: QueuedDemand,
   grants: readonly Grant[],
 ): OfferMessage[] {
   const { allocator } = lead;
-  const { demand } = entry;
+  const { demand } = queued;
   const gang = demand.gang ? { id: idOf(lead, grants[0] as Grant), offers: [] as Offer[] } : null;
   const expiresAtMs = turn.nowMs + lead.config.offerTimeoutMs;
   lead.counters.offersMade += grants.length;
@@ -117,7 +121,7 @@ function makeOffers(
     const ports = takers * (demand.ports ?? 0) + (gang?.id === id ? 1 : 0);
     return {
       id,
-      ...describeOffer(allocator, entry, grant.node, grant.held),
+      ...describeOffer(allocator, queued, grant.node, grant.held),
       maxDurationMs: laneLimitMs(grant) ?? finite(grant.durationMs),
       ports: ports > 0 ? assignPorts(allocator, grant, ports) : undefined,
       mayQueue: demand.queues && !isWantedElsewhere(allocator, grant, turn.nowMs),
@@ -169,8 +173,8 @@ export function decline(
 }
 
 function passOver(lead: Lead, { framework, grant }: Offer, untilMs: number): void {
-  const entry = entryOf(lead.allocator, framework.id, grant.demand);
-  if (entry !== undefined) refuse(lead.allocator, entry, grant.node, untilMs);
+  const queued = findDemand(lead.allocator, framework.id, grant.demand);
+  if (queued !== undefined) refuse(lead.allocator, queued, grant.node, untilMs);
 }
 
 export function rescindOn(turn: Turn, lead: Lead, agent: Agent): void {
@@ -295,7 +299,7 @@ function findConflict(
     }
   }
   const [first] = offers.values();
-  if (!first?.grant.entry?.demand.choice) return undefined;
+  if (!first?.grant.queued?.demand.choice) return undefined;
   const { role } = first.grant.share;
   const inUse = (first.gang?.offers ?? []).reduce(
     (used, { state, grant }) => (state === "outstanding" ? excess(used, grant.held) : used),
@@ -312,7 +316,7 @@ function slotOn(
   { grant, agent, framework, gang }: Offer,
   program: Launch["program"],
 ): Omit<Slot, "key" | "resources"> {
-  const { demand, submittedMs } = grant.entry as Entry;
+  const { demand, submittedMs } = grant.queued as QueuedDemand;
   // Neither a device nor a client at the other end can be carried to another agent.
   const isSelfContained =
     !demand.resources.gpus && !program.stdin && !program.attach && !program.keepMs;
@@ -326,7 +330,7 @@ function slotOn(
     image: program.image,
     service: program.service,
     isKept: program.keepMs !== undefined || undefined,
-    canDump: (isDumpable && agent.entry.info.features?.includes("dumps")) || undefined,
+    canDump: (isDumpable && agent.stored.info.features?.includes("dumps")) || undefined,
     interactive: demand.interactive,
     onPreempt: program.onPreempt,
     graceMs: program.graceMs,

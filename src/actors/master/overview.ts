@@ -1,5 +1,5 @@
 import { fairShares } from "../../allocator/roles.ts";
-import { type Entry, widthOf } from "../../allocator/state.ts";
+import { type QueuedDemand, widthOf } from "../../allocator/state.ts";
 import {
   type HoldInForce,
   MAX_LISTED_OFFERS,
@@ -42,7 +42,7 @@ export function showOverview(lead: Lead, nowMs: number): Overview {
       .map((name) => ({ ...showRole(lead, name), entitlement: entitled.get(name) ?? 0 })),
     offerCount: lead.offers.size,
     offers,
-    holds: allocator.holders.map((entry) => showHold(entry, nowMs)),
+    holds: allocator.holders.map((queued) => showHold(queued, nowMs)),
     elections: lead.registry.counters.get("elections") ?? 0,
     counters: {
       ...counters,
@@ -63,26 +63,26 @@ function countStates(things: Iterable<{ state: string }>): Record<string, number
 }
 
 function showOffer(offer: Offer, nowMs: number): OutstandingOffer {
-  const { share, entry, node, held } = offer.grant;
+  const { share, queued, node, held } = offer.grant;
   return {
     id: offer.id,
     framework: share.framework,
     role: share.role.name,
-    job: entry?.demand.job ?? null,
+    job: queued?.demand.job ?? null,
     agent: node.name,
     resources: toQuantities(held),
     expiresInMs: Math.max(0, Math.round(offer.expiresAtMs - nowMs)),
   };
 }
 
-function showHold(entry: Entry, nowMs: number): HoldInForce {
-  const { share, demand, hold, submittedMs } = entry;
+function showHold(queued: QueuedDemand, nowMs: number): HoldInForce {
+  const { share, demand, hold, submittedMs } = queued;
   return {
     framework: share.framework,
     role: share.role.name,
     job: demand.job ?? null,
     state: hold?.state ?? "gathering",
-    tasks: widthOf(entry),
+    tasks: widthOf(queued),
     resources: toQuantities(demand.resources),
     waitedMs: Math.round(nowMs - submittedMs),
   };

@@ -7,7 +7,7 @@ import type { Turn } from "../turn.ts";
 
 export const REGISTRY_VERSION = 1;
 
-export interface AgentEntry {
+export interface StoredAgent {
   readonly info: AgentInfo;
   /** Rises when it is declared lost. An agent that comes back with an older one ends its tasks. */
   readonly life: number;
@@ -16,7 +16,7 @@ export interface AgentEntry {
   readonly drain: { readonly deadlineMs?: number | undefined } | null;
 }
 
-export interface FrameworkEntry {
+export interface StoredFramework {
   readonly name: string;
   readonly birth: string;
   readonly term: number;
@@ -25,7 +25,7 @@ export interface FrameworkEntry {
   readonly failoverTimeoutMs?: number | undefined;
 }
 
-export interface ImageEntry {
+export interface StoredImage {
   readonly digest: string;
   readonly bytes: number;
   readonly addedAt: number;
@@ -33,7 +33,7 @@ export interface ImageEntry {
   readonly user?: string | undefined;
 }
 
-export interface TokenEntry {
+export interface StoredToken {
   readonly hash: string;
   /** Null for an agent's. */
   readonly user: string | null;
@@ -47,7 +47,7 @@ export interface TokenEntry {
 }
 
 /** What stands in for a token for a while. */
-interface PassEntry {
+interface StoredPass {
   readonly hash: string;
   /** That token's id. */
   readonly parent: string;
@@ -55,20 +55,20 @@ interface PassEntry {
   readonly expiresAt: number;
 }
 
-type AuditedEntry = AuditRecord & { readonly id: number; readonly at: number };
+type StoredAudit = AuditRecord & { readonly id: number; readonly at: number };
 
 interface Tables {
-  tokens: TokenEntry;
-  signInCodes: PassEntry;
-  sessions: PassEntry;
+  tokens: StoredToken;
+  signInCodes: StoredPass;
+  sessions: StoredPass;
   /** The audit log's two parts, oldest first. */
-  actions: AuditedEntry;
-  refusals: AuditedEntry;
+  actions: StoredAudit;
+  refusals: StoredAudit;
   counters: number;
-  images: ImageEntry;
+  images: StoredImage;
   roles: RoleSettings;
-  agents: AgentEntry;
-  frameworks: FrameworkEntry;
+  agents: StoredAgent;
+  frameworks: StoredFramework;
   /** Agent processes that an operator has removed, by address. */
   dismissed: true;
 }

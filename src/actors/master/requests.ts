@@ -13,7 +13,7 @@ import { add, NONE, toQuantities } from "../../protocol/resources.ts";
 import type { TokenChange } from "../../protocol/tokens.ts";
 import type * as view from "../../protocol/views.ts";
 import type { Turn } from "../turn.ts";
-import { agentsAfter, moveAgent, removeAgent, updateEntry } from "./agents.ts";
+import { agentsAfter, moveAgent, removeAgent, storeAgent } from "./agents.ts";
 import { moveFramework } from "./frameworks.ts";
 import { addImage, imagesOn, removeImage, showImage } from "./images.ts";
 import type { Agent, Framework, Lead } from "./lead.ts";
@@ -71,7 +71,7 @@ function changeAgent(
     return { result: { name } };
   }
   const drain = request.type === "drainAgent" ? { deadlineMs: request.deadlineMs } : null;
-  updateEntry(turn, lead, agent, { drain });
+  storeAgent(turn, lead, agent, { drain });
   agent.isDrained = drain !== null;
   agent.drainByMs = turn.nowMs + (drain?.deadlineMs ?? Infinity);
   agent.evictAtMs = agent.drainByMs;
@@ -93,13 +93,13 @@ export function read(turn: Turn, lead: Lead, request: Exclude<MasterRequest, Cha
     case "listFrameworks":
       return [...lead.frameworks.values()].map((framework) => showFramework(lead, framework));
     case "listImages":
-      return [...lead.registry.images].map(([name, entry]) => showImage(lead, name, entry));
+      return [...lead.registry.images].map(([name, stored]) => showImage(lead, name, stored));
     case "explain":
       return explain(lead.allocator, request.framework, request.demands, turn.nowMs);
   }
 }
 
-function showAgent(lead: Lead, { id, state, node, entry: { info } }: Agent): view.Agent {
+function showAgent(lead: Lead, { id, state, node, stored: { info } }: Agent): view.Agent {
   return {
     id,
     name: info.name,
@@ -118,17 +118,17 @@ function showAgent(lead: Lead, { id, state, node, entry: { info } }: Agent): vie
 
 function showFramework(
   { allocator }: Lead,
-  { id, entry, state, standbys }: Framework,
+  { id, stored, state, standbys }: Framework,
 ): view.Framework {
   let used = NONE;
   let waiting = 0;
   for (const role of allocator.roles.values()) used = add(used, role.shares.get(id)?.used ?? NONE);
-  for (const entry of allocator.entries.get(id)?.values() ?? []) {
-    if (!entry.demand.openEnded) waiting += waitingTasks(entry);
+  for (const queued of allocator.demands.get(id)?.values() ?? []) {
+    if (!queued.demand.openEnded) waiting += waitingTasks(queued);
   }
   return {
     id,
-    name: entry.name,
+    name: stored.name,
     state,
     standbys: standbys.size,
     used: showResources(used),

@@ -1,5 +1,5 @@
 /** Roles as the master stores, changes and shows them. */
-import { configureRole, entriesOf, roleNamed } from "../../allocator/roles.ts";
+import { configureRole, queuedIn, roleNamed } from "../../allocator/roles.ts";
 import { waitingTasks } from "../../allocator/state.ts";
 import { nameSchema } from "../../protocol/demand.ts";
 import type { Answer, Results, RoleChange, RoleSettings } from "../../protocol/requests.ts";
@@ -95,10 +95,10 @@ export function showRole({ allocator }: Lead, name: string): view.Role {
   const role = roleNamed(allocator, name);
   const { weight, guarantee, limit, defaultMem, ...times } = role.settings;
   let waiting = 0;
-  for (const entry of entriesOf(role, Infinity))
-    waiting += entry.demand.openEnded ? 0 : waitingTasks(entry);
-  for (const entry of allocator.interactive)
-    waiting += entry.share.role === role ? waitingTasks(entry) : 0;
+  for (const queued of queuedIn(role, Infinity))
+    waiting += queued.demand.openEnded ? 0 : waitingTasks(queued);
+  for (const queued of allocator.interactive)
+    waiting += queued.share.role === role ? waitingTasks(queued) : 0;
   return {
     name,
     weight,

@@ -15,7 +15,7 @@ import {
 import type { Turn } from "../turn.ts";
 import { listAudit, recordAudit } from "./audit.ts";
 import type { Lead } from "./lead.ts";
-import { put, type Registry, type TokenEntry } from "./registry.ts";
+import { put, type Registry, type StoredToken } from "./registry.ts";
 
 const MAX_TOKENS = 10_000;
 /** Of codes, and of sessions. One more ends the oldest. */
@@ -72,21 +72,21 @@ function createToken(turn: Turn, lead: Lead, request: Of<"createToken">): Answer
   if (lead.registry.tokens.size >= MAX_TOKENS) {
     return refusal("full", `the cluster has ${MAX_TOKENS} tokens already: revoke some`);
   }
-  const entry = { hash, user, roles, admin, createdAt: turn.wallMs, createdBy: by };
-  put(turn, lead.registry, "tokens", idOf(hash), entry);
+  const stored = { hash, user, roles, admin, createdAt: turn.wallMs, createdBy: by };
+  put(turn, lead.registry, "tokens", idOf(hash), stored);
   publish(turn, lead, []);
-  return { result: showToken(entry) };
+  return { result: showToken(stored) };
 }
 
 function revokeToken(turn: Turn, lead: Lead, id: string): Answer<Token> {
-  const entry = lead.registry.tokens.get(id);
-  if (entry === undefined || entry.isRevoked) {
+  const stored = lead.registry.tokens.get(id);
+  if (stored === undefined || stored.isRevoked) {
     return refusal("not-found", `no token has the id ${id}: see \`allot token list\``);
   }
   // An owner's is remembered, or its master would bring it back at its next start.
-  const left = entry.master === undefined ? null : { ...entry, isRevoked: true };
-  publish(turn, lead, endToken(turn, lead.registry, entry, left));
-  return { result: showToken(entry) };
+  const left = stored.master === undefined ? null : { ...stored, isRevoked: true };
+  publish(turn, lead, endToken(turn, lead.registry, stored, left));
+  return { result: showToken(stored) };
 }
 
 function enrolOwner(turn: Turn, lead: Lead, request: Of<"enrolOwner">): Answer<unknown> {
@@ -94,8 +94,8 @@ function enrolOwner(turn: Turn, lead: Lead, request: Of<"enrolOwner">): Answer<u
   const { hash, user, master } = request;
   const id = idOf(hash);
   const ended = liveTokens(registry)
-    .filter((entry) => entry.master === master && entry.hash !== hash)
-    .flatMap((entry) => endToken(turn, registry, entry, { ...entry, isRevoked: true }));
+    .filter((stored) => stored.master === master && stored.hash !== hash)
+    .flatMap((stored) => endToken(turn, registry, stored, { ...stored, isRevoked: true }));
   const isNew = !registry.tokens.has(id);
   if (isNew) {
     const origin = { createdAt: turn.wallMs, createdBy: master, master };
@@ -106,7 +106,7 @@ function enrolOwner(turn: Turn, lead: Lead, request: Of<"enrolOwner">): Answer<u
 }
 
 /** Returns the hashes of all that stops working. */
-function endToken(turn: Turn, registry: Registry, { hash }: TokenEntry, left: TokenEntry | null) {
+function endToken(turn: Turn, registry: Registry, { hash }: StoredToken, left: StoredToken | null) {
   const id = idOf(hash);
   put(turn, registry, "tokens", id, left);
   const passes = PASSES.flatMap((table) =>
@@ -181,12 +181,12 @@ function revisionOf({ counters }: Registry): number {
   return counters.get("tokens") ?? 0;
 }
 
-function liveTokens({ tokens }: Registry): TokenEntry[] {
+function liveTokens({ tokens }: Registry): StoredToken[] {
   return [...tokens.values()].filter(({ isRevoked }) => !isRevoked);
 }
 
 function credentialsOf({ wallMs }: Turn, registry: Registry): Credential[] {
-  const of = ({ hash, user, roles, admin }: TokenEntry): Credential => {
+  const of = ({ hash, user, roles, admin }: StoredToken): Credential => {
     return { hash, token: idOf(hash), user, roles, admin };
   };
   const sessions = [...registry.sessions.values()].flatMap(({ hash, parent, expiresAt }) => {
@@ -197,7 +197,7 @@ function credentialsOf({ wallMs }: Turn, registry: Registry): Credential[] {
   return [...liveTokens(registry).map(of), ...sessions];
 }
 
-function showToken({ hash, user, roles, admin, createdAt, createdBy, master }: TokenEntry): Token {
+function showToken({ hash, user, roles, admin, createdAt, createdBy, master }: StoredToken): Token {
   const kind = master !== undefined ? "owner" : user === null ? "agent" : "user";
   const created = { createdAt: isoTime(createdAt), createdBy };
   return { id: idOf(hash), kind, user, roles: [...roles], admin, ...created };

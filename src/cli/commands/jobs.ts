@@ -5,7 +5,7 @@ import { InputError } from "../../job-file/errors.ts";
 import { formatResourceList, parseInteger, parsePositiveDuration } from "../../job-file/units.ts";
 import type { Inference } from "../../protocol/applications.ts";
 import { MAX_TASKS_PER_JOB, taskCount } from "../../protocol/job-spec.ts";
-import { JOB_STATES } from "../../protocol/requests.ts";
+import { JOB_STATES } from "../../protocol/states.ts";
 import { formatDuration } from "../../protocol/time.ts";
 import type { Component, Job } from "../../protocol/views.ts";
 import { connect } from "../connect.ts";

@@ -1,4 +1,4 @@
-import { TASK_STATES } from "../../protocol/requests.ts";
+import { TASK_STATES } from "../../protocol/states.ts";
 import type { Task } from "../../protocol/views.ts";
 import { connect } from "../connect.ts";
 import { type Column, printList } from "../display/table.ts";

@@ -1,5 +1,5 @@
 import { InputError, quote } from "../../job-file/errors.ts";
-import type { AuditEntry, Token } from "../../protocol/tokens.ts";
+import type { AuditLine, Token } from "../../protocol/tokens.ts";
 import { connectForTokens } from "../connect.ts";
 import { printJson, printLines } from "../display/streams.ts";
 import { type Column, printList, printNewest } from "../display/table.ts";
@@ -16,7 +16,7 @@ const TOKEN_COLUMNS: readonly Column<Token>[] = [
   { title: "BY", cell: (token) => token.createdBy, shrinks: true },
 ];
 
-const AUDIT_COLUMNS: readonly Column<AuditEntry>[] = [
+const AUDIT_COLUMNS: readonly Column<AuditLine>[] = [
   { title: "TIME", cell: (entry) => localTime(entry.at) },
   { title: "USER", cell: (entry) => entry.user, shrinks: true },
   { title: "ACTION", cell: (entry) => entry.action },

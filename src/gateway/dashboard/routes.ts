@@ -1,9 +1,10 @@
 /** The dashboard's files, and what it needs beyond the rest of the API. */
 import * as z from "zod";
 import { quote } from "../../job-file/errors.ts";
-import { JOB_STATES, MAX_SEARCH_LENGTH } from "../../protocol/batch-requests.ts";
+import { MAX_SEARCH_LENGTH } from "../../protocol/batch-requests.ts";
 import type { RequestOf } from "../../protocol/requests.ts";
 import { keyNameSchema } from "../../protocol/resources.ts";
+import { JOB_STATES } from "../../protocol/states.ts";
 import type { JobPage } from "../../protocol/views.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import { HttpError } from "../http/errors.ts";

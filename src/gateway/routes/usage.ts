@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { parseDate } from "../../job-file/date.ts";
-import { USAGE_GROUPS } from "../../protocol/batch-requests.ts";
+import { USAGE_GROUPS } from "../../protocol/states.ts";
 import { json } from "../http/route.ts";
 import { readBy } from "../http/words.ts";
 
