@@ -3,6 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Why } from "../api/wire.ts";
 import type { Api } from "../client/api.ts";
 import type { LogEvent } from "../client/log-reader.ts";
+import { backOffMs } from "../protocol/time.ts";
 import type { Job } from "../protocol/views.ts";
 import type { ProgressBar } from "./display/progress.ts";
 import { endedTasks, span, totalTasks } from "./display/words.ts";
@@ -53,7 +54,8 @@ export async function reportWaiting(
 ): Promise<void> {
   let said = "";
   try {
-    for (let pauseMs = 0; ; pauseMs = Math.min(2 * pauseMs || QUIET_WAIT_MS, MAX_ASK_PAUSE_MS)) {
+    for (let asked = 0; ; asked++) {
+      const pauseMs = asked === 0 ? 0 : backOffMs(asked - 1, QUIET_WAIT_MS, MAX_ASK_PAUSE_MS);
       await sleep(pauseMs, undefined, { signal });
       if (pauseMs > 0 && !isIdle()) continue;
       const why = await api.why(id);

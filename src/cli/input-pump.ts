@@ -3,6 +3,7 @@ import type { Readable } from "node:stream";
 import { type InputReceipt, MAX_INPUT_BYTES, type TerminalSize } from "../api/wire.ts";
 import type { Api } from "../client/api.ts";
 import { AllotError } from "../client/errors.ts";
+import { backOffMs } from "../protocol/time.ts";
 
 const SIGN_OF_LIFE_MS = 10_000;
 const FIRST_PAUSE_MS = 2;
@@ -39,14 +40,15 @@ export class InputPump {
   async run(open: () => Readable, signal: AbortSignal): Promise<void> {
     signal.addEventListener("abort", () => this.#wake());
     try {
-      for (let pauseMs = 0; !signal.aborted; ) {
-        const isMoving = await this.#send(pauseMs === 0 ? MAX_INPUT_BYTES : PROBE_BYTES, signal);
+      for (let stalls = 0; !signal.aborted; ) {
+        const isMoving = await this.#send(stalls === 0 ? MAX_INPUT_BYTES : PROBE_BYTES, signal);
         if (!this.#source && this.#position.attempt !== null) this.#read(open());
-        pauseMs = isMoving ? 0 : Math.min(2 * pauseMs || FIRST_PAUSE_MS, MAX_PAUSE_MS);
-        if (pauseMs > 0) await this.#sleep(pauseMs, signal);
+        stalls = isMoving ? 0 : stalls + 1;
+        if (stalls > 0)
+          await this.#sleep(backOffMs(stalls - 1, FIRST_PAUSE_MS, MAX_PAUSE_MS), signal);
         else if (this.#unsent.length === 0 && !this.#hasNews) {
           const idleMs = this.#idleMs;
-          this.#idleMs = Math.min(2 * idleMs, SIGN_OF_LIFE_MS);
+          this.#idleMs = backOffMs(1, idleMs, SIGN_OF_LIFE_MS);
           await this.#sleep(idleMs, signal);
         }
       }

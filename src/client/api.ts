@@ -15,6 +15,7 @@ import {
   type TerminalSize,
   type Why,
 } from "../api/wire.ts";
+import { MAX_TIMER_MS } from "../protocol/time.ts";
 import type * as view from "../protocol/views.ts";
 import { AllotError } from "./errors.ts";
 import type { Endpoint } from "./locate.ts";
@@ -46,7 +47,6 @@ const WAIT_STEP_MS = 15_000;
 const LAST_ANSWER_MS = 2000;
 /** A gateway unpacks, checks and stores an image after its last byte. */
 const STORE_WAIT_MS = 3_600_000;
-const MAX_TIMER_MS = 2 ** 31 - 1;
 
 export class Api {
   readonly #transport: Transport;

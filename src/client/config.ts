@@ -5,7 +5,7 @@ import { nearest } from "../job-file/nearest.ts";
 import { decodeText } from "../job-file/text.ts";
 import { AllotError } from "./errors.ts";
 
-export interface Entry {
+export interface WrittenSetting {
   /** Scalars are the text as typed. */
   readonly value: unknown;
   /** Like `allot.yaml:3: port`. */
@@ -22,17 +22,17 @@ function notYaml(text: string): string {
 }
 
 /** A YAML map of known keys, in any letter case. No complaint quotes a value, which may be secret. */
-export function readEntries<Key extends string>(
+export function readSettingsFile<Key extends string>(
   bytes: Buffer,
   path: string,
   keys: readonly Key[],
-): Map<Key, Entry> {
+): Map<Key, WrittenSetting> {
   const lineCounter = new LineCounter();
   const at = (offset: number): string => `${path}:${lineCounter.linePos(offset).line}`;
   const options = { schema: "failsafe", prettyErrors: false, uniqueKeys: true } as const;
   const text = decodeText(bytes, path);
   const documents = parseAllDocuments(text, { ...options, lineCounter });
-  const entries = new Map<Key, Entry>();
+  const settings = new Map<Key, WrittenSetting>();
   for (const document of documents) {
     const { contents, errors } = document;
     const [error] = errors;
@@ -52,15 +52,15 @@ export function readEntries<Key extends string>(
         const hint = `did you mean ${nearest(written, keys)}?`;
         throw new InputError(`${line}: unknown key ${quote(written)}; ${hint}`);
       }
-      if (entries.has(key)) throw new InputError(`${line}: ${key} is given twice`);
+      if (settings.has(key)) throw new InputError(`${line}: ${key} is given twice`);
       try {
-        entries.set(key, { value: pair.value?.toJS(document) ?? "", place: `${line}: ${key}` });
+        settings.set(key, { value: pair.value?.toJS(document) ?? "", place: `${line}: ${key}` });
       } catch {
         throw new InputError(`${line}: not valid YAML; put quotes around a leading *`);
       }
     }
   }
-  return entries;
+  return settings;
 }
 
 export interface Config {
@@ -74,7 +74,7 @@ export interface Config {
 export function parseConfig(bytes: Buffer, path: string): Config {
   const config: Config = {};
   try {
-    for (const [key, { value, place }] of readEntries(bytes, path, ["url", "token", "ca"])) {
+    for (const [key, { value, place }] of readSettingsFile(bytes, path, ["url", "token", "ca"])) {
       const text = key === "url" && Array.isArray(value) ? value.join(",") : value;
       if (typeof text !== "string" || text === "") {
         throw new InputError(`${place} must be text, and not empty`);

@@ -6,7 +6,7 @@ import { type Patience, Transport } from "./transport.ts";
 
 const PAGE = 1000;
 
-export interface TokenWish {
+export interface TokenRights {
   user?: string | undefined;
   roles?: readonly string[] | undefined;
   admin?: boolean | undefined;
@@ -20,8 +20,8 @@ export class TokenApi {
     this.#transport = new Transport(endpoint, patience);
   }
 
-  create(wish: TokenWish): Promise<Token & { token: string }> {
-    return this.#transport.json({ method: "POST", path: "/v1/tokens", body: wish });
+  create(rights: TokenRights): Promise<Token & { token: string }> {
+    return this.#transport.json({ method: "POST", path: "/v1/tokens", body: rights });
   }
 
   list(): Promise<Token[]> {

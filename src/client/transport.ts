@@ -1,8 +1,9 @@
 /** HTTP to whichever gateway answers. Every request of the API is safe to send again. */
 import http, { type ClientRequest, type IncomingMessage } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
+import PQueue from "p-queue";
+import { backOffMs } from "../protocol/time.ts";
 import { AllotError, type ErrorCode } from "./errors.ts";
-import { Gate } from "./gate.ts";
 import type { Endpoint } from "./locate.ts";
 
 export interface Patience {
@@ -12,7 +13,7 @@ export interface Patience {
   readonly silenceMs: number;
 }
 
-export interface Call {
+export interface ApiRequest {
   readonly method: "GET" | "POST" | "PUT" | "PATCH" | "DELETE";
   readonly path: string;
   readonly query?: object | undefined;
@@ -31,12 +32,12 @@ const CONNECT_TIMEOUT_MS = 3000;
 const FIRST_PAUSE_MS = 25;
 const MAX_PAUSE_MS = 1000;
 const MAX_ANSWER_BYTES = 256 << 20;
-/** Each takes a socket. Further ones stand in line. */
+/** Each takes a socket. Further ones wait their turn. */
 const MAX_CALLS_AT_ONCE = 256;
 const MAX_WAITS_AT_ONCE = 2000;
 
 /** What all requests to one gateway share. */
-interface Line {
+interface Connector {
   readonly request: typeof http.request;
   readonly agent: http.Agent;
   readonly hostname: string;
@@ -68,11 +69,11 @@ export class Throttled extends Interrupted {
 export class Transport {
   readonly patience: Patience;
   readonly #endpoint: Endpoint;
-  readonly #lines = new Map<string, Line>();
+  readonly #connectors = new Map<string, Connector>();
   readonly #closed = new AbortController();
-  readonly #calls = new Gate(MAX_CALLS_AT_ONCE);
+  readonly #calls = new PQueue({ concurrency: MAX_CALLS_AT_ONCE });
   /** Apart, so that no wait holds up the call that would end it. */
-  readonly #waits = new Gate(MAX_WAITS_AT_ONCE);
+  readonly #waits = new PQueue({ concurrency: MAX_WAITS_AT_ONCE });
   #current = 0;
   #everConnected = false;
 
@@ -81,14 +82,13 @@ export class Transport {
     this.patience = { ...DEFAULT_PATIENCE, ...patience };
   }
 
-  json<Result>(call: Call): Promise<Result> {
-    const gate = call.waitMs ? this.#waits : this.#calls;
-    return gate.pass(call.signal, () =>
-      this.persist(call.signal, async (url) => {
-        const text = await readAll(await this.open(url, call));
-        return parseAnswer<Result>(text, url);
-      }),
-    );
+  json<Result>(call: ApiRequest): Promise<Result> {
+    const { signal, waitMs } = call;
+    const attempt = async (url: string): Promise<Result> =>
+      parseAnswer(await readAll(await this.open(url, call)), url);
+    return (waitMs ? this.#waits : this.#calls).add(() => this.persist(signal, attempt), {
+      signal,
+    });
   }
 
   /** Runs `attempt` on each gateway in turn, for as long as it throws Interrupted. */
@@ -98,8 +98,7 @@ export class Transport {
   ): Promise<Result> {
     const { urls } = this.#endpoint;
     let giveUpAt: number | undefined;
-    let pauseMs = FIRST_PAUSE_MS;
-    for (let tries = 1; ; tries++) {
+    for (let tries = 1, pauses = 0; ; tries++) {
       this.#throwIfStopped(signal);
       const url = urls[this.#current];
       if (url === undefined) throw this.#unreachable("it has no gateway");
@@ -121,8 +120,8 @@ export class Transport {
           throw this.#unreachable(error.message);
         }
       }
+      const pauseMs = backOffMs(pauses++, FIRST_PAUSE_MS, MAX_PAUSE_MS);
       await sleep(pauseMs, undefined, { signal }).catch(() => this.#throwIfStopped(signal));
-      pauseMs = Math.min(pauseMs * 2, MAX_PAUSE_MS);
     }
   }
 
@@ -133,7 +132,7 @@ export class Transport {
   }
 
   /** Resolves with a successful response, its body unread. */
-  async open(url: string, call: Call): Promise<IncomingMessage> {
+  async open(url: string, call: ApiRequest): Promise<IncomingMessage> {
     const response = await this.#send(url, call);
     this.#everConnected = true;
     const status = response.statusCode ?? 0;
@@ -147,33 +146,33 @@ export class Transport {
 
   close(): void {
     this.#closed.abort(new AllotError("unreachable", "the connection to the cluster was closed"));
-    for (const { agent } of this.#lines.values()) agent.destroy();
+    for (const { agent } of this.#connectors.values()) agent.destroy();
   }
 
-  async #lineTo(url: string): Promise<Line> {
+  async #connectorFor(url: string): Promise<Connector> {
     const client = url.startsWith("https:") ? await import("node:https") : http;
     const { hostname, port, pathname } = new URL(url);
-    const line = this.#lines.get(url) ?? {
+    const connector = this.#connectors.get(url) ?? {
       request: client.request,
       agent: new client.Agent({ keepAlive: true, noDelay: true, ...trustOf(this.#endpoint) }),
       hostname: hostname.replace(/^\[|\]$/g, ""),
       port,
       prefix: pathname.replace(/\/$/, ""),
     };
-    this.#lines.set(url, line);
-    return line;
+    this.#connectors.set(url, connector);
+    return connector;
   }
 
-  async #send(url: string, call: Call): Promise<IncomingMessage> {
-    const line = this.#lines.get(url) ?? (await this.#lineTo(url));
+  async #send(url: string, call: ApiRequest): Promise<IncomingMessage> {
+    const connector = this.#connectors.get(url) ?? (await this.#connectorFor(url));
     this.#throwIfStopped(call.signal);
     const { body, type } = encode(call.body);
     const headers: http.OutgoingHttpHeaders = { authorization: `Bearer ${this.#endpoint.token}` };
     if (body) headers["content-type"] = type;
     if (body) headers["content-length"] = body.length;
     if (call.key) headers["idempotency-key"] = call.key;
-    const { agent, hostname, port } = line;
-    const path = line.prefix + call.path + queryString(call.query);
+    const { agent, hostname, port } = connector;
+    const path = connector.prefix + call.path + queryString(call.query);
     const options = {
       method: call.method,
       hostname,
@@ -185,7 +184,7 @@ export class Transport {
     };
     const silenceMs = this.patience.silenceMs + (call.waitMs ?? 0);
     return new Promise((resolve, reject) => {
-      const request = line.request(options, resolve);
+      const request = connector.request(options, resolve);
       const giveUp = (): void => void request.destroy(new Error("no answer in time"));
       request.setTimeout(silenceMs, giveUp);
       request.once("socket", (socket) => {

@@ -4,13 +4,12 @@ import { ensure } from "../protocol/collections.ts";
 import type { Joining } from "../protocol/joining.ts";
 import type { Blobs } from "../runtime/ports.ts";
 import { createRequester } from "../runtime/requests.ts";
+import { lazily } from "../runtime/retry.ts";
 import { Door, type DoorOptions } from "./access/guard.ts";
 import { EventHub } from "./cluster/events.ts";
 import { Observer } from "./dashboard/observer.ts";
-import { listenerOf } from "./http/adapter.ts";
 import { type ListenOptions, listen } from "./http/listener.ts";
 import type { Services } from "./http/route.ts";
-import { createApp } from "./http/serve.ts";
 import { Readers } from "./logs/readers.ts";
 import { AGENT_PATIENCE_MS } from "./logs/source.ts";
 import { createRelay } from "./relay/relay.ts";
@@ -65,7 +64,21 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   const byUser = new Map<string, Services>();
   const servicesFor = (user: string): Services =>
     ensure(byUser, user, () => ({ ...shared, logRequester: requesterOf(`-logs${byUser.size}`) }));
-  listener.server.on("request", listenerOf(createApp(ROUTES, { servicesFor, door, log })));
+  // Hono's adapter loads Node's fetch and HTTP/2, which a master's start need not wait for.
+  const loadListener = lazily(async () => {
+    const { createListener } = await import("./http/serve.ts");
+    return createListener(ROUTES, { servicesFor, door, log });
+  });
+  listener.server.on("request", (request, response) => {
+    loadListener().then(
+      // Nothing would release the limits of a caller who has hung up meanwhile.
+      (serve) => request.socket.destroyed || serve(request, response),
+      (err: unknown) => {
+        log.error({ err }, "cannot load the API");
+        response.destroy();
+      },
+    );
+  });
   const relay = createRelay({ bus, door, log });
   listener.server.on("upgrade", relay.upgrade);
 

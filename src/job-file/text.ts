@@ -1,5 +1,9 @@
 /** Reading what people save: files with a size limit, in the encodings that editors write. */
+
+import { isUtf8 } from "node:buffer";
 import { createReadStream } from "node:fs";
+import { legacyHookDecode } from "@exodus/bytes/encoding-lite.js";
+import { codeOf } from "../protocol/errors.ts";
 import { InputError } from "./errors.ts";
 import { MAX_JOB_BYTES } from "./job.ts";
 
@@ -13,39 +17,35 @@ const FILE_PROBLEMS: Readonly<Record<string, string>> = {
 export const labelOf = (path: string): string => (path === "-" ? "stdin" : path);
 
 /** Reads a file, or stdin for `-`, and stops as soon as it proves too large. */
-export async function readBytes(path: string): Promise<Buffer> {
+export async function readBytes(path: string, maxBytes = MAX_JOB_BYTES): Promise<Buffer> {
   const chunks: Buffer[] = [];
   let size = 0;
   try {
     for await (const chunk of path === "-" ? process.stdin : createReadStream(path)) {
       chunks.push(chunk);
       size += chunk.length;
-      if (size > MAX_JOB_BYTES) break;
+      if (size > maxBytes) break;
     }
   } catch (error) {
-    const { code = "", message } = error as NodeJS.ErrnoException;
-    throw new InputError(`${labelOf(path)}: ${FILE_PROBLEMS[code] ?? message}`);
+    const problem = FILE_PROBLEMS[codeOf(error) ?? ""] ?? (error as Error).message;
+    throw new InputError(`${labelOf(path)}: ${problem}`);
   }
-  if (size <= MAX_JOB_BYTES) return Buffer.concat(chunks);
-  throw new InputError(`${labelOf(path)}: larger than the limit of ${MAX_JOB_BYTES / 2 ** 20} MiB`);
+  if (size <= maxBytes) return Buffer.concat(chunks);
+  throw new InputError(`${labelOf(path)}: larger than the limit of ${maxBytes / 2 ** 20} MiB`);
 }
 
-/** UTF-8, or UTF-16 after a byte-order mark, with every line ending in LF. */
+/** UTF-8, or UTF-16 after a byte-order mark. Bytes that are neither become U+FFFD. */
+export function toText(bytes: Buffer): string {
+  return legacyHookDecode(bytes, "utf-8");
+}
+
+/** As `toText`, with every line ending in LF. It refuses a file that is not text throughout. */
 export function decodeText(bytes: Buffer, label: string): string {
-  const encoding = { fffe: "utf-16le", feff: "utf-16be" }[bytes.toString("hex", 0, 2)] ?? "utf-8";
-  const decode = (fatal: boolean) =>
-    new TextDecoder(encoding, { fatal }).decode(bytes).replace(/\r\n?/g, "\n");
-  const notText = (text: string, at: number) =>
-    new InputError(`${label}:${lineAt(text, at)}: not UTF-8 text; save the file as UTF-8`);
-  let text: string;
-  try {
-    text = decode(true);
-  } catch {
-    const damaged = decode(false);
-    throw notText(damaged, damaged.indexOf("\ufffd"));
-  }
-  if (text.includes("\0")) throw notText(text, text.indexOf("\0"));
-  return text;
+  const text = toText(bytes).replace(/\r\n?/g, "\n");
+  // In valid UTF-8, a U+FFFD is the file's own.
+  const at = isUtf8(bytes) ? text.indexOf("\0") : text.search(/[\0\ufffd]/);
+  if (at < 0) return text;
+  throw new InputError(`${label}:${lineAt(text, at)}: not UTF-8 text; save the file as UTF-8`);
 }
 
 export function lineAt(text: string, offset: number): number {

@@ -1,6 +1,7 @@
 import { hasEnded } from "../../api/wire.ts";
 import type { Api } from "../../client/api.ts";
 import { parseDuration } from "../../job-file/units.ts";
+import { MAX_TIMER_MS } from "../../protocol/time.ts";
 import type { Job } from "../../protocol/views.ts";
 import { connect } from "../connect.ts";
 import { ProgressBar } from "../display/progress.ts";
@@ -14,7 +15,6 @@ const WATCHED_STEP_MS = 250;
 const UNWATCHED_STEP_MS = 15_000;
 /** How long after `--timeout` a cluster that has gone silent is still waited for. */
 const LAST_ANSWER_MS = 2000;
-const MAX_TIMER_MS = 2 ** 31 - 1;
 
 export async function wait(
   ids: string[],

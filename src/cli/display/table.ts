@@ -1,4 +1,5 @@
 import stringWidth from "string-width";
+import wrapAnsi from "wrap-ansi";
 import { notice, paint, printable, type Style, toJson, write } from "./streams.ts";
 import { plural } from "./words.ts";
 
@@ -152,17 +153,10 @@ export async function printNewest<Row>(
 /** Breaks only at spaces, so that a link or a path stays whole. */
 function wrap(text: string, width: number): string[] {
   if (widthOf(text) <= width) return [text];
-  const lines: string[] = [];
-  let line = "";
-  for (const word of text.split(/(?<=\S)(?= )/)) {
-    if (line !== "" && widthOf(line + word) > width) {
-      lines.push(line);
-      line = word.trimStart();
-    } else {
-      line += word;
-    }
-  }
-  return [...lines, line];
+  // Trimmed here, so that the first line keeps its indent.
+  return wrapAnsi(text, width, { trim: false })
+    .split(/ *\n */)
+    .filter(Boolean);
 }
 
 /** Prints one thing's facts, a line for each that it has. */

@@ -25,13 +25,13 @@ function read({ key }: Row, place: string, value: unknown, base = "."): unknown 
 /** One file serves all the services of a machine, so each checks all of it and takes its own. */
 async function readFile(path: string): Promise<Map<SettingKey, unknown>> {
   const { readBytes } = await import("../../job-file/text.ts");
-  const { readEntries } = await import("../../client/config.ts");
+  const { readSettingsFile } = await import("../../client/config.ts");
   const keys = SETTINGS.map(({ key }) => key);
-  const entries = readEntries(await readBytes(path), path, keys);
+  const written = readSettingsFile(await readBytes(path), path, keys);
   return new Map(
     SETTINGS.flatMap((row) => {
-      const entry = entries.get(row.key);
-      return entry ? [[row.key, read(row, entry.place, entry.value, dirname(path))]] : [];
+      const setting = written.get(row.key);
+      return setting ? [[row.key, read(row, setting.place, setting.value, dirname(path))]] : [];
     }),
   );
 }

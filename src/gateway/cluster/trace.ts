@@ -1,5 +1,6 @@
 /** The cluster's history in the Standard Workload Format. */
 import { hasEnded } from "../../api/wire.ts";
+import { codeOf } from "../../protocol/errors.ts";
 import { MAX_PAGE } from "../../protocol/requests.ts";
 import type * as view from "../../protocol/views.ts";
 import type { Cluster } from "./cluster.ts";
@@ -60,7 +61,7 @@ async function tasksOf(cluster: Cluster, job: PastJob, limit: number, cursor?: n
     return await cluster.batch({ type: "listTasks", user: job.user, job: job.id, cursor, limit });
   } catch (error) {
     // It has expired since it was listed.
-    if ((error as { code?: string }).code === "not-found") return undefined;
+    if (codeOf(error) === "not-found") return undefined;
     throw error;
   }
 }

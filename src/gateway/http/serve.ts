@@ -1,5 +1,8 @@
 /** The way of one request: who calls, whether they may, the route, and the audit log. */
 import { setMaxListeners } from "node:events";
+import type { RequestListener } from "node:http";
+import { getRequestListener, type HttpBindings } from "@hono/node-server";
+import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { type Context, Hono } from "hono";
 import { InputError, quote } from "../../job-file/errors.ts";
 import { type Logger, messageOf } from "../../runtime/log.ts";
@@ -7,13 +10,14 @@ import type { Deed } from "../access/audit.ts";
 import { bearerOf, type Caller, ONLY_JOINS } from "../access/auth.ts";
 import { accountOf, type Door } from "../access/guard.ts";
 import { type Cluster, clusterFor } from "../cluster/cluster.ts";
-import { ANSWERED, type Env } from "./adapter.ts";
-import { HttpError } from "./errors.ts";
+import { HttpError, STATUS_OF } from "./errors.ts";
 import { mostBytesOf, readBody, readKey, readQuery } from "./input.ts";
 import { onClose, sendBytes, sendError, sendJson, sendStream } from "./output.ts";
 import type { Route, Services } from "./route.ts";
 
 const NOBODY: Caller = { user: "", admin: false, roles: [], token: "" };
+
+type Env = { Bindings: HttpBindings };
 
 interface Server {
   servicesFor(user: string): Services;
@@ -21,16 +25,26 @@ interface Server {
   readonly log: Logger;
 }
 
-export function createApp(routes: readonly Route[], server: Server): Hono<Env> {
+/** Hono finds the route. The answer is written to Node's own response, for its back-pressure. */
+export function createListener(routes: readonly Route[], server: Server): RequestListener {
   const handlerOf = (route?: Route) => async (context: Context<Env>) => {
     await new Exchange(server, context, route).run();
-    return ANSWERED;
+    return RESPONSE_ALREADY_SENT;
   };
   const app = new Hono<Env>();
   for (const route of routes) {
     app.on(route.method, route.path.replace(/\{\w+\}/, ":target"), handlerOf(route));
   }
-  return app.notFound(handlerOf());
+  return getRequestListener(app.notFound(handlerOf()).fetch, {
+    // For HTTP/1.0, as health checks speak it, which names no host.
+    hostname: "gateway",
+    // An embedded cluster shares its globals with the program around it.
+    overrideGlobalObjects: false,
+    errorHandler() {
+      const error = { code: "invalid", message: "the request's path or host is malformed" };
+      return Response.json({ error }, { status: STATUS_OF.invalid });
+    },
+  });
 }
 
 class Exchange {

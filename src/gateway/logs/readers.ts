@@ -2,6 +2,7 @@
 
 import { hasEnded } from "../../api/wire.ts";
 import { BATCH_ID } from "../../protocol/address.ts";
+import { keepNewest } from "../../protocol/collections.ts";
 import { MAX_PAGE } from "../../protocol/requests.ts";
 import type { AttemptPage, Job } from "../../protocol/views.ts";
 import type { Cluster } from "../cluster/cluster.ts";
@@ -67,8 +68,7 @@ export class Readers {
       agentId: running.agentId,
     };
     this.#known.set(job.id, { reader, checkedAtMs: performance.now() });
-    const [oldest = ""] = this.#known.keys();
-    if (this.#known.size > MAX_REMEMBERED) this.#known.delete(oldest);
+    keepNewest(this.#known, MAX_REMEMBERED);
     return page;
   }
 }

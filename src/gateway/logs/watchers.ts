@@ -1,5 +1,6 @@
 /** Learns how far running tasks have written. All but a few bytes wait for a ready reader. */
 import { setTimeout as sleep } from "node:timers/promises";
+import { backOffMs } from "../../protocol/time.ts";
 import type { Requester } from "../../runtime/requests.ts";
 import { askAgent, type Log } from "./source.ts";
 
@@ -68,7 +69,7 @@ export class Watchers {
   }
 
   async #poll(log: Log, signal: AbortSignal): Promise<never> {
-    let pauseMs = FIRST_PAUSE_MS;
+    let quietAnswers = 0;
     let streak = 0;
     for (let size = 0; ; ) {
       const askedAtMs = performance.now();
@@ -79,14 +80,14 @@ export class Watchers {
         this.grown.set(log.key, { log, ...answer.result, offset: size });
         size = answer.result.size;
         this.#onGrowth();
-        pauseMs = FIRST_PAUSE_MS;
+        quietAnswers = 0;
         streak = performance.now() - askedAtMs > BURST * FIRST_PAUSE_MS ? 1 : streak + 1;
         if (streak <= BURST) continue;
       } else {
-        pauseMs = Math.min(pauseMs * 2, MAX_PAUSE_MS);
+        quietAnswers++;
       }
       // A task that writes without a break is read in batches, not byte by byte.
-      await sleep(pauseMs, undefined, { signal });
+      await sleep(backOffMs(quietAnswers, FIRST_PAUSE_MS, MAX_PAUSE_MS), undefined, { signal });
     }
   }
 }

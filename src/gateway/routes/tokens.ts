@@ -21,14 +21,14 @@ const userName = z
     "must be a Unix user's name: up to 63 letters, digits and _.@-, and not a number",
   );
 
-const wish = z.strictObject({
+const tokenRequest = z.strictObject({
   user: userName.optional(),
   roles: z.array(nameSchema).max(MAX_ROLES).optional(),
   admin: z.boolean().optional(),
   agent: z.boolean().optional(),
 });
 
-function rightsOf({ user, roles = [], admin = false, agent }: z.infer<typeof wish>) {
+function rightsOf({ user, roles = [], admin = false, agent }: z.infer<typeof tokenRequest>) {
   if (agent ? user !== undefined || roles.length > 0 || admin : user === undefined) {
     throw new HttpError(
       "invalid",
@@ -58,7 +58,7 @@ export const TOKEN_ROUTES = [
     path: "/v1/tokens",
     summary: "Make a token for a user, or for machines to join with. It is shown only this once.",
     access: "admin",
-    body: wish,
+    body: tokenRequest,
     result: "NewToken",
     async answer({ cluster, services: { joining }, caller, body }) {
       refuseSession(caller);

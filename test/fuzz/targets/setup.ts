@@ -1,7 +1,7 @@
 /** What an administrator writes, or copies from one machine to another. */
 import { createHash } from "node:crypto";
 import { READERS } from "../../../src/cli/settings/values.ts";
-import { parseConfig, readEntries } from "../../../src/client/config.ts";
+import { parseConfig, readSettingsFile } from "../../../src/client/config.ts";
 import { AllotError } from "../../../src/client/errors.ts";
 import { InputError } from "../../../src/job-file/errors.ts";
 import { parseNatsUrls } from "../../../src/services/local/nats-server.ts";
@@ -33,7 +33,8 @@ export const SETUP_TARGETS: Record<string, Target> = {
     words: [...YAML_WORDS, ..."{}[],#=%"],
     refusal: InputError,
     parse(input) {
-      for (const [key, { value }] of readEntries(input, "allot.yaml", KEYS)) READERS[key](value);
+      for (const [key, { value }] of readSettingsFile(input, "allot.yaml", KEYS))
+        READERS[key](value);
     },
   },
   "user-configs": {
