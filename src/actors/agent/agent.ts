@@ -18,7 +18,6 @@ import {
   hear,
   mention,
   rest,
-  silentAtMs,
 } from "../link/dialer.ts";
 import {
   close,
@@ -30,7 +29,15 @@ import {
 import type { AgentConfig } from "../settings.ts";
 import { log, parseMessages, readJournal, startTurn, type Turn } from "../turn.ts";
 import { restoreJournal, snapshotJournal } from "./journal.ts";
-import { type AgentState, createAgentState, store, tellExecutor, tellMaster } from "./state.ts";
+import { continueShutdown, moveShutdown, moveSupervision, superviseExecutor } from "./lifecycle.ts";
+import {
+  type AgentState,
+  createAgentState,
+  isStopping,
+  store,
+  tellExecutor,
+  tellMaster,
+} from "./state.ts";
 import {
   abandon,
   adopt,
@@ -41,15 +48,11 @@ import {
   extend,
   forget,
   launch,
+  moveSlot,
   reconcile,
   recordUpdates,
   slotsNow,
 } from "./work.ts";
-
-/** The least time between two executors, so that one that cannot start is not started in a loop. */
-const RESTART_SPACING_MS = 1000;
-/** How long a stopping agent waits for outcomes to be stored. It journals those that are not. */
-const STOP_PATIENCE_MS = 2000;
 
 export function createAgent(config: AgentConfig): Actor<AgentState> {
   return {
@@ -59,20 +62,19 @@ export function createAgent(config: AgentConfig): Actor<AgentState> {
       const turn = startTurn(time, config.link);
       for (const input of inputs) receive(turn, state, config, input);
       if (state.listener === null) return turn.effects;
-      superviseExecutor(turn, state, config);
+      superviseExecutor(turn, state, config.id);
       gaveUp(turn, state.dialer);
-      finishStopping(turn, state);
+      continueShutdown(turn, state);
       flushListener(turn, state.listener);
       flushDialer(turn, state.dialer);
       return turn.effects;
     },
-    wakeAtMs: ({ dialer, listener, executor, announceAtMs, startAtMs, stopping }) =>
+    wakeAtMs: ({ dialer, listener, supervision, shutdown }) =>
       Math.min(
         dialerWakeAtMs(dialer, config.link),
         listener === null ? Infinity : listenerWakeAtMs(listener),
-        executor === null ? announceAtMs : silentAtMs(executor, config.link),
-        startAtMs,
-        stopping?.giveUpAtMs ?? Infinity,
+        supervision.deadlineMs,
+        shutdown.giveUpAtMs,
       ),
     snapshot: ({ journal }) => snapshotJournal(journal),
   };
@@ -92,7 +94,8 @@ function receive(turn: Turn, state: AgentState, config: AgentConfig, input: Inpu
       store(turn, state, { type: "started", incarnation: state.journal.incarnation + 1 });
       state.listener = createListener(state.journal.incarnation);
       state.dialer.epoch = Math.max(state.dialer.epoch, state.journal.epoch);
-      state.announceAtMs = turn.nowMs;
+      state.supervision.deadlineMs = turn.nowMs;
+      moveSupervision(turn, state, config.id, "opened");
       effects.push({ type: "watchExecutor", generation: state.journal.generation });
       break;
     }
@@ -103,13 +106,8 @@ function receive(turn: Turn, state: AgentState, config: AgentConfig, input: Inpu
       log(turn, "error", "cannot start tasks until the disk has room", { problem: input.problem });
       break;
     case "executorGone":
-      if (state.executor !== null && state.stopping === null)
-        log(turn, "warn", "the executor died");
-      loseExecutor(turn, state);
+      moveSupervision(turn, state, config.id, "gone");
       endOrphans(turn, state, input.started);
-      state.announceAtMs = Infinity;
-      state.startAtMs = Math.max(turn.nowMs, state.startedAtMs + RESTART_SPACING_MS);
-      if (state.stopping !== null) state.startAtMs = turn.nowMs;
       break;
     case "load":
     case "images": {
@@ -120,7 +118,7 @@ function receive(turn: Turn, state: AgentState, config: AgentConfig, input: Inpu
       break;
     }
     case "stop":
-      beginStopping(state);
+      moveShutdown(turn, state, "stop");
       break;
     case "frame":
       if (kindOf(input.from) === "master") fromMaster(turn, state, config, input.from, input.frame);
@@ -132,35 +130,6 @@ function receive(turn: Turn, state: AgentState, config: AgentConfig, input: Inpu
   }
 }
 
-function superviseExecutor(turn: Turn, state: AgentState, config: AgentConfig): void {
-  const { nowMs, effects } = turn;
-  const { incarnation, generation } = state.journal;
-  if (state.executor !== null && nowMs >= silentAtMs(state.executor, config.link)) {
-    log(turn, "warn", "the executor is silent");
-    loseExecutor(turn, state);
-  }
-  if (nowMs >= state.startAtMs) {
-    state.startAtMs = Infinity;
-    state.startedAtMs = nowMs;
-    const error = state.stopping?.error;
-    if (state.stopping === null) effects.push({ type: "startExecutor", generation });
-    else effects.push({ type: "exit", ...(error !== undefined && { error }) });
-  }
-  if (state.executor === null && nowMs >= state.announceAtMs) {
-    const frame = { type: "announce", epoch: incarnation } as const;
-    effects.push({ type: "send", to: address("executor", config.id), frame });
-    state.announceAtMs = nowMs + config.link.resendMs;
-  }
-}
-
-/** With no executor it can neither start nor answer for anything, so it leaves the master too. */
-function loseExecutor(turn: Turn, state: AgentState): void {
-  if (state.listener !== null && state.executor !== null)
-    close(turn, state.listener, state.executor);
-  state.executor = null;
-  hangUp(state.dialer);
-}
-
 function fromExecutor(turn: Turn, state: AgentState, from: Address, frame: Frame): void {
   const { listener } = state;
   const heard = listener && listen(turn, listener, from, frame);
@@ -168,14 +137,14 @@ function fromExecutor(turn: Turn, state: AgentState, from: Address, frame: Frame
   for (const message of parseMessages(turn, executorMessageSchema, from, heard.messages)) {
     if (message.type === "register") {
       if (message.generation === state.journal.generation)
-        registerExecutor(turn, state, heard.channel, message);
+        registerExecutor(turn, state, nameOf(from), heard.channel, message);
       else close(turn, listener, heard.channel);
     } else if (heard.channel !== state.executor) {
       return;
     } else if (message.type === "updates") {
       recordUpdates(state, message.framework, message.updates);
     } else if (message.type === "stays") {
-      changeSlot(turn, state, message.slot, { leaving: false, suspended: false, canDump: false });
+      moveSlot(turn, state, message.slot, "stays");
       tellMaster(state, message);
     } else {
       for (const key of message.slots) dropSlot(state, key);
@@ -187,19 +156,16 @@ function fromExecutor(turn: Turn, state: AgentState, from: Address, frame: Frame
 function registerExecutor(
   turn: Turn,
   state: AgentState,
+  agentId: string,
   channel: Channel,
   report: Extract<ExecutorMessage, { type: "register" }>,
 ): void {
   state.executor = channel;
-  state.announceAtMs = Infinity;
+  moveSupervision(turn, state, agentId, "registered");
   adopt(turn, state, report);
-  if (state.stopping !== null) {
-    state.stopping.hasOrderedExit = false;
-    stopAll(state);
-  } else {
-    evictMarked(state, () => false);
-  }
-  if (state.stopping?.error === undefined) dial(state.dialer, turn.nowMs);
+  if (isStopping(state)) moveShutdown(turn, state, "registered");
+  else evictMarked(state, () => false);
+  if (state.shutdown.error === null) dial(state.dialer, turn.nowMs);
 }
 
 function fromMaster(
@@ -233,7 +199,7 @@ function register(turn: Turn, state: AgentState, config: AgentConfig): void {
     frameworks: [...frameworks],
   });
   for (const news of state.news.values()) tellMaster(state, news);
-  if (state.stopping !== null) tellMaster(state, { type: "stopping" });
+  if (isStopping(state)) tellMaster(state, { type: "stopping" });
 }
 
 function obey(turn: Turn, state: AgentState, config: AgentConfig, order: ToAgent): void {
@@ -248,9 +214,10 @@ function obey(turn: Turn, state: AgentState, config: AgentConfig, order: ToAgent
       return rest(state.dialer, order.restMs);
     case "refused":
       hangUp(state.dialer);
-      return beginStopping(state, order.message);
+      if (!isStopping(state)) state.shutdown.error = order.message;
+      return moveShutdown(turn, state, "stop");
     case "released":
-      if (state.stopping !== null) state.stopping.isReleased = true;
+      state.shutdown.isReleased = isStopping(state);
       return;
     case "launch":
       return launch(turn, state, config, order);
@@ -263,15 +230,10 @@ function obey(turn: Turn, state: AgentState, config: AgentConfig, order: ToAgent
     case "teardown":
       return abandon(state, order.framework);
     case "preempt":
-      changeSlot(
-        turn,
-        state,
-        order.slot,
-        order.way === "suspend" ? { suspended: true } : { leaving: true },
-      );
+      moveSlot(turn, state, order.slot, order.way);
       return tellExecutor(state, order);
     case "resume":
-      changeSlot(turn, state, order.slot, { suspended: false });
+      moveSlot(turn, state, order.slot, "resume");
       return tellExecutor(state, order);
     case "retime":
       changeSlot(turn, state, order.slot, { timeLimitMs: order.timeLimitMs });
@@ -282,41 +244,4 @@ function obey(turn: Turn, state: AgentState, config: AgentConfig, order: ToAgent
     case "readdress":
       return tellExecutor(state, order);
   }
-}
-
-function beginStopping(state: AgentState, error?: string): void {
-  if (state.stopping !== null) return;
-  state.stopping = {
-    ...(error !== undefined && { error }),
-    isReleased: false,
-    giveUpAtMs: Infinity,
-    hasOrderedExit: false,
-  };
-  // Between two executors there is nothing to wait for.
-  if (state.startAtMs < Infinity) state.startAtMs = 0;
-  tellMaster(state, { type: "stopping" });
-  stopAll(state);
-}
-
-function stopAll(state: AgentState): void {
-  for (const attempt of state.journal.attempts.values()) {
-    attempt.stopCause ??= { state: "preempted", reason: "agent-stopped" };
-  }
-  evictMarked(state, () => true);
-}
-
-function finishStopping(turn: Turn, state: AgentState): void {
-  const { stopping } = state;
-  if (stopping === null) return;
-  if (stopping.hasOrderedExit || state.executor === null || state.slots.size > 0) {
-    stopping.giveUpAtMs = Infinity;
-    return;
-  }
-  stopping.giveUpAtMs = Math.min(stopping.giveUpAtMs, turn.nowMs + STOP_PATIENCE_MS);
-  const isSettled =
-    state.dialer.channel === null || (stopping.isReleased && state.journal.attempts.size === 0);
-  if (!isSettled && turn.nowMs < stopping.giveUpAtMs) return;
-  stopping.giveUpAtMs = Infinity;
-  stopping.hasOrderedExit = true;
-  tellExecutor(state, { type: "exit" });
 }

@@ -2,6 +2,8 @@ import { LEADER } from "../../protocol/address.ts";
 import type { AgentMessage, ToExecutor } from "../../protocol/messages.ts";
 import { NONE, type Resources } from "../../protocol/resources.ts";
 import type { Slot } from "../../protocol/slot.ts";
+import { type ShutdownState, shutdownChart } from "../../statecharts/shutdown.ts";
+import { type SupervisionState, supervisionChart } from "../../statecharts/supervision.ts";
 import type { Channel } from "../link/channel.ts";
 import { createDialer, type Dialer, post } from "../link/dialer.ts";
 import { type Listener, tell } from "../link/listener.ts";
@@ -25,17 +27,15 @@ export interface AgentState {
   forgotten: string[];
   /** Frameworks that the master has removed: nobody will acknowledge their attempts. */
   readonly abandoned: Set<string>;
-  /** When to call for an executor that has not registered, and when to start one. */
-  announceAtMs: number;
-  startAtMs: number;
-  startedAtMs: number;
-  /** Set once it is to stop, with the error if the master refused it. */
-  stopping: {
-    readonly error?: string;
-    isReleased: boolean;
+  readonly supervision: { state: SupervisionState; deadlineMs: number; startedAtMs: number };
+  readonly shutdown: {
+    state: ShutdownState;
     giveUpAtMs: number;
-    hasOrderedExit: boolean;
-  } | null;
+    /** The master has confirmed that it will send no more work. */
+    isReleased: boolean;
+    /** Why the master refused it, if that is why it stops. */
+    error: string | null;
+  };
 }
 
 export function createAgentState(): AgentState {
@@ -49,11 +49,18 @@ export function createAgentState(): AgentState {
     news: new Map(),
     forgotten: [],
     abandoned: new Set(),
-    announceAtMs: Infinity,
-    startAtMs: Infinity,
-    startedAtMs: -Infinity,
-    stopping: null,
+    supervision: { state: supervisionChart.initial, deadlineMs: Infinity, startedAtMs: -Infinity },
+    shutdown: {
+      state: shutdownChart.initial,
+      giveUpAtMs: Infinity,
+      isReleased: false,
+      error: null,
+    },
   };
+}
+
+export function isStopping({ shutdown }: AgentState): boolean {
+  return shutdown.state !== "serving";
 }
 
 export function store(turn: Turn, state: AgentState, record: JournalRecord): void {

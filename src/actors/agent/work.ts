@@ -4,10 +4,11 @@ import type { ExecutorMessage, Of, StopCause, ToAgent } from "../../protocol/mes
 import type { TaskRef } from "../../protocol/process.ts";
 import { add, fits, NONE, type Resources, SCALE, subtract } from "../../protocol/resources.ts";
 import { heldBy, keyOf, type Slot, type TaskSpec, type Update } from "../../protocol/slot.ts";
+import { type SlotEvent, slotChange } from "../../statecharts/slot.ts";
 import type { AgentConfig } from "../settings.ts";
 import type { Turn } from "../turn.ts";
 import { hasEnded, type KnownAttempt, storedForm } from "./journal.ts";
-import { type AgentState, store, tellExecutor, tellMaster } from "./state.ts";
+import { type AgentState, isStopping, store, tellExecutor, tellMaster } from "./state.ts";
 
 /** Attempts whose outcomes no framework has stored yet. Past this, it starts no more. */
 const MAX_KNOWN_ATTEMPTS = 200_000;
@@ -43,6 +44,16 @@ export function changeSlot(
   if (held !== undefined) putSlot(state, { ...aged(held, turn.nowMs), ...change }, turn.nowMs);
 }
 
+export function moveSlot(
+  turn: Turn,
+  state: AgentState,
+  key: string,
+  type: SlotEvent["type"],
+): void {
+  const held = state.slots.get(key);
+  if (held !== undefined) changeSlot(turn, state, key, slotChange(held.slot, type));
+}
+
 export function launch(
   turn: Turn,
   state: AgentState,
@@ -55,7 +66,7 @@ export function launch(
     const hasRoom = !isTwin && fits(add(state.used, slot.resources), config.resources);
     const specs = spec === undefined ? [] : [spec];
     const isAdmitted = admit(turn, state, slot.framework, specs, hasRoom).length === specs.length;
-    if (hasRoom && isAdmitted && state.stopping === null) {
+    if (hasRoom && isAdmitted && !isStopping(state)) {
       const placed = slot.resources.gpus
         ? { ...slot, gpus: freeGpus(state, slot.resources) }
         : slot;
@@ -87,7 +98,7 @@ function admit(
   // An id that it knows has had its one start, and its own outcome is on the way.
   const fresh = specs.filter(({ id }) => !attempts.has(keyOf(framework, id)));
   if (fresh.length === 0) return fresh;
-  if (!hasRoom || state.stopping !== null || attempts.size >= MAX_KNOWN_ATTEMPTS) {
+  if (!hasRoom || isStopping(state) || attempts.size >= MAX_KNOWN_ATTEMPTS) {
     const updates = fresh.map(
       ({ id }): Update => ({ task: id, state: "dropped", reason: "refused" }),
     );

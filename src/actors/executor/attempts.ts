@@ -13,6 +13,8 @@ import {
   withPause,
 } from "../../protocol/slot.ts";
 import { advance } from "../../statecharts/chart.ts";
+import { slotChange } from "../../statecharts/slot.ts";
+import { type SlotQueueEvent, slotQueueChart } from "../../statecharts/slot-queue.ts";
 import { type TaskAction, type TaskEvent, taskChart } from "../../statecharts/task.ts";
 import { post } from "../link/dialer.ts";
 import { setTimer } from "../timers.ts";
@@ -30,7 +32,6 @@ const QUEUE_REPORT_DELAY_MS = 40;
 const REFILL_MS = 5;
 /** An attempt that has queued this long could have run elsewhere, so the queue goes back. */
 const MAX_QUEUED_MS = 250;
-const MAX_QUEUE_LENGTH = 1024;
 /** To dump a container, and again to store any checkpoint. */
 const MAX_SAVING_MS = 600_000;
 
@@ -43,72 +44,69 @@ export function openSlot(state: ExecutorState, slot: Slot, program: Program): Sl
     ...program.env,
     ALLOT_CPUS: `${cpus}`,
   };
-  const runner = { slot, program, env, current: null, queue: [], isRecalled: false };
+  const runner = { state: slotQueueChart.initial, slot, program, env, current: null, queue: [] };
   state.runners.set(slot.key, runner);
   return runner;
 }
 
-export function enqueue(
+export function refuse(turn: Turn, state: ExecutorState, framework: string, task: string): void {
+  report(turn, state, framework, { task, state: "dropped", reason: "recalled" }, 0);
+}
+
+/** `added` comes with the event `add`. */
+export function moveQueue(
   turn: Turn,
   state: ExecutorState,
-  framework: string,
-  runner: SlotRunner | undefined,
-  specs: readonly TaskSpec[],
+  runner: SlotRunner,
+  type: SlotQueueEvent["type"],
+  added?: TaskSpec,
 ): void {
-  for (const spec of specs) {
-    const key = keyOf(framework, spec.id);
-    if (runner === undefined || runner.isRecalled || runner.queue.length >= MAX_QUEUE_LENGTH) {
-      report(turn, state, framework, { task: spec.id, state: "dropped", reason: "recalled" }, 0);
-      continue;
-    }
-    const attempt: Attempt = {
-      state: taskChart.initial,
-      deadlineMs: Infinity,
-      key,
-      spec,
-      runner,
-      queuedAtMs: turn.nowMs,
-      startedAt: undefined,
-      ranMs: 0,
-      sinceMs: Infinity,
-      suspensions: 0,
-      pauses: undefined,
-      stopCause: null,
-      exit: null,
-      usage: null,
-      isReady: false,
-      isSaving: false,
-      hasSaved: false,
-      checkpoint: undefined,
-    };
-    state.attempts.set(key, attempt);
-    runner.queue.push(attempt);
-  }
-  if (runner !== undefined) proceed(turn, state, runner);
-}
-
-/** Returns what has not started. The slot closes after the attempt that has. */
-export function recall(turn: Turn, state: ExecutorState, runner: SlotRunner): void {
-  runner.isRecalled = true;
-  for (const attempt of runner.queue.splice(0)) move(turn, state, attempt, "withdraw");
-  proceed(turn, state, runner);
-}
-
-/** Starts the next attempt if the slot is empty, or closes it if there is none. */
-function proceed(turn: Turn, state: ExecutorState, runner: SlotRunner): void {
-  if (runner.current === null) {
-    runner.current = runner.queue.shift() ?? null;
-    if (runner.current !== null) {
+  const { slot, queue, program } = runner;
+  for (const action of advance(slotQueueChart, runner, { type })) {
+    if (action === "enqueue") {
+      enqueue(turn, state, runner, added as TaskSpec);
+    } else if (action === "refuse") {
+      refuse(turn, state, slot.framework, (added as TaskSpec).id);
+    } else if (action === "startNext") {
+      runner.current = queue.shift() as Attempt;
       move(turn, state, runner.current, "start");
-    } else if (runner.program.keepMs !== undefined && !runner.isRecalled) {
-      return setTimer(state.runnerTimers, runner, turn.nowMs + runner.program.keepMs);
-    } else if (state.runners.delete(runner.slot.key)) {
-      turn.effects.push({ type: "releaseSlot", slot: runner.slot.key });
-      state.closed.push(runner.slot.key);
+    } else if (action === "returnQueue") {
+      for (const attempt of queue.splice(0)) move(turn, state, attempt, "withdraw");
+    } else if (action === "keep") {
+      return setTimer(state.runnerTimers, runner, turn.nowMs + (program.keepMs as number));
+    } else {
+      state.runners.delete(slot.key);
+      turn.effects.push({ type: "releaseSlot", slot: slot.key });
+      state.closed.push(slot.key);
       state.reportAtMs = turn.nowMs;
     }
   }
-  setTimer(state.runnerTimers, runner, (runner.queue[0]?.queuedAtMs ?? Infinity) + MAX_QUEUED_MS);
+  setTimer(state.runnerTimers, runner, (queue[0]?.queuedAtMs ?? Infinity) + MAX_QUEUED_MS);
+}
+
+function enqueue(turn: Turn, state: ExecutorState, runner: SlotRunner, spec: TaskSpec): void {
+  const attempt: Attempt = {
+    state: taskChart.initial,
+    deadlineMs: Infinity,
+    key: keyOf(runner.slot.framework, spec.id),
+    spec,
+    runner,
+    queuedAtMs: turn.nowMs,
+    startedAt: undefined,
+    ranMs: 0,
+    sinceMs: Infinity,
+    suspensions: 0,
+    pauses: undefined,
+    stopCause: null,
+    exit: null,
+    usage: null,
+    isReady: false,
+    isSaving: false,
+    hasSaved: false,
+    checkpoint: undefined,
+  };
+  state.attempts.set(attempt.key, attempt);
+  runner.queue.push(attempt);
 }
 
 export function move(
@@ -172,7 +170,7 @@ function perform(
       break;
     case "stay":
       attempt.isSaving = false;
-      attempt.runner.slot = { ...slot, leaving: false, suspended: false, canDump: false };
+      attempt.runner.slot = { ...slot, ...slotChange(slot, "stays") };
       post(state.dialer, { type: "stays", slot: slot.key } satisfies ExecutorMessage);
       break;
     case "store":
@@ -260,7 +258,7 @@ function leaveSlot(turn: Turn, state: ExecutorState, attempt: Attempt): void {
   const { runner } = attempt;
   if (runner.current === attempt) {
     runner.current = null;
-    proceed(turn, state, runner);
+    moveQueue(turn, state, runner, "vacated");
   } else if (runner.queue.includes(attempt)) {
     runner.queue.splice(runner.queue.indexOf(attempt), 1);
   }

@@ -13,13 +13,14 @@ import {
 } from "../../protocol/messages.ts";
 import { CHECKPOINTED, type TaskRef } from "../../protocol/process.ts";
 import { isEnding, keyOf, type Update, type Way } from "../../protocol/slot.ts";
+import { slotChange } from "../../statecharts/slot.ts";
 import type { TaskEvent } from "../../statecharts/task.ts";
 import type { Actor, Input } from "../actor.ts";
 import { dial, dialerWakeAtMs, flushDialer, gaveUp, hear, post } from "../link/dialer.ts";
 import type { ExecutorConfig } from "../settings.ts";
 import { nextAtMs, setTimer, takeDue } from "../timers.ts";
 import { parseMessages, startTurn, type Turn } from "../turn.ts";
-import { enqueue, move, openSlot, PREEMPTED, ranMs, recall } from "./attempts.ts";
+import { move, moveQueue, openSlot, PREEMPTED, ranMs, refuse } from "./attempts.ts";
 import { type Attempt, createExecutorState, type ExecutorState, type SlotRunner } from "./state.ts";
 
 /** An evicted attempt gets its grace period, or this if that is longer. */
@@ -36,7 +37,8 @@ export function createExecutor(config: ExecutorConfig): Actor<ExecutorState> {
       for (const input of inputs) if (input.type === "frame") receive(turn, state, config, input);
       for (const attempt of takeDue(state.attemptTimers, turn.nowMs))
         move(turn, state, attempt, "tick");
-      for (const runner of takeDue(state.runnerTimers, turn.nowMs)) recall(turn, state, runner);
+      for (const runner of takeDue(state.runnerTimers, turn.nowMs))
+        moveQueue(turn, state, runner, "recall");
       gaveUp(turn, state.dialer);
       if (turn.nowMs >= state.reportAtMs) sendNews(state);
       flushDialer(turn, state.dialer);
@@ -133,12 +135,17 @@ function obey(turn: Turn, state: ExecutorState, order: ToExecutor): void {
             runner,
             turn.nowMs + (order.program.keepMs ?? order.unusedMs),
           );
-        else enqueue(turn, state, slot.framework, runner, [spec]);
+        else moveQueue(turn, state, runner, "add", spec);
       }
       break;
-    case "extend":
-      enqueue(turn, state, order.framework, state.runners.get(order.slot), order.tasks);
+    case "extend": {
+      const runner = state.runners.get(order.slot);
+      for (const spec of order.tasks) {
+        if (runner === undefined) refuse(turn, state, order.framework, spec.id);
+        else moveQueue(turn, state, runner, "add", spec);
+      }
       break;
+    }
     case "kill":
       for (const id of order.tasks) {
         const attempt = state.attempts.get(keyOf(order.framework, id));
@@ -168,7 +175,7 @@ function obey(turn: Turn, state: ExecutorState, order: ToExecutor): void {
       break;
     case "exit":
       state.isExiting = true;
-      for (const runner of state.runners.values()) recall(turn, state, runner);
+      for (const runner of state.runners.values()) moveQueue(turn, state, runner, "recall");
       evict(turn, state, [...state.attempts.keys()], {
         state: "preempted",
         reason: "agent-stopped",
@@ -189,11 +196,11 @@ function changeSlot(
 ): void {
   const { current } = runner;
   if (order.type === "recall") {
-    recall(turn, state, runner);
+    moveQueue(turn, state, runner, "recall");
   } else if (order.type === "preempt") {
     preempt(turn, state, runner, order.way);
   } else if (order.type === "resume") {
-    runner.slot = { ...runner.slot, suspended: false };
+    runner.slot = { ...runner.slot, ...slotChange(runner.slot, "resume") };
     if (current !== null) move(turn, state, current, "resume");
   } else {
     runner.slot = { ...runner.slot, timeLimitMs: order.timeLimitMs };
@@ -202,11 +209,8 @@ function changeSlot(
 }
 
 function preempt(turn: Turn, state: ExecutorState, runner: SlotRunner, way: Way): void {
-  runner.slot = {
-    ...runner.slot,
-    ...(way === "suspend" ? { suspended: true } : { leaving: true }),
-  };
-  recall(turn, state, runner);
+  runner.slot = { ...runner.slot, ...slotChange(runner.slot, way) };
+  moveQueue(turn, state, runner, "recall");
   if (runner.current === null) return;
   const checkpoint = runner.slot.gang === undefined ? "save" : "quiesce";
   const type = ({ suspend: "suspend", requeue: "stop", checkpoint } as const)[way];

@@ -2,6 +2,7 @@ import { address } from "../../protocol/address.ts";
 import type { StopCause } from "../../protocol/messages.ts";
 import type { ProcessExit, ProcessUsage } from "../../protocol/process.ts";
 import type { Program, Slot, TaskSpec, Update } from "../../protocol/slot.ts";
+import type { SlotQueueState } from "../../statecharts/slot-queue.ts";
 import type { TaskContext, TaskState } from "../../statecharts/task.ts";
 import { createDialer, type Dialer } from "../link/dialer.ts";
 import { createTimers, type Timers } from "../timers.ts";
@@ -31,12 +32,12 @@ export interface Attempt extends TaskContext {
 
 /** An open slot, with the attempt that runs in it and those that wait their turn. */
 export interface SlotRunner {
+  state: SlotQueueState;
   slot: Slot;
   readonly program: Program;
   readonly env: Readonly<Record<string, string>>;
   current: Attempt | null;
   queue: Attempt[];
-  isRecalled: boolean;
 }
 
 export interface Report {

@@ -1,0 +1,52 @@
+/**
+ * A slot, as the master, its agent and its executor each keep it. A `suspended` slot has given up
+ * its CPUs. A `leaving` one has been told to make way, and `stays` if its task cannot be saved.
+ * Messages carry the state as the two flags of those names.
+ */
+import { setup } from "xstate";
+import type { Slot, Way } from "../protocol/slot.ts";
+import { advance, compile, named, type StateOf } from "./chart.ts";
+
+export interface SlotEvent {
+  readonly type: Way | "resume" | "stays";
+}
+
+const ACTIONS = ["forbidDump"] as const;
+
+export const slotChart = compile(
+  setup({ types: { events: {} as SlotEvent }, actions: named(ACTIONS) }).createMachine({
+    id: "slot",
+    initial: "running",
+    on: { stays: { target: ".running", actions: "forbidDump" } },
+    states: {
+      running: { on: { suspend: "suspended", checkpoint: "leaving", requeue: "leaving" } },
+      suspended: {
+        on: { resume: "running", checkpoint: "leavingSuspended", requeue: "leavingSuspended" },
+      },
+      leaving: { on: { suspend: "leavingSuspended" } },
+      leavingSuspended: { on: { resume: "leaving" } },
+    },
+  }),
+  ACTIONS,
+);
+
+type SlotState = StateOf<typeof slotChart>;
+
+const FLAGS: Record<SlotState, Pick<Slot, "suspended" | "leaving">> = {
+  running: { suspended: false, leaving: false },
+  suspended: { suspended: true, leaving: false },
+  leaving: { suspended: false, leaving: true },
+  leavingSuspended: { suspended: true, leaving: true },
+};
+
+function stateOf({ suspended, leaving }: Slot): SlotState {
+  if (leaving) return suspended ? "leavingSuspended" : "leaving";
+  return suspended ? "suspended" : "running";
+}
+
+/** The fields that the event changes. Nothing else sets a slot's flags. */
+export function slotChange(slot: Slot, type: SlotEvent["type"]): Partial<Slot> {
+  const subject = { state: stateOf(slot) };
+  const actions = advance(slotChart, subject, { type });
+  return { ...FLAGS[subject.state], ...(actions.includes("forbidDump") && { canDump: false }) };
+}
