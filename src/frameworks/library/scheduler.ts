@@ -4,7 +4,7 @@ import { decline } from "../../actors/framework/actions.ts";
 import { type DriverEvent, track } from "../../actors/framework/driver.ts";
 import { exit, schedulerActor } from "../../actors/framework/skeleton.ts";
 import { listenerWakeAtMs } from "../../actors/link/listener.ts";
-import { FRAMEWORK_LINK } from "../../actors/settings.ts";
+import { FRAMEWORK_LINK, type LinkTiming } from "../../actors/settings.ts";
 import type { Turn } from "../../actors/turn.ts";
 import { address, kindOf } from "../../protocol/address.ts";
 import type { Offer } from "../../protocol/demand.ts";
@@ -31,15 +31,16 @@ interface SchedulerConfig {
   readonly failoverTimeoutMs: number;
   /** Whether to ask the master which of its tasks are wanted by others. */
   readonly polls: boolean;
+  readonly timing?: LinkTiming;
   /** Called within each step, so that what it does to the state leaves with that step. */
-  notify(events: readonly SchedulerEvent[]): void;
+  notify(events: readonly SchedulerEvent[], state: Scheduler): void;
 }
 
 export function createScheduler(config: SchedulerConfig): Actor<Scheduler> {
   return schedulerActor(createSchedulerState(config.name, config.failoverTimeoutMs), {
     address: address("framework", config.id, config.instance),
     groups: [address("framework", config.id)],
-    timing: FRAMEWORK_LINK,
+    timing: config.timing ?? FRAMEWORK_LINK,
     leavePatienceMs: STOP_PATIENCE_MS,
     activate(turn, state) {
       state.callbacks.untilMs = turn.nowMs + LISTING_MS;
@@ -56,7 +57,7 @@ export function createScheduler(config: SchedulerConfig): Actor<Scheduler> {
       if (hasHeard && state.state === "standby") move(state, "answered");
       if (isListing(state)) list(turn, state);
       else loseOrphans(state);
-      if (!isListing(state)) config.notify(state.events.splice(0));
+      if (!isListing(state)) config.notify(state.events.splice(0), state);
       if (config.polls) poll(turn, state);
       stateDemands(turn, state);
     },
