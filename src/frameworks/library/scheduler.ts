@@ -81,12 +81,17 @@ function move(state: Scheduler, type: CallbacksEvent["type"]): void {
   for (const action of advance(callbacksChart, state.callbacks, { type })) {
     if (action === "tellRegistered") {
       const tasks = [...state.tasks.values()].map((task) => updateOf(state, task));
-      events.unshift({ type: "registered", tasks });
-    } else if (action === "dropEvents") events.length = 0;
+      events.splice(firstOfTerm(events), 0, { type: "registered", tasks });
+    } else if (action === "dropEvents") events.length = firstOfTerm(events);
     else if (action === "tellStandby") events.push({ type: "standby" });
     else if (action === "tellReconnected") events.push({ type: "reconnected" });
     else events.push({ type: "disconnected", replaced: action === "tellReplaced" });
   }
+}
+
+/** A term may begin in the step that ends the last, whose events then wait too. */
+function firstOfTerm(events: readonly SchedulerEvent[]): number {
+  return 1 + events.findLastIndex((event) => event.type === "disconnected" && event.replaced);
 }
 
 function react(turn: Turn, state: Scheduler, event: DriverEvent): void {
