@@ -1,40 +1,47 @@
 /** The answers that a gateway makes up itself. Clients take their types from wire.ts. */
 import * as z from "zod";
-import { agentSchema, masterStatusSchema, reasonSchema } from "../protocol/views.ts";
+import type { Fields } from "../protocol/fields.ts";
+import {
+  agentSchema,
+  type MasterStatus,
+  masterStatusSchema,
+  reasonSchema,
+} from "../protocol/views.ts";
 
 const count = z.int().nonnegative();
 
-export const statusSchema = z.object({
-  ...masterStatusSchema.shape,
+const statusFields = {
   bus: z.enum(["nats", "embedded"]),
   /** Of the gateway that answered. */
   url: z.string(),
   mesosUrl: z.string().nullable(),
   /** Whom the token names. */
   user: z.string(),
-});
-export type Status = z.infer<typeof statusSchema>;
+};
+export const statusSchema = masterStatusSchema.extend(statusFields);
+export interface Status extends MasterStatus, Fields<typeof statusFields> {}
 
-export const whySchema = z.object({
+const whyFields = {
   /** Empty once nothing of the job is waiting. */
   reasons: z.array(reasonSchema),
   /** Null where time limits do not tell. */
   expectedStartAt: z.iso.datetime({ precision: 3 }).nullable(),
   /** True if the cluster as it is could never run some part of the job. */
   impossible: z.boolean(),
-});
+};
+export const whySchema = z.object(whyFields);
 /** Why a job waits. */
-export type Why = z.infer<typeof whySchema>;
+export interface Why extends Fields<typeof whyFields> {}
 
-export const planSchema = z.object({
-  ...whySchema.shape,
+const planFields = {
   startsNow: z.boolean(),
   placements: z.array(z.object({ component: z.string(), index: count, agent: z.string() })),
   /** Ids of the jobs that would lose tasks for it. */
   preempts: z.array(z.string()),
-});
+};
+export const planSchema = whySchema.extend(planFields);
 /** What would happen to a job if it were submitted now. */
-export type Plan = z.infer<typeof planSchema>;
+export interface Plan extends Why, Fields<typeof planFields> {}
 
 export const inputReceiptSchema = z.object({ attempt: count.nullable(), offset: count });
 /** How much input the running attempt has taken in all. `attempt` is null while none runs. */

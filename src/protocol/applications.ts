@@ -1,5 +1,6 @@
 /** Applications: jobs with a type, which the apps framework runs for the batch framework. */
 import * as z from "zod";
+import type { Fields } from "./fields.ts";
 import type { Resources } from "./resources.ts";
 
 export const APP_TYPES = ["transactional", "big-data", "auto"] as const;
@@ -54,7 +55,7 @@ export interface Observation {
 }
 
 /** What `type: auto` has concluded, and from what. */
-export const inferenceSchema = z.object({
+const inferenceFields = {
   /** Null until there has been enough traffic to tell. */
   type: z.enum(APP_TYPES).exclude(["auto"]).nullable(),
   calls: z.array(
@@ -67,8 +68,9 @@ export const inferenceSchema = z.object({
     }),
   ),
   evidence: z.string(),
-});
-export type Inference = z.infer<typeof inferenceSchema>;
+};
+export const inferenceSchema = z.object(inferenceFields);
+export interface Inference extends Fields<typeof inferenceFields> {}
 
 /** Like instances that need a place. */
 export interface Part {

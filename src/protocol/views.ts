@@ -3,8 +3,15 @@
  * from that schema. Nothing else needs the schemas, so import only types from here.
  */
 import * as z from "zod";
-import { APP_TYPES, inferenceSchema, type Layout, loadSchema } from "./applications.ts";
+import {
+  APP_TYPES,
+  type Inference,
+  inferenceSchema,
+  type Layout,
+  loadSchema,
+} from "./applications.ts";
 import type { Demand, Offer } from "./demand.ts";
+import type { Fields } from "./fields.ts";
 import { JOB_STATES, TASK_STATES, USAGE_GROUPS } from "./states.ts";
 
 export type JobState = (typeof JOB_STATES)[number];
@@ -16,7 +23,7 @@ const time = z.iso.datetime({ precision: 3 });
 const quantities = z.record(text, z.number()).readonly().describe("By resource; mem is in MiB");
 const mib = z.number().describe("MiB");
 
-const componentSchema = z.object({
+const componentFields = {
   name: text,
   /** Shortened when very long. Empty for all but the job's owner and admins. */
   command: z.array(text),
@@ -33,10 +40,10 @@ const componentSchema = z.object({
   /** Only in an application: whether it is kept running, and the siblings that it calls. */
   service: z.boolean().optional(),
   calls: z.array(text).optional(),
-});
-export type Component = z.infer<typeof componentSchema>;
+};
+export interface Component extends Fields<typeof componentFields> {}
 
-export const jobSchema = z.object({
+const jobFields = {
   id: text,
   name: text,
   user: text,
@@ -50,12 +57,13 @@ export const jobSchema = z.object({
   endedAt: time.nullable(),
   /** Tasks by state. */
   counts: z.record(z.enum(TASK_STATES), count),
-  components: z.array(componentSchema),
+  components: z.array<z.ZodType<Component>>(z.object(componentFields)),
   /** Only of an application: the type by which it is placed, and with `auto`, what was found. */
   type: z.enum(APP_TYPES).exclude(["auto"]).optional(),
-  inferred: inferenceSchema.optional(),
-});
-export type Job = z.infer<typeof jobSchema>;
+  inferred: z.optional<z.ZodType<Inference>>(inferenceSchema),
+};
+export const jobSchema = z.object(jobFields);
+export interface Job extends Fields<typeof jobFields> {}
 
 export const jobPageSchema = z.object({
   jobs: z.array(jobSchema),
@@ -127,7 +135,7 @@ export const usageSchema = z.object({
 });
 export type Usage = z.infer<typeof usageSchema>;
 
-export const taskSchema = z.object({
+const taskFields = {
   component: text,
   index: count,
   entry: text.nullable(),
@@ -147,8 +155,9 @@ export const taskSchema = z.object({
   cpuSeconds: z.number().nullable(),
   /** MiB. */
   peakMem: mib.nullable(),
-});
-export type Task = z.infer<typeof taskSchema>;
+};
+export const taskSchema = z.object(taskFields);
+export interface Task extends Fields<typeof taskFields> {}
 
 export const taskPageSchema = z.object({
   tasks: z.array(taskSchema),
@@ -252,7 +261,7 @@ export const frameworkSchema = z.object({
 });
 export type Framework = z.infer<typeof frameworkSchema>;
 
-export const masterStatusSchema = z.object({
+const masterStatusFields = {
   leader: text,
   epoch: count,
   agents: count,
@@ -260,8 +269,9 @@ export const masterStatusSchema = z.object({
   readyAgents: count,
   total: quantities,
   used: quantities,
-});
-export type MasterStatus = z.infer<typeof masterStatusSchema>;
+};
+export const masterStatusSchema = z.object(masterStatusFields);
+export interface MasterStatus extends Fields<typeof masterStatusFields> {}
 
 export const reasonSchema = z.object({ code: text, message: text });
 export type Reason = z.infer<typeof reasonSchema>;
