@@ -14,10 +14,10 @@ import {
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { Api } from "../../src/client/api.ts";
-import { killLeftovers } from "../../src/services/parts/leftovers.ts";
 import { numbered } from "../../src/services/settings/apply.ts";
 import { agentFolder, agentNames, readCa, readToken } from "../../src/services/state/folder.ts";
 import { runningServices } from "../../src/services/state/processes.ts";
+import { killLeftovers } from "../../src/services/wiring/leftovers.ts";
 import { natsServerBinary } from "../../test/support/nats-binary.ts";
 import { until } from "../support/benchmark.ts";
 import { allotBin } from "../support/cluster.ts";

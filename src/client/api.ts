@@ -236,8 +236,8 @@ export class Api {
 
   /** `jobFile` runs its scheduler. */
   spawnFramework(name: string, jobFile: object): Promise<{ id: string; job: string }> {
-    const call = { path: "/v1/frameworks", query: { name }, body: jobFile, key: randomUUID() };
-    return this.#transport.json({ method: "POST", ...call });
+    const request = { path: "/v1/frameworks", query: { name }, body: jobFile, key: randomUUID() };
+    return this.#transport.json({ method: "POST", ...request });
   }
 
   async stopFramework(name: string): Promise<{ id: string }> {

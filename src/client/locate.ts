@@ -2,6 +2,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, isAbsolute, join, resolve } from "node:path";
+import { codeOf } from "../protocol/errors.ts";
 import { AllotError } from "./errors.ts";
 
 export interface Endpoint {
@@ -90,7 +91,7 @@ function remote(list: string, token: string | undefined, source: string): Endpoi
 }
 
 function checkUrl(text: string, source: string): string {
-  const url = URL.canParse(text) ? new URL(text) : undefined;
+  const url = URL.parse(text);
   if (url?.username || url?.password) {
     throw new AllotError("invalid", `${source} must hold no password: set ALLOT_TOKEN`);
   }
@@ -153,7 +154,7 @@ function readIfPresent(path: string): Buffer | undefined {
   try {
     return readFileSync(path);
   } catch (error) {
-    const { code } = error as NodeJS.ErrnoException;
+    const code = codeOf(error);
     if (code === "ENOENT" || code === "ENOTDIR") return undefined;
     const kind = code === "EACCES" ? "unauthorized" : "unreachable";
     throw new AllotError(kind, `cannot read ${path} (${code})`);

@@ -82,10 +82,10 @@ export class Transport {
     this.patience = { ...DEFAULT_PATIENCE, ...patience };
   }
 
-  json<Result>(call: ApiRequest): Promise<Result> {
-    const { signal, waitMs } = call;
+  json<Result>(apiRequest: ApiRequest): Promise<Result> {
+    const { signal, waitMs } = apiRequest;
     const attempt = async (url: string): Promise<Result> =>
-      parseAnswer(await readAll(await this.open(url, call)), url);
+      parseAnswer(await readAll(await this.open(url, apiRequest)), url);
     return (waitMs ? this.#waits : this.#calls).add(() => this.persist(signal, attempt), {
       signal,
     });
@@ -132,8 +132,8 @@ export class Transport {
   }
 
   /** Resolves with a successful response, its body unread. */
-  async open(url: string, call: ApiRequest): Promise<IncomingMessage> {
-    const response = await this.#send(url, call);
+  async open(url: string, apiRequest: ApiRequest): Promise<IncomingMessage> {
+    const response = await this.#send(url, apiRequest);
     this.#everConnected = true;
     const status = response.statusCode ?? 0;
     if (status >= 200 && status < 300) return response;
@@ -163,26 +163,26 @@ export class Transport {
     return connector;
   }
 
-  async #send(url: string, call: ApiRequest): Promise<IncomingMessage> {
+  async #send(url: string, apiRequest: ApiRequest): Promise<IncomingMessage> {
     const connector = this.#connectors.get(url) ?? (await this.#connectorFor(url));
-    this.#throwIfStopped(call.signal);
-    const { body, type } = encode(call.body);
+    this.#throwIfStopped(apiRequest.signal);
+    const { body, type } = encode(apiRequest.body);
     const headers: http.OutgoingHttpHeaders = { authorization: `Bearer ${this.#endpoint.token}` };
     if (body) headers["content-type"] = type;
     if (body) headers["content-length"] = body.length;
-    if (call.key) headers["idempotency-key"] = call.key;
+    if (apiRequest.key) headers["idempotency-key"] = apiRequest.key;
     const { agent, hostname, port } = connector;
-    const path = connector.prefix + call.path + queryString(call.query);
+    const path = connector.prefix + apiRequest.path + queryString(apiRequest.query);
     const options = {
-      method: call.method,
+      method: apiRequest.method,
       hostname,
       port,
       path,
       agent,
       headers,
-      signal: call.signal,
+      signal: apiRequest.signal,
     };
-    const silenceMs = this.patience.silenceMs + (call.waitMs ?? 0);
+    const silenceMs = this.patience.silenceMs + (apiRequest.waitMs ?? 0);
     return new Promise((resolve, reject) => {
       const request = connector.request(options, resolve);
       const giveUp = (): void => void request.destroy(new Error("no answer in time"));
@@ -200,8 +200,8 @@ export class Transport {
         if (error.code === "ECONNRESET") this.#everConnected = true;
         reject(failureOf(error, url));
       });
-      if (!call.upload) return void request.end(body);
-      stream(call.upload(), request).catch((error) => {
+      if (!apiRequest.upload) return void request.end(body);
+      stream(apiRequest.upload(), request).catch((error) => {
         reject(error);
         request.destroy();
       });

@@ -5,7 +5,7 @@ import type { Joining } from "../protocol/joining.ts";
 import type { Blobs } from "../runtime/ports.ts";
 import { createRequester } from "../runtime/requests.ts";
 import { lazily } from "../runtime/retry.ts";
-import { Door, type DoorOptions } from "./access/guard.ts";
+import { Guard, type GuardOptions } from "./access/guard.ts";
 import { EventHub } from "./cluster/events.ts";
 import { Observer } from "./dashboard/observer.ts";
 import { type ListenOptions, listen } from "./http/listener.ts";
@@ -20,7 +20,7 @@ const HEADERS_TIMEOUT_MS = 60_000;
 /** For an image over a slow link. Other bodies have a shorter limit of their own. */
 const UPLOAD_TIMEOUT_MS = 6 * 3_600_000;
 
-interface GatewayOptions extends ListenOptions, DoorOptions {
+interface GatewayOptions extends ListenOptions, GuardOptions {
   /** Where images go. */
   readonly blobs: Blobs;
   readonly describe: Services["describe"];
@@ -44,7 +44,7 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
     headersTimeout: HEADERS_TIMEOUT_MS,
     requestTimeout: UPLOAD_TIMEOUT_MS,
   });
-  const door = new Door(options, listener.strangers);
+  const guard = new Guard(options, listener.anonymous);
   const requesterOf = (suffix: string) =>
     createRequester(bus, address("gateway", name, instance + suffix));
   const requester = requesterOf("");
@@ -67,7 +67,7 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   // Hono's adapter loads Node's fetch and HTTP/2, which a master's start need not wait for.
   const loadListener = lazily(async () => {
     const { createListener } = await import("./http/serve.ts");
-    return createListener(ROUTES, { servicesFor, door, log });
+    return createListener(ROUTES, { servicesFor, guard, log });
   });
   listener.server.on("request", (request, response) => {
     loadListener().then(
@@ -79,7 +79,7 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
       },
     );
   });
-  const relay = createRelay({ bus, door, log });
+  const relay = createRelay({ bus, guard, log });
   listener.server.on("upgrade", relay.upgrade);
 
   let closed: Promise<void> | undefined;
@@ -87,7 +87,7 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
     shared.observer.close();
     relay.close();
     await listener.close();
-    door.auditor.close();
+    guard.auditor.close();
     requester.close();
     for (const { logRequester } of byUser.values()) logRequester.close();
   };

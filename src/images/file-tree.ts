@@ -15,7 +15,7 @@ const OPAQUE = ".wh..wh..opq";
 const IMPLIED: Attributes = { mode: 0o755, uid: 0, gid: 0, mtime: 0 };
 
 /** An entry whose content has been put aside. */
-export type Entry = Omit<TarEntry, "content"> & Extent;
+export type StoredTarEntry = Omit<TarEntry, "content"> & Extent;
 
 interface Folder {
   readonly type: "directory";
@@ -24,7 +24,7 @@ interface Folder {
 }
 
 /** Hard links are names for one object. */
-export type Inode = Folder | (Entry & { readonly type: "file" | "symlink" });
+export type Inode = Folder | (StoredTarEntry & { readonly type: "file" | "symlink" });
 
 function refusal(name: string, problem: string): InputError {
   return new InputError(`the entry ${quote(name)} ${problem}`);
@@ -44,15 +44,15 @@ export class FileTree {
   }
 
   /** Whiteouts hide only what is beneath, wherever in the layer they stand, so they go first. */
-  applyLayer(entries: readonly Entry[]): void {
-    const isWhiteout = ({ name }: Entry): boolean =>
+  applyLayer(entries: readonly StoredTarEntry[]): void {
+    const isWhiteout = ({ name }: StoredTarEntry): boolean =>
       stepsOf(name).some((step) => step.startsWith(WHITEOUT));
     for (const entry of entries) if (isWhiteout(entry)) this.#hide(entry.name);
     for (const entry of entries) if (!isWhiteout(entry)) this.add(entry);
   }
 
   /** A leading slash stands for the image's root. */
-  add(entry: Entry): void {
+  add(entry: StoredTarEntry): void {
     const { name, type } = entry;
     const steps = checked(entry);
     const last = steps.pop();
@@ -103,7 +103,7 @@ export class FileTree {
     else folder.children.delete(last.slice(WHITEOUT.length));
   }
 
-  #linked({ name, target }: Entry): Inode {
+  #linked({ name, target }: StoredTarEntry): Inode {
     const steps = stepsOf(target);
     if (steps.includes("..")) throw refusal(name, "is a hard link to a file outside the image");
     const last = steps.pop() ?? "";

@@ -3,7 +3,7 @@ import { InputError, quote } from "../job-file/errors.ts";
 import { messageOf } from "../runtime/log.ts";
 import { StorageFull } from "../runtime/ports.ts";
 import { decompress } from "./compression.ts";
-import { checked, type Entry, FileTree, type Inode } from "./file-tree.ts";
+import { checked, FileTree, type Inode, type StoredTarEntry } from "./file-tree.ts";
 import { describeBytes, type ImageLimits } from "./limits.ts";
 import type { ImageConfig } from "./manifest.ts";
 import { findSavedImage } from "./saved-image.ts";
@@ -69,8 +69,8 @@ class Intake {
     this.#limits = limits;
   }
 
-  async read(archive: Bytes, subject: string): Promise<Entry[]> {
-    const entries: Entry[] = [];
+  async read(archive: Bytes, subject: string): Promise<StoredTarEntry[]> {
+    const entries: StoredTarEntry[] = [];
     try {
       for await (const { content, ...entry } of readTar(this.#counted(decompress(archive)))) {
         this.#admit(entry);

@@ -3,6 +3,7 @@ import { createReadStream } from "node:fs";
 import { lstat, readdir, readlink, stat } from "node:fs/promises";
 import { join } from "node:path";
 import { InputError } from "../job-file/errors.ts";
+import { codeOf } from "../protocol/errors.ts";
 import { messageOf } from "../runtime/log.ts";
 import { describeBytes, MAX_IMAGE_BYTES } from "./limits.ts";
 import { type Bytes, type TarEntry, writeTar } from "./tar.ts";
@@ -22,9 +23,10 @@ export async function openUpload(path: string): Promise<Bytes> {
 }
 
 function unreadable(path: string, error: unknown): InputError {
-  const { code } = error as NodeJS.ErrnoException;
   const known = { ENOENT: "there is no such file or folder", EACCES: "permission denied" };
-  return new InputError(`cannot read ${path}: ${known[code as "ENOENT"] ?? messageOf(error)}`);
+  return new InputError(
+    `cannot read ${path}: ${known[codeOf(error) as "ENOENT"] ?? messageOf(error)}`,
+  );
 }
 
 async function* contentOf(path: string, size?: number): AsyncGenerator<Uint8Array> {

@@ -3,7 +3,7 @@ import { randomUUID } from "node:crypto";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { refuseRole } from "../frameworks/library/access.ts";
 import { type Caller, hashOf } from "../gateway/access/auth.ts";
-import type { Door } from "../gateway/access/guard.ts";
+import type { Guard } from "../gateway/access/guard.ts";
 import { ensure, keepNewest } from "../protocol/collections.ts";
 import { nameSchema } from "../protocol/demand.ts";
 import { type Logger, messageOf } from "../runtime/log.ts";
@@ -48,7 +48,7 @@ const NEED_PAYLOAD = [
 interface SchedulerApiOptions extends Omit<Surroundings, "retire"> {
   readonly bus: Bus;
   readonly log: Logger;
-  readonly door: Door;
+  readonly guard: Guard;
   readonly observe: TaskObserver;
 }
 
@@ -116,10 +116,10 @@ export class SchedulerApi {
 
   /** The framework that a subscription names, or a new one if its user has room for it. */
   #find({ framework_info: info }: Subscribe, caller: Caller): Framework {
-    const { door, observe } = this.#options;
+    const { guard, observe } = this.#options;
     const id = info.id?.value || `${randomUUID()}${markOf(caller)}`;
     const known = this.frameworks.get(id);
-    if (known === undefined) door.limiter.frameworks.check(caller.user);
+    if (known === undefined) guard.limiter.frameworks.check(caller.user);
     return known ?? new Framework(id, info, caller, observe);
   }
 
@@ -132,14 +132,14 @@ export class SchedulerApi {
 
   #audit(call: Call, caller: Caller, request: IncomingMessage, denial: string): void {
     const target = call.framework_id?.value ?? "";
-    this.#options.door.auditor.refused({ caller, request, action: "mesosCall", target }, denial);
+    this.#options.guard.auditor.refused({ caller, request, action: "mesosCall", target }, denial);
   }
 
   #subscribe(framework: Framework, subscribe: Subscribe, caller: Caller, stream: Stream): void {
-    const { bus, door, log } = this.#options;
+    const { bus, guard, log } = this.#options;
     const { id } = framework;
     const info = { ...subscribe.framework_info, id: { value: id } };
-    ensure(this.#releases, id, () => door.limiter.frameworks.take(caller.user));
+    ensure(this.#releases, id, () => guard.limiter.frameworks.take(caller.user));
     void this.#running.get(framework)?.actor.close();
     framework.stream?.end("Framework failed over");
     Object.assign(framework, { info, caller, stream, expiresAtMs: Infinity });

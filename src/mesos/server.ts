@@ -5,7 +5,7 @@ import { getRequestListener, type HttpBindings } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { Hono } from "hono";
 import { type Caller, type Keyring, ONLY_JOINS } from "../gateway/access/auth.ts";
-import { Door, type DoorOptions } from "../gateway/access/guard.ts";
+import { Guard, type GuardOptions } from "../gateway/access/guard.ts";
 import { HttpError, STATUS_OF } from "../gateway/http/errors.ts";
 import { type ListenOptions, listen } from "../gateway/http/listener.ts";
 import { onClose } from "../gateway/http/output.ts";
@@ -29,7 +29,7 @@ import { HEARTBEAT_SECONDS, Stream } from "./stream.ts";
 const MAX_BODY_BYTES = 16 * 2 ** 20;
 const LEADER_CHECK_MS = 500;
 
-interface MesosOptions extends ListenOptions, DoorOptions {
+interface MesosOptions extends ListenOptions, GuardOptions {
   /** With this, no token is asked for. */
   readonly everyoneAs?: Pick<Caller, "user" | "admin"> | undefined;
 }
@@ -43,18 +43,18 @@ export async function startMesos(
   const listener = await listen(options, { keepAliveTimeout: 0 });
   const { server, host, port } = listener;
   const keyring = options.everyoneAs ? openToAll(options.everyoneAs) : options.keyring;
-  const door = new Door(
+  const guard = new Guard(
     { ...options, keyring, instance: `${options.instance}-mesos` },
-    listener.strangers,
+    listener.anonymous,
   );
-  const api = new MesosApi({ ...options, host, port }, door);
+  const api = new MesosApi({ ...options, host, port }, guard);
   server.on("request", getRequestListener(api.routes().fetch, { overrideGlobalObjects: false }));
   return {
     url: listener.url,
     async close() {
       await api.close();
       await listener.close();
-      door.auditor.close();
+      guard.auditor.close();
     },
   };
 }
@@ -86,7 +86,7 @@ function asRefusal({ code, message, retryAfterSeconds }: HttpError): Refusal {
 
 class MesosApi {
   readonly #options: MesosOptions;
-  readonly #door: Door;
+  readonly #guard: Guard;
   readonly #leadership: Leadership;
   readonly #scheduler: SchedulerApi;
   readonly #masterInfo: Picture["masterInfo"];
@@ -95,7 +95,7 @@ class MesosApi {
   /** Agents that had not come back when last asked. */
   #away = new Set<string>();
 
-  constructor(options: MesosOptions, door: Door) {
+  constructor(options: MesosOptions, guard: Guard) {
     const { bus, name, instance, host, port, log } = options;
     // Mesos's own messages have room for no other kind of address. Clients then go by the name.
     const dotted = isIPv4(host) ? host : "0.0.0.0";
@@ -114,13 +114,13 @@ class MesosApi {
     const isAway = (id?: string): boolean =>
       id === undefined ? this.#away.size > 0 : this.#away.has(id);
     this.#options = options;
-    this.#door = door;
+    this.#guard = guard;
     this.#masterInfo = masterInfo;
     this.#leadership = new Leadership(bus, name, instance, `${host}:${port}`, log);
     this.#scheduler = new SchedulerApi({
       bus,
       log,
-      door,
+      guard,
       masterInfo,
       isAway,
       observe: this.#observe,
@@ -167,16 +167,16 @@ class MesosApi {
   }
 
   async #admit(request: IncomingMessage, response: ServerResponse, path: string): Promise<Caller> {
-    const door = this.#door;
+    const guard = this.#guard;
     await this.#leadership.redirect(path);
-    const caller = await door.identify(request, secretOf, response);
+    const caller = await guard.identify(request, secretOf, response);
     if (caller.isAgent) {
-      door.auditor.refused({ caller, request, action: "mesosCall", target: path }, ONLY_JOINS);
+      guard.auditor.refused({ caller, request, action: "mesosCall", target: path }, ONLY_JOINS);
       throw new Refusal(403, ONLY_JOINS);
     }
     if (request.socket.destroyed) throw new Refusal(400, "The connection is closed");
-    onClose(response, door.limiter.requests.take(caller.user));
-    const unwatch = door.keyring.watch(caller, () => {
+    onClose(response, guard.limiter.requests.take(caller.user));
+    const unwatch = guard.keyring.watch(caller, () => {
       // A stream ends cleanly, which is what makes its client come back and be told why.
       if (response.headersSent) response.end();
       else request.socket.destroy();
@@ -187,7 +187,7 @@ class MesosApi {
 
   async #read({ user }: Caller, request: IncomingMessage, name: Incoming): Promise<unknown> {
     const said = Number(request.headers["content-length"] ?? Infinity);
-    const release = this.#door.limiter.bytes.take(user, Math.min(said, MAX_BODY_BYTES));
+    const release = this.#guard.limiter.bytes.take(user, Math.min(said, MAX_BODY_BYTES));
     return readCall(request, name).finally(release);
   }
 
@@ -219,7 +219,7 @@ class MesosApi {
         .end(encode("OperatorResponse", encoding, { type, [key]: payload }));
       return;
     }
-    const release = this.#door.limiter.streams.take(caller.user);
+    const release = this.#guard.limiter.streams.take(caller.user);
     const stream = new Stream(response, "OperatorEvent", encoding);
     this.#watchers.set(stream, caller);
     stream.onClose(release);

@@ -140,8 +140,8 @@ describe("one user's flood", () => {
 
 describe("a caller with no valid token", () => {
   test("loses its own oldest connections, and nobody else's", async () => {
-    const strangerBounds = { connections: 4, patienceMs: 600_000 };
-    const { urls } = await stage({}, { strangerBounds });
+    const anonymousBounds = { connections: 4, patienceMs: 600_000 };
+    const { urls } = await stage({}, { anonymousBounds });
     const slow = await dial(urls[0]);
     const flood = [];
     for (let at = 0; at < 10; at++) flood.push(await dial(urls[0], "127.0.0.2"));
@@ -152,7 +152,7 @@ describe("a caller with no valid token", () => {
   });
 
   test("is hung up on after a while, even if it keeps talking", async () => {
-    const { urls } = await stage({}, { strangerBounds: { connections: 10, patienceMs: 500 } });
+    const { urls } = await stage({}, { anonymousBounds: { connections: 10, patienceMs: 500 } });
     const user = await until(async () => {
       const peer = await dial(urls[0]);
       peer.socket.write(head("GET /v1/events", "ann"));
@@ -170,7 +170,7 @@ describe("a caller with no valid token", () => {
     const tls = { key, cert: await signMachine(authority, "127.0.0.1", key) };
     const { urls } = await stage(
       {},
-      { tls, strangerBounds: { connections: 1, patienceMs: 600_000 } },
+      { tls, anonymousBounds: { connections: 1, patienceMs: 600_000 } },
     );
     const { hostname: host, port, protocol } = new URL(urls[0]);
     const user = connectTls({ host, port, ca: authority.cert });

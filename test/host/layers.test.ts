@@ -16,7 +16,7 @@ import { fileBlobs } from "../../src/runtime/embedded/file-blobs.ts";
 import { memoryBus } from "../../src/runtime/embedded/memory-bus.ts";
 import { silentLogger as log } from "../../src/runtime/log.ts";
 import { createRequester, serveRequests } from "../../src/runtime/requests.ts";
-import { collectCheckpoints } from "../../src/services/parts/checkpoint-collector.ts";
+import { collectCheckpoints } from "../../src/services/wiring/checkpoint-collector.ts";
 import { freePorts } from "../support/nats-server.ts";
 import { describeWith, tempDir, until } from "../support/wait.ts";
 

@@ -22,8 +22,11 @@ import { joinBus } from "../../src/services/process/bus.ts";
 import { joiningFor } from "../../src/services/trust/admission.ts";
 import { agentKeys } from "../../src/services/trust/agent-keys.ts";
 import { agentCredentials, credentialsOf } from "../../src/services/trust/credentials.ts";
+import {
+  readIssuedCredentials,
+  writeIssuedCredentials,
+} from "../../src/services/trust/issued-credentials.ts";
 import { nkeyOf } from "../../src/services/trust/nkeys.ts";
-import { readPass, writePass } from "../../src/services/trust/pass.ts";
 import { natsServerBinary, startNatsIn } from "../support/nats-server.ts";
 import { tempDir, until } from "../support/wait.ts";
 import { initIn } from "./support.ts";
@@ -85,7 +88,7 @@ describe.each([
   async function admit(name: string, lifetimeMs?: number) {
     const agentDir = join(root, name);
     const admission = await joiningFor(dir, lifetimeMs).admit(agentKeys(agentDir).request);
-    writePass(agentDir, {
+    writeIssuedCredentials(agentDir, {
       ...admission,
       ca: readFileSync(join(dir, "ca.pem"), "utf8"),
       untilMs: 0,
@@ -198,7 +201,7 @@ describe.each([
   test("a pass is refused without its key, past its end, and in another cluster", async () => {
     await admit("a");
     const stolen = await admit("thief");
-    writePass(join(root, "thief"), readPass(join(root, "a")));
+    writeIssuedCredentials(join(root, "thief"), readIssuedCredentials(join(root, "a")));
     await expect(connect(stolen)).rejects.toThrow(/authorization/i);
     await expect(connect(await admit("late", -5000))).rejects.toThrow(/authorization/i);
 

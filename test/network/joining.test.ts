@@ -7,7 +7,7 @@ import { address, LEADER, subjectFor } from "../../src/protocol/address.ts";
 import { pack, unpack } from "../../src/protocol/codec.ts";
 import { joinBus } from "../../src/services/process/bus.ts";
 import { agentCredentials } from "../../src/services/trust/credentials.ts";
-import { readPass } from "../../src/services/trust/pass.ts";
+import { readIssuedCredentials } from "../../src/services/trust/issued-credentials.ts";
 import { gatedJob, isAlive, pidOf } from "../cluster/support.ts";
 import { TestCluster } from "../support/cluster.ts";
 import { freePorts } from "../support/nats-server.ts";
@@ -122,7 +122,7 @@ test("a machine joins, restarts with no master, renews its pass, and leaves when
     () => third.stderr().includes("back on NATS"),
     "a pass to end, and the next to serve",
   );
-  expect(readPass(agentDir).lifetimeMs).toBe(3000);
+  expect(readIssuedCredentials(agentDir).lifetimeMs).toBe(3000);
   job.open();
   await head.ok(["wait", job.id]);
   expect(job.indices()).toEqual([0]);

@@ -12,7 +12,7 @@ import {
 import { dirname, join } from "node:path";
 import { expect, onTestFinished } from "vitest";
 import { type Host, Network, PATH } from "../../bench/faults/network.ts";
-import { killLeftovers } from "../../src/services/parts/leftovers.ts";
+import { killLeftovers } from "../../src/services/wiring/leftovers.ts";
 import { allotBin, ROOT } from "../support/cluster.ts";
 import { tempDir, until } from "../support/wait.ts";
 

@@ -16,7 +16,7 @@ const MAX_TEXT_CHARS = 500;
 /** Of each user. The rest are only counted, in the next that is written. */
 const REFUSALS_PER_SECOND = 0.1;
 export const REFUSALS_AT_ONCE = 100;
-/** Reading another's logs, or typing into their job, is many requests and one deed. */
+/** Reading another's logs, or typing into their job, is many requests and one action. */
 const REPEAT_MS = 60_000;
 const MAX_REMEMBERED = 10_000;
 /** Nobody waits for these, so they can outlast a slow election. */
@@ -30,7 +30,8 @@ export interface AuditorOptions {
   readonly log: Logger;
 }
 
-export interface Deed {
+/** Who does what, to which target. */
+export interface AuditedAction {
   readonly caller: Caller;
   readonly request: IncomingMessage;
   readonly action: string;
@@ -50,10 +51,10 @@ export class Auditor {
     this.#log = log;
   }
 
-  /** A deed with no target takes the id that it made. */
-  async around<Result>(deed: Deed, act: () => Promise<Result>): Promise<Result> {
+  /** An action with no target takes the id that it made. */
+  async around<Result>(audited: AuditedAction, act: () => Promise<Result>): Promise<Result> {
     const key = randomUUID();
-    const begun = recordOf(deed, "unknown");
+    const begun = recordOf(audited, "unknown");
     await this.#writeAhead(key, begun);
     try {
       const result = await act();
@@ -68,21 +69,24 @@ export class Auditor {
   }
 
   /** For access that goes on, and has no outcome. */
-  async note(deed: Deed): Promise<void> {
-    const same = `${deed.caller.token} ${deed.action} ${deed.target}`;
+  async note(audited: AuditedAction): Promise<void> {
+    const same = `${audited.caller.token} ${audited.action} ${audited.target}`;
     if (performance.now() < (this.#notedAtMs.get(same) ?? -Infinity) + REPEAT_MS) return;
-    await this.#writeAhead(randomUUID(), recordOf(deed, "done"));
+    await this.#writeAhead(randomUUID(), recordOf(audited, "done"));
     this.#notedAtMs.set(same, performance.now());
     keepNewest(this.#notedAtMs, MAX_REMEMBERED);
   }
 
-  refused(deed: Deed, why: string): void {
-    const who = deed.caller.user || deed.caller.token;
+  refused(audited: AuditedAction, why: string): void {
+    const who = audited.caller.user || audited.caller.token;
     const unwritten = this.#unwritten.get(who) ?? 0;
     if (!this.#refusals.allows(who)) return void this.#unwritten.set(who, unwritten + 1);
     this.#unwritten.delete(who);
     const more = unwritten > 0 ? ` (after ${unwritten} refusals that were only counted)` : "";
-    this.#writeBehind(randomUUID(), { ...recordOf(deed, "refused"), message: textOf(why) + more });
+    this.#writeBehind(randomUUID(), {
+      ...recordOf(audited, "refused"),
+      message: textOf(why) + more,
+    });
   }
 
   close(): void {
@@ -108,8 +112,8 @@ export class Auditor {
   }
 }
 
-function recordOf(deed: Deed, outcome: AuditRecord["outcome"]): AuditRecord {
-  const { caller, request, action, target, details } = deed;
+function recordOf(audited: AuditedAction, outcome: AuditRecord["outcome"]): AuditRecord {
+  const { caller, request, action, target, details } = audited;
   return {
     user: caller.user || null,
     token: caller.token || null,

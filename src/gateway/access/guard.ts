@@ -2,12 +2,12 @@
 import type { IncomingMessage, ServerResponse } from "node:http";
 import type { Socket } from "node:net";
 import { HttpError } from "../http/errors.ts";
+import type { AnonymousConnections } from "./anonymous.ts";
 import { Auditor, type AuditorOptions } from "./audit.ts";
 import type { Caller, Keyring } from "./auth.ts";
 import { Limiter } from "./limits.ts";
-import type { Strangers } from "./strangers.ts";
 
-export interface DoorOptions extends AuditorOptions {
+export interface GuardOptions extends AuditorOptions {
   readonly keyring: Keyring;
   readonly limits?: ConstructorParameters<typeof Limiter>[0] | undefined;
 }
@@ -17,18 +17,18 @@ export function accountOf({ isAgent, user, token }: Caller): string {
   return isAgent ? `agent ${token}` : user;
 }
 
-export class Door {
+export class Guard {
   readonly keyring: Keyring;
   readonly limiter: Limiter;
   readonly auditor: Auditor;
-  readonly #strangers: Strangers;
+  readonly #anonymous: AnonymousConnections;
   readonly #known = new WeakSet<Socket>();
 
-  constructor(options: DoorOptions, strangers: Strangers) {
+  constructor(options: GuardOptions, anonymous: AnonymousConnections) {
     this.keyring = options.keyring;
     this.limiter = new Limiter(options.limits);
     this.auditor = new Auditor(options);
-    this.#strangers = strangers;
+    this.#anonymous = anonymous;
   }
 
   /** Says who calls, and counts the request against their rate. */
@@ -41,7 +41,7 @@ export class Door {
     try {
       caller = await this.keyring.authenticate(secretOf(request));
     } catch (error) {
-      if (error instanceof HttpError && error.code === "unauthorized") this.countStranger(request);
+      if (error instanceof HttpError && error.code === "unauthorized") this.countAnonymous(request);
       throw error;
     }
     if (!this.#known.has(request.socket)) this.#adopt(request.socket, caller, response);
@@ -49,8 +49,8 @@ export class Door {
     return caller;
   }
 
-  countStranger({ socket }: IncomingMessage): void {
-    this.limiter.countStranger(socket.remoteAddress ?? "");
+  countAnonymous({ socket }: IncomingMessage): void {
+    this.limiter.countAnonymous(socket.remoteAddress ?? "");
   }
 
   /** From now on the connection counts as its user's. One too many is served, and then closed. */
@@ -58,7 +58,7 @@ export class Door {
     const { connections } = this.limiter;
     if (socket.destroyed) return;
     this.#known.add(socket);
-    this.#strangers.remove(socket);
+    this.#anonymous.remove(socket);
     if (connections.has(accountOf(caller)))
       socket.once("close", connections.take(accountOf(caller)));
     else response?.setHeader("connection", "close");

@@ -25,7 +25,7 @@ const BURST_SECONDS = 10;
 export const MAX_HELD_BYTES = 128 << 20;
 const MAX_UPLOADS = 2;
 /** For each address, of requests that are refused for their token, or that ask for a session. */
-const STRANGERS_PER_SECOND = 50;
+const ANONYMOUS_PER_SECOND = 50;
 const MAX_BUCKETS = 20_000;
 const RETRY_SECONDS = 1;
 
@@ -95,7 +95,7 @@ export class Limiter {
   readonly uploads = new Quota(MAX_UPLOADS, `${MAX_UPLOADS} images being added at once`);
   readonly #perSecond: number;
   readonly #users: Rate;
-  readonly #strangers = new Rate(STRANGERS_PER_SECOND);
+  readonly #anonymous = new Rate(ANONYMOUS_PER_SECOND);
 
   constructor(limits: { readonly [Name in keyof Limits]?: number | undefined } = {}) {
     const {
@@ -117,8 +117,8 @@ export class Limiter {
     if (!this.#users.allows(user)) throw overLimit(`${this.#perSecond} requests a second`);
   }
 
-  countStranger(address: string): void {
-    if (this.#strangers.allows(address)) return;
+  countAnonymous(address: string): void {
+    if (this.#anonymous.allows(address)) return;
     const message = "too many requests with no valid token come from this address";
     throw new HttpError("full", message, RETRY_SECONDS);
   }

@@ -28,7 +28,7 @@ export class EventHub {
         unsent.clear();
         overflowed = true;
       }
-      wakeup.call();
+      wakeup.wake();
     });
     try {
       yield ": open\n\n";

@@ -1,22 +1,22 @@
-/** Lets one consumer sleep until something has happened. A call while it is awake is remembered. */
+/** Lets one consumer sleep until something has happened. It misses no `wake` while it is busy. */
 export class Wakeup {
-  #called = false;
+  #isWoken = false;
   #resolve: (() => void) | undefined;
 
-  readonly call = (): void => {
-    this.#called = true;
+  readonly wake = (): void => {
+    this.#isWoken = true;
     this.#resolve?.();
   };
 
   async wait(signal: AbortSignal): Promise<void> {
-    if (!this.#called && !signal.aborted) {
-      signal.addEventListener("abort", this.call);
+    if (!this.#isWoken && !signal.aborted) {
+      signal.addEventListener("abort", this.wake);
       await new Promise<void>((resolve) => {
         this.#resolve = resolve;
       });
-      signal.removeEventListener("abort", this.call);
+      signal.removeEventListener("abort", this.wake);
     }
-    this.#called = false;
+    this.#isWoken = false;
     signal.throwIfAborted();
   }
 }

@@ -4,7 +4,7 @@ import { createServer, type Server, type ServerOptions } from "node:http";
 import type { AddressInfo, Socket } from "node:net";
 import { hostAndPort } from "../../protocol/slot.ts";
 import type { Logger } from "../../runtime/log.ts";
-import { type STRANGER_BOUNDS, Strangers } from "../access/strangers.ts";
+import { type ANONYMOUS_BOUNDS, AnonymousConnections } from "../access/anonymous.ts";
 
 const MAX_CONNECTIONS = 20_000;
 
@@ -18,12 +18,12 @@ export interface ListenOptions {
   /** In PEM. */
   readonly tls?: { readonly key: string; readonly cert: string } | undefined;
   readonly log: Logger;
-  readonly strangerBounds?: typeof STRANGER_BOUNDS;
+  readonly anonymousBounds?: typeof ANONYMOUS_BOUNDS;
 }
 
 interface Listener {
   readonly server: Server;
-  readonly strangers: Strangers;
+  readonly anonymous: AnonymousConnections;
   /** As advertised. */
   readonly host: string;
   readonly port: number;
@@ -40,20 +40,20 @@ export async function listen(options: ListenOptions, timeouts: ServerOptions): P
     ? (await import("node:https")).createServer({ ...settings, ...tls })
     : createServer(settings);
   server.maxConnections = MAX_CONNECTIONS;
-  const strangers = new Strangers(options.strangerBounds);
-  server.on("connection", (socket: Socket) => strangers.add(socket));
+  const anonymous = new AnonymousConnections(options.anonymousBounds);
+  server.on("connection", (socket: Socket) => anonymous.add(socket));
   await once(server.listen(options.port, options.host), "listening");
   server.on("error", (error) => log.warn({ problem: error.message }, "cannot accept a connection"));
   const { port } = server.address() as AddressInfo;
   return {
     server,
-    strangers,
+    anonymous,
     host,
     port,
     url: `${tls ? "https" : "http"}://${hostAndPort(host, port)}`,
     async close() {
       server.close().closeAllConnections();
-      strangers.close();
+      anonymous.close();
       await once(server, "close");
     },
   };

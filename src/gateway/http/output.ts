@@ -3,7 +3,7 @@ import { once } from "node:events";
 import type { ServerResponse } from "node:http";
 import { HEARTBEAT_MS } from "../../api/wire.ts";
 import { type HttpError, STATUS_OF } from "./errors.ts";
-import type { BytesAnswer, Call, StreamRoute } from "./route.ts";
+import type { BytesAnswer, RouteContext, StreamRoute } from "./route.ts";
 
 /** Answers hold users' text, which no browser may take for a page. */
 const HEADERS = { "cache-control": "no-store", "x-content-type-options": "nosniff" };
@@ -59,13 +59,13 @@ export function sendError(
 export async function sendStream(
   response: ServerResponse,
   route: StreamRoute<unknown, unknown>,
-  call: Call<unknown, unknown>,
+  context: RouteContext<unknown, unknown>,
 ): Promise<void> {
   const { heartbeat, contentType } = route;
   let timer: NodeJS.Timeout | undefined;
   try {
-    for await (const chunk of route.stream(call)) {
-      call.signal.throwIfAborted();
+    for await (const chunk of route.stream(context)) {
+      context.signal.throwIfAborted();
       if (!response.headersSent) {
         response.writeHead(200, { ...HEADERS, "content-type": contentType }).flushHeaders();
         if (response.req.method === "HEAD") break;
@@ -74,9 +74,9 @@ export async function sendStream(
       if (chunk.length === 0) continue;
       timer?.refresh();
       for (const part of Array.isArray(chunk) ? chunk : [chunk]) response.write(part);
-      if (response.writableNeedDrain) await once(response, "drain", { signal: call.signal });
+      if (response.writableNeedDrain) await once(response, "drain", { signal: context.signal });
     }
-    call.signal.throwIfAborted();
+    context.signal.throwIfAborted();
     response.end();
   } finally {
     clearInterval(timer);

@@ -36,7 +36,8 @@ export interface Services {
   describe(): { bus: "nats" | "embedded"; mesosUrl?: string | undefined };
 }
 
-export interface Call<Query, Body> {
+/** What a route is given for one request. */
+export interface RouteContext<Query, Body> {
   readonly services: Services;
   readonly cluster: Cluster;
   readonly caller: Caller;
@@ -74,7 +75,7 @@ type ResultName = keyof typeof RESULTS;
 
 export interface JsonRoute<Query, Body, Name extends ResultName> extends Row<Query, Body> {
   readonly result: Name;
-  answer(call: Call<Query, Body>): Promise<z.infer<(typeof RESULTS)[Name]>>;
+  answer(context: RouteContext<Query, Body>): Promise<z.infer<(typeof RESULTS)[Name]>>;
 }
 
 export interface StreamRoute<Query, Body> extends Row<Query, Body> {
@@ -84,7 +85,7 @@ export interface StreamRoute<Query, Body> extends Row<Query, Body> {
   /** Tells of a failure in the stream's own format. Without it, the connection is cut. */
   readonly failure?: (error: { code: string; message: string }) => string;
   /** A failure before the first chunk, which may be empty, becomes the HTTP status. */
-  stream(call: Call<Query, Body>): AsyncIterable<Chunk>;
+  stream(context: RouteContext<Query, Body>): AsyncIterable<Chunk>;
 }
 
 export interface BytesAnswer {
@@ -97,7 +98,7 @@ export interface BytesAnswer {
 
 export interface BytesRoute<Query, Body> extends Row<Query, Body> {
   readonly contentType: string;
-  respond(call: Call<Query, Body>): Promise<BytesAnswer>;
+  respond(context: RouteContext<Query, Body>): Promise<BytesAnswer>;
 }
 
 export type Route =
@@ -120,6 +121,6 @@ export function streaming<Query, Body>(route: StreamRoute<Query, Body>): Route {
 }
 
 /** The fields of a request about the job in the path. */
-export function aboutJob(call: Call<unknown, unknown>): { user: string; job: string } {
-  return { user: call.caller.user, job: call.target };
+export function aboutJob(context: RouteContext<unknown, unknown>): { user: string; job: string } {
+  return { user: context.caller.user, job: context.target };
 }

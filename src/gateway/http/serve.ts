@@ -6,9 +6,9 @@ import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { type Context, Hono } from "hono";
 import { InputError, quote } from "../../job-file/errors.ts";
 import { type Logger, messageOf } from "../../runtime/log.ts";
-import type { Deed } from "../access/audit.ts";
+import type { AuditedAction } from "../access/audit.ts";
 import { bearerOf, type Caller, ONLY_JOINS } from "../access/auth.ts";
-import { accountOf, type Door } from "../access/guard.ts";
+import { accountOf, type Guard } from "../access/guard.ts";
 import { type Cluster, clusterFor } from "../cluster/cluster.ts";
 import { HttpError, STATUS_OF } from "./errors.ts";
 import { mostBytesOf, readBody, readKey, readQuery } from "./input.ts";
@@ -21,14 +21,14 @@ type Env = { Bindings: HttpBindings };
 
 interface Server {
   servicesFor(user: string): Services;
-  readonly door: Door;
+  readonly guard: Guard;
   readonly log: Logger;
 }
 
 /** Hono finds the route. The answer is written to Node's own response, for its back-pressure. */
 export function createListener(routes: readonly Route[], server: Server): RequestListener {
-  const handlerOf = (route?: Route) => async (context: Context<Env>) => {
-    await new Exchange(server, context, route).run();
+  const handlerOf = (route?: Route) => async (hono: Context<Env>) => {
+    await new Exchange(server, hono, route).run();
     return RESPONSE_ALREADY_SENT;
   };
   const app = new Hono<Env>();
@@ -49,7 +49,7 @@ export function createListener(routes: readonly Route[], server: Server): Reques
 
 class Exchange {
   readonly #server: Server;
-  readonly #context: Context<Env>;
+  readonly #hono: Context<Env>;
   readonly #route: Route | undefined;
   readonly #stop = new AbortController();
   /** What it holds of its user's limits, until the last byte of the answer has left. */
@@ -58,14 +58,14 @@ class Exchange {
   #caller = NOBODY;
   #isAudited = false;
 
-  constructor(server: Server, context: Context<Env>, route: Route | undefined) {
+  constructor(server: Server, hono: Context<Env>, route: Route | undefined) {
     this.#server = server;
-    this.#context = context;
+    this.#hono = hono;
     this.#route = route;
   }
 
   async run(): Promise<void> {
-    const { outgoing } = this.#context.env;
+    const { outgoing } = this.#hono.env;
     const { signal } = this.#stop;
     setMaxListeners(0, signal);
     onClose(outgoing, () => {
@@ -80,20 +80,20 @@ class Exchange {
       const route = this.#route;
       const failure = this.#explain(signal.aborted ? signal.reason : error);
       if (failure.code === "forbidden" && !this.#isAudited) {
-        this.#server.door.auditor.refused(this.#deed(), failure.message);
+        this.#server.guard.auditor.refused(this.#audited(), failure.message);
       }
       sendError(outgoing, failure, route && "stream" in route ? route.failure : undefined);
     }
   }
 
   async #serve(): Promise<void> {
-    const { req, env } = this.#context;
-    const { servicesFor, door } = this.#server;
+    const { req, env } = this.#hono;
+    const { servicesFor, guard } = this.#server;
     const route = this.#route;
     if (route?.access !== "public") {
-      this.#caller = await door.identify(env.incoming, bearerOf, env.outgoing);
+      this.#caller = await guard.identify(env.incoming, bearerOf, env.outgoing);
     } else if (route.method !== "GET") {
-      door.countStranger(env.incoming);
+      guard.countAnonymous(env.incoming);
     }
     if (!route) throw new HttpError("not-found", `no route for ${req.method} ${quote(req.path)}`);
     if (this.#isClosed) return;
@@ -106,22 +106,24 @@ class Exchange {
     const { headers } = env.incoming;
     const key = readKey(route, headers["idempotency-key"]?.toString());
     const { body, asSent } = await readBody(route, env.incoming);
-    const call = { services, cluster, caller, target, query, body, key, signal, headers };
+    const context = { services, cluster, caller, target, query, body, key, signal, headers };
     const isUse = route.method === "GET" || "stream" in route || route.body === "bytes";
-    if (isAnothers && isUse) await door.auditor.note({ ...this.#deed(), target });
-    if ("stream" in route) return sendStream(env.outgoing, route, call);
-    if ("respond" in route) return sendBytes(env.outgoing, route, await route.respond(call));
+    if (isAnothers && isUse) await guard.auditor.note({ ...this.#audited(), target });
+    if ("stream" in route) return sendStream(env.outgoing, route, context);
+    if ("respond" in route) return sendBytes(env.outgoing, route, await route.respond(context));
     const isPrivileged = route.access === "admin" || route.audited === true || isAnothers;
     this.#isAudited = caller.admin && isPrivileged && !isUse;
     const answer = this.#isAudited
-      ? door.auditor.around({ ...this.#deed(), target, details: asSent }, () => route.answer(call))
-      : route.answer(call);
+      ? guard.auditor.around({ ...this.#audited(), target, details: asSent }, () =>
+          route.answer(context),
+        )
+      : route.answer(context);
     sendJson(env.outgoing, 200, await answer);
   }
 
   #takeRoom(route: Route): void {
-    const { keyring, limiter } = this.#server.door;
-    const { incoming } = this.#context.env;
+    const { keyring, limiter } = this.#server.guard;
+    const { incoming } = this.#hono.env;
     const account = accountOf(this.#caller);
     this.#held.push(("stream" in route ? limiter.streams : limiter.requests).take(account));
     if (route.body === "upload") this.#held.push(limiter.uploads.take(account));
@@ -134,11 +136,11 @@ class Exchange {
   }
 
   #target(): string {
-    return this.#context.req.param("target") ?? "";
+    return this.#hono.req.param("target") ?? "";
   }
 
-  #deed(): Deed {
-    const { incoming: request } = this.#context.env;
+  #audited(): AuditedAction {
+    const { incoming: request } = this.#hono.env;
     const action = this.#route?.id ?? "";
     return { caller: this.#caller, request, action, target: this.#target() };
   }

@@ -9,7 +9,7 @@ import { BATCH_ID } from "../../protocol/address.ts";
 import type { AttemptPage, Job } from "../../protocol/views.ts";
 import { Wakeup } from "../cluster/wakeup.ts";
 import { HttpError } from "../http/errors.ts";
-import { aboutJob, type Call } from "../http/route.ts";
+import { aboutJob, type RouteContext } from "../http/route.ts";
 import { Copier, finalSize, type LogFrame } from "./copier.ts";
 import { type Log, LogSource } from "./source.ts";
 import { Watchers } from "./watchers.ts";
@@ -31,13 +31,13 @@ interface Listing extends AttemptPage {
 }
 
 export async function* streamLogs(
-  call: Call<unknown, unknown>,
+  context: RouteContext<unknown, unknown>,
   filter: LogFilter,
   from: LogPosition = START,
 ): AsyncGenerator<LogFrame, void> {
-  const { services, signal } = call;
+  const { services, signal } = context;
   const wakeup = new Wakeup();
-  const watchers = new Watchers(services.logRequester, wakeup.call);
+  const watchers = new Watchers(services.logRequester, wakeup.wake);
   const source = new LogSource(services.requester, signal, services.agentPatienceMs);
   const copier = new Copier(source, from.offsets);
   let { cursor, caughtUp } = from;
@@ -45,8 +45,8 @@ export async function* streamLogs(
     header: { type: "mark", job, cursor, caughtUp, finished },
   });
 
-  let page = await list(call, filter, aboutJob(call), cursor);
-  const about = { ...aboutJob(call), job: page.job.id };
+  let page = await list(context, filter, aboutJob(context), cursor);
+  const about = { ...aboutJob(context), job: page.job.id };
   copier.shared = selectedTasks(page.job, filter) > 1;
   yield mark(page.job, []);
   try {
@@ -73,7 +73,7 @@ export async function* streamLogs(
       );
       if (page.last) break;
 
-      const next = listAfter(call, filter, about, page);
+      const next = listAfter(context, filter, about, page);
       if (!more) {
         copier.tail = undefined;
         yield* copyGrowthUntil(next, watchers, copier, wakeup, signal);
@@ -96,7 +96,7 @@ async function* copyGrowthUntil(
   let settled = false;
   const settle = (): void => {
     settled = true;
-    wakeup.call();
+    wakeup.wake();
   };
   next.then(settle, settle);
   for (;;) {
@@ -113,31 +113,31 @@ async function* copyGrowthUntil(
 type About = ReturnType<typeof aboutJob>;
 
 async function listAfter(
-  call: Call<unknown, unknown>,
+  context: RouteContext<unknown, unknown>,
   filter: LogFilter,
   about: About,
   { job, cursor, version, more, listedAtMs }: Listing,
 ): Promise<Listing> {
-  if (more) return list(call, filter, about, cursor);
+  if (more) return list(context, filter, about, cursor);
   // An ended job's list does not wait, though its last tasks may still be dying.
   if (selectedTasks(job, {}) > FEW_TASKS || hasEnded(job.state)) {
     const pauseMs = listedAtMs + LIST_INTERVAL_MS - performance.now();
-    if (pauseMs > 0) await sleep(pauseMs, undefined, { signal: call.signal });
+    if (pauseMs > 0) await sleep(pauseMs, undefined, { signal: context.signal });
   }
-  return list(call, filter, about, cursor, version);
+  return list(context, filter, about, cursor, version);
 }
 
 /** With a `version`, waits for a change. */
 async function list(
-  call: Call<unknown, unknown>,
+  context: RouteContext<unknown, unknown>,
   filter: LogFilter,
   about: About,
   cursor: number,
   version?: number,
 ): Promise<Listing> {
   // Asked first, so that the list is sure to hold the last attempt of a task that has ended.
-  const follow = !(await taskHasEnded(call, filter, about)) && filter.follow;
-  const page = await call.cluster.batch({
+  const follow = !(await taskHasEnded(context, filter, about)) && filter.follow;
+  const page = await context.cluster.batch({
     type: "listAttempts",
     ...about,
     cursor,
@@ -150,7 +150,7 @@ async function list(
 
 /** False unless the filter names a task. */
 async function taskHasEnded(
-  { cluster }: Call<unknown, unknown>,
+  { cluster }: RouteContext<unknown, unknown>,
   { task: index, component }: LogFilter,
   about: About,
 ): Promise<boolean> {

@@ -14,9 +14,9 @@ import { ownerOf } from "../../frameworks/library/ids.ts";
 import { PROTOCOL_VERSION } from "../../protocol/frame.ts";
 import { type Logger, messageOf } from "../../runtime/log.ts";
 import type { Bus } from "../../runtime/ports.ts";
-import type { Deed } from "../access/audit.ts";
+import type { AuditedAction } from "../access/audit.ts";
 import { bearerOf, type Caller, ONLY_JOINS } from "../access/auth.ts";
-import { accountOf, type Door } from "../access/guard.ts";
+import { accountOf, type Guard } from "../access/guard.ts";
 import { HttpError, STATUS_OF } from "../http/errors.ts";
 import { identityFor } from "./identity.ts";
 
@@ -25,7 +25,7 @@ const FAREWELL_MS = 1000;
 
 interface RelayOptions {
   readonly bus: Bus;
-  readonly door: Door;
+  readonly guard: Guard;
   readonly log: Logger;
 }
 
@@ -38,7 +38,7 @@ interface Relay {
 interface Admitted {
   readonly identity: Identity;
   readonly instance: string;
-  readonly deed: Deed;
+  readonly audited: AuditedAction;
 }
 
 export function createRelay(options: RelayOptions): Relay {
@@ -46,9 +46,9 @@ export function createRelay(options: RelayOptions): Relay {
   let server: Promise<WebSocketServer> | undefined;
 
   async function attach(request: IncomingMessage, socket: Duplex, head: Buffer): Promise<void> {
-    const admitted = await admit(request, options.door);
+    const admitted = await admit(request, options.guard);
     if (socket.destroyed) return;
-    socket.once("close", options.door.limiter.frameworks.take(accountOf(admitted.deed.caller)));
+    socket.once("close", options.guard.limiter.frameworks.take(accountOf(admitted.audited.caller)));
     // Most clusters never see a framework of a user's.
     server ??= import("ws").then(
       (ws) => new ws.WebSocketServer({ noServer: true, maxPayload: MAX_FRAME_BYTES }),
@@ -88,25 +88,30 @@ function serveAsHttp(server: Server, request: IncomingMessage, head: Buffer): vo
   server.emit("encrypted" in socket ? "secureConnection" : "connection", socket);
 }
 
-async function admit(request: IncomingMessage, door: Door): Promise<Admitted> {
-  const caller = await door.identify(request, bearerOf);
+async function admit(request: IncomingMessage, guard: Guard): Promise<Admitted> {
+  const caller = await guard.identify(request, bearerOf);
   const [path, search] = (request.url ?? "").split("?");
   if (path !== ATTACH_PATH) throw new HttpError("not-found", `only ${ATTACH_PATH} is a WebSocket`);
   const query = new URLSearchParams(search);
-  const deed = { caller, request, action: "attachFramework", target: query.get("framework") ?? "" };
+  const audited = {
+    caller,
+    request,
+    action: "attachFramework",
+    target: query.get("framework") ?? "",
+  };
   try {
-    const { identity, instance } = readApplication(caller, query);
-    if (ownerOf(identity.framework) !== caller.user) await door.auditor.note(deed);
-    return { identity, instance, deed };
+    const { identity, instance } = readAttachRequest(caller, query);
+    if (ownerOf(identity.framework) !== caller.user) await guard.auditor.note(audited);
+    return { identity, instance, audited };
   } catch (error) {
     if (error instanceof HttpError && error.code === "forbidden") {
-      door.auditor.refused(deed, error.message);
+      guard.auditor.refused(audited, error.message);
     }
     throw error;
   }
 }
 
-function readApplication(caller: Caller, query: URLSearchParams): Omit<Admitted, "deed"> {
+function readAttachRequest(caller: Caller, query: URLSearchParams): Omit<Admitted, "audited"> {
   if (caller.isAgent) throw new HttpError("forbidden", ONLY_JOINS);
   const identity = identityFor(caller, query.get("framework") ?? "");
   const [instance, role] = [query.get("instance") ?? "", query.get("role")];
@@ -134,8 +139,8 @@ function refuse(socket: Duplex, { code, message, retryAfterSeconds }: HttpError)
   socket.end(`${head.join("\r\n")}\r\n\r\n${body}`, () => socket.destroy());
 }
 
-function serve(peer: WebSocket, admitted: Admitted, { bus, door, log }: RelayOptions): void {
-  const { identity, instance, deed } = admitted;
+function serve(peer: WebSocket, admitted: Admitted, { bus, guard, log }: RelayOptions): void {
+  const { identity, instance, audited } = admitted;
   const access = schedulerAccess(identity, instance);
   const tell = (notice: Notice): void => peer.send(JSON.stringify(notice));
   const expel = (message: string): void => {
@@ -145,7 +150,7 @@ function serve(peer: WebSocket, admitted: Admitted, { bus, door, log }: RelayOpt
     setTimeout(() => peer.terminate(), FAREWELL_MS).unref();
   };
   const refuseFrame = (message: string): void => {
-    door.auditor.refused(deed, message);
+    guard.auditor.refused(audited, message);
     expel(message);
   };
   const hasRoom = (): boolean =>
@@ -168,7 +173,7 @@ function serve(peer: WebSocket, admitted: Admitted, { bus, door, log }: RelayOpt
 
   const timer = setInterval(() => hasRoom() && peer.ping(), PING_MS);
   // One whose token merely cannot be checked here tries another gateway.
-  const unwatch = door.keyring.watch(deed.caller, ({ code, message }) =>
+  const unwatch = guard.keyring.watch(audited.caller, ({ code, message }) =>
     code === "unavailable" ? peer.terminate() : expel(message),
   );
   peer.on("error", () => peer.terminate());

@@ -18,17 +18,17 @@ export const INPUT_ROUTES = [
     }),
     body: "bytes",
     result: "InputReceipt",
-    async answer(call) {
-      const { cluster, services, query } = call;
+    async answer(context) {
+      const { cluster, services, query } = context;
       const size = sizeOf(query);
-      const reader = await services.readers.find(cluster, aboutJob(call));
+      const reader = await services.readers.find(cluster, aboutJob(context));
       if (!reader) return { attempt: null, offset: 0 };
       const { agentId, attempt, ...task } = reader;
       // Offsets are an attempt's own, so the client must learn of a new one before it writes.
       if (attempt !== query.attempt) return { attempt, offset: 0 };
       const input = {
         offset: query.offset,
-        bytes: call.body as Uint8Array<ArrayBuffer>,
+        bytes: context.body as Uint8Array<ArrayBuffer>,
         isLast: query.last,
       };
       const taken = await cluster.input(agentId, { type: "writeInput", ...task, ...input, size });

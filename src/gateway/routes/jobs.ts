@@ -65,11 +65,11 @@ export const JOB_ROUTES = [
     access: "user",
     query: z.strictObject({ wait: duration.optional() }),
     result: "Job",
-    async answer(call) {
-      const about = aboutJob(call);
-      for (let leftMs = call.query.wait ?? 0; ; leftMs -= MAX_WAIT_MS) {
+    async answer(context) {
+      const about = aboutJob(context);
+      for (let leftMs = context.query.wait ?? 0; ; leftMs -= MAX_WAIT_MS) {
         const waitMs = Math.min(leftMs, MAX_WAIT_MS) || undefined;
-        const job = await call.cluster.batch({ type: "showJob", ...about, waitMs });
+        const job = await context.cluster.batch({ type: "showJob", ...about, waitMs });
         if (leftMs <= MAX_WAIT_MS || hasEnded(job.state)) return job;
         about.job = job.id;
       }
@@ -83,12 +83,17 @@ export const JOB_ROUTES = [
     access: "owner",
     body: z.strictObject({ priority: z.int().optional(), timeLimit: z.string().optional() }),
     result: "Job",
-    answer(call) {
-      const { priority, timeLimit: timeLimitMs } = readFields(call.body);
+    answer(context) {
+      const { priority, timeLimit: timeLimitMs } = readFields(context.body);
       if (priority === undefined && timeLimitMs === undefined) {
         throw new HttpError("invalid", "nothing to change: give priority or timeLimit");
       }
-      return call.cluster.batch({ type: "updateJob", ...aboutJob(call), priority, timeLimitMs });
+      return context.cluster.batch({
+        type: "updateJob",
+        ...aboutJob(context),
+        priority,
+        timeLimitMs,
+      });
     },
   }),
   json({
@@ -99,8 +104,12 @@ export const JOB_ROUTES = [
     access: "owner",
     body: "job-file",
     result: "Job",
-    answer: (call) =>
-      call.cluster.batch({ type: "updateJob", ...aboutJob(call), spec: parseJob(call.body) }),
+    answer: (context) =>
+      context.cluster.batch({
+        type: "updateJob",
+        ...aboutJob(context),
+        spec: parseJob(context.body),
+      }),
   }),
   json({
     id: "scaleJob",
@@ -110,7 +119,8 @@ export const JOB_ROUTES = [
     access: "owner",
     body: z.strictObject({ component: z.string(), count: z.int().min(0).max(MAX_TASKS_PER_JOB) }),
     result: "Job",
-    answer: (call) => call.cluster.batch({ type: "scaleJob", ...aboutJob(call), ...call.body }),
+    answer: (context) =>
+      context.cluster.batch({ type: "scaleJob", ...aboutJob(context), ...context.body }),
   }),
   json({
     id: "cancelJob",
@@ -119,7 +129,7 @@ export const JOB_ROUTES = [
     summary: "Stop a job.",
     access: "owner",
     result: "Job",
-    answer: (call) => call.cluster.batch({ type: "cancelJob", ...aboutJob(call) }),
+    answer: (context) => context.cluster.batch({ type: "cancelJob", ...aboutJob(context) }),
   }),
   json({
     id: "retryJob",
@@ -130,9 +140,9 @@ export const JOB_ROUTES = [
     body: z.strictObject({ tasks: z.array(z.int().nonnegative()).min(1).optional() }),
     takesKey: true,
     result: "Job",
-    answer(call) {
-      const { cluster, key, body } = call;
-      return cluster.batch({ type: "retryJob", ...aboutJob(call), key, indices: body.tasks });
+    answer(context) {
+      const { cluster, key, body } = context;
+      return cluster.batch({ type: "retryJob", ...aboutJob(context), key, indices: body.tasks });
     },
   }),
   json({
@@ -158,7 +168,8 @@ export const JOB_ROUTES = [
       limit: pageSize,
     }),
     result: "TaskPage",
-    answer: (call) => call.cluster.batch({ type: "listTasks", ...aboutJob(call), ...call.query }),
+    answer: (context) =>
+      context.cluster.batch({ type: "listTasks", ...aboutJob(context), ...context.query }),
   }),
   streaming({
     id: "exportTrace",

@@ -24,9 +24,9 @@ export const LOG_ROUTES = [
       task: integer(0).optional(),
     }),
     contentType: "application/octet-stream",
-    async *stream(call) {
+    async *stream(context) {
       let missing: string | undefined;
-      for await (const { header, bytes } of streamLogs(call, call.query)) {
+      for await (const { header, bytes } of streamLogs(context, context.query)) {
         if (header.type === "missing") missing ??= header.message;
         yield bytes ?? "";
       }
@@ -55,8 +55,8 @@ export const LOG_ROUTES = [
     contentType: "application/vnd.allot.logs",
     heartbeat: "\n",
     failure: (error) => `${JSON.stringify({ type: "error", ...error })}\n`,
-    async *stream(call) {
-      for await (const { header, bytes } of streamLogs(call, call.body, call.body.from)) {
+    async *stream(context) {
+      for await (const { header, bytes } of streamLogs(context, context.body, context.body.from)) {
         const line = `${JSON.stringify(header)}\n`;
         yield bytes ? [line, bytes] : line;
       }

@@ -5,7 +5,7 @@ import { MAX_AUDIT_PAGE } from "../../protocol/tokens.ts";
 import { type Caller, hashOf, newSecret } from "../access/auth.ts";
 import { type Cluster, clusterFor } from "../cluster/cluster.ts";
 import { HttpError } from "../http/errors.ts";
-import { type Call, json } from "../http/route.ts";
+import { json, type RouteContext } from "../http/route.ts";
 import { integer } from "../http/words.ts";
 import { notJoinable } from "./join.ts";
 
@@ -47,7 +47,7 @@ function refuseSession({ session }: Caller): void {
 }
 
 /** For a request that may end the very token that it came with, and still wants its answer. */
-function outliving({ services, caller }: Call<unknown, unknown>): Cluster {
+function outliving({ services, caller }: RouteContext<unknown, unknown>): Cluster {
   return clusterFor(services, caller, new AbortController().signal);
 }
 
@@ -86,18 +86,18 @@ export const TOKEN_ROUTES = [
     summary: "End a token, with its sessions and its open streams. Its user's jobs run on.",
     access: "admin",
     result: "Token",
-    async answer(call) {
-      const { caller, target: id } = call;
+    async answer(context) {
+      const { caller, target: id } = context;
       // Not repeated in the message, as it may be the secret itself.
       if (id.length > MAX_ID_CHARS) {
         throw new HttpError("invalid", "that is no token's id: see `allot token list`");
       }
-      const own = id === caller.token ? await call.cluster.master({ type: "listTokens" }) : [];
+      const own = id === caller.token ? await context.cluster.master({ type: "listTokens" }) : [];
       if (own.some((token) => token.id === id && token.kind === "owner")) {
         const message = "an owner's token cannot revoke itself, lest no admin be left";
         throw new HttpError("conflict", `${message}: use another admin's`);
       }
-      return outliving(call).master({ type: "revokeToken", id });
+      return outliving(context).master({ type: "revokeToken", id });
     },
   }),
   json({
@@ -141,10 +141,10 @@ export const TOKEN_ROUTES = [
     summary: "End the session that calls.",
     access: "user",
     result: "SessionId",
-    async answer(call) {
-      const { session: id } = call.caller;
+    async answer(context) {
+      const { session: id } = context.caller;
       if (id === undefined) throw new HttpError("conflict", "this is a token, not a session");
-      return outliving(call).master({ type: "closeSession", id });
+      return outliving(context).master({ type: "closeSession", id });
     },
   }),
   json({

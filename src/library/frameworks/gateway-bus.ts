@@ -8,6 +8,7 @@ import { failureOf, Interrupted, Throttled, toError, trustOf } from "../../clien
 import type { Identity } from "../../frameworks/library/access.ts";
 import { headerOf, MAX_BUFFERED_BYTES, unseal } from "../../frameworks/library/envelope.ts";
 import { PROTOCOL_VERSION } from "../../protocol/frame.ts";
+import { backOffMs } from "../../protocol/time.ts";
 import { type Attachment, Inbox } from "../attached/attachment.ts";
 
 const HANDSHAKE_TIMEOUT_MS = 3000;
@@ -38,7 +39,7 @@ export async function attachToGateway(
 
   async function connect(giveUpAtMs: number): Promise<Identity> {
     const { urls, token } = endpoint;
-    for (let tries = 1, pauseMs = FIRST_PAUSE_MS; ; tries++) {
+    for (let tries = 1, pauses = 0; ; tries++) {
       inbox.signal.throwIfAborted();
       const url = urls[current++ % urls.length] ?? "";
       const headers = { authorization: `Bearer ${token}` };
@@ -57,8 +58,8 @@ export async function attachToGateway(
         }
       }
       if (tries % urls.length !== 0) continue;
+      const pauseMs = backOffMs(pauses++, FIRST_PAUSE_MS, MAX_PAUSE_MS);
       await sleep(pauseMs, undefined, { signal: inbox.signal });
-      pauseMs = Math.min(2 * pauseMs, MAX_PAUSE_MS);
     }
   }
 

@@ -1,6 +1,5 @@
 /** All that a cluster stores centrally, opened from beside its services. */
 import { join } from "node:path";
-import { setTimeout as sleep } from "node:timers/promises";
 import { address, LEADER } from "../../protocol/address.ts";
 import { fileBlobs } from "../../runtime/embedded/file-blobs.ts";
 import { fileJournal, readFileJournal } from "../../runtime/embedded/file-journal.ts";
@@ -10,8 +9,9 @@ import { natsJournal, readNatsJournal } from "../../runtime/nats/journal.ts";
 import { natsLease } from "../../runtime/nats/lease.ts";
 import type { Blobs, Journal, JournalContents, Lease } from "../../runtime/ports.ts";
 import { createRequester } from "../../runtime/requests.ts";
+import { retry } from "../../runtime/retry.ts";
 import { undoStart } from "../local/down.ts";
-import { Starter } from "../local/starter.ts";
+import { Startup } from "../local/startup.ts";
 import { joinBus } from "../process/bus.ts";
 import { type ClusterFile, newInstance, privateFolder } from "../state/folder.ts";
 import { runningServices } from "../state/processes.ts";
@@ -45,13 +45,13 @@ export async function withStores<Result>(
 ): Promise<Result> {
   if (cluster.bus === "embedded") return use(inFiles(dir));
   const before = runningServices(dir);
-  const starter = new Starter(dir);
+  const startup = new Startup(dir);
   try {
-    if (cluster.ownsNats && cluster.host === undefined) await starter.nats();
+    if (cluster.ownsNats && cluster.host === undefined) await startup.nats();
     return await overNats(dir, use);
   } finally {
-    await undoStart(dir, starter.started, before);
-    starter.release();
+    await undoStart(dir, startup.started, before);
+    startup.release();
   }
 }
 
@@ -89,13 +89,6 @@ async function overNats<Result>(
   }
 }
 
-async function reread(read: () => Promise<JournalContents>): Promise<JournalContents> {
-  for (let reads = 1; ; reads++) {
-    try {
-      return await read();
-    } catch (error) {
-      if (reads === MAX_READS) throw error;
-    }
-    await sleep(REREAD_MS);
-  }
+function reread(read: () => Promise<JournalContents>): Promise<JournalContents> {
+  return retry(read, (_, reads) => (reads < MAX_READS ? REREAD_MS : undefined));
 }

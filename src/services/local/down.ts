@@ -1,8 +1,6 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf } from "../../runtime/log.ts";
-import { killLeftovers } from "../parts/leftovers.ts";
-import { AGENT_STOP_MS, SERVICE_STOP_MS, STOP_SIGNAL } from "../parts/stopping.ts";
 import { BUILT_INS, type DownResult } from "../settings/options.ts";
 import { agentFolder, agentNames, readCluster } from "../state/folder.ts";
 import {
@@ -14,7 +12,9 @@ import {
   waitForExit,
   withLock,
 } from "../state/processes.ts";
-import { Starter } from "./starter.ts";
+import { killLeftovers } from "../wiring/leftovers.ts";
+import { AGENT_STOP_MS, SERVICE_STOP_MS, STOP_SIGNAL } from "../wiring/stopping.ts";
+import { Startup } from "./startup.ts";
 
 export async function down(dir: string): Promise<DownResult> {
   if (!existsSync(join(dir, "run"))) return { stopped: [], notices: [] };
@@ -22,13 +22,13 @@ export async function down(dir: string): Promise<DownResult> {
     const notices: string[] = [];
     const running = runningServices(dir);
     for (const service of running) signal(service, "SIGCONT");
-    const starter = new Starter(dir);
+    const startup = new Startup(dir);
     try {
-      await reviveForStop(dir, starter);
+      await reviveForStop(dir, startup);
     } catch (error) {
       notices.push(`Running tasks may count as lost. ${messageOf(error)}`);
     } finally {
-      starter.release();
+      startup.release();
     }
     const agentStopMs = notices.length > 0 ? SERVICE_STOP_MS : AGENT_STOP_MS + SERVICE_STOP_MS;
     await stopInOrder(dir, () => true, agentStopMs, notices);
@@ -56,7 +56,7 @@ function isExecutorOf(service: Service, agent: string): boolean {
 }
 
 /** Requeueing a task takes its agent, the bus, a master and its framework, so dead ones return. */
-async function reviveForStop(dir: string, starter: Starter): Promise<void> {
+async function reviveForStop(dir: string, startup: Startup): Promise<void> {
   const running = runningServices(dir);
   const named = (kind: Service["kind"]): string[] =>
     running.filter((service) => service.kind === kind).map((service) => service.name);
@@ -64,19 +64,19 @@ async function reviveForStop(dir: string, starter: Starter): Promise<void> {
   // A machine that has joined a cluster keeps none of its own.
   const cluster = readCluster(dir);
   if (cluster?.ownsNats && cluster.host === undefined) {
-    await starter.nats();
-    if (named("master").length === 0) starter.start("master", ["master-1"]);
+    await startup.nats();
+    if (named("master").length === 0) startup.start("master", ["master-1"]);
     for (const framework of BUILT_INS) {
       const isRunning = named("framework").some((name) => name.startsWith(framework));
-      if (!isRunning) starter.start("framework", [framework]);
+      if (!isRunning) startup.start("framework", [framework]);
     }
   } else if (cluster) {
     // With no bus, waiting for the agents would be in vain.
     const { joinBus } = await import("../process/bus.ts");
     await (await joinBus(dir, "down")).close();
   }
-  starter.start("agent", named("executor"));
-  await starter.ready();
+  startup.start("agent", named("executor"));
+  await startup.ready();
 }
 
 async function stopInOrder(

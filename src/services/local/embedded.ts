@@ -12,13 +12,6 @@ import { memoryBus } from "../../runtime/embedded/memory-bus.ts";
 import { createLogger, type Logger, messageOf, silentLogger } from "../../runtime/log.ts";
 import type { Blobs } from "../../runtime/ports.ts";
 import type { RunningActor } from "../../runtime/shell/shell.ts";
-import { type AgentSetup, startAgent } from "../parts/agent.ts";
-import { startExecutor } from "../parts/executor.ts";
-import { startFramework } from "../parts/framework.ts";
-import { killLeftovers } from "../parts/leftovers.ts";
-import { startMaster } from "../parts/master.ts";
-import type { Part } from "../parts/part.ts";
-import { AGENT_STOP_MS, SERVICE_STOP_MS } from "../parts/stopping.ts";
 import {
   agentOptions,
   applyOptions,
@@ -43,6 +36,13 @@ import {
   updateCluster,
 } from "../state/folder.ts";
 import { claim } from "../state/processes.ts";
+import { type AgentSetup, startAgent } from "../wiring/agent.ts";
+import { startExecutor } from "../wiring/executor.ts";
+import { startFramework } from "../wiring/framework.ts";
+import { killLeftovers } from "../wiring/leftovers.ts";
+import { startMaster } from "../wiring/master.ts";
+import type { RunningService } from "../wiring/running-service.ts";
+import { AGENT_STOP_MS, SERVICE_STOP_MS } from "../wiring/stopping.ts";
 import { Readiness, within } from "./readiness.ts";
 
 interface EmbeddedCluster {
@@ -90,8 +90,8 @@ class Embedded {
   readonly #blobs: Blobs;
   readonly #readiness = new Readiness(this.#bus);
   /** The master, then the frameworks. */
-  readonly #schedulers: Part[] = [];
-  readonly #agents: Part[] = [];
+  readonly #schedulers: RunningService[] = [];
+  readonly #agents: RunningService[] = [];
   readonly #executors = new Set<RunningActor>();
   #unclaim: (() => void) | undefined;
   #error: unknown;
@@ -172,7 +172,7 @@ class Embedded {
     return settings;
   }
 
-  #startAgent(name: string, settings: Settings, features: AgentSetup["features"]): Part {
+  #startAgent(name: string, settings: Settings, features: AgentSetup["features"]): RunningService {
     const [bus, blobs] = [this.#bus, this.#blobs];
     const options = agentOptions(settings);
     return startAgent({
@@ -191,27 +191,27 @@ class Embedded {
     });
   }
 
-  #watch(part: Part): Part {
-    part.done.catch((error: unknown) => {
+  #watch(service: RunningService): RunningService {
+    service.done.catch((error: unknown) => {
       // The cluster goes on without an agent that was removed from it.
       if (messageOf(error) === DISMISSAL) return undefined;
       this.#error ??= error;
       this.#fail(error);
       return this.close();
     });
-    return part;
+    return service;
   }
 
   async #stop(): Promise<void> {
     this.#readiness.close();
-    const stop = async (parts: readonly Part[], timeoutMs: number): Promise<void> => {
+    const stop = async (services: readonly RunningService[], timeoutMs: number): Promise<void> => {
       // With an actor broken, the others could wait for it in vain.
-      if (!this.#error) await within(timeoutMs, Promise.allSettled(parts.map((p) => p.stop())));
-      await Promise.all(parts.map((part) => part.close()));
+      if (!this.#error) await within(timeoutMs, Promise.allSettled(services.map((p) => p.stop())));
+      await Promise.all(services.map((service) => service.close()));
     };
     await stop(this.#agents, AGENT_STOP_MS);
     await Promise.all([...this.#executors].map((executor) => executor.close()));
-    for (const part of this.#schedulers.toReversed()) await stop([part], SERVICE_STOP_MS);
+    for (const service of this.#schedulers.toReversed()) await stop([service], SERVICE_STOP_MS);
     await this.#bus.close();
     process.off("exit", this.#clear);
     this.#clear();

@@ -22,7 +22,7 @@ export class Readiness {
   readonly #closing = new AbortController();
 
   constructor(bus: Bus) {
-    this.#requester = createRequester(bus, address("gateway", "starter", newInstance()));
+    this.#requester = createRequester(bus, address("gateway", "readiness", newInstance()));
   }
 
   /** A master leads, and the batch framework takes jobs. */

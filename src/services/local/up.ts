@@ -25,7 +25,7 @@ import { forgetDead, runningServices, toLocalProcess, withLock } from "../state/
 import { undoStart } from "./down.ts";
 import { findNatsServer, parseNatsUrls } from "./nats-server.ts";
 import { Readiness } from "./readiness.ts";
-import { Starter } from "./starter.ts";
+import { Startup } from "./startup.ts";
 
 /** What a failed first start takes away again. Logs stay, as they say what went wrong. */
 const STATE = "cluster.json token bus.json nats.conf nats journals blobs agents settings".split(
@@ -59,7 +59,7 @@ async function upAlone(dir: string, options: UpOptions): Promise<UpResult> {
     );
   }
   if (settings.listen !== undefined)
-    (await import("../parts/exposure.ts")).exposureOf(dir, settings);
+    (await import("../wiring/exposure.ts")).exposureOf(dir, settings);
   for (const name of numbered("agent", stored?.settings.agents ?? 0).slice(settings.agents)) {
     if (!agentNames(dir).includes(name)) continue;
     notices.push(`${name} no longer starts. "allot agent remove ${name}" takes it off the list.`);
@@ -67,7 +67,7 @@ async function upAlone(dir: string, options: UpOptions): Promise<UpResult> {
   const restore = restorePoint(dir, stored);
   if (options.nats !== undefined) setExternalNats(dir, options.nats, before.length > 0);
 
-  const starter = new Starter(dir);
+  const startup = new Startup(dir);
   try {
     const dropped = numbered("master", stored?.settings.masters ?? 0).slice(settings.masters);
     const cluster = await updateCluster(dir, (now) => {
@@ -75,17 +75,17 @@ async function upAlone(dir: string, options: UpOptions): Promise<UpResult> {
       return { ...now, ...choice, settings, gateways: Object.fromEntries(kept) };
     });
     if (cluster.bus === "embedded") {
-      starter.start("embedded", ["embedded"]);
-      await starter.ready();
+      startup.start("embedded", ["embedded"]);
+      await startup.ready();
     } else {
-      await startOverNats(dir, cluster, starter);
+      await startOverNats(dir, cluster, startup);
     }
   } catch (error) {
-    await undoStart(dir, starter.started, before);
+    await undoStart(dir, startup.started, before);
     await restore();
     throw error;
   } finally {
-    starter.release();
+    startup.release();
   }
   const processes = runningServices(dir);
   const isNew = ({ pid }: { pid: number }): boolean => !before.some((old) => old.pid === pid);
@@ -149,27 +149,27 @@ function restorePoint(dir: string, stored: ClusterFile | undefined): () => Promi
 }
 
 /** Agents come last, so that no task starts in a cluster whose stored state is then refused. */
-async function startOverNats(dir: string, cluster: ClusterFile, starter: Starter): Promise<void> {
+async function startOverNats(dir: string, cluster: ClusterFile, startup: Startup): Promise<void> {
   const { masters, agents } = cluster.settings;
   const names = numbered("agent", agents);
-  if (cluster.ownsNats) await starter.nats();
-  starter.start("master", numbered("master", masters));
-  starter.start("framework", schedulerNames("batch", 1));
+  if (cluster.ownsNats) await startup.nats();
+  startup.start("master", numbered("master", masters));
+  startup.start("framework", schedulerNames("batch", 1));
 
   const { joinBus } = await import("../process/bus.ts");
   const joined = await joinBus(dir, "up");
   const readiness = new Readiness(joined.bus);
   try {
-    await starter.ready();
-    await starter.unlessOneFails(readiness.schedulers());
-    for (const name of starter.missing("agent", names)) {
+    await startup.ready();
+    await startup.unlessOneFails(readiness.schedulers());
+    for (const name of startup.missing("agent", names)) {
       writeAgentFile(dir, name, agentOptions(cluster.settings));
     }
-    starter.start("agent", names);
+    startup.start("agent", names);
     for (const framework of BUILT_INS)
-      starter.start("framework", schedulerNames(framework, masters));
-    await starter.ready();
-    await starter.unlessOneFails(readiness.agents(names));
+      startup.start("framework", schedulerNames(framework, masters));
+    await startup.ready();
+    await startup.unlessOneFails(readiness.agents(names));
   } finally {
     readiness.close();
     await joined.close();

@@ -1,4 +1,4 @@
-import { setTimeout as sleep } from "node:timers/promises";
+import { backOffMs } from "../../protocol/time.ts";
 import { lazyBlobs } from "../../runtime/lazy-blobs.ts";
 import { type Logger, messageOf, silentLogger, throttledWarning } from "../../runtime/log.ts";
 import { natsBus } from "../../runtime/nats/bus.ts";
@@ -9,6 +9,7 @@ import {
   replicasFor,
 } from "../../runtime/nats/connection.ts";
 import type { Blobs, Bus } from "../../runtime/ports.ts";
+import { retry } from "../../runtime/retry.ts";
 import { ServiceError } from "../settings/options.ts";
 import type { Account } from "../trust/accounts.ts";
 import { type Credentials, credentialsOf } from "../trust/credentials.ts";
@@ -57,20 +58,17 @@ export async function joinBus(
   return { bus, blobs, connection, close };
 }
 
-async function persist(
+function persist(
   connect: () => Promise<NatsConnection>,
   log: Logger,
   signal: AbortSignal | undefined,
 ): Promise<NatsConnection> {
   const warn = throttledWarning(log, "waiting for NATS");
-  for (let pauseMs = FIRST_RETRY_MS; ; pauseMs = Math.min(MAX_RETRY_MS, 1.5 * pauseMs)) {
-    try {
-      return await connect();
-    } catch (error) {
-      const problem = messageOf(error);
-      if (!signal || !(error instanceof NatsUnreachable)) throw new ServiceError("failed", problem);
-      warn({ problem });
-    }
-    await sleep(pauseMs, undefined, { signal });
-  }
+  const pauseAfter = (error: unknown, failures: number): number => {
+    const problem = messageOf(error);
+    if (!signal || !(error instanceof NatsUnreachable)) throw new ServiceError("failed", problem);
+    warn({ problem });
+    return backOffMs(failures - 1, FIRST_RETRY_MS, MAX_RETRY_MS, 1.5);
+  };
+  return retry(connect, pauseAfter, signal);
 }

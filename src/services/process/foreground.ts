@@ -3,8 +3,7 @@ import { hostname } from "node:os";
 import { resolve } from "node:path";
 import { createLogger, type Logger, messageOf } from "../../runtime/log.ts";
 import { findNatsServer, parseNatsUrls } from "../local/nats-server.ts";
-import { Starter } from "../local/starter.ts";
-import type { Part } from "../parts/part.ts";
+import { Startup } from "../local/startup.ts";
 import { checkName, checkSize, numbered, schedulerNames } from "../settings/apply.ts";
 import {
   type AgentOptions,
@@ -23,18 +22,24 @@ import {
   writeBusAccess,
 } from "../state/folder.ts";
 import { register, runningServices, type Service, withLock } from "../state/processes.ts";
-import { agentOverNats, frameworkOverNats, masterOverNats, type Seat } from "./over-nats.ts";
+import type { RunningService } from "../wiring/running-service.ts";
+import {
+  agentOverNats,
+  frameworkOverNats,
+  masterOverNats,
+  type ServiceContext,
+} from "./over-nats.ts";
 import { serve } from "./serve.ts";
 
 export async function runMaster(dir: string, options: MasterOptions): Promise<void> {
   const stored = readCluster(resolve(dir))?.settings ?? DEFAULT_SETTINGS;
   // Before anything is started.
-  (await import("../parts/exposure.ts")).exposureOf(dir, { ...stored, ...options });
+  (await import("../wiring/exposure.ts")).exposureOf(dir, { ...stored, ...options });
   const names = (count: number): string[] => numbered("master", count);
-  await run(dir, "master", options.name ?? names, options, (seat) => {
+  await run(dir, "master", options.name ?? names, options, (context) => {
     const freePorts = { port: 0, mesosPort: stored.mesosPort && 0 };
-    const own = seat.name === "master-1" ? stored : { ...stored, ...freePorts };
-    return masterOverNats(seat, { ...own, ...options });
+    const own = context.name === "master-1" ? stored : { ...stored, ...freePorts };
+    return masterOverNats(context, { ...own, ...options });
   });
 }
 
@@ -51,10 +56,10 @@ export async function runAgent(dir: string, options: AgentOptions): Promise<void
       throw new ServiceError("usage", "--join-file and --nats exclude each other.");
     (await import("../trust/membership.ts")).readJoinFile(options.joinFile);
   }
-  (await import("../parts/agent.ts")).resourcesOf(machine);
+  (await import("../wiring/agent.ts")).resourcesOf(machine);
   try {
-    await run(dir, "agent", name, options, (seat) =>
-      agentOverNats(seat, { ...machine, bus: seat.access }),
+    await run(dir, "agent", name, options, (context) =>
+      agentOverNats(context, { ...machine, bus: context.access }),
     );
   } catch (error) {
     // A supervisor starts again what has failed, and a removed agent would then rejoin.
@@ -68,18 +73,18 @@ async function run(
   kind: Service["kind"],
   naming: string | ((count: number) => string[]),
   { nats, joinFile }: AgentOptions,
-  start: (seat: Seat) => Promise<Part>,
+  start: (context: ServiceContext) => Promise<RunningService>,
 ): Promise<void> {
   if (typeof naming === "string") checkName(naming);
   const dir = resolve(folder);
   const log = createLogger(kind);
-  const startSeated = async (signalled: AbortSignal): Promise<Part> => {
+  const startNamed = async (signalled: AbortSignal): Promise<RunningService> => {
     if (joinFile !== undefined) prepareFolder(dir);
     const access = joinFile === undefined ? await findBus(dir, kind, nats, log) : undefined;
     const name = typeof naming === "string" ? naming : await takeFreeName(dir, kind, naming);
     return start({ dir, name, access, signalled, log: log.child({ [kind]: name }) });
   };
-  await serve(startSeated, log);
+  await serve(startNamed, log);
 }
 
 function takeFreeName(
@@ -130,10 +135,10 @@ async function findBus(
       return now ?? { bus: "nats", ownsNats: !access, gateways: {}, settings: DEFAULT_SETTINGS };
     });
     if (access || !ownsNats) return;
-    const starter = new Starter(dir);
-    await starter.nats();
-    starter.release();
-    for (const { pid } of starter.started) {
+    const startup = new Startup(dir);
+    await startup.nats();
+    startup.release();
+    for (const { pid } of startup.started) {
       log.info({ natsPid: pid }, 'started nats-server, which runs until "allot down"');
     }
   });

@@ -4,8 +4,6 @@ import type { Logger } from "../../runtime/log.ts";
 import { replicasFor } from "../../runtime/nats/connection.ts";
 import type { Journal } from "../../runtime/ports.ts";
 import { launch, serviceCommand, serviceEnvironment } from "../local/launch.ts";
-import type { ExecutorOrder } from "../parts/executor.ts";
-import { closingGently, type Part, partOf } from "../parts/part.ts";
 import type { MasterOptions } from "../settings/options.ts";
 import {
   type AgentFile,
@@ -18,9 +16,11 @@ import {
 } from "../state/folder.ts";
 import { claim, register, type Service, unregister } from "../state/processes.ts";
 import { agentCredentials, type Credentials, credentialsOf } from "../trust/credentials.ts";
+import type { ExecutorOrder } from "../wiring/executor.ts";
+import { closingGently, type RunningService, serviceOf } from "../wiring/running-service.ts";
 import { type JoinedBus, joinBus } from "./bus.ts";
 
-export interface Seat {
+export interface ServiceContext {
   readonly dir: string;
   readonly name: string;
   readonly log: Logger;
@@ -30,75 +30,90 @@ export interface Seat {
   readonly signalled: AbortSignal;
 }
 
-/** Joins the bus, and leaves it when the part ends. */
+/** Joins the bus, and leaves it when the service ends. */
 async function onBus(
   kind: Service["kind"],
-  { dir, name, log, signalled }: Seat,
+  { dir, name, log, signalled }: ServiceContext,
   credentials: Credentials,
-  start: (joined: JoinedBus) => Promise<Part>,
-): Promise<Part> {
+  start: (joined: JoinedBus) => Promise<RunningService>,
+): Promise<RunningService> {
   // An address that a user has typed may be wrong, so it gets an answer at once.
   const patience = credentials.hasAccounts ? signalled : undefined;
   const joined = await joinBus(dir, `allot ${kind} ${name}`, { log, credentials, patience });
   try {
-    return partOf(await start(joined), joined.close);
+    return serviceOf(await start(joined), joined.close);
   } catch (error) {
     await joined.close();
     throw error;
   }
 }
 
-async function journalOn({ connection }: JoinedBus, seat: Seat, name: string): Promise<Journal> {
+async function journalOn(
+  { connection }: JoinedBus,
+  context: ServiceContext,
+  name: string,
+): Promise<Journal> {
   const { natsJournal } = await import("../../runtime/nats/journal.ts");
-  const { ownsNats, host } = requireCluster(seat.dir);
-  const isLocal = ownsNats && host === undefined && !seat.access;
-  const storeDir = isLocal ? join(seat.dir, "nats") : undefined;
+  const { ownsNats, host } = requireCluster(context.dir);
+  const isLocal = ownsNats && host === undefined && !context.access;
+  const storeDir = isLocal ? join(context.dir, "nats") : undefined;
   return natsJournal(connection, name, { replicas: replicasFor(connection), storeDir });
 }
 
-export async function masterOverNats(seat: Seat, options: MasterOptions): Promise<Part> {
-  const { dir, access } = seat;
-  const { startMaster } = await import("../parts/master.ts");
+export async function masterOverNats(
+  context: ServiceContext,
+  options: MasterOptions,
+): Promise<RunningService> {
+  const { dir, access } = context;
+  const { startMaster } = await import("../wiring/master.ts");
   const { natsLease } = await import("../../runtime/nats/lease.ts");
   const { joiningFor } = await import("../trust/admission.ts");
-  await claim(dir, "master", seat.name);
+  await claim(dir, "master", context.name);
   const joining = access ? undefined : joiningFor(dir, options.credentialLifetimeMs);
-  return onBus("master", seat, credentialsOf(dir, { kind: "master" }, access), async (joined) => {
-    const { bus, blobs, connection } = joined;
-    const journal = await journalOn(joined, seat, "registry");
-    const lease = natsLease(connection, { replicas: replicasFor(connection) });
-    const ports = { bus, blobs, journal, lease };
-    return closingGently(await startMaster({ ...seat, ...ports, options, joining }));
-  });
+  return onBus(
+    "master",
+    context,
+    credentialsOf(dir, { kind: "master" }, access),
+    async (joined) => {
+      const { bus, blobs, connection } = joined;
+      const journal = await journalOn(joined, context, "registry");
+      const lease = natsLease(connection, { replicas: replicasFor(connection) });
+      const ports = { bus, blobs, journal, lease };
+      return closingGently(await startMaster({ ...context, ...ports, options, joining }));
+    },
+  );
 }
 
-/** The seat's name starts with its framework's. */
-export async function frameworkOverNats(seat: Seat): Promise<Part> {
-  const { dir, name, access, log } = seat;
+/** The service's name starts with its framework's. */
+export async function frameworkOverNats(context: ServiceContext): Promise<RunningService> {
+  const { dir, name, access, log } = context;
   const kind = name.startsWith("apps") ? "apps" : "batch";
   await claim(dir, "framework", name);
-  return onBus("framework", seat, credentialsOf(dir, { kind }, access), async (joined) => {
-    const { startFramework } = await import("../parts/framework.ts");
-    const journal = await journalOn(joined, seat, kind);
+  return onBus("framework", context, credentialsOf(dir, { kind }, access), async (joined) => {
+    const { startFramework } = await import("../wiring/framework.ts");
+    const journal = await journalOn(joined, context, kind);
     return closingGently(await startFramework(kind, { bus: joined.bus, journal, log }));
   });
 }
 
-export async function agentOverNats(seat: Seat, options: AgentFile): Promise<Part> {
-  const { dir, name, log, signalled } = seat;
+export async function agentOverNats(
+  context: ServiceContext,
+  options: AgentFile,
+): Promise<RunningService> {
+  const { dir, name, log, signalled } = context;
   await claim(dir, "agent", name);
   const { joinFile } = options;
-  if (joinFile === undefined) return admittedAgent(seat, options);
+  if (joinFile === undefined) return admittedAgent(context, options);
   const { asMember } = await import("../trust/membership.ts");
   const member = { agentDir: agentFolder(dir, name), joinFile, log };
-  return asMember(member, signalled, () => admittedAgent(seat, options));
+  return asMember(member, signalled, () => admittedAgent(context, options));
 }
 
-function admittedAgent(seat: Seat, options: AgentFile): Promise<Part> {
-  const { dir, name, log } = seat;
+function admittedAgent(context: ServiceContext, options: AgentFile): Promise<RunningService> {
+  const { dir, name, log } = context;
   const credentials = agentCredentials(dir, agentFolder(dir, name), options);
-  return onBus("agent", seat, credentials, async ({ bus }) => {
-    const { startAgent } = await import("../parts/agent.ts");
+  return onBus("agent", context, credentials, async ({ bus }) => {
+    const { startAgent } = await import("../wiring/agent.ts");
     const { detectFeatures } = await import("../../host/container/features.ts");
     const features = await detectFeatures();
     writeAgentFile(dir, name, options);
@@ -117,21 +132,25 @@ function admittedAgent(seat: Seat, options: AgentFile): Promise<Part> {
   });
 }
 
-export function executorOverNats(seat: Seat, agentId: string, generation: number): Promise<Part> {
-  const { dir, name, log } = seat;
-  // The entry stays until the process has gone, as `down` waits for just that.
+export function executorOverNats(
+  context: ServiceContext,
+  agentId: string,
+  generation: number,
+): Promise<RunningService> {
+  const { dir, name, log } = context;
+  // Its file in `run/` stays until the process has gone, as `down` waits for just that.
   register(dir, "executor", name, process.pid);
   const options = readAgentFile(dir, name);
   const agentDir = agentFolder(dir, name);
   const credentials = agentCredentials(dir, agentDir, options);
-  return onBus("executor", seat, credentials, async ({ bus, blobs, connection }) => {
-    const { startExecutor } = await import("../parts/executor.ts");
-    const { killLeftovers } = await import("../parts/leftovers.ts");
+  return onBus("executor", context, credentials, async ({ bus, blobs, connection }) => {
+    const { startExecutor } = await import("../wiring/executor.ts");
+    const { killLeftovers } = await import("../wiring/leftovers.ts");
     const towards = options.host ?? connection.getServer();
-    const { throughTunnels } = await import("../parts/tunnel.ts");
+    const { throughTunnels } = await import("../wiring/tunnel.ts");
     const taskBus = throughTunnels(bus, agentId);
     const ports = { bus, taskBus, blobs, log, options, towards, tls: credentials.tls };
     const executor = startExecutor({ agentDir, agentId, generation }, ports);
-    return partOf(executor, () => void killLeftovers(agentDir));
+    return serviceOf(executor, () => void killLeftovers(agentDir));
   });
 }

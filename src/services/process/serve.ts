@@ -1,14 +1,14 @@
 import type { Logger } from "../../runtime/log.ts";
-import type { Part } from "../parts/part.ts";
-import { STOP_SIGNAL } from "../parts/stopping.ts";
 import { asServiceError } from "../settings/options.ts";
+import type { RunningService } from "../wiring/running-service.ts";
+import { STOP_SIGNAL } from "../wiring/stopping.ts";
 
 /**
- * Runs a part until it ends or a signal ends it. A signal that comes while it starts is kept, and
+ * Runs a service until it ends or a signal ends it. A signal that comes while it starts is kept, and
  * cuts short any wait for other machines.
  */
 export async function serve(
-  start: (signalled: AbortSignal) => Promise<Part>,
+  start: (signalled: AbortSignal) => Promise<RunningService>,
   log: Logger,
   onReady: () => void = () => {},
 ): Promise<void> {
@@ -20,19 +20,19 @@ export async function serve(
       signalled.abort();
       // A failure is reported through `done`.
       starting
-        .then((part) => (signal === STOP_SIGNAL ? part.stop() : part.close()))
+        .then((service) => (signal === STOP_SIGNAL ? service.stop() : service.close()))
         .catch(() => {});
     };
     process.on(signal, handler);
     return () => process.off(signal, handler);
   });
   try {
-    const part = await starting;
-    void part.ready.then(() => {
+    const service = await starting;
+    void service.ready.then(() => {
       log.info("started");
       onReady();
     });
-    await part.done;
+    await service.done;
   } catch (error) {
     const isCutShort = signalled.signal.aborted && (error as Error).name === "AbortError";
     if (!isCutShort) throw asServiceError(error);

@@ -1,16 +1,16 @@
 /** The entry point of a detached service: `service.js KIND NAME DIR`. Its output goes to its log. */
 import { createLogger, type Logger, messageOf } from "../../runtime/log.ts";
 import type { Report } from "../local/launch.ts";
-import type { Part } from "../parts/part.ts";
 import { logFile, readAgentFile, requireCluster } from "../state/folder.ts";
 import { trimLog } from "../state/log-file.ts";
+import type { RunningService } from "../wiring/running-service.ts";
 import { serve } from "./serve.ts";
 
 const TRIM_LOGS_MS = 2000;
 
 const [kind = "", name = "", dir = "", agentId = "", generation = ""] = process.argv.slice(2);
 
-async function start(log: Logger, signalled: AbortSignal): Promise<Part> {
+async function start(log: Logger, signalled: AbortSignal): Promise<RunningService> {
   if (kind === "embedded") {
     const { startEmbedded } = await import("../local/embedded.ts");
     const { done, close } = await startEmbedded({ dir }, log);
@@ -18,21 +18,21 @@ async function start(log: Logger, signalled: AbortSignal): Promise<Part> {
     return { done, close, stop: close, ready: Promise.resolve() };
   }
   const services = await import("./over-nats.ts");
-  const seat = { dir, name, log, signalled };
+  const context = { dir, name, log, signalled };
   switch (kind) {
     case "master": {
       const { settings } = requireCluster(dir);
       const own = (first: number): number =>
         first && first + Number(name.replace("master-", "")) - 1;
       const mesosPort = settings.mesosPort && own(settings.mesosPort);
-      return services.masterOverNats(seat, { ...settings, mesosPort, port: own(settings.port) });
+      return services.masterOverNats(context, { ...settings, mesosPort, port: own(settings.port) });
     }
     case "framework":
-      return services.frameworkOverNats(seat);
+      return services.frameworkOverNats(context);
     case "agent":
-      return services.agentOverNats(seat, readAgentFile(dir, name));
+      return services.agentOverNats(context, readAgentFile(dir, name));
     case "executor":
-      return services.executorOverNats(seat, agentId, Number(generation));
+      return services.executorOverNats(context, agentId, Number(generation));
     default:
       throw new Error(`there is no service "${kind}"`);
   }

@@ -13,7 +13,7 @@ const POLL_MS = 10;
 /** Longer than `up` or `down` can hold a lock. */
 const LOCK_WAIT_MS = 180_000;
 
-export interface Entry {
+export interface RunFile {
   readonly kind: LocalProcess["kind"] | "lock";
   readonly name: string;
   readonly pid: number;
@@ -29,15 +29,15 @@ function birthOf(pid: number): string | undefined {
   return status && `${boot}-${status.startTicks}`;
 }
 
-export function isAlive(entry: Entry): boolean {
-  return birthOf(entry.pid) === entry.birth;
+export function isAlive(runFile: RunFile): boolean {
+  return birthOf(runFile.pid) === runFile.birth;
 }
 
-function pathOf(dir: string, { kind, name, pid, birth }: Entry): string {
+function pathOf(dir: string, { kind, name, pid, birth }: RunFile): string {
   return join(dir, "run", `${kind}@${pid}@${birth}@${encodeURIComponent(name)}`);
 }
 
-function entries(dir: string): Entry[] {
+function runFiles(dir: string): RunFile[] {
   let files: string[];
   try {
     files = readdirSync(join(dir, "run"));
@@ -53,13 +53,13 @@ function entries(dir: string): Entry[] {
   });
 }
 
-export type Service = Entry & LocalProcess;
+export type Service = RunFile & LocalProcess;
 
 export function runningServices(dir: string): Service[] {
   const rank = (service: Service): number => PROCESS_KINDS.indexOf(service.kind);
   const order = (service: Service): string => service.name.replace(/\d+/g, (n) => n.padStart(9));
-  return entries(dir)
-    .filter((entry): entry is Service => entry.kind !== "lock" && isAlive(entry))
+  return runFiles(dir)
+    .filter((runFile): runFile is Service => runFile.kind !== "lock" && isAlive(runFile))
     .sort((a, b) => rank(a) - rank(b) || (order(a) < order(b) ? -1 : 1));
 }
 
@@ -67,32 +67,32 @@ export function toLocalProcess({ kind, name, pid }: LocalProcess): LocalProcess 
   return { kind, name, pid };
 }
 
-export function register<Kind extends Entry["kind"]>(
+export function register<Kind extends RunFile["kind"]>(
   dir: string,
   kind: Kind,
   name: string,
   pid: number,
-): Entry & { kind: Kind } {
-  const entry = { kind, name, pid, birth: birthOf(pid) ?? "gone" };
+): RunFile & { kind: Kind } {
+  const runFile = { kind, name, pid, birth: birthOf(pid) ?? "gone" };
   mkdirSync(join(dir, "run"), { recursive: true, mode: 0o700 });
-  writeFileSync(pathOf(dir, entry), "");
-  return entry;
+  writeFileSync(pathOf(dir, runFile), "");
+  return runFile;
 }
 
-export function unregister(dir: string, entry: Entry): void {
-  rmSync(pathOf(dir, entry), { force: true });
+export function unregister(dir: string, runFile: RunFile): void {
+  rmSync(pathOf(dir, runFile), { force: true });
 }
 
 export function forgetDead(dir: string): void {
-  for (const entry of entries(dir)) if (!isAlive(entry)) unregister(dir, entry);
+  for (const runFile of runFiles(dir)) if (!isAlive(runFile)) unregister(dir, runFile);
 }
 
 /** Announces first and looks second, so of two that race, at least one sees the other. */
 function tryLock(dir: string, name: string): (() => void) | undefined {
   const own = register(dir, "lock", name, process.pid);
-  const isRival = (entry: Entry): boolean =>
-    entry.kind === "lock" && entry.name === name && entry.pid !== own.pid && isAlive(entry);
-  if (!entries(dir).some(isRival)) return () => unregister(dir, own);
+  const isRival = (runFile: RunFile): boolean =>
+    runFile.kind === "lock" && runFile.name === name && runFile.pid !== own.pid && isAlive(runFile);
+  if (!runFiles(dir).some(isRival)) return () => unregister(dir, own);
   unregister(dir, own);
   return undefined;
 }

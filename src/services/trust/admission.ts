@@ -1,4 +1,4 @@
-/** The masters' side of joining. They keep no record of it: any one of them can renew a pass. */
+/** The masters' side of joining. They keep no record of it: any of them can renew credentials. */
 import { createPublicKey } from "node:crypto";
 import { InputError } from "../../job-file/errors.ts";
 import type { Joining } from "../../protocol/joining.ts";

@@ -1,11 +1,11 @@
-/** How a process gets onto the bus: by the folder's secret, a joined agent's pass, or a password. */
+/** How a process gets onto the bus: by the folder's secret, what joining gave it, or a password. */
 import type { AgentTls } from "../../host/images/transfer.ts";
 import type { NatsLogin } from "../../runtime/nats/connection.ts";
 import { ServiceError } from "../settings/options.ts";
 import { type AgentFile, type BusAccess, readBusAccess, readCa, readPem } from "../state/folder.ts";
 import { type Account, loginFor, loginWith } from "./accounts.ts";
 import { type AgentKeys, agentKeys } from "./agent-keys.ts";
-import { readPass } from "./pass.ts";
+import { readIssuedCredentials } from "./issued-credentials.ts";
 import type { BusUser } from "./permissions.ts";
 
 export interface Credentials {
@@ -38,7 +38,7 @@ export function credentialsOf(
 
 export function agentCredentials(dir: string, agentDir: string, file: AgentFile): AgentCredentials {
   const keys = agentKeys(agentDir);
-  if (file.joinFile !== undefined) return fromPass(agentDir, keys);
+  if (file.joinFile !== undefined) return fromIssued(agentDir, keys);
   const credentials = credentialsOf(dir, { kind: "agent", id: keys.id }, file.bus);
   const { ca } = credentials;
   if (ca === undefined) return { ...credentials, agentId: keys.id };
@@ -54,13 +54,13 @@ export function agentCredentials(dir: string, agentDir: string, file: AgentFile)
   return { ...credentials, agentId: keys.id, tls };
 }
 
-function fromPass(agentDir: string, { id, busKey, tlsKey }: AgentKeys): AgentCredentials {
-  const first = readPass(agentDir);
+function fromIssued(agentDir: string, { id, busKey, tlsKey }: AgentKeys): AgentCredentials {
+  const first = readIssuedCredentials(agentDir);
   if (!first) throw new ServiceError("failed", `${agentDir}/pass.json is missing.`);
   let last = first;
   const newest = () => {
     try {
-      last = readPass(agentDir) ?? last;
+      last = readIssuedCredentials(agentDir) ?? last;
     } catch {
       // The agent meets the damage too, and reports it.
     }

@@ -1,4 +1,4 @@
-/** An agent's side of joining: it trades its join file for a pass, and keeps that fresh. */
+/** An agent's side of joining: it trades its join file for credentials, and renews them. */
 import { chmodSync, readFileSync, statSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { AllotError } from "../../client/errors.ts";
@@ -8,12 +8,16 @@ import { decodeText } from "../../job-file/text.ts";
 import { codeOf } from "../../protocol/errors.ts";
 import { admissionSchema } from "../../protocol/joining.ts";
 import { type Logger, messageOf } from "../../runtime/log.ts";
-import { type Part, partOf } from "../parts/part.ts";
-import { AGENT_STOP_MS } from "../parts/stopping.ts";
 import { ServiceError } from "../settings/options.ts";
+import { type RunningService, serviceOf } from "../wiring/running-service.ts";
+import { AGENT_STOP_MS } from "../wiring/stopping.ts";
 import { agentKeys } from "./agent-keys.ts";
 import { type Invitation, parseInvitation } from "./invitation.ts";
-import { type Pass, readPass, writePass } from "./pass.ts";
+import {
+  type IssuedCredentials,
+  readIssuedCredentials,
+  writeIssuedCredentials,
+} from "./issued-credentials.ts";
 
 const MAX_JOIN_FILE_BYTES = 64 << 10;
 /** A machine that never joined gives up after this long, as its addresses may be wrong. */
@@ -60,18 +64,21 @@ function makePrivate({ joinFile, log }: Member): void {
 }
 
 /** The file is read each time, so that a new token can take an old one's place. */
-async function fetchPass({ agentDir, joinFile }: Member, signal: AbortSignal): Promise<Pass> {
+async function fetchCredentials(
+  { agentDir, joinFile }: Member,
+  signal: AbortSignal,
+): Promise<IssuedCredentials> {
   const { gateways, ca, secret } = readJoinFile(joinFile);
-  const last = readPass(agentDir);
+  const last = readIssuedCredentials(agentDir);
   const urls = [...new Set([...gateways, ...(last && last.ca === ca ? last.gateways : [])])];
   const transport = new Transport({ urls, token: secret, ca }, PATIENCE);
   try {
     const body = agentKeys(agentDir).request;
     const answer = await transport.json({ method: "POST", path: "/v1/join", body, signal });
     const admission = admissionSchema.parse(answer);
-    const pass = { ...admission, ca, untilMs: Date.now() + admission.lifetimeMs };
-    writePass(agentDir, pass);
-    return pass;
+    const issued = { ...admission, ca, untilMs: Date.now() + admission.lifetimeMs };
+    writeIssuedCredentials(agentDir, issued);
+    return issued;
   } catch (error) {
     if (!(error instanceof AllotError && error.code === "unauthorized")) throw error;
     throw new Revoked(
@@ -84,18 +91,18 @@ async function fetchPass({ agentDir, joinFile }: Member, signal: AbortSignal): P
   }
 }
 
-/** While no master answers, the last pass serves for as long as it lasts. */
-async function joinCluster(member: Member, signal: AbortSignal): Promise<Pass> {
+/** While no master answers, the last credentials serve for as long as they last. */
+async function joinCluster(member: Member, signal: AbortSignal): Promise<IssuedCredentials> {
   const { ca } = readJoinFile(member.joinFile);
   const hint = ca === undefined ? ` ${OWN_MACHINE_ONLY}` : "";
   makePrivate(member);
   const giveUpAtMs = performance.now() + FIRST_JOIN_MS;
   for (;;) {
     try {
-      return await fetchPass(member, signal);
+      return await fetchCredentials(member, signal);
     } catch (error) {
       if (error instanceof ServiceError || signal.aborted) throw error;
-      const last = readPass(member.agentDir);
+      const last = readIssuedCredentials(member.agentDir);
       const hasJoined = last !== undefined && last.ca === ca;
       if (!hasJoined && performance.now() > giveUpAtMs) {
         throw new ServiceError("no-cluster", `Could not join: ${messageOf(error)}${hint}`);
@@ -110,21 +117,21 @@ async function joinCluster(member: Member, signal: AbortSignal): Promise<Pass> {
 /** Resolves, with the reason, if the token is revoked. Rejects when `signal` aborts. */
 async function renewUntilRevoked(
   member: Member,
-  first: Pass,
+  first: IssuedCredentials,
   signal: AbortSignal,
 ): Promise<ServiceError> {
-  for (let pass = first; ; ) {
-    const everyMs = Math.min(MAX_RENEW_MS, pass.lifetimeMs / 4);
-    const dueInMs = pass.untilMs - pass.lifetimeMs + everyMs - Date.now();
+  for (let issued = first; ; ) {
+    const everyMs = Math.min(MAX_RENEW_MS, issued.lifetimeMs / 4);
+    const dueInMs = issued.untilMs - issued.lifetimeMs + everyMs - Date.now();
     const pauseMs = Math.max(Math.min(dueInMs, everyMs), Math.min(MAX_RENEW_AGAIN_MS, everyMs / 4));
     // Machines that started together should not all come back together.
     await sleep(pauseMs * (1 - Math.random() / 4), undefined, { signal });
     try {
-      pass = await fetchPass(member, signal);
+      issued = await fetchCredentials(member, signal);
     } catch (error) {
       signal.throwIfAborted();
       if (error instanceof Revoked) return error;
-      const until = new Date(pass.untilMs).toISOString();
+      const until = new Date(issued.untilMs).toISOString();
       member.log.warn({ problem: messageOf(error), until }, "could not renew its credentials");
     }
   }
@@ -134,15 +141,15 @@ async function renewUntilRevoked(
 export async function asMember(
   member: Member,
   signalled: AbortSignal,
-  start: () => Promise<Part>,
-): Promise<Part> {
+  start: () => Promise<RunningService>,
+): Promise<RunningService> {
   const ending = new AbortController();
-  const pass = await joinCluster(member, signalled);
+  const issued = await joinCluster(member, signalled);
   const isLocal = (url: string): boolean => isLoopback(new URL(url).hostname);
-  if (pass.servers.every(isLocal) && !pass.gateways.every(isLocal)) {
+  if (issued.servers.every(isLocal) && !issued.gateways.every(isLocal)) {
     member.log.warn(`The cluster's bus listens on loopback. ${OWN_MACHINE_ONLY}`);
   }
-  const revoked = renewUntilRevoked(member, pass, ending.signal).catch(() => undefined);
+  const revoked = renewUntilRevoked(member, issued, ending.signal).catch(() => undefined);
   const agent = await start().catch((error: unknown) => {
     ending.abort();
     throw error;
@@ -155,7 +162,7 @@ export async function asMember(
     throw reason;
   });
   leaving.catch(() => {});
-  return partOf(agent, () => {
+  return serviceOf(agent, () => {
     ending.abort();
     return leaving;
   });

@@ -1,10 +1,11 @@
-import { userInfo } from "node:os";
 import { createMaster } from "../../actors/master/master.ts";
 import { MASTER_DEFAULTS, type MasterSettings } from "../../actors/settings.ts";
 import { openKeyring } from "../../gateway/access/keyring.ts";
 import { DEFAULT_LIMITS, type Limits } from "../../gateway/access/limits.ts";
 import { type Gateway, startGateway } from "../../gateway/gateway.ts";
+import { ownUser } from "../../host/launch/users.ts";
 import { startImageCollector } from "../../images/collect.ts";
+import { codeOf } from "../../protocol/errors.ts";
 import type { Joining } from "../../protocol/joining.ts";
 import { type Logger, messageOf } from "../../runtime/log.ts";
 import type { Blobs, Bus, Journal, Lease } from "../../runtime/ports.ts";
@@ -13,7 +14,7 @@ import { type MasterOptions, ServiceError } from "../settings/options.ts";
 import { newInstance, readToken, requireCluster, updateCluster } from "../state/folder.ts";
 import { startCheckpointCollector } from "./checkpoint-collector.ts";
 import { type Exposure, exposureOf, watchExpiry } from "./exposure.ts";
-import { type Part, partOf } from "./part.ts";
+import { type RunningService, serviceOf } from "./running-service.ts";
 import { serveTunnels } from "./tunnel.ts";
 
 interface MasterSetup {
@@ -26,15 +27,6 @@ interface MasterSetup {
   readonly journal: Journal;
   readonly lease: Lease;
   readonly log: Logger;
-}
-
-/** A container may run as a user id that has no name. */
-function ownerName(): string {
-  try {
-    return userInfo().username;
-  } catch {
-    return String(process.getuid?.());
-  }
 }
 
 function masterSettings(options: MasterOptions): MasterSettings {
@@ -56,7 +48,7 @@ function limitsOf(options: MasterOptions): Limits {
 /** What both APIs are started with. */
 function commonOf(setup: MasterSetup, exposure: Exposure, instance: string) {
   const { dir, name, bus, lease, log } = setup;
-  const owner = { token: readToken(dir), user: ownerName() };
+  const owner = { token: readToken(dir), user: ownUser().name };
   const keyring = openKeyring({ bus, lease, name, instance, owner, log });
   return { ...exposure, bus, name, instance, log, keyring, limits: limitsOf(setup.options) };
 }
@@ -79,7 +71,7 @@ async function listen(setup: MasterSetup, common: Common, mesosUrl?: string): Pr
 }
 
 function cannotListen(port: number, flag: string, error: unknown): ServiceError {
-  const { code } = error as NodeJS.ErrnoException;
+  const code = codeOf(error);
   if (code === "EADDRNOTAVAIL" || code === "ENOTFOUND") {
     return new ServiceError(
       "usage",
@@ -97,7 +89,7 @@ async function listenForMesos(setup: MasterSetup, common: Common): Promise<Gatew
   const { mesosPort: port, mesosNoAuth } = setup.options;
   if (port === undefined) return undefined;
   const { startMesos } = await import("../../mesos/server.ts");
-  const open = mesosNoAuth && { everyoneAs: { user: ownerName(), admin: true } };
+  const open = mesosNoAuth && { everyoneAs: { user: ownUser().name, admin: true } };
   return startMesos({ ...common, ...open, port }).catch((error) => {
     throw cannotListen(port, "--mesos-port", error);
   });
@@ -122,7 +114,7 @@ async function listenForAll(setup: MasterSetup, common: Common): Promise<Gateway
 }
 
 /** A master and its gateway, whose URL it notes in the folder. */
-export async function startMaster(setup: MasterSetup): Promise<Part & { url: string }> {
+export async function startMaster(setup: MasterSetup): Promise<RunningService & { url: string }> {
   const { dir, name, bus, journal, lease, log } = setup;
   const instance = newInstance();
   const exposure = exposureOf(dir, setup.options);
@@ -152,5 +144,5 @@ export async function startMaster(setup: MasterSetup): Promise<Part & { url: str
     for (const stop of chores) stop();
     return gateway.close();
   };
-  return { ...partOf(runActor(master, { bus, journal, lease, log }), release), url };
+  return { ...serviceOf(runActor(master, { bus, journal, lease, log }), release), url };
 }

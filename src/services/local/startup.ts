@@ -6,7 +6,7 @@ import { startNatsServer } from "./nats-server.ts";
 import { START_TIMEOUT_MS, within } from "./readiness.ts";
 
 /** Starts services that are missing, and notices as soon as one of them fails. */
-export class Starter {
+export class Startup {
   readonly #dir: string;
   readonly #launched: Launched[] = [];
 

@@ -20,6 +20,7 @@ import {
   type Resources,
   toQuantities,
 } from "../../protocol/resources.ts";
+import { backOffMs } from "../../protocol/time.ts";
 import { fileJournal } from "../../runtime/embedded/file-journal.ts";
 import type { Logger } from "../../runtime/log.ts";
 import type { Bus } from "../../runtime/ports.ts";
@@ -28,7 +29,7 @@ import { ServiceError } from "../settings/options.ts";
 import { type AgentFile, agentFolder, newInstance } from "../state/folder.ts";
 import type { ExecutorOrder } from "./executor.ts";
 import { hasLiveExecutor } from "./leftovers.ts";
-import { type Part, partOf, watchOpening } from "./part.ts";
+import { type RunningService, serviceOf, watchOpening } from "./running-service.ts";
 
 const MAX_EXECUTOR_POLL_MS = 500;
 
@@ -58,7 +59,7 @@ export function resourcesOf({ cpus, mem, gpus, resources, lanes = [] }: AgentFil
 }
 
 /** An agent, the server of its tasks' output, and the collector of old sandboxes. */
-export function startAgent(setup: AgentSetup): Part {
+export function startAgent(setup: AgentSetup): RunningService {
   const { name, options, bus, log } = setup;
   const resources = resourcesOf(options);
   const { id, dir, journalDir, release } = openAgentDir(agentFolder(setup.dir, name), setup.id);
@@ -104,13 +105,13 @@ export function startAgent(setup: AgentSetup): Part {
     await collector.close();
     release();
   };
-  return partOf(actor, releaseAll, ready);
+  return serviceOf(actor, releaseAll, ready);
 }
 
 function untilExecutorRuns(dir: string, signal: AbortSignal): Promise<void> {
   const poll = async (): Promise<void> => {
-    for (let pauseMs = 1; !hasLiveExecutor(dir); pauseMs *= 1.2) {
-      await sleep(Math.min(pauseMs, MAX_EXECUTOR_POLL_MS), undefined, { signal });
+    for (let polls = 0; !hasLiveExecutor(dir); polls++) {
+      await sleep(backOffMs(polls, 1, MAX_EXECUTOR_POLL_MS, 1.2), undefined, { signal });
     }
   };
   // The agent meets an unreadable record too, and reports it.

@@ -3,17 +3,17 @@ import type { RunningActor } from "../../runtime/shell/shell.ts";
 import { SERVICE_STOP_MS } from "./stopping.ts";
 
 /** An actor with all that runs beside it, whether in a process of its own or embedded. */
-export interface Part extends RunningActor {
-  /** Never rejects: a part that fails on the way settles `done` instead. */
+export interface RunningService extends RunningActor {
+  /** Never rejects: a service that fails on the way settles `done` instead. */
   readonly ready: Promise<void>;
 }
 
 /** `release` runs once, after the actor has ended in whatever way. */
-export function partOf(
-  actor: RunningActor & Partial<Part>,
+export function serviceOf(
+  actor: RunningActor & Partial<RunningService>,
   release: () => void | Promise<void>,
   ready: Promise<void> = actor.ready ?? Promise.resolve(),
-): Part {
+): RunningService {
   const done = actor.done.finally(release);
   const ended = done.catch(() => {});
   return {
@@ -25,13 +25,13 @@ export function partOf(
 }
 
 /** For a master or a scheduler: even SIGTERM lets it store what it has, and hand over. */
-export function closingGently(part: Part): Part {
+export function closingGently(service: RunningService): RunningService {
   const close = async (): Promise<void> => {
-    const late = setTimeout(part.close, SERVICE_STOP_MS);
-    await part.stop().catch(() => {});
+    const late = setTimeout(service.close, SERVICE_STOP_MS);
+    await service.stop().catch(() => {});
     clearTimeout(late);
   };
-  return { ...part, close };
+  return { ...service, close };
 }
 
 /** Tells when a journal has been read without damage. */

@@ -2,17 +2,17 @@
 import type { Socket } from "node:net";
 import { ensure } from "../../protocol/collections.ts";
 
-export const STRANGER_BOUNDS = { connections: 4000, patienceMs: 30_000 };
+export const ANONYMOUS_BOUNDS = { connections: 4000, patienceMs: 30_000 };
 
-export class Strangers {
-  readonly #bounds: typeof STRANGER_BOUNDS;
+export class AnonymousConnections {
+  readonly #bounds: typeof ANONYMOUS_BOUNDS;
   /** By address and port, which a TLS socket shares with the one beneath it. Oldest first. */
   readonly #byAddress = new Map<string, Map<number, { socket: Socket; forget(): void }>>();
   /** One that offered an upgrade is handed to the server a second time. */
   readonly #seen = new WeakSet<Socket>();
   #count = 0;
 
-  constructor(bounds = STRANGER_BOUNDS) {
+  constructor(bounds = ANONYMOUS_BOUNDS) {
     this.#bounds = bounds;
   }
 

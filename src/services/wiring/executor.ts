@@ -14,7 +14,7 @@ import type { Blobs, Bus } from "../../runtime/ports.ts";
 import { type RunningActor, runActor } from "../../runtime/shell/shell.ts";
 import type { AgentOptions } from "../settings/options.ts";
 import { newInstance } from "../state/folder.ts";
-import { partOf } from "./part.ts";
+import { serviceOf } from "./running-service.ts";
 
 /** What an agent tells the executor that it starts. */
 export interface ExecutorOrder {
@@ -75,5 +75,5 @@ export function startExecutor(order: ExecutorOrder, ports: ExecutorPorts): Runni
     generation,
     link: AGENT_LINK,
   });
-  return partOf(runActor(executor, { bus, host, log }), stopServing);
+  return serviceOf(runActor(executor, { bus, host, log }), stopServing);
 }
