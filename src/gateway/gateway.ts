@@ -4,13 +4,12 @@ import { ensure } from "../protocol/collections.ts";
 import type { Joining } from "../protocol/joining.ts";
 import type { Blobs } from "../runtime/ports.ts";
 import { createRequester } from "../runtime/requests.ts";
-import { Door, type DoorOptions } from "./access/guard.ts";
+import { lazily } from "../runtime/retry.ts";
+import { Guard, type GuardOptions } from "./access/guard.ts";
 import { EventHub } from "./cluster/events.ts";
 import { Observer } from "./dashboard/observer.ts";
-import { listenerOf } from "./http/adapter.ts";
 import { type ListenOptions, listen } from "./http/listener.ts";
 import type { Services } from "./http/route.ts";
-import { createApp } from "./http/serve.ts";
 import { Readers } from "./logs/readers.ts";
 import { AGENT_PATIENCE_MS } from "./logs/source.ts";
 import { createRelay } from "./relay/relay.ts";
@@ -21,7 +20,7 @@ const HEADERS_TIMEOUT_MS = 60_000;
 /** For an image over a slow link. Other bodies have a shorter limit of their own. */
 const UPLOAD_TIMEOUT_MS = 6 * 3_600_000;
 
-interface GatewayOptions extends ListenOptions, DoorOptions {
+interface GatewayOptions extends ListenOptions, GuardOptions {
   /** Where images go. */
   readonly blobs: Blobs;
   readonly describe: Services["describe"];
@@ -45,7 +44,7 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
     headersTimeout: HEADERS_TIMEOUT_MS,
     requestTimeout: UPLOAD_TIMEOUT_MS,
   });
-  const door = new Door(options, listener.strangers);
+  const guard = new Guard(options, listener.anonymous);
   const requesterOf = (suffix: string) =>
     createRequester(bus, address("gateway", name, instance + suffix));
   const requester = requesterOf("");
@@ -65,8 +64,22 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   const byUser = new Map<string, Services>();
   const servicesFor = (user: string): Services =>
     ensure(byUser, user, () => ({ ...shared, logRequester: requesterOf(`-logs${byUser.size}`) }));
-  listener.server.on("request", listenerOf(createApp(ROUTES, { servicesFor, door, log })));
-  const relay = createRelay({ bus, door, log });
+  // Hono's adapter loads Node's fetch and HTTP/2, which a master's start need not wait for.
+  const loadListener = lazily(async () => {
+    const { createListener } = await import("./http/serve.ts");
+    return createListener(ROUTES, { servicesFor, guard, log });
+  });
+  listener.server.on("request", (request, response) => {
+    loadListener().then(
+      // Nothing would release the limits of a caller who has hung up meanwhile.
+      (serve) => request.socket.destroyed || serve(request, response),
+      (err: unknown) => {
+        log.error({ err }, "cannot load the API");
+        response.destroy();
+      },
+    );
+  });
+  const relay = createRelay({ bus, guard, log });
   listener.server.on("upgrade", relay.upgrade);
 
   let closed: Promise<void> | undefined;
@@ -74,7 +87,7 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
     shared.observer.close();
     relay.close();
     await listener.close();
-    door.auditor.close();
+    guard.auditor.close();
     requester.close();
     for (const { logRequester } of byUser.values()) logRequester.close();
   };

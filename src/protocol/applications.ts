@@ -1,5 +1,6 @@
 /** Applications: jobs with a type, which the apps framework runs for the batch framework. */
 import * as z from "zod";
+import type { Fields } from "./fields.ts";
 import type { Resources } from "./resources.ts";
 
 export const APP_TYPES = ["transactional", "big-data", "auto"] as const;
@@ -54,12 +55,22 @@ export interface Observation {
 }
 
 /** What `type: auto` has concluded, and from what. */
-export interface Inference {
+const inferenceFields = {
   /** Null until there has been enough traffic to tell. */
-  type: Rule | null;
-  calls: { from: string; to: string; bytes: number; exchanges: number; connections: number }[];
-  evidence: string;
-}
+  type: z.enum(APP_TYPES).exclude(["auto"]).nullable(),
+  calls: z.array(
+    z.object({
+      from: z.string(),
+      to: z.string(),
+      bytes: z.number(),
+      exchanges: z.number(),
+      connections: z.number(),
+    }),
+  ),
+  evidence: z.string(),
+};
+export const inferenceSchema = z.object(inferenceFields);
+export interface Inference extends Fields<typeof inferenceFields> {}
 
 /** Like instances that need a place. */
 export interface Part {

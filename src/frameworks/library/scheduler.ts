@@ -1,22 +1,15 @@
-/** A user's scheduler as an actor: the common driver, with its events handed to callbacks. */
-import type { Actor, Input } from "../../actors/actor.ts";
+/** A user's scheduler as an actor: the common skeleton, with its events handed to callbacks. */
+import type { Actor } from "../../actors/actor.ts";
 import { decline } from "../../actors/framework/actions.ts";
-import {
-  acknowledge,
-  checkLink,
-  type DriverEvent,
-  flush,
-  receive,
-  resume,
-  track,
-} from "../../actors/framework/driver.ts";
-import { dial, dialerWakeAtMs, flushDialer, post } from "../../actors/link/dialer.ts";
+import { type DriverEvent, track } from "../../actors/framework/driver.ts";
+import { exit, schedulerActor } from "../../actors/framework/skeleton.ts";
 import { listenerWakeAtMs } from "../../actors/link/listener.ts";
-import { FRAMEWORK_LINK } from "../../actors/settings.ts";
-import { startTurn, type Turn } from "../../actors/turn.ts";
-import { address, EVERYONE, kindOf } from "../../protocol/address.ts";
+import { FRAMEWORK_LINK, type LinkTiming } from "../../actors/settings.ts";
+import type { Turn } from "../../actors/turn.ts";
+import { address, kindOf } from "../../protocol/address.ts";
 import type { Offer } from "../../protocol/demand.ts";
-import type { FrameworkMessage } from "../../protocol/messages.ts";
+import { type CallbacksEvent, callbacksChart } from "../../statecharts/callbacks.ts";
+import { advance } from "../../statecharts/chart.ts";
 import { isWaiting, stateDemands } from "./demands.ts";
 import { identityOf, wireIdOf } from "./ids.ts";
 import { createSchedulerState, type Scheduler, type SchedulerEvent } from "./state.ts";
@@ -24,7 +17,7 @@ import { loseTasks, takeUpdate, updateOf } from "./tasks.ts";
 import { flushWorkers, fromWorker, openLinks } from "./workers.ts";
 
 /** How long a new term waits for agents to list its tasks. Later ones come as plain updates. */
-const RECOVERY_MS = 3000;
+const LISTING_MS = 3000;
 /** How long a stop waits for the master. After that, the failover timeout does the rest. */
 const STOP_PATIENCE_MS = 5000;
 /** One task at a time, as giving one back changes the answer for the next. */
@@ -38,73 +31,77 @@ interface SchedulerConfig {
   readonly failoverTimeoutMs: number;
   /** Whether to ask the master which of its tasks are wanted by others. */
   readonly polls: boolean;
+  readonly timing?: LinkTiming;
   /** Called within each step, so that what it does to the state leaves with that step. */
-  notify(events: readonly SchedulerEvent[]): void;
+  notify(events: readonly SchedulerEvent[], state: Scheduler): void;
 }
 
 export function createScheduler(config: SchedulerConfig): Actor<Scheduler> {
-  return {
+  return schedulerActor(createSchedulerState(config.name, config.failoverTimeoutMs), {
     address: address("framework", config.id, config.instance),
-    state: createSchedulerState(config.name, config.failoverTimeoutMs),
-    step(state, inputs, time) {
-      const turn = startTurn(time, FRAMEWORK_LINK);
-      for (const input of inputs) take(turn, state, config, input);
-      checkLink(turn, state.driver, (event) => react(turn, state, event));
-      recover(turn, state);
-      if (state.recoverByMs === null) config.notify(state.events.splice(0));
+    groups: [address("framework", config.id)],
+    timing: config.timing ?? FRAMEWORK_LINK,
+    leavePatienceMs: STOP_PATIENCE_MS,
+    activate(turn, state) {
+      state.callbacks.untilMs = turn.nowMs + LISTING_MS;
+      move(state, "promoted");
+    },
+    forget: (_, state) => standBy(state),
+    event: react,
+    input(turn, state, input) {
+      if (input.type === "frame" && kindOf(input.from) === "worker")
+        fromWorker(turn, state, input.from, input.frame);
+    },
+    settle(turn, state) {
+      const hasHeard = (state.driver.dialer.channel?.received ?? 0) > 0;
+      if (hasHeard && state.state === "standby") move(state, "answered");
+      if (isListing(state)) list(turn, state);
+      else loseOrphans(state);
+      if (!isListing(state)) config.notify(state.events.splice(0), state);
       if (config.polls) poll(turn, state);
       stateDemands(turn, state);
-      flush(turn, state.driver);
-      flushWorkers(turn, state, config.id);
-      leave(turn, state);
-      if (state.isOver) turn.effects.push({ type: "exit" });
-      return turn.effects;
     },
+    send: (turn, state) => flushWorkers(turn, state, config.id),
     wakeAtMs: (state) =>
       Math.min(
-        dialerWakeAtMs(state.driver.dialer, FRAMEWORK_LINK),
         state.link === null ? Infinity : listenerWakeAtMs(state.link.listener),
         state.announceAtMs,
-        state.recoverByMs ?? (state.events.length > 0 ? 0 : Infinity),
+        isListing(state) ? state.callbacks.untilMs : state.events.length > 0 ? 0 : Infinity,
         config.polls && state.tasks.size > 0 ? state.poll.atMs : Infinity,
-        state.stopping?.giveUpAtMs ?? Infinity,
       ),
-    snapshot: () => null,
-  };
+  });
 }
 
-export function beginStop(state: Scheduler, keepTasks: boolean): void {
-  state.stopping ??= { keepTasks, giveUpAtMs: Infinity, saidOnCall: -1 };
+function isListing({ callbacks }: Scheduler): boolean {
+  return callbacks.state === "listing";
 }
 
-function take(turn: Turn, state: Scheduler, { id }: SchedulerConfig, input: Input): void {
-  const { driver } = state;
-  if (input.type === "start") {
-    turn.effects.push({ type: "listen", groups: [address("framework", id), EVERYONE] });
-    return dial(driver.dialer, turn.nowMs);
+function move(state: Scheduler, type: CallbacksEvent["type"]): void {
+  const { events } = state;
+  for (const action of advance(callbacksChart, state.callbacks, { type })) {
+    if (action === "tellRegistered") {
+      const tasks = [...state.tasks.values()].map((task) => updateOf(state, task));
+      events.splice(firstOfTerm(events), 0, { type: "registered", tasks });
+    } else if (action === "dropEvents") events.length = firstOfTerm(events);
+    else if (action === "tellStandby") events.push({ type: "standby" });
+    else if (action === "tellReconnected") events.push({ type: "reconnected" });
+    else events.push({ type: "disconnected", replaced: action === "tellReplaced" });
   }
-  if (input.type === "stop") return beginStop(state, true);
-  if (input.type !== "frame" || state.isOver) return;
-  if (kindOf(input.from) === "worker") return fromWorker(turn, state, input.from, input.frame);
-  receive(turn, driver, input.from, input.frame, (event) => react(turn, state, event));
+}
+
+/** A term may begin in the step that ends the last, whose events then wait too. */
+function firstOfTerm(events: readonly SchedulerEvent[]): number {
+  return 1 + events.findLastIndex((event) => event.type === "disconnected" && event.replaced);
 }
 
 function react(turn: Turn, state: Scheduler, event: DriverEvent): void {
   const { events } = state;
   switch (event.type) {
-    case "promoted":
-      state.isKnown = true;
-      state.recoverByMs = turn.nowMs + RECOVERY_MS;
-      return resume(state.driver);
-    case "deposed":
-      return standBy(state);
     case "connected":
       openLinks(state);
-      if (state.recoverByMs === null) events.push({ type: "reconnected" });
-      return;
+      return move(state, "connected");
     case "disconnected":
-      if (state.recoverByMs === null) events.push({ type: "disconnected", replaced: false });
-      return;
+      return move(state, "disconnected");
     case "offers":
       return takeOffers(state, event.offers);
     case "rescind":
@@ -135,22 +132,18 @@ function react(turn: Turn, state: Scheduler, event: DriverEvent): void {
       return;
     case "refused":
       events.push(event);
-      state.isOver = true;
-      return;
+      return exit(state);
     case "removed":
-      state.isOver = true;
-      return;
+      return exit(state);
     default:
   }
 }
 
 function standBy(state: Scheduler): void {
-  const { demands, changed, tasks, workers, probes } = state;
-  for (const each of [demands, changed, tasks, workers, probes]) each.clear();
-  if (state.recoverByMs === null) state.events.push({ type: "disconnected", replaced: true });
-  else state.events.length = 0;
-  Object.assign(state, { recoverByMs: null, link: null, announceAtMs: Infinity });
-  state.isSuppressed = false;
+  const { demands, changed, tasks, workers, callbacks } = state;
+  for (const each of [demands, changed, tasks, workers, callbacks.probes]) each.clear();
+  Object.assign(state, { link: null, announceAtMs: Infinity, isSuppressed: false });
+  move(state, "deposed");
 }
 
 function takeOffers(state: Scheduler, all: readonly Offer[]): void {
@@ -168,25 +161,19 @@ function takeOffers(state: Scheduler, all: readonly Offer[]): void {
  * An agent says nothing if it has no task to report. So each is also asked about one that never
  * was, and its answer to that marks the end of its list.
  */
-function recover(turn: Turn, state: Scheduler): void {
-  const { driver, probes } = state;
-  if (!state.isKnown && !state.isOver && (driver.dialer.channel?.received ?? 0) > 0) {
-    state.isKnown = true;
-    state.events.push({ type: "standby" });
-  }
-  if (state.recoverByMs === null) return loseOrphans(state);
+function list(turn: Turn, state: Scheduler): void {
+  const { driver } = state;
+  const { probes, untilMs } = state.callbacks;
   for (const agent of driver.unreconciled) {
     const probe = wireIdOf({ id: "", isExecutor: false, on: agent });
     if (!probes.has(probe)) track(driver, probe, agent);
     probes.add(probe);
   }
   const isAnswered = ![...probes].some((probe) => driver.attempts.has(probe));
-  if (!isAnswered && turn.nowMs < state.recoverByMs) return;
-  state.recoverByMs = null;
+  if (!isAnswered && turn.nowMs < untilMs) return;
   probes.clear();
   loseOrphans(state);
-  const tasks = [...state.tasks.values()].map((task) => updateOf(state, task));
-  state.events.unshift({ type: "registered", tasks });
+  move(state, "listed");
 }
 
 /** Tasks of a predecessor's whose executor is gone. An agent lists both in one message. */
@@ -211,19 +198,4 @@ function poll(turn: Turn, { poll, tasks, driver }: Scheduler): void {
     driver.actions.push({ type: "poll", agent: task.agentId, slot: wireIdOf(task) });
     return;
   }
-}
-
-function leave(turn: Turn, state: Scheduler): void {
-  const { stopping, driver } = state;
-  if (stopping === null || state.isOver) return;
-  const { dialer } = driver;
-  const tearsDown = !stopping.keepTasks && driver.term !== null;
-  stopping.giveUpAtMs = Math.min(stopping.giveUpAtMs, turn.nowMs + STOP_PATIENCE_MS);
-  // The master ends the session on hearing `resign`, and says `removed` on hearing `teardown`.
-  state.isOver = turn.nowMs >= stopping.giveUpAtMs || (!tearsDown && dialer.channel === null);
-  if (stopping.saidOnCall === dialer.calls || (tearsDown && !driver.isActive)) return;
-  stopping.saidOnCall = dialer.calls;
-  acknowledge(driver);
-  post(dialer, { type: tearsDown ? "teardown" : "resign" } satisfies FrameworkMessage);
-  if (!state.isOver) flushDialer(turn, dialer);
 }

@@ -1,15 +1,16 @@
-/** The state of a user's scheduler: the common driver, and the books that the library keeps. */
-import { createDriver, type Driver } from "../../actors/framework/driver.ts";
+/** The state of a user's scheduler: the common skeleton, and what the library keeps. */
+import { createSkeleton, type Skeleton } from "../../actors/framework/skeleton.ts";
 import type { Channel } from "../../actors/link/channel.ts";
 import type { Listener } from "../../actors/link/listener.ts";
 import type { Demand, Offer } from "../../protocol/demand.ts";
 import type { Way } from "../../protocol/slot.ts";
 import type { TaskState } from "../../protocol/views.ts";
+import { type CallbacksState, callbacksChart } from "../../statecharts/callbacks.ts";
 import type { TaskIdentity } from "./ids.ts";
 import type { Pipe } from "./pipe.ts";
 import type { TaskUpdate } from "./types.ts";
 
-export interface Task extends TaskIdentity {
+export interface LiveTask extends TaskIdentity {
   readonly agentId: string;
   state: TaskState;
   /** Null for a task of an earlier scheduler. */
@@ -23,7 +24,7 @@ export interface Task extends TaskIdentity {
 export interface Worker {
   readonly pipe: Pipe;
   channel: Channel | null;
-  readonly tasks: Set<Task>;
+  readonly tasks: Set<LiveTask>;
   /** Its last words. */
   failure: string | null;
 }
@@ -47,19 +48,19 @@ export type SchedulerEvent =
   | { readonly type: "agentLost"; readonly agent: string | null }
   | { readonly type: "problem" | "refused"; readonly message: string };
 
-export interface Scheduler {
-  readonly driver: Driver;
-  /** Whether the master has answered its registration at least once. */
-  isKnown: boolean;
-  /** Events wait while a new term asks the agents what they have, but no longer than this. */
-  recoverByMs: number | null;
-  readonly probes: Set<string>;
+export interface Scheduler extends Skeleton {
+  readonly callbacks: {
+    state: CallbacksState;
+    /** While it is `listing`: until when, and the probes that mark the end of each agent's list. */
+    untilMs: number;
+    readonly probes: Set<string>;
+  };
   /** With the counts that are left. Those in `changed` are stated at the end of the step. */
   readonly demands: Map<string, Demand>;
   readonly changed: Map<string, "demand" | "count">;
   isSuppressed: boolean;
   /** By the user's ids. */
-  readonly tasks: Map<string, Task>;
+  readonly tasks: Map<string, LiveTask>;
   readonly ended: Set<string>;
   readonly agentNames: Map<string, string>;
   /** By executor. The listener is of one term of one birth of the framework. */
@@ -69,16 +70,12 @@ export interface Scheduler {
   /** The tasks yet to be asked about in this round, and the last one that was wanted. */
   readonly poll: { atMs: number; round: string[]; wanted: string | null };
   events: SchedulerEvent[];
-  stopping: { readonly keepTasks: boolean; giveUpAtMs: number; saidOnCall: number } | null;
-  isOver: boolean;
 }
 
 export function createSchedulerState(name: string, failoverTimeoutMs: number): Scheduler {
   return {
-    driver: createDriver({ name, failoverTimeoutMs }),
-    isKnown: false,
-    recoverByMs: null,
-    probes: new Set(),
+    ...createSkeleton({ name, failoverTimeoutMs }),
+    callbacks: { state: callbacksChart.initial, untilMs: Infinity, probes: new Set() },
     demands: new Map(),
     changed: new Map(),
     isSuppressed: false,
@@ -90,7 +87,5 @@ export function createSchedulerState(name: string, failoverTimeoutMs: number): S
     announceAtMs: Infinity,
     poll: { atMs: 0, round: [], wanted: null },
     events: [],
-    stopping: null,
-    isOver: false,
   };
 }
