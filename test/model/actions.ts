@@ -1,20 +1,22 @@
 /** All that can happen next in a world. */
 
-import type { Input } from "../../src/actors/actor.ts";
-import { address, BATCH_ID, LEADER } from "../../src/protocol/address.ts";
 import { CHECKPOINTED } from "../../src/protocol/process.ts";
-import { isBatchRequest } from "../../src/protocol/requests.ts";
 import { exit, SIGNAL_CODES } from "./host.ts";
+import { canCompact, compact, finishWrite, open, stall } from "./journal.ts";
 import type { Life } from "./lives.ts";
 import type { Model } from "./model.ts";
-import { GATEWAY, Move } from "./move.ts";
+import { Move } from "./move.ts";
 import { FAULTS, type Fault } from "./scenario.ts";
+import { ask } from "./user.ts";
 import type { Budget, Letter, Run, World } from "./world.ts";
 
 export type Action = { readonly fault?: Fault } & (
   | { readonly type: "deliver" | "drop" | "duplicate" | "delay"; readonly letter: Letter }
-  | { readonly type: "open" | "write" | "resend" | "timeout" | "wait"; readonly seat: number }
-  | { readonly type: "crash"; readonly seat: number; readonly isAfterWrite: boolean }
+  | {
+      readonly type: "open" | "write" | "compact" | "stall" | "resend" | "timeout" | "wait";
+      readonly service: number;
+    }
+  | { readonly type: "crash"; readonly service: number; readonly isAfterWrite: boolean }
   | { readonly type: "exit"; readonly run: Run; readonly exitCode: number }
   | { readonly type: "ask" }
 );
@@ -25,9 +27,9 @@ export function reactions({ letters, shells }: World): Action[] {
   for (const [at, letter] of letters.entries()) {
     if (letter.lane !== letters[at - 1]?.lane) actions.push({ type: "deliver", letter });
   }
-  for (const [seat, { value }] of shells.entries()) {
-    if (value.journal?.isOpen === false) actions.push({ type: "open", seat });
-    if (value.writes.length > 0) actions.push({ type: "write", seat });
+  for (const [service, { value }] of shells.entries()) {
+    if (value.journal?.isOpen === false) actions.push({ type: "open", service });
+    if (value.writes.length > 0) actions.push({ type: "write", service });
   }
   return actions;
 }
@@ -36,7 +38,8 @@ export function reactions({ letters, shells }: World): Action[] {
 export function freeActions(model: Model, world: World): Action[] {
   const actions = reactions(world);
   const isQuiet = actions.every((action) => action.type === "deliver" && action.letter.isLate);
-  if (world.answered < model.requests.length && (isQuiet || !world.isAsking))
+  const mayRepeat = isQuiet || world.shells.some(({ value }) => value.isStalled);
+  if (world.answered < model.requests.length && (mayRepeat || !world.isAsking))
     actions.push({ type: "ask" });
   for (const run of Object.values(world.runs.value)) {
     if (run.state === "ended" || run.state === "frozen") continue;
@@ -45,8 +48,8 @@ export function freeActions(model: Model, world: World): Action[] {
     if (run.signal) actions.push({ type: "exit", run, exitCode: SIGNAL_CODES[run.signal] });
     if (run.signal === "SIGUSR1") actions.push({ type: "exit", run, exitCode: CHECKPOINTED });
   }
-  for (const [seat, life] of isQuiet ? world.lives.entries() : []) {
-    if (life !== null) actions.push({ type: "resend", seat });
+  for (const [service, life] of isQuiet ? world.lives.entries() : []) {
+    if (life !== null) actions.push({ type: "resend", service });
   }
   return actions;
 }
@@ -58,8 +61,8 @@ export function waits(world: World): Action[] {
     life === null || isFalseAlarm(world, life) ? Infinity : life.wakeAtMs - life.nowMs,
   );
   const leastMs = Math.min(...leftMs);
-  return leftMs.flatMap((ms, seat) =>
-    ms === leastMs && ms < Infinity ? { type: "wait", seat } : [],
+  return leftMs.flatMap((ms, service) =>
+    ms === leastMs && ms < Infinity ? { type: "wait", service } : [],
   );
 }
 
@@ -71,7 +74,7 @@ function isFalseAlarm({ lives, lease }: World, { suspects }: Life): boolean {
 export function faults(model: Model, world: World): Action[] {
   const budget = world.budget.value;
   if (budget.total === 0) return [];
-  const { timeOut = [], crash = {} } = model.scenario;
+  const { timeOut = [], crash = {}, fill = [] } = model.scenario;
   const actions: Action[] = [];
   for (const [at, letter] of world.letters.entries()) {
     if (letter.isLate || letter.lane === world.letters[at - 1]?.lane) continue;
@@ -82,15 +85,21 @@ export function faults(model: Model, world: World): Action[] {
     actions.push({ type: "duplicate", letter, fault: "duplicates" });
     actions.push({ type: "delay", letter, fault: "delays" });
   }
-  for (const [seat, life] of world.lives.entries()) {
+  for (const [service, life] of world.lives.entries()) {
     if (life === null) continue;
-    const { name } = model.seats[seat];
+    const { name } = model.services[service];
     if (life.wakeAtMs < Infinity && timeOut.includes(name))
-      actions.push({ type: "timeout", seat, fault: "timeouts" });
+      actions.push({ type: "timeout", service, fault: "timeouts" });
+    const { writes, isStalled } = world.shells[service].value;
+    if (fill.includes(name) && writes.length > 0 && !isStalled)
+      actions.push({ type: "stall", service, fault: "fullDisks" });
     if (!(name in crash)) continue;
-    actions.push({ type: "crash", seat, isAfterWrite: false, fault: "crashes" });
-    if (world.shells[seat].value.writes.length > 0)
-      actions.push({ type: "crash", seat, isAfterWrite: true, fault: "crashes" });
+    // Only a successor reads a snapshot.
+    if (budget.crashes > 0 && budget.total > 1 && canCompact({ model, world }, service))
+      actions.push({ type: "compact", service, fault: "snapshots" });
+    actions.push({ type: "crash", service, isAfterWrite: false, fault: "crashes" });
+    if (writes.length > 0)
+      actions.push({ type: "crash", service, isAfterWrite: true, fault: "crashes" });
   }
   return actions.filter(({ fault }) => budget[fault] > 0);
 }
@@ -141,20 +150,24 @@ function perform(move: Move, action: Action): void {
       return;
     }
     case "open":
-      return move.open(action.seat);
+      return open(move, action.service);
     case "write":
-      return move.finishWrite(action.seat, true);
+      return finishWrite(move, action.service, true);
     case "resend":
-      move.apply(action.seat, model.lives.resend(world.lives[action.seat]), true);
-      return move.beat(action.seat);
+      return move.resend(action.service);
+    case "compact":
+      return compact(move, action.service);
+    case "stall":
+      return stall(move, action.service);
     case "timeout":
     case "wait":
-      return move.apply(action.seat, model.lives.timeOut(world.lives[action.seat]));
+      return move.apply(action.service, model.lives.timeOut(world.lives[action.service]));
     case "crash": {
-      const { name, kind } = model.seats[action.seat];
-      if (action.isAfterWrite) move.finishWrite(action.seat, false);
-      move.kill(action.seat);
-      if (model.scenario.crash[name] === "restarts" && kind !== "executor") move.start(action.seat);
+      const { name, kind } = model.services[action.service];
+      if (action.isAfterWrite) finishWrite(move, action.service, false);
+      move.kill(action.service);
+      if (model.scenario.crash[name] === "restarts" && kind !== "executor")
+        move.start(action.service);
       return;
     }
     case "exit":
@@ -162,21 +175,4 @@ function perform(move: Move, action: Action): void {
     case "ask":
       return ask(move);
   }
-}
-
-function ask(move: Move): void {
-  const { model, world } = move;
-  const request = model.requests[world.answered];
-  if (request.type === "hand") {
-    world.answered += 1;
-    const seat = model.seats.findIndex(({ name }) => name === request.to);
-    return move.deliver(seat, model.inputs(request.input as Input));
-  }
-  const frame = { type: "request", id: `${world.answered}`, request } as const;
-  const inputs = model.memo("request", frame.id, () =>
-    model.inputs({ type: "frame", from: GATEWAY, frame }),
-  );
-  world.isAsking = true;
-  const group = isBatchRequest(request) ? address("framework", BATCH_ID) : LEADER;
-  for (const seat of move.listenersOf(group)) move.post(model.letter(seat, inputs), true);
 }

@@ -7,11 +7,13 @@ export interface Tampering {
   before?(state): void;
   input?(input: Input, state): Input;
   effect?(effect: Effect): Effect;
+  /** Changes the copy of its state from which a snapshot is taken. */
+  beforeSnapshot?(state): void;
 }
 
 export function tampered(
   real: Actor<unknown>,
-  { before, input, effect }: Tampering,
+  { before, input, effect, beforeSnapshot }: Tampering,
 ): Actor<unknown> {
   return {
     ...real,
@@ -23,6 +25,10 @@ export function tampered(
         time,
       );
       return effect ? effects.map(effect) : effects;
+    },
+    snapshot(state) {
+      beforeSnapshot?.(state);
+      return real.snapshot(state);
     },
   };
 }
@@ -46,6 +52,11 @@ export function rewriting(type: string, rewrite: (message) => unknown): Tamperin
 /** It logs and drops a message that it cannot read. */
 export function ignoring(type: string): Tampering {
   return rewriting(type, () => ({ type: "unreadable" }));
+}
+
+export function neverStoring(type: string): Tampering {
+  const nothing = { type: "log", level: "debug", message: "" } as const;
+  return { effect: (one) => (one.type === "store" && one.record.type === type ? nothing : one) };
 }
 
 export const sendsBeforeStoring: Tampering = {

@@ -8,9 +8,9 @@ import { CHECKPOINTED } from "../../src/protocol/process.ts";
 import { add, describe, fits, NONE } from "../../src/protocol/resources.ts";
 import { keptWhileSuspended, keyOf, type Update } from "../../src/protocol/slot.ts";
 import { BATCH_DISK, type Model } from "./model.ts";
-import { type Move, recordsOf } from "./move.ts";
+import type { Move } from "./move.ts";
 import { Violation } from "./scenario.ts";
-import type { Run, World } from "./world.ts";
+import { type Disk, type Run, recordsOf, type World } from "./world.ts";
 
 export function checkLeader(move: Move, epoch: number, master: Address): void {
   const { world, model } = move;
@@ -121,25 +121,37 @@ export function findUnfinished(model: Model, world: World): Violation["invariant
   return holdings(model, world).length > 0 ? "nothing is held once all is quiet" : undefined;
 }
 
+function readJobs({ snapshot, records }: Disk) {
+  try {
+    const table = restoreTable(...structuredClone([snapshot?.value ?? null, recordsOf(records)]));
+    return { live: [...table.jobs.keys()], known: table.jobs.size + table.finished.size };
+  } catch (error) {
+    throw new Violation("no actor fails", `no successor could read the journal: ${error}`);
+  }
+}
+
 export function workLeft(model: Model, world: World): string[] {
   const disk = world.disks[BATCH_DISK];
-  const jobs = model.memo("jobs", disk, () => {
-    const book = restoreTable(null, structuredClone(recordsOf(disk.value.records)));
-    const submitted = model.requests.filter(({ type }) => type === "submit").length;
-    const left = [...book.jobs.keys()].map((id) => `job ${id} has not ended`);
-    const known = book.jobs.size + book.finished.size;
-    return known === submitted ? left : [...left, `${known} jobs of ${submitted} are stored`];
-  });
+  const { live, known } = model.memo("jobs", disk, () => readJobs(disk.value));
+  const submitted = model.requests.filter(({ type }) => type === "submit").length;
+  const jobs = live.map((id) => `job ${id} has not ended`);
+  // One that finds the disk full is stored as withdrawn, and may be submitted again.
+  if (known < submitted - world.refused || (known > submitted && !model.scenario.fill))
+    jobs.push(`${known} jobs of ${submitted} are stored`);
   return [
     ...(world.answered < model.requests.length ? ["a request has no answer"] : []),
     ...jobs,
-    ...model.seats.flatMap(({ name }, at) => (world.lives[at]?.hasWork ? `${name} has work` : [])),
+    ...model.services.flatMap(({ name }, at) =>
+      world.lives[at]?.hasWork ? `${name} has work` : [],
+    ),
   ];
 }
 
 export function holdings(model: Model, world: World): string[] {
+  const deposed = world.lives.filter((life) => life?.epoch < world.lease.value.revision);
   return [
-    ...model.seats.flatMap(
+    ...deposed.map(({ actor }) => `${actor.address} holds an office that has passed to another`),
+    ...model.services.flatMap(
       ({ name }, at) => world.lives[at]?.holds.map((what) => `${name} holds ${what}`) ?? [],
     ),
     ...Object.entries(world.runs.value).flatMap(([key, { state }]) =>

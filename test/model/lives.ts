@@ -6,6 +6,7 @@ import { MAX_BACKOFF } from "../../src/actors/link/channel.ts";
 import { createCounters } from "../../src/actors/master/counters.ts";
 import type { Lead } from "../../src/actors/master/lead.ts";
 import { pack, unpack } from "../../src/protocol/codec.ts";
+import { ensure } from "../../src/protocol/collections.ts";
 import { type Facts, factsOf } from "./facts.ts";
 import { fingerprint, type Part, type Pool, walk } from "./graph.ts";
 import { FAR_MS, Violation } from "./scenario.ts";
@@ -21,7 +22,7 @@ export interface Life extends Facts {
   /** Infinity if only resends are due. */
   readonly wakeAtMs: number;
   readonly state: Buffer;
-  readonly steps: Map<number | "timeout" | "resend", Step>;
+  readonly steps: Map<number | string, Step>;
 }
 
 export interface Step {
@@ -32,6 +33,7 @@ export interface Step {
 export class Lives {
   readonly #pool: Pool;
   readonly #known = new Map<string, Life>();
+  readonly #snapshots = new Map<Life, Part<unknown>>();
 
   constructor(pool: Pool) {
     this.#pool = pool;
@@ -50,6 +52,17 @@ export class Lives {
       life.steps.get(inputs.id) ??
       this.#step(life, inputs.id, thaw(life.state), structuredClone(inputs.value), life.nowMs)
     );
+  }
+
+  snapshot(life: Life): Part<unknown> {
+    return ensure(this.#snapshots, life, () =>
+      this.#pool.of(unpack(pack(life.actor.snapshot(thaw(life.state))))),
+    );
+  }
+
+  pass(life: Life, ms: number): Step {
+    const key = `${ms} ms`;
+    return life.steps.get(key) ?? this.#step(life, key, thaw(life.state), [], life.nowMs + ms);
   }
 
   timeOut(life: Life): Step {
@@ -120,6 +133,7 @@ function stepActor(actor: Actor<unknown>, state: unknown, inputs: readonly Input
   try {
     return actor.step(state, inputs, { nowMs, wallMs: 0 });
   } catch (error) {
+    if (error instanceof Violation) throw error;
     throw new Violation("no actor fails", `${actor.address} threw ${(error as Error).stack}`);
   }
 }

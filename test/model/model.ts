@@ -2,12 +2,11 @@
 import type { Actor, Input } from "../../src/actors/actor.ts";
 import { MASTER_DEFAULTS, type MasterSettings } from "../../src/actors/settings.ts";
 import { ensure } from "../../src/protocol/collections.ts";
-import type { Request } from "../../src/protocol/requests.ts";
 import { fromQuantities, type Resources } from "../../src/protocol/resources.ts";
 import { REAL_ACTORS } from "../../src/simulator/cluster.ts";
 import { type Part, Pool } from "./graph.ts";
 import { Lives } from "./lives.ts";
-import { FAR_MS, type Handed, LINK, type Scenario } from "./scenario.ts";
+import { FAR_MS, LINK, type Line, type Scenario } from "./scenario.ts";
 import type { Letter } from "./world.ts";
 
 const NO_TIMERS: MasterSettings = {
@@ -27,8 +26,8 @@ export const REGISTRY_DISK = 0;
 export const BATCH_DISK = 1;
 const FIRST_LATE_LANE = 2 ** 24;
 
-/** A place for one process at a time. */
-export interface Seat {
+/** It is run by one process at a time. Its number stands for it. */
+export interface Service {
   readonly name: string;
   readonly kind: "master" | "batch" | "framework" | "agent" | "executor";
   readonly disk?: number;
@@ -38,10 +37,10 @@ export interface Seat {
 
 export class Model {
   readonly scenario: Scenario;
-  readonly requests: readonly (Request | Handed)[];
+  readonly requests: readonly Line[];
   readonly pool = new Pool();
   readonly lives = new Lives(this.pool);
-  readonly seats: Seat[] = [];
+  readonly services: Service[] = [];
   readonly machines: { name: string; resources: Resources; agent: number; executor: number }[] = [];
   /** Outcomes with their reasons, host effects, and a few more, that were seen on any path. */
   readonly sights = new Set<string>();
@@ -57,29 +56,29 @@ export class Model {
     for (let number = 1; number <= masters; number++) {
       const config = { ...NO_TIMERS, ...scenario.settings, name: `master-${number}` };
       const create = (instance: string) => actors.master({ ...config, instance });
-      this.seats.push({ name: config.name, kind: "master", disk: REGISTRY_DISK, create });
+      this.services.push({ name: config.name, kind: "master", disk: REGISTRY_DISK, create });
     }
     for (let number = 1; number <= schedulers; number++) {
       const create = (start: string) =>
         actors.batch({ instance: `${number}-${start}`, link: LINK });
-      this.seats.push({ name: `batch-${number}`, kind: "batch", disk: BATCH_DISK, create });
+      this.services.push({ name: `batch-${number}`, kind: "batch", disk: BATCH_DISK, create });
     }
     for (const quantities of agents) this.#addMachine(actors, fromQuantities(quantities));
     const journals = new Map<string, number>();
     for (const [name, create] of Object.entries(frameworks)) {
       const next = () => BATCH_DISK + 1 + agents.length + journals.size;
       const disk = ensure(journals, name.replace(/-\d+$/, ""), next);
-      this.seats.push({ name, kind: "framework", disk, create: (start) => create(name, start) });
+      this.services.push({ name, kind: "framework", disk, create: (start) => create(name, start) });
     }
-    const { timeOut = [], crash = {}, slow, bystanders = [] } = scenario;
-    for (const name of [
-      ...timeOut,
-      ...bystanders,
-      ...Object.keys(crash),
-      ...(slow?.writes ?? []),
-    ]) {
-      if (!this.seats.some((seat) => seat.name === name)) throw new Error(`no process ${name}`);
-    }
+    const { timeOut = [], crash = {}, fill = [], slow, bystanders = [] } = scenario;
+    const named = [timeOut, bystanders, fill, Object.keys(crash), slow?.writes ?? []];
+    for (const name of named.flat()) this.serviceOf(name);
+  }
+
+  serviceOf(name: string): number {
+    const service = this.services.findIndex((one) => one.name === name);
+    if (service < 0) throw new Error(`no process ${name}`);
+    return service;
   }
 
   #addMachine(actors: typeof REAL_ACTORS, resources: Resources): void {
@@ -87,9 +86,9 @@ export class Model {
     const name = `agent-${machine + 1}`;
     const info = { name, host: name, resources, attributes: {}, lanes: [] };
     const config = { ...info, id: name, isolation: "process-group", link: LINK } as const;
-    const agent = this.seats.length;
+    const agent = this.services.length;
     this.machines.push({ name, resources, agent, executor: agent + 1 });
-    this.seats.push(
+    this.services.push(
       {
         name,
         kind: "agent",
@@ -101,8 +100,14 @@ export class Model {
         name: `executor-${machine + 1}`,
         kind: "executor",
         machine,
-        create: (instance, generation) =>
-          actors.executor({ agentId: name, instance, generation, link: LINK }),
+        // States are told apart by address and content, and its generation is in neither.
+        create: (start, generation) =>
+          actors.executor({
+            agentId: name,
+            instance: `${start}-${generation}`,
+            generation,
+            link: LINK,
+          }),
       },
     );
   }
@@ -121,7 +126,7 @@ export class Model {
   }
 
   letter(to: number, inputs: Part<readonly Input[]>, isLate = false): Letter {
-    const key = 2 * (inputs.id * this.seats.length + to) + (isLate ? 1 : 0);
+    const key = 2 * (inputs.id * this.services.length + to) + (isLate ? 1 : 0);
     return ensure(this.#letters, key, () => {
       const id = this.#letters.size;
       const [first] = inputs.value;

@@ -10,7 +10,15 @@ export const FAR_MS = 1e12;
 
 export const LINK: LinkTiming = { heartbeatMs: Infinity, ackDelayMs: 0, resendMs: FAR_MS };
 
-export const FAULTS = ["drops", "duplicates", "delays", "timeouts", "crashes"] as const;
+export const FAULTS = [
+  "drops",
+  "duplicates",
+  "delays",
+  "timeouts",
+  "crashes",
+  "snapshots",
+  "fullDisks",
+] as const;
 export type Fault = (typeof FAULTS)[number];
 
 /** The most faults of each kind on one path, and of all kinds together. A missing kind has none. */
@@ -32,6 +40,22 @@ export interface Handed {
   readonly input: { readonly type: string };
 }
 
+/** See events.ts. */
+export interface Scripted {
+  readonly type: "event";
+  readonly says: string;
+  /** It is given a `Move`. */
+  happen(move): void;
+}
+
+/** See `steady` and `expecting` in requests.ts. */
+export type Asked = Request & {
+  readonly steady?: (result) => unknown;
+  readonly expected?: unknown;
+};
+
+export type Line = Asked | Handed | Scripted;
+
 /** Processes are named `master-1`, `batch-1`, `agent-1`, `executor-1` and so on. */
 export interface Scenario {
   readonly name: string;
@@ -51,15 +75,17 @@ export interface Scenario {
   /** Stand-ins for the real actors. */
   readonly actors?: Partial<Actors>;
 
-  /** Asked before the search, with no fault, while no task ends. */
-  readonly setUp?: readonly Request[];
-  /** Asked during the search, each at any moment after the one before was answered. */
-  readonly requests?: readonly (Request | Handed)[];
+  /** Gone through before the search, with no fault. The cluster settles after each line. */
+  readonly setUp?: readonly Line[];
+  /** Gone through during the search, each at any moment after the one before was answered. */
+  readonly requests?: readonly Line[];
 
   /** Those whose timers may ring at any moment, and not only once all else is quiet. */
   readonly timeOut?: readonly string[];
   /** Those that may be killed, and whether each is then started again. Agents restart executors. */
   readonly crash?: Readonly<Record<string, "restarts" | "stays down">>;
+  /** Those whose disks may be full for a while. Their writes must be slow. */
+  readonly fill?: readonly string[];
   /** Whether the scenario's faults may leave a task with the outcome `lost`. */
   readonly mayLose?: boolean;
 
@@ -67,6 +93,8 @@ export interface Scenario {
   readonly slow?: {
     /** The journal writes of these processes. */
     readonly writes?: readonly string[];
+    /** The opening of a journal, and the news that it is open. */
+    readonly openings?: boolean;
     /** Frames between an agent and its executor. */
     readonly executors?: boolean;
     /** A task's exit, the news of it, and the news that its last process is gone. */
@@ -82,6 +110,8 @@ export interface Scenario {
 
   /** What some path must show, or the scenario misses its point: see `Model.sights`. */
   readonly shows: readonly string[];
+  /** What no path may show, such as a signal to a task that nobody wants stopped. */
+  readonly never?: readonly string[];
   /** For the tests, and for `npm run model`. */
   readonly bounds: Bounds;
   readonly deepBounds: Bounds;
@@ -93,6 +123,8 @@ export type Invariant =
   | "an attempt starts at most once"
   | "one true outcome per task"
   | "a gang's checkpoint is consistent"
+  | "what was answered stays true"
+  | "nothing happens without cause"
   | "nothing is held once all is quiet"
   | "all work can finish"
   | "no actor fails";

@@ -14,7 +14,7 @@ import { startTurn, type Turn } from "../../src/actors/turn.ts";
 import { address, EVERYONE } from "../../src/protocol/address.ts";
 import { fromQuantities } from "../../src/protocol/resources.ts";
 import { isEnding, type Program } from "../../src/protocol/slot.ts";
-import { LINK } from "./scenario.ts";
+import { LINK, Violation } from "./scenario.ts";
 
 const ONE_CPU = fromQuantities({ cpus: 1 });
 const PROGRAM: Program = { user: "u", command: ["run"], env: {}, graceMs: 0, onPreempt: "requeue" };
@@ -85,6 +85,31 @@ export function pair(gathers: boolean) {
         accept(driver, [{ program: PROGRAM, slots: taken }]);
         if (!gathers || slots.length < 2) return;
         for (const { id, agent } of slots) extend(driver, agent, id, [{ id }]);
+      }
+    });
+}
+
+/** Runs one task, and holds the driver to the truth: what was seen running is never dropped. */
+export function single(command: string) {
+  return (name: string) =>
+    scheduler(name, { hasRun: false, isDone: false }, (turn, state, event) => {
+      const { driver } = state;
+      if (event.type === "promoted") {
+        demand(turn, driver, { id: "one", role: name, resources: ONE_CPU, count: 1 });
+      } else if (event.type === "offers") {
+        const slot = {
+          id: name,
+          offer: event.offers[0].id,
+          resources: ONE_CPU,
+          task: { id: name },
+        };
+        setCount(driver, "one", 0);
+        accept(driver, [{ program: { ...PROGRAM, command: [command] }, slots: [slot] }]);
+      } else if (event.type === "update") {
+        if (state.hasRun && event.update.state === "dropped")
+          throw new Violation("one true outcome per task", `${name} ran, and is now dropped`);
+        state.hasRun ||= event.update.state === "running";
+        state.isDone = isEnding(event.update);
       }
     });
 }

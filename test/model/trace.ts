@@ -35,11 +35,12 @@ const MISHAPS = {
 };
 
 function describeAction(model: Model, world: World, action: Action): string {
-  const name = "seat" in action ? model.seats[action.seat].name : "";
+  const name = "service" in action ? model.services[action.service].name : "";
   switch (action.type) {
     case "ask": {
       const request = model.requests[world.answered];
       if (request.type === "hand") return `${request.to} is handed ${request.input.type}`;
+      if (request.type === "event") return request.says;
       const job = "job" in request ? ` ${request.job}` : "key" in request ? ` ${request.key}` : "";
       return `the user ${world.isAsking ? "repeats" : "sends"} ${request.type}${job}`;
     }
@@ -47,11 +48,15 @@ function describeAction(model: Model, world: World, action: Action): string {
       return `${name} opens its journal`;
     case "write":
       return `${name} finishes a write`;
+    case "compact":
+      return `${name} replaces its records with a snapshot`;
+    case "stall":
+      return `FAULT: the disk of ${name} is full`;
     case "resend":
       return `${name} beats, and resends what is unanswered`;
     case "timeout":
     case "wait": {
-      const { wakeAtMs, nowMs } = world.lives[action.seat];
+      const { wakeAtMs, nowMs } = world.lives[action.service];
       const when = action.type === "wait" ? "all is quiet, so" : "FAULT, early:";
       return `${when} ${wakeAtMs - nowMs} ms pass for ${name}`;
     }
@@ -64,7 +69,7 @@ function describeAction(model: Model, world: World, action: Action): string {
     default: {
       const { to, inputs, isLate } = action.letter;
       const what = inputs.value.map(describeInput).join(", ");
-      return `${MISHAPS[action.type]}${isLate ? "late: " : ""}${model.seats[to].name} <- ${what}`;
+      return `${MISHAPS[action.type]}${isLate ? "late: " : ""}${model.services[to].name} <- ${what}`;
     }
   }
 }

@@ -9,19 +9,35 @@ import type { Fault } from "./scenario.ts";
 
 /** What a shell keeps for its actor. */
 export interface Shell {
-  /** Of processes in this seat so far. */
+  /** Of its processes so far. */
   readonly starts: number;
   readonly groups: readonly Address[];
   /** The journal: closed, being opened, or open. */
   readonly journal: { readonly term: number; readonly isOpen: boolean } | null;
   /** Those not yet durable, oldest first, each with the effects that wait for it. */
-  readonly writes: readonly { readonly records: Part<Effect>[]; readonly held: Part<Effect>[] }[];
+  readonly writes: readonly Write[];
+  /** The disk has no room for them. */
+  readonly isStalled?: true;
+  /** See `cutOff` and `holdBack` in events.ts. */
+  readonly isCutOff?: true;
+  readonly tap?: { readonly to: number; readonly type: string; readonly isCopy: boolean };
+}
+
+export interface Write {
+  readonly records: readonly Part<Effect>[];
+  readonly held: readonly Part<Effect>[];
 }
 
 export interface Disk {
   readonly term: number;
   readonly writer: Address | null;
+  readonly snapshot: Part<unknown> | null;
+  /** Those since the snapshot. */
   readonly records: readonly Part<Effect>[];
+}
+
+export function recordsOf(stores: readonly Part<Effect>[]): unknown[] {
+  return stores.map(({ value }) => (value as Extract<Effect, { type: "store" }>).record);
 }
 
 /** Inputs on their way. Those of one lane arrive in order, and a late one has a lane to itself. */
@@ -63,7 +79,7 @@ export interface Run {
 export type Budget = Readonly<Record<Fault | "total" | "waits", number>>;
 
 export interface World {
-  /** By seat. Null while no process has it. */
+  /** By service. Null while no process has it. */
   lives: (Life | null)[];
   shells: Part<Shell>[];
   disks: Part<Disk>[];
@@ -74,6 +90,8 @@ export interface World {
   /** How many requests were answered, and whether the next has been sent. */
   answered: number;
   isAsking: boolean;
+  /** How many were refused, as a disk was full. */
+  refused: number;
   budget: Part<Budget>;
   /** The past, as far as the invariants need it. Attempts are named by `keyOf`. */
   runs: Part<Readonly<Record<string, Run>>>;
@@ -108,6 +126,7 @@ export function keyOfWorld(world: World): string {
   for (const { id } of world.machines) put(id);
   put(world.lease.id);
   put(2 * world.answered + (world.isAsking ? 1 : 0));
+  put(world.refused);
   put(world.budget.id);
   put(world.runs.id);
   put(world.outcomes.id);

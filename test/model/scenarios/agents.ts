@@ -1,5 +1,5 @@
 /** Agents and executors die, fall silent and return. */
-import { type Bug, broken, ignoring, rewriting } from "../broken.ts";
+import { type Bug, broken, ignoring, neverStoring, rewriting } from "../broken.ts";
 import { cancel, submit } from "../requests.ts";
 import { NEVER_STARTED, type Scenario, SUCCEEDED, upTo } from "../scenario.ts";
 
@@ -45,7 +45,26 @@ export const executorDeath: Scenario = {
   deepBounds: upTo(2, { crashes: 1 }),
 };
 
+export const machineRestart: Scenario = {
+  name: "an agent and its executor both die",
+  setUp: [submit("ann")],
+  crash: { "agent-1": "restarts", "executor-1": "restarts" },
+  slow: { executors: true },
+  bystanders: ["master-1"],
+  mayLose: true,
+  shows: [SUCCEEDED, "lost (executor-lost)"],
+  bounds: { crashes: 2, total: 2 },
+  deepBounds: { snapshots: 1, crashes: 2, total: 3 },
+};
+
 export const BUGS: readonly Bug[] = [
+  {
+    name: "an agent that does not journal its launches",
+    scenario: machineRestart,
+    change: { actors: broken("agent", neverStoring("launched")) },
+    breaks: "one true outcome per task",
+    says: /agent-1 is killed.*stored as dropped, but it had started/s,
+  },
   {
     name: "an executor that takes a repeated frame for a new one",
     scenario: killAgainstFinish,

@@ -71,7 +71,7 @@ export const BUGS: readonly Bug[] = [
     change: {
       actors: broken("batch", {
         before({ scheduler }) {
-          const round = scheduler?.book.jobs.get(1)?.components[0].round;
+          const round = scheduler?.table.jobs.get(1)?.components[0].round;
           if (round?.state === "aborted") Object.assign(round, { state: "saving", saved: 1 });
         },
       }),

@@ -1,0 +1,72 @@
+/** What a script makes happen. These cost no fault, so a set-up can bring about a rare state. */
+import type { Frame } from "../../src/protocol/frame.ts";
+import { exit } from "./host.ts";
+import type { Move } from "./move.ts";
+import type { Scripted } from "./scenario.ts";
+
+function to(name: string, what: string, happen: (move: Move, service: number) => void): Scripted {
+  return {
+    type: "event",
+    says: `${name} ${what}`,
+    happen: (move) => happen(move, move.model.serviceOf(name)),
+  };
+}
+
+export function ring(name: string): Scripted {
+  return to(name, "has its next timer ring", (move, service) =>
+    move.apply(service, move.model.lives.timeOut(move.world.lives[service])),
+  );
+}
+
+export function restart(name: string): Scripted {
+  return to(name, "is killed, and restarts", (move, service) => {
+    if (move.world.lives[service] !== null) move.kill(service);
+    if (move.model.services[service].kind !== "executor") move.start(service);
+  });
+}
+
+/** Every frame from it or to it is lost, until `reconnect`. */
+export function cutOff(name: string): Scripted {
+  return to(name, "is cut off", (move, service) => move.changeShell(service, { isCutOff: true }));
+}
+
+export function reconnect(name: string): Scripted {
+  return to(name, "is reconnected", (move, service) =>
+    move.changeShell(service, { isCutOff: undefined }),
+  );
+}
+
+export function beat(name: string): Scripted {
+  return to(name, "beats, and resends what is unanswered", (move, service) => move.resend(service));
+}
+
+export function exitAll(exitCode: number): Scripted {
+  const happen = (move: Move): void => {
+    for (const run of Object.values(move.world.runs.value))
+      if (run.state === "running") exit(move, run, exitCode);
+  };
+  return { type: "event", says: `all tasks exit with ${exitCode}`, happen };
+}
+
+/** Its clock goes on, and the timers that fall due ring. */
+export function pass(name: string, ms: number): Scripted {
+  return to(name, `has ${ms} ms pass`, (move, service) =>
+    move.apply(service, move.model.lives.pass(move.world.lives[service], ms)),
+  );
+}
+
+/** The next frame of that type from one to the other arrives at any time in the search. */
+export function holdBack(from: string, receiver: string, type: Frame["type"]): Scripted {
+  return tap(from, receiver, type, false);
+}
+
+/** The same for a copy, while the frame itself arrives as usual. */
+export function copy(from: string, receiver: string, type: Frame["type"]): Scripted {
+  return tap(from, receiver, type, true);
+}
+
+function tap(from: string, receiver: string, type: Frame["type"], isCopy: boolean): Scripted {
+  return to(from, `will have a ${type} to ${receiver} come late`, (move, service) =>
+    move.changeShell(service, { tap: { to: move.model.serviceOf(receiver), type, isCopy } }),
+  );
+}
