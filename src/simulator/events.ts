@@ -30,6 +30,15 @@ export type WorldEvent =
     }
   /** The frame has left its process: what had to be stored first is stored. */
   | { readonly type: "sent"; readonly name: string; readonly to: Address; readonly frame: Frame }
+  /** They are in the journal for good, by themselves or within a snapshot. */
+  | { readonly type: "stored"; readonly disk: string; readonly records: readonly Uint8Array[] }
+  /** The process is about to read this from the journal. */
+  | {
+      readonly type: "opened";
+      readonly name: string;
+      readonly disk: string;
+      readonly input: Extract<Input, { type: "opened" }>;
+    }
   | { readonly type: "exited"; readonly name: string; readonly error: string | undefined }
   | { readonly type: "runStarted" | "runGone"; readonly run: Run }
   | { readonly type: "fault"; readonly kind: string; readonly detail: string };

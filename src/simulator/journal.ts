@@ -8,6 +8,7 @@ const RETRY_MS = 200;
 
 /** The process that writes. */
 export interface Writer {
+  readonly name: string;
   /** Like the agenda's, but put off while the process is paused, and dropped if it has ended. */
   after(delayMs: number, action: () => void): void;
   deliver(input: Input): void;
@@ -93,12 +94,14 @@ export class OpenJournal {
       disk.term = this.#term;
       disk.writer = this;
       this.#unstall();
-      this.#writer.deliver({
+      const input = {
         type: "opened",
         term: this.#term,
         snapshot: disk.snapshot && unpack(disk.snapshot),
         records: disk.records.map((record) => unpack(record)),
-      });
+      } as const;
+      this.#world.emit({ type: "opened", name: this.#writer.name, disk: disk.name, input });
+      this.#writer.deliver(input);
       // The actor has yet to read what it opened, so its state is not fit for a snapshot.
       this.#whenRead("opened", () => this.#resume());
     }
@@ -120,6 +123,7 @@ export class OpenJournal {
 
   #land({ records, snapshot }: Write): void {
     const landed = this.#unstored.splice(0, records);
+    this.#world.emit({ type: "stored", disk: this.#disk.name, records: landed });
     if (snapshot) {
       this.#disk.snapshot = snapshot;
       this.#disk.records = [];

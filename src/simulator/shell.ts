@@ -1,4 +1,4 @@
-import type { Actor, Effect, HostEffect, Input } from "../actors/actor.ts";
+import type { Actor, Effect, HostEffect, Input, Time } from "../actors/actor.ts";
 import type { Address } from "../protocol/address.ts";
 import { pack } from "../protocol/codec.ts";
 import { EffectQueue } from "../runtime/shell/effect-queue.ts";
@@ -74,6 +74,12 @@ export class Shell implements Writer {
 
   get isAlive(): boolean {
     return this.status === "running" || this.status === "paused";
+  }
+
+  /** On its own clocks. */
+  get time(): Time {
+    const nowMs = this.#originMs + this.#world.agenda.nowMs;
+    return { nowMs, wallMs: this.#world.wallMs(this.name) };
   }
 
   deliver(input: Input): void {
@@ -154,12 +160,11 @@ export class Shell implements Writer {
     const inputs = this.#inbox;
     this.#inbox = [];
     this.#willStep = false;
-    const nowMs = this.#originMs + this.#world.agenda.nowMs;
     this.#countStep(inputs.length === 0);
     if (inputs.some(({ type }) => type === "stalled")) this.#queue.revoke();
     let effects: readonly Effect[] = [];
     try {
-      effects = actor.step(actor.state, inputs, { nowMs, wallMs: this.#world.wallMs(name) });
+      effects = actor.step(actor.state, inputs, this.time);
     } catch (cause) {
       throw new Error(`${name} threw: ${cause instanceof Error ? cause.message : cause}`, {
         cause,

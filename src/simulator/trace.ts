@@ -14,6 +14,9 @@ export function describeEvent(event: WorldEvent): string[] {
     case "sent":
       if (isHeartbeat(event.frame)) return [];
       return [`${event.name} -> ${event.to} ${describeTyped(event.frame)}`];
+    case "stored":
+    case "opened":
+      return [];
     case "exited":
       return [`${event.name} exits${event.error === undefined ? "" : `: ${event.error}`}`];
     case "runStarted":

@@ -52,7 +52,8 @@ export function runSeed(seed: number, options: ChaosOptions = {}): SeedResult {
   const history: string[] = [];
   const faults: Record<string, number> = {};
   cluster.observe((event) => {
-    if (event.type !== "stepped") history.push(`${cluster.nowMs} ${fingerprint(event)}`);
+    if (!["stepped", "stored", "opened"].includes(event.type))
+      history.push(`${cluster.nowMs} ${fingerprint(event)}`);
     if (event.type !== "fault") return;
     const victim = event.kind === "crash" && kindOf(cluster.process(event.detail).address);
     const kind = victim ? `crash-${victim}` : event.kind;
