@@ -43,7 +43,7 @@ export class EmulatedFramework implements Member {
   }
 
   get isActive(): boolean {
-    return this.#driver.isActive;
+    return this.#driver.state === "active";
   }
 
   ask(turn: Turn, wanted: Demand): void {
