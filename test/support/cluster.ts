@@ -76,6 +76,8 @@ export class TestCluster {
     TMPDIR: join(this.root, "tmp"),
     ALLOT_DIR: this.dir,
   };
+  /** The `allot.js` that commands run, if not this checkout's. */
+  bin: string | undefined;
   readonly #children = new Set<ChildProcess>();
 
   constructor() {
@@ -103,7 +105,7 @@ export class TestCluster {
 
   /** Starts `allot ARGS` and leaves its streams to the caller. */
   spawn(args: string[], { env, cwd = this.cwd }: RunOptions = {}) {
-    const child = spawn(process.execPath, [allotBin(), ...args], {
+    const child = spawn(process.execPath, [this.bin ?? allotBin(), ...args], {
       cwd,
       env: { ...this.env, ...env },
       timeout: COMMAND_TIMEOUT_MS,

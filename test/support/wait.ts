@@ -49,7 +49,7 @@ export function seed(): number {
 }
 
 /** Elsewhere such tests are skipped with the reason. In CI, that is a failure. */
-function describeUnless(lack: string | false, name: string, body: () => void): void {
+export function describeUnless(lack: string | false, name: string, body: () => void): void {
   if (!lack) {
     describe(name, body);
   } else if (process.env.CI) {
