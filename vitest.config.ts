@@ -6,6 +6,7 @@ export default defineConfig({
     // It needs the image that .ci/with-podman builds, and CI runs it there.
     exclude: process.env.ALLOT_TEST_IMAGE ? [] : ["test/deploy/containers.test.ts"],
     globalSetup: ["test/support/global-setup.ts"],
+    setupFiles: ["test/support/strict-writes.ts"],
     // Tests wait on conditions, so these only bound a failure on a loaded machine.
     testTimeout: 120_000,
     hookTimeout: 180_000,

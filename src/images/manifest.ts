@@ -2,13 +2,13 @@
  * An image is one gzipped tar, cut into chunks, and a manifest with each chunk's hash. Its digest is
  * the manifest's hash, so a single chunk can be checked against it.
  */
+
 import { createHash } from "node:crypto";
 import * as z from "zod";
 import { digestSchema } from "../protocol/images.ts";
-import { StorageUnreadable } from "../runtime/ports.ts";
-import { parseStored } from "../runtime/stored.ts";
+import { StorageUnreadable, type Stored, StoredFormat } from "../protocol/stored-format.ts";
+import { parseStored, storedText } from "../runtime/stored.ts";
 
-const FORMAT = 1;
 const MAX_CHUNKS = 4096;
 const MIN_CHUNK_BYTES = 64 * 1024;
 /** Above any manifest and any chunk. */
@@ -16,8 +16,7 @@ export const MAX_PART_BYTES = 16 * 2 ** 20;
 /** A blob holds this many, so that a reader can start in the middle, and buffers little. */
 export const CHUNKS_PER_BLOB = 16;
 
-const manifestSchema = z.object({
-  format: z.literal(FORMAT),
+const manifestV1 = z.object({
   /** Of the gzipped tar. */
   bytes: z.int().positive(),
   /** Of its files, in whole blocks. */
@@ -28,7 +27,8 @@ const manifestSchema = z.object({
   chunkBytes: z.int().positive().max(MAX_PART_BYTES),
   chunks: z.array(z.base64()),
 });
-export type Manifest = z.infer<typeof manifestSchema>;
+export const manifestFormat = StoredFormat.of("an image's manifest", manifestV1, "format");
+export type Manifest = Stored<typeof manifestFormat>;
 export type ImageConfig = Pick<Manifest, "env" | "workingDir" | "command">;
 
 export function chunkBytesFor(bytes: number): number {
@@ -43,15 +43,15 @@ export function digestOf(manifest: Uint8Array): string {
   return `sha256:${createHash("sha256").update(manifest).digest("hex")}`;
 }
 
-export function encodeManifest(manifest: Omit<Manifest, "format">): Buffer {
-  return Buffer.from(JSON.stringify({ format: FORMAT, ...manifest }));
+export function encodeManifest(manifest: Manifest): Buffer {
+  return Buffer.from(storedText(manifestFormat, manifest));
 }
 
 export function decodeManifest(digest: string, bytes: Buffer): Manifest {
   if (digestOf(bytes) !== digest) {
     throw new StorageUnreadable("its manifest does not match its digest");
   }
-  return parseStored("its manifest", bytes.toString(), FORMAT, manifestSchema);
+  return parseStored(manifestFormat, bytes.toString(), "its manifest");
 }
 
 /** Safe as the name of a file. */

@@ -1,10 +1,7 @@
-/** Reading the small, versioned JSON files of an agent's folder. */
+/** Stored formats as JSON text. */
 import { readFileSync } from "node:fs";
-import type * as z from "zod";
 import { codeOf } from "../protocol/errors.ts";
-import { StorageUnreadable } from "./ports.ts";
-
-export class NewerFormat extends StorageUnreadable {}
+import { StorageUnreadable, type StoredFormat } from "../protocol/stored-format.ts";
 
 export function readIfPresent(path: string): string | undefined {
   try {
@@ -16,23 +13,20 @@ export function readIfPresent(path: string): string | undefined {
 }
 
 export function parseStored<Value>(
-  path: string,
+  format: StoredFormat<Value>,
   text: string,
-  format: number,
-  schema: z.ZodType<Value>,
+  place: string,
 ): Value {
-  let stored: { format?: unknown } | null;
+  let stored: unknown;
   try {
     stored = JSON.parse(text);
   } catch {
-    stored = null;
+    // The parser's own message quotes the text, which may hold a password.
+    throw new StorageUnreadable(`${place} is damaged: it is not JSON`);
   }
-  if (typeof stored?.format === "number" && stored.format > format) {
-    throw new NewerFormat(
-      `${path} has format ${stored.format}, and this allot reads up to ${format}: upgrade allot`,
-    );
-  }
-  const parsed = schema.safeParse(stored);
-  if (stored?.format === format && parsed.success) return parsed.data;
-  throw new StorageUnreadable(`${path} is damaged`);
+  return format.read(stored, place);
+}
+
+export function storedText<Value>(format: StoredFormat<Value>, value: Value & object): string {
+  return JSON.stringify(format.write(value));
 }

@@ -180,7 +180,7 @@ describe("up and down", () => {
     writeFileSync(path, newer);
     const { code, stderr } = await folder.run(["up"]);
     expect(code).toBe(1);
-    expect(stderr).toContain("newer");
+    expect(stderr).toContain("upgrade allot");
     expect(readFileSync(path, "utf8")).toBe(newer);
   });
 

@@ -2,11 +2,12 @@ import { execFileSync } from "node:child_process";
 import { readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { StorageUnreadable } from "../../src/protocol/stored-format.ts";
 import { fileJournal, readFileJournal } from "../../src/runtime/embedded/file-journal.ts";
 import { fileLease } from "../../src/runtime/embedded/file-lease.ts";
 import { decodeFile, encodeFile } from "../../src/runtime/embedded/journal-format.ts";
 import { memoryBus } from "../../src/runtime/embedded/memory-bus.ts";
-import { StorageFull, StorageUnreadable } from "../../src/runtime/ports.ts";
+import { StorageFull } from "../../src/runtime/ports.ts";
 import { describeAsRoot, tempDir } from "../support/wait.ts";
 import * as contract from "./contracts.ts";
 

@@ -20,11 +20,10 @@ import {
 import type { Actor, Input } from "../actor.ts";
 import { reset } from "../link/listener.ts";
 import type { MasterConfig } from "../settings.ts";
-import { log, startTurn, type Turn } from "../turn.ts";
-import { refusesNewer } from "../versions.ts";
+import { log, readJournal, startTurn, type Turn } from "../turn.ts";
 import type { Lead } from "./lead.ts";
 import { finishStep, leadWakeAtMs, type Question, receiveFrame, takeLead } from "./leading.ts";
-import { REGISTRY_VERSION, type Registry, restoreRegistry, snapshotRegistry } from "./registry.ts";
+import { type Registry, restoreRegistry, snapshotRegistry } from "./registry.ts";
 
 export interface MasterState extends ElectionContext {
   state: ElectionState;
@@ -86,10 +85,11 @@ function receive(step: Step, input: Input): void {
     }
     case "leaseUnknown":
       return move(step, "unknown");
-    case "opened":
-      if (input.term !== state.epoch || refusesNewer(turn, "the registry", REGISTRY_VERSION, input))
-        return;
-      return move(step, "opened", restoreRegistry(input.snapshot, input.records));
+    case "opened": {
+      if (input.term !== state.epoch) return;
+      const registry = readJournal(turn, () => restoreRegistry(input.snapshot, input.records));
+      return registry && move(step, "opened", registry);
+    }
     case "fenced":
       return input.term === state.epoch ? move(step, "superseded") : undefined;
     case "stalled":

@@ -3,16 +3,13 @@ import { randomBytes } from "node:crypto";
 import { closeSync, ftruncateSync, mkdirSync, openSync, writeSync } from "node:fs";
 import { constants } from "node:os";
 import { join } from "node:path";
-import * as z from "zod";
 import { replaceFileSync } from "../../runtime/files.ts";
-import { parseStored, readIfPresent } from "../../runtime/stored.ts";
+import { parseStored, readIfPresent, storedText } from "../../runtime/stored.ts";
+import { identityFormat } from "../folder/formats.ts";
 import { layoutOf, makeLayout, PASSAGE, PRIVATE_FILE, placeShared } from "../folder/layout.ts";
 import { orUndefined } from "../system/errors.ts";
 import { loadLibc } from "../system/libc.ts";
 import { readText } from "../system/processes.ts";
-
-const FORMAT = 1;
-const identitySchema = z.object({ id: z.string().min(1) });
 
 const LOCK_EX = 2;
 const LOCK_NB = 4;
@@ -81,9 +78,9 @@ function noteHolder(lock: number): void {
 function readOrMakeId(root: string, newId: string | undefined): string {
   const path = join(root, "agent.json");
   const text = readIfPresent(path);
-  if (text !== undefined) return parseStored(path, text, FORMAT, identitySchema).id;
+  if (text !== undefined) return parseStored(identityFormat, text, path).id;
   placeShared(root);
   const id = newId ?? randomBytes(8).toString("hex");
-  replaceFileSync(path, `${JSON.stringify({ format: FORMAT, id })}\n`);
+  replaceFileSync(path, `${storedText(identityFormat, { id })}\n`);
   return id;
 }

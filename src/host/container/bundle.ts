@@ -1,9 +1,10 @@
 /** A container's folder: its configuration, runc's state and its /tmp. It goes with the container. */
+
 import { mkdirSync, readdirSync, rmdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import * as z from "zod";
-import { StorageUnreadable } from "../../runtime/ports.ts";
-import { parseStored } from "../../runtime/stored.ts";
+import { StorageUnreadable } from "../../protocol/stored-format.ts";
+import { parseStored, storedText } from "../../runtime/stored.ts";
+import { containerFormat } from "../folder/formats.ts";
 import { type Layout, PRIVATE_FOLDER } from "../folder/layout.ts";
 import { removeCgroups } from "../isolation/cgroup-files.ts";
 import { findOwnCgroups } from "../isolation/own-cgroups.ts";
@@ -13,9 +14,7 @@ import { giveTo, removeTreeSync, removeTrees } from "../layers/task-folders.ts";
 import { orUndefined, succeeds } from "../system/errors.ts";
 import { readText } from "../system/processes.ts";
 
-const FORMAT = 1;
 const RECORD = "cgroups.json";
-const recordSchema = z.object({ cgroups: z.array(z.string()) });
 
 export class Bundle {
   /** Also the name of the container, and of its cgroup. */
@@ -49,7 +48,7 @@ export class Bundle {
     // With version 1, runc also makes a cgroup in each hierarchy that the executor leaves alone.
     const folders = new Set(Array.from(findOwnCgroups().values(), ({ folder }) => folder));
     const cgroups = Array.from(folders, (folder) => join(folder, this.name));
-    this.write(RECORD, JSON.stringify({ format: FORMAT, cgroups }));
+    this.write(RECORD, storedText(containerFormat, { cgroups }));
   }
 
   write(file: string, text: string): void {
@@ -97,7 +96,7 @@ export class Bundle {
   removeCgroups(): void {
     const path = join(this.dir, RECORD);
     try {
-      removeCgroups(parseStored(path, readText(path) ?? "", FORMAT, recordSchema).cgroups);
+      removeCgroups(parseStored(containerFormat, readText(path) ?? "", path).cgroups);
     } catch (error) {
       // It is written before runc starts.
       if (!(error instanceof StorageUnreadable)) throw error;

@@ -2,6 +2,7 @@
  * A container saved by CRIU: a flat folder with CRIU's images, the files that the container could
  * have written, its init, and last of all a manifest.
  */
+
 import {
   chmodSync,
   copyFileSync,
@@ -13,10 +14,11 @@ import {
   writeFileSync,
 } from "node:fs";
 import { join } from "node:path";
-import * as z from "zod";
 import type { ProcessSpec } from "../../protocol/process.ts";
+import type { Stored } from "../../protocol/stored-format.ts";
 import { messageOf } from "../../runtime/log.ts";
-import { parseStored } from "../../runtime/stored.ts";
+import { parseStored, storedText } from "../../runtime/stored.ts";
+import { dumpFormat } from "../folder/formats.ts";
 import type { Credentials } from "../launch/users.ts";
 import { CannotStart } from "../system/errors.ts";
 import { readText } from "../system/processes.ts";
@@ -27,17 +29,8 @@ import { whyOnlyRootIsDumped } from "./tools.ts";
 /** Of the files in the sandbox and /tmp together. */
 const MAX_CARRIED_BYTES = 2 ** 30;
 
-const FORMAT = 1;
 const MANIFEST = "allot-dump.json";
-const manifestSchema = z.object({
-  image: z.string().optional(),
-  uid: z.int(),
-  hasInit: z.boolean(),
-  /** Where the container saw `prepared.folders`, and the machine's name files. */
-  folders: z.array(z.string()),
-  nameFiles: z.array(z.string()),
-});
-type Manifest = z.infer<typeof manifestSchema>;
+type Manifest = Stored<typeof dumpFormat>;
 type FoundDump = Manifest & { readonly dir: string };
 
 /** Cgroups are the executor's business. A ghost is a file that is open, but has been deleted. */
@@ -69,7 +62,7 @@ export function findDump(spec: ProcessSpec, uid: number): FoundDump | undefined 
   try {
     checkPrivate(dir);
     const path = join(dir, MANIFEST);
-    const manifest = parseStored(path, readText(path) ?? "", FORMAT, manifestSchema);
+    const manifest = parseStored(dumpFormat, readText(path) ?? "", path);
     if (manifest.image !== spec.image) throw new Error("it is of another image");
     if (manifest.uid !== uid)
       throw new Error(`its user had id ${manifest.uid}, and here has ${uid}`);
@@ -173,5 +166,5 @@ async function save({ plan, bundle, runc, run }: Dumping, dir: string): Promise<
     folders: folders.map(({ destination }) => destination),
     nameFiles: nameFiles.map(({ destination }) => destination),
   };
-  writeFileSync(join(dir, MANIFEST), JSON.stringify({ format: FORMAT, ...manifest }));
+  writeFileSync(join(dir, MANIFEST), storedText(dumpFormat, manifest));
 }

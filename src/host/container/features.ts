@@ -1,10 +1,12 @@
 /** Whether this machine runs containers and dumps them. A trial is slow, so its verdict is kept. */
+
 import { mkdirSync, statSync } from "node:fs";
 import { dirname } from "node:path";
-import * as z from "zod";
+import type { Stored } from "../../protocol/stored-format.ts";
+import { StorageUnreadable } from "../../protocol/stored-format.ts";
 import { replaceFileSync } from "../../runtime/files.ts";
-import { StorageUnreadable } from "../../runtime/ports.ts";
-import { parseStored } from "../../runtime/stored.ts";
+import { parseStored, storedText } from "../../runtime/stored.ts";
+import { featuresFormat } from "../folder/formats.ts";
 import { PRIVATE_FOLDER } from "../folder/layout.ts";
 import { findHierarchy } from "../isolation/own-cgroups.ts";
 import { orUndefined } from "../system/errors.ts";
@@ -13,20 +15,9 @@ import { type Obstacles, withoutContainers } from "./obstacles.ts";
 import { findTools, type Tools } from "./tools.ts";
 
 const CACHE = "/run/allot-probe/verdicts.json";
-const FORMAT = 1;
 const MAX_VERDICTS = 8;
 /** A trial may have failed for a passing reason, such as a full disk. */
 const FAILURE_KEPT_MS = 10 * 60_000;
-
-const obstaclesSchema = z.object({
-  containers: z.string().nullable(),
-  dumps: z.string().nullable(),
-});
-const cacheSchema = z.object({
-  verdicts: z.array(
-    z.object({ identity: z.string(), until: z.number().nullable(), obstacles: obstaclesSchema }),
-  ),
-});
 
 interface DetectOptions {
   readonly tools?: Tools;
@@ -57,7 +48,7 @@ export async function findObstacles(options: DetectOptions = {}): Promise<Obstac
   const verdicts = [verdict, ...others].slice(0, MAX_VERDICTS);
   orUndefined(() => {
     mkdirSync(dirname(cache), { recursive: true, mode: PRIVATE_FOLDER });
-    replaceFileSync(cache, JSON.stringify({ format: FORMAT, verdicts }), { sync: "nothing" });
+    replaceFileSync(cache, storedText(featuresFormat, { verdicts }), { sync: "nothing" });
   });
   return obstacles;
 }
@@ -72,9 +63,9 @@ function identityOf(tools: Tools): string {
   return JSON.stringify([bootId(), privileges, programs]);
 }
 
-function readVerdicts(cache: string): z.infer<typeof cacheSchema>["verdicts"] {
+function readVerdicts(cache: string): Stored<typeof featuresFormat>["verdicts"] {
   try {
-    return parseStored(cache, readText(cache) ?? "", FORMAT, cacheSchema).verdicts;
+    return parseStored(featuresFormat, readText(cache) ?? "", cache).verdicts;
   } catch (error) {
     if (error instanceof StorageUnreadable) return [];
     throw error;

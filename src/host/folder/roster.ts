@@ -2,6 +2,7 @@
  * What an executor leaves for whoever must clean up after it: a record of who it is, and a roster
  * of the attempts that it started. Neither is synced, so they are trusted only within one boot.
  */
+
 import {
   closeSync,
   createReadStream,
@@ -15,29 +16,20 @@ import {
   writeFileSync,
 } from "node:fs";
 import { join } from "node:path";
-import * as z from "zod";
 import type { TaskRef } from "../../protocol/process.ts";
+import type { Stored } from "../../protocol/stored-format.ts";
+import { NewerFormat, StorageUnreadable } from "../../protocol/stored-format.ts";
 import { replaceFileSync } from "../../runtime/files.ts";
-import { StorageUnreadable } from "../../runtime/ports.ts";
-import { NewerFormat, parseStored, readIfPresent } from "../../runtime/stored.ts";
+import { parseStored, readIfPresent, storedText } from "../../runtime/stored.ts";
 import { orUndefined } from "../system/errors.ts";
 import { bootId, type ProcessId, statusOf } from "../system/processes.ts";
+import { executorFormat } from "./formats.ts";
 import { type Layout, nameOfTask, PRIVATE_FILE } from "./layout.ts";
 
-const FORMAT = 1;
 /** The roster holds all live attempts, and between this many and twice this many of the latest. */
 const REMEMBERED_ATTEMPTS = 100_000;
 
-const recordSchema = z.object({
-  boot: z.string(),
-  pid: z.int(),
-  startTicks: z.number(),
-  /** The cgroups under which all of its attempts run. */
-  cgroups: z.array(z.string()),
-  /** It has stopped, although its process may live on. */
-  closed: z.boolean(),
-});
-export type ExecutorRecord = z.infer<typeof recordSchema>;
+export type ExecutorRecord = Stored<typeof executorFormat>;
 
 /** One JSON array a line. `session` is noted only where there are no cgroups. */
 type Line =
@@ -60,7 +52,7 @@ function pathsOf(layout: Layout, generation: number) {
 }
 
 function writeRecord(path: string, record: Omit<ExecutorRecord, "boot">): void {
-  replaceFileSync(path, JSON.stringify({ format: FORMAT, boot: bootId(), ...record }), {
+  replaceFileSync(path, storedText(executorFormat, { boot: bootId(), ...record }), {
     sync: "nothing",
   });
 }
@@ -81,7 +73,7 @@ export function readRecord(layout: Layout, generation: number): ExecutorRecord |
   const paths = pathsOf(layout, generation);
   const path = existsSync(paths.record) ? paths.record : paths.starting;
   try {
-    const record = parseStored(path, readIfPresent(path) ?? "", FORMAT, recordSchema);
+    const record = parseStored(executorFormat, readIfPresent(path) ?? "", path);
     return record.boot === bootId() ? record : undefined;
   } catch (error) {
     // A power cut can leave it empty.

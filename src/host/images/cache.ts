@@ -2,6 +2,7 @@
  * An agent's images. `HEX/` holds one's record, its manifest and its `root/`, and `HEX.tar.gz` is
  * what other agents are served. Whatever is called `scrap-*` is being made or removed.
  */
+
 import { execFile } from "node:child_process";
 import { randomUUID } from "node:crypto";
 import {
@@ -15,28 +16,24 @@ import {
 } from "node:fs";
 import { rm, utimes, writeFile } from "node:fs/promises";
 import { join } from "node:path";
-import * as z from "zod";
 import { describeBytes } from "../../images/limits.ts";
 import { decodeManifest, hexOf, type Manifest } from "../../images/manifest.ts";
 import type { UnpackedImage } from "../../protocol/process.ts";
+import type { Stored } from "../../protocol/stored-format.ts";
+import { NewerFormat } from "../../protocol/stored-format.ts";
 import { replaceFileSync } from "../../runtime/files.ts";
 import { type Logger, messageOf } from "../../runtime/log.ts";
-import { NewerFormat, parseStored } from "../../runtime/stored.ts";
+import { parseStored, storedText } from "../../runtime/stored.ts";
+import { cachedImageFormat } from "../folder/formats.ts";
 import { orUndefined } from "../system/errors.ts";
 import { bootId } from "../system/processes.ts";
 import { digestsIn } from "./folder.ts";
 
-const FORMAT = 1;
 const MAX_CACHED_IMAGES = 1000;
 /** By then the kernel has written most of it by itself. */
 const SYNC_AFTER_MS = 60_000;
 const NOTE_USE_MS = 60_000;
 const SCRAP = "scrap-";
-
-const recordSchema = z.object({
-  /** The boot in which it was unpacked, until it is known to be on the disk. */
-  unsyncedIn: z.string().optional(),
-});
 
 interface Held {
   readonly image: UnpackedImage;
@@ -179,7 +176,7 @@ export class Cache {
   #adopt(digest: string): UnpackedImage {
     const dir = this.#dirOf(digest);
     const path = join(dir, "record.json");
-    const { unsyncedIn } = parseStored(path, readFileSync(path, "utf8"), FORMAT, recordSchema);
+    const { unsyncedIn } = parseStored(cachedImageFormat, readFileSync(path, "utf8"), path);
     if (unsyncedIn !== undefined && unsyncedIn !== this.#boot) {
       throw new Error("the machine went down before it was surely on the disk");
     }
@@ -235,8 +232,8 @@ function sizeOf({ bytes, diskBytes }: Manifest): number {
   return bytes + diskBytes;
 }
 
-function writeRecord(dir: string, record: z.infer<typeof recordSchema>): void {
-  replaceFileSync(join(dir, "record.json"), JSON.stringify({ format: FORMAT, ...record }), {
+function writeRecord(dir: string, record: Stored<typeof cachedImageFormat>): void {
+  replaceFileSync(join(dir, "record.json"), storedText(cachedImageFormat, record), {
     sync: "nothing",
   });
 }

@@ -1,9 +1,10 @@
 /** Where an image's parts come from: from another agent while one will serve, else from the store. */
+
 import { setTimeout as sleep } from "node:timers/promises";
 import { blobName, CHUNKS_PER_BLOB, MAX_PART_BYTES } from "../../images/manifest.ts";
+import { NewerFormat } from "../../protocol/stored-format.ts";
 import { type Logger, messageOf } from "../../runtime/log.ts";
 import type { Blobs } from "../../runtime/ports.ts";
-import { NewerFormat } from "../../runtime/stored.ts";
 import type { Copy } from "./copy.ts";
 import type { Peers } from "./peers.ts";
 import { Gatherer } from "./transfer.ts";

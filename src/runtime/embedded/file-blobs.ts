@@ -1,12 +1,16 @@
 /** Blobs as files, for an embedded cluster. Each is a header, its bytes, and their SHA-256. */
+
 import { createHash } from "node:crypto";
 import { type FileHandle, mkdir, open, readdir, rm, stat } from "node:fs/promises";
 import { join } from "node:path";
+import * as z from "zod";
 import { codeOf } from "../../protocol/errors.ts";
+import { StorageUnreadable, StoredFormat } from "../../protocol/stored-format.ts";
 import { DRAFT, replaceFile } from "../files.ts";
-import { type Blobs, StorageUnreadable } from "../ports.ts";
+import type { Blobs } from "../ports.ts";
+import { parseStored, storedText } from "../stored.ts";
 
-const FORMAT = 1;
+export const blobHeaderFormat = StoredFormat.of("a blob", z.object({ name: z.string() }), "format");
 /** One line of JSON, padded: room for a name of 512 bytes, however it is escaped. */
 const HEADER_BYTES = 4096;
 const DIGEST_BYTES = 32;
@@ -47,7 +51,7 @@ export function fileBlobs(dir: string): Blobs {
 
 async function* framed(name: string, bytes: AsyncIterable<Uint8Array>): AsyncGenerator<Uint8Array> {
   const header = Buffer.alloc(HEADER_BYTES, " ");
-  header.write(JSON.stringify({ format: FORMAT, name }));
+  header.write(storedText(blobHeaderFormat, { name }));
   yield header;
   const hash = createHash("sha256");
   for await (const chunk of bytes) {
@@ -63,16 +67,7 @@ async function readAt(file: FileHandle, position: number, length: number): Promi
 }
 
 async function nameIn(file: FileHandle, path: string): Promise<string> {
-  let header: { format?: number; name?: string };
-  try {
-    header = JSON.parse((await readAt(file, 0, HEADER_BYTES)).toString());
-  } catch {
-    throw new StorageUnreadable(`${path} is damaged: it has no header`);
-  }
-  if (header.format === FORMAT && header.name !== undefined) return header.name;
-  throw new StorageUnreadable(
-    `${path} has format ${header.format}, but this release reads ${FORMAT}`,
-  );
+  return parseStored(blobHeaderFormat, (await readAt(file, 0, HEADER_BYTES)).toString(), path).name;
 }
 
 async function* read(file: FileHandle, path: string): AsyncGenerator<Uint8Array> {

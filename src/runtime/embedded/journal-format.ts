@@ -5,8 +5,10 @@
  *   header  "ALLOTJNL", format u32, has a snapshot u32, term f64, CRC-32 of all that u32
  *   record  length u32, CRC-32 of the payload u32, CRC-32 of both (seeded by the offset) u32, payload
  */
+
 import { crc32 } from "node:zlib";
-import { type JournalContents, StorageUnreadable } from "../ports.ts";
+import { checkVersion, StorageUnreadable } from "../../protocol/stored-format.ts";
+import type { JournalContents } from "../ports.ts";
 
 const MAGIC = "ALLOTJNL";
 const FORMAT = 1;
@@ -45,12 +47,7 @@ export function decodeFile(file: Buffer, path: string): JournalContents {
   if (file.length < HEADER_BYTES || file.toString("latin1", 0, 8) !== MAGIC) {
     throw damaged(0, "it does not start as a journal does");
   }
-  const format = file.readUInt32LE(8);
-  if (format > FORMAT) {
-    throw new StorageUnreadable(
-      `${path} has format ${format}, and this version of allot reads format ${FORMAT}`,
-    );
-  }
+  checkVersion(path, file.readUInt32LE(8), FORMAT);
   if (file.readUInt32LE(24) !== crc32(file.subarray(0, 24))) throw damaged(0, "bad header");
 
   const entries: Uint8Array[] = [];

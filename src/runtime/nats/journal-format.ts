@@ -4,7 +4,7 @@
  *
  *   format u8, kind u8, part u32, parts u32, term f64, base f64, writer 8 bytes, payload
  */
-import { StorageUnreadable } from "../ports.ts";
+import { checkVersion, StorageUnreadable } from "../../protocol/stored-format.ts";
 
 const FORMAT = 1;
 const KINDS = ["takeover", "entry", "snapshot"] as const;
@@ -37,15 +37,10 @@ export function encodePart(part: Part): Buffer {
 
 export function decodePart(data: Uint8Array, stream: string, seq: number): Part {
   const bytes = Buffer.from(data.buffer, data.byteOffset, data.length);
-  const [format = 0, kindIndex = -1] = bytes;
-  const kind = KINDS[kindIndex];
-  if (format !== FORMAT || !kind || bytes.length < PART_HEADER_BYTES) {
-    const problem =
-      format > FORMAT
-        ? `has format ${format}, and this version of allot reads format ${FORMAT}`
-        : "is damaged";
-    throw new StorageUnreadable(`message ${seq} of the NATS stream ${stream} ${problem}`);
-  }
+  const place = `message ${seq} of the NATS stream ${stream}`;
+  checkVersion(place, bytes[0], FORMAT);
+  const kind = KINDS[bytes[1] ?? -1];
+  if (!kind || bytes.length < PART_HEADER_BYTES) throw new StorageUnreadable(`${place} is damaged`);
   return {
     kind,
     part: bytes.readUInt32LE(2),

@@ -2,6 +2,7 @@
  * A journal in a JetStream stream. Every message is written with the expected last sequence, so a
  * takeover message fences the writer before it, and repeating a write cannot store it twice.
  */
+
 import { randomBytes } from "node:crypto";
 import { statfsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
@@ -14,6 +15,7 @@ import {
 } from "@nats-io/jetstream";
 import type { NatsConnection } from "@nats-io/transport-node";
 import { toToken } from "../../protocol/address.ts";
+import { StorageUnreadable } from "../../protocol/stored-format.ts";
 import { messageOf } from "../log.ts";
 import {
   type Journal,
@@ -21,7 +23,6 @@ import {
   type JournalWriter,
   type OpenedJournal,
   StorageFull,
-  StorageUnreadable,
 } from "../ports.ts";
 import { maxMessageBytes } from "./bus.ts";
 import { checkReplicas } from "./connection.ts";

@@ -1,7 +1,8 @@
 import { setImmediate as nextTurn, setTimeout as sleep } from "node:timers/promises";
 import type { Input } from "../../actors/actor.ts";
+import { StorageUnreadable } from "../../protocol/stored-format.ts";
 import { type Logger, messageOf, throttledWarning } from "../log.ts";
-import { type Journal, type JournalWriter, StorageFull, StorageUnreadable } from "../ports.ts";
+import { type Journal, type JournalWriter, StorageFull } from "../ports.ts";
 import { decodeEntry, decodeSnapshot, encodeEntry, encodeSnapshot } from "./records.ts";
 
 /** Replaying less than this is quicker than keeping it short. */

@@ -1,8 +1,9 @@
 /** What a shell puts in a journal: a format byte, then msgpack values back to back. */
+
 import { decodeMulti, Encoder } from "@msgpack/msgpack";
 import { bounded } from "../../protocol/msgpack-bounds.ts";
+import { checkVersion, StorageUnreadable } from "../../protocol/stored-format.ts";
 import { messageOf } from "../log.ts";
-import { StorageUnreadable } from "../ports.ts";
 
 const FORMAT = 1;
 const HEADER = Uint8Array.of(FORMAT);
@@ -28,11 +29,7 @@ export function decodeSnapshot(bytes: Uint8Array): unknown {
 }
 
 function decodeValues(bytes: Uint8Array, place: string): unknown[] {
-  if (bytes[0] !== FORMAT) {
-    throw new StorageUnreadable(
-      `${place} has format ${bytes[0]}, and this version of allot reads format ${FORMAT}`,
-    );
-  }
+  checkVersion(place, bytes[0], FORMAT);
   try {
     return [...decodeMulti(bounded(bytes.subarray(1)))];
   } catch (error) {

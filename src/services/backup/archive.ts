@@ -2,37 +2,38 @@
  * A backup as a file: a gzipped tar of `manifest.json`, then `journals/NAME` in msgpack, then
  * `blobs/NAME`. gzip's checksum and length show any damage.
  */
+
 import { createReadStream, existsSync } from "node:fs";
 import { dirname } from "node:path";
-import { buffer } from "node:stream/consumers";
+import { buffer, text } from "node:stream/consumers";
 import { pipeline } from "node:stream/promises";
 import { createGunzip, createGzip } from "node:zlib";
 import { decode, encode } from "@msgpack/msgpack";
 import { extract, type Pack, pack } from "tar-stream";
 import * as z from "zod";
 import { sizeOf } from "../../images/tar.ts";
+import { NewerFormat, type Stored, StoredFormat } from "../../protocol/stored-format.ts";
 import { replaceFile } from "../../runtime/files.ts";
 import { messageOf } from "../../runtime/log.ts";
 import type { Blobs, JournalContents } from "../../runtime/ports.ts";
+import { parseStored, storedText } from "../../runtime/stored.ts";
 import { ServiceError } from "../settings/options.ts";
 import { JOURNALS, type Journals } from "./stores.ts";
 
-const FORMAT = 1;
 const MANIFEST = "manifest.json";
 const MAX_MANIFEST_BYTES = 4096;
 const MAX_JOURNAL_BYTES = 2 ** 31 - 1;
 
-const manifestSchema = z.object({
-  allotBackup: z.int(),
-  takenAt: z.iso.datetime(),
-  epoch: z.int(),
-});
-const bytes = z.instanceof(Uint8Array);
-const journalSchema = z.object({
-  term: z.number(),
-  snapshot: bytes.nullable(),
-  entries: z.array(bytes),
-});
+export const backupFormat = StoredFormat.of(
+  "a backup",
+  z.object({ takenAt: z.iso.datetime(), epoch: z.int() }),
+  "allotBackup",
+);
+const bytes = z.custom<Uint8Array>((value) => value instanceof Uint8Array);
+export const backupJournalFormat = StoredFormat.of(
+  "a journal in a backup",
+  z.object({ term: z.number(), snapshot: bytes.nullable(), entries: z.array(bytes).readonly() }),
+);
 
 interface Backup {
   readonly takenAt: string;
@@ -60,10 +61,10 @@ async function fill(archive: Pack, { journals, ...rest }: Backup, blobs: Blobs):
     size: number,
     data: Iterable<Uint8Array> | AsyncIterable<Uint8Array>,
   ) => pipeline(data, archive.entry({ name, size, mode: 0o600 }));
-  const manifest = Buffer.from(JSON.stringify({ allotBackup: FORMAT, ...rest }));
+  const manifest = Buffer.from(storedText(backupFormat, rest));
   await add(MANIFEST, manifest.length, [manifest]);
   for (const name of JOURNALS) {
-    const packed = encode(journals[name]);
+    const packed = encode(backupJournalFormat.write(journals[name]));
     await add(`journals/${name}`, packed.length, [packed]);
   }
   for (const { name, bytes } of await blobs.list("")) {
@@ -89,14 +90,16 @@ async function walk(path: string, visit: Visit): Promise<void> {
 
 /** Reads the file to its end, so that damage anywhere is found before anything is restored. */
 export async function readArchive(path: string): Promise<Backup> {
-  let manifest: z.infer<typeof manifestSchema> | undefined;
+  let manifest: Stored<typeof backupFormat> | undefined;
   const journals: Partial<Record<string, JournalContents>> = {};
   const visit: Visit = async (name, size, data) => {
     if (manifest === undefined) {
       if (name !== MANIFEST || size > MAX_MANIFEST_BYTES) throw new Error("it has no manifest");
-      manifest = readManifest(path, await buffer(data));
+      manifest = parseStored(backupFormat, await text(data), MANIFEST);
     } else if (name.startsWith("journals/") && size <= MAX_JOURNAL_BYTES) {
-      journals[name.slice("journals/".length)] = journalSchema.parse(decode(await buffer(data)));
+      // The first release wrote no version here.
+      const stored = { version: 1, ...(decode(await buffer(data)) as object) };
+      journals[name.slice("journals/".length)] = backupJournalFormat.read(stored, name);
     }
   };
   try {
@@ -105,19 +108,15 @@ export async function readArchive(path: string): Promise<Backup> {
     if (!manifest || !apps || !batch || !registry) throw new Error("a journal is missing");
     return { ...manifest, journals: { apps, batch, registry } };
   } catch (error) {
-    if (error instanceof ServiceError) throw error;
+    if (error instanceof NewerFormat) {
+      throw new ServiceError("usage", `${path} has a newer format. Upgrade allot to restore it.`);
+    }
     if (!existsSync(path)) throw new ServiceError("usage", `${path}: no such file`);
-    const problem = error instanceof z.ZodError ? "a part has the wrong shape" : messageOf(error);
-    throw new ServiceError("usage", `${path} is damaged, or no backup of allot: ${problem}.`);
+    throw new ServiceError(
+      "usage",
+      `${path} is damaged, or no backup of allot: ${messageOf(error)}.`,
+    );
   }
-}
-
-function readManifest(path: string, text: Buffer): z.infer<typeof manifestSchema> {
-  const value: { allotBackup?: unknown } | null = JSON.parse(text.toString());
-  if (Number(value?.allotBackup) > FORMAT) {
-    throw new ServiceError("usage", `${path} has a newer format. Upgrade allot to restore it.`);
-  }
-  return manifestSchema.parse(value);
 }
 
 export function restoreBlobs(path: string, blobs: Blobs): Promise<void> {

@@ -2,12 +2,7 @@
  * A restored cluster is a new generation. The old one went on after the backup, and its ids are in
  * users' files and on agents' disks, so every counter leaps past what that can have reached.
  */
-import {
-  REGISTRY_VERSION,
-  type Registry,
-  restoreRegistry,
-  snapshotRegistry,
-} from "../../actors/master/registry.ts";
+import { type Registry, restoreRegistry, snapshotRegistry } from "../../actors/master/registry.ts";
 import { newestVersion } from "../../actors/versions.ts";
 import {
   LEDGER_VERSION,
@@ -50,7 +45,7 @@ export function loadState({ apps, batch, registry }: Journals): State {
   return {
     apps: load(apps, LEDGER_VERSION, restoreLedger),
     batch: load(batch, BOOK_VERSION, restoreTable),
-    registry: load(registry, REGISTRY_VERSION, restoreRegistry),
+    registry: load(registry, Infinity, restoreRegistry),
   };
 }
 

@@ -2,61 +2,25 @@
  * A cluster's folder. Tasks of other Unix users pass through it to their sandboxes, so it can be
  * entered but not listed, and all else in it is its owner's alone.
  */
+
 import { randomBytes } from "node:crypto";
 import { chmodSync, mkdirSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import * as z from "zod";
 import { codeOf } from "../../protocol/errors.ts";
+import type { Stored, StoredFormat } from "../../protocol/stored-format.ts";
 import { replaceFileSync } from "../../runtime/files.ts";
-import { readIfPresent } from "../../runtime/stored.ts";
-import {
-  type AgentOptions,
-  SETTINGS_FILE,
-  ServiceError,
-  type UpOptions,
-} from "../settings/options.ts";
+import { parseStored, readIfPresent } from "../../runtime/stored.ts";
+import { asServiceError, SETTINGS_FILE, ServiceError } from "../settings/options.ts";
+import { agentSettingsFormat, busFormat, clusterFormat } from "./formats.ts";
 import { withLock } from "./processes.ts";
 
-const FORMAT_VERSION = 1;
-
-/** What `up` was last given. */
-export type Settings = UpOptions & { agents: number; masters: number; port: number };
-const count = z.int().nonnegative();
-const settingsSchema: z.ZodType<Settings> = z.looseObject({
-  agents: count,
-  masters: count.positive(),
-  port: count,
-});
+export type ClusterFile = Omit<Stored<typeof clusterFormat>, "urls">;
+export type Settings = ClusterFile["settings"];
+export type BusAccess = Stored<typeof busFormat>;
+/** How an agent was last started: its executor reads this, and so does `down` to revive it. */
+export type AgentFile = Stored<typeof agentSettingsFormat>;
 
 export const DEFAULT_SETTINGS: Settings = { agents: 1, masters: 1, port: 0 };
-
-const clusterSchema = z.looseObject({
-  bus: z.enum(["nats", "embedded"]),
-  /** False where someone else runs the NATS server. */
-  ownsNats: z.boolean(),
-  /** Set by `init`, which wrote its nats.conf: the machine that the folder is for. */
-  host: z.string().optional(),
-  /** The URL that each master last served, by name. */
-  gateways: z.record(z.string(), z.string()),
-  settings: settingsSchema,
-});
-export type ClusterFile = z.infer<typeof clusterSchema>;
-
-const accessSchema = z.object({
-  servers: z.array(z.string()),
-  /** The cluster's, from which all its users' keys derive. Other servers take a password. */
-  secret: z.string().optional(),
-  user: z.string().optional(),
-  password: z.string().optional(),
-});
-export type BusAccess = z.infer<typeof accessSchema>;
-
-/** How an agent was last started: its executor reads this, and so does `down` to revive it. */
-export type AgentFile = AgentOptions & {
-  /** Set where it was told to use another than the folder's. */
-  readonly bus?: BusAccess | undefined;
-};
-const agentSchema: z.ZodType<AgentFile> = z.looseObject({ bus: accessSchema.optional() });
 
 export function newSecret(): string {
   return randomBytes(24).toString("hex");
@@ -67,29 +31,21 @@ export function newInstance(): string {
   return randomBytes(6).toString("hex");
 }
 
-export function readStored<Value>(path: string, schema: z.ZodType<Value>): Value | undefined {
+export function readStored<Value>(path: string, format: StoredFormat<Value>): Value | undefined {
   const text = readIfPresent(path);
-  if (text === undefined) return undefined;
-  const refuse = (problem: string): ServiceError =>
-    new ServiceError("failed", `${path} ${problem}`);
-  let value: { version?: unknown } | null;
   try {
-    value = JSON.parse(text);
-  } catch {
-    // The parser's own message quotes the file, which may hold a password.
-    throw refuse("is damaged: it is not JSON. Restore it from a backup.");
+    return text === undefined ? undefined : parseStored(format, text, path);
+  } catch (error) {
+    throw asServiceError(error);
   }
-  if (typeof value?.version === "number" && value.version > FORMAT_VERSION) {
-    throw refuse(`has the newer format ${value.version}. Upgrade allot to use it.`);
-  }
-  const parsed = schema.safeParse(value);
-  if (parsed.success) return parsed.data;
-  const [issue] = parsed.error.issues;
-  throw refuse(`is damaged at "${issue?.path.join(".")}": ${issue?.message}.`);
 }
 
-export function writeStored(path: string, value: object): void {
-  replaceFileSync(path, `${JSON.stringify({ version: FORMAT_VERSION, ...value }, null, 2)}\n`);
+export function writeStored<Value>(
+  path: string,
+  format: StoredFormat<Value>,
+  value: Value & object,
+) {
+  replaceFileSync(path, `${JSON.stringify(format.write(value), null, 2)}\n`);
 }
 
 export function privateFolder(dir: string, name: string): string {
@@ -117,7 +73,7 @@ export function logFile(dir: string, kind: string, name: string): string {
 }
 
 export function readCluster(dir: string): ClusterFile | undefined {
-  return readStored(join(dir, "cluster.json"), clusterSchema);
+  return readStored(join(dir, "cluster.json"), clusterFormat);
 }
 
 export function requireCluster(dir: string): ClusterFile {
@@ -141,8 +97,8 @@ export function updateCluster(
     }
     const urls = Object.keys(cluster.gateways)
       .sort()
-      .map((name) => cluster.gateways[name]);
-    writeStored(join(dir, "cluster.json"), { ...cluster, urls });
+      .flatMap((name) => cluster.gateways[name] ?? []);
+    writeStored(join(dir, "cluster.json"), clusterFormat, { ...cluster, urls });
     return cluster;
   });
 }
@@ -164,19 +120,19 @@ export function readPem(dir: string, name: "ca.key" | "cert.pem" | "cert.key"): 
 }
 
 export function readBusAccess(dir: string): BusAccess | undefined {
-  return readStored(join(dir, "bus.json"), accessSchema);
+  return readStored(join(dir, "bus.json"), busFormat);
 }
 
 export function writeBusAccess(dir: string, access: BusAccess): void {
-  writeStored(join(dir, "bus.json"), access);
+  writeStored(join(dir, "bus.json"), busFormat, access);
 }
 
 export function readAgentFile(dir: string, name: string): AgentFile {
-  return readStored(join(dir, "settings", `${name}.json`), agentSchema) ?? {};
+  return readStored(join(dir, "settings", `${name}.json`), agentSettingsFormat) ?? {};
 }
 
 export function writeAgentFile(dir: string, name: string, agent: AgentFile): void {
-  writeStored(join(privateFolder(dir, "settings"), `${name}.json`), agent);
+  writeStored(join(privateFolder(dir, "settings"), `${name}.json`), agentSettingsFormat, agent);
 }
 
 /** Every agent that ever ran from this folder. */

@@ -2,13 +2,12 @@
 import { createHash, createPublicKey, generateKeyPairSync, randomBytes } from "node:crypto";
 import { mkdirSync } from "node:fs";
 import { join } from "node:path";
-import * as z from "zod";
 import type { JoinRequest } from "../../protocol/joining.ts";
 import { readStored, writeStored } from "../state/folder.ts";
+import { agentKeysFormat } from "../state/formats.ts";
 import { type Nkey, nkeyOf, SEED_BYTES } from "./nkeys.ts";
 
 const ID_CHARS = 20;
-const keysSchema = z.object({ seed: z.hex().length(2 * SEED_BYTES), tlsKey: z.string() });
 
 export interface AgentKeys {
   readonly id: string;
@@ -30,11 +29,11 @@ export function agentIdOf({ busKey, tlsKey }: JoinRequest): string {
 /** Makes them on first use. */
 export function agentKeys(agentDir: string): AgentKeys {
   const path = join(agentDir, "keys.json");
-  let stored = readStored(path, keysSchema);
+  let stored = readStored(path, agentKeysFormat);
   if (!stored) {
     stored = { seed: randomBytes(SEED_BYTES).toString("hex"), tlsKey: newTlsKey() };
     mkdirSync(agentDir, { recursive: true, mode: 0o711 });
-    writeStored(path, stored);
+    writeStored(path, agentKeysFormat, stored);
   }
   const busKey = nkeyOf("user", Buffer.from(stored.seed, "hex"));
   const spki = createPublicKey(stored.tlsKey).export({ type: "spki", format: "der" });

@@ -1,27 +1,22 @@
 /** What `token create --agent` prints: all that a new machine needs, as one word. */
 import { createHash } from "node:crypto";
-import * as z from "zod";
+import { NewerFormat, type Stored } from "../../protocol/stored-format.ts";
 import { ServiceError } from "../settings/options.ts";
+import { joinFileFormat } from "../state/formats.ts";
 
-const VERSION = 1;
 const CHECK_CHARS = 8;
 const FORM = /^allot-join-(\d+)\.([\w-]+)\.(\w+)$/;
 
-const invitationSchema = z.object({
-  gateways: z.array(z.url({ protocol: /^https?$/ })).min(1),
-  /** In PEM. A cluster without TLS has none. */
-  ca: z.string().optional(),
-  secret: z.string().regex(/^[!-~]+$/),
-});
-export type Invitation = z.infer<typeof invitationSchema>;
+export type Invitation = Stored<typeof joinFileFormat>;
 
 function checkOf(body: string): string {
   return createHash("sha256").update(body).digest("hex").slice(0, CHECK_CHARS);
 }
 
 export function formatInvitation(invitation: Invitation): string {
-  const body = Buffer.from(JSON.stringify(invitation)).toString("base64url");
-  return `allot-join-${VERSION}.${body}.${checkOf(body)}`;
+  const { version, ...fields } = joinFileFormat.write(invitation) as { version: number };
+  const body = Buffer.from(JSON.stringify(fields)).toString("base64url");
+  return `allot-join-${version}.${body}.${checkOf(body)}`;
 }
 
 /** A terminal or a mail program may have broken it into lines. No message quotes it. */
@@ -33,13 +28,11 @@ export function parseInvitation(text: string, path: string): Invitation {
     throw refuse('must hold what "allot token create --agent" prints, and nothing else.');
   }
   const [, version, body = "", check] = FORM.exec(word) ?? [];
-  if (Number(version) > VERSION) throw refuse("is from a newer allot. Upgrade this one.");
   try {
-    if (check === checkOf(body)) {
-      return invitationSchema.parse(JSON.parse(Buffer.from(body, "base64url").toString()));
-    }
-  } catch {
-    // Reported below, with every other kind of damage.
+    const text = check === checkOf(body) ? Buffer.from(body, "base64url").toString() : "null";
+    return joinFileFormat.readVersion(Number(version), JSON.parse(text));
+  } catch (error) {
+    if (error instanceof NewerFormat) throw refuse("is from a newer allot. Upgrade this one.");
   }
   throw refuse("is cut short, altered, or holds more than one token. Copy it again.");
 }

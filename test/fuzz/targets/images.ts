@@ -1,10 +1,11 @@
 /** Uploaded archives, and the manifests of stored images. */
+
 import assert from "node:assert/strict";
 import { flatten } from "../../../src/images/flatten.ts";
 import { decodeManifest, digestOf, encodeManifest } from "../../../src/images/manifest.ts";
 import { bytesOf } from "../../../src/images/store.ts";
 import { InputError } from "../../../src/job-file/errors.ts";
-import { StorageUnreadable } from "../../../src/runtime/ports.ts";
+import { StorageUnreadable } from "../../../src/protocol/stored-format.ts";
 import type { Target } from "../inputs.ts";
 
 const BLOCK = 512;

@@ -1,11 +1,12 @@
 /** What is read back from a disk or from NATS. */
+
 import assert from "node:assert/strict";
 import { crc32 } from "node:zlib";
 import { pack } from "../../../src/protocol/codec.ts";
+import { StorageUnreadable } from "../../../src/protocol/stored-format.ts";
 import { decodeFile, encodeFile } from "../../../src/runtime/embedded/journal-format.ts";
 import { decodeLease, encodeLease } from "../../../src/runtime/lease-format.ts";
 import { encodePart, replay } from "../../../src/runtime/nats/journal-format.ts";
-import { StorageUnreadable } from "../../../src/runtime/ports.ts";
 import { decodeEntry, decodeSnapshot, encodeEntry } from "../../../src/runtime/shell/records.ts";
 import type { Target } from "../inputs.ts";
 import { MSGPACK_WORDS } from "./wire.ts";
