@@ -1,6 +1,4 @@
-import type { ZodType } from "zod";
 import type { Address } from "../protocol/address.ts";
-import { checkMessage } from "../protocol/check.ts";
 import type { Answer } from "../protocol/requests.ts";
 import { StorageUnreadable } from "../protocol/stored-format.ts";
 import type { Effect, Time } from "./actor.ts";
@@ -23,22 +21,6 @@ export function log(
   fields: Readonly<Record<string, unknown>> = {},
 ): void {
   turn.effects.push({ type: "log", level, message, fields });
-}
-
-/** A message that does not fit its schema is logged and dropped, whoever sent it. */
-export function parseMessages<Message>(
-  turn: Turn,
-  schema: ZodType<Message>,
-  from: Address,
-  messages: readonly unknown[],
-): Message[] {
-  const valid: Message[] = [];
-  for (const message of messages) {
-    const parsed = checkMessage(schema, message);
-    if (parsed.success) valid.push(parsed.data);
-    else log(turn, "warn", "dropped a bad message", { from, problem: parsed.error.issues[0] });
-  }
-  return valid;
 }
 
 /** Who asked, and under which id. */

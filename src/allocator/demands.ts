@@ -1,10 +1,12 @@
 /** Keeps waiting demands in their queues, grouped by shape. */
 
+import { adapt } from "../protocol/adapt.ts";
+import { reaches } from "../protocol/capabilities.ts";
 import { ensure, insertSorted, removeSorted } from "../protocol/collections.ts";
-import { type Demand, featureLabel } from "../protocol/demand.ts";
+import { type Demand, demandSchema, featureLabel } from "../protocol/demand.ts";
 import type { Constraints } from "../protocol/job-spec.ts";
 import { fitFor } from "./fits.ts";
-import { imageLabel } from "./nodes.ts";
+import { capabilityLabel, imageLabel } from "./nodes.ts";
 import { byPriority, placeOf } from "./order.ts";
 import { refreshWaiting, shareOf } from "./roles.ts";
 import {
@@ -60,7 +62,13 @@ export function makeQueued(
   submittedMs: number,
 ): QueuedDemand {
   const { resources, prefer = {}, image } = demand;
-  const require = { ...demand.require, ...(image && { [featureLabel("containers")]: ["true"] }) };
+  const require: Constraints = {
+    ...demand.require,
+    ...(image && { [featureLabel("containers")]: ["true"] }),
+  };
+  for (const name of adapt(demandSchema, demand, []).missing) {
+    if (reaches(name, "agent")) require[capabilityLabel(name)] = ["true"];
+  }
   const hasPreference = Object.keys(prefer).length > 0;
   const queued: QueuedDemand = {
     serial: nextSerial(state),

@@ -1,12 +1,30 @@
 /** What each node has, and what is lent. */
+import { OWN_CAPABILITIES, reaches } from "../protocol/capabilities.ts";
 import { featureLabel } from "../protocol/demand.ts";
 import type { AgentInfo } from "../protocol/messages.ts";
 import { add, excess, least, NONE, type Resources, subtract } from "../protocol/resources.ts";
 import { logFreed } from "./freed.ts";
 import type { Allocator, Node } from "./state.ts";
 
+/** What an agent and its executor have stated. Undefined for all that this release can do. */
+type Stated = Partial<Record<"agent" | "executor", readonly string[] | undefined>>;
+
+/** Its value on a node is `true`, or else which of the two is too old: `agent` or `executor`. */
+export function capabilityLabel(name: string): string {
+  return `allot/can/${name}`;
+}
+
+function capabilityLabels(can: Stated): [string, string][] {
+  return OWN_CAPABILITIES.filter((name) => reaches(name, "agent")).map((name) => {
+    const old = (["agent", "executor"] as const).find(
+      (peer) => reaches(name, peer) && can[peer]?.includes(name) === false,
+    );
+    return [capabilityLabel(name), old ?? "true"];
+  });
+}
+
 /** It starts unusable. */
-export function addNode(state: Allocator, id: string, info: AgentInfo): Node {
+export function addNode(state: Allocator, id: string, info: AgentInfo, can: Stated = {}): Node {
   let ceiling = info.resources;
   const lanes = info.lanes
     .toSorted((a, b) => a.maxDurationMs - b.maxDurationMs)
@@ -21,7 +39,7 @@ export function addNode(state: Allocator, id: string, info: AgentInfo): Node {
     name: info.name,
     host: info.host,
     attributes,
-    labels: { ...attributes, ...Object.fromEntries(features) },
+    labels: { ...attributes, ...Object.fromEntries([...features, ...capabilityLabels(can)]) },
     images: [],
     load: undefined,
     total: info.resources,

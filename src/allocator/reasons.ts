@@ -1,8 +1,10 @@
 /** Puts the agents' side of a wait into words. */
+import { OWN_CAPABILITIES, tooOldTo } from "../protocol/capabilities.ts";
 import { featureLabel } from "../protocol/demand.ts";
 import { describe, describeAmount, excess, fits, isNone, NONE } from "../protocol/resources.ts";
 import type { Reason } from "../protocol/views.ts";
 import { capacityFor, matches, sitesFor } from "./fits.ts";
+import { capabilityLabel } from "./nodes.ts";
 import type { Holding, Pass } from "./pass.ts";
 import { placeOn } from "./placement.ts";
 import { pastLimit } from "./roles.ts";
@@ -59,6 +61,21 @@ const FEATURES = [
   ["dumps", "restore a container's checkpoint"],
 ] as const;
 
+/** If only its release keeps the node from the demand: what is too old, for what, and the remedy. */
+function describeAge({ fit, demand }: QueuedDemand, node: Node): string | undefined {
+  const others = { ...fit.require };
+  const lacked = OWN_CAPABILITIES.filter((name) => {
+    const label = capabilityLabel(name);
+    return label in others && node.labels[label] !== "true" && delete others[label];
+  });
+  if (lacked.length === 0 || !matches(node, others) || !fits(demand.resources, node.total)) {
+    return undefined;
+  }
+  return lacked.some((name) => node.labels[capabilityLabel(name)] === "agent")
+    ? `${tooOldTo(lacked)} (upgrade allot there, and replace the executor)`
+    : `running an executor ${tooOldTo(lacked)} (drain the agent, stop it with SIGUSR2, and start it)`;
+}
+
 function describeMismatch(state: Allocator, queued: QueuedDemand): Reason {
   const { resources, maxPerAgent } = queued.demand;
   const { require } = queued.fit;
@@ -67,6 +84,14 @@ function describeMismatch(state: Allocator, queued: QueuedDemand): Reason {
   const note = away === 0 ? "" : ` (${agents(away)} draining or unreachable)`;
   if (usable.length === 0) return { code: "no-agents", message: `no agent is available${note}` };
 
+  const old = usable.filter((node) => describeAge(queued, node) !== undefined);
+  if (old[0] !== undefined) {
+    const more = old.length > 1 ? `; ${agents(old.length)} too old in all` : "";
+    return {
+      code: "too-old",
+      message: `agent ${old[0].name} is ${describeAge(queued, old[0])}${more}`,
+    };
+  }
   const nodes = usable.filter((node) => matches(node, require));
   if (nodes.length === 0) {
     for (const [feature, what] of FEATURES) {
@@ -152,7 +177,8 @@ export function countAgents(pass: Pass, queued: QueuedDemand): Reason[] {
     if (!node.isUsable) return "draining or unreachable";
     if (queued.demand.image && !(featureLabel("containers") in node.labels))
       return "without a container runtime";
-    if (!matches(node, queued.fit.require)) return "without the required attributes";
+    if (!matches(node, queued.fit.require))
+      return describeAge(queued, node) ?? "without the required attributes";
     if (!fits(resources, node.total)) return "too small";
     const short = Object.keys(excess(resources, node.free));
     if (short.length > 0) return `short of free ${short.map(nameOf).join(" and ")}`;

@@ -17,7 +17,7 @@ export interface Node {
   readonly name: string;
   readonly host: string;
   readonly attributes: Readonly<Record<string, string>>;
-  /** What constraints are matched against: its attributes, its features and its images. */
+  /** What constraints are matched against: its attributes, features, capabilities and images. */
   readonly labels: Record<string, string>;
   images: readonly string[];
   load: Load | undefined;

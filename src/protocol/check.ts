@@ -35,3 +35,32 @@ function listVariants(union: z.ZodType): Map<unknown, Variant> {
   variantsOf.set(union, variants);
   return variants;
 }
+
+/** Of the sender's words that are repeated in a refusal. */
+const MAX_QUOTED_CHARS = 200;
+
+export function typeOf(message: unknown): string {
+  const type = (message as { type?: unknown } | null | undefined)?.type;
+  return typeof type === "string" ? type.slice(0, MAX_QUOTED_CHARS) : "?";
+}
+
+export function describeIssue({ issues: [issue] }: z.ZodError): string {
+  const path = issue?.path.join(".").slice(0, MAX_QUOTED_CHARS);
+  const isType = issue?.code === "invalid_union" && issue.path.at(-1) === "type";
+  return `${path}: ${isType ? "this release has no such type" : issue?.message}`;
+}
+
+/** Names a field of `sent` that its schema has left out of `parsed`. */
+export function findUnknownField(sent: unknown, parsed: unknown, path = ""): string | undefined {
+  if (sent === parsed || typeof sent !== "object" || sent === null) return undefined;
+  for (const [key, part] of Object.entries(sent)) {
+    const kept = (parsed as Record<string, unknown>)[key];
+    if (part === kept || key === "__proto__") continue;
+    const found =
+      kept === undefined
+        ? `${`${path}${key}`.slice(0, MAX_QUOTED_CHARS)}: this release has no such field`
+        : findUnknownField(part, kept, `${path}${key}.`);
+    if (found !== undefined) return found;
+  }
+  return undefined;
+}

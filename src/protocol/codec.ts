@@ -1,7 +1,9 @@
 import { Decoder, Encoder } from "@msgpack/msgpack";
-import { checkMessage } from "./check.ts";
+import { isCapability } from "./capabilities.ts";
+import { checkMessage, describeIssue, findUnknownField, typeOf } from "./check.ts";
 import { type Frame, frameSchema, PROTOCOL_VERSION } from "./frame.ts";
 import { bounded } from "./msgpack-bounds.ts";
+import { refusal } from "./requests.ts";
 
 const decoder = new Decoder();
 
@@ -24,7 +26,15 @@ export function encodeFrame(frame: Frame): Uint8Array {
   return pack([PROTOCOL_VERSION, frame]);
 }
 
-export function decodeFrame(bytes: Uint8Array): { frame: Frame } | { problem: string } {
+export interface Unreadable {
+  readonly problem: string;
+  /** Of a request: the refusal to send back. */
+  readonly reply?: Uint8Array;
+  /** Of a reply: the id of the request that it answers. */
+  readonly answers?: string;
+}
+
+export function decodeFrame(bytes: Uint8Array): { frame: Frame } | Unreadable {
   let value: unknown;
   try {
     value = unpack(bytes);
@@ -32,11 +42,27 @@ export function decodeFrame(bytes: Uint8Array): { frame: Frame } | { problem: st
     return { problem: `not msgpack: ${error instanceof Error ? error.message : error}` };
   }
   if (!Array.isArray(value) || typeof value[0] !== "number") return { problem: "not a frame" };
-  if (value[0] !== PROTOCOL_VERSION) {
-    return { problem: `protocol version ${value[0]}, but this is ${PROTOCOL_VERSION}` };
+  const [version, sent] = value;
+  if (version !== PROTOCOL_VERSION) {
+    return unreadable(sent, `protocol version ${version}, but this is ${PROTOCOL_VERSION}`);
   }
-  const parsed = checkMessage(frameSchema, value[1]);
-  if (parsed.success) return { frame: parsed.data };
-  const [issue] = parsed.error.issues;
-  return { problem: `${issue?.path.join(".")}: ${issue?.message}` };
+  const { data: frame, error } = checkMessage(frameSchema, sent);
+  if (error) return unreadable(sent, describeIssue(error));
+  if (frame.type !== "request") return { frame };
+  if (frame.newer?.needs.every(isCapability)) {
+    // Its sender vouches that whatever else is unknown here can be done without.
+    const newer = { type: "request", ...frame.newer };
+    const { data, error } = checkMessage(frameSchema, newer);
+    return error ? unreadable(newer, describeIssue(error)) : { frame: data };
+  }
+  const unknown = findUnknownField(sent, frame);
+  return unknown === undefined ? { frame } : unreadable(sent, unknown);
+}
+
+function unreadable(frame: unknown, problem: string): Unreadable {
+  const { type, id, request } = (frame ?? {}) as Record<string, unknown>;
+  if (typeof id !== "string") return { problem };
+  if (type === "reply") return { problem, answers: id };
+  const answer = refusal("invalid", `the service cannot read "${typeOf(request)}": ${problem}`);
+  return { problem, reply: encodeFrame({ type: "reply", id, answer }) };
 }

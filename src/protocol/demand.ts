@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { loadSchema, MAX_APP_INSTANCES } from "./applications.ts";
+import { marked } from "./capabilities.ts";
 import { constraintsSchema } from "./job-spec.ts";
 import { isNone, resourcesSchema } from "./resources.ts";
 
@@ -79,6 +80,8 @@ export const demandSchema = z.object({
   fixedPorts: z.array(z.int().positive()).optional(),
   /** A digest. Only agents that run containers will do, and those that have it are tried first. */
   image: z.string().optional(),
+  /** The capabilities that its tasks need: see `needsOfWork`. */
+  needs: marked(z.array(z.string()).optional(), { uses: (names: string[]) => names }),
 });
 
 export type Demand = z.infer<typeof demandSchema>;

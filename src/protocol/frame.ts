@@ -2,16 +2,28 @@ import * as z from "zod";
 import { refusalSchema, requestSchema } from "./requests.ts";
 import type { Job } from "./views.ts";
 
+/** Of the envelope. What is inside changes by capabilities, with no change to this. */
 export const PROTOCOL_VERSION = 1;
 
 const count = z.int().nonnegative();
+const capabilities = z.array(z.string().max(100)).max(1000);
 const link = { epoch: count, session: count };
 
 /** All that travels on the bus. Links (actors/link) turn the first five into an ordered stream. */
 export const frameSchema = z.discriminatedUnion("type", [
   /** With the newest epoch that the dialer has seen. */
-  z.object({ type: z.literal("hello"), nonce: z.string(), epoch: count }),
-  z.object({ type: z.literal("welcome"), nonce: z.string(), ...link }),
+  z.object({
+    type: z.literal("hello"),
+    nonce: z.string(),
+    epoch: count,
+    can: capabilities.optional(),
+  }),
+  z.object({
+    type: z.literal("welcome"),
+    nonce: z.string(),
+    ...link,
+    can: capabilities.optional(),
+  }),
   /** Messages `seq` onwards, and the count received. With no messages it is a heartbeat. */
   z.object({
     type: z.literal("data"),
@@ -23,7 +35,13 @@ export const frameSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("reset"), ...link }),
   /** The sender leads this epoch. */
   z.object({ type: z.literal("announce"), epoch: count }),
-  z.object({ type: z.literal("request"), id: z.string(), request: requestSchema }),
+  z.object({
+    type: z.literal("request"),
+    id: z.string(),
+    request: requestSchema,
+    /** Takes the place of both for a service that has all that it needs. Older ones pass it over. */
+    newer: z.object({ id: z.string(), needs: capabilities, request: z.unknown() }).optional(),
+  }),
   z.object({
     type: z.literal("reply"),
     id: z.string(),

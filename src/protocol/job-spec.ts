@@ -11,7 +11,7 @@ const count = z.int().nonnegative();
 export const constraintsSchema = z.record(keyNameSchema, z.array(z.string()).min(1));
 export type Constraints = z.infer<typeof constraintsSchema>;
 
-const componentSpecSchema = z.object({
+export const componentSpecSchema = z.object({
   name: z.string().min(1),
   /** The whole argument vector or, with `script`, the script's arguments. */
   command: z.array(z.string()),

@@ -1,6 +1,8 @@
 /** What travels on each link, in order: framework to master to agent to executor, and back. */
+
 import * as z from "zod";
 import { loadSchema } from "./applications.ts";
+import { extra } from "./capabilities.ts";
 import { demandSchema, nameSchema, offerSchema } from "./demand.ts";
 import { roleSettingsSchema } from "./requests.ts";
 import { keyNameSchema, resourcesSchema } from "./resources.ts";
@@ -23,6 +25,10 @@ const tasks = z.array(taskIdSchema);
 function message<Type extends string, Shape extends z.ZodRawShape>(type: Type, shape: Shape) {
   return z.object({ type: z.literal(type), ...shape });
 }
+
+/** On any link, either way: a message was refused, for this reason. */
+const problem = message("problem", { message: z.string() });
+export type Problem = z.infer<typeof problem>;
 
 /** Slots to make on offers, with the program that they share. A slot may start empty. */
 const launchSchema = z.object({
@@ -76,6 +82,7 @@ export const frameworkMessageSchema = z.discriminatedUnion("type", [
   message("resign", {}),
   /** Kill all its tasks, and forget it. */
   message("teardown", {}),
+  problem,
 ]);
 export type FrameworkMessage = z.infer<typeof frameworkMessageSchema>;
 
@@ -90,8 +97,7 @@ export const toFrameworkSchema = z.discriminatedUnion("type", [
   message("standby", {}),
   message("refused", { message: z.string() }),
   message("removed", {}),
-  /** One of its messages was refused. */
-  message("problem", { message: z.string() }),
+  problem,
   message("roles", { roles: z.array(z.tuple([z.string(), roleSettingsSchema])) }),
   /** Digests by name; null for one that was removed. */
   message("images", { images: z.array(z.tuple([z.string(), z.string().nullable()])) }),
@@ -125,6 +131,7 @@ const orders = [
   message("save", { framework: z.string(), tasks }),
   message("readdress", { framework: z.string(), task: taskIdSchema, addresses: addressesSchema }),
   message("acknowledge", { framework: z.string(), tasks }),
+  problem,
 ] as const;
 
 export const toAgentSchema = z.discriminatedUnion("type", [
@@ -160,6 +167,7 @@ const reports = [
   message("closed", { slots: z.array(z.string()) }),
   /** Its task could not be dumped, and runs on. */
   message("stays", { slot: z.string() }),
+  problem,
 ] as const;
 
 const laneSchema = z.object({ resources: resourcesSchema, maxDurationMs: z.number().positive() });
@@ -184,6 +192,8 @@ export const agentMessageSchema = z.discriminatedUnion("type", [
     slots: z.array(slotSchema),
     /** Those with a task here, ended or not. */
     frameworks: z.array(z.string()),
+    /** Its executor's capabilities, if they are not the agent's own. */
+    executorCan: extra("capabilities", z.array(z.string()).optional()),
   }),
   message("stopping", {}),
   message("load", { load: loadSchema }),

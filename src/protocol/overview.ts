@@ -48,5 +48,7 @@ export interface Overview extends MasterStatus {
     offersEnded: Record<string, number>;
     preemptions: Record<string, number>;
     agentsLost: number;
+    /** Missing from a leader of the first release. */
+    messagesRefused?: number;
   };
 }

@@ -1,8 +1,18 @@
 /** Requests and replies over a bus that may drop them, for callers and services that are not actors. */
+
 import { randomBytes } from "node:crypto";
+import { adapt } from "../protocol/adapt.ts";
 import { type Address, kindOf, nameOf } from "../protocol/address.ts";
-import { decodeFrame, encodeFrame } from "../protocol/codec.ts";
-import { type Answer, type Request, type Results, refusal } from "../protocol/requests.ts";
+import { tooOldTo } from "../protocol/capabilities.ts";
+import { decodeFrame, encodeFrame, type Unreadable } from "../protocol/codec.ts";
+import type { Frame } from "../protocol/frame.ts";
+import {
+  type Answer,
+  type Request,
+  type Results,
+  refusal,
+  requestSchema,
+} from "../protocol/requests.ts";
 import { type Logger, messageOf, silentLogger, throttledWarning } from "./log.ts";
 import type { Bus } from "./ports.ts";
 
@@ -35,6 +45,7 @@ export interface Requester {
 
 interface Exchange {
   readonly to: Address;
+  readonly request: Request;
   replied(answer: Answer<unknown>): void;
   finish(answer: Answer<unknown>): void;
 }
@@ -48,9 +59,12 @@ export function createRequester(bus: Bus, self: Address): Requester {
 
   const unsubscribe = bus.subscribe(self, (from, payload) => {
     const decoded = decodeFrame(payload);
-    if (!("frame" in decoded) || decoded.frame.type !== "reply") return;
-    const asked = open.get(decoded.frame.id);
-    if (asked && answersFor(from, asked.to)) asked.replied(decoded.frame.answer as Answer<unknown>);
+    const reply = "frame" in decoded ? decoded.frame : unreadableReply(decoded);
+    if (reply?.type !== "reply") return;
+    const isStandIn = reply.id.endsWith(STAND_IN);
+    const asked = open.get(isStandIn ? reply.id.slice(0, -STAND_IN.length) : reply.id);
+    if (!asked || !answersFor(from, asked.to)) return;
+    asked.replied(isStandIn ? tooOld(from, asked.request) : (reply.answer as Answer<unknown>));
   });
 
   function exchange(to: Address, request: Request, { timeoutMs, signal }: RequestOptions) {
@@ -88,7 +102,7 @@ export function createRequester(bus: Bus, self: Address): Requester {
       }
       function send(elapsedMs: number): void {
         const current = afterWaiting(request, elapsedMs);
-        const payload = encodeFrame({ type: "request", id, request: current });
+        const payload = encodeFrame(frameFor(to, id, current));
         transferMs = Math.floor(payload.length / RESEND_BYTES_PER_MS);
         bus.publish(to, self, payload);
         if ("waitMs" in current && current.waitMs) resendIn(WAITING_RESEND_MS);
@@ -102,7 +116,7 @@ export function createRequester(bus: Bus, self: Address): Requester {
       }
 
       send(0);
-      open.set(id, { to, replied, finish });
+      open.set(id, { to, request, replied, finish });
       signal?.addEventListener("abort", abort);
     });
   }
@@ -121,6 +135,39 @@ export function createRequester(bus: Bus, self: Address): Requester {
       for (const { finish } of open.values()) finish(closedAnswer);
     },
   };
+}
+
+/** Ends the id of a request that stands in for a newer one. */
+const STAND_IN = "?";
+
+/**
+ * The first release drops a request that it does not know, and passes over a field that it does
+ * not. So a newer request travels beside one that any release answers. Only a service that is too
+ * old takes that one, and which of the two it has answered shows in the id.
+ */
+function frameFor(to: Address, id: string, request: Request): Frame {
+  const { value, missing: needs } = adapt(requestSchema, request, []);
+  if (value === request && needs.length === 0) return { type: "request", id, request };
+  const newer = { id, needs, request };
+  if (value && needs.length === 0) return { type: "request", id, request: value as Request, newer };
+  return { type: "request", id: id + STAND_IN, request: standInFor(to), newer };
+}
+
+function standInFor(to: Address): Request {
+  if (kindOf(to) === "framework") return { type: "showJob", user: "", job: "0" };
+  return { type: kindOf(to) === "master" ? "status" : "locate" };
+}
+
+function tooOld(service: Address, request: Request): Answer<unknown> {
+  const who = { framework: "scheduler", master: "master" }[kindOf(service) as string] ?? "agent";
+  const { missing } = adapt(requestSchema, request, []);
+  const lack = tooOldTo(missing.length > 0 ? missing : [`answer ${request.type}`]);
+  return refusal("conflict", `the ${who} is ${lack}: upgrade allot there, and start it anew`);
+}
+
+function unreadableReply({ answers, problem }: Unreadable): Frame | undefined {
+  const answer = refusal("conflict", `cannot read the answer, which may be newer: ${problem}`);
+  return answers === undefined ? undefined : { type: "reply", id: answers, answer };
 }
 
 /** Ids can be guessed, but the bus vouches for the sender. */
@@ -148,7 +195,7 @@ export function serveRequests(
   log: Logger = silentLogger,
 ): () => void {
   const open = new Map<string, AbortController>();
-  const warnDropped = throttledWarning(log, "dropped a bus message");
+  const warnUnreadable = throttledWarning(log, "cannot read a bus message");
   const warnFailed = throttledWarning(log, "a request failed");
 
   async function serve(from: Address, id: string, request: Request): Promise<void> {
@@ -179,7 +226,10 @@ export function serveRequests(
 
   const unsubscribe = bus.subscribe(self, (from, payload) => {
     const decoded = decodeFrame(payload);
-    if ("problem" in decoded) return warnDropped({ from, problem: decoded.problem });
+    if ("problem" in decoded) {
+      if (decoded.reply) bus.publish(from, self, decoded.reply);
+      return warnUnreadable({ from, problem: decoded.problem });
+    }
     if (decoded.frame.type === "request") void serve(from, decoded.frame.id, decoded.frame.request);
   });
   return () => {

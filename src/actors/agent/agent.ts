@@ -1,4 +1,5 @@
 /** An agent owns one machine's resources. It stands between the master and its executor. */
+
 import { type Address, address, EVERYONE, kindOf, nameOf } from "../../protocol/address.ts";
 import type { Frame } from "../../protocol/frame.ts";
 import {
@@ -26,8 +27,9 @@ import {
   listen,
   listenerWakeAtMs,
 } from "../link/listener.ts";
+import { readMessages } from "../link/messages.ts";
 import type { AgentConfig } from "../settings.ts";
-import { log, parseMessages, readJournal, startTurn, type Turn } from "../turn.ts";
+import { log, readJournal, startTurn, type Turn } from "../turn.ts";
 import { restoreJournal, snapshotJournal } from "./journal.ts";
 import { continueShutdown, moveShutdown, moveSupervision, superviseExecutor } from "./lifecycle.ts";
 import {
@@ -134,7 +136,7 @@ function fromExecutor(turn: Turn, state: AgentState, from: Address, frame: Frame
   const { listener } = state;
   const heard = listener && listen(turn, listener, from, frame);
   if (!heard) return;
-  for (const message of parseMessages(turn, executorMessageSchema, from, heard.messages)) {
+  for (const message of readMessages(turn, executorMessageSchema, heard.channel, heard.messages)) {
     if (message.type === "register") {
       if (message.generation === state.journal.generation)
         registerExecutor(turn, state, nameOf(from), heard.channel, message);
@@ -143,6 +145,8 @@ function fromExecutor(turn: Turn, state: AgentState, from: Address, frame: Frame
       return;
     } else if (message.type === "updates") {
       recordUpdates(state, message.framework, message.updates);
+    } else if (message.type === "problem") {
+      tellMaster(state, message);
     } else if (message.type === "stays") {
       moveSlot(turn, state, message.slot, "stays");
       tellMaster(state, message);
@@ -178,7 +182,7 @@ function fromMaster(
   const heard = hear(turn, state.dialer, from, frame);
   if (heard === "connected") register(turn, state, config);
   if (typeof heard === "string") return;
-  for (const order of parseMessages(turn, toAgentSchema, from, heard))
+  for (const order of readMessages(turn, toAgentSchema, state.dialer.channel, heard))
     obey(turn, state, config, order);
 }
 
@@ -197,6 +201,7 @@ function register(turn: Turn, state: AgentState, config: AgentConfig): void {
     life: journal.life,
     slots: slotsNow(state, turn.nowMs),
     frameworks: [...frameworks],
+    executorCan: state.executor?.otherRelease?.capabilities.slice(),
   });
   for (const news of state.news.values()) tellMaster(state, news);
   if (isStopping(state)) tellMaster(state, { type: "stopping" });
@@ -210,6 +215,8 @@ function obey(turn: Turn, state: AgentState, config: AgentConfig, order: ToAgent
       if (order.life === state.journal.life) return;
       store(turn, state, { type: "joined", epoch: state.journal.epoch, life: order.life });
       return evictMarked(state, () => true);
+    case "problem":
+      return;
     case "rest":
       return rest(state.dialer, order.restMs);
     case "refused":

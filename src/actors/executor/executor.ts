@@ -7,6 +7,7 @@ import { address } from "../../protocol/address.ts";
 import { append } from "../../protocol/collections.ts";
 import {
   type ExecutorMessage,
+  type Problem,
   type StopCause,
   type ToExecutor,
   toExecutorSchema,
@@ -17,9 +18,10 @@ import { slotChange } from "../../statecharts/slot.ts";
 import type { TaskEvent } from "../../statecharts/task.ts";
 import type { Actor, Input } from "../actor.ts";
 import { dial, dialerWakeAtMs, flushDialer, gaveUp, hear, post } from "../link/dialer.ts";
+import { readMessages } from "../link/messages.ts";
 import type { ExecutorConfig } from "../settings.ts";
 import { nextAtMs, setTimer, takeDue } from "../timers.ts";
-import { parseMessages, startTurn, type Turn } from "../turn.ts";
+import { startTurn, type Turn } from "../turn.ts";
 import { move, moveQueue, openSlot, PREEMPTED, ranMs, refuse } from "./attempts.ts";
 import { type Attempt, createExecutorState, type ExecutorState, type SlotRunner } from "./state.ts";
 
@@ -66,8 +68,8 @@ function receive(turn: Turn, state: ExecutorState, config: ExecutorConfig, input
     const heard = hear(turn, state.dialer, input.from, input.frame);
     if (heard === "connected") register(turn, state, config);
     if (typeof heard === "string") return;
-    for (const order of parseMessages(turn, toExecutorSchema, input.from, heard)) {
-      obey(turn, state, order);
+    for (const order of readMessages(turn, toExecutorSchema, state.dialer.channel, heard)) {
+      if (order.type !== "problem") obey(turn, state, order);
     }
   } else if ("task" in input) {
     const attempt = state.attempts.get(keyOf(input.framework, input.task));
@@ -124,7 +126,7 @@ function sendNews(state: ExecutorState): void {
   state.reportAtMs = Infinity;
 }
 
-function obey(turn: Turn, state: ExecutorState, order: ToExecutor): void {
+function obey(turn: Turn, state: ExecutorState, order: Exclude<ToExecutor, Problem>): void {
   switch (order.type) {
     case "launch":
       for (const { slot, task: spec } of order.slots) {

@@ -3,6 +3,7 @@
  * states demands again after a failover, reconciles, and acknowledges. In each step, its owner
  * (usually skeleton.ts) lets it `receive` each frame, then calls `checkLink` and `flush`.
  */
+
 import { type Address, kindOf, LEADER } from "../../protocol/address.ts";
 import { append, ensure } from "../../protocol/collections.ts";
 import type { Demand, Offer } from "../../protocol/demand.ts";
@@ -27,7 +28,8 @@ import {
   hear,
   post,
 } from "../link/dialer.ts";
-import { parseMessages, type Turn } from "../turn.ts";
+import { readMessages } from "../link/messages.ts";
+import type { Turn } from "../turn.ts";
 
 /** A task that was launched, and has no outcome yet. */
 export interface Attempt {
@@ -122,7 +124,7 @@ export function receive(
     return post(driver.dialer, driver.registration);
   }
   if (heard === "disconnected") return disconnect(driver, handle);
-  for (const message of parseMessages(turn, toFrameworkSchema, from, heard)) {
+  for (const message of readMessages(turn, toFrameworkSchema, driver.dialer.channel, heard)) {
     obey(turn, driver, message, handle);
   }
 }

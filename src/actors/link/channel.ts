@@ -2,7 +2,9 @@
  * One session between two actors. Over a bus that drops, repeats and reorders, each side receives
  * a prefix of what the other sent, once and in order. A session never survives either process.
  */
+
 import type { Address } from "../../protocol/address.ts";
+import { OWN_CAPABILITIES } from "../../protocol/capabilities.ts";
 import type { FrameOf } from "../../protocol/frame.ts";
 import type { Turn } from "../turn.ts";
 
@@ -17,6 +19,12 @@ export interface Channel {
   readonly peer: Address;
   readonly epoch: number;
   readonly session: number;
+  /** Null if the peer can do just what this side can. */
+  readonly otherRelease: {
+    readonly capabilities: readonly string[];
+    /** Answers in its name to what it was too old to be sent. See `enqueue`. */
+    readonly refusals: unknown[];
+  } | null;
   /** The messages from number `acked` on. */
   readonly outbox: unknown[];
   acked: number;
@@ -29,11 +37,23 @@ export interface Channel {
   heardAtMs: number;
 }
 
-export function openChannel(peer: Address, epoch: number, session: number, nowMs: number): Channel {
+/** Null stands for the capabilities of this release. */
+export function otherThanOwn(can: readonly string[] = []): readonly string[] | null {
+  const isOwn = OWN_CAPABILITIES.every((name, at) => can[at] === name);
+  return isOwn && can.length === OWN_CAPABILITIES.length ? null : can;
+}
+
+export function openChannel(
+  peer: Address,
+  { epoch, session }: { epoch: number; session: number },
+  capabilities: readonly string[] | null,
+  nowMs: number,
+): Channel {
   return {
     peer,
     epoch,
     session,
+    otherRelease: capabilities && { capabilities, refusals: [] },
     outbox: [],
     acked: 0,
     sent: 0,
@@ -52,6 +72,12 @@ export function belongsTo(channel: Channel, frame: { epoch: number; session: num
 
 /** Returns the frame's messages that are new. One that follows a gap waits for the resend. */
 export function take(turn: Turn, channel: Channel, frame: FrameOf<"data">): readonly unknown[] {
+  const fresh = takeFresh(turn, channel, frame);
+  const refusals = channel.otherRelease?.refusals;
+  return refusals?.length ? [...refusals.splice(0), ...fresh] : fresh;
+}
+
+function takeFresh(turn: Turn, channel: Channel, frame: FrameOf<"data">): readonly unknown[] {
   const { nowMs, timing } = turn;
   channel.heardAtMs = nowMs;
   if (frame.ack > channel.acked && frame.ack <= channel.acked + channel.outbox.length) {

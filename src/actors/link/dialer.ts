@@ -1,5 +1,7 @@
 /** The side of a link that looks for its peer, beats, and starts again when the session ends. */
+
 import type { Address } from "../../protocol/address.ts";
+import { OWN_CAPABILITIES } from "../../protocol/capabilities.ts";
 import type { Frame } from "../../protocol/frame.ts";
 import { advance } from "../../statecharts/chart.ts";
 import {
@@ -17,9 +19,11 @@ import {
   flushAtMs,
   MAX_BACKOFF,
   openChannel,
+  otherThanOwn,
   send,
   take,
 } from "./channel.ts";
+import { enqueue } from "./messages.ts";
 
 export interface Dialer extends DialerContext {
   state: DialerState;
@@ -94,7 +98,7 @@ function move(dialer: Dialer, event: DialerEvent, atMs: number, session?: Channe
 
 /** With no session the message is dropped: registering again makes up for it. */
 export function post(dialer: Dialer, message: unknown): void {
-  dialer.channel?.outbox.push(message);
+  if (dialer.channel !== null) enqueue(dialer.channel, message);
 }
 
 /** For news that later news replaces. While it rests, this waits for a frame to travel with. */
@@ -120,7 +124,12 @@ export function hear(turn: Turn, dialer: Dialer, from: Address, frame: Frame): H
       : NOTHING;
   }
   if (frame.type === "welcome")
-    return move(dialer, frame, Infinity, openChannel(from, frame.epoch, frame.session, turn.nowMs));
+    return move(
+      dialer,
+      frame,
+      Infinity,
+      openChannel(from, frame, otherThanOwn(frame.can), turn.nowMs),
+    );
   if (frame.type === "announce" && frame.epoch >= dialer.epoch) {
     dialer.epoch = frame.epoch;
     return move(dialer, frame, turn.nowMs + dialer.lagMs);
@@ -143,14 +152,19 @@ export function flushDialer(turn: Turn, dialer: Dialer): void {
     if (dialer.aside !== null) {
       const hasNews = channel.sent < channel.acked + channel.outbox.length;
       if (hasNews || nowMs >= beatAtMs(dialer, channel, timing)) {
-        channel.outbox.push(dialer.aside);
+        enqueue(channel, dialer.aside);
         dialer.aside = null;
       }
     }
     flush(turn, channel);
     if (nowMs >= beatAtMs(dialer, channel, timing)) send(turn, channel, []);
   } else if (dialer.state === "calling" && nowMs >= dialer.helloAtMs) {
-    const frame = { type: "hello", nonce: `${dialer.calls}`, epoch: dialer.epoch } as const;
+    const frame = {
+      type: "hello",
+      nonce: `${dialer.calls}`,
+      epoch: dialer.epoch,
+      can: OWN_CAPABILITIES,
+    } as const;
     turn.effects.push({ type: "send", to: dialer.target, frame, urgent: true });
     dialer.helloAtMs = nowMs + dialer.backoff * timing.resendMs + dialer.lagMs;
     dialer.backoff = Math.min(2 * dialer.backoff, MAX_BACKOFF);

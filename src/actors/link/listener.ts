@@ -1,20 +1,42 @@
 /** The side of a link that is called. It keeps no timer for an idle peer: it only echoes beats. */
+
 import type { Address } from "../../protocol/address.ts";
+import { OWN_CAPABILITIES } from "../../protocol/capabilities.ts";
 import { keepNewest } from "../../protocol/collections.ts";
 import type { Frame, FrameOf } from "../../protocol/frame.ts";
 import { createTimers, nextAtMs, setTimer, type Timers, takeDue } from "../timers.ts";
 import type { Turn } from "../turn.ts";
-import { belongsTo, type Channel, flush, flushAtMs, openChannel, send, take } from "./channel.ts";
+import {
+  belongsTo,
+  type Channel,
+  flush,
+  flushAtMs,
+  openChannel,
+  otherThanOwn,
+  send,
+  take,
+} from "./channel.ts";
+import { enqueue } from "./messages.ts";
 
 /** Callers that were welcomed and have not spoken since. Beyond this, the oldest must call again. */
 const MAX_WELCOMED = 200_000;
 /** A peer that leaves this many messages unread loses its session. */
 const MAX_BACKLOG = 100_000;
 
+export interface Hello {
+  readonly nonce: string;
+  /** See `otherThanOwn`. */
+  readonly capabilities: readonly string[] | null;
+}
+
+export function helloOf({ nonce, can }: FrameOf<"hello">): Hello {
+  return { nonce, capabilities: otherThanOwn(can) };
+}
+
 export interface Listener {
   readonly epoch: number;
   sessions: number;
-  readonly welcomed: Map<Address, { readonly nonce: string; readonly session: number }>;
+  readonly welcomed: Map<Address, Hello & { readonly session: number }>;
   readonly channels: Map<Address, Channel>;
   /** Those with something to send at the end of this step. */
   readonly touched: Set<Channel>;
@@ -39,18 +61,19 @@ export function listen(
   from: Address,
   frame: Frame,
 ): { channel: Channel; messages: readonly unknown[] } | undefined {
-  if (frame.type === "hello") welcome(turn, listener, from, frame.nonce);
+  if (frame.type === "hello") welcome(turn, listener, from, helloOf(frame));
   if (frame.type !== "data") return undefined;
   let channel = listener.channels.get(from);
   if (channel === undefined || !belongsTo(channel, frame)) {
-    if (frame.epoch !== listener.epoch || listener.welcomed.get(from)?.session !== frame.session) {
+    const hello = listener.welcomed.get(from);
+    if (frame.epoch !== listener.epoch || hello?.session !== frame.session) {
       reset(turn, from, frame);
       return undefined;
     }
     if (frame.seq > 0 || frame.messages.length === 0) return undefined;
     if (channel !== undefined) forget(listener, channel);
     listener.welcomed.delete(from);
-    channel = openChannel(from, frame.epoch, frame.session, turn.nowMs);
+    channel = openChannel(from, frame, hello.capabilities, turn.nowMs);
     listener.channels.set(from, channel);
   }
   // A caller that acknowledges something new has just heard from this side.
@@ -62,15 +85,22 @@ export function listen(
   return { channel, messages };
 }
 
-export function welcome(turn: Turn, listener: Listener, from: Address, nonce: string): void {
-  let call = listener.welcomed.get(from);
-  if (call?.nonce !== nonce) {
+export function welcome(turn: Turn, listener: Listener, from: Address, hello: Hello): void {
+  let known = listener.welcomed.get(from);
+  if (known?.nonce !== hello.nonce) {
     listener.sessions += 1;
-    call = { nonce, session: listener.sessions };
-    listener.welcomed.set(from, call);
+    known = { ...hello, session: listener.sessions };
+    listener.welcomed.set(from, known);
     keepNewest(listener.welcomed, MAX_WELCOMED);
   }
-  const frame = { type: "welcome", epoch: listener.epoch, ...call } as const;
+  const { nonce, session } = known;
+  const frame = {
+    type: "welcome",
+    epoch: listener.epoch,
+    nonce,
+    session,
+    can: OWN_CAPABILITIES,
+  } as const;
   turn.effects.push({ type: "send", to: from, frame });
 }
 
@@ -89,7 +119,7 @@ export function isOpen(listener: Listener, channel: Channel): boolean {
 
 export function tell(listener: Listener, channel: Channel | null, message: unknown): void {
   if (channel === null || !isOpen(listener, channel)) return;
-  channel.outbox.push(message);
+  enqueue(channel, message);
   listener.touched.add(channel);
 }
 

@@ -4,7 +4,7 @@
  */
 import type { Address } from "../../protocol/address.ts";
 import type { Turn } from "../turn.ts";
-import { type Listener, welcome } from "./listener.ts";
+import { type Hello, type Listener, welcome } from "./listener.ts";
 
 /** Further callers are not noted. They call again. */
 const MAX_WAITING = 200_000;
@@ -14,8 +14,8 @@ const PATIENCE_MS = 1000;
 export interface Lobby {
   /** So many may be welcomed and not yet heard before any waits, and as many from the lobby. */
   readonly places: number;
-  /** Their latest nonces, longest waiting first. */
-  readonly waiting: Map<Address, string>;
+  /** Their latest hellos, longest waiting first. */
+  readonly waiting: Map<Address, Hello>;
   /** Until when each keeps its place, earliest first. */
   readonly admitted: Map<Address, number>;
 }
@@ -30,12 +30,12 @@ export function knock(
   lobby: Lobby,
   listener: Listener,
   from: Address,
-  nonce: string,
+  hello: Hello,
 ): void {
   const { waiting } = lobby;
   const hasRoom = waiting.size === 0 && listener.welcomed.size < lobby.places;
-  if (hasRoom || listener.welcomed.has(from)) welcome(turn, listener, from, nonce);
-  else if (waiting.size < MAX_WAITING || waiting.has(from)) waiting.set(from, nonce);
+  if (hasRoom || listener.welcomed.has(from)) welcome(turn, listener, from, hello);
+  else if (waiting.size < MAX_WAITING || waiting.has(from)) waiting.set(from, hello);
 }
 
 /** Once a step, after its inputs. */
@@ -44,9 +44,9 @@ export function admit(turn: Turn, { places, waiting, admitted }: Lobby, listener
     if (turn.nowMs >= untilMs || !listener.welcomed.has(from)) admitted.delete(from);
   }
   if (admitted.size === places) return;
-  for (const [from, nonce] of waiting) {
+  for (const [from, hello] of waiting) {
     waiting.delete(from);
-    welcome(turn, listener, from, nonce);
+    welcome(turn, listener, from, hello);
     if (admitted.set(from, turn.nowMs + PATIENCE_MS).size === places) return;
   }
 }

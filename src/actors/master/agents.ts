@@ -4,11 +4,11 @@ import { changeSlot } from "../../allocator/grants.ts";
 import { addNode, removeNode, setImages, setUsable } from "../../allocator/nodes.ts";
 import { type Address, nameOf } from "../../protocol/address.ts";
 import { partitionPoint } from "../../protocol/collections.ts";
-import { type AgentMessage, DISMISSAL, type Of } from "../../protocol/messages.ts";
+import { type AgentMessage, DISMISSAL, type Of, type Problem } from "../../protocol/messages.ts";
 import { type AgentAction, type AgentEvent, agentChart } from "../../statecharts/agent.ts";
 import { advance } from "../../statecharts/chart.ts";
 import type { Channel } from "../link/channel.ts";
-import { close, tell } from "../link/listener.ts";
+import { close, type Hello, tell } from "../link/listener.ts";
 import { knock } from "../link/lobby.ts";
 import { setTimer } from "../timers.ts";
 import { log, type Turn } from "../turn.ts";
@@ -62,8 +62,8 @@ export function agentsAfter(lead: Lead, after: string | undefined, limit = Infin
     .map((name) => lead.agentsByName.get(name) as Agent);
 }
 
-export function helloFromAgent(turn: Turn, lead: Lead, from: Address, nonce: string): void {
-  knock(turn, lead.lobby, lead.listener, from, nonce);
+export function helloFromAgent(turn: Turn, lead: Lead, from: Address, hello: Hello): void {
+  knock(turn, lead.lobby, lead.listener, from, hello);
   const agent = lead.lobby.waiting.has(from) ? lead.agents.get(nameOf(from)) : undefined;
   if (agent?.state !== "expected") return;
   // It is this leader that keeps it waiting.
@@ -202,7 +202,12 @@ export function removeAgent(turn: Turn, lead: Lead, agent: Agent): void {
   moveAgent(turn, lead, agent, "remove");
 }
 
-export function fromAgent(turn: Turn, lead: Lead, channel: Channel, message: AgentMessage): void {
+export function fromAgent(
+  turn: Turn,
+  lead: Lead,
+  channel: Channel,
+  message: Exclude<AgentMessage, Problem>,
+): void {
   if (message.type === "register") return register(turn, lead, channel, message);
   const agent = lead.agents.get(nameOf(channel.peer));
   if (agent?.channel !== channel) return;
@@ -261,7 +266,8 @@ function register(
   storeAgent(turn, lead, agent, { info, isLost: false });
   agent.channel = channel;
   agent.restMs = 0;
-  agent.node = addNode(lead.allocator, id, info);
+  const can = { agent: channel.otherRelease?.capabilities, executor: report.executorCan };
+  agent.node = addNode(lead.allocator, id, info, can);
   const isStale = report.life !== agent.stored.life;
   for (const slot of report.slots) {
     openSlot(turn, lead, agent, isStale ? { ...slot, leaving: true, gang: undefined } : slot);

@@ -8,6 +8,8 @@ export interface Counters {
   /** Slots told to make way, for a claim or a drain. */
   readonly preemptions: Record<Way, number>;
   agentsLost: number;
+  /** Not understood by their receiver, on any link from a framework to an executor. */
+  messagesRefused: number;
 }
 
 export function createCounters(): Counters {
@@ -16,5 +18,6 @@ export function createCounters(): Counters {
     offersEnded: { accepted: 0, declined: 0, rescinded: 0, expired: 0 },
     preemptions: { suspend: 0, checkpoint: 0, requeue: 0 },
     agentsLost: 0,
+    messagesRefused: 0,
   };
 }

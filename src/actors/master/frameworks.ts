@@ -3,7 +3,7 @@
 import { dropDemands, forgetRefusals, setCount, setDemand } from "../../allocator/demands.ts";
 import { nameOf } from "../../protocol/address.ts";
 import type { Demand } from "../../protocol/demand.ts";
-import type { FrameworkMessage, Of, ToFramework } from "../../protocol/messages.ts";
+import type { FrameworkMessage, Of, Problem, ToFramework } from "../../protocol/messages.ts";
 import { keyOf } from "../../protocol/slot.ts";
 import { advance } from "../../statecharts/chart.ts";
 import {
@@ -250,7 +250,7 @@ export function fromFramework(
   turn: Turn,
   lead: Lead,
   channel: Channel,
-  message: FrameworkMessage,
+  message: Exclude<FrameworkMessage, Problem>,
 ): void {
   if (!isOpen(lead.listener, channel)) return;
   if (message.type === "register") return register(turn, lead, channel, message);
@@ -267,7 +267,7 @@ function obey(
   turn: Turn,
   lead: Lead,
   framework: Framework,
-  message: Exclude<FrameworkMessage, { type: "register" }>,
+  message: Exclude<FrameworkMessage, { type: "register" | "problem" }>,
 ): void {
   const { id } = framework;
   switch (message.type) {

@@ -1,16 +1,18 @@
 /** One step of a master that leads. */
+
 import { ASSIGNED_PORTS } from "../../allocator/ports.ts";
 import { configureRole } from "../../allocator/roles.ts";
 import { type Address, kindOf, nameOf } from "../../protocol/address.ts";
 import { keepNewest } from "../../protocol/collections.ts";
 import type { Frame } from "../../protocol/frame.ts";
 import { agentMessageSchema, frameworkMessageSchema } from "../../protocol/messages.ts";
-import { isMasterRequest, type MasterRequest } from "../../protocol/requests.ts";
-import { flushListener, listen, listenerWakeAtMs } from "../link/listener.ts";
+import { isMasterRequest, type MasterRequest, refusal } from "../../protocol/requests.ts";
+import { flushListener, helloOf, listen, listenerWakeAtMs } from "../link/listener.ts";
 import { admit, lobbyWakeAtMs } from "../link/lobby.ts";
+import { readMessages } from "../link/messages.ts";
 import type { MasterConfig } from "../settings.ts";
 import { nextAtMs, takeDue } from "../timers.ts";
-import { type Asker, parseMessages, reply, type Turn } from "../turn.ts";
+import { type Asker, reply, type Turn } from "../turn.ts";
 import { fromAgent, heardFromAgent, helloFromAgent, tickAgent, trackAgent } from "./agents.ts";
 import { fromFramework, heardFromFramework, tickFramework, trackFramework } from "./frameworks.ts";
 import { createLead, type Lead } from "./lead.ts";
@@ -57,10 +59,17 @@ export function receiveFrame(
   if (frame.type === "request") {
     const { id, request } = frame;
     if (kind === "gateway" && isMasterRequest(request)) questions.push({ from, id, request });
+    else
+      reply(
+        turn,
+        { from, id },
+        refusal("invalid", `the master does not answer ${request.type} from a ${kind}`),
+        true,
+      );
     return;
   }
   if (frame.type === "hello" && kind === "agent")
-    return helloFromAgent(turn, lead, from, frame.nonce);
+    return helloFromAgent(turn, lead, from, helloOf(frame));
   const heard =
     kind === "agent" || kind === "framework" ? listen(turn, lead.listener, from, frame) : undefined;
   if (heard === undefined) return;
@@ -68,14 +77,16 @@ export function receiveFrame(
   if (kind === "agent") {
     const agent = lead.agents.get(nameOf(from));
     if (agent?.channel === channel) heardFromAgent(turn, lead, agent);
-    for (const message of parseMessages(turn, agentMessageSchema, from, messages)) {
-      fromAgent(turn, lead, channel, message);
+    for (const message of readMessages(turn, agentMessageSchema, channel, messages)) {
+      if (message.type === "problem") lead.counters.messagesRefused += 1;
+      else fromAgent(turn, lead, channel, message);
     }
   } else {
     const framework = lead.frameworks.get(nameOf(from));
     if (framework !== undefined) heardFromFramework(turn, lead, framework, channel);
-    for (const message of parseMessages(turn, frameworkMessageSchema, from, messages)) {
-      fromFramework(turn, lead, channel, message);
+    for (const message of readMessages(turn, frameworkMessageSchema, channel, messages)) {
+      if (message.type === "problem") lead.counters.messagesRefused += 1;
+      else fromFramework(turn, lead, channel, message);
     }
   }
 }

@@ -1,9 +1,12 @@
 /** Joins a job's own obstacles with the master's, for `why` and `plan`. */
+
 import type { Plan, Why } from "../../api/wire.ts";
 import { planPlacements } from "../../frameworks/batch/applications/placement.ts";
 import { BATCH_ID } from "../../protocol/address.ts";
+import type { Demand } from "../../protocol/demand.ts";
 import type { JobSpec } from "../../protocol/job-spec.ts";
-import type { Reason, Waiting } from "../../protocol/views.ts";
+import type { Explanation, Reason, Waiting } from "../../protocol/views.ts";
+import { HttpError } from "../http/errors.ts";
 import type { Cluster } from "./cluster.ts";
 
 const STARTING: Reason = { code: "starting", message: "nothing is in its way: it is starting" };
@@ -25,16 +28,28 @@ export async function whyJob(cluster: Cluster, user: string, id: string): Promis
   return { reasons, expectedStartAt, impossible };
 }
 
+/** A master that is too old to be asked about the demands has not been told of them either. */
+async function askMaster(
+  cluster: Cluster,
+  framework: string,
+  demands: Demand[],
+): Promise<Explanation[]> {
+  try {
+    return await cluster.master({ type: "explain", framework, demands });
+  } catch (error) {
+    if (!(error instanceof HttpError) || error.code !== "conflict") throw error;
+    if (demands.length > 1) {
+      return (await Promise.all(demands.map((one) => askMaster(cluster, framework, [one])))).flat();
+    }
+    const reasons = [{ code: "too-old", message: error.message }];
+    return [{ reasons, impossible: true, placements: [], preempts: [], expectedStartInMs: null }];
+  }
+}
+
 async function explain(cluster: Cluster, waiting: Waiting, components: number): Promise<Plan> {
   const demands = waiting.demands.map(({ demand }) => demand);
-  const explanations =
-    demands.length === 0
-      ? []
-      : await cluster.master({
-          type: "explain",
-          framework: waiting.framework ?? BATCH_ID,
-          demands,
-        });
+  const framework = waiting.framework ?? BATCH_ID;
+  const explanations = demands.length === 0 ? [] : await askMaster(cluster, framework, demands);
   const reasons = [...waiting.reasons];
   const placements: Plan["placements"] = [];
   let startInMs = Infinity;

@@ -70,6 +70,11 @@ function clusterMetrics(overview: Overview): Metric[] {
     counter("elections_total", "Times that a master has taken the lead.", overview.elections),
     gauge("agents", "Agents, by state.", by("state", agents)),
     counter("agents_lost_total", "Agents given up for lost.", counters.agentsLost),
+    counter(
+      "messages_refused_total",
+      "Messages that their receiver could not read, or was too old for.",
+      counters.messagesRefused ?? 0,
+    ),
     gauge("frameworks", "Frameworks, by state.", by("state", overview.frameworksByState)),
     gauge("resources", "What the agents have. Memory is in bytes.", byResource(overview.total)),
     gauge("resources_used", "What is offered or allocated.", byResource(overview.used)),

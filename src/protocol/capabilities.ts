@@ -1,0 +1,72 @@
+/**
+ * How the protocol changes. Whatever the wire has gained since the first release is marked, in its
+ * schema, with the capability that brought it. Peers state their capabilities as they connect, and
+ * all else follows from the marks. See "Changing the protocol" in docs/architecture.md.
+ */
+import type * as z from "zod";
+
+/** Work passes these in turn. */
+const PEERS = ["scheduler", "master", "agent", "executor"] as const;
+export type Peer = (typeof PEERS)[number];
+
+/**
+ * `does` completes "this agent is too old to". `upTo` is the last peer that needs it for such work.
+ * Once released, a name stays for good.
+ */
+export const CAPABILITIES = {
+  capabilities: { does: "say what it can do", upTo: "executor" },
+} as const satisfies Record<string, { does: string; upTo: Peer }>;
+
+export type Capability = keyof typeof CAPABILITIES;
+
+/** What every peer of this release states. The first release states nothing. */
+export const OWN_CAPABILITIES = Object.keys(CAPABILITIES) as Capability[];
+
+export function isCapability(name: string): name is Capability {
+  return Object.hasOwn(CAPABILITIES, name);
+}
+
+export function reaches(name: string, peer: Peer): name is Capability {
+  return isCapability(name) && PEERS.indexOf(CAPABILITIES[name].upTo) >= PEERS.indexOf(peer);
+}
+
+/** Such as "too old to run steps and mount folders". */
+export function tooOldTo(names: readonly string[]): string {
+  const deeds = names.map((name) => (isCapability(name) ? CAPABILITIES[name].does : name));
+  return `too old to ${deeds.join(" and ")}`;
+}
+
+export interface Mark {
+  /** The capabilities that a value calls for. */
+  uses(value: never): readonly string[];
+  /** Only some values do, as the schema itself is older. */
+  readonly isPartial?: boolean;
+  readonly isExtra?: boolean;
+}
+
+export const MARKS = new WeakMap<z.core.$ZodType, readonly Mark[]>();
+
+/** On a copy, as schemas are shared. Mark last: `describe`, `max` and their like drop the mark. */
+export function marked<Schema extends z.ZodType>(schema: Schema, mark: Mark): Schema {
+  const copy = schema.clone();
+  MARKS.set(copy, [...(MARKS.get(schema) ?? []), mark]);
+  return copy;
+}
+
+/**
+ * Marks an optional field, a message or a request that must be obeyed, and so is never sent to a
+ * peer without the capability. With `isNew`, it marks only new values of an older field.
+ */
+export function needs<Schema extends z.ZodType>(
+  capability: Capability,
+  schema: Schema,
+  isNew?: (value: NonNullable<z.infer<Schema>>) => boolean,
+): Schema {
+  const uses = (value: never) => (isNew === undefined || isNew(value) ? [capability] : []);
+  return marked(schema, { uses, isPartial: isNew !== undefined });
+}
+
+/** Marks an optional field or a message that an older peer does as well without, and is spared. */
+export function extra<Schema extends z.ZodType>(capability: Capability, schema: Schema): Schema {
+  return marked(schema, { uses: () => [capability], isExtra: true });
+}
