@@ -37,6 +37,7 @@ export function tooOldTo(names: readonly string[]): string {
 }
 
 export interface Mark {
+  readonly capability?: Capability;
   /** The capabilities that a value calls for. */
   uses(value: never): readonly string[];
   /** Only some values do, as the schema itself is older. */
@@ -63,10 +64,10 @@ export function needs<Schema extends z.ZodType>(
   isNew?: (value: NonNullable<z.infer<Schema>>) => boolean,
 ): Schema {
   const uses = (value: never) => (isNew === undefined || isNew(value) ? [capability] : []);
-  return marked(schema, { uses, isPartial: isNew !== undefined });
+  return marked(schema, { capability, uses, isPartial: isNew !== undefined });
 }
 
 /** Marks an optional field or a message that an older peer does as well without, and is spared. */
 export function extra<Schema extends z.ZodType>(capability: Capability, schema: Schema): Schema {
-  return marked(schema, { uses: () => [capability], isExtra: true });
+  return marked(schema, { capability, uses: () => [capability], isExtra: true });
 }

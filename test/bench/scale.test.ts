@@ -18,7 +18,7 @@ test("a real master takes the emulated agents and frameworks for real ones", asy
   emulator.setLoad(0);
   await until(() => tally.launches.length === emulator.asked, "every launch");
   expect(emulator.problem).toBeUndefined();
-  expect(cluster.logs()).not.toContain("dropped a bad message");
+  expect(cluster.logs()).not.toContain("a message was refused");
 });
 
 test("a task that runs twice, or where it may not, fails the benchmark", () => {

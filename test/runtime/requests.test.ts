@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { address } from "../../src/protocol/address.ts";
-import { encodeFrame } from "../../src/protocol/codec.ts";
+import { encodeFrame, pack } from "../../src/protocol/codec.ts";
 import { memoryBus } from "../../src/runtime/embedded/memory-bus.ts";
 import {
   createRequester,
@@ -107,4 +107,27 @@ test("only the one who was asked can answer", async () => {
   const answer = requester.request(service, status, long);
   await vi.advanceTimersByTimeAsync(10);
   expect(await answer).toEqual({ result: "own" });
+});
+
+test.each([
+  [{ type: "holdEverything" }, /"holdEverything": request.type: this release has no such type/],
+  [{ type: "status", deep: true }, /"status": request.deep: this release has no such field/],
+  [{ type: "resumeAgent", name: 1 }, /"resumeAgent": request.name: .*expected string/],
+])("a request that cannot be read is refused at once: %j", async (request, why) => {
+  const { serve, requester } = setUp();
+  serve(() => ({ result: "served" }));
+  expect(await requester.request(service, request as never, long)).toEqual({
+    refusal: { code: "invalid", message: expect.stringMatching(why) },
+  });
+});
+
+test("a reply that cannot be read ends its request", async () => {
+  const { bus, requester } = setUp();
+  const answer = requester.request(service, status, long);
+  serveRequests(bus, service, (_, { id }) => {
+    bus.publish(self, service, pack([2, { type: "reply", id }]));
+    return new Promise(() => {});
+  });
+  await vi.advanceTimersByTimeAsync(1000);
+  expect(await answer).toMatchObject({ refusal: { message: expect.stringMatching(/version 2/) } });
 });
