@@ -1,17 +1,14 @@
-/** Small schedulers on the real driver. They keep no journal. */
+/** Small schedulers on the real skeleton. They keep no journal. */
 import type { Actor } from "../../src/actors/actor.ts";
 import { accept, demand, extend, setCount } from "../../src/actors/framework/actions.ts";
+import type { DriverEvent } from "../../src/actors/framework/driver.ts";
 import {
-  createDriver,
-  type Driver,
-  type DriverEvent,
-  flush,
-  receive,
-  resume,
-} from "../../src/actors/framework/driver.ts";
-import { dial, dialerWakeAtMs } from "../../src/actors/link/dialer.ts";
-import { startTurn, type Turn } from "../../src/actors/turn.ts";
-import { address, EVERYONE } from "../../src/protocol/address.ts";
+  createSkeleton,
+  type Skeleton,
+  schedulerActor,
+} from "../../src/actors/framework/skeleton.ts";
+import type { Turn } from "../../src/actors/turn.ts";
+import { address } from "../../src/protocol/address.ts";
 import { fromQuantities } from "../../src/protocol/resources.ts";
 import { isEnding, type Program } from "../../src/protocol/slot.ts";
 import { LINK, Violation } from "./scenario.ts";
@@ -22,30 +19,10 @@ const PROGRAM: Program = { user: "u", command: ["run"], env: {}, graceMs: 0, onP
 function scheduler<Own extends object>(
   name: string,
   own: Own,
-  react: (turn: Turn, state: Own & { driver: Driver }, event: DriverEvent) => void,
-): Actor<Own & { driver: Driver }> {
-  return {
-    address: address("framework", name, "1"),
-    state: { ...own, driver: createDriver({ name }) },
-    step(state, inputs, time) {
-      const turn = startTurn(time, LINK);
-      for (const input of inputs) {
-        if (input.type === "start") {
-          turn.effects.push({ type: "listen", groups: [EVERYONE] });
-          dial(state.driver.dialer, turn.nowMs);
-        } else if (input.type === "frame") {
-          receive(turn, state.driver, input.from, input.frame, (event) => {
-            if (event.type === "promoted") resume(state.driver);
-            react(turn, state, event);
-          });
-        }
-      }
-      flush(turn, state.driver);
-      return turn.effects;
-    },
-    wakeAtMs: ({ driver }) => dialerWakeAtMs(driver.dialer, LINK),
-    snapshot: () => null,
-  };
+  event: (turn: Turn, state: Own & Skeleton, event: DriverEvent) => void,
+): Actor<Own & Skeleton> {
+  const hooks = { address: address("framework", name, "1"), timing: LINK, event };
+  return schedulerActor({ ...own, ...createSkeleton({ name }) }, hooks);
 }
 
 /** Wants a CPU for ever, and answers no offer. */
