@@ -4,11 +4,9 @@
  */
 import { randomUUID } from "node:crypto";
 import {
-  type AgentPage,
   type Attachment,
   hasEnded,
   type InputReceipt,
-  type JobPage,
   type Plan,
   type RoleSettings,
   type Status,
@@ -38,8 +36,6 @@ export interface TaskFilter {
   component?: string | undefined;
   index?: number | undefined;
 }
-
-const PAGE = 1000;
 
 /** Short, so that a gateway that hangs is soon left. */
 const WAIT_STEP_MS = 15_000;
@@ -106,27 +102,14 @@ export class Api {
   }
 
   /** Newest first. */
-  async *listJobs({ limit = Infinity, ...filter }: JobFilter = {}): AsyncGenerator<view.Job, void> {
-    let cursor: string | null | undefined;
-    for (let left = limit; left > 0 && cursor !== null; ) {
-      const query = { ...filter, cursor, limit: Math.min(left, PAGE) };
-      const page: JobPage = await this.#get("/v1/jobs", query);
-      yield* page.jobs;
-      left -= page.jobs.length;
-      cursor = page.cursor;
-    }
+  listJobs({ limit, ...filter }: JobFilter = {}): AsyncGenerator<view.Job, void> {
+    return this.#transport.list("/v1/jobs", "jobs", filter, limit);
   }
 
   async *listTasks(job: string, filter: TaskFilter = {}): AsyncGenerator<view.Task, void> {
     // `last` could come to mean another job between two pages.
     const id = job === "last" ? (await this.showJob(job)).id : job;
-    let cursor: number | null | undefined;
-    while (cursor !== null) {
-      const query = { ...filter, cursor, limit: PAGE };
-      const page: view.TaskPage = await this.#get(`${jobPath(id)}/tasks`, query);
-      yield* page.tasks;
-      cursor = page.cursor;
-    }
+    yield* this.#transport.list<view.Task>(`${jobPath(id)}/tasks`, "tasks", filter);
   }
 
   async cancelJob(job: string): Promise<view.Job> {
@@ -208,13 +191,8 @@ export class Api {
   }
 
   /** In order of name. */
-  async *listAgents(): AsyncGenerator<view.Agent, void> {
-    let cursor: string | null | undefined;
-    while (cursor !== null) {
-      const page: AgentPage = await this.#get("/v1/agents", { cursor, limit: PAGE });
-      yield* page.agents;
-      cursor = page.cursor;
-    }
+  listAgents(): AsyncGenerator<view.Agent, void> {
+    return this.#transport.list("/v1/agents", "agents");
   }
 
   async drainAgent(name: string, deadline?: string): Promise<view.Agent> {

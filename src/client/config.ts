@@ -2,7 +2,7 @@
 import { isMap, isScalar, LineCounter, parseAllDocuments } from "yaml";
 import { InputError, quote } from "../job-file/errors.ts";
 import { nearest } from "../job-file/nearest.ts";
-import { decodeText } from "../job-file/text.ts";
+import { decodeText, pasteAdvice } from "../job-file/text.ts";
 import { AllotError } from "./errors.ts";
 
 export interface WrittenSetting {
@@ -14,11 +14,9 @@ export interface WrittenSetting {
 
 const fold = (key: string): string => key.toLowerCase().replace(/[-_ ]/g, "");
 
-/** Names what pasting leaves behind, which is hard to see. */
 function notYaml(text: string): string {
-  if (/^ *\t/m.test(text)) return "not valid YAML; indent with spaces, not tabs";
-  if (text.includes("\u00a0")) return "not valid YAML; replace its no-break spaces with plain ones";
-  return /^```/m.test(text) ? "not valid YAML; remove the lines of ```" : "not valid YAML";
+  const advice = /^ *\t/m.test(text) ? "indent with spaces, not tabs" : pasteAdvice(text);
+  return advice ? `not valid YAML; ${advice}` : "not valid YAML";
 }
 
 /** A YAML map of known keys, in any letter case. No complaint quotes a value, which may be secret. */

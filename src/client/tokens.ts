@@ -1,10 +1,9 @@
 /** The part of the HTTP API that is about tokens and the audit log. Methods throw AllotError. */
+
 import type { AuditLine, Token } from "../protocol/tokens.ts";
 import { AllotError } from "./errors.ts";
 import type { Endpoint } from "./locate.ts";
 import { type Patience, Transport } from "./transport.ts";
-
-const PAGE = 1000;
 
 export interface TokenRights {
   user?: string | undefined;
@@ -41,19 +40,8 @@ export class TokenApi {
   }
 
   /** Newest first. */
-  async *audit(user?: string, limit = Infinity): AsyncGenerator<AuditLine, void> {
-    let cursor: number | null | undefined;
-    for (let left = limit; left > 0 && cursor !== null; ) {
-      const query = { user, cursor, limit: Math.min(left, PAGE) };
-      const page: { entries: AuditLine[]; cursor: number | null } = await this.#transport.json({
-        method: "GET",
-        path: "/v1/audit",
-        query,
-      });
-      yield* page.entries;
-      left -= page.entries.length;
-      cursor = page.cursor;
-    }
+  audit(user?: string, limit?: number): AsyncGenerator<AuditLine, void> {
+    return this.#transport.list("/v1/audit", "entries", { user }, limit);
   }
 
   close(): void {

@@ -31,6 +31,7 @@ const DEFAULT_PATIENCE: Patience = { retryForMs: 30_000, silenceMs: 15_000 };
 const CONNECT_TIMEOUT_MS = 3000;
 const FIRST_PAUSE_MS = 25;
 const MAX_PAUSE_MS = 1000;
+const PAGE_ITEMS = 1000;
 const MAX_ANSWER_BYTES = 256 << 20;
 /** Each takes a socket. Further ones wait their turn. */
 const MAX_CALLS_AT_ONCE = 256;
@@ -89,6 +90,24 @@ export class Transport {
     return (waitMs ? this.#waits : this.#calls).add(() => this.persist(signal, attempt), {
       signal,
     });
+  }
+
+  /** The items of a list that comes in pages, each under `key` and with a cursor to the next. */
+  async *list<Item>(
+    path: string,
+    key: string,
+    filter: object = {},
+    limit = Infinity,
+  ): AsyncGenerator<Item, void> {
+    let cursor: unknown;
+    for (let left = limit; left > 0 && cursor !== null; ) {
+      const query = { ...filter, cursor, limit: Math.min(left, PAGE_ITEMS) };
+      const page = await this.json<Record<string, unknown>>({ method: "GET", path, query });
+      const items = page[key] as Item[];
+      yield* items;
+      left -= items.length;
+      cursor = page.cursor;
+    }
   }
 
   /** Runs `attempt` on each gateway in turn, for as long as it throws Interrupted. */

@@ -42,8 +42,9 @@ export function toText(bytes: Buffer): string {
 /** As `toText`, with every line ending in LF. It refuses a file that is not text throughout. */
 export function decodeText(bytes: Buffer, label: string): string {
   const text = toText(bytes).replace(/\r\n?/g, "\n");
-  // In valid UTF-8, a U+FFFD is the file's own.
-  const at = isUtf8(bytes) ? text.indexOf("\0") : text.search(/[\0\ufffd]/);
+  // A U+FFFD marks damage, unless the file itself holds that character, in UTF-8 or UTF-16.
+  const isOwnMark = isUtf8(bytes) || bytes.includes("fdff", "hex") || bytes.includes("fffd", "hex");
+  const at = isOwnMark ? text.indexOf("\0") : text.search(/[\0\ufffd]/);
   if (at < 0) return text;
   throw new InputError(`${label}:${lineAt(text, at)}: not UTF-8 text; save the file as UTF-8`);
 }
@@ -52,4 +53,11 @@ export function lineAt(text: string, offset: number): number {
   let line = 1;
   for (let at = text.indexOf("\n"); at >= 0 && at < offset; at = text.indexOf("\n", at + 1)) line++;
   return line;
+}
+
+/** For YAML that does not parse: what pasting may have left in it, which is hard to see. */
+export function pasteAdvice(text: string): string | undefined {
+  if (/^```/m.test(text)) return "remove the lines of ```";
+  if (/^ *\u00a0|:\u00a0/m.test(text)) return "replace its no-break spaces with plain ones";
+  return undefined;
 }

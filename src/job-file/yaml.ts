@@ -8,7 +8,7 @@ import { isAlias, isMap, isScalar, isSeq, Lexer, type ParsedNode, parseAllDocume
 import { InputError, type KeyPath, quote } from "./errors.ts";
 import { MAX_JOB_BYTES } from "./job.ts";
 import { foldKey } from "./keys.ts";
-import { lineAt } from "./text.ts";
+import { lineAt, pasteAdvice } from "./text.ts";
 import { isMapping } from "./values.ts";
 
 /** A job nests five deep. */
@@ -43,7 +43,7 @@ export function parseYaml(text: string, label: string): YamlFile {
   const options = { schema: "failsafe", uniqueKeys: false, prettyErrors: false } as const;
   const documents = parseAllDocuments(text, options);
   const [error] = documents.flatMap(({ errors }) => errors);
-  if (error) fail(error.pos[0], describe(error));
+  if (error) fail(error.pos[0], [describe(error), pasteAdvice(text) ?? []].flat().join("; "));
   const [root, second] = documents.flatMap(({ contents }) => (isBlank(contents) ? [] : [contents]));
   if (!root) throw new InputError(`${label}: is empty; a job needs at least a "command"`);
   if (second) fail(second.range[0], "a second document; put each job in a file of its own");

@@ -2,21 +2,21 @@
 export const PHASE = { arrive: 0, step: 1, stepLast: 2 } as const;
 type Phase = (typeof PHASE)[keyof typeof PHASE];
 
-interface Entry {
+interface Scheduled {
   readonly atMs: number;
   readonly phase: Phase;
   readonly order: number;
   readonly action: () => void;
 }
 
-function isBefore(a: Entry, b: Entry): boolean {
+function isBefore(a: Scheduled, b: Scheduled): boolean {
   return (a.atMs - b.atMs || a.phase - b.phase || a.order - b.order) < 0;
 }
 
 /** Virtual time, in whole milliseconds, and a binary heap of what is to happen. */
 export class Agenda {
   nowMs = 0;
-  readonly #heap: Entry[] = [];
+  readonly #heap: Scheduled[] = [];
   #added = 0;
 
   /** A time in the past means now; Infinity means never. */
@@ -24,16 +24,16 @@ export class Agenda {
     if (timeMs === Number.POSITIVE_INFINITY) return;
     if (Number.isNaN(timeMs)) throw new Error("a time must be a number");
     const atMs = Math.max(this.nowMs, Math.ceil(timeMs));
-    const entry = { atMs, phase, order: this.#added++, action };
+    const scheduled = { atMs, phase, order: this.#added++, action };
     const heap = this.#heap;
     let index = heap.length;
     while (index > 0) {
       const parent = heap[(index - 1) >> 1];
-      if (!parent || !isBefore(entry, parent)) break;
+      if (!parent || !isBefore(scheduled, parent)) break;
       heap[index] = parent;
       index = (index - 1) >> 1;
     }
-    heap[index] = entry;
+    heap[index] = scheduled;
   }
 
   after(delayMs: number, action: () => void): void {

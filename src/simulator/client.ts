@@ -18,14 +18,14 @@ export type ClusterRequestType = (BatchRequest | MasterRequest)["type"];
 /** A request, spelled so that its type can be inferred. */
 export type Asking<Type extends ClusterRequestType> = Request & { readonly type: Type };
 
-interface Call {
+interface OpenRequest {
   readonly to: Address;
   readonly request: Request;
   readonly onAnswer: (answer: Answer<unknown>) => void;
   firstSentAtMs?: number;
   sendAtMs: number;
 }
-type Calls = Map<string, Call>;
+type Calls = Map<string, OpenRequest>;
 
 /** Asks as a gateway does: again and again, under one id, until an answer is not `unavailable`. */
 export class Client {

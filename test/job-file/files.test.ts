@@ -89,6 +89,13 @@ test.each([
   ["only comments", "# soon\n---\n", /file: is empty/],
   ["broken YAML", "name: a\ncommand: [x\n", /file:\d: not valid YAML/],
   ["a colon in a plain value", "name: a\ncommand: echo a: b\n", /file:2: .*put quotes/],
+  ["a Markdown fence", "```yaml\ncommand: a\n```\n", /file:1: .*remove the lines of ```/],
+  ["a no-break space", "name:\u00a0a\ncommand: b\n", /file:1: .*no-break spaces/],
+  [
+    "half a UTF-16 character",
+    Buffer.from("\ufeffa: b\nc", "utf16le").subarray(0, -1),
+    /file:2: not UTF-8/,
+  ],
   ["a repeated key", "command: a\ncommand: b\n", /file:2: .*"command" is given twice/],
   ["two documents", "command: a\n---\ncommand: b\n", /file:3: a second document/],
   ["an unknown key", "command: a\n\nretrys: 2\n", /file:3: retrys: unknown key.*"retries"/],
@@ -106,6 +113,13 @@ test.each([
 ])("%s is refused", async (_, content, message) => {
   await expect(read(content)).rejects.toThrow(message);
 });
+
+test.each(WAYS_TO_SAVE)(
+  "a replacement character that a file holds is kept: %s",
+  async (_, saved) => {
+    expect(await readEachLine(save(saved("a\ufffd.log\n")))).toEqual(["a\ufffd.log"]);
+  },
+);
 
 test("a bad file of lines is refused with its place", async () => {
   await expect(readEachLine(save("\n \n"))).rejects.toThrow(/file: is empty/);
