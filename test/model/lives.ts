@@ -84,7 +84,7 @@ export class Lives {
         const isFar = value >= FAR_MS && value < (MAX_BACKOFF + 1) * FAR_MS;
         if (!isFar || !/(At|at|deadline)Ms$/.test(key)) continue;
         node[key] = life.nowMs;
-        if ("backoff" in node) node.backoff = 1;
+        if ("resends" in node) node.resends = 0;
       }
     });
     return this.#step(life, "resend", state, [], life.nowMs);

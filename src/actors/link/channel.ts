@@ -6,6 +6,7 @@
 import type { Address } from "../../protocol/address.ts";
 import { OWN_CAPABILITIES } from "../../protocol/capabilities.ts";
 import type { FrameOf } from "../../protocol/frame.ts";
+import { backOffMs } from "../../protocol/time.ts";
 import type { Turn } from "../turn.ts";
 
 /** Messages sent and not yet acknowledged. Further ones wait. */
@@ -32,7 +33,8 @@ export interface Channel {
   received: number;
   ackAtMs: number;
   resendAtMs: number;
-  backoff: number;
+  /** In a row, with no acknowledgement. */
+  resends: number;
   sentAtMs: number;
   heardAtMs: number;
 }
@@ -60,7 +62,7 @@ export function openChannel(
     received: 0,
     ackAtMs: Infinity,
     resendAtMs: Infinity,
-    backoff: 1,
+    resends: 0,
     sentAtMs: nowMs,
     heardAtMs: nowMs,
   };
@@ -84,7 +86,7 @@ function takeFresh(turn: Turn, channel: Channel, frame: FrameOf<"data">): readon
     channel.outbox.splice(0, frame.ack - channel.acked);
     channel.acked = frame.ack;
     channel.sent = Math.max(channel.sent, frame.ack);
-    channel.backoff = 1;
+    channel.resends = 0;
     channel.resendAtMs = channel.sent > channel.acked ? nowMs + timing.resendMs : Infinity;
   }
   const { seq, messages } = frame;
@@ -100,10 +102,10 @@ function takeFresh(turn: Turn, channel: Channel, frame: FrameOf<"data">): readon
 
 /** Sends what is new or overdue. Call it last in a step, so that it follows the step's stores. */
 export function flush(turn: Turn, channel: Channel): void {
-  const { nowMs, timing } = turn;
+  const { nowMs } = turn;
   if (nowMs >= channel.resendAtMs) {
     channel.sent = channel.acked;
-    channel.backoff = Math.min(2 * channel.backoff, MAX_BACKOFF);
+    channel.resends += 1;
     channel.resendAtMs = Infinity;
   }
   const end = Math.min(channel.outbox.length, WINDOW);
@@ -111,9 +113,13 @@ export function flush(turn: Turn, channel: Channel): void {
     const messages = nextFrame(channel.outbox, channel.sent - channel.acked, end);
     send(turn, channel, messages);
     channel.sent += messages.length;
-    channel.resendAtMs = Math.min(channel.resendAtMs, nowMs + channel.backoff * timing.resendMs);
+    channel.resendAtMs = Math.min(channel.resendAtMs, resendAtMs(turn, channel.resends));
   }
   if (nowMs >= channel.ackAtMs) send(turn, channel, []);
+}
+
+export function resendAtMs({ nowMs, timing }: Turn, resends: number): number {
+  return nowMs + backOffMs(resends, timing.resendMs, MAX_BACKOFF * timing.resendMs);
 }
 
 export function flushAtMs(channel: Channel): number {
@@ -128,7 +134,7 @@ export function send(turn: Turn, channel: Channel, messages: unknown[]): void {
   turn.effects.push({ type: "send", to: peer, frame, ...(isBare && { urgent: isBare }) });
   channel.ackAtMs = Infinity;
   // Resends that wait behind a slow journal must not stand in for heartbeats.
-  if (isBare || channel.backoff === 1) channel.sentAtMs = turn.nowMs;
+  if (isBare || channel.resends === 0) channel.sentAtMs = turn.nowMs;
 }
 
 function nextFrame(outbox: readonly unknown[], from: number, end: number): unknown[] {

@@ -17,9 +17,9 @@ import {
   type Channel,
   flush,
   flushAtMs,
-  MAX_BACKOFF,
   openChannel,
   otherThanOwn,
+  resendAtMs,
   send,
   take,
 } from "./channel.ts";
@@ -34,7 +34,7 @@ export interface Dialer extends DialerContext {
   channel: Channel | null;
   /** When to say hello next, while it is calling. */
   helloAtMs: number;
-  backoff: number;
+  resends: number;
   /** For a peer that wants to hear from it sooner than its own timing says. */
   maxBeatMs: number;
   /** See `rest`. */
@@ -59,7 +59,7 @@ export function createDialer(target: Address): Dialer {
     epoch: 0,
     channel: null,
     helloAtMs: Infinity,
-    backoff: 1,
+    resends: 0,
     maxBeatMs: Infinity,
     restMs: 0,
     lagMs: 0,
@@ -81,7 +81,7 @@ function move(dialer: Dialer, event: DialerEvent, atMs: number, session?: Channe
   let heard: Heard = NOTHING;
   for (const action of advance(dialerChart, dialer, event)) {
     if (action === "startCall") {
-      Object.assign(dialer, { calls: dialer.calls + 1, helloAtMs: atMs, backoff: 1 });
+      Object.assign(dialer, { calls: dialer.calls + 1, helloAtMs: atMs, resends: 0 });
     } else if (action === "callSoon") {
       dialer.helloAtMs = atMs;
     } else if (action === "openSession") {
@@ -166,8 +166,7 @@ export function flushDialer(turn: Turn, dialer: Dialer): void {
       can: OWN_CAPABILITIES,
     } as const;
     turn.effects.push({ type: "send", to: dialer.target, frame, urgent: true });
-    dialer.helloAtMs = nowMs + dialer.backoff * timing.resendMs + dialer.lagMs;
-    dialer.backoff = Math.min(2 * dialer.backoff, MAX_BACKOFF);
+    dialer.helloAtMs = resendAtMs(turn, dialer.resends++) + dialer.lagMs;
   }
 }
 

@@ -7,9 +7,10 @@ import { partitionPoint } from "../../protocol/collections.ts";
 import { type AgentMessage, DISMISSAL, type Of, type Problem } from "../../protocol/messages.ts";
 import { type AgentAction, type AgentEvent, agentChart } from "../../statecharts/agent.ts";
 import { advance } from "../../statecharts/chart.ts";
+import { slotChange } from "../../statecharts/slot.ts";
+import { takeHello } from "../link/admission.ts";
 import type { Channel } from "../link/channel.ts";
 import { close, type Hello, tell } from "../link/listener.ts";
-import { knock } from "../link/lobby.ts";
 import { setTimer } from "../timers.ts";
 import { log, type Turn } from "../turn.ts";
 import { type Agent, type Lead, tellAgent, tellFramework } from "./lead.ts";
@@ -63,8 +64,8 @@ export function agentsAfter(lead: Lead, after: string | undefined, limit = Infin
 }
 
 export function helloFromAgent(turn: Turn, lead: Lead, from: Address, hello: Hello): void {
-  knock(turn, lead.lobby, lead.listener, from, hello);
-  const agent = lead.lobby.waiting.has(from) ? lead.agents.get(nameOf(from)) : undefined;
+  takeHello(turn, lead.admission, lead.listener, from, hello);
+  const agent = lead.admission.waiting.has(from) ? lead.agents.get(nameOf(from)) : undefined;
   if (agent?.state !== "expected") return;
   // It is this leader that keeps it waiting.
   restartSilence(turn, lead, agent);
@@ -219,8 +220,7 @@ export function fromAgent(
     if (agent.isDrained) moveAgent(turn, lead, agent, "tick");
   } else if (message.type === "stays") {
     const grant = agent.slots.get(message.slot);
-    const running = { leaving: false, suspended: false, canDump: false };
-    if (grant !== undefined) changeSlot(lead.allocator, grant, running, turn.nowMs);
+    if (grant?.slot) changeSlot(lead.allocator, grant, slotChange(grant.slot, "stays"), turn.nowMs);
     agent.evictAtMs = agent.drainByMs;
     moveAgent(turn, lead, agent, "tick");
   } else if (message.type === "load") {
@@ -270,7 +270,8 @@ function register(
   agent.node = addNode(lead.allocator, id, info, can);
   const isStale = report.life !== agent.stored.life;
   for (const slot of report.slots) {
-    openSlot(turn, lead, agent, isStale ? { ...slot, leaving: true, gang: undefined } : slot);
+    const change = isStale && { ...slotChange(slot, "requeue"), gang: undefined };
+    openSlot(turn, lead, agent, change ? { ...slot, ...change } : slot);
   }
   const heartbeatMs = Math.min(silenceMs(lead) / 3, Number.MAX_SAFE_INTEGER);
   tellAgent(lead, agent, { type: "registered", life: agent.stored.life, heartbeatMs });

@@ -6,9 +6,9 @@ import type { Answer } from "../../protocol/requests.ts";
 import type { AgentContext, AgentState } from "../../statecharts/agent.ts";
 import type { FrameworkContext, FrameworkState } from "../../statecharts/framework.ts";
 import type { OfferContext, OfferState } from "../../statecharts/offer.ts";
+import { type Admission, createAdmission } from "../link/admission.ts";
 import type { Channel } from "../link/channel.ts";
 import { createListener, type Listener, tell } from "../link/listener.ts";
-import { createLobby, type Lobby } from "../link/lobby.ts";
 import type { MasterConfig } from "../settings.ts";
 import { createTimers, type Timers } from "../timers.ts";
 import { type Counters, createCounters } from "./counters.ts";
@@ -60,7 +60,7 @@ export interface Lead {
   readonly registry: Registry;
   readonly listener: Listener;
   /** Of agents. Frameworks are few, and never wait. */
-  readonly lobby: Lobby;
+  readonly admission: Admission;
   readonly allocator: Allocator;
   readonly agents: Map<string, Agent>;
   readonly agentsByName: Map<string, Agent>;
@@ -92,7 +92,7 @@ export function createLead(config: MasterConfig, epoch: number, registry: Regist
     epoch,
     registry,
     listener: createListener(epoch),
-    lobby: createLobby(config.maxRegistering),
+    admission: createAdmission(config.maxRegistering),
     allocator: createAllocator(config),
     agents: new Map(),
     agentsByName: new Map(),

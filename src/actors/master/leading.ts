@@ -7,8 +7,8 @@ import { keepNewest } from "../../protocol/collections.ts";
 import type { Frame } from "../../protocol/frame.ts";
 import { agentMessageSchema, frameworkMessageSchema } from "../../protocol/messages.ts";
 import { isMasterRequest, type MasterRequest, refusal } from "../../protocol/requests.ts";
+import { admissionWakeAtMs, admit } from "../link/admission.ts";
 import { flushListener, helloOf, listen, listenerWakeAtMs } from "../link/listener.ts";
-import { admit, lobbyWakeAtMs } from "../link/lobby.ts";
 import { readMessages } from "../link/messages.ts";
 import type { MasterConfig } from "../settings.ts";
 import { nextAtMs, takeDue } from "../timers.ts";
@@ -106,7 +106,7 @@ export function finishStep(turn: Turn, lead: Lead, questions: readonly Question[
     tickFramework(turn, lead, framework);
   for (const offer of takeDue(lead.offerTimers, nowMs)) moveOffer(turn, lead, offer, "tick");
   schedule(turn, lead);
-  admit(turn, lead.lobby, lead.listener);
+  admit(turn, lead.admission, lead.listener);
   // Before the replies, so that frameworks know of a role's change by the time that its author does.
   flushListener(turn, lead.listener);
   const isStalled = lead.stall !== null;
@@ -120,7 +120,7 @@ export function finishStep(turn: Turn, lead: Lead, questions: readonly Question[
 export function leadWakeAtMs(lead: Lead): number {
   return Math.min(
     listenerWakeAtMs(lead.listener),
-    lobbyWakeAtMs(lead.lobby),
+    admissionWakeAtMs(lead.admission),
     nextAtMs(lead.agentTimers),
     nextAtMs(lead.frameworkTimers),
     nextAtMs(lead.offerTimers),

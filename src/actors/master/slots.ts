@@ -13,6 +13,7 @@ import { keepNewest } from "../../protocol/collections.ts";
 import type { FrameworkMessage, Of } from "../../protocol/messages.ts";
 import { add, fits } from "../../protocol/resources.ts";
 import { keyOf, type Slot, type Update, type Way } from "../../protocol/slot.ts";
+import { slotChange } from "../../statecharts/slot.ts";
 import type { Turn } from "../turn.ts";
 import { type Agent, type Framework, type Lead, tellAgent, tellFramework } from "./lead.ts";
 
@@ -147,8 +148,8 @@ export function remindGangs(turn: Turn, lead: Lead, agent: Agent): void {
 function moveUnit(turn: Turn, lead: Lead, first: Grant): void {
   const way = canSave(lead.allocator, first) ? "checkpoint" : "requeue";
   for (const grant of unitOf(lead.allocator, first)) {
-    if (grant.slot?.leaving) continue;
-    changeSlot(lead.allocator, grant, { leaving: true }, turn.nowMs);
+    if (grant.slot === null || grant.slot.leaving) continue;
+    changeSlot(lead.allocator, grant, slotChange(grant.slot, way), turn.nowMs);
     announcePreemption(lead, grant, way);
   }
 }

@@ -11,8 +11,8 @@ const MAX_WAITING = 200_000;
 /** One that does not answer its welcome gives up its place after this long. */
 const PATIENCE_MS = 1000;
 
-export interface Lobby {
-  /** So many may be welcomed and not yet heard before any waits, and as many from the lobby. */
+export interface Admission {
+  /** So many may be welcomed and not yet heard before any waits, and as many of those that waited. */
   readonly places: number;
   /** Their latest hellos, longest waiting first. */
   readonly waiting: Map<Address, Hello>;
@@ -20,26 +20,30 @@ export interface Lobby {
   readonly admitted: Map<Address, number>;
 }
 
-export function createLobby(places: number): Lobby {
+export function createAdmission(places: number): Admission {
   return { places, waiting: new Map(), admitted: new Map() };
 }
 
 /** Answers a hello now, or leaves it for `admit`. */
-export function knock(
+export function takeHello(
   turn: Turn,
-  lobby: Lobby,
+  admission: Admission,
   listener: Listener,
   from: Address,
   hello: Hello,
 ): void {
-  const { waiting } = lobby;
-  const hasRoom = waiting.size === 0 && listener.welcomed.size < lobby.places;
+  const { waiting } = admission;
+  const hasRoom = waiting.size === 0 && listener.welcomed.size < admission.places;
   if (hasRoom || listener.welcomed.has(from)) welcome(turn, listener, from, hello);
   else if (waiting.size < MAX_WAITING || waiting.has(from)) waiting.set(from, hello);
 }
 
 /** Once a step, after its inputs. */
-export function admit(turn: Turn, { places, waiting, admitted }: Lobby, listener: Listener): void {
+export function admit(
+  turn: Turn,
+  { places, waiting, admitted }: Admission,
+  listener: Listener,
+): void {
   for (const [from, untilMs] of admitted) {
     if (turn.nowMs >= untilMs || !listener.welcomed.has(from)) admitted.delete(from);
   }
@@ -51,6 +55,6 @@ export function admit(turn: Turn, { places, waiting, admitted }: Lobby, listener
   }
 }
 
-export function lobbyWakeAtMs({ waiting, admitted }: Lobby): number {
+export function admissionWakeAtMs({ waiting, admitted }: Admission): number {
   return waiting.size === 0 ? Infinity : (admitted.values().next().value ?? Infinity);
 }
