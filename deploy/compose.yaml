@@ -42,11 +42,6 @@ services:
     command: [allot, framework, start, batch]
     depends_on: [master]
 
-  apps:
-    <<: *head
-    command: [allot, framework, start, apps]
-    depends_on: [master]
-
   join:
     <<: *head
     volumes: [state:/var/lib/allot, join:/etc/allot]
@@ -80,7 +75,6 @@ services:
     depends_on:
       join: { condition: service_completed_successfully }
       batch: { condition: service_started }
-      apps: { condition: service_started }
 
 volumes:
   state:

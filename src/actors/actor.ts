@@ -38,7 +38,8 @@ export interface LeaseState {
 
 export type Input =
   | { readonly type: "start" }
-  | { readonly type: "frame"; readonly from: Address; readonly frame: Frame }
+  /** `to` is for an actor with a second address, on which it listens as on a group. */
+  | { readonly type: "frame"; readonly from: Address; readonly to?: Address; readonly frame: Frame }
   /** An orderly stop, by `allot down`. The actor answers with `exit` once it is ready. */
   | { readonly type: "stop" }
   /** Answers `open`. `snapshot` is null if there is none. */
@@ -91,6 +92,8 @@ export type Effect =
   | {
       readonly type: "send";
       readonly to: Address;
+      /** A second address of the actor's. */
+      readonly from?: Address;
       readonly frame: Frame;
       readonly urgent?: true;
       /** Dropped if it is still waiting when the actor is told `stalled`, and may undo it. */

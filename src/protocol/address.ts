@@ -24,11 +24,13 @@ const KINDS = [
 
 export type Kind = (typeof KINDS)[number];
 
-export const BUILT_IN_FRAMEWORKS: readonly string[] = ["batch", "apps"];
+export const BATCH_ID = "batch";
+/** The batch scheduler runs applications under this id. */
+export const APPS_ID = "apps";
+export const BUILT_IN_FRAMEWORKS: readonly string[] = [BATCH_ID, APPS_ID];
 
 /** Whichever master leads. */
 export const LEADER: Address = "master._._";
-export const BATCH_ID = "batch";
 /** Whichever batch scheduler is active. */
 export const BATCH: Address = "framework.batch._";
 /** Every master, leading or not. */

@@ -2,7 +2,7 @@
 
 import * as z from "zod";
 import type { Observation } from "./applications.ts";
-import { type AppsResults, appsRequests } from "./assignments.ts";
+
 import { type BatchResults, batchRequests, count, MAX_WAIT_MS, page } from "./batch-requests.ts";
 import { demandSchema } from "./demand.ts";
 import type { Overview } from "./overview.ts";
@@ -102,7 +102,6 @@ export const requestSchema = z.discriminatedUnion("type", [
   ...batchRequests,
   ...masterRequests,
   ...hostRequests,
-  ...appsRequests,
 ]);
 
 export type Request = z.infer<typeof requestSchema>;
@@ -124,7 +123,7 @@ export function isMasterRequest(request: Request): request is MasterRequest {
 }
 
 /** The answer to each request. */
-export interface Results extends AppsResults, BatchResults, TokenResults {
+export interface Results extends BatchResults, TokenResults {
   status: view.MasterStatus;
   overview: Overview;
   listAgents: view.Agent[];

@@ -67,11 +67,11 @@ export class Network {
     return true;
   }
 
-  publish(sender: Endpoint, to: Address, sent: Frame): void {
+  publish(sender: Endpoint, to: Address, sent: Frame, from = sender.address): void {
     const { agenda, random } = this.#world;
     this.#world.emit({ type: "sent", name: sender.name, to, frame: sent });
     const frame = this.#encodes ? overTheWire(sender, sent) : sent;
-    const input: Input = { type: "frame", from: sender.address, frame };
+    const input: Input = { type: "frame", from, to, frame };
     for (const receiver of this.#listeners.get(to) ?? []) {
       if (!this.reaches(sender.name, receiver.name)) continue;
       const strikes = (kind: "loss" | "duplication" | "delay"): boolean => {

@@ -239,7 +239,7 @@ export class Shell implements Writer {
     if (!this.isAlive) return;
     const { network, lease } = this.#world;
     if (effect.type === "send") {
-      network.publish(this, effect.to, effect.frame);
+      network.publish(this, effect.to, effect.frame, effect.from);
     } else if (effect.type === "readLease" || effect.type === "claimLease") {
       lease.call(effect, network.reaches(this.name, STORE), (input) => this.deliver(input));
     } else if (effect.type === "exit") {

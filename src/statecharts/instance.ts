@@ -1,4 +1,4 @@
-/** One instance of an application's component. It outlives its attempts, and may change slots. */
+/** A task of an application. It keeps a slot between its attempts, and may have to change it. */
 import { setup } from "xstate";
 import { compile, named, type StateOf, type Timed } from "./chart.ts";
 
@@ -10,7 +10,7 @@ interface InstanceContext {
 export type InstanceEvent = Timed<
   | "place"
   /** Its slot is gone, or no longer suits it. */
-  | "unseat"
+  | "loseSlot"
   | "start"
   | "ready"
   /** It is no longer wanted. */
@@ -56,7 +56,7 @@ export const instanceChart = compile(
       waiting: {
         on: {
           start: { target: "starting", actions: "launch" },
-          unseat: { target: "unplaced", actions: "vacate" },
+          loseSlot: { target: "unplaced", actions: "vacate" },
           stop: "ended",
         },
       },
@@ -74,7 +74,7 @@ export const instanceChart = compile(
         on: {
           tick: { guard: "isDue", target: "waiting" },
           renew: "waiting",
-          unseat: { target: "unplaced", actions: "vacate" },
+          loseSlot: { target: "unplaced", actions: "vacate" },
           stop: "ended",
         },
       },

@@ -32,40 +32,17 @@ test.each([0, 5000])("a retry %d ms after the end runs what failed, and what wai
   expect(() => c.change("retryJob", job, { key: "again" })).toThrow(/no failed task/);
 });
 
-test("retries that the apps framework hears of together, after a restart, each run once", () => {
+test("two retries with a restart between them each run once", () => {
   const c = appsCluster([8], { conduct });
   const job = c.submit(pipeline({ db: service() }));
   c.until(() => c.counts(job).failed === 2);
-  c.crash("apps-1");
-  for (const index of [0, 1]) c.change("retryJob", job, { key: `${index}`, indices: [index] });
-  c.restart("apps-1");
+  for (const index of [0, 1]) {
+    c.change("retryJob", job, { key: `${index}`, indices: [index] });
+    c.restart("batch-1");
+  }
   c.until(() => c.counts(job).succeeded === 4);
   expect(attempts(c, job)).toEqual([1, 2, 2, 1, 1]);
   expect(() => c.change("retryJob", job, { key: "k", indices: [2] })).toThrow(/has no task 2/);
-});
-
-test("a retry whose receipt for the end comes late is not forgotten", () => {
-  const c = appsCluster([8], { conduct });
-  const { actor } = c.process("apps-1");
-  const { step } = actor;
-  const isLastReceipt = ({ frame }) => frame?.answer?.result?.hasEnded === true;
-  let held = [];
-  actor.step = (state, inputs, time) => {
-    if (held === null) return step(state, inputs, time);
-    held.push(...inputs.filter(isLastReceipt));
-    const rest = inputs.filter((input) => !isLastReceipt(input));
-    if (rest.some(({ frame }) => frame?.answer?.result?.[0]?.retries.length > 0)) {
-      rest.push(...held);
-      held = null;
-    }
-    return step(state, rest, time);
-  };
-  const job = c.submit(pipeline());
-  c.wait(job);
-  c.runFor(100);
-  expect(held).toHaveLength(1);
-  c.change("retryJob", job, { key: "k" });
-  expect(c.wait(job, 60_000).state).toBe("succeeded");
 });
 
 test("a new time limit reaches instances that run, and those to come, and restarts none", () => {
@@ -76,4 +53,56 @@ test("a new time limit reaches instances that run, and those to come, and restar
   c.change("updateJob", job, { timeLimitMs: 30_000 });
   expect(c.wait(job).state).toBe("succeeded");
   expect(c.runs).toHaveLength(2);
+});
+
+test("an instance that is scaled away and wanted again starts afresh", () => {
+  const c = appsCluster([8]);
+  const job = c.up(c.submit({ type: "big-data", ...service({ count: 3 }) }), 3);
+  c.scale(job, "main", 1);
+  c.up(job, 1);
+  c.request({ type: "drainAgent", name: "agent-1" });
+  c.scale(job, "main", 2);
+  expect(c.tasks(job)[1]).toMatchObject({ state: "pending", attempts: 0, reason: null });
+  c.request({ type: "resumeAgent", name: "agent-1" });
+  c.up(job, 2);
+  expect(attempts(c, job)).toEqual([1, 1]);
+});
+
+test("one that has stopped is wanted again while a later one is still stopping", () => {
+  const slow = ({ env }) => ({
+    runMs: Infinity,
+    readyMs: 0,
+    termMs: env.ALLOT_TASK_INDEX === "2" ? 5000 : 1,
+  });
+  const c = appsCluster([8], { conduct: slow });
+  const job = c.up(c.submit({ type: "big-data", ...service({ count: 3 }) }), 3);
+  c.scale(job, "main", 1);
+  c.runFor(1000);
+  expect(c.tasks(job).map(({ reason }) => reason)).toEqual([null, "scaled-down", null]);
+  c.scale(job, "main", 3);
+  c.runFor(10_000);
+  c.up(job, 3);
+  expect(c.live("main")).toHaveLength(3);
+});
+
+test("an update runs each changed component that has ended again, though nothing else runs", () => {
+  const c = appsCluster([8], { conduct });
+  const file = (seconds, more = {}) => ({
+    type: "big-data",
+    components: { a: { command: ["sleep", seconds], count: 2 }, ...more },
+  });
+  const job = c.submit(file("1", { db: service() }));
+  c.until(() => c.counts(job).succeeded === 2);
+  c.update(job, file("1.5"));
+  expect(c.wait(job).state).toBe("succeeded");
+  expect(attempts(c, job)).toEqual([2, 2]);
+});
+
+test("an application that is cancelled for a job's failure runs once that job is retried", () => {
+  const c = appsCluster([8], { conduct });
+  const first = c.submit({ command: ["flaky", "1"] });
+  const job = c.submit({ type: "big-data", ...service(), after: [first] });
+  expect(c.wait(job)).toMatchObject({ state: "cancelled", reason: "dependency-failed" });
+  c.change("retryJob", first, { key: "k" });
+  c.up(job, 1);
 });

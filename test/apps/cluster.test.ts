@@ -46,12 +46,13 @@ test("the manual's shop serves, scales, outlives its scheduler and a task, and r
   await serves("web(app(db()),app(db()))");
 
   const { processes } = await cluster.json(["status"]);
-  process.kill(processes.find(({ name }) => name === "apps").pid, "SIGKILL");
+
   const isDb = ({ pid, command }) =>
     command.startsWith("node tier.mjs") &&
     readFileSync(`/proc/${pid}/environ`, "utf8").includes("ALLOT_COMPONENT=db");
   const db = async () => (await api(cluster, "1/tasks?component=db")).tasks[0];
   const { addresses } = await db();
+  process.kill(processes.find(({ name }) => name === "batch").pid, "SIGKILL");
   process.kill(cluster.survivors().find(isDb).pid, "SIGKILL");
   await cluster.ok(["up"]);
   await until(async () => (await db()).attempts === 2 && (await db()).reason === null, "a new db");

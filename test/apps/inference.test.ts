@@ -116,7 +116,7 @@ describe("type: auto", () => {
     expect([c.spread(job), c.runs.length]).toEqual([[1, 1], 2]);
     c.change("cancelJob", job);
     c.wait(job);
-    for (const name of ["batch-1", "apps-1"]) c.restart(name);
+    c.restart("batch-1");
     const agentsFor = (some) => new Set(c.plan(some).placements.map(({ agent }) => agent)).size;
     expect([agentsFor(file), agentsFor({ ...file, name: "other" })]).toEqual([1, 2]);
     const next = c.up(c.submit(file), 2);

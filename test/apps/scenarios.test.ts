@@ -163,7 +163,7 @@ test("an application comes back after its whole cluster was stopped", () => {
   const job = c.up(c.submit(shop()), 4);
   c.process("agent-1").deliver({ type: "stop" });
   c.until(() => !c.process("agent-1").isAlive);
-  for (const name of ["agent-1", "apps-1", "batch-1", "master-1"]) c.restart(name);
+  for (const name of ["agent-1", "batch-1", "master-1"]) c.restart(name);
   c.up(job, 4);
   expect(c.runs).toHaveLength(8);
 });
@@ -221,7 +221,7 @@ describe("an update", () => {
     c.update(job, three(change));
     c.runFor(20_000);
     c.update(job, three(change));
-    c.restart("apps-1");
+    c.restart("batch-1");
     c.runFor(60_000);
     const first = c.runsOf("app").slice(0, 3);
     expect(first.filter(({ goneAtMs }) => goneAtMs === null)).toHaveLength(2);
@@ -334,23 +334,22 @@ describe("cancelling", () => {
     expect(c.wait(job)).toMatchObject({ state: "cancelled", counts: { cancelled: 4 } });
     c.runFor(1000);
     expect(c.usedCpus()).toBe(0);
-    expect(c.process("apps-1").actor.state.scheduler.ledger.apps.size).toBe(0);
+    expect(c.process("batch-1").actor.state.scheduler.supervisor.notes.size).toBe(0);
   });
 
-  test("needs no apps framework if none has taken the job", () => {
-    const c = appsCluster([4], { apps: 0 });
-    const job = c.submit(shop());
-    expect(c.why(job)).toMatch(/^no-framework/);
-    expect(c.change("cancelJob", job)).toMatchObject({
-      state: "cancelled",
-      counts: { cancelled: 4 },
-    });
+  test("ends one that has no place yet, and one that was scaled to nothing", () => {
+    const c = appsCluster([1]);
+    const [waiting, paused] = [c.submit(shop()), c.submit(workers("big-data", 1))];
+    c.scale(paused, "main", 0);
+    for (const job of [waiting, paused]) c.change("cancelJob", job);
+    expect(c.wait(waiting)).toMatchObject({ state: "cancelled", counts: { cancelled: 4 } });
+    expect(c.wait(paused).state).toBe("cancelled");
   });
 });
 
 describe("failover", () => {
-  test.each(["apps", "batch", "master"])("of %s disturbs nothing, and work goes on", (kind) => {
-    const c = appsCluster([8], { apps: 2, schedulers: 2, masters: 2 });
+  test.each(["batch", "master"])("of %s disturbs nothing, and work goes on", (kind) => {
+    const c = appsCluster([8], { schedulers: 2, masters: 2 });
     const job = c.up(c.submit(shop()), 4);
     const before = c.tasks(job);
     const isActive = (name) => c.process(name).actor.state.scheduler;
@@ -361,9 +360,34 @@ describe("failover", () => {
     expect(c.runs.map(({ disturbedBy }) => disturbedBy)).toEqual(Array(5).fill(null));
   });
 
+  test("a scheduler that was replaced unawares kills nothing when it gets the link of applications", () => {
+    const c = appsCluster([8], { schedulers: 2 });
+    const job = c.up(c.submit(workers("big-data", 1)), 1);
+    const stale = ["batch-1", "batch-2"]
+      .map((name) => c.process(name))
+      .find(({ actor }) => actor.state.scheduler);
+    // From now on it hears only what is sent to its second address, and never gives up the first.
+    const { step, state } = stale.actor;
+    stale.actor.step = (_, inputs, time) => {
+      const { channel } = state.driver.dialer;
+      if (channel) channel.heardAtMs = time.nowMs;
+      const heard = inputs.filter(({ type, to }) => type !== "frame" || to === state.appsAddress);
+      return step(state, heard, time);
+    };
+    const wake = c.pause(stale.name);
+    c.scale(job, "main", 2);
+    c.up(job, 2);
+    wake();
+    c.runFor(30_000);
+    expect(state.scheduler).toBeNull();
+    c.scale(job, "main", 3);
+    c.up(job, 3);
+    expect(c.runs.map(({ disturbedBy }) => disturbedBy)).toEqual([null, null, null]);
+  });
+
   test.each([1, 2, 3])("at random moments leaves one run of each instance (%i)", (n) => {
     const c = appsCluster([3, 3, 3], { snapshotChance: 0.3 });
-    const names = ["apps-1", "apps-1", "batch-1", "master-1", "agent-1", "agent-2"];
+    const names = ["batch-1", "batch-1", "master-1", "agent-1", "agent-2"];
     const roll = () => c.random.int(0, 1_000_000) + n;
     const disturb = () => {
       for (let i = 0; i < 3; i++) {

@@ -1,5 +1,3 @@
-import { FRAMEWORK_LINK } from "../../src/actors/settings.ts";
-import { createApps } from "../../src/frameworks/apps/apps.ts";
 import { planPlacements } from "../../src/frameworks/batch/applications/placement.ts";
 import { parseJob } from "../../src/job-file/job.ts";
 import { conductOfCommand } from "../../src/simulator/conduct.ts";
@@ -27,13 +25,9 @@ export function shop(changes = {}) {
   return { name: "shop", type: "transactional", components };
 }
 
-/** A simulated cluster with the schedulers `apps-1` and so on. */
-export function appsCluster(agents, { apps = 1, ...options } = {}) {
+/** A simulated cluster whose tasks can be services. */
+export function appsCluster(agents, options = {}) {
   const world = cluster(agents, { conduct, ...options });
-  for (let number = 1; number <= apps; number++) {
-    const create = (instance) => createApps({ instance, link: FRAMEWORK_LINK });
-    world.start({ name: `apps-${number}`, create, disk: world.disk("apps") });
-  }
   /** What each task's file of addresses would hold. */
   const files = new Map();
   for (const machine of world.machines.keys()) {

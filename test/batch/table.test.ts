@@ -108,7 +108,7 @@ test("a table that is read in slices is the table that was stored", () => {
   run(table, running, Array(30).fill({}));
   submit(table, { after: [`${first}`, `${ended}`] });
   const records = [{ type: "cancelled", job: running, at: 1, reason: "cancelled" }];
-  const reading = startReading(stored(table), [{ records }]);
+  const reading = startReading(stored(table), [{ version: 2, records }]);
   let slices = 1;
   while (!readOn(reading, 1)) slices++;
   applyRecord(table, records[0]);

@@ -52,7 +52,7 @@ describe("in a cluster", () => {
     expect(from <= intruder.startedAt && intruder.endedAt <= to).toBe(true);
   });
 
-  test.each(["batch-1", "apps-1", "master-1"])("restarts of %s count nothing twice", (name) => {
+  test.each(["batch-1", "master-1"])("restarts of %s count nothing twice", (name) => {
     const c = appsCluster([8]);
     const jobs = [
       c.sleep(2, { array: "1-20%2" }, "ann"),
@@ -81,7 +81,7 @@ describe("in a cluster", () => {
 
 describe("the store", () => {
   const job = { user: "ann", role: "lab", submittedAt: 10 * DAY };
-  const stint = (startedAt, at, more = {}) => ({
+  const ran = (startedAt, at, more = {}) => ({
     resources: { cpus: 2000, mem: 4000 },
     startedAt,
     end: { at, cpuMs: null, peakMemBytes: null, ...more },
@@ -91,8 +91,8 @@ describe("the store", () => {
   test("divides an attempt among its days, and tells what was measured from what was not", () => {
     const usage = emptyUsage();
     const measured = { cpuMs: 4 * HOUR, peakMemBytes: 2 ** 20 };
-    addUsage(usage, job, stint(11 * DAY - HOUR, 11 * DAY + 3 * HOUR, measured), 12 * DAY);
-    addUsage(usage, job, stint(11 * DAY, 11 * DAY + HOUR), 12 * DAY);
+    addUsage(usage, job, ran(11 * DAY - HOUR, 11 * DAY + 3 * HOUR, measured), 12 * DAY);
+    addUsage(usage, job, ran(11 * DAY, 11 * DAY + HOUR), 12 * DAY);
     expect(show(usage).rows[0].cpuHours).toEqual({ allocated: 10, measured: 8, used: 4 });
     expect(show(usage, 11 * DAY)).toEqual({
       by: "user",
@@ -111,7 +111,7 @@ describe("the store", () => {
   test.each([-9 * DAY, 900 * DAY])("is not misled by a clock that is off by %d ms", (offMs) => {
     const usage = emptyUsage();
     const from = job.submittedAt + offMs;
-    addUsage(usage, job, stint(from, from + HOUR), job.submittedAt + 2 * HOUR);
+    addUsage(usage, job, ran(from, from + HOUR), job.submittedAt + 2 * HOUR);
     expect([...usage.days.keys()]).toEqual([10]);
     expect(show(usage).rows[0].cpuHours.allocated).toBe(2);
   });
@@ -120,7 +120,7 @@ describe("the store", () => {
     const usage = emptyUsage();
     for (let row = 0; row <= MAX_USAGE_ROWS; row++) {
       const at = (10 + Math.floor(row / 100)) * DAY + HOUR;
-      addUsage(usage, { ...job, user: `${row % 100}` }, stint(at, at + HOUR), at + HOUR);
+      addUsage(usage, { ...job, user: `${row % 100}` }, ran(at, at + HOUR), at + HOUR);
     }
     expect(usage.rows).toBe(MAX_USAGE_ROWS - 99);
     expect(show(usage).from).toBe("1970-01-12T00:00:00.000Z");

@@ -146,7 +146,8 @@ test.each([
   ["agent start --lane cpus=1", /--lane: .*cpus=1:30s/],
   ["agent start --attribute rack", /--attribute: /],
   ["agent start --host a:80", /--host: .*no port/],
-  ["framework start spark", /batch, apps/],
+  ["framework start spark", /the only one is batch/],
+  ["framework start apps", /no apps service any more: batch runs applications too/],
 ])("`allot %s` is bad usage", async (line, message) => {
   const { code, stdout, stderr } = await folderForTest().run(line.split(" "));
   expect({ code, stdout }).toEqual({ code: 2, stdout: "" });

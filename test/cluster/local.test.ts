@@ -97,7 +97,6 @@ describe("up and down", () => {
   const ONE_OF_EACH = [
     "nats nats",
     "master master-1",
-    "framework apps",
     "framework batch",
     "agent agent-1",
     "executor agent-1",

@@ -170,19 +170,16 @@ describe.each([
     expect(heard).not.toContain(forged);
   });
 
-  test.for([
-    ["batch", BATCH, "apps", APPS],
-    ["apps", APPS, "batch", BATCH],
-  ])("%s has its own name and journal, and no other", async ([name, self, other, others]) => {
-    const { allowed, connection } = await as(name);
-    expect(await natsJournal(connection, name, ONE).open(1)).toMatchObject({ entries: [] });
-    const own = subjectFor(LEADER, self);
-    const forged = [MASTER, GATEWAY, ANNS, others].map((from) => subjectFor(LEADER, from));
-    const stored = [...journal(other), ...journal("registry"), ...LEASE];
-    expect(await allowed("publish", [...forged, ...stored, own])).toEqual([own]);
-    const filters = [LEADER, GATEWAY, others, address("agent", "a"), self].map(subjectFilter);
-    const inboxes = ["_INBOX.master.>", `_INBOX.${other}.>`];
-    expect(await allowed("subscribe", [...inboxes, ...filters])).toEqual(filters.slice(-1));
+  test("batch has the names and journals of jobs and applications, and no other", async () => {
+    const { allowed, connection } = await as("batch");
+    for (const name of ["batch", "apps"])
+      expect(await natsJournal(connection, name, ONE).open(1)).toMatchObject({ entries: [] });
+    const own = [BATCH, APPS].map((from) => subjectFor(LEADER, from));
+    const forged = [MASTER, GATEWAY, ANNS].map((from) => subjectFor(LEADER, from));
+    const stored = [...journal("registry"), ...LEASE];
+    expect(await allowed("publish", [...forged, ...stored, ...own])).toEqual(own);
+    const filters = [LEADER, GATEWAY, ANNS, address("agent", "a"), BATCH, APPS].map(subjectFilter);
+    expect(await allowed("subscribe", ["_INBOX.master.>", ...filters])).toEqual(filters.slice(-2));
   });
 
   test("a master relays users' frameworks, but is no built-in one and no agent", async () => {

@@ -53,7 +53,7 @@ describeWith("a lab", ["root", "ip", "nft", "nsenter", "setpriv"], () => {
 
   test("three masters, whose every service is then restarted under load", async () => {
     const lab = await labOf([...MASTERS, "node1"], natsServerBinary({ replicated: true }));
-    expect(await lab.follow(/^Three masters/)).toBe(16);
+    expect(await lab.follow(/^Three masters/)).toBe(15);
     const dir = join(lab.root, "m1/lib/allot");
     const exposed = await Promise.all(MASTERS.map((m) => lab.host(m).expose("127.0.0.1", 7070)));
     const urls = exposed.map((url) => url.replace("http:", "https:"));
@@ -87,7 +87,7 @@ describeWith("a lab", ["root", "ip", "nft", "nsenter", "setpriv"], () => {
         restarted.push(line);
       }
     }
-    expect(restarted).toHaveLength(13);
+    expect(restarted).toHaveLength(10);
 
     const { acknowledged, states } = await load.stop();
     expect(new Set(states)).toEqual(new Set(["succeeded"]));

@@ -65,6 +65,8 @@ export interface Hooks<State> {
   event(turn: Turn, state: State, event: DriverEvent): void;
   /** Called only between `activate` and `forget`. Answers go into `replies`. */
   serve?(turn: Turn, state: State, asker: Asker, request: Request): void;
+  /** Sees each frame first, and says whether it has taken it. */
+  intercept?(turn: Turn, state: State, input: Extract<Input, { type: "frame" }>): boolean;
   /** Any input that is not the skeleton's, such as a frame that is not from a master. */
   input?(turn: Turn, state: State, input: Input): void;
   /** Acts on the step's changes, in every step. Returns the record to store, if there is one. */
@@ -172,6 +174,7 @@ function take<State extends Skeleton>(
       state.leaving ??= "resign";
       return;
     case "frame":
+      if (hooks.intercept?.(turn, state, input)) return;
       if (input.frame.type === "request") return move(step, { type: "request" }, input);
       if (kindOf(input.from) !== "master") return hooks.input?.(turn, state, input);
       return receive(turn, driver, input.from, input.frame, handle);

@@ -36,7 +36,7 @@ function nextSteps({ machines, urls, ca, natsVersion }: InitResult): string[] {
     '  cd "$ALLOT_DIR" && nats-server -c nats.conf',
     "  allot master start",
     "  allot framework start batch",
-    "  allot framework start apps",
+
     "",
     "For agents, make a join file there, and take it to each machine that is to run tasks:",
     "  allot token create --agent > join",

@@ -1,15 +1,14 @@
-import { Argument, type Command } from "commander";
-import { BUILT_INS } from "../../services/settings/options.ts";
+import type { Command } from "commander";
 import { collect, define, type Invocation, withSettings } from "./common.ts";
 
 export function addFrameworks(framework: Command, invocation: Invocation): void {
   define(
     invocation,
     withSettings(framework.command("start"), "framework")
-      .description("run a built-in framework in the foreground")
-      .addArgument(new Argument("<name>", "the framework").choices(BUILT_INS)),
+      .description("run the scheduler of jobs and applications in the foreground")
+      .argument("<name>", "the framework: batch"),
     {
-      examples: ["allot framework start batch", "allot framework start apps"],
+      examples: ["allot framework start batch"],
       json: false,
       local: true,
       load: async () => (await import("../commands/services.ts")).startFramework,

@@ -95,12 +95,12 @@ class Shell<State> implements WakeableActor {
     this.#turns.soon();
   };
 
-  readonly #receive = (from: Address, payload: Uint8Array): void => {
+  #receive(from: Address, to: Address, payload: Uint8Array): void {
     const decoded =
       this.#inbox.length < MAX_INPUTS_PER_STEP ? decodeFrame(payload) : { problem: "overloaded" };
-    if ("frame" in decoded) this.#deliver({ type: "frame", from, frame: decoded.frame });
+    if ("frame" in decoded) this.#deliver({ type: "frame", from, to, frame: decoded.frame });
     else this.#warnDropped({ from, problem: decoded.problem });
-  };
+  }
 
   readonly #fail = (error: unknown): void => {
     this.#end(error instanceof Error ? error : new Error(String(error)));
@@ -155,7 +155,11 @@ class Shell<State> implements WakeableActor {
     if (this.#ended) return;
     switch (effect.type) {
       case "send":
-        this.#ports.bus.publish(effect.to, this.#actor.address, encodeFrame(effect.frame));
+        this.#ports.bus.publish(
+          effect.to,
+          effect.from ?? this.#actor.address,
+          encodeFrame(effect.frame),
+        );
         break;
       case "readLease":
       case "claimLease":
@@ -183,7 +187,8 @@ class Shell<State> implements WakeableActor {
       this.#subscriptions.delete(to);
     }
     for (const to of wanted) {
-      this.#subscriptions.set(to, this.#ports.bus.subscribe(to, this.#receive));
+      const receive = (from: Address, payload: Uint8Array) => this.#receive(from, to, payload);
+      this.#subscriptions.set(to, this.#ports.bus.subscribe(to, receive));
     }
   }
 

@@ -42,7 +42,7 @@ export async function backUp(dir: string, path: string): Promise<Summary> {
       const takenAt = new Date().toISOString();
       const journals = await readJournals(stores);
       // A backup that would not load must fail now, and not on the day that it is needed.
-      const summary = summarise(takenAt, loadState(journals));
+      const summary = summarise(takenAt, await loadState(journals));
       const { revision: epoch } = await stores.lease.read();
       await writeArchive(path, { takenAt, epoch, journals }, stores.blobs);
       return summary;
@@ -52,7 +52,7 @@ export async function backUp(dir: string, path: string): Promise<Summary> {
 
 export async function restore(dir: string, path: string, isEmbedded: boolean): Promise<Summary> {
   const { takenAt, epoch, journals } = await readArchive(path);
-  const state = loadState(journals);
+  const state = await loadState(journals);
   state.registry.counters.set(RESTORED_FROM, Date.parse(takenAt));
   prepareFolder(dir);
   return withLock(dir, "operation", async () => {
@@ -70,7 +70,7 @@ export async function restore(dir: string, path: string, isEmbedded: boolean): P
     );
     return withStores(dir, cluster, async (stores) => {
       const present = await readJournals(stores);
-      await checkVacant(dir, stores, loadState(present), state);
+      await checkVacant(dir, stores, await loadState(present), state);
       await restoreBlobs(path, stores.blobs);
       const newEpoch = await raiseEpoch(stores.lease, epoch + EPOCH_LEAP);
       const term = Math.max(present.apps.term, present.batch.term);

@@ -1,7 +1,7 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import { messageOf } from "../../runtime/log.ts";
-import { BUILT_INS, type DownResult } from "../settings/options.ts";
+import type { DownResult } from "../settings/options.ts";
 import { agentFolder, agentNames, readCluster } from "../state/folder.ts";
 import {
   forgetDead,
@@ -51,6 +51,10 @@ export async function undoStart(dir: string, started: Service[], before: Service
   await stopInOrder(dir, isOurs, SERVICE_STOP_MS, []);
 }
 
+export function stopServices(services: Service[]): Promise<void> {
+  return end(services, STOP_SIGNAL, SERVICE_STOP_MS, []);
+}
+
 function isExecutorOf(service: Service, agent: string): boolean {
   return service.kind === "executor" && service.name === agent;
 }
@@ -66,10 +70,8 @@ async function reviveForStop(dir: string, startup: Startup): Promise<void> {
   if (cluster?.ownsNats && cluster.host === undefined) {
     await startup.nats();
     if (named("master").length === 0) startup.start("master", ["master-1"]);
-    for (const framework of BUILT_INS) {
-      const isRunning = named("framework").some((name) => name.startsWith(framework));
-      if (!isRunning) startup.start("framework", [framework]);
-    }
+    if (!named("framework").some((name) => name.startsWith("batch")))
+      startup.start("framework", ["batch"]);
   } else if (cluster) {
     // With no bus, waiting for the agents would be in vain.
     const { joinBus } = await import("../process/bus.ts");

@@ -6,7 +6,7 @@ import { join, resolve } from "node:path";
 import { detectFeatures } from "../../host/container/features.ts";
 import { DISMISSAL } from "../../protocol/messages.ts";
 import { fileBlobs } from "../../runtime/embedded/file-blobs.ts";
-import { fileJournal } from "../../runtime/embedded/file-journal.ts";
+import { fileJournal, readFileJournal } from "../../runtime/embedded/file-journal.ts";
 import { fileLease } from "../../runtime/embedded/file-lease.ts";
 import { memoryBus } from "../../runtime/embedded/memory-bus.ts";
 import { createLogger, type Logger, messageOf, silentLogger } from "../../runtime/log.ts";
@@ -19,12 +19,7 @@ import {
   checkSize,
   numbered,
 } from "../settings/apply.ts";
-import {
-  asServiceError,
-  BUILT_INS,
-  type EmbeddedOptions,
-  ServiceError,
-} from "../settings/options.ts";
+import { asServiceError, type EmbeddedOptions, ServiceError } from "../settings/options.ts";
 import {
   agentFolder,
   agentNames,
@@ -89,7 +84,7 @@ class Embedded {
   readonly #bus = memoryBus();
   readonly #blobs: Blobs;
   readonly #readiness = new Readiness(this.#bus);
-  /** The master, then the frameworks. */
+  /** The master, then the batch framework. */
   readonly #schedulers: RunningService[] = [];
   readonly #agents: RunningService[] = [];
   readonly #executors = new Set<RunningActor>();
@@ -129,14 +124,10 @@ class Embedded {
       log: this.#log.child({ actor: "master" }),
     });
     this.#schedulers.push(this.#watch(master));
-    for (const name of BUILT_INS) {
-      const ports = {
-        bus,
-        log: this.#log.child({ actor: name }),
-        journal: fileJournal(join(journals, name)),
-      };
-      this.#schedulers.push(this.#watch(await startFramework(name, ports)));
-    }
+    const ports = { bus, log: this.#log.child({ actor: "batch" }) };
+    const [batch, appsDir] = [fileJournal(join(journals, "batch")), join(journals, "apps")];
+    const apps = { ...fileJournal(appsDir), read: () => readFileJournal(appsDir) };
+    this.#schedulers.push(this.#watch(startFramework(ports, batch, apps)));
     // No task may start in a cluster whose stored state is then refused. A throwaway has none.
     if (!this.#isThrowaway) await this.#readiness.schedulers();
 

@@ -1,5 +1,6 @@
 import { readdirSync, rmSync } from "node:fs";
 import { join } from "node:path";
+import type { JoinedBus } from "../process/bus.ts";
 import {
   agentOptions,
   applyOptions,
@@ -8,7 +9,7 @@ import {
   numbered,
   schedulerNames,
 } from "../settings/apply.ts";
-import { BUILT_INS, ServiceError, type UpOptions, type UpResult } from "../settings/options.ts";
+import { ServiceError, type UpOptions, type UpResult } from "../settings/options.ts";
 import {
   agentNames,
   type ClusterFile,
@@ -22,7 +23,7 @@ import {
   writeBusAccess,
 } from "../state/folder.ts";
 import { forgetDead, runningServices, toLocalProcess, withLock } from "../state/processes.ts";
-import { undoStart } from "./down.ts";
+import { stopServices, undoStart } from "./down.ts";
 import { findNatsServer, parseNatsUrls } from "./nats-server.ts";
 import { Readiness } from "./readiness.ts";
 import { Startup } from "./startup.ts";
@@ -154,7 +155,7 @@ async function startOverNats(dir: string, cluster: ClusterFile, startup: Startup
   const names = numbered("agent", agents);
   if (cluster.ownsNats) await startup.nats();
   startup.start("master", numbered("master", masters));
-  startup.start("framework", schedulerNames("batch", 1));
+  startup.start("framework", schedulerNames(1));
 
   const { joinBus } = await import("../process/bus.ts");
   const joined = await joinBus(dir, "up");
@@ -166,12 +167,23 @@ async function startOverNats(dir: string, cluster: ClusterFile, startup: Startup
       writeAgentFile(dir, name, agentOptions(cluster.settings));
     }
     startup.start("agent", names);
-    for (const framework of BUILT_INS)
-      startup.start("framework", schedulerNames(framework, masters));
+    startup.start("framework", schedulerNames(masters));
     await startup.ready();
     await startup.unlessOneFails(readiness.agents(names));
+    await stopLeftoverApps(dir, joined);
   } finally {
     readiness.close();
     await joined.close();
   }
+}
+
+/** The last release ran applications in a service of their own. It is needed until its journal is closed. */
+async function stopLeftoverApps(dir: string, { connection }: JoinedBus): Promise<void> {
+  const leftovers = runningServices(dir).filter(
+    ({ kind, name }) => kind === "framework" && name.startsWith("apps"),
+  );
+  if (leftovers.length === 0) return;
+  const { readNatsJournal } = await import("../../runtime/nats/journal.ts");
+  const { isClosed } = await import("../wiring/batch-upgrade.ts");
+  if (isClosed(await readNatsJournal(connection, "apps"))) await stopServices(leftovers);
 }

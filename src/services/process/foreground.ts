@@ -44,8 +44,7 @@ export async function runMaster(dir: string, options: MasterOptions): Promise<vo
 }
 
 export async function runFramework(dir: string, options: FrameworkOptions): Promise<void> {
-  const names = (count: number): string[] => schedulerNames(options.framework, count);
-  await run(dir, "framework", names, options, frameworkOverNats);
+  await run(dir, "framework", schedulerNames, options, frameworkOverNats);
 }
 
 export async function runAgent(dir: string, options: AgentOptions): Promise<void> {

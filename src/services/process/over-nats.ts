@@ -84,16 +84,23 @@ export async function masterOverNats(
   );
 }
 
-/** The service's name starts with its framework's. */
 export async function frameworkOverNats(context: ServiceContext): Promise<RunningService> {
   const { dir, name, access, log } = context;
-  const kind = name.startsWith("apps") ? "apps" : "batch";
+
   await claim(dir, "framework", name);
-  return onBus("framework", context, credentialsOf(dir, { kind }, access), async (joined) => {
-    const { startFramework } = await import("../wiring/framework.ts");
-    const journal = await journalOn(joined, context, kind);
-    return closingGently(await startFramework(kind, { bus: joined.bus, journal, log }));
-  });
+  return onBus(
+    "framework",
+    context,
+    credentialsOf(dir, { kind: "batch" }, access),
+    async (joined) => {
+      const { startFramework } = await import("../wiring/framework.ts");
+      const { readNatsJournal } = await import("../../runtime/nats/journal.ts");
+      const batch = await journalOn(joined, context, "batch");
+      const read = () => readNatsJournal(joined.connection, "apps");
+      const apps = { ...(await journalOn(joined, context, "apps")), read };
+      return closingGently(startFramework({ bus: joined.bus, log }, batch, apps));
+    },
+  );
 }
 
 export async function agentOverNats(

@@ -2,7 +2,6 @@
 import type { Settings } from "../state/folder.ts";
 import {
   type AgentOptions,
-  type BuiltIn,
   type LocalProcess,
   MAX_LOCAL_AGENTS,
   MAX_PORT,
@@ -88,9 +87,9 @@ export function numbered(prefix: string, count: number): string[] {
   return Array.from({ length: count }, (_, index) => `${prefix}-${index + 1}`);
 }
 
-/** A built-in framework's schedulers: one, and its standbys. */
-export function schedulerNames(framework: BuiltIn, count: number): string[] {
-  return numbered(framework, count).with(0, framework);
+/** The batch framework's schedulers: one, and its standbys. */
+export function schedulerNames(count: number): string[] {
+  return numbered("batch", count).with(0, "batch");
 }
 
 export function checkEmbedded({ masters, agents }: Settings): void {

@@ -102,11 +102,7 @@ export interface InitResult {
   readonly natsVersion: string;
 }
 
-export const BUILT_INS = ["batch", "apps"] as const;
-export type BuiltIn = (typeof BUILT_INS)[number];
-
 export interface FrameworkOptions {
-  readonly framework: BuiltIn;
   readonly nats?: string | undefined;
 }
 

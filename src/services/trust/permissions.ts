@@ -1,10 +1,9 @@
 /** What each NATS user may send and hear. A frame's subject is `allot.TO.FROM`. */
 import { BUILT_IN_FRAMEWORKS, toToken } from "../../protocol/address.ts";
-import type { BuiltIn } from "../settings/options.ts";
 
 /** `owner` is whoever holds the cluster's secret and acts on all of it, as `allot up` does. */
 export type BusUser =
-  { readonly kind: "owner" | "master" | BuiltIn } | { readonly kind: "agent"; readonly id: string };
+  { readonly kind: "owner" | "master" | "batch" } | { readonly kind: "agent"; readonly id: string };
 
 interface Subjects {
   readonly allow: readonly string[];
@@ -59,11 +58,16 @@ function master(inbox: string): Permissions {
   };
 }
 
-function framework(name: BuiltIn, inbox: string): Permissions {
-  const own = `framework.${name}.*`;
+/** It speaks for applications too, and closes the journal that they had in version 1. */
+function batch(inbox: string): Permissions {
   return {
-    pub: { allow: [frames(own, ANYONE), ...journal(name)] },
-    sub: { allow: [heardAt(own), heardAt(EVERYONE), inbox] },
+    pub: {
+      allow: [
+        ...BUILT_INS.map((own) => frames(own, ANYONE)),
+        ...BUILT_IN_FRAMEWORKS.flatMap(journal),
+      ],
+    },
+    sub: { allow: [...[...BUILT_INS, EVERYONE].map(heardAt), inbox] },
   };
 }
 
@@ -101,8 +105,7 @@ export function busPermissions(user: BusUser): Permissions {
     case "agent":
       return agent(user.id);
     case "batch":
-    case "apps":
-      return framework(user.kind, inbox);
+      return batch(inbox);
   }
 }
 

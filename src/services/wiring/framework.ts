@@ -1,16 +1,13 @@
-import type { Actor } from "../../actors/actor.ts";
 import { FRAMEWORK_LINK } from "../../actors/settings.ts";
+import { createBatch } from "../../frameworks/batch/batch.ts";
+import type { Journal } from "../../runtime/ports.ts";
 import { type Ports, runActor } from "../../runtime/shell/shell.ts";
-import type { BuiltIn } from "../settings/options.ts";
 import { newInstance } from "../state/folder.ts";
+import { type AppsJournal, upgrading } from "./batch-upgrade.ts";
 import { type RunningService, serviceOf } from "./running-service.ts";
 
-/** One scheduler of a built-in framework. Its journal has the framework's name. */
-export async function startFramework(framework: BuiltIn, ports: Ports): Promise<RunningService> {
-  const create =
-    framework === "batch"
-      ? (await import("../../frameworks/batch/batch.ts")).createBatch
-      : (await import("../../frameworks/apps/apps.ts")).createApps;
-  const scheduler: Actor<unknown> = create({ instance: newInstance(), link: FRAMEWORK_LINK });
-  return serviceOf(runActor(scheduler, ports), () => {});
+/** One scheduler of the batch framework. */
+export function startFramework(ports: Ports, batch: Journal, apps: AppsJournal): RunningService {
+  const scheduler = createBatch({ instance: newInstance(), link: FRAMEWORK_LINK });
+  return serviceOf(runActor(scheduler, { ...ports, journal: upgrading(batch, apps) }), () => {});
 }

@@ -8,31 +8,22 @@ import {
   refusal,
 } from "../../../protocol/requests.ts";
 import type * as view from "../../../protocol/views.ts";
-import { revise, scale } from "../app-requests.ts";
-import { retryableInstances } from "../applications.ts";
 import { siftCheckpoints } from "../placing/checkpoints.ts";
-import { retimeAttempts } from "../placing/demands.ts";
 import { commit, type Scheduler } from "../scheduler.ts";
 import { retryable } from "../settling/records.ts";
-import { createJob, type Job, ordinalOf, parseId } from "../state/job.ts";
+import { ordinalOf } from "../state/component.ts";
+import { createJob, isApplication, type Job, parseId } from "../state/job.ts";
 import { loadOf, whyFull } from "../state/load.ts";
-import { finalStateOf, keyFor } from "../state/table.ts";
+import { finalStateOf, keyFor, recallVerdict } from "../state/table.ts";
 import { showUsage } from "../state/usage.ts";
 import { showArchived, unarchive } from "../stored/archive.ts";
-import { admit, findJobId, timeLimitProblem } from "../submitting/admission.ts";
+import { admit, findJobId } from "../submitting/admission.ts";
+import { scale, update } from "../submitting/changes.ts";
 import { MAX_SEARCHED_JOBS, searchJobs } from "./search.ts";
 import { showStatistics } from "./statistics.ts";
 import { timelineOfAll, timelineOfJob } from "./timeline.ts";
 import { listAttempts, listTasks, showJob } from "./views.ts";
 import { describeWait } from "./waiting.ts";
-
-const CHANGES: ReadonlySet<BatchRequest["type"]> = new Set([
-  "submit",
-  "cancelJob",
-  "retryJob",
-  "updateJob",
-  "scaleJob",
-]);
 
 export function noRoom(problem: string): Answer<never> {
   return refusal("full", `the cluster cannot store anything until its disk has room: ${problem}`);
@@ -54,8 +45,7 @@ export function viewJob({ table }: Scheduler, id: number): view.Job | undefined 
 }
 
 export function answer(turn: Turn, scheduler: Scheduler, request: BatchRequest): Answer<unknown> {
-  const { table, stall, statistics } = scheduler;
-  if (stall !== null && CHANGES.has(request.type)) return noRoom(stall);
+  const { table, statistics } = scheduler;
   switch (request.type) {
     case "submit":
       return submit(turn, scheduler, request);
@@ -72,18 +62,17 @@ export function answer(turn: Turn, scheduler: Scheduler, request: BatchRequest):
     case "timeline":
       return timeline(scheduler, request);
     case "siftCheckpoints":
-      // What is not stored yet may still be undone, and make one of them the checkpoint in force.
-      return stall === null ? { result: siftCheckpoints(table, request.names) } : noRoom(stall);
+      return { result: siftCheckpoints(table, request.names) };
     default:
       return answerAboutJob(turn, scheduler, request);
   }
 }
 
 /** Those that may have a task running, each once. */
-function* busyJobs({ table, work }: Scheduler): Generator<Job> {
-  yield* table.apps.values();
+function* busyJobs({ table, slotGroups }: Scheduler): Generator<Job> {
+  yield* table.applications.values();
   const seen = new Set<Job>();
-  for (const demand of work.keys()) {
+  for (const demand of slotGroups.keys()) {
     const job = table.jobs.get(parseId(demand)[0]);
     if (job !== undefined && seen.size < seen.add(job).size) yield job;
   }
@@ -106,7 +95,7 @@ function answerAboutJob(
   scheduler: Scheduler,
   request: Extract<BatchRequest, { job: string }>,
 ): Answer<unknown> {
-  const { table, driver } = scheduler;
+  const { table } = scheduler;
   const found = findJobId(table, request.user, request.job);
   if ("refusal" in found) return found;
   const id = found.result;
@@ -116,9 +105,11 @@ function answerAboutJob(
     case "showJob":
       break;
     case "listTasks": {
+      const job = readJob(scheduler, id);
+      const { driver } = isApplication(job) ? scheduler.supervisor : scheduler;
       const isUnreachable = (attempt: string): boolean =>
         driver.attempts.get(attempt)?.state === "unreachable";
-      return { result: listTasks(readJob(scheduler, id), request, isUnreachable) };
+      return { result: listTasks(job, request, isUnreachable) };
     }
     case "listAttempts":
       return { result: listAttempts(readJob(scheduler, id), request) };
@@ -143,28 +134,15 @@ function answerAboutJob(
     case "scaleJob":
     case "updateJob": {
       if (live === undefined) return refusal("conflict", `job ${id} has ended`);
-      const refused = change(turn, scheduler, live, request);
+      const refused =
+        request.type === "scaleJob"
+          ? scale(turn, scheduler, live, request)
+          : update(turn, scheduler, live, request);
       if (refused !== undefined) return refused;
       break;
     }
   }
   return { result: viewJob(scheduler, id) };
-}
-
-function change(
-  turn: Turn,
-  scheduler: Scheduler,
-  job: Job,
-  request: RequestOf<"scaleJob" | "updateJob">,
-): Answer<never> | undefined {
-  if (request.type === "scaleJob") return scale(turn, scheduler, job, request);
-  const { priority, timeLimitMs } = request;
-  const problem = timeLimitProblem(job.role, scheduler.driver.roles.get(job.role), timeLimitMs);
-  if (problem !== undefined) return refusal("invalid", problem);
-  if (job.app ?? request.spec) return revise(turn, scheduler, job, request);
-  commit(scheduler, { type: "updated", job: job.id, at: turn.wallMs, priority, timeLimitMs });
-  retimeAttempts(scheduler, job);
-  return undefined;
 }
 
 function submit(
@@ -192,17 +170,15 @@ function plan(
   const job = createJob({ ...admitted.result, id: 0 });
   job.after = job.after.filter((id) => finalStateOf(table, id) !== "succeeded");
   job.afterAny = job.afterAny.filter((id) => table.jobs.has(id));
+  recallVerdict(table, job);
   const result = describeWait(turn, scheduler, job);
   for (const { demand } of result.demands) demand.order = table.nextId;
   return { result };
 }
 
 function whyNoRetry(job: Job, indices: readonly number[] | undefined): Answer<never> | undefined {
-  const { app } = job;
   const unknown = indices?.find((index) =>
-    app
-      ? app.components.every(({ count }) => index >= count)
-      : job.components.every((one) => ordinalOf(one, index) === undefined),
+    job.components.every((one) => ordinalOf(one, index) === undefined),
   );
   if (unknown !== undefined) return refusal("invalid", `job ${job.id} has no task ${unknown}`);
   if (job.reason !== null && job.endedAt === null) {
@@ -210,10 +186,8 @@ function whyNoRetry(job: Job, indices: readonly number[] | undefined): Answer<ne
   }
   if (job.reason === "storage-full")
     return refusal("conflict", `job ${job.id} was refused: submit it again`);
-  const tasks = app
-    ? retryableInstances(app, indices)
-    : job.components.flatMap((component) => retryable(component, indices).slice(0, 1));
-  if (tasks.length > 0) return undefined;
+  if (job.components.some((component) => retryable(component, indices).length > 0))
+    return undefined;
   const hint =
     job.after.length > 0 ? `: retry job ${job.after.join(", ")}, which it depends on` : "";
   return refusal(

@@ -1,10 +1,12 @@
 /** Lists of jobs, newest first. */
+
 import { partitionPoint } from "../../../protocol/collections.ts";
 import type { RequestOf } from "../../../protocol/requests.ts";
 import type * as view from "../../../protocol/views.ts";
+import type { Archived } from "../state/history.ts";
 import { type Job, stateOf } from "../state/job.ts";
 import type { JobTable } from "../state/table.ts";
-import { type Archived, showArchived } from "../stored/archive.ts";
+import { showArchived } from "../stored/archive.ts";
 import { showJob } from "./views.ts";
 
 /** Jobs looked at for one page of a search, so that no answer keeps the scheduler busy. */
@@ -34,6 +36,6 @@ function matcherFor(filter: Filter): (job: Job | Archived) => boolean {
     (ofUser ?? job.user) === job.user &&
     (role ?? job.role) === job.role &&
     (text === undefined || job.name.toLowerCase().includes(text) || `${job.id}`.includes(text)) &&
-    (!isApplication || ("state" in job ? job.isApplication : job.app !== undefined)) &&
+    (!isApplication || ("state" in job ? job.isApplication : job.application !== undefined)) &&
     (state === undefined || state === ("state" in job ? job.state : stateOf(job)));
 }

@@ -1,11 +1,11 @@
 /** Figures about the whole queue. Their cost follows the jobs that changed, not those that exist. */
+
 import { insertSorted, removeSorted } from "../../../protocol/collections.ts";
 import type { Outcome } from "../../../protocol/slot.ts";
 import type * as view from "../../../protocol/views.ts";
-import { iso } from "../../tasks.ts";
 import { type Job, stateOf } from "../state/job.ts";
 import type { JobTable } from "../state/table.ts";
-import { countTasks } from "./views.ts";
+import { countTasks, isoOrNull } from "./views.ts";
 
 const WAIT_BOUNDS_SECONDS = [0.01, 0.1, 1, 10, 60, 300, 900, 3600, 4 * 3600, 86_400];
 /** Changed jobs are counted again when someone asks, or once there are this many. */
@@ -113,7 +113,7 @@ export function showStatistics(
     oldestWaiting: oldest
       ? {
           job: `${oldest.id}`,
-          submittedAt: iso(oldest.submittedAt) as string,
+          submittedAt: isoOrNull(oldest.submittedAt) as string,
           ageMs: Math.max(0, wallMs - oldest.submittedAt),
         }
       : null,

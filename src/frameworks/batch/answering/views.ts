@@ -1,24 +1,21 @@
 /** Jobs, tasks and attempts, as users see them. */
 
+import { APPS_ID } from "../../../protocol/address.ts";
 import type { RequestOf } from "../../../protocol/requests.ts";
 import { toQuantities } from "../../../protocol/resources.ts";
 import { hostAndPort } from "../../../protocol/slot.ts";
+import { isoTime } from "../../../protocol/time.ts";
 import type * as view from "../../../protocol/views.ts";
-import { iso, unstartedTask } from "../../tasks.ts";
-import { listAppAttempts, listAppTasks, tasksOfApp, typeOfApp } from "../app-views.ts";
+import { endpointsOf, type Instance, ruleOf } from "../state/application.ts";
 import {
-  attemptId,
   type Component,
-  fateOf,
-  hasStarted,
   indexOf,
-  type Job,
-  type Live,
-  NO_TRIES,
-  nextWithFate,
+  nextWithStatus,
   ordinalOf,
-  stateOf,
-} from "../state/job.ts";
+  statusOf,
+  triesOf,
+} from "../state/component.ts";
+import { attemptId, hasStarted, type Job, type LiveAttempt, stateOf } from "../state/job.ts";
 import {
   countRows,
   latestRows,
@@ -34,12 +31,16 @@ const MAX_SHOWN_LENGTH = 512;
 const MAX_SCANNED = 20_000;
 const MAX_PAGE_BYTES = 4 * 2 ** 20;
 
-function stateOfLive(live: Live): view.TaskState {
+export function isoOrNull(wallMs: number | null | undefined): string | null {
+  return wallMs === null || wallMs === undefined ? null : isoTime(wallMs);
+}
+
+function stateOfLive(live: LiveAttempt): view.TaskState {
   if (!hasStarted(live)) return "pending";
   return live.phase === "running" ? "running" : "suspended";
 }
 
-function addressesOf(job: Job, { spec }: Component, live: Live): Record<string, string> {
+function addressesOf(job: Job, { spec }: Component, live: LiveAttempt): Record<string, string> {
   const host = job.agents[live.agent]?.host ?? "";
   const names = Object.keys(spec.ports ?? {});
   return Object.fromEntries(
@@ -57,13 +58,9 @@ export function countTasks(job: Job): view.Job["counts"] {
     suspended: 0,
     lost: 0,
   };
-  if (job.app !== undefined) {
-    for (const { state } of tasksOfApp(job, job.app)) counts[state] += 1;
-    return counts;
-  }
   for (const component of job.components) {
-    for (const fate of ["pending", "succeeded", "failed", "cancelled", "lost"] as const) {
-      counts[fate] += component.counts[fate];
+    for (const status of ["pending", "succeeded", "failed", "cancelled", "lost"] as const) {
+      counts[status] += component.counts[status];
     }
     counts.running += component.gangEnds.length;
   }
@@ -72,8 +69,8 @@ export function countTasks(job: Job): view.Job["counts"] {
 }
 
 export function showJob(job: Job): view.Job {
-  const components =
-    job.app?.components ?? job.components.map(({ spec, size }) => ({ spec, count: size }));
+  const { application } = job;
+  const components = job.components.filter(({ replicas }) => !replicas?.isRemoved);
   return {
     id: `${job.id}`,
     name: job.name,
@@ -82,14 +79,14 @@ export function showJob(job: Job): view.Job {
     state: stateOf(job),
     reason: job.reason,
     priority: job.priority,
-    submittedAt: iso(job.submittedAt) as string,
-    startedAt: iso(job.startedAt),
-    endedAt: iso(job.endedAt),
+    submittedAt: isoOrNull(job.submittedAt) as string,
+    startedAt: isoOrNull(job.startedAt),
+    endedAt: isoOrNull(job.endedAt),
     counts: countTasks(job),
-    components: components.map(({ spec, count }) => ({
+    components: components.map(({ spec, size, replicas }) => ({
       name: spec.name,
       command: shorten(spec.command),
-      tasks: count,
+      tasks: replicas?.wanted ?? size,
       resources: toQuantities(spec.resources),
       gang: spec.gang,
       timeLimitMs: spec.timeLimitMs ?? null,
@@ -98,9 +95,10 @@ export function showJob(job: Job): view.Job {
       }),
       ...(spec.stdout !== undefined && { stdout: spec.stdout }),
       ...(spec.stderr !== undefined && { stderr: spec.stderr }),
-      ...(job.app && { service: spec.service === true, calls: spec.calls ?? [] }),
+      ...(application && { service: spec.service === true, calls: spec.calls ?? [] }),
     })),
-    ...(job.app && typeOfApp(job.app)),
+    ...(application && { type: ruleOf(application) }),
+    ...(application?.type === "auto" && application.inferred && { inferred: application.inferred }),
   };
 }
 
@@ -117,9 +115,9 @@ export function listTasks(
   request: RequestOf<"listTasks">,
   isUnreachable: (attempt: string) => boolean,
 ): view.TaskPage {
-  if (job.app !== undefined) return listAppTasks(job, job.app, request);
-  const live = new Map<number, [number, Live]>();
-  for (const entry of job.live) live.set(positionOf(entry[1].component, entry[1].ordinal), entry);
+  const live = new Map<number, [number, LiveAttempt]>();
+  for (const [attempt, one] of job.live)
+    live.set(positionOf(one.component, one.ordinal), [attempt, one]);
   const tasks: view.Task[] = [];
   const from = request.cursor ?? 0;
   let bytes = 0;
@@ -135,6 +133,8 @@ export function listTasks(
       if (bytes > MAX_PAGE_BYTES) return { tasks, cursor: position };
       const [attempt = 0, running] = live.get(position) ?? [];
       const task = showTask(job, component, ordinal, running, rows.get(position));
+      if (component.replicas)
+        showInstance(task, component.replicas.instances[ordinal] as Instance, rows.get(position));
       if (running && isUnreachable(attemptId(job, attempt))) task.reason = "agent-unreachable";
       if ((request.state ?? task.state) === task.state) tasks.push(task);
       bytes += task.entry?.length ?? 0;
@@ -157,11 +157,11 @@ function pickTasks(
   const seek = (from: number): number => {
     if (state === undefined) return from;
     if (state === "running" || state === "suspended")
-      return nextWithFate(component, "launched", from);
+      return nextWithStatus(component, "launched", from);
     // One that is launched shows as pending until it is heard to run.
-    if (state === "pending" && from < size && fateOf(component, from) === "pending") return from;
-    const next = nextWithFate(component, state, from);
-    return state === "pending" ? Math.min(next, nextWithFate(component, "launched", from)) : next;
+    if (state === "pending" && from < size && statusOf(component, from) === "pending") return from;
+    const next = nextWithStatus(component, state, from);
+    return state === "pending" ? Math.min(next, nextWithStatus(component, "launched", from)) : next;
   };
   const ordinals: number[] = [];
   let next = seek(start);
@@ -174,17 +174,27 @@ function showTask(
   job: Job,
   component: Component,
   ordinal: number,
-  live?: Live,
+  live?: LiveAttempt,
   row?: Row,
 ): view.Task {
-  const fate = fateOf(component, ordinal);
-  const tries = component.tries.get(ordinal) ?? NO_TRIES;
+  const status = statusOf(component, ordinal);
+  const tries = triesOf(component, ordinal);
   const task: view.Task = {
-    ...unstartedTask(component.spec.name, indexOf(component, ordinal)),
+    component: component.spec.name,
+    index: indexOf(component, ordinal),
     entry: component.spec.entries?.[ordinal] ?? null,
-    state: fate === "launched" ? "running" : fate,
+    state: status === "launched" ? "running" : status,
+    agent: null,
+    addresses: {},
     attempts: tries.attempts,
     preemptions: tries.preemptions,
+    exitCode: null,
+    reason: null,
+    message: null,
+    startedAt: null,
+    endedAt: null,
+    cpuSeconds: null,
+    peakMem: null,
   };
   if (live !== undefined) {
     if (!hasStarted(live)) return { ...task, state: "pending" };
@@ -195,14 +205,14 @@ function showTask(
       agent: job.agents[live.agent]?.name ?? null,
       attempts: tries.attempts + 1,
       preemptions: tries.preemptions + (live.suspensions ?? 0),
-      startedAt: iso(live.startedAt),
+      startedAt: isoOrNull(live.startedAt),
     };
   }
   const cancelledBy = component.reason ?? (component.spec.gang ? "gang-failed" : "cancelled");
   // Its row was thinned out.
-  if (row === undefined && fate === "succeeded")
-    return { ...task, attempts: 1, exitCode: 0, reason: "exit" };
-  if (row === undefined) return fate === "cancelled" ? { ...task, reason: cancelledBy } : task;
+  if (row === undefined && status === "succeeded")
+    return { ...task, attempts: Math.max(1, tries.attempts), exitCode: 0, reason: "exit" };
+  if (row === undefined) return status === "cancelled" ? { ...task, reason: cancelledBy } : task;
   const [
     ,
     ,
@@ -221,8 +231,9 @@ function showTask(
     peakKiB,
     message,
   ] = row;
-  if (fate === "pending") return { ...task, reason, message };
-  const isOwnEnd = fate === outcome || fate === "launched";
+  // With no attempt of its own, the row is that of an instance which was scaled away.
+  if (status === "pending") return tries.attempts === 0 ? task : { ...task, reason, message };
+  const isOwnEnd = status === outcome || status === "launched";
   return {
     ...task,
     agent: job.agents[agent]?.name ?? null,
@@ -231,19 +242,25 @@ function showTask(
     exitCode: isOwnEnd ? exitCode : null,
     reason: isOwnEnd ? reason : cancelledBy,
     message: isOwnEnd ? message : null,
-    startedAt: iso(started === null ? null : job.submittedAt + started),
-    endedAt: iso(job.submittedAt + ended),
+    startedAt: isoOrNull(started === null ? null : job.submittedAt + started),
+    endedAt: isoOrNull(job.submittedAt + ended),
     cpuSeconds: cpuMs === null ? null : cpuMs / 1000,
     peakMem: peakKiB === null ? null : Math.round(peakKiB / 102.4) / 10,
   };
+}
+
+/** An instance has its agent and its addresses between its attempts too. */
+function showInstance(task: view.Task, { slot, state, reason }: Instance, row?: Row): void {
+  if (slot !== null) Object.assign(task, { agent: slot.agent.name, addresses: endpointsOf(slot) });
+  if (task.state === "pending" && task.attempts > 0) task.exitCode = row?.[7] ?? null;
+  if (task.state === "running" && state === "starting") task.reason = "not-ready";
+  if (reason !== null) Object.assign(task, { reason, exitCode: null, message: null });
 }
 
 export function listAttempts(
   job: Job,
   { cursor, limit }: RequestOf<"listAttempts">,
 ): view.AttemptPage {
-  if (job.app !== undefined)
-    return { ...listAppAttempts(job.app, { cursor, limit }), job: showJob(job) };
   const show = (
     attempt: number,
     at: number,
@@ -280,9 +297,10 @@ export function listAttempts(
   for (const [attempt, { component, ordinal, agent, phase }] of job.live) {
     if (running.length === limit) break;
     if (phase === "queued") continue;
-    const tries = job.components[component]?.tries.get(ordinal) ?? NO_TRIES;
+    const tries = triesOf(job.components[component] as Component, ordinal);
     running.push(show(attempt, component, ordinal, tries.attempts + 1, agent));
     version = (Math.imul(version, 1_000_003) + attempt) >>> 0;
   }
-  return { job: showJob(job), ended, cursor, more: cursor < rows, running, version };
+  const framework = job.application && { framework: APPS_ID };
+  return { job: showJob(job), ...framework, ended, cursor, more: cursor < rows, running, version };
 }

@@ -1,4 +1,5 @@
 /** Requests that wait for a job to change, and the news that goes to all gateways. */
+
 import { setTimer, takeDue } from "../../../actors/timers.ts";
 import type { Asker, Turn } from "../../../actors/turn.ts";
 import { GATEWAYS } from "../../../protocol/address.ts";
@@ -6,25 +7,43 @@ import { ensure } from "../../../protocol/collections.ts";
 import { type Answer, type BatchRequest, refusal } from "../../../protocol/requests.ts";
 import type { AttemptPage } from "../../../protocol/views.ts";
 import type { Scheduler, Waiter } from "../scheduler.ts";
+import { keyFor } from "../state/table.ts";
 import { findJobId } from "../submitting/admission.ts";
-import { answer, viewJob } from "./requests.ts";
+import { answer, noRoom, viewJob } from "./requests.ts";
 
 const MAX_WAITERS = 200_000;
 /** Jobs in one frame of news. The rest follow with the next. */
 const MAX_ANNOUNCED = 2000;
 
-export interface Reply {
+/** Refused while the journal has no room. What is not stored yet may need a checkpoint again. */
+const NEED_ROOM: ReadonlySet<BatchRequest["type"]> = new Set([
+  "submit",
+  "cancelJob",
+  "retryJob",
+  "updateJob",
+  "scaleJob",
+  "siftCheckpoints",
+]);
+
+interface Reply {
   readonly asker: Asker;
   readonly answer: Answer<unknown>;
 }
 
-/** The answer, unless the request waits. */
+/** The answer, unless the request waits. `stall` is why the journal has no room, if it has none. */
 export function ask(
   turn: Turn,
   scheduler: Scheduler,
   asker: Asker,
   request: BatchRequest,
+  stall: string | null,
 ): Answer<unknown> | undefined {
+  // A key that is known is stored, as the others were withdrawn, so its job will run.
+  const isRepeat =
+    stall !== null &&
+    request.type === "submit" &&
+    scheduler.table.keys.has(keyFor(request.user, request.key));
+  if (stall !== null && NEED_ROOM.has(request.type) && !isRepeat) return noRoom(stall);
   if ((request.type !== "showJob" && request.type !== "listAttempts") || !request.waitMs) {
     return answer(turn, scheduler, request);
   }
@@ -87,11 +106,10 @@ export function wakeWaiters(turn: Turn, scheduler: Scheduler, changed: Iterable<
 }
 
 /** Once a heartbeat, however often the jobs changed. */
-export function announce(turn: Turn, scheduler: Scheduler, changed: Iterable<number>): void {
+export function announce(turn: Turn, scheduler: Scheduler): void {
   const { unannounced } = scheduler;
   const { heartbeatMs } = turn.timing;
-  if (heartbeatMs === Infinity) return;
-  for (const id of changed) unannounced.add(id);
+
   if (turn.nowMs >= scheduler.announceAtMs) {
     const jobs = [];
     for (const id of unannounced) {

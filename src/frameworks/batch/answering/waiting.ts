@@ -1,21 +1,29 @@
 /** The job's own side of `why` and `plan`. The master explains the demands. */
+
 import type { Turn } from "../../../actors/turn.ts";
+import { APPS_ID } from "../../../protocol/address.ts";
 import { MAX_PAGE } from "../../../protocol/requests.ts";
+import { describe } from "../../../protocol/resources.ts";
 import type * as view from "../../../protocol/views.ts";
-import { describeAppWait } from "../app-views.ts";
+import { demandOf, unplacedLayout } from "../applications/demands.ts";
+import { restartPauseMs } from "../applications/instances.ts";
 import { demandFor } from "../placing/demands.ts";
 import type { Scheduler } from "../scheduler.ts";
+import type { Instance } from "../state/application.ts";
 import {
-  awaitedSiblings,
+  type AppComponent,
   type Component,
-  demandId,
   indexOf,
-  type Job,
-  nextWithFate,
-} from "../state/job.ts";
+  nextWithStatus,
+  specOf,
+} from "../state/component.ts";
+import { unmetDependencies } from "../state/dependencies.ts";
+import { type AppJob, demandId, isApplication, type Job, waitsForJobs } from "../state/job.ts";
+import { latestRows, positionOf } from "../state/results.ts";
 import { finalStateOf } from "../state/table.ts";
 
-export function describeWait(turn: Turn, { table, work }: Scheduler, job: Job): view.Waiting {
+export function describeWait(turn: Turn, scheduler: Scheduler, job: Job): view.Waiting {
+  const { table, slotGroups } = scheduler;
   const reasons: view.Reason[] = [];
   const depends = (message: string): unknown => reasons.push({ code: "dependency", message });
   for (const id of job.after) {
@@ -24,19 +32,19 @@ export function describeWait(turn: Turn, { table, work }: Scheduler, job: Job): 
     else depends(`would be cancelled, as job ${id} ended as ${state}`);
   }
   for (const id of job.afterAny) depends(`waits for job ${id} to end`);
-  if (job.app !== undefined && reasons.length === 0)
-    return describeAppWait(table, job, job.app, turn.wallMs);
+
   const suspended = [...job.live.values()].filter(({ phase }) => phase === "suspended").length;
   if (suspended > 0) {
     const message = `${suspended} of its tasks ${suspended === 1 ? "is" : "are"} suspended, until the work that preempted them makes room`;
     reasons.push({ code: "suspended", message });
   }
+  if (isApplication(job)) return describeApplicationWait(turn, scheduler, job, reasons);
   const demands: view.Waiting["demands"] = [];
   for (const [at, component] of job.components.entries()) {
     const { name, maxRunning } = component.spec;
-    if (component.counts.pending === 0 || job.after.length + job.afterAny.length > 0) continue;
-    const awaited = awaitedSiblings(job, component);
-    const demand = demandFor(turn, table, job, at, work.get(demandId(job, at)));
+    if (component.counts.pending === 0 || waitsForJobs(job)) continue;
+    const awaited = unmetDependencies(job, component.spec).map((one) => one.name);
+    const demand = demandFor(turn, table, job, at, slotGroups.get(demandId(job, at)));
     if (awaited.length > 0) {
       depends(`component ${name} waits for ${awaited.join(", ")}`);
     } else if (demand.count === 0) {
@@ -51,8 +59,64 @@ export function describeWait(turn: Turn, { table, work }: Scheduler, job: Job): 
 function firstPending(component: Component, count: number): number[] {
   const indices: number[] = [];
   for (let ordinal = component.cursor; indices.length < Math.min(count, MAX_PAGE); ordinal += 1) {
-    ordinal = nextWithFate(component, "pending", ordinal);
+    ordinal = nextWithStatus(component, "pending", ordinal);
     indices.push(indexOf(component, ordinal));
   }
   return indices;
+}
+
+/** It has one demand, and the gateway places its layout on what the master would offer for that. */
+function describeApplicationWait(
+  turn: Turn,
+  { supervisor, driver }: Scheduler,
+  job: AppJob,
+  reasons: view.Reason[],
+): view.Waiting {
+  if (job.reason !== null) return { reasons: [], demands: [] };
+  const { refusals = 0, misfit = null } = supervisor.notes.get(job.id) ?? {};
+  // Its role's limit can be lowered, or used up, between an offer and its accept.
+  if (refusals > 1) {
+    const limit = driver.roles.get(job.role)?.limit;
+    const hint = limit
+      ? `: all of it must fit in the limit of role ${job.role}, ${describe(limit)}`
+      : "";
+    reasons.push({
+      code: "refused",
+      message: `its last ${refusals} placements were refused${hint}`,
+    });
+  }
+  for (const component of job.components) reasons.push(...reasonsOfInstances(job, component));
+  const layout = unplacedLayout(job);
+  if (layout === undefined) return { reasons, demands: [] };
+  const demands = [{ component: "", demand: demandOf(turn, job, layout, misfit), indices: [] }];
+  return { framework: APPS_ID, reasons, demands, layout };
+}
+
+/** Names the first instance that is held up in each way. */
+function reasonsOfInstances(job: AppJob, component: AppComponent): view.Reason[] {
+  const { instances, version } = component.replicas;
+  const reasons: view.Reason[] = [];
+  const say = (code: string, message: string): unknown => reasons.push({ code, message });
+  const nameOf = ({ ordinal }: Instance): string => `${component.spec.name}[${ordinal}]`;
+  const waiting = instances.find(({ state }) => state === "waiting");
+  const unmet = waiting ? unmetDependencies(job, specOf(component, waiting.ordinal)) : [];
+  for (const { name, until } of unmet)
+    say("dependency", `component ${component.spec.name} waits for ${name} to ${until}`);
+  const unready = instances.find(
+    ({ state, startedAt }) => state === "starting" && startedAt !== null,
+  );
+  if (unready) say("not-ready", `${nameOf(unready)} runs, and has not passed its ready check`);
+  const failed = instances.find(({ state }) => state === "backingOff");
+  if (failed) {
+    const position = positionOf(failed.component, failed.ordinal);
+    // Everyone may ask why, so this has the reason's code, and not its message.
+    const [, , , , , , reason, exitCode] =
+      latestRows(job.results, position, position).get(position) ?? [];
+    const how = reason === "exit" ? `exit code ${exitCode}` : reason;
+    const pause = `${restartPauseMs(failed) / 1000} s`;
+    say("back-off", `${nameOf(failed)} ended (${how}), and starts again after ${pause}`);
+  }
+  const tried = instances.find((one) => one.isOnTrial && one.version === version);
+  if (tried) say("rolling", `the update goes no further until ${nameOf(tried)} is ready`);
+  return reasons;
 }

@@ -25,6 +25,9 @@ export interface Sample {
   readonly connections: readonly Connection[];
 }
 
+/** That one component calls another, and how much. */
+type Edge = Inference["calls"][number];
+
 interface Counters {
   bytes: number;
   exchanges: number;
@@ -143,7 +146,7 @@ function isBusy({ bytes, exchanges }: Counters, elapsedMs: number): boolean {
 export function infer({ flows, noise }: Traffic): Inference {
   const calls = [...flows.values()]
     .filter(({ busySamples, bytes }) => busySamples >= MIN_BUSY_SAMPLES || bytes >= MIN_BYTES)
-    .map(({ busySamples: _, ...call }) => call)
+    .map(({ busySamples: _, ...edge }) => edge)
     .sort((a, b) => (keyOf(a.from, a.to) < keyOf(b.from, b.to) ? -1 : 1));
   const ignored = noise === 0 ? "" : `; idle connections and health checks left out: ${noise}`;
   if (calls.length === 0) return { type: null, calls, evidence: `no steady traffic yet${ignored}` };
@@ -177,8 +180,8 @@ function size(bytes: number): string {
 export function supersedes(next: Inference, known: Inference | null): boolean {
   if (known === null) return true;
   if (next.type === null) return known.type === null && next.evidence !== known.evidence;
-  const isKnown = (call: Inference["calls"][number]): boolean =>
-    known.calls.some(({ from, to }) => from === call.from && to === call.to);
+  const isKnown = (edge: Edge): boolean =>
+    known.calls.some(({ from, to }) => from === edge.from && to === edge.to);
   return (
     next.type !== known.type ||
     !next.calls.every(isKnown) ||

@@ -1,10 +1,12 @@
 /** Coordinates a gang's checkpoint, and tells which stored ones are still needed. */
+
 import { save } from "../../../actors/framework/actions.ts";
 import type { Driver } from "../../../actors/framework/driver.ts";
 import { ensure } from "../../../protocol/collections.ts";
 import { advance } from "../../../statecharts/chart.ts";
 import { checkpointChart } from "../../../statecharts/checkpoint.ts";
-import { attemptId, type Component, type Job, parseId, roundOf } from "../state/job.ts";
+import { type Component, roundOf } from "../state/component.ts";
+import { attemptId, type Job, parseId } from "../state/job.ts";
 import type { JobTable } from "../state/table.ts";
 
 /** After news of a gang that is, or was, quiesced. False if it has come apart, and must be killed. */

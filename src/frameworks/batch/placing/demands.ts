@@ -1,20 +1,16 @@
 /** Turns jobs into demands, and keeps those, and the orders for running tasks, up to date. */
 
 import { demand, kill, retime, setCount } from "../../../actors/framework/actions.ts";
+import type { Driver } from "../../../actors/framework/driver.ts";
 import type { Turn } from "../../../actors/turn.ts";
 import { type Demand, featureLabel } from "../../../protocol/demand.ts";
-import { unlessEmpty } from "../../tasks.ts";
-import type { Scheduler, Work } from "../scheduler.ts";
+import type { Constraints } from "../../../protocol/job-spec.ts";
+import type { Scheduler, SlotGroup } from "../scheduler.ts";
 import { isGangBroken } from "../settling/outcomes.ts";
+import { type Component, isOver, specOf } from "../state/component.ts";
+import { unmetDependencies } from "../state/dependencies.ts";
 import { expectedMs } from "../state/estimates.ts";
-import {
-  attemptId,
-  awaitedSiblings,
-  type Component,
-  demandId,
-  isOver,
-  type Job,
-} from "../state/job.ts";
+import { attemptId, componentOf, demandId, type Job, waitsForJobs } from "../state/job.ts";
 import type { JobTable } from "../state/table.ts";
 import { coordinate } from "./checkpoints.ts";
 
@@ -23,30 +19,35 @@ const QUEUED_WORK_MS = 120;
 const MAX_QUEUED_TASKS = 128;
 
 /** How many tasks to keep in each slot: more than one only once they are seen to be short. */
-export function queueDepth(work: Work | undefined, { spec }: Component): number {
-  if (work === undefined || spec.gang || spec.ports || work.samples === 0) return 1;
+export function queueDepth(group: SlotGroup | undefined, { spec }: Component): number {
+  if (group === undefined || spec.gang || spec.ports || group.samples === 0) return 1;
   const depth = Math.min(
     MAX_QUEUED_TASKS,
-    Math.floor(QUEUED_WORK_MS / work.meanMs),
-    8 * work.samples,
+    Math.floor(QUEUED_WORK_MS / group.meanMs),
+    8 * group.samples,
   );
   return depth < 3 ? 1 : depth;
 }
 
-function isFree(job: Job, component: Component): boolean {
-  return (
-    job.after.length + job.afterAny.length === 0 && awaitedSiblings(job, component).length === 0
+/** How many more slots it could use now. */
+export function runnable(job: Job, component: Component, group: SlotGroup | undefined): number {
+  const { pending } = component.counts;
+  if (pending === 0 || waitsForJobs(job) || unmetDependencies(job, component.spec).length > 0)
+    return 0;
+  return Math.max(
+    0,
+    Math.min(pending, (component.spec.maxRunning ?? Infinity) - (group?.slots.size ?? 0)),
   );
 }
 
-/** How many more slots it could use now. */
-export function runnable(job: Job, component: Component, work: Work | undefined): number {
-  const { pending } = component.counts;
-  if (pending === 0 || job.app !== undefined || !isFree(job, component)) return 0;
-  return Math.max(
-    0,
-    Math.min(pending, (component.spec.maxRunning ?? Infinity) - (work?.slots.size ?? 0)),
-  );
+/** What every demand says of its job. */
+export function placeInQueue({ wallMs }: Turn, { id, user, role, priority, submittedAt }: Job) {
+  const ageMs = Math.max(0, wallMs - submittedAt);
+  return { job: `${id}`, user, role, ageMs, order: id, priority: priority || undefined };
+}
+
+export function unlessEmpty(constraints: Constraints | undefined): Constraints | undefined {
+  return Object.keys(constraints ?? {}).length === 0 ? undefined : constraints;
 }
 
 export function demandFor(
@@ -54,7 +55,7 @@ export function demandFor(
   table: JobTable,
   job: Job,
   at: number,
-  work: Work | undefined,
+  group: SlotGroup | undefined,
 ): Demand {
   const component = job.components[at] as Component;
   const { spec } = component;
@@ -63,14 +64,10 @@ export function demandFor(
   const restores = component.hasDumps && { [featureLabel("dumps")]: ["true"] };
   return {
     id: demandId(job, at),
-    role: job.role,
+    ...placeInQueue(turn, job),
     resources: spec.resources,
-    count: runnable(job, component, work),
-    job: `${job.id}`,
-    user: job.user,
-    ageMs: Math.max(0, turn.wallMs - job.submittedAt),
-    order: job.id,
-    priority: job.priority || undefined,
+    count: runnable(job, component, group),
+
     durationMs: spec.timeLimitMs,
     expectedMs: expectedMs(table.users.get(job.user)?.past ?? [], component),
     require: unlessEmpty({ ...spec.require, ...restores }),
@@ -84,41 +81,45 @@ export function demandFor(
     preemptions: component.preemptions || undefined,
     preemptedMs: component.preemptedMs || undefined,
     displaced: component.displaced > 0 || undefined,
-    queues: queueDepth(work, component) > 1 || undefined,
+    queues: queueDepth(group, component) > 1 || undefined,
   };
 }
 
 /** After any change to the job. */
-export function syncJob(turn: Turn, { driver, table, work: allWork }: Scheduler, job: Job): void {
+export function syncJob(turn: Turn, { driver, table, slotGroups }: Scheduler, job: Job): void {
   for (const [at, component] of job.components.entries()) {
     const id = demandId(job, at);
-    const work = allWork.get(id);
-    const count = runnable(job, component, work);
+    const group = slotGroups.get(id);
+    const count = runnable(job, component, group);
     const stated = driver.demands.get(id)?.demand;
     const isCurrent =
       stated !== undefined &&
       (stated.priority ?? 0) === job.priority &&
       stated.durationMs === component.spec.timeLimitMs &&
       !stated.displaced === (component.displaced === 0) &&
-      !stated.queues === (queueDepth(work, component) === 1);
+      !stated.queues === (queueDepth(group, component) === 1);
     if (count === 0 || isCurrent) setCount(driver, id, count);
-    else demand(turn, driver, demandFor(turn, table, job, at, work));
+    else demand(turn, driver, demandFor(turn, table, job, at, group));
 
-    if (work === undefined) continue;
+    if (group === undefined) continue;
     const isWhole = component.round === null || coordinate(driver, job, at, turn.nowMs);
     const mustDie = job.reason !== null || isGangBroken(component) || !isWhole;
-    if (mustDie && !work.isKilled) {
+    if (mustDie && !group.isKilled) {
       for (const [attempt, live] of job.live)
         if (live.component === at) kill(driver, attemptId(job, attempt));
     }
-    work.isKilled = mustDie && component.counts.launched > 0;
-    if (isOver(component)) allWork.delete(id);
+    group.isKilled = mustDie && component.counts.launched > 0;
+    if (isOver(component)) slotGroups.delete(id);
   }
 }
 
-export function retimeAttempts({ driver }: Scheduler, job: Job): void {
+/** A slot keeps the limit with which it was made, until it is told another. */
+export function retimeAttempts(driver: Driver, job: Job): void {
   for (const [attempt, live] of job.live) {
-    const { spec, isRetimed } = job.components[live.component] as Component;
-    if (isRetimed && spec.timeLimitMs) retime(driver, attemptId(job, attempt), spec.timeLimitMs);
+    const component = componentOf(job, live);
+    const { timeLimitMs } = specOf(component, live.ordinal);
+    const slot = component.replicas?.instances[live.ordinal]?.slot?.id;
+    if (component.isRetimed && timeLimitMs)
+      retime(driver, attemptId(job, attempt), timeLimitMs, slot);
   }
 }

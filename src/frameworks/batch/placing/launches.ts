@@ -1,5 +1,6 @@
-/** Puts tasks on offers and into slots, and takes in what becomes of them. */
-import { accept, decline, extend, kill } from "../../../actors/framework/actions.ts";
+/** Puts tasks on offers and into slots, for the jobs that are no applications. */
+
+import { accept, decline, extend } from "../../../actors/framework/actions.ts";
 import { track } from "../../../actors/framework/driver.ts";
 import type { Turn } from "../../../actors/turn.ts";
 import { append, ensure } from "../../../protocol/collections.ts";
@@ -7,18 +8,11 @@ import type { Offer } from "../../../protocol/demand.ts";
 import type { Launch } from "../../../protocol/messages.ts";
 import { timesItFits } from "../../../protocol/resources.ts";
 import { isEnding, type TaskSpec, type Update } from "../../../protocol/slot.ts";
-import { noteEnd, noteStart } from "../answering/statistics.ts";
-import { commit, type OpenSlot, type Scheduler, type Work } from "../scheduler.ts";
-import {
-  attemptId,
-  type Component,
-  demandId,
-  type Job,
-  type Live,
-  nextWithFate,
-  parseId,
-  roundOf,
-} from "../state/job.ts";
+import { type BatchSlotEvent, batchSlotChart } from "../../../statecharts/batch-slot.ts";
+import { advance } from "../../../statecharts/chart.ts";
+import { commit, type OpenSlot, type Scheduler, type SlotGroup } from "../scheduler.ts";
+import { type Component, nextWithStatus } from "../state/component.ts";
+import { attemptId, demandId, type Job, type LiveAttempt, parseId } from "../state/job.ts";
 import { queueDepth, retimeAttempts, runnable } from "./demands.ts";
 import { launchesOf, taskOf } from "./programs.ts";
 
@@ -30,18 +24,18 @@ interface Target {
   readonly job: Job;
   readonly at: number;
   readonly component: Component;
-  readonly work: Work;
+  readonly group: SlotGroup;
 }
 
 function targetOf(scheduler: Scheduler, job: Job, at: number): Target {
-  const work = ensure(scheduler.work, demandId(job, at), () => ({
+  const group = ensure(scheduler.slotGroups, demandId(job, at), () => ({
     slots: new Map(),
-    hungry: new Set<OpenSlot>(),
+    toRefill: new Set<OpenSlot>(),
     meanMs: 0,
     samples: 0,
     isKilled: false,
   }));
-  return { job, at, component: job.components[at] as Component, work };
+  return { job, at, component: job.components[at] as Component, group };
 }
 
 /** After a failover. Which slot each attempt is in is not known, so each counts as one. */
@@ -50,15 +44,15 @@ export function trackAttempts(scheduler: Scheduler, job: Job): void {
     const id = attemptId(job, attempt);
     const agent = job.agents[live.agent] as OpenSlot["agent"];
     track(scheduler.driver, id, agent.id);
-    targetOf(scheduler, job, live.component).work.slots.set(id, {
+    targetOf(scheduler, job, live.component).group.slots.set(id, {
+      state: batchSlotChart.initial,
       id,
       agent,
       attempts: 1,
-      mayQueue: false,
     });
     live.slot = id;
   }
-  retimeAttempts(scheduler, job);
+  retimeAttempts(scheduler.driver, job);
 }
 
 export function takeOffers(turn: Turn, scheduler: Scheduler, offers: readonly Offer[]): void {
@@ -73,7 +67,7 @@ export function takeOffers(turn: Turn, scheduler: Scheduler, offers: readonly Of
 }
 
 function launch(turn: Turn, scheduler: Scheduler, target: Target, offers: readonly Offer[]): void {
-  const { job, component, work } = target;
+  const { job, component, group } = target;
   const { resources, gang, timeLimitMs = Infinity } = component.spec;
   // One made before `job update` raised the time limit would end the task early.
   const usable = offers.filter(
@@ -82,7 +76,7 @@ function launch(turn: Turn, scheduler: Scheduler, target: Target, offers: readon
   const places = usable.flatMap((offer) =>
     Array<Offer>(timesItFits(resources, offer.resources)).fill(offer),
   );
-  places.length = Math.min(places.length, runnable(job, component, work));
+  places.length = Math.min(places.length, runnable(job, component, group));
   if (places.length === 0 || (gang && places.length < component.size)) return;
 
   const spare = new Map(usable.map((offer) => [offer, [...(offer.ports ?? [])]]));
@@ -96,10 +90,10 @@ function launch(turn: Turn, scheduler: Scheduler, target: Target, offers: readon
   const slots = places.map((offer, rank): Launch["slots"][number] => {
     const agent = { id: offer.agentId, name: offer.agent, host: offer.host };
     const id = attemptId(job, job.attempts + 1);
-    const slot = { id, agent, ports: named[rank], attempts: 0, mayQueue: offer.mayQueue === true };
+    const slot = { state: batchSlotChart.initial, id, agent, ports: named[rank], attempts: 0 };
     const [task] = nextTasks(turn, scheduler, target, slot, 1);
-    work.slots.set(id, slot);
-    if (slot.mayQueue) work.hungry.add(slot);
+    group.slots.set(id, slot);
+    if (offer.mayQueue) moveSlot(group, slot, "mayQueue");
     const ports = [...(slot.ports ?? []), ...(rank === 0 && leaderPort ? [leaderPort] : [])];
     return { id, offer: offer.id, resources, ports: ports.length > 0 ? ports : undefined, task };
   });
@@ -121,7 +115,7 @@ function nextTasks(
   const { job, at, component } = target;
   const ordinals: number[] = [];
   while (ordinals.length < count) {
-    const ordinal = nextWithFate(component, "pending", component.cursor);
+    const ordinal = nextWithStatus(component, "pending", component.cursor);
     ordinals.push(ordinal);
     component.cursor = ordinal + 1;
   }
@@ -136,7 +130,7 @@ function nextTasks(
     ordinals,
   });
   return ordinals.map((ordinal, i) => {
-    const live = job.live.get(first + i) as Live;
+    const live = job.live.get(first + i) as LiveAttempt;
     live.slot = slot.id;
     if (slot.attempts > 0) live.phase = "queued";
     slot.attempts += 1;
@@ -145,60 +139,47 @@ function nextTasks(
 }
 
 /** Tops up the queues of the job's slots, so that short tasks never wait for a round trip. */
-export function feedSlots(turn: Turn, scheduler: Scheduler, job: Job): void {
+export function refillSlots(turn: Turn, scheduler: Scheduler, job: Job): void {
   for (const [at, component] of job.components.entries()) {
-    const work = scheduler.work.get(demandId(job, at));
-    if (work === undefined || work.hungry.size === 0) continue;
+    const group = scheduler.slotGroups.get(demandId(job, at));
+    if (group === undefined || group.toRefill.size === 0) continue;
     // The last tasks are shared evenly, and leave some for any slot yet to come.
-    const fairPart = Math.ceil(component.counts.pending / (work.slots.size + 1));
-    const depth = queueDepth(work, component);
-    for (const slot of work.hungry) {
+    const fairPart = Math.ceil(component.counts.pending / (group.slots.size + 1));
+    const depth = queueDepth(group, component);
+    for (const slot of group.toRefill) {
+      if (slot.state !== "hasRoom") continue;
+      moveSlot(group, slot, "refilled");
       const count = Math.min(depth - slot.attempts, fairPart, component.counts.pending);
-      if (count <= 0 || !slot.mayQueue || slot.attempts === 0 || !scheduler.driver.isActive)
-        continue;
-      const tasks = nextTasks(turn, scheduler, { job, at, component, work }, slot, count);
+      if (count <= 0 || scheduler.driver.state !== "active") continue;
+      const tasks = nextTasks(turn, scheduler, { job, at, component, group }, slot, count);
       extend(scheduler.driver, slot.agent.id, slot.id, tasks);
     }
-    work.hungry.clear();
+    group.toRefill.clear();
   }
 }
 
-export function takeUpdate(turn: Turn, scheduler: Scheduler, update: Update): void {
-  const [jobId, attempt] = parseId(update.task);
-  const job = scheduler.table.jobs.get(jobId);
-  const live = job?.live.get(attempt);
-  // One that was given up for lost, and may be running elsewhere by now.
-  if (job === undefined || live === undefined) return kill(scheduler.driver, update.task);
-  const { statistics } = scheduler;
-  noteStart(statistics, job, update.startedAt);
-  statistics.suspensions += Math.max(0, (update.suspensions ?? 0) - (live.suspensions ?? 0));
-  if (!isEnding(update)) {
-    live.phase =
-      update.state === "suspended" || update.state === "quiesced" ? update.state : "running";
-    if (live.phase === "quiesced") roundOf(job.components[live.component] as Component);
-    live.startedAt = update.startedAt;
-    live.suspensions = update.suspensions;
-    live.pauses = update.pauses;
-    job.startedAt ??= update.startedAt ?? null;
-    scheduler.table.touched.set(job.id, job);
-    return;
-  }
-  const { work } = targetOf(scheduler, job, live.component);
-  const slot = work.slots.get(live.slot ?? "");
+/** After news of an attempt: its slot has room, or is gone, and its duration is a sample. */
+export function followSlot(
+  scheduler: Scheduler,
+  job: Job,
+  live: LiveAttempt,
+  update: Update,
+): void {
+  if (!isEnding(update)) return;
+  const { group } = targetOf(scheduler, job, live.component);
+  const slot = group.slots.get(live.slot ?? "");
   if (slot !== undefined) {
     slot.attempts -= 1;
-    if (update.state === "dropped") slot.mayQueue = false;
-    if (slot.attempts === 0) work.slots.delete(slot.id);
-    else work.hungry.add(slot);
+    moveSlot(group, slot, update.state === "dropped" ? "dropped" : "ended");
   }
-  if (update.ranMs !== undefined) {
-    work.samples += 1;
-    work.meanMs += Math.max(SMOOTHING, 1 / work.samples) * (update.ranMs - work.meanMs);
+  if (update.ranMs === undefined) return;
+  group.samples += 1;
+  group.meanMs += Math.max(SMOOTHING, 1 / group.samples) * (update.ranMs - group.meanMs);
+}
+
+function moveSlot(group: SlotGroup, slot: OpenSlot, type: BatchSlotEvent["type"]): void {
+  for (const action of advance(batchSlotChart, slot, { type })) {
+    if (action === "awaitRefill") group.toRefill.add(slot);
+    else group.slots.delete(slot.id);
   }
-  const { task: _, ...ended } = update;
-  ended.startedAt ??= live.startedAt;
-  ended.pauses ??= live.pauses;
-  if (update.state !== "cancelled" || ended.startedAt !== undefined)
-    noteEnd(statistics, update.state);
-  commit(scheduler, { type: "ended", job: job.id, at: turn.wallMs, attempt, ended });
 }

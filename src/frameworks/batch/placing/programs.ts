@@ -1,11 +1,25 @@
 /** What a component's slots run: their program, and each task's variables and files. */
+
+import { pack } from "../../../protocol/codec.ts";
 import { ensure } from "../../../protocol/collections.ts";
 import type { Offer } from "../../../protocol/demand.ts";
+import type { ComponentSpec } from "../../../protocol/job-spec.ts";
 import type { Launch } from "../../../protocol/messages.ts";
-import { hostAndPort, type Program, type TaskSpec, toVariable } from "../../../protocol/slot.ts";
+import {
+  type Addresses,
+  hostAndPort,
+  type Program,
+  type TaskSpec,
+  toVariable,
+} from "../../../protocol/slot.ts";
 import type { OpenSlot } from "../scheduler.ts";
-import { type Component, indexOf, type Job, NO_TRIES } from "../state/job.ts";
+import type { Instance, KeptSlot } from "../state/application.ts";
+import { type Component, indexOf, specOf, triesOf } from "../state/component.ts";
+import { attemptId, componentOf, isApplication, type Job } from "../state/job.ts";
 import { isSlurmPathOwn, slurmPath, slurmProgram, slurmVariables } from "./slurm.ts";
+
+/** An instance's empty slot outlasts a back-off, a failover and a slow callee. */
+export const KEEP_MS = 30 * 60_000;
 
 /** `places` has the offer of each of the slots, which in a gang are in order of rank. */
 export function launchesOf(
@@ -30,17 +44,17 @@ export function launchesOf(
   return [...launches.values()];
 }
 
+function sharedEnvOf(job: Job, { env, name }: ComponentSpec): Record<string, string> {
+  return { ...env, ALLOT_JOB_ID: `${job.id}`, ALLOT_COMPONENT: name };
+}
+
 function programOf(
   job: Job,
   { spec }: Component,
   places: readonly Offer[],
   leaderPort?: number,
 ): Program {
-  const env: Record<string, string> = {
-    ...spec.env,
-    ALLOT_JOB_ID: `${job.id}`,
-    ALLOT_COMPONENT: spec.name,
-  };
+  const env = sharedEnvOf(job, spec);
   if (leaderPort !== undefined) {
     env.ALLOT_GANG_SIZE = `${places.length}`;
     env.ALLOT_GANG_HOSTS = places.map(({ host }) => host).join(",");
@@ -60,12 +74,12 @@ export function taskOf(
   component: Component,
   ordinal: number,
   id: string,
-  { agent, ports = [] }: OpenSlot,
+  { agent, ports = [] }: Pick<OpenSlot, "agent" | "ports">,
 ): TaskSpec {
-  const { spec } = component;
+  const spec = specOf(component, ordinal);
   const { entries, replace, command, stdout, stderr, gang } = spec;
   const index = `${indexOf(component, ordinal)}`;
-  const { attempts, checkpoint, spentMs } = component.tries.get(ordinal) ?? NO_TRIES;
+  const { attempts, checkpoint, spentMs } = triesOf(component, ordinal);
   const env: Record<string, string> = { ALLOT_TASK_INDEX: index, ALLOT_ATTEMPT: `${attempts + 1}` };
   for (const [i, name] of Object.keys(spec.ports ?? {}).entries()) {
     env[`ALLOT_PORT_${toVariable(name)}`] = `${ports[i]}`;
@@ -93,12 +107,68 @@ export function taskOf(
   };
   const isOwn = (path?: string): boolean =>
     path === undefined || path.includes("{index}") || (!!slurm && (gang || isSlurmPathOwn(path)));
-  // Tasks that share a file must not wipe each other's output.
-  const isShared = component.size > 1 && !(isOwn(stdout) && isOwn(stderr));
+  // Tasks that share a file must not wipe each other's output, and an application can grow.
+  const isShared = (component.size > 1 || isApplication(job)) && !(isOwn(stdout) && isOwn(stderr));
   return {
     ...task,
     stdout: expand(stdout),
     stderr: expand(stderr),
     append: attempts > 0 || isShared,
   };
+}
+
+/** Of an instance's slot. The command and environment go with each task, so an update keeps it. */
+export function keptProgramOf(user: string, spec: ComponentSpec): Program {
+  const { script, cwd, graceMs, timeLimitMs, imageDigest, service } = spec;
+  // Callers would hang on one that was frozen, so that takes asking for.
+  const onPreempt = spec.onPreempt === "suspend" ? "suspend" : "requeue";
+  const kept = { script, cwd, graceMs, timeLimitMs, service, image: imageDigest };
+  return { ...kept, user, command: [], env: {}, onPreempt, keepMs: KEEP_MS };
+}
+
+export function isSameData(a: unknown, b: unknown): boolean {
+  const [one, other] = [pack(a), pack(b)];
+  return one.length === other.length && one.every((byte, at) => byte === other[at]);
+}
+
+/** Whether a slot that was made for one version of a component will do for another. */
+export function sharesSlot(a: ComponentSpec, b: ComponentSpec): boolean {
+  const needs = (spec: ComponentSpec): unknown => {
+    const { resources, ports, require, maxPerAgent } = spec;
+    return [keptProgramOf("", spec), resources, ports, require, maxPerAgent];
+  };
+  return a === b || isSameData(needs(a), needs(b));
+}
+
+/** The task that any job would have, with what its slot's program leaves out, and its callees. */
+export function instanceTaskOf(
+  job: Job,
+  instance: Instance,
+  attempt: number,
+  addresses: Addresses,
+): TaskSpec {
+  const { agent, ports } = instance.slot as KeptSlot;
+  const component = componentOf(job, instance);
+  const spec = specOf(component, instance.ordinal);
+  const slot = { agent, ports: Object.values(ports) };
+  const task = taskOf(job, component, instance.ordinal, attemptId(job, attempt), slot);
+  const env = { ...sharedEnvOf(job, spec), ...task.env };
+  for (const [callee, lists] of Object.entries(addresses)) {
+    for (const [name, list] of Object.entries(lists))
+      env[toVariable(`ALLOT_ADDR_${callee}_${name}`)] = list.join(",");
+  }
+  return {
+    ...task,
+    command: task.command ?? spec.command,
+    env,
+    ready: readyOf(spec, ports),
+    addresses,
+  };
+}
+
+function readyOf({ ready }: ComponentSpec, ports: KeptSlot["ports"]): TaskSpec["ready"] {
+  const numberOf = (port: string | number): number =>
+    typeof port === "number" ? port : (ports[port] as number);
+  if (ready === undefined || "command" in ready) return ready;
+  return "tcp" in ready ? { tcp: numberOf(ready.tcp) } : { ...ready, http: numberOf(ready.http) };
 }

@@ -1,29 +1,36 @@
-/** What a change to a job leads to: its end, the fates of those that depend on it, and expiry. */
-import { pack } from "../../../protocol/codec.ts";
-import { publish } from "../applications.ts";
-import { expire, keepPage, shelve, unshelve } from "../state/history.ts";
-import {
-  type Component,
-  changeFates,
-  hasEnded,
-  hasSucceeded,
-  isOver,
-  type Job,
-  sibling,
-  stateOf,
-} from "../state/job.ts";
-import { addLoad } from "../state/load.ts";
-import { seal } from "../state/results.ts";
-import { finalStateOf, forgetKey, type JobTable } from "../state/table.ts";
-import { archive, type FinalState, flatten, unarchive } from "../stored/archive.ts";
+/** What a change to a job leads to: its end, what becomes of those that depend on it, and expiry. */
 
-const DEPENDENCY_FAILED = "dependency-failed";
+import { type Component, hasSucceeded, isOver, moveTasks } from "../state/component.ts";
+import { unmetDependencies } from "../state/dependencies.ts";
+import { expire, type FinalState, keepPage, shelve, unshelve } from "../state/history.ts";
+import {
+  type AppJob,
+  DEPENDENCY_FAILED,
+  hasEnded,
+  isApplication,
+  type Job,
+  stateOf,
+  waitsForJobs,
+} from "../state/job.ts";
+import { countRows, type Row, seal, thin } from "../state/results.ts";
+import {
+  addJob,
+  finalStateOf,
+  forgetKey,
+  type JobTable,
+  recallVerdict,
+  removeJob,
+} from "../state/table.ts";
+import { archive, unarchive } from "../stored/archive.ts";
+import { packJob, storeJob } from "../stored/jobs.ts";
 
 /** A snapshot packs this many jobs quickly enough by itself. */
 export const MAX_JOBS_UNPACKED = 1000;
 /** A job beyond these would cost too much to pack again at each change. */
 const MAX_PACKED_ATTEMPTS = 16;
 const MAX_PACKED_BYTES = 16 * 1024;
+/** So many of an application's latest attempts are all kept, for `logs` to find. */
+const MAX_APPLICATION_ATTEMPTS = 5000;
 
 export function cancel(job: Job, reason: string): void {
   job.reason ??= reason;
@@ -34,7 +41,7 @@ function cancelPending(component: Component, reason: string): void {
   if (isOver(component)) return;
   component.reason = reason;
   component.displaced = 0;
-  changeFates(component, "pending", "cancelled");
+  moveTasks(component, "pending", "cancel");
 }
 
 export function reopen(table: JobTable, id: number): Job | undefined {
@@ -42,9 +49,9 @@ export function reopen(table: JobTable, id: number): Job | undefined {
   if (archived === undefined) return table.jobs.get(id);
   const job = unarchive(archived);
   job.endedAt = null;
+  if (job.application) job.application.hasEnded = false;
   unshelve(table, archived);
-  table.jobs.set(id, job);
-  addLoad(table.loads, job, 1);
+  addJob(table, job);
   return job;
 }
 
@@ -54,7 +61,7 @@ export function revive(table: JobTable, job: Job): void {
   for (const component of job.components) {
     if (component.reason !== DEPENDENCY_FAILED) continue;
     component.reason = null;
-    changeFates(component, "cancelled", "pending");
+    moveTasks(component, "cancelled", "retry");
   }
   for (const id of table.dependents.get(job.id) ?? []) {
     const { reason, user } = table.finished.get(id) ?? {};
@@ -67,7 +74,7 @@ export function settle(table: JobTable, job: Job, at: number): void {
   table.touched.set(job.id, job);
   table.packed.delete(job.id);
   checkDependencies(table, job);
-  if (job.app?.revision === 0 && job.reason === null) publish(table, job, job.app);
+  recallVerdict(table, job);
   if (!hasEnded(job)) return;
   finish(table, job, at);
   for (const id of table.dependents.get(job.id) ?? [])
@@ -111,44 +118,46 @@ export function follow(table: JobTable, count: number, at: number): void {
 
 export function packAhead({ jobs, packed }: JobTable, job: Job): void {
   const isSmall = job.attempts < MAX_PACKED_ATTEMPTS && job.bytes <= MAX_PACKED_BYTES;
-  if (jobs.size > MAX_JOBS_UNPACKED && isSmall && job.app === undefined && job.endedAt === null)
-    packed.set(job.id, pack(flatten(job)));
+  if (jobs.size > MAX_JOBS_UNPACKED && isSmall && !isApplication(job) && job.endedAt === null)
+    packed.set(job.id, packJob(storeJob(job)));
 }
 
 function checkDependencies(table: JobTable, job: Job): void {
-  if (job.after.length + job.afterAny.length > 0) {
+  if (waitsForJobs(job)) {
     job.afterAny = job.afterAny.filter((id) => table.jobs.has(id));
     job.after = job.after.filter((id) => finalStateOf(table, id) !== "succeeded");
     if (job.after.some((id) => !table.jobs.has(id))) cancel(job, DEPENDENCY_FAILED);
   }
-  const hasFailed = (name: string): boolean => {
-    const other = sibling(job, name);
-    return isOver(other) && !hasSucceeded(other);
-  };
-  const isDoomed = ({ counts, spec }: Component): boolean =>
-    counts.pending > 0 && spec.after.some(hasFailed);
-  if (
-    job.components.length === 1 ||
-    !job.components.some((one) => isOver(one) && !hasSucceeded(one))
-  )
-    return;
-  for (let next = job.components.find(isDoomed); next; next = job.components.find(isDoomed)) {
+  // Instances may be of several versions, so converge.ts asks the same of each of them.
+  if (job.components.length === 1 || isApplication(job)) return;
+  if (!job.components.some((one) => isOver(one) && !hasSucceeded(one))) return;
+  const cannotStart = ({ counts, spec }: Component): boolean =>
+    counts.pending > 0 && unmetDependencies(job, spec).some(({ hasFailed }) => hasFailed);
+  for (let next = job.components.find(cannotStart); next; next = job.components.find(cannotStart))
     cancelPending(next, DEPENDENCY_FAILED);
-  }
 }
 
 function finish(table: JobTable, job: Job, at: number): void {
   job.endedAt = at;
   sealResults(table, job);
-  table.jobs.delete(job.id);
-  table.apps.delete(job.id);
-  addLoad(table.loads, job, -1);
+  removeJob(table, job);
   shelve(table, archive(job, stateOf(job) as FinalState));
 }
 
 export function sealResults(table: JobTable, job: Job): void {
   const page = seal(job.results, job.endedAt !== null);
-  if (page !== undefined) keepPage(table, job.id, page);
+  if (page === undefined) return;
+  keepPage(table, job.id, page);
+  if (isApplication(job)) forgetOldRestarts(job);
+}
+
+/** A service restarts without end. Of an application's old attempts, only a task's last is kept. */
+function forgetOldRestarts(job: AppJob): void {
+  const keptFrom = countRows(job.results) - MAX_APPLICATION_ATTEMPTS;
+  const page = job.results.pages.findLast(({ first, rows }) => first + rows <= keptFrom);
+  const isSuperseded = ([at, ordinal, , tries]: Row): boolean =>
+    tries !== job.components[at]?.tries.get(ordinal)?.attempts;
+  if (page !== undefined) thin(page, isSuperseded);
 }
 
 function forgetExpired(table: JobTable): void {

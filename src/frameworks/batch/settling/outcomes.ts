@@ -1,25 +1,31 @@
 /** What an attempt's end means for its task: done, or to run again, alone or with its gang. */
 
-import type { Ending, Outcome } from "../../../protocol/slot.ts";
+import type { Outcome } from "../../../protocol/slot.ts";
 import { advance } from "../../../statecharts/chart.ts";
 import { checkpointChart } from "../../../statecharts/checkpoint.ts";
 import {
   type Component,
   type End,
-  type Fate,
-  type Job,
-  type Live,
-  NO_TRIES,
+  moveTask,
   newRound,
   roundOf,
-  setFate,
+  specOf,
   type Tries,
-} from "../state/job.ts";
+  triesOf,
+} from "../state/component.ts";
+import { componentOf, type Ended, type Job, type LiveAttempt } from "../state/job.ts";
 import { PAUSES_AT, type Row } from "../state/results.ts";
 
 const MAX_MESSAGE_LENGTH = 1000;
 
-export type Ended = Omit<Ending, "task">;
+/** When a task runs again, besides after an end that is the cluster's doing. */
+interface RetryRule {
+  readonly retries: number;
+  /** Even after a success. */
+  readonly restarts?: boolean;
+  /** The scheduler has stopped it itself, to update it or to scale down. */
+  readonly isReplaced?: boolean;
+}
 
 const DISMISSED = {
   state: "succeeded",
@@ -28,11 +34,11 @@ const DISMISSED = {
   message: undefined,
 } as const;
 
-export function launchAttempt(job: Job, live: Live, at: number): void {
-  const component = job.components[live.component] as Component;
+export function launchAttempt(job: Job, live: LiveAttempt, at: number): void {
+  const component = componentOf(job, live);
   job.attempts += 1;
   job.live.set(job.attempts, live);
-  setFate(component, live.ordinal, "launched");
+  moveTask(component, live.ordinal, "launch");
   if (component.displaced === 0) return;
   component.displaced -= 1;
   if (component.displaced === 0) component.preemptedMs += Math.max(0, at - component.displacedAt);
@@ -40,12 +46,12 @@ export function launchAttempt(job: Job, live: Live, at: number): void {
 
 /** Returns its row, unless it never ran. */
 export function endAttempt(job: Job, attempt: number, told: Ended, at: number): Row | undefined {
-  const live = job.live.get(attempt) as Live;
-  const component = job.components[live.component] as Component;
+  const live = job.live.get(attempt) as LiveAttempt;
+  const component = componentOf(job, live);
   const { ordinal } = live;
   const ended = isDismissed(job, component, told) ? { ...told, ...DISMISSED } : told;
   const { state: outcome, startedAt, suspensions = 0 } = ended;
-  const tries = component.tries.get(ordinal) ?? NO_TRIES;
+  const tries = triesOf(component, ordinal);
   const hasRun = outcome !== "dropped" && (outcome !== "cancelled" || startedAt !== undefined);
   job.live.delete(attempt);
   let row: Row | undefined;
@@ -76,8 +82,25 @@ export function endAttempt(job: Job, attempt: number, told: Ended, at: number): 
     if (startedAt !== undefined) job.startedAt = Math.min(job.startedAt ?? Infinity, startedAt);
   }
   const { checkpoint, ranMs = 0 } = ended;
-  judge(job, component, { ordinal, outcome, hasRun, suspensions, checkpoint, ranMs }, at);
+  const end = { ordinal, outcome, hasRun, suspensions, checkpoint, ranMs };
+  judge(job, component, end, retryRuleOf(component, ordinal, ended), at);
   return row;
+}
+
+function retryRuleOf(component: Component, ordinal: number, { state, reason }: Ended): RetryRule {
+  const instance = component.replicas?.instances[ordinal];
+  if (instance === undefined) return component.spec;
+  const { service, retries } = specOf(component, ordinal);
+  const isReplaced = instance.state === "stopping" || state === "cancelled";
+  if (!service) return { retries, isReplaced };
+  return { retries: 0, restarts: reason !== "time-limit", isReplaced };
+}
+
+/** It starts afresh, with all its retries. */
+export function retryTask(component: Component, ordinal: number): void {
+  const { attempts, preemptions } = triesOf(component, ordinal);
+  if (attempts > 0) component.tries.set(ordinal, { attempts, failures: 0, preemptions });
+  moveTask(component, ordinal, "retry");
 }
 
 /** The other members of a Slurm gang only hold resources, and are killed once its script is done. */
@@ -86,21 +109,21 @@ function isDismissed(job: Job, { spec, gangEnds }: Component, { state }: Ended):
   return gangEnds.some(({ ordinal, outcome }) => ordinal === 0 && outcome === "succeeded");
 }
 
-function judge(job: Job, component: Component, end: End, at: number): void {
+function judge(job: Job, component: Component, end: End, rule: RetryRule, at: number): void {
   const { checkpoint } = end;
   const round = component.spec.gang ? roundOf(component) : newRound(1);
   if (checkpoint !== undefined) round.saved += 1;
   const type = checkpoint === undefined ? "failed" : "saved";
   const isCommitted = advance(checkpointChart, round, { type, nowMs: at }).includes("commit");
   if (isCommitted && component.spec.onPreempt !== "checkpoint") component.hasDumps = true;
-  if (!component.spec.gang) return decide(job, component, [end], isCommitted, at);
+  if (!component.spec.gang) return decide(job, component, [end], rule, isCommitted, at);
   component.gangEnds.push(end);
   if (component.gangEnds.length < component.counts.launched) return;
   component.round = null;
-  decide(job, component, component.gangEnds.splice(0), isCommitted, at);
+  decide(job, component, component.gangEnds.splice(0), rule, isCommitted, at);
 }
 
-/** Whether a member has ended in a way that dooms the rest of its gang. */
+/** Whether a member has ended in a way that ends the rest of its gang too. */
 export function isGangBroken({ spec, gangEnds }: Component): boolean {
   return gangEnds.some(
     ({ ordinal, outcome, checkpoint }) =>
@@ -116,37 +139,36 @@ function decide(
   job: Job,
   component: Component,
   ends: End[],
+  rule: RetryRule,
   isCommitted: boolean,
   at: number,
 ): void {
   const has = (outcome: Outcome): boolean => ends.some((end) => end.outcome === outcome);
   const isPreempted = has("preempted");
-  const isBlameless = isPreempted || has("dropped");
+  const isBlameless = isPreempted || has("dropped") || rule.isReplaced === true;
   const hasFailed = !isBlameless && (has("failed") || has("lost"));
   const hasRun = ends.some((end) => end.hasRun);
   for (const { ordinal, outcome, suspensions, checkpoint, ranMs } of ends) {
-    const before = component.tries.get(ordinal) ?? NO_TRIES;
+    const before = triesOf(component, ordinal);
     const tries: Tries = {
       attempts: before.attempts + (hasRun ? 1 : 0),
       failures: before.failures + (hasFailed ? 1 : 0),
       preemptions: before.preemptions + suspensions + (isPreempted ? 1 : 0),
     };
-    const mayRunAgain = isBlameless || (hasFailed && tries.failures <= component.spec.retries);
-    const isFinal = outcome !== "preempted" && outcome !== "dropped";
-    const fate: Fate =
-      mayRunAgain && job.reason === null ? "pending" : isFinal ? outcome : "cancelled";
-    setFate(component, ordinal, fate);
-    // A gang's successes run again with it, should a retry be asked for.
-    const isDone = fate === "succeeded" && !hasFailed && !has("cancelled") && !isBlameless;
-    if (isDone || tries.attempts === 0) component.tries.delete(ordinal);
-    else if (fate !== "pending") component.tries.set(ordinal, tries);
+    const mayRunAgain =
+      isBlameless || rule.restarts === true || (hasFailed && tries.failures <= rule.retries);
+    const status = moveTask(component, ordinal, outcome, mayRunAgain && job.reason === null);
+    // A gang's successes run again with it after a retry, and an instance's after an update.
+    const isDone = status === "succeeded" && !hasFailed && !has("cancelled") && !isBlameless;
+    if ((isDone && !component.replicas) || tries.attempts === 0) component.tries.delete(ordinal);
+    else if (status !== "pending") component.tries.set(ordinal, tries);
     else
       component.tries.set(ordinal, {
         ...tries,
         checkpoint: isCommitted ? checkpoint : before.checkpoint,
         spentMs: isCommitted ? (before.spentMs ?? 0) + ranMs : before.spentMs,
       });
-    if (fate !== "pending" || !isPreempted) continue;
+    if (status !== "pending" || !isPreempted) continue;
     if (component.displaced === 0) component.displacedAt = at;
     component.displaced += 1;
   }

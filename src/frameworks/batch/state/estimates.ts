@@ -1,7 +1,7 @@
 /** People ask for far more time than they use, and tend to overshoot by the same factor. */
 
-import type { Ended } from "../settling/outcomes.ts";
-import type { Component } from "./job.ts";
+import type { Component } from "./component.ts";
+import type { Ended } from "./job.ts";
 
 const SAMPLES_KEPT = 4;
 
@@ -12,11 +12,7 @@ export interface Sample {
 }
 
 /** Newest last. Call it for each attempt that ends, before the component counts it. */
-export function remember(
-  past: readonly Sample[],
-  component: Component,
-  ended: Ended,
-): readonly Sample[] {
+export function remember(past: Sample[], component: Component, ended: Ended): Sample[] {
   const { state, ranMs } = ended;
   const { spec, counts, gangEnds } = component;
   const isWhole = state === "succeeded" || state === "failed";

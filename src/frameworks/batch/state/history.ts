@@ -1,6 +1,7 @@
 /** What is kept of finished jobs and ended attempts, and for how long. */
-import type { Archived, FinalState } from "../stored/archive.ts";
-import { type Page, thin } from "./results.ts";
+import type { JobState } from "../../../protocol/views.ts";
+import type { Job } from "./job.ts";
+import { isPlain, type Page, thin } from "./results.ts";
 
 /** Finished jobs are kept until there are more than this many, or they take more than this. */
 const MAX_FINISHED_JOBS = 100_000;
@@ -10,6 +11,17 @@ export const MAX_DETAILED_ATTEMPTS = 250_000;
 
 /** What a page costs besides its rows. */
 const PAGE_BYTES = 100;
+
+export type FinalState = Exclude<JobState, "pending" | "running">;
+
+/** A finished job. Only these few fields are not packed. */
+export interface Archived extends Pick<Job, "id" | "user" | "key" | "reason" | "name" | "role"> {
+  readonly state: FinalState;
+  readonly isApplication: boolean;
+  readonly bytes: Uint8Array;
+  /** Apart, so that they can be thinned. */
+  readonly pages: Page[];
+}
 
 export interface History {
   /** In the order that they ended. */
@@ -75,7 +87,7 @@ export function keepPage(history: History, job: number, page: Page): void {
   for (const [oldest, owner] of history.detailed) {
     if (history.detailedRows - oldest.rows < MAX_DETAILED_ATTEMPTS) return;
     const before = oldest.bytes.length;
-    thin(oldest);
+    thin(oldest, isPlain);
     release(history, oldest);
     if (history.finished.has(owner)) history.finishedBytes -= before - oldest.bytes.length;
   }

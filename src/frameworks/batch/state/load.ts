@@ -23,8 +23,8 @@ export function emptyLoads(): Loads {
   return { all: noLoad(), byUser: new Map() };
 }
 
-export function loadOf({ app, bytes }: Job): Load {
-  return { jobs: 1, apps: app === undefined ? 0 : 1, bytes };
+export function loadOf({ application, bytes }: Job): Load {
+  return { jobs: 1, apps: application === undefined ? 0 : 1, bytes };
 }
 
 export function addLoad({ all, byUser }: Loads, job: Job, sign: 1 | -1): void {

@@ -28,7 +28,7 @@ export type Row = [
   peakMemKiB: number | null,
   message: string | null,
   /** Wall times. Only if it was ever suspended. */
-  pauses?: number[],
+  pauses?: number[] | undefined,
 ];
 
 export const PAUSES_AT = 16;
@@ -47,7 +47,7 @@ export interface Page {
 }
 
 export interface Results {
-  readonly pages: Page[];
+  pages: Page[];
   tail: Row[];
 }
 
@@ -84,8 +84,22 @@ export function seal(results: Results, hasJobEnded: boolean): Page | undefined {
   return page;
 }
 
-/** A success at the first try with no output to find. Its task's fate says all but when and where. */
-function isPlain([, , , tries, preemptions, outcome, , , , , , stdout, stderr]: Row): boolean {
+/** A success at the first try with no output to find. Its task's status says all but when and where. */
+export function isPlain([
+  ,
+  ,
+  ,
+  tries,
+  preemptions,
+  outcome,
+  ,
+  ,
+  ,
+  ,
+  ,
+  stdout,
+  stderr,
+]: Row): boolean {
   return (
     outcome === "succeeded" && tries === 1 && preemptions === 0 && stdout === 0 && stderr === 0
   );
@@ -93,8 +107,8 @@ function isPlain([, , , tries, preemptions, outcome, , , , , , stdout, stderr]: 
 
 const NO_BYTES = new Uint8Array(0);
 
-export function thin(page: Page): void {
-  const rows = rowsOf(page).map((row) => (row === null || isPlain(row) ? null : row));
+export function thin(page: Page, drops: (row: Row) => boolean): void {
+  const rows = rowsOf(page).map((row) => (row === null || drops(row) ? null : row));
   page.bytes = rows.some((row) => row !== null) ? pack(rows) : NO_BYTES;
 }
 
@@ -112,7 +126,9 @@ export function rowsFrom(results: Results, from: number): (Row | null)[] {
 /** The latest row of each task between two positions. */
 export function latestRows({ pages, tail }: Results, low: number, high: number): Map<number, Row> {
   const latest = new Map<number, Row>();
-  const near = pages.filter((page) => page.low <= high && page.high >= low);
+  const near = pages.filter(
+    (page) => page.low <= high && page.high >= low && page.bytes.length > 0,
+  );
   for (const rows of [...near.map(rowsOf), tail]) {
     for (const row of rows) {
       if (row === null) continue;

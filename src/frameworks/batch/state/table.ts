@@ -1,16 +1,18 @@
 /** All jobs, and what is kept beside them. Only `applyRecord` changes them. */
+
 import type { Inference } from "../../../protocol/applications.ts";
 import type { JobState } from "../../../protocol/views.ts";
-import type { Recent } from "../answering/timeline.ts";
 import type { Sample } from "./estimates.ts";
 import { emptyHistory, type History } from "./history.ts";
 import type { Job } from "./job.ts";
-import { emptyLoads, type Loads } from "./load.ts";
+import { type AppJob, isApplication, waitsForJobs } from "./job.ts";
+import { addLoad, emptyLoads, type Loads } from "./load.ts";
+import type { RecentRun } from "./runs.ts";
 import { emptyUsage, type Usage } from "./usage.ts";
 
 export interface UserHistory {
   lastJob: number;
-  past: readonly Sample[];
+  past: Sample[];
 }
 
 export interface JobTable extends History {
@@ -28,14 +30,17 @@ export interface JobTable extends History {
   readonly reviving: Set<number>;
   readonly unsettled: Set<number>;
   readonly users: Map<string, UserHistory>;
-  /** Counts the changes to applications. Those that may run are kept in the order of their latest. */
-  revision: number;
-  readonly apps: Map<number, Job>;
+  /** Those of `jobs` that are applications. */
+  readonly applications: Map<number, AppJob>;
+  /** From the first on, the scheduler keeps their link to the master. */
+  hasHadApplications: boolean;
+  /** Slots that instances gave up, and when. Their agents may not have heard. */
+  readonly releasedSlots: Map<string, { readonly agent: string; readonly at: number }>;
   /** What `auto` has found, oldest first. */
   readonly verdicts: Map<string, Inference>;
   readonly usage: Usage;
   /** The attempts that ended last, oldest first. A snapshot leaves them out. */
-  readonly recent: Recent[];
+  readonly recent: RecentRun[];
   /** Jobs changed since the scheduler last looked. */
   readonly touched: Map<number, Job>;
 }
@@ -53,13 +58,35 @@ export function emptyTable(): JobTable {
     reviving: new Set(),
     unsettled: new Set(),
     users: new Map(),
-    revision: 0,
-    apps: new Map(),
+    applications: new Map(),
+    hasHadApplications: false,
+    releasedSlots: new Map(),
     verdicts: new Map(),
     usage: emptyUsage(),
     recent: [],
     touched: new Map(),
   };
+}
+
+export function addJob(table: JobTable, job: Job): void {
+  table.jobs.set(job.id, job);
+  addLoad(table.loads, job, 1);
+  if (!isApplication(job)) return;
+  table.applications.set(job.id, job);
+  table.hasHadApplications = true;
+}
+
+export function removeJob(table: JobTable, job: Job): void {
+  table.jobs.delete(job.id);
+  table.applications.delete(job.id);
+  addLoad(table.loads, job, -1);
+}
+
+/** For `auto`: once it may run, it starts with what an earlier job of its name has found. */
+export function recallVerdict({ verdicts }: JobTable, job: Job): void {
+  const { application } = job;
+  if (application?.type !== "auto" || application.verdictKey === null || waitsForJobs(job)) return;
+  application.inferred ??= verdicts.get(application.verdictKey) ?? null;
 }
 
 export function keyFor(user: string, key: string): string {

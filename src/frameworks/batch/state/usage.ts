@@ -2,15 +2,16 @@
  * Resource-hours by day, user and role. An attempt is added by the record of its end, and so once
  * whatever fails. Those that still run are added to each answer, and never stored.
  */
-import type { Stint } from "../../../protocol/assignments.ts";
+
 import { ensure } from "../../../protocol/collections.ts";
 import type { RequestOf } from "../../../protocol/requests.ts";
 import { SCALE } from "../../../protocol/resources.ts";
 import { spansOf } from "../../../protocol/slot.ts";
 import { isoTime } from "../../../protocol/time.ts";
 import type * as view from "../../../protocol/views.ts";
+import type { StoredSnapshot } from "../stored/format.ts";
 import type { Job } from "./job.ts";
-import { runningStints } from "./runs.ts";
+import { liveRuns, type Run } from "./runs.ts";
 
 /** Past this many, the oldest days are dropped. It is 270 users at work on every day of a year. */
 export const MAX_USAGE_ROWS = 100_000;
@@ -21,7 +22,7 @@ const MIB = 2 ** 20;
 
 /** In unit-milliseconds. `measured` is the part of `allocated` for which `used` is known. */
 type Amount = [allocated: number, measured: number, used: number | null];
-type UsageRow = readonly [user: string, role: string, cpus: Amount, mem: Amount, gpus: Amount];
+type UsageRow = [user: string, role: string, cpus: Amount, mem: Amount, gpus: Amount];
 
 export interface Usage {
   /** By the number of the day since 1970, in UTC, and then by role and user. */
@@ -31,10 +32,7 @@ export interface Usage {
   firstDay: number;
 }
 
-export interface StoredUsage {
-  readonly firstDay: number;
-  readonly days: [day: number, rows: UsageRow[]][];
-}
+type StoredUsage = StoredSnapshot["usage"];
 
 export function emptyUsage(): Usage {
   return { days: new Map(), rows: 0, firstDay: 0 };
@@ -57,8 +55,8 @@ function rowFor(usage: Usage, day: number, { user, role }: Job): UsageRow {
   });
 }
 
-export function addUsage(usage: Usage, job: Job, stint: Stint, wallMs: number): void {
-  charge(usage, job, stint, wallMs);
+export function addUsage(usage: Usage, job: Job, run: Run, wallMs: number): void {
+  charge(usage, job, run, wallMs);
   while (usage.rows > MAX_USAGE_ROWS && usage.days.size > 1) {
     let oldest = Infinity;
     for (const day of usage.days.keys()) oldest = Math.min(oldest, day);
@@ -73,15 +71,15 @@ function clamp(value: number, low: number, high: number): number {
 }
 
 /** Divides the attempt among the days on which it ran. */
-function charge(usage: Usage, job: Job, stint: Stint, wallMs: number): void {
-  const { startedAt, resources, end } = stint;
+function charge(usage: Usage, job: Job, run: Run, wallMs: number): void {
+  const { startedAt, resources, end } = run;
   const endedAt = end?.at ?? wallMs;
   // The agent's clock gives the length, but may be set wrong, so it must fit in the job's life.
   const heldMs = clamp(endedAt - startedAt, 0, wallMs - job.submittedAt);
   const last = clamp(endedAt, job.submittedAt + heldMs, wallMs);
   const first = last - heldMs;
   const shift = last - endedAt;
-  const pauses = spansOf(stint.pauses);
+  const pauses = spansOf(run.pauses);
   const awakeMs = (from: number, to: number): number => {
     let ms = to - from;
     for (const [pausedAt, resumedAt = endedAt] of pauses)
@@ -123,7 +121,7 @@ export function showUsage(
   const firstDay = Math.max(stored.firstDay, Math.floor(sinceMs / DAY_MS));
   const running = { ...emptyUsage(), firstDay };
   for (const job of busy) {
-    for (const stint of runningStints(job)) charge(running, job, stint, wallMs);
+    for (const run of liveRuns(job)) charge(running, job, run, wallMs);
   }
   const sums = new Map<string, UsageRow>();
   let earliest = Infinity;

@@ -1,76 +1,54 @@
-/** The table's stored form. Jobs are mostly bytes in it, so that it is quick to write and to open. */
-import type { Inference } from "../../../protocol/applications.ts";
-import { unpack } from "../../../protocol/codec.ts";
-import { applyRecord, type JobRecord } from "../settling/records.ts";
+/** The table as a snapshot, and back. Jobs are mostly bytes in it, so it is quick to write and open. */
+import { applyRecord } from "../settling/records.ts";
 import { keepPage, shelve } from "../state/history.ts";
-import { createJob, type Job, type Submission } from "../state/job.ts";
-import { addLoad } from "../state/load.ts";
+import type { Job } from "../state/job.ts";
 import type { Page } from "../state/results.ts";
-import { emptyTable, type JobTable, keyFor, type UserHistory } from "../state/table.ts";
-import { restoreUsage, type StoredUsage, storeUsage } from "../state/usage.ts";
-import { type FlatJob, flatten, inflate, readArchived } from "./archive.ts";
+import { addJob, emptyTable, type JobTable, keyFor } from "../state/table.ts";
+import { restoreUsage, storeUsage } from "../state/usage.ts";
+import { readArchived } from "./archive.ts";
+import { recordsFormat, type StoredSnapshot, snapshotFormat } from "./format.ts";
+import { loadJob, storeJob, unpackJob } from "./jobs.ts";
 
-export const BOOK_VERSION = 1;
-
-interface Snapshot {
-  readonly version: number;
-  readonly nextId: number;
-  /** Bytes are a packed `FlatJob`, or the submission of a job to which nothing else has happened. */
-  readonly jobs: (FlatJob | Uint8Array)[];
-  readonly finished: (Uint8Array | [Uint8Array, Page[]])[];
-  /** Jobs whose keys were given up. */
-  readonly withdrawn: number[];
-  readonly dependents: [number, number[]][];
-  readonly reviving: number[];
-  readonly unsettled: number[];
-  readonly users: [string, UserHistory][];
-  readonly revision: number;
-  readonly verdicts: [string, Inference][];
-  readonly usage: StoredUsage;
-}
-
-/** One step's records share the version. */
-export interface StoredRecords {
-  readonly version: number;
-  readonly records: JobRecord[];
-}
-
-export function snapshotTable(table: JobTable): Snapshot {
+export function snapshotTable(table: JobTable): object {
   const finished = [...table.finished.values()];
   const withdrawn = finished.filter(
     ({ id, user, key, state }) => state === "cancelled" && table.keys.get(keyFor(user, key)) !== id,
   );
-  return {
-    version: BOOK_VERSION,
+  return snapshotFormat.write({
     nextId: table.nextId,
-    jobs: Array.from(table.jobs.values(), (job) => table.packed.get(job.id) ?? flatten(job)),
+    jobs: Array.from(table.jobs.values(), (job) => table.packed.get(job.id) ?? storeJob(job)),
     finished: finished.map(({ bytes, pages }) => (pages.length === 0 ? bytes : [bytes, pages])),
     withdrawn: withdrawn.map(({ id }) => id),
     dependents: [...table.dependents],
     reviving: [...table.reviving],
     unsettled: [...table.unsettled],
     users: [...table.users],
-    revision: table.revision,
     verdicts: [...table.verdicts],
     usage: storeUsage(table.usage),
-  };
+    hasHadApplications: table.hasHadApplications,
+    releasedSlots: [...table.releasedSlots],
+  });
 }
 
 /** A table that is being read. What is left to read is kept last first. */
 export interface Reading {
   readonly table: JobTable;
-  readonly jobs: Snapshot["jobs"];
-  readonly finished: Snapshot["finished"];
+  readonly jobs: StoredSnapshot["jobs"];
+  readonly finished: StoredSnapshot["finished"];
   /** Null once the snapshot's jobs are all in place. */
   withdrawn: Set<number> | null;
-  readonly steps: StoredRecords[];
+  readonly steps: unknown[];
 }
 
-export function startReading(stored: unknown, records: readonly unknown[]): Reading {
-  const steps = [...records].reverse() as StoredRecords[];
-  if (stored === null)
+/** Like `readOn`, it throws `StorageUnreadable` for what is damaged or of a newer format. */
+export function startReading(snapshot: unknown, records: readonly unknown[]): Reading {
+  return readingOf(snapshot === null ? null : snapshotFormat.read(snapshot), records);
+}
+
+export function readingOf(snapshot: StoredSnapshot | null, records: readonly unknown[]): Reading {
+  const steps = records.toReversed();
+  if (snapshot === null)
     return { table: emptyTable(), jobs: [], finished: [], withdrawn: null, steps };
-  const snapshot = stored as Snapshot;
   const table: JobTable = {
     ...emptyTable(),
     nextId: snapshot.nextId,
@@ -78,11 +56,12 @@ export function startReading(stored: unknown, records: readonly unknown[]): Read
     reviving: new Set(snapshot.reviving),
     unsettled: new Set(snapshot.unsettled),
     users: new Map(snapshot.users),
-    revision: snapshot.revision,
     verdicts: new Map(snapshot.verdicts),
     usage: restoreUsage(snapshot.usage),
+    hasHadApplications: snapshot.hasHadApplications,
+    releasedSlots: new Map(snapshot.releasedSlots),
   };
-  const [jobs, finished] = [[...snapshot.jobs].reverse(), [...snapshot.finished].reverse()];
+  const [jobs, finished] = [snapshot.jobs.toReversed(), snapshot.finished.toReversed()];
   return { table, jobs, finished, withdrawn: new Set(snapshot.withdrawn), steps };
 }
 
@@ -91,14 +70,14 @@ export function readOn(reading: Reading, count: number): boolean {
   const { table, jobs, finished, steps } = reading;
   for (let left = count; left > 0; left -= 1) {
     if (reading.withdrawn === null) {
-      const step = steps.pop();
-      if (step === undefined) return true;
-      for (const record of step.records) applyRecord(table, record);
-      left -= Math.max(step.records.length, table.touched.size);
+      if (steps.length === 0) return true;
+      const { records } = recordsFormat.read(steps.pop());
+      for (const record of records) applyRecord(table, record);
+      left -= Math.max(records.length, table.touched.size);
       table.touched.clear();
       continue;
     }
-    const job = readFinished(table, finished.pop()) ?? readLive(table, jobs.pop());
+    const job = readFinished(table, finished.pop()) ?? readUnended(table, jobs.pop());
     if (job === undefined) {
       putInOrder(table);
       reading.withdrawn = null;
@@ -118,29 +97,24 @@ export function restoreTable(snapshot: unknown, steps: readonly unknown[]): JobT
 
 type Keyed = Pick<Job, "id" | "user" | "key">;
 
-function readFinished(table: JobTable, stored?: Snapshot["finished"][number]): Keyed | undefined {
+function readFinished(table: JobTable, stored?: Reading["finished"][number]): Keyed | undefined {
   if (stored === undefined) return undefined;
   const archived = Array.isArray(stored) ? readArchived(...stored) : readArchived(stored, []);
   shelve(table, archived);
   return archived;
 }
 
-function readLive(table: JobTable, stored?: Snapshot["jobs"][number]): Keyed | undefined {
+function readUnended(table: JobTable, stored?: Reading["jobs"][number]): Keyed | undefined {
   if (stored === undefined) return undefined;
   const isPacked = stored instanceof Uint8Array;
-  const flat = isPacked ? (unpack(stored) as FlatJob | Submission) : stored;
-  const job = "spec" in flat ? createJob(flat) : inflate(flat);
+  const job = isPacked ? unpackJob(stored) : loadJob(stored);
   if (isPacked) table.packed.set(job.id, stored);
-  table.jobs.set(job.id, job);
-  addLoad(table.loads, job, 1);
+  addJob(table, job);
   return job;
 }
 
 function putInOrder(table: JobTable): void {
   table.ids.sort((a, b) => a - b);
-  const apps = [...table.jobs.values()].filter(({ app }) => app?.revision);
-  apps.sort((a, b) => (a.app?.revision ?? 0) - (b.app?.revision ?? 0));
-  for (const job of apps) table.apps.set(job.id, job);
   const whole: [serial: number, job: number, page: Page][] = [];
   const collect = (job: number, pages: readonly Page[]): void => {
     for (const page of pages) if (page.serial !== null) whole.push([page.serial, job, page]);

@@ -1,22 +1,10 @@
 /** What makes a job fit to be an application. */
+
 import { MAX_APP_COMPONENTS, MAX_APP_INSTANCES } from "../../../protocol/applications.ts";
 import { type ComponentSpec, type JobSpec, taskCount } from "../../../protocol/job-spec.ts";
+import { inStartOrder, namesAwaitedBy } from "../state/dependencies.ts";
 
 export const TOO_MANY_INSTANCES = `an application may have at most ${MAX_APP_INSTANCES} instances`;
-
-/** The siblings that it waits for, in one way or another. */
-function awaitedBy({ calls = [], after, afterAny }: ComponentSpec): string[] {
-  return [...calls, ...after, ...afterAny];
-}
-
-/** Each after all that it waits for. Those in a cycle, or that wait for one, are left out. */
-export function calleesFirst(specs: readonly ComponentSpec[]): ComponentSpec[] {
-  const ordered = new Map<string, ComponentSpec>();
-  const isNext = (spec: ComponentSpec): boolean =>
-    !ordered.has(spec.name) && awaitedBy(spec).every((other) => ordered.has(other));
-  for (let next = specs.find(isNext); next; next = specs.find(isNext)) ordered.set(next.name, next);
-  return [...ordered.values()];
-}
 
 export function applicationProblem({ components, interactive }: JobSpec): string | undefined {
   if (interactive) return "an application cannot be interactive";
@@ -32,14 +20,15 @@ export function applicationProblem({ components, interactive }: JobSpec): string
     const problem = componentProblem(spec, byName);
     if (problem !== undefined) return `component ${spec.name} ${problem}`;
   }
-  for (const { name } of calleesFirst(components)) byName.delete(name);
+  for (const { name } of inStartOrder(components)) byName.delete(name);
   if (byName.size === 0) return undefined;
   // Each of those left waits for another of them, so any walk comes round.
   const walk: string[] = [];
   let [name = ""] = byName.keys();
   while (!walk.includes(name)) {
     walk.push(name);
-    name = awaitedBy(byName.get(name) as ComponentSpec).find((other) => byName.has(other)) ?? "";
+    name =
+      namesAwaitedBy(byName.get(name) as ComponentSpec).find((other) => byName.has(other)) ?? "";
   }
   const cycle = [...walk.slice(walk.indexOf(name)), name];
   return `a cycle, which could never start: ${cycle.join(" waits for ")}`;
@@ -49,7 +38,7 @@ function componentProblem(
   spec: ComponentSpec,
   siblings: ReadonlyMap<string, ComponentSpec>,
 ): string | undefined {
-  const unknown = awaitedBy(spec).find((other) => !siblings.has(other));
+  const unknown = namesAwaitedBy(spec).find((other) => !siblings.has(other));
   if (unknown !== undefined) return `waits for ${unknown}, and there is no such component`;
   const endless = [...spec.after, ...spec.afterAny].find((other) => siblings.get(other)?.service);
   if (endless !== undefined) return `comes after ${endless}, a service, which never ends`;

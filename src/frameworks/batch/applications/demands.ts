@@ -1,8 +1,10 @@
 /** What an application asks of the master for the instances that have no place. */
-import type { Inference, Layout, Part } from "../../protocol/applications.ts";
-import type { Assignment } from "../../protocol/assignments.ts";
-import type { Demand } from "../../protocol/demand.ts";
-import type { ComponentSpec, Constraints } from "../../protocol/job-spec.ts";
+
+import type { Turn } from "../../../actors/turn.ts";
+import type { Layout, Part } from "../../../protocol/applications.ts";
+import { append } from "../../../protocol/collections.ts";
+import type { Demand } from "../../../protocol/demand.ts";
+import type { ComponentSpec, Constraints } from "../../../protocol/job-spec.ts";
 import {
   add,
   dominantShare,
@@ -13,15 +15,17 @@ import {
   type Resources,
   subtract,
   timesItFits,
-} from "../../protocol/resources.ts";
-import { itemsOf } from "../batch/applications/call-order.ts";
-import { unlessEmpty } from "../tasks.ts";
-import { ruleOf } from "./application.ts";
+} from "../../../protocol/resources.ts";
+import { placeInQueue, unlessEmpty } from "../placing/demands.ts";
+import { ruleOf } from "../state/application.ts";
+import { specOf } from "../state/component.ts";
+import { type AppJob, waitsForJobs } from "../state/job.ts";
+import { itemsOf } from "./call-order.ts";
 
 /** As many as an offer can hold. */
 const MAX_PORTS = 1000;
 
-export function partOf(spec: ComponentSpec, indices: readonly number[]): Part {
+function partOf(spec: ComponentSpec, indices: readonly number[]): Part {
   const ports = Object.values(spec.ports ?? {});
   return {
     component: spec.name,
@@ -36,30 +40,32 @@ export function partOf(spec: ComponentSpec, indices: readonly number[]): Part {
   };
 }
 
-/** A declared call weighs one. One that was observed weighs as many more as it had exchanges. */
-export function layoutOf(
-  assignment: Assignment,
-  inferred: Inference | null,
-  parts: readonly Part[],
-  placed: Layout["placed"],
-): Layout {
-  const declared = assignment.components.flatMap(({ spec }) =>
-    (spec.calls ?? []).map((to) => ({ from: spec.name, to, weight: 1 })),
-  );
-  const observed = (inferred?.calls ?? []).map(({ from, to, exchanges }) => ({
-    from,
-    to,
-    weight: exchanges,
-  }));
-  return { rule: ruleOf(assignment, inferred), parts, placed, calls: [...declared, ...observed] };
+/** Undefined if no instance needs a place now. */
+export function unplacedLayout(job: AppJob): Layout | undefined {
+  if (waitsForJobs(job)) return undefined;
+  const unplaced = new Map<ComponentSpec, number[]>();
+  const placed: Layout["placed"][number][] = [];
+  for (const component of job.components) {
+    for (const { state, slot, ordinal } of component.replicas.instances) {
+      if (slot !== null) placed.push({ component: component.spec.name, agent: slot.agent.name });
+      else if (state === "unplaced") append(unplaced, specOf(component, ordinal), ordinal);
+    }
+  }
+  if (unplaced.size === 0) return undefined;
+  const parts = Array.from(unplaced, ([spec, indices]) => partOf(spec, indices));
+  return { rule: ruleOf(job.application), parts, placed, calls: edgesOf(job) };
 }
 
-/** Of an application that has not started. */
-export function firstLayout(assignment: Assignment): Layout {
-  const parts = assignment.components
-    .filter(({ count }) => count > 0)
-    .map(({ spec, count }) => partOf(spec, [...Array(count).keys()]));
-  return layoutOf(assignment, assignment.verdict, parts, []);
+/** A declared edge weighs one. One that was observed weighs as many more as it had exchanges. */
+function edgesOf({ components, application }: AppJob): Layout["calls"] {
+  const declared = components.flatMap(({ spec: { name, calls = [] }, replicas }) =>
+    replicas.isRemoved ? [] : calls.map((to) => ({ from: name, to, weight: 1 })),
+  );
+  const observed = application.inferred?.calls ?? [];
+  return [
+    ...declared,
+    ...observed.map(({ from, to, exchanges }) => ({ from, to, weight: exchanges })),
+  ];
 }
 
 type Units = Pick<Demand, "resources" | "count">;
@@ -103,31 +109,23 @@ function commonRequire(parts: readonly Part[]): Constraints {
   );
 }
 
-interface Asking {
-  readonly wallMs: number;
-  readonly isCoarse: boolean;
-  /** The agents that it requires are asked for first, as only so many are offered. */
-  readonly misfit: Part | null;
-}
-
+/** The agents that `misfit` requires are asked for first, as only so many are offered. */
 export function demandOf(
-  { job, user, role, priority, submittedAt }: Assignment,
+  turn: Turn,
+  job: AppJob,
   { rule, parts }: Layout,
-  { wallMs, isCoarse, misfit }: Asking,
+  misfit: Part | null,
+  isCoarse = false,
 ): Demand {
   const ports = parts.reduce((sum, part) => sum + part.ports * part.indices.length, 0);
   const fixedPorts = [...new Set(parts.flatMap((part) => part.fixedPorts))];
   const preferences = [misfit?.require, ...parts.map(({ prefer }) => prefer)];
   return {
-    id: `${job}`,
-    role,
+    id: `${job.id}`,
+    ...placeInQueue(turn, job),
     ...(isCoarse ? coarseUnits(parts) : fineUnits(parts)),
-    job: `${job}`,
-    user: `${user} ${rule}`,
+    user: `${job.user} ${rule}`,
     queue: rule,
-    ageMs: Math.max(0, wallMs - submittedAt),
-    order: job,
-    priority: priority || undefined,
     require: unlessEmpty(commonRequire(parts)),
     prefer: preferences.find(unlessEmpty),
     gang: true,

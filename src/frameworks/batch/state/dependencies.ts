@@ -1,0 +1,59 @@
+/** What a component waits for among its siblings: `after`, `afterAny` and `calls`. */
+import type { ComponentSpec } from "../../../protocol/job-spec.ts";
+import { type Instance, servingInstances } from "./application.ts";
+import { type AppComponent, type Component, hasSucceeded, isOver, statusOf } from "./component.ts";
+import { type Job, sibling } from "./job.ts";
+
+export interface Dependency {
+  readonly name: string;
+  readonly until: keyof typeof PROGRESS;
+  /** It will not be met, unless a retry or an update mends the sibling. */
+  readonly hasFailed: boolean;
+}
+
+type Progress = "met" | "awaited" | "failed";
+
+const PROGRESS = {
+  "be ready": (other: Component): Progress => readiness(other as AppComponent),
+  succeed: (other: Component): Progress =>
+    hasSucceeded(other) ? "met" : isOver(other) ? "failed" : "awaited",
+  end: (other: Component): Progress => (isOver(other) ? "met" : "awaited"),
+};
+
+/** A component is ready once each of its first instances has been, and while any instance is. */
+function readiness(component: AppComponent): Progress {
+  const instances = servingInstances(component.replicas);
+  const serves = ({ state, ordinal }: Instance): boolean =>
+    state === "ready" || statusOf(component, ordinal) === "succeeded";
+  const awaited = instances.filter(({ isAwaited }) => isAwaited);
+  if (awaited.length === 0 && (instances.length === 0 || instances.some(serves))) return "met";
+  const hasEnded = ({ state }: Instance): boolean => state === "ended";
+  return awaited.some(hasEnded) || instances.every(hasEnded) ? "failed" : "awaited";
+}
+
+export function unmetDependencies(job: Job, spec: ComponentSpec): Dependency[] {
+  if (job.components.length === 1) return [];
+  const unmet = (names: readonly string[], until: Dependency["until"]): Dependency[] =>
+    names.flatMap((name) => {
+      const progress = PROGRESS[until](sibling(job, name));
+      return progress === "met" ? [] : { name, until, hasFailed: progress === "failed" };
+    });
+  return [
+    ...unmet((job.application && spec.calls) ?? [], "be ready"),
+    ...unmet(spec.after, "succeed"),
+    ...unmet(spec.afterAny, "end"),
+  ];
+}
+
+export function namesAwaitedBy({ calls = [], after, afterAny }: ComponentSpec): string[] {
+  return [...calls, ...after, ...afterAny];
+}
+
+/** Each after all that it waits for. Those in a cycle, or that wait for one, are left out. */
+export function inStartOrder(specs: readonly ComponentSpec[]): ComponentSpec[] {
+  const ordered = new Map<string, ComponentSpec>();
+  const isNext = (spec: ComponentSpec): boolean =>
+    !ordered.has(spec.name) && namesAwaitedBy(spec).every((other) => ordered.has(other));
+  for (let next = specs.find(isNext); next; next = specs.find(isNext)) ordered.set(next.name, next);
+  return [...ordered.values()];
+}
