@@ -97,7 +97,6 @@ describe("up and down", () => {
   const ONE_OF_EACH = [
     "nats nats",
     "master master-1",
-    "framework apps",
     "framework batch",
     "agent agent-1",
     "executor agent-1",
@@ -180,7 +179,7 @@ describe("up and down", () => {
     writeFileSync(path, newer);
     const { code, stderr } = await folder.run(["up"]);
     expect(code).toBe(1);
-    expect(stderr).toContain("newer");
+    expect(stderr).toContain("upgrade allot");
     expect(readFileSync(path, "utf8")).toBe(newer);
   });
 

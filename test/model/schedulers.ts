@@ -1,20 +1,17 @@
-/** Small schedulers on the real driver. They keep no journal. */
+/** Small schedulers on the real skeleton. They keep no journal. */
 import type { Actor } from "../../src/actors/actor.ts";
 import { accept, demand, extend, setCount } from "../../src/actors/framework/actions.ts";
+import type { DriverEvent } from "../../src/actors/framework/driver.ts";
 import {
-  createDriver,
-  type Driver,
-  type DriverEvent,
-  flush,
-  receive,
-  resume,
-} from "../../src/actors/framework/driver.ts";
-import { dial, dialerWakeAtMs } from "../../src/actors/link/dialer.ts";
-import { startTurn, type Turn } from "../../src/actors/turn.ts";
-import { address, EVERYONE } from "../../src/protocol/address.ts";
+  createSkeleton,
+  type Skeleton,
+  schedulerActor,
+} from "../../src/actors/framework/skeleton.ts";
+import type { Turn } from "../../src/actors/turn.ts";
+import { address } from "../../src/protocol/address.ts";
 import { fromQuantities } from "../../src/protocol/resources.ts";
 import { isEnding, type Program } from "../../src/protocol/slot.ts";
-import { LINK } from "./scenario.ts";
+import { LINK, Violation } from "./scenario.ts";
 
 const ONE_CPU = fromQuantities({ cpus: 1 });
 const PROGRAM: Program = { user: "u", command: ["run"], env: {}, graceMs: 0, onPreempt: "requeue" };
@@ -22,30 +19,10 @@ const PROGRAM: Program = { user: "u", command: ["run"], env: {}, graceMs: 0, onP
 function scheduler<Own extends object>(
   name: string,
   own: Own,
-  react: (turn: Turn, state: Own & { driver: Driver }, event: DriverEvent) => void,
-): Actor<Own & { driver: Driver }> {
-  return {
-    address: address("framework", name, "1"),
-    state: { ...own, driver: createDriver({ name }) },
-    step(state, inputs, time) {
-      const turn = startTurn(time, LINK);
-      for (const input of inputs) {
-        if (input.type === "start") {
-          turn.effects.push({ type: "listen", groups: [EVERYONE] });
-          dial(state.driver.dialer, turn.nowMs);
-        } else if (input.type === "frame") {
-          receive(turn, state.driver, input.from, input.frame, (event) => {
-            if (event.type === "promoted") resume(state.driver);
-            react(turn, state, event);
-          });
-        }
-      }
-      flush(turn, state.driver);
-      return turn.effects;
-    },
-    wakeAtMs: ({ driver }) => dialerWakeAtMs(driver.dialer, LINK),
-    snapshot: () => null,
-  };
+  event: (turn: Turn, state: Own & Skeleton, event: DriverEvent) => void,
+): Actor<Own & Skeleton> {
+  const hooks = { address: address("framework", name, "1"), timing: LINK, event };
+  return schedulerActor({ ...own, ...createSkeleton({ name }) }, hooks);
 }
 
 /** Wants a CPU for ever, and answers no offer. */
@@ -85,6 +62,31 @@ export function pair(gathers: boolean) {
         accept(driver, [{ program: PROGRAM, slots: taken }]);
         if (!gathers || slots.length < 2) return;
         for (const { id, agent } of slots) extend(driver, agent, id, [{ id }]);
+      }
+    });
+}
+
+/** Runs one task, and holds the driver to the truth: what was seen running is never dropped. */
+export function single(command: string) {
+  return (name: string) =>
+    scheduler(name, { hasRun: false, isDone: false }, (turn, state, event) => {
+      const { driver } = state;
+      if (event.type === "promoted") {
+        demand(turn, driver, { id: "one", role: name, resources: ONE_CPU, count: 1 });
+      } else if (event.type === "offers") {
+        const slot = {
+          id: name,
+          offer: event.offers[0].id,
+          resources: ONE_CPU,
+          task: { id: name },
+        };
+        setCount(driver, "one", 0);
+        accept(driver, [{ program: { ...PROGRAM, command: [command] }, slots: [slot] }]);
+      } else if (event.type === "update") {
+        if (state.hasRun && event.update.state === "dropped")
+          throw new Violation("one true outcome per task", `${name} ran, and is now dropped`);
+        state.hasRun ||= event.update.state === "running";
+        state.isDone = isEnding(event.update);
       }
     });
 }

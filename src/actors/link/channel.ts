@@ -2,8 +2,11 @@
  * One session between two actors. Over a bus that drops, repeats and reorders, each side receives
  * a prefix of what the other sent, once and in order. A session never survives either process.
  */
+
 import type { Address } from "../../protocol/address.ts";
+import { OWN_CAPABILITIES } from "../../protocol/capabilities.ts";
 import type { FrameOf } from "../../protocol/frame.ts";
+import { backOffMs } from "../../protocol/time.ts";
 import type { Turn } from "../turn.ts";
 
 /** Messages sent and not yet acknowledged. Further ones wait. */
@@ -17,6 +20,12 @@ export interface Channel {
   readonly peer: Address;
   readonly epoch: number;
   readonly session: number;
+  /** Null if the peer can do just what this side can. */
+  readonly otherRelease: {
+    readonly capabilities: readonly string[];
+    /** Answers in its name to what it was too old to be sent. See `enqueue`. */
+    readonly refusals: unknown[];
+  } | null;
   /** The messages from number `acked` on. */
   readonly outbox: unknown[];
   acked: number;
@@ -24,23 +33,36 @@ export interface Channel {
   received: number;
   ackAtMs: number;
   resendAtMs: number;
-  backoff: number;
+  /** In a row, with no acknowledgement. */
+  resends: number;
   sentAtMs: number;
   heardAtMs: number;
 }
 
-export function openChannel(peer: Address, epoch: number, session: number, nowMs: number): Channel {
+/** Null stands for the capabilities of this release. */
+export function otherThanOwn(can: readonly string[] = []): readonly string[] | null {
+  const isOwn = OWN_CAPABILITIES.every((name, at) => can[at] === name);
+  return isOwn && can.length === OWN_CAPABILITIES.length ? null : can;
+}
+
+export function openChannel(
+  peer: Address,
+  { epoch, session }: { epoch: number; session: number },
+  capabilities: readonly string[] | null,
+  nowMs: number,
+): Channel {
   return {
     peer,
     epoch,
     session,
+    otherRelease: capabilities && { capabilities, refusals: [] },
     outbox: [],
     acked: 0,
     sent: 0,
     received: 0,
     ackAtMs: Infinity,
     resendAtMs: Infinity,
-    backoff: 1,
+    resends: 0,
     sentAtMs: nowMs,
     heardAtMs: nowMs,
   };
@@ -52,13 +74,19 @@ export function belongsTo(channel: Channel, frame: { epoch: number; session: num
 
 /** Returns the frame's messages that are new. One that follows a gap waits for the resend. */
 export function take(turn: Turn, channel: Channel, frame: FrameOf<"data">): readonly unknown[] {
+  const fresh = takeFresh(turn, channel, frame);
+  const refusals = channel.otherRelease?.refusals;
+  return refusals?.length ? [...refusals.splice(0), ...fresh] : fresh;
+}
+
+function takeFresh(turn: Turn, channel: Channel, frame: FrameOf<"data">): readonly unknown[] {
   const { nowMs, timing } = turn;
   channel.heardAtMs = nowMs;
   if (frame.ack > channel.acked && frame.ack <= channel.acked + channel.outbox.length) {
     channel.outbox.splice(0, frame.ack - channel.acked);
     channel.acked = frame.ack;
     channel.sent = Math.max(channel.sent, frame.ack);
-    channel.backoff = 1;
+    channel.resends = 0;
     channel.resendAtMs = channel.sent > channel.acked ? nowMs + timing.resendMs : Infinity;
   }
   const { seq, messages } = frame;
@@ -74,10 +102,10 @@ export function take(turn: Turn, channel: Channel, frame: FrameOf<"data">): read
 
 /** Sends what is new or overdue. Call it last in a step, so that it follows the step's stores. */
 export function flush(turn: Turn, channel: Channel): void {
-  const { nowMs, timing } = turn;
+  const { nowMs } = turn;
   if (nowMs >= channel.resendAtMs) {
     channel.sent = channel.acked;
-    channel.backoff = Math.min(2 * channel.backoff, MAX_BACKOFF);
+    channel.resends += 1;
     channel.resendAtMs = Infinity;
   }
   const end = Math.min(channel.outbox.length, WINDOW);
@@ -85,9 +113,13 @@ export function flush(turn: Turn, channel: Channel): void {
     const messages = nextFrame(channel.outbox, channel.sent - channel.acked, end);
     send(turn, channel, messages);
     channel.sent += messages.length;
-    channel.resendAtMs = Math.min(channel.resendAtMs, nowMs + channel.backoff * timing.resendMs);
+    channel.resendAtMs = Math.min(channel.resendAtMs, resendAtMs(turn, channel.resends));
   }
   if (nowMs >= channel.ackAtMs) send(turn, channel, []);
+}
+
+export function resendAtMs({ nowMs, timing }: Turn, resends: number): number {
+  return nowMs + backOffMs(resends, timing.resendMs, MAX_BACKOFF * timing.resendMs);
 }
 
 export function flushAtMs(channel: Channel): number {
@@ -102,7 +134,7 @@ export function send(turn: Turn, channel: Channel, messages: unknown[]): void {
   turn.effects.push({ type: "send", to: peer, frame, ...(isBare && { urgent: isBare }) });
   channel.ackAtMs = Infinity;
   // Resends that wait behind a slow journal must not stand in for heartbeats.
-  if (isBare || channel.backoff === 1) channel.sentAtMs = turn.nowMs;
+  if (isBare || channel.resends === 0) channel.sentAtMs = turn.nowMs;
 }
 
 function nextFrame(outbox: readonly unknown[], from: number, end: number): unknown[] {

@@ -1,5 +1,7 @@
 /** The side of a link that looks for its peer, beats, and starts again when the session ends. */
+
 import type { Address } from "../../protocol/address.ts";
+import { OWN_CAPABILITIES } from "../../protocol/capabilities.ts";
 import type { Frame } from "../../protocol/frame.ts";
 import { advance } from "../../statecharts/chart.ts";
 import {
@@ -15,11 +17,13 @@ import {
   type Channel,
   flush,
   flushAtMs,
-  MAX_BACKOFF,
   openChannel,
+  otherThanOwn,
+  resendAtMs,
   send,
   take,
 } from "./channel.ts";
+import { enqueue } from "./messages.ts";
 
 export interface Dialer extends DialerContext {
   state: DialerState;
@@ -30,7 +34,7 @@ export interface Dialer extends DialerContext {
   channel: Channel | null;
   /** When to say hello next, while it is calling. */
   helloAtMs: number;
-  backoff: number;
+  resends: number;
   /** For a peer that wants to hear from it sooner than its own timing says. */
   maxBeatMs: number;
   /** See `rest`. */
@@ -55,7 +59,7 @@ export function createDialer(target: Address): Dialer {
     epoch: 0,
     channel: null,
     helloAtMs: Infinity,
-    backoff: 1,
+    resends: 0,
     maxBeatMs: Infinity,
     restMs: 0,
     lagMs: 0,
@@ -77,7 +81,7 @@ function move(dialer: Dialer, event: DialerEvent, atMs: number, session?: Channe
   let heard: Heard = NOTHING;
   for (const action of advance(dialerChart, dialer, event)) {
     if (action === "startCall") {
-      Object.assign(dialer, { calls: dialer.calls + 1, helloAtMs: atMs, backoff: 1 });
+      Object.assign(dialer, { calls: dialer.calls + 1, helloAtMs: atMs, resends: 0 });
     } else if (action === "callSoon") {
       dialer.helloAtMs = atMs;
     } else if (action === "openSession") {
@@ -94,7 +98,7 @@ function move(dialer: Dialer, event: DialerEvent, atMs: number, session?: Channe
 
 /** With no session the message is dropped: registering again makes up for it. */
 export function post(dialer: Dialer, message: unknown): void {
-  dialer.channel?.outbox.push(message);
+  if (dialer.channel !== null) enqueue(dialer.channel, message);
 }
 
 /** For news that later news replaces. While it rests, this waits for a frame to travel with. */
@@ -120,7 +124,12 @@ export function hear(turn: Turn, dialer: Dialer, from: Address, frame: Frame): H
       : NOTHING;
   }
   if (frame.type === "welcome")
-    return move(dialer, frame, Infinity, openChannel(from, frame.epoch, frame.session, turn.nowMs));
+    return move(
+      dialer,
+      frame,
+      Infinity,
+      openChannel(from, frame, otherThanOwn(frame.can), turn.nowMs),
+    );
   if (frame.type === "announce" && frame.epoch >= dialer.epoch) {
     dialer.epoch = frame.epoch;
     return move(dialer, frame, turn.nowMs + dialer.lagMs);
@@ -143,17 +152,21 @@ export function flushDialer(turn: Turn, dialer: Dialer): void {
     if (dialer.aside !== null) {
       const hasNews = channel.sent < channel.acked + channel.outbox.length;
       if (hasNews || nowMs >= beatAtMs(dialer, channel, timing)) {
-        channel.outbox.push(dialer.aside);
+        enqueue(channel, dialer.aside);
         dialer.aside = null;
       }
     }
     flush(turn, channel);
     if (nowMs >= beatAtMs(dialer, channel, timing)) send(turn, channel, []);
   } else if (dialer.state === "calling" && nowMs >= dialer.helloAtMs) {
-    const frame = { type: "hello", nonce: `${dialer.calls}`, epoch: dialer.epoch } as const;
+    const frame = {
+      type: "hello",
+      nonce: `${dialer.calls}`,
+      epoch: dialer.epoch,
+      can: OWN_CAPABILITIES,
+    } as const;
     turn.effects.push({ type: "send", to: dialer.target, frame, urgent: true });
-    dialer.helloAtMs = nowMs + dialer.backoff * timing.resendMs + dialer.lagMs;
-    dialer.backoff = Math.min(2 * dialer.backoff, MAX_BACKOFF);
+    dialer.helloAtMs = resendAtMs(turn, dialer.resends++) + dialer.lagMs;
   }
 }
 

@@ -1,0 +1,146 @@
+/** What an application asks of the master for the instances that have no place. */
+
+import type { Turn } from "../../../actors/turn.ts";
+import type { Layout, Part } from "../../../protocol/applications.ts";
+import { append } from "../../../protocol/collections.ts";
+import type { Demand } from "../../../protocol/demand.ts";
+import type { ComponentSpec, Constraints } from "../../../protocol/job-spec.ts";
+import {
+  add,
+  dominantShare,
+  excess,
+  fits,
+  isNone,
+  least,
+  type Resources,
+  subtract,
+  timesItFits,
+} from "../../../protocol/resources.ts";
+import { placeInQueue, unlessEmpty } from "../placing/demands.ts";
+import { ruleOf } from "../state/application.ts";
+import { specOf } from "../state/component.ts";
+import { type AppJob, waitsForJobs } from "../state/job.ts";
+import { itemsOf } from "./call-order.ts";
+
+/** As many as an offer can hold. */
+const MAX_PORTS = 1000;
+
+function partOf(spec: ComponentSpec, indices: readonly number[]): Part {
+  const ports = Object.values(spec.ports ?? {});
+  return {
+    component: spec.name,
+    indices,
+    resources: spec.resources,
+    require: spec.require,
+    prefer: spec.prefer,
+    maxPerAgent: spec.maxPerAgent,
+    ports: ports.filter((port) => port === null).length,
+    fixedPorts: ports.filter((port) => port !== null),
+    image: spec.imageDigest,
+  };
+}
+
+/** Undefined if no instance needs a place now. */
+export function unplacedLayout(job: AppJob): Layout | undefined {
+  if (waitsForJobs(job)) return undefined;
+  const unplaced = new Map<ComponentSpec, number[]>();
+  const placed: Layout["placed"][number][] = [];
+  for (const component of job.components) {
+    for (const { state, slot, ordinal } of component.replicas.instances) {
+      if (slot !== null) placed.push({ component: component.spec.name, agent: slot.agent.name });
+      else if (state === "unplaced") append(unplaced, specOf(component, ordinal), ordinal);
+    }
+  }
+  if (unplaced.size === 0) return undefined;
+  const parts = Array.from(unplaced, ([spec, indices]) => partOf(spec, indices));
+  return { rule: ruleOf(job.application), parts, placed, calls: edgesOf(job) };
+}
+
+/** A declared edge weighs one. One that was observed weighs as many more as it had exchanges. */
+function edgesOf({ components, application }: AppJob): Layout["calls"] {
+  const declared = components.flatMap(({ spec: { name, calls = [] }, replicas }) =>
+    replicas.isRemoved ? [] : calls.map((to) => ({ from: name, to, weight: 1 })),
+  );
+  const observed = application.inferred?.calls ?? [];
+  return [
+    ...declared,
+    ...observed.map(({ from, to, exchanges }) => ({ from, to, weight: exchanges })),
+  ];
+}
+
+type Units = Pick<Demand, "resources" | "count">;
+
+/** Wherever the instances fit, these units do, so no chance to place them is missed. */
+function fineUnits(parts: readonly Part[]): Units {
+  const common = parts.map(({ resources }) => resources).reduce(least);
+  // With no resource in common, the first part must stand for all.
+  const resources = isNone(common) ? (parts[0] as Part).resources : common;
+  let count = 0;
+  for (const part of parts) count += part.indices.length * timesItFits(resources, part.resources);
+  return { resources, count };
+}
+
+/** Wherever these units fit, the instances do, so a hold for them gathers room that can be used. */
+function coarseUnits(parts: readonly Part[]): Units {
+  const resources = parts
+    .map((part) => part.resources)
+    .reduce((most, one) => add(most, excess(one, most)));
+  const sizeOf = (part: Part): number => dominantShare(part.resources, resources);
+  const units: Resources[] = [];
+  for (const { part } of itemsOf(parts.toSorted((a, b) => sizeOf(b) - sizeOf(a)))) {
+    const found = units.findIndex((left) => fits(part.resources, left));
+    const at = found < 0 ? units.length : found;
+    units[at] = subtract(units[at] ?? resources, part.resources);
+  }
+  return { resources, count: units.length };
+}
+
+export function isUniform(parts: readonly Part[]): boolean {
+  return parts.every((one) => parts.every((other) => fits(one.resources, other.resources)));
+}
+
+/** What an agent must have to take any instance at all. */
+function commonRequire(parts: readonly Part[]): Constraints {
+  const names = Object.keys(parts[0]?.require ?? {}).filter((name) =>
+    parts.every(({ require }) => name in require),
+  );
+  return Object.fromEntries(
+    names.map((name) => [name, [...new Set(parts.flatMap(({ require }) => require[name] ?? []))]]),
+  );
+}
+
+/** The agents that `misfit` requires are asked for first, as only so many are offered. */
+export function demandOf(
+  turn: Turn,
+  job: AppJob,
+  { rule, parts }: Layout,
+  misfit: Part | null,
+  isCoarse = false,
+): Demand {
+  const ports = parts.reduce((sum, part) => sum + part.ports * part.indices.length, 0);
+  const fixedPorts = [...new Set(parts.flatMap((part) => part.fixedPorts))];
+  const preferences = [misfit?.require, ...parts.map(({ prefer }) => prefer)];
+  return {
+    id: `${job.id}`,
+    ...placeInQueue(turn, job),
+    ...(isCoarse ? coarseUnits(parts) : fineUnits(parts)),
+    user: `${job.user} ${rule}`,
+    queue: rule,
+    require: unlessEmpty(commonRequire(parts)),
+    prefer: preferences.find(unlessEmpty),
+    gang: true,
+    choice: true,
+    parts: parts.map(({ component, indices, resources, require, maxPerAgent, fixedPorts }) => ({
+      name: component,
+      count: indices.length,
+      resources,
+      require,
+      maxPerAgent,
+      fixedPorts: [...fixedPorts],
+    })),
+    maxPerAgent: parts.length === 1 ? parts[0]?.maxPerAgent : undefined,
+    ports: Math.min(MAX_PORTS, ports) || undefined,
+    fixedPorts: fixedPorts.length > 0 ? fixedPorts : undefined,
+    image: parts.find(({ image }) => image !== undefined)?.image,
+  };
+}
