@@ -55,6 +55,33 @@ describe.each([
     expect(result).toMatchObject({ reason: "signal", exitCode: 141, message: "killed by SIGPIPE" });
   });
 
+  test("tells a real-time signal from an exit", async () => {
+    const { run } = start();
+    const killed = { reason: "signal", exitCode: 163, message: "killed by signal 35", stderr: "" };
+    expect(await run(sh("kill -35 $$"))).toMatchObject(killed);
+    expect(await run(sh("kill -35 -$$"))).toMatchObject(killed);
+    expect(await run(sh("exit 163"))).toMatchObject({ reason: "exit", exitCode: 163 });
+  });
+
+  test("signals the program itself, even as it starts", async () => {
+    const { spawn } = start({ cgroups: false });
+    for (const signal of ["SIGTERM", "SIGUSR1"]) {
+      const task = spawn(["sleep", "600"]);
+      task.signal(signal);
+      expect((await task.exited()).exit.message).toBe(`killed by ${signal}`);
+    }
+    const task = start().spawn(sh('trap "exit 9" TERM; echo; while :; do sleep 0.02; done'));
+    await task.shows("\n");
+    task.signal("SIGTERM");
+    expect((await task.exited()).exit).toEqual({ reason: "exit", exitCode: 9 });
+  });
+
+  test("passes on variables that a shell would change", async () => {
+    const env = { "a.b": "1", "-c": "2", IFS: "3", PWD: "/4", "BASH_FUNC_f%%": "() { :\n}" };
+    const { stdout } = await start().run(["printenv", "--", ...Object.keys(env)], { env });
+    expect(stdout).toBe(`${Object.values(env).join("\n")}\n`);
+  });
+
   test("passes arguments untouched", async () => {
     const args = ["", "a b", "$HOME", "*", "'\"\\", "two\nlines", "é😀", "-n", "x".repeat(100_000)];
     const { stdout } = await start().run(["printf", "%s\\0", ...args]);

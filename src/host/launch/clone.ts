@@ -8,7 +8,7 @@ import { orUndefined } from "../system/errors.ts";
 import type { Libc } from "../system/libc.ts";
 import { inheritableDescriptors } from "../system/processes.ts";
 import { CallList } from "./call-list.ts";
-import type { Ending, Launch, Launcher } from "./launcher.ts";
+import { type Ending, type Launch, type Launcher, waitForChild } from "./launcher.ts";
 import { codeOfLoop, MACHINE, type Machine } from "./machine.ts";
 import {
   errorOf,
@@ -23,10 +23,6 @@ import {
 import { createReaper } from "./reaper.ts";
 
 const CLONE_VM = 0x100;
-
-/** A child gets inside as soon as it has a processor. Only one that was killed first never does. */
-const MAX_SETTLE_MS = 2000;
-const SETTLE_POLL_MS = 0.05;
 
 let shared: { readonly launcher: Launcher | undefined } | undefined;
 
@@ -95,14 +91,13 @@ export function isSharingSafe(kernelRelease: string): boolean {
   return major > 5 || (major === 5 && minor >= 16);
 }
 
-const never = new Int32Array(new SharedArrayBuffer(4));
-
 function settle(entering: Set<Plan>): void {
-  const untilMs = performance.now() + MAX_SETTLE_MS;
-  for (const { list, inside } of entering) {
-    while (!list.isMade(inside) && list.failedCall() === undefined && performance.now() < untilMs) {
-      Atomics.wait(never, 0, 0, SETTLE_POLL_MS);
+  waitForChild(() => {
+    for (const plan of entering) {
+      if (!plan.list.isMade(plan.inside) && plan.list.failedCall() === undefined) return false;
+      entering.delete(plan);
     }
-  }
+    return true;
+  });
   entering.clear();
 }

@@ -42,3 +42,14 @@ export interface Launcher {
   /** Returns once every child is in its cgroups and its session, where a search will find it. */
   settle?(): void;
 }
+
+/** A child gets going as soon as it has a processor. Only one that was killed first never does. */
+const MAX_WAIT_MS = 2000;
+const POLL_MS = 0.05;
+const never = new Int32Array(new SharedArrayBuffer(4));
+
+/** Blocks this thread, for the moment that a new process needs. */
+export function waitForChild(isReady: () => boolean): void {
+  const untilMs = performance.now() + MAX_WAIT_MS;
+  while (!isReady() && performance.now() < untilMs) Atomics.wait(never, 0, 0, POLL_MS);
+}
