@@ -53,6 +53,15 @@ describeWith("a container", CONTAINER_NEEDS, () => {
     await until(() => readdirSync(layout.containers).length === 0, "its /tmp to go");
   });
 
+  test("reads its own limit in /sys/fs/cgroup, and cannot change it", async () => {
+    const script = `cd /sys/fs/cgroup; file=$(ls memory.max memory/memory.limit_in_bytes 2>/dev/null)
+      cat $file; echo 1G >$file`;
+    const limited = { ...image(), resources: { cpus: 1000, mem: 48_000 } };
+    const { stdout, stderr } = await startHost().run(sh(script), limited);
+    expect(stdout).toBe(`${48 * 2 ** 20}\n`);
+    expect(stderr).toContain("Read-only file system");
+  });
+
   test("honours the image's environment, directory and command", async () => {
     const { run } = startHost({ koffi: false });
     const own = {

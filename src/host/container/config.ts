@@ -1,6 +1,8 @@
 /** A container's config.json, as the OCI runtime specification defines it. */
 import { existsSync, readdirSync, statSync } from "node:fs";
+import { basename } from "node:path";
 import type { ProcessSpec } from "../../protocol/process.ts";
+import { findOwnCgroups } from "../isolation/own-cgroups.ts";
 import type { Credentials } from "../launch/users.ts";
 import type { Bundle } from "./bundle.ts";
 import type { ContainerProgram } from "./program.ts";
@@ -12,9 +14,13 @@ const ROOT_CAPABILITIES = [
   ...["SETGID", "SETPCAP", "SETUID", "SYS_CHROOT", "AUDIT_WRITE"],
 ].map((name) => `CAP_${name}`);
 
+const CGROUPS = "/sys/fs/cgroup";
+
 const KERNEL_MOUNTS = [
   ["/proc", "proc", "nosuid,noexec,nodev"],
   ["/sys", "sysfs", "nosuid,noexec,nodev,ro"],
+  // Runtimes such as Java's and Node's size their heaps by the limit that they find here.
+  [CGROUPS, "cgroup", "nosuid,noexec,nodev,ro"],
   ["/dev", "tmpfs", "nosuid,mode=755,size=1m"],
   ["/dev/pts", "devpts", "nosuid,noexec,newinstance,ptmxmode=0666,mode=0620"],
   ["/dev/shm", "tmpfs", "nosuid,nodev,mode=1777"],
@@ -32,6 +38,13 @@ const READ_ONLY = ["/proc/sys", "/proc/sysrq-trigger", "/proc/irq", "/proc/bus",
 export function nameFiles(): Bind[] {
   const present = ["/etc/hosts", "/etc/resolv.conf"].filter((path) => existsSync(path));
   return present.map((path) => ({ source: path, destination: path, isReadOnly: true }));
+}
+
+/** In version 1, where runc binds the container's part of each hierarchy. */
+export function cgroupMountPoints(): string[] {
+  const own = findOwnCgroups();
+  if (!own.has("memory")) return [];
+  return [...new Set(Array.from(own.values(), ({ mount }) => `${CGROUPS}/${basename(mount)}`))];
 }
 
 /** What a container sees of the machine, besides its image. */
@@ -67,6 +80,8 @@ export function configOf({ spec, program, credentials, mounts }: Plan, bundle: B
   const capabilities = uid === 0 ? ROOT_CAPABILITIES : [];
   const size = spec.stdin?.terminal;
   const devices = spec.gpus.length > 0 ? gpuDevices() : [];
+  // Version 2 has one hierarchy, and a namespace makes the container's cgroup its root.
+  const namespaces = ["pid", "mount", "ipc", ...(cgroupMountPoints().length > 0 ? [] : ["cgroup"])];
   return {
     ociVersion: "1.0.2",
     root: { path: bundle.root, readonly: true },
@@ -91,7 +106,7 @@ export function configOf({ spec, program, credentials, mounts }: Plan, bundle: B
     ],
     annotations: { "org.criu.config": bundle.criuOptions },
     linux: {
-      namespaces: [{ type: "pid" }, { type: "mount" }, { type: "ipc" }],
+      namespaces: namespaces.map((type) => ({ type })),
       // The cgroup is there already, with its limits.
       cgroupsPath: bundle.name,
       devices,

@@ -23,7 +23,7 @@ import type { Credentials } from "../launch/users.ts";
 import { CannotStart } from "../system/errors.ts";
 import { readText } from "../system/processes.ts";
 import type { Bundle } from "./bundle.ts";
-import type { Mounts, Plan } from "./config.ts";
+import { cgroupMountPoints, type Mounts, type Plan } from "./config.ts";
 import { whyOnlyRootIsDumped } from "./tools.ts";
 
 /** Of the files in the sandbox and /tmp together. */
@@ -98,9 +98,12 @@ export function prepareRestore(
     copyFileSync(join(found.dir, "init"), init);
     chmodSync(init, 0o755);
   }
+  // runc supplies those, wherever this machine has the same hierarchy.
+  const cgroups = cgroupMountPoints();
+  const others = found.folders.filter((destination) => !cgroups.includes(destination));
   return {
     init,
-    folders: found.folders.map((destination, position) => {
+    folders: others.map((destination, position) => {
       const source = folders[position] ?? join(bundle.dir, `empty-${position}`);
       if (position >= folders.length) mkdirSync(source);
       return { source, destination };
@@ -163,7 +166,8 @@ async function save({ plan, bundle, runc, run }: Dumping, dir: string): Promise<
     image: plan.spec.image,
     uid: plan.credentials.uid,
     hasInit: init !== undefined,
-    folders: folders.map(({ destination }) => destination),
+    // Listed as folders, so that an agent with other cgroups puts empty ones in their place.
+    folders: [...folders.map(({ destination }) => destination), ...cgroupMountPoints()],
     nameFiles: nameFiles.map(({ destination }) => destination),
   };
   writeFileSync(join(dir, MANIFEST), storedText(dumpFormat, manifest));
