@@ -61,6 +61,8 @@ services:
     image: allot
     # So that it can run each task as its own user.
     user: root
+    # So that it can make cgroups. Without this line, it limits memory by sampling.
+    privileged: true
     volumes: [join:/etc/allot]
     environment:
       ALLOT_DIR: /var/lib/allot-agent

@@ -71,6 +71,7 @@ export async function runJob(file: JobFile, flags: CommonFlags, input: InputKind
 
 /** On a cluster that lives in this process, and leaves nothing behind however that exits. */
 async function runAlone(run: Run): Promise<number> {
+  await (await import("../host/isolation/obtain-cgroup.ts")).obtainCgroup();
   const { startEmbedded } = await import("../services/local/embedded.ts");
   const cluster = await startEmbedded();
   const api = new Api({ urls: [cluster.url], token: cluster.token });

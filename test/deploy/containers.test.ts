@@ -22,6 +22,7 @@ class Service extends GenericContainer {
       CgroupParent: process.env.ALLOT_TEST_CGROUP_PARENT,
       Binds: service.volumes,
       Init: service.init,
+      Privileged: service.privileged,
       PidMode: sharedWith && `container:${sharedWith.getId()}`,
     });
     Object.assign(this.createOpts, { StopSignal: service.stop_signal, User: service.user });
@@ -63,6 +64,7 @@ test("its containers make a cluster, and a stopped agent's task moves to the oth
   const json = async (...args: string[]) => JSON.parse(await allot(...args, "--json"));
   await until(async () => (await json("agent", "list")).length === 2, "both agents");
   expect(await json("status")).toMatchObject({ bus: "nats", url: "https://head:7070" });
+  for (const { isolation } of await json("agent", "list")) expect(isolation).toMatch(/^cgroup/);
   const who = ["--cwd", "sandbox", "--", "sh", "-c", "echo $(id -un) $(hostname)"];
   const gang = await allot("run", "--gang", "2", "--max-per-agent", "1", ...who);
   expect(gang.split("\n").sort()).toEqual(["node agent-1", "node agent-2"]);

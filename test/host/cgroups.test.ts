@@ -1,15 +1,12 @@
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { describe, expect, onTestFinished, test } from "vitest";
-import {
-  countGpus,
-  detectIsolation,
-  inheritedGpuIds,
-  limitsOf,
-} from "../../src/host/agent/detect.ts";
+import { countGpus, detectIsolation, inheritedGpuIds } from "../../src/host/agent/detect.ts";
 import { checkHost } from "../../src/host/agent/doctor.ts";
+import { CgroupPool } from "../../src/host/isolation/cgroup.ts";
 import { killUnder, OpenFiles, removeCgroups } from "../../src/host/isolation/cgroup-files.ts";
 import { controlsV2 } from "../../src/host/isolation/cgroup-v2.ts";
-import { findHierarchy, findOwnCgroups } from "../../src/host/isolation/own-cgroups.ts";
+import { tightestSupply } from "../../src/host/isolation/memory-supply.ts";
+import { findHierarchy, findOwnCgroups, limitsOf } from "../../src/host/isolation/own-cgroups.ts";
 import { cloneLauncher } from "../../src/host/launch/clone.ts";
 import { loadLibc } from "../../src/host/system/libc.ts";
 import { describeAsRoot, tempDir, until } from "../support/wait.ts";
@@ -158,6 +155,7 @@ describe("the documented files of version 2", () => {
   test("the services step aside, so that controllers can be handed down", () => {
     const { folder, own } = service({
       "allot-services/cgroup.procs": "",
+      "pool/cgroup.controllers": "cpu memory pids\n",
       "pool/cgroup.subtree_control": "",
     });
     const hierarchy = findHierarchy(own());
@@ -169,12 +167,73 @@ describe("the documented files of version 2", () => {
     expect(findHierarchy(own("/allot-services")).parents).toEqual([folder]);
   });
 
-  test("a cgroup that lacks a controller, or holds other programs, is left alone", async () => {
-    const lacking = service({ "cgroup.controllers": "memory pids\n" });
-    expect(findHierarchy(lacking.own()).obstacle).toMatch(/lacks the controllers cpu/);
-    const stranger = await startHost().spawn(sh("echo $$; exec sleep 600")).line();
-    const shared = service({ "cgroup.procs": `${process.pid}\n${stranger}\n` });
-    expect(findHierarchy(shared.own()).obstacle).toMatch(/shared with other programs/);
+  test("a cgroup that lacks memory, or holds other programs, is left alone", async () => {
+    const lacking = service({ "cgroup.controllers": "cpu pids\n" });
+    expect(findHierarchy(lacking.own()).obstacle).toMatch(/lacks the memory controller/);
+    const { spawn } = startHost();
+    const node = [process.execPath, "-e", "console.log(process.pid); setInterval(Date, 1000)"];
+    for (const command of [sh("echo $$; exec sleep 600"), node]) {
+      const stranger = await spawn(command).line();
+      const shared = service({ "cgroup.procs": `${process.pid}\n${stranger}\n` });
+      expect(findHierarchy(shared.own()).obstacle).toMatch(/shared with other programs/);
+    }
+  });
+
+  /** A pool whose cgroups have only the memory controller, as on Linux before 5.19. */
+  function oldPool() {
+    const { folder, own } = service({ "cgroup.controllers": "memory\n" });
+    const hierarchy = findHierarchy(own());
+    const made = [];
+    const controls = (path, files) => {
+      made.push(`${folder}/${path}`);
+      const empty = ["cgroup.procs", "cpu.stat", "memory.max", "memory.oom.group", "memory.events"];
+      lay(made.at(-1), Object.fromEntries(empty.map((name) => [name, ""])));
+      return hierarchy.controls(path, files);
+    };
+    const pool = new CgroupPool({ ...hierarchy, controls });
+    onTestFinished(() => pool.close());
+    const start = ({ resources }) => {
+      const enclosure = pool.enclose(resources, "ann");
+      enclosure.admit(resources, () => undefined);
+      return enclosure;
+    };
+    return { folder, made, start };
+  }
+
+  test("memory is limited without the cpu controller", () => {
+    const { folder, made, start } = oldPool();
+    start(mem(32));
+    expect(read(`${folder}/cgroup.subtree_control`)).toBe("+memory");
+    expect(read(`${made[0]}/memory.max`)).toBe(String(32 * MIB));
+  });
+
+  test.each([true, false])("a kill is not passed on to the next task (seen: %s)", (isSeen) => {
+    const { made, start } = oldPool();
+    const first = start(mem(0));
+    lay(made[0], { "memory.events": "max 0\noom 0\noom_kill 1\n" });
+    if (isSeen) expect(first.outOfMemory()).toBe("shortage");
+    first.release();
+    const next = start(mem(32));
+    expect(next.outOfMemory()).toBeUndefined();
+    lay(made.at(-1), { "memory.events": "max 5\noom 1\noom_kill 2\n" });
+    expect(next.outOfMemory()).toBe("limit");
+  });
+
+  test("what is free is the least that the machine and any cgroup above has left", () => {
+    const stat = (anon) => `anon ${anon * MIB}\nfile ${90 * MIB}\nshmem ${10 * MIB}\n`;
+    const { root, folder, own } = service({
+      "memory.max": `${200 * MIB}`,
+      "memory.stat": stat(40),
+    });
+    const free = (available, swap = 0) => {
+      const meminfo = `MemTotal: 1048576 kB\nMemAvailable: ${available * 1024} kB\nSwapFree: ${swap * 1024} kB`;
+      return tightestSupply(own(), meminfo).freeBytes / MIB;
+    };
+    expect([free(900), free(100), free(100, 20), free(900, 20)]).toEqual([150, 100, 120, 170]);
+    lay(folder, { "memory.swap.max": "0\n", "memory.swap.current": "0\n" });
+    expect(free(900, 20)).toBe(150);
+    lay(root, { "memory.max": "max\n", "memory.high": `${500 * MIB}`, "memory.stat": stat(460) });
+    expect(free(900)).toBe(30);
   });
 
   test("limits are written, and measurements read", () => {

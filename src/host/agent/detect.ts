@@ -1,17 +1,10 @@
 /** What this machine has to offer. */
 import { readdirSync } from "node:fs";
 import { availableParallelism, totalmem } from "node:os";
-import { dirname } from "node:path";
 import { fromQuantities, type Resources } from "../../protocol/resources.ts";
 import type { Isolation } from "../../protocol/views.ts";
-import {
-  findHierarchy,
-  findOwnCgroups,
-  type OwnCgroups,
-  UNIFIED,
-} from "../isolation/own-cgroups.ts";
+import { findHierarchy, findOwnCgroups, limitsOf } from "../isolation/own-cgroups.ts";
 import { orUndefined } from "../system/errors.ts";
-import { readText } from "../system/processes.ts";
 
 /** CPUs, memory and GPUs, within this process's affinity and the limits of its cgroups. */
 export function detectResources(): Resources {
@@ -26,33 +19,6 @@ export function detectResources(): Resources {
 export function detectIsolation(): Isolation {
   const hierarchy = findHierarchy();
   return "obstacle" in hierarchy ? "process-group" : hierarchy.isolation;
-}
-
-/** The tightest limits of these cgroups and all above them; Infinity where there is none. */
-export function limitsOf(own: OwnCgroups): { cpus: number; memBytes: number } {
-  const least = (controller: string, limitIn: (folder: string) => number): number => {
-    const cgroup = own.get(controller);
-    let limit = Number.POSITIVE_INFINITY;
-    for (let folder = cgroup?.folder; folder !== undefined; ) {
-      // No limit is written as "max" or -1.
-      const value = limitIn(folder);
-      if (value > 0) limit = Math.min(limit, value);
-      folder = folder === cgroup?.mount ? undefined : dirname(folder);
-    }
-    return limit;
-  };
-  const read = (folder: string, file: string, field = 0): number =>
-    Number(readText(`${folder}/${file}`)?.split(" ")[field]);
-  return {
-    cpus: Math.min(
-      least(UNIFIED, (folder) => read(folder, "cpu.max") / read(folder, "cpu.max", 1)),
-      least("cpu", (at) => read(at, "cpu.cfs_quota_us") / read(at, "cpu.cfs_period_us")),
-    ),
-    memBytes: Math.min(
-      least(UNIFIED, (folder) => read(folder, "memory.max")),
-      least("memory", (folder) => read(folder, "memory.limit_in_bytes")),
-    ),
-  };
 }
 
 /** The GPUs that this process was confined to. Like CUDA, it stops at the first invalid entry. */

@@ -2,6 +2,7 @@
 import { describeAmount } from "../../protocol/resources.ts";
 import { findObstacles } from "../container/features.ts";
 import { findTools, type Tools, whyOnlyRootIsDumped } from "../container/tools.ts";
+import { obtainCgroup } from "../isolation/obtain-cgroup.ts";
 import { findHierarchy } from "../isolation/own-cgroups.ts";
 import { cloneLauncher } from "../launch/clone.ts";
 import { findSystemProgram } from "../launch/command.ts";
@@ -22,6 +23,8 @@ const GET_KOFFI =
   "install allot with koffi, on x86-64 or arm64 Linux with glibc 2.29 or later, or musl";
 
 export async function checkHost(): Promise<HostCheck[]> {
+  // As an agent that was started from here would.
+  await obtainCgroup();
   return [
     checkCgroups(),
     checkLauncher(),
@@ -43,9 +46,8 @@ function checkCgroups(): HostCheck {
   }
   return check(
     "cgroups",
-    `${hierarchy.obstacle}; tasks get process groups, with no limits or measurements`,
-    "give allot a cgroup of its own: systemd-run --user --scope -p Delegate=yes allot up " +
-      "(with cgroup v1, run it as root)",
+    `${hierarchy.obstacle}; memory is limited by sampling, and tasks have no CPU weight or measurements`,
+    "run allot as root or, with cgroup v2, from a login session of systemd's; make a container privileged",
   );
 }
 
@@ -56,11 +58,10 @@ function canClone(): boolean {
 
 function checkLauncher(): HostCheck {
   if (canClone()) return check("fast-launch", "tasks start through clone");
-  return check(
-    "fast-launch",
-    "tasks start through child_process, which is slower, and takes death by a real-time signal for exit 0",
-    GET_KOFFI,
-  );
+  const detail = findSystemProgram("setsid")
+    ? "tasks start through child_process and a shell, which is slower"
+    : "no task can start, as the slower launcher needs setsid (util-linux)";
+  return check("fast-launch", detail, GET_KOFFI);
 }
 
 function checkTerminals(): HostCheck {

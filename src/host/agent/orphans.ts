@@ -5,7 +5,7 @@ import { removeBundles } from "../container/bundle.ts";
 import { type Layout, nameOfTask } from "../folder/layout.ts";
 import type { ExecutorRecord, StartedAttempt } from "../folder/roster.ts";
 import { killUnder, removeCgroups } from "../isolation/cgroup-files.ts";
-import { listProcesses, readText, sendSignal } from "../system/processes.ts";
+import { listProcesses, sandboxOf, sendSignal } from "../system/processes.ts";
 
 /** Returns a function that kills what it finds, and tells whether there was nothing to find. */
 export function createOrphanKiller(
@@ -32,16 +32,15 @@ export function createOrphanKiller(
 function sessionKiller(layout: Layout, tasks: readonly StartedAttempt[]): () => boolean {
   const live = tasks.filter((task) => task.live);
   const leaders = new Map(live.map(({ leader }) => [leader?.pid, leader?.startTicks]));
-  const marks = new Set(live.map((ref) => `ALLOT_SANDBOX=${layout.sandboxes}/${nameOfTask(ref)}`));
-  const isMarked = (pid: number): boolean =>
-    (readText(`/proc/${pid}/environ`) ?? "").split("\0").some((entry) => marks.has(entry));
+  const sandboxes = new Set(live.map((ref) => `${layout.sandboxes}/${nameOfTask(ref)}`));
   const sessions = new Set<number>();
   return () => {
     if (live.length === 0) return true;
     const all = listProcesses();
     const own = all.find(({ pid }) => pid === process.pid)?.session;
-    for (const { pid, session, startTicks } of all) {
-      if (leaders.get(pid) === startTicks || isMarked(pid)) sessions.add(session);
+    for (const status of all) {
+      const isLeader = leaders.get(status.pid) === status.startTicks;
+      if (isLeader || sandboxes.has(sandboxOf(status) ?? "")) sessions.add(status.session);
     }
     const orphans = all.filter(({ session }) => session !== own && sessions.has(session));
     for (const { pid } of orphans) sendSignal(pid, "SIGKILL");

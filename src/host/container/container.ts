@@ -7,12 +7,15 @@ import { CHECKPOINTED, type ProcessExit, type ProcessSpec } from "../../protocol
 import type { Resources } from "../../protocol/resources.ts";
 import { messageOf } from "../../runtime/log.ts";
 import type { Layout } from "../folder/layout.ts";
+import { causeIn, sampleOf } from "../isolation/cgroup.ts";
 import { killUnder, pidsUnder } from "../isolation/cgroup-files.ts";
 import type {
   Begin,
   ContainerCgroups,
   Enclosure,
   Measured,
+  MemoryCause,
+  Sample,
   StopSignal,
 } from "../isolation/enclosure.ts";
 import { closeAll } from "../launch/prepare.ts";
@@ -54,7 +57,7 @@ export class Container implements Enclosure {
   #killedAtMs: number | undefined;
   /** What to report in place of the kill that ended it. */
   #fate: ProcessExit | undefined;
-  #isOverLimit = false;
+  #memoryCause: MemoryCause | undefined;
   #measured: Measured = {};
 
   constructor(layout: Layout, cgroups: ContainerCgroups, tools: Tools) {
@@ -125,12 +128,15 @@ export class Container implements Enclosure {
     this.#whenFree(() => this.#setFrozen(false));
   }
 
-  isOutOfMemory(): boolean {
+  sample(): Sample {
+    return this.isUp() ? sampleOf(this.#cgroups.controls) : { pids: [], bytes: 0 };
+  }
+
+  outOfMemory(): MemoryCause | undefined {
     // runc removes a restored container's cgroup as it ends, so the last look may have to do.
     if (this.#running?.plan.isRestored) this.#measure();
-    if (!this.#running?.plan.spec.resources.mem) return false;
-    this.#isOverLimit ||= (orUndefined(() => this.#cgroups.controls.oomKills()) ?? 0) > 0;
-    return this.#isOverLimit;
+    this.#memoryCause ??= orUndefined(() => causeIn(this.#cgroups.controls));
+    return this.#memoryCause;
   }
 
   release(): Measured {
@@ -238,13 +244,13 @@ export class Container implements Enclosure {
     if (!wasKilled && readText(this.#bundle.pidFile) === undefined) {
       const problem = this.#bundle.lastProblem("restore.log");
       // runc has removed the cgroup that counted the kill.
-      this.#isOverLimit ||= problem.includes("OOM-killed");
+      if (problem.includes("OOM-killed")) this.#memoryCause ??= "limit";
       if (isRestored) return cannotRestore(problem).exit;
       return { reason: "spawn-failed", message: `cannot start its container: ${problem}` };
     }
     const signal = (exit.exitCode ?? 0) - 128;
     if (isRestored && spec.resources.mem && signal === constants.signals.SIGKILL && !wasKilled) {
-      this.#isOverLimit = true;
+      this.#memoryCause ??= "limit";
     }
     const wasSent = [...this.#sent].some((name) => constants.signals[name] === signal);
     return wasSent ? exitOf({ type: "signal", signal }) : exit;
@@ -262,8 +268,9 @@ export class Container implements Enclosure {
     const { controls } = this.#cgroups;
     orUndefined(() => {
       const peak = controls.takePeakBytes();
+      const cpuMs = controls.cpuMs();
       this.#measured = {
-        cpuMs: Math.round(controls.cpuMs()),
+        cpuMs: cpuMs && Math.round(cpuMs),
         peakMemBytes: peak && Math.max(peak, this.#measured.peakMemBytes ?? 0),
       };
     });

@@ -3,7 +3,6 @@ import { closeSync, openSync } from "node:fs";
 import { isMainThread } from "node:worker_threads";
 import type { HostEffect, Input } from "../../actors/actor.ts";
 import type { ProcessExit, ProcessSpec, ProcessUsage, TaskRef } from "../../protocol/process.ts";
-import { describeAmount } from "../../protocol/resources.ts";
 import { backOffMs } from "../../protocol/time.ts";
 import type { Logger } from "../../runtime/log.ts";
 import type { Host } from "../../runtime/ports.ts";
@@ -16,6 +15,7 @@ import { type Layout, makeLayout, nameOfTask } from "../folder/layout.ts";
 import { Roster } from "../folder/roster.ts";
 import { CgroupPool } from "../isolation/cgroup.ts";
 import type { Enclosure, Isolator, StopSignal } from "../isolation/enclosure.ts";
+import { MemoryWatch, outOfMemory, type WatchedTask } from "../isolation/memory-watch.ts";
 import { findHierarchy } from "../isolation/own-cgroups.ts";
 import { sessionIsolator } from "../isolation/session.ts";
 import { childProcessLauncher } from "../launch/child-process.ts";
@@ -33,7 +33,7 @@ import { openTerminal } from "../terminal/terminal.ts";
 import { Spares } from "./spares.ts";
 import type { Workspace } from "./workspace.ts";
 
-/** How often memory limits are checked, and ended tasks noted in the roster. */
+/** How often kills are repeated, and ended tasks noted in the roster. */
 const TICK_MS = 250;
 /** Waiting for a task's last process starts at 1 ms, and slows down to this. */
 const MAX_DRAIN_POLL_MS = 50;
@@ -66,6 +66,7 @@ interface HostedTask {
   /** Its enclosure too, if it has an image. */
   container?: Container;
   input?: TaskInput;
+  watched?: WatchedTask;
   /** Of its first process, while that runs. */
   pid?: number | undefined;
   exited: boolean;
@@ -97,7 +98,7 @@ function chooseIsolator({ cgroups, log }: ExecutorHostOptions): Isolator {
   try {
     return new CgroupPool(hierarchy);
   } catch (error) {
-    log.warn({ err: error }, "cannot make cgroups: tasks get process groups, and no limits");
+    log.warn({ err: error }, "cannot make cgroups: tasks get process groups");
     return sessionIsolator;
   }
 }
@@ -108,6 +109,7 @@ class LinuxHost implements ExecutorHost {
   readonly #libc: Libc | undefined;
   readonly #launcher: Launcher;
   readonly #isolator: Isolator;
+  readonly #memory: MemoryWatch;
   readonly #roster: Roster;
   readonly #findUser: (name: string) => User;
   readonly #gpuIds = inheritedGpuIds();
@@ -129,6 +131,7 @@ class LinuxHost implements ExecutorHost {
     this.#launcher = chooseLauncher(this.#libc, options.log);
     this.#findUser = createUserFinder(options.anyUser ?? false);
     this.#isolator = chooseIsolator(options);
+    this.#memory = new MemoryWatch(this.#isolator.cgroups.length > 0);
     try {
       this.#roster = new Roster(this.#layout, options.generation, this.#isolator.cgroups);
     } catch (error) {
@@ -189,6 +192,7 @@ class LinuxHost implements ExecutorHost {
     this.#closed = true;
     this.#deliver = () => {};
     clearInterval(this.#ticker);
+    this.#memory.close();
     this.#stopServing?.();
     for (const task of this.#tasks.values()) {
       clearTimeout(task.drainTimer);
@@ -214,7 +218,8 @@ class LinuxHost implements ExecutorHost {
       task.workspace = this.#spares.take(user);
       task.workspace.begin(task.name, spec);
       if (spec.image !== undefined) task.container = this.#makeContainer(spec);
-      task.enclosure = task.container ?? this.#isolator.enclose(spec.resources, user.name);
+      task.enclosure =
+        task.container ?? this.#isolator.enclose(spec.resources, user.name, task.workspace.sandbox);
       if (spec.stdin) {
         // Until runc has taken over the terminal, it would echo what is typed a second time.
         const isListening = (): boolean =>
@@ -239,6 +244,7 @@ class LinuxHost implements ExecutorHost {
       };
       if (task.container) task.container.start(spec, start);
       else startProcess(spec, start);
+      this.#watchMemory(task);
     } catch (error) {
       // It may have started, but without its limits.
       if (task.pid !== undefined) this.#control(task, "SIGKILL");
@@ -307,8 +313,15 @@ class LinuxHost implements ExecutorHost {
     }
   }
 
-  #isOutOfMemory(task: HostedTask): boolean {
-    return this.#ask(task, (enclosure) => enclosure.isOutOfMemory()) ?? false;
+  #watchMemory(task: HostedTask): void {
+    task.watched = {
+      hasLimit: Boolean(task.spec.resources.mem),
+      leader: () => task.pid,
+      sample: () => this.#ask(task, (enclosure) => enclosure.sample()),
+      outOfMemory: () => this.#ask(task, (enclosure) => enclosure.outOfMemory()),
+      kill: () => this.#control(task, "SIGKILL"),
+    };
+    this.#memory.add(task.watched);
   }
 
   #isEmpty(task: HostedTask): boolean {
@@ -320,9 +333,8 @@ class LinuxHost implements ExecutorHost {
     task.exited = true;
     task.pid = undefined;
     const lingering = !this.#isEmpty(task);
-    const outcome = this.#isOutOfMemory(task)
-      ? outOfMemory(task.spec)
-      : (task.input?.explain(exit) ?? exit);
+    const cause = task.watched && this.#memory.causeOf(task.watched, exit);
+    const outcome = cause ? outOfMemory(task.spec, cause) : (task.input?.explain(exit) ?? exit);
     this.#deliver({ type: "exited", ...task.ref, exit: outcome, lingering });
     if (this.#closed) return;
     if (lingering) this.#drain(task, 0);
@@ -350,6 +362,7 @@ class LinuxHost implements ExecutorHost {
     // Without cgroups, a process that got away could write into the next task's files.
     if (workspace && this.#isolator.cgroups.length > 0) this.#spares.keep(workspace);
     else workspace?.discard();
+    if (task.watched) this.#memory.remove(task.watched);
     this.#roster.ended(task.ref);
     this.#tasks.delete(task.name);
     if (this.#tasks.size === 0) this.#ticker.unref();
@@ -360,14 +373,8 @@ class LinuxHost implements ExecutorHost {
     this.#roster.flush();
     this.#spares.expire();
     for (const task of this.#tasks.values()) {
-      // The kernel may have killed only the largest process, but the whole task is to end.
-      if (task.killed || this.#isOutOfMemory(task)) this.#control(task, "SIGKILL");
+      if (task.killed) this.#control(task, "SIGKILL");
       else task.input?.tick((signal) => this.#control(task, signal));
     }
   }
-}
-
-function outOfMemory({ resources }: ProcessSpec): ProcessExit {
-  const message = `it passed its limit of ${describeAmount("mem", resources.mem ?? 0)}`;
-  return { reason: "out-of-memory", exitCode: 137, message: `${message}: ask for more with --mem` };
 }

@@ -58,6 +58,17 @@ export function fieldOf(text: string | undefined, key: string): number | undefin
   return line === undefined ? undefined : Number(line.slice(key.length + 1));
 }
 
+/** In `memory.stat` of version 1, and then of version 2. */
+const HELD_V1 = ["total_rss", "total_shmem"];
+const HELD_V2 = ["anon", "shmem", "kernel_stack", "pagetables", "slab_unreclaimable", "sock"];
+
+/** The memory of a cgroup and all below it, without caches that the kernel can drop. */
+export function heldBytesIn(cgroup: string): number {
+  const stat = readText(join(cgroup, "memory.stat"));
+  const keys = stat?.includes("total_rss") ? HELD_V1 : HELD_V2;
+  return keys.reduce((sum, key) => sum + (fieldOf(stat, key) ?? 0), 0);
+}
+
 /** The cgroup and all below it, children first. */
 function treeOf(cgroup: string): string[] {
   const entries = orUndefined(() => readdirSync(cgroup, { withFileTypes: true })) ?? [];

@@ -1,11 +1,16 @@
 import { constants } from "node:fs";
 import { join } from "node:path";
 import { codeOf } from "../../protocol/errors.ts";
-import { fieldOf, type OpenFiles, pidsUnder, writeControl } from "./cgroup-files.ts";
+import { fieldOf, heldBytesIn, type OpenFiles, pidsUnder, writeControl } from "./cgroup-files.ts";
 import type { Controls, Hierarchy } from "./hierarchy.ts";
 
-export const V1_CONTROLLERS = ["freezer", "pids", "memory", "cpuacct", "cpu"] as const;
-export type V1Folders = Readonly<Record<(typeof V1_CONTROLLERS)[number], string>>;
+export const V1_NEEDED = ["freezer", "pids", "memory"] as const;
+export const V1_CONTROLLERS = [...V1_NEEDED, "cpuacct", "cpu"] as const;
+
+/** Without the last two, tasks have no CPU time and no CPU weight. */
+export type V1Folders = Readonly<
+  Record<(typeof V1_NEEDED)[number], string> & Partial<Record<"cpuacct" | "cpu", string>>
+>;
 
 const SHARES_PER_CPU = 1024;
 const MIN_SHARES = 2;
@@ -13,7 +18,7 @@ const MAX_SHARES = 262_144;
 
 /** `own` is the service's cgroup for each controller. Some may share a hierarchy. */
 export function hierarchyV1(own: V1Folders): Hierarchy {
-  const parents = [...new Set(V1_CONTROLLERS.map((controller) => own[controller]))];
+  const parents = [...new Set(V1_CONTROLLERS.flatMap((controller) => own[controller] ?? []))];
   return {
     isolation: "cgroup-v1",
     parents,
@@ -31,7 +36,7 @@ function controlsV1(
 ): Controls {
   const folders = parents.map((parent) => join(parent, path));
   const file = (controller: keyof V1Folders, name: string): string =>
-    join(own[controller], path, `${controller}.${name}`);
+    join(own[controller] ?? "", path, `${controller}.${name}`);
   const inside = folders.map((folder) => join(folder, "tasks"));
   const outside = parents.map((parent) => join(parent, "tasks")).reverse();
   const [count, cpu] = [file("pids", "current"), file("cpuacct", "usage")];
@@ -41,7 +46,7 @@ function controlsV1(
     folders,
     setLimits({ cpus, processes }) {
       const shares = Math.min(Math.max(Math.round(cpus * SHARES_PER_CPU), MIN_SHARES), MAX_SHARES);
-      writeControl(file("cpu", "shares"), shares);
+      if (own.cpu) writeControl(file("cpu", "shares"), shares);
       writeControl(file("pids", "max"), processes);
     },
     limitMemory(bytes) {
@@ -62,7 +67,9 @@ function controlsV1(
     isEmpty: () => files.read(count) === "0\n" || pidsUnder(join(own.pids, path)).length === 0,
     setFrozen: (frozen) => writeControl(file("freezer", "state"), frozen ? "FROZEN" : "THAWED"),
     oomKills: () => fieldOf(files.read(oom), "oom_kill") ?? 0,
-    cpuMs: () => Number(files.read(cpu)) / 1e6,
+    limitHits: () => Number(files.read(file("memory", "failcnt"))),
+    cpuMs: () => (own.cpuacct ? Number(files.read(cpu)) / 1e6 : undefined),
+    heldBytes: () => heldBytesIn(join(own.memory, path)),
     takePeakBytes() {
       files.open(peak, constants.O_RDWR);
       const bytes = Number(files.read(peak));

@@ -1,13 +1,19 @@
-import { constants, existsSync, mkdirSync, readlinkSync } from "node:fs";
+import { constants, existsSync, mkdirSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
-import { orUndefined } from "../system/errors.ts";
+import { orUndefined, succeeds } from "../system/errors.ts";
 import { readText } from "../system/processes.ts";
-import { fieldOf, type OpenFiles, pidsIn, writeControl } from "./cgroup-files.ts";
+import { fieldOf, heldBytesIn, type OpenFiles, pidsIn, writeControl } from "./cgroup-files.ts";
 import type { Controls, Hierarchy } from "./hierarchy.ts";
+import { isAllots } from "./own-processes.ts";
+import { isKeptBySystemd } from "./systemd.ts";
 
+/** Only memory is needed. A user's systemd, for one, may not have the first to give. */
 const CONTROLLERS = ["cpu", "memory", "pids"];
 /** A cgroup that hands controllers to its children may hold no process, so ours move in here. */
 const SERVICES = "allot-services";
+
+/** A process may be born while the others are moved. */
+const MAX_VACATING_ROUNDS = 8;
 
 const WEIGHT_PER_CPU = 100;
 const MAX_WEIGHT = 10_000;
@@ -16,54 +22,63 @@ function parentOf(own: string): string {
   return basename(own) === SERVICES ? dirname(own) : own;
 }
 
-function lacking(path: string): string[] {
-  const present = readText(path)?.trim().split(" ") ?? [];
-  return CONTROLLERS.filter((controller) => !present.includes(controller));
-}
-
-function isAllots(pid: number): boolean {
-  const program = orUndefined(() => readlinkSync(`/proc/${pid}/exe`));
-  if (program === undefined) return !existsSync(`/proc/${pid}`) && pid !== 0;
-  return program === process.execPath || basename(program) === "nats-server";
+/** Whether one of the cgroup's lists of controllers has this one. */
+export function lists(cgroup: string, file: string, controller: string): boolean {
+  return readText(join(cgroup, file))?.trim().split(" ").includes(controller) ?? false;
 }
 
 /** Only the root of the whole tree has no type, and it may hold processes beside children. */
-function mustBeVacated(cgroup: string): boolean {
-  return existsSync(join(cgroup, "cgroup.type"));
+export function isTreeRoot(cgroup: string): boolean {
+  return !existsSync(join(cgroup, "cgroup.type"));
+}
+
+/** Lets the cgroup's children have the controllers that it has. */
+export function handDown(cgroup: string): void {
+  const enable = (controllers: readonly string[]): void => {
+    if (controllers.length === 0) return;
+    writeControl(join(cgroup, "cgroup.subtree_control"), `+${controllers.join(" +")}`);
+  };
+  const wanted = CONTROLLERS.filter(
+    (each) =>
+      lists(cgroup, "cgroup.controllers", each) && !lists(cgroup, "cgroup.subtree_control", each),
+  );
+  // The kernel may refuse cpu while there are real-time processes.
+  if (!succeeds(() => enable(wanted))) enable(wanted.filter((each) => each !== "cpu"));
 }
 
 /** Why the service's own cgroup cannot be used, given that it may be written to. */
 export function obstacleV2(own: string): string | undefined {
   const parent = parentOf(own);
-  const missing = lacking(join(parent, "cgroup.controllers"));
-  if (missing.length > 0) return `${parent} lacks the controllers ${missing.join(", ")}`;
-  if (mustBeVacated(parent) && !pidsIn(parent).every(isAllots)) {
-    return `${parent} is shared with other programs`;
+  if (!lists(parent, "cgroup.controllers", "memory")) {
+    return `${parent} lacks the memory controller`;
   }
-  return undefined;
+  if (isTreeRoot(parent) || parent !== own) return undefined;
+  if (!pidsIn(parent).every(isAllots)) return `${parent} is shared with other programs`;
+  return isKeptBySystemd(parent) ? `systemd has not delegated ${parent}` : undefined;
 }
 
 export function hierarchyV2(own: string): Hierarchy {
   const parent = parentOf(own);
-  let home = own;
-  const enable = (cgroup: string): void =>
-    writeControl(join(cgroup, "cgroup.subtree_control"), `+${CONTROLLERS.join(" +")}`);
+  const home = isTreeRoot(parent) ? own : join(parent, SERVICES);
   return {
     isolation: "cgroup-v2",
     parents: [parent],
     prepare(root) {
-      if (mustBeVacated(parent)) {
-        home = join(parent, SERVICES);
-        mkdirSync(home, { recursive: true });
-        for (const pid of pidsIn(parent)) {
-          orUndefined(() => writeControl(join(home, "cgroup.procs"), pid));
-        }
-      }
-      if (lacking(join(parent, "cgroup.subtree_control")).length > 0) enable(parent);
-      enable(join(parent, root));
+      if (!isTreeRoot(parent)) vacate(parent, home);
+      handDown(parent);
+      handDown(join(parent, root));
     },
     controls: (path, files) => controlsV2(home, join(parent, path), files),
   };
+}
+
+function vacate(cgroup: string, home: string): void {
+  mkdirSync(home, { recursive: true });
+  for (let round = 0; round < MAX_VACATING_ROUNDS; round++) {
+    const pids = pidsIn(cgroup).filter(isAllots);
+    if (pids.length === 0) return;
+    for (const pid of pids) orUndefined(() => writeControl(join(home, "cgroup.procs"), pid));
+  }
 }
 
 /** `home` is the cgroup that the executor returns to. */
@@ -73,12 +88,13 @@ export function controlsV2(home: string, folder: string, files: OpenFiles): Cont
   // Both are missing on some kernels: the first without swap, the second before 5.19.
   const hasSwap = existsSync(file("memory.swap.max"));
   const hasPeak = existsSync(file("memory.peak"));
+  const [hasWeight, hasCap] = [existsSync(file("cpu.weight")), existsSync(file("pids.max"))];
   return {
     folders: [folder],
     setLimits({ cpus, processes }) {
       const weight = Math.min(Math.max(Math.round(cpus * WEIGHT_PER_CPU), 1), MAX_WEIGHT);
-      writeControl(file("cpu.weight"), weight);
-      writeControl(file("pids.max"), processes);
+      if (hasWeight) writeControl(file("cpu.weight"), weight);
+      if (hasCap) writeControl(file("pids.max"), processes);
     },
     limitMemory(bytes) {
       if (hasSwap) writeControl(file("memory.swap.max"), bytes === undefined ? "max" : 0);
@@ -93,6 +109,8 @@ export function controlsV2(home: string, folder: string, files: OpenFiles): Cont
     isEmpty: () => fieldOf(files.read(file("cgroup.events")), "populated") === 0,
     setFrozen: (frozen) => writeControl(file("cgroup.freeze"), frozen ? 1 : 0),
     oomKills: () => fieldOf(files.read(file("memory.events")), "oom_kill") ?? 0,
+    limitHits: () => fieldOf(files.read(file("memory.events")), "max") ?? 0,
+    heldBytes: () => heldBytesIn(folder),
     cpuMs: () => (fieldOf(files.read(file("cpu.stat")), "usage_usec") ?? 0) / 1000,
     takePeakBytes: () => (hasPeak ? Number(files.read(file("memory.peak"))) : undefined),
   };

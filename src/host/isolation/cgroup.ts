@@ -1,17 +1,20 @@
 /** A pool of cgroups, one for each running task. Making one costs as much as starting a process. */
-import { mkdirSync, readdirSync, readlinkSync, writeSync } from "node:fs";
+import { mkdirSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { type Resources, SCALE } from "../../protocol/resources.ts";
-import { orUndefined } from "../system/errors.ts";
-import { isRunning, sendSignal, statusOf } from "../system/processes.ts";
+import { sendSignal } from "../system/processes.ts";
 import { killUnder, OpenFiles, pidsUnder, removeCgroups } from "./cgroup-files.ts";
-import type {
-  Begin,
-  ContainerCgroups,
-  Enclosure,
-  Isolator,
-  Measured,
-  StopSignal,
+import { newCgroupName, removeAbandoned } from "./cgroup-names.ts";
+import {
+  type Begin,
+  type ContainerCgroups,
+  type Enclosure,
+  type Isolator,
+  type Measured,
+  type MemoryCause,
+  memBytesOf,
+  type Sample,
+  type StopSignal,
 } from "./enclosure.ts";
 import type { Controls, Hierarchy, Limits } from "./hierarchy.ts";
 
@@ -28,8 +31,6 @@ const MAX_LEFTOVER_SHARE = 1 / 8;
 /** Before it has a program, a process may be charged for up to 6 MiB of arguments. */
 const TIGHT_LIMIT_BYTES = 16 * 2 ** 20;
 
-let pools = 0;
-
 export class CgroupPool implements Isolator {
   readonly isolation: Hierarchy["isolation"];
   readonly cgroups: readonly string[];
@@ -42,7 +43,7 @@ export class CgroupPool implements Isolator {
   constructor(hierarchy: Hierarchy) {
     this.#hierarchy = hierarchy;
     this.isolation = hierarchy.isolation;
-    this.#root = `${namePrefix()}${process.pid}-${statusOf(process.pid)?.startTicks}-${pools++}`;
+    this.#root = newCgroupName();
     this.cgroups = hierarchy.parents.map((parent) => join(parent, this.#root));
     removeAbandoned(hierarchy.parents);
     try {
@@ -118,26 +119,14 @@ function limitsFor(resources: Resources): Limits {
   return { cpus, processes: Math.min(processes, MAX_PROCESSES) };
 }
 
-function memBytesOf({ mem }: Resources): number | undefined {
-  return mem ? Math.ceil((mem / SCALE) * 2 ** 20) : undefined;
+export function sampleOf(controls: Controls): Sample {
+  return { pids: pidsUnder(controls.folders[0] as string), bytes: controls.heldBytes() };
 }
 
-/** A pid means something only within its namespace. */
-function namePrefix(): string {
-  return `allot-${orUndefined(() => readlinkSync("/proc/self/ns/pid"))?.replace(/\D/g, "")}-`;
-}
-
-/** The empty cgroups of dead executors whose agents never came back. */
-function removeAbandoned(parents: readonly string[]): void {
-  const prefix = namePrefix();
-  for (const parent of parents) {
-    for (const name of readdirSync(parent)) {
-      const owner = name.startsWith(prefix) && /^(\d+)-(\d+)-\d+$/.exec(name.slice(prefix.length));
-      if (owner && !isRunning({ pid: Number(owner[1]), startTicks: Number(owner[2]) })) {
-        removeCgroups([join(parent, name)]);
-      }
-    }
-  }
+/** Why the kernel has killed a process of the cgroup, if it has. */
+export function causeIn(controls: Controls, earlierKills = 0): MemoryCause | undefined {
+  if (controls.oomKills() <= earlierKills) return undefined;
+  return controls.limitHits() > 0 ? "limit" : "shortage";
 }
 
 class Cgroup implements Enclosure {
@@ -149,7 +138,8 @@ class Cgroup implements Enclosure {
   #cpus: number | undefined;
   #limitBytes: number | undefined;
   #inside: readonly number[] | undefined;
-  #overLimit = false;
+  #cause: MemoryCause | undefined;
+  #earlierKills = 0;
   #reusable = true;
   #earlierCpuMs = 0;
 
@@ -166,6 +156,10 @@ class Cgroup implements Enclosure {
       this.#cpus = cpus;
     }
     const limitBytes = memBytesOf(resources);
+    // A task with no limit may have ended before anyone looked at the count.
+    if (this.#limitBytes === undefined && limitBytes !== undefined && this.#inside) {
+      this.#earlierKills = this.controls.oomKills();
+    }
     if (!this.#limitMemory(limitBytes)) throw new Error("its cgroup is past its memory limit");
     this.#inside ??= this.controls.inside();
     return start({
@@ -193,9 +187,9 @@ class Cgroup implements Enclosure {
   }
 
   #limitMemory(bytes: number | undefined): boolean {
-    if (bytes !== this.#limitBytes) this.#overLimit = !this.controls.limitMemory(bytes);
+    if (bytes !== this.#limitBytes && !this.controls.limitMemory(bytes)) this.#cause = "limit";
     this.#limitBytes = bytes;
-    return !this.#overLimit;
+    return this.#cause === undefined;
   }
 
   isEmpty(): boolean {
@@ -226,20 +220,24 @@ class Cgroup implements Enclosure {
     this.controls.setFrozen(false);
   }
 
-  isOutOfMemory(): boolean {
-    this.#overLimit ||= this.#limitBytes !== undefined && this.controls.oomKills() > 0;
-    return this.#overLimit;
+  sample(): Sample {
+    return sampleOf(this.controls);
+  }
+
+  outOfMemory(): MemoryCause | undefined {
+    this.#cause ??= causeIn(this.controls, this.#earlierKills);
+    return this.#cause;
   }
 
   release(): Measured {
     let reusable = false;
     try {
       const total = this.controls.cpuMs();
-      const cpuMs = Math.round(total - this.#earlierCpuMs);
-      this.#earlierCpuMs = total;
+      const cpuMs = total === undefined ? undefined : Math.round(total - this.#earlierCpuMs);
+      this.#earlierCpuMs = total ?? 0;
       const peakMemBytes = this.controls.takePeakBytes();
       this.lastPeakBytes = peakMemBytes ?? 0;
-      reusable = this.#reusable && !this.#overLimit && this.lastPeakBytes <= MAX_REUSED_PEAK_BYTES;
+      reusable = this.#reusable && !this.#cause && this.lastPeakBytes <= MAX_REUSED_PEAK_BYTES;
       return { cpuMs, peakMemBytes };
     } finally {
       this.giveBack(reusable);

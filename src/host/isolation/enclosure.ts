@@ -1,5 +1,5 @@
 import type { ProcessUsage } from "../../protocol/process.ts";
-import type { Resources } from "../../protocol/resources.ts";
+import { type Resources, SCALE } from "../../protocol/resources.ts";
 import type { Isolation } from "../../protocol/views.ts";
 import type { Entrance } from "../launch/launcher.ts";
 import type { Controls } from "./hierarchy.ts";
@@ -7,6 +7,15 @@ import type { Controls } from "./hierarchy.ts";
 export type Measured = Pick<ProcessUsage, "cpuMs" | "peakMemBytes">;
 
 export type StopSignal = "SIGHUP" | "SIGTERM" | "SIGKILL";
+
+/** A task has passed its own limit, or the machine or allot's own cgroup has run short. */
+export type MemoryCause = "limit" | "shortage";
+
+export interface Sample {
+  readonly pids: readonly number[];
+  /** The memory that they hold, without caches that the kernel can drop. */
+  readonly bytes: number;
+}
 
 /** Launches a process through the entrance, and returns its pid. */
 export type Begin = (entrance?: Entrance) => number | undefined;
@@ -21,8 +30,10 @@ export interface Enclosure {
   signal(signal: StopSignal): void;
   freeze(): void;
   thaw(): void;
-  /** Whether the task has passed its memory limit. */
-  isOutOfMemory(): boolean;
+  /** Without cgroups, this is also how a task is found to be past its limit. */
+  sample(): Sample;
+  /** Why the task must end for memory, if it must. */
+  outOfMemory(): MemoryCause | undefined;
   /** Ends its use, once it is empty. */
   release(): Measured;
 }
@@ -42,8 +53,12 @@ export interface Isolator {
   readonly isolation: Isolation;
   /** The cgroups under which every task runs. None, if a process can leave its enclosure. */
   readonly cgroups: readonly string[];
-  enclose(resources: Resources, user: string): Enclosure;
+  enclose(resources: Resources, user: string, sandbox: string): Enclosure;
   encloseContainer?(): ContainerCgroups;
   /** Removes whatever holds no process. */
   close(): void;
+}
+
+export function memBytesOf({ mem }: Resources): number | undefined {
+  return mem ? Math.ceil((mem / SCALE) * 2 ** 20) : undefined;
 }

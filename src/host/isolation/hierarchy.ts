@@ -19,9 +19,11 @@ export interface Controls {
   outside(): number[];
   isEmpty(): boolean;
   setFrozen(frozen: boolean): void;
-  /** Both count from the cgroup's making. */
+  /** These three count from the cgroup's making. */
   oomKills(): number;
-  cpuMs(): number;
+  limitHits(): number;
+  cpuMs(): number | undefined;
+  heldBytes(): number;
   /** Starts again from the present use, where the kernel can. */
   takePeakBytes(): number | undefined;
 }

@@ -1,9 +1,9 @@
 /** Finds the cgroups that this process is in, and whether tasks can be nested under them. */
 import { accessSync, constants } from "node:fs";
-import { join, relative } from "node:path";
+import { dirname, join, relative } from "node:path";
 import { succeeds } from "../system/errors.ts";
 import { readText } from "../system/processes.ts";
-import { hierarchyV1, V1_CONTROLLERS, type V1Folders } from "./cgroup-v1.ts";
+import { hierarchyV1, V1_CONTROLLERS, V1_NEEDED, type V1Folders } from "./cgroup-v1.ts";
 import { hierarchyV2, obstacleV2 } from "./cgroup-v2.ts";
 import type { Hierarchy } from "./hierarchy.ts";
 
@@ -54,6 +54,38 @@ function parseMount(line: string): { root: string; mount: string; holds: string[
   return [{ root, mount, holds: type === "cgroup2" ? [UNIFIED] : options.split(",") }];
 }
 
+/** Its own folder first, and its mount last. */
+export function foldersAbove(cgroup: OwnCgroup | undefined): string[] {
+  if (cgroup === undefined) return [];
+  const { folder, mount } = cgroup;
+  return folder === mount
+    ? [folder]
+    : [folder, ...foldersAbove({ folder: dirname(folder), mount })];
+}
+
+/** The tightest limits of these cgroups and all above them; Infinity where there is none. */
+export function limitsOf(own: OwnCgroups): { cpus: number; memBytes: number } {
+  // No limit is written as "max" or -1.
+  const least = (controller: string, limitIn: (folder: string) => number): number =>
+    Math.min(
+      ...foldersAbove(own.get(controller))
+        .map(limitIn)
+        .filter((value) => value > 0),
+    );
+  const read = (folder: string, file: string, field = 0): number =>
+    Number(readText(`${folder}/${file}`)?.split(" ")[field]);
+  return {
+    cpus: Math.min(
+      least(UNIFIED, (folder) => read(folder, "cpu.max") / read(folder, "cpu.max", 1)),
+      least("cpu", (at) => read(at, "cpu.cfs_quota_us") / read(at, "cpu.cfs_period_us")),
+    ),
+    memBytes: Math.min(
+      least(UNIFIED, (folder) => read(folder, "memory.max")),
+      least("memory", (folder) => read(folder, "memory.limit_in_bytes")),
+    ),
+  };
+}
+
 /** Changes nothing. */
 export function findHierarchy(own = findOwnCgroups()): Hierarchy | { readonly obstacle: string } {
   const unified = own.get(UNIFIED)?.folder;
@@ -62,7 +94,7 @@ export function findHierarchy(own = findOwnCgroups()): Hierarchy | { readonly ob
     const obstacle = obstacleToWriting(hierarchy, "cgroup.procs") ?? obstacleV2(unified);
     return obstacle === undefined ? hierarchy : { obstacle };
   }
-  const missing = V1_CONTROLLERS.filter((controller) => !own.has(controller));
+  const missing = V1_NEEDED.filter((controller) => !own.has(controller));
   if (missing.length > 0) return { obstacle: `no cgroups are mounted for ${missing.join(", ")}` };
   const folders = V1_CONTROLLERS.map((controller) => [controller, own.get(controller)?.folder]);
   const hierarchy = hierarchyV1(Object.fromEntries(folders) as V1Folders);

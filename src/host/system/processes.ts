@@ -9,9 +9,14 @@ export interface ProcessId {
   readonly startTicks: number;
 }
 
-interface ProcessStatus extends ProcessId {
+export interface ProcessStatus extends ProcessId {
+  readonly parent: number;
   readonly session: number;
+  /** False from its birth until it calls `execve`. */
+  readonly hasProgram: boolean;
 }
+
+const FORKED_WITHOUT_EXEC = 0x40;
 
 export function readText(path: string): string | undefined {
   return orUndefined(() => readFileSync(path, "utf8"));
@@ -25,7 +30,13 @@ export function statusOf(pid: number): ProcessStatus | undefined {
   const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
   const threads = Number(fields[17]);
   if (fields[0] === "X" || (fields[0] === "Z" && threads <= 1)) return undefined;
-  return { pid, session: Number(fields[3]), startTicks: Number(fields[19]) };
+  return {
+    pid,
+    parent: Number(fields[1]),
+    session: Number(fields[3]),
+    hasProgram: (Number(fields[6]) & FORKED_WITHOUT_EXEC) === 0,
+    startTicks: Number(fields[19]),
+  };
 }
 
 export function isRunning({ pid, startTicks }: ProcessId): boolean {
@@ -36,6 +47,19 @@ export function listProcesses(): ProcessStatus[] {
   return readdirSync("/proc").flatMap((name) =>
     /^\d+$/.test(name) ? (statusOf(Number(name)) ?? []) : [],
   );
+}
+
+const SANDBOX_VARIABLE = "ALLOT_SANDBOX=";
+const sandboxes = new WeakMap<ProcessStatus, string | undefined>();
+
+/** That of the task from which the process has its environment. It is read once for each status. */
+export function sandboxOf(status: ProcessStatus): string | undefined {
+  if (!sandboxes.has(status)) {
+    const entries = readText(`/proc/${status.pid}/environ`)?.split("\0");
+    const entry = entries?.find((each) => each.startsWith(SANDBOX_VARIABLE));
+    sandboxes.set(status, entry?.slice(SANDBOX_VARIABLE.length));
+  }
+  return sandboxes.get(status);
 }
 
 const CLOSE_ON_EXEC = 0o2000000;

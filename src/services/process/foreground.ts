@@ -56,6 +56,7 @@ export async function runAgent(dir: string, options: AgentOptions): Promise<void
     (await import("../trust/membership.ts")).readJoinFile(options.joinFile);
   }
   (await import("../wiring/agent.ts")).resourcesOf(machine);
+  await (await import("../../host/isolation/obtain-cgroup.ts")).obtainCgroup();
   try {
     await run(dir, "agent", name, options, (context) =>
       agentOverNats(context, { ...machine, bus: context.access }),

@@ -11,6 +11,9 @@ const TRIM_LOGS_MS = 2000;
 const [kind = "", name = "", dir = "", agentId = "", generation = ""] = process.argv.slice(2);
 
 async function start(log: Logger, signalled: AbortSignal): Promise<RunningService> {
+  if (kind === "embedded" || kind === "agent") {
+    await (await import("../../host/isolation/obtain-cgroup.ts")).obtainCgroup();
+  }
   if (kind === "embedded") {
     const { startEmbedded } = await import("../local/embedded.ts");
     const { done, close } = await startEmbedded({ dir }, log);
