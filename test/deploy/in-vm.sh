@@ -1,7 +1,8 @@
 #!/usr/bin/env bash
-# Boots Debian's kernel and systemd, with cgroup v2, over a throwaway overlay of this machine's files,
-# and runs guest.sh there. The guest has no network. Needs root, and from Debian 12: qemu-system-x86,
-# busybox-static, cpio, kmod, dbus, systemd and nats-server.
+# Usage: test/deploy/in-vm.sh [CHECK...]
+# Boots Debian's kernel with cgroup v2, over a throwaway overlay of this machine's files, and runs the
+# checks in guest/: some before systemd starts, and the rest under it. The guest has no network, and is
+# emulated in software. Needs root, and the packages that .ci/run installs.
 set -euo pipefail
 repo=$(cd "$(dirname "$0")/../.." && pwd)
 work=$(mktemp -d)
@@ -9,26 +10,30 @@ trap 'rm -rf "$work"' EXIT
 cd "$work"
 
 node "$repo/scripts/build.mjs" "$repo/.cache/vm-dist" --no-types
-apt-get -qq download "$(apt-cache depends linux-image-amd64 | awk '/Depends/ { print $2 }')" 2>/dev/null
-dpkg -x linux-image-*.deb kernel
-version=$(ls kernel/lib/modules)
-depmod -b kernel "$version"
+package=$(apt-cache depends linux-image-amd64 | awk '/Depends/ { print $2 }')
+version=${package#linux-image-}
+kernel=$repo/.cache/$package
+if [[ ! -d $kernel ]]; then
+  apt-get -qq download "$package" 2>/dev/null
+  dpkg -x linux-image-*.deb kernel
+  depmod -b kernel "$version"
+  mv kernel "$kernel"
+fi
 
 mkdir -p initrd/{lower,upper,root}
 cp /bin/busybox initrd/
-modules=$(modprobe -d kernel -S "$version" --show-depends -a virtio_pci 9pnet_virtio 9p overlay |
+modules=$(modprobe -d "$kernel" -S "$version" --show-depends -a virtio_pci 9pnet_virtio 9p overlay |
   awk '$1 == "insmod" && !seen[$2]++ { print $2 }')
 cp $modules initrd/
 cat >initrd/check.service <<UNIT
 [Unit]
-Wants=dbus.service
-After=dbus.service
+Wants=dbus.service systemd-logind.service
+After=dbus.service systemd-logind.service
 SuccessAction=poweroff-immediate
 FailureAction=poweroff-immediate
 [Service]
 Type=oneshot
-WorkingDirectory=$repo
-ExecStart=bash test/deploy/guest.sh
+ExecStart=bash $repo/test/deploy/guest/main.sh with-systemd $*
 StandardOutput=tty
 TTYPath=/dev/ttyS0
 UNIT
@@ -42,16 +47,16 @@ for module in $(basename -a $modules | xargs); do /busybox insmod /\$module; don
 /busybox rm -rf /root/etc/systemd/system /root/etc/fstab /root/.dockerenv
 /busybox mkdir /root/etc/systemd/system
 /busybox cp /check.service /root/etc/systemd/system/
-exec /busybox switch_root /root /lib/systemd/systemd
+exec /busybox switch_root /root /bin/bash $repo/test/deploy/guest/main.sh as-init $*
 INIT
 chmod +x initrd/init
 (cd initrd && find . | cpio --quiet -o -H newc) >initrd.cpio
 
 # These would walk the whole disk, or ask a question.
 masks=$(printf 'systemd.mask=%s.service ' systemd-tmpfiles-setup systemd-firstboot ldconfig)
-timeout 900 qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 3G -nic none \
-  -nographic -no-reboot -kernel "kernel/boot/vmlinuz-$version" -initrd initrd.cpio \
+timeout "${VM_TIMEOUT:-20m}" qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 3G -nic none \
+  -nographic -no-reboot -kernel "$kernel/boot/vmlinuz-$version" -initrd initrd.cpio \
   -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
-  -append "console=ttyS0 quiet panic=-1 systemd.show_status=0 $masks systemd.unit=check.service" \
+  -append "console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off systemd.show_status=0 $masks systemd.unit=check.service" \
   </dev/null | tee output
 grep -q '^ALL PASSED' output

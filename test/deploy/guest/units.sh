@@ -1,12 +1,6 @@
-# Runs inside the machine that in-vm.sh boots, and nowhere else: it installs the units.
-set -eEuo pipefail
-grep -q systemd.unit=check.service /proc/cmdline
-trap 'echo "FAILED: $BASH_COMMAND"; journalctl --no-pager -n 60; tail -n 20 /var/lib/allot-agent/logs/*' ERR
-eventually() { timeout 120 bash -c "until $1; do sleep 0.5; done"; }
-passed() { echo "passed: $1"; }
-mkdir -p /opt/allot && mount --bind . /opt/allot
-ln -s /opt/allot/.cache/vm-dist/allot.js /usr/local/bin/allot
-echo "$(systemctl --version | head -n 1), kernel $(uname -r), $(stat -fc %T /sys/fs/cgroup)"
+# The units of deploy/systemd, installed as the manual says.
+source "${0%/*}/common.sh"
+cd /opt/allot
 
 allot init /root/lab --host localhost >/dev/null
 mv /root/lab/localhost /var/lib/allot
@@ -57,4 +51,3 @@ ALLOT_DIR=/var/lib/allot-agent allot down
 eventually "! systemctl is-active --quiet allot-agent && ! systemctl list-units --type=scope | grep -q 'allot tasks'"
 journalctl -t allot-agent | grep '"stopped"' >/dev/null
 passed "down ends the agent and its scope"
-echo ALL PASSED
