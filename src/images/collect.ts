@@ -56,6 +56,7 @@ export function startImageCollector({ bus, blobs, instance, log }: CollectorOpti
   const ending = new AbortController();
   const { signal } = ending;
   const sweep = async (): Promise<void> => {
+    await blobs.sweep(Date.now());
     const requester = createRequester(bus, address("gateway", "images", instance));
     const answer = await requester
       .request(LEADER, { type: "listImages" }, { timeoutMs: ASK_TIMEOUT_MS, signal })

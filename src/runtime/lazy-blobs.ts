@@ -9,5 +9,6 @@ export function lazyBlobs(load: () => Promise<Blobs>): Blobs {
     get: async (name) => (await blobs()).get(name),
     remove: async (name) => (await blobs()).remove(name),
     list: async (prefix) => (await blobs()).list(prefix),
+    sweep: async (nowMs) => (await blobs()).sweep(nowMs),
   };
 }

@@ -48,12 +48,17 @@ export interface Lease {
 export interface Blobs {
   /** Stores it whole or not at all, in place of any other of that name. */
   put(name: string, bytes: AsyncIterable<Uint8Array>): Promise<void>;
-  /** Null if there is none. Reading throws if it is damaged. */
+  /** Null if there is none. Bytes come only as they are taken. Reading throws if it is damaged. */
   get(name: string): Promise<AsyncIterable<Uint8Array> | null>;
   /** Safe to repeat. */
   remove(name: string): Promise<void>;
   list(prefix: string): Promise<{ name: string; bytes: number; storedAt: number }[]>;
+  /** Removes what broken uploads have left, which `list` does not show. `nowMs` is wall time. */
+  sweep(nowMs: number): Promise<void>;
 }
+
+/** An upload that has not grown for this long was broken off. */
+export const ABANDONED_UPLOAD_MS = 3_600_000;
 
 /** The machine under an agent or an executor. */
 export interface Host {

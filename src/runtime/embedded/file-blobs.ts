@@ -7,16 +7,13 @@ import * as z from "zod";
 import { codeOf } from "../../protocol/errors.ts";
 import { StorageUnreadable, StoredFormat } from "../../protocol/stored-format.ts";
 import { DRAFT, replaceFile } from "../files.ts";
-import type { Blobs } from "../ports.ts";
+import { ABANDONED_UPLOAD_MS, type Blobs } from "../ports.ts";
 import { parseStored, storedText } from "../stored.ts";
 
 export const blobHeaderFormat = StoredFormat.of("a blob", z.object({ name: z.string() }), "format");
 /** One line of JSON, padded: room for a name of 512 bytes, however it is escaped. */
 const HEADER_BYTES = 4096;
 const DIGEST_BYTES = 32;
-
-/** A draft that has not grown for this long was left by a crash. */
-const STALE_DRAFT_MS = 3_600_000;
 
 function ifPresent<Result>(work: Promise<Result>): Promise<Result | null> {
   return work.catch((error: unknown) => {
@@ -28,6 +25,8 @@ function ifPresent<Result>(work: Promise<Result>): Promise<Result | null> {
 export function fileBlobs(dir: string): Blobs {
   const pathOf = (name: string): string =>
     join(dir, createHash("sha256").update(name).digest("hex"));
+  const paths = async (): Promise<string[]> =>
+    ((await ifPresent(readdir(dir))) ?? []).map((name) => join(dir, name));
   return {
     async put(name, bytes) {
       await mkdir(dir, { recursive: true, mode: 0o700 });
@@ -40,11 +39,17 @@ export function fileBlobs(dir: string): Blobs {
     remove: (name) => rm(pathOf(name), { force: true }),
     async list(prefix) {
       const found = [];
-      for (const path of ((await ifPresent(readdir(dir))) ?? []).map((name) => join(dir, name))) {
-        const blob = await ifPresent(describe(path));
+      for (const path of await paths()) {
+        const blob = path.endsWith(DRAFT) ? null : await ifPresent(describe(path));
         if (blob?.name.startsWith(prefix)) found.push(blob);
       }
       return found;
+    },
+    async sweep(nowMs) {
+      for (const path of await paths()) {
+        const draft = path.endsWith(DRAFT) ? await ifPresent(stat(path)) : null;
+        if (draft && nowMs - draft.mtimeMs > ABANDONED_UPLOAD_MS) await rm(path, { force: true });
+      }
     },
   };
 }
@@ -89,14 +94,8 @@ async function* read(file: FileHandle, path: string): AsyncGenerator<Uint8Array>
   }
 }
 
-async function describe(
-  path: string,
-): Promise<{ name: string; bytes: number; storedAt: number } | null> {
+async function describe(path: string): Promise<{ name: string; bytes: number; storedAt: number }> {
   const { size, mtimeMs } = await stat(path);
-  if (path.endsWith(DRAFT)) {
-    if (Date.now() - mtimeMs > STALE_DRAFT_MS) await rm(path, { force: true });
-    return null;
-  }
   const file = await open(path);
   const name = await nameIn(file, path).finally(() => file.close());
   return { name, bytes: size - HEADER_BYTES - DIGEST_BYTES, storedAt: mtimeMs };

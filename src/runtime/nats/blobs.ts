@@ -1,35 +1,66 @@
-/** Blobs in the NATS object store, which checks each one's digest as it is read. */
+/**
+ * Blobs in the NATS object store: each is chunks under a subject of their own, and then a message
+ * that describes them. The library's `get` has the server push all chunks at once, so they are
+ * pulled here, one by one.
+ */
+import { createHash } from "node:crypto";
 import { ReadableStream } from "node:stream/web";
-import { jetstream } from "@nats-io/jetstream";
-import { Objm, setSha256Backend } from "@nats-io/obj";
+import { type JetStreamManager, jetstream, type StoredMsg } from "@nats-io/jetstream";
+import { type ObjectInfo, Objm, setSha256Backend } from "@nats-io/obj";
 import type { NatsConnection } from "@nats-io/transport-node";
-import type { Blobs } from "../ports.ts";
-import { lazily } from "../retry.ts";
+import PQueue from "p-queue";
+import { ABANDONED_UPLOAD_MS, type Blobs, StorageUnreadable } from "../ports.ts";
+import { lazily, retry } from "../retry.ts";
 import { checkReplicas } from "./connection.ts";
+import type { StoreOptions } from "./jetstream.ts";
 
 const BUCKET = "allot_blobs";
+const STREAM = `OBJ_${BUCKET}`;
+const CHUNKS = `$O.${BUCKET}.C.`;
+const DESCRIPTIONS = `$O.${BUCKET}.M.>`;
 /** Long enough for an election in a NATS cluster. */
 const TIMEOUT_MS = 15_000;
+/** Of 128 KiB each, for all transfers together. A ping waits behind these and no more. */
+const CHUNKS_IN_FLIGHT = 2;
+const MAX_READS = 5;
+const REREAD_MS = 1000;
+/** So that blobs are refused well before journals are. */
+const LEFT_FOR_JOURNALS_BYTES = 64 << 20;
 
-export function natsBlobs(connection: NatsConnection, { replicas }: { replicas: number }): Blobs {
+export function natsBlobs(connection: NatsConnection, { replicas, files }: StoreOptions): Blobs {
   checkReplicas(connection, replicas);
   // The default, in JavaScript, is several times slower.
   setSha256Backend("native");
-  const bucket = lazily(() =>
-    new Objm(jetstream(connection, { timeout: TIMEOUT_MS })).create(BUCKET, { replicas }),
-  );
+  const link = new PQueue({ concurrency: CHUNKS_IN_FLIGHT });
+  const client = jetstream(connection, { timeout: TIMEOUT_MS });
+  const publish = client.publish.bind(client);
+  client.publish = async (subject, ...rest) => {
+    if (subject.startsWith(CHUNKS)) files?.checkRoom(LEFT_FOR_JOURNALS_BYTES);
+    return link.add(() => publish(subject, ...rest));
+  };
+  const bucket = lazily(() => new Objm(client).create(BUCKET, { replicas }));
+  const manager = lazily(() => client.jetstreamManager(false));
   return {
     async put(name, bytes) {
-      await (await bucket()).put({ name }, ReadableStream.from(bytes));
+      const store = await bucket();
+      const source = bytes[Symbol.asyncIterator]();
+      const stream = ReadableStream.from({ [Symbol.asyncIterator]: () => source });
+      const startedMs = Date.now();
+      // The library leaves its source open when it fails.
+      const info = await store.put({ name }, stream).catch((error: unknown) => {
+        source.return?.().catch(() => {});
+        throw error;
+      });
+      const mayBeSwept = Date.now() - startedMs > ABANDONED_UPLOAD_MS / 2;
+      if (mayBeSwept && !(await isWhole(await manager(), info))) {
+        await store.delete(name);
+        throw new Error(`the upload of ${name} paused for so long that it was given up`);
+      }
+      await files?.sync(STREAM);
     },
     async get(name) {
-      const found = await (await bucket()).get(name);
-      if (found === null) return null;
-      return (async function* () {
-        yield* found.data;
-        const error = await found.error;
-        if (error) throw error;
-      })();
+      const info = await (await bucket()).info(name);
+      return info === null || info.deleted ? null : read(await manager(), link, info);
     },
     async remove(name) {
       const store = await bucket();
@@ -42,5 +73,69 @@ export function natsBlobs(connection: NatsConnection, { replicas }: { replicas: 
         .filter(({ name, deleted }) => !deleted && name.startsWith(prefix))
         .map(({ name, size, mtime }) => ({ name, bytes: size, storedAt: Date.parse(mtime) }));
     },
+    async sweep(nowMs) {
+      await bucket();
+      await sweep(await manager(), nowMs - ABANDONED_UPLOAD_MS);
+    },
   };
+}
+
+/** The stream's leader answers, so that "there is none" is final. */
+function next(manager: JetStreamManager, subject: string, seq: number): Promise<StoredMsg | null> {
+  const query = { seq, next_by_subj: subject };
+  return manager.streams.getMessage(STREAM, query);
+}
+
+async function* read(
+  manager: JetStreamManager,
+  link: PQueue,
+  { name, nuid, chunks, digest }: ObjectInfo,
+): AsyncGenerator<Uint8Array> {
+  const subject = CHUNKS + nuid;
+  const ask = async (seq: number): Promise<StoredMsg | null> => {
+    // Any replica may answer a direct read, which spares the bytes an encoding.
+    const direct = manager.direct.getMessage(STREAM, { seq, next_by_subj: subject });
+    return (await direct.catch(() => null)) ?? next(manager, subject, seq);
+  };
+  const hash = createHash("sha256");
+  for (let count = 0, seq = 1; count < chunks; count++) {
+    const chunk = await retry(
+      () => link.add(() => ask(seq)),
+      (_, reads) => (reads < MAX_READS ? REREAD_MS : undefined),
+    );
+    if (!chunk) throw new StorageUnreadable(`the blob ${name} is damaged, or was just replaced`);
+    seq = chunk.seq + 1;
+    hash.update(chunk.data);
+    yield chunk.data;
+  }
+  if (!hash.digest().equals(Buffer.from(digest.replace("SHA-256=", ""), "base64url"))) {
+    throw new StorageUnreadable(`the blob ${name} is damaged: its checksum differs`);
+  }
+}
+
+async function countsBySubject({ streams }: JetStreamManager, filter: string) {
+  return (await streams.info(STREAM, { subjects_filter: filter })).state.subjects ?? {};
+}
+
+async function isWhole(manager: JetStreamManager, { nuid, chunks }: ObjectInfo): Promise<boolean> {
+  return ((await countsBySubject(manager, CHUNKS + nuid))[CHUNKS + nuid] ?? 0) === chunks;
+}
+
+/** Removes chunks that nothing describes, and the notes that removed blobs leave for ever. */
+async function sweep(manager: JetStreamManager, beforeMs: number): Promise<void> {
+  const { streams } = manager;
+  const isOld = (message: StoredMsg | null) => message && message.time.getTime() < beforeMs;
+  // In this order, an upload that ends meanwhile is seen to be described.
+  const strays = new Set(Object.keys(await countsBySubject(manager, `${CHUNKS}>`)));
+  // Not the library's `list`, which ends early and in silence if the server goes away.
+  for (let note = await next(manager, DESCRIPTIONS, 1); note; ) {
+    const { nuid, deleted } = note.json<ObjectInfo>();
+    if (!deleted) strays.delete(CHUNKS + nuid);
+    else if (isOld(note)) await streams.purge(STREAM, { filter: note.subject, seq: note.seq + 1 });
+    note = await next(manager, DESCRIPTIONS, note.seq + 1);
+  }
+  for (const subject of strays) {
+    const last = await streams.getMessage(STREAM, { last_by_subj: subject });
+    if (isOld(last)) await streams.purge(STREAM, { filter: subject });
+  }
 }

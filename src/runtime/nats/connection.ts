@@ -104,12 +104,14 @@ export function replicasFor(connection: NatsConnection): number {
   return replicas;
 }
 
+export function isOlderThan({ info }: NatsConnection, version: string): boolean {
+  return (info?.version ?? version).localeCompare(version, "en", { numeric: true }) < 0;
+}
+
 export function checkReplicas(connection: NatsConnection, replicas: number): void {
-  const version = connection.info?.version;
-  if (replicas === 1 || version === undefined) return;
-  if (version.localeCompare(FIRST_SAFE_TO_REPLICATE, "en", { numeric: true }) >= 0) return;
+  if (replicas === 1 || !isOlderThan(connection, FIRST_SAFE_TO_REPLICATE)) return;
   throw new Error(
-    `nats-server ${version} is not safe with replicated streams: on 2.9, several clients can win ` +
+    `nats-server ${connection.info?.version} is not safe with replicated streams: on 2.9, several clients can win ` +
       "one compare-and-set, and replicas can disagree about what was acknowledged. " +
       `Use ${FIRST_SAFE_TO_REPLICATE} or later, or a single server.`,
   );

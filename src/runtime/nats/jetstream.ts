@@ -1,5 +1,12 @@
-/** What the journal and the lease share of JetStream. */
+/** What journals, blobs and the lease share of JetStream. */
 import { JetStreamApiError } from "@nats-io/jetstream";
+import type { ServerFiles } from "./server-files.ts";
+
+export interface StoreOptions {
+  readonly replicas: number;
+  /** Given where the one server is the cluster's own, and on this machine. */
+  readonly files?: ServerFiles | undefined;
+}
 
 /** Short, as every call is safe to repeat and an election swallows those in flight. */
 export const JETSTREAM_OPTIONS = { timeout: 1000, checkAPI: false } as const;

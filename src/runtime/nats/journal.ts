@@ -4,7 +4,6 @@
  */
 
 import { randomBytes } from "node:crypto";
-import { statfsSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import {
   DiscardPolicy,
@@ -26,7 +25,13 @@ import {
 } from "../ports.ts";
 import { maxMessageBytes } from "./bus.ts";
 import { checkReplicas } from "./connection.ts";
-import { isConflict, isFull, isMissingStream, JETSTREAM_OPTIONS } from "./jetstream.ts";
+import {
+  isConflict,
+  isFull,
+  isMissingStream,
+  JETSTREAM_OPTIONS,
+  type StoreOptions,
+} from "./jetstream.ts";
 import { decodePart, encodePart, PART_HEADER_BYTES, type Part, replay } from "./journal-format.ts";
 import { StreamPublisher } from "./stream-publisher.ts";
 
@@ -39,25 +44,11 @@ const MAX_TAKEOVER_RACES = 64;
 const MAX_DENIALS = 50;
 /** Then the failure is no passing one, and the caller gets to report it. */
 const MAX_REFUSALS = 20;
-/** Left free in `storeDir`, for the server's own files. */
-export const RESERVED_BYTES = 8 << 20;
-/** No disk is written fast enough to lose this much room in this time, so it need not be asked. */
-const ROOMY_BYTES = 2 ** 32;
-const ROOMY_FOR_MS = 100;
-
-interface NatsJournalOptions {
-  readonly replicas: number;
-  /**
-   * The server's store, if it is on this machine. On 2.9, a stream that meets a full disk stops
-   * answering even once there is room, so writes are refused just before that.
-   */
-  readonly storeDir?: string | undefined;
-}
 
 export function natsJournal(
   connection: NatsConnection,
   name: string,
-  options: NatsJournalOptions,
+  options: StoreOptions,
 ): Journal {
   checkReplicas(connection, options.replicas);
   const client = jetstream(connection, JETSTREAM_OPTIONS);
@@ -106,6 +97,8 @@ async function takeOver(stream: Stream, term: number): Promise<OpenedJournal | "
       if (isConflict(error) && races < MAX_TAKEOVER_RACES) continue;
       throw error;
     }
+    // Also what the last writer did not live to sync, as this one will act on it.
+    await stream.sync();
     const from = Math.max(firstSeq, 1);
     const messages = await stream.read(from, base);
     // A successor's snapshot removes what was being read, which is no damage.
@@ -122,14 +115,13 @@ class Stream {
   readonly #subject: string;
   readonly #publisher: StreamPublisher;
   readonly #manager: JetStreamManager;
-  readonly #options: NatsJournalOptions;
-  #roomyUntilMs = 0;
+  readonly #options: StoreOptions;
 
   constructor(
     connection: NatsConnection,
     manager: JetStreamManager,
     token: string,
-    options: NatsJournalOptions,
+    options: StoreOptions,
   ) {
     this.name = `allot_journal_${token}`;
     this.connection = connection;
@@ -149,9 +141,10 @@ class Stream {
   }
 
   async ensure(): Promise<StreamState> {
+    this.#options.files?.forget(this.name);
     const found = await this.state();
     if (found) return found;
-    this.#checkRoom(0);
+    this.#options.files?.checkRoom(0);
     const created = this.#manager.streams.add({
       name: this.name,
       subjects: [this.#subject],
@@ -165,7 +158,7 @@ class Stream {
   }
 
   async publish(bytes: Uint8Array, lastSequence: number): Promise<void> {
-    this.#checkRoom(bytes.length);
+    this.#options.files?.checkRoom(bytes.length);
     await this.#publisher.publish(bytes, lastSequence).catch(rethrowFull);
   }
 
@@ -199,18 +192,17 @@ class Stream {
   }
 
   async purgeBefore(seq: number): Promise<void> {
-    await this.#manager.streams.purge(this.name, { seq });
+    // Without a filter, the server rewrites the block that holds the snapshot, and does not sync it.
+    const filter = this.#options.files?.syncsItself() === false && { filter: this.#subject };
+    await this.#manager.streams.purge(this.name, { seq, ...filter });
   }
 
-  #checkRoom(bytes: number): void {
-    const { storeDir } = this.#options;
-    const nowMs = performance.now();
-    if (storeDir === undefined || nowMs < this.#roomyUntilMs) return;
-    const { bavail, bsize } = statfsSync(storeDir);
-    if (bavail * bsize > ROOMY_BYTES) this.#roomyUntilMs = nowMs + ROOMY_FOR_MS;
-    if (bavail * bsize < RESERVED_BYTES + bytes) {
-      throw new StorageFull(`no room on the disk that holds ${storeDir}`);
-    }
+  /** After a write, and before anyone is told of it. */
+  async sync(): Promise<void> {
+    // Not an error to try again after: the write is there, and would be stored twice.
+    await this.#options.files?.sync(this.name).catch((error: unknown) => {
+      throw new StorageUnreadable(`cannot sync the NATS stream ${this.name}: ${messageOf(error)}`);
+    });
   }
 }
 
@@ -261,6 +253,7 @@ class StreamWriter implements JournalWriter {
       const bytes = encodePart({ kind, part, parts, term, base, writer, payload });
       if (!(await this.#put(bytes))) return "fenced";
     }
+    await this.#stream.sync();
     this.#base = this.#seq;
     return "stored";
   }

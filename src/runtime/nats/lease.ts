@@ -4,13 +4,13 @@ import type { NatsConnection } from "@nats-io/transport-node";
 import { decodeLease, encodeLease, NO_LEASE } from "../lease-format.ts";
 import type { Lease } from "../ports.ts";
 import { checkReplicas } from "./connection.ts";
-import { isConflict, JETSTREAM_OPTIONS } from "./jetstream.ts";
+import { isConflict, JETSTREAM_OPTIONS, type StoreOptions } from "./jetstream.ts";
 
 const BUCKET = "allot_lease";
 const KEY = "leader";
 
 /** One key of a KV bucket, which is made on first use. The key's revision is the lease's. */
-export function natsLease(connection: NatsConnection, { replicas }: { replicas: number }): Lease {
+export function natsLease(connection: NatsConnection, { replicas, files }: StoreOptions): Lease {
   checkReplicas(connection, replicas);
   const buckets = new Kvm(jetstream(connection, JETSTREAM_OPTIONS));
   let bucket: KV | undefined;
@@ -37,10 +37,13 @@ export function natsLease(connection: NatsConnection, { replicas }: { replicas: 
         return { revision: entry.revision, holder };
       }),
     claim: (revision, holder) =>
-      withBucket((kv) =>
-        kv
+      withBucket(async (kv) => {
+        const won = await kv
           .put(KEY, encodeLease(revision + 1, holder), { previousSeq: revision })
-          .catch((error: unknown) => (isConflict(error) ? null : Promise.reject(error))),
-      ),
+          .catch((error: unknown) => (isConflict(error) ? null : Promise.reject(error)));
+        files?.forget(`KV_${BUCKET}`);
+        await files?.sync(`KV_${BUCKET}`);
+        return won;
+      }),
   };
 }

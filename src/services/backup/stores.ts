@@ -4,7 +4,6 @@ import { address, LEADER } from "../../protocol/address.ts";
 import { fileBlobs } from "../../runtime/embedded/file-blobs.ts";
 import { fileJournal, readFileJournal } from "../../runtime/embedded/file-journal.ts";
 import { fileLease } from "../../runtime/embedded/file-lease.ts";
-import { replicasFor } from "../../runtime/nats/connection.ts";
 import { natsJournal, readNatsJournal } from "../../runtime/nats/journal.ts";
 import { natsLease } from "../../runtime/nats/lease.ts";
 import type { Blobs, Journal, JournalContents, Lease } from "../../runtime/ports.ts";
@@ -70,12 +69,12 @@ async function overNats<Result>(
   dir: string,
   use: (stores: Stores) => Promise<Result>,
 ): Promise<Result> {
-  const { bus, blobs, connection, close } = await joinBus(dir, "allot backup");
+  const { bus, blobs, connection, storeOptions, close } = await joinBus(dir, "allot backup");
   const requester = createRequester(bus, address("gateway", "backup", newInstance()));
   const askLeader = () =>
     requester.request(LEADER, { type: "status" }, { timeoutMs: LEADER_PATIENCE_MS });
   try {
-    const options = { replicas: replicasFor(connection) };
+    const options = storeOptions();
     return await use({
       lease: natsLease(connection, options),
       blobs,

@@ -19,6 +19,7 @@ import {
 import { isAlive, runningServices, signal } from "../state/processes.ts";
 import { accountsConfiguration } from "../trust/accounts.ts";
 import { type Launched, launch } from "./launch.ts";
+import { jetstreamBlock, liftStoreLimit } from "./nats-store.ts";
 import { START_TIMEOUT_MS } from "./readiness.ts";
 
 const POLL_MS = 5;
@@ -97,11 +98,10 @@ async function configure(dir: string, binary: string): Promise<URL> {
   const stored = readBusAccess(dir);
   const server = new URL(`nats://${LOOPBACK}:${await choosePort(dir, stored)}`);
   const secret = stored?.secret ?? newSecret();
-  const store = `"${privateFolder(dir, "nats").replace(/["\\]/g, "\\$&")}"`;
   const lines = [
     "# Written by allot each time that it starts the server.",
     `listen: "${server.host}"`,
-    `jetstream { store_dir: ${store}${canSync(binary) ? ", sync_interval: always" : ""} }`,
+    jetstreamBlock(privateFolder(dir, "nats"), canSync(binary)),
     ...accountsConfiguration(secret),
   ];
   writeBusAccess(dir, { servers: [server.href], secret });
@@ -124,6 +124,7 @@ function isListening({ hostname, port }: URL): Promise<boolean> {
 export async function startNatsServer(dir: string): Promise<Launched | undefined> {
   const isFixed = requireCluster(dir).host !== undefined;
   const fixed = isFixed ? new URL(readBusAccess(dir)?.servers[0] ?? "") : undefined;
+  if (fixed) liftStoreLimit(dir);
   if (fixed && (await isListening(fixed))) return undefined;
   const binary = findNatsServer();
   if (!binary) {

@@ -1,16 +1,22 @@
+import { join } from "node:path";
 import { backOffMs } from "../../protocol/time.ts";
 import { lazyBlobs } from "../../runtime/lazy-blobs.ts";
 import { type Logger, messageOf, silentLogger, throttledWarning } from "../../runtime/log.ts";
 import { natsBus } from "../../runtime/nats/bus.ts";
 import {
   connectNats,
+  isOlderThan,
   type NatsConnection,
   NatsUnreachable,
   replicasFor,
 } from "../../runtime/nats/connection.ts";
+import type { StoreOptions } from "../../runtime/nats/jetstream.ts";
+import { ServerFiles } from "../../runtime/nats/server-files.ts";
 import type { Blobs, Bus } from "../../runtime/ports.ts";
 import { retry } from "../../runtime/retry.ts";
+import { isToldToSync } from "../local/nats-store.ts";
 import { ServiceError } from "../settings/options.ts";
+import { readCluster } from "../state/folder.ts";
 import type { Account } from "../trust/accounts.ts";
 import { type Credentials, credentialsOf } from "../trust/credentials.ts";
 
@@ -21,6 +27,8 @@ export interface JoinedBus {
   readonly bus: Bus;
   readonly blobs: Blobs;
   readonly connection: NatsConnection;
+  /** For journals and the lease. Throws if the servers are not safe to store on. */
+  storeOptions(): StoreOptions;
   close(): Promise<void>;
 }
 
@@ -43,19 +51,36 @@ export async function joinBus(
     connectNats({ servers, ca, name, log, ...credentials.login(account) });
   const connection = await persist(() => connect("bus"), log, options.patience);
   const bus = natsBus(connection, log);
+  const storeOptions = (): StoreOptions => {
+    const replicas = replicasFor(connection);
+    const isOwn = credentials.hasAccounts && replicas === 1 && readCluster(dir)?.ownsNats;
+    return { replicas, files: isOwn ? filesOf(dir, connection) : undefined };
+  };
   let forBlobs: NatsConnection | undefined;
   const blobs = lazyBlobs(async () => {
     const { natsBlobs } = await import("../../runtime/nats/blobs.ts");
     forBlobs ??= credentials.hasAccounts ? await connect("blobs") : connection;
     if (connection.isClosed()) await forBlobs.close();
-    return natsBlobs(forBlobs, { replicas: replicasFor(forBlobs) });
+    return natsBlobs(forBlobs, storeOptions());
   });
   const close = async (): Promise<void> => {
     await bus.close();
     await connection.close();
     await forBlobs?.close();
   };
-  return { bus, blobs, connection, close };
+  return { bus, blobs, connection, storeOptions, close };
+}
+
+function filesOf(dir: string, connection: NatsConnection): ServerFiles {
+  const isTold = isToldToSync(dir);
+  // The server may be replaced by an older one while this process runs.
+  let server: unknown;
+  let syncs = false;
+  return new ServerFiles(join(dir, "nats"), () => {
+    if (server !== connection.info) syncs = isTold && !isOlderThan(connection, "2.10");
+    server = connection.info;
+    return syncs;
+  });
 }
 
 function persist(

@@ -3,6 +3,7 @@ import { hostname } from "node:os";
 import { resolve } from "node:path";
 import { createLogger, type Logger, messageOf } from "../../runtime/log.ts";
 import { findNatsServer, parseNatsUrls } from "../local/nats-server.ts";
+import { liftStoreLimit } from "../local/nats-store.ts";
 import { Startup } from "../local/startup.ts";
 import { checkName, checkSize, numbered, schedulerNames } from "../settings/apply.ts";
 import {
@@ -127,7 +128,10 @@ async function findBus(
     );
   }
   // The nats-server of a folder from `init` is a service of its own.
-  if (stored?.host !== undefined) return access;
+  if (stored?.host !== undefined) {
+    if (kind === "master") liftStoreLimit(dir);
+    return access;
+  }
   prepareFolder(dir);
   await withLock(dir, "operation", async () => {
     const { ownsNats } = await updateCluster(dir, (now) => {

@@ -1,7 +1,5 @@
 /** Each service as a process of its own. A process loads only the actor that it runs. */
-import { join } from "node:path";
 import type { Logger } from "../../runtime/log.ts";
-import { replicasFor } from "../../runtime/nats/connection.ts";
 import type { Journal } from "../../runtime/ports.ts";
 import { launch, serviceCommand, serviceEnvironment } from "../local/launch.ts";
 import type { MasterOptions } from "../settings/options.ts";
@@ -11,7 +9,6 @@ import {
   type BusAccess,
   readAgentFile,
   readBusAccess,
-  requireCluster,
   writeAgentFile,
 } from "../state/folder.ts";
 import { claim, register, type Service, unregister } from "../state/processes.ts";
@@ -48,16 +45,9 @@ async function onBus(
   }
 }
 
-async function journalOn(
-  { connection }: JoinedBus,
-  context: ServiceContext,
-  name: string,
-): Promise<Journal> {
+async function journalOn({ connection, storeOptions }: JoinedBus, name: string): Promise<Journal> {
   const { natsJournal } = await import("../../runtime/nats/journal.ts");
-  const { ownsNats, host } = requireCluster(context.dir);
-  const isLocal = ownsNats && host === undefined && !context.access;
-  const storeDir = isLocal ? join(context.dir, "nats") : undefined;
-  return natsJournal(connection, name, { replicas: replicasFor(connection), storeDir });
+  return natsJournal(connection, name, storeOptions());
 }
 
 export async function masterOverNats(
@@ -76,8 +66,8 @@ export async function masterOverNats(
     credentialsOf(dir, { kind: "master" }, access),
     async (joined) => {
       const { bus, blobs, connection } = joined;
-      const journal = await journalOn(joined, context, "registry");
-      const lease = natsLease(connection, { replicas: replicasFor(connection) });
+      const journal = await journalOn(joined, "registry");
+      const lease = natsLease(connection, joined.storeOptions());
       const ports = { bus, blobs, journal, lease };
       return closingGently(await startMaster({ ...context, ...ports, options, joining }));
     },
@@ -95,9 +85,9 @@ export async function frameworkOverNats(context: ServiceContext): Promise<Runnin
     async (joined) => {
       const { startFramework } = await import("../wiring/framework.ts");
       const { readNatsJournal } = await import("../../runtime/nats/journal.ts");
-      const batch = await journalOn(joined, context, "batch");
+      const batch = await journalOn(joined, "batch");
       const read = () => readNatsJournal(joined.connection, "apps");
-      const apps = { ...(await journalOn(joined, context, "apps")), read };
+      const apps = { ...(await journalOn(joined, "apps")), read };
       return closingGently(startFramework({ bus: joined.bus, log }, batch, apps));
     },
   );

@@ -7,6 +7,7 @@ import { isLoopback } from "../../host/images/network.ts";
 import { hostAndPort } from "../../protocol/slot.ts";
 import { replaceFileSync } from "../../runtime/files.ts";
 import { canSync, findNatsServer } from "../local/nats-server.ts";
+import { jetstreamBlock } from "../local/nats-store.ts";
 import {
   type InitOptions,
   type InitResult,
@@ -140,7 +141,7 @@ function natsConfiguration(host: string, number: number, plan: Plan): string {
     `server_name: nats-${number}`,
     listen(plan.natsPort),
     `tls { ${own}, timeout: 5 }`,
-    `jetstream { store_dir: "nats"${plan.syncs ? ", sync_interval: always" : ""} }`,
+    jetstreamBlock("nats", plan.syncs),
     ...(hosts.length > 1 ? cluster : []),
     ...accountsConfiguration(secret),
     "",
