@@ -56,7 +56,7 @@ describe("a herd of agents", () => {
     c.restart("master-1");
     c.runFor(8000);
     const { agents: known, admission } = leadOf(c);
-    const alive = [...known.values()].filter(({ entry }) => !dead.has(entry.info.name));
+    const alive = [...known.values()].filter(({ stored }) => !dead.has(stored.info.name));
     expect(admission.waiting.size).toBeGreaterThan(0);
     expect(alive.map(({ state }) => state)).toEqual(Array(10).fill("expected"));
     c.runFor(2000);
