@@ -4,12 +4,13 @@ import {
   chmodSync,
   mkdirSync,
   mkdtempSync,
+  readdirSync,
   readFileSync,
   renameSync,
   rmSync,
   writeFileSync,
 } from "node:fs";
-import { basename, dirname, join, resolve } from "node:path";
+import { basename, dirname, join, relative, resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 import { gzipSync } from "node:zlib";
@@ -40,22 +41,40 @@ const PROGRAMS = [
   { allot: "src/cli/main.ts" },
   { service: "src/services/process/service-main.ts" },
   { index: "src/index.ts", testing: "src/testing.ts" },
-  {
-    "worker-main": "src/library/attached/worker-main.ts",
-    "functions-main": "src/library/attached/functions-main.ts",
-    "scheduler-main": "src/library/attached/scheduler-main.ts",
-  },
 ];
 
-/** Output is flat, so that every chunk finds `service.js` beside itself. */
-function bundle(entryPoints, outdir) {
+/** Sent to agents with a user's module, so each is one file. */
+const SHIPPED = ["worker-main", "functions-main", "scheduler-main"].map(
+  (name) => `src/library/attached/${name}.ts`,
+);
+
+const LAZY_IMPORT = /(?<!typeof )\bimport\(\s*"(?!node:)[^"]+"\s*\)/g;
+
+/** Output is flat, so that every chunk finds `service.js` and the packed files beside itself. */
+const IN_CHUNKS = {
+  splitting: true,
+  chunkNames: "[name]-[hash]",
+  plugins: [
+    { name: "before-import", setup: ({ onLoad }) => onLoad({ filter: /\.ts$/ }, guardImports) },
+  ],
+};
+
+/** An upgrade may have replaced a chunk by the time that it is wanted. */
+function guardImports({ path }) {
+  const source = readFileSync(path, "utf8");
+  const guarded = source.replace(LAZY_IMPORT, "(beforeImport(), $&)");
+  if (guarded === source) return undefined;
+  const from = JSON.stringify(join(root, "src/runtime/installation.ts"));
+  return { contents: `${guarded}\nimport { beforeImport } from ${from};`, loader: "ts" };
+}
+
+function bundle(entryPoints, outdir, options) {
   return build({
+    ...options,
     absWorkingDir: root,
     entryPoints,
     outdir,
-    chunkNames: "[name]-[hash]",
     bundle: true,
-    splitting: true,
     format: "esm",
     platform: "node",
     target: "node20",
@@ -89,6 +108,16 @@ async function bundleDashboard(outdir) {
     writeFileSync(path, contents);
     writeFileSync(`${path}.gz`, gzipSync(contents));
   }
+}
+
+/** See src/runtime/installation.ts. */
+function packFiles(outdir) {
+  const files = {};
+  for (const file of readdirSync(outdir, { recursive: true, withFileTypes: true })) {
+    const path = join(file.parentPath, file.name);
+    if (file.isFile()) files[relative(outdir, path)] = readFileSync(path, "latin1");
+  }
+  writeFileSync(join(outdir, "files.pack"), gzipSync(JSON.stringify(files), { level: 1 }));
 }
 
 function emitTypes(outdir) {
@@ -125,8 +154,13 @@ mkdirSync(dirname(out), { recursive: true });
 const scratch = mkdtempSync(join(dirname(out), `.${basename(out)}-`));
 try {
   const fresh = join(scratch, "fresh");
-  const programs = PROGRAMS.map((entryPoints) => bundle(entryPoints, fresh));
-  await Promise.all([...programs, bundleDashboard(join(fresh, "web"))]);
+  const programs = PROGRAMS.map((entryPoints) => bundle(entryPoints, fresh, IN_CHUNKS));
+  await Promise.all([
+    ...programs,
+    bundle(SHIPPED, fresh, { minifyIdentifiers: true }),
+    bundleDashboard(join(fresh, "web")),
+  ]);
+  packFiles(fresh);
   chmodSync(join(fresh, "allot.js"), 0o755);
   if (!values["no-types"]) emitTypes(fresh);
   swapIn(fresh, out, scratch);

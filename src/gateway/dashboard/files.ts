@@ -1,8 +1,8 @@
 /** The page and its assets, which the build puts in `web/`, compressed as well. Read on first use. */
 import { createHash } from "node:crypto";
-import { readFile } from "node:fs/promises";
 import type { IncomingHttpHeaders } from "node:http";
 import { quote } from "../../job-file/errors.ts";
+import { readInstalled } from "../../runtime/installation.ts";
 import { HttpError } from "../http/errors.ts";
 import type { BytesAnswer } from "../http/route.ts";
 
@@ -32,22 +32,22 @@ interface Asset {
 
 const assets = new Map<string, Asset>();
 
-async function load(name: string): Promise<Asset> {
-  const read = (file: string) => readFile(new URL(`./web/${file}`, import.meta.url));
-  const [plain, gzipped] = await Promise.all([read(name), read(`${name}.gz`)]);
+function load(name: string): Asset {
+  const [plain, gzipped] = [readInstalled(`web/${name}`), readInstalled(`web/${name}.gz`)];
+  if (!plain || !gzipped) throw new Error(`the build lacks web/${name}`);
   return { plain, gzipped, etag: `W/"${createHash("sha256").update(plain).digest("base64url")}"` };
 }
 
 export async function serveFile(name: string, asked: IncomingHttpHeaders): Promise<BytesAnswer> {
   const type = TYPES.get(name);
   if (!type) throw new HttpError("not-found", `the dashboard has no file ${quote(name)}`);
-  const asset = assets.get(name) ?? (await load(name));
+  const asset = assets.get(name) ?? load(name);
   assets.set(name, asset);
   const headers = {
     "content-type": type,
     "content-security-policy": POLICY,
     "referrer-policy": "no-referrer",
-    // Checked at each use, so an upgrade shows at the next reload.
+    // Checked at each use, so an upgraded gateway shows at the next reload.
     "cache-control": "no-cache",
     vary: "accept-encoding",
     etag: asset.etag,

@@ -1,11 +1,14 @@
 /** Packs a user's module, with all that it imports, into one script that needs only an agent's Node. */
+
 import { existsSync } from "node:fs";
 import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { gzipSync } from "node:zlib";
 import type { BuildFailure, BuildOptions } from "esbuild";
 import { AllotError } from "../../client/errors.ts";
+import { ensure } from "../../protocol/collections.ts";
 import { PROTOCOL_VERSION } from "../../protocol/frame.ts";
+import { readInstalled } from "../../runtime/installation.ts";
 
 /** After compression and base64. */
 const MAX_SCRIPT_BYTES = 8 << 20;
@@ -30,10 +33,10 @@ Promise.all(["fs", "zlib", "url"].map((name) => import("node:" + name))).then(([
 });
 `;
 
-/** The programs of src/client/attached. Each finds the user's module beside itself. */
+/** The programs of src/library/attached. Each finds the user's module beside itself. */
 type Runtime = "worker-main" | "functions-main" | "scheduler-main";
 
-const runtimes = new Map<Runtime, Promise<string>>();
+const runtimes = new Map<Runtime, string | Promise<string>>();
 
 async function bundle(path: string, options: BuildOptions): Promise<string> {
   const { build } = await import("esbuild");
@@ -53,12 +56,11 @@ async function bundle(path: string, options: BuildOptions): Promise<string> {
   return outputFiles[0]?.text ?? "";
 }
 
-function runtimeOf(name: Runtime): Promise<string> {
-  const built = fileURLToPath(new URL(`./${name}.js`, import.meta.url));
+/** Run from source, as in tests, it is not built yet. */
+function runtimeOf(name: Runtime): string | Promise<string> {
   const source = fileURLToPath(new URL(`../attached/${name}.ts`, import.meta.url));
-  const text = runtimes.get(name) ?? bundle(existsSync(built) ? built : source, { minify: true });
-  runtimes.set(name, text);
-  return text;
+  const find = () => readInstalled(`${name}.js`)?.toString() ?? bundle(source, { minify: true });
+  return ensure(runtimes, name, find);
 }
 
 export function pathOf(module: string | URL): string {
