@@ -7,8 +7,8 @@ import { makeCopy, Searchers } from "../test/model/mutation/copy.ts";
 import type { Mutant } from "../test/model/mutation/find.ts";
 import type { Outcome } from "../test/model/mutation/worker.ts";
 
-/** A mutant may have states without end. Its search stops at this many times the real code's. */
-const MAX_GROWTH = 4;
+/** A mutant may have states without end. Its search stops this far past the real code's count. */
+const MAX_MORE_STATES = 20_000;
 const MAX_PROCESSES = 8;
 /** By mutant, the scenario that caught it last. It only says what to try first. */
 const CATCHES = new URL("../test/model/mutation/catches.json", import.meta.url);
@@ -67,7 +67,7 @@ async function isCaught(mutant: Mutant): Promise<boolean> {
     const { reached, states } = await baseline(scenario);
     if (!reached.includes(id)) continue;
     tried += 1;
-    const maxStates = MAX_GROWTH * states;
+    const maxStates = states + MAX_MORE_STATES;
     const { violation } = await searchers.search({ scenario, mutant: id, maxStates });
     if (violation === undefined) continue;
     const how = options.trace

@@ -39,8 +39,9 @@ export function freeActions(model: Model, world: World): Action[] {
   const actions = reactions(world);
   const isQuiet = actions.every((action) => action.type === "deliver" && action.letter.isLate);
   const mayRepeat = isQuiet || world.shells.some(({ value }) => value.isStalled);
-  if (world.answered < model.requests.length && (mayRepeat || !world.isAsking))
-    actions.push({ type: "ask" });
+  const line = model.requests[world.answered];
+  const isDue = line !== undefined && (line.type !== "event" || (line.when?.(world) ?? true));
+  if (isDue && (mayRepeat || !world.isAsking)) actions.push({ type: "ask" });
   for (const run of Object.values(world.runs.value)) {
     if (run.state === "ended" || run.state === "frozen") continue;
     // It may have been about to exit when the signal came.
@@ -68,7 +69,9 @@ export function waits(world: World): Action[] {
 
 function isFalseAlarm({ lives, lease }: World, { suspects }: Life): boolean {
   if (suspects === "the leader") return lives.some((life) => life?.epoch === lease.value.revision);
-  return suspects !== undefined && lives.some((life) => life?.actor.address === suspects);
+  const isSuspect = (life: Life): boolean =>
+    life.actor.address === suspects || life.dialled.some(({ self }) => self === suspects);
+  return suspects !== undefined && lives.some((life) => life !== null && isSuspect(life));
 }
 
 export function faults(model: Model, world: World): Action[] {

@@ -12,11 +12,14 @@ import { heldBy } from "../../src/protocol/slot.ts";
 
 export type Session = Pick<Channel, "peer" | "epoch" | "session" | "acked" | "sent" | "received">;
 
+/** `self` is the address from which it was dialled. */
+export type Dialled = Session & { readonly self: Address };
+
 export interface Facts {
   /** Whom its dialer calls, and their newest epoch that it knows of. */
   readonly calls?: { readonly kind: Kind; readonly epoch: number };
-  /** The session that it has dialled, and all that it has. */
-  readonly dialled: Session | null;
+  /** The sessions on which it beats, and all that it has. */
+  readonly dialled: readonly Dialled[];
   readonly sessions: readonly Session[];
   /** What must be given back before all is quiet. */
   readonly holds: readonly string[];
@@ -31,28 +34,42 @@ export interface Facts {
   readonly suspects?: Address | "the leader";
 }
 
+interface SchedulerState {
+  readonly driver: Driver;
+  readonly isDone?: boolean;
+  /** The scheduler of jobs has a second link, for applications. */
+  readonly appsDriver?: Driver;
+  readonly appsAddress?: Address;
+}
+
 export function factsOf(of: Address, state: unknown): Facts {
   const kind = kindOf(of);
   if (kind === "master") return ofMaster(state as MasterState);
   if (kind === "agent") {
     const { dialer, listener, slots, journal } = state as AgentState;
     return {
-      ...links(dialer, listener?.channels.values()),
+      ...links(of, dialer, listener?.channels.values()),
       holds: [...named("slot", slots), ...named("task", journal.attempts)],
     };
   }
   if (kind === "executor") {
     const { dialer, runners, reports } = state as ExecutorState;
     return {
-      ...links(dialer),
+      ...links(of, dialer),
       holds: [...named("slot", runners), ...named("news of", reports)],
       suspended: [...runners.values()].flatMap(({ slot }) => (slot.suspended ? slot.key : [])),
     };
   }
-  const { driver, isDone } = state as { driver: Driver; isDone?: boolean };
+  if (kind === "worker")
+    return { ...links(of, (state as { dialer: Dialer }).dialer), dialled: [], holds: [] };
+  const { driver, isDone, appsDriver, appsAddress } = state as SchedulerState;
+  const own = links(of, driver.dialer);
+  const apps = links(appsAddress, appsDriver?.dialer ?? null);
   return {
-    ...links(driver.dialer),
-    holds: named("attempt", driver.attempts),
+    calls: own.calls,
+    dialled: [...own.dialled, ...apps.dialled],
+    sessions: [...own.sessions, ...apps.sessions],
+    holds: [driver, appsDriver ?? []].flat().flatMap(({ attempts }) => named("attempt", attempts)),
     hasWork: isDone === false,
   };
 }
@@ -61,7 +78,7 @@ function named(what: string, items: ReadonlyMap<string, unknown>): string[] {
   return [...items.keys()].map((key) => `${what} ${key}`);
 }
 
-function links(dialer: Dialer | null, called: Iterable<Channel> = []) {
+function links(self: Address, dialer: Dialer | null, called: Iterable<Channel> = []) {
   const dialled = dialer?.channel ?? null;
   const copy = ({ peer, epoch, session, acked, sent, received }: Channel): Session => ({
     peer,
@@ -73,16 +90,16 @@ function links(dialer: Dialer | null, called: Iterable<Channel> = []) {
   });
   const sessions = [...(dialled ? [dialled] : []), ...called].map(copy);
   const calls = dialer === null ? undefined : { kind: kindOf(dialer.target), epoch: dialer.epoch };
-  return { calls, dialled: dialled && copy(dialled), sessions };
+  return { calls, dialled: dialled ? [{ ...copy(dialled), self }] : [], sessions };
 }
 
 function ofMaster({ state, epoch, lead }: MasterState): Facts {
   const office = state === "opening" || state === "leading" ? { epoch } : {};
-  if (lead === null) return { ...links(null), ...office, holds: [], suspects: "the leader" };
+  if (lead === null) return { ...links("", null), ...office, holds: [], suspects: "the leader" };
   const slots = [...lead.agents.values()].flatMap((agent) => named("slot", agent.slots));
   const lasting = [...lead.offers.values()].filter(({ expiresAtMs }) => expiresAtMs === Infinity);
   return {
-    ...links(null, lead.listener.channels.values()),
+    ...links("", null, lead.listener.channels.values()),
     ...office,
     holds: [...slots, ...lasting.map(({ id }) => `offer ${id}`)],
     overLent: findOverLent(lead) ?? findLeak(lead),

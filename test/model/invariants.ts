@@ -7,6 +7,7 @@ import { BATCH_ID } from "../../src/protocol/address.ts";
 import { CHECKPOINTED } from "../../src/protocol/process.ts";
 import { add, describe, fits, NONE } from "../../src/protocol/resources.ts";
 import { keptWhileSuspended, keyOf, type Update } from "../../src/protocol/slot.ts";
+import type { Life } from "./lives.ts";
 import { BATCH_DISK, type Model } from "./model.ts";
 import type { Move } from "./move.ts";
 import { Violation } from "./scenario.ts";
@@ -21,6 +22,12 @@ export function checkLeader(move: Move, epoch: number, master: Address): void {
   world.leaders = model.pool.of({ ...world.leaders.value, [epoch]: master });
   const inOffice = world.lives.filter((life) => life?.epoch !== undefined);
   move.see(inOffice.length > 1 ? "two masters in office" : "elected", master);
+}
+
+export function checkEpoch({ calls }: Life, next: Life): void {
+  if (calls === undefined || next.calls.epoch >= calls.epoch) return;
+  const message = `${next.actor.address} goes from epoch ${calls.epoch} to ${next.calls.epoch}`;
+  throw new Violation("nobody goes back to an older leader", message);
 }
 
 /** A task that is told to stop is not kept frozen, so it shares its suspended slot's CPUs. */

@@ -3,9 +3,10 @@ import type { Effect, HostEffect, Input } from "../../src/actors/actor.ts";
 import { type Address, kindOf } from "../../src/protocol/address.ts";
 import type { Frame, FrameOf } from "../../src/protocol/frame.ts";
 import { DISMISSAL } from "../../src/protocol/messages.ts";
+import type { Dialled } from "./facts.ts";
 import type { Part } from "./graph.ts";
 import { agentDied, executorDied, performOnHost } from "./host.ts";
-import { checkLeader } from "./invariants.ts";
+import { checkEpoch, checkLeader } from "./invariants.ts";
 import { open, write } from "./journal.ts";
 import type { Life, Step } from "./lives.ts";
 import type { Model } from "./model.ts";
@@ -94,6 +95,7 @@ export class Move {
   /** `isResend`: its frames arrive within this move. */
   apply(service: number, { next, effects }: Step, isResend = false): void {
     const { world, model } = this;
+    checkEpoch(world.lives[service], next);
     world.lives[service] = next;
     if (next.overLent !== undefined)
       throw new Violation("no resource is lent twice", `${next.actor.address} ${next.overLent}`);
@@ -174,13 +176,12 @@ export class Move {
 
   #send(service: number, life: Life, part: Part<Send>, isResend: boolean): void {
     const { model, world } = this;
-    const { to, frame } = part.value;
-    const from = life.actor.address;
+    const { to, frame, from = life.actor.address } = part.value;
     if (world.shells[service].value.isCutOff) return;
     if (to === GATEWAY) return hearReply(this, frame as FrameOf<"reply">);
     const { slow, bystanders } = model.scenario;
     const { whole, acknowledgement, rest } = model.memo(from, part, () =>
-      split(model, from, frame),
+      split(model, from, to, frame),
     );
     const { machine, name } = model.services[service];
     for (const receiver of this.listenersOf(to)) {
@@ -224,38 +225,33 @@ export class Move {
 
   resend(service: number): void {
     this.apply(service, this.model.lives.resend(this.world.lives[service]), true);
-    if (!this.world.shells[service].value.isCutOff) this.#beat(service);
+    if (this.world.shells[service].value.isCutOff) return;
+    for (const dialled of this.world.lives[service]?.dialled ?? []) this.#beat(service, dialled);
   }
 
   /** A dialer's heartbeat. A dead peer's silence ends the session just as its `reset` would. */
-  #beat(service: number): void {
+  #beat(service: number, dialled: Dialled): void {
     const { model } = this;
-    const life = this.world.lives[service];
-    if (!life?.dialled) return;
-    const { peer, epoch, session, sent, received } = life.dialled;
+    const { self, peer, epoch, session, sent, received } = dialled;
     const [receiver] = this.listenersOf(peer);
-    if (receiver === undefined) this.see("a dead peer's silence", life.actor.address);
-    const inputs = model.memo(receiver === undefined ? "silence" : "beat", life, () => {
-      const beat = {
-        type: "data",
-        epoch,
-        session,
-        seq: sent,
-        ack: received,
-        messages: [],
-      } as const;
+    if (receiver === undefined) this.see("a dead peer's silence", self);
+    const inputs = model.memo(receiver === undefined ? "silence" : "beat", dialled, () => {
+      const beat = { type: "data", epoch, session, seq: sent, ack: received, messages: [] };
       return receiver === undefined
-        ? model.inputs({ type: "frame", from: peer, frame: { type: "reset", epoch, session } })
-        : model.inputs({ type: "frame", from: life.actor.address, frame: beat });
+        ? model.inputs(arrival(peer, self, { type: "reset", epoch, session }))
+        : model.inputs(arrival(self, peer, beat as Frame));
     });
     this.post(model.letter(receiver ?? service, inputs), true);
   }
 }
 
+function arrival(from: Address, to: Address, frame: Frame): Input {
+  return { type: "frame", from, to, frame };
+}
+
 /** A data frame, also as a bare acknowledgement and as the messages without it. */
-function split(model: Model, from: Address, frame: Frame) {
-  const as = (change: object) =>
-    model.inputs({ type: "frame", from, frame: { ...frame, ...change } as Frame });
+function split(model: Model, from: Address, to: Address, frame: Frame) {
+  const as = (change: object) => model.inputs(arrival(from, to, { ...frame, ...change } as Frame));
   if (frame.type !== "data") return { whole: as({}) };
   return { whole: as({}), acknowledgement: as({ seq: 0, messages: [] }), rest: as({ ack: 0 }) };
 }

@@ -44,6 +44,8 @@ export interface Handed {
 export interface Scripted {
   readonly type: "event";
   readonly says: string;
+  /** It waits for a `World` in which this holds. */
+  when?(world): boolean;
   /** It is given a `Move`. */
   happen(move): void;
 }
@@ -120,6 +122,7 @@ export interface Scenario {
 export type Invariant =
   | "no resource is lent twice"
   | "one leader per epoch"
+  | "nobody goes back to an older leader"
   | "an attempt starts at most once"
   | "one true outcome per task"
   | "a gang's checkpoint is consistent"

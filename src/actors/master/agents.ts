@@ -15,7 +15,7 @@ import { setTimer } from "../timers.ts";
 import { log, type Turn } from "../turn.ts";
 import { type Agent, type Lead, tellAgent, tellFramework } from "./lead.ts";
 import { rescindOn } from "./offers.ts";
-import { put, type StoredAgent } from "./registry.ts";
+import { dropOldest, put, type StoredAgent } from "./registry.ts";
 import { restartSilence, restMs, silenceMs } from "./silence.ts";
 import { closeSlot, openSlot, remindGangs, vacate } from "./slots.ts";
 
@@ -193,11 +193,9 @@ function dropNode(turn: Turn, lead: Lead, agent: Agent): void {
 }
 
 export function removeAgent(turn: Turn, lead: Lead, agent: Agent): void {
-  const { dismissed } = lead.registry;
   if (agent.channel !== null) {
-    const [oldest] = dismissed.size < MAX_DISMISSED ? [] : dismissed.keys();
-    if (oldest !== undefined) put(turn, lead.registry, "dismissed", oldest, null);
     put(turn, lead.registry, "dismissed", agent.channel.peer, true);
+    dropOldest(turn, lead.registry, "dismissed", MAX_DISMISSED);
     tellAgent(lead, agent, { type: "refused", message: DISMISSAL });
   }
   moveAgent(turn, lead, agent, "remove");

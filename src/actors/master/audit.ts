@@ -3,7 +3,7 @@ import type { Answer } from "../../protocol/requests.ts";
 import { isoTime } from "../../protocol/time.ts";
 import type { AuditLine, TokenChange, TokenRead } from "../../protocol/tokens.ts";
 import type { Turn } from "../turn.ts";
-import { put, type Registry } from "./registry.ts";
+import { dropOldest, put, type Registry } from "./registry.ts";
 
 /** Refusals are kept apart, so that nobody can push an action out of the log by being refused. */
 export const MAX_AUDITED = { actions: 10_000, refusals: 2000 } as const;
@@ -20,10 +20,7 @@ export function recordAudit(
   const table = record.outcome === "refused" ? "refusals" : "actions";
   if (known !== undefined && table === "refusals") put(turn, registry, "actions", key, null);
   put(turn, registry, table, key, { ...record, id, at: known?.at ?? turn.wallMs });
-  for (const oldest of registry[table].keys()) {
-    if (registry[table].size <= MAX_AUDITED[table]) break;
-    put(turn, registry, table, oldest, null);
-  }
+  dropOldest(turn, registry, table, MAX_AUDITED[table]);
   return { result: { id } };
 }
 

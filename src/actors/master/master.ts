@@ -75,7 +75,6 @@ function receive(step: Step, input: Input): void {
     case "lease": {
       const { revision, holder } = input.lease;
       const isFirstRead = state.state === "reading";
-      if (input.won && revision < state.epoch) return move(step, "taken");
       state.epoch = revision;
       if (input.won) return move(step, "won");
       // Its own claim whose answer was lost, or the process that it replaces.
@@ -85,13 +84,14 @@ function receive(step: Step, input: Input): void {
     }
     case "leaseUnknown":
       return move(step, "unknown");
+    // Both are of the present epoch: it closes the journal as it leaves office, and must win the
+    // lease before it opens it again.
     case "opened": {
-      if (input.term !== state.epoch) return;
       const registry = readJournal(turn, () => restoreRegistry(input.snapshot, input.records));
       return registry && move(step, "opened", registry);
     }
     case "fenced":
-      return input.term === state.epoch ? move(step, "superseded") : undefined;
+      return move(step, "superseded");
     case "stalled":
     case "unstalled":
       if (input.type === "stalled")

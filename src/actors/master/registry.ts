@@ -31,6 +31,13 @@ export function put<Table extends keyof Tables>(
   turn.effects.push({ type: "store", record: registryRecordFormat.write(change) });
 }
 
+export function dropOldest(turn: Turn, registry: Registry, table: keyof Tables, max: number): void {
+  for (const oldest of registry[table].keys()) {
+    if (registry[table].size <= max) break;
+    put(turn, registry, table, oldest, null);
+  }
+}
+
 export function snapshotRegistry(registry: Registry): unknown {
   const changes = Object.entries(registry).flatMap(([table, rows]) =>
     [...rows].map(([key, value]) => ({ table, key, value }) as Change),

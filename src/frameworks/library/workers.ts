@@ -10,10 +10,13 @@ import { finish, killTask, loseTasks, updateOf } from "./tasks.ts";
 
 const ANNOUNCE_MS = 500;
 
-/** Each term has a listener of its own, whose epoch tells executors to leave the last one. */
+/**
+ * Each term has a listener of its own, whose epoch tells executors to leave the last one. The end of
+ * a term drops it. A framework that was removed and has come back counts its terms afresh.
+ */
 export function openLinks(state: Scheduler): void {
   const { term, birth } = state.driver;
-  if (term === null || (state.link?.listener.epoch === term && state.link.birth === birth)) return;
+  if (term === null || state.link?.birth === birth) return;
   state.link = { listener: createListener(term), birth };
 }
 

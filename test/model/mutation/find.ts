@@ -113,13 +113,18 @@ function findStores(all: readonly Found[], candidates: readonly Found[]): Found[
   ];
 }
 
-/** Whether the record is the last parameter of the function around it. */
-function isHandedRecord({ node, within }: Found): boolean {
-  const name = within?.params.at(-1)?.name;
+/** Whether the last parameter of the function around it is the record, or goes into it whole. */
+function isHandedRecord({ path, node, within }: Found): boolean {
+  if (within === undefined) return false;
+  const locals = nodesOf(path, within.body).filter((one) => one.node.type === "VariableDeclarator");
   const holds = (part): boolean => {
-    if (part.type === "Identifier") return part.name === name;
+    if (part.type === "TSAsExpression") return holds(part.expression);
     if (part.type === "CallExpression") return part.arguments.slice(-1).some(holds);
-    return part.properties?.some(({ value, argument }) => holds(value ?? argument)) ?? false;
+    if (part.type === "ObjectExpression")
+      return part.properties.some(({ value, argument }) => holds(value ?? argument));
+    if (part.type !== "Identifier") return false;
+    const value = locals.find((one) => one.node.id.name === part.name)?.node.init;
+    return value ? holds(value) : part.name === within.params.at(-1)?.name;
   };
   return holds(node);
 }

@@ -12,7 +12,7 @@ import {
   ring,
 } from "../events.ts";
 import { ENDLESS } from "../host.ts";
-import { expecting, guarantee, submit } from "../requests.ts";
+import { cancel, expecting, guarantee, submit } from "../requests.ts";
 import { NEVER_STARTED, type Scenario, SUCCEEDED, upTo } from "../scenario.ts";
 import { single } from "../schedulers.ts";
 
@@ -53,6 +53,23 @@ export const oldWelcome: Scenario = {
   ...CALM,
 };
 
+export const oldAnnouncement: Scenario = {
+  name: "an announcement from a deposed leader",
+  ...TWO_MASTERS,
+  schedulers: 0,
+  frameworks: { single: single("run") },
+  setUp: [
+    holdBack("master-1", "agent-1", "announce"),
+    restart("master-1"),
+    cutOff("master-1"),
+    ring("master-2"),
+  ],
+  requests: [reconnect("master-1")],
+  shows: [],
+  never: ["SIGTERM"],
+  ...CALM,
+};
+
 /** The same process leads again, and numbers its sessions from the start. */
 const LEADS_AGAIN = [ring("master-2"), ring("master-1")];
 
@@ -76,6 +93,34 @@ export const frameOfOldSession: Scenario = {
   ],
   requests: [submit("bob")],
   shows: [SUCCEEDED],
+  ...CALM,
+};
+
+/** The leader would lend the busy CPU, and send the launch into a session that nobody has. */
+export const oldRegistration: Scenario = {
+  name: "a registration from an earlier epoch",
+  ...TWO_MASTERS,
+  setUp: [
+    copy("agent-1", "master-2", "data"),
+    ...LEADS_AGAIN,
+    submit("ann", { command: [ENDLESS] }),
+    submit("bob"),
+  ],
+  requests: [ring("master-2"), cancel("bob", 2), cancel("ann", 1)],
+  bystanders: ["batch-1", "master-1"],
+  shows: ["cancelled (cancelled)"],
+  never: [NEVER_STARTED],
+  ...CALM,
+};
+
+/** The master still has that session, and would skip what the agent says on it anew. */
+export const earlierWelcome: Scenario = {
+  name: "a welcome to an earlier call",
+  setUp: [copy("master-1", "agent-1", "welcome"), restart("agent-1"), submit("ann")],
+  requests: [restart("executor-1")],
+  bystanders: ["batch-1"],
+  mayLose: true,
+  shows: ["lost (executor-lost)"],
   ...CALM,
 };
 
@@ -129,6 +174,7 @@ export const returningSlot: Scenario = {
   setUp: [
     guarantee("bob", 1),
     submit("ann", { command: [ENDLESS], retries: 1, onPreempt: "requeue" }),
+    pass("agent-1", 1000),
     ring("master-1"),
     ring("master-1"),
   ],
@@ -136,6 +182,23 @@ export const returningSlot: Scenario = {
   mayLose: true,
   shows: [SUCCEEDED],
   never: ["preempted (preempted)"],
+  ...CALM,
+};
+
+/** The framework has given the task up, and will not kill it. */
+export const lostTask: Scenario = {
+  name: "a lost agent returns with a task that nobody wants",
+  schedulers: 0,
+  settings: { agentSilenceMs: 1000, agentLostAfterMs: 2000 },
+  frameworks: { single: single(ENDLESS) },
+  requests: [
+    cutOff("agent-1"),
+    ring("master-1"),
+    ring("master-1"),
+    restart("master-1"),
+    reconnect("agent-1"),
+  ],
+  shows: ["SIGTERM"],
   ...CALM,
 };
 
@@ -151,13 +214,31 @@ export const rebornFramework: Scenario = {
 
 export const BUGS: readonly Bug[] = [
   {
+    name: "an agent that takes any leader's welcome",
+    scenario: oldWelcome,
+    change: {
+      actors: broken("agent", {
+        input(input, { dialer }) {
+          if (input.frame?.type === "welcome") dialer.epoch = 0;
+          return input;
+        },
+      }),
+    },
+    breaks: "nobody goes back to an older leader",
+    says: /master-1: welcome \(epoch 1\).*goes from epoch 2 to 1/s,
+  },
+  {
     name: "an agent that forgets its epoch at a restart",
     scenario: deposedLeader,
     change: {
       actors: broken("agent", {
-        before({ journal, dialer }) {
-          if (dialer.calls === 0) dialer.epoch = journal.epoch = 0;
-        },
+        input: (input) =>
+          input.type === "opened"
+            ? {
+                ...input,
+                records: input.records.map((one) => (one.epoch ? { ...one, epoch: 0 } : one)),
+              }
+            : input,
       }),
     },
     breaks: "nothing happens without cause",
