@@ -1,4 +1,4 @@
-/** Applications: jobs with a type, which the apps framework runs for the batch framework. */
+/** Applications: jobs with a type, whose components are placed together and kept running. */
 import * as z from "zod";
 import type { Fields } from "./fields.ts";
 import type { Resources } from "./resources.ts";

@@ -429,8 +429,8 @@ test("bad requests are refused by name", () => {
     spec.components[2].calls = calls;
     return () => c.request({ type: "submit", user: "user", key: `${calls}`, spec });
   };
-  expect(submit(["app"])).toThrow(/a cycle.*: app waits for db waits for app$/);
-  expect(submit(["cache"])).toThrow(/db waits for cache, and there is no such component/);
+  expect(submit(["app"])).toThrow(/web, app, db could never start, for a cycle/);
+  expect(submit(["cache"])).toThrow(/web, app, db could never start, .* unknown component/);
   const [job, plain] = [c.submit(shop()), c.sleep(100)];
   expect(() => c.scale(job, "ap", 1)).toThrow(/no component ap, but has web, app, db/);
   expect(() => c.scale(job, "app", 999)).toThrow(/at most 1000 instances/);

@@ -197,3 +197,27 @@ test("a search looks at so many jobs, and its cursor leads to the rest", () => {
   expect(pages({ isApplication: true }).flat()).toEqual([]);
   expect(pages({ state: "pending" }).flat()).toHaveLength(29);
 });
+
+test("an application forgets old restarts, but not how each of its instances last ended", () => {
+  const table = emptyTable();
+  const components = {
+    once: { command: ["false"] },
+    crashing: { command: ["false"], service: true },
+  };
+  const spec = { ...parseJob({ type: "big-data", components }), role: "lab" };
+  const job = submit(table, {}, { spec });
+  const ended = { ...SUCCESS, state: "failed", exitCode: 3, stderrBytes: 1 };
+  for (let attempt = 1; attempt <= 6000; attempt++) {
+    const component = attempt === 1 ? 0 : 1;
+    applyRecord(table, { type: "launched", job, at: 0, component, agent, ordinals: [0] });
+    applyRecord(table, { type: "ended", job, at: 3600, attempt, ended });
+  }
+  const kept = listAttempts(table.jobs.get(job), { cursor: 0, limit: 6000 }).ended;
+  expect(kept.length).toBeGreaterThan(5000);
+  expect(kept.length).toBeLessThan(5600);
+  expect(kept[0].component).toBe("once");
+  expect(listTasks(table.jobs.get(job), { limit: 2 }, () => false).tasks).toMatchObject([
+    { state: "failed", exitCode: 3 },
+    { state: "pending", attempts: 5999 },
+  ]);
+});

@@ -86,7 +86,12 @@ test("all that arrives in one turn makes one step, and garbage is logged once an
   for (let i = 0; i < 100; i++) bus.publish(self, peer, Uint8Array.of(0xc1, i));
   bus.publish(self, peer, encodeFrame(note("2")));
   await until(() => steps.length, "a step");
-  const frames = ["1", "2"].map((id) => ({ type: "frame", from: peer, frame: note(id) }));
+  const frames = ["1", "2"].map((id) => ({
+    type: "frame",
+    from: peer,
+    to: "agent.a.1",
+    frame: note(id),
+  }));
   expect(steps.map(({ inputs }) => inputs)).toEqual([[{ type: "start" }, ...frames]]);
   expect(logged.map((line) => JSON.parse(line))).toMatchObject([{ level: "warn", from: peer }]);
 });

@@ -65,8 +65,6 @@ export interface Driver {
   /** Null while it stands by. */
   term: number | null;
   birth: string | null;
-  /** The same as `state === "active"`. */
-  isActive: boolean;
   readonly roles: Map<string, RoleSettings>;
   /** Digests by name. */
   readonly images: Map<string, string>;
@@ -91,7 +89,6 @@ export function createDriver(registration: Registration): Driver {
     registration: { ...registration, type: "register" },
     term: null,
     birth: null,
-    isActive: false,
     roles: new Map(),
     images: new Map(),
     demands: new Map(),
@@ -163,7 +160,6 @@ function move(
   granted?: Of<ToFramework, "active">,
 ): void {
   const actions = advance(driverChart, driver, { type });
-  driver.isActive = driver.state === "active";
   for (const action of actions) {
     if (action === "forgetTerm") {
       const { state, dialer, registration, roles, images } = driver;

@@ -98,8 +98,10 @@ class Shell<State> implements WakeableActor {
   #receive(from: Address, to: Address, payload: Uint8Array): void {
     const decoded =
       this.#inbox.length < MAX_INPUTS_PER_STEP ? decodeFrame(payload) : { problem: "overloaded" };
-    if ("frame" in decoded) this.#deliver({ type: "frame", from, to, frame: decoded.frame });
-    else this.#warnDropped({ from, problem: decoded.problem });
+    if ("frame" in decoded) return this.#deliver({ type: "frame", from, to, frame: decoded.frame });
+    this.#warnDropped({ from, problem: decoded.problem });
+    if ("reply" in decoded && decoded.reply)
+      this.#ports.bus.publish(from, this.#actor.address, decoded.reply);
   }
 
   readonly #fail = (error: unknown): void => {

@@ -4,13 +4,10 @@
  */
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
-import {
-  APPS_JOURNAL_CLOSED,
-  type Decoded,
-  refuseNewer,
-  upgradeJournals,
-} from "../../frameworks/batch/stored/version-1.ts";
+import { APPS_JOURNAL_CLOSED, recordsFormat } from "../../frameworks/batch/stored/format.ts";
+import type { Decoded } from "../../frameworks/batch/stored/version-1.ts";
 import { pack } from "../../protocol/codec.ts";
+import { checkVersion } from "../../protocol/stored-format.ts";
 import type { Journal, JournalContents, OpenedJournal } from "../../runtime/ports.ts";
 import {
   decodeEntry,
@@ -44,6 +41,7 @@ export function decodeContents({ snapshot, entries }: Contents): Decoded {
 
 /** The one snapshot that stands for both. */
 export async function upgradedSnapshot(batch: Decoded, apps: Contents): Promise<Uint8Array> {
+  const { upgradeJournals } = await import("../../frameworks/batch/stored/version-1.ts");
   const slices = upgradeJournals(batch, decodeContents(apps));
   for (let sinceMs = performance.now(); ; ) {
     const { done, value } = slices.next();
@@ -83,7 +81,9 @@ export function upgrading(batch: Journal, apps: AppsJournal): Journal {
 
 async function upgrade(batch: OpenedJournal, journal: Journal, term: number) {
   const decoded = decodeContents(batch);
-  refuseNewer(decoded);
+  // What is refused must be left as it was.
+  for (const step of decoded.records as { version?: unknown }[])
+    checkVersion(recordsFormat.name, step?.version, recordsFormat.version);
   // The shell opens again after this error, as after any other.
   const disturbed = new Error("a scheduler of the apps framework has opened its journal meanwhile");
   const apps = await journal.open(term);

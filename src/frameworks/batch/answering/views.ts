@@ -213,24 +213,8 @@ function showTask(
   if (row === undefined && status === "succeeded")
     return { ...task, attempts: Math.max(1, tries.attempts), exitCode: 0, reason: "exit" };
   if (row === undefined) return status === "cancelled" ? { ...task, reason: cancelledBy } : task;
-  const [
-    ,
-    ,
-    ,
-    attempts,
-    preemptions,
-    outcome,
-    reason,
-    exitCode,
-    agent,
-    started,
-    ended,
-    ,
-    ,
-    cpuMs,
-    peakKiB,
-    message,
-  ] = row;
+  const [, , , attempts, preemptions, outcome, reason, exitCode, agent, ...rest] = row;
+  const [started, ended, , , cpuMs, peakKiB, message] = rest;
   // With no attempt of its own, the row is that of an instance which was scaled away.
   if (status === "pending") return tries.attempts === 0 ? task : { ...task, reason, message };
   const isOwnEnd = status === outcome || status === "launched";

@@ -16,10 +16,10 @@ import {
   subtract,
   timesItFits,
 } from "../../../protocol/resources.ts";
-import { placeInQueue, unlessEmpty } from "../placing/demands.ts";
+import { commonDemand, unlessEmpty } from "../placing/demands.ts";
 import { ruleOf } from "../state/application.ts";
 import { specOf } from "../state/component.ts";
-import { type AppJob, waitsForJobs } from "../state/job.ts";
+import { type AppJob, sibling, waitsForJobs } from "../state/job.ts";
 import { itemsOf } from "./call-order.ts";
 
 /** As many as an offer can hold. */
@@ -119,10 +119,11 @@ export function demandOf(
 ): Demand {
   const ports = parts.reduce((sum, part) => sum + part.ports * part.indices.length, 0);
   const fixedPorts = [...new Set(parts.flatMap((part) => part.fixedPorts))];
+  const specs = parts.map(({ component }) => sibling(job, component).spec);
   const preferences = [misfit?.require, ...parts.map(({ prefer }) => prefer)];
   return {
     id: `${job.id}`,
-    ...placeInQueue(turn, job),
+    ...commonDemand(turn, job, specs),
     ...(isCoarse ? coarseUnits(parts) : fineUnits(parts)),
     user: `${job.user} ${rule}`,
     queue: rule,

@@ -1,10 +1,16 @@
 /** Turns jobs into demands, and keeps those, and the orders for running tasks, up to date. */
 
+import type { ZodType } from "zod";
 import { demand, kill, retime, setCount } from "../../../actors/framework/actions.ts";
 import type { Driver } from "../../../actors/framework/driver.ts";
 import type { Turn } from "../../../actors/turn.ts";
+import { needsOfWork } from "../../../protocol/adapt.ts";
 import { type Demand, featureLabel } from "../../../protocol/demand.ts";
-import type { Constraints } from "../../../protocol/job-spec.ts";
+import {
+  type ComponentSpec,
+  type Constraints,
+  componentSpecSchema,
+} from "../../../protocol/job-spec.ts";
 import type { Scheduler, SlotGroup } from "../scheduler.ts";
 import { isGangBroken } from "../settling/outcomes.ts";
 import { type Component, isOver, specOf } from "../state/component.ts";
@@ -40,10 +46,14 @@ export function runnable(job: Job, component: Component, group: SlotGroup | unde
   );
 }
 
-/** What every demand says of its job. */
-export function placeInQueue({ wallMs }: Turn, { id, user, role, priority, submittedAt }: Job) {
+/** What every demand says of its job. `specs` are those of the tasks that it is for. */
+export function commonDemand({ wallMs }: Turn, job: Job, specs: readonly ComponentSpec[]) {
+  const { id, user, role, priority, submittedAt } = job;
+  const needs = needsOfWork(
+    ...specs.map((spec): [ZodType, unknown] => [componentSpecSchema, spec]),
+  );
   const ageMs = Math.max(0, wallMs - submittedAt);
-  return { job: `${id}`, user, role, ageMs, order: id, priority: priority || undefined };
+  return { job: `${id}`, user, role, ageMs, order: id, priority: priority || undefined, needs };
 }
 
 export function unlessEmpty(constraints: Constraints | undefined): Constraints | undefined {
@@ -64,7 +74,7 @@ export function demandFor(
   const restores = component.hasDumps && { [featureLabel("dumps")]: ["true"] };
   return {
     id: demandId(job, at),
-    ...placeInQueue(turn, job),
+    ...commonDemand(turn, job, [spec]),
     resources: spec.resources,
     count: runnable(job, component, group),
 

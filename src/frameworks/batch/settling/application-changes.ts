@@ -75,7 +75,7 @@ function changeInstance(table: JobTable, job: AppJob, record: RecordOf<"instance
   resize(component, record.component);
 }
 
-export function rememberVerdict({ verdicts }: JobTable, job: AppJob, inferred: Inference): void {
+function rememberVerdict({ verdicts }: JobTable, job: AppJob, inferred: Inference): void {
   const { verdictKey } = job.application;
   if (verdictKey === null || inferred.type === null) return;
   const evidence = `remembered from job ${job.id}: ${inferred.evidence}`;

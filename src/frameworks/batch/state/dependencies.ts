@@ -45,15 +45,11 @@ export function unmetDependencies(job: Job, spec: ComponentSpec): Dependency[] {
   ];
 }
 
-export function namesAwaitedBy({ calls = [], after, afterAny }: ComponentSpec): string[] {
-  return [...calls, ...after, ...afterAny];
-}
-
 /** Each after all that it waits for. Those in a cycle, or that wait for one, are left out. */
 export function inStartOrder(specs: readonly ComponentSpec[]): ComponentSpec[] {
   const ordered = new Map<string, ComponentSpec>();
-  const isNext = (spec: ComponentSpec): boolean =>
-    !ordered.has(spec.name) && namesAwaitedBy(spec).every((other) => ordered.has(other));
+  const isNext = ({ name, calls = [], after, afterAny }: ComponentSpec): boolean =>
+    !ordered.has(name) && [...calls, ...after, ...afterAny].every((other) => ordered.has(other));
   for (let next = specs.find(isNext); next; next = specs.find(isNext)) ordered.set(next.name, next);
   return [...ordered.values()];
 }

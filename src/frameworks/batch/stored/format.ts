@@ -315,6 +315,9 @@ function needsBothJournals(): never {
   throw new StorageUnreadable("the batch journal has format 1, and was opened without its upgrade");
 }
 
+/** All that the apps journal holds after the upgrade. Its version makes a scheduler refuse it. */
+export const APPS_JOURNAL_CLOSED = { version: 2 };
+
 const NAME = "the batch journal";
 
 /** One step's records. */

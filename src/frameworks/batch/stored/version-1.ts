@@ -5,14 +5,15 @@
 
 import { unpack } from "../../../protocol/codec.ts";
 import { ensure } from "../../../protocol/collections.ts";
-import { checkVersion, type Stored } from "../../../protocol/stored-format.ts";
+import type { Stored } from "../../../protocol/stored-format.ts";
 import { isSameData } from "../placing/programs.ts";
 import { account, applyRecord } from "../settling/records.ts";
 import { type AppJob, isApplication, waitsForJobs } from "../state/job.ts";
 import type { JobTable } from "../state/table.ts";
 import { addJob, removeJob } from "../state/table.ts";
 import { archive, partsOf } from "./archive.ts";
-import { recordsFormat } from "./format.ts";
+
+import { APPS_JOURNAL_CLOSED } from "./format.ts";
 import { loadJob } from "./jobs.ts";
 import { readingOf, readOn, snapshotTable } from "./snapshot.ts";
 import {
@@ -27,9 +28,6 @@ import {
 } from "./version-1-format.ts";
 import { type Exchange, nameOf, restoreTasks, toApplication } from "./version-1-tasks.ts";
 
-/** All that the apps journal holds once it is closed. Its version makes a scheduler refuse it. */
-export const APPS_JOURNAL_CLOSED = { version: 2 };
-
 const JOBS_PER_SLICE = 2000;
 
 export interface Decoded {
@@ -43,12 +41,6 @@ interface Upgrade {
   readonly exchanges: Map<number, Exchange>;
   /** Counts the changes to all applications. */
   revision: number;
-}
-
-/** For before anything is changed. */
-export function refuseNewer({ records }: Decoded): void {
-  for (const step of records as { version?: unknown }[])
-    checkVersion(recordsFormat.name, step?.version, recordsFormat.version);
 }
 
 /** Returns the snapshot. It yields between slices, so that its caller can stay in touch. */

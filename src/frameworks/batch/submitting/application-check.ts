@@ -1,8 +1,8 @@
-/** What makes a job fit to be an application. */
+/** The limits of an application, and what the scheduler relies on. Job files say it in kinder words. */
 
 import { MAX_APP_COMPONENTS, MAX_APP_INSTANCES } from "../../../protocol/applications.ts";
 import { type ComponentSpec, type JobSpec, taskCount } from "../../../protocol/job-spec.ts";
-import { inStartOrder, namesAwaitedBy } from "../state/dependencies.ts";
+import { inStartOrder } from "../state/dependencies.ts";
 
 export const TOO_MANY_INSTANCES = `an application may have at most ${MAX_APP_INSTANCES} instances`;
 
@@ -22,24 +22,13 @@ export function applicationProblem({ components, interactive }: JobSpec): string
   }
   for (const { name } of inStartOrder(components)) byName.delete(name);
   if (byName.size === 0) return undefined;
-  // Each of those left waits for another of them, so any walk comes round.
-  const walk: string[] = [];
-  let [name = ""] = byName.keys();
-  while (!walk.includes(name)) {
-    walk.push(name);
-    name =
-      namesAwaitedBy(byName.get(name) as ComponentSpec).find((other) => byName.has(other)) ?? "";
-  }
-  const cycle = [...walk.slice(walk.indexOf(name)), name];
-  return `a cycle, which could never start: ${cycle.join(" waits for ")}`;
+  return `${[...byName.keys()].join(", ")} could never start, for a cycle or an unknown component`;
 }
 
 function componentProblem(
   spec: ComponentSpec,
   siblings: ReadonlyMap<string, ComponentSpec>,
 ): string | undefined {
-  const unknown = namesAwaitedBy(spec).find((other) => !siblings.has(other));
-  if (unknown !== undefined) return `waits for ${unknown}, and there is no such component`;
   const endless = [...spec.after, ...spec.afterAny].find((other) => siblings.get(other)?.service);
   if (endless !== undefined) return `comes after ${endless}, a service, which never ends`;
   const { ready, ports = {}, indices } = spec;
