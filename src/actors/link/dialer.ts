@@ -67,13 +67,13 @@ export function createDialer(target: Address): Dialer {
   };
 }
 
-/** Ends any session, and asks for a new one. */
+/** Ends any session, and asks for a new one at `atMs`, unless that is never. */
 export function dial(dialer: Dialer, atMs: number): void {
-  move(dialer, { type: "dial" }, atMs);
+  move(dialer, { type: atMs === Infinity ? "hangUp" : "dial" }, atMs);
 }
 
 export function hangUp(dialer: Dialer): void {
-  move(dialer, { type: "hangUp" }, Infinity);
+  dial(dialer, Infinity);
 }
 
 /** `atMs` is when to say hello, if the event leads to that. */
