@@ -4,6 +4,7 @@
  */
 import { type Address, EVERYONE, kindOf } from "../../protocol/address.ts";
 import type { Answer, Request } from "../../protocol/requests.ts";
+import { StorageUnreadable } from "../../protocol/stored-format.ts";
 import { advance } from "../../statecharts/chart.ts";
 import {
   type SchedulerAction,
@@ -49,7 +50,7 @@ export interface Skeleton {
 }
 
 /** A step calls `input`, `serve` and `event` for what has come, then `settle`, then `send`. */
-export interface Hooks<State> {
+interface Hooks<State> {
   readonly address: Address;
   /** What it listens on, besides its address and what goes to everyone. */
   readonly groups?: readonly Address[];
@@ -77,13 +78,13 @@ export interface Hooks<State> {
 }
 
 export interface JournalHooks<State> {
-  /** Prepares to read. If it returns a problem, the scheduler exits with that. */
-  open(turn: Turn, state: State, opened: Extract<Input, { type: "opened" }>): string | undefined;
+  /** Prepares to read. If this or `read` throws StorageUnreadable, the scheduler exits. */
+  open(state: State, opened: Extract<Input, { type: "opened" }>): void;
   /**
    * Reads one slice, and says whether that was the last. Silent for a whole long journal, a
    * scheduler would lose its place to a standby.
    */
-  read(turn: Turn, state: State): boolean;
+  read(state: State): boolean;
   /** The journal has no room for these records, and their askers are about to be refused. */
   undo(turn: Turn, state: State, unstored: readonly unknown[]): void;
   /** The answer to any request while the journal has no room to open. */
@@ -195,9 +196,22 @@ function react<State extends Skeleton>(step: Step<State>, event: DriverEvent): v
   step.hooks.event(step.turn, step.state, event);
 }
 
-function readSlice<State extends Skeleton>(step: Step<State>): void {
+/** With `opened`, the slice is the first. */
+function readSlice<State extends Skeleton>(
+  step: Step<State>,
+  opened?: Extract<Input, { type: "opened" }>,
+): void {
   const { turn, state, hooks } = step;
-  if (state.state === "reading" && hooks.journal?.read(turn, state)) move(step, { type: "read" });
+  if (state.state !== "reading") return;
+  try {
+    if (opened !== undefined) hooks.journal?.open(state, opened);
+    if (hooks.journal?.read(state)) move(step, { type: "read" });
+  } catch (error) {
+    if (!(error instanceof StorageUnreadable)) throw error;
+    turn.effects.push({ type: "close" });
+    hooks.forget?.(turn, state);
+    exit(state, error.message);
+  }
 }
 
 function leave<State extends Skeleton>(step: Step<State>, type: "resign" | "teardown"): void {
@@ -269,10 +283,7 @@ function answer<State extends Skeleton>(
     if (action === "refuse" && hooks.journal)
       state.replies.push({ asker, answer: hooks.journal.refusal(state.stall as string) });
   } else if (input.type === "opened" && action === "startReading") {
-    const problem = hooks.journal?.open(turn, state, input);
-    if (problem === undefined) return readSlice(step);
-    turn.effects.push({ type: "close" });
-    exit(state, problem);
+    readSlice(step, input);
   } else if (input.type === "stalled" && action === "reportStall") {
     log(turn, "error", "the journal has no room", { problem: input.problem });
     state.stall = input.problem;

@@ -13,7 +13,6 @@ import { nextAtMs } from "../../actors/timers.ts";
 import { type Asker, log, type Turn } from "../../actors/turn.ts";
 import { type Address, APPS_ID, address, BATCH, BATCH_ID, kindOf } from "../../protocol/address.ts";
 import { isBatchRequest, type Request } from "../../protocol/requests.ts";
-import { StorageUnreadable } from "../../protocol/stored-format.ts";
 import { noRoom } from "./answering/requests.ts";
 import { noteChange } from "./answering/statistics.ts";
 import { announce, ask, wakeWaiters } from "./answering/waiters.ts";
@@ -76,18 +75,10 @@ export function createBatch({ instance, link }: BatchConfig): Actor<BatchState> 
 }
 
 const journal: JournalHooks<BatchState> = {
-  open: (_, state, { snapshot, records }) =>
-    problemOf(() => {
-      state.reading = startReading(snapshot, records);
-    }),
-  read(_, state) {
-    let isWhole = false;
-    const problem = problemOf(() => {
-      isWhole = readOn(state.reading as Reading, RECOVERED_PER_STEP);
-    });
-    if (problem !== undefined) exit(state, problem);
-    return isWhole;
+  open(state, { snapshot, records }) {
+    state.reading = startReading(snapshot, records);
   },
+  read: ({ reading }) => readOn(reading as Reading, RECOVERED_PER_STEP),
   /** Submissions that are not stored yet are about to be refused, so they must never run. */
   undo(turn, { scheduler }, unstored) {
     for (const record of unstored.flatMap((step) => recordsFormat.read(step).records)) {
@@ -99,15 +90,6 @@ const journal: JournalHooks<BatchState> = {
   refusal: noRoom,
   snapshot: ({ scheduler }) => scheduler && snapshotTable(scheduler.table),
 };
-
-function problemOf(read: () => void): string | undefined {
-  try {
-    return void read();
-  } catch (error) {
-    if (error instanceof StorageUnreadable) return error.message;
-    throw error;
-  }
-}
 
 function activate(turn: Turn, state: BatchState): void {
   const scheduler = createScheduler(
