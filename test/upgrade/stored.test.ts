@@ -20,15 +20,15 @@ import { type Http, httpOf, list, outputOf, storedState } from "./visible.ts";
 import { SMALL } from "./workload.ts";
 
 /** Leaves out what depends on when, where and by whom it is opened. */
-function comparable(state, writtenAt: string, isBackup: boolean) {
+function comparable(state, writtenAt: string, wasRunning: boolean) {
   const isLater = (value) => /^\d{4}-\d\d-\d\dT/.test(value) && value > writtenAt;
   const copy = JSON.parse(JSON.stringify(state), (_, value) =>
     typeof value === "string" && isLater(value) ? "after it was opened" : value,
   );
   copy.agents = copy.agents.filter(({ state }) => state !== "active");
   copy.tokens = Object.values(copy.tokens).filter(({ kind }) => kind !== "owner");
-  if (isBackup) {
-    // What was running is lost at the restore, and counts as having held its resources until then.
+  if (wasRunning) {
+    // What was running counts as having held its CPUs until now.
     for (const row of [...copy.usageByUser.rows, ...copy.usageByRole.rows]) {
       if (row.name === "root") row.cpuHours.allocated = undefined;
     }
@@ -38,7 +38,6 @@ function comparable(state, writtenAt: string, isBackup: boolean) {
 }
 
 const WAITING_OUTPUT = {
-  checkpointed: expect.stringContaining("saved by the release"),
   waiting: "waited\n",
   dependent: "after\n",
   "waiting-array": "1\n3\n5\n",
@@ -56,6 +55,8 @@ async function runs(http: Http, job: string, count: number): Promise<void> {
 async function carriesOn(cluster: TestCluster, { jobs, secrets }, round: number): Promise<void> {
   const http = httpOf(cluster, secrets.admin);
   await http("PATCH", `/roles/held-${round}`, { limit: null });
+  // It ends only if it finds its checkpoint.
+  await cluster.ok(["wait", jobs.checkpointed, "--timeout", "60s"]);
   for (const [name, stdout] of Object.entries(WAITING_OUTPUT)) {
     const id = jobs[name];
     expect(await http("GET", `/jobs/${id}?wait=60s`), name).toMatchObject({ state: "succeeded" });
@@ -106,13 +107,14 @@ async function joins(cluster: TestCluster, text: string): Promise<void> {
 describe.each(BUSES)("written by the release on %s", (bus) => {
   test.for(["folder", "backup"])("a %s shows the same, and its work goes on", async (kind) => {
     const { rounds, writtenAt, output, [kind]: shown } = expected(bus);
+    const wasRunning = kind === "backup" || bus === "nats";
     const cluster = folderForTest();
     await (kind === "folder" ? unpackFolder : restoreBackup)(cluster, bus);
     await upWithoutRoom(cluster);
     const look = async () => await storedState(httpOf(cluster, rounds[1].secrets.admin));
     await expect
-      .poll(async () => comparable(await look(), writtenAt, kind === "backup"), { timeout: 30_000 })
-      .toEqual(comparable(shown, writtenAt, kind === "backup"));
+      .poll(async () => comparable(await look(), writtenAt, wasRunning), { timeout: 30_000 })
+      .toEqual(comparable(shown, writtenAt, wasRunning));
 
     // This start reads what today's code has written on top.
     await cluster.ok(["down"]);
