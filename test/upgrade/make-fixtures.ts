@@ -6,7 +6,7 @@
  */
 import { execFileSync } from "node:child_process";
 import { cpSync, lstatSync, readFileSync, renameSync, rmSync, writeFileSync } from "node:fs";
-import { dirname, join } from "node:path";
+import { join } from "node:path";
 import { gunzipSync, gzipSync } from "node:zlib";
 import { ROOT, TestCluster } from "../support/cluster.ts";
 import { releaseBin } from "../support/release.ts";
@@ -28,8 +28,6 @@ const LEFT_OUT = ["state/logs", "state/run", "state/nats.conf", "state/agents/*/
 /** One after another, they fill an agent's journal until it takes a snapshot. */
 const LONG_ARRAY = { ...SMALL, name: "long-array", command: ["true"], array: "1-2100%1" };
 
-const library = await import(join(dirname(releaseBin()), "index.js"));
-
 async function withCluster<Result>(use: (cluster: TestCluster) => Promise<Result>) {
   const cluster = new TestCluster();
   cluster.bin = releaseBin();
@@ -48,7 +46,7 @@ async function write(cluster: TestCluster, bus: Bus) {
   const busFlags = bus === "embedded" ? ["--embedded"] : [];
   await cluster.ok(["up", ...busFlags, ...agentFlags(), "--agents", "3"]);
   await httpOf(cluster)("DELETE", "/agents/agent-3");
-  const first = await storeEverything(cluster, "1", library);
+  const first = await storeEverything(cluster, "1");
   await cluster.ok(["backup", "first"]);
   await cluster.ok(["down"]);
   renameSync(cluster.dir, join(cluster.root, "first"));
@@ -60,7 +58,7 @@ async function write(cluster: TestCluster, bus: Bus) {
   await http("POST", "/agents/agent-2/drain", {});
   await cluster.ok(["wait", (await http("POST", "/jobs", LONG_ARRAY)).id]);
   await http("POST", "/agents/agent-2/resume");
-  const second = await storeEverything(cluster, "2", library);
+  const second = await storeEverything(cluster, "2");
   await http("POST", "/agents/agent-2/drain", { deadline: "20d" });
 
   const ended = (await list(http, "/jobs")).filter(

@@ -1,6 +1,7 @@
 /** One of everything that a cluster stores. No job names a path, so each can run on any machine. */
+import { execFileSync } from "node:child_process";
 import { mkdirSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import type { TestCluster } from "../support/cluster.ts";
 import { until } from "../support/wait.ts";
 import { type Http, httpOf, list } from "./visible.ts";
@@ -22,7 +23,7 @@ const CHATTER =
 /** The jobs of one round, by name. Those of the role `held` wait until its limit is lifted. */
 export type Jobs = Record<string, string>;
 
-export async function storeEverything(cluster: TestCluster, round: string, library) {
+export async function storeEverything(cluster: TestCluster, round: string) {
   const http = httpOf(cluster);
   const jobs: Jobs = {};
   const submit = async (name: string, job: object, as = http) => {
@@ -39,7 +40,7 @@ export async function storeEverything(cluster: TestCluster, round: string, libra
   const ends = (id: string) => http("GET", `/jobs/${id}?wait=60s`);
   const tools = { http, submit, tasks, reaches, ends, round };
 
-  const secrets = await storeSettings(cluster, http, round, library);
+  const secrets = await storeSettings(cluster, http, round);
   await storeWaiting(tools);
   await storeEnded(tools, httpOf(cluster, secrets.user));
   await storeApplications(tools);
@@ -52,7 +53,7 @@ export async function storeEverything(cluster: TestCluster, round: string, libra
   return { jobs, secrets };
 }
 
-async function storeSettings(cluster: TestCluster, http: Http, round: string, library) {
+async function storeSettings(cluster: TestCluster, http: Http, round: string) {
   await http("PATCH", `/roles/lab-${round}`, {
     weight: 3,
     guarantee: { cpus: 1, mem: "64M" },
@@ -80,12 +81,17 @@ async function storeSettings(cluster: TestCluster, http: Http, round: string, li
   for (const name of [`base-${round}`, "removed"]) await cluster.ok(["image", "add", name, "root"]);
   await http("DELETE", "/images/removed");
 
-  // The master keeps it for its failover timeout, although its scheduler has gone.
-  const client = await library.connect({ url: cluster.url, token: cluster.token });
-  await new Promise((registered) =>
-    client.framework({ name: `own-${round}`, failoverTimeout: "20d" }, { registered, offers() {} }),
+  const library = join(dirname(cluster.bin), "index.js");
+  // It exits without a word, so the master keeps it for its failover timeout.
+  const scheduler =
+    `const cluster = await (await import(${JSON.stringify(library)})).connect();` +
+    `const framework = { name: "own-${round}", failoverTimeout: "20d" };` +
+    "await cluster.framework(framework, { registered: () => process.exit(), offers() {} });";
+  execFileSync(process.execPath, ["--input-type=module", "-e", scheduler], { env: cluster.env });
+  await until(
+    async () => JSON.stringify(await http("GET", "/frameworks")).includes(`own-${round}`),
+    "the framework",
   );
-  await client.close();
   return { user: user.token, admin: admin.token, revoked: revoked.token, invitation };
 }
 
