@@ -3,6 +3,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, test } from "vitest";
 import { pack } from "../../src/protocol/codec.ts";
+import { jobSchema } from "../../src/protocol/views.ts";
 import { fileJournal, readFileJournal } from "../../src/runtime/embedded/file-journal.ts";
 import { encodeEntry } from "../../src/runtime/shell/records.ts";
 import { formatInvitation, parseInvitation } from "../../src/services/trust/invitation.ts";
@@ -116,6 +117,10 @@ describe.each(BUSES)("written by the release on %s", (bus) => {
       .poll(async () => comparable(await look(), writtenAt, wasRunning), { timeout: 30_000 })
       .toEqual(comparable(shown, writtenAt, wasRunning));
 
+    // A finished job is stored as it is shown, so a field that today's view needs must be in that.
+    for (const job of await list(httpOf(cluster), "/jobs"))
+      expect(jobSchema.parse(job)).toEqual(job);
+
     // This start reads what today's code has written on top.
     await cluster.ok(["down"]);
     await cluster.ok(["up", "--agents", "2", ...agentFlags()]);
@@ -123,7 +128,7 @@ describe.each(BUSES)("written by the release on %s", (bus) => {
       expect(await outputOf(httpOf(cluster), Object.keys(output))).toEqual(output);
     }
     await Promise.all(rounds.map((round, at) => carriesOn(cluster, round, at + 1)));
-    if (kind === "folder" && bus === "nats") await joins(cluster, rounds[1].secrets.join);
+    if (kind === "folder" && bus === "nats") await joins(cluster, rounds[1].secrets.invitation);
   });
 });
 
