@@ -4,8 +4,8 @@ import { AgentDirInUse, openAgentDir } from "../../src/host/agent/agent-dir.ts";
 import { createAgentHost } from "../../src/host/agent/agent-host.ts";
 import { layoutOf, logPath, makeLayout, nameOfTask } from "../../src/host/folder/layout.ts";
 import { Roster, readLiveAttempts, readRoster } from "../../src/host/folder/roster.ts";
+import { StorageUnreadable } from "../../src/protocol/stored-format.ts";
 import { silentLogger } from "../../src/runtime/log.ts";
-import { StorageUnreadable } from "../../src/runtime/ports.ts";
 import { tempDir, until } from "../support/wait.ts";
 import { isAlive, sh, specOf, startFixture, startHost } from "./support.ts";
 

@@ -1,10 +1,12 @@
 /** The live shell: feeds an actor from the ports, and performs its effects on them. */
+
 import type { Actor, Effect, Input } from "../../actors/actor.ts";
 import type { Address } from "../../protocol/address.ts";
 import { decodeFrame, encodeFrame, pack } from "../../protocol/codec.ts";
 import { DISMISSAL } from "../../protocol/messages.ts";
+import { StorageUnreadable } from "../../protocol/stored-format.ts";
 import { type Logger, messageOf, throttledWarning } from "../log.ts";
-import { type Bus, type Host, type Journal, type Lease, StorageUnreadable } from "../ports.ts";
+import type { Bus, Host, Journal, Lease } from "../ports.ts";
 import { EffectQueue } from "./effect-queue.ts";
 import { JournalSession, type SessionOwner } from "./journal-session.ts";
 import { Turns } from "./turns.ts";
