@@ -1,8 +1,8 @@
 import { spawnSync } from "node:child_process";
 import { expect, test } from "vitest";
-import { runSeed } from "../../src/simulator/chaos/run.ts";
-import { parseSeeds, runSeeds } from "../../src/simulator/chaos/summary.ts";
 import { BROKEN } from "./broken-actors.ts";
+import { runSeed } from "./run.ts";
+import { parseSeeds, runSeeds } from "./summary.ts";
 
 const TIMEOUT_MS = 180_000;
 const MAX_SEEDS_TO_CATCH = 200;

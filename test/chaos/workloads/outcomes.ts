@@ -1,8 +1,8 @@
 /** Compares what the cluster says of a task with what the hosts saw of it. */
-import { CHECKPOINTED, type ProcessSpec } from "../../protocol/process.ts";
-import type { Task } from "../../protocol/views.ts";
-import type { Run } from "../events.ts";
-import type { PlannedComponent } from "./scenario.ts";
+import { CHECKPOINTED, type ProcessSpec } from "../../../src/protocol/process.ts";
+import type { Task } from "../../../src/protocol/views.ts";
+import type { Run } from "../../../src/simulator/events.ts";
+import type { PlannedComponent } from "../scenario.ts";
 
 /** What happened in a run that may explain a task's fate. */
 interface Excuses {
@@ -24,7 +24,7 @@ export function hasSucceeded({ exit }: Run): boolean {
   return exit?.reason === "exit" && exit.exitCode === 0;
 }
 
-function attemptOf(run: Run): number {
+export function attemptOf(run: Run): number {
   return Number(variableOf(run.process, "ALLOT_ATTEMPT"));
 }
 
@@ -41,7 +41,7 @@ export function falseStartsOf(
 /** Says what is untrue of an outcome, if anything is. */
 export function judgeOutcome(
   task: Task,
-  { timeLimitMs, gang }: PlannedComponent,
+  { timeLimitMs, gang }: Pick<PlannedComponent, "timeLimitMs" | "gang">,
   runs: readonly Run[],
 ): string | null {
   const run = runs.find((other) => attemptOf(other) === task.attempts);

@@ -7,9 +7,11 @@ const MAX_SEED = 2 ** 32 - 1;
 
 export interface ChaosSummary {
   runs: number;
-  /** Starts of a task. */
-  attempts: number;
+  /** Starts of a task, by workload. */
+  attempts: Record<string, number>;
   faults: Record<string, number>;
+  /** Times that a process started from one. */
+  snapshots: number;
   /** The first of each seed that had one. */
   violations: (Violation & { seed: number })[];
   digest: string;
@@ -30,21 +32,32 @@ export function runSeeds(
   options: ChaosOptions = {},
   onSeed: (soFar: ChaosSummary) => void = () => {},
 ): ChaosSummary {
-  const summary: ChaosSummary = { runs: 0, attempts: 0, faults: {}, violations: [], digest: "" };
+  const summary: ChaosSummary = {
+    runs: 0,
+    attempts: {},
+    faults: {},
+    snapshots: 0,
+    violations: [],
+    digest: "",
+  };
   const hash = createHash("sha256");
   for (const [first, last] of ranges) {
     for (let seed = first; seed <= last; seed++) {
-      const { attempts, faults, violation, digest } = runSeed(seed, options);
+      const { attempts, faults, snapshots, violation, digest } = runSeed(seed, options);
       summary.runs++;
-      summary.attempts += attempts;
-      for (const [kind, count] of Object.entries(faults)) {
-        summary.faults[kind] = (summary.faults[kind] ?? 0) + count;
-      }
+      summary.attempts = added(summary.attempts, attempts);
+      summary.faults = added(summary.faults, faults);
+      summary.snapshots += snapshots;
       if (violation) summary.violations.push({ seed, ...violation });
       hash.update(digest);
       onSeed(summary);
     }
   }
-  const faults = Object.entries(summary.faults).sort(([a], [b]) => (a < b ? -1 : 1));
-  return { ...summary, faults: Object.fromEntries(faults), digest: hash.digest("hex") };
+  return { ...summary, digest: hash.digest("hex") };
+}
+
+/** In the order of their names. */
+function added(a: Record<string, number>, b: Record<string, number>): Record<string, number> {
+  const names = Object.keys({ ...a, ...b }).sort();
+  return Object.fromEntries(names.map((name) => [name, (a[name] ?? 0) + (b[name] ?? 0)]));
 }

@@ -1,12 +1,12 @@
 /** What one seed draws: a cluster, its roles and its jobs. Every job can finish on that cluster. */
 
-import { POLICIES } from "../../actors/settings.ts";
-import type { ComponentFile } from "../../job-file/job.ts";
-import type { RoleChange } from "../../protocol/requests.ts";
-import { fromQuantities } from "../../protocol/resources.ts";
-import { type OnPreempt, PREEMPTION_WAYS } from "../../protocol/slot.ts";
-import type { AgentOptions, ClusterOptions } from "../cluster.ts";
-import type { Random, Range } from "../random.ts";
+import { POLICIES } from "../../src/actors/settings.ts";
+import type { ComponentFile } from "../../src/job-file/job.ts";
+import type { RoleChange } from "../../src/protocol/requests.ts";
+import { fromQuantities } from "../../src/protocol/resources.ts";
+import { type OnPreempt, PREEMPTION_WAYS } from "../../src/protocol/slot.ts";
+import type { AgentOptions, ClusterOptions } from "../../src/simulator/cluster.ts";
+import type { Random, Range } from "../../src/simulator/random.ts";
 
 /** Jobs arrive and faults strike for this long. */
 export const STORM_MS = 12_000;

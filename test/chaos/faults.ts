@@ -1,9 +1,9 @@
-import type { Effect } from "../../actors/actor.ts";
-import { kindOf } from "../../protocol/address.ts";
-import type { SimulatedCluster } from "../cluster.ts";
-import { STORE } from "../network.ts";
-import type { Random } from "../random.ts";
-import type { Shell } from "../shell.ts";
+import type { Effect } from "../../src/actors/actor.ts";
+import { kindOf } from "../../src/protocol/address.ts";
+import type { SimulatedCluster } from "../../src/simulator/cluster.ts";
+import { STORE } from "../../src/simulator/network.ts";
+import type { Random } from "../../src/simulator/random.ts";
+import type { Shell } from "../../src/simulator/shell.ts";
 import { STORM_MS } from "./scenario.ts";
 
 /** How long the faults of one seed may leave a frame on its way. */

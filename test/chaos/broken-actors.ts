@@ -3,8 +3,8 @@ import type { Actor, Effect, Input } from "../../src/actors/actor.ts";
 import type { Request } from "../../src/protocol/requests.ts";
 import { add } from "../../src/protocol/resources.ts";
 import type { TaskPage } from "../../src/protocol/views.ts";
-import type { Invariant } from "../../src/simulator/chaos/checker.ts";
 import { type Actors, REAL_ACTORS as real } from "../../src/simulator/cluster.ts";
+import type { Invariant } from "./checker.ts";
 
 interface Flaw {
   input?(input: Input): Input | Input[];

@@ -1,0 +1,178 @@
+/**
+ * Judges a run by what hosts, the bus and users see, and never by an actor's own state. What holds
+ * of every task is here; each workload adds checks of its own.
+ */
+import { type Address, kindOf } from "../../src/protocol/address.ts";
+import type { Frame } from "../../src/protocol/frame.ts";
+import type { Refusal } from "../../src/protocol/requests.ts";
+import { add, describe, fits, NONE, type Resources } from "../../src/protocol/resources.ts";
+import type { SimulatedCluster } from "../../src/simulator/cluster.ts";
+import type { Run, WorldEvent } from "../../src/simulator/events.ts";
+import type { Scenario } from "./scenario.ts";
+import { variableOf } from "./workloads/outcomes.ts";
+
+/** See docs/simulator.md. */
+export type Invariant =
+  | "no-overcommit"
+  | "one-leader-per-epoch"
+  | "attempt-starts-once"
+  | "one-copy"
+  | "one-outcome"
+  | "outcome-is-true"
+  | "no-extra-runs"
+  | "job-remembered"
+  | "one-job-per-key"
+  | "constraints-hold"
+  | "one-generation"
+  | "service-has-count"
+  | "running-is-true"
+  | "addresses-are-current"
+  | "outcome-is-heard"
+  | "updates-in-order"
+  | "snapshot-is-whole"
+  | "work-finishes"
+  | "nothing-held"
+  | "no-failure";
+
+export interface Violation {
+  readonly invariant: Invariant;
+  readonly atMs: number;
+  readonly message: string;
+}
+
+/** What the common checks must know of a task. */
+export interface TaskFacts {
+  readonly role: string;
+  readonly maySuspend: boolean;
+}
+
+/** Faults that can excuse nothing. */
+const HARMLESS = new Set(["clock-step", "duplication"]);
+
+export class Checker {
+  /** The first: later ones tend to follow from it. */
+  violation: Violation | null = null;
+  /** What has happened so far that may excuse something. */
+  isCalm = true;
+  hasDrained = false;
+  agentStops = 0;
+  /** An executor has died, or the master has given up an agent. */
+  mayHaveLostTasks = false;
+
+  readonly #cluster: SimulatedCluster;
+  readonly #scenario: Scenario;
+  readonly #leaders = new Map<number, Address>();
+  readonly #attempts = new Set<string>();
+  readonly #facts = new Map<Run, TaskFacts>();
+  readonly #latestRuns = new Map<string, Run>();
+  readonly #ids = new Map<string, string>();
+
+  constructor(cluster: SimulatedCluster, scenario: Scenario) {
+    this.#cluster = cluster;
+    this.#scenario = scenario;
+    cluster.observe((event) => this.#observe(event));
+  }
+
+  fail(invariant: Invariant, message: string): void {
+    this.violation ??= { invariant, atMs: this.#cluster.nowMs, message };
+  }
+
+  /** From anywhere. A job's name is its key. */
+  sawJob(key: string, id: string): void {
+    if (this.#ids.get(key) === id) return;
+    for (const [otherKey, otherId] of this.#ids) {
+      if (otherKey === key) this.fail("one-job-per-key", `${key} made jobs ${otherId} and ${id}`);
+      if (otherId === id) this.fail("one-job-per-key", `${otherKey} and ${key} share the id ${id}`);
+    }
+    this.#ids.set(key, id);
+  }
+
+  sawRefusal(request: string, { code, message }: Refusal): void {
+    const isForgotten = code === "not-found" && !request.endsWith("Agent");
+    this.fail(isForgotten ? "job-remembered" : "no-failure", `${request} was refused: ${message}`);
+  }
+
+  /** Every start of every task. */
+  sawRun(run: Run, facts: TaskFacts | undefined): void {
+    this.#startOnce(`${run.process.task} of ${run.process.framework}`);
+    if (facts) this.#facts.set(run, facts);
+    this.#checkMachine(run);
+    // Under faults, attempts that were given up as lost may still run.
+    if (facts && this.isCalm) this.#checkLimit(run, facts);
+  }
+
+  /** The start of an attempt of `task`, which belongs to the job with that key. */
+  sawAttempt(run: Run, key: string, task: string): void {
+    this.sawJob(key, String(variableOf(run.process, "ALLOT_JOB_ID")));
+    this.#startOnce(`attempt ${variableOf(run.process, "ALLOT_ATTEMPT")} of ${task}`);
+    const before = this.#latestRuns.get(task);
+    this.#latestRuns.set(task, run);
+    if (before?.exit !== null || !this.isCalm) return;
+    this.fail("one-copy", `${task} started on ${run.machine}, and runs on ${before.machine}`);
+  }
+
+  #startOnce(attempt: string): void {
+    if (this.#attempts.has(attempt)) this.fail("attempt-starts-once", `${attempt} started twice`);
+    this.#attempts.add(attempt);
+  }
+
+  #observe(event: WorldEvent): void {
+    if (event.type === "sent") {
+      this.#checkLeader(event.name, event.frame);
+    } else if (event.type === "fault") {
+      if (!HARMLESS.has(event.kind)) this.isCalm = false;
+      if (event.kind === "agent-stop") this.agentStops++;
+      this.mayHaveLostTasks ||=
+        event.kind === "power-loss" ||
+        event.kind === "agent-stop" ||
+        (event.kind === "crash" && event.detail.endsWith("/executor"));
+    } else if (event.type === "stepped") {
+      this.mayHaveLostTasks ||= event.effects.some(
+        (effect) => effect.type === "log" && effect.message === "an agent is lost",
+      );
+    } else if (event.type === "exited" && event.error !== undefined) {
+      this.fail("no-failure", `${event.name} gave up: ${event.error}`);
+    }
+  }
+
+  #checkLeader(name: string, frame: Frame): void {
+    if (frame.type !== "announce" && frame.type !== "welcome") return;
+    const { address } = this.#cluster.process(name);
+    if (kindOf(address) !== "master") return;
+    const leader = this.#leaders.get(frame.epoch) ?? address;
+    this.#leaders.set(frame.epoch, leader);
+    if (leader === address) return;
+    this.fail("one-leader-per-epoch", `${leader} and ${address} both led epoch ${frame.epoch}`);
+  }
+
+  #checkMachine({ machine: name }: Run): void {
+    const machine = this.#cluster.machines.get(name);
+    if (!machine) return;
+    const { running, resources } = machine;
+    const used = this.#total(running);
+    if (!fits(used, resources)) {
+      this.fail("no-overcommit", `${name} runs ${describe(used)} on ${describe(resources)}`);
+    }
+    const gpus = running.flatMap((run) => run.process.gpus);
+    if (new Set(gpus).size < gpus.length) this.fail("no-overcommit", `${name} lent a GPU twice`);
+  }
+
+  #checkLimit({ process }: Run, { role }: TaskFacts): void {
+    const limit = this.#scenario.roles.get(role)?.limit;
+    if (!limit) return;
+    const running = [...this.#cluster.machines.values()].flatMap((machine) => machine.running);
+    const own = running.filter((run) => this.#facts.get(run)?.role === role);
+    if ((this.#total(own).cpus ?? 0) <= (limit.cpus ?? 0)) return;
+    this.fail("constraints-hold", `${process.task} started beyond the limit of ${role}`);
+  }
+
+  /** A suspended task holds no CPUs, even if it is then thawed to be ended. */
+  #total(runs: readonly Run[]): Resources {
+    return runs.reduce((sum, run) => {
+      const { process, frozen, disturbedBy, exit } = run;
+      const isEnding = disturbedBy !== null || exit !== null;
+      const isExcused = this.#facts.get(run)?.maySuspend && (frozen || isEnding);
+      return add(sum, isExcused ? { ...process.resources, cpus: 0 } : process.resources);
+    }, NONE);
+  }
+}
