@@ -204,7 +204,8 @@ function isCapped(pass: Pass, queued: QueuedDemand, wanted: Resources): boolean 
   }
   const over = pastLimit(role, wanted, claimed);
   if (isNone(over)) return false;
-  const couldRun = isNone(pastLimit(role, wanted, NONE)) && sitesFor(pass.state, queued) !== null;
+  const couldRun =
+    isNone(pastLimit(role, wanted, role.permanent)) && sitesFor(pass.state, queued) !== null;
   if (couldRun) pass.capped.set(role, add(capped, over));
   return true;
 }

@@ -174,7 +174,7 @@ function lendAll(pass: Pass, queued: QueuedDemand, tasks: number): number {
 function capBatchWork(pass: Pass, queued: QueuedDemand): void {
   const { role } = queued.share;
   const wanted = wantedBy(queued);
-  if (waitingTasks(queued) === 0 || !isNone(pastLimit(role, wanted, NONE))) return;
+  if (waitingTasks(queued) === 0 || !isNone(pastLimit(role, wanted, role.permanent))) return;
   pass.capped.set(role, add(pass.capped.get(role) ?? NONE, pastLimit(role, wanted)));
 }
 

@@ -39,6 +39,7 @@ function account(
   }
   share.used = add(share.used, amount, sign);
   role.used = add(role.used, amount, sign);
+  if (isPermanent(grant)) role.permanent = add(role.permanent, amount, sign);
   if (isInteractive(grant)) state.interactiveUsed = add(state.interactiveUsed, amount, sign);
   if (slot?.leaving) {
     node.leaving = add(node.leaving, amount, sign);
@@ -50,6 +51,11 @@ function account(
 
 export function isInteractive({ slot, queued }: Grant): boolean {
   return (slot ?? queued?.demand)?.interactive === true;
+}
+
+/** A service with no time limit. Nothing is kept waiting for it to end. */
+export function isPermanent({ slot, durationMs }: Grant): boolean {
+  return slot?.service === true && !slot.leaving && durationMs === Infinity;
 }
 
 /** An offer for no task yet; see `growOffer`. */

@@ -16,7 +16,7 @@ import { advance } from "../statecharts/chart.ts";
 import { type HoldEvent, holdChart } from "../statecharts/hold.ts";
 import { isWaiting } from "./demands.ts";
 import { tasksIn } from "./fits.ts";
-import { endMs } from "./grants.ts";
+import { endMs, isPermanent } from "./grants.ts";
 import { ceilingFor } from "./nodes.ts";
 import { fairShareOf, type Holding, type Pass, roomOn, type Shadow, wakeAt } from "./pass.ts";
 import {
@@ -110,12 +110,15 @@ function project(pass: Pass, { queued, sites }: Holding): Shadow {
   const free = new Map<Node, Resources>();
   const ends: { grant: Grant; atMs: number; rank: number }[] = [];
   const anchor = queued.hold?.anchor ?? pass.state.serial;
+  let hasServices = false;
   let surplus = -widthOf(queued);
   for (const node of sites) {
     const room = roomOn(pass, node, durationOf(queued));
     free.set(node, room);
     surplus += tasksIn(queued, room);
     for (const grant of node.grants) {
+      hasServices ||= isPermanent(grant);
+      if (isPermanent(grant)) continue;
       // Of tasks with no limit, the young tend to end first. Those that started after the hold
       // come last, so that the hold waits for the same tasks in every pass.
       const rank = grant.serial <= anchor ? -grant.serial : grant.serial;
@@ -133,6 +136,8 @@ function project(pass: Pass, { queued, sites }: Holding): Shadow {
     surplus += tasksIn(queued, after) - tasksIn(queued, before);
     atMs = endsAtMs;
   }
+  // It could start only if a service ended, so it holds nothing.
+  if (surplus < 0 && hasServices) free.clear();
   return surplus < 0 ? { atMs: Infinity, free, surplus: 0 } : { atMs, free, surplus };
 }
 

@@ -31,6 +31,7 @@ export function roleNamed(state: Allocator, name: string): Role {
     shares: new Map(),
     used: NONE,
     leaving: NONE,
+    permanent: NONE,
     suspended: new Set(),
     servedAt: 0,
     blocked: null,

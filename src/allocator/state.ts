@@ -64,6 +64,8 @@ export interface Role {
   readonly shares: Map<string, Share>;
   used: Resources;
   leaving: Resources;
+  /** The part of `used` that services keep until somebody stops them. */
+  permanent: Resources;
   readonly suspended: Set<Grant>;
   /** Breaks ties, so that equals take turns. */
   servedAt: number;

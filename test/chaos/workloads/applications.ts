@@ -70,6 +70,8 @@ export class Applications implements Workload {
     this.#stormEndsAtMs = cluster.nowMs + STORM_MS;
     const create = (instance: string) => createApps({ instance, link: FRAMEWORK_LINK });
     cluster.start({ name: "apps-1", create, disk: cluster.disk("apps") });
+    // By that policy, a job that needs a service's CPUs rightly keeps all later ones waiting.
+    if (scenario.options.settings?.policy === "fcfs") return;
     for (let left = random.int(1, 2); left > 0; left--) {
       const app: Application = {
         name: `app-${left}`,
