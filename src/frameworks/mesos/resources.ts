@@ -1,13 +1,14 @@
 /** allot's offers and resources, in Mesos's words. */
-import { isIP } from "node:net";
-import type { Offer } from "../protocol/demand.ts";
-import { type Quantities, toQuantities } from "../protocol/resources.ts";
+import * as z from "zod";
+import type { Offer } from "../../protocol/demand.ts";
+import { type Quantities, toQuantities } from "../../protocol/resources.ts";
 import { can, type FrameworkInfo, type Resource } from "./messages.ts";
 
 /** Many frameworks decline an offer with no disk. Unless an agent declares some, it is not counted. */
 const NOMINAL_DISK_MB = 100_000;
 /** Where Mesos agents listen. Clients need an address in an offer, but nothing answers there. */
 const AGENT_PORT = 5051;
+const ipSchema = z.union([z.ipv4(), z.ipv6()]);
 
 function rangesOf(ports: readonly number[]): { begin: number; end: number }[] {
   const ranges: { begin: number; end: number }[] = [];
@@ -44,7 +45,7 @@ export function toOffer(info: FrameworkInfo, offer: Offer): object {
   const quantities = { disk: NOMINAL_DISK_MB, ...toQuantities(offer.resources) };
   const address = {
     hostname: offer.host,
-    ip: isIP(offer.host) ? offer.host : "127.0.0.1",
+    ip: ipSchema.safeParse(offer.host).success ? offer.host : "127.0.0.1",
     port: AGENT_PORT,
   };
   return {

@@ -1,4 +1,4 @@
-/** Mesos's messages as the adapter holds them: its JSON form, with enum names and base64 bytes. */
+/** Mesos's messages as allot holds them: its JSON form, with enum names and base64 bytes. */
 
 export interface Id {
   value: string;
@@ -85,7 +85,7 @@ export interface TaskName {
   agent_id?: Id;
 }
 
-export interface Call {
+export interface MesosCall {
   type?: string;
   framework_id?: Id;
   subscribe?: Subscribe;
@@ -99,23 +99,18 @@ export interface Call {
   suppress?: { roles: string[] };
 }
 
+export type MesosEvent =
+  | { type: "SUBSCRIBED" }
+  | { type: "OFFERS"; offers: { offers: object[] } }
+  | { type: "RESCIND"; rescind: { offer_id: Id } }
+  | { type: "UPDATE"; update: { status: TaskStatus } }
+  | { type: "FAILURE"; failure: { agent_id: Id } }
+  | { type: "ERROR"; error: { message: string } };
+
 export function can({ capabilities }: FrameworkInfo, capability: string): boolean {
   return capabilities.some(({ type }) => type === capability);
 }
 
 export function rolesOf(info: FrameworkInfo): string[] {
   return can(info, "MULTI_ROLE") ? info.roles : [info.role ?? "*"];
-}
-
-/** Answered with this status, and the message as plain text. */
-export class Refusal extends Error {
-  override readonly name = "Refusal";
-  readonly status: number;
-  readonly headers: Readonly<Record<string, string>>;
-
-  constructor(status: number, message: string, headers: Record<string, string> = {}) {
-    super(message);
-    this.status = status;
-    this.headers = headers;
-  }
 }

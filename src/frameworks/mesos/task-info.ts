@@ -1,6 +1,6 @@
 /** Turns a TaskInfo into a slot and a program, or says what is wrong with it. */
-import type { Launch } from "../protocol/messages.ts";
-import { fits, fromQuantities, isKeyName, isNone, type Resources } from "../protocol/resources.ts";
+import type { Launch } from "../../protocol/messages.ts";
+import { fits, fromQuantities, isKeyName, isNone, type Resources } from "../../protocol/resources.ts";
 import type { CommandInfo, TaskInfo } from "./messages.ts";
 
 const DEFAULT_GRACE_MS = 3000;
@@ -68,12 +68,15 @@ export function toLaunch(task: TaskInfo, available: Available, user: string): La
   };
 }
 
+export function isTaskId(id: string): boolean {
+  const bytes = new TextEncoder().encode(id).length;
+  return bytes <= 255 && !["", ".", ".."].includes(id) && !/[/\\\p{Cc}]/u.test(id);
+}
+
 function findProblem(task: TaskInfo, { agentId }: Available, user: string): string | undefined {
   const { command, container, kill_policy, max_completion_time } = task;
-  const id = task.task_id.value;
-  if (["", ".", ".."].includes(id) || Buffer.byteLength(id) > 255 || /[/\\\p{Cc}]/u.test(id)) {
+  if (!isTaskId(task.task_id.value))
     return "A task's id must be 1 to 255 bytes, with no slash or control character";
-  }
   if (task.agent_id.value !== agentId) return `The offers are for agent ${agentId}`;
   const unsupported = Object.entries({
     executor: task.executor,
