@@ -14,6 +14,7 @@ import { MAX_SETTLE_MS, Users } from "./users.ts";
 import { Applications } from "./workloads/applications.ts";
 import { Jobs } from "./workloads/jobs.ts";
 import { LibraryFramework } from "./workloads/library.ts";
+import { MesosFramework } from "./workloads/mesos.ts";
 import type { PlannedTask, Setting, Workload } from "./workloads/workload.ts";
 
 /**
@@ -23,6 +24,7 @@ import type { PlannedTask, Setting, Workload } from "./workloads/workload.ts";
 export const WORKLOADS = {
   applications: { Kind: Applications, chance: 0.4, stream: 6 },
   library: { Kind: LibraryFramework, chance: 0.25, stream: 8 },
+  mesos: { Kind: MesosFramework, chance: 0.25, stream: 10 },
   jobs: { Kind: Jobs, chance: 1, stream: 2 },
 };
 export type WorkloadName = keyof typeof WORKLOADS;

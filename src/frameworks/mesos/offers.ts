@@ -74,7 +74,8 @@ export function acceptOffers(
   const [first] = offers;
   const isWhole = new Set(offers).size === offer_ids.length;
   if (first === undefined || !isWhole || offers.some((offer) => keyOf(offer) !== keyOf(first))) {
-    const message = "The offers are no longer valid, are repeated, or are not of one agent and role";
+    const message =
+      "The offers are no longer valid, are repeated, or are not of one agent and role";
     for (const task of [...tasks, ...grouped]) refuse(turn, state, task, "INVALID_OFFERS", message);
     for (const id of ids) decline(state.driver, id, 0);
     return;
@@ -101,7 +102,8 @@ function planLaunches(
   for (const task of tasks) {
     const id = task.task_id.value;
     let launch = toLaunch(task, { ...fixed, resources: left }, state.owner.user);
-    if (state.tasks.has(id) || state.driver.attempts.has(id)) launch = `The task id ${id} is in use`;
+    if (state.tasks.has(id) || state.driver.attempts.has(id))
+      launch = `The task id ${id} is in use`;
     if (state.tasks.size >= MAX_TASKS)
       launch = `A framework may have ${MAX_TASKS} tasks, ended ones included until they are acknowledged`;
     if (typeof launch === "string") {
@@ -144,7 +146,11 @@ function setFilter(
   { refuse_seconds: asked = -1 }: Filters = {},
 ): void {
   const seconds = asked < 0 ? DEFAULT_REFUSAL_SECONDS : Math.min(asked, MAX_REFUSAL_SECONDS);
-  state.filters.set(keyOf(offer), { role: offer.demand, resources, untilMs: nowMs + 1000 * seconds });
+  state.filters.set(keyOf(offer), {
+    role: offer.demand,
+    resources,
+    untilMs: nowMs + 1000 * seconds,
+  });
 }
 
 function keyOf({ demand, agentId }: Offer): string {

@@ -30,7 +30,8 @@ export function lookUp(
   agents: ReadonlySet<string>,
 ): void {
   for (const name of names) pose(turn, state, name, kills, agents);
-  if (!names.some(({ task_id, agent_id }) => !agent_id && state.questions.has(task_id.value))) return;
+  if (!names.some(({ task_id, agent_id }) => !agent_id && state.questions.has(task_id.value)))
+    return;
   for (const agent of agents) {
     if (state.surveyed.has(agent)) continue;
     state.surveyed.add(agent);
@@ -83,7 +84,8 @@ export function hearUpdate(
 /** At the end of a step, as an agent's answer to a probe comes before the rest of its list. */
 export function answerSurveyed(turn: Turn, state: MesosScheduler): void {
   if (state.awaited.size > 0) return;
-  for (const [id, { agentId }] of state.questions) if (agentId === undefined) answer(turn, state, id);
+  for (const [id, { agentId }] of state.questions)
+    if (agentId === undefined) answer(turn, state, id);
 }
 
 function answer(turn: Turn, state: MesosScheduler, id: string): void {
@@ -94,7 +96,11 @@ function answer(turn: Turn, state: MesosScheduler, id: string): void {
   const task = state.tasks.get(id);
   if (task === undefined) {
     const told = agentId === undefined ? "TASK_UNKNOWN" : "TASK_GONE";
-    const verdict = { state: told, reason: "REASON_RECONCILIATION", message: "The task is unknown" };
+    const verdict = {
+      state: told,
+      reason: "REASON_RECONCILIATION",
+      message: "The task is unknown",
+    };
     sendStatus(state, statusOf(turn, { id, agentId }, verdict));
   } else if (!kills) {
     reportTask(turn, state, task);

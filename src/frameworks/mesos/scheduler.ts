@@ -134,12 +134,14 @@ function obey(
   state: MesosScheduler,
   { call, agents }: MesosScheduler["calls"][number],
 ): void {
-  const named = (roles: string[] = []): string[] => (roles.length > 0 ? roles : rolesOf(state.info));
+  const named = (roles: string[] = []): string[] =>
+    roles.length > 0 ? roles : rolesOf(state.info);
   const { type, accept, decline, acknowledge: ack, reconcile, update_framework: update } = call;
   if (type === "ACCEPT" && accept) acceptOffers(turn, state, accept);
   if (type === "DECLINE" && decline) declineOffers(turn, state, decline);
   if (type === "REVIVE") revive(state, named(call.revive?.roles));
-  if (type === "SUPPRESS") for (const role of named(call.suppress?.roles)) state.suppressed.add(role);
+  if (type === "SUPPRESS")
+    for (const role of named(call.suppress?.roles)) state.suppressed.add(role);
   if (type === "ACKNOWLEDGE" && ack) acknowledge(turn, state, ack.task_id.value, ack.uuid);
   if (type === "KILL" && call.kill) lookUp(turn, state, [call.kill], true, agents);
   if (type === "TEARDOWN") state.leaving = "teardown";

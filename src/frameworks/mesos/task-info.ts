@@ -1,6 +1,12 @@
 /** Turns a TaskInfo into a slot and a program, or says what is wrong with it. */
 import type { Launch } from "../../protocol/messages.ts";
-import { fits, fromQuantities, isKeyName, isNone, type Resources } from "../../protocol/resources.ts";
+import {
+  fits,
+  fromQuantities,
+  isKeyName,
+  isNone,
+  type Resources,
+} from "../../protocol/resources.ts";
 import type { CommandInfo, TaskInfo } from "./messages.ts";
 
 const DEFAULT_GRACE_MS = 3000;

@@ -25,7 +25,13 @@ export function statusOf(
   verdict: Verdict,
 ): TaskStatus {
   const agent = agentId !== undefined && { agent_id: { value: agentId } };
-  return { task_id: { value: id }, source: "SOURCE_MASTER", timestamp: wallMs / 1000, ...agent, ...verdict };
+  return {
+    task_id: { value: id },
+    source: "SOURCE_MASTER",
+    timestamp: wallMs / 1000,
+    ...agent,
+    ...verdict,
+  };
 }
 
 export function stateOf({ statuses }: MesosTask): string {
@@ -34,7 +40,10 @@ export function stateOf({ statuses }: MesosTask): string {
 
 export function sendStatus({ info, events }: MesosScheduler, status: TaskStatus): void {
   const isLost = PARTITION_STATES.includes(status.state) && !can(info, "PARTITION_AWARE");
-  events.push({ type: "UPDATE", update: { status: isLost ? { ...status, state: "TASK_LOST" } : status } });
+  events.push({
+    type: "UPDATE",
+    update: { status: isLost ? { ...status, state: "TASK_LOST" } : status },
+  });
 }
 
 export function addTask(
@@ -60,7 +69,8 @@ export function takeUpdate(
 ): void {
   const task = state.tasks.get(update.task) ?? addTask(state, update.task, agentId ?? "");
   if (update.startedAt !== undefined) moveTask(turn, state, task, "started");
-  if (isEnding(update)) moveTask(turn, state, task, agentId ? "ended" : "refused", verdictOf(update));
+  if (isEnding(update))
+    moveTask(turn, state, task, agentId ? "ended" : "refused", verdictOf(update));
 }
 
 /** `verdict` is for an event that ends it. */
@@ -86,7 +96,9 @@ export function moveTask(
         tell(verdict as Verdict);
         break;
       case "tellRefused":
-        task.statuses.push(statusOf(turn, task, { ...(verdict as Verdict), source: "SOURCE_MASTER" }));
+        task.statuses.push(
+          statusOf(turn, task, { ...(verdict as Verdict), source: "SOURCE_MASTER" }),
+        );
         sendStatus(state, task.statuses[0] as TaskStatus);
         break;
       case "kill":

@@ -6,8 +6,9 @@ import { MAX_FINISH_MS, MAX_SETTLE_MS } from "../users.ts";
 import { hasSucceeded } from "./outcomes.ts";
 import type { PlannedTask, Setting } from "./workload.ts";
 
-/** `returned`: it was preempted or never started. After that or `lost`, its work is launched again. */
-export type Outcome = "succeeded" | "failed" | "killed" | "returned" | "lost";
+/** After these its work is launched again. `returned`: it was preempted, or never started. */
+const UNDONE = ["returned", "lost", "unknown"] as const;
+export type Outcome = "succeeded" | "failed" | "killed" | (typeof UNDONE)[number];
 
 interface Launched {
   outcome: Outcome | null;
@@ -67,7 +68,7 @@ export class OwnWork {
     const untruth = this.#findUntruth(task, outcome, exitCode);
     if (untruth)
       this.#setting.checker.fail("outcome-is-true", `${id} is ${outcome}, but ${untruth}`);
-    if (outcome === "returned" || outcome === "lost") this.giveUp(id);
+    if (UNDONE.some((one) => one === outcome)) this.giveUp(id);
     task.outcome ??= outcome;
     task.isSettled = true;
   }
@@ -118,10 +119,16 @@ export class OwnWork {
     return task;
   }
 
-  #findUntruth({ run, isKilled }: Launched, outcome: Outcome, exitCode: number | null) {
+  #findUntruth(
+    { run, isKilled, outcome: earlier }: Launched,
+    outcome: Outcome,
+    exitCode: number | null,
+  ) {
     const { mayHaveLostTasks, agentStops } = this.#setting.checker;
     const seen = run === null ? "it never started" : `it ended as ${JSON.stringify(run.exit)}`;
-    if (outcome === "lost" && mayHaveLostTasks) return undefined;
+    if ((outcome === "lost" || outcome === "unknown") && mayHaveLostTasks) return undefined;
+    // A task is forgotten once its outcome is acknowledged.
+    if (outcome === "unknown" && earlier !== null) return undefined;
     if (run?.exit === null) return "it still runs";
     switch (outcome) {
       case "succeeded":
