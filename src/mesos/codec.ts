@@ -1,7 +1,7 @@
 /** Mesos's two encodings. Its JSON is not proto3's, and is lenient on input. */
 import protobuf from "protobufjs";
 import { DESCRIPTORS } from "./descriptors.ts";
-import { Refusal } from "./messages.ts";
+import { Refusal } from "./refusal.ts";
 
 export const JSON_TYPE = "application/json";
 export const PROTOBUF_TYPE = "application/x-protobuf";

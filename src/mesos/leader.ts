@@ -5,7 +5,7 @@ import type * as view from "../protocol/views.ts";
 import type { Logger } from "../runtime/log.ts";
 import type { Bus } from "../runtime/ports.ts";
 import { createRequester, type Requester, serveRequests } from "../runtime/requests.ts";
-import { Refusal } from "./messages.ts";
+import { Refusal } from "./refusal.ts";
 
 const TIMEOUT_MS = 1000;
 /** Calls come in bursts, and one answer does for all of a burst. */

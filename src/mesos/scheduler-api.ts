@@ -2,18 +2,25 @@
 import { randomUUID } from "node:crypto";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { refuseRole } from "../frameworks/library/access.ts";
+import { can, type MesosCall, rolesOf, type Subscribe } from "../frameworks/mesos/messages.ts";
+import { createMesosScheduler, moveSubscription } from "../frameworks/mesos/scheduler.ts";
+import {
+  isConnected,
+  type MesosScheduler,
+  type Owner,
+  shareOf,
+  type TaskChange,
+} from "../frameworks/mesos/state.ts";
 import { type Caller, hashOf } from "../gateway/access/auth.ts";
 import type { Guard } from "../gateway/access/guard.ts";
-import { ensure, keepNewest } from "../protocol/collections.ts";
+import { keepNewest } from "../protocol/collections.ts";
 import { nameSchema } from "../protocol/demand.ts";
 import { type Logger, messageOf } from "../runtime/log.ts";
 import type { Bus } from "../runtime/ports.ts";
 import { runActor, type WakeableActor } from "../runtime/shell/shell.ts";
 import { encodingAccepted } from "./codec.ts";
-import { Framework, shareOf, type TaskObserver } from "./framework.ts";
-import { type Call, can, Refusal, rolesOf, type Subscribe } from "./messages.ts";
-import { Stream } from "./stream.ts";
-import { Subscription, type Surroundings } from "./subscription.ts";
+import { Refusal } from "./refusal.ts";
+import { HEARTBEAT_SECONDS, Stream } from "./stream.ts";
 
 const MAX_ROLES = 100;
 const MAX_RETIRED = 1000;
@@ -45,137 +52,163 @@ const NEED_PAYLOAD = [
   "UPDATE_FRAMEWORK",
 ];
 
-interface SchedulerApiOptions extends Omit<Surroundings, "retire"> {
+interface SchedulerApiOptions {
   readonly bus: Bus;
   readonly log: Logger;
   readonly guard: Guard;
-  readonly observe: TaskObserver;
+  readonly masterInfo: object;
+  observe(framework: MesosScheduler, change: TaskChange): void;
+}
+
+/** A framework's latest subscription, open or not. */
+interface Subscription {
+  readonly state: MesosScheduler;
+  readonly stream: Stream;
+  readonly actor: WakeableActor;
+  /** Gives the framework's place back to its user. */
+  readonly release: () => void;
 }
 
 export class SchedulerApi {
-  readonly frameworks = new Map<string, Framework>();
-  readonly retired = new Map<string, Framework>();
-  readonly #running = new Map<Framework, { subscription: Subscription; actor: WakeableActor }>();
-  /** What gives each framework's place back to its user. */
-  readonly #releases = new Map<string, () => void>();
+  /** Both by the framework's id. */
+  readonly subscriptions = new Map<string, Subscription>();
+  readonly retired = new Map<string, MesosScheduler>();
   readonly #options: SchedulerApiOptions;
 
   constructor(options: SchedulerApiOptions) {
     this.#options = options;
   }
 
-  /** Writes the response, or throws Refusal. */
-  serve(call: Call, caller: Caller, request: IncomingMessage, response: ServerResponse): void {
+  /** Writes the response, or throws Refusal. KILL and RECONCILE need the ids of the `agents`. */
+  serve(
+    call: MesosCall,
+    agents: ReadonlySet<string>,
+    caller: Caller,
+    request: IncomingMessage,
+    response: ServerResponse,
+  ): void {
     checkCall(call);
+    this.retireRemoved();
+    const { guard } = this.#options;
     const streamId = request.headers["mesos-stream-id"];
-    this.retireExpired();
+    const target = call.framework_id?.value ?? "";
+    const known = this.subscriptions.get(target);
+    const audited = (denial: string | undefined): string | undefined => {
+      if (denial) guard.auditor.refused({ caller, request, action: "mesosCall", target }, denial);
+      return denial;
+    };
     if (call.type === "SUBSCRIBE" && call.subscribe) {
       const encoding = encodingAccepted(request.headers.accept);
       if (streamId !== undefined)
         throw new Refusal(400, "Subscribe calls should not include the 'Mesos-Stream-Id' header");
-      const framework = this.#find(call.subscribe, caller);
+      if (known === undefined) guard.limiter.frameworks.check(caller.user);
       const stream = new Stream(response, "Event", encoding);
-      const denial = findDenial(call.subscribe, caller) ?? this.#findOwner(framework, caller);
-      if (denial !== undefined) this.#audit(call, caller, request, denial);
+      const denial = audited(
+        findDenial(call.subscribe, caller) ?? findOwner(target, known, caller),
+      );
       const problem = findProblem(call.subscribe) ?? denial;
       if (problem !== undefined) return stream.end(problem);
-      if (this.retired.has(framework.id)) return stream.end("Framework has been removed");
-      return this.#subscribe(framework, call.subscribe, caller, stream);
+      if (this.retired.has(target)) return stream.end("Framework has been removed");
+      return this.#subscribe(
+        target || `${randomUUID()}${markOf(caller)}`,
+        call.subscribe,
+        caller,
+        stream,
+      );
     }
-    const framework = this.frameworks.get(call.framework_id?.value ?? "");
-    if (framework?.caller.user !== caller.user) throw new Refusal(400, "Framework cannot be found");
-    const running = this.#running.get(framework);
-    if (running === undefined) throw new Refusal(403, "Framework is not subscribed");
-    if (streamId !== framework.stream?.id)
+    if (known?.state.owner.user !== caller.user)
+      throw new Refusal(400, "Framework cannot be found");
+    const { state, stream, actor } = known;
+    if (!isConnected(state)) throw new Refusal(403, "Framework is not subscribed");
+    if (streamId !== stream.id)
       throw new Refusal(400, "The 'Mesos-Stream-Id' header is missing, or not the current one");
     checkSupported(call);
-    if (call.type === "UPDATE_FRAMEWORK" && call.update_framework) {
-      const denial = findDenial(call.update_framework, framework.caller);
-      if (denial !== undefined) this.#audit(call, caller, request, denial);
-      update(framework, call.update_framework, denial);
-    }
-    running.subscription.take(call);
-    running.actor.wake();
-    response.writeHead(call.type === "UPDATE_FRAMEWORK" ? 200 : 202, { "Content-Length": 0 }).end();
+    const update = call.type === "UPDATE_FRAMEWORK" ? call.update_framework : undefined;
+    if (update) checkUpdate(state, update, audited(findDenial(update, state.owner)));
+    state.calls.push({ call, agents });
+    actor.wake();
+    response.writeHead(update ? 200 : 202, { "Content-Length": 0 }).end();
   }
 
-  retireExpired(): void {
-    for (const framework of this.frameworks.values()) {
-      if (performance.now() >= framework.expiresAtMs) this.#retire(framework);
+  retireRemoved(): void {
+    for (const [id, { state, release }] of this.subscriptions) {
+      moveSubscription(state, { type: "tick", nowMs: performance.now() });
+      if (state.subscription.state !== "removed") continue;
+      release();
+      this.subscriptions.delete(id);
+      keepNewest(this.retired.set(id, state), MAX_RETIRED);
     }
   }
 
   /** For a master that no longer leads. Frameworks keep their place with the next one. */
   async dropAll(): Promise<void> {
-    const running = [...this.#running];
-    this.#running.clear();
-    for (const id of this.frameworks.keys()) this.#forget(id);
-    for (const [framework] of running) framework.stream?.end();
-    await Promise.all(running.map(([, { actor }]) => actor.close()));
+    const all = [...this.subscriptions.values()];
+    this.subscriptions.clear();
+    for (const { release } of all) release();
+    await Promise.all(all.map(({ actor }) => actor.close()));
   }
 
-  /** The framework that a subscription names, or a new one if its user has room for it. */
-  #find({ framework_info: info }: Subscribe, caller: Caller): Framework {
-    const { guard, observe } = this.#options;
-    const id = info.id?.value || `${randomUUID()}${markOf(caller)}`;
-    const known = this.frameworks.get(id);
-    if (known === undefined) guard.limiter.frameworks.check(caller.user);
-    return known ?? new Framework(id, info, caller, observe);
-  }
-
-  /** A new leader knows no framework yet, but the ids that allot makes show whose they are. */
-  #findOwner({ id, caller: owner }: Framework, caller: Caller): string | undefined {
-    const isAnothers =
-      owner.user !== caller.user || (MARK.test(id) && !id.endsWith(markOf(caller)));
-    return isAnothers ? "The framework is another user's" : undefined;
-  }
-
-  #audit(call: Call, caller: Caller, request: IncomingMessage, denial: string): void {
-    const target = call.framework_id?.value ?? "";
-    this.#options.guard.auditor.refused({ caller, request, action: "mesosCall", target }, denial);
-  }
-
-  #subscribe(framework: Framework, subscribe: Subscribe, caller: Caller, stream: Stream): void {
+  #subscribe(id: string, subscribe: Subscribe, caller: Caller, stream: Stream): void {
     const { bus, guard, log } = this.#options;
-    const { id } = framework;
-    const info = { ...subscribe.framework_info, id: { value: id } };
-    ensure(this.#releases, id, () => guard.limiter.frameworks.take(caller.user));
-    void this.#running.get(framework)?.actor.close();
-    framework.stream?.end("Framework failed over");
-    Object.assign(framework, { info, caller, stream, expiresAtMs: Infinity });
-    this.frameworks.set(id, framework);
-    const around = { ...this.#options, retire: () => this.#retire(framework) };
-    const subscription = new Subscription(framework, stream, subscribe.suppressed_roles, around);
-    const actor = runActor(subscription, { bus, log });
-    this.#running.set(framework, { subscription, actor });
-    actor.done.catch((error) => {
-      log.error({ framework: id, problem: messageOf(error) }, "a Mesos subscription failed");
-      stream.end("Internal error");
+    const earlier = this.subscriptions.get(id);
+    const release = earlier?.release ?? guard.limiter.frameworks.take(caller.user);
+    earlier?.stream.end("Framework failed over");
+    void earlier?.actor.close();
+    const { state, step, ...rest } = createMesosScheduler({
+      ...{ id, subscribe, instance: stream.id, earlier: earlier?.state },
+      owner: { user: caller.user, admin: caller.admin, roles: caller.roles },
+      uuidPrefix: Buffer.from(stream.id.replaceAll("-", ""), "hex").toString("base64", 0, 12),
     });
+    const stepAndTell: typeof step = (...args) => {
+      const effects = step(...args);
+      this.#tell(state, stream);
+      return effects;
+    };
+    const actor = runActor({ ...rest, state, step: stepAndTell }, { bus, log });
+    this.subscriptions.set(id, { state, stream, actor, release });
+    actor.done.then(
+      () => stream.end(),
+      (error) => {
+        log.error({ framework: id, problem: messageOf(error) }, "a Mesos subscription failed");
+        stream.end("Internal error");
+      },
+    );
     stream.onClose(() => {
-      if (this.#running.get(framework)?.actor !== actor) return;
-      this.#running.delete(framework);
-      framework.stream = null;
-      framework.expiresAtMs = performance.now() + framework.failoverTimeoutMs;
+      moveSubscription(state, { type: "closed", nowMs: performance.now() });
       actor.stop().catch(() => {});
     });
   }
 
-  #forget(id: string): void {
-    this.frameworks.delete(id);
-    this.#releases.get(id)?.();
-    this.#releases.delete(id);
-  }
-
-  #retire(framework: Framework): void {
-    this.#forget(framework.id);
-    this.retired.set(framework.id, framework);
-    keepNewest(this.retired, MAX_RETIRED);
-    framework.tasks.known.clear();
+  #tell(state: MesosScheduler, stream: Stream): void {
+    const { observe, masterInfo: master_info } = this.#options;
+    for (const change of state.changes.splice(0)) observe(state, change);
+    for (const event of state.events.splice(0)) {
+      if (event.type === "ERROR") stream.end(event.error.message);
+      else if (event.type !== "SUBSCRIBED") stream.send(event);
+      else {
+        const beat = { heartbeat_interval_seconds: HEARTBEAT_SECONDS };
+        stream.open({
+          ...event,
+          subscribed: { framework_id: state.info.id, ...beat, master_info },
+        });
+      }
+    }
   }
 }
 
-function checkCall(call: Call): void {
+/** A new leader knows no framework yet, but the ids that allot makes show whose they are. */
+function findOwner(
+  id: string,
+  known: Subscription | undefined,
+  caller: Caller,
+): string | undefined {
+  const isAnothers =
+    (known && known.state.owner.user !== caller.user) ||
+    (MARK.test(id) && !id.endsWith(markOf(caller)));
+  return isAnothers ? "The framework is another user's" : undefined;
+}
+
+function checkCall(call: MesosCall): void {
   const { type, framework_id, acknowledge } = call;
   if (type === undefined) throw new Refusal(400, "Expecting 'type' to be present");
   const key = type.toLowerCase();
@@ -187,12 +220,14 @@ function checkCall(call: Call): void {
   if (info && (framework_id?.value ?? "") !== (info.id?.value ?? "")) {
     throw new Refusal(400, "'framework_id' differs from 'framework_info.id'");
   }
-  if (acknowledge && Buffer.from(acknowledge.uuid, "base64").length !== 16) {
-    throw new Refusal(400, "Expecting 'uuid' to be 16 bytes");
-  }
+  if (acknowledge === undefined) return;
+  const uuid = Buffer.from(acknowledge.uuid, "base64");
+  if (uuid.length !== 16) throw new Refusal(400, "Expecting 'uuid' to be 16 bytes");
+  // Base64 has several spellings, and the scheduler compares text.
+  acknowledge.uuid = uuid.toString("base64");
 }
 
-function checkSupported({ type = "", accept }: Call): void {
+function checkSupported({ type = "", accept }: MesosCall): void {
   if (!SUPPORTED.includes(type)) throw new Refusal(501, `allot does not support the call ${type}`);
   const other = accept?.operations.find(({ type }) => type !== "LAUNCH" && type !== "LAUNCH_GROUP");
   if (other !== undefined)
@@ -220,17 +255,18 @@ function markOf({ user }: Caller): string {
   return `-u${hashOf(user).slice(0, 12)}`;
 }
 
-function findDenial({ framework_info: info }: Subscribe, caller: Caller): string | undefined {
+function findDenial({ framework_info: info }: Subscribe, caller: Owner): string | undefined {
   const denied = rolesOf(info).find((role) => refuseRole(caller, shareOf(role, caller)));
   return denied === undefined ? undefined : `Not authorized to use the role ${denied}`;
 }
 
-function update(framework: Framework, subscribe: Subscribe, denial: string | undefined): void {
-  const { framework_info: info } = subscribe;
-  const problem = findProblem(subscribe) ?? denial;
+function checkUpdate(
+  { info }: MesosScheduler,
+  update: Subscribe,
+  denial: string | undefined,
+): void {
+  const problem = findProblem(update) ?? denial;
   if (problem !== undefined) throw new Refusal(400, problem);
-  if ((info.failover_timeout ?? 0) !== (framework.info.failover_timeout ?? 0)) {
+  if ((update.framework_info.failover_timeout ?? 0) !== (info.failover_timeout ?? 0))
     throw new Refusal(400, "To change the failover timeout, subscribe again");
-  }
-  framework.info = info;
 }

@@ -4,6 +4,8 @@ import { isIPv4 } from "node:net";
 import { getRequestListener, type HttpBindings } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { Hono } from "hono";
+import type { MesosCall } from "../frameworks/mesos/messages.ts";
+import type { MesosScheduler, TaskChange } from "../frameworks/mesos/state.ts";
 import { type Caller, type Keyring, ONLY_JOINS } from "../gateway/access/auth.ts";
 import { Guard, type GuardOptions } from "../gateway/access/guard.ts";
 import { HttpError, STATUS_OF } from "../gateway/http/errors.ts";
@@ -19,12 +21,11 @@ import {
   JSON_TYPE,
   toAsciiJson,
 } from "./codec.ts";
-import type { Framework, TaskObserver } from "./framework.ts";
 import { Leadership } from "./leader.ts";
-import { type Call, Refusal } from "./messages.ts";
+import { Refusal } from "./refusal.ts";
 import { SchedulerApi } from "./scheduler-api.ts";
-import { oldViews, operatorViews, type Picture, showTask, VERSION } from "./state.ts";
 import { HEARTBEAT_SECONDS, Stream } from "./stream.ts";
+import { oldViews, operatorViews, type Picture, showTask, VERSION } from "./views.ts";
 
 const MAX_BODY_BYTES = 16 * 2 ** 20;
 const LEADER_CHECK_MS = 500;
@@ -71,8 +72,8 @@ function secretOf({ headers }: IncomingMessage): string {
   return credentials.slice(credentials.indexOf(":") + 1);
 }
 
-function maySee({ user, admin }: Caller, framework: Framework): boolean {
-  return admin || framework.caller.user === user;
+function maySee({ user, admin }: Caller, { owner }: MesosScheduler): boolean {
+  return admin || owner.user === user;
 }
 
 function asRefusal({ code, message, retryAfterSeconds }: HttpError): Refusal {
@@ -92,8 +93,6 @@ class MesosApi {
   readonly #masterInfo: Picture["masterInfo"];
   readonly #watchers = new Map<Stream, Caller>();
   readonly #timer: NodeJS.Timeout;
-  /** Agents that had not come back when last asked. */
-  #away = new Set<string>();
 
   constructor(options: MesosOptions, guard: Guard) {
     const { bus, name, instance, host, port, log } = options;
@@ -111,20 +110,11 @@ class MesosApi {
       },
       address: { hostname: host, ip: dotted, port },
     };
-    const isAway = (id?: string): boolean =>
-      id === undefined ? this.#away.size > 0 : this.#away.has(id);
     this.#options = options;
     this.#guard = guard;
     this.#masterInfo = masterInfo;
     this.#leadership = new Leadership(bus, name, instance, `${host}:${port}`, log);
-    this.#scheduler = new SchedulerApi({
-      bus,
-      log,
-      guard,
-      masterInfo,
-      isAway,
-      observe: this.#observe,
-    });
+    this.#scheduler = new SchedulerApi({ bus, log, guard, masterInfo, observe: this.#observe });
     this.#timer = setInterval(() => void this.#checkLead(), LEADER_CHECK_MS).unref();
   }
 
@@ -145,9 +135,10 @@ class MesosApi {
     route(["/redirect"], () => this.#leadership.redirect("", true));
     route(["/api/v1/scheduler"], async (request, response, path) => {
       const caller = await this.#admit(request, response, path);
-      const call = (await this.#read(caller, request, "Call")) as Call;
-      if (call.type === "RECONCILE" || call.type === "KILL") await this.#picture(caller);
-      this.#scheduler.serve(call, caller, request, response);
+      const call = (await this.#read(caller, request, "Call")) as MesosCall;
+      const mayAskAgents = call.type === "RECONCILE" || call.type === "KILL";
+      const agents = mayAskAgents ? await this.#leadership.agents() : [];
+      this.#scheduler.serve(call, new Set(agents.map(({ id }) => id)), caller, request, response);
     });
     route(["/api/v1"], this.#operate);
     route(
@@ -193,13 +184,13 @@ class MesosApi {
 
   async #picture(caller: Caller): Promise<Picture> {
     const agents = await this.#leadership.agents();
-    this.#away = new Set(agents.filter(({ state }) => state === "unreachable").map(({ id }) => id));
-    this.#scheduler.retireExpired();
-    const { frameworks, retired } = this.#scheduler;
+    this.#scheduler.retireRemoved();
+    const { subscriptions, retired } = this.#scheduler;
+    const frameworks = Array.from(subscriptions.values(), ({ state }) => state);
     return {
       masterInfo: this.#masterInfo,
       agents,
-      frameworks: [...frameworks.values()].filter((one) => maySee(caller, one)),
+      frameworks: frameworks.filter((one) => maySee(caller, one)),
       retired: [...retired.values()].filter((one) => maySee(caller, one)),
     };
   }
@@ -230,7 +221,7 @@ class MesosApi {
     });
   };
 
-  readonly #observe: TaskObserver = (framework, task, status) => {
+  readonly #observe = (framework: MesosScheduler, { task, status }: TaskChange): void => {
     for (const [stream, caller] of this.#watchers) {
       if (!maySee(caller, framework)) continue;
       const task_updated = { framework_id: { value: framework.id }, status, state: status?.state };
@@ -244,7 +235,7 @@ class MesosApi {
 
   /** Once another master leads, streams end, so that clients subscribe again and are redirected. */
   async #checkLead(): Promise<void> {
-    if (this.#scheduler.frameworks.size + this.#watchers.size === 0) return;
+    if (this.#scheduler.subscriptions.size + this.#watchers.size === 0) return;
     const { name } = this.#options;
     if (((await this.#leadership.leader()) ?? name) !== name) await this.#drop();
   }

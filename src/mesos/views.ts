@@ -1,9 +1,10 @@
 /** The read-only views: the operator API's, and the older ones under /master. */
+
+import { type Resource, rolesOf } from "../frameworks/mesos/messages.ts";
+import { toAttributes, toResources } from "../frameworks/mesos/resources.ts";
+import { isConnected, type MesosScheduler, type MesosTask } from "../frameworks/mesos/state.ts";
+import { stateOf } from "../frameworks/mesos/tasks.ts";
 import type * as view from "../protocol/views.ts";
-import type { Framework } from "./framework.ts";
-import { type Resource, rolesOf } from "./messages.ts";
-import { toAttributes, toResources } from "./offers.ts";
-import { stateOf, type Task } from "./tasks.ts";
 
 /** The release whose API this follows. Clients parse it as dotted integers. */
 export const VERSION = "1.11.0";
@@ -11,11 +12,11 @@ export const VERSION = "1.11.0";
 export interface Picture {
   readonly masterInfo: { readonly id: string; readonly pid: string; readonly hostname: string };
   readonly agents: readonly view.Agent[];
-  readonly frameworks: readonly Framework[];
-  readonly retired: readonly Framework[];
+  readonly frameworks: readonly MesosScheduler[];
+  readonly retired: readonly MesosScheduler[];
 }
 
-export function showTask(framework: Framework, task: Task): object {
+export function showTask(framework: MesosScheduler, task: MesosTask): object {
   const { name, id, agentId, resources, statuses } = task;
   const ids = {
     task_id: { value: id },
@@ -33,21 +34,15 @@ export function operatorViews({
   retired,
 }: Picture): Record<string, () => object> {
   const get_tasks = (): object => ({
-    tasks: frameworks.flatMap((one) =>
-      [...one.tasks.known.values()].map((task) => showTask(one, task)),
-    ),
+    tasks: frameworks.flatMap((one) => [...one.tasks.values()].map((task) => showTask(one, task))),
     completed_tasks: [...frameworks, ...retired].flatMap((one) =>
-      one.tasks.completed.map((task) => showTask(one, task)),
+      one.completed.map((task) => showTask(one, task)),
     ),
   });
   const get_frameworks = (): object => ({
-    frameworks: frameworks.map(({ info, stream }) => {
-      return {
-        framework_info: info,
-        active: stream !== null,
-        connected: stream !== null,
-        recovered: false,
-      };
+    frameworks: frameworks.map((one) => {
+      const active = isConnected(one);
+      return { framework_info: one.info, active, connected: active, recovered: false };
     }),
   });
   const get_agents = (): object => ({
@@ -88,7 +83,7 @@ function oldResources(resources: readonly Resource[]): object {
   return { cpus: 0, mem: 0, disk: 0, gpus: 0, ...Object.fromEntries(pairs) };
 }
 
-function oldTask(framework: Framework, task: Task): object {
+function oldTask(framework: MesosScheduler, task: MesosTask): object {
   return {
     id: task.id,
     name: task.name,
@@ -100,8 +95,8 @@ function oldTask(framework: Framework, task: Task): object {
   };
 }
 
-function oldFramework(framework: Framework) {
-  const { id, info, stream, tasks } = framework;
+function oldFramework(framework: MesosScheduler) {
+  const { id, info, tasks, completed } = framework;
   return {
     id,
     name: info.name,
@@ -109,10 +104,10 @@ function oldFramework(framework: Framework) {
     role: info.role ?? "*",
     roles: rolesOf(info),
     failover_timeout: info.failover_timeout ?? 0,
-    active: stream !== null,
-    connected: stream !== null,
-    tasks: [...tasks.known.values()].map((task) => oldTask(framework, task)),
-    completed_tasks: tasks.completed.map((task) => oldTask(framework, task)),
+    active: isConnected(framework),
+    connected: isConnected(framework),
+    tasks: [...tasks.values()].map((task) => oldTask(framework, task)),
+    completed_tasks: completed.map((task) => oldTask(framework, task)),
   };
 }
 
@@ -162,7 +157,7 @@ export function oldViews(picture: Picture): Record<string, () => object> {
     "/metrics/snapshot": () => ({
       "master/elected": 1,
       "master/slaves_active": active.length,
-      "master/frameworks_active": picture.frameworks.filter(({ stream }) => stream !== null).length,
+      "master/frameworks_active": picture.frameworks.filter(isConnected).length,
       ...Object.fromEntries(
         ["cpus", "mem", "gpus"].flatMap((name) =>
           (["total", "used"] as const).map((of) => [`master/${name}_${of}`, sum(of, name)]),

@@ -5,6 +5,7 @@ import { add } from "../../src/protocol/resources.ts";
 import type { TaskPage } from "../../src/protocol/views.ts";
 import { type Actors, REAL_ACTORS as real } from "../../src/simulator/cluster.ts";
 import type { Invariant } from "./checker.ts";
+import type { ChaosOptions } from "./run.ts";
 
 interface Flaw {
   input?(input: Input): Input | Input[];
@@ -95,7 +96,7 @@ const withFlaw = <Kind extends keyof Actors>(kind: Kind, makeFlaw: () => Flaw) =
   [kind]: (config: never) => flawed(real[kind](config), makeFlaw()),
 });
 
-export const BROKEN: Record<Invariant, [flaw: string, actors: Partial<Actors>]> = {
+const AMONG_JOBS: Partial<Record<Invariant, [flaw: string, actors: Partial<Actors>]>> = {
   "no-overcommit": [
     "an agent that counts its resources twice",
     { agent: (config) => real.agent({ ...config, resources: add({}, config.resources, 2) }) },
@@ -157,3 +158,204 @@ export const BROKEN: Record<Invariant, [flaw: string, actors: Partial<Actors>]> 
     })),
   ],
 };
+
+/** Changes each snapshot that the actor takes. */
+const withSnapshots = (kind: keyof Actors, change) => ({
+  [kind](config) {
+    const actor = real[kind](config);
+    return { ...actor, snapshot: (state) => change(actor.snapshot(state)) };
+  },
+});
+
+/** Its snapshots lag one behind. */
+function staleSnapshots(kind: keyof Actors): Partial<Actors> {
+  return {
+    [kind](config) {
+      const actor = real[kind](config);
+      const taken = [];
+      return {
+        ...actor,
+        snapshot(state) {
+          taken.push(structuredClone(actor.snapshot(state)));
+          return taken.at(-2) ?? taken[0];
+        },
+      };
+    },
+  };
+}
+
+/** Says that a task is gone as soon as it has signalled it. */
+function hasty(actor: Actor<unknown>): Actor<unknown> {
+  const exit = { reason: "signal", exitCode: 143 } as const;
+  return {
+    ...actor,
+    step(state, inputs, time) {
+      const effects = actor.step(state, inputs, time);
+      const news = effects.flatMap((effect) => {
+        if (effect.type !== "signal") return [];
+        const { framework, task } = effect;
+        return [
+          { type: "exited", framework, task, exit, lingering: false },
+          { type: "gone", framework, task, stdoutBytes: 0, stderrBytes: 0 },
+        ];
+      });
+      return news.length === 0 ? effects : [...effects, ...actor.step(state, news, time)];
+    },
+  };
+}
+
+/** Changes the messages that a scheduler hears from the master. */
+function mishearing(change): ChaosOptions["tamper"] {
+  return (actor) =>
+    flawed(actor, {
+      input(input) {
+        if (input.type !== "frame" || input.frame.type !== "data") return input;
+        return { ...input, frame: { ...input.frame, messages: input.frame.messages.map(change) } };
+      },
+    });
+}
+
+const misreadingUpdates = (change) =>
+  mishearing((message) =>
+    message.type === "updates" ? { ...message, updates: message.updates.flatMap(change) } : message,
+  );
+
+/** Changes a scheduler's state before each step, or after it. */
+function meddling({ before = (_) => {}, after = (_) => {} }): ChaosOptions["tamper"] {
+  return (actor) => ({
+    ...actor,
+    step(state, inputs, time) {
+      before(state);
+      const effects = actor.step(state, inputs, time);
+      after(state);
+      return effects;
+    },
+  });
+}
+
+const amongApplications = (actors: Partial<Actors>) => ({ only: "applications", actors }) as const;
+
+export const BROKEN: [Invariant, flaw: string, ChaosOptions][] = [
+  ...Object.entries(AMONG_JOBS).map(([invariant, [flaw, actors]]) => [
+    invariant,
+    flaw,
+    { only: "jobs", actors },
+  ]),
+  [
+    "snapshot-is-whole",
+    "a batch scheduler whose snapshots are stale",
+    { only: "jobs", actors: staleSnapshots("batch") },
+  ],
+  [
+    "snapshot-is-whole",
+    "a master whose snapshots are stale",
+    { only: "jobs", actors: staleSnapshots("master") },
+  ],
+  [
+    "snapshot-is-whole",
+    "an agent whose snapshots leave out its tasks",
+    { only: "jobs", actors: withSnapshots("agent", (snapshot) => ({ ...snapshot, tasks: [] })) },
+  ],
+  [
+    "attempt-starts-once",
+    "an instance that is started twice",
+    amongApplications({ executor: (config) => stuttering(real.executor(config)) }),
+  ],
+  [
+    "one-copy",
+    "an executor that does not wait for an old instance to stop",
+    amongApplications({ executor: (config) => hasty(real.executor(config)) }),
+  ],
+  [
+    "service-has-count",
+    "a scheduler that scales only to one",
+    amongApplications(
+      withFlaw("batch", () =>
+        misreading((request) => (request.type === "scaleJob" ? { ...request, count: 1 } : request)),
+      ),
+    ),
+  ],
+  [
+    "running-is-true",
+    "an executor that does not notice a service's crash",
+    amongApplications(
+      withFlaw("executor", () => ({
+        input: (input) => (input.type === "exited" || input.type === "gone" ? [] : input),
+      })),
+    ),
+  ],
+  [
+    "addresses-are-current",
+    "an executor that rewrites no file of addresses",
+    amongApplications(
+      withFlaw("executor", () => ({
+        effect: (effect) => (effect.type === "readdress" ? [] : effect),
+      })),
+    ),
+  ],
+  [
+    "outcome-is-true",
+    "a library that takes a failure for a success",
+    {
+      only: "library",
+      tamper: misreadingUpdates((update) =>
+        update.state === "failed" ? { ...update, state: "succeeded" } : update,
+      ),
+    },
+  ],
+  [
+    "outcome-is-heard",
+    "a library that does not ask the agents after a break",
+    {
+      only: "library",
+      tamper: mishearing((message) =>
+        message.type === "agent" ? { type: "roles", roles: [] } : message,
+      ),
+    },
+  ],
+  [
+    "updates-in-order",
+    "a library that forgets which tasks have ended",
+    { only: "library", tamper: meddling({ before: (state) => state.ended.clear() }) },
+  ],
+  [
+    "updates-in-order",
+    "a Mesos scheduler that waits for no acknowledgement",
+    {
+      only: "mesos",
+      tamper: meddling({
+        after({ events, changes }) {
+          for (const { status } of changes)
+            if (status) events.push({ type: "UPDATE", update: { status } });
+        },
+      }),
+    },
+  ],
+  [
+    "outcome-is-true",
+    "a Mesos scheduler that calls a task unknown without asking its agent",
+    {
+      only: "mesos",
+      tamper: meddling({
+        before(state) {
+          for (const { agents } of state.calls) agents.clear();
+        },
+      }),
+    },
+  ],
+  [
+    "outcome-is-true",
+    "a Mesos scheduler that lets agents forget what its framework has not heard",
+    {
+      only: "mesos",
+      tamper: meddling({
+        after({ tasks, driver }) {
+          for (const { state, id, agentId } of tasks.values()) {
+            if (state === "ended")
+              driver.actions.push({ type: "acknowledge", agent: agentId, tasks: [id] });
+          }
+        },
+      }),
+    },
+  ],
+];

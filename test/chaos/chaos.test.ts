@@ -1,17 +1,19 @@
 import { spawnSync } from "node:child_process";
 import { expect, test } from "vitest";
 import { BROKEN } from "./broken-actors.ts";
-import { runSeed } from "./run.ts";
+import { runSeed, WORKLOADS } from "./run.ts";
 import { parseSeeds, runSeeds } from "./summary.ts";
 
 const TIMEOUT_MS = 180_000;
 const MAX_SEEDS_TO_CATCH = 200;
 
 test("300 seeds meet every kind of fault, and break no invariant", { timeout: TIMEOUT_MS }, () => {
-  const { runs, attempts, faults, violations } = runSeeds([[1, 300]]);
+  const { runs, attempts, faults, snapshots, violations } = runSeeds([[1, 300]]);
   expect(violations).toEqual([]);
   expect(runs).toBe(300);
-  expect(attempts).toBeGreaterThan(10 * runs);
+  expect(attempts.jobs).toBeGreaterThan(10 * runs);
+  for (const name of Object.keys(WORKLOADS)) expect(attempts[name], name).toBeGreaterThan(runs);
+  expect(snapshots).toBeGreaterThan(runs / 4);
   expect(Object.keys(faults)).toEqual([
     "agent-stop",
     "clock-step",
@@ -30,12 +32,10 @@ test("300 seeds meet every kind of fault, and break no invariant", { timeout: TI
   ]);
 });
 
-test.each(
-  Object.entries(BROKEN).map(([invariant, [flaw, actors]]) => ({ invariant, flaw, actors })),
-)("$invariant catches $flaw", { timeout: TIMEOUT_MS }, ({ invariant, actors }) => {
+test.each(BROKEN)("%s catches %s", { timeout: TIMEOUT_MS }, (invariant, _, options) => {
   const broken = new Set();
   for (let seed = 1; seed <= MAX_SEEDS_TO_CATCH && !broken.has(invariant); seed++) {
-    broken.add(runSeed(seed, { actors }).violation?.invariant);
+    broken.add(runSeed(seed, options).violation?.invariant);
   }
   expect(broken).toContain(invariant);
 });
@@ -46,7 +46,7 @@ test.each([
   ["victims whose room is promised elsewhere", 2489],
   ["an exit that crosses a preemption", 7922],
 ])("%s breaks nothing", (_, seed) => {
-  expect(runSeed(seed).violation).toBeNull();
+  expect(runSeed(seed, { only: "jobs" }).violation).toBeNull();
 });
 
 test("a seed gives the same digest every time, traced or not, and no other seed gives it", () => {

@@ -7,6 +7,7 @@ import { ensure } from "../../src/protocol/collections.ts";
 import { MAX_PAGE, type Results } from "../../src/protocol/requests.ts";
 import type { Asking, ClusterRequestType } from "../../src/simulator/client.ts";
 import type { SimulatedCluster } from "../../src/simulator/cluster.ts";
+import type { Run } from "../../src/simulator/events.ts";
 import type { Shell } from "../../src/simulator/shell.ts";
 import type { Checker } from "./checker.ts";
 
@@ -22,10 +23,11 @@ export function checkSnapshots(cluster: SimulatedCluster, checker: Checker): { o
     if (event.type !== "opened" || event.input.snapshot === null) return;
     count.opened++;
     const shell = cluster.process(event.name);
+    const running = cluster.machines.get(event.name)?.running ?? [];
     const records = (everyRecord.get(event.disk) ?? []).map((record) => unpack(record));
     const difference = findDifference(
-      knownAfter(shell, structuredClone(event.input)),
-      knownAfter(shell, { ...event.input, snapshot: null, records }),
+      knownAfter(shell, running, structuredClone(event.input)),
+      knownAfter(shell, running, { ...event.input, snapshot: null, records }),
     );
     if (difference !== undefined) checker.fail("snapshot-is-whole", `${event.name}: ${difference}`);
   });
@@ -33,10 +35,17 @@ export function checkSnapshots(cluster: SimulatedCluster, checker: Checker): { o
 }
 
 /** What a copy of the actor would store once it has read this or, of jobs, what users would see. */
-function knownAfter({ actor, address, time }: Shell, opened: Input): unknown {
+function knownAfter({ actor, address, time }: Shell, running: Run[], opened: Input): unknown {
   const state = structuredClone(actor.state);
   actor.step(state, [opened], time);
-  if (kindOf(address) !== "framework") return unpack(pack(actor.snapshot(state)));
+  const stored = () => unpack(pack(actor.snapshot(state))) as { tasks: { id: string }[] };
+  if (kindOf(address) === "master") return stored();
+  if (kindOf(address) === "agent") {
+    // Its records hold on to ended tasks for longer, until the next launch.
+    const isRunning = ({ id }: { id: string }) =>
+      running.some(({ process }) => process.task === id);
+    return { ...stored(), tasks: stored().tasks.filter(isRunning) };
+  }
   const ask = <Type extends ClusterRequestType>(request: Asking<Type>) => {
     const frame = { type: "request", id: "check", request } as const;
     // A long journal is read over several steps, and the request waits for that.

@@ -22,6 +22,9 @@ export interface MesosTask {
   resends: number;
 }
 
+/** With no status, the task is new. */
+export type TaskChange = { readonly task: MesosTask; readonly status?: TaskStatus };
+
 export interface MesosScheduler extends Skeleton {
   readonly id: string;
   readonly owner: Owner;
@@ -35,7 +38,7 @@ export interface MesosScheduler extends Skeleton {
   readonly calls: { readonly call: MesosCall; readonly agents: ReadonlySet<string> }[];
   /** What its owner takes out after each step: for the framework, and for operators who watch. */
   readonly events: MesosEvent[];
-  readonly changes: { readonly task: MesosTask; readonly status?: TaskStatus }[];
+  readonly changes: TaskChange[];
 
   readonly tasks: Map<string, MesosTask>;
   readonly completed: MesosTask[];
@@ -49,6 +52,10 @@ export interface MesosScheduler extends Skeleton {
   suppressed: Set<string>;
   /** By role and agent. */
   readonly filters: Map<string, { role: string; resources: Resources; untilMs: number }>;
+}
+
+export function isConnected({ subscription: { state } }: MesosScheduler): boolean {
+  return state === "subscribing" || state === "subscribed";
 }
 
 /** Stock frameworks use `*`, Mesos's default role. For a user, that stands for their own. */

@@ -18,6 +18,7 @@ import type { PlannedTask, Setting, Workload } from "./workload.ts";
 const NAME = "mesos-1";
 const CPUS = { name: "cpus", type: "SCALAR", scalar: { value: 0.5 } };
 const LIVE_STATES = ["TASK_STAGING", "TASK_STARTING", "TASK_RUNNING", "TASK_KILLING"];
+const MAX_CALL_MS = 300;
 const RECONCILE_MS = 4000;
 
 interface ShownOffer {
@@ -52,7 +53,8 @@ export class MesosFramework implements Workload {
     const { cluster, users, random } = setting;
     this.#setting = setting;
     this.#work = new OwnWork("mesos", setting, (id) =>
-      this.#call({ type: "KILL", kill: this.#nameOf(id) }),
+      // Late enough not to overtake the task's ACCEPT.
+      cluster.agenda.after(MAX_CALL_MS, () => this.#call({ type: "KILL", kill: this.#nameOf(id) })),
     );
     cluster.start({ name: NAME, create: (instance) => this.#subscribe(instance) });
     // It hangs up at times. Like any process that exits, it is then started again.
@@ -109,7 +111,7 @@ export class MesosFramework implements Workload {
       stream.state.calls.push({ call, agents: new Set(agents) });
       cluster.process(NAME).wake();
     };
-    cluster.agenda.after(random.int(1, random.pick([5, 5, 300])), () => {
+    cluster.agenda.after(random.int(1, random.pick([5, 5, MAX_CALL_MS])), () => {
       if (call.type !== "KILL" && call.type !== "RECONCILE") return take([]);
       cluster.client.send({ type: "listAgents", limit: MAX_PAGE }, (answer) => {
         if ("result" in answer)

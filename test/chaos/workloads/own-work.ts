@@ -134,7 +134,8 @@ export class OwnWork {
       case "succeeded":
         return run && hasSucceeded(run) ? undefined : seen;
       case "failed":
-        return exitCode !== 0 && exitCode === run?.exit?.exitCode ? undefined : seen;
+        // One that overran a lane fails, whatever its code.
+        return exitCode === run?.exit?.exitCode && (exitCode || run.disturbedBy) ? undefined : seen;
       case "killed":
         return isKilled || agentStops > 0 ? undefined : "nobody killed it";
       default:

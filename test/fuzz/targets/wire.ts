@@ -11,7 +11,7 @@ import { packValue } from "../../../src/frameworks/library/values.ts";
 import { onFrames } from "../../../src/host/attach/stream.ts";
 import { decode, JSON_TYPE, PROTOBUF_TYPE } from "../../../src/mesos/codec.ts";
 import { DESCRIPTORS } from "../../../src/mesos/descriptors.ts";
-import { Refusal } from "../../../src/mesos/messages.ts";
+import { Refusal } from "../../../src/mesos/refusal.ts";
 import { Stream } from "../../../src/mesos/stream.ts";
 import { LEADER } from "../../../src/protocol/address.ts";
 import { decodeFrame, pack } from "../../../src/protocol/codec.ts";
