@@ -233,6 +233,8 @@ function meddling({ before = (_) => {}, after = (_) => {} }): ChaosOptions["tamp
   });
 }
 
+const amongSnapshots = (actors: Partial<Actors>) =>
+  ({ only: "jobs", snapshotChance: 1, actors }) as const;
 const amongApplications = (actors: Partial<Actors>) => ({ only: "applications", actors }) as const;
 
 export const BROKEN: [Invariant, flaw: string, ChaosOptions][] = [
@@ -244,17 +246,17 @@ export const BROKEN: [Invariant, flaw: string, ChaosOptions][] = [
   [
     "snapshot-is-whole",
     "a batch scheduler whose snapshots are stale",
-    { only: "jobs", actors: staleSnapshots("batch") },
+    amongSnapshots(staleSnapshots("batch")),
   ],
   [
     "snapshot-is-whole",
     "a master whose snapshots are stale",
-    { only: "jobs", actors: staleSnapshots("master") },
+    amongSnapshots(staleSnapshots("master")),
   ],
   [
     "snapshot-is-whole",
     "an agent whose snapshots leave out its tasks",
-    { only: "jobs", actors: withSnapshots("agent", (snapshot) => ({ ...snapshot, tasks: [] })) },
+    amongSnapshots(withSnapshots("agent", (snapshot) => ({ ...snapshot, tasks: [] }))),
   ],
   [
     "attempt-starts-once",

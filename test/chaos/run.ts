@@ -37,6 +37,8 @@ export interface ChaosOptions {
   /** Stand-ins for the real ones. */
   readonly actors?: Partial<Actors>;
   readonly tamper?: Setting["tamper"];
+  /** In place of the one that the seed draws. */
+  readonly snapshotChance?: number;
 }
 
 interface SeedResult {

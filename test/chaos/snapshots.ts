@@ -1,10 +1,13 @@
 /** A process that starts from a snapshot must know what it would have known from every record. */
 
 import type { Input } from "../../src/actors/actor.ts";
+import type { AgentState } from "../../src/actors/agent/state.ts";
+import type { MasterState } from "../../src/actors/master/master.ts";
 import { address, kindOf } from "../../src/protocol/address.ts";
-import { pack, unpack } from "../../src/protocol/codec.ts";
+import { unpack } from "../../src/protocol/codec.ts";
 import { ensure } from "../../src/protocol/collections.ts";
 import { MAX_PAGE, type Results } from "../../src/protocol/requests.ts";
+import { keyOf } from "../../src/protocol/slot.ts";
 import type { Asking, ClusterRequestType } from "../../src/simulator/client.ts";
 import type { SimulatedCluster } from "../../src/simulator/cluster.ts";
 import type { Run } from "../../src/simulator/events.ts";
@@ -34,17 +37,16 @@ export function checkSnapshots(cluster: SimulatedCluster, checker: Checker): { o
   return count;
 }
 
-/** What a copy of the actor would store once it has read this or, of jobs, what users would see. */
+/** What a copy of the actor knows once it has read this or, of jobs, what users would see. */
 function knownAfter({ actor, address, time }: Shell, running: Run[], opened: Input): unknown {
   const state = structuredClone(actor.state);
   actor.step(state, [opened], time);
-  const stored = () => unpack(pack(actor.snapshot(state))) as { tasks: { id: string }[] };
-  if (kindOf(address) === "master") return stored();
+  if (kindOf(address) === "master") return (state as MasterState).lead?.registry;
   if (kindOf(address) === "agent") {
+    const { journal } = state as AgentState;
     // Its records hold on to ended tasks for longer, until the next launch.
-    const isRunning = ({ id }: { id: string }) =>
-      running.some(({ process }) => process.task === id);
-    return { ...stored(), tasks: stored().tasks.filter(isRunning) };
+    const keys = running.map(({ process }) => keyOf(process.framework, process.task));
+    return { ...journal, attempts: keys.map((key) => journal.attempts.get(key)) };
   }
   const ask = <Type extends ClusterRequestType>(request: Asking<Type>) => {
     const frame = { type: "request", id: "check", request } as const;
@@ -76,6 +78,8 @@ function findDifference(
   path = "",
 ): string | undefined {
   if (fromRecords === undefined || fromSnapshot === fromRecords) return undefined;
+  if (fromSnapshot instanceof Map && fromRecords instanceof Map)
+    return findDifference(Object.fromEntries(fromSnapshot), Object.fromEntries(fromRecords), path);
   const isPlain = (value: unknown): value is Record<string, unknown> =>
     typeof value === "object" && value !== null;
   if (!isPlain(fromSnapshot) || !isPlain(fromRecords)) {

@@ -1,6 +1,4 @@
 /** Applications whose services crash, and users who scale, update and cancel them. */
-import { FRAMEWORK_LINK } from "../../../src/actors/settings.ts";
-import { createApps } from "../../../src/frameworks/apps/apps.ts";
 import { type JobFile, parseJob } from "../../../src/job-file/job.ts";
 import { APP_TYPES, type AppType } from "../../../src/protocol/applications.ts";
 import type { ProcessSpec } from "../../../src/protocol/process.ts";
@@ -68,8 +66,6 @@ export class Applications implements Workload {
     const { cluster, scenario, random } = setting;
     this.#setting = setting;
     this.#stormEndsAtMs = cluster.nowMs + STORM_MS;
-    const create = (instance: string) => createApps({ instance, link: FRAMEWORK_LINK });
-    cluster.start({ name: "apps-1", create, disk: cluster.disk("apps") });
     // By that policy, a job that needs a service's CPUs rightly keeps all later ones waiting.
     if (scenario.options.settings?.policy === "fcfs") return;
     for (let left = random.int(1, 2); left > 0; left--) {
