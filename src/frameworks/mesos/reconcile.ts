@@ -1,6 +1,6 @@
 /**
  * KILL and RECONCILE. After a failover they may name a task that no agent has reported yet, so a
- * task is called unknown only on the word of every agent that could have it.
+ * task is called unknown only once the agent that was named, or else every agent, has answered.
  */
 import { track } from "../../actors/framework/driver.ts";
 import type { Turn } from "../../actors/turn.ts";
@@ -12,7 +12,7 @@ import { moveTask, sendStatus, stateOf, statusOf, takeUpdate } from "./tasks.ts"
 
 /** Further ones go unanswered, as Mesos allows, and the framework asks again. */
 const MAX_QUESTIONS = 100_000;
-/** An agent lists its tasks when it is asked about any. With this first, an id is no task's. */
+/** An agent lists its started tasks when asked about any. With this first, an id is no task's. */
 const PROBE = "/";
 
 export function reportTask(turn: Turn, state: MesosScheduler, task: MesosTask): void {

@@ -35,7 +35,8 @@ interface Stream {
 }
 
 function outcomeOf({ state, reason }: TaskStatus): Outcome | undefined {
-  if (LIVE_STATES.includes(state)) return undefined;
+  // Mesos's TASK_UNKNOWN ends nothing. The framework asks again, and sooner or later names the agent.
+  if (LIVE_STATES.includes(state) || state === "TASK_UNKNOWN") return undefined;
   if (state === "TASK_FINISHED") return "succeeded";
   if (state === "TASK_FAILED") return "failed";
   if (state === "TASK_KILLED") return "killed";

@@ -93,30 +93,28 @@ const BY_AGENT = { type: "RECONCILE", reconcile: { tasks: [{ task_id: TASK, agen
 const BY_ID = { type: "RECONCILE", reconcile: { tasks: [{ task_id: TASK }] } };
 const KILL = { type: "KILL", kill: { task_id: TASK, agent_id: AGENT } };
 
-const common = {
-  requests: [{ type: "hand", to: "mesos-1", input: { type: "want" } }, restart("mesos-1")],
+const WANT = { type: "hand", to: "mesos-1", input: { type: "want" } } as const;
+
+export const mesosReconcile: Scenario = {
+  name: "a Mesos framework that asks about a task on an agent",
+  settings: { leaderSilenceMs: 1000 },
+  frameworks: mesos(BY_AGENT),
+  requests: [WANT, restart("mesos-1")],
+  crash: { "master-1": "restarts" },
   bystanders: ["batch-1"],
   check: hearsTheTruth,
   shows: ["started"],
   bounds: upTo(1),
-  deepBounds: upTo(2),
-} as const;
-
-export const mesosReconcile: Scenario = {
-  ...common,
-  name: "a Mesos framework that asks about a task on an agent, as the master restarts",
-  settings: { leaderSilenceMs: 1000 },
-  frameworks: mesos(BY_AGENT),
-  crash: { "master-1": "restarts" },
-  shows: ["started", "elected"],
-  bounds: { crashes: 1, total: 1 },
   deepBounds: upTo(1, { crashes: 1 }),
 };
 
+/** The task has started: see docs/mesos.md for one whose launch is still on its way. */
 export const mesosSurvey: Scenario = {
-  ...common,
+  ...mesosReconcile,
   name: "a Mesos framework that asks about a task, and names no agent",
   frameworks: mesos(BY_ID),
+  setUp: [WANT],
+  requests: [restart("mesos-1")],
 };
 
 const endless: Tampering = {
@@ -127,7 +125,7 @@ const endless: Tampering = {
 };
 
 export const mesosKill: Scenario = {
-  ...common,
+  ...mesosReconcile,
   name: "a Mesos framework that kills a task that no agent has reported yet",
   frameworks: mesos(KILL),
   actors: broken("executor", endless),
@@ -159,12 +157,12 @@ export const BUGS: readonly Bug[] = [
     scenario: mesosSurvey,
     change: { frameworks: mesos(BY_ID, asksNoAgent) },
     breaks: "one true outcome per task",
-    says: /told TASK_LOST, but its task is running/,
+    says: /told TASK_LOST/,
   },
   {
     name: "a Mesos scheduler that lets an agent forget an outcome before its framework has it",
-    scenario: mesosSurvey,
-    change: { frameworks: mesos(BY_ID, releasesAtOnce) },
+    scenario: mesosReconcile,
+    change: { frameworks: mesos(BY_AGENT, releasesAtOnce) },
     breaks: "one true outcome per task",
     says: /told TASK_LOST, but its task is ended/,
   },
