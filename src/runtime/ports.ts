@@ -67,5 +67,3 @@ export interface Host {
 export class StorageFull extends Error {
   override readonly name = "StorageFull";
 }
-
-export { StorageUnreadable } from "../protocol/stored-format.ts";
