@@ -50,7 +50,7 @@ export const componentSpecSchema = z.object({
   ports: z.record(z.string(), z.int().positive().nullable()).optional(),
   /** A scheduler that runs as a task: the id of the framework that it may attach as. */
   framework: z.string().optional(),
-  /** A Slurm script: see frameworks/batch/slurm.ts. */
+  /** A Slurm script: see frameworks/batch/placing/slurm.ts. */
   slurm: z.boolean().optional(),
   /** Only in an application. `calls` names siblings. */
   service: z.boolean().optional(),
