@@ -67,11 +67,14 @@ export function waits(world: World): Action[] {
   );
 }
 
-function isFalseAlarm({ lives, lease }: World, { suspects }: Life): boolean {
+function isFalseAlarm({ lives, lease, shells }: World, { suspects }: Life): boolean {
   if (suspects === "the leader") return lives.some((life) => life?.epoch === lease.value.revision);
   const isSuspect = (life: Life): boolean =>
     life.actor.address === suspects || life.dialled.some(({ self }) => self === suspects);
-  return suspects !== undefined && lives.some((life) => life !== null && isSuspect(life));
+  return (
+    suspects !== undefined &&
+    lives.some((life, at) => life !== null && !shells[at].value.isCutOff && isSuspect(life))
+  );
 }
 
 export function faults(model: Model, world: World): Action[] {

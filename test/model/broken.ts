@@ -59,6 +59,16 @@ export function neverStoring(type: string): Tampering {
   return { effect: (one) => (one.type === "store" && one.record.type === type ? nothing : one) };
 }
 
+/** Changes the records that a scheduler stores in each step. */
+export function withRecords(change: (records) => unknown[]): Tampering {
+  return {
+    effect: (one) =>
+      one.type === "store"
+        ? { ...one, record: { ...one.record, records: change(one.record.records) } }
+        : one,
+  };
+}
+
 export const sendsBeforeStoring: Tampering = {
   effect: (effect) => (effect.type === "send" ? { ...effect, urgent: true } : effect),
 };

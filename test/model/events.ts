@@ -3,6 +3,7 @@ import type { Frame } from "../../src/protocol/frame.ts";
 import { exit } from "./host.ts";
 import type { Move } from "./move.ts";
 import type { Scripted } from "./scenario.ts";
+import type { Run, World } from "./world.ts";
 
 function to(name: string, what: string, happen: (move: Move, service: number) => void): Scripted {
   return {
@@ -69,4 +70,14 @@ function tap(from: string, receiver: string, type: Frame["type"], isCopy: boolea
   return to(from, `will have a ${type} to ${receiver} come late`, (move, service) =>
     move.changeShell(service, { tap: { to: move.model.serviceOf(receiver), type, isCopy } }),
   );
+}
+
+/** The script goes on only once the tasks that run are as wanted, so they must become so. */
+export function until(says: string, areAsWanted: (running: Run[]) => boolean): Scripted {
+  return { type: "event", says, when: (world) => areAsWanted(running(world)), happen() {} };
+}
+
+/** Those that have not been told to stop. */
+export function running({ runs }: World): Run[] {
+  return Object.values(runs.value).filter(({ state, signal }) => state === "running" && !signal);
 }

@@ -12,6 +12,9 @@ export const SIGNAL_CODES = { SIGKILL: 137, SIGUSR1: 138, SIGTERM: 143 } as cons
 /** The command of a task whose first attempt only a signal ends. */
 export const ENDLESS = "endless";
 
+/** The command of a task whose every attempt only a signal ends. */
+export const SERVER = "server";
+
 export function performOnHost(move: Move, machine: number, effect: HostEffect): void {
   const { world, model } = move;
   const { executor } = model.machines[machine];
@@ -32,6 +35,8 @@ export function performOnHost(move: Move, machine: number, effect: HostEffect): 
       } as const;
       return move.post(model.letter(executor, model.inputs(stored)));
     }
+    case "readdress":
+      return;
     case "releaseSlot": {
       const run = runsOn(move, machine).find(({ slot }) => slot === effect.slot);
       if (run === undefined) return;
@@ -104,6 +109,7 @@ function spawn(move: Move, machine: number, process: ProcessSpec): void {
     machine,
     generation: move.world.machines[machine].value.generation,
     resources,
+    command,
     of: env.ALLOT_JOB_ID ? `task ${env.ALLOT_TASK_INDEX} of job ${env.ALLOT_JOB_ID}` : task,
     isGang: env.ALLOT_GANG_SIZE !== undefined,
     ...(env.ALLOT_GANG_SIZE &&
@@ -111,7 +117,8 @@ function spawn(move: Move, machine: number, process: ProcessSpec): void {
         gang: `${env.ALLOT_JOB_ID} ${env.ALLOT_ATTEMPT}`,
         from: process.checkpoints.from,
       }),
-    isEndless: command[0] === ENDLESS && (env.ALLOT_ATTEMPT ?? "1") === "1",
+    isEndless:
+      command[0] === SERVER || (command[0] === ENDLESS && (env.ALLOT_ATTEMPT ?? "1") === "1"),
     state: "running",
   };
   move.see(slot === keyOf(framework, task) ? "started" : "started from a slot's queue", task);

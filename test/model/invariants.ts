@@ -3,7 +3,7 @@
 import { attemptId } from "../../src/frameworks/batch/state/job.ts";
 import { restoreTable, type StoredRecords } from "../../src/frameworks/batch/stored/snapshot.ts";
 import type { Address } from "../../src/protocol/address.ts";
-import { BATCH_ID } from "../../src/protocol/address.ts";
+import { APPS_ID, BATCH_ID } from "../../src/protocol/address.ts";
 import { CHECKPOINTED } from "../../src/protocol/process.ts";
 import { add, describe, fits, NONE } from "../../src/protocol/resources.ts";
 import { keptWhileSuspended, keyOf, type Update } from "../../src/protocol/slot.ts";
@@ -96,7 +96,11 @@ export function recordOutcomes(move: Move, stored: readonly unknown[]): void {
   for (const record of (stored as StoredRecords[]).flatMap(({ records }) => records)) {
     if (record.type !== "ended") continue;
     const { state, reason } = record.ended;
-    const key = keyOf(BATCH_ID, attemptId({ id: record.job }, record.attempt));
+    const { spec } = model.requests.filter(({ type }) => type === "submit")[record.job - 1] ?? {};
+    const key = keyOf(
+      spec?.type ? APPS_ID : BATCH_ID,
+      attemptId({ id: record.job }, record.attempt),
+    );
     move.see(`${state} (${reason})`, key);
     const before = world.outcomes.value[key];
     if (before !== undefined) throw untrue(`${key} was ${before.state}, and is now ${state}`);

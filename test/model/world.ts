@@ -63,6 +63,7 @@ export interface Run {
   readonly machine: number;
   readonly generation: number;
   readonly resources: Resources;
+  readonly command: readonly string[];
   /** The same for every attempt of one task. */
   readonly of: string;
   readonly isGang: boolean;

@@ -91,11 +91,22 @@ export const fullDisk: Scenario = {
       throw new Violation("what was answered stays true", "the job was refused, and has run");
   },
   shows: [SUCCEEDED, "refused (full)"],
-  bounds: { fullDisks: 1, total: 1 },
-  deepBounds: { fullDisks: 2, total: 2 },
+  bounds: { fullDisks: 1, crashes: 1, total: 2 },
+  deepBounds: { fullDisks: 2, crashes: 1, total: 3 },
 };
 
 export const BUGS: readonly Bug[] = [
+  {
+    name: "a scheduler whose snapshot leaves out who waits for whom",
+    scenario: changesAcrossRestart,
+    change: {
+      actors: broken("batch", {
+        beforeSnapshot: ({ scheduler }) => scheduler.table.dependents.clear(),
+      }),
+    },
+    breaks: "what was answered stays true",
+    says: /with a snapshot.*batch-1 is killed.*updateJob was refused/s,
+  },
   {
     name: "a scheduler that answers before it has stored",
     scenario: frameworkFailover,
