@@ -29,7 +29,41 @@ const old = (kind, when) => ({ actors: { [kind]: posing(kind, undefined, { when 
 const newer = (kind, rewrite) => ({
   actors: { [kind]: posing(kind, [...OWN_CAPABILITIES, "later"], { rewrite }) },
 });
+const isFirst = ({ id, agentId }) => (id ?? agentId) === "id-agent-1";
 const refused = (world) => world.request({ type: "overview" }).counters.messagesRefused;
+
+test.each([
+  ["agent", /agent-1 is too old to say what it can do \(upgrade allot there/],
+  ["executor", /agent-1 is running an executor too old to say what it can do \(drain/],
+])("new work waits for an agent that can do it, where the %s is old", (kind, remedy) => {
+  const world = cluster([4], old(kind, isFirst));
+  expect(world.plan(NEW_WORK)).toMatchObject({ codes: ["too-old"], impossible: true });
+  const job = world.sleep(60, { ...NEW_WORK, array: "0-1" });
+  expect(world.wait(world.sleep(1)).state).toBe("succeeded");
+  expect(world.why(job).text).toMatch(remedy);
+
+  world.addAgent({ resources: { cpus: 1, mem: 1024 } });
+  world.runFor(10_000);
+  expect(world.why(job).text).toMatch(/1 agent is .*too old to/);
+  expect(world.wait(job).state).toBe("succeeded");
+  expect(world.runsOf(job).map(({ agent }) => agent)).toEqual(["agent-2", "agent-2"]);
+  expect(refused(world)).toBe(0);
+});
+
+test("an old master is not told of new work, which starts under its successor", () => {
+  let isUpgraded = false;
+  const world = cluster(
+    [4],
+    old("master", () => !isUpgraded),
+  );
+  const job = world.sleep(1, NEW_WORK);
+  expect(world.wait(world.sleep(5)).state).toBe("succeeded");
+  expect(world.job(job).state).toBe("pending");
+  isUpgraded = true;
+  world.crash("master-1");
+  world.restart("master-1");
+  expect(world.wait(job).state).toBe("succeeded");
+});
 
 function expectRefused(world, job, why) {
   expect(world.wait(job).state).toBe("failed");
@@ -48,7 +82,7 @@ test.each(["master", "agent", "executor"])(
     const batch = (config) => {
       const real = REAL_ACTORS.batch(config);
       const step = (state, ...rest) => {
-        const demands = (state.driver ?? state.scheduler.driver).demands;
+        const demands = state.driver.demands;
         demands.set = (id, stated) =>
           Map.prototype.set.call(demands, id, {
             ...stated,
