@@ -1,4 +1,6 @@
 import { expect, onTestFinished, test } from "vitest";
+import { clusterFor } from "../../src/gateway/cluster/cluster.ts";
+import { planJob } from "../../src/gateway/cluster/explain.ts";
 import { parseJob } from "../../src/job-file/job.ts";
 import { partsOf } from "../../src/protocol/adapt.ts";
 import { address, BATCH, LEADER } from "../../src/protocol/address.ts";
@@ -44,7 +46,22 @@ describeWithRelease("beside the first release", () => {
       tooOld("scheduler"),
     );
     expect(await ask(BATCH, { type: "listJobs", limit: 9 })).toEqual({ result: [] });
-    expect(await explain()).toEqual(tooOld("master"));
+    const caller = { user: "u", admin: true, roles: [], token: "" };
+    const gateway = clusterFor(
+      { requester, owners: new Map() },
+      caller,
+      new AbortController().signal,
+    );
+    const waiting = {
+      reasons: [],
+      demands: [{ component: "c", demand: demands[0], indices: [0] }],
+    };
+    expect(
+      await planJob({ ...gateway, batch: async () => waiting as never }, "u", spec),
+    ).toMatchObject({
+      impossible: true,
+      reasons: [{ code: "too-old", message: tooOld("master").refusal.message }],
+    });
     const [{ id }] = await cluster.json(["agent", "list"]);
     const log = { framework: "batch", task: "1", stream: "stdout", offset: 0, maxBytes: 1 };
     expect(await ask(address("logs", id), { type: "readLog", ...log })).toEqual(tooOld("agent"));

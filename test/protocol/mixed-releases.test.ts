@@ -117,3 +117,10 @@ test("a report with an unknown field is used, and an unknown message is refused;
   // The task's two updates, and the order to forget it.
   expect(refused(world)).toBe(3);
 });
+
+test("a scheduler cannot use a capability that it has not stated", () => {
+  const world = cluster([4], old("batch"));
+  const job = world.sleep(1, NEW_WORK);
+  expect(world.wait(world.sleep(5)).state).toBe("succeeded");
+  expect([world.runsOf(job), refused(world)]).toEqual([[], 1]);
+});

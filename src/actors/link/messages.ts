@@ -57,9 +57,10 @@ export function readMessages<Message>(
   for (const message of messages) {
     const { data, error } = checkMessage(schema, message);
     // A peer of this release has no field that this one lacks, and so costs no search.
+    const can = channel.otherRelease?.capabilities;
     const flaw = error
       ? describeIssue(error)
-      : channel.otherRelease && findUnknownField(message, data);
+      : can && (findUnknownField(message, data) ?? findUnstated(schema, data, can));
     const type = typeOf(message);
     if (!flaw) {
       if (type === "problem") note(data as wire.Problem);
@@ -74,4 +75,14 @@ export function readMessages<Message>(
     note(problem);
   }
   return read;
+}
+
+/** An older gateway relays a scheduler without its capabilities, as it cannot vet what they allow. */
+function findUnstated(
+  schema: ZodType,
+  message: unknown,
+  can: readonly string[],
+): string | undefined {
+  const { missing } = adapt(schema, message, can);
+  return missing.length === 0 ? undefined : `it, or its gateway, is ${tooOldTo(missing)}`;
 }
