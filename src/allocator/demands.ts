@@ -183,8 +183,8 @@ function shapeKey(queued: QueuedDemand): string {
   // These depend on where this very demand has been.
   const isPlain = demand.maxPerAgent === undefined && refusals === null && !demand.parts;
   const own = isPlain ? null : demand.id;
-  const { resources, require, prefer, durationMs, takesLanes, openEnded, image } = demand;
-  const where = [require, prefer, image, fixedPortsOf(queued), demand.queue, own];
+  const { resources, prefer, durationMs, takesLanes, openEnded, image } = demand;
+  const where = [queued.fit.require, prefer, image, fixedPortsOf(queued), demand.queue, own];
   return JSON.stringify([resources, widthOf(queued), durationMs, takesLanes, openEnded, where]);
 }
 
@@ -192,7 +192,7 @@ export function preferenceKey({ demand }: QueuedDemand): string {
   return JSON.stringify(demand.prefer);
 }
 
-function byFirstEntry(a: Shape, b: Shape): number {
+function byFirstDemand(a: Shape, b: Shape): number {
   return byPriority(a.demands[0] as QueuedDemand, b.demands[0] as QueuedDemand);
 }
 
@@ -219,9 +219,9 @@ function enqueue(state: Allocator, queued: QueuedDemand): void {
   }));
   const [first] = shape.demands;
   const becomesFirst = first === undefined || byPriority(queued, first) < 0;
-  if (first !== undefined && becomesFirst) removeSorted(queue.shapes, shape, byFirstEntry);
+  if (first !== undefined && becomesFirst) removeSorted(queue.shapes, shape, byFirstDemand);
   insertSorted(shape.demands, queued, byPriority);
-  if (becomesFirst) insertSorted(queue.shapes, shape, byFirstEntry);
+  if (becomesFirst) insertSorted(queue.shapes, shape, byFirstDemand);
   if (queued.preferred !== null)
     ensure(state.byPreference, preferenceKey(queued), () => new Set()).add(shape);
   queued.shape = shape;
@@ -235,11 +235,11 @@ function dequeue(state: Allocator, queued: QueuedDemand): void {
   if (shape === null) return;
   const { queue } = shape;
   const wasFirst = shape.demands[0] === queued;
-  if (wasFirst) removeSorted(queue.shapes, shape, byFirstEntry);
+  if (wasFirst) removeSorted(queue.shapes, shape, byFirstDemand);
   removeSorted(shape.demands, queued, byPriority);
   queued.shape = null;
   if (shape.demands.length > 0) {
-    if (wasFirst) insertSorted(queue.shapes, shape, byFirstEntry);
+    if (wasFirst) insertSorted(queue.shapes, shape, byFirstDemand);
     return;
   }
   queue.byKey.delete(shape.key);
