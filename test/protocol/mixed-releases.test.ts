@@ -46,7 +46,10 @@ test.each([
   world.runFor(10_000);
   expect(world.why(job).text).toMatch(/1 agent is .*too old to/);
   expect(world.wait(job).state).toBe("succeeded");
-  expect(world.runsOf(job).map(({ agent }) => agent)).toEqual(["agent-2", "agent-2"]);
+  expect(world.runsOf(job).map(({ process }) => process.sharedEnv.ALLOT_AGENT)).toEqual([
+    "agent-2",
+    "agent-2",
+  ]);
   expect(refused(world)).toBe(0);
 });
 
