@@ -108,13 +108,12 @@ export const mesosReconcile: Scenario = {
   deepBounds: upTo(1, { crashes: 1 }),
 };
 
-/** The task has started: see docs/mesos.md for one whose launch is still on its way. */
+/** A launch reaches the agent at once. See docs/mesos.md for one that is still on its way. */
 export const mesosSurvey: Scenario = {
   ...mesosReconcile,
   name: "a Mesos framework that asks about a task, and names no agent",
   frameworks: mesos(BY_ID),
-  setUp: [WANT],
-  requests: [restart("mesos-1")],
+  bystanders: ["batch-1", "agent-1"],
 };
 
 const endless: Tampering = {
@@ -157,7 +156,7 @@ export const BUGS: readonly Bug[] = [
     scenario: mesosSurvey,
     change: { frameworks: mesos(BY_ID, asksNoAgent) },
     breaks: "one true outcome per task",
-    says: /told TASK_LOST/,
+    says: /told TASK_LOST, but its task is running/,
   },
   {
     name: "a Mesos scheduler that lets an agent forget an outcome before its framework has it",
