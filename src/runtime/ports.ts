@@ -72,5 +72,3 @@ export interface Host {
 export class StorageFull extends Error {
   override readonly name = "StorageFull";
 }
-
-export { StorageUnreadable } from "../protocol/stored-format.ts";

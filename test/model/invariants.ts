@@ -3,10 +3,11 @@
 import { attemptId } from "../../src/frameworks/batch/state/job.ts";
 import { restoreTable, type StoredRecords } from "../../src/frameworks/batch/stored/snapshot.ts";
 import type { Address } from "../../src/protocol/address.ts";
-import { BATCH_ID } from "../../src/protocol/address.ts";
+import { APPS_ID, BATCH_ID } from "../../src/protocol/address.ts";
 import { CHECKPOINTED } from "../../src/protocol/process.ts";
 import { add, describe, fits, NONE } from "../../src/protocol/resources.ts";
 import { keptWhileSuspended, keyOf, type Update } from "../../src/protocol/slot.ts";
+import type { Life } from "./lives.ts";
 import { BATCH_DISK, type Model } from "./model.ts";
 import type { Move } from "./move.ts";
 import { Violation } from "./scenario.ts";
@@ -21,6 +22,12 @@ export function checkLeader(move: Move, epoch: number, master: Address): void {
   world.leaders = model.pool.of({ ...world.leaders.value, [epoch]: master });
   const inOffice = world.lives.filter((life) => life?.epoch !== undefined);
   move.see(inOffice.length > 1 ? "two masters in office" : "elected", master);
+}
+
+export function checkEpoch({ calls }: Life, next: Life): void {
+  if (calls === undefined || next.calls.epoch >= calls.epoch) return;
+  const message = `${next.actor.address} goes from epoch ${calls.epoch} to ${next.calls.epoch}`;
+  throw new Violation("nobody goes back to an older leader", message);
 }
 
 /** A task that is told to stop is not kept frozen, so it shares its suspended slot's CPUs. */
@@ -89,7 +96,11 @@ export function recordOutcomes(move: Move, stored: readonly unknown[]): void {
   for (const record of (stored as StoredRecords[]).flatMap(({ records }) => records)) {
     if (record.type !== "ended") continue;
     const { state, reason } = record.ended;
-    const key = keyOf(BATCH_ID, attemptId({ id: record.job }, record.attempt));
+    const { spec } = model.requests.filter(({ type }) => type === "submit")[record.job - 1] ?? {};
+    const key = keyOf(
+      spec?.type ? APPS_ID : BATCH_ID,
+      attemptId({ id: record.job }, record.attempt),
+    );
     move.see(`${state} (${reason})`, key);
     const before = world.outcomes.value[key];
     if (before !== undefined) throw untrue(`${key} was ${before.state}, and is now ${state}`);

@@ -9,7 +9,8 @@ import { type JetStreamManager, jetstream, type StoredMsg } from "@nats-io/jetst
 import { type ObjectInfo, Objm, setSha256Backend } from "@nats-io/obj";
 import type { NatsConnection } from "@nats-io/transport-node";
 import PQueue from "p-queue";
-import { ABANDONED_UPLOAD_MS, type Blobs, StorageUnreadable } from "../ports.ts";
+import { StorageUnreadable } from "../../protocol/stored-format.ts";
+import { ABANDONED_UPLOAD_MS, type Blobs } from "../ports.ts";
 import { lazily, retry } from "../retry.ts";
 import { checkReplicas } from "./connection.ts";
 import type { StoreOptions } from "./jetstream.ts";

@@ -3,8 +3,9 @@ import { existsSync, readdirSync, statfsSync } from "node:fs";
 import { open } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { codeOf } from "../../protocol/errors.ts";
+import { StorageUnreadable } from "../../protocol/stored-format.ts";
 import { syncFolder } from "../files.ts";
-import { StorageFull, StorageUnreadable } from "../ports.ts";
+import { StorageFull } from "../ports.ts";
 
 /** Left free for the server's own files. */
 export const RESERVED_BYTES = 8 << 20;
