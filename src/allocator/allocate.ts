@@ -2,6 +2,7 @@
  * One pass: claims first, then weighted Dominant Resource Fairness, a task at a time. It picks the
  * role with the least, then that role's framework with the least, then its first demand that fits.
  */
+
 import { type Compare, insertSorted } from "../protocol/collections.ts";
 import {
   add,
@@ -14,6 +15,8 @@ import {
   overlaps,
   type Resources,
 } from "../protocol/resources.ts";
+import type { Slot } from "../protocol/slot.ts";
+import { slotChange } from "../statecharts/slot.ts";
 import { serveClaims, timeStarvation } from "./claims.ts";
 import { lacksRoomForParts, sitesFor } from "./fits.ts";
 import { changeSlot, countTurn, unitOf } from "./grants.ts";
@@ -239,8 +242,9 @@ function resumeOne(pass: Pass, { role, suspended }: RoleTurn): boolean {
     }
     for (const [node, resources] of needs) lendPastHolds(pass, { node, resources, durationMs });
     for (const grant of unit) {
-      const preemptedMs = (grant.slot?.preemptedMs ?? 0) + nowMs - grant.sinceMs;
-      changeSlot(state, grant, { suspended: false, preemptedMs }, nowMs);
+      const slot = grant.slot as Slot;
+      const preemptedMs = (slot.preemptedMs ?? 0) + nowMs - grant.sinceMs;
+      changeSlot(state, grant, { ...slotChange(slot, "resume"), preemptedMs }, nowMs);
       pass.decisions.push({ type: "resume", grant });
     }
     countTurn(state, first, all);

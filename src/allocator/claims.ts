@@ -1,4 +1,5 @@
 /** Demands that go before fair sharing, and may preempt: interactive, guaranteed, or starved. */
+
 import {
   add,
   dominantShare,
@@ -8,6 +9,7 @@ import {
   type Resources,
   times,
 } from "../protocol/resources.ts";
+import { slotChange } from "../statecharts/slot.ts";
 import { sitesFor } from "./fits.ts";
 import { changeSlot, release } from "./grants.ts";
 import { holdFor } from "./holds.ts";
@@ -188,8 +190,7 @@ function carryOut(pass: Pass, queued: QueuedDemand, { victims, tasks }: Preempti
       continue;
     }
     const preemptions = (slot.preemptions ?? 0) + 1;
-    const change = way === "suspend" ? { suspended: true } : { leaving: true };
-    changeSlot(state, grant, { ...change, preemptions }, nowMs);
+    changeSlot(state, grant, { ...slotChange(slot, way), preemptions }, nowMs);
     decisions.push({ type: "preempt", grant, way });
   }
   const { resources } = queued.demand;
