@@ -5,7 +5,9 @@ import { join } from "node:path";
 import { hasEnded } from "../src/api/wire.ts";
 import type { Api } from "../src/client/api.ts";
 import { Random } from "../src/simulator/random.ts";
-import { check } from "./faults/check.ts";
+import { applicationFile, checkService } from "./faults/application.ts";
+import { check, type Violation } from "./faults/check.ts";
+import { FrameworkTasks, MesosClient, runLibrary } from "./faults/frameworks.ts";
 import { Injector, inflict, PACE_MS } from "./faults/inject.ts";
 import { type Service, Testbed } from "./faults/testbed.ts";
 import { recordedJobs, submit, submitWork } from "./faults/work.ts";
@@ -63,10 +65,62 @@ async function settle(bed: Testbed, api: Api, record: string): Promise<void> {
   await until("strays to end", () => bed.strays().length === 0, STRAYS_MS).catch(() => {});
 }
 
+/** Returns a function that judges the application once all is healed, and then cancels it. */
+async function startApplication(bed: Testbed, api: Api): Promise<() => Promise<Violation[]>> {
+  const record = join(bed.dir, "instances");
+  writeFileSync(record, "");
+  const id = await submit(api, applicationFile(record));
+  return async () => {
+    let violations: Violation[] = [{ kind: "unfinished", detail: "the application was not shown" }];
+    const isSound = async (): Promise<boolean> => {
+      const shown = [];
+      for await (const task of api.listTasks(id)) shown.push(task);
+      violations = checkService({
+        shown,
+        record: readFileSync(record, "utf8"),
+        processes: bed.strays(),
+      });
+      return violations.length === 0;
+    };
+    await until("the application", isSound, STALL_MS).catch(() => {});
+    await api.cancelJob(id);
+    return violations;
+  };
+}
+
+/** Returns a function that lets the tasks of both frameworks end, and gives them as two jobs. */
+async function startFrameworks(bed: Testbed, record: string) {
+  const both = [
+    new FrameworkTasks("library", record),
+    new FrameworkTasks("mesos", record),
+  ] as const;
+  const stopLibrary = await runLibrary(bed, both[0]);
+  const mesos = new MesosClient(bed, both[1]);
+  return async () => {
+    for (const work of both) work.isLaunching = false;
+    const areOver = (): boolean => both.every(({ unended }) => unended.length === 0);
+    await until("the frameworks' tasks", areOver, STALL_MS).catch(() => {});
+    await Promise.all([stopLibrary(), mesos.stop()]);
+    return both.map(({ job }) => job);
+  };
+}
+
+/** Kills the active batch scheduler, and returns its successor's account. */
+async function recover(bed: Testbed, api: Api) {
+  const before = takeovers(bed.dir, "batch");
+  const active = bed.schedulers.find(({ pid }) => pid === before.at(-1)?.pid);
+  if (active === undefined) throw new Error("No batch scheduler is active.");
+  active.kill();
+  await until("a successor", () => takeovers(bed.dir, "batch").length > before.length);
+  return recordedJobs(api);
+}
+
 async function torment(bed: Testbed, api: Api, faults: number, tasks: number, seed: number) {
   const natsLossSeconds = await timeLosses(bed, api, Math.ceil(faults / FAULTS_PER_LOSS));
   const record = join(bed.dir, "record");
   writeFileSync(record, "");
+  const endApplication = await startApplication(bed, api);
+  const endFrameworks = await startFrameworks(bed, record);
   const injector = new Injector(bed, new Random(seed));
   console.error(`Making ${faults} faults in about ${Math.round((faults * PACE_MS) / 1000)} s.`);
   const [acknowledged] = await Promise.all([
@@ -75,12 +129,18 @@ async function torment(bed: Testbed, api: Api, faults: number, tasks: number, se
   ]);
   console.error("Healed. Waiting for all work.");
   const healedMs = performance.now();
+  const [ofService, frameworks] = await Promise.all([endApplication(), endFrameworks()]);
   await settle(bed, api, record);
   const settleSeconds = Math.round((performance.now() - healedMs) / 1000);
   const recorded = await recordedJobs(api);
-  const verdict = check({
-    acknowledged,
-    recorded,
+  const failovers = {
+    master: takeovers(bed.dir, "master").length - 1,
+    batch: takeovers(bed.dir, "batch").length - 1,
+  };
+  const { violations, attemptsStarted } = check({
+    acknowledged: [...acknowledged, ...frameworks],
+    recorded: [...recorded, ...frameworks.map((job) => job.recorded)],
+    recovered: await recover(bed, api),
     record: readFileSync(record, "utf8"),
     hazards: injector.hazards,
     strays: bed.strays(),
@@ -93,12 +153,11 @@ async function torment(bed: Testbed, api: Api, faults: number, tasks: number, se
   return {
     jobs: acknowledged.length,
     faultsByKind: Object.fromEntries(Object.entries(injector.counts).sort()),
-    failovers: {
-      master: takeovers(bed.dir, "master").length - 1,
-      batch: takeovers(bed.dir, "batch").length - 1,
-    },
+    frameworkTasks: Object.fromEntries(frameworks.map(({ name, tasks }) => [name, tasks])),
+    startsFromSnapshots: logged(bed.dir, "starting from a snapshot").length,
     agentsLost: logged(bed.dir, "an agent is lost").length,
-    ...{ outcomes, natsLossSeconds, settleSeconds, ...verdict },
+    ...{ failovers, outcomes, natsLossSeconds, settleSeconds, attemptsStarted },
+    violations: [...violations, ...ofService],
   };
 }
 
@@ -126,6 +185,8 @@ export const run: Benchmark = async (options) => {
       `${faults} faults over ${tasks} tasks in ${found.jobs} jobs, seed ${seed} (${hardware()})`,
       `faults       ${listed(found.faultsByKind)}`,
       `failovers    ${listed(found.failovers)}; agents lost ${found.agentsLost}`,
+      `snapshots    ${found.startsFromSnapshots} starts from one`,
+      `frameworks   tasks of ${listed(found.frameworkTasks)}`,
       `tasks        ${listed(found.outcomes)}; attempts started ${found.attemptsStarted}`,
       ...LOSSES.filter((way) => natsLossSeconds[way].length > 0).map(
         (way) =>

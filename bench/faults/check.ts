@@ -1,4 +1,5 @@
 /** Holds what tasks wrote of their own execution against what allot acknowledged and recorded. */
+import { isDeepStrictEqual } from "node:util";
 import type { Task } from "../../src/protocol/views.ts";
 
 /** An attempt's end may wait this long to be reported, and be lost by a later hazard. */
@@ -13,7 +14,7 @@ export interface Acknowledged {
   readonly gang: boolean;
 }
 
-type Outcome = Pick<Task, "index" | "state" | "attempts" | "exitCode" | "reason" | "agent">;
+export type Outcome = Pick<Task, "index" | "state" | "attempts" | "exitCode" | "reason" | "agent">;
 
 export interface Recorded {
   readonly id: string;
@@ -31,6 +32,8 @@ export interface Hazard {
 export interface Evidence {
   readonly acknowledged: readonly Acknowledged[];
   readonly recorded: readonly Recorded[];
+  /** The batch jobs again, from a scheduler that has just started from a snapshot. */
+  readonly recovered: readonly Recorded[];
   /** Lines of `JOB INDEX ATTEMPT AGENT UPTIME WHAT`, the last being `start` or an exit code. */
   readonly record: string;
   readonly hazards: readonly Hazard[];
@@ -49,6 +52,9 @@ export interface Violation {
     | "outcome-differs"
     | "needless-retry"
     | "disturbed"
+    | "dead-but-running"
+    | "wrong-count"
+    | "recovery-differs"
     | "left-over"
     | "crashed";
   readonly detail: string;
@@ -67,7 +73,7 @@ interface Run {
 function parse(record: string): Map<string, Run[]> {
   const tasks = new Map<string, Run[]>();
   for (const line of record.split("\n").filter(Boolean)) {
-    const fields = /^(\d+) (\d+) (\d+) (\S+) ([\d.]+) (start|\d+)$/.exec(line);
+    const fields = /^(\w+) (\d+) (\d+) (\S+) ([\d.]+) (start|\d+)$/.exec(line);
     if (!fields) throw new Error(`A task wrote a line that makes no sense: ${line}`);
     const [, job, index, attempt, agent = "", time, what] = fields;
     const runs = tasks.get(`${job}/${index}`) ?? [];
@@ -119,6 +125,12 @@ export function check(evidence: Evidence): { violations: Violation[]; attemptsSt
   }
   for (const key of runs.keys()) {
     violations.push({ kind: "unknown-attempt", detail: `task ${key} ran, and is not on record` });
+  }
+  for (const job of recorded.filter(({ id }) => /^\d+$/.test(id))) {
+    const again = evidence.recovered.find(({ id }) => id === job.id);
+    if (isDeepStrictEqual(job, again)) continue;
+    const detail = `job ${job.id} ${again ? "has changed" : "is gone"} with a restart`;
+    violations.push({ kind: "recovery-differs", detail });
   }
   for (const detail of evidence.strays) violations.push({ kind: "left-over", detail });
   for (const detail of evidence.crashes) violations.push({ kind: "crashed", detail });

@@ -23,7 +23,7 @@ import { until } from "../support/benchmark.ts";
 import { allotBin } from "../support/cluster.ts";
 import { type Host, Network, PATH } from "./network.ts";
 
-const PORTS = { nats: 4222, monitor: 8222, gateway: 7070 };
+const PORTS = { nats: 4222, monitor: 8222, gateway: 7070, mesos: 5050 };
 const AGENTS = 4;
 const AGENT_CPUS = 16;
 /** Far below the default, so that a run sees agents lost and come back. */
@@ -99,6 +99,9 @@ export class Testbed {
   readonly masters: readonly Service[];
   readonly schedulers: readonly Service[];
   readonly agents: readonly Service[];
+  /** Of each master, once it has started. */
+  readonly urls: string[] = [];
+  readonly mesosUrls: string[] = [];
   readonly #allot: readonly string[];
   readonly #monitors: string[] = [];
 
@@ -125,7 +128,7 @@ export class Testbed {
       return new Service(host.name, host, this.dir, command);
     });
     rmSync(join(this.dir, "allot.yaml"));
-    const settings = `--port ${PORTS.gateway} --agent-lost-after ${AGENT_LOST_AFTER_MS}ms`;
+    const settings = `--port ${PORTS.gateway} --mesos-port ${PORTS.mesos} --agent-lost-after ${AGENT_LOST_AFTER_MS}ms`;
     this.masters = hosts("master").map((host) =>
       allot(host.name, host, `master start --name ${host.name} ${settings}`),
     );
@@ -141,17 +144,27 @@ export class Testbed {
     return [...this.nats, ...this.masters, ...this.schedulers, ...this.agents];
   }
 
+  get token(): string {
+    return readToken(this.dir);
+  }
+
+  get ca(): string | undefined {
+    return readCa(this.dir);
+  }
+
   /** Returns a client of all three gateways. */
   async start(): Promise<Api> {
     await this.network.connected;
     for (const node of this.nats) node.start();
-    const urls: string[] = [];
     for (const [index, { host }] of this.masters.entries()) {
-      urls.push((await host.expose("127.0.0.1", PORTS.gateway)).replace("http:", "https:"));
+      const expose = async (port: number): Promise<string> =>
+        (await host.expose("127.0.0.1", port)).replace("http:", "https:");
+      this.urls.push(await expose(PORTS.gateway));
+      this.mesosUrls.push(await expose(PORTS.mesos));
       this.#monitors.push(await host.expose(this.nats[index]?.host.address ?? "", PORTS.monitor));
     }
     for (const service of this.services) service.start();
-    const api = new Api({ urls, token: readToken(this.dir), ca: readCa(this.dir) });
+    const api = new Api({ urls: this.urls, token: this.token, ca: this.ca });
     await this.whole(api).catch((error: unknown) => {
       api.close();
       throw error;

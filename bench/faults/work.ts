@@ -7,7 +7,7 @@ import type { Acknowledged, Recorded } from "./check.ts";
 const MAX_SUBMIT_TRIES = 10;
 
 /** One task in 50 fails, and one in 50 leaves a child behind in a session of its own. */
-const SCRIPT = `
+export const SCRIPT = `
 note() {
   read -r now _ </proc/uptime
   echo "$ALLOT_JOB_ID $ALLOT_TASK_INDEX $ALLOT_ATTEMPT $ALLOT_AGENT $now $1" >>"$RECORD"
@@ -29,6 +29,12 @@ const SHAPES = [
   { count: 99, nap: 0, retries: 2, gang: false },
 ] as const;
 
+/** One job in so many is large enough to make the batch scheduler take snapshots. */
+const JOBS_PER_PADDING = 30;
+const PADDING = Object.fromEntries(
+  Array.from({ length: 11 }, (_, number) => [`PADDING_${number}`, "x".repeat(100_000)]),
+);
+
 /** Submits jobs of `tasks` tasks in all, evenly over `overMs`, each until it is acknowledged. */
 export async function submitWork(
   api: Api,
@@ -44,7 +50,11 @@ export async function submitWork(
     const count = Math.min(shape.count, tasks - given);
     const nap = Math.min(shape.nap, Math.ceil((overMs / 1000) * (1 - given / tasks)));
     const name = `work-${jobs.length + 1}`;
-    const env = { RECORD: record, NAP: String(nap) };
+    const env = {
+      RECORD: record,
+      NAP: String(nap),
+      ...(jobs.length % JOBS_PER_PADDING === 2 && PADDING),
+    };
     const role = `role-${jobs.length % 3}`;
     const file = { name, role, command: SCRIPT, count, retries, gang, env, grace: "1s" };
     const job = submit(api, file).then((id) => ({

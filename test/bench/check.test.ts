@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { checkService } from "../../bench/faults/application.ts";
 import { check } from "../../bench/faults/check.ts";
 
 const job = { id: "1", name: "work", tasks: 1, napSeconds: 0.5, retries: 1, gang: false };
@@ -10,9 +11,16 @@ const start = (attempt = 1) => `1 0 ${attempt} a 100.00 start\n`;
 const run = (attempt = 1, code = 0) => `${start(attempt)}1 0 ${attempt} a 100.50 ${code}\n`;
 const recordedAs = (change) => ({ recorded: [{ ...job, tasks: [{ ...task, ...change }] }] });
 
+const ofMesos = (change, record) => ({
+  acknowledged: [{ ...job, id: "mesos" }],
+  recorded: [{ ...job, id: "mesos", tasks: [{ ...task, ...change }] }],
+  record: record.replaceAll(/^1/gm, "mesos"),
+});
+
 function kinds(change) {
   const sound = { acknowledged: [job], record: run(), hazards: [], strays: [], crashes: [] };
-  return check({ ...sound, ...recordedAs({}), ...change }).violations.map(({ kind }) => kind);
+  const evidence = { ...sound, ...recordedAs({}), ...change };
+  return check({ recovered: evidence.recorded, ...evidence }).violations.map(({ kind }) => kind);
 }
 
 test.each([
@@ -51,8 +59,35 @@ test.each([
       { record: start(), hazards: [{ ...hazard, ...elsewhere }], ...recordedAs(lost) },
     ],
   ),
+  ["recovery-differs", "a job that a snapshot lost", { recovered: [] }],
+  [
+    "recovery-differs",
+    "an outcome that a snapshot changed",
+    { recovered: recordedAs(lost).recorded },
+  ],
+  ["started-twice", "a framework's task that ran twice", ofMesos({}, run() + run())],
+  ["unfinished", "a framework's task with no outcome", ofMesos({ state: "pending" }, run())],
+  ["disturbed", "a framework's task called lost for no reason", ofMesos(lost, run())],
   ["left-over", "a stray process", { strays: ["a: 7 sleep 3600"] }],
   ["crashed", "a service that ended", { crashes: ["master-1 ended by itself"] }],
 ])("finds %s in %s", (kind, _, change) => {
   expect(kinds(change)).toEqual([kind]);
+});
+
+const instance = { index: 0, state: "running", attempts: 2, agent: "a" };
+const service = { shown: [instance], record: "0 1\n0 2\n", processes: ["a: 7 sleep 86400 0 2"] };
+
+test.each([
+  [[], "a service that is up", {}],
+  [["started-twice"], "an instance that started twice", { record: "0 1\n0 2\n0 2\n" }],
+  [["dead-but-running", "wrong-count"], "a dead instance", { processes: [] }],
+  [
+    ["dead-but-running"],
+    "an instance that runs elsewhere",
+    { shown: [{ ...instance, agent: "b" }] },
+  ],
+  [["wrong-count"], "an instance that waits", { shown: [{ ...instance, state: "pending" }] }],
+  [["wrong-count"], "a second copy", { processes: [...service.processes, "b: 8 sleep 86400 0 1"] }],
+])("finds %j in %s", (expected, _, change) => {
+  expect(checkService({ ...service, ...change }, 1).map(({ kind }) => kind)).toEqual(expected);
 });

@@ -68,6 +68,9 @@ describeWith("the fault benchmark", ["root", "ip", "nft"], () => {
     expect(code).toBe(0);
     expect(Object.values(figures.faultsByKind)).toEqual(Array(15).fill(1));
     expect(figures.outcomes.succeeded).toBeGreaterThan(250);
+    expect(figures.frameworkTasks.library).toBeGreaterThan(1);
+    expect(figures.frameworkTasks.mesos).toBeGreaterThan(1);
+    expect(figures.startsFromSnapshots).toBeGreaterThan(0);
     expect(figures.natsLossSeconds.kill).toHaveLength(1);
     expect(processesNaming(run.tmp)).toEqual([]);
     expect(run.folder()).toBeUndefined();

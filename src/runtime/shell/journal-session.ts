@@ -89,6 +89,7 @@ export class JournalSession {
       for (const entry of entries) this.#bytesSinceSnapshot += entry.length + ENTRY_COST_BYTES;
       const records = await this.#decode(entries);
       if (this.#closed) return;
+      if (snapshot) this.#owner.log.info({ records: records.length }, "starting from a snapshot");
       this.#unstall();
       this.#tell({
         type: "opened",
