@@ -27,30 +27,11 @@ const MAX_RETIRED = 1000;
 
 const MARK = /-u[0-9a-f]{12}$/;
 
-const SUPPORTED = [
-  "TEARDOWN",
-  "ACCEPT",
-  "DECLINE",
-  "REVIVE",
-  "KILL",
-  "ACKNOWLEDGE",
-  "RECONCILE",
-  "REQUEST",
-  "SUPPRESS",
-  "UPDATE_FRAMEWORK",
-];
-const NEED_PAYLOAD = [
-  "SUBSCRIBE",
-  "ACCEPT",
-  "DECLINE",
-  "KILL",
-  "SHUTDOWN",
-  "ACKNOWLEDGE",
-  "RECONCILE",
-  "MESSAGE",
-  "REQUEST",
-  "UPDATE_FRAMEWORK",
-];
+/** The calls that allot serves. Those of the second list must bring a field of their own name. */
+const BARE_CALLS = ["TEARDOWN", "REVIVE", "SUPPRESS"];
+const CALLS = "SUBSCRIBE ACCEPT DECLINE KILL ACKNOWLEDGE RECONCILE REQUEST UPDATE_FRAMEWORK".split(
+  " ",
+);
 
 interface SchedulerApiOptions {
   readonly bus: Bus;
@@ -212,7 +193,7 @@ function checkCall(call: MesosCall): void {
   const { type, framework_id, acknowledge } = call;
   if (type === undefined) throw new Refusal(400, "Expecting 'type' to be present");
   const key = type.toLowerCase();
-  if (NEED_PAYLOAD.includes(type) && !(key in call))
+  if ([...CALLS, "SHUTDOWN", "MESSAGE"].includes(type) && !(key in call))
     throw new Refusal(400, `Expecting '${key}' to be present`);
   if (type !== "SUBSCRIBE" && !framework_id)
     throw new Refusal(400, "Expecting 'framework_id' to be present");
@@ -228,7 +209,8 @@ function checkCall(call: MesosCall): void {
 }
 
 function checkSupported({ type = "", accept }: MesosCall): void {
-  if (!SUPPORTED.includes(type)) throw new Refusal(501, `allot does not support the call ${type}`);
+  if (![...BARE_CALLS, ...CALLS].includes(type))
+    throw new Refusal(501, `allot does not support the call ${type}`);
   const other = accept?.operations.find(({ type }) => type !== "LAUNCH" && type !== "LAUNCH_GROUP");
   if (other !== undefined)
     throw new Refusal(501, `allot does not support the operation ${other.type ?? "UNKNOWN"}`);

@@ -1,31 +1,21 @@
 /** The Mesos v1 HTTP API, on a port of its own. Each subscriber becomes an ordinary framework. */
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { isIPv4 } from "node:net";
-import { getRequestListener, type HttpBindings } from "@hono/node-server";
-import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
-import { Hono } from "hono";
 import type { MesosCall } from "../frameworks/mesos/messages.ts";
 import type { MesosScheduler, TaskChange } from "../frameworks/mesos/state.ts";
 import { type Caller, type Keyring, ONLY_JOINS } from "../gateway/access/auth.ts";
 import { Guard, type GuardOptions } from "../gateway/access/guard.ts";
 import { HttpError, STATUS_OF } from "../gateway/http/errors.ts";
+import { readBytes } from "../gateway/http/input.ts";
 import { type ListenOptions, listen } from "../gateway/http/listener.ts";
 import { onClose } from "../gateway/http/output.ts";
 import { messageOf } from "../runtime/log.ts";
-import {
-  decode,
-  encode,
-  encodingAccepted,
-  encodingOfBody,
-  type Incoming,
-  JSON_TYPE,
-  toAsciiJson,
-} from "./codec.ts";
+import * as codec from "./codec.ts";
 import { Leadership } from "./leader.ts";
 import { Refusal } from "./refusal.ts";
 import { SchedulerApi } from "./scheduler-api.ts";
 import { HEARTBEAT_SECONDS, Stream } from "./stream.ts";
-import { oldViews, operatorViews, type Picture, showTask, VERSION } from "./views.ts";
+import { getState, OLD_VIEWS, OPERATOR_VIEWS, type Picture, showTask, VERSION } from "./views.ts";
 
 const MAX_BODY_BYTES = 16 * 2 ** 20;
 const LEADER_CHECK_MS = 500;
@@ -34,8 +24,6 @@ interface MesosOptions extends ListenOptions, GuardOptions {
   /** With this, no token is asked for. */
   readonly everyoneAs?: Pick<Caller, "user" | "admin"> | undefined;
 }
-
-type Handler = (request: IncomingMessage, response: ServerResponse, path: string) => Promise<void>;
 
 export async function startMesos(
   options: MesosOptions,
@@ -49,7 +37,7 @@ export async function startMesos(
     listener.anonymous,
   );
   const api = new MesosApi({ ...options, host, port }, guard);
-  server.on("request", getRequestListener(api.routes().fetch, { overrideGlobalObjects: false }));
+  server.on("request", api.serve);
   return {
     url: listener.url,
     async close() {
@@ -99,17 +87,9 @@ class MesosApi {
     // Mesos's own messages have room for no other kind of address. Clients then go by the name.
     const dotted = isIPv4(host) ? host : "0.0.0.0";
     const ip = Buffer.from(dotted.split(".").map(Number)).readUInt32LE();
-    const masterInfo = {
-      ...{
-        id: instance,
-        ip,
-        port,
-        pid: `master@${host}:${port}`,
-        hostname: host,
-        version: VERSION,
-      },
-      address: { hostname: host, ip: dotted, port },
-    };
+    const address = { hostname: host, ip: dotted, port };
+    const pid = `master@${host}:${port}`;
+    const masterInfo = { ...address, id: instance, ip, pid, version: VERSION, address };
     this.#options = options;
     this.#guard = guard;
     this.#masterInfo = masterInfo;
@@ -118,37 +98,27 @@ class MesosApi {
     this.#timer = setInterval(() => void this.#checkLead(), LEADER_CHECK_MS).unref();
   }
 
-  routes(): Hono<{ Bindings: HttpBindings }> {
-    const app = new Hono<{ Bindings: HttpBindings }>();
-    const route = (paths: string[], handle: Handler): void => {
-      for (const path of paths.flatMap((one) => [one, `/master${one}`])) {
-        app.all(path, async ({ env: { incoming, outgoing }, req }) => {
-          await handle(incoming, outgoing, req.path).catch((error) =>
-            this.#refuse(outgoing, error),
-          );
-          return RESPONSE_ALREADY_SENT;
-        });
-      }
-    };
-    route(["/health"], async (_, response) => void response.end());
-    route(["/version"], async (_, response) => sendJson(response, { version: VERSION }));
-    route(["/redirect"], () => this.#leadership.redirect("", true));
-    route(["/api/v1/scheduler"], async (request, response, path) => {
-      const caller = await this.#admit(request, response, path);
-      const call = (await this.#read(caller, request, "Call")) as MesosCall;
-      const mayAskAgents = call.type === "RECONCILE" || call.type === "KILL";
-      const agents = mayAskAgents ? await this.#leadership.agents() : [];
-      this.#scheduler.serve(call, new Set(agents.map(({ id }) => id)), caller, request, response);
-    });
-    route(["/api/v1"], this.#operate);
-    route(
-      ["/state", "/state.json", "/slaves", "/frameworks", "/tasks", "/metrics/snapshot"],
-      async (request, response, path) => {
-        const picture = await this.#picture(await this.#admit(request, response, path));
-        sendJson(response, oldViews(picture)[path.replace(/^\/master/, "")]?.());
-      },
-    );
-    return app;
+  readonly serve = (request: IncomingMessage, response: ServerResponse): void => {
+    this.#route(request, response).catch((error) => this.#refuse(response, error));
+  };
+
+  /** Each path is also served under `/master`. */
+  async #route(request: IncomingMessage, response: ServerResponse): Promise<void> {
+    const [path = ""] = (request.url ?? "").split("?");
+    const route = path.replace(/^\/master/, "");
+    if (route === "/health") return void response.end();
+    if (route === "/version") return sendJson(response, { version: VERSION });
+    if (route === "/redirect") return this.#leadership.redirect("", true);
+    const view = OLD_VIEWS.get(route);
+    if (!view && route !== "/api/v1" && route !== "/api/v1/scheduler")
+      throw new Refusal(404, "Not found");
+    const caller = await this.#admit(request, response, path);
+    if (view) return sendJson(response, view(await this.#picture(caller)));
+    if (route === "/api/v1") return this.#operate(caller, request, response);
+    const call = (await this.#read(caller, request, "Call")) as MesosCall;
+    const mayAskAgents = call.type === "RECONCILE" || call.type === "KILL";
+    const agents = mayAskAgents ? await this.#leadership.agents() : [];
+    this.#scheduler.serve(call, new Set(agents.map(({ id }) => id)), caller, request, response);
   }
 
   async close(): Promise<void> {
@@ -176,10 +146,12 @@ class MesosApi {
     return caller;
   }
 
-  async #read({ user }: Caller, request: IncomingMessage, name: Incoming): Promise<unknown> {
+  async #read({ user }: Caller, request: IncomingMessage, name: codec.Incoming): Promise<unknown> {
+    if (request.method !== "POST") throw new Refusal(405, "Expecting POST", { Allow: "POST" });
+    const encoding = codec.encodingOfBody(request.headers["content-type"]);
     const said = Number(request.headers["content-length"] ?? Infinity);
     const release = this.#guard.limiter.bytes.take(user, Math.min(said, MAX_BODY_BYTES));
-    return readCall(request, name).finally(release);
+    return codec.decode(name, encoding, await readBytes(request, MAX_BODY_BYTES).finally(release));
   }
 
   async #picture(caller: Caller): Promise<Picture> {
@@ -195,19 +167,22 @@ class MesosApi {
     };
   }
 
-  readonly #operate: Handler = async (request, response, path) => {
-    const caller = await this.#admit(request, response, path);
+  async #operate(
+    caller: Caller,
+    request: IncomingMessage,
+    response: ServerResponse,
+  ): Promise<void> {
     const { type } = (await this.#read(caller, request, "OperatorCall")) as { type?: string };
     if (type === undefined) throw new Refusal(400, "Expecting 'type' to be present");
-    const encoding = encodingAccepted(request.headers.accept);
-    const views = operatorViews(await this.#picture(caller));
+    const encoding = codec.encodingAccepted(request.headers.accept);
+    const picture = await this.#picture(caller);
     const key = type.toLowerCase();
     if (type !== "SUBSCRIBE") {
-      const payload = views[key]?.();
+      const payload = OPERATOR_VIEWS.get(key)?.(picture);
       if (payload === undefined) throw new Refusal(501, "allot does not support this call");
       response
         .writeHead(200, { "Content-Type": encoding })
-        .end(encode("OperatorResponse", encoding, { type, [key]: payload }));
+        .end(codec.encode("OperatorResponse", encoding, { type, [key]: payload }));
       return;
     }
     const release = this.#guard.limiter.streams.take(caller.user);
@@ -215,11 +190,12 @@ class MesosApi {
     this.#watchers.set(stream, caller);
     stream.onClose(release);
     stream.onClose(() => this.#watchers.delete(stream));
-    stream.open({
-      type: "SUBSCRIBED",
-      subscribed: { get_state: views.get_state?.(), heartbeat_interval_seconds: HEARTBEAT_SECONDS },
-    });
-  };
+    const subscribed = {
+      get_state: getState(picture),
+      heartbeat_interval_seconds: HEARTBEAT_SECONDS,
+    };
+    stream.open({ type: "SUBSCRIBED", subscribed });
+  }
 
   readonly #observe = (framework: MesosScheduler, { task, status }: TaskChange): void => {
     for (const [stream, caller] of this.#watchers) {
@@ -260,23 +236,5 @@ class MesosApi {
 }
 
 function sendJson(response: ServerResponse, value: unknown): void {
-  response.writeHead(200, { "Content-Type": JSON_TYPE }).end(toAsciiJson(value));
-}
-
-async function readCall(request: IncomingMessage, name: Incoming): Promise<unknown> {
-  if (request.method !== "POST") throw new Refusal(405, "Expecting POST", { Allow: "POST" });
-  const encoding = encodingOfBody(request.headers["content-type"]);
-  const checkSize = (bytes: number): void => {
-    if (bytes > MAX_BODY_BYTES)
-      throw new Refusal(413, `A call is at most ${MAX_BODY_BYTES} bytes`, { Connection: "close" });
-  };
-  checkSize(Number(request.headers["content-length"]));
-  const chunks: Buffer[] = [];
-  let bytes = 0;
-  for await (const chunk of request.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
-    bytes += chunk.length;
-    checkSize(bytes);
-    chunks.push(chunk);
-  }
-  return decode(name, encoding, Buffer.concat(chunks));
+  response.writeHead(200, { "Content-Type": codec.JSON_TYPE }).end(codec.toAsciiJson(value));
 }

@@ -16,63 +16,66 @@ export interface Picture {
   readonly retired: readonly MesosScheduler[];
 }
 
+type View = (picture: Picture) => object;
+
 export function showTask(framework: MesosScheduler, task: MesosTask): object {
   const { name, id, agentId, resources, statuses } = task;
   const ids = {
     task_id: { value: id },
-    framework_id: { value: framework.id },
+    framework_id: framework.info.id,
     agent_id: { value: agentId },
   };
   return { name, ...ids, state: stateOf(task), resources, statuses };
 }
 
-/** By the call's type in lower case. */
-export function operatorViews({
-  masterInfo,
-  agents,
-  frameworks,
-  retired,
-}: Picture): Record<string, () => object> {
-  const get_tasks = (): object => ({
-    tasks: frameworks.flatMap((one) => [...one.tasks.values()].map((task) => showTask(one, task))),
-    completed_tasks: [...frameworks, ...retired].flatMap((one) =>
-      one.completed.map((task) => showTask(one, task)),
-    ),
-  });
-  const get_frameworks = (): object => ({
-    frameworks: frameworks.map((one) => {
-      const active = isConnected(one);
-      return { framework_info: one.info, active, connected: active, recovered: false };
-    }),
-  });
-  const get_agents = (): object => ({
-    agents: agents.map(({ id, host, total, used, attributes, state }) => ({
-      agent_info: {
-        id: { value: id },
-        hostname: host,
-        resources: toResources(total),
-        attributes: toAttributes(attributes),
-      },
+const getTasks: View = ({ frameworks, retired }) => ({
+  tasks: frameworks.flatMap((one) => [...one.tasks.values()].map((task) => showTask(one, task))),
+  completed_tasks: [...frameworks, ...retired].flatMap((one) =>
+    one.completed.map((task) => showTask(one, task)),
+  ),
+});
+
+const getFrameworks: View = ({ frameworks }) => ({
+  frameworks: frameworks.map((one) => ({
+    framework_info: one.info,
+    ...linkOf(one),
+    recovered: false,
+  })),
+});
+
+const getAgents: View = ({ agents }) => ({
+  agents: agents.map(({ id, host: hostname, total, used, attributes, state }) => {
+    const resources = toResources(total);
+    return {
+      agent_info: { id: { value: id }, hostname, resources, attributes: toAttributes(attributes) },
       active: state === "active",
       version: VERSION,
-      total_resources: toResources(total),
+      total_resources: resources,
       allocated_resources: toResources(used),
-    })),
-  });
-  return {
-    get_health: () => ({ healthy: true }),
-    get_version: () => ({ version_info: { version: VERSION } }),
-    get_master: () => ({ master_info: masterInfo }),
-    get_tasks,
-    get_frameworks,
-    get_agents,
-    get_state: () => ({
-      get_tasks: get_tasks(),
-      get_executors: {},
-      get_frameworks: get_frameworks(),
-      get_agents: get_agents(),
-    }),
-  };
+    };
+  }),
+});
+
+export const getState: View = (picture) => ({
+  get_tasks: getTasks(picture),
+  get_executors: {},
+  get_frameworks: getFrameworks(picture),
+  get_agents: getAgents(picture),
+});
+
+/** By the call's type in lower case. */
+export const OPERATOR_VIEWS = new Map<string, View>([
+  ["get_health", () => ({ healthy: true })],
+  ["get_version", () => ({ version_info: { version: VERSION } })],
+  ["get_master", ({ masterInfo }) => ({ master_info: masterInfo })],
+  ["get_tasks", getTasks],
+  ["get_frameworks", getFrameworks],
+  ["get_agents", getAgents],
+  ["get_state", getState],
+]);
+
+function linkOf(framework: MesosScheduler): object {
+  return { active: isConnected(framework), connected: isConnected(framework) };
 }
 
 function oldResources(resources: readonly Resource[]): object {
@@ -104,65 +107,75 @@ function oldFramework(framework: MesosScheduler) {
     role: info.role ?? "*",
     roles: rolesOf(info),
     failover_timeout: info.failover_timeout ?? 0,
-    active: isConnected(framework),
-    connected: isConnected(framework),
+    ...linkOf(framework),
     tasks: [...tasks.values()].map((task) => oldTask(framework, task)),
     completed_tasks: completed.map((task) => oldTask(framework, task)),
   };
 }
 
-/** By path, less any `/master`. */
-export function oldViews(picture: Picture): Record<string, () => object> {
-  const { masterInfo, agents } = picture;
-  const active = agents.filter(({ state }) => state === "active");
-  const slaves = () => ({
-    slaves: agents.map(({ id, host, total, used, attributes, state }) => ({
-      id,
-      hostname: host,
-      resources: oldResources(toResources(total)),
-      used_resources: oldResources(toResources(used)),
-      attributes,
-      active: state === "active",
-      version: VERSION,
-    })),
-  });
-  const frameworks = () => ({
-    frameworks: picture.frameworks.map(oldFramework),
-    completed_frameworks: picture.retired.map(oldFramework),
-  });
-  const sum = (of: "total" | "used", name: string): number =>
-    agents.reduce((all, agent) => all + (agent[of][name] ?? 0), 0);
-  const state = (): object => ({
+const oldAgents: View = ({ agents }) => ({
+  slaves: agents.map(({ id, host, total, used, attributes, state }) => ({
+    id,
+    hostname: host,
+    resources: oldResources(toResources(total)),
+    used_resources: oldResources(toResources(used)),
+    attributes,
+    active: state === "active",
     version: VERSION,
-    ...{ id: masterInfo.id, pid: masterInfo.pid, hostname: masterInfo.hostname },
-    ...{
-      leader: masterInfo.pid,
-      leader_info: masterInfo,
-      activated_slaves: active.length,
-      flags: {},
-    },
-    ...slaves(),
-    ...frameworks(),
-  });
-  return {
-    "/state": state,
-    "/state.json": state,
-    "/slaves": slaves,
-    "/frameworks": frameworks,
-    "/tasks": () => ({
-      tasks: Object.values(frameworks())
-        .flat()
-        .flatMap((one) => [...one.tasks, ...one.completed_tasks]),
-    }),
-    "/metrics/snapshot": () => ({
-      "master/elected": 1,
-      "master/slaves_active": active.length,
-      "master/frameworks_active": picture.frameworks.filter(isConnected).length,
-      ...Object.fromEntries(
-        ["cpus", "mem", "gpus"].flatMap((name) =>
-          (["total", "used"] as const).map((of) => [`master/${name}_${of}`, sum(of, name)]),
-        ),
-      ),
-    }),
+  })),
+});
+
+const oldFrameworks: View = ({ frameworks, retired }) => ({
+  frameworks: frameworks.map(oldFramework),
+  completed_frameworks: retired.map(oldFramework),
+});
+
+const oldTasks: View = ({ frameworks, retired }) => ({
+  tasks: [...frameworks, ...retired]
+    .map(oldFramework)
+    .flatMap((one) => [...one.tasks, ...one.completed_tasks]),
+});
+
+const oldState: View = (picture) => {
+  const { id, pid, hostname } = picture.masterInfo;
+  const master = {
+    version: VERSION,
+    id,
+    pid,
+    hostname,
+    leader: pid,
+    leader_info: picture.masterInfo,
   };
+  const lists = { ...oldAgents(picture), ...oldFrameworks(picture) };
+  return { ...master, activated_slaves: countActive(picture), flags: {}, ...lists };
+};
+
+const metrics: View = (picture) => {
+  const shown: Record<string, number> = {
+    "master/elected": 1,
+    "master/slaves_active": countActive(picture),
+    "master/frameworks_active": picture.frameworks.filter(isConnected).length,
+  };
+  for (const name of ["cpus", "mem", "gpus"]) {
+    for (const of of ["total", "used"] as const)
+      shown[`master/${name}_${of}`] = picture.agents.reduce(
+        (sum, one) => sum + (one[of][name] ?? 0),
+        0,
+      );
+  }
+  return shown;
+};
+
+function countActive({ agents }: Picture): number {
+  return agents.filter(({ state }) => state === "active").length;
 }
+
+/** By path, less any `/master`. */
+export const OLD_VIEWS = new Map<string, View>([
+  ["/state", oldState],
+  ["/state.json", oldState],
+  ["/slaves", oldAgents],
+  ["/frameworks", oldFrameworks],
+  ["/tasks", oldTasks],
+  ["/metrics/snapshot", metrics],
+]);

@@ -56,11 +56,6 @@ export class Network {
     return () => this.#cuts.delete(cut);
   }
 
-  heal(): void {
-    this.#cuts.clear();
-    this.loss = this.duplication = this.delay = 0;
-  }
-
   reaches(from: string, to: string): boolean {
     if (this.#cuts.size === 0) return true;
     for (const cut of this.#cuts) if (cut(from, to)) return false;

@@ -110,16 +110,8 @@ function readResources(
 ): { resources: Resources; ports: number[] } | string {
   const quantities: Record<string, number> = {};
   const ports = new Set<number>();
-  for (const {
-    name,
-    scalar,
-    ranges,
-    role = "*",
-    disk,
-    reservation,
-    reservations = [],
-    revocable,
-  } of listed) {
+  for (const { name, scalar, ranges, role = "*", reservations = [], ...rest } of listed) {
+    const { disk, reservation, revocable } = rest;
     if (role !== "*" || disk || reservation || revocable || reservations.length > 0) {
       return "allot does not support reserved or revocable resources, or volumes";
     }
@@ -153,12 +145,8 @@ function readUris({ uris }: CommandInfo): string[] | string {
   for (const { value, executable = false, extract = true, output_file } of uris) {
     const source = value.replace(/^file:\/\/(localhost)?/, "");
     if (!/^(\/|(https?|ftps?):\/\/)/.test(source)) return `allot cannot fetch ${value}`;
-    const file =
-      output_file ||
-      source
-        .replace(/[?#].*/, "")
-        .split("/")
-        .at(-1);
+    const path = source.replace(/[?#].*/, "");
+    const file = output_file || path.split("/").at(-1);
     if (!file || file.startsWith("/") || file.split("/").includes("..")) {
       return `${value} needs an output_file within the sandbox`;
     }

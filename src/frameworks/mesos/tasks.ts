@@ -3,7 +3,7 @@ import { kill } from "../../actors/framework/actions.ts";
 import { setTimer } from "../../actors/timers.ts";
 import type { Turn } from "../../actors/turn.ts";
 import { append } from "../../protocol/collections.ts";
-import { isEnding, type Update } from "../../protocol/slot.ts";
+import { type Ending, isEnding, type Update } from "../../protocol/slot.ts";
 import { backOffMs } from "../../protocol/time.ts";
 import { advance } from "../../statecharts/chart.ts";
 import { type MesosTaskEvent, mesosTaskChart } from "../../statecharts/mesos-task.ts";
@@ -146,7 +146,7 @@ export function deliver(turn: Turn, state: MesosScheduler, task: MesosTask, rese
   if (status !== undefined) sendStatus(state, status);
 }
 
-const FAILURES: Readonly<Record<string, string>> = {
+const REASONS: Readonly<Record<string, string>> = {
   "out-of-memory": "REASON_CONTAINER_LIMITATION_MEMORY",
   "time-limit": "REASON_MAX_COMPLETION_TIME_REACHED",
   "no-user": "REASON_CONTAINER_LAUNCH_FAILED",
@@ -156,39 +156,18 @@ const FAILURES: Readonly<Record<string, string>> = {
   "framework-removed": "REASON_FRAMEWORK_REMOVED",
 };
 
-function verdictOf({ state, reason = "", exitCode, message, startedAt }: Update): Verdict {
-  const said = {
-    message:
-      message ?? (exitCode === undefined ? reason : `Command exited with status ${exitCode}`),
-  };
-  const known = FAILURES[reason];
-  const because = { ...said, ...(known && { reason: known }) };
-  switch (state) {
-    case "succeeded":
-      return { state: "TASK_FINISHED", ...said };
-    case "cancelled":
-      return {
-        state: "TASK_KILLED",
-        ...because,
-        ...(!startedAt && { reason: "REASON_TASK_KILLED_DURING_LAUNCH" }),
-      };
-    case "preempted":
-      return {
-        state: "TASK_GONE",
-        ...said,
-        source: "SOURCE_AGENT",
-        reason: "REASON_CONTAINER_PREEMPTED",
-      };
-    case "dropped":
-      return {
-        state: "TASK_DROPPED",
-        ...said,
-        source: "SOURCE_AGENT",
-        reason: "REASON_INVALID_OFFERS",
-      };
-    case "lost":
-      return { state: "TASK_GONE", ...because, source: "SOURCE_AGENT" };
-    default:
-      return { state: "TASK_FAILED", ...because };
-  }
+const VERDICTS: Readonly<Record<Ending["state"], Verdict>> = {
+  succeeded: { state: "TASK_FINISHED" },
+  failed: { state: "TASK_FAILED" },
+  cancelled: { state: "TASK_KILLED" },
+  preempted: { state: "TASK_GONE", source: "SOURCE_AGENT", reason: "REASON_CONTAINER_PREEMPTED" },
+  dropped: { state: "TASK_DROPPED", source: "SOURCE_AGENT", reason: "REASON_INVALID_OFFERS" },
+  lost: { state: "TASK_GONE", source: "SOURCE_AGENT" },
+};
+
+function verdictOf({ state, reason = "", exitCode, message, startedAt }: Ending): Verdict {
+  const said = exitCode === undefined ? reason : `Command exited with status ${exitCode}`;
+  const isEarlyKill = state === "cancelled" && !startedAt;
+  const known = isEarlyKill ? "REASON_TASK_KILLED_DURING_LAUNCH" : REASONS[reason];
+  return { message: message ?? said, ...(known && { reason: known }), ...VERDICTS[state] };
 }
