@@ -76,6 +76,17 @@ test("the order holds for types, lazy imports, subfolders and the entry points",
   expect(refused({ ...forbidden, ...namesake })).toEqual(Object.keys(forbidden));
 });
 
+test("a cycle is refused, even one of types alone", () => {
+  const cycles = {
+    "src/host/a.ts": 'import { b } from "./b.ts";\nexport const a = () => b;',
+    "src/host/b.ts": 'import { a } from "./a.ts";\nexport const b = () => a;',
+    "src/host/c.ts": 'import type { D } from "./d.ts";\nexport type C = D[];',
+    "src/host/d.ts": 'import type { C } from "./c.ts";\nexport type D = C[];',
+  };
+  const user = { "src/host/e.ts": 'export { a } from "./a.ts";' };
+  expect(refused({ ...cycles, ...user })).toEqual(Object.keys(cycles));
+});
+
 test("I/O, clocks and chance are refused in the pure layers, and only there", () => {
   const files: Record<string, string> = {};
   for (const layer of [...PURE, "runtime"]) {
