@@ -116,6 +116,18 @@ export class Api {
     return this.#transport.json({ method: "POST", path: `${jobPath(job)}/cancel` });
   }
 
+  async holdJob(job: string): Promise<view.Job> {
+    return this.#transport.json({ method: "POST", path: `${jobPath(job)}/hold` });
+  }
+
+  async releaseJob(job: string): Promise<view.Job> {
+    return this.#transport.json({ method: "POST", path: `${jobPath(job)}/release` });
+  }
+
+  releaseAllJobs(): Promise<{ released: number }> {
+    return this.#transport.json({ method: "POST", path: "/v1/jobs/release" });
+  }
+
   /** `tasks`: the indices to run again; without it, all that failed. */
   async retryJob(job: string, tasks?: readonly number[]): Promise<view.Job> {
     const path = `${jobPath(job)}/retry`;

@@ -92,6 +92,8 @@ export interface JobFile extends ComponentFile {
   priority?: number;
   /** Starts ahead of batch work, preempting it if it must. The time limit defaults to `2h`. */
   interactive?: boolean;
+  /** Starts no task until it is released. */
+  hold?: boolean;
   /** Makes it an application, which is placed all or nothing by its type's rule. */
   type?: "transactional" | "big-data" | "auto";
   components?: Readonly<Record<string, ComponentFile>>;
@@ -119,7 +121,7 @@ export function parseJob(value: unknown, submitter: Submitter = {}): JobSpec {
       name: overrides.name ?? own.name ?? imageName(components),
       role: overrides.role ?? own.role,
     }),
-    ...defined({ interactive, type: own.type }),
+    ...defined({ interactive, hold: (overrides.hold ?? own.hold) || undefined, type: own.type }),
     priority: overrides.priority ?? own.priority ?? 0,
     after: jobIds("after", own, overrides),
     afterAny: jobIds("afterAny", own, overrides),

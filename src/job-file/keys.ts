@@ -42,6 +42,7 @@ const JOB_KEYS = {
   role: readName,
   priority: (value: unknown) => parseInteger(readText(value), -MAX_PRIORITY, MAX_PRIORITY),
   interactive: readBoolean,
+  hold: readBoolean,
   type: (value: unknown) => readChoice(value, APP_TYPES),
   components: readComponents,
 };

@@ -70,6 +70,7 @@ export const JOB_FILE = z
     role: text.describe("Whose share it uses; by default, the user's name"),
     priority: z.int().describe("Higher goes first, among the jobs of one user"),
     interactive: z.boolean().describe("Starts ahead of batch work, preempting it if it must"),
+    hold: z.boolean().describe("Starts no task until it is released"),
     type: z.enum(APP_TYPES).describe("Makes it an application, placed all or nothing"),
     components: z
       .record(text, z.strictObject(componentKeys).partial())

@@ -25,6 +25,10 @@ export interface JobHandle {
   wait(options?: WaitOptions): Promise<Job>;
   /** Starts to stop the job; `wait` says when its tasks are gone. */
   cancel(): Promise<Job>;
+  /** Lets it start no more tasks. Those that run go on. */
+  hold(): Promise<Job>;
+  /** Ends its hold, if it is on hold. */
+  release(): Promise<Job>;
   /** Runs its failed tasks again: all, or those with these indices. */
   retry(options?: { tasks?: readonly number[] | undefined }): Promise<Job>;
   /** What it waits for. */
@@ -51,6 +55,8 @@ export function jobHandle(api: Api, id: string): JobHandle {
       return api.waitJob(id, { timeoutMs, signal });
     },
     cancel: () => api.cancelJob(id),
+    hold: () => api.holdJob(id),
+    release: () => api.releaseJob(id),
     retry: ({ tasks } = {}) => api.retryJob(id, tasks),
     why: () => api.why(id),
     tasks: (filter) => api.listTasks(id, filter),

@@ -1,5 +1,6 @@
 /** What a gateway asks of the batch framework. */
 import * as z from "zod";
+import { needs } from "./capabilities.ts";
 import { jobSpecSchema } from "./job-spec.ts";
 import { JOB_STATES, TASK_STATES, USAGE_GROUPS } from "./states.ts";
 import type * as view from "./views.ts";
@@ -71,6 +72,16 @@ export const batchRequests = [
     limit: page,
   }),
   z.object({ type: z.literal("cancelJob"), ...aboutJob }),
+  needs("job-holds", z.object({ type: z.literal("holdJob"), ...aboutJob })),
+  needs("job-holds", z.object({ type: z.literal("releaseJob"), ...aboutJob })),
+  /** Releases some of those on hold: everyone's, or one user's in these roles. Repeat it until none. */
+  needs(
+    "job-holds",
+    z.object({
+      type: z.literal("releaseJobs"),
+      only: z.object({ user: z.string(), roles: z.array(z.string()) }).optional(),
+    }),
+  ),
   /** `key` tells a repeated request from a second retry. */
   z.object({
     type: z.literal("retryJob"),
@@ -104,6 +115,9 @@ export interface BatchResults {
   listTasks: view.TaskPage;
   listAttempts: view.AttemptPage;
   cancelJob: view.Job;
+  holdJob: view.Job;
+  releaseJob: view.Job;
+  releaseJobs: { released: number };
   retryJob: view.Job;
   updateJob: view.Job;
   whyJob: view.Waiting;

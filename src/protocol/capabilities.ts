@@ -15,6 +15,8 @@ export type Peer = (typeof PEERS)[number];
  */
 export const CAPABILITIES = {
   capabilities: { does: "say what it can do", upTo: "executor" },
+  "job-holds": { does: "put jobs on hold", upTo: "scheduler" },
+  "token-holds": { does: "keep tokens on hold", upTo: "master" },
 } as const satisfies Record<string, { does: string; upTo: Peer }>;
 
 export type Capability = keyof typeof CAPABILITIES;

@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { APP_TYPES, readySchema } from "./applications.ts";
+import { needs } from "./capabilities.ts";
 import { keyNameSchema, resourcesSchema } from "./resources.ts";
 import { PREEMPTION_WAYS, stdinSchema } from "./slot.ts";
 
@@ -64,6 +65,7 @@ export const jobSpecSchema = z.object({
   role: z.string().optional(),
   priority: z.int(),
   interactive: z.boolean().optional(),
+  hold: needs("job-holds", z.boolean().optional()),
   /** Makes it an application. */
   type: z.enum(APP_TYPES).optional(),
   /** Job ids, or `last`. */

@@ -51,6 +51,7 @@ const jobFields = {
   state: z.enum(JOB_STATES),
   /** Why it was cancelled, if it was. */
   reason: text.nullable(),
+  onHold: z.boolean().optional().describe("True while it starts no task, until it is released"),
   priority: z.int(),
   submittedAt: time,
   startedAt: time.nullable(),
@@ -205,7 +206,7 @@ export const agentSchema = z.object({
   /** Made once, and kept in its folder. */
   id: text,
   name: text,
-  /** `active`, `draining`, `drained`, `unreachable` or `lost`. */
+  /** `active`, `on-hold`, `draining`, `drained`, `unreachable` or `lost`. */
   state: text,
   host: text,
   isolation: z.enum(["cgroup-v2", "cgroup-v1", "process-group"]),

@@ -20,7 +20,7 @@ const MAX_RETRIED_INDICES = 100_000;
 const JOB_COLUMNS: readonly Column<Job>[] = [
   { title: "ID", cell: (job) => job.id },
   { title: "NAME", cell: (job) => job.name, shrinks: true },
-  { title: "STATE", cell: (job) => job.state, style: words.stateStyle },
+  { title: "STATE", cell: stateOf, style: words.stateStyle },
   { title: "DONE", cell: (job) => `${words.endedTasks(job)}/${words.totalTasks(job)}` },
   { title: "FAILED", cell: ({ counts }) => counts.failed + counts.lost || null, optional: true },
   { title: "USER", cell: (job) => job.user, shrinks: true },
@@ -28,6 +28,10 @@ const JOB_COLUMNS: readonly Column<Job>[] = [
   { title: "TIME", cell: words.runTime },
   { title: "SUBMITTED", cell: (job) => words.localTime(job.submittedAt) },
 ];
+
+function stateOf({ state, onHold }: Job): string {
+  return onHold ? `${state} (on hold)` : state;
+}
 
 export async function listJobs(
   _: string[],
@@ -47,7 +51,7 @@ export async function showJob([id = ""]: string[], flags: CommonFlags): Promise<
   return printFacts([
     ["Job", job.id],
     ["Name", job.name],
-    ["State", job.state + words.remark(job), words.stateStyle(job)],
+    ["State", stateOf(job) + words.remark(job), words.stateStyle(job)],
     ["Type", describeType(job)],
     ["Tasks", words.tally(job)],
     ["User", job.user],
@@ -95,16 +99,41 @@ function commandOf({ command, stdout, stderr }: Component): string | null {
   return line.length > 0 ? `  ${line.join(" ")}` : null;
 }
 
-/** One job that cannot be cancelled does not spare the others. */
-export async function cancelJobs(ids: string[], flags: CommonFlags): Promise<number> {
+export function cancelJobs(ids: string[], flags: CommonFlags): Promise<number> {
+  return changeEach(ids, flags, "cancelJob", cancellation);
+}
+
+export function holdJobs(ids: string[], flags: CommonFlags): Promise<number> {
+  return changeEach(ids, flags, "holdJob", ({ id }) => `job ${id} is on hold`);
+}
+
+export async function releaseJobs(
+  ids: string[],
+  flags: CommonFlags & { all?: true },
+): Promise<number> {
+  if (ids.length > 0 === (flags.all === true)) throw new InputError("name jobs, or give --all");
+  if (!flags.all) return changeEach(ids, flags, "releaseJob", ({ id }) => `job ${id} is released`);
+  const result = await (await connect(flags)).releaseAllJobs();
+  const line = `released ${words.plural(result.released, "job")}`;
+  await (flags.json ? printJson(result) : printLines(line));
+  return EXIT.done;
+}
+
+/** One job that cannot be changed does not spare the others. */
+async function changeEach(
+  ids: string[],
+  flags: CommonFlags,
+  change: "cancelJob" | "holdJob" | "releaseJob",
+  describe: (job: Job) => string,
+): Promise<number> {
   const api = await connect(flags);
   const jobs: Job[] = [];
   let exitCode: number = EXIT.done;
   for (const id of ids) {
     try {
-      const job = await api.cancelJob(id);
+      const job = await api[change](id);
       jobs.push(job);
-      if (!flags.json) await printLines(cancellation(job));
+      if (!flags.json) await printLines(describe(job));
     } catch (error) {
       if (!(error instanceof AllotError) || error.code === "unreachable") throw error;
       notice(error.message);

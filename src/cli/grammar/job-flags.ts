@@ -39,6 +39,7 @@ const JOB_FLAGS: readonly JobFlag[] = [
   { usage: "--grace <duration>", help: "time from SIGTERM to SIGKILL (default: 10s)" },
   { usage: "--after <jobs>", help: "start once these jobs have succeeded", repeats: true },
   { usage: "--after-any <jobs>", help: "start once these jobs have ended", repeats: true },
+  { usage: "--hold", help: "start no task until `allot job release`" },
   { usage: "--env <name[=value]>", help: "set a variable, or pass on your own", repeats: true },
   { usage: "--env-all", help: "pass on your whole environment" },
   { usage: "--cwd <dir>", help: 'where tasks run, or "sandbox" (default: here)' },

@@ -5,7 +5,7 @@ import { addJobFlags } from "./job-flags.ts";
 const JOB = 'a job\'s id, or "last" for your latest';
 const NOT_FOR_A_TERMINAL = [
   ...["array", "each-line", "replace", "gang", "max-per-agent"],
-  ...["retries", "stdout", "stderr", "interactive"],
+  ...["retries", "stdout", "stderr", "interactive", "hold"],
 ];
 
 export function addJobCommands(program: Command, invocation: Invocation): void {
@@ -117,6 +117,30 @@ function addFollowing(program: Command, invocation: Invocation): void {
   );
 }
 
+function addHolding(job: Command, invocation: Invocation): void {
+  const load = () => import("../commands/jobs.ts");
+  define(
+    invocation,
+    job
+      .command("hold")
+      .description("let jobs start no more tasks; those that run go on")
+      .argument("<job...>", JOB),
+    { examples: ["allot job hold 12 13"], load: async () => (await load()).holdJobs },
+  );
+  define(
+    invocation,
+    job
+      .command("release")
+      .description("let jobs that are on hold start tasks again")
+      .argument("[job...]", JOB)
+      .option("--all", "all of yours or, for an admin, everyone's"),
+    {
+      examples: ["allot job release 12 13", "allot job release --all"],
+      load: async () => (await load()).releaseJobs,
+    },
+  );
+}
+
 function addJobGroup(job: Command, invocation: Invocation): void {
   const load = () => import("../commands/jobs.ts");
   define(
@@ -136,6 +160,7 @@ function addJobGroup(job: Command, invocation: Invocation): void {
     examples: ["allot job show last"],
     load: async () => (await load()).showJob,
   });
+  addHolding(job, invocation);
   define(
     invocation,
     job

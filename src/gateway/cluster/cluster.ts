@@ -117,8 +117,8 @@ export function jobFor({ user, admin }: Caller, job: Job): Job {
   return admin || job.user === user ? job : publicJob(job);
 }
 
-function addsWork(
-  request: BatchRequest,
-): request is RequestOf<"updateJob" | "scaleJob" | "retryJob"> {
-  return request.type === "updateJob" || request.type === "scaleJob" || request.type === "retryJob";
+const ADDING_WORK = ["updateJob", "scaleJob", "retryJob", "releaseJob"] as const;
+
+function addsWork(request: BatchRequest): request is RequestOf<(typeof ADDING_WORK)[number]> {
+  return ADDING_WORK.some((type) => type === request.type);
 }

@@ -132,6 +132,41 @@ export const JOB_ROUTES = [
     answer: (context) => context.cluster.batch({ type: "cancelJob", ...aboutJob(context) }),
   }),
   json({
+    id: "holdJob",
+    method: "POST",
+    path: "/v1/jobs/{job}/hold",
+    summary: "Let a job start no more tasks. Those that run go on.",
+    access: "owner",
+    result: "Job",
+    answer: (context) => context.cluster.batch({ type: "holdJob", ...aboutJob(context) }),
+  }),
+  json({
+    id: "releaseJob",
+    method: "POST",
+    path: "/v1/jobs/{job}/release",
+    summary: "End a job's hold, if it is on hold.",
+    access: "owner",
+    result: "Job",
+    answer: (context) => context.cluster.batch({ type: "releaseJob", ...aboutJob(context) }),
+  }),
+  json({
+    id: "releaseAllJobs",
+    method: "POST",
+    path: "/v1/jobs/release",
+    summary: "End the holds of all the caller's jobs or, for an admin, of everyone's.",
+    access: "user",
+    audited: true,
+    result: "Released",
+    async answer({ cluster, caller: { admin, user, roles } }) {
+      const only = admin ? undefined : { user, roles: [user, ...roles] };
+      for (let released = 0; ; ) {
+        const some = await cluster.batch({ type: "releaseJobs", only });
+        if (some.released === 0) return { released };
+        released += some.released;
+      }
+    },
+  }),
+  json({
     id: "retryJob",
     method: "POST",
     path: "/v1/jobs/{job}/retry",

@@ -26,6 +26,7 @@ export const RESULTS = {
   AuditPage: z.object({ entries: z.array(auditLineSchema), cursor: z.int().nullable() }),
   Job: view.jobSchema,
   JobId: z.object({ id: text }),
+  Released: z.object({ released: z.int().nonnegative() }),
   JobPage: view.jobPageSchema,
   Task: view.taskSchema,
   TaskPage: view.taskPageSchema,

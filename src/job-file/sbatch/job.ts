@@ -69,7 +69,12 @@ export function readSlurmScript(
   const usesSrun = /^[ \t]*(\w+[ \t]+)?srun\b/m.test(script);
   const srun = `${label}: calls srun, which allot lacks; the script runs once, on its first node`;
   return {
-    keys: { slurm: true, ...resourcesOf(header, layout), ...settingsOf(header, env) },
+    keys: {
+      slurm: true,
+      ...(directives.has("hold") && { hold: true }),
+      ...resourcesOf(header, layout),
+      ...settingsOf(header, env),
+    },
     warnings: usesSrun ? [...header.warnings, srun] : header.warnings,
     placeOf: ([key = ""]) =>
       SOURCES[key]?.map((name) => directives.get(name)?.place).find((place) => place),

@@ -4,7 +4,7 @@ const words = (text: string): string[] => text.trim().split(/\s+/);
 
 const HONOURED = words(`
   array= chdir= cpus-per-gpu= cpus-per-task= dependency= error= export= gpus= gpus-per-node=
-  gpus-per-task= gres= job-name= mem= mem-per-cpu= mem-per-gpu= nice? nodes= ntasks=
+  gpus-per-task= gres= hold job-name= mem= mem-per-cpu= mem-per-gpu= nice? nodes= ntasks=
   ntasks-per-node= open-mode= output= time=`);
 
 /** They ask for what allot does anyway, or concern only what sbatch itself prints. */
@@ -18,7 +18,7 @@ const HARMLESS = words(`
 const REFUSED = words(`
   batch= bb= bbf= begin= cluster-constraint= clusters= constraint= container= contiguous core-spec=
   cores-per-socket= cpu-freq= deadline= delay-boot= distribution= exclude= exclusive? export-file=
-  extra-node-info= get-user-env? gid= gpu-bind= gpu-freq= gpus-per-socket= gres-flags= hint= hold
+  extra-node-info= get-user-env? gid= gpu-bind= gpu-freq= gpus-per-socket= gres-flags= hint=
   input= licenses= mcs-label= mem-bind= mincpus= network= no-kill? no-requeue nodefile= nodelist=
   ntasks-per-core= ntasks-per-gpu= ntasks-per-socket= overcommit partition= power= prefer= priority=
   propagate? qos= reboot reservation= signal= sockets-per-node= spread-job switches= test-only

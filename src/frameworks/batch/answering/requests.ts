@@ -18,7 +18,7 @@ import { finalStateOf, keyFor, recallVerdict } from "../state/table.ts";
 import { showUsage } from "../state/usage.ts";
 import { showArchived, unarchive } from "../stored/archive.ts";
 import { admit, findJobId } from "../submitting/admission.ts";
-import { scale, update } from "../submitting/changes.ts";
+import { releaseSome, scale, setHold, update } from "../submitting/changes.ts";
 import { MAX_SEARCHED_JOBS, searchJobs } from "./search.ts";
 import { showStatistics } from "./statistics.ts";
 import { timelineOfAll, timelineOfJob } from "./timeline.ts";
@@ -61,6 +61,8 @@ export function answer(turn: Turn, scheduler: Scheduler, request: BatchRequest):
       return { result: showUsage(table.usage, busyJobs(scheduler), request, turn.wallMs) };
     case "timeline":
       return timeline(scheduler, request);
+    case "releaseJobs":
+      return { result: { released: releaseSome(turn, scheduler, request) } };
     case "siftCheckpoints":
       return { result: siftCheckpoints(table, request.names) };
     default:
@@ -118,6 +120,11 @@ function answerAboutJob(
     case "cancelJob":
       if (live?.reason === null)
         commit(scheduler, { type: "cancelled", job: id, at, reason: "cancelled" });
+      break;
+    case "holdJob":
+    case "releaseJob":
+      if (live) setHold(turn, scheduler, live, request.type === "holdJob");
+      else if (request.type === "holdJob") return refusal("conflict", `job ${id} has ended`);
       break;
     case "retryJob": {
       const { key, indices } = request;

@@ -78,6 +78,7 @@ export function showJob(job: Job): view.Job {
     role: job.role,
     state: stateOf(job),
     reason: job.reason,
+    ...(job.isOnHold && job.endedAt === null && { onHold: true }),
     priority: job.priority,
     submittedAt: isoOrNull(job.submittedAt) as string,
     startedAt: isoOrNull(job.startedAt),

@@ -19,6 +19,9 @@ const MAX_ANNOUNCED = 2000;
 const NEED_ROOM: ReadonlySet<BatchRequest["type"]> = new Set([
   "submit",
   "cancelJob",
+  "holdJob",
+  "releaseJob",
+  "releaseJobs",
   "retryJob",
   "updateJob",
   "scaleJob",

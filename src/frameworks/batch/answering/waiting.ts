@@ -26,6 +26,10 @@ export function describeWait(turn: Turn, scheduler: Scheduler, job: Job): view.W
   const { table, slotGroups } = scheduler;
   const reasons: view.Reason[] = [];
   const depends = (message: string): unknown => reasons.push({ code: "dependency", message });
+  if (job.isOnHold && job.reason === null) {
+    const until = job.id === 0 ? "it is released" : `\`allot job release ${job.id}\``;
+    reasons.push({ code: "on-hold", message: `is on hold, and starts no task until ${until}` });
+  }
   for (const id of job.after) {
     const state = finalStateOf(table, id);
     if (state === undefined || state === "succeeded") depends(`waits for job ${id} to succeed`);
@@ -42,7 +46,7 @@ export function describeWait(turn: Turn, scheduler: Scheduler, job: Job): view.W
   const demands: view.Waiting["demands"] = [];
   for (const [at, component] of job.components.entries()) {
     const { name, maxRunning } = component.spec;
-    if (component.counts.pending === 0 || waitsForJobs(job)) continue;
+    if (component.counts.pending === 0 || job.isOnHold || waitsForJobs(job)) continue;
     const awaited = unmetDependencies(job, component.spec).map((one) => one.name);
     const demand = demandFor(turn, table, job, at, slotGroups.get(demandId(job, at)));
     if (awaited.length > 0) {

@@ -31,7 +31,8 @@ export function converge(context: Context): void {
     const stillCalled = findStillCalled(job, kept);
     for (const component of job.components)
       if (!stillCalled.includes(component)) stopSurplus(context, component);
-    roll(context, order);
+    // It would stop an instance that it may not replace.
+    if (!job.isOnHold) roll(context, order);
     for (const component of [...stillCalled, ...order]) followDependencies(context, component);
   }
   if (isDone(job)) commit(scheduler, { type: "concluded", job: job.id, at: turn.wallMs });
@@ -131,7 +132,7 @@ function followDependencies(context: Context, component: AppComponent): void {
         renew(context, instance);
       } else if (slot && !sharesSlot(specAt(component, slot.version), spec)) {
         move(context, instance, "loseSlot");
-      } else if (driver.state === "active" && unmet.length === 0) {
+      } else if (driver.state === "active" && unmet.length === 0 && !job.isOnHold) {
         move(context, instance, "start", {}, addresses);
       }
     }

@@ -42,7 +42,7 @@ function partOf(spec: ComponentSpec, indices: readonly number[]): Part {
 
 /** Undefined if no instance needs a place now. */
 export function unplacedLayout(job: AppJob): Layout | undefined {
-  if (waitsForJobs(job)) return undefined;
+  if (job.isOnHold || waitsForJobs(job)) return undefined;
   const unplaced = new Map<ComponentSpec, number[]>();
   const placed: Layout["placed"][number][] = [];
   for (const component of job.components) {

@@ -38,8 +38,8 @@ export function queueDepth(group: SlotGroup | undefined, { spec }: Component): n
 /** How many more slots it could use now. */
 export function runnable(job: Job, component: Component, group: SlotGroup | undefined): number {
   const { pending } = component.counts;
-  if (pending === 0 || waitsForJobs(job) || unmetDependencies(job, component.spec).length > 0)
-    return 0;
+  if (pending === 0 || job.isOnHold || waitsForJobs(job)) return 0;
+  if (unmetDependencies(job, component.spec).length > 0) return 0;
   return Math.max(
     0,
     Math.min(pending, (component.spec.maxRunning ?? Infinity) - (group?.slots.size ?? 0)),

@@ -140,6 +140,7 @@ function nextTasks(
 
 /** Tops up the queues of the job's slots, so that short tasks never wait for a round trip. */
 export function refillSlots(turn: Turn, scheduler: Scheduler, job: Job): void {
+  if (job.isOnHold) return;
   for (const [at, component] of job.components.entries()) {
     const group = scheduler.slotGroups.get(demandId(job, at));
     if (group === undefined || group.toRefill.size === 0) continue;

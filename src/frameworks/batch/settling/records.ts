@@ -56,6 +56,9 @@ export function applyRecord(table: JobTable, record: JobRecord): void {
         for (const ordinal of retryable(component, record.indices)) retryTask(component, ordinal);
       revive(table, job);
       break;
+    case "held":
+      job.isOnHold = record.isOnHold;
+      break;
     case "updated":
       update(job, record);
       break;

@@ -60,6 +60,8 @@ export interface Job extends Omit<Submission, "spec" | "bytes"> {
   readonly role: string;
   readonly isInteractive: boolean;
   priority: number;
+  /** It starts no task. Those that have started run on. */
+  isOnHold: boolean;
   startedAt: number | null;
   endedAt: number | null;
   /** Why it was cancelled. */
@@ -97,6 +99,7 @@ export function createJob({ id, user, key, submittedAt, bytes, spec }: Submissio
     role: spec.role,
     isInteractive: spec.interactive === true,
     priority: spec.priority,
+    isOnHold: spec.hold === true,
     startedAt: null,
     endedAt: null,
     reason: null,

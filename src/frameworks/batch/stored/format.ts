@@ -68,6 +68,7 @@ const submission = z.object({
     role: text,
     priority: number,
     interactive: flag.optional(),
+    hold: flag.optional(),
     type: appType.optional(),
     after: texts,
     afterAny: texts,
@@ -156,6 +157,7 @@ const record = z.discriminatedUnion("type", [
     instance,
     task: z.enum(["cancel", "retry"]).optional(),
   }),
+  change("held", { isOnHold: flag }),
   change("inferred", { inferred: inference }),
   /** An application has nothing left to do. */
   change("concluded", {}),
@@ -245,6 +247,7 @@ const job = z.object({
   name: text,
   role: text,
   isInteractive: flag,
+  isOnHold: flag.optional(),
   priority: number,
   startedAt: maybe,
   endedAt: maybe,
@@ -270,7 +273,7 @@ const job = z.object({
 });
 
 const firstJob = job
-  .omit({ application: true })
+  .omit({ application: true, isOnHold: true })
   .extend({ components: z.array(component.omit({ replicas: true })) });
 
 /** Allocated, measured and used, in unit-milliseconds. */

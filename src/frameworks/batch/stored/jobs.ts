@@ -17,6 +17,7 @@ export function storeJob(job: Job): StoredJob {
   return {
     ...{ id, user, key, submittedAt, bytes, name, role, isInteractive, priority },
     ...{ startedAt, endedAt, reason, after, afterAny, attempts, results, agents, retryKeys },
+    ...(job.isOnHold && { isOnHold: true }),
     components: job.components.map(storeComponent),
     live: Array.from(job.live, ([attempt, { component, ordinal, agent, ports, resources }]) => [
       attempt,
@@ -38,6 +39,7 @@ export function loadJob(stored: StoredJob | StoredSubmission): Job {
     role: stored.role,
     isInteractive: stored.isInteractive,
     priority: stored.priority,
+    isOnHold: stored.isOnHold === true,
     startedAt: stored.startedAt,
     endedAt: stored.endedAt,
     reason: stored.reason,

@@ -32,7 +32,9 @@ export function findJobId(table: JobTable, user: string, name: string): Answer<n
   const hasExpired = id > 0 && id < table.nextId;
   return refusal(
     "not-found",
-    hasExpired ? `job ${id} ended long ago, and has expired` : `there is no job ${name}`,
+    hasExpired
+      ? `job ${id} has expired, or was lost in a restore or repair`
+      : `there is no job ${name}`,
   );
 }
 

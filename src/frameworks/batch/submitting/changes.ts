@@ -13,8 +13,31 @@ import { TOO_MANY_INSTANCES } from "./application-check.ts";
 
 /** Those that updates have removed count too, as ended attempts refer to them. */
 const MAX_COMPONENTS_EVER = 1000;
+/** So that releasing a whole queue does not silence the scheduler. */
+const MAX_RELEASED_AT_ONCE = 2000;
 
 type Refused = Answer<never> | undefined;
+
+export function setHold(turn: Turn, scheduler: Scheduler, job: Job, isOnHold: boolean): void {
+  if (job.isOnHold !== isOnHold)
+    commit(scheduler, { type: "held", job: job.id, at: turn.wallMs, isOnHold });
+}
+
+/** Returns how many. */
+export function releaseSome(
+  turn: Turn,
+  scheduler: Scheduler,
+  { only }: RequestOf<"releaseJobs">,
+): number {
+  let released = 0;
+  for (const job of scheduler.table.jobs.values()) {
+    const isLeft = only && (job.user !== only.user || !only.roles.includes(job.role));
+    if (!job.isOnHold || isLeft) continue;
+    setHold(turn, scheduler, job, false);
+    if (++released === MAX_RELEASED_AT_ONCE) break;
+  }
+  return released;
+}
 
 export function scale(
   turn: Turn,
