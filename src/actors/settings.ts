@@ -77,6 +77,8 @@ export interface AgentConfig {
   readonly attributes: Readonly<Record<string, string>>;
   readonly lanes: readonly Lane[];
   readonly features?: AgentInfo["features"];
+  /** The id of the token in its join file, if it has one. */
+  readonly token?: string | undefined;
   readonly link: LinkTiming;
 }
 

@@ -76,12 +76,17 @@ function describeAge({ fit, demand }: QueuedDemand, node: Node): string | undefi
     : `running an executor ${tooOldTo(lacked)} (drain the agent, stop it with SIGUSR2, and start it)`;
 }
 
+const AWAY = "draining or unreachable";
+const ON_HOLD = "on hold until `allot token release`";
+
 function describeMismatch(state: Allocator, queued: QueuedDemand): Reason {
   const { resources, maxPerAgent } = queued.demand;
   const { require } = queued.fit;
   const usable = [...state.nodes.values()].filter((node) => node.isUsable);
-  const away = state.nodes.size - usable.length;
-  const note = away === 0 ? "" : ` (${agents(away)} draining or unreachable)`;
+  const held = [...state.nodes.values()].filter((node) => node.isOnHold).length;
+  const away = state.nodes.size - usable.length - held;
+  const notes = [away && `${agents(away)} ${AWAY}`, held && `${agents(held)} ${ON_HOLD}`];
+  const note = away + held === 0 ? "" : ` (${notes.filter(Boolean).join("; ")})`;
   if (usable.length === 0) return { code: "no-agents", message: `no agent is available${note}` };
 
   const old = usable.filter((node) => describeAge(queued, node) !== undefined);
@@ -174,7 +179,7 @@ export function countAgents(pass: Pass, queued: QueuedDemand): Reason[] {
   const holdings = new Set<Holding>();
   let room = 0;
   const verdictOn = (node: Node): string => {
-    if (!node.isUsable) return "draining or unreachable";
+    if (!node.isUsable) return node.isOnHold ? ON_HOLD : AWAY;
     if (queued.demand.image && !(featureLabel("containers") in node.labels))
       return "without a container runtime";
     if (!matches(node, queued.fit.require))

@@ -12,6 +12,12 @@ export interface TokenRights {
   agent?: boolean | undefined;
 }
 
+/** A secret that is given by mistake stays out of the request, and so out of every log. */
+function checkedId(id: string): string {
+  if (/^[\w-]{1,24}$/.test(id)) return id;
+  throw new AllotError("invalid", "that is no token's id: see `allot token list`");
+}
+
 export class TokenApi {
   readonly #transport: Transport;
 
@@ -28,11 +34,12 @@ export class TokenApi {
   }
 
   async revoke(id: string): Promise<Token> {
-    // A secret that is given by mistake stays out of the URL, and so out of every log.
-    if (!/^[\w-]{1,24}$/.test(id)) {
-      throw new AllotError("invalid", "that is no token's id: see `allot token list`");
-    }
-    return this.#transport.json({ method: "DELETE", path: `/v1/tokens/${id}` });
+    return this.#transport.json({ method: "DELETE", path: `/v1/tokens/${checkedId(id)}` });
+  }
+
+  async release(ids: readonly string[] | "all"): Promise<Token[]> {
+    const body = ids === "all" ? { all: true } : { ids: ids.map(checkedId) };
+    return this.#transport.json({ method: "POST", path: "/v1/tokens/release", body });
   }
 
   createSignInCode(): Promise<{ code: string; expiresAt: string }> {

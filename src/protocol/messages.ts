@@ -194,6 +194,8 @@ export const agentMessageSchema = z.discriminatedUnion("type", [
     frameworks: z.array(z.string()),
     /** Its executor's capabilities, if they are not the agent's own. */
     executorCan: extra("capabilities", z.array(z.string()).optional()),
+    /** The id of the token that it joined with. */
+    token: extra("token-holds", z.string().optional()),
   }),
   message("stopping", {}),
   message("load", { load: loadSchema }),

@@ -1,6 +1,7 @@
 /** What gateways and the leader say of tokens and the audit log. No secret is among it. */
 import * as z from "zod";
 import type { Address } from "./address.ts";
+import { needs } from "./capabilities.ts";
 
 /** Where the leader tells every gateway of a change, as a reply that nobody asked for. */
 export const TOKEN_NEWS: Address = "gateway._.tokens";
@@ -35,6 +36,16 @@ export const tokenChanges = [
   /** With no user, an agent's. */
   z.object({ type: z.literal("createToken"), hash, ...rights, by: z.string() }),
   z.object({ type: z.literal("revokeToken"), id: z.string() }),
+  /** Without `ids`, all that are on hold. */
+  needs(
+    "token-holds",
+    z.object({ type: z.literal("releaseTokens"), ids: z.array(z.string()).optional() }),
+  ),
+  /** The agent has got credentials with the token of this id. */
+  needs(
+    "token-holds",
+    z.object({ type: z.literal("noteJoin"), agent: z.string(), token: z.string() }),
+  ),
   /** The token in a master's own folder. It replaces the one that this master had before. */
   z.object({ type: z.literal("enrolOwner"), hash, user: z.string(), master: z.string() }),
   z.object({ type: z.literal("createSignInCode"), hash, parent: z.string() }),
@@ -69,6 +80,7 @@ export const tokenSchema = z.object({
   user: z.string().nullable(),
   roles: z.array(z.string()).describe("Besides the one of the user's own name"),
   admin: z.boolean(),
+  onHold: z.boolean().optional().describe("True from a restore or a repair, until it is released"),
   createdAt: time,
   createdBy: z.string(),
 });
@@ -102,11 +114,15 @@ export interface TokenTable {
   readonly revision: number;
   /** Null if the asker has this revision. */
   readonly credentials: readonly Credential[] | null;
+  /** Apart from the others, so that a gateway that knows of no holds lets none of them in. */
+  readonly onHold?: readonly Credential[];
 }
 
 export interface TokenResults {
   createToken: Token;
   revokeToken: Token;
+  releaseTokens: Token[];
+  noteJoin: null;
   enrolOwner: { id: string };
   createSignInCode: { expiresAt: string };
   openSession: { user: string; expiresAt: string };

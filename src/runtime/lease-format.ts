@@ -1,6 +1,8 @@
 import * as z from "zod";
 import type { LeaseState } from "../actors/actor.ts";
-import { StoredFormat } from "../protocol/stored-format.ts";
+import { NewerFormat, StoredFormat } from "../protocol/stored-format.ts";
+import { messageOf } from "./log.ts";
+import { StorageDamaged } from "./ports.ts";
 import { parseStored, storedText } from "./stored.ts";
 
 const leaseV1 = z.object({ revision: z.int().positive(), holder: z.string() });
@@ -13,5 +15,9 @@ export function encodeLease(revision: number, holder: string): string {
 }
 
 export function decodeLease(text: string, place: string): LeaseState {
-  return parseStored(leaseFormat, text, place);
+  try {
+    return parseStored(leaseFormat, text, place);
+  } catch (error) {
+    throw error instanceof NewerFormat ? error : new StorageDamaged(messageOf(error));
+  }
 }

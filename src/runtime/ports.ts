@@ -1,6 +1,7 @@
 /** What a shell needs of the world. Every adapter of a port passes one contract test. */
 import type { HostEffect, Input, LeaseState } from "../actors/actor.ts";
 import type { Address } from "../protocol/address.ts";
+import { StorageUnreadable } from "../protocol/stored-format.ts";
 
 export interface Bus {
   /** May drop, repeat, delay and reorder, but delivers a payload whole or not at all. */
@@ -22,6 +23,21 @@ export interface JournalContents {
   readonly snapshot: Uint8Array | null;
   /** Those appended after the snapshot, in order. */
   readonly entries: readonly Uint8Array[];
+}
+
+/** With damage, the contents are those that come before it. */
+export interface Findings extends JournalContents {
+  readonly damage: string | undefined;
+}
+
+/** A journal as tools see it, from beside its writer or while it has none. */
+export interface MendableJournal {
+  /** Disturbs no writer. One that compacts meanwhile may look like damage. */
+  inspect(): Promise<Findings>;
+  /** Copies all of it, damaged or not, into a new folder. */
+  copyTo(dir: string): Promise<void>;
+  /** Replaces whatever it holds, for a writer of any term. Returns where its mark belongs. */
+  reset(snapshot: Uint8Array): Promise<{ generation: number; position: number }>;
 }
 
 export interface OpenedJournal extends Omit<JournalContents, "term"> {
@@ -71,4 +87,19 @@ export interface Host {
 
 export class StorageFull extends Error {
   override readonly name = "StorageFull";
+}
+
+/** Something that was stored is gone, and only its owner may accept that. */
+export class StorageDamaged extends StorageUnreadable {
+  readonly problem: string;
+
+  constructor(problem: string) {
+    super(`${problem}. Put back a good copy, or run "allot repair" to go on with what is left.`);
+    this.problem = problem;
+  }
+}
+
+export function unlessDamaged({ term, snapshot, entries, damage }: Findings): JournalContents {
+  if (damage !== undefined) throw new StorageDamaged(damage);
+  return { term, snapshot, entries };
 }

@@ -8,11 +8,22 @@ export interface AgentContext {
   lostAtMs: number;
   /** An operator has asked for a drain, which holds through all else until `resume`. */
   isDrained: boolean;
+  /** It has joined with a token that is on hold. */
+  isOnHold: boolean;
   evictAtMs: number;
 }
 
 export type AgentEvent = Timed<
-  "register" | "heard" | "tick" | "drain" | "resume" | "emptied" | "stop" | "remove"
+  | "register"
+  | "heard"
+  | "tick"
+  | "drain"
+  | "resume"
+  | "hold"
+  | "release"
+  | "emptied"
+  | "stop"
+  | "remove"
 >;
 
 const ACTIONS = [
@@ -30,8 +41,10 @@ export type AgentAction = (typeof ACTIONS)[number];
 const silence = { guard: "isSilent", target: "unreachable" } as const;
 const comeBack = [
   { guard: "isDrained", target: "draining", actions: "tellRegistered", reenter: true },
+  { guard: "isOnHold", target: "onHold", actions: "tellRegistered", reenter: true },
   { target: "active", actions: "tellRegistered", reenter: true },
 ] as const;
+const resume = [{ guard: "isOnHold", target: "onHold" }, { target: "active" }] as const;
 
 export const agentChart = compile(
   setup({
@@ -40,6 +53,7 @@ export const agentChart = compile(
       isSilent: ({ context, event }) => event.nowMs >= context.silentAtMs,
       isOverdue: ({ context, event }) => event.nowMs >= context.lostAtMs,
       isDrained: ({ context }) => context.isDrained,
+      isOnHold: ({ context }) => context.isOnHold,
       isPastDeadline: ({ context, event }) => event.nowMs >= context.evictAtMs,
     },
     actions: named(ACTIONS),
@@ -57,6 +71,18 @@ export const agentChart = compile(
           register: comeBack,
           tick: silence,
           drain: "draining",
+          hold: "onHold",
+          stop: "stopping",
+          remove: "removed",
+        },
+      },
+      // What runs there goes on.
+      onHold: {
+        on: {
+          register: comeBack,
+          tick: silence,
+          drain: "draining",
+          release: "active",
           stop: "stopping",
           remove: "removed",
         },
@@ -67,7 +93,7 @@ export const agentChart = compile(
           register: comeBack,
           tick: [silence, { guard: "isPastDeadline", actions: "evict" }],
           emptied: "drained",
-          resume: "active",
+          resume,
           stop: "stopping",
           remove: "removed",
         },
@@ -76,7 +102,7 @@ export const agentChart = compile(
         on: {
           register: comeBack,
           tick: silence,
-          resume: "active",
+          resume,
           stop: "stopping",
           remove: "removed",
         },

@@ -35,7 +35,7 @@ test.for(["first-steps.md", "operating.md", "mesos.md", "backup.md", "security.m
 );
 
 test.for([
-  ["jobs.md", 9],
+  ["jobs.md", 10],
   ["interactive.md", 2],
   ["sharing.md", 4],
   ["moving.md", 1],

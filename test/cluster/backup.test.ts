@@ -1,4 +1,4 @@
-import { mkdirSync, readFileSync, renameSync, statSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { gunzipSync, gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
@@ -52,12 +52,23 @@ test.for(["nats", "embedded"] as const)(
     await old.ok(["down"]);
 
     const fresh = folderForTest();
-    await fresh.ok(["restore", file, ...(bus === "embedded" ? ["--embedded"] : [])]);
+    const said = await fresh.ok(["restore", file, ...(bus === "embedded" ? ["--embedded"] : [])]);
+    expect(said).toMatch(/allot job release.*\n.*1 token.*allot token release/);
     // The same machine comes back, with its memory of later epochs and attempts.
     renameSync(join(old.dir, "agents"), join(fresh.dir, "agents"));
     await fresh.ok(["up", "--cpus", "3"]);
     running.open();
     const restored = apiOf(fresh);
+    await until(async () => (await restored.showJob(running.id)).counts.pending, "its loss");
+    for (const id of [running.id, service]) {
+      expect(await restored.showJob(id)).toMatchObject({ onHold: true });
+      expect((await restored.why(id)).reasons).toContainEqual(
+        expect.objectContaining({ code: "on-hold" }),
+      );
+    }
+    await fresh.ok(["run", "--", "true"]);
+    expect([running.indices(), lines(old, "served").length]).toEqual([[0], 1]);
+    await fresh.ok(["job", "release", "--all"]);
     await fresh.ok(["wait", running.id, ...before, "--timeout", "60s"]);
     expect(running.indices()).toEqual([0, 0]);
     await until(() => lines(old, "served").length === 2, "the service to start again");
@@ -67,6 +78,10 @@ test.for(["nats", "embedded"] as const)(
     );
     expect(await fresh.json(["image", "list"])).toEqual(images);
     const asUser = { env: { ALLOT_URL: fresh.url, ALLOT_TOKEN: token } };
+    expect((await fresh.run(["status"], asUser)).stderr).toContain("on hold");
+    const held = (await fresh.json(["token", "list"])).filter(({ onHold }) => onHold);
+    expect(held).toMatchObject([{ user: "daemon" }]);
+    await fresh.ok(["token", "release", held[0].id]);
     expect((await fresh.json(["status"], asUser)).user).toBe("daemon");
     expect((await all(restored.listJobs())).length).toBeGreaterThanOrEqual(before.length + 2);
     const { id } = await restored.submit({ command: ["true"] });
@@ -106,4 +121,30 @@ test("a stopped cluster is backed up, and a damaged or newer file restores nothi
   await fresh.ok(["restore", join(old.cwd, "whole"), "--embedded"]);
   await fresh.ok(["up"]);
   expect(await fresh.json(["job", "list"])).toMatchObject([{ id: "1", state: "succeeded" }]);
+});
+
+test("an agent rejoins a restored cluster, and gets work once its token is released", async () => {
+  const [head, machine] = [folderForTest(), folderForTest()];
+  await head.ok(["up", "--agents", "0"]);
+  writeFileSync(join(machine.cwd, "join"), await head.ok(["token", "create", "--agent"]));
+  await head.ok(["backup", "saved"]);
+  const first = machine.start(["agent", "start", "--name", "first", "--join-file", "join"]);
+  const states = async () => (await all(apiOf(head).listAgents())).map(({ state }) => state).join();
+  await until(async () => (await states()) === "active", "the agent to join");
+  await head.ok(["down"]);
+  rmSync(join(head.dir, "nats"), { recursive: true });
+  await head.ok(["restore", "saved"]);
+  await head.ok(["up"]);
+
+  // The first still has its credentials, and the second gets some now.
+  const second = machine.start(["agent", "start", "--name", "second", "--join-file", "join"]);
+  await until(async () => (await states()) === "on-hold,on-hold", "both to be on hold");
+  const id = await head.ok(["submit", "--", "true"]);
+  await until(async () => (await head.ok(["why", id])).includes("allot token release"), "why");
+  expect((await apiOf(head).showJob(id)).state).toBe("pending");
+  await head.ok(["token", "release", "--all"]);
+  await head.ok(["wait", id]);
+  expect(await states()).toBe("active,active");
+  for (const { child } of [first, second]) child.kill("SIGUSR2");
+  await Promise.all([first.done, second.done]);
 });

@@ -162,6 +162,9 @@ describe("every route in openapi.json", () => {
     rollJob: [owner(), job(APP, APP)],
     scaleJob: [owner(), job(APP, { component: "main", count: 2 })],
     cancelJob: [owner(), job(WAITS)],
+    holdJob: [owner(), job(WAITS)],
+    releaseJob: [owner(), job(WAITS)],
+    releaseAllJobs: [user()],
     retryJob: [owner(409), ended()],
     readLogs: [owner(), ended()],
     readFramedLogs: [owner(), ended()],
@@ -182,6 +185,7 @@ describe("every route in openapi.json", () => {
     createToken: [admin(), given({ body: { user: "dee" } })],
     listTokens: [admin()],
     revokeToken: [admin(), async () => ({ target: (await create({ user: "ann" })).id })],
+    releaseTokens: [admin(), given({ body: { all: true } })],
     listAudit: [admin()],
   };
 

@@ -6,6 +6,7 @@ import { expect, onTestFinished, test } from "vitest";
 import { natsJournal } from "../../src/runtime/nats/journal.ts";
 import { ServerFiles } from "../../src/runtime/nats/server-files.ts";
 import { joinBus } from "../../src/services/process/bus.ts";
+import { runningServices, signal, waitForExit } from "../../src/services/state/processes.ts";
 import { folderForTest } from "../support/cluster.ts";
 import { natsServerBinary } from "../support/nats-binary.ts";
 import { freePorts, startNatsIn } from "../support/nats-server.ts";
@@ -63,8 +64,11 @@ describeWith("on a disk of its own", ["root", "mkfs.ext4"], () => {
       await cluster.ok(["up", "--agents", "0"]);
       const id = await cluster.ok(["submit", "--", "true"]);
       await cluster.ok(["role", "set", "astro", "--weight", "3"]);
-      await losePower(() => {
-        for (const { pid } of cluster.survivors()) process.kill(pid, "SIGKILL");
+      const services = runningServices(cluster.dir);
+      expect(services.map(({ kind }) => kind)).toContain("nats");
+      await losePower(async () => {
+        for (const service of services) signal(service, "SIGKILL");
+        expect(await waitForExit(services, 60_000)).toEqual([]);
       });
       await cluster.ok(["up"]);
       expect(await cluster.json(["job", "list"])).toMatchObject([{ id }]);

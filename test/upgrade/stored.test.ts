@@ -112,6 +112,8 @@ describe.each(BUSES)("written by the release on %s", (bus) => {
     const cluster = folderForTest();
     await (kind === "folder" ? unpackFolder : restoreBackup)(cluster, bus);
     await upWithoutRoom(cluster);
+    for (const held of kind === "backup" ? ["job", "token"] : [])
+      expect(await cluster.ok([held, "release", "--all"])).toMatch(/released [1-9]|is released/);
     const look = async () => await storedState(httpOf(cluster, rounds[1].secrets.admin));
     await expect
       .poll(async () => comparable(await look(), writtenAt, wasRunning), { timeout: 30_000 })

@@ -15,6 +15,7 @@ const NAMED = { width: 104, height: 56, gap: 6 };
 const SQUARE_SIDES = [34, 26, 20, 16, 13, 11, 9, 7, 6, 5, 4, 3];
 
 const STATE_TONES = new Map([
+  ["on-hold", "pending"],
   ["draining", "pending"],
   ["drained", "pending"],
   ["unreachable", "failed"],

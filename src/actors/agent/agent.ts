@@ -201,6 +201,7 @@ function register(turn: Turn, state: AgentState, config: AgentConfig): void {
     life: journal.life,
     slots: slotsNow(state, turn.nowMs),
     frameworks: [...frameworks],
+    token: config.token,
     executorCan: state.executor?.otherRelease?.capabilities.slice(),
   });
   for (const news of state.news.values()) tellMaster(state, news);

@@ -15,7 +15,7 @@ import { setTimer } from "../timers.ts";
 import { log, type Turn } from "../turn.ts";
 import { type Agent, type Lead, tellAgent, tellFramework } from "./lead.ts";
 import { rescindOn } from "./offers.ts";
-import { dropOldest, put, type StoredAgent } from "./registry.ts";
+import { dropOldest, holdOn, keyOfHold, put, type StoredAgent } from "./registry.ts";
 import { restartSilence, restMs, silenceMs } from "./silence.ts";
 import { closeSlot, openSlot, remindGangs, vacate } from "./slots.ts";
 
@@ -36,6 +36,7 @@ export function trackAgent(turn: Turn, lead: Lead, id: string, stored: StoredAge
     silentAtMs: Infinity,
     lostAtMs: Infinity,
     isDrained: stored.drain !== null,
+    isOnHold: lead.registry.counters.has(keyOfHold(id)),
     evictAtMs: Infinity,
     drainByMs: turn.nowMs + (stored.drain?.deadlineMs ?? Infinity),
     restMs: restMs(lead),
@@ -102,6 +103,7 @@ function afterMove(lead: Lead, agent: Agent): void {
   const { state } = agent;
   const track = (agents: Set<Agent>, isIn: boolean): unknown =>
     isIn ? agents.add(agent) : agents.delete(agent);
+  if (agent.node !== null) agent.node.isOnHold = state === "onHold";
   track(lead.expected, state === "expected");
   track(lead.unreachable, state === "unreachable");
   if (!lead.allocator.isRecovered && lead.expected.size === 0) {
@@ -262,6 +264,11 @@ function register(
     setName(lead, info.name, agent);
   }
   storeAgent(turn, lead, agent, { info, isLost: false });
+  // One whose credentials have outlasted a restore has not been to a gateway since.
+  if (report.token !== undefined && lead.registry.tokens.get(report.token)?.isOnHold) {
+    holdOn(turn, lead.registry, id, report.token);
+    agent.isOnHold = true;
+  }
   agent.channel = channel;
   agent.restMs = 0;
   const can = { agent: channel.otherRelease?.capabilities, executor: report.executorCan };

@@ -53,10 +53,14 @@ export function showOverview(lead: Lead, nowMs: number): Overview {
 }
 
 /** Users know an agent that a new leader still expects as an unreachable one. */
+export function shownState(state: string): string {
+  return state === "expected" ? "unreachable" : state === "onHold" ? "on-hold" : state;
+}
+
 function countStates(things: Iterable<{ state: string }>): Record<string, number> {
   const counts: Record<string, number> = {};
   for (const { state } of things) {
-    const shown = state === "expected" ? "unreachable" : state;
+    const shown = shownState(state);
     counts[shown] = (counts[shown] ?? 0) + 1;
   }
   return counts;

@@ -55,6 +55,7 @@ const token = z.object({
   /** Of an owner's: the master in whose folder it is. */
   master: text.optional(),
   isRevoked: z.boolean().optional(),
+  isOnHold: z.boolean().optional(),
 });
 
 /** Stands in for the token `parent`, until a wall time that means the same to the next leader. */

@@ -38,6 +38,25 @@ export function dropOldest(turn: Turn, registry: Registry, table: keyof Tables, 
   }
 }
 
+/**
+ * An agent on hold is a counter, whose value is its token's id. It may have no row yet, and a new
+ * table would need a new version, which the first release's standbys could not read.
+ */
+export function keyOfHold(agentId: string): string {
+  return `hold ${agentId}`;
+}
+
+export function holdOn(
+  turn: Turn,
+  registry: Registry,
+  agentId: string,
+  token: string | null,
+): void {
+  const value = token === null ? null : Number.parseInt(token, 16);
+  const key = keyOfHold(agentId);
+  if (value !== (registry.counters.get(key) ?? null)) put(turn, registry, "counters", key, value);
+}
+
 export function snapshotRegistry(registry: Registry): unknown {
   const changes = Object.entries(registry).flatMap(([table, rows]) =>
     [...rows].map(([key, value]) => ({ table, key, value }) as Change),

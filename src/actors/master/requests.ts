@@ -17,7 +17,7 @@ import { agentsAfter, moveAgent, removeAgent, storeAgent } from "./agents.ts";
 import { moveFramework } from "./frameworks.ts";
 import { addImage, imagesOn, removeImage, showImage } from "./images.ts";
 import type { Agent, Framework, Lead } from "./lead.ts";
-import { showOverview, showStatus } from "./overview.ts";
+import { shownState, showOverview, showStatus } from "./overview.ts";
 import { setRole, showResources, showRole } from "./roles.ts";
 import { changeTokens, isTokenChange, isTokenRead, readTokens } from "./tokens.ts";
 
@@ -103,7 +103,7 @@ function showAgent(lead: Lead, { id, state, node, stored: { info } }: Agent): vi
   return {
     id,
     name: info.name,
-    state: state === "expected" ? "unreachable" : state,
+    state: shownState(state),
     host: info.host,
     isolation: info.isolation,
     total: showResources(info.resources),

@@ -16,6 +16,7 @@ import type { Turn } from "../turn.ts";
 import { listAudit, recordAudit } from "./audit.ts";
 import type { Lead } from "./lead.ts";
 import { put, type Registry, type StoredToken } from "./registry.ts";
+import { noteJoin, releaseTokens } from "./token-holds.ts";
 
 const MAX_TOKENS = 10_000;
 /** Of codes, and of sessions. One more ends the oldest. */
@@ -40,6 +41,10 @@ export function changeTokens(turn: Turn, lead: Lead, request: TokenChange): Answ
       return createToken(turn, lead, request);
     case "revokeToken":
       return revokeToken(turn, lead, request.id);
+    case "releaseTokens":
+      return release(turn, lead, request.ids);
+    case "noteJoin":
+      return noteJoin(turn, lead, request.agent, request.token);
     case "enrolOwner":
       return enrolOwner(turn, lead, request);
     case "createSignInCode":
@@ -60,8 +65,10 @@ export function readTokens(turn: Turn, { registry, epoch }: Lead, request: Token
   if (request.type === "listAudit") return listAudit(registry, request);
   if (request.type === "listTokens") return liveTokens(registry).map(showToken);
   const revision = revisionOf(registry);
-  const isCurrent = request.revision === revision;
-  return { epoch, revision, credentials: isCurrent ? null : credentialsOf(turn, registry) };
+  if (request.revision === revision) return { epoch, revision, credentials: null };
+  const onHold = liveTokens(registry).filter(({ isOnHold }) => isOnHold);
+  const credentials = credentialsOf(turn, registry);
+  return { epoch, revision, credentials, onHold: onHold.map(credentialOf) };
 }
 
 function createToken(turn: Turn, lead: Lead, request: Of<"createToken">): Answer<Token> {
@@ -89,6 +96,17 @@ function revokeToken(turn: Turn, lead: Lead, id: string): Answer<Token> {
   return { result: showToken(stored) };
 }
 
+function release(turn: Turn, lead: Lead, ids: readonly string[] | undefined): Answer<Token[]> {
+  const live = liveTokens(lead.registry);
+  const named = new Set(ids);
+  const chosen = live.filter(({ hash, isOnHold }) => (ids ? named.delete(idOf(hash)) : isOnHold));
+  for (const id of named)
+    return refusal("not-found", `no token has the id ${id}: see \`allot token list\``);
+  releaseTokens(turn, lead, chosen);
+  publish(turn, lead, []);
+  return { result: chosen.map((token) => showToken({ ...token, isOnHold: false })) };
+}
+
 function enrolOwner(turn: Turn, lead: Lead, request: Of<"enrolOwner">): Answer<unknown> {
   const { registry } = lead;
   const { hash, user, master } = request;
@@ -96,12 +114,14 @@ function enrolOwner(turn: Turn, lead: Lead, request: Of<"enrolOwner">): Answer<u
   const ended = liveTokens(registry)
     .filter((stored) => stored.master === master && stored.hash !== hash)
     .flatMap((stored) => endToken(turn, registry, stored, { ...stored, isRevoked: true }));
-  const isNew = !registry.tokens.has(id);
+  const known = registry.tokens.get(id);
+  const isNew = known === undefined;
+  if (known?.isOnHold) releaseTokens(turn, lead, [known]);
   if (isNew) {
     const origin = { createdAt: turn.wallMs, createdBy: master, master };
     put(turn, registry, "tokens", id, { hash, user, roles: [], admin: true, ...origin });
   }
-  if (isNew || ended.length > 0) publish(turn, lead, ended);
+  if (isNew || known.isOnHold || ended.length > 0) publish(turn, lead, ended);
   return { result: { id } };
 }
 
@@ -185,20 +205,31 @@ function liveTokens({ tokens }: Registry): StoredToken[] {
   return [...tokens.values()].filter(({ isRevoked }) => !isRevoked);
 }
 
+function credentialOf({ hash, user, roles, admin }: StoredToken): Credential {
+  return { hash, token: idOf(hash), user, roles, admin };
+}
+
 function credentialsOf({ wallMs }: Turn, registry: Registry): Credential[] {
-  const of = ({ hash, user, roles, admin }: StoredToken): Credential => {
-    return { hash, token: idOf(hash), user, roles, admin };
-  };
   const sessions = [...registry.sessions.values()].flatMap(({ hash, parent, expiresAt }) => {
     const token = registry.tokens.get(parent);
     const lifeMs = expiresAt - wallMs;
-    return token !== undefined && lifeMs > 0 ? { ...of(token), hash, lifeMs } : [];
+    return token !== undefined && lifeMs > 0 ? { ...credentialOf(token), hash, lifeMs } : [];
   });
-  return [...liveTokens(registry).map(of), ...sessions];
+  const usable = liveTokens(registry).filter(({ isOnHold }) => !isOnHold);
+  return [...usable.map(credentialOf), ...sessions];
 }
 
-function showToken({ hash, user, roles, admin, createdAt, createdBy, master }: StoredToken): Token {
+function showToken(stored: StoredToken): Token {
+  const { hash, user, roles, admin, createdAt, createdBy, master, isOnHold } = stored;
   const kind = master !== undefined ? "owner" : user === null ? "agent" : "user";
   const created = { createdAt: isoTime(createdAt), createdBy };
-  return { id: idOf(hash), kind, user, roles: [...roles], admin, ...created };
+  return {
+    id: idOf(hash),
+    kind,
+    user,
+    roles: [...roles],
+    admin,
+    ...(isOnHold && { onHold: true }),
+    ...created,
+  };
 }

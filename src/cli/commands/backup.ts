@@ -1,5 +1,7 @@
 import { localDir } from "../../client/locate.ts";
 import * as backups from "../../services/backup/backup.ts";
+import type { Held } from "../../services/backup/generation.ts";
+import { repairFolder } from "../../services/backup/repair.ts";
 import { printJson, printLines } from "../display/streams.ts";
 import { plural } from "../display/words.ts";
 import type { CommonFlags } from "../flags.ts";
@@ -20,5 +22,40 @@ export async function restore(
   if (flags.json) return printJson(summary);
   return printLines(
     `restored ${contents(summary)}, as of ${summary.takenAt}; now start the cluster`,
+    ...howToRelease(summary.held),
   );
+}
+
+export async function repair(_: string[], flags: CommonFlags): Promise<void> {
+  const result = await repairFolder(localDir());
+  if (flags.json) return printJson(result);
+  const { damage, copy, cluster, agents } = result;
+  if (copy === null) return printLines("nothing is damaged");
+  // Without a new generation, the cluster still has the old agent under that name.
+  const renewed = (name: string): string =>
+    `agent ${name} starts as a new one, and what it ran is lost` +
+    (cluster ? "" : `; first run \`allot agent remove ${name}\``);
+  return printLines(
+    ...damage,
+    `a copy of all that was there is in ${copy}`,
+    ...agents.map(renewed),
+    ...(cluster
+      ? [
+          `kept ${plural(cluster.jobs, "job")}; now start the cluster`,
+          ...howToRelease(cluster.held),
+        ]
+      : []),
+  );
+}
+
+function howToRelease({ jobs, tokens }: Held): string[] {
+  const lines = [
+    jobs > 0 &&
+      `on hold: ${plural(jobs, "job")}, which may have run or been cancelled since; ` +
+        "see `allot job list`, then `allot job release JOB...` or `--all`",
+    tokens > 0 &&
+      `on hold: ${plural(tokens, "token")}, which may have been revoked since; ` +
+        "see `allot token list`, then `allot token release ID...` or `--all`",
+  ];
+  return lines.filter((line) => line !== false);
 }

@@ -9,6 +9,7 @@ import type { CommonFlags } from "../flags.ts";
 const TOKEN_COLUMNS: readonly Column<Token>[] = [
   { title: "ID", cell: (token) => token.id },
   { title: "KIND", cell: (token) => token.kind },
+  { title: "STATE", cell: (token) => (token.onHold ? "on-hold" : null), optional: true },
   { title: "USER", cell: (token) => token.user, shrinks: true },
   { title: "ADMIN", cell: (token) => (token.admin ? "yes" : "no") },
   { title: "ROLES", cell: (token) => token.roles.join(","), shrinks: true },
@@ -52,6 +53,17 @@ export async function listTokens(_: string[], flags: CommonFlags): Promise<void>
 export async function revokeToken([id = ""]: string[], flags: CommonFlags): Promise<void> {
   const token = await (await connectForTokens(flags)).revoke(id);
   await (flags.json ? printJson(token) : printLines(`token ${token.id} is revoked`));
+}
+
+export async function releaseTokens(
+  ids: string[],
+  flags: CommonFlags & { all?: true },
+): Promise<void> {
+  if (ids.length > 0 === (flags.all === true)) throw new InputError("name tokens, or give --all");
+  const tokens = await (await connectForTokens(flags)).release(flags.all ? "all" : ids);
+  if (flags.json) return printJson(tokens);
+  const lines = tokens.map(({ id }) => `token ${id} is released`);
+  return printLines(...(lines.length > 0 ? lines : ["no token is on hold"]));
 }
 
 export async function listAudit(

@@ -91,6 +91,7 @@ const STATE_STYLES: Readonly<Record<string, Style>> = {
   disconnected: "red",
   pending: "yellow",
   suspended: "yellow",
+  "on-hold": "yellow",
   draining: "yellow",
   cancelled: "dim",
   drained: "dim",

@@ -28,4 +28,15 @@ export function addBackupCommands(program: Command, invocation: Invocation): voi
       load: async () => (await load()).restore,
     },
   );
+  define(
+    invocation,
+    program
+      .command("repair")
+      .description("accept the loss in a damaged store, and go on with what is left"),
+    {
+      examples: ["allot down; allot repair && allot up"],
+      local: true,
+      load: async () => (await load()).repair,
+    },
+  );
 }

@@ -36,6 +36,18 @@ export function addTokens(program: Command, invocation: Invocation): void {
   );
   define(
     invocation,
+    token
+      .command("release")
+      .description("admit tokens that a restore or a repair has put on hold")
+      .argument("[id...]", "as in `allot token list`")
+      .option("--all", "every token that is on hold"),
+    {
+      examples: ["allot token release 3f9c2a71b04e", "allot token release --all"],
+      load: async () => (await code()).releaseTokens,
+    },
+  );
+  define(
+    invocation,
     program
       .command("audit")
       .description("list what admins did and what anyone was refused, newest first")

@@ -11,6 +11,8 @@ export interface Caller {
   /** The id of its token. */
   readonly token: string;
   readonly isAgent?: boolean;
+  /** Only an agent is let in with a token that is on hold. */
+  readonly isOnHold?: boolean;
   /** The id of the browser's session that stands in for the token. */
   readonly session?: string | undefined;
 }

@@ -130,9 +130,10 @@ class Replica implements Keyring {
     return key?.hash === hash ? key : undefined;
   }
 
-  #isGood({ hash, endsAtMs }: Key): boolean {
+  #isGood({ caller, hash, endsAtMs }: Key): boolean {
     // Whoever can read this master's folder has its place on the bus too.
     if (hash === this.#own.hash) return true;
+    if (caller.isOnHold && !caller.isAgent) return false;
     const confirmedAtMs = Math.min(this.#fetchedAtMs, this.#probedAtMs);
     return performance.now() < Math.min(endsAtMs, confirmedAtMs + this.#timing.trustMs);
   }
@@ -197,13 +198,15 @@ class Replica implements Keyring {
     const request = { type: "syncTokens", revision: this.#revision } as const;
     const answer = await this.#requester.request(LEADER, request, options);
     if ("refusal" in answer || isOlder(answer.result, this.#newest)) return false;
-    const { epoch, revision, credentials } = answer.result;
+    const { epoch, revision, credentials, onHold = [] } = answer.result;
     this.#newest = { epoch, revision };
     this.#fetchedAtMs = askedAtMs;
     if (credentials === null) return true;
     const hadOwn = this.#find(this.#own.hash) !== undefined;
     this.#revision = this.#isEnrolled ? revision : undefined;
     this.#keys = new Map(credentials.map((each) => [idOf(each.hash), keyOf(each, askedAtMs)]));
+    for (const key of onHold.map((each) => keyOf(each, askedAtMs)))
+      this.#keys.set(key.caller.token, { ...key, caller: { ...key.caller, isOnHold: true } });
     if (!this.#isEnrolled && hadOwn) this.#keys.set(this.#own.caller.token, this.#own);
     if (hadOwn && !this.#find(this.#own.hash)) {
       this.#options.log.warn("the token in this master's folder is revoked");
@@ -244,6 +247,13 @@ function isOlder(a: Version, b: Version): boolean {
 }
 
 function refusalOf(key: Key | undefined): HttpError {
+  if (key?.caller.isOnHold && !key.caller.isAgent) {
+    const remedy = `an admin can run \`allot token release ${key.caller.token}\``;
+    return new HttpError(
+      "unauthorized",
+      `this token is on hold since a restore or repair: ${remedy}`,
+    );
+  }
   if (key !== undefined && performance.now() < key.endsAtMs) return cutOff();
   const message = "the cluster does not know this token: it may have been revoked";
   return new HttpError("unauthorized", key ? "this session has ended: sign in again" : message);

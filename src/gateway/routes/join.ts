@@ -1,4 +1,5 @@
 import { joinRequestSchema } from "../../protocol/joining.ts";
+import { clusterFor } from "../cluster/cluster.ts";
 import { HttpError } from "../http/errors.ts";
 import { json } from "../http/route.ts";
 
@@ -16,9 +17,15 @@ export const JOIN_ROUTES = [
     access: "agent",
     body: joinRequestSchema,
     result: "Admission",
-    async answer({ services: { joining }, body }) {
-      if (joining) return joining.admit(body);
-      throw notJoinable();
+    async answer({ services, caller, body }) {
+      if (!services.joining) throw notJoinable();
+      const admission = await services.joining.admit(body);
+      const request = { type: "noteJoin", agent: admission.agentId, token: caller.token } as const;
+      // It outlasts the request: a good token needs no leader, and only ends a hold that there may be.
+      const noted = clusterFor(services, caller, new AbortController().signal).master(request);
+      if (caller.isOnHold) await noted;
+      else noted.catch(() => {});
+      return admission;
     },
   }),
 ];

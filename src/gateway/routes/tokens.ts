@@ -11,6 +11,7 @@ import { notJoinable } from "./join.ts";
 
 const MAX_ROLES = 100;
 const MAX_ID_CHARS = 24;
+const MAX_RELEASED = 10_000;
 const DEFAULT_PAGE = 100;
 
 /** Digits alone would be taken for a user id, and a slash would blur whose a framework is. */
@@ -98,6 +99,22 @@ export const TOKEN_ROUTES = [
         throw new HttpError("conflict", `${message}: use another admin's`);
       }
       return outliving(context).master({ type: "revokeToken", id });
+    },
+  }),
+  json({
+    id: "releaseTokens",
+    method: "POST",
+    path: "/v1/tokens/release",
+    summary: "Admit tokens that a restore or a repair has put on hold: those with `ids`, or `all`.",
+    access: "admin",
+    body: z.strictObject({
+      ids: z.array(z.string().max(MAX_ID_CHARS)).min(1).max(MAX_RELEASED).optional(),
+      all: z.literal(true).optional(),
+    }),
+    result: "Tokens",
+    answer({ cluster, body: { ids, all } }) {
+      if (!ids === !all) throw new HttpError("invalid", "give either ids or all");
+      return cluster.master({ type: "releaseTokens", ids });
     },
   }),
   json({

@@ -3,19 +3,22 @@
  * works on a fresh copy. So an earlier writer, in any process, finds its name gone and can harm nothing.
  */
 import { closeSync, constants, existsSync, ftruncateSync, openSync, write } from "node:fs";
-import { mkdir, readdir, readFile, rename, rm } from "node:fs/promises";
+import { cp, mkdir, readdir, readFile, rename, rm } from "node:fs/promises";
 import { dirname, join } from "node:path";
-import { promisify } from "node:util";
+import { isDeepStrictEqual, promisify } from "node:util";
 import { codeOf } from "../../protocol/errors.ts";
 import { replaceFile, syncFolder } from "../files.ts";
+import { type Mark, type MarkWriter, shortfall } from "../mark.ts";
 import {
   type Journal,
   type JournalContents,
   type JournalWriter,
+  type MendableJournal,
   type OpenedJournal,
   StorageFull,
+  unlessDamaged,
 } from "../ports.ts";
-import { decodeFile, encodeFile, encodeRecord } from "./journal-format.ts";
+import { decodeFile, encodeFile, encodeRecord, inspectFile } from "./journal-format.ts";
 
 /** Syncing within a file's written length needs no commit of the file system's own journal. */
 const PREALLOCATED_BYTES = 256 << 10;
@@ -25,12 +28,12 @@ const FILE_NAME = /^journal\.(\d+)(.*\.draft)?$/;
 const writeAt = promisify(write);
 const pathOf = (dir: string, generation: number) => join(dir, `journal.${generation}`);
 
-export function fileJournal(dir: string): Journal {
+export function fileJournal(dir: string, mark?: Mark): Journal {
   return {
     async open(term) {
       for (let races = 0; ; races++) {
         try {
-          return await takeOver(dir, term);
+          return await takeOver(dir, term, mark);
         } catch (error) {
           const raced = codeOf(error) === "ENOENT";
           if (!raced || races === MAX_TAKEOVER_RACES) throw asStorageError(error, dir);
@@ -42,28 +45,65 @@ export function fileJournal(dir: string): Journal {
 
 /** Leaves its writer undisturbed. May throw if that takes over or compacts meanwhile. */
 export async function readFileJournal(dir: string): Promise<JournalContents> {
-  const generation = await latestGeneration(dir);
-  if (generation === undefined) return { term: 0, snapshot: null, entries: [] };
-  const path = pathOf(dir, generation);
-  return decodeFile(await readFile(path), path);
+  return unlessDamaged(await inspect(dir));
 }
 
-async function takeOver(dir: string, term: number): Promise<OpenedJournal | "fenced"> {
-  const previous = (await latestGeneration(dir)) ?? (await create(dir, term));
-  const [from, to] = [pathOf(dir, previous), pathOf(dir, previous + 1)];
-  const seen = await readFile(from);
-  let contents = decodeFile(seen, from);
+export function mendableFileJournal(dir: string, mark: Mark): MendableJournal {
+  return {
+    inspect: () => inspect(dir, mark),
+    copyTo: async (copy) => (existsSync(dir) ? cp(dir, copy, { recursive: true }) : undefined),
+    async reset(snapshot) {
+      const previous = Math.max((await latestGeneration(dir)) ?? 0, mark.salvage().generation);
+      const bytes = encodeFile({ term: 0, snapshot, entries: [] });
+      await makeFolder(dir);
+      await replaceFile(pathOf(dir, previous + 1), bytes);
+      await removeUpTo(dir, previous);
+      return { generation: previous + 1, position: bytes.length };
+    },
+  };
+}
+
+const EMPTY = { term: 0, snapshot: null, entries: [], end: 0, damage: undefined };
+
+async function inspect(dir: string, mark?: Mark) {
+  const marked = mark?.salvage();
+  const generation = await latestGeneration(dir);
+  const path = generation === undefined ? `the journal in ${dir}` : pathOf(dir, generation);
+  const file = generation === undefined ? undefined : await readFile(path);
+  const found = file ? inspectFile(file, path) : EMPTY;
+  const place = generation === undefined ? undefined : { generation, position: found.end };
+  // A mark that has moved meanwhile has a writer, which may have compacted.
+  const lost = marked && isDeepStrictEqual(marked, mark?.salvage()) && shortfall(marked, place);
+  const damage = found.damage ?? (lost ? `${path} ${lost}` : undefined);
+  return { ...found, generation, file, damage };
+}
+
+async function takeOver(dir: string, term: number, mark?: Mark): Promise<OpenedJournal | "fenced"> {
+  mark?.read();
+  const seen = await inspect(dir, mark);
+  let contents = unlessDamaged(seen);
   if (contents.term > term) return "fenced";
-  await rename(from, to);
+  const previous = seen.generation ?? (await create(dir, term));
+  const to = pathOf(dir, previous + 1);
+  await rename(pathOf(dir, previous), to);
   // The earlier writer may have stored more until the rename.
   const final = await readFile(to);
-  if (!final.equals(seen)) contents = decodeFile(final, to);
-  for (const name of await readdir(dir)) {
-    if (Number(FILE_NAME.exec(name)?.[1]) <= previous) await rm(join(dir, name), { force: true });
-  }
-  const writer = new FileWriter(dir, previous + 1, term);
+  if (!seen.file?.equals(final)) contents = decodeFile(final, to);
+  await removeUpTo(dir, previous);
+  const writer = new FileWriter(dir, previous + 1, term, mark);
   if ((await writer.rewrite(contents)) === "fenced") return "fenced";
   return { snapshot: contents.snapshot, entries: contents.entries, writer };
+}
+
+async function removeUpTo(dir: string, generation: number): Promise<void> {
+  for (const name of await readdir(dir)) {
+    if (Number(FILE_NAME.exec(name)?.[1]) <= generation) await rm(join(dir, name), { force: true });
+  }
+}
+
+async function makeFolder(dir: string): Promise<void> {
+  await mkdir(dir, { recursive: true, mode: 0o700 });
+  await syncFolder(dirname(dir));
 }
 
 async function latestGeneration(dir: string): Promise<number | undefined> {
@@ -76,8 +116,7 @@ async function latestGeneration(dir: string): Promise<number | undefined> {
 }
 
 async function create(dir: string, term: number): Promise<number> {
-  await mkdir(dir, { recursive: true, mode: 0o700 });
-  await syncFolder(dirname(dir));
+  await makeFolder(dir);
   await replaceFile(pathOf(dir, 0), encodeFile({ term, snapshot: null, entries: [] }), {
     sync: "file",
   });
@@ -89,6 +128,8 @@ class FileWriter implements JournalWriter {
   readonly #path: string;
   readonly #generation: number;
   readonly #term: number;
+  readonly #mark: Mark | undefined;
+  #marking: MarkWriter | undefined;
   /** Unset after a rewrite, until that is known to be durable and still ours. */
   #fd: number | undefined;
   #end = 0;
@@ -96,7 +137,8 @@ class FileWriter implements JournalWriter {
   #call: Promise<unknown> = Promise.resolve();
   #over = false;
 
-  constructor(dir: string, generation: number, term: number) {
+  constructor(dir: string, generation: number, term: number, mark: Mark | undefined) {
+    this.#mark = mark;
     this.#dir = dir;
     this.#path = pathOf(dir, generation);
     this.#generation = generation;
@@ -118,13 +160,21 @@ class FileWriter implements JournalWriter {
   async close(): Promise<void> {
     this.#over = true;
     await this.#call.catch(() => {});
-    this.#closeFile();
+    try {
+      // Without its zeros, a file that is cut short in any way has lost a record.
+      if (this.#fd !== undefined) ftruncateSync(this.#fd, this.#end);
+    } finally {
+      this.#closeFile();
+      this.#marking?.close();
+    }
   }
 
   async rewrite(contents: Omit<JournalContents, "term">): Promise<"stored" | "fenced"> {
     if (this.#over || !existsSync(this.#path)) return "fenced";
     const bytes = encodeFile({ ...contents, term: this.#term });
     try {
+      // The new file may be shorter than the mark says.
+      if (this.#marking) this.#setMark(0);
       // The folder is synced only once the old descriptor is closed, so that no append goes to that.
       await replaceFile(this.#path, bytes, { sync: "file" });
     } catch (error) {
@@ -134,7 +184,15 @@ class FileWriter implements JournalWriter {
     }
     this.#closeFile();
     this.#end = this.#allocated = bytes.length;
-    return (await this.#reopen()) === undefined ? "fenced" : "stored";
+    if ((await this.#reopen()) === undefined) return "fenced";
+    if (this.#marking) this.#marking.advance(this.#end);
+    else this.#setMark(this.#end);
+    return "stored";
+  }
+
+  #setMark(position: number): void {
+    this.#marking?.close();
+    this.#marking = this.#mark?.set({ generation: this.#generation, position, term: this.#term });
   }
 
   async #reopen(): Promise<number | undefined> {
@@ -173,7 +231,9 @@ class FileWriter implements JournalWriter {
     this.#allocated = Math.max(this.#allocated, this.#end + written);
     this.#end += record.length;
     // Checked last: whoever takes over after this reads the entry.
-    return existsSync(this.#path) ? "stored" : "fenced";
+    if (!existsSync(this.#path)) return "fenced";
+    this.#marking?.advance(this.#end);
+    return "stored";
   }
 
   #closeFile(): void {

@@ -7,8 +7,8 @@
  */
 
 import { crc32 } from "node:zlib";
-import { checkVersion, StorageUnreadable } from "../../protocol/stored-format.ts";
-import type { JournalContents } from "../ports.ts";
+import { checkVersion } from "../../protocol/stored-format.ts";
+import { type Findings, type JournalContents, unlessDamaged } from "../ports.ts";
 
 const MAGIC = "ALLOTJNL";
 const FORMAT = 1;
@@ -40,30 +40,40 @@ export function encodeRecord(payload: Uint8Array, offset: number): Buffer {
   return record;
 }
 
-/** Leaves out a torn last entry. Throws StorageUnreadable for anything else that is wrong. */
-export function decodeFile(file: Buffer, path: string): JournalContents {
-  const damaged = (offset: number, what: string) =>
-    new StorageUnreadable(`${path} is damaged at byte ${offset}: ${what}; it was left as it is`);
+/** Leaves out a torn last entry. `end` is the offset after the last record that was read. */
+export function inspectFile(file: Buffer, path: string): Findings & { end: number } {
+  const nothing = { term: 0, snapshot: null, entries: [], end: 0 };
+  const damage = (offset: number, what: string) => `${path} is damaged at byte ${offset}: ${what}`;
   if (file.length < HEADER_BYTES || file.toString("latin1", 0, 8) !== MAGIC) {
-    throw damaged(0, "it does not start as a journal does");
+    return { ...nothing, damage: damage(0, "it does not start as a journal does") };
   }
-  checkVersion(path, file.readUInt32LE(8), FORMAT);
-  if (file.readUInt32LE(24) !== crc32(file.subarray(0, 24))) throw damaged(0, "bad header");
+  // A newer format may lay out the rest of its header in another way.
+  if (file.readUInt32LE(8) > FORMAT) checkVersion(path, file.readUInt32LE(8), FORMAT);
+  if (file.readUInt32LE(24) !== crc32(file.subarray(0, 24)))
+    return { ...nothing, damage: damage(0, "bad header") };
 
   const entries: Uint8Array[] = [];
-  let offset = HEADER_BYTES;
-  for (let payload = recordAt(file, offset); payload; payload = recordAt(file, offset)) {
+  let end = HEADER_BYTES;
+  for (let payload = recordAt(file, end); payload; payload = recordAt(file, end)) {
     entries.push(payload);
-    offset += RECORD_HEADER_BYTES + payload.length;
+    end += RECORD_HEADER_BYTES + payload.length;
   }
+  const term = file.readDoubleLE(16);
   // A snapshot is synced before its file is in use, so it is never merely torn.
   const snapshot = file.readUInt32LE(12) === 1 ? entries.shift() : null;
-  if (snapshot === undefined) throw damaged(offset, "the snapshot fails its checksum");
+  if (snapshot === undefined)
+    return { ...nothing, term, damage: damage(end, "the snapshot fails its checksum") };
+  const found = { term, snapshot, entries, end };
   // Each record is synced before the next begins, so only the last can be torn.
-  for (let later = offset + 1; later + RECORD_HEADER_BYTES <= file.length; later++) {
-    if (startsRecord(file, later)) throw damaged(offset, "a record fails its checksum");
+  for (let later = end + 1; later + RECORD_HEADER_BYTES <= file.length; later++) {
+    if (startsRecord(file, later))
+      return { ...found, damage: damage(end, "a record fails its checksum") };
   }
-  return { term: file.readDoubleLE(16), snapshot, entries };
+  return { ...found, damage: undefined };
+}
+
+export function decodeFile(file: Buffer, path: string): JournalContents {
+  return unlessDamaged(inspectFile(file, path));
 }
 
 function startsRecord(file: Buffer, offset: number): boolean {

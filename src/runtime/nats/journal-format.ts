@@ -4,7 +4,7 @@
  *
  *   format u8, kind u8, part u32, parts u32, term f64, base f64, writer 8 bytes, payload
  */
-import { checkVersion, StorageUnreadable } from "../../protocol/stored-format.ts";
+import { checkVersion } from "../../protocol/stored-format.ts";
 
 const FORMAT = 1;
 const KINDS = ["takeover", "entry", "snapshot"] as const;
@@ -35,12 +35,13 @@ export function encodePart(part: Part): Buffer {
   return bytes;
 }
 
-export function decodePart(data: Uint8Array, stream: string, seq: number): Part {
+/** Undefined for what is no part at all. */
+export function decodePart(data: Uint8Array, stream: string, seq: number): Part | undefined {
   const bytes = Buffer.from(data.buffer, data.byteOffset, data.length);
-  const place = `message ${seq} of the NATS stream ${stream}`;
-  checkVersion(place, bytes[0], FORMAT);
+  if (!bytes[0]) return undefined;
+  checkVersion(`message ${seq} of the NATS stream ${stream}`, bytes[0], FORMAT);
   const kind = KINDS[bytes[1] ?? -1];
-  if (!kind || bytes.length < PART_HEADER_BYTES) throw new StorageUnreadable(`${place} is damaged`);
+  if (!kind || bytes.length < PART_HEADER_BYTES) return undefined;
   return {
     kind,
     part: bytes.readUInt32LE(2),
@@ -52,12 +53,15 @@ export function decodePart(data: Uint8Array, stream: string, seq: number): Part 
   };
 }
 
-/** `messages` holds the stream from `firstSeq` on, with null for each one that is not there. */
+/**
+ * `messages` holds the stream from `firstSeq` on, with null for each one that is not there. With
+ * `missingSeq`, the contents are those that come before that.
+ */
 export function replay(
   stream: string,
   firstSeq: number,
   messages: readonly (Uint8Array | null)[],
-): { snapshot: Uint8Array | null; entries: Uint8Array[] } {
+): { snapshot: Uint8Array | null; entries: Uint8Array[]; missingSeq: number | undefined } {
   let snapshot: Uint8Array | null = null;
   let entries: Uint8Array[] = [];
   let lastEntrySeq = 0;
@@ -66,23 +70,23 @@ export function replay(
   let missingSeq = firstSeq > 1 ? firstSeq - 1 : undefined;
   for (const [index, data] of messages.entries()) {
     const seq = firstSeq + index;
-    if (!data) {
+    const decoded = data && decodePart(data, stream, seq);
+    if (!decoded) {
       missingSeq ??= seq;
       run = [];
       continue;
     }
-    const { kind, part, parts, base, payload } = decodePart(data, stream, seq);
+    const { kind, part, parts, base, payload } = decoded;
     if (part === 0) run = [];
     if (kind === "takeover" || part !== run.length || run.push(payload) < parts) continue;
     const whole = parts === 1 ? payload : Buffer.concat(run);
     if (kind === "snapshot") {
       [snapshot, entries, missingSeq] = [whole, [], undefined];
-    } else {
+    } else if (missingSeq === undefined) {
       if (lastEntrySeq > base) entries.pop();
       entries.push(whole);
       lastEntrySeq = seq;
     }
   }
-  if (missingSeq === undefined) return { snapshot, entries };
-  throw new StorageUnreadable(`message ${missingSeq} of the NATS stream ${stream} is missing`);
+  return { snapshot, entries, missingSeq };
 }

@@ -5,39 +5,26 @@
 
 import { randomBytes } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
-import {
-  DiscardPolicy,
-  type JetStreamManager,
-  jetstream,
-  StorageType,
-  type StreamState,
-} from "@nats-io/jetstream";
 import type { NatsConnection } from "@nats-io/transport-node";
-import { toToken } from "../../protocol/address.ts";
 import { StorageUnreadable } from "../../protocol/stored-format.ts";
-import { messageOf } from "../log.ts";
+import { type Mark, type MarkWriter, shortfall } from "../mark.ts";
 import {
+  type Findings,
   type Journal,
   type JournalContents,
   type JournalWriter,
   type OpenedJournal,
+  StorageDamaged,
   StorageFull,
+  unlessDamaged,
 } from "../ports.ts";
 import { maxMessageBytes } from "./bus.ts";
 import { checkReplicas } from "./connection.ts";
-import {
-  isConflict,
-  isFull,
-  isMissingStream,
-  JETSTREAM_OPTIONS,
-  type StoreOptions,
-} from "./jetstream.ts";
-import { decodePart, encodePart, PART_HEADER_BYTES, type Part, replay } from "./journal-format.ts";
-import { StreamPublisher } from "./stream-publisher.ts";
+import { isConflict, isMissingStream, type StoreOptions } from "./jetstream.ts";
+import { encodePart, PART_HEADER_BYTES, type Part, replay } from "./journal-format.ts";
+import { type Extent, Stream } from "./stream.ts";
 
 const MAX_PART_BYTES = 256 << 10;
-/** With parts of the largest size, this stays well under what a server buffers for a client. */
-const READS_IN_FLIGHT = 64;
 const RETRY_MS = 100;
 const MAX_TAKEOVER_RACES = 64;
 /** A server that is catching up may briefly deny confirmed writes; this often, it has lost them. */
@@ -49,13 +36,13 @@ export function natsJournal(
   connection: NatsConnection,
   name: string,
   options: StoreOptions,
+  mark?: Mark,
 ): Journal {
   checkReplicas(connection, options.replicas);
-  const client = jetstream(connection, JETSTREAM_OPTIONS);
   return {
     async open(term) {
-      const manager = await client.jetstreamManager(false);
-      return takeOver(new Stream(connection, manager, toToken(name), options), term);
+      const stream = await Stream.of(connection, name, options);
+      return stream.fromSoundReplica(() => takeOver(stream, term, mark));
     },
   };
 }
@@ -65,166 +52,88 @@ export async function readNatsJournal(
   connection: NatsConnection,
   name: string,
 ): Promise<JournalContents> {
-  const manager = await jetstream(connection, JETSTREAM_OPTIONS).jetstreamManager(false);
-  const stream = new Stream(connection, manager, toToken(name), { replicas: 1 });
-  const state = await stream.state();
-  const last = state && (await stream.last());
-  if (!last) return { term: 0, snapshot: null, entries: [] };
-  const from = Math.max(state.first_seq, 1);
-  return { term: last.part.term, ...replay(stream.name, from, await stream.read(from, last.seq)) };
+  return unlessDamaged(await inspect(await Stream.of(connection, name, { replicas: 1 })));
 }
 
-async function takeOver(stream: Stream, term: number): Promise<OpenedJournal | "fenced"> {
-  const { first_seq: firstSeq, last_seq: knownSeq } = await stream.ensure();
-  const writer = randomBytes(8).toString("hex");
-  const payload = new Uint8Array();
+/** The mark is read first, as a writer may move both. */
+async function measure(stream: Stream, mark?: Mark): Promise<[Extent | undefined, string?]> {
+  const marked = mark?.salvage();
+  const extent = await stream.extent();
+  const lost = marked && shortfall(marked, extent && { ...extent, position: extent.last });
+  return lost ? [extent, `${stream.place} ${lost}`] : [extent];
+}
+
+function contentsOf(stream: Stream, first: number, messages: readonly (Uint8Array | null)[]) {
+  const { missingSeq, ...contents } = replay(stream.name, first, messages);
+  const damage = missingSeq ? `message ${missingSeq} of ${stream.place} is missing` : undefined;
+  return { ...contents, damage };
+}
+
+export async function inspect(stream: Stream, mark?: Mark): Promise<Findings> {
+  const [extent, lost] = await measure(stream, mark);
+  const { first = 1, last = 0 } = extent ?? {};
+  const term = (extent && (await stream.last()))?.part?.term ?? 0;
+  const contents = contentsOf(stream, first, await stream.read(first, last));
+  return { ...contents, term, damage: lost ?? contents.damage };
+}
+
+async function takeOver(
+  stream: Stream,
+  term: number,
+  mark: Mark | undefined,
+): Promise<OpenedJournal | "fenced"> {
+  mark?.read();
+  const [, lost] = await measure(stream, mark);
+  if (lost) throw new StorageDamaged(lost);
+  const { first, last: knownSeq, generation } = await stream.ensure();
   for (let races = 0; ; races++) {
     const last = await stream.last();
-    if (last && last.part.term > term) return "fenced";
+    if ((last?.part?.term ?? 0) > term) return "fenced";
     const base = Math.max(last?.seq ?? 0, knownSeq);
-    try {
-      const takeover = {
-        kind: "takeover",
-        part: 0,
-        parts: 1,
-        term,
-        base,
-        writer,
-        payload,
-      } as const;
-      await stream.publish(encodePart(takeover), base);
-    } catch (error) {
-      if (isConflict(error) && races < MAX_TAKEOVER_RACES) continue;
-      throw error;
-    }
-    // Also what the last writer did not live to sync, as this one will act on it.
-    await stream.sync();
-    const from = Math.max(firstSeq, 1);
-    const messages = await stream.read(from, base);
+    const writer = await beginWriting(stream, term, base).catch((error: unknown) => {
+      if (!isConflict(error) || races === MAX_TAKEOVER_RACES) throw error;
+    });
+    if (!writer) continue;
+    const messages = await stream.read(first, base);
     // A successor's snapshot removes what was being read, which is no damage.
-    if (messages.includes(null) && (await stream.last())?.part.writer !== writer) return "fenced";
-    const contents = replay(stream.name, from, messages);
-    return { ...contents, writer: new StreamWriter(stream, term, writer, base + 1) };
+    if (messages.includes(null) && (await stream.last())?.part?.writer !== writer.id)
+      return "fenced";
+    const { snapshot, entries } = unlessDamaged({ term, ...contentsOf(stream, first, messages) });
+    writer.marking = mark?.set({ generation, position: writer.position, term });
+    return { snapshot, entries, writer };
   }
 }
 
-/** Single attempts at what a journal needs of its stream. */
-class Stream {
-  readonly name: string;
-  readonly connection: NatsConnection;
-  readonly #subject: string;
-  readonly #publisher: StreamPublisher;
-  readonly #manager: JetStreamManager;
-  readonly #options: StoreOptions;
-
-  constructor(
-    connection: NatsConnection,
-    manager: JetStreamManager,
-    token: string,
-    options: StoreOptions,
-  ) {
-    this.name = `allot_journal_${token}`;
-    this.connection = connection;
-    this.#subject = `allot-journal.${token}`;
-    this.#publisher = new StreamPublisher(connection, this.#subject);
-    this.#manager = manager;
-    this.#options = options;
-  }
-
-  async state(): Promise<StreamState | undefined> {
-    try {
-      return (await this.#manager.streams.info(this.name)).state;
-    } catch (error) {
-      if (isMissingStream(error)) return undefined;
-      throw error;
-    }
-  }
-
-  async ensure(): Promise<StreamState> {
-    this.#options.files?.forget(this.name);
-    const found = await this.state();
-    if (found) return found;
-    this.#options.files?.checkRoom(0);
-    const created = this.#manager.streams.add({
-      name: this.name,
-      subjects: [this.#subject],
-      storage: StorageType.File,
-      num_replicas: this.#options.replicas,
-      // Should someone give the stream a limit, it must refuse and not forget.
-      discard: DiscardPolicy.New,
-      allow_direct: true,
-    });
-    return (await created.catch(rethrowFull)).state;
-  }
-
-  async publish(bytes: Uint8Array, lastSequence: number): Promise<void> {
-    this.#options.files?.checkRoom(bytes.length);
-    await this.#publisher.publish(bytes, lastSequence).catch(rethrowFull);
-  }
-
-  async last(): Promise<{ seq: number; data: Uint8Array; part: Part } | undefined> {
-    const message = await this.#manager.streams.getMessage(this.name, {
-      last_by_subj: this.#subject,
-    });
-    if (!message) return undefined;
-    const { seq, data } = message;
-    return { seq, data, part: decodePart(data, this.name, seq) };
-  }
-
-  /** Reads by sequence, as a consumer might be placed on a server that has just died. */
-  async read(firstSeq: number, lastSeq: number): Promise<(Uint8Array | null)[]> {
-    const { direct, streams } = this.#manager;
-    const messages = new Array<Uint8Array | null>(Math.max(0, lastSeq - firstSeq + 1)).fill(null);
-    let next = firstSeq;
-    const reader = async () => {
-      while (next <= lastSeq) {
-        const seq = next++;
-        // Any replica may answer a direct read, but only the leader's "no" is final.
-        const quick = await direct.getMessage(this.name, { seq }).catch(() => null);
-        const message = quick ?? (await streams.getMessage(this.name, { seq }));
-        messages[seq - firstSeq] = message?.data ?? null;
-      }
-    };
-    await Promise.all(Array.from({ length: READS_IN_FLIGHT }, reader)).finally(() => {
-      next = Infinity;
-    });
-    return messages;
-  }
-
-  async purgeBefore(seq: number): Promise<void> {
-    // Without a filter, the server rewrites the block that holds the snapshot, and does not sync it.
-    const filter = this.#options.files?.syncsItself() === false && { filter: this.#subject };
-    await this.#manager.streams.purge(this.name, { seq, ...filter });
-  }
-
-  /** After a write, and before anyone is told of it. */
-  async sync(): Promise<void> {
-    // Not an error to try again after: the write is there, and would be stored twice.
-    await this.#options.files?.sync(this.name).catch((error: unknown) => {
-      throw new StorageUnreadable(`cannot sync the NATS stream ${this.name}: ${messageOf(error)}`);
-    });
-  }
-}
-
-function rethrowFull(error: unknown): never {
-  throw isFull(error) ? new StorageFull(`no room in NATS: ${messageOf(error)}`) : error;
+/** Fences every other writer, if `base` is the stream's last message. */
+export async function beginWriting(stream: Stream, term: number, base: number) {
+  const writer = randomBytes(8).toString("hex");
+  const takeover = { part: 0, parts: 1, term, base, writer, payload: new Uint8Array() };
+  await stream.publish(encodePart({ kind: "takeover", ...takeover }), base);
+  // Also what the last writer did not live to sync, as this one will act on it.
+  await stream.sync();
+  return new StreamWriter(stream, term, writer, base + 1);
 }
 
 /** Its calls outlast restarts and elections: they return once the outcome is known. */
 class StreamWriter implements JournalWriter {
   readonly #stream: Stream;
   readonly #term: number;
-  readonly #id: string;
+  readonly id: string;
   /** Of the stream's last message, and of the last message of the last whole write. */
   #seq: number;
   #base: number;
   #over = false;
+  marking: MarkWriter | undefined;
 
   constructor(stream: Stream, term: number, id: string, seq: number) {
     this.#stream = stream;
     this.#term = term;
-    this.#id = id;
+    this.id = id;
     this.#seq = this.#base = seq;
+  }
+
+  get position(): number {
+    return this.#base;
   }
 
   append(entry: Uint8Array): Promise<"stored" | "fenced"> {
@@ -241,13 +150,14 @@ class StreamWriter implements JournalWriter {
 
   async close(): Promise<void> {
     this.#over = true;
+    this.marking?.close();
   }
 
   async #write(kind: Part["kind"], whole: Uint8Array): Promise<"stored" | "fenced"> {
     const room = maxMessageBytes(this.#stream.connection) - PART_HEADER_BYTES;
     const size = Math.min(MAX_PART_BYTES, room);
     const parts = Math.max(1, Math.ceil(whole.length / size));
-    const [term, writer, base] = [this.#term, this.#id, this.#base];
+    const [term, writer, base] = [this.#term, this.id, this.#base];
     for (let part = 0; part < parts; part++) {
       const payload = whole.subarray(part * size, (part + 1) * size);
       const bytes = encodePart({ kind, part, parts, term, base, writer, payload });
@@ -255,6 +165,7 @@ class StreamWriter implements JournalWriter {
     }
     await this.#stream.sync();
     this.#base = this.#seq;
+    this.marking?.advance(this.#base);
     return "stored";
   }
 
@@ -286,7 +197,7 @@ class StreamWriter implements JournalWriter {
     try {
       const last = await this.#stream.last();
       if (!last || last.seq < this.#seq) return "behind";
-      if (last.part.writer !== this.#id) return "taken";
+      if (last.part?.writer !== this.id) return "taken";
       const landed = last.seq > this.#seq && bytes.equals(last.data);
       this.#seq = last.seq;
       return landed ? "stored" : "absent";

@@ -47,3 +47,8 @@ export function natsLease(connection: NatsConnection, { replicas, files }: Store
       }),
   };
 }
+
+export async function dropNatsLease(connection: NatsConnection): Promise<void> {
+  const bucket = await new Kvm(jetstream(connection, JETSTREAM_OPTIONS)).open(BUCKET);
+  await bucket.purge(KEY);
+}

@@ -14,7 +14,7 @@ const ROOMY_BYTES = 2 ** 32;
 const ROOMY_FOR_MS = 100;
 
 export class ServerFiles {
-  readonly #dir: string;
+  readonly dir: string;
   /** Whether the server syncs each write before it acknowledges it. */
   readonly syncsItself: () => boolean;
   /** For each stream, its folder and the newest block that was synced. Older ones do not grow. */
@@ -22,12 +22,12 @@ export class ServerFiles {
   #roomyUntilMs = 0;
 
   constructor(storeDir: string, syncsItself: () => boolean) {
-    this.#dir = storeDir;
+    this.dir = storeDir;
     this.syncsItself = syncsItself;
   }
 
   folderOf(stream: string): string | undefined {
-    const root = join(this.#dir, "jetstream");
+    const root = join(this.dir, "jetstream");
     const accounts = existsSync(root) ? readdirSync(root) : [];
     return accounts.map((account) => join(root, account, "streams", stream)).find(existsSync);
   }
@@ -36,10 +36,10 @@ export class ServerFiles {
   checkRoom(bytes: number): void {
     const nowMs = performance.now();
     if (nowMs < this.#roomyUntilMs) return;
-    const { bavail, bsize } = statfsSync(this.#dir);
+    const { bavail, bsize } = statfsSync(this.dir);
     if (bavail * bsize > ROOMY_BYTES) this.#roomyUntilMs = nowMs + ROOMY_FOR_MS;
     if (bavail * bsize < RESERVED_BYTES + bytes) {
-      throw new StorageFull(`no room on the disk that holds ${this.#dir}`);
+      throw new StorageFull(`no room on the disk that holds ${this.dir}`);
     }
   }
 
@@ -71,12 +71,12 @@ export class ServerFiles {
     const folder = this.folderOf(stream);
     if (folder === undefined) {
       throw new StorageUnreadable(
-        `the NATS server does not sync its writes, and its stream ${stream} is not in ${this.#dir} ` +
+        `the NATS server does not sync its writes, and its stream ${stream} is not in ${this.dir} ` +
           "for this service to sync. Run the service on that server's machine.",
       );
     }
     for (const name of ["meta.inf", "meta.sum"]) await syncFile(join(folder, name));
-    for (let at = folder; at.length >= dirname(this.#dir).length; at = dirname(at)) {
+    for (let at = folder; at.length >= dirname(this.dir).length; at = dirname(at)) {
       await syncFolder(at);
       if (at === dirname(at)) break;
     }

@@ -67,7 +67,9 @@ async function fill(archive: Pack, { journals, ...rest }: Backup, blobs: Blobs):
     const packed = encode(backupJournalFormat.write(journals[name]));
     await add(`journals/${name}`, packed.length, [packed]);
   }
-  for (const { name, bytes } of await blobs.list("")) {
+  // By name, checkpoints come first, and they are what is collected soonest.
+  const listed = (await blobs.list("")).toSorted((a, b) => (a.name < b.name ? -1 : 1));
+  for (const { name, bytes } of listed) {
     // It may have been collected since the list was made.
     const data = await blobs.get(name);
     if (data) await add(`blobs/${encodeURIComponent(name)}`, bytes, data);

@@ -1,24 +1,33 @@
 /** `allot backup` and `allot restore`. */
 import { existsSync } from "node:fs";
-import type { Lease } from "../../runtime/ports.ts";
+import { type JournalContents, StorageDamaged, unlessDamaged } from "../../runtime/ports.ts";
+import { retry } from "../../runtime/retry.ts";
 import { findNatsServer } from "../local/nats-server.ts";
 import { ServiceError } from "../settings/options.ts";
 import {
   DEFAULT_SETTINGS,
+  markOf,
   prepareFolder,
   readCluster,
   requireCluster,
   updateCluster,
 } from "../state/folder.ts";
-import { runningServices, withLock } from "../state/processes.ts";
+import { withLock } from "../state/processes.ts";
 import { readArchive, restoreBlobs, writeArchive } from "./archive.ts";
-import { loadState, type State, snapshotsOf, startGeneration } from "./generation.ts";
-import { type Journals, type Stores, withStores } from "./stores.ts";
+import { type Held, loadState, type State, startGeneration } from "./generation.ts";
+import {
+  inspectJournal,
+  inspectJournals,
+  type JournalName,
+  requireStopped,
+  type Stores,
+  withStores,
+} from "./stores.ts";
 
-/** Agents refuse an epoch below one that they have seen. Past this, each costs them an election. */
-const EPOCH_LEAP = 100;
 /** In the registry's counters: which backup is being restored, so that this can be repeated. */
 const RESTORED_FROM = "restoredFrom";
+const MAX_READS = 8;
+const REREAD_MS = 250;
 
 export interface Summary {
   readonly takenAt: string;
@@ -30,8 +39,13 @@ function summarise(takenAt: string, { batch, registry }: State): Summary {
   return { takenAt, jobs: batch.jobs.size + batch.finished.size, images: registry.images.size };
 }
 
-async function readJournals({ read }: Stores): Promise<Journals> {
-  return { apps: await read("apps"), batch: await read("batch"), registry: await read("registry") };
+/** A read that crosses a compaction may look like damage, so that is believed only if it stays. */
+function readWhole(stores: Stores, name: JournalName): Promise<JournalContents> {
+  return retry(
+    async () => unlessDamaged(await inspectJournal(stores, name)),
+    (error, reads) =>
+      error instanceof StorageDamaged && reads < MAX_READS ? REREAD_MS : undefined,
+  );
 }
 
 export async function backUp(dir: string, path: string): Promise<Summary> {
@@ -40,7 +54,11 @@ export async function backUp(dir: string, path: string): Promise<Summary> {
   return withLock(dir, "operation", () =>
     withStores(dir, cluster, async (stores) => {
       const takenAt = new Date().toISOString();
-      const journals = await readJournals(stores);
+      const journals = {
+        apps: await readWhole(stores, "apps"),
+        batch: await readWhole(stores, "batch"),
+        registry: await readWhole(stores, "registry"),
+      };
       // A backup that would not load must fail now, and not on the day that it is needed.
       const summary = summarise(takenAt, await loadState(journals));
       const { revision: epoch } = await stores.lease.read();
@@ -50,7 +68,11 @@ export async function backUp(dir: string, path: string): Promise<Summary> {
   );
 }
 
-export async function restore(dir: string, path: string, isEmbedded: boolean): Promise<Summary> {
+export async function restore(
+  dir: string,
+  path: string,
+  isEmbedded: boolean,
+): Promise<Summary & { held: Held }> {
   const { takenAt, epoch, journals } = await readArchive(path);
   const state = await loadState(journals);
   state.registry.counters.set(RESTORED_FROM, Date.parse(takenAt));
@@ -69,18 +91,11 @@ export async function restore(dir: string, path: string, isEmbedded: boolean): P
       (stored) => stored ?? { bus, ownsNats, gateways: {}, settings: DEFAULT_SETTINGS },
     );
     return withStores(dir, cluster, async (stores) => {
-      const present = await readJournals(stores);
+      const present = await inspectJournals(stores);
       await checkVacant(dir, stores, await loadState(present), state);
       await restoreBlobs(path, stores.blobs);
-      const newEpoch = await raiseEpoch(stores.lease, epoch + EPOCH_LEAP);
-      const term = Math.max(present.apps.term, present.batch.term);
-      startGeneration(state, term);
-      const snapshots = snapshotsOf(state);
-      await replace(stores, "registry", newEpoch, snapshots.registry);
-      await replace(stores, "apps", term, snapshots.apps);
-      // Last, as a cluster with jobs is never restored into.
-      await replace(stores, "batch", term, snapshots.batch);
-      return summarise(takenAt, state);
+      const held = await startGeneration(dir, stores, state, { epoch, present });
+      return { ...summarise(takenAt, state), held };
     });
   });
 }
@@ -95,43 +110,14 @@ async function checkVacant(
   const isSetUp =
     images.size + roles.size > 0 || [...tokens.values()].some(({ master }) => !master);
   const isRepeat = counters.get(RESTORED_FROM) === restored.registry.counters.get(RESTORED_FROM);
-  if (present.batch.nextId > 1 || (isSetUp && !isRepeat)) {
+  const hasJobs = present.batch.jobs.size + present.batch.finished.size > 0;
+  const isCutOff = isRepeat && markOf(dir, "batch").salvage().isUnderRepair;
+  if ((hasJobs && !isCutOff) || (isSetUp && !isRepeat)) {
     throw new ServiceError(
       "usage",
       `The cluster in ${dir} has jobs, roles, tokens or images, and a backup restores only into an ` +
         "empty one. Set ALLOT_DIR to a new folder.",
     );
   }
-  if (runningServices(dir).some(({ kind }) => kind !== "nats") || (await stores.isLed())) {
-    throw new ServiceError(
-      "usage",
-      "The cluster is running. Stop all of it but NATS, then restore.",
-    );
-  }
-}
-
-async function raiseEpoch(lease: Lease, least: number): Promise<number> {
-  let { revision } = await lease.read();
-  do {
-    const won = await lease.claim(revision, "master.restore._");
-    if (won === null) throw disturbed();
-    revision = won;
-  } while (revision < least);
-  return revision;
-}
-
-async function replace(
-  stores: Stores,
-  name: keyof Journals,
-  term: number,
-  snapshot: Uint8Array,
-): Promise<void> {
-  const opened = await stores.journal(name).open(term);
-  if (opened === "fenced") throw disturbed();
-  const outcome = await opened.writer.compact(snapshot).finally(() => opened.writer.close());
-  if (outcome === "fenced") throw disturbed();
-}
-
-function disturbed(): ServiceError {
-  return new ServiceError("failed", "A service started meanwhile. Stop it, then restore again.");
+  await requireStopped(dir, stores, "restore");
 }

@@ -1,18 +1,27 @@
 /** All that a cluster stores centrally, opened from beside its services. */
+import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { address, LEADER } from "../../protocol/address.ts";
+import { NewerFormat } from "../../protocol/stored-format.ts";
 import { fileBlobs } from "../../runtime/embedded/file-blobs.ts";
-import { fileJournal, readFileJournal } from "../../runtime/embedded/file-journal.ts";
+import { mendableFileJournal } from "../../runtime/embedded/file-journal.ts";
 import { fileLease } from "../../runtime/embedded/file-lease.ts";
-import { natsJournal, readNatsJournal } from "../../runtime/nats/journal.ts";
-import { natsLease } from "../../runtime/nats/lease.ts";
-import type { Blobs, Journal, JournalContents, Lease } from "../../runtime/ports.ts";
+import { mendableNatsJournal } from "../../runtime/nats/journal-repair.ts";
+import { dropNatsLease, natsLease } from "../../runtime/nats/lease.ts";
+import type {
+  Blobs,
+  Findings,
+  JournalContents,
+  Lease,
+  MendableJournal,
+} from "../../runtime/ports.ts";
 import { createRequester } from "../../runtime/requests.ts";
 import { retry } from "../../runtime/retry.ts";
 import { undoStart } from "../local/down.ts";
 import { Startup } from "../local/startup.ts";
 import { joinBus } from "../process/bus.ts";
-import { type ClusterFile, newInstance, privateFolder } from "../state/folder.ts";
+import { ServiceError } from "../settings/options.ts";
+import { type ClusterFile, markOf, newInstance, privateFolder } from "../state/folder.ts";
 import { runningServices } from "../state/processes.ts";
 
 /** In the order of reading. Each knows of all that those before it refer to. */
@@ -21,7 +30,7 @@ export type JournalName = (typeof JOURNALS)[number];
 
 export type Journals = Readonly<Record<JournalName, JournalContents>>;
 
-/** A read that crosses a compaction, or an election in NATS, is made again. */
+/** A read that meets a takeover, or an election in NATS, is made again. */
 const MAX_READS = 40;
 const REREAD_MS = 250;
 const LEADER_PATIENCE_MS = 1500;
@@ -29,9 +38,9 @@ const LEADER_PATIENCE_MS = 1500;
 export interface Stores {
   readonly lease: Lease;
   readonly blobs: Blobs;
-  /** Disturbs no writer. */
-  read(name: JournalName): Promise<JournalContents>;
-  journal(name: JournalName): Journal;
+  journal(name: JournalName): MendableJournal;
+  /** Clears a lease that cannot be read. */
+  dropLease(): Promise<void>;
   /** Whether a master leads, on whichever machine. */
   isLed(): Promise<boolean>;
 }
@@ -59,8 +68,8 @@ function inFiles(dir: string): Stores {
   return {
     lease: fileLease(join(journals, "lease")),
     blobs: fileBlobs(join(dir, "blobs")),
-    read: (name) => reread(() => readFileJournal(join(journals, name))),
-    journal: (name) => fileJournal(join(journals, name)),
+    journal: (name) => mendableFileJournal(join(journals, name), markOf(dir, name)),
+    dropLease: () => rm(join(journals, "lease"), { force: true }),
     isLed: async () => false,
   };
 }
@@ -78,8 +87,8 @@ async function overNats<Result>(
     return await use({
       lease: natsLease(connection, options),
       blobs,
-      read: (name) => reread(() => readNatsJournal(connection, name)),
-      journal: (name) => natsJournal(connection, name, options),
+      journal: (name) => mendableNatsJournal(connection, name, options, markOf(dir, name)),
+      dropLease: () => dropNatsLease(connection),
       isLed: async () => "result" in (await askLeader()),
     });
   } finally {
@@ -88,6 +97,19 @@ async function overNats<Result>(
   }
 }
 
-function reread(read: () => Promise<JournalContents>): Promise<JournalContents> {
-  return retry(read, (_, reads) => (reads < MAX_READS ? REREAD_MS : undefined));
+export function inspectJournal(stores: Stores, name: JournalName): Promise<Findings> {
+  return retry(
+    () => stores.journal(name).inspect(),
+    (error, reads) => (error instanceof NewerFormat || reads === MAX_READS ? undefined : REREAD_MS),
+  );
+}
+
+export async function inspectJournals(stores: Stores): Promise<Record<JournalName, Findings>> {
+  const read = (name: JournalName) => inspectJournal(stores, name);
+  return { apps: await read("apps"), batch: await read("batch"), registry: await read("registry") };
+}
+
+export async function requireStopped(dir: string, stores: Stores, verb: string): Promise<void> {
+  if (runningServices(dir).every(({ kind }) => kind === "nats") && !(await stores.isLed())) return;
+  throw new ServiceError("usage", `The cluster is running. Stop all of it but NATS, then ${verb}.`);
 }

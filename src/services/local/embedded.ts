@@ -24,6 +24,7 @@ import {
   agentFolder,
   agentNames,
   DEFAULT_SETTINGS,
+  markOf,
   prepareFolder,
   privateFolder,
   readToken,
@@ -119,13 +120,14 @@ class Embedded {
       options: settings,
       bus,
       blobs: this.#blobs,
-      journal: fileJournal(join(journals, "registry")),
+      journal: fileJournal(join(journals, "registry"), markOf(dir, "registry")),
       lease: fileLease(join(journals, "lease")),
       log: this.#log.child({ actor: "master" }),
     });
     this.#schedulers.push(this.#watch(master));
     const ports = { bus, log: this.#log.child({ actor: "batch" }) };
-    const [batch, appsDir] = [fileJournal(join(journals, "batch")), join(journals, "apps")];
+    const [mark, appsDir] = [markOf(dir, "batch"), join(journals, "apps")];
+    const batch = { ...fileJournal(join(journals, "batch"), mark), mark };
     const apps = { ...fileJournal(appsDir), read: () => readFileJournal(appsDir) };
     this.#schedulers.push(this.#watch(startFramework(ports, batch, apps)));
     // No task may start in a cluster whose stored state is then refused. A throwaway has none.

@@ -29,9 +29,8 @@ import { Readiness } from "./readiness.ts";
 import { Startup } from "./startup.ts";
 
 /** What a failed first start takes away again. Logs stay, as they say what went wrong. */
-const STATE = "cluster.json token bus.json nats.conf nats journals blobs agents settings".split(
-  " ",
-);
+const STATE =
+  "cluster.json token bus.json nats.conf nats journals marks blobs agents settings".split(" ");
 
 type BusChoice = Pick<ClusterFile, "bus" | "ownsNats">;
 

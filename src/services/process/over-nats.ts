@@ -1,5 +1,6 @@
 /** Each service as a process of its own. A process loads only the actor that it runs. */
 import type { Logger } from "../../runtime/log.ts";
+import type { Mark } from "../../runtime/mark.ts";
 import type { Journal } from "../../runtime/ports.ts";
 import { launch, serviceCommand, serviceEnvironment } from "../local/launch.ts";
 import type { MasterOptions } from "../settings/options.ts";
@@ -7,6 +8,7 @@ import {
   type AgentFile,
   agentFolder,
   type BusAccess,
+  markOf,
   readAgentFile,
   readBusAccess,
   writeAgentFile,
@@ -45,9 +47,13 @@ async function onBus(
   }
 }
 
-async function journalOn({ connection, storeOptions }: JoinedBus, name: string): Promise<Journal> {
+async function journalOn(
+  { connection, storeOptions }: JoinedBus,
+  name: string,
+  mark?: Mark,
+): Promise<Journal> {
   const { natsJournal } = await import("../../runtime/nats/journal.ts");
-  return natsJournal(connection, name, storeOptions());
+  return natsJournal(connection, name, storeOptions(), mark);
 }
 
 export async function masterOverNats(
@@ -66,7 +72,7 @@ export async function masterOverNats(
     credentialsOf(dir, { kind: "master" }, access),
     async (joined) => {
       const { bus, blobs, connection } = joined;
-      const journal = await journalOn(joined, "registry");
+      const journal = await journalOn(joined, "registry", markOf(dir, "registry"));
       const lease = natsLease(connection, joined.storeOptions());
       const ports = { bus, blobs, journal, lease };
       return closingGently(await startMaster({ ...context, ...ports, options, joining }));
@@ -85,7 +91,8 @@ export async function frameworkOverNats(context: ServiceContext): Promise<Runnin
     async (joined) => {
       const { startFramework } = await import("../wiring/framework.ts");
       const { readNatsJournal } = await import("../../runtime/nats/journal.ts");
-      const batch = await journalOn(joined, "batch");
+      const mark = markOf(dir, "batch");
+      const batch = { ...(await journalOn(joined, "batch", mark)), mark };
       const read = () => readNatsJournal(joined.connection, "apps");
       const apps = { ...(await journalOn(joined, "apps")), read };
       return closingGently(startFramework({ bus: joined.bus, log }, batch, apps));
@@ -101,12 +108,16 @@ export async function agentOverNats(
   await claim(dir, "agent", name);
   const { joinFile } = options;
   if (joinFile === undefined) return admittedAgent(context, options);
-  const { asMember } = await import("../trust/membership.ts");
+  const { asMember, tokenIdIn } = await import("../trust/membership.ts");
   const member = { agentDir: agentFolder(dir, name), joinFile, log };
-  return asMember(member, signalled, () => admittedAgent(context, options));
+  return asMember(member, signalled, () => admittedAgent(context, options, tokenIdIn(joinFile)));
 }
 
-function admittedAgent(context: ServiceContext, options: AgentFile): Promise<RunningService> {
+function admittedAgent(
+  context: ServiceContext,
+  options: AgentFile,
+  token?: string,
+): Promise<RunningService> {
   const { dir, name, log } = context;
   const credentials = agentCredentials(dir, agentFolder(dir, name), options);
   return onBus("agent", context, credentials, async ({ bus }) => {
@@ -125,7 +136,7 @@ function admittedAgent(context: ServiceContext, options: AgentFile): Promise<Run
       return executor;
     };
     const id = credentials.agentId;
-    return startAgent({ dir, name, id, options, features, bus, log, startExecutor });
+    return startAgent({ dir, name, id, token, options, features, bus, log, startExecutor });
   });
 }
 

@@ -9,6 +9,7 @@ import { join } from "node:path";
 import { codeOf } from "../../protocol/errors.ts";
 import type { Stored, StoredFormat } from "../../protocol/stored-format.ts";
 import { replaceFileSync } from "../../runtime/files.ts";
+import { Mark } from "../../runtime/mark.ts";
 import { parseStored, readIfPresent } from "../../runtime/stored.ts";
 import { asServiceError, SETTINGS_FILE, ServiceError } from "../settings/options.ts";
 import { agentSettingsFormat, busFormat, clusterFormat } from "./formats.ts";
@@ -63,6 +64,15 @@ export function prepareFolder(path: string): void {
 export function agentFolder(dir: string, name: string): string {
   prepareFolder(join(dir, "agents"));
   return join(dir, "agents", name);
+}
+
+/** Of one of the cluster's journals, wherever that is stored. */
+export function markOf(dir: string, journal: string): Mark {
+  return new Mark(join(dir, "marks", journal));
+}
+
+export function agentMark(agentDir: string): Mark {
+  return new Mark(join(agentDir, "journal.mark"));
 }
 
 export function logFile(dir: string, kind: string, name: string): string {

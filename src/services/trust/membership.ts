@@ -3,10 +3,12 @@ import { chmodSync, readFileSync, statSync } from "node:fs";
 import { setTimeout as sleep } from "node:timers/promises";
 import { AllotError } from "../../client/errors.ts";
 import { Transport } from "../../client/transport.ts";
+import { hashOf } from "../../gateway/access/auth.ts";
 import { isLoopback } from "../../host/images/network.ts";
 import { decodeText } from "../../job-file/text.ts";
 import { codeOf } from "../../protocol/errors.ts";
 import { admissionSchema } from "../../protocol/joining.ts";
+import { idOf } from "../../protocol/tokens.ts";
 import { type Logger, messageOf } from "../../runtime/log.ts";
 import { ServiceError } from "../settings/options.ts";
 import { type RunningService, serviceOf } from "../wiring/running-service.ts";
@@ -49,6 +51,10 @@ export function readJoinFile(path: string): Invitation {
     throw new ServiceError("usage", `--join-file: cannot read ${path}: ${messageOf(error)}`);
   }
   return parseInvitation(text, path);
+}
+
+export function tokenIdIn(joinFile: string): string {
+  return idOf(hashOf(readJoinFile(joinFile).secret));
 }
 
 /** A shell's `>` leaves the file open to every user, and so to their tasks. */

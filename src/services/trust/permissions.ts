@@ -39,7 +39,8 @@ function stream(name: string, subject: string): string[] {
 }
 
 function journal(name: string): string[] {
-  return stream(`allot_journal_${name}`, `allot-journal.${name}`);
+  const stepDown = `$JS.API.STREAM.LEADER.STEPDOWN.allot_journal_${name}`;
+  return [...stream(`allot_journal_${name}`, `allot-journal.${name}`), stepDown];
 }
 
 /** With its gateway, which relays users' frameworks. */

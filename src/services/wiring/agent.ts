@@ -26,7 +26,7 @@ import type { Logger } from "../../runtime/log.ts";
 import type { Bus } from "../../runtime/ports.ts";
 import { runActor } from "../../runtime/shell/shell.ts";
 import { ServiceError } from "../settings/options.ts";
-import { type AgentFile, agentFolder, newInstance } from "../state/folder.ts";
+import { type AgentFile, agentFolder, agentMark, newInstance } from "../state/folder.ts";
 import type { ExecutorOrder } from "./executor.ts";
 import { hasLiveExecutor } from "./leftovers.ts";
 import { type RunningService, serviceOf, watchOpening } from "./running-service.ts";
@@ -38,6 +38,8 @@ export interface AgentSetup {
   readonly name: string;
   /** Where the bus knows the agent by its keys. */
   readonly id?: string;
+  /** The id of the token that it joined with. */
+  readonly token?: string | undefined;
   readonly options: AgentFile;
   readonly features: AgentInfo["features"];
   readonly bus: Bus;
@@ -81,6 +83,7 @@ export function startAgent(setup: AgentSetup): RunningService {
     attributes: { ...options.attributes, name },
     lanes: options.lanes ?? [],
     features: setup.features,
+    token: setup.token,
     link: AGENT_LINK,
   });
   const host = createAgentHost({
@@ -88,7 +91,7 @@ export function startAgent(setup: AgentSetup): RunningService {
     log,
     startExecutor: (generation) => setup.startExecutor({ agentDir: dir, agentId: id, generation }),
   });
-  const { journal, opened } = watchOpening(fileJournal(journalDir));
+  const { journal, opened } = watchOpening(fileJournal(journalDir, agentMark(dir)));
   const actor = runActor(agent, {
     bus,
     journal,

@@ -1,5 +1,6 @@
 import { FRAMEWORK_LINK } from "../../actors/settings.ts";
 import { createBatch } from "../../frameworks/batch/batch.ts";
+import type { Mark } from "../../runtime/mark.ts";
 import type { Journal } from "../../runtime/ports.ts";
 import { type Ports, runActor } from "../../runtime/shell/shell.ts";
 import { newInstance } from "../state/folder.ts";
@@ -7,7 +8,12 @@ import { type AppsJournal, upgrading } from "./batch-upgrade.ts";
 import { type RunningService, serviceOf } from "./running-service.ts";
 
 /** One scheduler of the batch framework. */
-export function startFramework(ports: Ports, batch: Journal, apps: AppsJournal): RunningService {
+export function startFramework(
+  ports: Ports,
+  batch: Journal & { readonly mark: Mark },
+  apps: AppsJournal,
+): RunningService {
   const scheduler = createBatch({ instance: newInstance(), link: FRAMEWORK_LINK });
+  batch.mark.nextId = () => scheduler.state.scheduler?.table.nextId ?? 0;
   return serviceOf(runActor(scheduler, { ...ports, journal: upgrading(batch, apps) }), () => {});
 }
