@@ -1,5 +1,6 @@
 /** What the actors are created with. */
 import { ALLOCATOR_DEFAULTS, type AllocatorSettings } from "../allocator/settings.ts";
+import type { Address } from "../protocol/address.ts";
 import type { AgentInfo, Lane } from "../protocol/messages.ts";
 import type { Resources } from "../protocol/resources.ts";
 import type { Isolation } from "../protocol/views.ts";
@@ -87,6 +88,10 @@ export interface ExecutorConfig {
   readonly instance: string;
   /** From the agent's `startExecutor`. */
   readonly generation: number;
+  /** With the leader: see protocol/permits.ts. One that shares the leader's process need not. */
+  readonly checksIn?: boolean;
+  /** Where other executors can poll it. Without one, it never freezes its tasks. */
+  readonly peer?: Address | undefined;
   readonly link: LinkTiming;
 }
 

@@ -12,6 +12,8 @@ const KINDS = [
   /** A framework's own executor: see `workerAddress`. */
   "worker",
   "gateway",
+  /** Where an executor is polled by others. It is not on NATS: see host/peers/peer-bus.ts. */
+  "peer",
   /** An agent's end of a spawned scheduler's way to the leader: `tunnel.AGENT.INSTANCE`. */
   "tunnel",
   /** Services beside an agent, named by its id. They answer requests, and are no actors. */
@@ -33,6 +35,8 @@ export const BUILT_IN_FRAMEWORKS: readonly string[] = [BATCH_ID, APPS_ID];
 export const LEADER: Address = "master._._";
 /** Whichever batch scheduler is active. */
 export const BATCH: Address = "framework.batch._";
+/** The leader, if it takes executors' check-ins. The first release does not listen here. */
+export const CHECK_INS: Address = "master._.permits";
 /** Every master, leading or not. */
 export const MASTERS: Address = "master._.all";
 /** Every gateway. */

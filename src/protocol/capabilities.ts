@@ -17,6 +17,7 @@ export const CAPABILITIES = {
   capabilities: { does: "say what it can do", upTo: "executor" },
   "job-holds": { does: "put jobs on hold", upTo: "scheduler" },
   "token-holds": { does: "keep tokens on hold", upTo: "master" },
+  permits: { does: "freeze its tasks when it is cut off", upTo: "executor" },
 } as const satisfies Record<string, { does: string; upTo: Peer }>;
 
 export type Capability = keyof typeof CAPABILITIES;

@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { PERMIT_FRAMES } from "./permits.ts";
 import { refusalSchema, requestSchema } from "./requests.ts";
 import type { Job } from "./views.ts";
 
@@ -49,6 +50,7 @@ export const frameSchema = z.discriminatedUnion("type", [
   }),
   /** To gateways, at best effort: these jobs changed. */
   z.object({ type: z.literal("events"), jobs: z.array(z.custom<Job>()) }),
+  ...PERMIT_FRAMES,
 ]);
 
 export type Frame = z.infer<typeof frameSchema>;

@@ -1,6 +1,7 @@
 /** Slots, the tasks in them, and what becomes of those. */
 import * as z from "zod";
 import { readySchema } from "./applications.ts";
+import { extra } from "./capabilities.ts";
 import { type Resources, resourcesSchema } from "./resources.ts";
 
 const count = z.int().nonnegative();
@@ -26,6 +27,9 @@ export const stdinSchema = z.object({
 /** Of the components that a task calls: `host:port` lists, by component and then by port name. */
 export const addressesSchema = z.record(z.string(), z.record(z.string(), z.array(z.string())));
 export type Addresses = z.infer<typeof addressesSchema>;
+
+/** It runs on when its machine is cut off: it would not be run again, or may run beside a copy. */
+const mayOverlap = extra("permits", z.boolean().optional());
 
 /** What the tasks of a slot have in common. */
 export const programSchema = z.object({
@@ -53,6 +57,7 @@ export const programSchema = z.object({
   service: z.boolean().optional(),
   /** The slot stays open this long whenever it is empty, unless it is released. */
   keepMs: ms.optional(),
+  mayOverlap,
 });
 export type Program = z.infer<typeof programSchema>;
 
@@ -71,6 +76,7 @@ export const taskSchema = z.object({
   /** With ports as numbers. The task is reported `ready` once this has passed. */
   ready: readySchema.optional(),
   addresses: addressesSchema.optional(),
+  mayOverlap,
 });
 export type TaskSpec = z.infer<typeof taskSchema>;
 

@@ -210,6 +210,10 @@ export const agentSchema = z.object({
   state: text,
   host: text,
   isolation: z.enum(["cgroup-v2", "cgroup-v1", "process-group"]),
+  ifCutOff: z
+    .enum(["freezes", "runs-on"])
+    .optional()
+    .describe("What becomes of its tasks that would be replaced"),
   total: quantities,
   used: quantities,
   attributes: z.record(text, text),

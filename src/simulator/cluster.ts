@@ -15,6 +15,7 @@ import {
 } from "../actors/settings.ts";
 import { createBatch } from "../frameworks/batch/batch.ts";
 import { type JobFile, parseJob } from "../job-file/job.ts";
+import { address } from "../protocol/address.ts";
 import type { ProcessSpec } from "../protocol/process.ts";
 import { type Answer, MAX_PAGE, type Results } from "../protocol/requests.ts";
 import { fromQuantities, type Quantities } from "../protocol/resources.ts";
@@ -145,7 +146,11 @@ export class SimulatedCluster extends World {
       checkpoints: this.checkpoints,
       createAgent: (instance) => this.#actors.agent({ ...config, instance }),
       createExecutor: (instance, generation) =>
-        this.#actors.executor({ agentId: config.id, instance, generation, link }),
+        this.#actors.executor({
+          ...{ agentId: config.id, instance, generation, link },
+          checksIn: link.heartbeatMs < Infinity,
+          peer: address("peer", config.host, instance),
+        }),
       conduct: this.#options.conduct ?? conductOfCommand,
     });
     this.machines.set(name, machine);

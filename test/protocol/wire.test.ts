@@ -13,6 +13,9 @@ const RELEASED = readFileSync(new URL("first-release.txt", import.meta.url), "ut
 /** The mechanism itself, which the first release passes over to no harm. Add nothing here. */
 const MECHANISM = /^frame\.(hello|welcome)\.can\b|^frame\.request\.newer\b|^\w+\.problem\./;
 
+/** Sent only to addresses on which the first release does not listen, or in answer to such. */
+const UNHEARD = /^frame\.(checkIn|permit|givenUp|poll|vote)\./;
+
 /** What the first release sends and is now refused, with no harm to a rolling upgrade. */
 const RETIRED = [
   // Its apps framework, whose applications the batch framework takes over.
@@ -25,7 +28,7 @@ function faultsOf(wire) {
   const released = new Set(RELEASED);
   const paths = new Set(RELEASED.map((line) => line.split(/:| = /)[0]));
   return listWire(wire).flatMap(({ line, marks }) => {
-    if (released.has(line) || MECHANISM.test(line)) return [];
+    if (released.has(line) || MECHANISM.test(line) || UNHEARD.test(line)) return [];
     if (marks.length === 0) return `${line} is new: mark it with needs() or extra()`;
     if (/^frame\.(?!request\.request\.)/.test(line)) return `${line}: a frame cannot change`;
     const peer = { toAgent: "agent", toExecutor: "executor" }[line.split(".")[0]];

@@ -40,6 +40,8 @@ export function trackAgent(turn: Turn, lead: Lead, id: string, stored: StoredAge
     evictAtMs: Infinity,
     drainByMs: turn.nowMs + (stored.drain?.deadlineMs ?? Infinity),
     restMs: restMs(lead),
+    executor: null,
+    relay: null,
   };
   lead.agents.set(id, agent);
   setName(lead, stored.info.name, agent);
@@ -141,7 +143,7 @@ function perform(turn: Turn, lead: Lead, agent: Agent, action: AgentAction): voi
       tellFrameworks(lead, agent, "registered");
       break;
     case "declareLost":
-      log(turn, "warn", "an agent is lost", { agent: name });
+      log(turn, "warn", "an agent is lost", { agent: name, hasFrozen: stored.isGuarded === true });
       lead.counters.agentsLost += 1;
       storeAgent(turn, lead, agent, { isLost: true, life: stored.life + 1 });
       giveUp(turn, lead, agent);

@@ -17,6 +17,7 @@ import { setTimer } from "../timers.ts";
 import { log, type Turn } from "../turn.ts";
 import { type Framework, type Lead, tellAgent, tellFramework } from "./lead.ts";
 import { accept, decline, moveOffer } from "./offers.ts";
+import { relayKills } from "./permits.ts";
 import { put, type StoredFramework } from "./registry.ts";
 import { ensureRole } from "./roles.ts";
 import { extendSlot, pollSlot, retimeSlot } from "./slots.ts";
@@ -300,6 +301,7 @@ function obey(
     case "save":
     case "acknowledge": {
       const { type, agent, tasks } = message;
+      if (type === "kill") relayKills(lead.agents.get(agent), id, tasks);
       return tellAgent(lead, lead.agents.get(agent), { type, framework: id, tasks });
     }
     case "reconcile":
@@ -335,6 +337,7 @@ function reconcile(
     return;
   }
   agent.frameworks.add(framework.id);
+  agent.relay?.passedOn.clear();
   tellAgent(lead, agent, { type: "reconcile", framework: framework.id, tasks: message.tasks });
   if (lead.unreachable.has(agent)) {
     tellFramework(lead, framework, { type: "agent", agent: agent.id, state: "unreachable" });

@@ -12,6 +12,7 @@ import { createListener, type Listener, tell } from "../link/listener.ts";
 import type { MasterConfig } from "../settings.ts";
 import { createTimers, type Timers } from "../timers.ts";
 import { type Counters, createCounters } from "./counters.ts";
+import { createPermits, type HeardExecutor, type Permits, type Relay } from "./permit-state.ts";
 import type { Registry, StoredAgent, StoredFramework } from "./registry.ts";
 
 export interface Agent extends AgentContext {
@@ -27,6 +28,8 @@ export interface Agent extends AgentContext {
   drainByMs: number;
   /** How much longer than usual it may be silent, as it was last told. */
   restMs: number;
+  executor: HeardExecutor | null;
+  relay: Relay | null;
 }
 
 export interface Framework extends FrameworkContext {
@@ -84,6 +87,7 @@ export interface Lead {
   /** To the latest requests that changed something. */
   readonly answers: Map<string, Answer<unknown>>;
   readonly counters: Counters;
+  readonly permits: Permits;
 }
 
 export function createLead(config: MasterConfig, epoch: number, registry: Registry): Lead {
@@ -110,6 +114,7 @@ export function createLead(config: MasterConfig, epoch: number, registry: Regist
     stall: null,
     answers: new Map(),
     counters: createCounters(),
+    permits: createPermits(),
   };
 }
 

@@ -17,6 +17,8 @@ import { fromAgent, heardFromAgent, helloFromAgent, tickAgent, trackAgent } from
 import { fromFramework, heardFromFramework, tickFramework, trackFramework } from "./frameworks.ts";
 import { createLead, type Lead } from "./lead.ts";
 import { moveOffer, schedule } from "./offers.ts";
+import { restorePanels } from "./panels.ts";
+import { awaitFreeze, takeCheckIn } from "./permits.ts";
 import { put, type Registry } from "./registry.ts";
 import { change, isChange, read } from "./requests.ts";
 
@@ -42,6 +44,7 @@ export function takeLead(
   lead.allocator.lastPort = [...config.instance].reduce(mix, 0);
   for (const [name, settings] of registry.roles) configureRole(lead.allocator, name, settings);
   for (const [id, stored] of registry.agents) trackAgent(turn, lead, id, stored);
+  restorePanels(turn, lead);
   for (const [id, stored] of registry.frameworks) trackFramework(turn, lead, id, stored);
   lead.allocator.isRecovered = lead.expected.size === 0;
   return lead;
@@ -68,6 +71,7 @@ export function receiveFrame(
       );
     return;
   }
+  if (frame.type === "checkIn" && kind === "executor") return takeCheckIn(turn, lead, from, frame);
   if (frame.type === "hello" && kind === "agent")
     return helloFromAgent(turn, lead, from, helloOf(frame));
   const heard =
@@ -101,7 +105,10 @@ export function finishStep(turn: Turn, lead: Lead, questions: readonly Question[
     keepNewest(lead.answers, MAX_REMEMBERED_ANSWERS);
     return { asker, answer };
   });
-  for (const agent of takeDue(lead.agentTimers, nowMs)) tickAgent(turn, lead, agent);
+  for (const agent of takeDue(lead.agentTimers, nowMs)) {
+    awaitFreeze(turn, lead, agent);
+    tickAgent(turn, lead, agent);
+  }
   for (const framework of takeDue(lead.frameworkTimers, nowMs))
     tickFramework(turn, lead, framework);
   for (const offer of takeDue(lead.offerTimers, nowMs)) moveOffer(turn, lead, offer, "tick");

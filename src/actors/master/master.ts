@@ -2,6 +2,7 @@
 import {
   type Address,
   address,
+  CHECK_INS,
   EVERYONE,
   kindOf,
   LEADER,
@@ -153,7 +154,7 @@ function perform(
       log(turn, "info", "leading", { epoch });
       state.lead = takeLead(turn, config, epoch, registry);
       effects.push(
-        { type: "listen", groups: [MASTERS, LEADER] },
+        { type: "listen", groups: [MASTERS, LEADER, CHECK_INS] },
         { type: "send", to: EVERYONE, frame },
       );
       break;

@@ -20,6 +20,12 @@ const agent = z.object({
   isLost: z.boolean(),
   /** The deadline starts again under each new leader. */
   drain: z.object({ deadlineMs: number.optional() }).nullable(),
+  /** Its executor freezes tasks when it is cut off, so the leader waits for that. */
+  isGuarded: z.boolean().optional(),
+  /** The panels in which it is a voter, and the executor that was chosen. */
+  seats: z
+    .array(z.object({ panel: number, size: number, tickMs: number, executor: text }))
+    .optional(),
 });
 
 const framework = z.object({

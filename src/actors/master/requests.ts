@@ -106,6 +106,7 @@ function showAgent(lead: Lead, { id, state, node, stored: { info } }: Agent): vi
     state: shownState(state),
     host: info.host,
     isolation: info.isolation,
+    ifCutOff: lead.registry.agents.get(id)?.isGuarded ? "freezes" : "runs-on",
     total: showResources(info.resources),
     used: showResources(node?.used ?? NONE, info.resources),
     attributes: { ...info.attributes, name: info.name },

@@ -25,6 +25,7 @@ const AGENT_COLUMNS: readonly Column<Agent>[] = [
   { title: "ATTRIBUTES", cell: attributesOf, shrinks: true, optional: true },
   { title: "LANES", cell: lanesOf, shrinks: true, optional: true },
   { title: "ISOLATION", cell: (agent) => agent.isolation },
+  { title: "IF CUT OFF", cell: (agent) => agent.ifCutOff ?? null, optional: true },
   { title: "IMAGES", cell: (agent) => agent.images.join(","), shrinks: true, optional: true },
 ];
 

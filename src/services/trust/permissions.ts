@@ -1,5 +1,5 @@
 /** What each NATS user may send and hear. A frame's subject is `allot.TO.FROM`. */
-import { BUILT_IN_FRAMEWORKS, toToken } from "../../protocol/address.ts";
+import { BUILT_IN_FRAMEWORKS, CHECK_INS, toToken } from "../../protocol/address.ts";
 
 /** `owner` is whoever holds the cluster's secret and acts on all of it, as `allot up` does. */
 export type BusUser =
@@ -85,6 +85,7 @@ function agent(agentId: string): Permissions {
         frames(own("agent"), "master.*.*"),
         frames(own("agent"), own("executor")),
         frames(own("executor"), own("agent")),
+        frames(own("executor"), CHECK_INS),
         frames(own("images"), "images.*.*"),
         ...AGENT_SERVICES.map((kind) => frames(own(kind), "gateway.*.*")),
         frames(own("monitor"), "framework.apps.*"),
