@@ -1,40 +1,32 @@
 /** A task, as its framework knows it: one outcome, however often and late the news comes. */
-import { setup } from "xstate";
 import type { LiveState } from "../protocol/slot.ts";
-import { compile, named, type StateOf, type Timed } from "./chart.ts";
+import { defineChart, type StateOf, type Timed } from "./chart.ts";
 
 type AttemptEvent = Timed<LiveState | "unreachable" | "ended">;
 
-const ACTIONS = ["notify", "forget"] as const;
-
-export const attemptChart = compile(
-  setup({
-    types: { context: {} as object, events: {} as AttemptEvent },
-    actions: named(ACTIONS),
-  }).createMachine({
-    id: "attempt",
-    context: {},
-    initial: "launching",
-    // Any news may be missed, so any may follow any other. A state ignores its own, repeated.
-    on: {
-      running: ".running",
-      ready: ".ready",
-      suspended: ".suspended",
-      quiesced: ".quiesced",
-      unreachable: ".unreachable",
-      ended: ".ended",
-    },
-    states: {
-      launching: {},
-      running: { entry: "notify", on: { running: {} } },
-      ready: { entry: "notify", on: { ready: {} } },
-      suspended: { entry: "notify", on: { suspended: {} } },
-      quiesced: { entry: "notify", on: { quiesced: {} } },
-      unreachable: {},
-      ended: { type: "final", entry: ["forget", "notify"] },
-    },
-  }),
-  ACTIONS,
-);
+export const attemptChart = defineChart({
+  id: "attempt",
+  types: {} as { events: AttemptEvent },
+  actions: ["notify", "forget"],
+  initial: "launching",
+  // Any news may be missed, so any may follow any other. A state ignores its own, repeated.
+  on: {
+    running: ".running",
+    ready: ".ready",
+    suspended: ".suspended",
+    quiesced: ".quiesced",
+    unreachable: ".unreachable",
+    ended: ".ended",
+  },
+  states: {
+    launching: {},
+    running: { entry: "notify", on: { running: {} } },
+    ready: { entry: "notify", on: { ready: {} } },
+    suspended: { entry: "notify", on: { suspended: {} } },
+    quiesced: { entry: "notify", on: { quiesced: {} } },
+    unreachable: {},
+    ended: { type: "final", entry: ["forget", "notify"] },
+  },
+});
 
 export type AttemptState = StateOf<typeof attemptChart>;

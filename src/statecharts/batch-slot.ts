@@ -1,6 +1,5 @@
 /** A slot of a batch job, as its scheduler sees it. Short tasks queue in it, until it is recalled. */
-import { setup } from "xstate";
-import { compile, named, type StateOf } from "./chart.ts";
+import { defineChart, type StateOf } from "./chart.ts";
 
 interface BatchSlotContext {
   /** Those in it that have no outcome yet. */
@@ -10,35 +9,24 @@ interface BatchSlotContext {
 /** `dropped`: a task came back unstarted, so the slot is wanted elsewhere. */
 export type BatchSlotEvent = { readonly type: "mayQueue" | "refilled" | "ended" | "dropped" };
 
-const ACTIONS = ["awaitRefill", "forget"] as const;
-
 const close = { guard: "isEmpty", target: "closed" } as const;
 const stopQueueing = [close, { target: "takesNoMore" }] as const;
 
-export const batchSlotChart = compile(
-  setup({
-    types: {
-      context: {} as BatchSlotContext,
-      input: {} as BatchSlotContext,
-      events: {} as BatchSlotEvent,
+export const batchSlotChart = defineChart({
+  id: "batchSlot",
+  types: {} as { context: BatchSlotContext; events: BatchSlotEvent },
+  guards: { isEmpty: ({ context }) => context.attempts === 0 },
+  actions: ["awaitRefill", "forget"],
+  initial: "takesNoMore",
+  states: {
+    takesNoMore: { on: { mayQueue: "hasRoom", ended: close, dropped: close } },
+    hasRoom: {
+      entry: "awaitRefill",
+      on: { refilled: "filled", ended: close, dropped: stopQueueing },
     },
-    guards: { isEmpty: ({ context }) => context.attempts === 0 },
-    actions: named(ACTIONS),
-  }).createMachine({
-    id: "batchSlot",
-    context: ({ input }) => input,
-    initial: "takesNoMore",
-    states: {
-      takesNoMore: { on: { mayQueue: "hasRoom", ended: close, dropped: close } },
-      hasRoom: {
-        entry: "awaitRefill",
-        on: { refilled: "filled", ended: close, dropped: stopQueueing },
-      },
-      filled: { on: { ended: [close, { target: "hasRoom" }], dropped: stopQueueing } },
-      closed: { type: "final", entry: "forget" },
-    },
-  }),
-  ACTIONS,
-);
+    filled: { on: { ended: [close, { target: "hasRoom" }], dropped: stopQueueing } },
+    closed: { type: "final", entry: "forget" },
+  },
+});
 
 export type BatchSlotState = StateOf<typeof batchSlotChart>;

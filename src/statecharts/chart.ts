@@ -2,7 +2,13 @@
  * A live XState actor is too large to have one for each task, and cannot be cloned. So each chart
  * is compiled to a table, which steps plain objects. A test holds it to XState's own `transition`.
  */
-import type { AnyStateMachine, ContextFrom, EventFromLogic, StateValueFrom } from "xstate";
+import {
+  type AnyStateMachine,
+  type ContextFrom,
+  createMachine,
+  type EventFromLogic,
+  type StateValueFrom,
+} from "xstate";
 
 /** Every event says when it happened, as deadlines sit in the context. */
 export type Timed<Type extends string> = { readonly type: Type; readonly nowMs: number };
@@ -22,8 +28,46 @@ export interface Chart<Context, State extends string, Event, Action> {
 }
 
 export type StateOf<Of> = Of extends { initial: infer State } ? State : never;
+export type ActionOf<Of> =
+  Of extends Chart<infer _C, infer _S, infer _E, infer Name> ? Name : never;
 
-/** Actions are only names here. The actor that owns the chart turns them into effects. */
+type Some<Item> = Item | readonly Item[];
+
+/** A target alone, or in full. Of several, the first whose guard passes is taken. */
+type Transitions<Type extends string, Guard, Action> = {
+  readonly [Key in Type]?: Some<
+    string | { guard?: Guard; target?: string; actions?: Some<Action>; reenter?: true }
+  >;
+};
+
+/** A flat XState machine. Actions are only names here, which its owner turns into effects. */
+export function defineChart<
+  Event extends { readonly type: string },
+  State extends string,
+  Context = object,
+  Guard extends string = never,
+  const Action extends string = never,
+>(definition: {
+  id: string;
+  types: { context?: Context; events: Event };
+  guards?: Record<Guard, (facts: NoInfer<{ context: Context; event: Event }>) => boolean>;
+  actions?: readonly Action[];
+  initial: NoInfer<State>;
+  on?: NoInfer<Transitions<Event["type"], Guard, Action>>;
+  states: Record<State, NoInfer<StateNode<Event["type"], Guard, Action>>>;
+}): Chart<Context, State, Event, Action> {
+  const { types: _, actions = [], guards = {}, ...config } = definition;
+  return compile(createMachine(config as never, { guards }), actions) as never;
+}
+
+interface StateNode<Type extends string, Guard, Action> {
+  type?: "final";
+  entry?: Some<Action>;
+  exit?: Some<Action>;
+  on?: Transitions<Type, Guard, Action>;
+}
+
+/** The actions of a machine that is made with XState's own `setup`. */
 export function named<const Name extends string>(names: readonly Name[]): Record<Name, () => void> {
   return Object.fromEntries(names.map((name) => [name, () => {}])) as Record<Name, () => void>;
 }

@@ -3,22 +3,11 @@
  * a framework a term. The driver gives no orders until that scheduler has recovered what earlier
  * terms launched, and it states everything again on each new session.
  */
-import { setup } from "xstate";
-import { compile, named, type StateOf } from "./chart.ts";
+import { defineChart, type StateOf } from "./chart.ts";
 
 export interface DriverChartEvent {
   readonly type: "newTerm" | "sameTerm" | "standBy" | "disconnect" | "resume" | "startOver";
 }
-
-const ACTIONS = [
-  "forgetTerm",
-  "takeTerm",
-  "restate",
-  "tellPromoted",
-  "tellDeposed",
-  "tellConnected",
-  "tellDisconnected",
-] as const;
 
 const IN_A_TERM = {
   newTerm: {
@@ -37,31 +26,38 @@ const RECOVERED = {
   sameTerm: { target: "active", actions: ["takeTerm", "restate", "tellConnected"] },
 } as const;
 
-export const driverChart = compile(
-  setup({ types: { events: {} as DriverChartEvent }, actions: named(ACTIONS) }).createMachine({
-    id: "driver",
-    initial: "standby",
-    states: {
-      standby: {
-        on: {
-          newTerm: { target: "recovering", actions: ["takeTerm", "tellPromoted", "tellConnected"] },
-        },
+export const driverChart = defineChart({
+  id: "driver",
+  types: {} as { events: DriverChartEvent },
+  actions: [
+    "forgetTerm",
+    "takeTerm",
+    "restate",
+    "tellPromoted",
+    "tellDeposed",
+    "tellConnected",
+    "tellDisconnected",
+  ],
+  initial: "standby",
+  states: {
+    standby: {
+      on: {
+        newTerm: { target: "recovering", actions: ["takeTerm", "tellPromoted", "tellConnected"] },
       },
-      recovering: {
-        on: {
-          ...RECOVERING,
-          resume: { target: "active", actions: "restate" },
-          disconnect: { target: "recoveringOffline", actions: "tellDisconnected" },
-        },
-      },
-      recoveringOffline: { on: { ...RECOVERING, resume: "disconnected" } },
-      active: {
-        on: { ...RECOVERED, disconnect: { target: "disconnected", actions: "tellDisconnected" } },
-      },
-      disconnected: { on: RECOVERED },
     },
-  }),
-  ACTIONS,
-);
+    recovering: {
+      on: {
+        ...RECOVERING,
+        resume: { target: "active", actions: "restate" },
+        disconnect: { target: "recoveringOffline", actions: "tellDisconnected" },
+      },
+    },
+    recoveringOffline: { on: { ...RECOVERING, resume: "disconnected" } },
+    active: {
+      on: { ...RECOVERED, disconnect: { target: "disconnected", actions: "tellDisconnected" } },
+    },
+    disconnected: { on: RECOVERED },
+  },
+});
 
 export type DriverState = StateOf<typeof driverChart>;

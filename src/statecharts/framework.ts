@@ -1,6 +1,5 @@
 /** A framework, as the master sees it: one active scheduler at a time, and any standbys. */
-import { setup } from "xstate";
-import { compile, named, type StateOf, type Timed } from "./chart.ts";
+import { type ActionOf, defineChart, type StateOf, type Timed } from "./chart.ts";
 
 export interface FrameworkContext {
   /** When the active scheduler's silence lets a standby replace it. Infinity with no standby. */
@@ -13,9 +12,6 @@ export interface FrameworkContext {
 /** `return`: the active scheduler registers again. `takeOver`: another asks for its place. */
 export type FrameworkEvent = Timed<"return" | "takeOver" | "resign" | "tick" | "teardown">;
 
-const ACTIONS = ["promote", "activate", "deactivate", "killTasks"] as const;
-export type FrameworkAction = (typeof ACTIONS)[number];
-
 const promote = { target: "active", actions: "promote", reenter: true } as const;
 const anyTime = {
   return: { target: "active", reenter: true },
@@ -23,50 +19,42 @@ const anyTime = {
   teardown: "removed",
 } as const;
 
-export const frameworkChart = compile(
-  setup({
-    types: {
-      context: {} as FrameworkContext,
-      input: {} as FrameworkContext,
-      events: {} as FrameworkEvent,
-    },
-    guards: {
-      isReplaceable: ({ context, event }) => event.nowMs >= context.replaceAtMs,
-      isSilent: ({ context, event }) => event.nowMs >= context.silentAtMs,
-      hasExpired: ({ context, event }) => event.nowMs >= context.expiresAtMs,
-    },
-    actions: named(ACTIONS),
-  }).createMachine({
-    id: "framework",
-    context: ({ input }) => input,
-    initial: "disconnected",
-    states: {
-      // Its tasks keep running.
-      disconnected: {
-        on: {
-          ...anyTime,
-          tick: [
-            { guard: "isReplaceable", ...promote },
-            { guard: "hasExpired", target: "removed" },
-          ],
-        },
+export const frameworkChart = defineChart({
+  id: "framework",
+  types: {} as { context: FrameworkContext; events: FrameworkEvent },
+  guards: {
+    isReplaceable: ({ context, event }) => event.nowMs >= context.replaceAtMs,
+    isSilent: ({ context, event }) => event.nowMs >= context.silentAtMs,
+    hasExpired: ({ context, event }) => event.nowMs >= context.expiresAtMs,
+  },
+  actions: ["promote", "activate", "deactivate", "killTasks"],
+  initial: "disconnected",
+  states: {
+    // Its tasks keep running.
+    disconnected: {
+      on: {
+        ...anyTime,
+        tick: [
+          { guard: "isReplaceable", ...promote },
+          { guard: "hasExpired", target: "removed" },
+        ],
       },
-      active: {
-        entry: "activate",
-        exit: "deactivate",
-        on: {
-          ...anyTime,
-          resign: "disconnected",
-          tick: [
-            { guard: "isReplaceable", ...promote },
-            { guard: "isSilent", target: "disconnected" },
-          ],
-        },
-      },
-      removed: { type: "final", entry: "killTasks" },
     },
-  }),
-  ACTIONS,
-);
+    active: {
+      entry: "activate",
+      exit: "deactivate",
+      on: {
+        ...anyTime,
+        resign: "disconnected",
+        tick: [
+          { guard: "isReplaceable", ...promote },
+          { guard: "isSilent", target: "disconnected" },
+        ],
+      },
+    },
+    removed: { type: "final", entry: "killTasks" },
+  },
+});
 
 export type FrameworkState = StateOf<typeof frameworkChart>;
+export type FrameworkAction = ActionOf<typeof frameworkChart>;

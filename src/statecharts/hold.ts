@@ -1,6 +1,5 @@
 /** The master's claim for a demand that does not fit yet. */
-import { setup } from "xstate";
-import { compile, named, type StateOf, type Timed } from "./chart.ts";
+import { defineChart, type StateOf, type Timed } from "./chart.ts";
 
 export interface HoldContext {
   deadlineMs: number;
@@ -9,27 +8,20 @@ export interface HoldContext {
 /** `idling`: it keeps free resources from other work, and no time limit says for how long. */
 export type HoldEvent = Timed<"idling" | "tick" | "granted">;
 
-const ACTIONS = ["anchor", "startPatience", "startRest"] as const;
-
-export const holdChart = compile(
-  setup({
-    types: { context: {} as HoldContext, input: {} as HoldContext, events: {} as HoldEvent },
-    guards: { isDue: ({ context, event }) => event.nowMs >= context.deadlineMs },
-    actions: named(ACTIONS),
-  }).createMachine({
-    id: "hold",
-    context: ({ input }) => input,
-    initial: "gathering",
-    on: { granted: ".granted" },
-    states: {
-      gathering: { entry: "anchor", on: { idling: "idling" } },
-      idling: { entry: "startPatience", on: { tick: { guard: "isDue", target: "expired" } } },
-      // It keeps its rank, and is twice as patient next time, so it outlasts any task that ends.
-      expired: { entry: "startRest", on: { tick: { guard: "isDue", target: "gathering" } } },
-      granted: { type: "final" },
-    },
-  }),
-  ACTIONS,
-);
+export const holdChart = defineChart({
+  id: "hold",
+  types: {} as { context: HoldContext; events: HoldEvent },
+  guards: { isDue: ({ context, event }) => event.nowMs >= context.deadlineMs },
+  actions: ["anchor", "startPatience", "startRest"],
+  initial: "gathering",
+  on: { granted: ".granted" },
+  states: {
+    gathering: { entry: "anchor", on: { idling: "idling" } },
+    idling: { entry: "startPatience", on: { tick: { guard: "isDue", target: "expired" } } },
+    // It keeps its rank, and is twice as patient next time, so it outlasts any task that ends.
+    expired: { entry: "startRest", on: { tick: { guard: "isDue", target: "gathering" } } },
+    granted: { type: "final" },
+  },
+});
 
 export type HoldState = StateOf<typeof holdChart>;

@@ -1,6 +1,5 @@
 /** A task of an application. It keeps a slot between its attempts, and may have to change it. */
-import { setup } from "xstate";
-import { compile, named, type StateOf, type Timed } from "./chart.ts";
+import { defineChart, type StateOf, type Timed } from "./chart.ts";
 
 interface InstanceContext {
   /** The end of its back-off or, once it is ready, of its trial. */
@@ -25,8 +24,6 @@ export type InstanceEvent = Timed<
   | "displaced"
 >;
 
-const ACTIONS = ["launch", "kill", "vacate", "publish", "trust", "backOff", "stopClock"] as const;
-
 const endings = {
   finished: "ended",
   crashed: "backingOff",
@@ -35,53 +32,44 @@ const endings = {
 } as const;
 const orders = { stop: "stopping", renew: "stopping" } as const;
 
-export const instanceChart = compile(
-  setup({
-    types: {
-      context: {} as InstanceContext,
-      input: {} as InstanceContext,
-      events: {} as InstanceEvent,
-    },
-    guards: {
-      isDue: ({ context, event }) => event.nowMs >= context.deadlineMs,
-    },
-    actions: named(ACTIONS),
-  }).createMachine({
-    id: "instance",
-    context: ({ input }) => input,
-    initial: "unplaced",
-    states: {
-      unplaced: { on: { place: "waiting", stop: "ended" } },
-      // It has a slot, and waits for those that it calls.
-      waiting: {
-        on: {
-          start: { target: "starting", actions: "launch" },
-          loseSlot: { target: "unplaced", actions: "vacate" },
-          stop: "ended",
-        },
+export const instanceChart = defineChart({
+  id: "instance",
+  types: {} as { context: InstanceContext; events: InstanceEvent },
+  guards: {
+    isDue: ({ context, event }) => event.nowMs >= context.deadlineMs,
+  },
+  actions: ["launch", "kill", "vacate", "publish", "trust", "backOff", "stopClock"],
+  initial: "unplaced",
+  states: {
+    unplaced: { on: { place: "waiting", stop: "ended" } },
+    // It has a slot, and waits for those that it calls.
+    waiting: {
+      on: {
+        start: { target: "starting", actions: "launch" },
+        loseSlot: { target: "unplaced", actions: "vacate" },
+        stop: "ended",
       },
-      starting: { on: { ...endings, ...orders, ready: "ready" } },
-      ready: {
-        entry: "publish",
-        exit: "stopClock",
-        on: { ...endings, ...orders, tick: { guard: "isDue", actions: ["stopClock", "trust"] } },
-      },
+    },
+    starting: { on: { ...endings, ...orders, ready: "ready" } },
+    ready: {
+      entry: "publish",
+      exit: "stopClock",
+      on: { ...endings, ...orders, tick: { guard: "isDue", actions: ["stopClock", "trust"] } },
+    },
 
-      stopping: { entry: "kill", on: { returned: endings.returned, displaced: endings.displaced } },
-      backingOff: {
-        entry: "backOff",
-        exit: "stopClock",
-        on: {
-          tick: { guard: "isDue", target: "waiting" },
-          renew: "waiting",
-          loseSlot: { target: "unplaced", actions: "vacate" },
-          stop: "ended",
-        },
+    stopping: { entry: "kill", on: { returned: endings.returned, displaced: endings.displaced } },
+    backingOff: {
+      entry: "backOff",
+      exit: "stopClock",
+      on: {
+        tick: { guard: "isDue", target: "waiting" },
+        renew: "waiting",
+        loseSlot: { target: "unplaced", actions: "vacate" },
+        stop: "ended",
       },
-      ended: { entry: "vacate", on: { renew: "unplaced" } },
     },
-  }),
-  ACTIONS,
-);
+    ended: { entry: "vacate", on: { renew: "unplaced" } },
+  },
+});
 
 export type InstanceState = StateOf<typeof instanceChart>;

@@ -2,8 +2,7 @@
  * An agent's orderly stop. It evicts its tasks, waits a little for their outcomes to be stored,
  * and tells its executor to exit. It starts again if the executor comes back on a new session.
  */
-import { setup } from "xstate";
-import { compile, named, type StateOf } from "./chart.ts";
+import { defineChart, type StateOf } from "./chart.ts";
 
 export interface ShutdownContext {
   readonly giveUpAtMs: number;
@@ -18,40 +17,29 @@ export interface ShutdownEvent {
   readonly nowMs: number;
 }
 
-const ACTIONS = ["tellMaster", "evictAll", "startWait", "endWait", "dismissExecutor"] as const;
-
 const EVICT = { target: "evicting", actions: "evictAll" } as const;
 
-export const shutdownChart = compile(
-  setup({
-    types: {
-      context: {} as ShutdownContext,
-      input: {} as ShutdownContext,
-      events: {} as ShutdownEvent,
-    },
-    guards: { isDue: ({ context, event }) => event.nowMs >= context.giveUpAtMs },
-    actions: named(ACTIONS),
-  }).createMachine({
-    id: "shutdown",
-    context: ({ input }) => input,
-    initial: "serving",
-    states: {
-      serving: { on: { stop: { target: "evicting", actions: ["tellMaster", "evictAll"] } } },
-      evicting: { on: { registered: EVICT, empty: "settling" } },
-      settling: {
-        entry: "startWait",
-        exit: "endWait",
-        on: {
-          registered: EVICT,
-          busy: "evicting",
-          settled: "dismissed",
-          tick: { guard: "isDue", target: "dismissed" },
-        },
+export const shutdownChart = defineChart({
+  id: "shutdown",
+  types: {} as { context: ShutdownContext; events: ShutdownEvent },
+  guards: { isDue: ({ context, event }) => event.nowMs >= context.giveUpAtMs },
+  actions: ["tellMaster", "evictAll", "startWait", "endWait", "dismissExecutor"],
+  initial: "serving",
+  states: {
+    serving: { on: { stop: { target: "evicting", actions: ["tellMaster", "evictAll"] } } },
+    evicting: { on: { registered: EVICT, empty: "settling" } },
+    settling: {
+      entry: "startWait",
+      exit: "endWait",
+      on: {
+        registered: EVICT,
+        busy: "evicting",
+        settled: "dismissed",
+        tick: { guard: "isDue", target: "dismissed" },
       },
-      dismissed: { entry: "dismissExecutor", on: { registered: EVICT } },
     },
-  }),
-  ACTIONS,
-);
+    dismissed: { entry: "dismissExecutor", on: { registered: EVICT } },
+  },
+});
 
 export type ShutdownState = StateOf<typeof shutdownChart>;

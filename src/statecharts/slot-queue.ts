@@ -2,8 +2,7 @@
  * The tasks of one slot, which its executor runs one after another. A slot closes when it runs out
  * of tasks, unless it is kept. One that is recalled returns its queue, and takes no more.
  */
-import { setup } from "xstate";
-import { compile, named, type StateOf } from "./chart.ts";
+import { defineChart, type StateOf } from "./chart.ts";
 
 const MAX_QUEUE_LENGTH = 1024;
 
@@ -17,45 +16,34 @@ export interface SlotQueueEvent {
   readonly type: "add" | "vacated" | "recall";
 }
 
-const ACTIONS = ["enqueue", "refuse", "startNext", "keep", "returnQueue", "release"] as const;
-
-export const slotQueueChart = compile(
-  setup({
-    types: {
-      context: {} as SlotQueueContext,
-      input: {} as SlotQueueContext,
-      events: {} as SlotQueueEvent,
+export const slotQueueChart = defineChart({
+  id: "slot queue",
+  types: {} as { context: SlotQueueContext; events: SlotQueueEvent },
+  guards: {
+    hasRoom: ({ context }) => context.queue.length < MAX_QUEUE_LENGTH,
+    hasNext: ({ context }) => context.queue.length > 0,
+    isKept: ({ context }) => context.program.keepMs !== undefined,
+  },
+  actions: ["enqueue", "refuse", "startNext", "keep", "returnQueue", "release"],
+  initial: "empty",
+  states: {
+    empty: {
+      on: { add: { target: "busy", actions: ["enqueue", "startNext"] }, recall: "closed" },
     },
-    guards: {
-      hasRoom: ({ context }) => context.queue.length < MAX_QUEUE_LENGTH,
-      hasNext: ({ context }) => context.queue.length > 0,
-      isKept: ({ context }) => context.program.keepMs !== undefined,
-    },
-    actions: named(ACTIONS),
-  }).createMachine({
-    id: "slot queue",
-    context: ({ input }) => input,
-    initial: "empty",
-    states: {
-      empty: {
-        on: { add: { target: "busy", actions: ["enqueue", "startNext"] }, recall: "closed" },
+    busy: {
+      on: {
+        add: [{ guard: "hasRoom", actions: "enqueue" }, { actions: "refuse" }],
+        vacated: [
+          { guard: "hasNext", actions: "startNext" },
+          { guard: "isKept", target: "empty", actions: "keep" },
+          { target: "closed" },
+        ],
+        recall: "recalled",
       },
-      busy: {
-        on: {
-          add: [{ guard: "hasRoom", actions: "enqueue" }, { actions: "refuse" }],
-          vacated: [
-            { guard: "hasNext", actions: "startNext" },
-            { guard: "isKept", target: "empty", actions: "keep" },
-            { target: "closed" },
-          ],
-          recall: "recalled",
-        },
-      },
-      recalled: { entry: "returnQueue", on: { add: { actions: "refuse" }, vacated: "closed" } },
-      closed: { type: "final", entry: "release" },
     },
-  }),
-  ACTIONS,
-);
+    recalled: { entry: "returnQueue", on: { add: { actions: "refuse" }, vacated: "closed" } },
+    closed: { type: "final", entry: "release" },
+  },
+});
 
 export type SlotQueueState = StateOf<typeof slotQueueChart>;

@@ -3,32 +3,28 @@
  * its CPUs. A `leaving` one has been told to make way, and `stays` if its task cannot be saved.
  * Messages carry the state as the two flags of those names.
  */
-import { setup } from "xstate";
 import type { Slot, Way } from "../protocol/slot.ts";
-import { advance, compile, named, type StateOf } from "./chart.ts";
+import { advance, defineChart, type StateOf } from "./chart.ts";
 
 export interface SlotEvent {
   readonly type: Way | "resume" | "stays";
 }
 
-const ACTIONS = ["forbidDump"] as const;
-
-export const slotChart = compile(
-  setup({ types: { events: {} as SlotEvent }, actions: named(ACTIONS) }).createMachine({
-    id: "slot",
-    initial: "running",
-    on: { stays: { target: ".running", actions: "forbidDump" } },
-    states: {
-      running: { on: { suspend: "suspended", checkpoint: "leaving", requeue: "leaving" } },
-      suspended: {
-        on: { resume: "running", checkpoint: "leavingSuspended", requeue: "leavingSuspended" },
-      },
-      leaving: { on: { suspend: "leavingSuspended" } },
-      leavingSuspended: { on: { resume: "leaving" } },
+export const slotChart = defineChart({
+  id: "slot",
+  types: {} as { events: SlotEvent },
+  actions: ["forbidDump"],
+  initial: "running",
+  on: { stays: { target: ".running", actions: "forbidDump" } },
+  states: {
+    running: { on: { suspend: "suspended", checkpoint: "leaving", requeue: "leaving" } },
+    suspended: {
+      on: { resume: "running", checkpoint: "leavingSuspended", requeue: "leavingSuspended" },
     },
-  }),
-  ACTIONS,
-);
+    leaving: { on: { suspend: "leavingSuspended" } },
+    leavingSuspended: { on: { resume: "leaving" } },
+  },
+});
 
 type SlotState = StateOf<typeof slotChart>;
 

@@ -1,7 +1,6 @@
 /** One task of a job, as its scheduler sees it across all its attempts. */
-import { setup } from "xstate";
 import type { Outcome } from "../protocol/slot.ts";
-import { compile, type StateOf } from "./chart.ts";
+import { defineChart, type StateOf } from "./chart.ts";
 
 interface TaskStatusContext {
   /** The end of its attempt was not its fault, or it has retries left, or it is a service. */
@@ -14,37 +13,28 @@ export type TaskStatusEvent = { readonly type: "launch" | "cancel" | "retry" | O
 const again = { guard: "runsAgain", target: "pending" } as const;
 const ended = { on: { retry: "pending" } } as const;
 
-export const taskStatusChart = compile(
-  setup({
-    types: {
-      context: {} as TaskStatusContext,
-      input: {} as TaskStatusContext,
-      events: {} as TaskStatusEvent,
-    },
-    guards: { runsAgain: ({ context }) => context.runsAgain },
-  }).createMachine({
-    id: "taskStatus",
-    context: ({ input }) => input,
-    initial: "pending",
-    states: {
-      pending: { on: { launch: "launched", cancel: "cancelled" } },
-      launched: {
-        on: {
-          succeeded: [again, { target: "succeeded" }],
-          failed: [again, { target: "failed" }],
-          lost: [again, { target: "lost" }],
-          cancelled: [again, { target: "cancelled" }],
-          preempted: [again, { target: "cancelled" }],
-          dropped: [again, { target: "cancelled" }],
-        },
+export const taskStatusChart = defineChart({
+  id: "taskStatus",
+  types: {} as { context: TaskStatusContext; events: TaskStatusEvent },
+  guards: { runsAgain: ({ context }) => context.runsAgain },
+  initial: "pending",
+  states: {
+    pending: { on: { launch: "launched", cancel: "cancelled" } },
+    launched: {
+      on: {
+        succeeded: [again, { target: "succeeded" }],
+        failed: [again, { target: "failed" }],
+        lost: [again, { target: "lost" }],
+        cancelled: [again, { target: "cancelled" }],
+        preempted: [again, { target: "cancelled" }],
+        dropped: [again, { target: "cancelled" }],
       },
-      succeeded: ended,
-      failed: ended,
-      lost: ended,
-      cancelled: ended,
     },
-  }),
-  [],
-);
+    succeeded: ended,
+    failed: ended,
+    lost: ended,
+    cancelled: ended,
+  },
+});
 
 export type TaskStatus = StateOf<typeof taskStatusChart>;

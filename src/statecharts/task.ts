@@ -1,6 +1,5 @@
 /** A task, as its executor runs it. */
-import { setup } from "xstate";
-import { compile, named, type StateOf, type Timed } from "./chart.ts";
+import { type ActionOf, defineChart, type StateOf, type Timed } from "./chart.ts";
 
 export interface TaskContext {
   /** The time limit while it runs; later, the end of the time that it has to stop or to save. */
@@ -13,26 +12,6 @@ type Order = "start" | "withdraw" | "stop" | "suspend" | "resume" | "retime" | "
 type News = "exited" | "lingered" | "gone" | "ready" | "dumpFailed" | "stored";
 export type TaskEvent = Timed<Order | News | "tick">;
 
-const ACTIONS = [
-  "spawn",
-  "startClock",
-  "stopClock",
-  "startGrace",
-  "freeze",
-  "thaw",
-  "blameOrder",
-  "blameTimeLimit",
-  "blamePreemption",
-  "askToSave",
-  "stay",
-  "terminate",
-  "kill",
-  "store",
-  "report",
-  "conclude",
-] as const;
-export type TaskAction = (typeof ACTIONS)[number];
-
 const alive = {
   exited: "exited",
   lingered: "terminating",
@@ -40,83 +19,96 @@ const alive = {
 } as const;
 const gone = [{ guard: "hasSaved", target: "storing" }, { target: "ended" }] as const;
 
-export const taskChart = compile(
-  setup({
-    types: { context: {} as TaskContext, input: {} as TaskContext, events: {} as TaskEvent },
-    guards: {
-      isDue: ({ context, event }) => event.nowMs >= context.deadlineMs,
-      hasSaved: ({ context }) => context.hasSaved,
+export const taskChart = defineChart({
+  id: "task",
+  types: {} as { context: TaskContext; events: TaskEvent },
+  guards: {
+    isDue: ({ context, event }) => event.nowMs >= context.deadlineMs,
+    hasSaved: ({ context }) => context.hasSaved,
+  },
+  actions: [
+    "spawn",
+    "startClock",
+    "stopClock",
+    "startGrace",
+    "freeze",
+    "thaw",
+    "blameOrder",
+    "blameTimeLimit",
+    "blamePreemption",
+    "askToSave",
+    "stay",
+    "terminate",
+    "kill",
+    "store",
+    "report",
+    "conclude",
+  ],
+  initial: "queued",
+  states: {
+    queued: {
+      on: {
+        start: { target: "running", actions: "spawn" },
+        withdraw: "ended",
+        stop: { target: "ended", actions: "blameOrder" },
+      },
     },
-    actions: named(ACTIONS),
-  }).createMachine({
-    id: "task",
-    context: ({ input }) => input,
-    initial: "queued",
-    states: {
-      queued: {
-        on: {
-          start: { target: "running", actions: "spawn" },
-          withdraw: "ended",
-          stop: { target: "ended", actions: "blameOrder" },
-        },
+    running: {
+      entry: ["startClock", "report"],
+      exit: "stopClock",
+      on: {
+        ...alive,
+        ready: { actions: "report" },
+        retime: { actions: ["stopClock", "startClock"] },
+        suspend: "suspended",
+        quiesce: { target: "quiesced", actions: "freeze" },
+        save: "saving",
+        tick: { guard: "isDue", target: "terminating", actions: "blameTimeLimit" },
       },
-      running: {
-        entry: ["startClock", "report"],
-        exit: "stopClock",
-        on: {
-          ...alive,
-          ready: { actions: "report" },
-          retime: { actions: ["stopClock", "startClock"] },
-          suspend: "suspended",
-          quiesce: { target: "quiesced", actions: "freeze" },
-          save: "saving",
-          tick: { guard: "isDue", target: "terminating", actions: "blameTimeLimit" },
-        },
-      },
-      // Its time limit does not run. It may have exited just before it was frozen.
-      suspended: {
-        entry: ["freeze", "report"],
-        on: {
-          ...alive,
-          resume: { target: "running", actions: "thaw" },
-          quiesce: "quiesced",
-          save: "saving",
-        },
-      },
-      // Frozen until the rest of its gang is too, which its framework says with `save`.
-      quiesced: {
-        entry: ["startGrace", "report"],
-        on: {
-          ...alive,
-          save: "saving",
-          tick: { guard: "isDue", target: "terminating", actions: "blamePreemption" },
-        },
-      },
-      saving: {
-        entry: ["startGrace", "askToSave"],
-        on: {
-          ...alive,
-          dumpFailed: { target: "running", actions: "stay" },
-          tick: { guard: "isDue", target: "killing", actions: "blamePreemption" },
-        },
-      },
-      // The first process may be gone already, and have left others behind.
-      terminating: {
-        entry: ["startGrace", "terminate"],
-        on: { tick: { guard: "isDue", target: "killing" }, gone },
-      },
-      killing: { entry: "kill", on: { gone } },
-      // A stop that comes now is too late to change the outcome.
-      exited: { on: { gone } },
-      // Its slot is free already. The checkpoint counts only if it is stored in time.
-      storing: {
-        entry: "store",
-        on: { stored: "ended", tick: { guard: "isDue", target: "ended" } },
-      },
-      ended: { type: "final", entry: "conclude" },
     },
-  }),
-  ACTIONS,
-);
+    // Its time limit does not run. It may have exited just before it was frozen.
+    suspended: {
+      entry: ["freeze", "report"],
+      on: {
+        ...alive,
+        resume: { target: "running", actions: "thaw" },
+        quiesce: "quiesced",
+        save: "saving",
+      },
+    },
+    // Frozen until the rest of its gang is too, which its framework says with `save`.
+    quiesced: {
+      entry: ["startGrace", "report"],
+      on: {
+        ...alive,
+        save: "saving",
+        tick: { guard: "isDue", target: "terminating", actions: "blamePreemption" },
+      },
+    },
+    saving: {
+      entry: ["startGrace", "askToSave"],
+      on: {
+        ...alive,
+        dumpFailed: { target: "running", actions: "stay" },
+        tick: { guard: "isDue", target: "killing", actions: "blamePreemption" },
+      },
+    },
+    // The first process may be gone already, and have left others behind.
+    terminating: {
+      entry: ["startGrace", "terminate"],
+      on: { tick: { guard: "isDue", target: "killing" }, gone },
+    },
+    killing: { entry: "kill", on: { gone } },
+    // A stop that comes now is too late to change the outcome.
+    exited: { on: { gone } },
+    // Its slot is free already. The checkpoint counts only if it is stored in time.
+    storing: {
+      entry: "store",
+      on: { stored: "ended", tick: { guard: "isDue", target: "ended" } },
+    },
+    ended: { type: "final", entry: "conclude" },
+  },
+});
 
 export type TaskState = StateOf<typeof taskChart>;
+export type TaskAction = ActionOf<typeof taskChart>;

@@ -2,8 +2,7 @@
  * A worker of a function pool. It takes calls while it is `new` or `ready`. A new one is not yet
  * given back to a role that wants its resources, or two roles could trade it for ever.
  */
-import { setup } from "xstate";
-import { compile, named, type StateOf } from "./chart.ts";
+import { defineChart, type StateOf } from "./chart.ts";
 
 export interface WorkerContext {
   readonly calls: { readonly size: number };
@@ -23,16 +22,6 @@ export interface WorkerEvent {
     | "ended";
 }
 
-const ACTIONS = [
-  "countStart",
-  "countFailedStart",
-  "pauseDemand",
-  "requeueCalls",
-  "retryCalls",
-  "kill",
-  "replace",
-] as const;
-
 const ENDED = { target: "gone", actions: ["retryCalls", "replace"] } as const;
 const ALIVE = {
   revoked: "leaving",
@@ -42,40 +31,43 @@ const ALIVE = {
   ended: ENDED,
 } as const;
 
-export const workerChart = compile(
-  setup({
-    types: { context: {} as WorkerContext, input: {} as WorkerContext, events: {} as WorkerEvent },
-    guards: { isIdle: ({ context }) => context.calls.size === 0 },
-    actions: named(ACTIONS),
-  }).createMachine({
-    id: "worker",
-    context: ({ input }) => input,
-    initial: "starting",
-    states: {
-      starting: {
-        on: {
-          ready: { target: "new", actions: "countStart" },
-          revoked: "leaving",
-          left: "leaving",
-          failed: { target: "gone", actions: "countFailedStart" },
-          ended: { target: "gone", actions: "replace" },
-        },
+export const workerChart = defineChart({
+  id: "worker",
+  types: {} as { context: WorkerContext; events: WorkerEvent },
+  guards: { isIdle: ({ context }) => context.calls.size === 0 },
+  actions: [
+    "countStart",
+    "countFailedStart",
+    "pauseDemand",
+    "requeueCalls",
+    "retryCalls",
+    "kill",
+    "replace",
+  ],
+  initial: "starting",
+  states: {
+    starting: {
+      on: {
+        ready: { target: "new", actions: "countStart" },
+        revoked: "leaving",
+        left: "leaving",
+        failed: { target: "gone", actions: "countFailedStart" },
+        ended: { target: "gone", actions: "replace" },
       },
-      new: { on: { ...ALIVE, aged: "ready" } },
-      ready: {
-        on: {
-          ...ALIVE,
-          wanted: [
-            { guard: "isIdle", target: "leaving", actions: ["pauseDemand", "kill"] },
-            { target: "leaving", actions: "pauseDemand" },
-          ],
-        },
-      },
-      leaving: { on: { ...ALIVE, answered: { guard: "isIdle", actions: "kill" } } },
-      gone: { type: "final" },
     },
-  }),
-  ACTIONS,
-);
+    new: { on: { ...ALIVE, aged: "ready" } },
+    ready: {
+      on: {
+        ...ALIVE,
+        wanted: [
+          { guard: "isIdle", target: "leaving", actions: ["pauseDemand", "kill"] },
+          { target: "leaving", actions: "pauseDemand" },
+        ],
+      },
+    },
+    leaving: { on: { ...ALIVE, answered: { guard: "isIdle", actions: "kill" } } },
+    gone: { type: "final" },
+  },
+});
 
 export type WorkerState = StateOf<typeof workerChart>;
