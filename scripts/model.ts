@@ -3,15 +3,17 @@ import { Command } from "commander";
 import { SCENARIOS } from "../test/model/catalog.ts";
 import { describeBounds } from "../test/model/scenario.ts";
 import { explore } from "../test/model/search.ts";
+import { writeCounts } from "../test/model/table.ts";
 
 const program = new Command("npm run model --")
   .description("Search every order of events in small clusters of the real actors.")
   .argument("[words...]", "only the scenarios whose names hold one of these")
   .option("--quick", "keep to the bounds of the tests")
+  .option("--write", "put the counts of states in docs/model-checking.md")
   .option("--json", "print the results as JSON")
   .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : 2))
   .parse();
-const { quick, json } = program.opts<{ quick?: true; json?: true }>();
+const { quick, json, write } = program.opts<{ quick?: true; json?: true; write?: true }>();
 const words = program.args;
 
 const chosen = SCENARIOS.filter(
@@ -22,9 +24,11 @@ if (chosen.length === 0) {
   program.error(["no scenario has such a name. There are:", ...names].join("\n"));
 }
 
+const width = Math.max(...chosen.map(({ name }) => name.length));
+
 function printRow(name: string, numbers: (string | number)[], rest: string): void {
   const cells = numbers.map((cell) => cell.toLocaleString("en-US").padStart(13));
-  if (!json) console.log(`${name.padEnd(44)}${cells.join("")}  ${rest}`.trimEnd());
+  if (!json) console.log(`${name.padEnd(width)}${cells.join("")}  ${rest}`.trimEnd());
 }
 
 printRow("scenario", ["states", "transitions", "actor states", "depth", "CPU seconds"], "faults");
@@ -46,4 +50,6 @@ const sum = (of: "states" | "transitions" | "actorStates" | "cpuSeconds"): numbe
   results.reduce((total, result) => total + result[of], 0);
 printRow("all", [sum("states"), sum("transitions"), sum("actorStates"), "", sum("cpuSeconds")], "");
 if (json) console.log(JSON.stringify({ states: sum("states"), results }, null, 2));
-process.exitCode = results.every(({ verdict }) => verdict === "holds") ? 0 : 1;
+const held = results.filter(({ verdict }) => verdict === "holds");
+if (write) writeCounts(new Map(held.map((one) => [one.scenario, one.states])), quick === true);
+process.exitCode = held.length === results.length ? 0 : 1;

@@ -135,7 +135,7 @@ export function act(
   }
   perform(move, action);
   const world = move.finish();
-  model.scenario.check?.(world);
+  model.scenario.check?.(world, model);
   return world;
 }
 

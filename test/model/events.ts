@@ -41,12 +41,13 @@ export function beat(name: string): Scripted {
   return to(name, "beats, and resends what is unanswered", (move, service) => move.resend(service));
 }
 
-export function exitAll(exitCode: number): Scripted {
+/** All that run, or those with that command. */
+export function exitAll(exitCode: number, command?: string): Scripted {
   const happen = (move: Move): void => {
-    for (const run of Object.values(move.world.runs.value))
-      if (run.state === "running") exit(move, run, exitCode);
+    for (const run of running(move.world))
+      if (command === undefined || run.command[0] === command) exit(move, run, exitCode);
   };
-  return { type: "event", says: `all tasks exit with ${exitCode}`, happen };
+  return { type: "event", says: `tasks exit with ${exitCode}`, happen };
 }
 
 /** Its clock goes on, and the timers that fall due ring. */

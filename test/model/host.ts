@@ -110,7 +110,9 @@ function spawn(move: Move, machine: number, process: ProcessSpec): void {
     generation: move.world.machines[machine].value.generation,
     resources,
     command,
-    of: env.ALLOT_JOB_ID ? `task ${env.ALLOT_TASK_INDEX} of job ${env.ALLOT_JOB_ID}` : task,
+    of: env.ALLOT_JOB_ID
+      ? `task ${env.ALLOT_COMPONENT}[${env.ALLOT_TASK_INDEX}] of job ${env.ALLOT_JOB_ID}`
+      : task,
     isGang: env.ALLOT_GANG_SIZE !== undefined,
     ...(env.ALLOT_GANG_SIZE &&
       process.checkpoints && {

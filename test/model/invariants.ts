@@ -53,7 +53,8 @@ export function checkStart({ world }: Move, run: Run): void {
   for (const [otherKey, other] of Object.entries(runs)) {
     if (other.framework !== run.framework || other.of !== run.of) continue;
     const outcome = outcomes[otherKey]?.state;
-    if (outcome === undefined || (outcome === "succeeded" && !run.isGang))
+    const isUpdated = `${other.command}` !== `${run.command}`;
+    if (outcome === undefined || (outcome === "succeeded" && !run.isGang && !isUpdated))
       throw untrue(`${run.of} started again, with ${otherKey} ${outcome ?? "not yet ended"}`);
   }
 }

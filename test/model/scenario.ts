@@ -107,8 +107,8 @@ export interface Scenario {
   /** Those that play a small part: frames from and to them arrive at once, and never fail. */
   readonly bystanders?: readonly string[];
 
-  /** An invariant of its own, for every state. It is given a `World`, and throws a Violation. */
-  readonly check?: (world) => void;
+  /** An invariant of its own, for every state. It throws a Violation. */
+  readonly check?: (world, model) => void;
 
   /** What some path must show, or the scenario misses its point: see `Model.sights`. */
   readonly shows: readonly string[];
@@ -141,10 +141,16 @@ export class Violation extends Error {
   }
 }
 
-/** Like `2 of: drops, delays, crashes (1)`. */
+/** Like `2: bus, crashes (1)`, where `bus` stands for drops, duplicates and delays. */
 export function describeBounds(bounds: Bounds): string {
   const kinds = FAULTS.filter((kind) => bounds[kind]).map((kind) =>
     bounds[kind] < bounds.total ? `${kind} (${bounds[kind]})` : kind,
   );
-  return kinds.length === 0 ? "none" : `${bounds.total} of: ${kinds.join(", ")}`;
+  const list = kinds
+    .join(", ")
+    .replace("drops, duplicates, delays,", "bus,")
+    .replace(/^drops, duplicates, delays$/, "bus");
+  return kinds.length === 0
+    ? "none"
+    : `${bounds.total}: ${list.replace("fullDisks", "full disks")}`;
 }

@@ -1,14 +1,28 @@
 /** Applications come to what their users want, whatever fails meanwhile. */
+import { instancesOf } from "../../../src/frameworks/batch/state/job.ts";
+import { restoreTable } from "../../../src/frameworks/batch/stored/snapshot.ts";
 import { type JobFile, parseJob } from "../../../src/job-file/job.ts";
 import { APPS_ID, address } from "../../../src/protocol/address.ts";
 import { type Bug, broken, withRecords } from "../broken.ts";
-import { beat, cutOff, exitAll, pass, reconnect, ring, running, until } from "../events.ts";
+import {
+  beat,
+  cutOff,
+  exitAll,
+  pass,
+  reconnect,
+  restart,
+  ring,
+  running,
+  until,
+} from "../events.ts";
 import { SERVER } from "../host.ts";
-import { about, cancel, expecting, submit } from "../requests.ts";
+import { BATCH_DISK } from "../model.ts";
+import { about, cancel, expecting, steady, submit } from "../requests.ts";
 import { type Handed, type Scenario, SUCCEEDED, TWO_AGENTS, upTo, Violation } from "../scenario.ts";
+import { recordsOf } from "../world.ts";
 
-function shop(count: number, version = "1"): JobFile {
-  const web = { command: [SERVER, version], service: true, count };
+function shop(count: number, version = "1", more = {}): JobFile {
+  const web = { command: [SERVER, version], service: true, count, ...more };
   return { command: undefined, type: "transactional", components: { web } };
 }
 
@@ -87,6 +101,74 @@ export const rollingUpdate: Scenario = {
   deepBounds: { snapshots: 1, crashes: 1, total: 2 },
 };
 
+function migrated(version: string): JobFile {
+  const { components, ...job } = shop(1);
+  return { ...job, components: { ...components, migration: { command: ["run", version] } } };
+}
+
+/** A snapshot is taken of the live table, and later records are replayed on it, so both must agree. */
+function checkVersions({ lives, disks }, model): void {
+  const [disk, life] = [disks[BATCH_DISK], lives[model.serviceOf("batch-1")]];
+  const versions = (snapshot, records): string => {
+    const job = restoreTable(...structuredClone([snapshot?.value ?? null, records])).jobs.get(1);
+    return `${job ? instancesOf(job).map(({ version }) => version) : []}`;
+  };
+  const snapshot = life && model.lives.snapshot(life);
+  if (!snapshot?.value) return;
+  const live = model.memo("versions", snapshot, () => versions(snapshot, []));
+  const stored = model.memo("versions", disk, () =>
+    versions(disk.value.snapshot, recordsOf(disk.value.records)),
+  );
+  if (live !== stored)
+    throw new Violation(
+      "what was answered stays true",
+      `it runs versions ${live}, and has stored ${stored}`,
+    );
+}
+
+/** The migration had succeeded, and runs again. The server is left as it is. */
+export const partialUpdate: Scenario = {
+  name: "an application is updated in one component",
+  ...SCHEDULER_RESTARTS,
+  agents: [{ cpus: 2 }],
+  setUp: [submit("ann", migrated("1")), exitAll(0, "run")],
+  requests: [
+    { type: "updateJob", ...about("ann", 1), spec: parseJob(migrated("2")) },
+    restart("batch-1"),
+    ring("master-1"),
+    until("only the server runs", (runs) => runs.length === 1),
+    steady(SHOW, ({ counts }) => counts),
+    CANCEL,
+  ],
+  bystanders: ["master-1"],
+  check(world, model) {
+    checkVersions(world, model);
+    if (
+      Object.values(world.runs.value).some(({ command, signal }) => signal && command[0] !== SERVER)
+    )
+      throw new Violation("nothing happens without cause", "the migration is stopped");
+  },
+  shows: [SUCCEEDED, CANCELLED],
+  bounds: { total: 0 },
+  deepBounds: { crashes: 1, total: 1 },
+};
+
+/** No agent can tell the successor that the instance has started. */
+export const unreadyInstance: Scenario = {
+  name: "an application is not yet ready, and its agent is silent",
+  ...SCHEDULER_RESTARTS,
+  setUp: [submit("ann", shop(1, "1", { ready: { command: ["false"] } })), cutOff("agent-1")],
+  requests: [
+    steady(SHOW, ({ state, startedAt }) => [state, startedAt]),
+    reconnect("agent-1"),
+    CANCEL,
+  ],
+  bystanders: ["master-1"],
+  shows: [CANCELLED],
+  bounds: { crashes: 1, total: 1 },
+  deepBounds: { snapshots: 1, crashes: 1, total: 2 },
+};
+
 /** Too short for the second agent to count as silent. After the third, the first is lost. */
 const A_WHILE = [pass("master-1", 1500), beat("agent-2")];
 
@@ -116,13 +198,14 @@ export const deposedSupervisor: Scenario = {
   schedulers: 2,
   settings: { frameworkSilenceMs: 1000 },
   setUp: [
-    submit("ann", { type: "big-data", retries: 1 }),
+    submit("ann", { type: "big-data" }),
+    exitAll(0),
     cutOff("batch-1"),
     ring("master-1"),
-    exitAll(1),
-    ring("batch-2"),
+    submit("bob", { type: "big-data" }),
+    cutOff("batch-2"),
   ],
-  requests: [reconnect("batch-1")],
+  requests: [reconnect("batch-1"), reconnect("batch-2")],
   bystanders: ["batch-2", "agent-1"],
   shows: [SUCCEEDED, "batch fenced"],
   never: ["SIGTERM"],
