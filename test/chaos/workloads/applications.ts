@@ -218,9 +218,14 @@ export class Applications implements Workload {
         checker.fail("running-is-true", `${label} shows as running, and is dead`);
       }
       if (task.state !== "succeeded" && task.state !== "failed") continue;
+      // A service's own exit may cross the cancellation, and is then its outcome.
       const untruth =
-        task.component === "setup"
-          ? judgeOutcome(task, { timeLimitMs: null, gang: false }, app.runs.get("setup/0") ?? [])
+        task.component === "setup" || app.isCancelled
+          ? judgeOutcome(
+              task,
+              { timeLimitMs: null, gang: false },
+              app.runs.get(labelOf(task)) ?? [],
+            )
           : `is a service, and has ${task.state}`;
       if (untruth) checker.fail("outcome-is-true", `${label} ${untruth}`);
     }
