@@ -73,8 +73,80 @@ export function spell(root: unknown): string {
   return visit(root);
 }
 
+/**
+ * A hash of 64 bits that tells apart what `spell` does. It builds no text, which would take most of
+ * a search's time. Among a million states, two are confused with a chance of 3 in 100 million.
+ */
 export function fingerprint(root: unknown): string {
-  return hash("sha1", spell(root), "base64");
+  const met = new Map<object, { high: number; low: number; isNumbered: boolean }>();
+  let [high, low, numbers, links] = [0, 0, 0, 0];
+  const add = (one: number, other: number): void => {
+    high = Math.imul(high ^ one, 0x85ebca6b) + low;
+    high ^= high >>> 15;
+    low = Math.imul(low ^ other, 0xc2b2ae35) + high;
+    low ^= low >>> 13;
+  };
+  const visit = (value: unknown): void => {
+    if (typeof value === "function") throw new Error("a state holds a function");
+    if (typeof value !== "object" || value === null) {
+      const code = codeOf(value);
+      return add(code[0], code[1]);
+    }
+    let entry = met.get(value);
+    if (entry === undefined) {
+      entry = { high: ++numbers, low: 0, isNumbered: true };
+      met.set(value, entry);
+      const [outerHigh, outerLow, linksBefore] = [high, low, links];
+      [high, low] = [0, 0];
+      visitParts(value);
+      const [ownHigh, ownLow] = [high, low];
+      [high, low] = [outerHigh, outerLow];
+      if (links > linksBefore) return add(ownHigh, ownLow);
+      numbers--;
+      entry.high = ownHigh;
+      entry.low = ownLow;
+      entry.isNumbered = false;
+    } else if (entry.isNumbered) links++;
+    add(entry.high, entry.low);
+  };
+  const visitParts = (value: object): void => {
+    if (Array.isArray(value)) {
+      visit("array");
+      for (const item of value) visit(item);
+    } else if (value instanceof Uint8Array) {
+      visit("bytes");
+      for (const byte of value) add(byte, byte + 1);
+    } else if (value instanceof Map || value instanceof Set) {
+      links++;
+      visit("collection");
+      value.forEach((item, key) => {
+        visit(key);
+        visit(item);
+      });
+    } else {
+      visit("object");
+      for (const key of Object.keys(value).sort()) {
+        if (value[key] === undefined) continue;
+        visit(key);
+        visit(value[key]);
+      }
+    }
+  };
+  visit(root);
+  return `${high} ${low}`;
+}
+
+const codes = new Map<unknown, Int32Array>();
+
+/** As good as random, for each string, number and the like. */
+function codeOf(value: unknown): Int32Array {
+  let code = codes.get(value);
+  if (code === undefined) {
+    const digest = hash("sha1", `${typeof value} ${value}`, "buffer");
+    code = Int32Array.of(digest.readInt32LE(0), digest.readInt32LE(4));
+    codes.set(value, code);
+  }
+  return code;
 }
 
 /** Calls `visit` once for each object in the graph. */

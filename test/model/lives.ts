@@ -6,13 +6,14 @@ import { MAX_BACKOFF } from "../../src/actors/link/channel.ts";
 import { createCounters } from "../../src/actors/master/counters.ts";
 import type { Lead } from "../../src/actors/master/lead.ts";
 import { pack, unpack } from "../../src/protocol/codec.ts";
-import { ensure } from "../../src/protocol/collections.ts";
+import { ensure, keepNewest } from "../../src/protocol/collections.ts";
 import { type Facts, factsOf } from "./facts.ts";
 import { fingerprint, type Part, type Pool, walk } from "./graph.ts";
 import { FAR_MS, Violation } from "./scenario.ts";
 
 /** Past this many steps with no input and no time passing, an actor is stopping time. */
 const MAX_IDLE_STEPS = 20;
+const MAX_SPARES = 1000;
 
 /** One state of one process. Its clock stands still but when a timer rings. */
 export interface Life extends Facts {
@@ -33,6 +34,8 @@ export interface Step {
 export class Lives {
   readonly #pool: Pool;
   readonly #known = new Map<string, Life>();
+  /** Live objects that a step has left behind. The next step from that state need not thaw one. */
+  readonly #spares = new Map<Life, unknown>();
   readonly #snapshots = new Map<Life, Part<unknown>>();
 
   constructor(pool: Pool) {
@@ -50,24 +53,25 @@ export class Lives {
   take(life: Life, inputs: Part<readonly Input[]>): Step {
     return (
       life.steps.get(inputs.id) ??
-      this.#step(life, inputs.id, thaw(life.state), structuredClone(inputs.value), life.nowMs)
+      this.#step(life, inputs.id, this.#copyOf(life), structuredClone(inputs.value), life.nowMs)
     );
   }
 
   snapshot(life: Life): Part<unknown> {
     return ensure(this.#snapshots, life, () =>
-      this.#pool.of(unpack(pack(life.actor.snapshot(thaw(life.state))))),
+      this.#pool.of(unpack(pack(life.actor.snapshot(this.#copyOf(life))))),
     );
   }
 
   pass(life: Life, ms: number): Step {
     const key = `${ms} ms`;
-    return life.steps.get(key) ?? this.#step(life, key, thaw(life.state), [], life.nowMs + ms);
+    return life.steps.get(key) ?? this.#step(life, key, this.#copyOf(life), [], life.nowMs + ms);
   }
 
   timeOut(life: Life): Step {
     return (
-      life.steps.get("timeout") ?? this.#step(life, "timeout", thaw(life.state), [], life.wakeAtMs)
+      life.steps.get("timeout") ??
+      this.#step(life, "timeout", this.#copyOf(life), [], life.wakeAtMs)
     );
   }
 
@@ -78,7 +82,7 @@ export class Lives {
   resend(life: Life): Step {
     const known = life.steps.get("resend");
     if (known !== undefined) return known;
-    const state = thaw(life.state);
+    const state = this.#copyOf(life);
     walk(state, (node) => {
       for (const [key, value] of Object.entries(node)) {
         const isFar = value >= FAR_MS && value < (MAX_BACKOFF + 1) * FAR_MS;
@@ -125,7 +129,14 @@ export class Lives {
       };
       this.#known.set(key, life);
     }
+    this.#spares.set(life, state);
+    keepNewest(this.#spares, MAX_SPARES);
     return life;
+  }
+
+  #copyOf(life: Life): unknown {
+    const spare = this.#spares.get(life);
+    return this.#spares.delete(life) ? spare : thaw(life.state);
   }
 }
 
