@@ -2,7 +2,7 @@
 import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { dirname, isAbsolute, join, resolve } from "node:path";
-import { codeOf } from "../protocol/errors.ts";
+import { codeOf, unlessItThrows } from "../protocol/errors.ts";
 import { AllotError } from "./errors.ts";
 
 export interface Endpoint {
@@ -135,12 +135,9 @@ function local(dir: string, givenToken: string | undefined): Endpoint | undefine
 }
 
 function parseClusterFile(text: string, path: string): string[] {
-  let file: { version?: unknown; urls?: unknown } | null = null;
-  try {
-    file = JSON.parse(text);
-  } catch {
-    // Reported below, with every other kind of damage.
-  }
+  const file: { version?: unknown; urls?: unknown } | null | undefined = unlessItThrows(() =>
+    JSON.parse(text),
+  );
   if (typeof file?.version === "number" && file.version > CLUSTER_FILE_VERSION) {
     throw new AllotError("unreachable", `${path} was written by a newer allot: upgrade this one`);
   }

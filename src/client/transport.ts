@@ -2,6 +2,7 @@
 import http, { type ClientRequest, type IncomingMessage } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import PQueue from "p-queue";
+import { unlessItThrows } from "../protocol/errors.ts";
 import { backOffMs } from "../protocol/time.ts";
 import { AllotError, type ErrorCode } from "./errors.ts";
 import type { Endpoint } from "./locate.ts";
@@ -329,12 +330,8 @@ export function notAllot(url: string): AllotError {
 }
 
 function errorIn(text: string): { code: string; message: string } | undefined {
-  try {
-    const { error } = JSON.parse(text);
-    return typeof error.code === "string" && typeof error.message === "string" ? error : undefined;
-  } catch {
-    return undefined;
-  }
+  const error = unlessItThrows(() => JSON.parse(text).error);
+  return typeof error?.code === "string" && typeof error.message === "string" ? error : undefined;
 }
 
 function inWords(error: NodeJS.ErrnoException): string {

@@ -1,5 +1,6 @@
 /** Who leads, where its Mesos port is, and which agents it has: asked over the bus, like any gateway. */
 import { address, LEADER } from "../protocol/address.ts";
+import { allPages } from "../protocol/collections.ts";
 import { MAX_PAGE } from "../protocol/requests.ts";
 import type * as view from "../protocol/views.ts";
 import type { Logger } from "../runtime/log.ts";
@@ -63,14 +64,13 @@ export class Leadership {
   }
 
   async agents(): Promise<view.Agent[]> {
-    const agents: view.Agent[] = [];
-    for (;;) {
-      const request = { type: "listAgents", after: agents.at(-1)?.name, limit: MAX_PAGE } as const;
+    const agents = await allPages<view.Agent>(MAX_PAGE, async (last) => {
+      const request = { type: "listAgents", after: last?.name, limit: MAX_PAGE } as const;
       const answer = await this.#requester.request(LEADER, request, { timeoutMs: 5 * TIMEOUT_MS });
       if ("refusal" in answer) throw new Refusal(503, answer.refusal.message);
-      agents.push(...answer.result);
-      if (answer.result.length < MAX_PAGE) return agents.filter(({ state }) => state !== "lost");
-    }
+      return answer.result;
+    });
+    return agents.filter(({ state }) => state !== "lost");
   }
 
   close(): void {

@@ -59,3 +59,16 @@ export function keepNewest<Key>(items: Map<Key, unknown> | Set<Key>, limit: numb
 export function compareNumbers(a: number, b: number): number {
   return a < b ? -1 : a > b ? 1 : 0;
 }
+
+/** A whole list that comes in pages of `limit` items, of which only the last is short. */
+export async function allPages<Item>(
+  limit: number,
+  pageAfter: (last?: Item) => Promise<Item[]>,
+): Promise<Item[]> {
+  const items: Item[] = [];
+  for (;;) {
+    const page = await pageAfter(items.at(-1));
+    items.push(...page);
+    if (page.length < limit) return items;
+  }
+}

@@ -2,6 +2,7 @@
 import * as z from "zod";
 import type { Address } from "./address.ts";
 import { pack, unpack } from "./codec.ts";
+import { unlessItThrows } from "./errors.ts";
 
 const VERSION = 1;
 
@@ -49,11 +50,7 @@ export function encodeImageMessage(message: ImageMessage): Uint8Array {
 
 /** Undefined for what this version cannot read: agents that differ fall back on the store. */
 export function decodeImageMessage(bytes: Uint8Array): ImageMessage | undefined {
-  try {
-    const value = unpack(bytes);
-    if (!Array.isArray(value) || value[0] !== VERSION) return undefined;
-    return imageMessageSchema.safeParse(value[1]).data;
-  } catch {
-    return undefined;
-  }
+  const value = unlessItThrows(() => unpack(bytes));
+  if (!Array.isArray(value) || value[0] !== VERSION) return undefined;
+  return imageMessageSchema.safeParse(value[1]).data;
 }

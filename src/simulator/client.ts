@@ -25,18 +25,18 @@ interface OpenRequest {
   firstSentAtMs?: number;
   sendAtMs: number;
 }
-type Calls = Map<string, OpenRequest>;
+type OpenRequests = Map<string, OpenRequest>;
 
 /** Asks as a gateway does: again and again, under one id, until an answer is not `unavailable`. */
 export class Client {
-  readonly #calls: Calls = new Map();
+  readonly #calls: OpenRequests = new Map();
   readonly #shell: Shell;
   #made = 0;
 
   constructor(world: World, name: string) {
     this.#shell = world.start({
       name,
-      create: (instance): Actor<Calls> => ({
+      create: (instance): Actor<OpenRequests> => ({
         address: address("gateway", name, instance),
         state: this.#calls,
         step,
@@ -67,7 +67,7 @@ export class Client {
   }
 }
 
-function step(calls: Calls, inputs: readonly Input[], { nowMs }: Time): Effect[] {
+function step(calls: OpenRequests, inputs: readonly Input[], { nowMs }: Time): Effect[] {
   for (const input of inputs) {
     if (input.type !== "frame" || input.frame.type !== "reply") continue;
     const { id, answer } = input.frame;
@@ -93,7 +93,7 @@ function withTimeLeft(request: Request, elapsedMs: number): Request {
   return { ...request, waitMs: Math.max(0, request.waitMs - elapsedMs) };
 }
 
-function wakeAtMs(calls: Calls): number {
+function wakeAtMs(calls: OpenRequests): number {
   let atMs = Number.POSITIVE_INFINITY;
   for (const call of calls.values()) atMs = Math.min(atMs, call.sendAtMs);
   return atMs;

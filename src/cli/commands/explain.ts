@@ -39,8 +39,8 @@ export async function plan(
   if (reasons.length > 0 || placements.length === 0) {
     const who = placements.length > 0 ? "the rest" : "the job";
     const waiting = [...reasons.map(({ message }) => message), ...expectedStart(answer)];
-    const fate = impossible ? "could not run on the cluster as it is" : "would wait";
-    lines.push(`${who} ${fate}`, ...waiting.map(indented));
+    const prospect = impossible ? "could not run on the cluster as it is" : "would wait";
+    lines.push(`${who} ${prospect}`, ...waiting.map(indented));
   }
   return printLines(...lines);
 }

@@ -1,5 +1,6 @@
 import { userInfo } from "node:os";
 import { InputError } from "../../job-file/errors.ts";
+import { unlessItThrows } from "../../protocol/errors.ts";
 import type { Invocation } from "../grammar/common.ts";
 import { runJob } from "../running.ts";
 import { type JobFlags, readTypedJob } from "../typed-job.ts";
@@ -8,11 +9,7 @@ import { type JobFlags, readTypedJob } from "../typed-job.ts";
 const IMAGE_SHELL = ["sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"];
 
 function loginShell(): string {
-  try {
-    return process.env.SHELL || userInfo().shell || "/bin/sh";
-  } catch {
-    return "/bin/sh";
-  }
+  return process.env.SHELL || unlessItThrows(() => userInfo().shell) || "/bin/sh";
 }
 
 export async function shell(

@@ -156,12 +156,12 @@ export function takeUpdate(state: Scheduler, agentId: string | undefined, update
     return;
   }
   const demand = state.demands.get(task.demand ?? "");
-  const isBlameless = update.state === "dropped" || update.state === "preempted";
+  const wasTakenBack = update.state === "dropped" || update.state === "preempted";
   // A part of a gang is no use to ask for again; only the master refuses all of it at once.
   const isWhole = !demand?.gang || agentId === undefined;
-  const requeued = demand !== undefined && isBlameless && isWhole && !task.isKilled;
+  const requeued = demand !== undefined && wasTakenBack && isWhole && !task.isKilled;
   if (requeued) addToCount(state, demand.id, 1);
-  finish(state, task, isBlameless && task.isKilled ? "cancelled" : shown, {
+  finish(state, task, wasTakenBack && task.isKilled ? "cancelled" : shown, {
     reason: update.reason,
     message: (task.isExecutor ? worker?.failure : null) ?? update.message,
     exitCode: task.on === null ? update.exitCode : null,

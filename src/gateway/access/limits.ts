@@ -97,7 +97,7 @@ export class Limiter {
   readonly #users: Rate;
   readonly #anonymous = new Rate(ANONYMOUS_PER_SECOND);
 
-  constructor(limits: { readonly [Name in keyof Limits]?: number | undefined } = {}) {
+  constructor(limits: Partial<Limits> = {}) {
     const {
       requestsPerSecond = DEFAULT_LIMITS.requestsPerSecond,
       requestsAtOnce = DEFAULT_LIMITS.requestsAtOnce,

@@ -1,5 +1,6 @@
 /** The cluster's history in the Standard Workload Format. */
 import { hasEnded } from "../../api/wire.ts";
+import { ensure } from "../../protocol/collections.ts";
 import { codeOf } from "../../protocol/errors.ts";
 import { MAX_PAGE } from "../../protocol/requests.ts";
 import type * as view from "../../protocol/views.ts";
@@ -116,9 +117,5 @@ function rowFormatter(originMs: number) {
 /** The format knows users and groups by number, from 1. */
 function numbering(): (name: string) => number {
   const numbers = new Map<string, number>();
-  return (name) => {
-    const number = numbers.get(name) ?? numbers.size + 1;
-    numbers.set(name, number);
-    return number;
-  };
+  return (name) => ensure(numbers, name, () => numbers.size + 1);
 }

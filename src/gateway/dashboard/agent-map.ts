@@ -1,3 +1,4 @@
+import { append } from "../../protocol/collections.ts";
 import type { Agent } from "../../protocol/views.ts";
 import type { AgentMap, MappedAgent } from "./wire.ts";
 
@@ -25,9 +26,7 @@ export function mapAgents(all: readonly Agent[], { show, by, name = "" }: MapQue
   for (const agent of all) {
     if (!agent.name.toLowerCase().includes(part)) continue;
     const value = key === undefined ? null : (agent.attributes[key] ?? null);
-    const group = groups.get(value) ?? [];
-    groups.set(value, group);
-    group.push([agent.name, agent.state, ...measure(agent, show)]);
+    append(groups, value, [agent.name, agent.state, ...measure(agent, show)]);
   }
   return {
     attributes,

@@ -1,5 +1,6 @@
 /** What a gateway knows for its dashboards. However many are open, the master is asked as if by one. */
 import { setMaxListeners } from "node:events";
+import { allPages } from "../../protocol/collections.ts";
 import type { Overview } from "../../protocol/overview.ts";
 import type { Agent } from "../../protocol/views.ts";
 import type { Requester } from "../../runtime/requests.ts";
@@ -31,14 +32,10 @@ function shared<Answer>(ask: () => Promise<Answer>, maxFreshMs: number): () => P
   };
 }
 
-async function listAgents(cluster: Cluster): Promise<Agent[]> {
-  const agents: Agent[] = [];
-  for (;;) {
-    const after = agents.at(-1)?.name;
-    const page = await cluster.master({ type: "listAgents", after, limit: AGENTS_PER_PAGE });
-    agents.push(...page);
-    if (page.length < AGENTS_PER_PAGE) return agents;
-  }
+function listAgents(cluster: Cluster): Promise<Agent[]> {
+  return allPages<Agent>(AGENTS_PER_PAGE, (last) =>
+    cluster.master({ type: "listAgents", after: last?.name, limit: AGENTS_PER_PAGE }),
+  );
 }
 
 export class Observer {

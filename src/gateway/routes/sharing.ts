@@ -1,6 +1,7 @@
 /** Who shares the cluster, and what it is made of: roles, frameworks and agents. */
 import * as z from "zod";
 import { InputError, quote, within } from "../../job-file/errors.ts";
+import { readBy } from "../../job-file/read-by.ts";
 import {
   parseAmount,
   parsePositiveAmount,
@@ -10,7 +11,7 @@ import {
 import { nameSchema } from "../../protocol/demand.ts";
 import type { Resources } from "../../protocol/resources.ts";
 import { json } from "../http/route.ts";
-import { duration, pageSize, readBy } from "../http/words.ts";
+import { duration, pageSize } from "../http/words.ts";
 
 const MIN_WEIGHT = 0.001;
 const MAX_WEIGHT = 1_000_000;

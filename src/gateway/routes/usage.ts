@@ -1,8 +1,8 @@
 import * as z from "zod";
 import { parseDate } from "../../job-file/date.ts";
+import { readBy } from "../../job-file/read-by.ts";
 import { USAGE_GROUPS } from "../../protocol/states.ts";
 import { json } from "../http/route.ts";
-import { readBy } from "../http/words.ts";
 
 export const USAGE_ROUTES = [
   json({

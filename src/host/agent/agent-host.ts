@@ -89,7 +89,7 @@ async function untilStopped({ layout, generation, signal }: Watch): Promise<void
 
 async function run(watch: Watch, options: AgentHostOptions): Promise<void> {
   const { layout, generation, log, signal } = watch;
-  // The agent has stored the fate of their tasks by now.
+  // The agent has stored how their tasks ended by now.
   for (const earlier of listGenerations(layout)) {
     if (earlier <= generation) forgetGeneration(layout, earlier);
   }

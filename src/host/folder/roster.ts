@@ -16,6 +16,7 @@ import {
   writeFileSync,
 } from "node:fs";
 import { join } from "node:path";
+import { unlessItThrows } from "../../protocol/errors.ts";
 import type { TaskRef } from "../../protocol/process.ts";
 import type { Stored } from "../../protocol/stored-format.ts";
 import { NewerFormat, StorageUnreadable } from "../../protocol/stored-format.ts";
@@ -132,12 +133,7 @@ export async function readLiveAttempts(layout: Layout): Promise<Set<string>> {
 }
 
 function parseLine(text: string): StartedAttempt | undefined {
-  let line: Line;
-  try {
-    line = JSON.parse(text);
-  } catch {
-    return undefined;
-  }
+  const line: Line | undefined = unlessItThrows(() => JSON.parse(text));
   if (typeof line?.[1] !== "string" || typeof line[2] !== "string") return undefined;
   const attempt: StartedAttempt = { framework: line[1], task: line[2], live: line[0] !== "end" };
   if (line[0] === "session") attempt.leader = { pid: line[3], startTicks: line[4] };

@@ -21,7 +21,7 @@ const SLICE_MS = 3;
 /** A call that has waited this long could have run elsewhere, so the queue goes back. */
 const MAX_QUEUED_MS = 100;
 
-interface Call {
+interface QueuedCall {
   readonly id: number;
   readonly name: string;
   readonly args: Uint8Array;
@@ -45,7 +45,7 @@ class CallContext {
 
 let module: Record<string, unknown>;
 let executor: Executor;
-const queue = new Map<number, Call>();
+const queue = new Map<number, QueuedCall>();
 let answers: Answer[] = [];
 let answerBytes = 0;
 let current: { id: number; context: CallContext } | undefined;
@@ -66,7 +66,7 @@ function giveBack(ids: Iterable<number>): void {
   for (const id of ids) if (queue.delete(id)) answers.push([id, UNSTARTED, new Uint8Array(0), 0]);
 }
 
-function invoke({ name, args }: Call, context: CallContext): unknown {
+function invoke({ name, args }: QueuedCall, context: CallContext): unknown {
   const target = module[name];
   if (typeof target === "function") return target.apply(context, unpackValue(args));
   const known = Object.keys(module).filter((key) => typeof module[key] === "function");

@@ -6,6 +6,7 @@ import { ID_RULE, isTaskId } from "../../frameworks/library/ids.ts";
 import type { Planned } from "../../frameworks/library/tasks.ts";
 import { packValue } from "../../frameworks/library/values.ts";
 import { InputError } from "../../job-file/errors.ts";
+import { readBy } from "../../job-file/read-by.ts";
 import {
   parseAmount,
   parseDuration,
@@ -34,25 +35,12 @@ export function parse<Value>(what: string, schema: z.ZodType<Value>, value: unkn
   throw new AllotError("invalid", `${[what, ...(issue?.path ?? [])].join(".")}: ${issue?.message}`);
 }
 
-/** One of the parsers of users' words, as a step of a schema. */
-function reading<From, To>(read: (value: From) => To) {
-  return (value: From, context: z.RefinementCtx): To => {
-    try {
-      return read(value);
-    } catch (error) {
-      if (!(error instanceof InputError)) throw error;
-      context.addIssue({ code: "custom", message: error.message });
-      return z.NEVER;
-    }
-  };
-}
-
 const words = z.union([z.string(), z.number()], "is not a number or a string");
-export const duration = words.transform(reading((text) => parseDuration(`${text}`)));
-const timeLimit = words.transform(reading((text) => parsePositiveDuration(`${text}`))).optional();
+export const duration = words.transform(readBy((text) => parseDuration(`${text}`)));
+const timeLimit = words.transform(readBy((text) => parsePositiveDuration(`${text}`))).optional();
 
 export const resources = z.record(z.string(), words).transform(
-  reading((given): Resources => {
+  readBy((given): Resources => {
     const amounts: Record<string, number> = {};
     for (const [key, value] of Object.entries(given)) {
       const name = parseResourceName(key);

@@ -7,6 +7,7 @@ import type { Endpoint } from "../../client/locate.ts";
 import { failureOf, Interrupted, Throttled, toError, trustOf } from "../../client/transport.ts";
 import type { Identity } from "../../frameworks/library/access.ts";
 import { headerOf, MAX_BUFFERED_BYTES, unseal } from "../../frameworks/library/envelope.ts";
+import { unlessItThrows } from "../../protocol/errors.ts";
 import { PROTOCOL_VERSION } from "../../protocol/frame.ts";
 import { backOffMs } from "../../protocol/time.ts";
 import { type Attachment, Inbox } from "../attached/attachment.ts";
@@ -121,9 +122,5 @@ function converse(
 }
 
 function parse(text: string): unknown {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
+  return unlessItThrows(() => JSON.parse(text));
 }

@@ -1,6 +1,7 @@
 /** Waits, by asking over the bus, until a cluster can do its work. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { address, BATCH, LEADER } from "../../protocol/address.ts";
+import { allPages } from "../../protocol/collections.ts";
 import { MAX_PAGE } from "../../protocol/requests.ts";
 import type { Agent } from "../../protocol/views.ts";
 import type { Bus } from "../../runtime/ports.ts";
@@ -50,15 +51,12 @@ export class Readiness {
     this.#requester.close();
   }
 
-  async #listAgents(timeoutMs: number): Promise<Agent[]> {
-    const agents: Agent[] = [];
-    for (;;) {
-      const request = { type: "listAgents", after: agents.at(-1)?.name, limit: MAX_PAGE } as const;
+  #listAgents(timeoutMs: number): Promise<Agent[]> {
+    return allPages<Agent>(MAX_PAGE, async (last) => {
+      const request = { type: "listAgents", after: last?.name, limit: MAX_PAGE } as const;
       const answer = await this.#requester.request(LEADER, request, { timeoutMs });
-      const page = "result" in answer ? answer.result : [];
-      agents.push(...page);
-      if (page.length < MAX_PAGE) return agents;
-    }
+      return "result" in answer ? answer.result : [];
+    });
   }
 
   async #until(problem: string, holds: (patienceMs: number) => Promise<boolean>): Promise<void> {

@@ -1,7 +1,7 @@
 import { createMaster } from "../../actors/master/master.ts";
 import { MASTER_DEFAULTS, type MasterSettings } from "../../actors/settings.ts";
 import { openKeyring } from "../../gateway/access/keyring.ts";
-import { DEFAULT_LIMITS, type Limits } from "../../gateway/access/limits.ts";
+import type { Limits } from "../../gateway/access/limits.ts";
 import { type Gateway, startGateway } from "../../gateway/gateway.ts";
 import { ownUser } from "../../host/launch/users.ts";
 import { startImageCollector } from "../../images/collect.ts";
@@ -36,12 +36,13 @@ function masterSettings(options: MasterOptions): MasterSettings {
   return { ...MASTER_DEFAULTS, ...Object.fromEntries(given) };
 }
 
-function limitsOf(options: MasterOptions): Limits {
+function limitsOf(options: MasterOptions): Partial<Limits> {
+  const { maxRequestsPerSecond: requestsPerSecond, maxRequestsAtOnce: requestsAtOnce } = options;
   return {
-    requestsPerSecond: options.maxRequestsPerSecond ?? DEFAULT_LIMITS.requestsPerSecond,
-    requestsAtOnce: options.maxRequestsAtOnce ?? DEFAULT_LIMITS.requestsAtOnce,
-    streams: options.maxStreams ?? DEFAULT_LIMITS.streams,
-    frameworks: options.maxFrameworks ?? DEFAULT_LIMITS.frameworks,
+    requestsPerSecond,
+    requestsAtOnce,
+    streams: options.maxStreams,
+    frameworks: options.maxFrameworks,
   };
 }
 

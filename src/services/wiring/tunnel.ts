@@ -17,6 +17,7 @@ import {
   nameOf,
 } from "../../protocol/address.ts";
 import { pack, unpack } from "../../protocol/codec.ts";
+import { unlessItThrows } from "../../protocol/errors.ts";
 import { MAX_PAGE } from "../../protocol/requests.ts";
 import type { Bus } from "../../runtime/ports.ts";
 import { createRequester, type Requester } from "../../runtime/requests.ts";
@@ -35,11 +36,7 @@ const envelopeSchema = z.tuple([
 ]);
 
 function open(envelope: Uint8Array): z.infer<typeof envelopeSchema> | undefined {
-  try {
-    return envelopeSchema.safeParse(unpack(envelope)).data;
-  } catch {
-    return undefined;
-  }
+  return envelopeSchema.safeParse(unlessItThrows(() => unpack(envelope))).data;
 }
 
 /** The bus as the tasks of one agent see it. */

@@ -92,7 +92,7 @@ const instance = z.object({
 });
 
 /** All that the apps scheduler knew of one application. It left this behind when one failed. */
-const remains = z.object({ components, progress, instances: z.array(instance) });
+const appState = z.object({ components, progress, instances: z.array(instance) });
 
 const report = z.object({
   ...history,
@@ -140,7 +140,7 @@ export const firstRecordsFormat = StoredFormat.of(
   }),
 );
 
-export const remainsFormat = StoredFormat.of("an ended application, version 1", remains);
+export const endedAppFormat = StoredFormat.of("an ended application, version 1", appState);
 
 /** A snapshot is a list of records too. */
 export const appsFormat = StoredFormat.of(
@@ -168,4 +168,4 @@ export type OldApp = z.infer<typeof app>;
 export type OldAttempt = z.infer<typeof attempt>;
 export type OldInstance = z.infer<typeof instance>;
 export type OldReport = z.infer<typeof report>;
-export type OldState = z.infer<typeof remains>;
+export type OldState = z.infer<typeof appState>;

@@ -15,11 +15,11 @@ import {
 import { type AppJob, DEPENDENCY_FAILED, type Job, noteAgent, parseId } from "../state/job.ts";
 import { PAUSES_AT, type Row } from "../state/results.ts";
 import {
+  endedAppFormat,
   type OldApp,
   type OldAttempt,
   type OldInstance,
   type OldState,
-  remainsFormat,
 } from "./version-1-format.ts";
 
 /** What the two schedulers had told each other of one application. */
@@ -49,11 +49,11 @@ export function toApplication(job: Job, app: OldApp): AppJob {
 
 /** Replaces all that the job says of its tasks and attempts. `journaled` is from the apps journal. */
 export function restoreTasks(job: AppJob, exchange: Exchange, journaled?: OldState): void {
-  const remains = exchange.report?.remains ?? exchange.remains;
+  const packed = exchange.report?.remains ?? exchange.remains;
   const hasSucceeded = journaled === undefined && exchange.report?.outcome === "succeeded";
   const state = hasSucceeded
     ? undefined
-    : (journaled ?? (remains && remainsFormat.readVersion(1, unpack(remains))));
+    : (journaled ?? (packed && endedAppFormat.readVersion(1, unpack(packed))));
   const instances = state?.instances ?? (hasSucceeded ? successes(job, exchange) : []);
   const retries = exchange.retries.filter(
     (one) => one.revision > (state?.progress.retriedRevision ?? 0),
