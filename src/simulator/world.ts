@@ -5,7 +5,6 @@ import { SimulatedLease } from "./lease.ts";
 import { Network } from "./network.ts";
 import { Random, type Range } from "./random.ts";
 import { type Program, Shell, type ShellSurroundings } from "./shell.ts";
-import { describeEvent } from "./trace.ts";
 
 /** Every wall clock starts here. */
 const FIRST_WALL_MS = Date.UTC(2030, 0, 1);
@@ -20,8 +19,6 @@ export interface WorldOptions {
   readonly snapshotChance?: number;
   /** Whether frames are encoded, decoded and checked as on a real bus. By default they are. */
   readonly encodeFrames?: boolean;
-  /** Gets a line for everything that happens, but heartbeats. */
-  readonly trace?: ((line: string) => void) | undefined;
 }
 
 /** Actors on virtual time. It is synchronous, and the same seed and calls give the same run. */
@@ -47,7 +44,6 @@ export class World implements ShellSurroundings {
     this.#storeLatencyMs = options.storeLatencyMs ?? [1, 5];
     this.network = new Network(this, options.latencyMs ?? [1, 3], options.encodeFrames ?? true);
     this.lease = new SimulatedLease(this, this.#storeLatencyMs);
-    if (options.trace) this.trace(options.trace);
   }
 
   get nowMs(): number {
@@ -140,14 +136,6 @@ export class World implements ShellSurroundings {
     return () => {
       this.#observers = this.#observers.filter((other) => other !== observer);
     };
-  }
-
-  /** From now on. Returns a function that stops it. */
-  trace(write: (line: string) => void): () => void {
-    return this.observe((event) => {
-      const time = (this.nowMs / 1000).toFixed(3).padStart(9);
-      for (const line of describeEvent(event)) write(`${time} ${line}`);
-    });
   }
 
   emit(event: WorldEvent): void {

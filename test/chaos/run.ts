@@ -1,4 +1,5 @@
 /** One seed: draws a cluster, work and faults; checks throughout; heals; and demands an end. */
+
 import { createHash } from "node:crypto";
 import { kindOf } from "../../src/protocol/address.ts";
 import type { ProcessSpec } from "../../src/protocol/process.ts";
@@ -6,6 +7,7 @@ import { type Actors, SimulatedCluster } from "../../src/simulator/cluster.ts";
 import { conductOfCommand } from "../../src/simulator/conduct.ts";
 import type { WorldEvent } from "../../src/simulator/events.ts";
 import { Random } from "../../src/simulator/random.ts";
+import { trace } from "../support/trace.ts";
 import { Checker, type Violation } from "./checker.ts";
 import { MAX_DELAY_MS, Storm } from "./faults.ts";
 import { drawScenario, STORM_MS } from "./scenario.ts";
@@ -67,6 +69,7 @@ export function runSeed(seed: number, options: ChaosOptions = {}): SeedResult {
     agents: scenario.agents,
     conduct: (process) => planOf(workloads, process)?.conduct() ?? conductOfCommand(process),
   });
+  if (options.trace) trace(cluster, options.trace);
   const checker = new Checker(cluster, scenario);
   const shared = { cluster, scenario, checker, users: new Users(cluster, checker) };
   const { history, ...tally } = watch(shared, workloads);

@@ -1,6 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { EVERYONE } from "../../src/protocol/address.ts";
 import { World, type WorldOptions } from "../../src/simulator/world.ts";
+import { trace } from "../support/trace.ts";
 import { act, Puppet, say, startPuppet } from "./toys.ts";
 
 function pair(options: WorldOptions = {}) {
@@ -147,7 +148,8 @@ describe("the bus", () => {
 
   test("the trace tells what happened", () => {
     const lines: string[] = [];
-    const { world, b } = pair({ trace: (line) => lines.push(line.trim()) });
+    const { world, b } = pair();
+    trace(world, (line) => lines.push(line.trim()));
     world.runFor(1500);
     act(world, "a", {
       type: "send",
@@ -155,7 +157,7 @@ describe("the bus", () => {
       frame: { type: "reset", epoch: 1, session: 2 },
     });
     world.crash("b");
-    expect(lines.slice(2)).toEqual([
+    expect(lines).toEqual([
       "1.500 a -> gateway.b.x reset epoch=1 session=2",
       "1.500 b <- gateway.a.x reset",
       "1.500 !! crash: b",

@@ -1,11 +1,20 @@
-import type { Effect, Input } from "../actors/actor.ts";
-import type { Frame } from "../protocol/frame.ts";
-import type { WorldEvent } from "./events.ts";
+import type { Effect, Input } from "../../src/actors/actor.ts";
+import type { Frame } from "../../src/protocol/frame.ts";
+import type { WorldEvent } from "../../src/simulator/events.ts";
+import type { World } from "../../src/simulator/world.ts";
 
 const MAX_VALUE_CHARS = 700;
 
+/** Writes a line for everything that happens from now on, but heartbeats. Returns what stops it. */
+export function trace(world: World, write: (line: string) => void): () => void {
+  return world.observe((event) => {
+    const time = (world.nowMs / 1000).toFixed(3).padStart(9);
+    for (const line of describeEvent(event)) write(`${time} ${line}`);
+  });
+}
+
 /** Lines for people: `<-` is an input, `->` a frame that left, and `!!` a fault. */
-export function describeEvent(event: WorldEvent): string[] {
+function describeEvent(event: WorldEvent): string[] {
   switch (event.type) {
     case "stepped":
       return [...event.inputs.flatMap(describeInput), ...event.effects.flatMap(describeEffect)].map(
