@@ -1,4 +1,6 @@
 /** JSON too large for the YAML reader, which takes about a kilobyte for each value. */
+
+import { unlessItThrows } from "../protocol/errors.ts";
 import { InputError } from "./errors.ts";
 
 const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"(\s*:)?|-?\d[\d.eE+-]*/g;
@@ -7,16 +9,12 @@ const STRING_OR_NUMBER = /"[^"\\]*(?:\\.[^"\\]*)*"(\s*:)?|-?\d[\d.eE+-]*/g;
 export function parseLargeJson(text: string, label: string): unknown {
   if (!/^\s*\{/.test(text)) return undefined;
   let keys = 0;
-  let value: unknown;
-  try {
-    const quoted = text.replace(STRING_OR_NUMBER, (token, colon) => {
-      if (colon) keys++;
-      return token.startsWith('"') ? token : `"${token}"`;
-    });
-    value = JSON.parse(quoted);
-  } catch {
-    return undefined;
-  }
+  const countAndQuote = (token: string, colon?: string): string => {
+    if (colon) keys++;
+    return token.startsWith('"') ? token : `"${token}"`;
+  };
+  const value = unlessItThrows(() => JSON.parse(text.replace(STRING_OR_NUMBER, countAndQuote)));
+  if (value === undefined) return undefined;
   if (countKeys(value) < keys) throw new InputError(`${label}: a key is given twice in one map`);
   return value;
 }

@@ -3,6 +3,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { blobName, CHUNKS_PER_BLOB, MAX_PART_BYTES } from "../../images/manifest.ts";
 import { NewerFormat } from "../../protocol/stored-format.ts";
+import { backOffMs } from "../../protocol/time.ts";
 import { type Logger, messageOf } from "../../runtime/log.ts";
 import type { Blobs } from "../../runtime/ports.ts";
 import type { Copy } from "./copy.ts";
@@ -10,7 +11,9 @@ import type { Peers } from "./peers.ts";
 import { Gatherer } from "./transfer.ts";
 
 /** In a row, with no part received between them. The pauses add up to an election in NATS. */
-const STORE_PAUSES_MS = [100, 1000, 5000];
+const MAX_STORE_RETRIES = 3;
+const FIRST_PAUSE_MS = 100;
+const MAX_PAUSE_MS = 5000;
 const STORE_SILENCE_MS = 60_000;
 const MAX_PARENTS = 32;
 
@@ -55,8 +58,8 @@ export async function* fetchParts(copy: Copy, sources: Sources): AsyncGenerator<
         excluded.add(parent.agent);
         peers.forget(digest, parent.agent);
       } else if (!hasParent()) {
-        const pauseMs = STORE_PAUSES_MS[storeFailures++];
-        if (error instanceof NotStored || pauseMs === undefined) throw error;
+        if (error instanceof NotStored || storeFailures === MAX_STORE_RETRIES) throw error;
+        const pauseMs = backOffMs(storeFailures++, FIRST_PAUSE_MS, MAX_PAUSE_MS, 10);
         await sleep(pauseMs, undefined, { signal });
       }
     }

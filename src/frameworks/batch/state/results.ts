@@ -85,21 +85,8 @@ export function seal(results: Results, hasJobEnded: boolean): Page | undefined {
 }
 
 /** A success at the first try with no output to find. Its task's status says all but when and where. */
-export function isPlain([
-  ,
-  ,
-  ,
-  tries,
-  preemptions,
-  outcome,
-  ,
-  ,
-  ,
-  ,
-  ,
-  stdout,
-  stderr,
-]: Row): boolean {
+export function isPlain(row: Row): boolean {
+  const [, , , tries, preemptions, outcome, , , , , , stdout, stderr] = row;
   return (
     outcome === "succeeded" && tries === 1 && preemptions === 0 && stdout === 0 && stderr === 0
   );
