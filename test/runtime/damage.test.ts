@@ -140,7 +140,8 @@ test("one damaged replica of three costs nothing, even as their leader", async (
   await until(() => readFileSync(block).includes(ENTRIES[2]), "its copy");
   process.kill(victim.pid, "SIGINT");
   await until(() => !isAlive(victim.pid), "a clean stop");
-  truncateSync(block);
+  // The server would fetch a whole block again by itself, but not a part of one.
+  cutOff(block);
   await victim.start();
   await until(async () => {
     const now = await leader();

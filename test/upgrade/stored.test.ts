@@ -112,9 +112,14 @@ describe.each(BUSES)("written by the release on %s", (bus) => {
     const cluster = folderForTest();
     await (kind === "folder" ? unpackFolder : restoreBackup)(cluster, bus);
     await upWithoutRoom(cluster);
-    for (const held of kind === "backup" ? ["job", "token"] : [])
-      expect(await cluster.ok([held, "release", "--all"])).toMatch(/released [1-9]|is released/);
-    const look = async () => await storedState(httpOf(cluster, rounds[1].secrets.admin));
+    const held = kind === "backup" ? ["job", "token"] : [];
+    for (const what of held)
+      expect(await cluster.ok([what, "release", "--all"])).toMatch(/released [1-9]|is released/);
+    const look = async () => {
+      const state = await storedState(httpOf(cluster, rounds[1].secrets.admin));
+      // The newest entries are those of the releases.
+      return { ...state, audit: state.audit.slice(held.length) };
+    };
     await expect
       .poll(async () => comparable(await look(), writtenAt, wasRunning), { timeout: 30_000 })
       .toEqual(comparable(shown, writtenAt, wasRunning));
