@@ -189,7 +189,7 @@ export const returningSlot: Scenario = {
 export const lostTask: Scenario = {
   name: "a lost agent returns with a task that nobody wants",
   schedulers: 0,
-  settings: { agentSilenceMs: 1000, agentLostAfterMs: 2000 },
+  settings: { agentSilenceMs: 1000, agentLostAfterMs: 2000, leaderSilenceMs: 1000 },
   frameworks: { single: single(ENDLESS) },
   requests: [
     cutOff("agent-1"),
