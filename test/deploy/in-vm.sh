@@ -8,8 +8,10 @@ repo=$(cd "$(dirname "$0")/../.." && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
+unset ALLOT_CRIU
 
 node "$repo/scripts/build.mjs" "$repo/.cache/vm-dist" --no-types
+(cd "$repo" && npx tsx -e 'import { criuBinary } from "./test/support/criu.ts"; criuBinary();')
 package=$(apt-cache depends linux-image-amd64 | awk '/Depends/ { print $2 }')
 version=${package#linux-image-}
 kernel=$repo/.cache/$package
@@ -54,9 +56,9 @@ chmod +x initrd/init
 
 # These would walk the whole disk, or ask a question.
 masks=$(printf 'systemd.mask=%s.service ' systemd-tmpfiles-setup systemd-firstboot ldconfig)
-timeout "${VM_TIMEOUT:-20m}" qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 3G -nic none \
+timeout "${VM_TIMEOUT:-20m}" qemu-system-x86_64 -accel tcg -cpu Nehalem -smp 2 -m 3G -nic none \
   -nographic -no-reboot -kernel "$kernel/boot/vmlinuz-$version" -initrd initrd.cpio \
   -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
-  -append "console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off systemd.show_status=0 $masks systemd.unit=check.service" \
+  -append "console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off nokaslr norandmaps systemd.show_status=0 $masks systemd.unit=check.service" \
   </dev/null | tee output
 grep -q '^ALL PASSED' output

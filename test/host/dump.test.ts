@@ -16,6 +16,8 @@ const COUNTER = `exec 3>count 4>/tmp/count; i=0
   until [ -e stop ]; do i=$((i + 1)); echo $i; echo $i >&3; echo $i >&4; sleep 0.01; done
   cmp count /tmp/count && exit 7`;
 
+const LIMIT_FILES = "/sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes";
+
 const upTo = (last) => Array.from({ length: last }, (_, i) => `${i + 1}\n`).join("");
 
 describeWith("a dump", CONTAINER_NEEDS, () => {
@@ -75,12 +77,13 @@ describeWith("a dump", CONTAINER_NEEDS, () => {
   test("restores a task under its memory limit", async () => {
     const { spawn } = start();
     const folder = tempDir();
-    const script = "until [ -e go ]; do echo up; sleep 0.02; done; exec tail /dev/zero";
+    const script = `until [ -e go ]; do cat ${LIMIT_FILES} 2>/dev/null; sleep 0.02; done
+      exec tail /dev/zero`;
     const resources = { cpus: 1000, mem: 48_000 };
     const first = spawn(sh(script), { ...dumpable(folder), resources });
     await first.line();
     const second = spawn(sh(script), { ...dumpable(await dump(first, folder)), resources });
-    await second.line();
+    await second.shows(new RegExp(`\n${48 * 2 ** 20}\n`));
     writeFileSync(`${second.sandbox}/go`, "");
     expect((await second.exited()).exit.reason).toBe("out-of-memory");
   });

@@ -14,7 +14,7 @@ const ROOT_CAPABILITIES = [
   ...["SETGID", "SETPCAP", "SETUID", "SYS_CHROOT", "AUDIT_WRITE"],
 ].map((name) => `CAP_${name}`);
 
-const CGROUPS = "/sys/fs/cgroup";
+export const CGROUPS = "/sys/fs/cgroup";
 
 const KERNEL_MOUNTS = [
   ["/proc", "proc", "nosuid,noexec,nodev"],
@@ -75,7 +75,8 @@ export interface Plan {
   readonly isRestored: boolean;
 }
 
-export function configOf({ spec, program, credentials, mounts }: Plan, bundle: Bundle): object {
+export function configOf(plan: Plan, bundle: Bundle): object {
+  const { spec, program, credentials, mounts, isRestored } = plan;
   const { uid, gid, groups } = credentials;
   const capabilities = uid === 0 ? ROOT_CAPABILITIES : [];
   const size = spec.stdin?.terminal;
@@ -96,7 +97,8 @@ export function configOf({ spec, program, credentials, mounts }: Plan, bundle: B
       noNewPrivileges: true,
     },
     mounts: [
-      ...KERNEL_MOUNTS,
+      // In a restore, runc would put its own cgroups there.
+      ...KERNEL_MOUNTS.filter(({ destination }) => !isRestored || destination !== CGROUPS),
       ...bindsOf(mounts).map(({ source, destination, isReadOnly }) => ({
         destination,
         type: "bind",

@@ -70,7 +70,8 @@ export class Container implements Enclosure {
   start(spec: ProcessSpec, start: Start): void {
     const opened: number[] = [];
     try {
-      const place = { bundle: this.#bundle, tools: this.#tools };
+      const cgroups = this.#cgroups.controls.folders;
+      const place = { bundle: this.#bundle, tools: this.#tools, cgroups };
       const { plan, launch } = prepareContainer(spec, start, place, opened);
       const connected = start.channel?.connect(launch) ?? launch;
       this.#cgroups.limit(spec.resources);
@@ -249,8 +250,8 @@ export class Container implements Enclosure {
       return { reason: "spawn-failed", message: `cannot start its container: ${problem}` };
     }
     const signal = (exit.exitCode ?? 0) - 128;
-    if (isRestored && spec.resources.mem && signal === constants.signals.SIGKILL && !wasKilled) {
-      this.#memoryCause ??= "limit";
+    if (isRestored && signal === constants.signals.SIGKILL && !wasKilled) {
+      this.#memoryCause ??= spec.resources.mem ? "limit" : "shortage";
     }
     const wasSent = [...this.#sent].some((name) => constants.signals[name] === signal);
     return wasSent ? exitOf({ type: "signal", signal }) : exit;

@@ -23,7 +23,7 @@ import type { Credentials } from "../launch/users.ts";
 import { CannotStart } from "../system/errors.ts";
 import { readText } from "../system/processes.ts";
 import type { Bundle } from "./bundle.ts";
-import { cgroupMountPoints, type Mounts, type Plan } from "./config.ts";
+import { CGROUPS, cgroupMountPoints, type Mounts, type Plan } from "./config.ts";
 import { whyOnlyRootIsDumped } from "./tools.ts";
 
 /** Of the files in the sandbox and /tmp together. */
@@ -87,6 +87,7 @@ function checkPrivate(dir: string): void {
 export function prepareRestore(
   found: FoundDump,
   folders: readonly string[],
+  cgroups: readonly string[],
   bundle: Bundle,
 ): Pick<Mounts, "init" | "folders" | "nameFiles"> {
   bundle.link("dump", found.dir);
@@ -98,14 +99,14 @@ export function prepareRestore(
     copyFileSync(join(found.dir, "init"), init);
     chmodSync(init, 0o755);
   }
-  // runc supplies those, wherever this machine has the same hierarchy.
-  const cgroups = cgroupMountPoints();
-  const others = found.folders.filter((destination) => !cgroups.includes(destination));
   return {
     init,
-    folders: others.map((destination, position) => {
-      const source = folders[position] ?? join(bundle.dir, `empty-${position}`);
-      if (position >= folders.length) mkdirSync(source);
+    folders: found.folders.map((destination, position) => {
+      const own = destination.startsWith(`${CGROUPS}/`)
+        ? cgroups.find((folder) => folder.startsWith(`${destination}/`))
+        : folders[position];
+      const source = own ?? join(bundle.dir, `empty-${position}`);
+      if (own === undefined) mkdirSync(source);
       return { source, destination };
     }),
     nameFiles: found.nameFiles.map((destination) => {
@@ -162,12 +163,13 @@ async function save({ plan, bundle, runc, run }: Dumping, dir: string): Promise<
   if (!(await run(packing(plan.credentials)))) throw new Error(bundle.lastProblem());
   const { init, folders, nameFiles } = plan.mounts;
   if (init) copyFileSync(init, join(dir, "init"));
+  // A restore treats these as folders too, so those of a restored container are listed already.
+  const cgroups = plan.isRestored ? [] : cgroupMountPoints();
   const manifest: Manifest = {
     image: plan.spec.image,
     uid: plan.credentials.uid,
     hasInit: init !== undefined,
-    // Listed as folders, so that an agent with other cgroups puts empty ones in their place.
-    folders: [...folders.map(({ destination }) => destination), ...cgroupMountPoints()],
+    folders: [...folders.map(({ destination }) => destination), ...cgroups],
     nameFiles: nameFiles.map(({ destination }) => destination),
   };
   writeFileSync(join(dir, MANIFEST), storedText(dumpFormat, manifest));

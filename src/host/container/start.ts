@@ -35,7 +35,7 @@ export function imageOf({ image, prepared }: ProcessSpec): UnpackedImage {
 export function prepareContainer(
   spec: ProcessSpec,
   start: Start,
-  { bundle, tools }: { bundle: Bundle; tools: Tools },
+  { bundle, tools, cgroups }: { bundle: Bundle; tools: Tools; cgroups: readonly string[] },
   opened: number[],
 ): { plan: Plan; launch: Launch } {
   const { user, libc, workspace } = start;
@@ -52,7 +52,7 @@ export function prepareContainer(
     sandbox: workspace.sandbox,
     tmp: bundle.tmp,
     ...(dump
-      ? prepareRestore(dump, foldersOf(spec), bundle)
+      ? prepareRestore(dump, foldersOf(spec), cgroups, bundle)
       : {
           init: tools.init,
           folders: foldersOf(spec).map((path) => ({ source: path, destination: path })),

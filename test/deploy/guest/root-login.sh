@@ -1,8 +1,12 @@
 # Root, in a login session, where systemd keeps the cgroups.
 source "${0%/*}/common.sh"
-export ALLOT_DIR=/root/login
+export ALLOT_DIR=/root/login ALLOT_CRIU=/opt/allot/.cache/criu/trixie/criu
 session=$(cgroup_of $$)
 [[ $session == */session-*.scope ]]
+
+said=$(allot doctor)
+(($(grep -cE '^(cgroups|containers|dumps):? +yes' <<<"$said") == 3)) || { echo "$said" && false; }
+passed "doctor finds cgroups, containers and dumps"
 
 allot up --embedded --port 0 >/dev/null
 is_limited allot run --mem 32M -- sh -c "$GREEDY"

@@ -7,17 +7,16 @@ mv /root/lab/localhost /var/lib/allot
 # The manual's own commands.
 bash -eu <(sed -n '/^## systemd/,/^## Containers/p' deploy/README.md | sed -n '/^```sh/,/^```/{/^```/!p}')
 export ALLOT_DIR=/var/lib/allot
+eventually "journalctl -t allot-agent | grep -q '\"started\"'"
 eventually "allot agent list --json | grep -q cgroup-v2"
 passed "the units start a cluster, whose agent has cgroups"
 
 mkdir -m 777 /shared && cd /shared
 token=$(allot token create --user daemon)
 as_user() { ALLOT_URL=https://localhost:7070 ALLOT_CA=/root/lab/ca.pem ALLOT_TOKEN=$token allot "$@"; }
-[[ $(as_user run -- id -un) == daemon ]]
-[[ $(as_user run --cpus 0.5 -- sh -c 'cat /sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)/cpu.weight') == 50 ]]
-if as_user run --mem 20M -- sh -c 'head -c 200M /dev/zero | tail'; then false; fi
-as_user task list last --json | grep -q out-of-memory
-as_user run -- sh -c 'setsid sleep 4321 >/dev/null 2>&1 &'
+look='echo $(id -un) $(cat /sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)/cpu.weight)'
+[[ $(as_user run --cpus 0.5 -- sh -c "$look; setsid sleep 4321 >/dev/null 2>&1 &") == "daemon 50" ]]
+is_limited as_user run --mem 32M -- sh -c "$GREEDY"
 if pgrep -fx 'sleep 4321'; then false; fi
 passed "a task has its user, its CPU weight and its memory limit, and leaves no process"
 
@@ -29,7 +28,7 @@ as_user task list "$job" --json | grep -q '"preemptions": 1'
 eventually "grep -q 'frozen 0' $events"
 passed "an interactive job suspends a task, which then goes on"
 
-for unit in allot-agent allot-framework@batch allot-master allot-nats allot-agent; do
+for unit in allot-agent allot-framework@batch allot-master allot-nats; do
   systemctl restart "$unit"
   eventually "journalctl _SYSTEMD_INVOCATION_ID=\$(systemctl show -P InvocationID $unit) + \
     _PID=\$(systemctl show -P MainPID $unit) | grep -qE '\"started\"|Server is ready'"
@@ -44,7 +43,7 @@ job=$(as_user submit -- sh -c 'echo $$ > orphan; exec sleep 600')
 eventually "test -s orphan"
 kill -KILL "$(awk '{ print $4 }' "/proc/$(cat orphan)/stat")"
 eventually "! test -e /proc/$(cat orphan)"
-[[ $(as_user run --mem 20M -- sh -c 'cat /sys/fs/cgroup$(cut -d: -f3 /proc/self/cgroup)/memory.max') == 20971520 ]]
+is_limited as_user run --mem 32M -- sh -c "$GREEDY"
 passed "a dead executor leaves no task, and the next one has cgroups"
 
 ALLOT_DIR=/var/lib/allot-agent allot down
