@@ -1,17 +1,17 @@
 #!/usr/bin/env bash
 # Usage: test/deploy/in-vm.sh [CHECK...]
 # Boots Debian's kernel with cgroup v2, over a throwaway overlay of this machine's files, and runs the
-# checks in guest/: some before systemd starts, and the rest under it. The guest has no network, and is
-# emulated in software. Needs root, and the packages that .ci/run installs.
+# checks in guest/: some before systemd starts, and the rest under it. With no CHECK, it runs all but
+# `units`, which takes longer than the others together. The guest has no network, and is emulated in
+# software. Needs root, and the packages that .ci/run installs.
 set -euo pipefail
+(($#)) || set -- bare-shell container root-login user-login
 repo=$(cd "$(dirname "$0")/../.." && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
-unset ALLOT_CRIU
 
 node "$repo/scripts/build.mjs" "$repo/.cache/vm-dist" --no-types
-(cd "$repo" && npx tsx -e 'import { criuBinary } from "./test/support/criu.ts"; criuBinary();')
 package=$(apt-cache depends linux-image-amd64 | awk '/Depends/ { print $2 }')
 version=${package#linux-image-}
 kernel=$repo/.cache/$package
@@ -56,9 +56,13 @@ chmod +x initrd/init
 
 # These would walk the whole disk, or ask a question.
 masks=$(printf 'systemd.mask=%s.service ' systemd-tmpfiles-setup systemd-firstboot ldconfig)
+# The guest is some twenty times slower than a real machine. Told that its clock ticks at 20 GHz, it
+# counts time more slowly too, so that allot's own timeouts are not what fails.
+clock="tsc_early_khz=20000000 tsc=reliable clocksource=tsc"
+faster="quiet loglevel=1 mitigations=off nokaslr norandmaps systemd.show_status=0"
 timeout "${VM_TIMEOUT:-20m}" qemu-system-x86_64 -accel tcg -cpu Nehalem -smp 2 -m 3G -nic none \
   -nographic -no-reboot -kernel "$kernel/boot/vmlinuz-$version" -initrd initrd.cpio \
   -virtfs local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap \
-  -append "console=ttyS0 quiet loglevel=1 panic=-1 mitigations=off nokaslr norandmaps systemd.show_status=0 $masks systemd.unit=check.service" \
+  -append "console=ttyS0 panic=-1 $clock $faster $masks systemd.unit=check.service" \
   </dev/null | tee output
 grep -q '^ALL PASSED' output

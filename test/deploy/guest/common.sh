@@ -1,8 +1,8 @@
 set -eEuo pipefail
 export PATH=/usr/local/bin:/usr/sbin:/usr/bin
 trap 'echo "FAILED: ${BASH_SOURCE##*/}:$LINENO: $BASH_COMMAND"; tail -n 8 "${ALLOT_DIR:-}"/logs/*' ERR
-eventually() { timeout 300 bash -c "until $1; do sleep 1; done"; }
-passed() { echo "passed at $SECONDS s: $1"; }
+eventually() { timeout 120 bash -c "until $1; do sleep 0.2; done"; }
+passed() { echo "passed: $1"; }
 cgroup_of() { echo "/sys/fs/cgroup$(cut -d: -f3 "/proc/$1/cgroup")"; }
 
 # A script for a task: it prints the limit that the kernel holds it to, and then passes it.

@@ -1,4 +1,4 @@
-# Usage: main.sh as-init|with-systemd [CHECK...]
+# Usage: main.sh as-init|with-systemd CHECK...
 # Runs inside the machine that in-vm.sh boots, and nowhere else: it adds users and installs units.
 set -euo pipefail
 export PATH=/usr/local/bin:/usr/sbin:/usr/bin HOME=/root GUEST=/opt/allot/test/deploy/guest
@@ -9,11 +9,13 @@ grep -q systemd.unit=check.service /proc/cmdline
 
 # check NAME [COMMAND...]: runs NAME.sh, behind the command if there is one.
 check() {
-  local name=$1 started=$SECONDS && shift
-  [[ $chosen == "  " || $chosen == *" $name "* ]] || return 0
-  "$@" bash "$GUEST/$name.sh" </dev/null || echo "$name" >>/failed
-  echo "$name took $((SECONDS - started)) s"
+  local name=$1 && shift
+  [[ $chosen == *" $name "* ]] || return 0
+  # With no terminal, allot draws no progress.
+  "$@" bash "$GUEST/$name.sh" </dev/null 2>&1 | cat || echo "$name" >>/failed
 }
+
+for name in "$@"; do [[ -e ${0%/*}/$name.sh ]] || echo "$name" >>/failed; done
 
 if [[ $stage == as-init ]]; then
   mount -t sysfs sysfs /sys && mount -t cgroup2 cgroup2 /sys/fs/cgroup
@@ -25,14 +27,15 @@ if [[ $stage == as-init ]]; then
   check bare-shell &
   check container &
   wait
+  mkdir -p /etc/systemd/system/user@.service.d
+  printf '[Service]\nDelegate=\nDelegate=memory pids\n' >/etc/systemd/system/user@.service.d/no-cpu.conf
+  printf '[Login]\nUserStopDelaySec=0\n' >/etc/systemd/logind.conf
   exec /lib/systemd/systemd
 fi
 
-mkdir -p /etc/systemd/system/user@.service.d
-printf '[Service]\nDelegate=\nDelegate=memory pids\n' >/etc/systemd/system/user@.service.d/no-cpu.conf
 useradd --create-home ann
 check units &
-check root-login runuser -l root -c 'exec "$0" "$@"' --
+check root-login runuser -l root -c 'exec "$0" "$@"' -- &
 check user-login
 wait
 [[ ! -e /failed ]] && echo ALL PASSED

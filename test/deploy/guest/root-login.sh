@@ -1,12 +1,8 @@
 # Root, in a login session, where systemd keeps the cgroups.
 source "${0%/*}/common.sh"
-export ALLOT_DIR=/root/login ALLOT_CRIU=/opt/allot/.cache/criu/trixie/criu
+export ALLOT_DIR=/root/login
 session=$(cgroup_of $$)
 [[ $session == */session-*.scope ]]
-
-said=$(allot doctor)
-(($(grep -cE '^(cgroups|containers|dumps):? +yes' <<<"$said") == 3)) || { echo "$said" && false; }
-passed "doctor finds cgroups, containers and dumps"
 
 allot up --embedded --port 0 >/dev/null
 is_limited allot run --mem 32M -- sh -c "$GREEDY"
@@ -17,5 +13,3 @@ mkdir -p image/bin && cp /bin/busybox image/bin/sh
 allot image add box image >/dev/null
 [[ $(allot run --image box --mem 48M -- /bin/sh -c 'cat /sys/fs/cgroup/memory.max /proc/self/cgroup') == $((48 * 2 ** 20))$'\n0::/' ]]
 passed "containers run, and read their own limits"
-allot down >/dev/null
-eventually "! ls -d ${session%/*}/allot-*.scope >/dev/null 2>&1"

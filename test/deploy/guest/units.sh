@@ -1,6 +1,8 @@
 # The units of deploy/systemd, installed as the manual says.
 source "${0%/*}/common.sh"
 cd /opt/allot
+mkdir /etc/systemd/system/allot-agent.service.d
+printf '[Service]\nRestartSec=0\n' >/etc/systemd/system/allot-agent.service.d/soon.conf
 
 allot init /root/lab --host localhost >/dev/null
 mv /root/lab/localhost /var/lib/allot
@@ -28,7 +30,7 @@ as_user task list "$job" --json | grep -q '"preemptions": 1'
 eventually "grep -q 'frozen 0' $events"
 passed "an interactive job suspends a task, which then goes on"
 
-for unit in allot-agent allot-framework@batch allot-master allot-nats; do
+for unit in allot-agent allot-framework@batch allot-master allot-nats allot-agent; do
   systemctl restart "$unit"
   eventually "journalctl _SYSTEMD_INVOCATION_ID=\$(systemctl show -P InvocationID $unit) + \
     _PID=\$(systemctl show -P MainPID $unit) | grep -qE '\"started\"|Server is ready'"

@@ -1,7 +1,6 @@
 # An ordinary user, whose systemd has no cpu controller to give.
 source "${0%/*}/common.sh"
 export ALLOT_DIR=/home/ann/state
-systemctl daemon-reload
 as_ann() { runuser -u ann -- "$@"; }
 manager=user@$(id -u ann).service
 
