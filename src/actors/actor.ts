@@ -74,6 +74,8 @@ export type Input =
   | ({ readonly type: "ready" | "dumpFailed" } & TaskRef)
   /** Answers `storeCheckpoint`. Null if it could not be stored whole. */
   | ({ readonly type: "checkpointStored"; readonly name: string | null } & TaskRef)
+  /** Answers `probe`, with what keeps the machine from starting tasks, if anything does. */
+  | { readonly type: "probed"; readonly problem: string | null }
   /** To an agent, whenever they change. */
   | { readonly type: "load"; readonly load: Load }
   | { readonly type: "images"; readonly digests: readonly string[] }
@@ -132,6 +134,8 @@ export type HostEffect =
   /** Follows `gone` at once, for a task that exited as CHECKPOINTED when asked to. */
   | ({ readonly type: "storeCheckpoint" } & TaskRef)
   | ({ readonly type: "readdress"; readonly addresses: Addresses } & TaskRef)
+  /** From an executor: find out whether this machine can start tasks. */
+  | { readonly type: "probe" }
   /** The slot's last task is gone, and no other will follow. */
   | { readonly type: "releaseSlot"; readonly slot: string }
   /** From an agent as it starts: watch the executor of an earlier run, or say that it is gone. */

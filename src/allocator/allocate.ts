@@ -17,7 +17,7 @@ import {
 } from "../protocol/resources.ts";
 import type { Slot } from "../protocol/slot.ts";
 import { slotChange } from "../statecharts/slot.ts";
-import { serveClaims, timeStarvation } from "./claims.ts";
+import { committed, serveClaims, timeStarvation } from "./claims.ts";
 import { lacksRoomForParts, sitesFor } from "./fits.ts";
 import { changeSlot, countTurn, unitOf } from "./grants.ts";
 import { holdFor, lendPastHolds, moveHold, overtakenRank } from "./holds.ts";
@@ -201,11 +201,7 @@ function isCapped(pass: Pass, queued: QueuedDemand, wanted: Resources): boolean 
   const { role } = queued.share;
   const capped = pass.capped.get(role) ?? NONE;
   if (overlaps(wanted, capped)) return true;
-  let claimed = role.used;
-  for (const [{ share, demand }, tasks] of pass.provided) {
-    if (share.role === role) claimed = add(claimed, demand.resources, tasks);
-  }
-  const over = pastLimit(role, wanted, claimed);
+  const over = pastLimit(role, wanted, committed(pass, role));
   if (isNone(over)) return false;
   const couldRun =
     isNone(pastLimit(role, wanted, role.permanent)) && sitesFor(pass.state, queued) !== null;
@@ -226,7 +222,7 @@ function resumeOne(pass: Pass, { role, suspended }: RoleTurn): boolean {
       needs.set(node, add(needs.get(node) ?? NONE, cpus));
       all = add(all, cpus);
     }
-    const over = pastLimit(role, all);
+    const over = pastLimit(role, all, committed(pass, role));
     if (!isNone(over)) {
       pass.capped.set(role, add(pass.capped.get(role) ?? NONE, over));
       continue;

@@ -1,6 +1,8 @@
 /** For a framework that places a gang itself: more agents than it needs, to choose from. */
+
 import { MAX_CHOICES, type Offer } from "../protocol/demand.ts";
 import { dominantShare, type Resources } from "../protocol/resources.ts";
+import { isAvoiding } from "./avoid.ts";
 import { matches, visitOpen } from "./fits.ts";
 import { costTo } from "./holds.ts";
 import { imageLabel } from "./nodes.ts";
@@ -41,10 +43,11 @@ export function widen(pass: Pass, queued: QueuedDemand, needed: readonly Placeme
 /** What a framework is told of resources on a node, whether they are offered or only planned. */
 export function describeOffer(
   state: Allocator,
-  { demand }: QueuedDemand,
+  queued: QueuedDemand,
   node: Node,
   resources: Resources,
 ): Omit<Offer, "id"> {
+  const { demand } = queued;
   const offer = {
     demand: demand.id,
     agent: node.name,
@@ -53,6 +56,7 @@ export function describeOffer(
     attributes: node.attributes,
     resources,
     load: node.load,
+    isLastResort: (demand.avoid && !isAvoiding(queued)) || undefined,
   };
   if (!demand.choice) return offer;
   return {

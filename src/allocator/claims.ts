@@ -3,6 +3,7 @@
 import {
   add,
   dominantShare,
+  excess,
   fits,
   isNone,
   NONE,
@@ -87,7 +88,7 @@ function claimFor(pass: Pass, role: Role, ground: Ground): void {
 }
 
 /** What the role will use once its claims so far are met. */
-function committed(pass: Pass, role: Role): Resources {
+export function committed(pass: Pass, role: Role): Resources {
   let used = role.used;
   for (const [queued, tasks] of pass.provided) {
     if (queued.share.role === role) used = add(used, queued.demand.resources, tasks);
@@ -108,18 +109,21 @@ function isEntitled(
   if (queued.demand.openEnded || !isNone(pastLimit(role, more, used))) return false;
   if (role.settings.limit && !state.isRecovered) return false;
   switch (ground) {
-    case "interactive": {
-      let all = add(state.interactiveUsed, more);
-      for (const [{ demand }, count] of pass.provided) {
-        if (demand.interactive) all = add(all, demand.resources, count);
-      }
-      return dominantShare(all, state.total) <= state.settings.interactiveShare;
-    }
+    case "interactive":
+      return isWithinInteractiveShare(pass, more);
     case "guarantee":
       return isGuaranteed(role, more, add(used, more));
     case "fair-share":
       return dominantShare(add(used, more), state.total) <= fairShareOf(pass, role) + 1e-9;
   }
+}
+
+function isWithinInteractiveShare({ state, provided }: Pass, more: Resources): boolean {
+  let all = add(state.interactiveUsed, more);
+  for (const [{ demand }, count] of provided) {
+    if (demand.interactive) all = add(all, demand.resources, count);
+  }
+  return dominantShare(all, state.total) <= state.settings.interactiveShare;
 }
 
 /** How many more of its tasks have a claim on this ground: for a gang, all or none. */
@@ -149,12 +153,12 @@ function claim(pass: Pass, queued: QueuedDemand, ground: Ground): boolean {
   }
   if (tasks < 0) return false;
   if (tasks === 0) {
-    if (ground === "interactive") capBatchWork(pass, queued);
+    if (ground === "interactive") claimFromOwnRole(pass, queued);
     return waitingTasks(queued) === (pass.provided.get(queued) ?? 0);
   }
   // A framework that declines what was cleared for it would otherwise go on clearing.
   const plan = queued.refusals?.size ? undefined : planPreemption(pass, queued, ground, tasks);
-  const planned = [...(plan?.tasks.values() ?? [])].reduce((sum, count) => sum + count, 0);
+  const planned = plannedTasks(plan);
   if (plan !== undefined && planned >= width) carryOut(pass, queued, plan);
   if (planned < tasks) holdFor(pass, queued, sites);
   return planned === tasks;
@@ -172,15 +176,40 @@ function lendAll(pass: Pass, queued: QueuedDemand, tasks: number): number {
   return tasks;
 }
 
-/** An interactive job at its role's limit is next in line for it. */
-function capBatchWork(pass: Pass, queued: QueuedDemand): void {
+/** For an interactive job at its role's limit: the role's batch work that could make way for it. */
+export function planWithinLimit(pass: Pass, queued: QueuedDemand): Preemption | undefined {
   const { role } = queued.share;
   const wanted = wantedBy(queued);
-  if (waitingTasks(queued) === 0 || !isNone(pastLimit(role, wanted, role.permanent))) return;
+  const used = committed(pass, role);
+  if (isNone(pastLimit(role, wanted, used)) || queued.refusals?.size) return undefined;
+  if (!pass.state.isRecovered || !isWithinInteractiveShare(pass, wanted)) return undefined;
+  const over = pastLimit(role, wanted, excess(used, role.leaving));
+  const plan = planPreemption(pass, queued, "interactive", widthOf(queued), over);
+  return plannedTasks(plan) >= widthOf(queued) ? plan : undefined;
+}
+
+function plannedTasks(plan: Preemption | undefined): number {
+  return [...(plan?.tasks.values() ?? [])].reduce((sum, count) => sum + count, 0);
+}
+
+/** If nothing can make way, it is next in line for the limit. */
+function claimFromOwnRole(pass: Pass, queued: QueuedDemand): void {
+  const { role } = queued.share;
+  const wanted = wantedBy(queued);
+  if (waitingTasks(queued) <= (pass.provided.get(queued) ?? 0)) return;
+  const plan = planWithinLimit(pass, queued);
+  if (plan !== undefined) return carryOut(pass, queued, plan, true);
+  if (!isNone(pastLimit(role, wanted, role.permanent))) return;
   pass.capped.set(role, add(pass.capped.get(role) ?? NONE, pastLimit(role, wanted)));
 }
 
-function carryOut(pass: Pass, queued: QueuedDemand, { victims, tasks }: Preemption): void {
+/** `isAtLimit`: whatever room there is, it starts only in a later pass, once its role has less. */
+function carryOut(
+  pass: Pass,
+  queued: QueuedDemand,
+  { victims, tasks }: Preemption,
+  isAtLimit = false,
+): void {
   const { state, nowMs, decisions } = pass;
   for (const [grant, way] of victims) {
     const { slot } = grant;
@@ -201,7 +230,7 @@ function carryOut(pass: Pass, queued: QueuedDemand, { victims, tasks }: Preempti
   let ready = placements.filter(({ node, resources }) =>
     fits(resources, roomOn(pass, node, durationMs)),
   );
-  if (queued.demand.gang && ready.length < placements.length) ready = [];
+  if (isAtLimit || (queued.demand.gang && ready.length < placements.length)) ready = [];
   if (ready.length > 0) lend(pass, queued, ready);
   for (const placement of placements.filter((one) => !ready.includes(one))) {
     earmark(pass, { queued, node: placement.node, resources: placement.resources });

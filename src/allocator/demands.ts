@@ -5,6 +5,7 @@ import { reaches } from "../protocol/capabilities.ts";
 import { ensure, insertSorted, removeSorted } from "../protocol/collections.ts";
 import { type Demand, demandSchema, featureLabel } from "../protocol/demand.ts";
 import type { Constraints } from "../protocol/job-spec.ts";
+import { avoidance } from "./avoid.ts";
 import { fitFor } from "./fits.ts";
 import { capabilityLabel, imageLabel } from "./nodes.ts";
 import { byPriority, placeOf } from "./order.ts";
@@ -61,9 +62,24 @@ export function makeQueued(
   demand: Demand,
   submittedMs: number,
 ): QueuedDemand {
+  const queued = queuedWithin(state, share, demand, submittedMs);
+  const elsewhere = avoidance(state, queued);
+  if (elsewhere === undefined) return queued;
+  const narrowed = queuedWithin(state, share, demand, submittedMs, elsewhere);
+  return { ...narrowed, eraMs: queued.eraMs, deadlineMs: queued.deadlineMs };
+}
+
+function queuedWithin(
+  state: Allocator,
+  share: Share,
+  demand: Demand,
+  submittedMs: number,
+  bounds?: Constraints,
+): QueuedDemand {
   const { resources, prefer = {}, image } = demand;
   const require: Constraints = {
     ...demand.require,
+    ...bounds,
     ...(image && { [featureLabel("containers")]: ["true"] }),
   };
   for (const name of adapt(demandSchema, demand, []).missing) {

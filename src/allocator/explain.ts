@@ -5,7 +5,7 @@ import { MAX_PAGE } from "../protocol/requests.ts";
 import { add, describe, dominantShare, isNone, NONE, times } from "../protocol/resources.ts";
 import type { Explanation, Reason } from "../protocol/views.ts";
 import { describeOffer, widen } from "./choice.ts";
-import { entitledTasks, reclaimAtMs } from "./claims.ts";
+import { entitledTasks, planWithinLimit, reclaimAtMs } from "./claims.ts";
 import { findDemand, isWaiting, makeQueued } from "./demands.ts";
 import { sitesFor } from "./fits.ts";
 import { forecastStartMs } from "./forecast.ts";
@@ -128,9 +128,11 @@ function explainDemand(pass: Pass, queued: QueuedDemand, taken: Placement[]): Ex
   let preempts: string[] = [];
   let startMs = placements.length > 0 ? nowMs : (obstacle?.untilMs ?? null);
 
-  const ground = groundOf(pass, queued);
-  if (ground !== undefined && obstacle === undefined && placements.length < allowed) {
-    const plan = planPreemption(pass, queued, ground, entitledTasks(pass, queued, ground));
+  const ownWork = queued.demand.interactive ? planWithinLimit(pass, queued) : undefined;
+  const ground = ownWork ? "interactive" : groundOf(pass, queued);
+  if (ground !== undefined && obstacle === undefined && (ownWork || placements.length < allowed)) {
+    const plan =
+      ownWork ?? planPreemption(pass, queued, ground, entitledTasks(pass, queued, ground));
     const names = [...plan.tasks].flatMap(([node, tasks]) => Array<string>(tasks).fill(node.name));
     if (names.length > placements.length && names.length >= widthOf(queued)) {
       const leaving = [...plan.tasks.keys()].flatMap(({ grants }) =>

@@ -35,10 +35,14 @@ export function fitFor(state: Allocator, resources: Resources, require: Constrai
   return fit;
 }
 
+/** A constraint whose name starts so is met by the nodes whose label has none of its values. */
+export const NOT = "!";
+
 export function matches({ labels }: Node, require: Constraints): boolean {
   for (const name in require) {
-    const value = labels[name];
-    if (value === undefined || !require[name]?.includes(value)) return false;
+    const isNegated = name[0] === NOT;
+    const value = labels[isNegated ? name.slice(NOT.length) : name];
+    if ((value !== undefined && require[name]?.includes(value)) === isNegated) return false;
   }
   return true;
 }
@@ -71,7 +75,10 @@ export function tasksIn(queued: QueuedDemand, room: Resources): number {
 
 /** How many of its tasks the node could take, were it empty. */
 export function capacityFor(queued: QueuedDemand, node: Node, fit = queued.fit): number {
-  if (!node.isUsable || !matches(node, fit.require)) return 0;
+  return node.isUsable && matches(node, fit.require) ? capacityOnceUsable(queued, node) : 0;
+}
+
+export function capacityOnceUsable(queued: QueuedDemand, node: Node): number {
   return tasksIn(queued, ceilingFor(node, queued.demand.takesLanes ? 0 : durationOf(queued)));
 }
 

@@ -49,6 +49,7 @@ export function addNode(state: Allocator, id: string, info: AgentInfo, can: Stat
     free: info.resources,
     leaving: NONE,
     isUsable: false,
+    problem: null,
     row: -1,
   };
   state.nodes.set(id, node);

@@ -1,4 +1,5 @@
 /** Ports belong to hosts, and several agents may share a host. So the master hands them out. */
+import { ASSIGNED_PORTS, FIRST_PORT } from "../protocol/demand.ts";
 import { capacityFor } from "./fits.ts";
 import {
   type Allocator,
@@ -8,10 +9,6 @@ import {
   type QueuedDemand,
   widthOf,
 } from "./state.ts";
-
-/** Below the ports that the kernel hands out by itself. */
-const FIRST_PORT = 20_000;
-export const ASSIGNED_PORTS = 12_000;
 
 export function isPortTaken(state: Allocator, { host }: Node, port: number): boolean {
   return state.ports.has(`${host} ${port}`);

@@ -1,8 +1,11 @@
 /** Puts the agents' side of a wait into words. */
+
 import { OWN_CAPABILITIES, tooOldTo } from "../protocol/capabilities.ts";
+import { append } from "../protocol/collections.ts";
 import { featureLabel } from "../protocol/demand.ts";
 import { describe, describeAmount, excess, fits, isNone, NONE } from "../protocol/resources.ts";
 import type { Reason } from "../protocol/views.ts";
+import { avoids, isAvoiding } from "./avoid.ts";
 import { capacityFor, matches, sitesFor } from "./fits.ts";
 import { capabilityLabel } from "./nodes.ts";
 import type { Holding, Pass } from "./pass.ts";
@@ -76,18 +79,32 @@ function describeAge({ fit, demand }: QueuedDemand, node: Node): string | undefi
     : `running an executor ${tooOldTo(lacked)} (drain the agent, stop it with SIGUSR2, and start it)`;
 }
 
-const AWAY = "draining or unreachable";
-const ON_HOLD = "on hold until `allot token release`";
+function whyUnusable({ isOnHold, problem }: Node): string {
+  if (isOnHold) return "on hold until `allot token release`";
+  return problem === null ? "draining or unreachable" : "unhealthy";
+}
+
+/** In brackets, or empty. */
+function describeAbsent({ nodes }: Allocator): string {
+  const absent = new Map<string, Node[]>();
+  for (const node of nodes.values()) if (!node.isUsable) append(absent, whyUnusable(node), node);
+  const notes = [...absent].map(([why, [first, ...more]]) => {
+    const example = first?.problem ? `, ${first.name} because ${first.problem}` : "";
+    return `${agents(1 + more.length)} ${why}${example}`;
+  });
+  return notes.length === 0 ? "" : ` (${notes.join("; ")})`;
+}
 
 function describeMismatch(state: Allocator, queued: QueuedDemand): Reason {
   const { resources, maxPerAgent } = queued.demand;
   const { require } = queued.fit;
   const usable = [...state.nodes.values()].filter((node) => node.isUsable);
-  const held = [...state.nodes.values()].filter((node) => node.isOnHold).length;
-  const away = state.nodes.size - usable.length - held;
-  const notes = [away && `${agents(away)} ${AWAY}`, held && `${agents(held)} ${ON_HOLD}`];
-  const note = away + held === 0 ? "" : ` (${notes.filter(Boolean).join("; ")})`;
+  const note = describeAbsent(state);
   if (usable.length === 0) return { code: "no-agents", message: `no agent is available${note}` };
+  if (isAvoiding(queued)) {
+    const message = `too few agents are available besides those where it has failed${note}`;
+    return { code: "no-agents", message };
+  }
 
   const old = usable.filter((node) => describeAge(queued, node) !== undefined);
   if (old[0] !== undefined) {
@@ -179,7 +196,8 @@ export function countAgents(pass: Pass, queued: QueuedDemand): Reason[] {
   const holdings = new Set<Holding>();
   let room = 0;
   const verdictOn = (node: Node): string => {
-    if (!node.isUsable) return node.isOnHold ? ON_HOLD : AWAY;
+    if (!node.isUsable) return whyUnusable(node);
+    if (avoids(queued, node)) return "avoided, as it has failed there";
     if (queued.demand.image && !(featureLabel("containers") in node.labels))
       return "without a container runtime";
     if (!matches(node, queued.fit.require))

@@ -35,6 +35,8 @@ export interface Node {
   /** Of `used`, what tasks that were told to make way will give back. */
   leaving: Resources;
   isUsable: boolean;
+  /** Why its agent is unhealthy, if it is. */
+  problem: string | null;
   /** Why it is not usable, for those who ask. */
   isOnHold?: boolean;
   /** In `Allocator.freed`; -1 for none. */

@@ -45,6 +45,8 @@ interface Search extends Preemption {
   readonly ground: Ground;
   /** What each role loses to the victims chosen so far. */
   readonly losses: Map<Role, Resources>;
+  /** The claimant's role must get under its limit, which its guarantee is no shield against. */
+  readonly isAtLimit: boolean;
   /** Nodes still worth a look, and those not yet looked at. */
   readonly nodes: Node[];
   unseen: Iterator<Node, void> | null;
@@ -62,12 +64,16 @@ interface Victim {
   readonly rank: readonly number[];
 }
 
-/** Room for up to `tasks` tasks, once those leaving and these victims have made way. */
+/**
+ * Room for up to `tasks` tasks, once those leaving and these victims have made way. `over` is what
+ * the claimant's own role must give up first, to stay within its limit.
+ */
 export function planPreemption(
   pass: Pass,
   queued: QueuedDemand,
   ground: Ground,
   tasks: number,
+  over: Resources = NONE,
 ): Preemption {
   const search: Search = {
     pass,
@@ -76,9 +82,13 @@ export function planPreemption(
     victims: new Map(),
     tasks: new Map(),
     losses: new Map(),
+    isAtLimit: !isNone(over),
     nodes: [],
     unseen: null,
   };
+  const own = ownVictims(search, over);
+  if (own === undefined) return search;
+  condemn(search, own);
   const fill = (node: Node): boolean => {
     while (tasks > 0 && isNone(missingOn(search, node) ?? queued.demand.resources)) {
       search.tasks.set(node, (search.tasks.get(node) ?? 0) + 1);
@@ -86,16 +96,14 @@ export function planPreemption(
     }
     return tasks === 0;
   };
+  for (const { grants } of own) for (const { node } of grants) fill(node);
   visitOpen(pass.state, queued.fit, fill);
   for (const node of pass.state.nodesWithLeavers) fill(node);
   while (tasks > 0 && pass.state.isRecovered) {
     const victims = bestVictims(search);
     if (victims === undefined) break;
     const before = tasks;
-    for (const { grants, role, way, loses } of victims) {
-      for (const grant of grants) search.victims.set(grant, way);
-      search.losses.set(role, add(search.losses.get(role) ?? NONE, loses));
-    }
+    condemn(search, victims);
     for (const { grants } of victims) for (const { node } of grants) fill(node);
     if (tasks < before) continue;
     // What they free was promised to another claimant already, so they are spared.
@@ -103,6 +111,34 @@ export function planPreemption(
     break;
   }
   return search;
+}
+
+function condemn(search: Search, victims: readonly Victim[]): void {
+  for (const { grants, role, way, loses } of victims) {
+    for (const grant of grants) search.victims.set(grant, way);
+    search.losses.set(role, add(search.losses.get(role) ?? NONE, loses));
+  }
+}
+
+/** Work of the claimant's own role that frees `over`, wherever it runs. */
+function ownVictims(search: Search, over: Resources): Victim[] | undefined {
+  if (isNone(over)) return [];
+  const { role } = search.queued.share;
+  const nodes = new Set<Node>();
+  for (const share of role.shares.values())
+    for (const { node } of share.grants.values()) nodes.add(node);
+  return freeBy(search, over, (mustGo, taken) => {
+    const found: Victim[] = [];
+    for (const node of nodes) {
+      const own = candidates(search, node, mustGo, [...taken, ...found]).filter(
+        (victim) => victim.role === role,
+      );
+      for (const victim of own) found.push({ ...victim, frees: victim.loses });
+      const frees = found.reduce((sum, { loses }) => add(sum, loses), NONE);
+      if (found.length >= MAX_CHOICES && fits(over, frees)) break;
+    }
+    return found.sort((a, b) => byRank(a.rank, b.rank));
+  });
 }
 
 function heldAfter(grant: Grant, way: Way | undefined): Resources {
@@ -181,6 +217,7 @@ function mayLose(search: Search, role: Role, part: Resources, lost: Resources): 
   const { pass, queued, ground } = search;
   const used = excess(role.used, add(add(role.leaving, lost), search.losses.get(role) ?? NONE));
   if (isNone(used)) return false;
+  if (search.isAtLimit && role === queued.share.role) return true;
   // Tasks that hold nothing guaranteed are fair game, so only a real part can be protected.
   if (part !== role.used && isGuaranteed(role, part, used)) return false;
   if (ground === "interactive") return true;
@@ -190,12 +227,20 @@ function mayLose(search: Search, role: Role, part: Resources, lost: Resources): 
   return dominantShare(used, pass.state.total) > fairShareOf(pass, role) + 1e-9;
 }
 
-/** Memory and devices need a task gone. The CPUs still missing then are taken the gentlest way. */
 function victimsOn(search: Search, node: Node, missing: Resources): Victim[] | undefined {
-  const gone = cover(search, candidates(search, node, true, []), keptWhileSuspended(missing), []);
+  return freeBy(search, missing, (mustGo, taken) => candidates(search, node, mustGo, taken));
+}
+
+/** Memory and devices need a task gone. The CPUs still missing then are taken the gentlest way. */
+function freeBy(
+  search: Search,
+  missing: Resources,
+  among: (mustGo: boolean, taken: Victim[]) => Victim[],
+): Victim[] | undefined {
+  const gone = cover(search, among(true, []), keptWhileSuspended(missing), []);
   if (gone === undefined) return undefined;
   const rest = gone.reduce((left, { frees }) => excess(left, frees), missing);
-  const more = cover(search, candidates(search, node, false, gone), rest, gone);
+  const more = cover(search, among(false, gone), rest, gone);
   return more && [...gone, ...more];
 }
 

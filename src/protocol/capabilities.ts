@@ -18,6 +18,7 @@ export const CAPABILITIES = {
   "job-holds": { does: "put jobs on hold", upTo: "scheduler" },
   "token-holds": { does: "keep tokens on hold", upTo: "master" },
   permits: { does: "freeze its tasks when it is cut off", upTo: "executor" },
+  health: { does: "move tasks off an agent that cannot start them", upTo: "executor" },
 } as const satisfies Record<string, { does: string; upTo: Peer }>;
 
 export type Capability = keyof typeof CAPABILITIES;

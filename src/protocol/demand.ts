@@ -1,6 +1,6 @@
 import * as z from "zod";
 import { loadSchema, MAX_APP_INSTANCES } from "./applications.ts";
-import { marked } from "./capabilities.ts";
+import { extra, marked } from "./capabilities.ts";
 import { constraintsSchema } from "./job-spec.ts";
 import { isNone, resourcesSchema } from "./resources.ts";
 
@@ -9,6 +9,15 @@ export const nameSchema = z
   .regex(/^[^\s\p{C}]{1,128}$/u, "must be 1 to 128 characters, with no space or control character");
 
 export const MAX_CHOICES = 64;
+export const MAX_AVOIDED = 1024;
+
+/** The ports that the master assigns: below those that the kernel hands out by itself. */
+export const FIRST_PORT = 20_000;
+export const ASSIGNED_PORTS = 12_000;
+
+export function isAssignedPort(port: number): boolean {
+  return port >= FIRST_PORT && port < FIRST_PORT + ASSIGNED_PORTS;
+}
 
 /** A constraint that only agents with that feature meet. */
 export function featureLabel(feature: "containers" | "dumps"): string {
@@ -51,6 +60,8 @@ export const demandSchema = z.object({
   expectedMs: z.number().positive().optional(),
   require: constraintsSchema.optional(),
   prefer: constraintsSchema.optional(),
+  /** Names of agents that it keeps off, unless no others could hold it, even once they are free. */
+  avoid: extra("health", z.array(z.string()).max(MAX_AVOIDED).optional()),
   /** All `count` tasks are offered at once, or none is. */
   gang: z.boolean().optional(),
   maxPerAgent: z.int().positive().optional(),
@@ -104,6 +115,8 @@ export const offerSchema = z.object({
   /** With a choice: all that the agent has, and whether it has the demand's image. */
   total: resourcesSchema.optional(),
   hasImage: z.boolean().optional(),
+  /** The demand would avoid some agents, but it has nowhere else to go. */
+  isLastResort: extra("health", z.boolean().optional()),
   /** Further tasks may queue in its slots. */
   mayQueue: z.boolean().optional(),
 });

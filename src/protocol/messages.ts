@@ -131,6 +131,8 @@ const orders = [
   message("save", { framework: z.string(), tasks }),
   message("readdress", { framework: z.string(), task: taskIdSchema, addresses: addressesSchema }),
   message("acknowledge", { framework: z.string(), tasks }),
+  /** An operator says that it is healthy again. */
+  extra("health", message("resumed", {})),
   problem,
 ] as const;
 
@@ -167,6 +169,8 @@ const reports = [
   message("closed", { slots: z.array(z.string()) }),
   /** Its task could not be dumped, and runs on. */
   message("stays", { slot: z.string() }),
+  /** What keeps its machine from starting tasks. Each session begins with nothing. */
+  extra("health", message("health", { problem: z.string().nullable() })),
   problem,
 ] as const;
 

@@ -23,6 +23,8 @@ export interface ProcessSpec extends TaskRef {
   readonly resources: Resources;
   /** Positions among the agent's GPUs. */
   readonly gpus: readonly number[];
+  /** Those of its slot. */
+  readonly ports?: readonly number[] | undefined;
   /** Without one, the sandbox. */
   readonly cwd?: string | undefined;
   /** Relative to the working directory. Without one, the agent keeps the output. */
@@ -62,21 +64,33 @@ export interface UnpackedImage {
 /** How a task says that it has saved its checkpoint, and how a dumped one is reported. */
 export const CHECKPOINTED = 75;
 
+/** Why a task did not start on one agent. On another, it might. */
+const FAILED_STARTS = [
+  "not-found",
+  "not-executable",
+  "no-cwd",
+  "no-output",
+  "no-user",
+  "no-image",
+  "no-checkpoint",
+  "port-in-use",
+  /** Out of descriptors, processes or memory, if only for a moment. */
+  "agent-overloaded",
+  "spawn-failed",
+] as const;
+
+export function isFailedStart(reason: string | undefined): boolean {
+  return FAILED_STARTS.some((one) => one === reason);
+}
+
 export interface ProcessExit {
   /** `unknown`: the status could not be collected. */
   readonly reason:
     | "exit"
     | "signal"
-    | "not-found"
-    | "not-executable"
-    | "no-cwd"
-    | "no-output"
-    | "no-user"
-    | "no-image"
-    | "no-checkpoint"
+    | (typeof FAILED_STARTS)[number]
     | "client-gone"
     | "out-of-memory"
-    | "spawn-failed"
     | "unknown";
   /** 128 + N after signal N; 127 when not found; 126 when not executable. */
   readonly exitCode?: number | undefined;

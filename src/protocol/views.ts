@@ -51,6 +51,7 @@ const jobFields = {
   state: z.enum(JOB_STATES),
   /** Why it was cancelled, if it was. */
   reason: text.nullable(),
+  failedDependency: text.optional().describe("The job for whose sake it was cancelled"),
   onHold: z.boolean().optional().describe("True while it starts no task, until it is released"),
   priority: z.int(),
   submittedAt: time,
@@ -206,8 +207,9 @@ export const agentSchema = z.object({
   /** Made once, and kept in its folder. */
   id: text,
   name: text,
-  /** `active`, `on-hold`, `draining`, `drained`, `unreachable` or `lost`. */
+  /** `active`, `unhealthy`, `on-hold`, `draining`, `drained`, `unreachable` or `lost`. */
   state: text,
+  reason: text.optional().describe("Why it cannot start tasks, if it cannot"),
   host: text,
   isolation: z.enum(["cgroup-v2", "cgroup-v1", "process-group"]),
   ifCutOff: z

@@ -1,5 +1,10 @@
 import type { Actor, HostEffect } from "../actors/actor.ts";
-import { CHECKPOINTED, type ProcessSpec, type TaskRef } from "../protocol/process.ts";
+import {
+  CHECKPOINTED,
+  type ProcessExit,
+  type ProcessSpec,
+  type TaskRef,
+} from "../protocol/process.ts";
 import type { Resources } from "../protocol/resources.ts";
 import type { Conduct } from "./conduct.ts";
 import type { Run } from "./events.ts";
@@ -36,6 +41,10 @@ function keyOf({ framework, task }: TaskRef): string {
 export class Machine {
   readonly name: string;
   readonly resources: Resources;
+  /** While it is set, nothing starts here, and the probe gives this as the reason. */
+  problem: string | null = null;
+  /** For tasks that cannot start here, though others can: how each ends. */
+  refuses: (process: ProcessSpec) => ProcessExit | undefined = () => undefined;
   readonly #world: World;
   readonly #options: MachineOptions;
   /** The work left in checkpoints that are saved, and not yet stored. */
@@ -95,6 +104,9 @@ export class Machine {
       case "storeCheckpoint":
         this.#storeCheckpoint(effect, from);
         break;
+      case "probe":
+        from.deliver({ type: "probed", problem: this.problem });
+        break;
       case "releaseSlot":
         this.#releaseSlot(effect.slot);
         break;
@@ -110,6 +122,16 @@ export class Machine {
   #spawn(process: ProcessSpec, executor: Shell): void {
     const key = keyOf(process);
     if (this.#tasks.has(key)) throw new Error(`${executor.name} started ${process.task} twice`);
+    const exit: ProcessExit | undefined =
+      this.problem === null
+        ? this.refuses(process)
+        : { reason: "spawn-failed", message: this.problem };
+    if (exit !== undefined) {
+      const ref = { framework: process.framework, task: process.task };
+      executor.deliver({ type: "exited", ...ref, exit, lingering: false });
+      executor.deliver({ type: "gone", ...ref, stdoutBytes: 0, stderrBytes: 0 });
+      return;
+    }
     const run: Run = {
       machine: this.name,
       process,

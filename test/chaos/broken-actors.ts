@@ -334,6 +334,18 @@ export const BROKEN: [Invariant, flaw: string, ChaosOptions][] = [
     },
   ],
   [
+    "broken-agents-cost-nothing",
+    "an executor that blames tasks for its broken machine",
+    {
+      actors: {
+        executor: (config) =>
+          flawed(real.executor(config), {
+            input: (input) => (input.type === "probed" ? { ...input, problem: null } : input),
+          }),
+      },
+    },
+  ],
+  [
     "outcome-is-true",
     "a Mesos scheduler that calls a task unknown without asking its agent",
     {

@@ -20,6 +20,7 @@ export type Invariant =
   | "one-outcome"
   | "outcome-is-true"
   | "no-extra-runs"
+  | "broken-agents-cost-nothing"
   | "job-remembered"
   | "one-job-per-key"
   | "constraints-hold"

@@ -45,6 +45,16 @@ const partition: Fault = ({ cluster, random }, { name }) => {
   return cluster.partition(side, random.chance(0.4) ? some : undefined, direction);
 };
 
+/** Nothing starts there, while what has started runs on. */
+const breakMachine: Fault = ({ cluster, random }) => {
+  const machine = random.pick([...cluster.machines.values()]);
+  cluster.emit({ type: "fault", kind: "broken-agent", detail: machine.name });
+  machine.problem = "it is broken";
+  return () => {
+    machine.problem = null;
+  };
+};
+
 const FAULTS: readonly Fault[] = [
   crash,
   crash,
@@ -87,6 +97,8 @@ const FAULTS: readonly Fault[] = [
     else agent.deliver({ type: "stop" });
     return revive(cluster, agent);
   },
+  breakMachine,
+  breakMachine,
 ];
 
 /** Faults do most harm just as a process has promised or begun something. */

@@ -1,6 +1,6 @@
 /** What a script makes happen. These cost no fault, so a set-up can bring about a rare state. */
 import type { Frame } from "../../src/protocol/frame.ts";
-import { exit } from "./host.ts";
+import { change, exit } from "./host.ts";
 import type { Move } from "./move.ts";
 import type { Scripted } from "./scenario.ts";
 import type { Run, World } from "./world.ts";
@@ -35,6 +35,14 @@ export function reconnect(name: string): Scripted {
   return to(name, "is reconnected", (move, service) =>
     move.changeShell(service, { isCutOff: undefined }),
   );
+}
+
+export function setBroken(machine: number, isBroken: boolean): Scripted {
+  return {
+    type: "event",
+    says: `the machine of agent-${machine + 1} ${isBroken ? "breaks" : "is mended"}`,
+    happen: (move) => change(move, machine, { isBroken: isBroken || undefined }),
+  };
 }
 
 export function beat(name: string): Scripted {

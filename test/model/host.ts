@@ -35,6 +35,10 @@ export function performOnHost(move: Move, machine: number, effect: HostEffect): 
       } as const;
       return move.post(model.letter(executor, model.inputs(stored)));
     }
+    case "probe": {
+      const problem = world.machines[machine].value.isBroken ? "it is broken" : null;
+      return move.post(model.letter(executor, model.inputs({ type: "probed", problem })));
+    }
     case "readdress":
       return;
     case "releaseSlot": {
@@ -101,6 +105,13 @@ export function exit(move: Move, run: Run, exitCode: number): void {
 
 function spawn(move: Move, machine: number, process: ProcessSpec): void {
   const { framework, task, slot, resources, command } = process;
+  if (move.world.machines[machine].value.isBroken) {
+    const news = move.model.inputs(
+      { type: "exited", framework, task, exit: { reason: "spawn-failed" }, lingering: false },
+      { type: "gone", framework, task, stdoutBytes: 0, stderrBytes: 0 },
+    );
+    return move.post(move.model.letter(move.model.machines[machine].executor, news));
+  }
   const env = { ...process.sharedEnv, ...process.env };
   const run: Run = {
     framework,
@@ -163,6 +174,6 @@ function changeRun({ world, model }: Move, run: Run, change: Partial<Run>): void
   );
 }
 
-function change({ world, model }: Move, machine: number, to: Partial<Machine>): void {
+export function change({ world, model }: Move, machine: number, to: Partial<Machine>): void {
   world.machines[machine] = model.pool.of({ ...world.machines[machine].value, ...to });
 }

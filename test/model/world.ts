@@ -53,6 +53,8 @@ export interface Letter {
 export interface Machine {
   readonly generation: number | null;
   readonly isWatched: boolean;
+  /** Nothing can start on it. */
+  readonly isBroken?: true;
 }
 
 /** A start of a task, as its host saw it. */

@@ -18,6 +18,7 @@ const STATE_TONES = new Map([
   ["on-hold", "pending"],
   ["draining", "pending"],
   ["drained", "pending"],
+  ["unhealthy", "failed"],
   ["unreachable", "failed"],
   ["lost", "failed"],
 ]);

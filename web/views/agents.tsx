@@ -133,7 +133,7 @@ function AgentAction({ agent: { name, state } }: { agent: Agent }): VNode | null
       </Action>
     );
   }
-  if (state !== "draining" && state !== "drained") return null;
+  if (!["draining", "drained", "unhealthy"].includes(state)) return null;
   return (
     <Action label="Resume" question={`Resume ${name}?`} path={`${path}/resume`}>
       Tasks start on it again.

@@ -30,6 +30,7 @@ import {
 import { readMessages } from "../link/messages.ts";
 import type { AgentConfig } from "../settings.ts";
 import { log, readJournal, startTurn, type Turn } from "../turn.ts";
+import { changeHealth, overtakeStall, restateHealth, stall } from "./health.ts";
 import { restoreJournal, snapshotJournal } from "./journal.ts";
 import { continueShutdown, moveShutdown, moveSupervision, superviseExecutor } from "./lifecycle.ts";
 import {
@@ -69,6 +70,7 @@ export function createAgent(config: AgentConfig): Actor<AgentState> {
       continueShutdown(turn, state);
       flushListener(turn, state.listener);
       flushDialer(turn, state.dialer);
+      overtakeStall(turn, state);
       return turn.effects;
     },
     wakeAtMs: ({ dialer, listener, supervision, shutdown }) =>
@@ -105,7 +107,10 @@ function receive(turn: Turn, state: AgentState, config: AgentConfig, input: Inpu
       effects.push({ type: "exit", error: "another process has taken over this agent's journal" });
       break;
     case "stalled":
-      log(turn, "error", "cannot start tasks until the disk has room", { problem: input.problem });
+      stall(turn, state, input.problem, input.unstored);
+      break;
+    case "unstalled":
+      changeHealth(state, { stall: null, mayOvertake: false });
       break;
     case "executorGone":
       moveSupervision(turn, state, config.id, "gone");
@@ -147,6 +152,8 @@ function fromExecutor(turn: Turn, state: AgentState, from: Address, frame: Frame
       recordUpdates(state, message.framework, message.updates);
     } else if (message.type === "problem") {
       tellMaster(state, message);
+    } else if (message.type === "health") {
+      changeHealth(state, { ofExecutor: message.problem });
     } else if (message.type === "stays") {
       moveSlot(turn, state, message.slot, "stays");
       tellMaster(state, message);
@@ -165,6 +172,7 @@ function registerExecutor(
   report: Extract<ExecutorMessage, { type: "register" }>,
 ): void {
   state.executor = channel;
+  state.health.ofExecutor = null;
   moveSupervision(turn, state, agentId, "registered");
   adopt(turn, state, report);
   if (isStopping(state)) moveShutdown(turn, state, "registered");
@@ -204,6 +212,7 @@ function register(turn: Turn, state: AgentState, config: AgentConfig): void {
     token: config.token,
     executorCan: state.executor?.otherRelease?.capabilities.slice(),
   });
+  restateHealth(state);
   for (const news of state.news.values()) tellMaster(state, news);
   if (isStopping(state)) tellMaster(state, { type: "stopping" });
 }
@@ -245,6 +254,9 @@ function obey(turn: Turn, state: AgentState, config: AgentConfig, order: ToAgent
       return tellExecutor(state, order);
     case "retime":
       changeSlot(turn, state, order.slot, { timeLimitMs: order.timeLimitMs });
+      return tellExecutor(state, order);
+    case "resumed":
+      changeHealth(state, { ofExecutor: null });
       return tellExecutor(state, order);
     case "recall":
     case "kill":

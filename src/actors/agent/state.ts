@@ -27,6 +27,13 @@ export interface AgentState {
   forgotten: string[];
   /** Frameworks that the master has removed: nobody will acknowledge their attempts. */
   readonly abandoned: Set<string>;
+  readonly health: {
+    ofExecutor: string | null;
+    /** Why its journal takes no more. */
+    stall: string | null;
+    /** All that waits for the journal is void: see health.ts. */
+    mayOvertake: boolean;
+  };
   readonly supervision: { state: SupervisionState; deadlineMs: number; startedAtMs: number };
   readonly shutdown: {
     state: ShutdownState;
@@ -49,6 +56,7 @@ export function createAgentState(): AgentState {
     news: new Map(),
     forgotten: [],
     abandoned: new Set(),
+    health: { ofExecutor: null, stall: null, mayOvertake: false },
     supervision: { state: supervisionChart.initial, deadlineMs: Infinity, startedAtMs: -Infinity },
     shutdown: {
       state: shutdownChart.initial,

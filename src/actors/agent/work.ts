@@ -98,7 +98,8 @@ function admit(
   // An id that it knows has had its one start, and its own outcome is on the way.
   const fresh = specs.filter(({ id }) => !attempts.has(keyOf(framework, id)));
   if (fresh.length === 0) return fresh;
-  if (!hasRoom || isStopping(state) || attempts.size >= MAX_KNOWN_ATTEMPTS) {
+  const isFull = attempts.size >= MAX_KNOWN_ATTEMPTS || state.health.stall !== null;
+  if (!hasRoom || isStopping(state) || isFull) {
     const updates = fresh.map(
       ({ id }): Update => ({ task: id, state: "dropped", reason: "refused" }),
     );

@@ -1,7 +1,7 @@
 /** Runs each slot's attempts, one after another, by the task chart. */
 
 import type { ExecutorMessage, StopCause } from "../../protocol/messages.ts";
-import type { ProcessSpec, TaskRef } from "../../protocol/process.ts";
+import { isFailedStart, type ProcessSpec, type TaskRef } from "../../protocol/process.ts";
 import { SCALE } from "../../protocol/resources.ts";
 import {
   keyOf,
@@ -229,6 +229,7 @@ function processOf({ spec, runner: { slot, program, env } }: Attempt): ProcessSp
     env: spec.env ?? {},
     resources: slot.resources,
     gpus: slot.gpus ?? [],
+    ports: slot.ports,
     cwd: program.cwd,
     stdout: spec.stdout,
     stderr: spec.stderr,
@@ -250,7 +251,17 @@ function conclude(turn: Turn, state: ExecutorState, attempt: Attempt): void {
   // last report sets the time, so this errs on the early side.
   const queueMs = runner.current === attempt ? runner.queue.length * attempt.ranMs : 0;
   const delayMs = Math.min(Math.max(0, queueMs - REFILL_MS), QUEUE_REPORT_DELAY_MS);
-  report(turn, state, runner.slot.framework, endingOf(turn, attempt), delayMs);
+  const { framework } = runner.slot;
+  const update = endingOf(turn, attempt);
+  const hasFailed = update.state === "failed";
+  state.health.hasSeenFailure ||= hasFailed;
+  if (hasFailed && isFailedStart(update.reason)) {
+    // It was taken to be running when it was handed to the host.
+    state.news.delete(attempt.key);
+    state.health.unjudged.push({ framework, update });
+  } else {
+    report(turn, state, framework, update, delayMs);
+  }
   leaveSlot(turn, state, attempt);
 }
 
@@ -293,7 +304,7 @@ function endingOf(turn: Turn, attempt: Attempt): Update {
   };
 }
 
-function report(
+export function report(
   turn: Turn,
   state: ExecutorState,
   framework: string,

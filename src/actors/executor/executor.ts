@@ -23,6 +23,7 @@ import type { ExecutorConfig } from "../settings.ts";
 import { nextAtMs, setTimer, takeDue } from "../timers.ts";
 import { startTurn, type Turn } from "../turn.ts";
 import { move, moveQueue, openSlot, PREEMPTED, ranMs, refuse } from "./attempts.ts";
+import { checkHealth, healthWakeAtMs, moveHealth, tellHealth } from "./health.ts";
 import { type Attempt, createExecutorState, type ExecutorState, type SlotRunner } from "./state.ts";
 
 /** An evicted attempt gets its grace period, or this if that is longer. */
@@ -41,10 +42,12 @@ export function createExecutor(config: ExecutorConfig): Actor<ExecutorState> {
         move(turn, state, attempt, "tick");
       for (const runner of takeDue(state.runnerTimers, turn.nowMs))
         moveQueue(turn, state, runner, "recall");
+      checkHealth(turn, state);
       gaveUp(turn, state.dialer);
       if (turn.nowMs >= state.reportAtMs) sendNews(state);
       flushDialer(turn, state.dialer);
-      if (state.isExiting && state.attempts.size === 0) turn.effects.push({ type: "exit" });
+      const isDone = state.attempts.size + state.health.unjudged.length === 0;
+      if (state.isExiting && isDone) turn.effects.push({ type: "exit" });
       return turn.effects;
     },
     wakeAtMs: (state) =>
@@ -53,6 +56,7 @@ export function createExecutor(config: ExecutorConfig): Actor<ExecutorState> {
         nextAtMs(state.attemptTimers),
         nextAtMs(state.runnerTimers),
         state.reportAtMs,
+        healthWakeAtMs(state),
       ),
     snapshot: () => null,
   };
@@ -71,6 +75,8 @@ function receive(turn: Turn, state: ExecutorState, config: ExecutorConfig, input
     for (const order of readMessages(turn, toExecutorSchema, state.dialer.channel, heard)) {
       if (order.type !== "problem") obey(turn, state, order);
     }
+  } else if (input.type === "probed") {
+    moveHealth(turn, state, input.problem === null ? "probePassed" : "probeFailed", input.problem);
   } else if ("task" in input) {
     const attempt = state.attempts.get(keyOf(input.framework, input.task));
     if (attempt !== undefined) move(turn, state, attempt, noteOfHost(attempt, input));
@@ -111,6 +117,7 @@ function register(turn: Turn, state: ExecutorState, { generation }: ExecutorConf
   }));
   const message = { type: "register", generation, slots, tasks: [...queued, ...reported] };
   post(state.dialer, message as ExecutorMessage);
+  if (state.health.problem !== null) tellHealth(state);
   state.news.clear();
   state.closed = [];
 }
@@ -174,6 +181,9 @@ function obey(turn: Turn, state: ExecutorState, order: Exclude<ToExecutor, Probl
         const report = state.reports.get(key);
         if (report !== undefined && isEnding(report.update)) state.reports.delete(key);
       }
+      break;
+    case "resumed":
+      moveHealth(turn, state, "resume");
       break;
     case "exit":
       state.isExiting = true;

@@ -2,6 +2,7 @@ import { address } from "../../protocol/address.ts";
 import type { StopCause } from "../../protocol/messages.ts";
 import type { ProcessExit, ProcessUsage } from "../../protocol/process.ts";
 import type { Program, Slot, TaskSpec, Update } from "../../protocol/slot.ts";
+import { type HealthState, healthChart } from "../../statecharts/health.ts";
 import type { SlotQueueState } from "../../statecharts/slot-queue.ts";
 import type { TaskContext, TaskState } from "../../statecharts/task.ts";
 import { createDialer, type Dialer } from "../link/dialer.ts";
@@ -59,6 +60,17 @@ export interface ExecutorState {
   closed: string[];
   reportAtMs: number;
   isExiting: boolean;
+  readonly health: {
+    state: HealthState;
+    probeAtMs: number;
+    /** Between probes, since it became unhealthy. */
+    pauses: number;
+    problem: string | null;
+    /** The ends of attempts that could not start, until a probe has shown whose fault that was. */
+    readonly unjudged: Report[];
+    /** In this step, of an attempt that did start. */
+    hasSeenFailure: boolean;
+  };
 }
 
 export function createExecutorState(agentId: string): ExecutorState {
@@ -73,5 +85,13 @@ export function createExecutorState(agentId: string): ExecutorState {
     closed: [],
     reportAtMs: Infinity,
     isExiting: false,
+    health: {
+      state: healthChart.initial,
+      probeAtMs: -Infinity,
+      pauses: 0,
+      problem: null,
+      unjudged: [],
+      hasSeenFailure: false,
+    },
   };
 }

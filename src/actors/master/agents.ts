@@ -1,7 +1,8 @@
 /** The master's agents, each moved by the agent chart. */
+
 import { placeDemandsAgain } from "../../allocator/demands.ts";
 import { changeSlot } from "../../allocator/grants.ts";
-import { addNode, removeNode, setImages, setUsable } from "../../allocator/nodes.ts";
+import { addNode, removeNode, setImages } from "../../allocator/nodes.ts";
 import { type Address, nameOf } from "../../protocol/address.ts";
 import { partitionPoint } from "../../protocol/collections.ts";
 import { type AgentMessage, DISMISSAL, type Of, type Problem } from "../../protocol/messages.ts";
@@ -13,6 +14,7 @@ import type { Channel } from "../link/channel.ts";
 import { close, type Hello, tell } from "../link/listener.ts";
 import { setTimer } from "../timers.ts";
 import { log, type Turn } from "../turn.ts";
+import { setLent, setProblem } from "./health.ts";
 import { type Agent, type Lead, tellAgent, tellFramework } from "./lead.ts";
 import { rescindOn } from "./offers.ts";
 import { dropOldest, holdOn, keyOfHold, put, type StoredAgent } from "./registry.ts";
@@ -119,13 +121,12 @@ function afterMove(lead: Lead, agent: Agent): void {
 }
 
 function perform(turn: Turn, lead: Lead, agent: Agent, action: AgentAction): void {
-  const { node, stored } = agent;
+  const { stored } = agent;
   const { name } = stored.info;
   switch (action) {
     case "lend":
     case "withhold":
-      rescindOn(turn, lead, agent);
-      if (node !== null) setUsable(lead.allocator, node, action === "lend");
+      setLent(turn, lead, agent, action === "lend");
       break;
     case "migrate":
       agent.evictAtMs = agent.drainByMs;
@@ -225,6 +226,8 @@ export function fromAgent(
     if (grant?.slot) changeSlot(lead.allocator, grant, slotChange(grant.slot, "stays"), turn.nowMs);
     agent.evictAtMs = agent.drainByMs;
     moveAgent(turn, lead, agent, "tick");
+  } else if (message.type === "health") {
+    setProblem(turn, lead, agent, message.problem);
   } else if (message.type === "load") {
     if (agent.node !== null) agent.node.load = message.load;
   } else if (message.type === "images") {

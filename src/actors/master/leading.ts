@@ -1,9 +1,9 @@
 /** One step of a master that leads. */
 
-import { ASSIGNED_PORTS } from "../../allocator/ports.ts";
 import { configureRole } from "../../allocator/roles.ts";
 import { type Address, kindOf, nameOf } from "../../protocol/address.ts";
 import { keepNewest } from "../../protocol/collections.ts";
+import { ASSIGNED_PORTS } from "../../protocol/demand.ts";
 import type { Frame } from "../../protocol/frame.ts";
 import { agentMessageSchema, frameworkMessageSchema } from "../../protocol/messages.ts";
 import { isMasterRequest, type MasterRequest, refusal } from "../../protocol/requests.ts";

@@ -1,5 +1,5 @@
 import { fairShares } from "../../allocator/roles.ts";
-import { type QueuedDemand, widthOf } from "../../allocator/state.ts";
+import { type Node, type QueuedDemand, widthOf } from "../../allocator/state.ts";
 import {
   type HoldInForce,
   MAX_LISTED_OFFERS,
@@ -53,14 +53,15 @@ export function showOverview(lead: Lead, nowMs: number): Overview {
 }
 
 /** Users know an agent that a new leader still expects as an unreachable one. */
-export function shownState(state: string): string {
+export function shownState({ state, node }: { state: string; node?: Node | null }): string {
+  if (state === "active" && node?.problem) return "unhealthy";
   return state === "expected" ? "unreachable" : state === "onHold" ? "on-hold" : state;
 }
 
 function countStates(things: Iterable<{ state: string }>): Record<string, number> {
   const counts: Record<string, number> = {};
-  for (const { state } of things) {
-    const shown = shownState(state);
+  for (const thing of things) {
+    const shown = shownState(thing);
     counts[shown] = (counts[shown] ?? 0) + 1;
   }
   return counts;

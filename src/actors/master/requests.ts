@@ -15,6 +15,7 @@ import type * as view from "../../protocol/views.ts";
 import type { Turn } from "../turn.ts";
 import { agentsAfter, moveAgent, removeAgent, storeAgent } from "./agents.ts";
 import { moveFramework } from "./frameworks.ts";
+import { resumeUnhealthy } from "./health.ts";
 import { addImage, imagesOn, removeImage, showImage } from "./images.ts";
 import type { Agent, Framework, Lead } from "./lead.ts";
 import { shownState, showOverview, showStatus } from "./overview.ts";
@@ -75,6 +76,7 @@ function changeAgent(
   agent.isDrained = drain !== null;
   agent.drainByMs = turn.nowMs + (drain?.deadlineMs ?? Infinity);
   agent.evictAtMs = agent.drainByMs;
+  if (drain === null) resumeUnhealthy(turn, lead, agent);
   moveAgent(turn, lead, agent, drain === null ? "resume" : "drain");
   return { result: showAgent(lead, agent) };
 }
@@ -99,11 +101,17 @@ export function read(turn: Turn, lead: Lead, request: Exclude<MasterRequest, Cha
   }
 }
 
-function showAgent(lead: Lead, { id, state, node, stored: { info } }: Agent): view.Agent {
+function showAgent(lead: Lead, agent: Agent): view.Agent {
+  const {
+    id,
+    node,
+    stored: { info },
+  } = agent;
   return {
     id,
     name: info.name,
-    state: shownState(state),
+    state: shownState(agent),
+    ...(node?.problem && { reason: node.problem }),
     host: info.host,
     isolation: info.isolation,
     ifCutOff: lead.registry.agents.get(id)?.isGuarded ? "freezes" : "runs-on",

@@ -27,6 +27,7 @@ const AGENT_COLUMNS: readonly Column<Agent>[] = [
   { title: "ISOLATION", cell: (agent) => agent.isolation },
   { title: "IF CUT OFF", cell: (agent) => agent.ifCutOff ?? null, optional: true },
   { title: "IMAGES", cell: (agent) => agent.images.join(","), shrinks: true, optional: true },
+  { title: "REASON", cell: (agent) => agent.reason ?? "", shrinks: true, optional: true },
 ];
 
 function percent(part: number): string {

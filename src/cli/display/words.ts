@@ -61,9 +61,12 @@ export function tally({ counts }: Job): string {
 }
 
 /** Why a job was cancelled, in brackets, unless someone simply asked. */
-export function remark({ reason }: Job): string {
+export function remark({ reason, failedDependency }: Job): string {
   if (reason === null || reason === "cancelled") return "";
-  return ` (${reason === "dependency-failed" ? "a job that it was to follow did not succeed" : reason})`;
+  if (reason !== "dependency-failed") return ` (${reason})`;
+  return failedDependency === undefined
+    ? " (a job that it was to follow did not succeed)"
+    : ` (job ${failedDependency}, which it was to follow, did not succeed)`;
 }
 
 /** `job 12 failed: 97 succeeded, 3 failed`. */
@@ -88,6 +91,7 @@ const STATE_STYLES: Readonly<Record<string, Style>> = {
   failed: "red",
   lost: "red",
   unreachable: "red",
+  unhealthy: "red",
   disconnected: "red",
   pending: "yellow",
   suspended: "yellow",

@@ -1,4 +1,5 @@
 /** The scheduler of jobs: commands, arrays, gangs and applications, on the common skeleton. */
+
 import type { Actor, Input } from "../../actors/actor.ts";
 import { createDriver, type Driver, type DriverEvent } from "../../actors/framework/driver.ts";
 import {
@@ -9,7 +10,7 @@ import {
   schedulerActor,
 } from "../../actors/framework/skeleton.ts";
 import type { BatchConfig } from "../../actors/settings.ts";
-import { nextAtMs } from "../../actors/timers.ts";
+import { nextAtMs, takeDue } from "../../actors/timers.ts";
 import { type Asker, log, type Turn } from "../../actors/turn.ts";
 import { type Address, APPS_ID, address, BATCH, BATCH_ID, kindOf } from "../../protocol/address.ts";
 import { isBatchRequest, type Request } from "../../protocol/requests.ts";
@@ -25,6 +26,7 @@ import {
   linkWakeAtMs,
   syncApplication,
 } from "./applications/link.ts";
+import { wakeSetbacks } from "./placing/avoiding.ts";
 import { syncJob } from "./placing/demands.ts";
 import { followSlot, refillSlots, takeOffers, trackAttempts } from "./placing/launches.ts";
 import { commit, createScheduler, type Scheduler } from "./scheduler.ts";
@@ -66,10 +68,15 @@ export function createBatch({ instance, link }: BatchConfig): Actor<BatchState> 
     ...{ activate, forget, intercept, event, serve, settle, send },
     wakeAtMs({ scheduler, stall }) {
       if (scheduler === null) return Infinity;
-      const { unstated, table, waiterTimers, announceAtMs } = scheduler;
+      const { unstated, table, waiterTimers, retryTimers, announceAtMs } = scheduler;
       if (unstated.length > 0 || (stall === null && countBehind(table) > 0)) return -Infinity;
       const newsAtMs = stall === null ? announceAtMs : Infinity;
-      return Math.min(nextAtMs(waiterTimers), newsAtMs, linkWakeAtMs(scheduler, link));
+      return Math.min(
+        nextAtMs(waiterTimers),
+        nextAtMs(retryTimers),
+        newsAtMs,
+        linkWakeAtMs(scheduler, link),
+      );
     },
   });
 }
@@ -142,7 +149,7 @@ function event(turn: Turn, state: BatchState, event: DriverEvent): void {
   if (event.type === "offers") takeOffers(turn, scheduler, event.offers);
   if (event.type !== "update") return;
   const known = takeUpdate(turn, scheduler, driver, event.update);
-  if (known) followSlot(scheduler, known.job, known.live, event.update);
+  if (known) followSlot(scheduler, known.job, known.live, known.update);
 }
 
 function serve(turn: Turn, state: BatchState, asker: Asker, request: Request): void {
@@ -157,6 +164,7 @@ function serve(turn: Turn, state: BatchState, asker: Asker, request: Request): v
 }
 
 function sync(turn: Turn, state: BatchState, scheduler: Scheduler, job: Job): void {
+  wakeSetbacks(turn, scheduler, job);
   if (isApplication(job)) {
     syncApplication(turn, scheduler, job, state.appsAddress);
   } else {
@@ -172,6 +180,10 @@ function settle(turn: Turn, state: BatchState): unknown {
   if (scheduler === null) return undefined;
   const { table, unannounced } = scheduler;
   keepLink(turn, scheduler);
+  for (const id of takeDue(scheduler.retryTimers, turn.nowMs)) {
+    const job = table.jobs.get(id);
+    if (job !== undefined) table.touched.set(id, job);
+  }
   for (const id of scheduler.unstated.splice(-RECOVERED_PER_STEP).reverse()) {
     const job = table.jobs.get(id);
     if (job !== undefined) sync(turn, state, scheduler, job);

@@ -11,6 +11,7 @@ import { applyRecord } from "./settling/records.ts";
 import type { AgentRef } from "./state/application.ts";
 import type { Archived } from "./state/history.ts";
 import type { Job } from "./state/job.ts";
+import type { Setbacks } from "./state/setbacks.ts";
 import type { JobTable } from "./state/table.ts";
 import type { JobRecord } from "./stored/format.ts";
 
@@ -21,6 +22,8 @@ export interface OpenSlot {
   readonly agent: AgentRef;
   readonly ports?: number[] | undefined;
   attempts: number;
+  /** Its agent is one to avoid, and there is no other. */
+  readonly isLastResort?: boolean;
 }
 
 /** The slots of one component of a batch job, and how its tasks fare. None of it is stored. */
@@ -47,6 +50,9 @@ export interface Scheduler {
   readonly unstated: number[];
   /** By demand id. */
   readonly slotGroups: Map<string, SlotGroup>;
+  readonly setbacks: Map<string, Setbacks>;
+  /** When to look at each job again, as a wait of its tasks ends. */
+  readonly retryTimers: Timers<number>;
   readonly supervisor: Supervisor;
   /** Applied in this step, and to be stored at its end. */
   readonly records: JobRecord[];
@@ -67,6 +73,8 @@ export function createScheduler(driver: Driver, appsDriver: Driver, table: JobTa
     statistics: createStatistics(),
     unstated: [],
     slotGroups: new Map(),
+    setbacks: new Map(),
+    retryTimers: createTimers(),
     supervisor: createSupervisor(appsDriver),
     records: [],
     waiters: new Map(),

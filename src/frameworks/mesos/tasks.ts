@@ -151,6 +151,8 @@ const REASONS: Readonly<Record<string, string>> = {
   "time-limit": "REASON_MAX_COMPLETION_TIME_REACHED",
   "no-user": "REASON_CONTAINER_LAUNCH_FAILED",
   "spawn-failed": "REASON_CONTAINER_LAUNCH_FAILED",
+  "agent-overloaded": "REASON_CONTAINER_LAUNCH_FAILED",
+  "port-in-use": "REASON_CONTAINER_LAUNCH_FAILED",
   "agent-lost": "REASON_AGENT_REMOVED",
   "executor-lost": "REASON_EXECUTOR_TERMINATED",
   "framework-removed": "REASON_FRAMEWORK_REMOVED",

@@ -8,7 +8,15 @@ import type { Cluster } from "./cluster.ts";
 
 /** Outlasts an election, and is well within Prometheus's 10 s. */
 const PATIENCE_MS = 4000;
-const AGENT_STATES = ["active", "on-hold", "draining", "drained", "unreachable", "lost"];
+const AGENT_STATES = [
+  "active",
+  "unhealthy",
+  "on-hold",
+  "draining",
+  "drained",
+  "unreachable",
+  "lost",
+];
 
 type Labels = Record<string, string | number>;
 type Sample = { labels: Labels; value: number; metricName?: string };

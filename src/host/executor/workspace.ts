@@ -76,7 +76,8 @@ export class Workspace {
         else this.#dropLog(stream);
       }
     } catch (error) {
-      throw new CannotStart("no-output", `the agent cannot keep the output: ${messageOf(error)}`);
+      const message = `the agent cannot keep the output: ${messageOf(error)}`;
+      throw new CannotStart("no-output", message, codeOf(error));
     }
   }
 

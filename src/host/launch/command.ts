@@ -124,5 +124,5 @@ export function explainFailure(launch: Command, code: string): CannotStart {
     throw error;
   }
   const [reason, problem] = FAILURES[code] ?? ["spawn-failed", code];
-  return new CannotStart(reason, `cannot start ${launch.program}: ${problem}`);
+  return new CannotStart(reason, `cannot start ${launch.program}: ${problem}`, code);
 }

@@ -1,6 +1,8 @@
 /** Turns a task into a process to launch. All of it runs with the task's user's permissions. */
+
 import { closeSync, constants, fstatSync, mkdirSync, openSync } from "node:fs";
 import { dirname, resolve } from "node:path";
+import { codeOf } from "../../protocol/errors.ts";
 import type { ProcessSpec } from "../../protocol/process.ts";
 import { messageOf } from "../../runtime/log.ts";
 import type { Workspace } from "../executor/workspace.ts";
@@ -106,7 +108,8 @@ function openOutput(path: string, append: boolean, opened: number[]): number {
     }
     return fd;
   } catch (error) {
-    throw new CannotStart("no-output", `cannot write output to ${path}: ${messageOf(error)}`);
+    const message = `cannot write output to ${path}: ${messageOf(error)}`;
+    throw new CannotStart("no-output", message, codeOf(error));
   }
 }
 

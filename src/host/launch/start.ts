@@ -1,6 +1,8 @@
 /** Starts a task's first process: as its user, inside its enclosure. */
+
 import { statSync } from "node:fs";
 import { constants } from "node:os";
+import { codeOf } from "../../protocol/errors.ts";
 import type { ProcessExit, ProcessSpec } from "../../protocol/process.ts";
 import { messageOf } from "../../runtime/log.ts";
 import type { Enclosure } from "../isolation/enclosure.ts";
@@ -59,7 +61,8 @@ function checkSandbox(sandbox: string): void {
 
 export function exitOfError(error: unknown): ProcessExit {
   if (error instanceof CannotStart) return error.exit;
-  return { reason: "spawn-failed", message: `cannot start the task: ${messageOf(error)}` };
+  const message = `cannot start the task: ${messageOf(error)}`;
+  return new CannotStart("spawn-failed", message, codeOf(error)).exit;
 }
 
 export function exitOf(ending: Exclude<Ending, { type: "error" }>): ProcessExit {

@@ -1,6 +1,8 @@
 /** Who a task runs as, and acting with that user's permissions. */
+
 import { spawnSync } from "node:child_process";
 import { userInfo } from "node:os";
+import { codeOf } from "../../protocol/errors.ts";
 import { CannotStart, orUndefined } from "../system/errors.ts";
 import type { Libc } from "../system/libc.ts";
 import { readText } from "../system/processes.ts";
@@ -63,7 +65,12 @@ function lookUp(name: string): User | undefined {
       env: { PATH: DEFAULT_PATH },
       timeout: LOOKUP_TIMEOUT_MS,
     });
-    if (error) throw new CannotStart("no-user", `cannot look up user ${name}: ${error.message}`);
+    if (error)
+      throw new CannotStart(
+        "no-user",
+        `cannot look up user ${name}: ${error.message}`,
+        codeOf(error),
+      );
     return stdout.trim();
   };
   const [found, , uid, gid, , home] = ask("getent", "passwd").split(":");

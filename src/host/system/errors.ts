@@ -20,13 +20,17 @@ const EXIT_CODES: Partial<Record<ProcessExit["reason"], number>> = {
   "not-executable": 126,
 };
 
-/** A task cannot start, for a reason that its user should read. */
+/** Whatever ran into one of these, it is the machine that is short, and no fault of the task's. */
+const SHORTAGES = new Set<unknown>(["EMFILE", "ENFILE", "EAGAIN", "ENOMEM"]);
+
+/** A task cannot start, for a reason that its user should read. `code` is the errno behind it. */
 export class CannotStart extends Error {
   override readonly name = "CannotStart";
   readonly exit: ProcessExit;
 
-  constructor(reason: ProcessExit["reason"], message: string) {
+  constructor(usual: ProcessExit["reason"], message: string, code?: unknown) {
     super(message);
+    const reason = SHORTAGES.has(code) ? "agent-overloaded" : usual;
     const exitCode = EXIT_CODES[reason];
     this.exit = exitCode === undefined ? { reason, message } : { reason, exitCode, message };
   }

@@ -16,7 +16,7 @@ const FIRST_PATIENCE_MS = 10;
 const MAX_PATIENCE_MS = 1000;
 const POLL_MS = 3;
 
-const PRESENT: ReadonlySet<string> = new Set(["active", "draining", "drained"]);
+const PRESENT: ReadonlySet<string> = new Set(["active", "unhealthy", "draining", "drained"]);
 
 export class Readiness {
   readonly #requester: Requester;

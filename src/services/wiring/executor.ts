@@ -3,10 +3,12 @@ import { createExecutor } from "../../actors/executor/executor.ts";
 import { AGENT_LINK } from "../../actors/settings.ts";
 import { withAttachments } from "../../host/attach/attach.ts";
 import { createExecutorHost } from "../../host/executor/executor-host.ts";
+import { withHealthProbe } from "../../host/executor/health.ts";
 import { withImages } from "../../host/images/images.ts";
 import type { AgentTls } from "../../host/images/transfer.ts";
 import { withAddresses } from "../../host/layers/addresses.ts";
 import { withCheckpoints } from "../../host/layers/checkpoints.ts";
+import { withPortCheck } from "../../host/layers/ports.ts";
 import { withProbes } from "../../host/layers/probes.ts";
 import { serveObservations } from "../../host/monitor/tasks.ts";
 import type { Logger } from "../../runtime/log.ts";
@@ -63,6 +65,7 @@ export function startExecutor(order: ExecutorOrder, ports: ExecutorPorts): Runni
     allowPlaintext,
   });
   host = withAttachments(host, { bus: ports.taskBus ?? bus, agentId, dir, log, anyUser });
+  host = withHealthProbe(withPortCheck(host), { dir });
   const stopServing = serveObservations({
     bus,
     agentId,

@@ -1,4 +1,5 @@
 /** What must hold of batch jobs. */
+import { isFailedStart } from "../../../src/protocol/process.ts";
 import type { Task } from "../../../src/protocol/views.ts";
 import type { Run } from "../../../src/simulator/events.ts";
 import type { Checker } from "../checker.ts";
@@ -43,6 +44,9 @@ export class JobChecks {
         );
       }
       if (before?.state !== "succeeded") this.#outcomes.set(label, task);
+      // Every task here can start on every agent that works.
+      if (isFailedStart(task.reason ?? undefined))
+        this.#checker.fail("broken-agents-cost-nothing", `${label} was ${summarize(task)}`);
       const untruth = judgeOutcome(task, component, this.#runsOf(component, task.index));
       if (untruth) this.#checker.fail("outcome-is-true", `${label} ${untruth}`);
     }

@@ -13,12 +13,12 @@ import { commit, type Scheduler } from "../scheduler.ts";
 import { retryable } from "../settling/records.ts";
 import { ordinalOf } from "../state/component.ts";
 import { createJob, isApplication, type Job, parseId } from "../state/job.ts";
-import { loadOf, whyFull } from "../state/load.ts";
 import { finalStateOf, keyFor, recallVerdict } from "../state/table.ts";
 import { showUsage } from "../state/usage.ts";
 import { showArchived, unarchive } from "../stored/archive.ts";
 import { admit, findJobId } from "../submitting/admission.ts";
 import { releaseSome, scale, setHold, update } from "../submitting/changes.ts";
+import { whyTooFullToRetry } from "../submitting/revival.ts";
 import { MAX_SEARCHED_JOBS, searchJobs } from "./search.ts";
 import { showStatistics } from "./statistics.ts";
 import { timelineOfAll, timelineOfJob } from "./timeline.ts";
@@ -132,8 +132,7 @@ function answerAboutJob(
       if (job.retryKeys.includes(key)) break;
       const problem = whyNoRetry(job, indices);
       if (problem !== undefined) return problem;
-      // One that has ended comes back into the queue.
-      const full = live ? undefined : whyFull(table.loads, job.user, loadOf(job));
+      const full = whyTooFullToRetry(table, job);
       if (full !== undefined) return refusal("full", full);
       commit(scheduler, { type: "retried", job: id, at, key, indices });
       break;

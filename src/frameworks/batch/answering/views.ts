@@ -15,7 +15,14 @@ import {
   statusOf,
   triesOf,
 } from "../state/component.ts";
-import { attemptId, hasStarted, type Job, type LiveAttempt, stateOf } from "../state/job.ts";
+import {
+  attemptId,
+  DEPENDENCY_FAILED,
+  hasStarted,
+  type Job,
+  type LiveAttempt,
+  stateOf,
+} from "../state/job.ts";
 import {
   countRows,
   latestRows,
@@ -78,6 +85,7 @@ export function showJob(job: Job): view.Job {
     role: job.role,
     state: stateOf(job),
     reason: job.reason,
+    ...(job.reason === DEPENDENCY_FAILED && { failedDependency: `${job.after[0]}` }),
     ...(job.isOnHold && job.endedAt === null && { onHold: true }),
     priority: job.priority,
     submittedAt: isoOrNull(job.submittedAt) as string,

@@ -1,12 +1,13 @@
 /** The job's own side of `why` and `plan`. The master explains the demands. */
 
+import { nextAtMs } from "../../../actors/timers.ts";
 import type { Turn } from "../../../actors/turn.ts";
 import { APPS_ID } from "../../../protocol/address.ts";
 import { MAX_PAGE } from "../../../protocol/requests.ts";
 import { describe } from "../../../protocol/resources.ts";
 import type * as view from "../../../protocol/views.ts";
-import { demandOf, unplacedLayout } from "../applications/demands.ts";
-import { restartPauseMs } from "../applications/instances.ts";
+import { demandOf } from "../applications/demands.ts";
+import { nextToPlace } from "../applications/offers.ts";
 import { demandFor } from "../placing/demands.ts";
 import type { Scheduler } from "../scheduler.ts";
 import type { Instance } from "../state/application.ts";
@@ -20,10 +21,11 @@ import {
 import { unmetDependencies } from "../state/dependencies.ts";
 import { type AppJob, demandId, isApplication, type Job, waitsForJobs } from "../state/job.ts";
 import { latestRows, positionOf } from "../state/results.ts";
+import { pauseAfter, type Setbacks, unfitAgents, unpaused } from "../state/setbacks.ts";
 import { finalStateOf } from "../state/table.ts";
 
 export function describeWait(turn: Turn, scheduler: Scheduler, job: Job): view.Waiting {
-  const { table, slotGroups } = scheduler;
+  const { table } = scheduler;
   const reasons: view.Reason[] = [];
   const depends = (message: string): unknown => reasons.push({ code: "dependency", message });
   if (job.isOnHold && job.reason === null) {
@@ -48,9 +50,12 @@ export function describeWait(turn: Turn, scheduler: Scheduler, job: Job): view.W
     const { name, maxRunning } = component.spec;
     if (component.counts.pending === 0 || job.isOnHold || waitsForJobs(job)) continue;
     const awaited = unmetDependencies(job, component.spec).map((one) => one.name);
-    const demand = demandFor(turn, table, job, at, slotGroups.get(demandId(job, at)));
+    const demand = demandFor(turn, scheduler, job, at);
+    const setbacks = scheduler.setbacks.get(demandId(job, at));
+    reasons.push(...reasonsOfSetbacks(turn, component, setbacks));
     if (awaited.length > 0) {
       depends(`component ${name} waits for ${awaited.join(", ")}`);
+    } else if (unpaused(setbacks, component) === 0) {
     } else if (demand.count === 0) {
       reasons.push({ code: "array-limit", message: `it may run only ${maxRunning} tasks at once` });
     } else {
@@ -60,9 +65,33 @@ export function describeWait(turn: Turn, scheduler: Scheduler, job: Job): view.W
   return { reasons, demands };
 }
 
+/** Everyone may ask why, so this has the code of a failure's reason, and not its message. */
+function reasonsOfSetbacks(
+  { nowMs }: Turn,
+  component: Component,
+  setbacks: Setbacks | undefined,
+): view.Reason[] {
+  if (setbacks === undefined) return [];
+  const reasons: view.Reason[] = [];
+  const { name } = component.spec;
+  const [first, ...others] = unfitAgents(setbacks, nowMs);
+  if (first !== undefined) {
+    const where = others.length === 0 ? first : `${first} and ${others.length} more`;
+    const message = `${name} could not start on ${where} (${setbacks.cause}), and waits for another agent`;
+    reasons.push({ code: "failed-start", message });
+  }
+  const paused = component.counts.pending - unpaused(setbacks, component);
+  if (paused > 0) {
+    const seconds = Math.max(0, Math.ceil((nextAtMs(setbacks.paused) - nowMs) / 1000));
+    const message = `${paused} of its tasks failed, and the next retry is in ${seconds} s`;
+    reasons.push({ code: "back-off", message });
+  }
+  return reasons;
+}
+
 function firstPending(component: Component, count: number): number[] {
   const indices: number[] = [];
-  for (let ordinal = component.cursor; indices.length < Math.min(count, MAX_PAGE); ordinal += 1) {
+  for (let ordinal = 0; indices.length < Math.min(count, MAX_PAGE); ordinal += 1) {
     ordinal = nextWithStatus(component, "pending", ordinal);
     indices.push(indexOf(component, ordinal));
   }
@@ -72,10 +101,11 @@ function firstPending(component: Component, count: number): number[] {
 /** It has one demand, and the gateway places its layout on what the master would offer for that. */
 function describeApplicationWait(
   turn: Turn,
-  { supervisor, driver }: Scheduler,
+  scheduler: Scheduler,
   job: AppJob,
   reasons: view.Reason[],
 ): view.Waiting {
+  const { supervisor, driver, setbacks } = scheduler;
   if (job.reason !== null) return { reasons: [], demands: [] };
   const { refusals = 0, misfit = null } = supervisor.notes.get(job.id) ?? {};
   // Its role's limit can be lowered, or used up, between an offer and its accept.
@@ -90,9 +120,13 @@ function describeApplicationWait(
     });
   }
   for (const component of job.components) reasons.push(...reasonsOfInstances(job, component));
-  const layout = unplacedLayout(job);
+  for (const [at, component] of job.components.entries())
+    if (component.counts.pending > 0)
+      reasons.push(...reasonsOfSetbacks(turn, component, setbacks.get(demandId(job, at))));
+  const { layout, avoid } = nextToPlace({ turn, scheduler, job });
   if (layout === undefined) return { reasons, demands: [] };
-  const demands = [{ component: "", demand: demandOf(turn, job, layout, misfit), indices: [] }];
+  const demand = { ...demandOf(turn, job, layout, misfit), avoid };
+  const demands = [{ component: "", demand, indices: [] }];
   return { framework: APPS_ID, reasons, demands, layout };
 }
 
@@ -117,7 +151,7 @@ function reasonsOfInstances(job: AppJob, component: AppComponent): view.Reason[]
     const [, , , , , , reason, exitCode] =
       latestRows(job.results, position, position).get(position) ?? [];
     const how = reason === "exit" ? `exit code ${exitCode}` : reason;
-    const pause = `${restartPauseMs(failed) / 1000} s`;
+    const pause = `${pauseAfter(failed.crashes) / 1000} s`;
     say("back-off", `${nameOf(failed)} ended (${how}), and starts again after ${pause}`);
   }
   const tried = instances.find((one) => one.isOnTrial && one.version === version);

@@ -1,8 +1,10 @@
 /** Moves instances by their chart, and takes in what becomes of their attempts. */
+
 import { extend, kill, release } from "../../../actors/framework/actions.ts";
 import { type Driver, track } from "../../../actors/framework/driver.ts";
 import { setTimer, takeDue } from "../../../actors/timers.ts";
 import type { Turn } from "../../../actors/turn.ts";
+import { isFailedStart } from "../../../protocol/process.ts";
 import { type Addresses, type Ending, isEnding, type Update } from "../../../protocol/slot.ts";
 import { backOffMs } from "../../../protocol/time.ts";
 import { advance } from "../../../statecharts/chart.ts";
@@ -12,18 +14,15 @@ import { commit, type Scheduler } from "../scheduler.ts";
 import type { Instance, KeptSlot } from "../state/application.ts";
 import { specOf, statusOf } from "../state/component.ts";
 import { type AppJob, attemptId, componentOf, instancesOf } from "../state/job.ts";
+import { failuresInRow, pauseAfter } from "../state/setbacks.ts";
 import { storeInstance } from "../stored/jobs.ts";
 import { type Notes, notesOn } from "./supervisor.ts";
 
-/** The pause after a failure doubles from the first to the last. */
-const FIRST_BACK_OFF_MS = 500;
-const MAX_BACK_OFF_MS = 30_000;
-/** A run this long starts the back-off afresh. */
-const STEADY_MS = 60_000;
 /** With no readiness check, a new version proves itself by running this long. */
 const TRIAL_MS = 2000;
-/** The pause after slots were refused doubles from this, up to the longest back-off. */
+/** The pause after slots were refused doubles from the first to the last. */
 const FIRST_REFUSED_PAUSE_MS = 250;
+const MAX_REFUSED_PAUSE_MS = 30_000;
 const FIRST_RELEASE_PAUSE_MS = 2000;
 
 /** One application in one step: what nearly every change to it needs. */
@@ -38,10 +37,6 @@ export interface Context {
 export function contextOf(turn: Turn, scheduler: Scheduler, job: AppJob): Context {
   const { supervisor } = scheduler;
   return { turn, scheduler, driver: supervisor.driver, job, notes: notesOn(supervisor, job.id) };
-}
-
-export function restartPauseMs({ crashes }: Instance): number {
-  return backOffMs(crashes - 1, FIRST_BACK_OFF_MS, MAX_BACK_OFF_MS);
 }
 
 /** The only way in which an instance changes, so that each change is stored. */
@@ -114,7 +109,7 @@ function launch(context: Context, instance: Instance, addresses: Addresses): num
 }
 
 function deadlineOf({ turn, job }: Context, instance: Instance): number {
-  if (instance.state === "backingOff") return turn.nowMs + restartPauseMs(instance);
+  if (instance.state === "backingOff") return turn.nowMs + pauseAfter(instance.crashes);
   if (instance.state !== "ready" || !instance.isOnTrial) return Infinity;
   const { ready } = specOf(componentOf(job, instance), instance.ordinal);
   return turn.nowMs + (ready === undefined ? TRIAL_MS : 0);
@@ -166,11 +161,13 @@ export function followAttempt(context: Context, instance: Instance, update: Upda
 
 const NO_ATTEMPT = { attempt: null, startedAt: null };
 
-/** The attempt never started. Unless it was lost on its way or called off, the slot is gone. */
+/** The attempt never started. Unless it was lost on its way or called off, the slot is no use. */
 function takeBack(context: Context, instance: Instance, { state, reason }: Update): void {
   const { turn, job, notes } = context;
   if (state === "cancelled" || reason === "never-started")
     return move(context, instance, "returned", NO_ATTEMPT);
+  if (reason === "agent-unhealthy" || isFailedStart(reason))
+    return move(context, instance, "displaced", NO_ATTEMPT);
   const { placement } = instance.slot as KeptSlot;
   const fellows = instancesOf(job).filter(({ slot }) => slot?.placement === placement);
   // Only this tells of an accept that was refused, and then none of its slots exists.
@@ -178,7 +175,8 @@ function takeBack(context: Context, instance: Instance, { state, reason }: Updat
   move(context, instance, "displaced", NO_ATTEMPT);
   for (const fellow of isRefused ? fellows : []) move(context, fellow, "loseSlot");
   if (turn.nowMs < notes.askAtMs) return;
-  notes.askAtMs = turn.nowMs + backOffMs(notes.refusals, FIRST_REFUSED_PAUSE_MS, MAX_BACK_OFF_MS);
+  notes.askAtMs =
+    turn.nowMs + backOffMs(notes.refusals, FIRST_REFUSED_PAUSE_MS, MAX_REFUSED_PAUSE_MS);
   notes.refusals += 1;
 }
 
@@ -188,7 +186,7 @@ function end(context: Context, instance: Instance, { state, ranMs = 0 }: Ending)
     return move(context, instance, isSlotGone ? "displaced" : "returned", NO_ATTEMPT);
   const status = statusOf(componentOf(context.job, instance), instance.ordinal);
   if (status === "pending") {
-    const crashes = ranMs >= STEADY_MS ? 1 : instance.crashes + 1;
+    const crashes = failuresInRow(instance.crashes, ranMs);
     return move(context, instance, isSlotGone ? "displaced" : "crashed", {
       ...NO_ATTEMPT,
       crashes,

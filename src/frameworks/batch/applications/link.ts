@@ -73,10 +73,11 @@ function react(turn: Turn, scheduler: Scheduler, event: DriverEvent): void {
       return;
     }
     case "update": {
-      const { job, live } = takeUpdate(turn, scheduler, driver, event.update) ?? {};
-      if (job === undefined || live === undefined || !isApplication(job)) return;
+      const taken = takeUpdate(turn, scheduler, driver, event.update);
+      if (taken === undefined || !isApplication(taken.job)) return;
+      const { job, live, update } = taken;
       const instance = componentOf(job, live).replicas.instances[live.ordinal] as Instance;
-      return followAttempt(touch(job), instance, event.update);
+      return followAttempt(touch(job), instance, update);
     }
     case "agent":
       for (const job of event.state === "lost" ? table.applications.values() : []) {

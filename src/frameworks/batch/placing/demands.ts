@@ -17,7 +17,7 @@ import { type Component, isOver, specOf } from "../state/component.ts";
 import { unmetDependencies } from "../state/dependencies.ts";
 import { expectedMs } from "../state/estimates.ts";
 import { attemptId, componentOf, demandId, type Job, waitsForJobs } from "../state/job.ts";
-import type { JobTable } from "../state/table.ts";
+import { avoidedAgents, unpaused } from "../state/setbacks.ts";
 import { coordinate } from "./checkpoints.ts";
 
 /** A slot queues about this much work. A rival waits only for its next refill, which is refused. */
@@ -36,8 +36,11 @@ export function queueDepth(group: SlotGroup | undefined, { spec }: Component): n
 }
 
 /** How many more slots it could use now. */
-export function runnable(job: Job, component: Component, group: SlotGroup | undefined): number {
-  const { pending } = component.counts;
+export function runnable({ slotGroups, setbacks }: Scheduler, job: Job, at: number): number {
+  const component = job.components[at] as Component;
+  const id = demandId(job, at);
+  const group = slotGroups.get(id);
+  const pending = unpaused(setbacks.get(id), component);
   if (pending === 0 || job.isOnHold || waitsForJobs(job)) return 0;
   if (unmetDependencies(job, component.spec).length > 0) return 0;
   return Math.max(
@@ -60,28 +63,24 @@ export function unlessEmpty(constraints: Constraints | undefined): Constraints |
   return Object.keys(constraints ?? {}).length === 0 ? undefined : constraints;
 }
 
-export function demandFor(
-  turn: Turn,
-  table: JobTable,
-  job: Job,
-  at: number,
-  group: SlotGroup | undefined,
-): Demand {
+export function demandFor(turn: Turn, scheduler: Scheduler, job: Job, at: number): Demand {
+  const { table, slotGroups, setbacks } = scheduler;
+  const id = demandId(job, at);
   const component = job.components[at] as Component;
   const { spec } = component;
   const ports = Object.values(spec.ports ?? {});
   const fixedPorts = ports.filter((port) => port !== null);
   const restores = component.hasDumps && { [featureLabel("dumps")]: ["true"] };
   return {
-    id: demandId(job, at),
+    id,
     ...commonDemand(turn, job, [spec]),
     resources: spec.resources,
-    count: runnable(job, component, group),
-
+    count: runnable(scheduler, job, at),
     durationMs: spec.timeLimitMs,
     expectedMs: expectedMs(table.users.get(job.user)?.past ?? [], component),
     require: unlessEmpty({ ...spec.require, ...restores }),
     prefer: unlessEmpty(spec.prefer),
+    avoid: avoidedAgents(setbacks.get(id), component, turn.nowMs),
     gang: spec.gang || undefined,
     maxPerAgent: spec.maxPerAgent,
     ports: ports.length - fixedPorts.length || undefined,
@@ -91,25 +90,27 @@ export function demandFor(
     preemptions: component.preemptions || undefined,
     preemptedMs: component.preemptedMs || undefined,
     displaced: component.displaced > 0 || undefined,
-    queues: queueDepth(group, component) > 1 || undefined,
+    queues: queueDepth(slotGroups.get(id), component) > 1 || undefined,
   };
 }
 
 /** After any change to the job. */
-export function syncJob(turn: Turn, { driver, table, slotGroups }: Scheduler, job: Job): void {
+export function syncJob(turn: Turn, scheduler: Scheduler, job: Job): void {
+  const { driver, slotGroups, setbacks } = scheduler;
   for (const [at, component] of job.components.entries()) {
     const id = demandId(job, at);
     const group = slotGroups.get(id);
-    const count = runnable(job, component, group);
+    const count = runnable(scheduler, job, at);
     const stated = driver.demands.get(id)?.demand;
     const isCurrent =
       stated !== undefined &&
       (stated.priority ?? 0) === job.priority &&
       stated.durationMs === component.spec.timeLimitMs &&
+      stated.avoid?.join() === avoidedAgents(setbacks.get(id), component, turn.nowMs)?.join() &&
       !stated.displaced === (component.displaced === 0) &&
       !stated.queues === (queueDepth(group, component) === 1);
     if (count === 0 || isCurrent) setCount(driver, id, count);
-    else demand(turn, driver, demandFor(turn, table, job, at, group));
+    else demand(turn, driver, demandFor(turn, scheduler, job, at));
 
     if (group === undefined) continue;
     const isWhole = component.round === null || coordinate(driver, job, at, turn.nowMs);

@@ -11,8 +11,10 @@ import { isEnding, type TaskSpec, type Update } from "../../../protocol/slot.ts"
 import { type BatchSlotEvent, batchSlotChart } from "../../../statecharts/batch-slot.ts";
 import { advance } from "../../../statecharts/chart.ts";
 import { commit, type OpenSlot, type Scheduler, type SlotGroup } from "../scheduler.ts";
-import { type Component, nextWithStatus } from "../state/component.ts";
+import type { Component } from "../state/component.ts";
 import { attemptId, demandId, type Job, type LiveAttempt, parseId } from "../state/job.ts";
+import { avoidedAgents, type Setbacks, setbacksOfTask, takePending } from "../state/setbacks.ts";
+import { isAcceptable } from "./avoiding.ts";
 import { queueDepth, retimeAttempts, runnable } from "./demands.ts";
 import { launchesOf, taskOf } from "./programs.ts";
 
@@ -25,17 +27,25 @@ interface Target {
   readonly at: number;
   readonly component: Component;
   readonly group: SlotGroup;
+  readonly setbacks: Setbacks | undefined;
 }
 
 function targetOf(scheduler: Scheduler, job: Job, at: number): Target {
-  const group = ensure(scheduler.slotGroups, demandId(job, at), () => ({
+  const id = demandId(job, at);
+  const group = ensure(scheduler.slotGroups, id, () => ({
     slots: new Map(),
     toRefill: new Set<OpenSlot>(),
     meanMs: 0,
     samples: 0,
     isKilled: false,
   }));
-  return { job, at, component: job.components[at] as Component, group };
+  return {
+    job,
+    at,
+    component: job.components[at] as Component,
+    group,
+    setbacks: scheduler.setbacks.get(id),
+  };
 }
 
 /** After a failover. Which slot each attempt is in is not known, so each counts as one. */
@@ -67,16 +77,19 @@ export function takeOffers(turn: Turn, scheduler: Scheduler, offers: readonly Of
 }
 
 function launch(turn: Turn, scheduler: Scheduler, target: Target, offers: readonly Offer[]): void {
-  const { job, component, group } = target;
+  const { job, at, component, group, setbacks } = target;
   const { resources, gang, timeLimitMs = Infinity } = component.spec;
+  const avoided = avoidedAgents(setbacks, component, turn.nowMs) ?? [];
   // One made before `job update` raised the time limit would end the task early.
+  const isLongEnough = ({ maxDurationMs = Infinity }: Offer): boolean =>
+    maxDurationMs >= timeLimitMs || !component.isRetimed;
   const usable = offers.filter(
-    ({ maxDurationMs = Infinity }) => maxDurationMs >= timeLimitMs || !component.isRetimed,
+    (offer) => isLongEnough(offer) && isAcceptable(scheduler.driver, avoided, offer),
   );
   const places = usable.flatMap((offer) =>
     Array<Offer>(timesItFits(resources, offer.resources)).fill(offer),
   );
-  places.length = Math.min(places.length, runnable(job, component, group));
+  places.length = Math.min(places.length, runnable(scheduler, job, at));
   if (places.length === 0 || (gang && places.length < component.size)) return;
 
   const spare = new Map(usable.map((offer) => [offer, [...(offer.ports ?? [])]]));
@@ -87,38 +100,50 @@ function launch(turn: Turn, scheduler: Scheduler, target: Target, offers: readon
     for (const offer of usable) decline(scheduler.driver, offer.id, NO_PORTS_REFUSAL_MS);
     return;
   }
-  const slots = places.map((offer, rank): Launch["slots"][number] => {
+  const taken: Offer[] = [];
+  const slots = places.flatMap((offer, rank): Launch["slots"] => {
     const agent = { id: offer.agentId, name: offer.agent, host: offer.host };
     const id = attemptId(job, job.attempts + 1);
-    const slot = { state: batchSlotChart.initial, id, agent, ports: named[rank], attempts: 0 };
-    const [task] = nextTasks(turn, scheduler, target, slot, 1);
+    const isLastResort = avoided.includes(offer.agent);
+    const slot = {
+      state: batchSlotChart.initial,
+      id,
+      agent,
+      ports: named[rank],
+      attempts: 0,
+      isLastResort,
+    };
+    const [task] = nextTasks(turn, scheduler, target, slot, 1, avoided.length > 0);
+    if (task === undefined) return [];
+    taken.push(offer);
     group.slots.set(id, slot);
     if (offer.mayQueue) moveSlot(group, slot, "mayQueue");
     const ports = [...(slot.ports ?? []), ...(rank === 0 && leaderPort ? [leaderPort] : [])];
-    return { id, offer: offer.id, resources, ports: ports.length > 0 ? ports : undefined, task };
+    return [{ id, offer: offer.id, resources, ports: ports.length > 0 ? ports : undefined, task }];
   });
-  accept(scheduler.driver, launchesOf(job, component, places, slots, leaderPort));
+  if (slots.length > 0)
+    accept(scheduler.driver, launchesOf(job, component, taken, slots, leaderPort));
 }
 
 function portsFrom({ spec }: Component, spare: number[]): number[] | undefined {
   return spec.ports && Object.values(spec.ports).map((fixed) => fixed ?? spare.shift() ?? 0);
 }
 
-/** Journals the next pending tasks as launched in the slot, and describes them. */
+/** Journals the next pending tasks as launched in the slot, and describes them. There may be fewer. */
 function nextTasks(
   turn: Turn,
   scheduler: Scheduler,
   target: Target,
   slot: OpenSlot,
   count: number,
+  mayReturn = slot.isLastResort === true,
 ): TaskSpec[] {
-  const { job, at, component } = target;
-  const ordinals: number[] = [];
-  while (ordinals.length < count) {
-    const ordinal = nextWithStatus(component, "pending", component.cursor);
-    ordinals.push(ordinal);
-    component.cursor = ordinal + 1;
-  }
+  const { job, at, component, setbacks } = target;
+  const agent = slot.agent.name;
+  const ordinals = takePending(setbacks, component, count, { agent, mayReturn });
+  if (ordinals.length === 0) return [];
+  if (slot.isLastResort && setbacks?.unfit.has(agent))
+    for (const ordinal of ordinals) setbacksOfTask(setbacks, ordinal).isLastResort = true;
   const first = job.attempts + 1;
   commit(scheduler, {
     type: "launched",
@@ -152,8 +177,8 @@ export function refillSlots(turn: Turn, scheduler: Scheduler, job: Job): void {
       moveSlot(group, slot, "refilled");
       const count = Math.min(depth - slot.attempts, fairPart, component.counts.pending);
       if (count <= 0 || scheduler.driver.state !== "active") continue;
-      const tasks = nextTasks(turn, scheduler, { job, at, component, group }, slot, count);
-      extend(scheduler.driver, slot.agent.id, slot.id, tasks);
+      const tasks = nextTasks(turn, scheduler, targetOf(scheduler, job, at), slot, count);
+      if (tasks.length > 0) extend(scheduler.driver, slot.agent.id, slot.id, tasks);
     }
     group.toRefill.clear();
   }

@@ -5,6 +5,7 @@ import { unmetDependencies } from "../state/dependencies.ts";
 import { expire, type FinalState, keepPage, shelve, unshelve } from "../state/history.ts";
 import {
   type AppJob,
+  CANNOT_START,
   DEPENDENCY_FAILED,
   hasEnded,
   isApplication,
@@ -37,7 +38,7 @@ export function cancel(job: Job, reason: string): void {
   for (const component of job.components) cancelPending(component, reason);
 }
 
-function cancelPending(component: Component, reason: string): void {
+export function cancelPending(component: Component, reason: string): void {
   if (isOver(component)) return;
   component.reason = reason;
   component.displaced = 0;
@@ -59,7 +60,7 @@ export function reopen(table: JobTable, id: number): Job | undefined {
 export function revive(table: JobTable, job: Job): void {
   job.reason = null;
   for (const component of job.components) {
-    if (component.reason !== DEPENDENCY_FAILED) continue;
+    if (component.reason !== DEPENDENCY_FAILED && component.reason !== CANNOT_START) continue;
     component.reason = null;
     moveTasks(component, "cancelled", "retry");
   }
@@ -126,7 +127,11 @@ function checkDependencies(table: JobTable, job: Job): void {
   if (waitsForJobs(job)) {
     job.afterAny = job.afterAny.filter((id) => table.jobs.has(id));
     job.after = job.after.filter((id) => finalStateOf(table, id) !== "succeeded");
-    if (job.after.some((id) => !table.jobs.has(id))) cancel(job, DEPENDENCY_FAILED);
+    const failed = job.after.find((id) => !table.jobs.has(id));
+    if (failed !== undefined) {
+      job.after = [failed, ...job.after.filter((id) => id !== failed)];
+      cancel(job, DEPENDENCY_FAILED);
+    }
   }
   // Instances may be of several versions, so converge.ts asks the same of each of them.
   if (job.components.length === 1 || isApplication(job)) return;

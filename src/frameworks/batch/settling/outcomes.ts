@@ -1,5 +1,6 @@
 /** What an attempt's end means for its task: done, or to run again, alone or with its gang. */
 
+import { isFailedStart } from "../../../protocol/process.ts";
 import type { Outcome } from "../../../protocol/slot.ts";
 import { advance } from "../../../statecharts/chart.ts";
 import { checkpointChart } from "../../../statecharts/checkpoint.ts";
@@ -13,7 +14,7 @@ import {
   type Tries,
   triesOf,
 } from "../state/component.ts";
-import { componentOf, type Ended, type Job, type LiveAttempt } from "../state/job.ts";
+import { CANNOT_START, componentOf, type Ended, type Job, type LiveAttempt } from "../state/job.ts";
 import { PAUSES_AT, type Row } from "../state/results.ts";
 
 const MAX_MESSAGE_LENGTH = 1000;
@@ -93,7 +94,8 @@ function retryRuleOf(component: Component, ordinal: number, { state, reason }: E
   const { service, retries } = specOf(component, ordinal);
   const isReplaced = instance.state === "stopping" || state === "cancelled";
   if (!service) return { retries, isReplaced };
-  return { retries: 0, restarts: reason !== "time-limit", isReplaced };
+  const isHopeless = component.reason === CANNOT_START && isFailedStart(reason);
+  return { retries: 0, restarts: reason !== "time-limit" && !isHopeless, isReplaced };
 }
 
 /** It starts afresh, with all its retries. */

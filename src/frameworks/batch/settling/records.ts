@@ -6,6 +6,7 @@ import { append, keepNewest } from "../../../protocol/collections.ts";
 import { type Component, nextWithStatus, ordinalOf, statusOf } from "../state/component.ts";
 import { remember } from "../state/estimates.ts";
 import {
+  CANNOT_START,
   componentOf,
   createJob,
   isApplication,
@@ -20,7 +21,16 @@ import { addUsage } from "../state/usage.ts";
 import type { JobRecord, RecordOf } from "../stored/format.ts";
 import { packSubmission } from "../stored/jobs.ts";
 import { changeApplication } from "./application-changes.ts";
-import { cancel, follow, packAhead, reopen, revive, sealResults, settle } from "./endings.ts";
+import {
+  cancel,
+  cancelPending,
+  follow,
+  packAhead,
+  reopen,
+  revive,
+  sealResults,
+  settle,
+} from "./endings.ts";
 import { endAttempt, launchAttempt, retryTask } from "./outcomes.ts";
 
 const MAX_USERS_REMEMBERED = 100_000;
@@ -46,6 +56,9 @@ export function applyRecord(table: JobTable, record: JobRecord): void {
       break;
     case "cancelled":
       cancel(job, record.reason);
+      break;
+    case "gaveUp":
+      cancelPending(componentOf(job, record), CANNOT_START);
       break;
     case "withdrawn":
       cancel(job, "storage-full");

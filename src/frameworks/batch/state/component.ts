@@ -58,7 +58,7 @@ export interface Component {
   /** A byte for each task up to the last one touched. All later ones have the status `rest`. */
   statuses: Uint8Array;
   rest: TaskStatus;
-  /** No task before this one is pending. */
+  /** No task before this one is pending, but for retries that wait: see setbacks.ts. */
   cursor: number;
   readonly counts: Record<TaskStatus, number>;
   readonly tries: Map<number, Tries>;

@@ -20,6 +20,7 @@ import {
 import { emptyResults, type Results } from "./results.ts";
 
 export const DEPENDENCY_FAILED = "dependency-failed";
+export const CANNOT_START = "cannot-start";
 
 /** An attempt that was launched and has no outcome yet. */
 export interface LiveAttempt {
@@ -66,7 +67,7 @@ export interface Job extends Omit<Submission, "spec" | "bytes"> {
   endedAt: number | null;
   /** Why it was cancelled. */
   reason: string | null;
-  /** Those of its dependencies that are not met yet. */
+  /** Those of its dependencies that are not met yet. One for which it was cancelled is first. */
   after: number[];
   afterAny: number[];
   readonly components: Component[];

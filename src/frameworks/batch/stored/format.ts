@@ -158,6 +158,8 @@ const record = z.discriminatedUnion("type", [
     task: z.enum(["cancel", "retry"]).optional(),
   }),
   change("held", { isOnHold: flag }),
+  /** The component can start nowhere, so its pending tasks are not tried. */
+  change("gaveUp", { component: number }),
   change("inferred", { inferred: inference }),
   /** An application has nothing left to do. */
   change("concluded", {}),

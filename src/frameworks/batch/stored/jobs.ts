@@ -59,6 +59,8 @@ function storeComponent({ statuses, tries, replicas, ...rest }: Component): Stor
   return {
     ...rest,
     fates: statuses,
+    // It may have passed retries that wait, and those waits are not stored.
+    cursor: 0,
     tries: [...tries],
     replicas: replicas && { ...replicas, instances: replicas.instances.map(storeInstance) },
   };
