@@ -52,6 +52,27 @@ export const changesAcrossRestart: Scenario = {
   deepBounds: { snapshots: 1, crashes: 2, total: 3 },
 };
 
+const isOnHold = steady({ type: "showJob", ...about("ann", 1) }, (job) => job.onHold === true);
+
+export const holdsAcrossRestart: Scenario = {
+  name: "a job on hold across a scheduler's restart",
+  agents: [],
+  settings: { frameworkSilenceMs: 1000 },
+  setUp: [submit("ann")],
+  requests: [
+    { type: "holdJob", ...about("ann", 1) },
+    isOnHold,
+    { type: "releaseJobs" },
+    isOnHold,
+    cancel("ann", 1),
+  ],
+  crash: { "batch-1": "restarts" },
+  bystanders: ["batch-1"],
+  shows: ["batch read a snapshot"],
+  bounds: { snapshots: 1, crashes: 1, total: 2 },
+  deepBounds: { snapshots: 1, crashes: 2, total: 3 },
+};
+
 /** The old scheduler missed the submission, and must not deny that the job exists. */
 export const deposedScheduler: Scenario = {
   name: "a replaced scheduler is asked about a newer job",

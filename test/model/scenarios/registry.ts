@@ -4,6 +4,7 @@ import type { Request } from "../../../src/protocol/requests.ts";
 import { idOf } from "../../../src/protocol/tokens.ts";
 import { type Bug, broken } from "../broken.ts";
 import { cutOff, exitAll, reconnect, restart } from "../events.ts";
+import { REGISTRY_DISK } from "../model.ts";
 import { expecting, guarantee, steady, submit } from "../requests.ts";
 import type { Scenario, Scripted } from "../scenario.ts";
 import { hoarder } from "../schedulers.ts";
@@ -100,6 +101,45 @@ export const settings: Scenario = {
     images,
     { type: "drainAgent", name: "agent-1" },
     steady({ type: "listAgents", limit: 10 }, ([{ state }]) => state),
+  ],
+  shows: ["master read a snapshot"],
+};
+
+/** As a restore does, while no master has the registry open. */
+const putOnHold: Scripted = {
+  type: "event",
+  says: "the token is put on hold",
+  happen({ model, world }) {
+    const disk = world.disks[REGISTRY_DISK].value;
+    const { record } = disk.records.findLast(({ value }) => value.record.table === "tokens").value;
+    const held = {
+      type: "store",
+      record: { ...record, value: { ...record.value, isOnHold: true } },
+    };
+    world.disks[REGISTRY_DISK] = model.pool.of({
+      ...disk,
+      records: [...disk.records, model.pool.of(held)],
+    });
+  },
+};
+
+const isHeld = steady({ type: "listAgents", limit: 10 }, ([{ state }]) => state === "on-hold");
+
+export const tokenHolds: Scenario = {
+  name: "a token on hold across a master's restart",
+  ...ACROSS_A_CRASH,
+  schedulers: 0,
+  setUp: [
+    { type: "createToken", hash: TOKEN, user: null, roles: [], admin: false, by: "root" },
+    putOnHold,
+    restart("master-1"),
+  ],
+  requests: [
+    { type: "noteJoin", agent: "agent-1", token: idOf(TOKEN) },
+    isHeld,
+    { type: "releaseTokens" },
+    isHeld,
+    credentials,
   ],
   shows: ["master read a snapshot"],
 };
