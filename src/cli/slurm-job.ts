@@ -17,15 +17,11 @@ export function completeSlurmJob(
   const components = job.components.map((spec) => {
     const file = isArray ? "slurm-%A_%a.out" : "slurm-%j.out";
     const stdout = spec.stdout ?? (isWatched ? undefined : file);
-    // Those of a job that submits another describe the wrong job.
-    const own = Object.entries(spec.env).filter(
-      ([name]) => !/^SLURMD?_/.test(name) || overrides.env?.has(name),
-    );
     const env = {
       ...script.variablesFor(spec, isArray),
       SLURM_SUBMIT_DIR: process.cwd(),
       SLURM_SUBMIT_HOST: hostname(),
-      ...Object.fromEntries(own),
+      ...spec.env,
     };
     return { ...spec, env, stdout, stderr: spec.stderr ?? stdout };
   });

@@ -4,13 +4,13 @@ import type { ComponentSpec } from "../protocol/job-spec.ts";
 import { type Resources, SCALE } from "../protocol/resources.ts";
 import { checkKeys, checkPorts } from "./application.ts";
 import { InputError, quote, within } from "./errors.ts";
-import { type Fields, isVariableName } from "./keys.ts";
+import { inheritedVariables } from "./inherited.ts";
+import type { Fields } from "./keys.ts";
 import { readPorts } from "./network.ts";
 
 const DEFAULT_GRACE_MS = 10_000;
 /** How a spec names the sandbox of a container. */
 export const CONTAINER_SANDBOX = ".";
-const ALWAYS_PASSED = ["PATH", "LANG"];
 
 /** What a job takes from the process that submits it. Over HTTP there is none. */
 export interface Submitter {
@@ -30,6 +30,7 @@ export function buildComponent(
   const { overrides = {} } = submitter;
   const fields = merge(own, overrides);
   checkKeys(fields, isApplication);
+  const cwd = cwdOf(fields, submitter.cwd);
   const spec: ComponentSpec = {
     name,
     ...commandOf(fields),
@@ -42,12 +43,12 @@ export function buildComponent(
     graceMs: fields.grace ?? DEFAULT_GRACE_MS,
     after: own.after ?? [],
     afterAny: own.afterAny ?? [],
-    env: envOf(fields, submitter.env),
+    env: envOf(fields, submitter.env, cwd),
     ...defined({
       maxPerAgent: fields.maxPerAgent,
       timeLimitMs: fields.timeLimit,
       onPreempt: fields.onPreempt,
-      cwd: cwdOf(fields, submitter.cwd),
+      cwd,
       stdout: fields.stdout,
       stderr: fields.stderr,
       image: fields.image,
@@ -130,20 +131,18 @@ function tasksOf(fields: Fields): Pick<ComponentSpec, "indices" | "maxRunning" |
   return { indices: [[0, tasks - 1, 1]], ...defined({ entries }) };
 }
 
-function envOf({ env, envAll, image }: Fields, own: Submitter["env"]): Record<string, string> {
+function envOf(
+  { env, envAll, image }: Fields,
+  own: Submitter["env"],
+  cwd: string | undefined,
+): Record<string, string> {
   if (envAll && !own) {
     throw new InputError("needs a submitting process; list the variables in env", ["envAll"]);
   }
-  const variables: Record<string, string> = {};
-  for (const name of envAll ? Object.keys(own ?? {}) : ALWAYS_PASSED) {
-    const value = own?.[name];
-    // ALLOT_ variables are the cluster's credentials, or describe the submitter's own task.
-    if (value === undefined || name.startsWith("ALLOT_") || !isVariableName(name)) continue;
-    // The submitter's folders are not in the image, which has a PATH of its own.
-    if (image && name === "PATH") continue;
-    if (value === "" || value !== own?.ALLOT_TOKEN) variables[name] = value;
-  }
-  return { ...variables, ...within("env", () => namedVariables(env, own)) };
+  const inherited = inheritedVariables(own ?? {}, envAll === true, cwd);
+  // The submitter's folders are not in the image, which has a PATH of its own.
+  if (image) delete inherited.PATH;
+  return { ...inherited, ...within("env", () => namedVariables(env, own)) };
 }
 
 /** A name without a value takes the submitter's. */

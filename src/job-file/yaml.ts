@@ -16,6 +16,8 @@ const MAX_DEPTH = 32;
 /** The library keeps an object for every word, space and comma. A line of a list has five. */
 const MAX_TOKENS = 2_500_000;
 const NULL_WORDS = new Set(["", "~", "null", "Null", "NULL"]);
+const STARTS_AS_JSON = /^\s*(\{\s*["/]|\/[/*])/;
+const STRING_OR_COMMENT = /"[^"\\]*(?:\\.[^"\\]*)*"?|'[^']*'?|#.*|(?<!:)(\/[/*])/g;
 
 interface YamlFile {
   readonly value: unknown;
@@ -38,6 +40,10 @@ export function parseYaml(text: string, label: string): YamlFile {
   const fail = (offset: number, problem: string): never => {
     throw new InputError(`${label}:${lineAt(text, offset)}: ${problem}`);
   };
+  const comment = jsonCommentIn(text);
+  if (comment !== undefined) {
+    fail(comment, "JSON has no comments; remove this one, or start it with # as in YAML");
+  }
   checkTokenCount(text, label);
   // The library's own check for repeated keys takes quadratic time.
   const options = { schema: "failsafe", uniqueKeys: false, prettyErrors: false } as const;
@@ -51,6 +57,13 @@ export function parseYaml(text: string, label: string): YamlFile {
     value: expand(root, [], { anchors: new Map(), fail }).value,
     lineOf: (path) => lineAt(text, offsetOf(root, path)),
   };
+}
+
+/** Its offset. YAML would take it for a part of the next key or argument. */
+function jsonCommentIn(text: string): number | undefined {
+  if (!STARTS_AS_JSON.test(text)) return undefined;
+  for (const { 1: opening, index } of text.matchAll(STRING_OR_COMMENT)) if (opening) return index;
+  return undefined;
 }
 
 function checkTokenCount(text: string, label: string): void {
@@ -120,7 +133,10 @@ function expandMap(node: YAMLMap.Parsed, keys: readonly string[], walk: Walk): E
     size += key.length + item.size;
     if (size > MAX_JOB_BYTES) return { value: undefined, size };
     if (key !== "<<") {
-      own.set(key, isBlank(pair.value) && !holdsText ? null : item.value);
+      // JSON has no way to leave a value out but `null`.
+      const isJson = node.flow && isScalar(pair.key) && pair.key.type === "QUOTE_DOUBLE";
+      if (!isBlank(pair.value)) own.set(key, item.value);
+      else own.set(key, !holdsText ? null : isJson ? "" : item.value);
       continue;
     }
     for (const source of [item.value].flat()) {

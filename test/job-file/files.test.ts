@@ -63,6 +63,17 @@ test("values mean the text as typed", async () => {
   expect(components[0].resources).toEqual({ cpus: 1000 });
 });
 
+test("a variable that is null in JSON is empty, as one with no value is in YAML", async () => {
+  const { components } = await read('{"command": "x", "env": {"X": null, "Y": "null"}}');
+  expect(components[0].env).toEqual({ X: "", Y: "null" });
+});
+
+test("what only looks like a comment is kept", async () => {
+  const command = ["//a", 'b\\" //c', "/*"];
+  expect((await read(JSON.stringify({ command }))).components[0].command).toEqual(command);
+  expect((await read("{command: [ls, /*]}")).components[0].command).toEqual(["ls", "/*"]);
+});
+
 test("anchors and merge keys share settings", async () => {
   const { components } = await read(
     "components:\n  a: &base {command: x, cpus: 2, retries: 1}\n  b: {retries: 3, <<: *base}\n---\n",
@@ -90,6 +101,9 @@ test.each([
   ["broken YAML", "name: a\ncommand: [x\n", /file:\d: not valid YAML/],
   ["a colon in a plain value", "name: a\ncommand: echo a: b\n", /file:2: .*put quotes/],
   ["a Markdown fence", "```yaml\ncommand: a\n```\n", /file:1: .*remove the lines of ```/],
+  ["a comment before JSON", '// mine\n{"command": "a"}', /file:1: JSON has no comments/],
+  ["a comment in JSON", '{\n/* mine */\n"command": "a"}', /file:2: JSON has no comments/],
+  ["a comment in a list", '{"command": ["a",\n// mine\n"b"]}', /file:2: JSON has no comments/],
   ["a no-break space", "name:\u00a0a\ncommand: b\n", /file:1: .*no-break spaces/],
   [
     "half a UTF-16 character",

@@ -3,6 +3,7 @@ import { type ComponentSpec, taskCount } from "../../protocol/job-spec.ts";
 import { SCALE } from "../../protocol/resources.ts";
 import { defined } from "../component.ts";
 import { InputError, type KeyPath } from "../errors.ts";
+import { threadsFor } from "../inherited.ts";
 import type { JobFile } from "../job.ts";
 import { lineAt } from "../text.ts";
 import { type Header, readHeader } from "./directives.ts";
@@ -179,21 +180,29 @@ function sizeVariables(
 ): Record<string, string> {
   const { directives } = header;
   const nodes = spec.gang ? taskCount(spec) : 1;
-  const onEach = (count: number): string => (nodes > 1 ? `${count}(x${nodes})` : `${count}`);
   const { cpus = 0, mem, gpus } = spec.resources;
   const wholeCpus = Math.ceil(cpus / SCALE);
-  const perCpu = read(header, "mem-per-cpu", values.readMiB);
-  const perGpu = read(header, "mem-per-gpu", values.readMiB);
-  const tasks =
-    directives.has("ntasks") || directives.has("ntasks-per-node") ? layout.tasks : undefined;
+  // Flags may have changed the size, and a directive that they overrule is not echoed.
+  const tasks = nodes === layout.nodes ? layout.tasks : nodes * layout.tasksPerNode;
+  const hasTasks = directives.has("ntasks") || directives.has("ntasks-per-node");
+  const memPer = (name: string, count: number): number | undefined => {
+    const each = read(header, name, values.readMiB);
+    return each && each * count * SCALE === mem ? each : undefined;
+  };
+  const perCpu = memPer("mem-per-cpu", wholeCpus);
+  const perGpu = memPer("mem-per-gpu", (gpus ?? 0) / SCALE);
+  const asked = resourcesOf(header, layout);
+  const isAsAsked =
+    nodes === layout.nodes && asked.cpus === wholeCpus && asked.gpus === (gpus && gpus / SCALE);
+  const threads = threadsFor(wholeCpus, layout.tasksPerNode);
   const variables: Record<string, string | number | undefined> = {
     SLURM_JOB_NUM_NODES: nodes,
     SLURM_NNODES: nodes,
-    SLURM_NTASKS: tasks,
-    SLURM_NPROCS: tasks,
-    SLURM_TASKS_PER_NODE: onEach(layout.tasksPerNode),
+    SLURM_NTASKS: hasTasks ? tasks : undefined,
+    SLURM_NPROCS: hasTasks ? tasks : undefined,
+    SLURM_TASKS_PER_NODE: spread(tasks, nodes),
     SLURM_CPUS_ON_NODE: wholeCpus,
-    SLURM_JOB_CPUS_PER_NODE: onEach(wholeCpus),
+    SLURM_JOB_CPUS_PER_NODE: spread(wholeCpus * nodes, nodes),
     SLURM_GPUS_ON_NODE: gpus && gpus / SCALE,
     SLURM_MEM_PER_CPU: perCpu,
     SLURM_MEM_PER_GPU: perGpu,
@@ -201,15 +210,22 @@ function sizeVariables(
     SLURM_PROCID: 0,
     SLURM_LOCALID: 0,
     SLURM_NODEID: 0,
+    // The ranks that the script starts inherit it, and share the node's CPUs.
+    OMP_NUM_THREADS: threads,
   };
   for (const [name, variable] of Object.entries(ECHOED)) {
-    variables[variable] = directives.get(name)?.value;
+    if (isAsAsked || !name.includes("gpu")) variables[variable] = directives.get(name)?.value;
   }
-  // A flag may have changed the CPUs, and scripts size their thread pools by this.
-  if (directives.has("cpus-per-task")) {
-    variables.SLURM_CPUS_PER_TASK = Math.max(1, Math.floor(wholeCpus / layout.tasksPerNode));
-  }
+  if (directives.has("cpus-per-task")) variables.SLURM_CPUS_PER_TASK = threads;
   return Object.fromEntries(Object.entries(defined(variables)).map(([name, n]) => [name, `${n}`]));
+}
+
+/** In Slurm's notation: 7 over 3 nodes is `3,2(x2)`. */
+function spread(total: number, nodes: number): string {
+  const [least, fuller] = [Math.floor(total / nodes), total % nodes];
+  const run = (each: number, count: number): string =>
+    count > 1 ? `${each}(x${count})` : `${each}`;
+  return [...(fuller > 0 ? [run(least + 1, fuller)] : []), run(least, nodes - fuller)].join(",");
 }
 
 function arrayVariables(spec: ComponentSpec): Record<string, string> {
