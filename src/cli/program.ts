@@ -87,6 +87,7 @@ export async function runProgram(args: readonly string[]): Promise<number> {
   const dashes = args.indexOf("--");
   const invocation: Invocation = {
     verbatim: dashes < 0 ? undefined : args.slice(dashes + 1),
+    words: dashes < 0 ? args : args.slice(0, dashes),
     command: "",
     exitCode: EXIT.done,
   };

@@ -12,6 +12,7 @@ import { commandLine } from "./display/words.ts";
 import { aboutFlag, type CommonFlags, readFlag } from "./flags.ts";
 import type { Invocation } from "./grammar/common.ts";
 import { typedJobFlags } from "./grammar/job-flags.ts";
+import { refuseFlagsAfterScript } from "./script-flags.ts";
 import { completeSlurmJob } from "./slurm-job.ts";
 
 export type JobFlags = CommonFlags & Readonly<Record<string, unknown>>;
@@ -19,8 +20,9 @@ export type JobFlags = CommonFlags & Readonly<Record<string, unknown>>;
 export async function readTypedJob(
   operands: readonly string[],
   flags: JobFlags,
-  { command, verbatim = [] }: Invocation,
+  invocation: Invocation,
 ): Promise<JobFile> {
+  const { command, verbatim = [] } = invocation;
   const [first, ...rest] = operands;
   if (first === undefined && flags.image === undefined) {
     throw new InputError(`nothing to run: give a job file, or \`allot ${command} -- COMMAND\``);
@@ -34,6 +36,7 @@ export async function readTypedJob(
     throw new InputError(`${first}: no such file\n${hint}`);
   }
   const source = isFile ? await readJobFile(first) : undefined;
+  if (source?.isScript) refuseFlagsAfterScript(invocation);
   const overrides = await readOverrides(flags);
   if (source && rest.length > 0) {
     if (!source.isScript) {

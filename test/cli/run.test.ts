@@ -160,6 +160,18 @@ test("a script gets its arguments", async () => {
   expect(await outputOf(["greet.sh", "a b", "--", "-c"])).toBe("2: a b -c");
 });
 
+test("a job flag after a script's name is refused, with both ways to mean it", async () => {
+  save(cluster, "args.sh", '#!/bin/sh\necho "$@"\n');
+  const { code, stderr } = await run("--cpus 1 args.sh in --name exp1 --hold -- -v".split(" "));
+  expect(code).toBe(125);
+  expect(stderr).toContain(" allot run --cpus 1 --name exp1 --hold args.sh in -- -v\n");
+  expect(stderr).toContain(" allot run --cpus 1 args.sh -- in --name exp1 --hold -v\n");
+  expect((await run(["args.sh", "--name=a"])).stderr).toContain("allot run --name=a args.sh\n");
+  expect(await outputOf("--name args.sh --cpus 1 args.sh -- in --name b".split(" "))).toBe(
+    "in --name b",
+  );
+});
+
 test("Ctrl-C cancels the job", async () => {
   const { child, done } = cluster.start(["run", ...sh("touch sleeping; exec sleep 99")]);
   await appears(cluster, "sleeping");

@@ -6,6 +6,8 @@ import { type ServiceCommand, settingsOf } from "../../services/settings/table.t
 export interface Invocation {
   /** The words after `--`, if it was typed. */
   readonly verbatim: readonly string[] | undefined;
+  /** Those before it, as typed. */
+  readonly words?: readonly string[];
   /** As far as it was understood, like `job list`. */
   command: string;
   exitCode: number;
