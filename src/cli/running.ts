@@ -113,8 +113,8 @@ async function runOn(api: Api, { file, input, bar, interruption }: Run): Promise
     if (!(await Promise.race([copied, failure]))) interruption.raise("SIGPIPE");
   } catch (error) {
     terminal?.release(false);
-    const fate = input === "none" ? "may still run" : "ends once it misses its client";
-    throw new Error(`${(error as Error).message}\nJob ${id} was not cancelled, and ${fate}.`);
+    const outlook = input === "none" ? "may still run" : "ends once it misses its client";
+    throw new Error(`${(error as Error).message}\nJob ${id} was not cancelled, and ${outlook}.`);
   } finally {
     finished.abort();
   }

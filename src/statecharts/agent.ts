@@ -1,6 +1,5 @@
 /** An agent, as the master sees it. */
-import { setup } from "xstate";
-import { compile, named, type StateOf, type Timed } from "./chart.ts";
+import { type ActionOf, defineChart, type StateOf, type Timed } from "./chart.ts";
 
 export interface AgentContext {
   /** When its silence makes it unreachable, and when lost. */
@@ -26,18 +25,6 @@ export type AgentEvent = Timed<
   | "remove"
 >;
 
-const ACTIONS = [
-  "lend",
-  "withhold",
-  "migrate",
-  "evict",
-  "tellUnreachable",
-  "tellRegistered",
-  "declareLost",
-  "forget",
-] as const;
-export type AgentAction = (typeof ACTIONS)[number];
-
 const silence = { guard: "isSilent", target: "unreachable" } as const;
 const comeBack = [
   { guard: "isDrained", target: "draining", actions: "tellRegistered", reenter: true },
@@ -46,82 +33,87 @@ const comeBack = [
 ] as const;
 const resume = [{ guard: "isOnHold", target: "onHold" }, { target: "active" }] as const;
 
-export const agentChart = compile(
-  setup({
-    types: { context: {} as AgentContext, input: {} as AgentContext, events: {} as AgentEvent },
-    guards: {
-      isSilent: ({ context, event }) => event.nowMs >= context.silentAtMs,
-      isOverdue: ({ context, event }) => event.nowMs >= context.lostAtMs,
-      isDrained: ({ context }) => context.isDrained,
-      isOnHold: ({ context }) => context.isOnHold,
-      isPastDeadline: ({ context, event }) => event.nowMs >= context.evictAtMs,
+export const agentChart = defineChart({
+  id: "agent",
+  types: { context: {} as AgentContext, events: {} as AgentEvent },
+  guards: {
+    isSilent: ({ context, event }) => event.nowMs >= context.silentAtMs,
+    isOverdue: ({ context, event }) => event.nowMs >= context.lostAtMs,
+    isDrained: ({ context }) => context.isDrained,
+    isOnHold: ({ context }) => context.isOnHold,
+    isPastDeadline: ({ context, event }) => event.nowMs >= context.evictAtMs,
+  },
+  actions: [
+    "lend",
+    "withhold",
+    "migrate",
+    "evict",
+    "tellUnreachable",
+    "tellRegistered",
+    "declareLost",
+    "forget",
+  ],
+  initial: "expected",
+  states: {
+    // In the registry, and not yet registered with this leader.
+    expected: { on: { register: comeBack, tick: silence, remove: "removed" } },
+    active: {
+      entry: "lend",
+      exit: "withhold",
+      on: {
+        register: comeBack,
+        tick: silence,
+        drain: "draining",
+        hold: "onHold",
+        stop: "stopping",
+        remove: "removed",
+      },
     },
-    actions: named(ACTIONS),
-  }).createMachine({
-    id: "agent",
-    context: ({ input }) => input,
-    initial: "expected",
-    states: {
-      // In the registry, and not yet registered with this leader.
-      expected: { on: { register: comeBack, tick: silence, remove: "removed" } },
-      active: {
-        entry: "lend",
-        exit: "withhold",
-        on: {
-          register: comeBack,
-          tick: silence,
-          drain: "draining",
-          hold: "onHold",
-          stop: "stopping",
-          remove: "removed",
-        },
+    // What runs there goes on.
+    onHold: {
+      on: {
+        register: comeBack,
+        tick: silence,
+        drain: "draining",
+        release: "active",
+        stop: "stopping",
+        remove: "removed",
       },
-      // What runs there goes on.
-      onHold: {
-        on: {
-          register: comeBack,
-          tick: silence,
-          drain: "draining",
-          release: "active",
-          stop: "stopping",
-          remove: "removed",
-        },
-      },
-      draining: {
-        entry: "migrate",
-        on: {
-          register: comeBack,
-          tick: [silence, { guard: "isPastDeadline", actions: "evict" }],
-          emptied: "drained",
-          resume,
-          stop: "stopping",
-          remove: "removed",
-        },
-      },
-      drained: {
-        on: {
-          register: comeBack,
-          tick: silence,
-          resume,
-          stop: "stopping",
-          remove: "removed",
-        },
-      },
-      stopping: { on: { register: comeBack, tick: silence, remove: "removed" } },
-      unreachable: {
-        entry: "tellUnreachable",
-        on: {
-          register: comeBack,
-          heard: comeBack,
-          tick: { guard: "isOverdue", target: "lost" },
-          remove: "removed",
-        },
-      },
-      lost: { entry: "declareLost", on: { register: comeBack, remove: "removed" } },
-      removed: { type: "final", entry: "forget" },
     },
-  }),
-  ACTIONS,
-);
+    draining: {
+      entry: "migrate",
+      on: {
+        register: comeBack,
+        tick: [silence, { guard: "isPastDeadline", actions: "evict" }],
+        emptied: "drained",
+        resume,
+        stop: "stopping",
+        remove: "removed",
+      },
+    },
+    drained: {
+      on: {
+        register: comeBack,
+        tick: silence,
+        resume,
+        stop: "stopping",
+        remove: "removed",
+      },
+    },
+    stopping: { on: { register: comeBack, tick: silence, remove: "removed" } },
+    unreachable: {
+      entry: "tellUnreachable",
+      on: {
+        register: comeBack,
+        heard: comeBack,
+        tick: { guard: "isOverdue", target: "lost" },
+        remove: "removed",
+      },
+    },
+    lost: { entry: "declareLost", on: { register: comeBack, remove: "removed" } },
+    removed: { type: "final", entry: "forget" },
+  },
+});
 
 export type AgentState = StateOf<typeof agentChart>;
+export type AgentAction = ActionOf<typeof agentChart>;

@@ -2,13 +2,7 @@
  * A live XState actor is too large to have one for each task, and cannot be cloned. So each chart
  * is compiled to a table, which steps plain objects. A test holds it to XState's own `transition`.
  */
-import {
-  type AnyStateMachine,
-  type ContextFrom,
-  createMachine,
-  type EventFromLogic,
-  type StateValueFrom,
-} from "xstate";
+import { type AnyStateMachine, createMachine } from "xstate";
 
 /** Every event says when it happened, as deadlines sit in the context. */
 export type Timed<Type extends string> = { readonly type: Type; readonly nowMs: number };
@@ -56,8 +50,8 @@ export function defineChart<
   on?: NoInfer<Transitions<Event["type"], Guard, Action>>;
   states: Record<State, NoInfer<StateNode<Event["type"], Guard, Action>>>;
 }): Chart<Context, State, Event, Action> {
-  const { types: _, actions = [], guards = {}, ...config } = definition;
-  return compile(createMachine(config as never, { guards }), actions) as never;
+  const { types: _, actions: _names, guards = {}, ...config } = definition;
+  return compile(createMachine(config as never, { guards })) as never;
 }
 
 interface StateNode<Type extends string, Guard, Action> {
@@ -67,16 +61,8 @@ interface StateNode<Type extends string, Guard, Action> {
   on?: Transitions<Type, Guard, Action>;
 }
 
-/** The actions of a machine that is made with XState's own `setup`. */
-export function named<const Name extends string>(names: readonly Name[]): Record<Name, () => void> {
-  return Object.fromEntries(names.map((name) => [name, () => {}])) as Record<Name, () => void>;
-}
-
 /** For flat charts whose guards and actions are named. */
-export function compile<Machine extends AnyStateMachine, const Action extends string>(
-  machine: Machine,
-  _actions: readonly Action[],
-): Chart<ContextFrom<Machine>, StateValueFrom<Machine> & string, EventFromLogic<Machine>, Action> {
+function compile(machine: AnyStateMachine) {
   const table: Record<string, Record<string, unknown[]>> = {};
   for (const [state, node] of Object.entries(machine.root.states)) {
     const arcs: Record<string, unknown[]> = {};
@@ -96,7 +82,7 @@ export function compile<Machine extends AnyStateMachine, const Action extends st
     }
     table[state] = arcs;
   }
-  return { machine, initial: machine.config.initial, table } as never;
+  return { machine, initial: machine.config.initial, table };
 }
 
 const NO_ACTIONS: readonly never[] = [];

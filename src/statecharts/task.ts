@@ -15,7 +15,7 @@ export type TaskEvent = Timed<Order | News | "tick">;
 const alive = {
   exited: "exited",
   lingered: "terminating",
-  stop: { target: "terminating", actions: "blameOrder" },
+  stop: { target: "terminating", actions: "recordOrder" },
 } as const;
 const gone = [{ guard: "hasSaved", target: "storing" }, { target: "ended" }] as const;
 
@@ -33,9 +33,9 @@ export const taskChart = defineChart({
     "startGrace",
     "freeze",
     "thaw",
-    "blameOrder",
-    "blameTimeLimit",
-    "blamePreemption",
+    "recordOrder",
+    "recordTimeLimit",
+    "recordPreemption",
     "askToSave",
     "stay",
     "terminate",
@@ -50,7 +50,7 @@ export const taskChart = defineChart({
       on: {
         start: { target: "running", actions: "spawn" },
         withdraw: "ended",
-        stop: { target: "ended", actions: "blameOrder" },
+        stop: { target: "ended", actions: "recordOrder" },
       },
     },
     running: {
@@ -63,7 +63,7 @@ export const taskChart = defineChart({
         suspend: "suspended",
         quiesce: { target: "quiesced", actions: "freeze" },
         save: "saving",
-        tick: { guard: "isDue", target: "terminating", actions: "blameTimeLimit" },
+        tick: { guard: "isDue", target: "terminating", actions: "recordTimeLimit" },
       },
     },
     // Its time limit does not run. It may have exited just before it was frozen.
@@ -82,7 +82,7 @@ export const taskChart = defineChart({
       on: {
         ...alive,
         save: "saving",
-        tick: { guard: "isDue", target: "terminating", actions: "blamePreemption" },
+        tick: { guard: "isDue", target: "terminating", actions: "recordPreemption" },
       },
     },
     saving: {
@@ -90,7 +90,7 @@ export const taskChart = defineChart({
       on: {
         ...alive,
         dumpFailed: { target: "running", actions: "stay" },
-        tick: { guard: "isDue", target: "killing", actions: "blamePreemption" },
+        tick: { guard: "isDue", target: "killing", actions: "recordPreemption" },
       },
     },
     // The first process may be gone already, and have left others behind.

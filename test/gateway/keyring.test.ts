@@ -227,7 +227,10 @@ describe("the registry", () => {
 
   test("bounds the audit log, and no number of refusals pushes an action out of it", () => {
     const { turn, lead, change, read } = leader();
-    const record = (key, outcome) => change({ type: "recordAudit", key, record: { outcome } });
+    const unsaid = { user: null, token: null, target: null, details: null, message: null };
+    const line = { ...unsaid, at: 0, from: "127.0.0.1", action: "submit" };
+    const record = (key, outcome) =>
+      change({ type: "recordAudit", key, record: { ...line, outcome } });
     for (let at = 0; at <= MAX_AUDITED.actions; at++) record(`a${at}`, "unknown");
     record("a1", "done");
     record("a1", "unknown");

@@ -119,7 +119,7 @@ export function move(
   const actions = advance(taskChart, attempt, { type, nowMs: turn.nowMs });
   attempt.pauses = withPause(attempt.pauses, attempt.state === "suspended", turn.wallMs);
   for (const action of actions) {
-    if (action === "blameOrder") attempt.stopCause = order ?? null;
+    if (action === "recordOrder") attempt.stopCause = order ?? null;
     else perform(turn, state, attempt, action);
   }
   setTimer(state.attemptTimers, attempt, attempt.deadlineMs);
@@ -129,7 +129,7 @@ function perform(
   turn: Turn,
   state: ExecutorState,
   attempt: Attempt,
-  action: Exclude<TaskAction, "blameOrder">,
+  action: Exclude<TaskAction, "recordOrder">,
 ): void {
   const { nowMs, effects } = turn;
   const { slot } = attempt.runner;
@@ -159,10 +159,10 @@ function perform(
     case "thaw":
       effects.push({ type: "thaw", ...ref });
       break;
-    case "blameTimeLimit":
+    case "recordTimeLimit":
       attempt.stopCause = { state: "failed", reason: "time-limit" };
       break;
-    case "blamePreemption":
+    case "recordPreemption":
       attempt.stopCause = PREEMPTED;
       break;
     case "askToSave":

@@ -56,7 +56,7 @@ export class Container implements Enclosure {
   #hasExited = false;
   #killedAtMs: number | undefined;
   /** What to report in place of the kill that ended it. */
-  #fate: ProcessExit | undefined;
+  #knownExit: ProcessExit | undefined;
   #memoryCause: MemoryCause | undefined;
   #measured: Measured = {};
 
@@ -156,7 +156,7 @@ export class Container implements Enclosure {
       this.#save()
         .then(() => {
           if (this.#killedAtMs === undefined)
-            this.#fate = { reason: "exit", exitCode: CHECKPOINTED };
+            this.#knownExit = { reason: "exit", exitCode: CHECKPOINTED };
           this.#kill();
         })
         .catch((error: unknown) => {
@@ -216,7 +216,7 @@ export class Container implements Enclosure {
     const copes = hasInit ? signal === "SIGUSR1" : expects(leader, signal);
     const end = (): void => {
       if (hasInit) return sendSignal(leader, "SIGCONT");
-      this.#fate ??= exitOf({ type: "signal", signal: constants.signals[signal] });
+      this.#knownExit ??= exitOf({ type: "signal", signal: constants.signals[signal] });
       this.#kill();
     };
     const endWhenAlone = (): void => {
@@ -241,7 +241,7 @@ export class Container implements Enclosure {
   /** runc's exit code is the container's, with 128 + N for a signal, or else its own failure. */
   #explain(exit: ProcessExit, { spec, isRestored }: Plan): ProcessExit {
     const wasKilled = this.#killedAtMs !== undefined;
-    if (this.#fate) return this.#fate;
+    if (this.#knownExit) return this.#knownExit;
     if (!wasKilled && readText(this.#bundle.pidFile) === undefined) {
       const problem = this.#bundle.lastProblem("restore.log");
       // runc has removed the cgroup that counted the kill.

@@ -147,8 +147,8 @@ function decide(
 ): void {
   const has = (outcome: Outcome): boolean => ends.some((end) => end.outcome === outcome);
   const isPreempted = has("preempted");
-  const isBlameless = isPreempted || has("dropped") || rule.isReplaced === true;
-  const hasFailed = !isBlameless && (has("failed") || has("lost"));
+  const spendsNoRetry = isPreempted || has("dropped") || rule.isReplaced === true;
+  const hasFailed = !spendsNoRetry && (has("failed") || has("lost"));
   const hasRun = ends.some((end) => end.hasRun);
   for (const { ordinal, outcome, suspensions, checkpoint, ranMs } of ends) {
     const before = triesOf(component, ordinal);
@@ -158,10 +158,10 @@ function decide(
       preemptions: before.preemptions + suspensions + (isPreempted ? 1 : 0),
     };
     const mayRunAgain =
-      isBlameless || rule.restarts === true || (hasFailed && tries.failures <= rule.retries);
+      spendsNoRetry || rule.restarts === true || (hasFailed && tries.failures <= rule.retries);
     const status = moveTask(component, ordinal, outcome, mayRunAgain && job.reason === null);
     // A gang's successes run again with it after a retry, and an instance's after an update.
-    const isDone = status === "succeeded" && !hasFailed && !has("cancelled") && !isBlameless;
+    const isDone = status === "succeeded" && !hasFailed && !has("cancelled") && !spendsNoRetry;
     if ((isDone && !component.replicas) || tries.attempts === 0) component.tries.delete(ordinal);
     else if (status !== "pending") component.tries.set(ordinal, tries);
     else
