@@ -22,9 +22,13 @@ const ORDER = [
   "services",
   "library",
   "cli",
+  "slurm",
   "index.ts",
   "testing.ts",
 ];
+
+/** Slurm's commands are clients of the public API, with no other way into the cluster. */
+const ONLY = { slurm: ["protocol", "job-file", "api", "client", "cli", "slurm"] };
 
 const RELATIVE_IMPORT = /\b(?:from|import)\s*\(?\s*"(\.[^"]*\.ts)"/g;
 
@@ -37,6 +41,7 @@ function* problemsOf(file) {
   for (const [, path] of readFileSync(join("src", file), "utf8").matchAll(RELATIVE_IMPORT)) {
     const other = folderOf(join(dirname(file), path));
     if (!allowed.includes(other)) yield `${folder} may not import ${path}, as ${other} comes later`;
+    else if (ONLY[folder]?.includes(other) === false) yield `${folder} may not import ${path}`;
   }
 }
 

@@ -39,6 +39,7 @@ const root = fileURLToPath(new URL("..", import.meta.url));
  */
 const PROGRAMS = [
   { allot: "src/cli/main.ts" },
+  { slurm: "src/slurm/main.ts" },
   { service: "src/services/process/service-main.ts" },
   { index: "src/index.ts", testing: "src/testing.ts" },
 ];

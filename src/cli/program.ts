@@ -8,6 +8,7 @@ import { addClusterCommands } from "./grammar/cluster.ts";
 import { define, examples, type Invocation } from "./grammar/common.ts";
 import { addEditingCommands } from "./grammar/editing.ts";
 import { addJobCommands } from "./grammar/jobs.ts";
+import { addSlurmCommands } from "./grammar/slurm.ts";
 import { addTokens } from "./grammar/tokens.ts";
 import { addUsage } from "./grammar/usage.ts";
 
@@ -43,6 +44,7 @@ export function createProgram(invocation: Invocation): Command {
   addTokens(program, invocation);
   addBackupCommands(program, invocation);
   addEditingCommands(program, invocation);
+  addSlurmCommands(program, invocation);
   addHelp(program, invocation);
   for (const group of [program, ...program.commands]) {
     group.hook("preSubcommand", (_, command) => {
