@@ -8,6 +8,7 @@ import { buildComponent, CONTAINER_SANDBOX, defined, type Submitter } from "./co
 import { InputError, quote, within } from "./errors.ts";
 import { type Fields, isComponentKey, isJobKey, readFields } from "./keys.ts";
 import { checkOrder } from "./order.ts";
+import { checkOutputs } from "./outputs.ts";
 import { spellAmount } from "./units.ts";
 import { isMapping, type Mapping, wrongShape } from "./values.ts";
 
@@ -61,7 +62,7 @@ export interface ComponentFile {
   envAll?: boolean;
   /** A directory on the agent, or `sandbox`. */
   cwd?: string;
-  /** A file on the agent; may hold `{job}` and `{index}`. */
+  /** A file on the agent; may hold `{job}`, `{component}` and `{index}`. */
   stdout?: string;
   stderr?: string;
   /** Runs it in a container of this image, with the image's own command if none is given. */
@@ -163,6 +164,7 @@ function buildComponents(top: Fields, named: Mapping, submitter: Submitter): Com
     checkOrder(components);
     checkWaits(components);
     checkAddresses(components);
+    checkOutputs(components, top.type !== undefined);
     return components;
   });
 }

@@ -276,7 +276,7 @@ export function isVariableName(name: string): boolean {
 
 function readOutputPath(value: unknown): string {
   const path = readFilledText(value, MAX_PATH_CHARS);
-  const unknown = /\{(?!(?:job|index)\})\w+\}/.exec(path);
-  if (unknown) throw new InputError(`${quote(unknown[0])} is neither {job} nor {index}`);
+  const unknown = /\{(?!(?:job|component|index)\})\w+\}/.exec(path);
+  if (unknown) throw new InputError(`${quote(unknown[0])} is not {job}, {component} or {index}`);
   return path;
 }

@@ -45,8 +45,8 @@ const componentKeys = {
     .describe("A map, or a list of K=V and of names to take from the submitter"),
   envAll: z.boolean().describe("Pass on the submitter's whole environment. Not over HTTP"),
   cwd: text.describe("A directory on the agent, or sandbox"),
-  stdout: text.describe("A file on the agent; may hold {job} and {index}"),
-  stderr: text.describe("A file on the agent; may hold {job} and {index}"),
+  stdout: text.describe("A file on the agent; may hold {job}, {component} and {index}"),
+  stderr: text.describe("A file on the agent; may hold {job}, {component} and {index}"),
   image: text.describe("Run in a container of this image"),
   ports: z
     .union([oneOrMore(text), z.record(text, count.nullable())])

@@ -43,7 +43,7 @@ const JOB_FLAGS: readonly JobFlag[] = [
   { usage: "--env <name[=value]>", help: "set a variable, or pass on your own", repeats: true },
   { usage: "--env-all", help: "pass on your whole environment" },
   { usage: "--cwd <dir>", help: 'where tasks run, or "sandbox" (default: here)' },
-  { usage: "--stdout <path>", help: "write output here; may hold {job} and {index}" },
+  { usage: "--stdout <path>", help: "write output here; may hold {job}, {component}, {index}" },
   { usage: "--stderr <path>", help: "the same, for error output" },
   {
     usage: "--interactive",

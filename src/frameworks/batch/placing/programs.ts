@@ -102,7 +102,10 @@ export function taskOf(
   }
   if (stdout === undefined && stderr === undefined) return task;
   const expand = (pattern?: string): string | undefined => {
-    const path = pattern?.replaceAll("{job}", `${job.id}`).replaceAll("{index}", index);
+    const path = pattern
+      ?.replaceAll("{job}", `${job.id}`)
+      .replaceAll("{index}", index)
+      .replaceAll("{component}", spec.name);
     return slurm && path ? slurmPath(path, slurm) : path;
   };
   const isOwn = (path?: string): boolean =>
