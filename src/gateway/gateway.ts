@@ -11,7 +11,8 @@ import { Observer } from "./dashboard/observer.ts";
 import { type ListenOptions, listen } from "./http/listener.ts";
 import type { Services } from "./http/route.ts";
 import { Readers } from "./logs/readers.ts";
-import { AGENT_PATIENCE_MS } from "./logs/source.ts";
+import { AGENT_PATIENCE_MS, ReadTurns } from "./logs/source.ts";
+import { StoredOutput } from "./logs/stored.ts";
 import { createRelay } from "./relay/relay.ts";
 import { ROUTES } from "./routes/table.ts";
 
@@ -21,8 +22,9 @@ const HEADERS_TIMEOUT_MS = 60_000;
 const UPLOAD_TIMEOUT_MS = 6 * 3_600_000;
 
 interface GatewayOptions extends ListenOptions, GuardOptions {
-  /** Where images go. */
+  /** Where images go, and copies of output are. */
   readonly blobs: Blobs;
+  readonly makeRoom?: Services["makeRoom"];
   readonly describe: Services["describe"];
   /** Missing where no machine can join. */
   readonly joining?: Joining | undefined;
@@ -56,6 +58,8 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
     events: new EventHub(bus),
     readers: new Readers(),
     blobs: options.blobs,
+    storedOutput: new StoredOutput(options.blobs),
+    makeRoom: options.makeRoom,
     uploads: new Set(),
     agentPatienceMs: options.agentPatienceMs ?? AGENT_PATIENCE_MS,
     describe: options.describe,
@@ -63,7 +67,11 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   };
   const byUser = new Map<string, Services>();
   const servicesFor = (user: string): Services =>
-    ensure(byUser, user, () => ({ ...shared, logRequester: requesterOf(`-logs${byUser.size}`) }));
+    ensure(byUser, user, () => ({
+      ...shared,
+      readTurns: new ReadTurns(),
+      logRequester: requesterOf(`-logs${byUser.size}`),
+    }));
   // Hono's adapter loads Node's fetch and HTTP/2, which a master's start need not wait for.
   const loadListener = lazily(async () => {
     const { createListener } = await import("./http/serve.ts");

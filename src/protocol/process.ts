@@ -91,6 +91,7 @@ export interface ProcessExit {
     | (typeof FAILED_STARTS)[number]
     | "client-gone"
     | "out-of-memory"
+    | "out-of-disk"
     | "unknown";
   /** 128 + N after signal N; 127 when not found; 126 when not executable. */
   readonly exitCode?: number | undefined;

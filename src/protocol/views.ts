@@ -181,6 +181,8 @@ export interface Attempt {
   /** Final sizes of the kept output; null while it runs, or when it was lost. */
   stdoutBytes: number | null;
   stderrBytes: number | null;
+  /** Wall time. Missing while it runs, and from an older scheduler. */
+  endedAt?: number;
 }
 
 export interface AttemptPage {
@@ -201,6 +203,8 @@ export interface LogChunk {
   bytes: Uint8Array;
   /** Of the whole log, so far. */
   size: number;
+  /** Where the log now starts, if the part that was asked for has been removed. */
+  start?: number;
 }
 
 export const agentSchema = z.object({

@@ -8,6 +8,8 @@ export interface Bus {
   publish(to: Address, from: Address, payload: Uint8Array): void;
   /** Returns a function that unsubscribes. */
   subscribe(to: Address, receive: (from: Address, payload: Uint8Array) => void): () => void;
+  /** Where what is published can pile up: settles once that has left. Never rejects. */
+  flush?(): Promise<void>;
   close(): Promise<void>;
 }
 

@@ -1,7 +1,8 @@
 import { setImmediate as turn } from "node:timers/promises";
 import fc from "fast-check";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { CHUNK_BYTES } from "../../src/gateway/logs/source.ts";
+import { Watchers } from "../../src/gateway/logs/watchers.ts";
 import { seed, until } from "../support/wait.ts";
 import { collect, scriptedJob, stage } from "./stage.ts";
 
@@ -117,6 +118,36 @@ test("bytes are pulled no faster than they are read, and a cut in mid-stream los
   expect(mostAhead).toBeLessThan(bytes.length * 0.75);
 });
 
+test("many readers of one log take turns at its agent", async () => {
+  const job = scriptedJob(1);
+  runToEnd(job, 0, Buffer.alloc(2 * CHUNK_BYTES));
+  let [open, most] = [0, 0];
+  const listed = () => sent("listAttempts").length;
+  const readLog = async (request, context) => {
+    most = Math.max(most, ++open);
+    await until(() => listed() >= 20, "every reader to begin");
+    open--;
+    return job.handlers.readLog(request, context);
+  };
+  const { api, sent } = await stage({ ...job.handlers, readLog });
+  const all = await Promise.all(Array.from({ length: 20 }, () => collect(api.logs("1"))));
+  expect(all.map((events) => textOf(events).length)).toEqual(Array(20).fill(2 * CHUNK_BYTES));
+  expect(most).toBe(4);
+});
+
+test("a growing log is not asked about again until its reader has taken the news", async () => {
+  let asked = 0;
+  const request = async () => ({ result: { bytes: new Uint8Array(1), size: ++asked } });
+  const watchers = new Watchers({ request }, () => {});
+  onTestFinished(() => watchers.watch([], 0));
+  watchers.watch([{ key: "t0/stdout", attempt: { agentId: "a" } }], 0);
+  await turn();
+  expect(asked).toBe(1);
+  expect(watchers.take()).toHaveLength(1);
+  await turn();
+  expect(asked).toBe(2);
+});
+
 test("silent short tasks cost the agents nothing", async () => {
   const job = scriptedJob(5000);
   const { api, sent } = await stage(job.handlers);
@@ -161,7 +192,7 @@ test("a tail applies to what was there at first, even across a failover", async 
   expect(textOf(reader.events)).toBe(`${long}c\nd\ne\nf\n`);
 });
 
-test("output that is gone is reported once for each cause, and the rest still comes", async () => {
+test("output that is gone is named with its cause, and the rest still comes", async () => {
   const job = scriptedJob(4);
   runToEnd(job, 0, "0\n", "silent");
   runToEnd(job, 1, "1\n", "silent");
@@ -172,8 +203,9 @@ test("output that is gone is reported once for each cause, and the rest still co
   const events = await collect(api.logs("1"));
   expect(textOf(events)).toBe("3\n");
   expect(events.filter(({ type }) => type === "missing").map(({ message }) => message)).toEqual([
-    "some output cannot be read, as agent silent does not answer",
-    "some output is no longer kept on agent a",
+    "the stdout of main[0] is missing: agent silent does not answer",
+    "the stdout of main[1] is missing: agent silent does not answer",
+    "the stdout of main[2] is missing: agent a has removed it to make room",
   ]);
   await expect((await http("GET", "/v1/jobs/1/logs")).text()).rejects.toThrow("terminated");
 });

@@ -7,12 +7,11 @@ import { address } from "../../src/protocol/address.ts";
 import { memoryBus } from "../../src/runtime/embedded/memory-bus.ts";
 import { silentLogger } from "../../src/runtime/log.ts";
 import { createRequester } from "../../src/runtime/requests.ts";
-import { tempDir, until } from "../support/wait.ts";
+import { describeAsRoot, tempDir, until } from "../support/wait.ts";
 import { sh, startHost } from "./support.ts";
 
-function reader(dir) {
-  const bus = memoryBus();
-  const stop = serveLogs({ bus, agentId: "a", dir });
+function reader(dir, bus = memoryBus(), agentsBus = bus) {
+  const stop = serveLogs({ bus: agentsBus, agentId: "a", dir });
   const requester = createRequester(bus, address("gateway", "test", "1"));
   onTestFinished(() => {
     stop();
@@ -68,6 +67,28 @@ test("output that has been removed is not found", async () => {
   expect((await reader(dir)("old", { offset: 1 })).refusal.code).toBe("not-found");
 });
 
+test("an agent reads no faster than its bus takes the answers", async () => {
+  const { dir, run } = startHost();
+  await run(["head", "-c", `${MAX_CHUNK_BYTES}`, "/dev/zero"], { task: "big" });
+  const bus = memoryBus();
+  let [unsent, most] = [0, 0];
+  const slow = {
+    ...bus,
+    publish(to, from, payload) {
+      unsent += payload.length;
+      most = Math.max(most, unsent);
+      bus.publish(to, from, payload);
+    },
+    async flush() {
+      unsent = 0;
+    },
+  };
+  const read = reader(dir, bus, slow);
+  const answers = await Promise.all(Array.from({ length: 50 }, () => read("big")));
+  expect(answers.map(({ result }) => result.bytes.length)).toEqual(Array(50).fill(MAX_CHUNK_BYTES));
+  expect(most).toBeLessThan(3 * MAX_CHUNK_BYTES);
+});
+
 const pathsOf = (task) => [task.sandbox, task.log("stdout")];
 
 function age(task, hours) {
@@ -113,4 +134,22 @@ test("past the size limit the oldest go first, but not those that just ended", a
   await until(() => left().endsWith("0,0,0"), "the next to go");
   await second.close();
   expect(left()).toBe("2,0,0,0");
+});
+
+describeAsRoot("past the size limit", "it runs tasks as two users", () => {
+  test("room is made from the user who has most, whose long log keeps its end", async () => {
+    const { dir, run } = startHost();
+    const modest = age(await run(sh("seq 100000 | tee file"), { user: "daemon" }), 100);
+    const earlier = age(await run(sh("touch file; echo small"), { user: "nobody" }), 50);
+    const flood = age(await run(sh("touch file; seq 1500000"), { user: "nobody" }), 1);
+    const collector = collect(dir, { maxBytes: 5_000_000 });
+    await until(() => !existsSync(flood.log("stdout")), "the long log to be cut");
+    await collector.close();
+    expect([modest, earlier].flatMap(pathsOf).every(existsSync)).toBe(true);
+    const read = reader(dir);
+    const { size, start } = (await read(flood.ref.task)).result;
+    expect([size, size - start]).toEqual([flood.stdout.length, 2 ** 20]);
+    const end = await read(flood.ref.task, { offset: start, maxBytes: 100 });
+    expect(textOf(end)).toBe(flood.stdout.slice(start, start + 100));
+  });
 });

@@ -73,10 +73,22 @@ describeWith(
         status: 0,
         calls: [
           ...["write", "setsid", "rt_sigaction", "dup3", close, "setgroups", "setresgid"],
-          ...["setresuid", "prctl", "chdir", "rt_sigprocmask", "execve"],
+          ...["setresuid", "prctl", "rt_sigprocmask", "chdir", "execve"],
         ],
         output: [null, "", expect.any(String), "0", "1001 1002 1003 /usr é an argument\n"],
       });
+    });
+
+    test("opens a file for output, in a folder that it makes", () => {
+      const stdout = `${tempDir()}/new/out`;
+      const files = { stdout, stderr: undefined, append: false };
+      const { status } = emulate({
+        ...launch,
+        argv: ["sh", "-c", "echo hi"],
+        credentials: undefined,
+        files,
+      });
+      expect([status, readFileSync(stdout, "utf8")]).toEqual([0, "hi\n"]);
     });
 
     test("makes no call after one that fails", () => {

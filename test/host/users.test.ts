@@ -144,7 +144,10 @@ describeAsRoot("other users' tasks", "changes user", () => {
         symlinkSync(`/proc/self/${target}`, stdout);
         expect(await run(["echo"], { ...nobody, stdout })).toMatchObject({
           reason: "no-output",
-          message: expect.stringContaining("EACCES"),
+          // With the fast launcher, the process that opens it has none of those descriptors.
+          message: expect.stringContaining(
+            target === "mem" || options.koffi === false ? "EACCES" : "ENOENT",
+          ),
         });
       }
       expect(theirs.output()).toBe("intact\n");

@@ -148,6 +148,7 @@ export function deliver(turn: Turn, state: MesosScheduler, task: MesosTask, rese
 
 const REASONS: Readonly<Record<string, string>> = {
   "out-of-memory": "REASON_CONTAINER_LIMITATION_MEMORY",
+  "out-of-disk": "REASON_CONTAINER_LIMITATION_DISK",
   "time-limit": "REASON_MAX_COMPLETION_TIME_REACHED",
   "no-user": "REASON_CONTAINER_LAUNCH_FAILED",
   "spawn-failed": "REASON_CONTAINER_LAUNCH_FAILED",

@@ -2,11 +2,13 @@
  * The cluster as one HTTP request sees it: refusals are thrown, and hanging up ends every wait.
  * Roles are checked here, and others' commands hidden, so that no route can forget to.
  */
+import { setTimeout as sleep } from "node:timers/promises";
 import { refuseRole } from "../../frameworks/library/access.ts";
 import { type Address, address, BATCH, LEADER } from "../../protocol/address.ts";
 import { keepNewest } from "../../protocol/collections.ts";
 import { publicJob, publicTask } from "../../protocol/privacy.ts";
 import type {
+  Answer,
   BatchRequest,
   MasterRequest,
   Request,
@@ -21,6 +23,10 @@ import { HttpError } from "../http/errors.ts";
 /** Outlasts an election. A client that is told `unavailable` tries another gateway. */
 export const ANSWER_TIMEOUT_MS = 10_000;
 const MAX_REMEMBERED_JOBS = 10_000;
+/** These must work on a full disk, as they are how its cause is stopped. */
+const URGENT: ReadonlySet<Request["type"]> = new Set(["cancelJob", "revokeToken"]);
+const MAX_URGENT_TRIES = 20;
+const URGENT_PAUSE_MS = 250;
 
 /** What never changes of a job, so that a gateway may remember it. */
 export type Ownership = Pick<Job, "id" | "user">;
@@ -33,14 +39,21 @@ export interface Cluster {
   ownership(job: string): Promise<Ownership>;
 }
 
+interface Ports {
+  readonly requester: Requester;
+  readonly owners: Map<string, Ownership>;
+  readonly makeRoom?: (() => void) | undefined;
+}
+
 export function clusterFor(
-  { requester, owners }: { requester: Requester; owners: Map<string, Ownership> },
+  { requester, owners, makeRoom }: Ports,
   caller: Caller,
   signal: AbortSignal,
 ): Cluster {
   async function ask<T extends Request>(to: Address, who: string, request: T) {
     const timeoutMs = ANSWER_TIMEOUT_MS + (("waitMs" in request && request.waitMs) || 0);
-    const answer = await requester.request(to, request, { timeoutMs, signal });
+    const send = () => requester.request(to, request, { timeoutMs, signal });
+    const answer = await (makeRoom && URGENT.has(request.type) ? withRoom(send, makeRoom) : send());
     if ("result" in answer) return answer.result;
     const { code, message } = answer.refusal;
     throw new HttpError(code, code === "unavailable" ? `${who}: ${message}` : message);
@@ -84,6 +97,17 @@ export function clusterFor(
     master: (request) => ask(LEADER, "master", request),
     input: (agentId, request) => ask(address("input", agentId), "the task's agent", request),
   };
+}
+
+/** A journal that was refused room takes a moment to try again. */
+async function withRoom<Result>(send: () => Promise<Answer<Result>>, makeRoom: () => void) {
+  for (let tries = 1; ; tries++) {
+    makeRoom();
+    const answer = await send();
+    const isFull = "refusal" in answer && answer.refusal.code === "full";
+    if (!isFull || tries === MAX_URGENT_TRIES) return answer;
+    await sleep(URGENT_PAUSE_MS);
+  }
 }
 
 /** Takes out of an answer what only a job's owner may see. */

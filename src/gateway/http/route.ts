@@ -9,6 +9,8 @@ import type { Cluster, Ownership } from "../cluster/cluster.ts";
 import type { EventHub } from "../cluster/events.ts";
 import type { Observer } from "../dashboard/observer.ts";
 import type { Readers } from "../logs/readers.ts";
+import type { ReadTurns } from "../logs/source.ts";
+import type { StoredOutput } from "../logs/stored.ts";
 import type { RESULTS } from "../schemas/results.ts";
 
 /**
@@ -23,6 +25,10 @@ export interface Services {
   readonly requester: Requester;
   /** One for each user, so that followers of logs cannot use up the room for other requests. */
   readonly logRequester: Requester;
+  readonly readTurns: ReadTurns;
+  readonly storedOutput: StoredOutput;
+  /** Frees a little of a full disk. */
+  readonly makeRoom: (() => void) | undefined;
   /** Of the jobs that were lately asked about, by id. */
   readonly owners: Map<string, Ownership>;
   readonly events: EventHub;

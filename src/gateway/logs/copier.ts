@@ -1,6 +1,14 @@
 /** Turns the unread part of logs into frames, and remembers how far each has been read. */
 import type { LogHeader, LogPosition } from "../../api/wire.ts";
-import { CHUNK_BYTES, type Log, type LogSource, Unreadable, wholeLines } from "./source.ts";
+import { formatSize } from "../../job-file/units.ts";
+import {
+  CHUNK_BYTES,
+  type Log,
+  type LogSource,
+  SMALL_LOG_BYTES,
+  Unreadable,
+  wholeLines,
+} from "./source.ts";
 import type { Growth } from "./watchers.ts";
 
 export interface LogFrame {
@@ -10,7 +18,8 @@ export interface LogFrame {
 
 /** Many tasks write a line each, and one round trip after another would be slower than they are. */
 const READ_AHEAD_LOGS = 32;
-const SMALL_LOG_BYTES = 16 << 10;
+/** For each cause, this many logs that are wholly missing are named. */
+const MAX_NAMED = 10;
 
 export class Copier {
   /** While set, a log that is new to the reader starts this many lines before its end. */
@@ -19,7 +28,7 @@ export class Copier {
   shared = false;
   readonly #source: LogSource;
   readonly #offsets: Map<string, number>;
-  readonly #reported = new Set<string>();
+  readonly #reported = new Map<string, number>();
 
   constructor(source: LogSource, offsets: LogPosition["offsets"]) {
     this.#source = source;
@@ -41,14 +50,14 @@ export class Copier {
       for (const [place, log] of group.entries()) {
         const bytes = early[place];
         if (bytes) yield this.#frame(log, 0, bytes);
-        else yield* this.#reporting(this.#copy(log, finalSize(log), true));
+        else yield* this.#reporting(log, this.#copy(log, finalSize(log), true));
       }
     }
   }
 
   /** As `copyAll`, for logs that will be read again: an unfinished line stays behind. */
   async *copyLines(logs: readonly Log[]): AsyncGenerator<LogFrame, void> {
-    for (const log of logs) yield* this.#reporting(this.#copy(log, null, false));
+    for (const log of logs) yield* this.#reporting(log, this.#copy(log, null, false));
   }
 
   /** Returns false if the log could not be read this time. */
@@ -80,8 +89,18 @@ export class Copier {
     for (offset ??= 0; offset < size; ) {
       const end = Math.min(size, offset + CHUNK_BYTES);
       const isAtHand: boolean = early?.offset === offset && early.bytes.length === end - offset;
-      const chunk: Uint8Array =
-        early && isAtHand ? early.bytes : await this.#source.read(log, offset, end);
+      let chunk: Uint8Array;
+      try {
+        chunk = early && isAtHand ? early.bytes : await this.#source.read(log, offset, end);
+      } catch (error) {
+        if (!(error instanceof Unreadable) || error.start === undefined) throw error;
+        const amount = describeBytes(error.start - offset);
+        const part = offset === 0 ? `the first ${amount}` : amount;
+        yield missing(`${part} of ${nameOf(log)} is missing: ${error.message}`);
+        offset = error.start;
+        yield this.#frame(log, offset, new Uint8Array());
+        continue;
+      }
       const bytes = this.shared && !(last && end === size) ? wholeLines(chunk) : chunk;
       if (bytes.length === 0) return;
       yield this.#frame(log, offset, bytes);
@@ -89,14 +108,16 @@ export class Copier {
     }
   }
 
-  async *#reporting(frames: AsyncIterable<LogFrame>): AsyncGenerator<LogFrame, void> {
+  async *#reporting(log: Log, frames: AsyncIterable<LogFrame>): AsyncGenerator<LogFrame, void> {
     try {
       yield* frames;
     } catch (error) {
       if (!(error instanceof Unreadable)) throw error;
-      if (this.#reported.has(error.message)) return;
-      this.#reported.add(error.message);
-      yield { header: { type: "missing", message: error.message } };
+      const named = this.#reported.get(error.message) ?? 0;
+      if (named > MAX_NAMED) return;
+      this.#reported.set(error.message, named + 1);
+      const part = this.#offsets.get(log.key) ? `the rest of ${nameOf(log)}` : nameOf(log);
+      yield missing(`${named < MAX_NAMED ? part : "more output"} is missing: ${error.message}`);
     }
   }
 
@@ -114,6 +135,19 @@ export class Copier {
     const task = { component: attempt.component, index: attempt.index, attempt: attempt.attempt };
     return { header: { type: "output", ...task, stream, log: key, offset, length }, bytes };
   }
+}
+
+function missing(message: string): LogFrame {
+  return { header: { type: "missing", message } };
+}
+
+function nameOf({ attempt: { component, index, attempt }, stream }: Log): string {
+  const task = `the ${stream} of ${component}[${index}]`;
+  return attempt > 1 ? `${task} (attempt ${attempt})` : task;
+}
+
+function describeBytes(bytes: number): string {
+  return bytes < 1024 ? `${bytes} bytes` : formatSize(bytes / 2 ** 20);
 }
 
 export function finalSize({ attempt, stream }: Log): number | null {

@@ -38,7 +38,7 @@ export async function* streamLogs(
   const { services, signal } = context;
   const wakeup = new Wakeup();
   const watchers = new Watchers(services.logRequester, wakeup.wake);
-  const source = new LogSource(services.requester, signal, services.agentPatienceMs);
+  const source = new LogSource(services, signal);
   const copier = new Copier(source, from.offsets);
   let { cursor, caughtUp } = from;
   const mark = (job: Job, finished: string[]): LogFrame => ({
@@ -100,9 +100,7 @@ async function* copyGrowthUntil(
   };
   next.then(settle, settle);
   for (;;) {
-    const grown = [...watchers.grown.values()];
-    watchers.grown.clear();
-    for (const growth of grown) {
+    for (const growth of watchers.take()) {
       if (!(yield* copier.copyGrowth(growth))) watchers.recheck(growth.log);
     }
     if (settled) return;
@@ -178,10 +176,17 @@ function logsOf(
 ): Log[] {
   const streams = stream ? [stream] : (["stdout", "stderr"] as const);
   const { framework = BATCH_ID } = page;
+  const { user } = page.job;
   return page[which]
     .filter((attempt) => component === undefined || attempt.component === component)
     .filter((attempt) => task === undefined || attempt.index === task)
     .flatMap((attempt) =>
-      streams.map((stream) => ({ key: `${attempt.id}/${stream}`, framework, attempt, stream })),
+      streams.map((stream) => ({
+        key: `${attempt.id}/${stream}`,
+        framework,
+        user,
+        attempt,
+        stream,
+      })),
     );
 }

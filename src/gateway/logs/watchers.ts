@@ -24,7 +24,9 @@ export interface Growth {
 
 export class Watchers {
   /** The logs that have grown since they were last taken, with their sizes. */
-  readonly grown = new Map<string, Growth>();
+  readonly #grown = new Map<string, Growth>();
+  /** A log is not asked about again until its growth is taken, so a stalled reader costs nothing. */
+  readonly #onTaken = new Map<string, () => void>();
   readonly #stops = new Map<string, () => void>();
   readonly #requester: Requester;
   readonly #onGrowth: () => void;
@@ -41,7 +43,8 @@ export class Watchers {
       if (wanted.delete(key)) continue;
       stop();
       this.#stops.delete(key);
-      this.grown.delete(key);
+      this.#grown.delete(key);
+      this.#onTaken.delete(key);
     }
     for (const [key, log] of wanted) {
       if (delayMs === 0) this.#start(log);
@@ -50,6 +53,14 @@ export class Watchers {
         this.#stops.set(key, () => clearTimeout(timer));
       }
     }
+  }
+
+  take(): Growth[] {
+    const grown = [...this.#grown.values()];
+    this.#grown.clear();
+    for (const goOn of this.#onTaken.values()) goOn();
+    this.#onTaken.clear();
+    return grown;
   }
 
   /** Reports the log again if it is still watched, for when it could not be read. */
@@ -77,11 +88,13 @@ export class Watchers {
       const answer = await askAgent(this.#requester, log, range, { signal });
       signal.throwIfAborted();
       if ("result" in answer && answer.result.size > size) {
-        this.grown.set(log.key, { log, ...answer.result, offset: size });
+        this.#grown.set(log.key, { log, ...answer.result, offset: size });
         size = answer.result.size;
+        const taken = new Promise<void>((resolve) => this.#onTaken.set(log.key, resolve));
         this.#onGrowth();
         quietAnswers = 0;
         streak = performance.now() - askedAtMs > BURST * FIRST_PAUSE_MS ? 1 : streak + 1;
+        await taken;
         if (streak <= BURST) continue;
       } else {
         quietAnswers++;

@@ -3,7 +3,8 @@ import { existsSync, openSync } from "node:fs";
 import { join } from "node:path";
 import type { ProcessSpec, UnpackedImage } from "../../protocol/process.ts";
 import type { Launch } from "../launch/launcher.ts";
-import { closeAll, openOutputs } from "../launch/prepare.ts";
+import { outputsOf } from "../launch/outputs.ts";
+import { closeAll } from "../launch/prepare.ts";
 import type { Start } from "../launch/start.ts";
 import { actAs } from "../launch/users.ts";
 import { CannotStart } from "../system/errors.ts";
@@ -59,9 +60,9 @@ export function prepareContainer(
           nameFiles: nameFiles(),
         }),
   };
-  const [script, stdout, stderr] = actAs(user, libc, () => {
-    const outputs = openOutputs(spec, workspace.sandbox, workspace, opened);
-    return [spec.script && workspace.writeScript(spec.script), ...outputs] as const;
+  const [script, { stdio, files }] = actAs(user, libc, () => {
+    const outputs = outputsOf(spec, workspace.sandbox, start, opened);
+    return [spec.script && workspace.writeScript(spec.script), outputs] as const;
   });
   const program = programOf(spec, image, script, start);
   const argv = dump ? program.argv : checkedAsUser(program, spec, mounts, start);
@@ -87,7 +88,8 @@ export function prepareContainer(
     ],
     env: bundle.environment(dump && criu),
     cwd: bundle.dir,
-    stdio: [start.stdin, stdout, stderr],
+    stdio,
+    files: files && { ...files, opener: user.other },
   };
   return { plan, launch };
 }

@@ -1,5 +1,6 @@
 /** The machine under an executor: starts tasks, signals them, and tells when nothing is left. */
 import { closeSync, openSync } from "node:fs";
+import { constants } from "node:os";
 import { isMainThread } from "node:worker_threads";
 import type { HostEffect, Input } from "../../actors/actor.ts";
 import type { ProcessExit, ProcessSpec, ProcessUsage, TaskRef } from "../../protocol/process.ts";
@@ -21,8 +22,9 @@ import { sessionIsolator } from "../isolation/session.ts";
 import { childProcessLauncher } from "../launch/child-process.ts";
 import { cloneLauncher } from "../launch/clone.ts";
 import type { Launcher } from "../launch/launcher.ts";
-import { exitOfError, type Start, startProcess } from "../launch/start.ts";
+import { exitOf, exitOfError, type Start, startProcess } from "../launch/start.ts";
 import { createUserFinder, type User } from "../launch/users.ts";
+import { DiskWatch } from "../output/disk-watch.ts";
 import { CannotStart } from "../system/errors.ts";
 import { type Libc, loadLibc } from "../system/libc.ts";
 import { sendSignal, statusOf } from "../system/processes.ts";
@@ -31,6 +33,7 @@ import { type ClientLimits, type InputAddress, serveInput, TaskInput } from "../
 import { openPipe } from "../terminal/pipe.ts";
 import { openTerminal } from "../terminal/terminal.ts";
 import { Spares } from "./spares.ts";
+import { isStuck } from "./stuck.ts";
 import type { Workspace } from "./workspace.ts";
 
 /** How often kills are repeated, and ended tasks noted in the roster. */
@@ -55,6 +58,8 @@ interface ExecutorHostOptions {
   /** In place of those that the machine has. */
   readonly tools?: Tools | undefined;
   readonly onDumpFailed?: ((problem: string) => void) | undefined;
+  /** Frees a little of a full disk. */
+  readonly makeRoom?: (() => void) | undefined;
 }
 
 interface HostedTask {
@@ -70,7 +75,9 @@ interface HostedTask {
   /** Of its first process, while that runs. */
   pid?: number | undefined;
   exited: boolean;
-  killed: boolean;
+  /** When it was first told to end, and first killed. */
+  stoppedAtMs?: number;
+  killedAtMs?: number;
   drainTimer?: NodeJS.Timeout;
 }
 
@@ -110,6 +117,7 @@ class LinuxHost implements ExecutorHost {
   readonly #launcher: Launcher;
   readonly #isolator: Isolator;
   readonly #memory: MemoryWatch;
+  readonly #disk: DiskWatch;
   readonly #roster: Roster;
   readonly #findUser: (name: string) => User;
   readonly #gpuIds = inheritedGpuIds();
@@ -117,6 +125,8 @@ class LinuxHost implements ExecutorHost {
   readonly #options: ExecutorHostOptions;
   readonly #stopServing: (() => void) | undefined;
   readonly #tasks = new Map<string, HostedTask>();
+  /** Tasks that have ended, but for processes that the kernel will not let die. */
+  readonly #stuck = new Set<HostedTask>();
   readonly #spares: Spares;
   /** Also keeps the process alive while a task runs. */
   readonly #ticker: NodeJS.Timeout;
@@ -132,6 +142,7 @@ class LinuxHost implements ExecutorHost {
     this.#findUser = createUserFinder(options.anyUser ?? false);
     this.#isolator = chooseIsolator(options);
     this.#memory = new MemoryWatch(this.#isolator.cgroups.length > 0);
+    this.#disk = new DiskWatch(this.#layout, options);
     try {
       this.#roster = new Roster(this.#layout, options.generation, this.#isolator.cgroups);
     } catch (error) {
@@ -179,8 +190,7 @@ class LinuxHost implements ExecutorHost {
 
   pidsOf(ref: TaskRef): number[] {
     const task = this.#tasks.get(nameOfTask(ref));
-    this.#launcher.settle?.();
-    return (task && this.#ask(task, (enclosure) => enclosure.pids())) ?? [];
+    return task ? this.#pids(task) : [];
   }
 
   commandWithin(ref: TaskRef, argv: readonly string[]): string[] | undefined {
@@ -193,6 +203,7 @@ class LinuxHost implements ExecutorHost {
     this.#deliver = () => {};
     clearInterval(this.#ticker);
     this.#memory.close();
+    this.#disk.close();
     this.#stopServing?.();
     for (const task of this.#tasks.values()) {
       clearTimeout(task.drainTimer);
@@ -208,7 +219,7 @@ class LinuxHost implements ExecutorHost {
 
   #spawn(spec: ProcessSpec): void {
     const ref = { framework: spec.framework, task: spec.task };
-    const task: HostedTask = { name: nameOfTask(ref), ref, spec, exited: false, killed: false };
+    const task: HostedTask = { name: nameOfTask(ref), ref, spec, exited: false };
     if (this.#tasks.has(task.name)) throw new Error(`task ${task.name} is already running`);
     this.#tasks.set(task.name, task);
     this.#ticker.ref();
@@ -244,7 +255,7 @@ class LinuxHost implements ExecutorHost {
       };
       if (task.container) task.container.start(spec, start);
       else startProcess(spec, start);
-      this.#watchMemory(task);
+      this.#watch(task, user);
     } catch (error) {
       // It may have started, but without its limits.
       if (task.pid !== undefined) this.#control(task, "SIGKILL");
@@ -298,7 +309,8 @@ class LinuxHost implements ExecutorHost {
       // A shell at its prompt ignores SIGTERM.
       if (action === "SIGTERM" && task.spec.stdin?.terminal) enclosure.signal("SIGHUP");
     });
-    task.killed ||= action === "SIGKILL";
+    if (action === "SIGTERM" || action === "SIGKILL") task.stoppedAtMs ??= performance.now();
+    if (action === "SIGKILL") task.killedAtMs ??= performance.now();
     const direct = action === "SIGUSR1" || action === "SIGKILL";
     if (direct && task.pid !== undefined) sendSignal(task.pid, action);
   }
@@ -313,15 +325,23 @@ class LinuxHost implements ExecutorHost {
     }
   }
 
-  #watchMemory(task: HostedTask): void {
+  #watch(task: HostedTask, user: User): void {
+    const kill = (): void => this.#control(task, "SIGKILL");
+    const pids = (): number[] => this.#pids(task);
+    this.#disk.add({ name: task.name, isOthers: user.other !== undefined, pids, kill });
     task.watched = {
       hasLimit: Boolean(task.spec.resources.mem),
       leader: () => task.pid,
       sample: () => this.#ask(task, (enclosure) => enclosure.sample()),
       outOfMemory: () => this.#ask(task, (enclosure) => enclosure.outOfMemory()),
-      kill: () => this.#control(task, "SIGKILL"),
+      kill,
     };
     this.#memory.add(task.watched);
+  }
+
+  #pids(task: HostedTask): number[] {
+    this.#launcher.settle?.();
+    return this.#ask(task, (enclosure) => enclosure.pids()) ?? [];
   }
 
   #isEmpty(task: HostedTask): boolean {
@@ -334,7 +354,8 @@ class LinuxHost implements ExecutorHost {
     task.pid = undefined;
     const lingering = !this.#isEmpty(task);
     const cause = task.watched && this.#memory.causeOf(task.watched, exit);
-    const outcome = cause ? outOfMemory(task.spec, cause) : (task.input?.explain(exit) ?? exit);
+    const own = cause ? outOfMemory(task.spec, cause) : (task.input?.explain(exit) ?? exit);
+    const outcome = this.#disk.explain(task.name, own);
     this.#deliver({ type: "exited", ...task.ref, exit: outcome, lingering });
     if (this.#closed) return;
     if (lingering) this.#drain(task, 0);
@@ -345,7 +366,7 @@ class LinuxHost implements ExecutorHost {
     task.drainTimer = setTimeout(
       () => {
         if (this.#isEmpty(task)) return this.#gone(task);
-        if (task.killed) this.#control(task, "SIGKILL");
+        if (task.killedAtMs !== undefined) this.#control(task, "SIGKILL");
         this.#drain(task, polls + 1);
       },
       backOffMs(polls, 1, MAX_DRAIN_POLL_MS),
@@ -354,15 +375,17 @@ class LinuxHost implements ExecutorHost {
 
   #gone(task: HostedTask): void {
     const { workspace } = task;
+    const isWhole = !this.#stuck.has(task);
     task.input?.channel.close();
     const usage: ProcessUsage = {
       ...(workspace?.end() ?? { stdoutBytes: 0, stderrBytes: 0 }),
-      ...this.#ask(task, (enclosure) => enclosure.release()),
+      ...(isWhole && this.#ask(task, (enclosure) => enclosure.release())),
     };
     // Without cgroups, a process that got away could write into the next task's files.
-    if (workspace && this.#isolator.cgroups.length > 0) this.#spares.keep(workspace);
+    if (workspace && isWhole && this.#isolator.cgroups.length > 0) this.#spares.keep(workspace);
     else workspace?.discard();
     if (task.watched) this.#memory.remove(task.watched);
+    this.#disk.remove(task.name, usage.stdoutBytes + usage.stderrBytes);
     this.#roster.ended(task.ref);
     this.#tasks.delete(task.name);
     if (this.#tasks.size === 0) this.#ticker.unref();
@@ -373,8 +396,29 @@ class LinuxHost implements ExecutorHost {
     this.#roster.flush();
     this.#spares.expire();
     for (const task of this.#tasks.values()) {
-      if (task.killed) this.#control(task, "SIGKILL");
+      if (isStuck(task, () => this.#pids(task))) this.#endWithout(task);
+      else if (task.killedAtMs !== undefined) this.#control(task, "SIGKILL");
       else task.input?.tick((signal) => this.#control(task, signal));
     }
+    for (const task of this.#stuck) {
+      if (!this.#isEmpty(task)) continue;
+      this.#stuck.delete(task);
+      this.#ask(task, (enclosure) => enclosure.release());
+    }
+  }
+
+  /** Ends a task whose processes cannot die. Its enclosure goes when they have. */
+  #endWithout(task: HostedTask): void {
+    this.#log.warn(
+      { ...task.ref },
+      "a task's processes are blocked in the kernel, so it ends without them",
+    );
+    this.#control(task, "SIGKILL");
+    this.#stuck.add(task);
+    this.#exited(task, exitOf({ type: "signal", signal: constants.signals.SIGKILL }));
+    // Unless they died just then.
+    if (!this.#tasks.has(task.name)) return;
+    clearTimeout(task.drainTimer);
+    this.#gone(task);
   }
 }

@@ -2,6 +2,7 @@
 import { accessSync, constants } from "node:fs";
 import { dirname, join, relative } from "node:path";
 import { succeeds } from "../system/errors.ts";
+import { type Mount, parseMounts } from "../system/mounts.ts";
 import { readText } from "../system/processes.ts";
 import { hierarchyV1, V1_CONTROLLERS, V1_NEEDED, type V1Folders } from "./cgroup-v1.ts";
 import { hierarchyV2, obstacleV2 } from "./cgroup-v2.ts";
@@ -23,7 +24,7 @@ export function findOwnCgroups(
   memberships = readText("/proc/self/cgroup") ?? "",
   mountinfo = readText("/proc/self/mountinfo") ?? "",
 ): OwnCgroups {
-  const mounts = mountinfo.split("\n").flatMap(parseMount);
+  const mounts = parseMounts(mountinfo).flatMap(cgroupsOf);
   const own = new Map<string, OwnCgroup>();
   for (const line of memberships.split("\n")) {
     const [, controllers, path] = /^\d+:([^:]*):(.*)$/.exec(line) ?? [];
@@ -39,19 +40,9 @@ export function findOwnCgroups(
   return own;
 }
 
-function parseMount(line: string): { root: string; mount: string; holds: string[] }[] {
-  const [before = "", after = ""] = line.split(" - ");
-  const [type, , options = ""] = after.split(" ");
+function cgroupsOf({ type, root, point, options }: Mount) {
   if (type !== "cgroup" && type !== "cgroup2") return [];
-  const [root = "", mount = ""] = before
-    .split(" ")
-    .slice(3)
-    .map((field) =>
-      field.replace(/\\([0-7]{3})/g, (_, octal: string) =>
-        String.fromCharCode(Number.parseInt(octal, 8)),
-      ),
-    );
-  return [{ root, mount, holds: type === "cgroup2" ? [UNIFIED] : options.split(",") }];
+  return [{ root, mount: point, holds: type === "cgroup2" ? [UNIFIED] : options.split(",") }];
 }
 
 /** Its own folder first, and its mount last. */

@@ -5,6 +5,7 @@
  * program in a session of its own and passes on how that ended.
  */
 import { spawn } from "node:child_process";
+import { closeSync } from "node:fs";
 import type { Socket } from "node:net";
 import { constants } from "node:os";
 import { codeOf } from "../../protocol/errors.ts";
@@ -12,6 +13,7 @@ import { CannotStart } from "../system/errors.ts";
 import { inheritableDescriptors, readText, statusOf } from "../system/processes.ts";
 import { checkCwd, checkProgram, findSystemProgram } from "./command.ts";
 import { type Ending, type Launch, type Launcher, waitForChild } from "./launcher.ts";
+import { openHere } from "./outputs.ts";
 import { actAs } from "./users.ts";
 
 /** Where the shell's own messages go. It writes one if a signal ends the program. */
@@ -39,9 +41,19 @@ function covering(stdio: Launch["stdio"]): (number | "ignore" | "pipe")[] {
 }
 
 export const childProcessLauncher: Launcher = (launch, ended) => {
-  const start = (): number | undefined =>
-    actAs({ other: launch.credentials }, undefined, () => fork(behindShell(launch), ended));
-  return launch.entrance ? launch.entrance.within(start) : start();
+  const opened: number[] = [];
+  try {
+    const opener = { other: launch.files?.opener ?? launch.credentials };
+    const outputs =
+      launch.files && actAs(opener, undefined, () => openHere(launch, launch.cwd, opened));
+    const start = (): number | undefined =>
+      actAs({ other: launch.credentials }, undefined, () =>
+        fork(behindShell({ ...launch, ...outputs }), ended),
+      );
+    return launch.entrance ? launch.entrance.within(start) : start();
+  } finally {
+    for (const fd of opened) closeSync(fd);
+  }
 };
 
 function fork(launch: Launch, ended: (ending: Ending) => void): number | undefined {

@@ -3,6 +3,7 @@ import { closeSync, constants, openSync, readSync, type Stats, statSync } from "
 import { resolve } from "node:path";
 import { codeOf } from "../../protocol/errors.ts";
 import { CannotStart, orUndefined } from "../system/errors.ts";
+import { mayHang } from "../system/mounts.ts";
 
 export const DEFAULT_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -54,15 +55,42 @@ export function findProgram(
   throw new CannotStart("not-found", `${name}: command not found (PATH is ${searchPath})${hint}`);
 }
 
+/** As `findProgram`, but it leaves the search to the new process where a look could hang. */
+export function findCommand(
+  argv: readonly string[],
+  searchPath: string,
+  cwd: string,
+): { program: string; argv: readonly string[] } {
+  const [name = ""] = argv;
+  let isUnsafe = false;
+  const locate: Locate = (path) => {
+    isUnsafe ||= mayHang(path);
+    if (isUnsafe) throw new Error(`${path} may hang`);
+    return path;
+  };
+  try {
+    return { program: findProgram(name, searchPath, cwd, locate), argv };
+  } catch (error) {
+    if (!isUnsafe) throw error;
+    // Unlike a shell, env leaves the environment as it is. But it takes such a name for a variable.
+    if (!/^-$|=/.test(name)) return { program: "/usr/bin/env", argv: ["env", "--", ...argv] };
+    return { program: "/bin/sh", argv: ["sh", "-c", 'exec "$0" "$@"', ...argv] };
+  }
+}
+
 export function checkCwd(cwd: string): void {
   try {
     // The dot needs the same permission as entering does.
     statSync(`${cwd}/.`);
   } catch (error) {
-    const problem = codeOf(error) === "ENOENT" ? "does not exist" : "cannot be entered";
-    const hint = "choose another with --cwd DIR, or --cwd sandbox";
-    throw new CannotStart("no-cwd", `the directory ${cwd} ${problem} on the agent: ${hint}`);
+    throw cannotEnter(cwd, codeOf(error));
   }
+}
+
+export function cannotEnter(cwd: string, code: string | undefined): CannotStart {
+  const problem = code === "ENOENT" ? "does not exist" : "cannot be entered";
+  const hint = "choose another with --cwd DIR, or --cwd sandbox";
+  return new CannotStart("no-cwd", `the directory ${cwd} ${problem} on the agent: ${hint}`);
 }
 
 function headOf(program: string): string {
@@ -116,9 +144,13 @@ const FAILURES: Readonly<Record<string, [CannotStart["exit"]["reason"], string]>
 
 /** One errno stands for many causes, so this looks for the real one. */
 export function explainFailure(launch: Command, code: string): CannotStart {
+  const isUnsafe = mayHang(launch.program);
+  if (isUnsafe && code === "ENOENT") {
+    return new CannotStart("not-found", `${launch.program}: no such file, or no such interpreter`);
+  }
   try {
-    checkCwd(launch.cwd);
-    checkProgram(launch);
+    if (!mayHang(launch.cwd)) checkCwd(launch.cwd);
+    if (!isUnsafe) checkProgram(launch);
   } catch (error) {
     if (error instanceof CannotStart) return error;
     throw error;

@@ -10,6 +10,15 @@ export interface Entrance {
   within(fork: () => number | undefined): number | undefined;
 }
 
+/** Absolute paths, to open in place of the descriptors for these streams. Folders are made. */
+export interface OutputFiles {
+  readonly stdout: string | undefined;
+  readonly stderr: string | undefined;
+  readonly append: boolean;
+  /** For a process that stays root's: whose permissions open them. */
+  readonly opener?: Credentials | undefined;
+}
+
 /** A process to start, in a session of its own, with no descriptor but these three. */
 export interface Launch {
   /** An absolute path. */
@@ -18,6 +27,7 @@ export interface Launch {
   readonly env: ReadonlyMap<string, string>;
   readonly cwd: string;
   readonly stdio: readonly [stdin: number, stdout: number, stderr: number];
+  readonly files?: OutputFiles | undefined;
   /** The path of the terminal that `stdio` is, to control its session. Needs the fast launcher. */
   readonly terminal?: string;
   readonly entrance?: Entrance | undefined;
@@ -25,11 +35,14 @@ export interface Launch {
   readonly credentials?: Credentials | undefined;
 }
 
+/** What a process could not enter or open. */
+export type Step = "cwd" | "stdout" | "stderr";
+
 export type Ending =
   | { readonly type: "exit"; readonly code: number }
   | { readonly type: "signal"; readonly signal: number }
   /** It never started. `code` is an errno name; ENOEXEC may also be a script's own exit with 126. */
-  | { readonly type: "error"; readonly code: string }
+  | { readonly type: "error"; readonly code: string; readonly at?: Step | undefined }
   /** Something else in this process collected its status. */
   | { readonly type: "unknown" };
 

@@ -31,12 +31,15 @@ const X64_CALLS = {
   rt_sigprocmask: 14,
   ioctl: 16,
   execve: 59,
+  fcntl: 72,
   chdir: 80,
   setsid: 112,
   setgroups: 116,
   setresuid: 117,
   setresgid: 119,
   prctl: 157,
+  openat: 257,
+  mkdirat: 258,
   dup3: 292,
   close_range: 436,
 };
@@ -78,8 +81,11 @@ const X64: Machine = {
 const ARM64: Machine = {
   calls: {
     dup3: 24,
+    fcntl: 25,
     ioctl: 29,
+    mkdirat: 34,
     chdir: 49,
+    openat: 56,
     close: 57,
     write: 64,
     rt_sigaction: 134,

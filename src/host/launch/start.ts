@@ -8,9 +8,11 @@ import { messageOf } from "../../runtime/log.ts";
 import type { Enclosure } from "../isolation/enclosure.ts";
 import { CannotStart, orUndefined } from "../system/errors.ts";
 import type { Libc } from "../system/libc.ts";
+import { mayHang } from "../system/mounts.ts";
 import type { Channel } from "../terminal/channel.ts";
-import { explainFailure, needsShell } from "./command.ts";
+import { cannotEnter, explainFailure, needsShell } from "./command.ts";
 import type { Ending, Launch, Launcher } from "./launcher.ts";
+import { outputFailure } from "./outputs.ts";
 import { closeAll, prepareLaunch, type Setting } from "./prepare.ts";
 import { actAs } from "./users.ts";
 
@@ -36,7 +38,7 @@ export function startProcess(spec: ProcessSpec, start: Start): void {
     });
     const ended = (ending: Ending): void => {
       if (ending.type !== "error") start.exited(exitOf(ending));
-      else start.exited(actAs(user, libc, () => exitOfFailure(launch, ending.code)));
+      else start.exited(actAs(user, libc, () => exitOfFailure(launch, ending)));
     };
     enclosure.admit(spec.resources, (entrance) => {
       const pid = launcher({ ...launch, entrance, credentials: user.other }, ended);
@@ -48,8 +50,12 @@ export function startProcess(spec: ProcessSpec, start: Start): void {
   }
 }
 
-function exitOfFailure(launch: Launch, code: string): ProcessExit {
-  const isScript = code === "ENOEXEC" && needsShell(launch.program);
+function exitOfFailure(launch: Launch, failure: Extract<Ending, { type: "error" }>): ProcessExit {
+  const { code, at } = failure;
+  if (at === "cwd") return cannotEnter(launch.cwd, code).exit;
+  const unopened = outputFailure(launch, failure);
+  if (unopened) return unopened;
+  const isScript = code === "ENOEXEC" && (mayHang(launch.program) || needsShell(launch.program));
   return isScript ? { reason: "exit", exitCode: 126 } : explainFailure(launch, code).exit;
 }
 

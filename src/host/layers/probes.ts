@@ -11,7 +11,7 @@ import type { Host } from "../../runtime/ports.ts";
 import { layoutOf, nameOfTask } from "../folder/layout.ts";
 import { childProcessLauncher } from "../launch/child-process.ts";
 import { cloneLauncher } from "../launch/clone.ts";
-import { DEFAULT_PATH, findProgram } from "../launch/command.ts";
+import { DEFAULT_PATH, findCommand } from "../launch/command.ts";
 import { actAs, createUserFinder, ownUser, type User } from "../launch/users.ts";
 import { orUndefined } from "../system/errors.ts";
 import { loadLibc } from "../system/libc.ts";
@@ -127,10 +127,10 @@ async function runs(
   const launcher = (isMainThread && libc && cloneLauncher(libc)) || childProcessLauncher;
   const variables = new Map(Object.entries(env));
   if ([...argv, ...variables].join().includes("\0")) return false;
-  const program = actAs(user, libc, () => findProgram(argv[0] ?? "", env.PATH, cwd));
+  const command = actAs(user, libc, () => findCommand(argv, env.PATH, cwd));
   const nothing = openSync("/dev/null", "r+");
   const stdio = [nothing, nothing, nothing] as const;
-  const launch = { program, argv, env: variables, cwd, stdio, credentials: user.other };
+  const launch = { ...command, env: variables, cwd, stdio, credentials: user.other };
   let pid: number | undefined;
   const end = (): void => {
     launcher.settle?.();

@@ -83,7 +83,7 @@ function removal(): string[][] {
 }
 
 /** Returns what it printed, whatever its exit code: such programs fail in part when files vanish. */
-export function runOn(
+function runOn(
   paths: readonly string[],
   [program = "", ...flags]: readonly string[],
   signal?: AbortSignal,
@@ -97,6 +97,12 @@ export function runOn(
       else resolve(stdout);
     });
   });
+}
+
+/** The room that each takes on its disk. */
+export async function measureTrees(paths: readonly string[], signal: AbortSignal) {
+  const lines = (await runOn(paths, ["du", "-skx"], signal)).matchAll(/^(\d+)\t(.*)$/gm);
+  return new Map([...lines].map(([, kib, path = ""]) => [path, Number(kib) * 1024]));
 }
 
 /** As far as it can. Each path must lie in a folder that no task can write to. */

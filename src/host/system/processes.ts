@@ -14,6 +14,8 @@ export interface ProcessStatus extends ProcessId {
   readonly session: number;
   /** False from its birth until it calls `execve`. */
   readonly hasProgram: boolean;
+  /** It waits in the kernel where no signal wakes it, or it has ended but for some threads. */
+  readonly isBlocked: boolean;
 }
 
 const FORKED_WITHOUT_EXEC = 0x40;
@@ -35,6 +37,7 @@ export function statusOf(pid: number): ProcessStatus | undefined {
     parent: Number(fields[1]),
     session: Number(fields[3]),
     hasProgram: (Number(fields[6]) & FORKED_WITHOUT_EXEC) === 0,
+    isBlocked: fields[0] === "D" || fields[0] === "Z",
     startTicks: Number(fields[19]),
   };
 }

@@ -81,6 +81,7 @@ export function natsBus(connection: NatsConnection, log: Logger = silentLogger):
         if (subscriptions.delete(subscription)) subscription.unsubscribe();
       };
     },
+    flush: () => connection.flush().catch(() => {}),
     async close() {
       closed = true;
       for (const subscription of subscriptions) subscription.unsubscribe();

@@ -1,9 +1,10 @@
 /** The store of a nats-server that allot has configured, as a process on the same machine sees it. */
-import { existsSync, readdirSync, statfsSync } from "node:fs";
+import { existsSync, readdirSync } from "node:fs";
 import { open } from "node:fs/promises";
 import { dirname, join } from "node:path";
 import { codeOf } from "../../protocol/errors.ts";
 import { StorageUnreadable } from "../../protocol/stored-format.ts";
+import { roomOf } from "../disk-room.ts";
 import { syncFolder } from "../files.ts";
 import { StorageFull } from "../ports.ts";
 
@@ -36,9 +37,9 @@ export class ServerFiles {
   checkRoom(bytes: number): void {
     const nowMs = performance.now();
     if (nowMs < this.#roomyUntilMs) return;
-    const { bavail, bsize } = statfsSync(this.dir);
-    if (bavail * bsize > ROOMY_BYTES) this.#roomyUntilMs = nowMs + ROOMY_FOR_MS;
-    if (bavail * bsize < RESERVED_BYTES + bytes) {
+    const { ownBytes } = roomOf(this.dir);
+    if (ownBytes > ROOMY_BYTES) this.#roomyUntilMs = nowMs + ROOMY_FOR_MS;
+    if (ownBytes < RESERVED_BYTES + bytes) {
       throw new StorageFull(`no room on the disk that holds ${this.dir}`);
     }
   }

@@ -11,6 +11,7 @@ import { createGunzip, createGzip } from "node:zlib";
 import { decode, encode } from "@msgpack/msgpack";
 import { extract, type Pack, pack } from "tar-stream";
 import * as z from "zod";
+import { OUTPUT_PREFIX } from "../../host/output/pack.ts";
 import { sizeOf } from "../../images/tar.ts";
 import { NewerFormat, type Stored, StoredFormat } from "../../protocol/stored-format.ts";
 import { replaceFile } from "../../runtime/files.ts";
@@ -70,6 +71,7 @@ async function fill(archive: Pack, { journals, ...rest }: Backup, blobs: Blobs):
   // By name, checkpoints come first, and they are what is collected soonest.
   const listed = (await blobs.list("")).toSorted((a, b) => (a.name < b.name ? -1 : 1));
   for (const { name, bytes } of listed) {
+    if (name.startsWith(OUTPUT_PREFIX)) continue;
     // It may have been collected since the list was made.
     const data = await blobs.get(name);
     if (data) await add(`blobs/${encodeURIComponent(name)}`, bytes, data);

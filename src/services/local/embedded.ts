@@ -32,6 +32,7 @@ import {
   updateCluster,
 } from "../state/folder.ts";
 import { claim } from "../state/processes.ts";
+import { makeRoom, withReserve } from "../state/reserve.ts";
 import { type AgentSetup, startAgent } from "../wiring/agent.ts";
 import { startExecutor } from "../wiring/executor.ts";
 import { startFramework } from "../wiring/framework.ts";
@@ -127,7 +128,7 @@ class Embedded {
     this.#schedulers.push(this.#watch(master));
     const ports = { bus, log: this.#log.child({ actor: "batch" }) };
     const [mark, appsDir] = [markOf(dir, "batch"), join(journals, "apps")];
-    const batch = { ...fileJournal(join(journals, "batch"), mark), mark };
+    const batch = { ...withReserve(fileJournal(join(journals, "batch"), mark), dir, "half"), mark };
     const apps = { ...fileJournal(appsDir), read: () => readFileJournal(appsDir) };
     this.#schedulers.push(this.#watch(startFramework(ports, batch, apps)));
     // No task may start in a cluster whose stored state is then refused. A throwaway has none.
@@ -177,7 +178,8 @@ class Embedded {
       log: this.#log.child({ actor: name }),
       startExecutor: (order) => {
         const log = this.#log.child({ actor: `executor ${name}` });
-        const executor = startExecutor(order, { bus, blobs, log, options });
+        const ports = { bus, blobs, log, options, makeRoom: () => makeRoom(this.#dir, false) };
+        const executor = startExecutor(order, ports);
         this.#executors.add(executor);
         return { ended: executor.done.finally(() => this.#executors.delete(executor)) };
       },

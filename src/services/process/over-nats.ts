@@ -14,6 +14,7 @@ import {
   writeAgentFile,
 } from "../state/folder.ts";
 import { claim, register, type Service, unregister } from "../state/processes.ts";
+import { makeRoom, withReserve } from "../state/reserve.ts";
 import { agentCredentials, type Credentials, credentialsOf } from "../trust/credentials.ts";
 import type { ExecutorOrder } from "../wiring/executor.ts";
 import { closingGently, type RunningService, serviceOf } from "../wiring/running-service.ts";
@@ -92,7 +93,7 @@ export async function frameworkOverNats(context: ServiceContext): Promise<Runnin
       const { startFramework } = await import("../wiring/framework.ts");
       const { readNatsJournal } = await import("../../runtime/nats/journal.ts");
       const mark = markOf(dir, "batch");
-      const batch = { ...(await journalOn(joined, "batch", mark)), mark };
+      const batch = { ...withReserve(await journalOn(joined, "batch", mark), dir, "half"), mark };
       const read = () => readNatsJournal(joined.connection, "apps");
       const apps = { ...(await journalOn(joined, "apps")), read };
       return closingGently(startFramework({ bus: joined.bus, log }, batch, apps));
@@ -158,7 +159,10 @@ export function executorOverNats(
     const { throughTunnels } = await import("../wiring/tunnel.ts");
     const taskBus = throughTunnels(bus, agentId);
     const ports = { bus, taskBus, blobs, log, options, towards, tls: credentials.tls };
-    const executor = startExecutor({ agentDir, agentId, generation }, ports);
+    const executor = startExecutor(
+      { agentDir, agentId, generation },
+      { ...ports, makeRoom: () => makeRoom(dir, false) },
+    );
     return serviceOf(executor, () => void killLeftovers(agentDir));
   });
 }

@@ -8,6 +8,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { bootId, statusOf } from "../../host/system/processes.ts";
 import { codeOf } from "../../protocol/errors.ts";
 import { type LocalProcess, PROCESS_KINDS, ServiceError } from "../settings/options.ts";
+import { makeRoom } from "./reserve.ts";
 
 const POLL_MS = 10;
 /** Longer than `up` or `down` can hold a lock. */
@@ -106,6 +107,8 @@ export async function withLock<Result>(
   name: "operation" | "files",
   work: () => Result | Promise<Result>,
 ): Promise<Result> {
+  // Every start and stop comes by here, and none may fail for a full disk.
+  makeRoom(dir);
   const key = join(dir, name);
   const deadline = performance.now() + LOCK_WAIT_MS;
   for (;;) {

@@ -27,6 +27,7 @@ import type { Bus } from "../../runtime/ports.ts";
 import { runActor } from "../../runtime/shell/shell.ts";
 import { ServiceError } from "../settings/options.ts";
 import { type AgentFile, agentFolder, agentMark, newInstance } from "../state/folder.ts";
+import { keepReserve, withReserve } from "../state/reserve.ts";
 import type { ExecutorOrder } from "./executor.ts";
 import { hasLiveExecutor } from "./leftovers.ts";
 import { type RunningService, serviceOf, watchOpening } from "./running-service.ts";
@@ -91,7 +92,9 @@ export function startAgent(setup: AgentSetup): RunningService {
     log,
     startExecutor: (generation) => setup.startExecutor({ agentDir: dir, agentId: id, generation }),
   });
-  const { journal, opened } = watchOpening(fileJournal(journalDir, agentMark(dir)));
+  const { journal, opened } = watchOpening(
+    withReserve(fileJournal(journalDir, agentMark(dir)), setup.dir, "all"),
+  );
   const actor = runActor(agent, {
     bus,
     journal,
@@ -100,11 +103,13 @@ export function startAgent(setup: AgentSetup): RunningService {
   });
   const stopServing = serveLogs({ bus, agentId: id, dir, log });
   const collector = startCollector({ dir, log });
+  const stopReserve = keepReserve(setup.dir, log);
   const ending = new AbortController();
   const ready = opened.then(() => untilExecutorRuns(dir, ending.signal));
   const releaseAll = async (): Promise<void> => {
     ending.abort();
     stopServing();
+    stopReserve();
     await collector.close();
     release();
   };

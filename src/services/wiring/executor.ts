@@ -11,6 +11,7 @@ import { withCheckpoints } from "../../host/layers/checkpoints.ts";
 import { withPortCheck } from "../../host/layers/ports.ts";
 import { withProbes } from "../../host/layers/probes.ts";
 import { serveObservations } from "../../host/monitor/tasks.ts";
+import { withOutputCopies } from "../../host/output/upload.ts";
 import type { Logger } from "../../runtime/log.ts";
 import type { Blobs, Bus } from "../../runtime/ports.ts";
 import { type RunningActor, runActor } from "../../runtime/shell/shell.ts";
@@ -36,14 +37,17 @@ interface ExecutorPorts {
   /** Images are served on the local address that reaches this one; by default, loopback. */
   readonly towards?: string | undefined;
   readonly tls?: AgentTls | undefined;
+  /** Frees a little of a full disk. */
+  readonly makeRoom?: (() => void) | undefined;
 }
 
 export function startExecutor(order: ExecutorOrder, ports: ExecutorPorts): RunningActor {
   const { agentDir: dir, agentId, generation } = order;
-  const { bus, blobs, log, options, towards, tls } = ports;
+  const { bus, blobs, log, options, towards, tls, makeRoom } = ports;
   const { host: address = hostname(), imageCacheBytes: cacheBytes } = options;
   const { anyUser = false, allowPlaintext } = options;
-  const launcher = createExecutorHost({ dir, generation, log, anyUser, input: { bus, agentId } });
+  const input = { bus, agentId };
+  const launcher = createExecutorHost({ dir, generation, log, anyUser, input, makeRoom });
   // Innermost first: a readiness command must see all that the other layers give its task.
   let host = withProbes(launcher, {
     dir,
@@ -65,6 +69,7 @@ export function startExecutor(order: ExecutorOrder, ports: ExecutorPorts): Runni
     allowPlaintext,
   });
   host = withAttachments(host, { bus: ports.taskBus ?? bus, agentId, dir, log, anyUser });
+  host = withOutputCopies(host, { dir, agentId, blobs, log });
   host = withHealthProbe(withPortCheck(host), { dir });
   const stopServing = serveObservations({
     bus,

@@ -12,8 +12,10 @@ import type { Blobs, Bus, Journal, Lease } from "../../runtime/ports.ts";
 import { runActor } from "../../runtime/shell/shell.ts";
 import { type MasterOptions, ServiceError } from "../settings/options.ts";
 import { newInstance, readToken, requireCluster, updateCluster } from "../state/folder.ts";
+import { keepReserve, makeRoom, withReserve } from "../state/reserve.ts";
 import { startCheckpointCollector } from "./checkpoint-collector.ts";
 import { type Exposure, exposureOf, watchExpiry } from "./exposure.ts";
+import { startOutputCollector } from "./output-collector.ts";
 import { type RunningService, serviceOf } from "./running-service.ts";
 import { serveTunnels } from "./tunnel.ts";
 
@@ -61,8 +63,9 @@ async function listen(setup: MasterSetup, common: Common, mesosUrl?: string): Pr
   const { port: wanted = 0 } = setup.options;
   const cluster = requireCluster(dir);
   const describe = () => ({ bus: cluster.bus, ...(mesosUrl && { mesosUrl }) });
+  const free = (): void => makeRoom(dir, cluster.bus === "nats");
   const start = (port: number): Promise<Gateway> =>
-    startGateway({ ...common, blobs, joining, port, describe });
+    startGateway({ ...common, blobs, joining, port, describe, makeRoom: free });
   const last = Number(URL.parse(cluster.gateways[name] ?? "")?.port ?? 0);
   try {
     return await (wanted === 0 ? start(last).catch(() => start(0)) : start(wanted));
@@ -116,7 +119,8 @@ async function listenForAll(setup: MasterSetup, common: Common): Promise<Gateway
 
 /** A master and its gateway, whose URL it notes in the folder. */
 export async function startMaster(setup: MasterSetup): Promise<RunningService & { url: string }> {
-  const { dir, name, bus, journal, lease, log } = setup;
+  const { dir, name, bus, lease, log } = setup;
+  const journal = withReserve(setup.journal, dir, "half");
   const instance = newInstance();
   const exposure = exposureOf(dir, setup.options);
   const gateway = await listenForAll(setup, commonOf(setup, exposure, instance));
@@ -139,6 +143,8 @@ export async function startMaster(setup: MasterSetup): Promise<RunningService & 
     watchExpiry(exposure, log),
     serveTunnels(bus, master.address),
     startCheckpointCollector(bus, blobs, log),
+    startOutputCollector(dir, blobs, log),
+    keepReserve(dir, log),
     startImageCollector({ bus, blobs, instance, log }),
   ];
   const release = (): Promise<void> => {

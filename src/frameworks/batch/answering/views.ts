@@ -280,9 +280,10 @@ export function listAttempts(
       if (ended.length === limit) break;
       cursor += 1;
       if (row === null) continue;
-      const [at, ordinal, attempt, tries, , , , , agent, , , stdoutBytes, stderrBytes] = row;
+      const [at, ordinal, attempt, tries, , , , , agent, , end, stdoutBytes, stderrBytes] = row;
       if (stdoutBytes === 0 && stderrBytes === 0) continue;
-      ended.push({ ...show(attempt, at, ordinal, tries, agent), stdoutBytes, stderrBytes });
+      const shown = show(attempt, at, ordinal, tries, agent);
+      ended.push({ ...shown, stdoutBytes, stderrBytes, endedAt: job.submittedAt + end });
     }
   }
   const running: view.Attempt[] = [];
