@@ -52,6 +52,21 @@ describe("in a cluster", () => {
     expect(from <= intruder.startedAt && intruder.endedAt <= to).toBe(true);
   });
 
+  test.each([HOUR, -HOUR])("a step of the clock by %d ms is charged to nobody", (stepMs) => {
+    const c = cluster([1]);
+    const job = c.sleep(4, { mem: "1M" }, "ann");
+    c.runFor(1000);
+    c.sleep(5, { interactive: true }, "bob");
+    c.runFor(1000);
+    for (const name of ["master-1", "batch-1", "agent-1", "agent-1/executor"])
+      c.stepWallClock(name, stepMs);
+    c.wait(job);
+    const { ann, bob } = rowsOf(c);
+    expect([ann.cpuHours, ann.memHours, bob.cpuHours].map(seconds)).toEqual([4, 9, 5]);
+    const [{ startedAt, endedAt }] = c.change("listTasks", job, { limit: 1 }).tasks;
+    expect(Math.round((Date.parse(endedAt) - Date.parse(startedAt)) / 1000)).toBe(9);
+  });
+
   test.each(["batch-1", "master-1"])("restarts of %s count nothing twice", (name) => {
     const c = appsCluster([8]);
     const jobs = [

@@ -114,6 +114,8 @@ export class Lives {
     // No decision reads them, and they would make every history a state of its own.
     const { lead } = state as { lead?: Lead | null };
     if (lead) lead.counters = createCounters();
+    // The wall clock stands still here, which an executor would take for its being set back.
+    if ("clockOffsetMs" in (state as object)) Object.assign(state, { clockOffsetMs: null });
     const key = fingerprint([actor.address, nowMs, state]);
     let life = this.#known.get(key);
     if (life === undefined) {

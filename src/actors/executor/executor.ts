@@ -23,6 +23,7 @@ import type { ExecutorConfig } from "../settings.ts";
 import { nextAtMs, setTimer, takeDue } from "../timers.ts";
 import { startTurn, type Turn } from "../turn.ts";
 import { move, moveQueue, openSlot, PREEMPTED, ranMs, refuse } from "./attempts.ts";
+import { followClock } from "./clock.ts";
 import { checkHealth, healthWakeAtMs, moveHealth, tellHealth } from "./health.ts";
 import { type Attempt, createExecutorState, type ExecutorState, type SlotRunner } from "./state.ts";
 
@@ -35,6 +36,7 @@ export function createExecutor(config: ExecutorConfig): Actor<ExecutorState> {
     state: createExecutorState(config.agentId),
     step(state, inputs, time) {
       const turn = startTurn(time, config.link);
+      followClock(turn, state);
       // An attempt that has exited already must not be taken for one that an order has stopped.
       for (const input of inputs) if (input.type !== "frame") receive(turn, state, config, input);
       for (const input of inputs) if (input.type === "frame") receive(turn, state, config, input);

@@ -60,6 +60,8 @@ export interface ExecutorState {
   closed: string[];
   reportAtMs: number;
   isExiting: boolean;
+  /** The wall clock less the monotonic one, at the last step. */
+  clockOffsetMs: number | null;
   readonly health: {
     state: HealthState;
     probeAtMs: number;
@@ -85,6 +87,7 @@ export function createExecutorState(agentId: string): ExecutorState {
     closed: [],
     reportAtMs: Infinity,
     isExiting: false,
+    clockOffsetMs: null,
     health: {
       state: healthChart.initial,
       probeAtMs: -Infinity,

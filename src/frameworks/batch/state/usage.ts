@@ -18,6 +18,8 @@ export const MAX_USAGE_ROWS = 100_000;
 
 const DAY_MS = 86_400_000;
 const HOUR_MS = 3_600_000;
+/** The scheduler's clock may have been set back since the job came, which makes its life look short. */
+const MAX_CLOCK_STEP_MS = 366 * DAY_MS;
 const MIB = 2 ** 20;
 
 /** In unit-milliseconds. `measured` is the part of `allocated` for which `used` is known. */
@@ -74,9 +76,11 @@ function clamp(value: number, low: number, high: number): number {
 function charge(usage: Usage, job: Job, run: Run, wallMs: number): void {
   const { startedAt, resources, end } = run;
   const endedAt = end?.at ?? wallMs;
-  // The agent's clock gives the length, but may be set wrong, so it must fit in the job's life.
-  const heldMs = clamp(endedAt - startedAt, 0, wallMs - job.submittedAt);
-  const last = clamp(endedAt, job.submittedAt + heldMs, wallMs);
+  const isEndByAgent = end !== undefined && end.outcome !== "lost";
+  // Between two clocks, either of which may be wrong, the length must fit in the job's life.
+  const mostMs = Math.max(0, wallMs - job.submittedAt) + (isEndByAgent ? MAX_CLOCK_STEP_MS : 0);
+  const heldMs = clamp(endedAt - startedAt, 0, mostMs);
+  const last = Math.min(Math.max(endedAt, job.submittedAt + heldMs), wallMs);
   const first = last - heldMs;
   const shift = last - endedAt;
   const pauses = spansOf(run.pauses);
