@@ -33,6 +33,7 @@ import { log, readJournal, startTurn, type Turn } from "../turn.ts";
 import { changeHealth, overtakeStall, restateHealth, stall } from "./health.ts";
 import { restoreJournal, snapshotJournal } from "./journal.ts";
 import { continueShutdown, moveShutdown, moveSupervision, superviseExecutor } from "./lifecycle.ts";
+import { finishReconciling, reconcile } from "./reconcile.ts";
 import {
   type AgentState,
   createAgentState,
@@ -52,7 +53,6 @@ import {
   forget,
   launch,
   moveSlot,
-  reconcile,
   recordUpdates,
   slotsNow,
 } from "./work.ts";
@@ -66,6 +66,7 @@ export function createAgent(config: AgentConfig): Actor<AgentState> {
       for (const input of inputs) receive(turn, state, config, input);
       if (state.listener === null) return turn.effects;
       superviseExecutor(turn, state, config.id);
+      finishReconciling(state);
       gaveUp(turn, state.dialer);
       continueShutdown(turn, state);
       flushListener(turn, state.listener);
@@ -203,6 +204,7 @@ function register(turn: Turn, state: AgentState, config: AgentConfig): void {
   }
   const frameworks = new Set([...journal.attempts.values()].map(({ framework }) => framework));
   state.abandoned.clear();
+  state.unanswered.clear();
   tellMaster(state, {
     type: "register",
     info: { name, host, isolation, resources, attributes, lanes: [...lanes], features },

@@ -27,6 +27,8 @@ export interface AgentState {
   forgotten: string[];
   /** Frameworks that the master has removed: nobody will acknowledge their attempts. */
   readonly abandoned: Set<string>;
+  /** By framework: ids that it was asked about, and attempts that must be told of first. */
+  readonly unanswered: Map<string, { unknown: string[]; awaited: string[] }>;
   readonly health: {
     ofExecutor: string | null;
     /** Why its journal takes no more. */
@@ -56,6 +58,7 @@ export function createAgentState(): AgentState {
     news: new Map(),
     forgotten: [],
     abandoned: new Set(),
+    unanswered: new Map(),
     health: { ofExecutor: null, stall: null, mayOvertake: false },
     supervision: { state: supervisionChart.initial, deadlineMs: Infinity, startedAtMs: -Infinity },
     shutdown: {

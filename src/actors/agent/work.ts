@@ -149,21 +149,6 @@ export function forget(state: AgentState, framework: string, ids: readonly strin
   if (tasks.length > 0) tellExecutor(state, { type: "acknowledge", framework, tasks });
 }
 
-/**
- * An attempt that it does not know can no longer start: its launch would have come earlier on this
- * session, or on one that is over for good.
- */
-export function reconcile(state: AgentState, { framework, tasks }: Of<ToAgent, "reconcile">): void {
-  const updates: Update[] = tasks
-    .filter((id) => !state.journal.attempts.has(keyOf(framework, id)))
-    .map((id) => ({ task: id, state: "dropped", reason: "never-started" }));
-  for (const attempt of state.journal.attempts.values()) {
-    if (attempt.framework === framework && attempt.update !== undefined)
-      updates.push(attempt.update);
-  }
-  if (updates.length > 0) tellMaster(state, { type: "updates", framework, updates });
-}
-
 export function abandon(state: AgentState, framework: string): void {
   const own = [...state.journal.attempts.values()].filter(
     (attempt) => attempt.framework === framework,

@@ -108,12 +108,11 @@ export const mesosReconcile: Scenario = {
   deepBounds: upTo(1, { crashes: 1 }),
 };
 
-/** A launch reaches the agent at once. See docs/mesos.md for one that is still on its way. */
 export const mesosSurvey: Scenario = {
   ...mesosReconcile,
   name: "a Mesos framework that asks about a task, and names no agent",
   frameworks: mesos(BY_ID),
-  bystanders: ["batch-1", "agent-1"],
+  slow: { executors: true },
 };
 
 const endless: Tampering = {
