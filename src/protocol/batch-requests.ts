@@ -1,19 +1,26 @@
 /** What a gateway asks of the batch framework. */
 import * as z from "zod";
 import { needs } from "./capabilities.ts";
-import { jobSpecSchema } from "./job-spec.ts";
+import { beginSchema, jobSpecSchema } from "./job-spec.ts";
+import { resourcesSchema } from "./resources.ts";
+import { signalOrderSchema } from "./signals.ts";
 import { JOB_STATES, TASK_STATES, USAGE_GROUPS } from "./states.ts";
 import type * as view from "./views.ts";
 
 export const MAX_SEARCH_LENGTH = 200;
 export const MAX_PAGE = 5000;
 export const MAX_WAIT_MS = 60_000;
+/** In one request that names tasks by index. */
+export const MAX_NAMED_TASKS = 100_000;
 
 export const count = z.int().nonnegative();
 export const page = z.int().positive().max(MAX_PAGE);
 
-/** A job id, or `last` for the latest job of `user`. */
+/** A job's id; or the name of one of `user`, or `last` for their latest. */
 const aboutJob = { user: z.string(), job: z.string() };
+const indices = z.array(count).min(1).max(MAX_NAMED_TASKS);
+/** For the tasks that have yet to start. Zero takes a resource away, and others stay as they are. */
+const newResources = needs("job-control", resourcesSchema.optional());
 
 /** Newest first; `before` is the last id of the previous page, or its cursor. */
 const jobFilter = {
@@ -72,6 +79,25 @@ export const batchRequests = [
     limit: page,
   }),
   z.object({ type: z.literal("cancelJob"), ...aboutJob }),
+  needs("job-control", z.object({ type: z.literal("cancelTasks"), ...aboutJob, indices })),
+  needs(
+    "job-control",
+    z.object({
+      type: z.literal("requeueJob"),
+      ...aboutJob,
+      key: z.string(),
+      indices: indices.optional(),
+    }),
+  ),
+  needs(
+    "signals",
+    z.object({
+      type: z.literal("signalJob"),
+      ...aboutJob,
+      order: signalOrderSchema,
+      indices: indices.optional(),
+    }),
+  ),
   needs("job-holds", z.object({ type: z.literal("holdJob"), ...aboutJob })),
   needs("job-holds", z.object({ type: z.literal("releaseJob"), ...aboutJob })),
   /** Releases some of those on hold: everyone's, or one user's in these roles. Repeat it until none. */
@@ -88,12 +114,19 @@ export const batchRequests = [
     ...aboutJob,
     key: z.string(),
     indices: z.array(count).optional(),
+    timeLimitMs: needs("job-control", z.int().positive().optional()),
+    resources: newResources,
   }),
   z.object({
     type: z.literal("updateJob"),
     ...aboutJob,
     priority: z.int().optional(),
     timeLimitMs: z.int().positive().optional(),
+    resources: newResources,
+    begin: needs("job-control", beginSchema.optional()),
+    name: needs("job-control", z.string().optional()),
+    /** Of an array. Zero is no limit. */
+    maxRunning: needs("job-control", count.optional()),
     /** An application's new components. */
     spec: jobSpecSchema.optional(),
   }),
@@ -115,6 +148,10 @@ export interface BatchResults {
   listTasks: view.TaskPage;
   listAttempts: view.AttemptPage;
   cancelJob: view.Job;
+  cancelTasks: view.Job;
+  cancelJobs: { cancelled: number };
+  requeueJob: view.Job;
+  signalJob: view.Job;
   holdJob: view.Job;
   releaseJob: view.Job;
   releaseJobs: { released: number };

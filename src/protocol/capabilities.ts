@@ -19,6 +19,11 @@ export const CAPABILITIES = {
   "token-holds": { does: "keep tokens on hold", upTo: "master" },
   permits: { does: "freeze its tasks when it is cut off", upTo: "executor" },
   health: { does: "move tasks off an agent that cannot start them", upTo: "executor" },
+  "job-control": { does: "defer, requeue or resize tasks, or cancel only some", upTo: "scheduler" },
+  "agent-choice": { does: "exclude agents, lend them whole or spread ranks", upTo: "master" },
+  signals: { does: "send signals to tasks", upTo: "executor" },
+  limits: { does: "set a task's umask and resource limits", upTo: "executor" },
+  queue: { does: "list the tasks of many jobs", upTo: "scheduler" },
 } as const satisfies Record<string, { does: string; upTo: Peer }>;
 
 export type Capability = keyof typeof CAPABILITIES;

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { loadSchema, MAX_APP_INSTANCES } from "./applications.ts";
-import { extra, marked } from "./capabilities.ts";
-import { constraintsSchema } from "./job-spec.ts";
+import { extra, marked, needs } from "./capabilities.ts";
+import { constraintsSchema, wholeSchema } from "./job-spec.ts";
 import { isNone, resourcesSchema } from "./resources.ts";
 
 export const nameSchema = z
@@ -60,6 +60,11 @@ export const demandSchema = z.object({
   expectedMs: z.number().positive().optional(),
   require: constraintsSchema.optional(),
   prefer: constraintsSchema.optional(),
+  exclude: needs("agent-choice", constraintsSchema.optional()),
+  /** Each offer is for all of that on its agent. */
+  whole: needs("agent-choice", wholeSchema.optional()),
+  /** For a gang: those of `resources` that its tasks on one agent need only once between them. */
+  perAgent: needs("agent-choice", z.array(z.string()).optional()),
   /** Names of agents that it keeps off, unless no others could hold it, even once they are free. */
   avoid: extra("health", z.array(z.string()).max(MAX_AVOIDED).optional()),
   /** All `count` tasks are offered at once, or none is. */

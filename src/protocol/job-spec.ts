@@ -1,7 +1,9 @@
 import * as z from "zod";
 import { APP_TYPES, readySchema } from "./applications.ts";
-import { needs } from "./capabilities.ts";
+import { extra, needs } from "./capabilities.ts";
+import { limitsSchema, umaskSchema } from "./limits.ts";
 import { keyNameSchema, resourcesSchema } from "./resources.ts";
+import { warningSchema } from "./signals.ts";
 import { PREEMPTION_WAYS, stdinSchema } from "./slot.ts";
 
 export const MAX_TASKS_PER_JOB = 10_000_000;
@@ -11,6 +13,9 @@ const count = z.int().nonnegative();
 /** Attribute names, each with the values that will do. */
 export const constraintsSchema = z.record(keyNameSchema, z.array(z.string()).min(1));
 export type Constraints = z.infer<typeof constraintsSchema>;
+
+/** What each task takes all of, on its agent: everything, or the memory. */
+export const wholeSchema = z.enum(["agent", "mem"]);
 
 export const componentSpecSchema = z.object({
   name: z.string().min(1),
@@ -29,9 +34,23 @@ export const componentSpecSchema = z.object({
   maxPerAgent: z.int().positive().optional(),
   require: constraintsSchema,
   prefer: constraintsSchema,
+  /** It keeps off agents that have any of these values. */
+  exclude: needs("agent-choice", constraintsSchema.optional()),
+  /** `resources` are then the least that an agent must have. */
+  whole: needs("agent-choice", wholeSchema.optional()),
+  /**
+   * A gang whose `indices` count ranks, which go on as many agents as it takes. It has one task on
+   * each, with `resources` for each rank there, but for those that are named in `perAgent`.
+   */
+  spread: needs("agent-choice", z.object({ perAgent: z.array(keyNameSchema) }).optional()),
   timeLimitMs: z.int().positive().optional(),
   retries: count,
   graceMs: count,
+  warn: needs("signals", warningSchema.optional()),
+  /** True: a lost task runs again, at no retry. False: not even a preempted one does. */
+  requeue: needs("job-control", z.boolean().optional()),
+  umask: needs("limits", umaskSchema.optional()),
+  limits: needs("limits", limitsSchema.optional()),
   /** Without one, `auto`. */
   onPreempt: z.enum(PREEMPTION_WAYS).optional(),
   /** Names of sibling components. */
@@ -43,6 +62,8 @@ export const componentSpecSchema = z.object({
   /** Relative to the working directory; may hold `{job}` and `{index}`. */
   stdout: z.string().optional(),
   stderr: z.string().optional(),
+  /** Whether to add to those files. Without it, only a later attempt does. */
+  append: needs("job-control", z.boolean().optional()),
   stdin: stdinSchema.optional(),
   /** A name, as given to `image add`. The batch framework adds the digest, which is what runs. */
   image: z.string().optional(),
@@ -53,11 +74,19 @@ export const componentSpecSchema = z.object({
   framework: z.string().optional(),
   /** A Slurm script: see frameworks/batch/placing/slurm.ts. */
   slurm: z.boolean().optional(),
+  /** A Slurm job's options by long name, only to be shown. */
+  slurmOptions: extra("queue", z.record(z.string(), z.string()).optional()),
+  /** The batch framework adds it to a Slurm array: task n has the id `firstTaskId + n`. */
+  firstTaskId: extra("queue", count.optional()),
   /** Only in an application. `calls` names siblings. */
   service: z.boolean().optional(),
   calls: z.array(z.string()).optional(),
   ready: readySchema.optional(),
 });
+
+/** A wall time, or a duration from when the scheduler is told. */
+export const beginSchema = z.union([z.object({ at: z.int() }), z.object({ inMs: count })]);
+export type Begin = z.infer<typeof beginSchema>;
 
 /** A job as it travels and is stored: checked, with every default filled in but its role's. */
 export const jobSpecSchema = z.object({
@@ -68,9 +97,15 @@ export const jobSpecSchema = z.object({
   hold: needs("job-holds", z.boolean().optional()),
   /** Makes it an application. */
   type: z.enum(APP_TYPES).optional(),
-  /** Job ids, or `last`. */
+  /** Jobs' ids or names, or `last`. */
   after: z.array(z.string()),
   afterAny: z.array(z.string()),
+  afterFailure: needs("job-control", z.array(z.string()).optional()),
+  afterEach: needs("job-control", z.array(z.string()).optional()),
+  afterStart: needs("job-control", z.array(z.string()).optional()),
+  /** It waits for its user's earlier jobs of the same name to end. */
+  singleton: needs("job-control", z.boolean().optional()),
+  begin: needs("job-control", beginSchema.optional()),
   components: z.array(componentSpecSchema).min(1),
 });
 

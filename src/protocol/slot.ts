@@ -1,8 +1,10 @@
 /** Slots, the tasks in them, and what becomes of those. */
 import * as z from "zod";
 import { readySchema } from "./applications.ts";
-import { extra } from "./capabilities.ts";
+import { extra, needs } from "./capabilities.ts";
+import { limitsSchema, umaskSchema } from "./limits.ts";
 import { type Resources, resourcesSchema } from "./resources.ts";
+import { warningSchema } from "./signals.ts";
 
 const count = z.int().nonnegative();
 const ms = z.number().nonnegative();
@@ -57,6 +59,10 @@ export const programSchema = z.object({
   service: z.boolean().optional(),
   /** The slot stays open this long whenever it is empty, unless it is released. */
   keepMs: ms.optional(),
+  /** A signal for each task, so long before its time limit. */
+  warn: needs("signals", warningSchema.optional()),
+  umask: needs("limits", umaskSchema.optional()),
+  limits: needs("limits", limitsSchema.optional()),
   mayOverlap,
 });
 export type Program = z.infer<typeof programSchema>;

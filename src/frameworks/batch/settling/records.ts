@@ -75,6 +75,10 @@ export function applyRecord(table: JobTable, record: JobRecord): void {
     case "updated":
       update(job, record);
       break;
+    case "tasksCancelled":
+    case "requeued":
+    case "spread":
+      break;
     default:
       if (isApplication(job)) changeApplication(table, job, record);
   }

@@ -3,6 +3,7 @@
  * Every `at` is wall time, which only labels things.
  */
 import * as z from "zod";
+import { SIGNAL_TARGETS, SIGNALS } from "../../../protocol/signals.ts";
 import { StorageUnreadable, StoredFormat } from "../../../protocol/stored-format.ts";
 
 const number = z.number();
@@ -32,9 +33,18 @@ const componentSpec = z.object({
   maxPerAgent: number.optional(),
   require: constraints,
   prefer: constraints,
+  exclude: constraints.optional(),
+  whole: z.enum(["agent", "mem"]).optional(),
+  spread: z.object({ perAgent: texts }).optional(),
   timeLimitMs: number.optional(),
   retries: number,
   graceMs: number,
+  warn: z
+    .object({ signal: z.enum(SIGNALS), to: z.enum(SIGNAL_TARGETS), beforeMs: number })
+    .optional(),
+  requeue: flag.optional(),
+  umask: number.optional(),
+  limits: z.record(text, number.nullable()).optional(),
   onPreempt: z.enum(["auto", "suspend", "checkpoint", "requeue"]).optional(),
   after: texts,
   afterAny: texts,
@@ -42,12 +52,15 @@ const componentSpec = z.object({
   cwd: text.optional(),
   stdout: text.optional(),
   stderr: text.optional(),
+  append: flag.optional(),
   stdin: z.object({ terminal: z.object({ rows: number, columns: number }).optional() }).optional(),
   image: text.optional(),
   imageDigest: text.optional(),
   ports: z.record(text, number.nullable()).optional(),
   framework: text.optional(),
   slurm: flag.optional(),
+  slurmOptions: z.record(text, text).optional(),
+  firstTaskId: number.optional(),
   service: flag.optional(),
   calls: texts.optional(),
   ready: z
@@ -72,6 +85,11 @@ const submission = z.object({
     type: appType.optional(),
     after: texts,
     afterAny: texts,
+    afterFailure: texts.optional(),
+    afterEach: texts.optional(),
+    afterStart: texts.optional(),
+    singleton: flag.optional(),
+    begin: z.union([z.object({ at: number }), z.object({ inMs: number })]).optional(),
     components: z.array(componentSpec),
   }),
 });
@@ -139,7 +157,14 @@ const commonRecords = [
   /** It was refused after all, as the disk had no room. */
   change("withdrawn", {}),
   change("retried", { key: text, indices: numbers.optional() }),
-  change("updated", { priority: number.optional(), timeLimitMs: number.optional() }),
+  change("updated", {
+    priority: number.optional(),
+    timeLimitMs: number.optional(),
+    resources: resources.optional(),
+    beginAt: number.optional(),
+    name: text.optional(),
+    maxRunning: number.optional(),
+  }),
   change("scaled", { component: text, count: number }),
   change("revised", { appType, bytes: number, components: z.array(componentSpec) }),
   /** So many of the jobs that depend on others have caught up with them. */
@@ -158,6 +183,10 @@ const record = z.discriminatedUnion("type", [
     task: z.enum(["cancel", "retry"]).optional(),
   }),
   change("held", { isOnHold: flag }),
+  change("tasksCancelled", { indices: numbers }),
+  change("requeued", { key: text, indices: numbers.optional() }),
+  /** A gang that spreads is about to be launched, as so many tasks. */
+  change("spread", { component: number, size: number }),
   /** The component can start nowhere, so its pending tasks are not tried. */
   change("gaveUp", { component: number }),
   change("inferred", { inferred: inference }),
@@ -189,6 +218,7 @@ const tries = z.object({
   preemptions: number,
   checkpoint: text.optional(),
   spentMs: number.optional(),
+  order: z.enum(["cancel", "requeue"]).optional(),
 });
 
 const component = z.object({
@@ -256,6 +286,11 @@ const job = z.object({
   reason: text.nullable(),
   after: numbers,
   afterAny: numbers,
+  conditions: z
+    .array(z.object({ job: number, until: z.enum(["failure", "each", "start"]), isLost: flag }))
+    .optional(),
+  awaitsNamesakes: flag.optional(),
+  beginAt: number.optional(),
   components: z.array(component),
   attempts: number,
   live: z.array(z.tuple([number, liveAttempt])),
