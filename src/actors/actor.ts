@@ -3,6 +3,7 @@ import type { Load } from "../protocol/applications.ts";
 import type { Frame } from "../protocol/frame.ts";
 import type { ProcessExit, ProcessSpec, ProcessUsage, TaskRef } from "../protocol/process.ts";
 import type { Addresses } from "../protocol/slot.ts";
+import type { Part, StepRef } from "../protocol/steps.ts";
 
 export interface Time {
   /** Monotonic and local. Every deadline is on this clock. */
@@ -72,6 +73,8 @@ export type Input =
   | ({ readonly type: "gone" } & TaskRef & ProcessUsage)
   /** To an executor: its readiness check has passed, or its `dump` failed and it runs on, thawed. */
   | ({ readonly type: "ready" | "dumpFailed" } & TaskRef)
+  /** To an executor: all of a step's ranks in one task have exited. Follows each `startStep` once. */
+  | ({ readonly type: "stepExited" } & StepRef)
   /** Answers `storeCheckpoint`. Null if it could not be stored whole. */
   | ({ readonly type: "checkpointStored"; readonly name: string | null } & TaskRef)
   /** Answers `probe`, with what keeps the machine from starting tasks, if anything does. */
@@ -134,6 +137,13 @@ export type HostEffect =
   /** Follows `gone` at once, for a task that exited as CHECKPOINTED when asked to. */
   | ({ readonly type: "storeCheckpoint" } & TaskRef)
   | ({ readonly type: "readdress"; readonly addresses: Addresses } & TaskRef)
+  /** Its ranks start inside the task, once that is up. */
+  | ({ readonly type: "startStep"; readonly part: Part } & StepRef)
+  | ({ readonly type: "signalStep"; readonly signal: string } & StepRef)
+  /** Also ends ranks that have yet to start, and what the others leave behind. */
+  | ({ readonly type: "stopStep"; readonly signal: "SIGTERM" | "SIGKILL" } & StepRef)
+  /** None of its ranks runs, and nobody will read their output. */
+  | ({ readonly type: "forgetStep" } & StepRef)
   /** From an executor: find out whether this machine can start tasks. */
   | { readonly type: "probe" }
   /** The slot's last task is gone, and no other will follow. */

@@ -24,6 +24,8 @@ export const CAPABILITIES = {
   signals: { does: "send signals to tasks", upTo: "executor" },
   limits: { does: "set a task's umask and resource limits", upTo: "executor" },
   queue: { does: "list the tasks of many jobs", upTo: "scheduler" },
+  steps: { does: "run steps", upTo: "executor" },
+  pacing: { does: "slow a terminal to its reader", upTo: "executor" },
 } as const satisfies Record<string, { does: string; upTo: Peer }>;
 
 export type Capability = keyof typeof CAPABILITIES;

@@ -4,9 +4,11 @@ import * as z from "zod";
 import type { Observation } from "./applications.ts";
 
 import { type BatchResults, batchRequests, count, MAX_WAIT_MS, page } from "./batch-requests.ts";
+import { extra } from "./capabilities.ts";
 import { demandSchema } from "./demand.ts";
 import type { Overview } from "./overview.ts";
 import { resourcesSchema } from "./resources.ts";
+import { type StepResults, stepOrders, stepStreamRequests } from "./steps.ts";
 import { type TokenResults, tokenChanges, tokenReads } from "./tokens.ts";
 import type * as view from "./views.ts";
 
@@ -81,6 +83,8 @@ const hostRequests = [
     bytes: z.instanceof(Uint8Array),
     isLast: z.boolean().optional(),
     size: z.object({ rows: count, columns: count }).optional(),
+    /** How much of a terminal's output the client has shown. Without it, output is not slowed. */
+    shown: extra("pacing", count.optional()),
   }),
   /** To a server beside a gateway: where it listens. */
   z.object({ type: z.literal("locate") }),
@@ -102,6 +106,8 @@ export const requestSchema = z.discriminatedUnion("type", [
   ...batchRequests,
   ...masterRequests,
   ...hostRequests,
+  ...stepOrders,
+  ...stepStreamRequests,
 ]);
 
 export type Request = z.infer<typeof requestSchema>;
@@ -123,7 +129,7 @@ export function isMasterRequest(request: Request): request is MasterRequest {
 }
 
 /** The answer to each request. */
-export interface Results extends BatchResults, TokenResults {
+export interface Results extends BatchResults, StepResults, TokenResults {
   status: view.MasterStatus;
   overview: Overview;
   listAgents: view.Agent[];

@@ -3,7 +3,7 @@
  * not survive it, and keeps each outcome until the attempt's framework has stored it.
  */
 
-import { address } from "../../protocol/address.ts";
+import { address, kindOf } from "../../protocol/address.ts";
 import { append } from "../../protocol/collections.ts";
 import {
   type ExecutorMessage,
@@ -14,6 +14,7 @@ import {
 } from "../../protocol/messages.ts";
 import { CHECKPOINTED, type TaskRef } from "../../protocol/process.ts";
 import { isEnding, keyOf, type Update, type Way } from "../../protocol/slot.ts";
+import { isStepOrder, stepOrdersOf } from "../../protocol/steps.ts";
 import { slotChange } from "../../statecharts/slot.ts";
 import type { TaskEvent } from "../../statecharts/task.ts";
 import type { Actor, Input } from "../actor.ts";
@@ -26,6 +27,7 @@ import { move, moveQueue, openSlot, PREEMPTED, ranMs, refuse } from "./attempts.
 import { followClock } from "./clock.ts";
 import { checkHealth, healthWakeAtMs, moveHealth, tellHealth } from "./health.ts";
 import { type Attempt, createExecutorState, type ExecutorState, type SlotRunner } from "./state.ts";
+import { endSteps, obeyStepOrder, stepExited, tickSteps } from "./steps.ts";
 
 /** An evicted attempt gets its grace period, or this if that is longer. */
 const MAX_EVICTION_GRACE_MS = 10_000;
@@ -44,6 +46,7 @@ export function createExecutor(config: ExecutorConfig): Actor<ExecutorState> {
         move(turn, state, attempt, "tick");
       for (const runner of takeDue(state.runnerTimers, turn.nowMs))
         moveQueue(turn, state, runner, "recall");
+      tickSteps(turn, state);
       checkHealth(turn, state);
       gaveUp(turn, state.dialer);
       if (turn.nowMs >= state.reportAtMs) sendNews(state);
@@ -57,6 +60,7 @@ export function createExecutor(config: ExecutorConfig): Actor<ExecutorState> {
         dialerWakeAtMs(state.dialer, config.link),
         nextAtMs(state.attemptTimers),
         nextAtMs(state.runnerTimers),
+        nextAtMs(state.steps.timers),
         state.reportAtMs,
         healthWakeAtMs(state),
       ),
@@ -66,10 +70,15 @@ export function createExecutor(config: ExecutorConfig): Actor<ExecutorState> {
 
 function receive(turn: Turn, state: ExecutorState, config: ExecutorConfig, input: Input): void {
   if (input.type === "start") {
-    turn.effects.push({ type: "listen", groups: [address("executor", config.agentId)] });
+    const groups = [address("executor", config.agentId), stepOrdersOf(config.agentId)];
+    turn.effects.push({ type: "listen", groups });
     dial(state.dialer, turn.nowMs);
   } else if (input.type === "stop") {
     obey(turn, state, { type: "exit" });
+  } else if (input.type === "frame" && input.frame.type === "request") {
+    const { from, frame } = input;
+    if (kindOf(from) === "gateway" && isStepOrder(frame.request))
+      obeyStepOrder(turn, state, { from, id: frame.id }, frame.request);
   } else if (input.type === "frame") {
     const heard = hear(turn, state.dialer, input.from, input.frame);
     if (heard === "connected") register(turn, state, config);
@@ -79,14 +88,20 @@ function receive(turn: Turn, state: ExecutorState, config: ExecutorConfig, input
     }
   } else if (input.type === "probed") {
     moveHealth(turn, state, input.problem === null ? "probePassed" : "probeFailed", input.problem);
+  } else if (input.type === "stepExited") {
+    stepExited(turn, state, input);
   } else if ("task" in input) {
     const attempt = state.attempts.get(keyOf(input.framework, input.task));
     if (attempt !== undefined) move(turn, state, attempt, noteOfHost(attempt, input));
+    if (input.type === "gone") endSteps(turn, state, input);
   }
 }
 
 /** Records what the host says, and returns it as an event of the chart. */
-function noteOfHost(attempt: Attempt, input: Extract<Input, TaskRef>): TaskEvent["type"] {
+function noteOfHost(
+  attempt: Attempt,
+  input: Exclude<Extract<Input, TaskRef>, { type: "stepExited" }>,
+): TaskEvent["type"] {
   switch (input.type) {
     case "exited":
       attempt.exit = input.exit;

@@ -7,6 +7,7 @@ import type { SlotQueueState } from "../../statecharts/slot-queue.ts";
 import type { TaskContext, TaskState } from "../../statecharts/task.ts";
 import { createDialer, type Dialer } from "../link/dialer.ts";
 import { createTimers, type Timers } from "../timers.ts";
+import { createSteps, type Steps } from "./step-state.ts";
 
 export interface Attempt extends TaskContext {
   state: TaskState;
@@ -55,6 +56,7 @@ export interface ExecutorState {
   readonly attemptTimers: Timers<Attempt>;
   /** For a slot that nobody has used, or whose queue has stopped moving. */
   readonly runnerTimers: Timers<SlotRunner>;
+  readonly steps: Steps;
   /** Not yet sent to the agent. */
   readonly news: Map<string, Report>;
   closed: string[];
@@ -83,6 +85,7 @@ export function createExecutorState(agentId: string): ExecutorState {
     reports: new Map(),
     attemptTimers: createTimers(),
     runnerTimers: createTimers(),
+    steps: createSteps(agentId),
     news: new Map(),
     closed: [],
     reportAtMs: Infinity,
