@@ -1,5 +1,7 @@
 /** Applications: jobs with a type, whose components are placed together and kept running. */
+
 import * as z from "zod";
+import { needs } from "./capabilities.ts";
 import type { Fields } from "./fields.ts";
 import type { Resources } from "./resources.ts";
 
@@ -14,10 +16,16 @@ export const MAX_APP_INSTANCES = 1000;
 /** A port is named as in the component's `ports`, or given as a number. */
 const port = z.union([z.string(), z.int().positive()]);
 
+const pace = {
+  everyMs: needs("checks", z.int().positive().optional()),
+  /** The scheduler restarts a service that was ready, and then is not for so long. */
+  restartAfterMs: needs("checks", z.int().positive().optional()),
+};
+
 export const readySchema = z.union([
-  z.object({ tcp: port }),
-  z.object({ http: port, path: z.string() }),
-  z.object({ command: z.array(z.string()).min(1) }),
+  z.object({ tcp: port, ...pace }),
+  z.object({ http: port, path: z.string(), ...pace }),
+  z.object({ command: z.array(z.string()).min(1), ...pace }),
 ]);
 
 /** What a machine is really doing, whoever does it. */

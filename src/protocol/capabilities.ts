@@ -26,6 +26,10 @@ export const CAPABILITIES = {
   queue: { does: "list the tasks of many jobs", upTo: "scheduler" },
   steps: { does: "run steps", upTo: "executor" },
   pacing: { does: "slow a terminal to its reader", upTo: "executor" },
+  checks: { does: "check readiness as often as asked", upTo: "executor" },
+  rollouts: { does: "try, roll back or restart an application's instances", upTo: "scheduler" },
+  drains: { does: "move services off an agent that is drained", upTo: "master" },
+  volumes: { does: "keep volumes", upTo: "executor" },
 } as const satisfies Record<string, { does: string; upTo: Peer }>;
 
 export type Capability = keyof typeof CAPABILITIES;

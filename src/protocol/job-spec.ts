@@ -3,8 +3,10 @@ import { APP_TYPES, readySchema } from "./applications.ts";
 import { extra, needs } from "./capabilities.ts";
 import { limitsSchema, umaskSchema } from "./limits.ts";
 import { keyNameSchema, resourcesSchema } from "./resources.ts";
+import { updatePolicySchema } from "./rollouts.ts";
 import { warningSchema } from "./signals.ts";
 import { PREEMPTION_WAYS, stdinSchema } from "./slot.ts";
+import { volumeNameSchema } from "./volumes.ts";
 
 export const MAX_TASKS_PER_JOB = 10_000_000;
 
@@ -82,6 +84,8 @@ export const componentSpecSchema = z.object({
   service: z.boolean().optional(),
   calls: z.array(z.string()).optional(),
   ready: readySchema.optional(),
+  update: needs("rollouts", updatePolicySchema.optional()),
+  volumes: needs("volumes", z.array(volumeNameSchema).optional()),
 });
 
 /** A wall time, or a duration from when the scheduler is told. */

@@ -108,6 +108,8 @@ export const toFrameworkSchema = z.discriminatedUnion("type", [
   message("updates", { agent: z.string().optional(), updates: z.array(updateSchema) }),
   /** `registered`: messages may have been lost on the way to it or from it, so reconcile. */
   message("agent", { agent: z.string(), state: z.enum(["registered", "unreachable", "lost"]) }),
+  /** Only to `apps`, which moves its services itself. Each session begins with none draining. */
+  extra("drains", message("draining", { agents: z.array(z.string()), isDraining: z.boolean() })),
   message("wanted", { slot: z.string() }),
   message("revoked", { slot: z.string(), way: waySchema, graceMs: ms }),
 ]);

@@ -1,10 +1,12 @@
 /** Slots, the tasks in them, and what becomes of those. */
+
 import * as z from "zod";
 import { readySchema } from "./applications.ts";
 import { extra, needs } from "./capabilities.ts";
 import { limitsSchema, umaskSchema } from "./limits.ts";
 import { type Resources, resourcesSchema } from "./resources.ts";
 import { warningSchema } from "./signals.ts";
+import { taskVolumeSchema } from "./volumes.ts";
 
 const count = z.int().nonnegative();
 const ms = z.number().nonnegative();
@@ -79,9 +81,10 @@ export const taskSchema = z.object({
   checkpoint: z.string().optional(),
   /** How much of its time limit it had used when that was saved. */
   spentMs: ms.optional(),
-  /** With ports as numbers. The task is reported `ready` once this has passed. */
+  /** With ports as numbers. The task is reported `ready` whenever this passes. */
   ready: readySchema.optional(),
   addresses: addressesSchema.optional(),
+  volumes: needs("volumes", z.array(taskVolumeSchema).optional()),
   mayOverlap,
 });
 export type TaskSpec = z.infer<typeof taskSchema>;

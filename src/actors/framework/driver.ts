@@ -53,7 +53,15 @@ export type DriverEvent =
   | { readonly type: "update"; readonly agent: string | undefined; readonly update: Update }
   | Of<
       ToFramework,
-      "offers" | "rescind" | "revoked" | "wanted" | "agent" | "refused" | "removed" | "problem"
+      | "offers"
+      | "draining"
+      | "rescind"
+      | "revoked"
+      | "wanted"
+      | "agent"
+      | "refused"
+      | "removed"
+      | "problem"
     >;
 
 export type Registration = Omit<Of<FrameworkMessage, "register">, "type">;
@@ -68,6 +76,8 @@ export interface Driver {
   readonly roles: Map<string, RoleSettings>;
   /** Digests by name. */
   readonly images: Map<string, string>;
+  /** The ids of the agents that are being drained, if the master tells this framework. */
+  readonly draining: Set<string>;
   readonly demands: Map<string, { demand: Demand; sinceMs: number }>;
   readonly offers: Map<string, Offer>;
   readonly attempts: Map<string, Attempt>;
@@ -91,6 +101,7 @@ export function createDriver(registration: Registration): Driver {
     birth: null,
     roles: new Map(),
     images: new Map(),
+    draining: new Set(),
     demands: new Map(),
     offers: new Map(),
     attempts: new Map(),
@@ -118,6 +129,7 @@ export function receive(
   const heard = hear(turn, driver.dialer, from, frame);
   if (heard === "connected") {
     driver.images.clear();
+    driver.draining.clear();
     return post(driver.dialer, driver.registration);
   }
   if (heard === "disconnected") return disconnect(driver, handle);
@@ -200,8 +212,16 @@ function obey(turn: Turn, driver: Driver, message: ToFramework, handle: Handler)
         else driver.images.set(name, digest);
       }
       return;
+    case "draining":
+      for (const agent of message.agents)
+        driver.draining[message.isDraining ? "add" : "delete"](agent);
+      return handle(message);
     case "offers":
-      for (const offer of message.offers) driver.offers.set(offer.id, offer);
+      for (const offer of message.offers) {
+        driver.offers.set(offer.id, offer);
+        // It may have been removed, and have joined again.
+        driver.draining.delete(offer.agentId);
+      }
       return handle(message);
     case "rescind":
       return driver.offers.delete(message.offer) ? handle(message) : undefined;

@@ -1,7 +1,7 @@
 /** The master's frameworks, each moved by the framework chart. */
 
 import { dropDemands, forgetRefusals, setCount, setDemand } from "../../allocator/demands.ts";
-import { nameOf } from "../../protocol/address.ts";
+import { APPS_ID, nameOf } from "../../protocol/address.ts";
 import type { Demand } from "../../protocol/demand.ts";
 import type { FrameworkMessage, Of, Problem, ToFramework } from "../../protocol/messages.ts";
 import { keyOf } from "../../protocol/slot.ts";
@@ -15,7 +15,7 @@ import type { Channel } from "../link/channel.ts";
 import { close, isOpen, tell } from "../link/listener.ts";
 import { setTimer } from "../timers.ts";
 import { log, type Turn } from "../turn.ts";
-import { type Framework, type Lead, tellAgent, tellFramework } from "./lead.ts";
+import { type Agent, type Framework, type Lead, tellAgent, tellFramework } from "./lead.ts";
 import { accept, decline, moveOffer } from "./offers.ts";
 import { relayKills } from "./permits.ts";
 import { put, type StoredFramework } from "./registry.ts";
@@ -173,10 +173,22 @@ function activate(turn: Turn, lead: Lead, framework: Framework, channel: Channel
   ]);
   tellFramework(lead, framework, { type: "images", images });
   tellFramework(lead, framework, { type: "active", term, birth });
+  if (framework.id === APPS_ID)
+    tellOfDrains(
+      lead,
+      [...lead.agents.values()].filter(({ isDrained }) => isDrained),
+      true,
+    );
   for (const agent of lead.agents.values()) {
     if (agent.channel === null || !agent.frameworks.has(framework.id)) continue;
     tellFramework(lead, framework, { type: "agent", agent: agent.id, state: "registered" });
   }
+}
+
+export function tellOfDrains(lead: Lead, agents: readonly Agent[], isDraining: boolean): void {
+  if (agents.length === 0) return;
+  const ids = agents.map(({ id }) => id);
+  tellFramework(lead, lead.frameworks.get(APPS_ID), { type: "draining", agents: ids, isDraining });
 }
 
 function remove(turn: Turn, lead: Lead, framework: Framework): void {

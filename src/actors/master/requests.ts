@@ -14,7 +14,7 @@ import type { TokenChange } from "../../protocol/tokens.ts";
 import type * as view from "../../protocol/views.ts";
 import type { Turn } from "../turn.ts";
 import { agentsAfter, moveAgent, removeAgent, storeAgent } from "./agents.ts";
-import { moveFramework } from "./frameworks.ts";
+import { moveFramework, tellOfDrains } from "./frameworks.ts";
 import { resumeUnhealthy } from "./health.ts";
 import { addImage, imagesOn, removeImage, showImage } from "./images.ts";
 import type { Agent, Framework, Lead } from "./lead.ts";
@@ -78,6 +78,7 @@ function changeAgent(
   agent.evictAtMs = agent.drainByMs;
   if (drain === null) resumeUnhealthy(turn, lead, agent);
   moveAgent(turn, lead, agent, drain === null ? "resume" : "drain");
+  tellOfDrains(lead, [agent], agent.isDrained);
   return { result: showAgent(lead, agent) };
 }
 

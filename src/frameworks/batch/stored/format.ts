@@ -19,6 +19,7 @@ const status = z.enum(["pending", "launched", "succeeded", "failed", "lost", "ca
 const outcome = z.enum(["succeeded", "failed", "cancelled", "preempted", "dropped", "lost"]);
 const resources = z.record(text, number);
 const agent = z.object({ id: text, name: text, host: text });
+const pace = { everyMs: number.optional(), restartAfterMs: number.optional() };
 
 const componentSpec = z.object({
   name: text,
@@ -65,11 +66,22 @@ const componentSpec = z.object({
   calls: texts.optional(),
   ready: z
     .union([
-      z.object({ tcp: port }),
-      z.object({ http: port, path: text }),
-      z.object({ command: texts }),
+      z.object({ tcp: port, ...pace }),
+      z.object({ http: port, path: text, ...pace }),
+      z.object({ command: texts, ...pace }),
     ])
     .optional(),
+  update: z
+    .object({
+      stableForMs: number,
+      readyWithinMs: number,
+      withdrawForMs: number,
+      rollback: flag,
+      surge: flag,
+    })
+    .partial()
+    .optional(),
+  volumes: texts.optional(),
 });
 
 const identity = { id: number, user: text, key: text, submittedAt: number, bytes: number };
