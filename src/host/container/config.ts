@@ -75,27 +75,32 @@ export interface Plan {
   readonly isRestored: boolean;
 }
 
-export function configOf(plan: Plan, bundle: Bundle): object {
-  const { spec, program, credentials, mounts, isRestored } = plan;
+/** Of the container's first process, and of each that joins it. */
+export function processOf({ spec, program, credentials }: Plan): object {
   const { uid, gid, groups } = credentials;
   const capabilities = uid === 0 ? ROOT_CAPABILITIES : [];
   const size = spec.stdin?.terminal;
+  return {
+    terminal: size !== undefined,
+    consoleSize: size && { height: size.rows, width: size.columns },
+    user: { uid, gid, additionalGids: groups },
+    args: program.argv,
+    env: Array.from(program.env, ([name, value]) => `${name}=${value}`),
+    cwd: program.cwd,
+    capabilities: { bounding: capabilities, effective: capabilities, permitted: capabilities },
+    noNewPrivileges: true,
+  };
+}
+
+export function configOf(plan: Plan, bundle: Bundle): object {
+  const { spec, mounts, isRestored } = plan;
   const devices = spec.gpus.length > 0 ? gpuDevices() : [];
   // Version 2 has one hierarchy, and a namespace makes the container's cgroup its root.
   const namespaces = ["pid", "mount", "ipc", ...(cgroupMountPoints().length > 0 ? [] : ["cgroup"])];
   return {
     ociVersion: "1.0.2",
     root: { path: bundle.root, readonly: true },
-    process: {
-      terminal: size !== undefined,
-      consoleSize: size && { height: size.rows, width: size.columns },
-      user: { uid, gid, additionalGids: groups },
-      args: program.argv,
-      env: Array.from(program.env, ([name, value]) => `${name}=${value}`),
-      cwd: program.cwd,
-      capabilities: { bounding: capabilities, effective: capabilities, permitted: capabilities },
-      noNewPrivileges: true,
-    },
+    process: processOf(plan),
     mounts: [
       // In a restore, runc would put its own cgroups there.
       ...KERNEL_MOUNTS.filter(({ destination }) => !isRestored || destination !== CGROUPS),

@@ -25,6 +25,7 @@ import { readText, sendSignal } from "../system/processes.ts";
 import { Bundle } from "./bundle.ts";
 import type { Plan } from "./config.ts";
 import { cannotRestore, dump } from "./dump.ts";
+import { type Entered, enterContainer } from "./enter.ts";
 import { prepareContainer } from "./start.ts";
 import type { Tools } from "./tools.ts";
 
@@ -108,6 +109,13 @@ export class Container implements Enclosure {
     const { runc } = this.#tools;
     if (!runc || this.#hasExited || this.#isDumping || !this.isUp()) return undefined;
     return [runc, "--root", this.#bundle.state, "exec", this.#bundle.name, ...argv];
+  }
+
+  /** As `start`, for one more process. Call it once the container is up. */
+  enter(spec: ProcessSpec, start: Start): Entered {
+    const { runc } = this.#tools;
+    if (!runc || !this.#running) throw new Error("its container does not run");
+    return enterContainer(spec, start, { plan: this.#running.plan, bundle: this.#bundle, runc });
   }
 
   isEmpty(): boolean {

@@ -98,7 +98,7 @@ export function prepareContainer(
  * The user may swap what is in the sandbox while it is looked at, so the look has their permissions.
  * The image and /tmp lie in closed folders, and are reached through descriptors.
  */
-function checkedAsUser(
+export function checkedAsUser(
   program: ContainerProgram,
   spec: ProcessSpec,
   mounts: Mounts,

@@ -30,8 +30,10 @@ import { type Libc, loadLibc } from "../system/libc.ts";
 import { sendSignal, statusOf } from "../system/processes.ts";
 import type { Channel } from "../terminal/channel.ts";
 import { type ClientLimits, type InputAddress, serveInput, TaskInput } from "../terminal/input.ts";
-import { openPipe } from "../terminal/pipe.ts";
+import { makePipe, openPipe } from "../terminal/pipe.ts";
+import type { Sink } from "../terminal/tap.ts";
 import { openTerminal } from "../terminal/terminal.ts";
+import type { Interior } from "./interior.ts";
 import { Spares } from "./spares.ts";
 import { isStuck } from "./stuck.ts";
 import type { Workspace } from "./workspace.ts";
@@ -70,6 +72,8 @@ interface HostedTask {
   enclosure?: Enclosure;
   /** Its enclosure too, if it has an image. */
   container?: Container;
+  start?: Start;
+  isFrozen?: boolean;
   input?: TaskInput;
   watched?: WatchedTask;
   /** Of its first process, while that runs. */
@@ -86,6 +90,8 @@ export interface ExecutorHost extends Host {
   pidsOf(task: TaskRef): number[];
   /** A command that, run as root, runs `argv` in the task's container. None unless that is up. */
   commandWithin(task: TaskRef, argv: readonly string[]): string[] | undefined;
+  /** None unless the task is up, and neither frozen nor ending. */
+  interiorOf(task: TaskRef): Interior | undefined;
 }
 
 export function createExecutorHost(options: ExecutorHostOptions): ExecutorHost {
@@ -197,6 +203,20 @@ class LinuxHost implements ExecutorHost {
     return this.#tasks.get(nameOfTask(ref))?.container?.commandWithin(argv);
   }
 
+  interiorOf(ref: TaskRef): Interior | undefined {
+    const task = this.#tasks.get(nameOfTask(ref));
+    if (!task?.start || task.exited || task.isFrozen || task.stoppedAtMs) return undefined;
+    const { spec, start, container } = task;
+    if (container?.isUp() === false) return undefined;
+    return {
+      ...{ spec, start, container },
+      // Once it has gone, its cgroup may be another task's.
+      pids: () => (this.#tasks.get(task.name) === task ? this.#pids(task) : []),
+      openChannel: (stdin, sink) => this.#openChannel(stdin, start.user, sink),
+      openOutput: () => makePipe("reader", start.user, this.#libc, this.#layout.executors),
+    };
+  }
+
   async close(): Promise<void> {
     if (this.#closed) return;
     this.#closed = true;
@@ -255,6 +275,7 @@ class LinuxHost implements ExecutorHost {
       };
       if (task.container) task.container.start(spec, start);
       else startProcess(spec, start);
+      task.start = start;
       this.#watch(task, user);
     } catch (error) {
       // It may have started, but without its limits.
@@ -285,10 +306,10 @@ class LinuxHost implements ExecutorHost {
     failed("it is not a container");
   }
 
-  #openChannel({ terminal }: NonNullable<ProcessSpec["stdin"]>, user: User): Channel {
+  #openChannel({ terminal }: NonNullable<ProcessSpec["stdin"]>, user: User, sink?: Sink): Channel {
     if (!terminal) return openPipe(user, this.#libc, this.#layout.executors);
     if (this.#libc && this.#launcher !== childProcessLauncher) {
-      return openTerminal(terminal, user, this.#libc);
+      return openTerminal(terminal, user, this.#libc, sink);
     }
     const problem = "this agent cannot give a task a terminal, as it lacks the fast launcher";
     throw new CannotStart("spawn-failed", `${problem}: see allot doctor on its machine`);
@@ -311,6 +332,7 @@ class LinuxHost implements ExecutorHost {
     });
     if (action === "SIGTERM" || action === "SIGKILL") task.stoppedAtMs ??= performance.now();
     if (action === "SIGKILL") task.killedAtMs ??= performance.now();
+    if (action === "freeze" || action === "thaw") task.isFrozen = action === "freeze";
     const direct = action === "SIGUSR1" || action === "SIGKILL";
     if (direct && task.pid !== undefined) sendSignal(task.pid, action);
   }

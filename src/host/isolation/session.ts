@@ -53,6 +53,8 @@ function sharedListing(): ProcessStatus[] {
 class Session implements Enclosure {
   readonly #sandbox: string;
   #leader: number | undefined;
+  /** The sessions of processes that were admitted later, for as long as they have members. */
+  readonly #guests = new Set<number>();
   #startedAtMs = 0;
   #frozen = false;
   /** The start of each process that was last found, by its pid. */
@@ -68,6 +70,11 @@ class Session implements Enclosure {
   }
 
   admit(resources: Resources, start: Begin): number | undefined {
+    if (this.#leader !== undefined) {
+      const guest = start();
+      if (guest !== undefined) this.#guests.add(guest);
+      return guest;
+    }
     this.#limitBytes = memBytesOf(resources) ?? Number.POSITIVE_INFINITY;
     this.#startedAtMs = performance.now();
     this.#leader = start();
@@ -148,6 +155,11 @@ class Session implements Enclosure {
             .flatMap((pid) => statusOf(pid) ?? [])
         : listAll();
     this.#members = this.#membersAmong(candidates);
+    for (const guest of this.#guests) {
+      // Its number could come to be another's.
+      const isOver = !statusOf(guest) && !candidates.some(({ session }) => session === guest);
+      if (isOver) this.#guests.delete(guest);
+    }
     return [...this.#members.keys()];
   }
 
@@ -163,6 +175,7 @@ class Session implements Enclosure {
     const isMember = (status: ProcessStatus): boolean => {
       const { pid, session, startTicks } = status;
       if (session === this.#leader || this.#members.get(pid) === startTicks) return true;
+      if (this.#guests.has(session)) return true;
       if (status.parent === process.pid) return false;
       const parent = recent.get(status.parent);
       // An orphan's parent is older than the executor: init, or a service manager.

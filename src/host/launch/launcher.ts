@@ -19,7 +19,7 @@ export interface OutputFiles {
   readonly opener?: Credentials | undefined;
 }
 
-/** A process to start, in a session of its own, with no descriptor but these three. */
+/** A process to start, in a session of its own, with no descriptor but those given. */
 export interface Launch {
   /** An absolute path. */
   readonly program: string;
@@ -27,6 +27,8 @@ export interface Launch {
   readonly env: ReadonlyMap<string, string>;
   readonly cwd: string;
   readonly stdio: readonly [stdin: number, stdout: number, stderr: number];
+  /** A fourth descriptor. Needs the fast launcher. */
+  readonly socket?: number | undefined;
   readonly files?: OutputFiles | undefined;
   /** The path of the terminal that `stdio` is, to control its session. Needs the fast launcher. */
   readonly terminal?: string;

@@ -23,7 +23,7 @@ type Outputs = Pick<Launch, "stdio" | "files">;
 export function outputsOf(
   spec: ProcessSpec,
   cwd: string,
-  { workspace, stdin }: { workspace: Workspace; stdin: number },
+  { workspace, stdin }: { workspace: Pick<Workspace, "logOf">; stdin: number },
   opened: number[],
 ): Outputs {
   const [stdout, stderr] = STREAMS.map((stream) =>

@@ -67,7 +67,8 @@ export function planOf(
   launch: Launch,
   inherited: readonly number[] | undefined,
 ): Plan {
-  const { stdio, terminal, entrance, credentials } = launch;
+  const { socket, terminal, entrance, credentials } = launch;
+  const kept = socket === undefined ? launch.stdio : [...launch.stdio, socket];
   const zeros = list.integers(ZEROS);
   // A thread that names itself as "0" is spared the kernel's slow migration lock.
   const self = list.text("0");
@@ -79,12 +80,14 @@ export function planOf(
     if (signal === SIGNALS.SIGKILL || signal === SIGNALS.SIGSTOP) continue;
     list.call("rt_sigaction", signal, zeros, 0, SIGSET_BYTES);
   }
-  stdio.forEach((fd, target) => {
+  kept.forEach((fd, target) => {
     if (fd !== target) list.call("dup3", fd, target);
   });
   if (terminal !== undefined) list.call("ioctl", 0, TIOCSCTTY);
-  if (inherited === undefined) list.call("close_range", 3, LAST_DESCRIPTOR);
-  for (const fd of inherited ?? []) list.tolerate(list.call("close", fd), ERRNO.EBADF);
+  if (inherited === undefined) list.call("close_range", kept.length, LAST_DESCRIPTOR);
+  for (const fd of inherited ?? []) {
+    if (fd >= kept.length) list.tolerate(list.call("close", fd), ERRNO.EBADF);
+  }
 
   if (credentials) {
     const { uid } = credentials;

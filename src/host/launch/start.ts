@@ -20,7 +20,7 @@ export interface Start extends Setting {
   readonly launcher: Launcher;
   readonly libc: Libc | undefined;
   readonly enclosure: Enclosure;
-  readonly channel: Channel | undefined;
+  readonly channel: Pick<Channel, "connect"> | undefined;
   /** Called if a process starts. */
   started(pid: number): void;
   /** Called once, later, unless `startProcess` throws. */

@@ -46,6 +46,7 @@ function bind(koffi: typeof Koffi) {
     errno: (): number => koffi.errno(),
     flock: int<[number, number]>("flock", "int", "int"),
     pipe: int<[Pointer]>("pipe", P),
+    socketpair: int<[number, number, number, Pointer]>("socketpair", "int", "int", "int", P),
     duplicate: (fd: number): number => fcntl(fd, F_DUPFD_CLOEXEC, 3),
     ioctl: int<[number, number, Pointer]>("ioctl", "int", "unsigned long", P),
     unlockTerminal: int<[number]>("unlockpt", "int"),

@@ -12,6 +12,10 @@ export interface Channel {
   /** Marks the end of input. Returns false if there is no room for that yet. */
   end(): boolean;
   resize(size: Size): void;
+  /** Of a terminal: stops taking its output, so that the task blocks. */
+  setPaused?(isPaused: boolean): void;
+  /** Of a terminal with a log: keeps the task within a window of what its client has shown. */
+  pace?(shownBytes: number | undefined): void;
   /** Hangs up, having kept all that the task has printed. Safe to repeat. */
   close(): void;
 }

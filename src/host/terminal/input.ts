@@ -23,7 +23,7 @@ const CLIENT_LIMITS: ClientLimits = { silenceMs: 60_000, hangUpGraceMs: 5000 };
 const MAX_WAIT_MS = 200;
 const MAX_POLL_MS = 20;
 
-type Write = RequestOf<"writeInput">;
+type Write = Pick<RequestOf<"writeInput">, "offset" | "bytes" | "isLast" | "size" | "shown">;
 
 /** The input of one task. */
 export class TaskInput {
@@ -41,14 +41,16 @@ export class TaskInput {
     this.#limits = limits;
   }
 
-  hear({ size }: Write): void {
+  hear({ size, shown }: Write): void {
     this.#heardAtMs = performance.now();
     if (size) this.channel.resize(size);
+    this.channel.pace?.(shown);
   }
 
   /** Returns false if the request could get further by waiting. */
   take({ offset, bytes, isLast }: Write): boolean {
     // After a gap, the answer tells the client where to go on from.
+    if (this.#end === "due") this.#flush();
     if (this.#end !== "open" || offset > this.offset) return true;
     const fresh = bytes.subarray(this.offset - offset);
     if (fresh.length > 0 && this.#isListening()) this.offset += this.channel.write(fresh);
@@ -84,6 +86,27 @@ export class TaskInput {
   }
 }
 
+/** Waits a little for the input to be there and to have room. Returns how much it has taken in all. */
+export async function feed(
+  find: () => TaskInput | undefined,
+  request: Write,
+  signal: AbortSignal,
+): Promise<number> {
+  const untilMs = performance.now() + MAX_WAIT_MS;
+  let input: TaskInput | undefined;
+  for (let polls = 0; !signal.aborted; polls++) {
+    if (input === undefined) {
+      input = find();
+      input?.hear(request);
+    }
+    const before = input?.offset;
+    if (input?.take(request) || performance.now() >= untilMs) break;
+    if (input?.offset !== before) polls = 0;
+    await sleep(backOffMs(polls, 1, MAX_POLL_MS));
+  }
+  return input?.offset ?? 0;
+}
+
 export interface InputAddress {
   readonly bus: Bus;
   readonly agentId: string;
@@ -95,28 +118,12 @@ export function serveInput(
   inputOf: (name: string) => TaskInput | undefined,
   log: Logger,
 ): () => void {
-  async function write(request: Write, signal: AbortSignal): Promise<number> {
-    const name = nameOfTask(request);
-    const untilMs = performance.now() + MAX_WAIT_MS;
-    let input: TaskInput | undefined;
-    for (let polls = 0; !signal.aborted; polls++) {
-      if (input === undefined) {
-        input = inputOf(name);
-        input?.hear(request);
-      }
-      const before = input?.offset;
-      if (input?.take(request) || performance.now() >= untilMs) break;
-      if (input?.offset !== before) polls = 0;
-      await sleep(backOffMs(polls, 1, MAX_POLL_MS));
-    }
-    return input?.offset ?? 0;
-  }
   return serveRequests(
     bus,
     address("input", agentId),
     async (request, { signal }) =>
       request.type === "writeInput"
-        ? { result: { offset: await write(request, signal) } }
+        ? { result: { offset: await feed(() => inputOf(nameOfTask(request)), request, signal) } }
         : refusal("invalid", `an executor does not answer ${request.type}`),
     log,
   );

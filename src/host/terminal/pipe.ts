@@ -9,11 +9,20 @@ import type { Channel } from "./channel.ts";
 
 const { O_RDONLY, O_WRONLY, O_RDWR, O_NONBLOCK } = constants;
 
+type Ends = [reader: number, writer: number];
+/** The end that the executor keeps. */
+type Ours = "reader" | "writer";
+
 /** `scratch` is a folder that only the executor can enter. */
+export function makePipe(ours: Ours, user: User, libc: Libc | undefined, scratch: string): Ends {
+  const ends = libc ? unnamedPipe(ours, libc) : namedPipe(ours, `${scratch}/${randomUUID()}.pipe`);
+  // Owning it lets the task open /dev/stdin or /dev/stdout.
+  if (user.other) fchownSync(ends[0], user.other.uid, user.other.gid);
+  return ends;
+}
+
 export function openPipe(user: User, libc: Libc | undefined, scratch: string): Channel {
-  const [reader, writer] = libc ? unnamedPipe(libc) : namedPipe(`${scratch}/${randomUUID()}.pipe`);
-  // Owning it lets the task open /dev/stdin.
-  if (user.other) fchownSync(reader, user.other.uid, user.other.gid);
+  const [reader, writer] = makePipe("writer", user, libc, scratch);
   const open = new Set([reader, writer]);
   const close = (fd: number): void => {
     if (open.delete(fd)) closeSync(fd);
@@ -35,32 +44,32 @@ export function openPipe(user: User, libc: Libc | undefined, scratch: string): C
 }
 
 /** Opened anew, so that only our end is non-blocking. `path` must be held open at both ends. */
-function openEnds(path: string): [reader: number, writer: number] {
-  const writer = openSync(path, O_WRONLY | O_NONBLOCK);
+function openEnds(ours: Ours, path: string): Ends {
+  const writer = openSync(path, O_WRONLY | (ours === "writer" ? O_NONBLOCK : 0));
   try {
-    return [openSync(path, O_RDONLY), writer];
+    return [openSync(path, O_RDONLY | (ours === "reader" ? O_NONBLOCK : 0)), writer];
   } catch (error) {
     closeSync(writer);
     throw error;
   }
 }
 
-function unnamedPipe(libc: Libc): [number, number] {
+function unnamedPipe(ours: Ours, libc: Libc): Ends {
   const fds = new Int32Array(new ArrayBuffer(8));
   if (libc.pipe(fds) !== 0) throw new Error(`cannot make a pipe (errno ${libc.errno()})`);
   try {
-    return openEnds(`/proc/self/fd/${fds[0]}`);
+    return openEnds(ours, `/proc/self/fd/${fds[0]}`);
   } finally {
     for (const fd of fds) closeSync(fd);
   }
 }
 
 /** Node has no call that makes a pipe. */
-function namedPipe(path: string): [number, number] {
+function namedPipe(ours: Ours, path: string): Ends {
   execFileSync("mkfifo", ["-m", "600", path], { env: { PATH: DEFAULT_PATH }, stdio: "ignore" });
   const held = openSync(path, O_RDWR);
   try {
-    return openEnds(path);
+    return openEnds(ours, path);
   } finally {
     closeSync(held);
     unlinkSync(path);

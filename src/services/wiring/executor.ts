@@ -12,6 +12,7 @@ import { withPortCheck } from "../../host/layers/ports.ts";
 import { withProbes } from "../../host/layers/probes.ts";
 import { serveObservations } from "../../host/monitor/tasks.ts";
 import { withOutputCopies } from "../../host/output/upload.ts";
+import { withSteps } from "../../host/steps/steps.ts";
 import type { Logger } from "../../runtime/log.ts";
 import type { Blobs, Bus } from "../../runtime/ports.ts";
 import { type RunningActor, runActor } from "../../runtime/shell/shell.ts";
@@ -71,6 +72,7 @@ export function startExecutor(order: ExecutorOrder, ports: ExecutorPorts): Runni
   host = withAttachments(host, { bus: ports.taskBus ?? bus, agentId, dir, log, anyUser });
   host = withOutputCopies(host, { dir, agentId, blobs, log });
   host = withHealthProbe(withPortCheck(host), { dir });
+  host = withSteps(host, { bus, agentId, log, interiorOf: (task) => launcher.interiorOf(task) });
   const stopServing = serveObservations({
     bus,
     agentId,
