@@ -1,8 +1,11 @@
 /** What a gateway asks of the batch framework. */
+
 import * as z from "zod";
 import { needs } from "./capabilities.ts";
 import { beginSchema, jobSpecSchema } from "./job-spec.ts";
+import { type Delivery, takeNotifications } from "./notifications.ts";
 import { resourcesSchema } from "./resources.ts";
+import { type ScheduleResults, scheduleRequests } from "./schedules.ts";
 import { signalOrderSchema } from "./signals.ts";
 import { JOB_STATES, TASK_STATES, USAGE_GROUPS } from "./states.ts";
 import type * as view from "./views.ts";
@@ -134,9 +137,12 @@ export const batchRequests = [
   z.object({ type: z.literal("whyJob"), ...aboutJob }),
   /** Answers with those of the checkpoints that no task will ever need. */
   z.object({ type: z.literal("siftCheckpoints"), names: z.array(z.string()).max(MAX_PAGE) }),
+  ...scheduleRequests,
+  takeNotifications,
 ] as const;
 
-export interface BatchResults {
+export interface BatchResults extends ScheduleResults {
+  takeNotifications: Delivery[];
   submit: { id: string };
   planJob: view.Waiting;
   showJob: view.Job;

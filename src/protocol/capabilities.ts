@@ -30,6 +30,8 @@ export const CAPABILITIES = {
   rollouts: { does: "try, roll back or restart an application's instances", upTo: "scheduler" },
   drains: { does: "move services off an agent that is drained", upTo: "master" },
   volumes: { does: "keep volumes", upTo: "executor" },
+  schedules: { does: "keep schedules", upTo: "master" },
+  notifications: { does: "send notifications", upTo: "scheduler" },
 } as const satisfies Record<string, { does: string; upTo: Peer }>;
 
 export type Capability = keyof typeof CAPABILITIES;

@@ -10,6 +10,9 @@ import { volumeNameSchema } from "./volumes.ts";
 
 export const MAX_TASKS_PER_JOB = 10_000_000;
 
+export const NOTIFY_EVENTS = ["begin", "end", "fail"] as const;
+export type NotifyEvent = (typeof NOTIFY_EVENTS)[number];
+
 const count = z.int().nonnegative();
 
 /** Attribute names, each with the values that will do. */
@@ -99,6 +102,7 @@ export const jobSpecSchema = z.object({
   priority: z.int(),
   interactive: z.boolean().optional(),
   hold: needs("job-holds", z.boolean().optional()),
+  notify: needs("notifications", z.array(z.enum(NOTIFY_EVENTS)).min(1).optional()),
   /** Makes it an application. */
   type: z.enum(APP_TYPES).optional(),
   /** Jobs' ids or names, or `last`. */

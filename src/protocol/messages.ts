@@ -101,6 +101,16 @@ export const toFrameworkSchema = z.discriminatedUnion("type", [
   message("roles", { roles: z.array(z.tuple([z.string(), roleSettingsSchema])) }),
   /** Digests by name; null for one that was removed. */
   message("images", { images: z.array(z.tuple([z.string(), z.string().nullable()])) }),
+  /** Only to the batch framework: the users who have a token that works, of all or of `only` one. */
+  extra(
+    "schedules",
+    message("rights", {
+      only: z.string().optional(),
+      users: z.array(
+        z.tuple([z.string(), z.object({ admin: z.boolean(), roles: z.array(z.string()) })]),
+      ),
+    }),
+  ),
   /** The offers for one gang always share a message. */
   message("offers", { offers: z.array(offerSchema) }),
   message("rescind", { offer: z.string() }),

@@ -78,6 +78,8 @@ export interface Driver {
   readonly images: Map<string, string>;
   /** The ids of the agents that are being drained, if the master tells this framework. */
   readonly draining: Set<string>;
+  /** By user. Null unless the master has told them. */
+  rights: Map<string, Of<ToFramework, "rights">["users"][number][1]> | null;
   readonly demands: Map<string, { demand: Demand; sinceMs: number }>;
   readonly offers: Map<string, Offer>;
   readonly attempts: Map<string, Attempt>;
@@ -101,6 +103,7 @@ export function createDriver(registration: Registration): Driver {
     birth: null,
     roles: new Map(),
     images: new Map(),
+    rights: null,
     draining: new Set(),
     demands: new Map(),
     offers: new Map(),
@@ -129,6 +132,7 @@ export function receive(
   const heard = hear(turn, driver.dialer, from, frame);
   if (heard === "connected") {
     driver.images.clear();
+    driver.rights = null;
     driver.draining.clear();
     return post(driver.dialer, driver.registration);
   }
@@ -174,8 +178,8 @@ function move(
   const actions = advance(driverChart, driver, { type });
   for (const action of actions) {
     if (action === "forgetTerm") {
-      const { state, dialer, registration, roles, images } = driver;
-      Object.assign(driver, { ...createDriver(registration), state, dialer, roles, images });
+      const { state, dialer, registration, roles, images, rights } = driver;
+      Object.assign(driver, createDriver(registration), { state, dialer, roles, images, rights });
     } else if (action === "takeTerm") {
       // Once is enough: later, it must not take back the place of one that replaced it.
       const registration = { ...driver.registration, takeOver: false };
@@ -216,6 +220,11 @@ function obey(turn: Turn, driver: Driver, message: ToFramework, handle: Handler)
       for (const agent of message.agents)
         driver.draining[message.isDraining ? "add" : "delete"](agent);
       return handle(message);
+    case "rights":
+      if (message.only === undefined) driver.rights = new Map();
+      else driver.rights?.delete(message.only);
+      for (const [user, rights] of message.users) driver.rights?.set(user, rights);
+      return;
     case "offers":
       for (const offer of message.offers) {
         driver.offers.set(offer.id, offer);

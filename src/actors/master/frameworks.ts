@@ -1,7 +1,7 @@
 /** The master's frameworks, each moved by the framework chart. */
 
 import { dropDemands, forgetRefusals, setCount, setDemand } from "../../allocator/demands.ts";
-import { APPS_ID, nameOf } from "../../protocol/address.ts";
+import { APPS_ID, BATCH_ID, nameOf } from "../../protocol/address.ts";
 import type { Demand } from "../../protocol/demand.ts";
 import type { FrameworkMessage, Of, Problem, ToFramework } from "../../protocol/messages.ts";
 import { keyOf } from "../../protocol/slot.ts";
@@ -19,6 +19,7 @@ import { type Agent, type Framework, type Lead, tellAgent, tellFramework } from 
 import { accept, decline, moveOffer } from "./offers.ts";
 import { relayKills } from "./permits.ts";
 import { put, type StoredFramework } from "./registry.ts";
+import { tellRights } from "./rights.ts";
 import { ensureRole } from "./roles.ts";
 import { extendSlot, pollSlot, retimeSlot } from "./slots.ts";
 
@@ -172,6 +173,7 @@ function activate(turn: Turn, lead: Lead, framework: Framework, channel: Channel
     digest,
   ]);
   tellFramework(lead, framework, { type: "images", images });
+  if (framework.id === BATCH_ID) tellRights(lead);
   tellFramework(lead, framework, { type: "active", term, birth });
   if (framework.id === APPS_ID)
     tellOfDrains(

@@ -1,4 +1,5 @@
 /** Tokens, and the sign-in codes and sessions that browsers get from them. All are hashes here. */
+
 import { type Answer, refusal } from "../../protocol/requests.ts";
 import { isoTime } from "../../protocol/time.ts";
 import {
@@ -16,6 +17,7 @@ import type { Turn } from "../turn.ts";
 import { listAudit, recordAudit } from "./audit.ts";
 import type { Lead } from "./lead.ts";
 import { put, type Registry, type StoredToken } from "./registry.ts";
+import { tellRights } from "./rights.ts";
 import { noteJoin, releaseTokens } from "./token-holds.ts";
 
 const MAX_TOKENS = 10_000;
@@ -82,6 +84,7 @@ function createToken(turn: Turn, lead: Lead, request: Of<"createToken">): Answer
   const stored = { hash, user, roles, admin, createdAt: turn.wallMs, createdBy: by };
   put(turn, lead.registry, "tokens", idOf(hash), stored);
   publish(turn, lead, []);
+  if (user !== null) tellRights(lead, user);
   return { result: showToken(stored) };
 }
 
@@ -93,6 +96,7 @@ function revokeToken(turn: Turn, lead: Lead, id: string): Answer<Token> {
   // An owner's is remembered, or its master would bring it back at its next start.
   const left = stored.master === undefined ? null : { ...stored, isRevoked: true };
   publish(turn, lead, endToken(turn, lead.registry, stored, left));
+  if (stored.user !== null) tellRights(lead, stored.user);
   return { result: showToken(stored) };
 }
 
@@ -104,6 +108,7 @@ function release(turn: Turn, lead: Lead, ids: readonly string[] | undefined): An
     return refusal("not-found", `no token has the id ${id}: see \`allot token list\``);
   releaseTokens(turn, lead, chosen);
   publish(turn, lead, []);
+  tellRights(lead);
   return { result: chosen.map((token) => showToken({ ...token, isOnHold: false })) };
 }
 
@@ -121,7 +126,10 @@ function enrolOwner(turn: Turn, lead: Lead, request: Of<"enrolOwner">): Answer<u
     const origin = { createdAt: turn.wallMs, createdBy: master, master };
     put(turn, registry, "tokens", id, { hash, user, roles: [], admin: true, ...origin });
   }
-  if (isNew || known.isOnHold || ended.length > 0) publish(turn, lead, ended);
+  if (isNew || known.isOnHold || ended.length > 0) {
+    publish(turn, lead, ended);
+    tellRights(lead);
+  }
   return { result: { id } };
 }
 

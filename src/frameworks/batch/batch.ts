@@ -14,6 +14,7 @@ import { nextAtMs, takeDue } from "../../actors/timers.ts";
 import { type Asker, log, type Turn } from "../../actors/turn.ts";
 import { type Address, APPS_ID, address, BATCH, BATCH_ID, kindOf } from "../../protocol/address.ts";
 import { isBatchRequest, type Request } from "../../protocol/requests.ts";
+import { noteBeginnings } from "./answering/notifications.ts";
 import { noRoom } from "./answering/requests.ts";
 import { noteChange } from "./answering/statistics.ts";
 import { announce, ask, wakeWaiters } from "./answering/waiters.ts";
@@ -30,9 +31,12 @@ import { wakeSetbacks } from "./placing/avoiding.ts";
 import { syncJob } from "./placing/demands.ts";
 import { followSlot, refillSlots, takeOffers, trackAttempts } from "./placing/launches.ts";
 import { commit, createScheduler, type Scheduler } from "./scheduler.ts";
+import { fireSchedules } from "./schedules/firing.ts";
+import { withdrawSchedule } from "./schedules/requests.ts";
 import { countBehind } from "./settling/endings.ts";
 import { takeUpdate } from "./settling/updates.ts";
 import { instancesOf, isApplication, type Job } from "./state/job.ts";
+import { isScheduled } from "./state/schedules.ts";
 import { keyFor } from "./state/table.ts";
 import { recordsFormat } from "./stored/format.ts";
 import { type Reading, readOn, snapshotTable, startReading } from "./stored/snapshot.ts";
@@ -75,6 +79,7 @@ export function createBatch({ instance, link }: BatchConfig): Actor<BatchState> 
         nextAtMs(waiterTimers),
         nextAtMs(retryTimers),
         newsAtMs,
+        scheduler.fireAtMs,
         linkWakeAtMs(scheduler, link),
       );
     },
@@ -89,7 +94,9 @@ const journal: JournalHooks<BatchState> = {
   /** Submissions that are not stored yet are about to be refused, so they must never run. */
   undo(turn, { scheduler }, unstored) {
     for (const record of unstored.flatMap((step) => recordsFormat.read(step).records)) {
-      if (record.type !== "submitted") continue;
+      if (scheduler !== null) withdrawSchedule(scheduler, record);
+      // Nobody is refused a schedule's job, so it runs once there is room.
+      if (record.type !== "submitted" || isScheduled(record)) continue;
       if (scheduler?.table.keys.get(keyFor(record.user, record.key)) !== record.id) continue;
       commit(scheduler, { type: "withdrawn", job: record.id, at: turn.wallMs });
     }
@@ -179,6 +186,7 @@ function settle(turn: Turn, state: BatchState): unknown {
   const { scheduler } = state;
   if (scheduler === null) return undefined;
   const { table, unannounced } = scheduler;
+  scheduler.fireAtMs = state.stall === null ? fireSchedules(turn, scheduler) : Infinity;
   keepLink(turn, scheduler);
   for (const id of takeDue(scheduler.retryTimers, turn.nowMs)) {
     const job = table.jobs.get(id);
@@ -192,6 +200,7 @@ function settle(turn: Turn, state: BatchState): unknown {
     commit(scheduler, { type: "followed", count: FOLLOWED_PER_STEP, at: turn.wallMs });
   for (const job of table.touched.values()) sync(turn, state, scheduler, job);
   releaseSlots(turn, scheduler);
+  noteBeginnings(turn, scheduler);
   const changed = [...table.touched.keys()];
   table.touched.clear();
   for (const woken of wakeWaiters(turn, scheduler, changed)) state.replies.push(woken);

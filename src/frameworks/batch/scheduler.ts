@@ -62,6 +62,8 @@ export interface Scheduler {
   /** Jobs of which gateways have not been told, and when they will be. */
   readonly unannounced: Set<number>;
   announceAtMs: number;
+  /** When to look whether a schedule's time has come. */
+  fireAtMs: number;
   /** The finished job last read, as its pages are usually asked for one after another. */
   unpacked: { readonly from: Archived; readonly job: Job } | null;
 }
@@ -82,6 +84,7 @@ export function createScheduler(driver: Driver, appsDriver: Driver, table: JobTa
 
     unannounced: new Set(),
     announceAtMs: Infinity,
+    fireAtMs: Infinity,
 
     unpacked: null,
   };

@@ -10,6 +10,7 @@ import {
 import type * as view from "../../../protocol/views.ts";
 import { siftCheckpoints } from "../placing/checkpoints.ts";
 import { commit, type Scheduler } from "../scheduler.ts";
+import { answerAboutSchedules } from "../schedules/requests.ts";
 import { retryable } from "../settling/records.ts";
 import { ordinalOf } from "../state/component.ts";
 import { createJob, isApplication, type Job, parseId } from "../state/job.ts";
@@ -19,6 +20,7 @@ import { showArchived, unarchive } from "../stored/archive.ts";
 import { admit, findJobId } from "../submitting/admission.ts";
 import { releaseSome, scale, setHold, update } from "../submitting/changes.ts";
 import { whyTooFullToRetry } from "../submitting/revival.ts";
+import { takeNotifications } from "./notifications.ts";
 import { MAX_SEARCHED_JOBS, searchJobs } from "./search.ts";
 import { showStatistics } from "./statistics.ts";
 import { timelineOfAll, timelineOfJob } from "./timeline.ts";
@@ -65,6 +67,13 @@ export function answer(turn: Turn, scheduler: Scheduler, request: BatchRequest):
       return { result: { released: releaseSome(turn, scheduler, request) } };
     case "siftCheckpoints":
       return { result: siftCheckpoints(table, request.names) };
+    case "addSchedule":
+    case "removeSchedule":
+    case "listSchedules":
+    case "releaseSchedules":
+      return answerAboutSchedules(turn, scheduler, request);
+    case "takeNotifications":
+      return { result: takeNotifications(turn, scheduler, request) };
     default:
       return answerAboutJob(turn, scheduler, request);
   }

@@ -7,6 +7,7 @@ import { ensure } from "../../../protocol/collections.ts";
 import { type Answer, type BatchRequest, refusal } from "../../../protocol/requests.ts";
 import type { AttemptPage } from "../../../protocol/views.ts";
 import type { Scheduler, Waiter } from "../scheduler.ts";
+import { isRepeated } from "../state/schedules.ts";
 import { keyFor } from "../state/table.ts";
 import { findJobId } from "../submitting/admission.ts";
 import { answer, noRoom, viewJob } from "./requests.ts";
@@ -26,6 +27,10 @@ const NEED_ROOM: ReadonlySet<BatchRequest["type"]> = new Set([
   "updateJob",
   "scaleJob",
   "siftCheckpoints",
+  "addSchedule",
+  "removeSchedule",
+  "releaseSchedules",
+  "takeNotifications",
 ]);
 
 interface Reply {
@@ -41,12 +46,8 @@ export function ask(
   request: BatchRequest,
   stall: string | null,
 ): Answer<unknown> | undefined {
-  // A key that is known is stored, as the others were withdrawn, so its job will run.
-  const isRepeat =
-    stall !== null &&
-    request.type === "submit" &&
-    scheduler.table.keys.has(keyFor(request.user, request.key));
-  if (stall !== null && NEED_ROOM.has(request.type) && !isRepeat) return noRoom(stall);
+  if (stall !== null && NEED_ROOM.has(request.type) && !isStored(scheduler, request))
+    return noRoom(stall);
   if ((request.type !== "showJob" && request.type !== "listAttempts") || !request.waitMs) {
     return answer(turn, scheduler, request);
   }
@@ -62,6 +63,12 @@ export function ask(
   ensure(scheduler.waiters, waiter.job, () => new Map()).set(keyOf(waiter), waiter);
   setTimer(scheduler.waiterTimers, waiter, turn.nowMs + request.waitMs);
   return undefined;
+}
+
+/** With no room, a key that is known is stored, as the others were withdrawn. */
+function isStored({ table }: Scheduler, request: BatchRequest): boolean {
+  if (request.type === "addSchedule") return isRepeated(table.schedules, request);
+  return request.type === "submit" && table.keys.has(keyFor(request.user, request.key));
 }
 
 function keyOf({ from, id }: Asker): string {

@@ -24,6 +24,7 @@ import {
 } from "../state/table.ts";
 import { archive, unarchive } from "../stored/archive.ts";
 import { packJob, storeJob } from "../stored/jobs.ts";
+import { notifyEnd } from "./notifying.ts";
 
 /** A snapshot packs this many jobs quickly enough by itself. */
 export const MAX_JOBS_UNPACKED = 1000;
@@ -146,6 +147,7 @@ function finish(table: JobTable, job: Job, at: number): void {
   job.endedAt = at;
   sealResults(table, job);
   removeJob(table, job);
+  notifyEnd(table.outbox, job);
   shelve(table, archive(job, stateOf(job) as FinalState));
 }
 

@@ -2,6 +2,7 @@
  * The table changes only by records, the same live and on replay, so the journal alone decides
  * every job's id, user, key and outcome.
  */
+
 import { append, keepNewest } from "../../../protocol/collections.ts";
 import { type Component, nextWithStatus, ordinalOf, statusOf } from "../state/component.ts";
 import { remember } from "../state/estimates.ts";
@@ -16,6 +17,7 @@ import {
   type Submission,
 } from "../state/job.ts";
 import { addRecent, type Run, runOfRow } from "../state/runs.ts";
+import { changeSchedules, isAboutSchedule, isScheduled } from "../state/schedules.ts";
 import { addJob, forgetKey, type JobTable, keyFor } from "../state/table.ts";
 import { addUsage } from "../state/usage.ts";
 import type { JobRecord, RecordOf } from "../stored/format.ts";
@@ -31,6 +33,7 @@ import {
   sealResults,
   settle,
 } from "./endings.ts";
+import { changeOutbox, notifyBegin } from "./notifying.ts";
 import { endAttempt, launchAttempt, retryTask } from "./outcomes.ts";
 
 const MAX_USERS_REMEMBERED = 100_000;
@@ -40,6 +43,9 @@ export function applyRecord(table: JobTable, record: JobRecord): void {
   if (record.type === "barrier") return;
   if (record.type === "followed") return follow(table, record.count, record.at);
   if (record.type === "submitted") return submit(table, record);
+  if (isAboutSchedule(record)) return changeSchedules(table.schedules, record);
+  if (record.type === "notifyFailed" || record.type === "notifyEnded")
+    return changeOutbox(table.outbox, record);
   const job = record.type === "retried" ? reopen(table, record.job) : table.jobs.get(record.job);
   if (record.type === "withdrawn") withdraw(table, record.job);
   if (job === undefined) return;
@@ -72,6 +78,9 @@ export function applyRecord(table: JobTable, record: JobRecord): void {
     case "held":
       job.isOnHold = record.isOnHold;
       break;
+    case "begun":
+      notifyBegin(table.outbox, job, record.view);
+      break;
     case "updated":
       update(job, record);
       break;
@@ -94,7 +103,9 @@ function submit(table: JobTable, submission: Submission): void {
   addJob(table, job);
   table.keys.set(keyFor(user, key), id);
   const history = table.users.get(user) ?? { lastJob: id, past: [] };
-  history.lastJob = id;
+  const last = table.jobs.get(history.lastJob) ?? table.finished.get(history.lastJob);
+  // A schedule must not come between `allot submit` and `allot wait last`.
+  if (!isScheduled(job) || last === undefined || isScheduled(last)) history.lastJob = id;
   table.users.set(user, history);
   keepNewest(table.users, MAX_USERS_REMEMBERED);
   for (const other of new Set([...job.after, ...job.afterAny])) append(table.dependents, other, id);

@@ -63,6 +63,8 @@ export interface Job extends Omit<Submission, "spec" | "bytes"> {
   priority: number;
   /** It starts no task. Those that have started run on. */
   isOnHold: boolean;
+  readonly notify: JobSpec["notify"];
+  hasToldBegin: boolean;
   startedAt: number | null;
   endedAt: number | null;
   /** Why it was cancelled. */
@@ -101,6 +103,8 @@ export function createJob({ id, user, key, submittedAt, bytes, spec }: Submissio
     isInteractive: spec.interactive === true,
     priority: spec.priority,
     isOnHold: spec.hold === true,
+    notify: spec.notify,
+    hasToldBegin: false,
     startedAt: null,
     endedAt: null,
     reason: null,

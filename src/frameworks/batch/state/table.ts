@@ -7,7 +7,9 @@ import { emptyHistory, type History } from "./history.ts";
 import type { Job } from "./job.ts";
 import { type AppJob, isApplication, waitsForJobs } from "./job.ts";
 import { addLoad, emptyLoads, type Loads } from "./load.ts";
+import { loadOutbox, type Outbox } from "./outbox.ts";
 import type { RecentRun } from "./runs.ts";
+import { loadSchedules, type Schedules } from "./schedules.ts";
 import { emptyUsage, type Usage } from "./usage.ts";
 
 export interface UserHistory {
@@ -39,6 +41,8 @@ export interface JobTable extends History {
   /** What `auto` has found, oldest first. */
   readonly verdicts: Map<string, Inference>;
   readonly usage: Usage;
+  readonly schedules: Schedules;
+  readonly outbox: Outbox;
   /** The attempts that ended last, oldest first. A snapshot leaves them out. */
   readonly recent: RecentRun[];
   /** Jobs changed since the scheduler last looked. */
@@ -63,6 +67,8 @@ export function emptyTable(): JobTable {
     releasedSlots: new Map(),
     verdicts: new Map(),
     usage: emptyUsage(),
+    schedules: loadSchedules(),
+    outbox: loadOutbox(),
     recent: [],
     touched: new Map(),
   };

@@ -2,9 +2,12 @@
  * What the batch journal holds: records, a snapshot, and the jobs that are packed inside that.
  * Every `at` is wall time, which only labels things.
  */
+
 import * as z from "zod";
 import { SIGNAL_TARGETS, SIGNALS } from "../../../protocol/signals.ts";
 import { StorageUnreadable, StoredFormat } from "../../../protocol/stored-format.ts";
+import { notifyEvent, outboxRecords, outboxSnapshot } from "./outbox-format.ts";
+import { scheduleFormats } from "./schedule-format.ts";
 
 const number = z.number();
 const text = z.string();
@@ -86,25 +89,26 @@ const componentSpec = z.object({
 
 const identity = { id: number, user: text, key: text, submittedAt: number, bytes: number };
 
-const submission = z.object({
-  ...identity,
-  spec: z.object({
-    name: text.optional(),
-    role: text,
-    priority: number,
-    interactive: flag.optional(),
-    hold: flag.optional(),
-    type: appType.optional(),
-    after: texts,
-    afterAny: texts,
-    afterFailure: texts.optional(),
-    afterEach: texts.optional(),
-    afterStart: texts.optional(),
-    singleton: flag.optional(),
-    begin: z.union([z.object({ at: number }), z.object({ inMs: number })]).optional(),
-    components: z.array(componentSpec),
-  }),
+const jobSpec = z.object({
+  name: text.optional(),
+  role: text,
+  priority: number,
+  interactive: flag.optional(),
+  hold: flag.optional(),
+  notify: z.array(notifyEvent).optional(),
+  type: appType.optional(),
+  after: texts,
+  afterAny: texts,
+  afterFailure: texts.optional(),
+  afterEach: texts.optional(),
+  afterStart: texts.optional(),
+  singleton: flag.optional(),
+  begin: z.union([z.object({ at: number }), z.object({ inMs: number })]).optional(),
+  components: z.array(componentSpec),
 });
+
+const submission = z.object({ ...identity, spec: jobSpec });
+const schedules = scheduleFormats(jobSpec);
 
 const inference = z.object({
   type: z.enum(["transactional", "big-data"]).nullable(),
@@ -204,6 +208,8 @@ const record = z.discriminatedUnion("type", [
   change("inferred", { inferred: inference }),
   /** An application has nothing left to do. */
   change("concluded", {}),
+  ...schedules.records,
+  ...outboxRecords,
 ]);
 
 const maybe = number.nullable();
@@ -292,6 +298,8 @@ const job = z.object({
   role: text,
   isInteractive: flag,
   isOnHold: flag.optional(),
+  notify: z.array(notifyEvent).optional(),
+  hasToldBegin: flag.optional(),
   priority: number,
   startedAt: maybe,
   endedAt: maybe,
@@ -322,7 +330,7 @@ const job = z.object({
 });
 
 const firstJob = job
-  .omit({ application: true, isOnHold: true })
+  .omit({ application: true, isOnHold: true, notify: true, hasToldBegin: true })
   .extend({ components: z.array(component.omit({ replicas: true })) });
 
 /** Allocated, measured and used, in unit-milliseconds. */
@@ -353,6 +361,8 @@ const commonSnapshot = {
 const snapshot = z.object({
   ...commonSnapshot,
   hasHadApplications: flag,
+  schedules: schedules.snapshot.optional(),
+  outbox: outboxSnapshot.optional(),
   releasedSlots: z.array(z.tuple([text, z.object({ agent: text, at: number })])),
 });
 

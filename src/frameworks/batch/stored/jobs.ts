@@ -18,6 +18,7 @@ export function storeJob(job: Job): StoredJob {
     ...{ id, user, key, submittedAt, bytes, name, role, isInteractive, priority },
     ...{ startedAt, endedAt, reason, after, afterAny, attempts, results, agents, retryKeys },
     ...(job.isOnHold && { isOnHold: true }),
+    ...(job.notify && { notify: job.notify, hasToldBegin: job.hasToldBegin }),
     components: job.components.map(storeComponent),
     live: Array.from(job.live, ([attempt, { component, ordinal, agent, ports, resources }]) => [
       attempt,
@@ -40,6 +41,8 @@ export function loadJob(stored: StoredJob | StoredSubmission): Job {
     isInteractive: stored.isInteractive,
     priority: stored.priority,
     isOnHold: stored.isOnHold === true,
+    notify: stored.notify,
+    hasToldBegin: stored.hasToldBegin === true,
     startedAt: stored.startedAt,
     endedAt: stored.endedAt,
     reason: stored.reason,

@@ -1,8 +1,11 @@
 /** The table as a snapshot, and back. Jobs are mostly bytes in it, so it is quick to write and open. */
+
 import { applyRecord } from "../settling/records.ts";
 import { keepPage, shelve } from "../state/history.ts";
 import type { Job } from "../state/job.ts";
+import { loadOutbox, storeOutbox } from "../state/outbox.ts";
 import type { Page } from "../state/results.ts";
+import { loadSchedules, storeSchedules } from "../state/schedules.ts";
 import { addJob, emptyTable, type JobTable, keyFor } from "../state/table.ts";
 import { restoreUsage, storeUsage } from "../state/usage.ts";
 import { readArchived } from "./archive.ts";
@@ -27,6 +30,8 @@ export function snapshotTable(table: JobTable): object {
     usage: storeUsage(table.usage),
     hasHadApplications: table.hasHadApplications,
     releasedSlots: [...table.releasedSlots],
+    schedules: storeSchedules(table.schedules),
+    outbox: storeOutbox(table.outbox),
   });
 }
 
@@ -60,6 +65,8 @@ export function readingOf(snapshot: StoredSnapshot | null, records: readonly unk
     usage: restoreUsage(snapshot.usage),
     hasHadApplications: snapshot.hasHadApplications,
     releasedSlots: new Map(snapshot.releasedSlots),
+    schedules: loadSchedules(snapshot.schedules),
+    outbox: loadOutbox(snapshot.outbox),
   };
   const [jobs, finished] = [snapshot.jobs.toReversed(), snapshot.finished.toReversed()];
   return { table, jobs, finished, withdrawn: new Set(snapshot.withdrawn), steps };

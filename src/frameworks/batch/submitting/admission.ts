@@ -1,4 +1,5 @@
 /** Whether a job may be submitted, and as what. */
+
 import type { Turn } from "../../../actors/turn.ts";
 import { pack } from "../../../protocol/codec.ts";
 import { nameSchema } from "../../../protocol/demand.ts";
@@ -14,6 +15,7 @@ import { formatDuration } from "../../../protocol/time.ts";
 import type { Scheduler } from "../scheduler.ts";
 import type { Job, Submission } from "../state/job.ts";
 import { whyFull } from "../state/load.ts";
+import { isOutboxFull } from "../state/outbox.ts";
 import type { JobTable } from "../state/table.ts";
 import { applicationProblem } from "./application-check.ts";
 
@@ -75,6 +77,8 @@ export function admit(
     : { jobs: 1, apps: spec.type === undefined ? 0 : 1, bytes };
   const full = whyFull(table.loads, user, more);
   if (full !== undefined) return refusal("full", full);
+  if (spec.notify && !replaced && isOutboxFull(table.outbox, user))
+    return refusal("full", "too many notifications wait: try later, or without --notify");
   const unknown = spec.components.find(
     ({ image }) => image !== undefined && !driver.images.has(image),
   );

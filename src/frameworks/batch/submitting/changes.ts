@@ -84,6 +84,8 @@ function revise(turn: Turn, scheduler: Scheduler, job: Job, spec: JobSpec): Refu
     if ((spec[key] ?? job[key]) === job[key]) continue;
     return refusal("invalid", `the ${key} of job ${job.id} is ${job[key]}, and cannot change`);
   }
+  if (`${spec.notify ?? job.notify}` !== `${job.notify}`)
+    return refusal("invalid", `what job ${job.id} notifies of cannot change`);
   const all = [...job.components.map((one) => one.spec), ...spec.components];
   if (new Set(all.map(({ name }) => name)).size > MAX_COMPONENTS_EVER) {
     const limit = `at most ${MAX_COMPONENTS_EVER} components over all its updates`;
