@@ -1,4 +1,4 @@
-/** Real processes under kills, pauses and partitions, judged by what their tasks wrote down. */
+/** Real processes under kills, pauses, partitions and shortages, judged by what their tasks wrote down. */
 import { randomInt } from "node:crypto";
 import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
@@ -8,6 +8,7 @@ import { Random } from "../src/simulator/random.ts";
 import { applicationFile, checkService } from "./faults/application.ts";
 import { check, type Violation } from "./faults/check.ts";
 import { FrameworkTasks, MesosClient, runLibrary } from "./faults/frameworks.ts";
+import { checkHogs } from "./faults/hogs.ts";
 import { Injector, inflict, PACE_MS } from "./faults/inject.ts";
 import { type Service, Testbed } from "./faults/testbed.ts";
 import { recordedJobs, submit, submitWork } from "./faults/work.ts";
@@ -29,7 +30,7 @@ const MAX_SHOWN = 20;
 
 /** From the loss of a node, on an otherwise sound cluster, until a new job has been run. */
 async function timeLoss(bed: Testbed, api: Api, way: Loss, node: Service): Promise<number> {
-  const undo = await inflict(bed, [way, "nats"], node);
+  const undo = await inflict(bed, api, [way, "nats"], node);
   const startMs = performance.now();
   const file = { name: `${way}-${node.name}`, command: ["true"] };
   const { state } = await api.waitJob(await submit(api, file), { timeoutMs: STALL_MS });
@@ -121,7 +122,7 @@ async function torment(bed: Testbed, api: Api, faults: number, tasks: number, se
   writeFileSync(record, "");
   const endApplication = await startApplication(bed, api);
   const endFrameworks = await startFrameworks(bed, record);
-  const injector = new Injector(bed, new Random(seed));
+  const injector = new Injector(bed, api, new Random(seed));
   console.error(`Making ${faults} faults in about ${Math.round((faults * PACE_MS) / 1000)} s.`);
   const [acknowledged] = await Promise.all([
     submitWork(api, record, tasks, faults * PACE_MS),
@@ -143,6 +144,9 @@ async function torment(bed: Testbed, api: Api, faults: number, tasks: number, se
     recovered: await recover(bed, api),
     record: readFileSync(record, "utf8"),
     hazards: injector.hazards,
+    mayHaveMoved: Object.keys(injector.counts).some((kind) =>
+      /^(break|fill|flood|hog) /.test(kind),
+    ),
     strays: bed.strays(),
     crashes: bed.services.flatMap((service) => service.crashes),
   });
@@ -157,7 +161,7 @@ async function torment(bed: Testbed, api: Api, faults: number, tasks: number, se
     startsFromSnapshots: logged(bed.dir, "starting from a snapshot").length,
     agentsLost: logged(bed.dir, "an agent is lost").length,
     ...{ failovers, outcomes, natsLossSeconds, settleSeconds, attemptsStarted },
-    violations: [...violations, ...ofService],
+    violations: [...violations, ...ofService, ...checkHogs(recorded)],
   };
 }
 

@@ -37,6 +37,8 @@ export interface Evidence {
   /** Lines of `JOB INDEX ATTEMPT AGENT UPTIME WHAT`, the last being `start` or an exit code. */
   readonly record: string;
   readonly hazards: readonly Hazard[];
+  /** Some agent could not start tasks, and an attempt that fails to start spends no retry. */
+  readonly mayHaveMoved?: boolean;
   /** Processes that outlived all work. */
   readonly strays: readonly string[];
   readonly crashes: readonly string[];
@@ -55,6 +57,7 @@ export interface Violation {
     | "dead-but-running"
     | "wrong-count"
     | "recovery-differs"
+    | "hog-not-stopped"
     | "left-over"
     | "crashed";
   readonly detail: string;
@@ -97,7 +100,7 @@ function parse(record: string): Map<string, Run[]> {
 }
 
 export function check(evidence: Evidence): { violations: Violation[]; attemptsStarted: number } {
-  const { acknowledged, recorded, hazards } = evidence;
+  const { acknowledged, recorded } = evidence;
   const runs = parse(evidence.record);
   const attemptsStarted = [...runs.values()].flat().length;
   const violations: Violation[] = [];
@@ -120,7 +123,7 @@ export function check(evidence: Evidence): { violations: Violation[]; attemptsSt
       const { state, reason, exitCode, attempts, agent } = task;
       const account = JSON.stringify({ state, reason, exitCode, attempts, agent });
       const detail = `task ${key}: allot has ${account}, and it wrote ${JSON.stringify(own)}`;
-      for (const kind of judge(job, task, own, hazards)) violations.push({ kind, detail });
+      for (const kind of judge(job, task, own, evidence)) violations.push({ kind, detail });
     }
   }
   for (const key of runs.keys()) {
@@ -141,13 +144,15 @@ function* judge(
   job: Acknowledged,
   task: Outcome,
   runs: readonly Run[],
-  hazards: readonly Hazard[],
+  { hazards, mayHaveMoved }: Evidence,
 ): Generator<Violation["kind"]> {
   if (runs.some(({ starts }) => starts > 1)) yield "started-twice";
   if (["pending", "running", "suspended"].includes(task.state)) return yield "unfinished";
   if (runs.some(({ attempt }) => attempt > task.attempts)) yield "unknown-attempt";
   const last = runs.find(({ attempt }) => attempt === task.attempts);
-  const hasExited = task.state === "succeeded" || task.reason === "exit";
+  // One that fails by itself while its disk is full is told of that, and keeps its code.
+  const metFullDisk = task.reason === "out-of-disk" && last?.exitCode !== undefined;
+  const hasExited = task.state === "succeeded" || task.reason === "exit" || metFullDisk;
   const agrees =
     last?.exitCode === task.exitCode &&
     last?.agent === task.agent &&
@@ -156,7 +161,7 @@ function* judge(
   // A gang's members end and run again for each other's sake.
   if (job.gang) return;
   if (!hasExited && task.state !== "lost") yield "outcome-differs";
-  if (task.attempts > job.retries + 1) yield "needless-retry";
+  if ((mayHaveMoved ? runs.length : task.attempts) > job.retries + 1) yield "needless-retry";
   const isGivenUp = (run: Run): boolean => (run === last ? !hasExited : !run.exitCode);
   const isExplained = (run: Run): boolean =>
     hazards.some(

@@ -3,9 +3,11 @@ import { appendFileSync } from "node:fs";
 import { uptime } from "node:os";
 import { join } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
+import type { Api } from "../../src/client/api.ts";
 import type { Random } from "../../src/simulator/random.ts";
 import { takeovers } from "../support/logs.ts";
 import type { Hazard } from "./check.ts";
+import { runHog } from "./hogs.ts";
 import { AGENT_LOST_AFTER_MS, type Service, signal, type Testbed } from "./testbed.ts";
 
 export const PACE_MS = 1400;
@@ -22,7 +24,8 @@ const AIM = 0.6;
 
 /**
  * Dealt in shuffled rounds, so that even a short run has every kind. A deafened host can still send,
- * and an exiled agent is isolated until it is lost.
+ * and an exiled agent is isolated until it is lost. A broken agent can start nothing. An agent's disk
+ * is filled from outside or flooded by a task, and its memory is hogged by one.
  */
 const KINDS = [
   ["kill", "nats"],
@@ -40,6 +43,10 @@ const KINDS = [
   ["isolate", "agent"],
   ["deafen", "master"],
   ["exile", "agent"],
+  ["break", "agent"],
+  ["fill", "agent"],
+  ["flood", "agent"],
+  ["hog", "agent"],
 ] as const;
 type Kind = (typeof KINDS)[number];
 const SPARING_KINDS = KINDS.filter(
@@ -47,7 +54,12 @@ const SPARING_KINDS = KINDS.filter(
 );
 type Undo = () => unknown;
 
-export async function inflict(bed: Testbed, [way, target]: Kind, victim: Service): Promise<Undo> {
+export async function inflict(
+  bed: Testbed,
+  api: Api,
+  [way, target]: Kind,
+  victim: Service,
+): Promise<Undo> {
   const pid = target === "executor" ? bed.executorOf(victim) : victim.pid;
   if (way === "kill" && target === "executor") {
     signal(pid, "SIGKILL");
@@ -61,6 +73,14 @@ export async function inflict(bed: Testbed, [way, target]: Kind, victim: Service
     signal(pid, "SIGSTOP");
     return () => signal(pid, "SIGCONT");
   }
+  if (way === "break" || way === "fill")
+    return bed.machines.get(victim.name)?.[way]() ?? (() => {});
+  if (way === "flood" || way === "hog") {
+    const ended = runHog(api, way, victim.name);
+    // It is awaited as the fault is undone.
+    ended.catch(() => {});
+    return () => ended;
+  }
   const others = bed.network.hosts.filter((host) => host !== victim.host);
   return victim.host.cut(others, way === "deafen");
 }
@@ -70,14 +90,16 @@ export class Injector {
   readonly counts: Record<string, number> = {};
   readonly hazards: Hazard[] = [];
   readonly #bed: Testbed;
+  readonly #api: Api;
   readonly #random: Random;
   /** Services under a fault. */
   readonly #busy = new Set<Service>();
   readonly #healing = new AbortController();
   #spareUntilMs = 0;
 
-  constructor(bed: Testbed, random: Random) {
+  constructor(bed: Testbed, api: Api, random: Random) {
     this.#bed = bed;
+    this.#api = api;
     this.#random = random;
   }
 
@@ -94,7 +116,7 @@ export class Injector {
         const victim = this.#choose(kind);
         if (victim) {
           hand.splice(index, 1);
-          const undo = await inflict(this.#bed, kind, victim);
+          const undo = await inflict(this.#bed, this.#api, kind, victim);
           lasting.push(this.#last(kind, victim, undo));
         }
         await sleep(victim ? this.#random.int(PACE_MS / 2, PACE_MS * 1.5) : PACE_MS / 16);

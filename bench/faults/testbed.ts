@@ -21,6 +21,7 @@ import { killLeftovers } from "../../src/services/wiring/leftovers.ts";
 import { natsServerBinary } from "../../test/support/nats-binary.ts";
 import { until } from "../support/benchmark.ts";
 import { allotBin } from "../support/cluster.ts";
+import { Machine } from "./machine.ts";
 import { type Host, Network, PATH } from "./network.ts";
 
 const PORTS = { nats: 4222, monitor: 8222, gateway: 7070, mesos: 5050 };
@@ -99,6 +100,8 @@ export class Testbed {
   readonly masters: readonly Service[];
   readonly schedulers: readonly Service[];
   readonly agents: readonly Service[];
+  /** By the agent's name. */
+  readonly machines = new Map<string, Machine>();
   /** Of each master, once it has started. */
   readonly urls: string[] = [];
   readonly mesosUrls: string[] = [];
@@ -135,9 +138,12 @@ export class Testbed {
     this.schedulers = hosts("master").map((host, index) =>
       allot(`batch-${index + 1}`, host, "framework start batch"),
     );
-    this.agents = hosts("agent").map((host) =>
-      allot(host.name, host, `agent start --name ${host.name} --cpus ${AGENT_CPUS} --mem 1G`),
-    );
+    this.agents = hosts("agent").map((host) => {
+      const machine = new Machine(agentFolder(this.dir, host.name));
+      this.machines.set(host.name, machine);
+      const args = `agent start --name ${host.name} --cpus ${AGENT_CPUS} --mem 1G`.split(" ");
+      return new Service(host.name, host, this.dir, machine.within([...this.#allot, ...args]));
+    });
   }
 
   get services(): Service[] {
@@ -216,6 +222,7 @@ export class Testbed {
     this.network.close();
     // This removes the executors' cgroups.
     for (const name of agentNames(this.dir)) killLeftovers(agentFolder(this.dir, name));
+    for (const machine of this.machines.values()) machine.close(keepFolder);
     if (!keepFolder) rmSync(this.dir, { recursive: true, force: true, maxRetries: 5 });
   }
 }

@@ -16,7 +16,7 @@ export interface Run {
   /** When nothing was left of it. */
   goneAtMs: number | null;
   /** What reached it before its first process ended, if it was not left alone. */
-  disturbedBy: "signal" | "executor-death" | null;
+  disturbedBy: "signal" | "executor-death" | "shortage" | null;
   frozen: boolean;
 }
 

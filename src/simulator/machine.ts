@@ -74,6 +74,11 @@ export class Machine {
     return Array.from(this.#tasks.values(), (task) => task.run);
   }
 
+  /** Ends one of those that are `running`, as the watch on memory or on the disk would. */
+  stopFor(reason: "out-of-memory" | "out-of-disk", { process }: Run): void {
+    this.#tasks.get(keyOf(process))?.stopFor(reason);
+  }
+
   /** Ends every process on it. Only the agent's journal is left. */
   powerOff(): void {
     this.#world.process(this.name).end("crashed");

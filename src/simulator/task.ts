@@ -71,6 +71,14 @@ export class SimulatedTask {
     this.#plan(this.#next.atMs, this.#next.action);
   }
 
+  /** As the host ends a task that has taken what the machine needs. */
+  stopFor(reason: "out-of-memory" | "out-of-disk"): void {
+    if (this.run.exit) return;
+    this.run.disturbedBy = "shortage";
+    this.thaw();
+    this.#exit({ ...endedBy("SIGKILL"), reason }, 0);
+  }
+
   dieWithExecutor(): void {
     if (this.run.exit) {
       this.#vanish();

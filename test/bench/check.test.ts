@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { checkService } from "../../bench/faults/application.ts";
 import { check } from "../../bench/faults/check.ts";
+import { checkHogs } from "../../bench/faults/hogs.ts";
 
 const job = { id: "1", name: "work", tasks: 1, napSeconds: 0.5, retries: 1, gang: false };
 const task = { index: 0, state: "succeeded", attempts: 1, exitCode: 0, reason: "exit", agent: "a" };
@@ -28,6 +29,10 @@ test.each([
   ["a retry after a failure", { record: run(1, 3) + run(2), ...recordedAs({ attempts: 2 }) }],
   ["a task lost with its executor", { record: start(), hazards: [hazard], ...recordedAs(lost) }],
   ["an attempt lost before it started", { record: run(2), ...recordedAs({ attempts: 2 }) }],
+  [
+    "attempts that a broken agent could not start",
+    { record: run(4), mayHaveMoved: true, ...recordedAs({ attempts: 4 }) },
+  ],
 ])("accepts %s", (_, change) => {
   expect(kinds(change)).toEqual([]);
 });
@@ -90,4 +95,11 @@ test.each([
   [["wrong-count"], "a second copy", { processes: [...service.processes, "b: 8 sleep 86400 0 1"] }],
 ])("finds %j in %s", (expected, _, change) => {
   expect(checkService({ ...service, ...change }, 1).map(({ kind }) => kind)).toEqual(expected);
+});
+
+test("a hog must end for its own shortage", () => {
+  const hog = (name, reason) => ({ id: "1", name, tasks: [{ state: "failed", reason }] });
+  const told = [hog("flood-1", "out-of-disk"), hog("hog-2", "out-of-memory")];
+  expect(checkHogs(told)).toEqual([]);
+  expect(checkHogs([hog("flood-1", "time-limit"), hog("hog-2", "signal")])).toHaveLength(2);
 });

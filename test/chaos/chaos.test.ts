@@ -16,15 +16,18 @@ test("300 seeds meet every kind of fault, and break no invariant", { timeout: TI
   expect(snapshots).toBeGreaterThan(runs / 4);
   expect(Object.keys(faults)).toEqual([
     "agent-stop",
+    "broken-agent",
     "clock-step",
     "crash-agent",
     "crash-executor",
     "crash-framework",
     "crash-master",
     "delay",
+    "disk-hog",
     "duplication",
     "full-disk",
     "loss",
+    "memory-hog",
     "partition",
     "pause",
     "power-loss",

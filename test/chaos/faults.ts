@@ -55,6 +55,32 @@ const breakMachine: Fault = ({ cluster, random }) => {
   };
 };
 
+/** A task fills its agent's disk, and is stopped. Until room is made, nothing starts or is stored. */
+const diskHog: Fault = ({ cluster, random }) => {
+  const machine = random.pick([...cluster.machines.values()]);
+  const disk = cluster.disk(machine.name, "local");
+  cluster.emit({ type: "fault", kind: "disk-hog", detail: machine.name });
+  disk.full = true;
+  machine.problem = "its disk is full";
+  if (machine.running.length > 0) machine.stopFor("out-of-disk", random.pick(machine.running));
+  return () => {
+    disk.full = false;
+    machine.problem = null;
+  };
+};
+
+/** A task that reserved no memory takes it all, and is stopped. Meanwhile some starts fail. */
+const memoryHog: Fault = ({ cluster, random }) => {
+  const machine = random.pick([...cluster.machines.values()]);
+  const hogs = machine.running.filter(({ process }) => !process.resources.mem);
+  cluster.emit({ type: "fault", kind: "memory-hog", detail: machine.name });
+  if (hogs.length > 0) machine.stopFor("out-of-memory", random.pick(hogs));
+  machine.refuses = () => (random.chance(0.3) ? { reason: "agent-overloaded" } : undefined);
+  return () => {
+    machine.refuses = () => undefined;
+  };
+};
+
 const FAULTS: readonly Fault[] = [
   crash,
   crash,
@@ -99,6 +125,8 @@ const FAULTS: readonly Fault[] = [
   },
   breakMachine,
   breakMachine,
+  diskHog,
+  memoryHog,
 ];
 
 /** Faults do most harm just as a process has promised or begun something. */

@@ -16,6 +16,8 @@ interface Excuses {
   readonly wasRetried: boolean;
 }
 
+const SHORTAGES = ["out-of-memory", "out-of-disk"];
+
 export function variableOf(process: ProcessSpec, name: string): string | undefined {
   return process.env[name] ?? process.sharedEnv[name];
 }
@@ -51,6 +53,9 @@ export function judgeOutcome(
   if (task.reason === "exit" && (task.exitCode === 0 || task.exitCode !== run?.exit?.exitCode)) {
     return `${claim} ${seen}, and is reported with code ${task.exitCode}`;
   }
+  const isOwnEnd = ["exit", "signal", ...SHORTAGES].includes(task.reason ?? "");
+  const isShortage = [task.reason, run?.exit?.reason].some((one) => SHORTAGES.includes(one ?? ""));
+  if (isOwnEnd && isShortage && task.reason !== run?.exit?.reason) return `${claim} ${seen}`;
   if (task.reason === "time-limit" && !gang) {
     // Time before a checkpoint counts against the limit.
     const ranMs = runs
