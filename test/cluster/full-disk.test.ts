@@ -22,7 +22,7 @@ describeAsRoot("a cluster on a small disk", "it mounts a small tmpfs", () => {
 
       const hog = await cluster.ok(["submit", "--", "yes"]);
       await cluster.run(["wait", hog]);
-      expect(await cluster.ok(["task", "list", hog])).toContain("out-of-disk");
+      expect(await cluster.json(["task", "list", hog])).toMatchObject([{ reason: "out-of-disk" }]);
       const logs = await cluster.run(["logs", hog]);
       expect(logs.stdout).toBe("y\n".repeat(2 ** 19));
       expect(logs.stderr).toMatch(

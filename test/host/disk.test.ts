@@ -1,4 +1,4 @@
-import { existsSync, mkdirSync, rmSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, rmSync, utimesSync, writeFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { readLog } from "../../src/host/output/log-file.ts";
 import { roomOf } from "../../src/runtime/disk-room.ts";
@@ -39,6 +39,17 @@ describeAsRoot("a task that fills its agent's disk", "it mounts a small tmpfs", 
       expect(hog.stderr).toContain(`allot: ${hog.message}`);
       expect(modest.heard("exited")).toBeUndefined();
     });
+  });
+
+  test("is found though it did it all between two looks, deep in its sandbox", async () => {
+    const { spawn, modest } = await start();
+    const hog = spawn(sh("mkdir deep; echo; exec sleep 600"));
+    await hog.line();
+    utimesSync(hog.sandbox, 1, 1);
+    // While this runs, the watch cannot.
+    fill(`${hog.sandbox}/deep`);
+    expect((await hog.exited()).exit.reason).toBe("out-of-disk");
+    expect(modest.heard("exited")).toBeUndefined();
   });
 
   test("gives back the room of its output, whose end is kept", async () => {

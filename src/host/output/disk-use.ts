@@ -84,7 +84,7 @@ export class TaskUse {
   /** Before the present base. */
   #grownBytes = 0;
   /** Without this, what the kernel counts may all have gone to other disks. */
-  #writesBesideLogs = false;
+  writesBesideLogs = false;
 
   get countedBytes(): number {
     return this.#countedBytes;
@@ -97,7 +97,7 @@ export class TaskUse {
     for (const file of open) {
       if (this.#files.size < MAX_FILES || this.#files.has(file.ino))
         this.#files.set(file.ino, file);
-      this.#writesBesideLogs ||= !file.path.startsWith(logs);
+      this.writesBesideLogs ||= !file.path.startsWith(logs);
     }
     this.#base ??= isNew(open) ? { fileBytes: 0, countedBytes: 0 } : this.#now();
   }
@@ -106,7 +106,7 @@ export class TaskUse {
   growth(goneBytes: number): number {
     const now = this.#now();
     const base = this.#base ?? now;
-    const counted = this.#writesBesideLogs ? now.countedBytes - base.countedBytes : 0;
+    const counted = this.writesBesideLogs ? now.countedBytes - base.countedBytes : 0;
     return Math.max(0, Math.min(goneBytes, Math.max(now.fileBytes - base.fileBytes, counted)));
   }
 

@@ -31,6 +31,8 @@ const NOTABLE_SHARE = 1 / 8;
 /** For sandboxes, which may hold any number of files. */
 const MAX_MEASURING_MS = 1000;
 const MAX_MEASURED = 256;
+/** While the disk stays short and no task is seen to grow, they are measured this often. */
+const REMEASURE_MS = 10_000;
 const MAX_DYING_MS = 2000;
 const KILLED = 137;
 
@@ -65,6 +67,7 @@ interface Spell {
   /** The most that was free since tasks' growth began to count, and when that began. */
   freeBytes: number;
   beganAt: number;
+  measuresAtMs?: number;
 }
 
 export interface DiskWatchOptions {
@@ -186,10 +189,15 @@ export class DiskWatch {
     const isToBlame = isShort(room) && grownBytes >= enough;
     // Something else has taken the room, and tasks are judged by what they take from here on.
     const isOthersDoing = grownBytes < BLAME_SHARE * goneBytes && goneBytes >= spell.freeBytes / 2;
-    if (!isToBlame && !isOthersDoing) return;
-    for (const { use } of sampled) use.rebase(goneBytes);
-    if (isToBlame) await this.#stopLargest(sampled, room);
-    Object.assign(spell, { freeBytes: 0, beganAt: Date.now() });
+    if (isToBlame || isOthersDoing) {
+      for (const { use } of sampled) use.rebase(goneBytes);
+      Object.assign(spell, { freeBytes: 0, beganAt: Date.now() });
+    }
+    if (isToBlame) return this.#stopLargest(sampled, room.marginBytes * NOTABLE_SHARE);
+    if (!isShort(room) || performance.now() < (spell.measuresAtMs ?? 0)) return;
+    spell.measuresAtMs = performance.now() + REMEASURE_MS;
+    // A task may have grown unseen between two looks. If it has most of what is there, it is the cause.
+    await this.#stopLargest(sampled, (room.totalBytes - room.freeBytes) / 2);
   }
 
   #markFull(room: Room | undefined): void {
@@ -200,19 +208,23 @@ export class DiskWatch {
   #sample(entry: Entry, { disk, beganAt }: Spell, room: Room): TaskUse {
     // File systems date a change by a clock that lags.
     const isSince = (at: number): boolean => at >= beganAt - MIN_PAUSE_MS;
+    const sandbox = orUndefined(() => statSync(`${this.#layout.sandboxes}/${entry.task.name}`));
+    const hasNewFiles = sandbox !== undefined && isSince(sandbox.mtimeMs);
     entry.use ??= new TaskUse();
+    if (hasNewFiles) entry.use.writesBesideLogs = true;
     entry.use.look(
       disk,
       entry.task.pids(),
       this.#layout.logs,
       // If the disk is short at the first look, what has just changed is all there is to go by.
       (open) =>
-        isSince(entry.startedAt) || (isShort(room) && open.some((file) => isSince(file.changedAt))),
+        isSince(entry.startedAt) ||
+        (isShort(room) && (hasNewFiles || open.some((file) => isSince(file.changedAt)))),
     );
     return entry.use;
   }
 
-  async #stopLargest(sampled: readonly Sampled[], room: Room): Promise<void> {
+  async #stopLargest(sampled: readonly Sampled[], minBytes: number): Promise<void> {
     const sandboxOf = ({ entry }: Sampled) => `${this.#layout.sandboxes}/${entry.task.name}`;
     const busiest = sampled.toSorted((a, b) => b.use.countedBytes - a.use.countedBytes);
     const measured = await measureTrees(
@@ -224,7 +236,7 @@ export class DiskWatch {
       bytes: each.use.total(sandboxOf(each), measured?.get(sandboxOf(each))),
     }));
     const [largest] = sized.sort((a, b) => b.bytes - a.bytes);
-    if (!largest || largest.bytes < room.marginBytes * NOTABLE_SHARE) return;
+    if (!largest || largest.bytes < minBytes) return;
     const { entry, bytes } = largest;
     // It may have ended meanwhile.
     if (entry.hasExited) return;

@@ -1,5 +1,5 @@
 /** The work of a framework that a user wrote, and what must hold of the news that it gets. */
-import type { ProcessSpec } from "../../../src/protocol/process.ts";
+import { isFailedStart, type ProcessSpec } from "../../../src/protocol/process.ts";
 import type { Run } from "../../../src/simulator/events.ts";
 import { STORM_MS } from "../scenario.ts";
 import { MAX_FINISH_MS, MAX_SETTLE_MS } from "../users.ts";
@@ -26,12 +26,20 @@ export class OwnWork {
   readonly tasks = new Map<string, Launched>();
   readonly #name: string;
   readonly #setting: Setting;
+  /** Tasks that a machine would not start. */
+  readonly #refused = new Set<string>();
 
   /** `kill` is called for a few tasks, at random moments. */
   constructor(name: string, setting: Setting, kill: (id: string) => void) {
     const { scenario, users, random } = setting;
     this.#name = name;
     this.#setting = setting;
+    setting.cluster.observe((event) => {
+      for (const input of event.type === "stepped" ? event.inputs : []) {
+        if (input.type === "exited" && isFailedStart(input.exit.reason))
+          this.#refused.add(input.task);
+      }
+    });
     this.role = random.pick([...scenario.roles.keys()]);
     this.waiting = random.int(3, 12);
     for (let left = random.int(0, 3); left > 0; left--) {
@@ -65,7 +73,7 @@ export class OwnWork {
 
   heard(id: string, outcome: Outcome, exitCode: number | null): void {
     const task = this.#task(id);
-    const untruth = this.#findUntruth(task, outcome, exitCode);
+    const untruth = this.#findUntruth(task, outcome, exitCode, this.#refused.has(id));
     if (untruth)
       this.#setting.checker.fail("outcome-is-true", `${id} is ${outcome}, but ${untruth}`);
     if (UNDONE.some((one) => one === outcome)) this.giveUp(id);
@@ -123,6 +131,7 @@ export class OwnWork {
     { run, isKilled, outcome: earlier }: Launched,
     outcome: Outcome,
     exitCode: number | null,
+    wasRefused: boolean,
   ) {
     const { mayHaveLostTasks, agentStops } = this.#setting.checker;
     const seen = run === null ? "it never started" : `it ended as ${JSON.stringify(run.exit)}`;
@@ -134,6 +143,7 @@ export class OwnWork {
       case "succeeded":
         return run && hasSucceeded(run) ? undefined : seen;
       case "failed":
+        if (run === null && wasRefused) return undefined;
         // One that overran a lane fails, whatever its code.
         return exitCode === run?.exit?.exitCode && (exitCode || run.disturbedBy) ? undefined : seen;
       case "killed":
