@@ -62,7 +62,7 @@ interface StateNode<Type extends string, Guard, Action> {
 }
 
 /** For flat charts whose guards and actions are named. */
-function compile(machine: AnyStateMachine) {
+export function compile(machine: AnyStateMachine) {
   const table: Record<string, Record<string, unknown[]>> = {};
   for (const [state, node] of Object.entries(machine.root.states)) {
     const arcs: Record<string, unknown[]> = {};

@@ -17,7 +17,7 @@ function guardOutcomes({ machine }) {
 function* allSteps(chart) {
   for (const guards of guardOutcomes(chart)) {
     const machine = chart.machine.provide({ guards });
-    const table = compile(machine, []);
+    const table = compile(machine);
     const passing = Object.keys(guards).filter((name) => guards[name]());
     for (const from of Object.keys(machine.root.states)) {
       const snapshot = machine.resolveState({ value: from, context: {} });
@@ -69,7 +69,7 @@ describe.each((await findCharts()).map((chart) => [chart.machine.id, chart]))("%
   });
 
   test("the table that actors step is that one, with the chart's own guards", () => {
-    expect(chart.table).toEqual(compile(chart.machine, []).table);
+    expect(chart.table).toEqual(compile(chart.machine).table);
     const arcs = Object.values(chart.table).flatMap((events) => Object.values(events).flat());
     for (const { guard, guardName } of arcs)
       expect(typeof guard).toBe(guardName === undefined ? "undefined" : "function");
@@ -81,7 +81,7 @@ describe.each((await findCharts()).map((chart) => [chart.machine.id, chart]))("%
 });
 
 describe("these checks catch", () => {
-  const chartOf = (states) => compile(createMachine({ initial: "a", states }), []);
+  const chartOf = (states) => compile(createMachine({ initial: "a", states }));
   const end = { type: "final" };
 
   test("a state that nothing leads to", () => {
