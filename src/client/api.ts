@@ -2,6 +2,7 @@
  * The HTTP API, typed: what the command line and the library stand on. Methods throw AllotError.
  * A `job` is an id or `last`. Durations and sizes in requests are text, as in job files.
  */
+
 import { randomUUID } from "node:crypto";
 import {
   type Attachment,
@@ -13,6 +14,7 @@ import {
   type TerminalSize,
   type Why,
 } from "../api/wire.ts";
+import type { ListedJob } from "../protocol/queue.ts";
 import { MAX_TIMER_MS } from "../protocol/time.ts";
 import type * as view from "../protocol/views.ts";
 import { AllotError } from "./errors.ts";
@@ -35,6 +37,15 @@ export interface TaskFilter {
   state?: string | undefined;
   component?: string | undefined;
   index?: number | undefined;
+}
+
+export interface QueueFilter {
+  /** Ids of jobs or of a Slurm array's tasks, or like `34_1`. They are listed whenever they ended. */
+  jobs?: readonly string[] | undefined;
+  users?: readonly string[] | undefined;
+  names?: readonly string[] | undefined;
+  /** Adds the jobs that have ended since then, and the ended tasks of arrays. */
+  since?: Date | undefined;
 }
 
 /** Short, so that a gateway that hangs is soon left. */
@@ -104,6 +115,12 @@ export class Api {
   /** Newest first. */
   listJobs({ limit, ...filter }: JobFilter = {}): AsyncGenerator<view.Job, void> {
     return this.#transport.list("/v1/jobs", "jobs", filter, limit);
+  }
+
+  /** Oldest first. A large array comes in several parts. */
+  listQueue({ jobs, users, names, since }: QueueFilter = {}): AsyncGenerator<ListedJob, void> {
+    const lists = { jobs: jobs?.join(), users: users?.join(), names: names?.join() };
+    return this.#transport.list("/v1/queue", "jobs", { ...lists, since: since?.toISOString() });
   }
 
   async *listTasks(job: string, filter: TaskFilter = {}): AsyncGenerator<view.Task, void> {

@@ -54,6 +54,7 @@ export function buildComponent(
       image: fields.image,
       ports: fields.ports,
       slurm: fields.slurm || undefined,
+      slurmOptions: fields.slurmOptions,
       service: fields.service || undefined,
       calls: fields.calls?.length ? fields.calls : undefined,
       ready: fields.ready,

@@ -74,6 +74,8 @@ export interface ComponentFile {
    * paths may hold sbatch's `%` patterns, and in a gang only the first task runs it.
    */
   slurm?: boolean;
+  /** The options that it was made from, by long name, for `squeue` and `sacct` to show. */
+  slurmOptions?: Readonly<Record<string, string>>;
   /** In an application: it is kept running. */
   service?: boolean;
   /** In an application: siblings that must be ready first, and whose addresses it gets. */

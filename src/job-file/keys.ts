@@ -28,6 +28,9 @@ import {
   wrongShape,
 } from "./values.ts";
 
+const MAX_SLURM_OPTIONS = 200;
+/** They are only shown, in pages of many jobs, so a longer one is cut. */
+const MAX_SLURM_OPTION_CHARS = 1024;
 const MAX_NAME_CHARS = 256;
 const MAX_PATH_CHARS = 4096;
 const MAX_RETRIES = 10_000;
@@ -79,6 +82,7 @@ const COMPONENT_KEYS = {
   image: readName,
   ports: readPorts,
   slurm: readBoolean,
+  slurmOptions: readSlurmOptions,
   service: readBoolean,
   calls: readDependencies,
   ready: (value: unknown) => readReady(value, readCheckCommand),
@@ -268,6 +272,16 @@ function readEnv(value: unknown): Map<string, string | undefined> {
     if (name === "ALLOT_TOKEN") throw new InputError("tasks never get the cluster's token", [name]);
   }
   return env;
+}
+
+function readSlurmOptions(value: unknown): Record<string, string> {
+  const pairs = readPairs(value, "partition=gpu");
+  if (pairs.length > MAX_SLURM_OPTIONS) throw new InputError(`has more than ${MAX_SLURM_OPTIONS}`);
+  const shown = (text: unknown): string =>
+    readText(text)
+      .slice(0, MAX_SLURM_OPTION_CHARS)
+      .replace(/\p{Cs}$/u, "");
+  return Object.fromEntries(pairs.map(([name, text]) => [readName(name), shown(text)]));
 }
 
 export function isVariableName(name: string): boolean {

@@ -52,6 +52,7 @@ const componentKeys = {
     .union([oneOrMore(text), z.record(text, count.nullable())])
     .describe("Names of ports to assign, or a map in which a number fixes one"),
   slurm: z.boolean().describe("Run it as sbatch would, with the SLURM_ variables of its job"),
+  slurmOptions: z.record(text, text).describe("By long name, for squeue and sacct to show"),
   service: z.boolean().describe("In an application: it is kept running"),
   calls: oneOrMore(text).describe("In an application: siblings whose addresses it gets"),
   ready: z

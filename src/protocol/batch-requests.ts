@@ -4,6 +4,7 @@ import * as z from "zod";
 import { needs } from "./capabilities.ts";
 import { beginSchema, jobSpecSchema } from "./job-spec.ts";
 import { type Delivery, takeNotifications } from "./notifications.ts";
+import type { QueuePage } from "./queue.ts";
 import { resourcesSchema } from "./resources.ts";
 import { type ScheduleResults, scheduleRequests } from "./schedules.ts";
 import { signalOrderSchema } from "./signals.ts";
@@ -48,6 +49,24 @@ export const batchRequests = [
     text: z.string().max(MAX_SEARCH_LENGTH).optional(),
     isApplication: z.boolean().optional(),
   }),
+  /** Without `sinceMs`, it has only the tasks of an array that have not ended. */
+  needs(
+    "queue",
+    z.object({
+      type: z.literal("listQueue"),
+      /** An id may be a task's. These are listed whenever they ended. */
+      jobs: z
+        .array(z.object({ id: count, index: count.optional() }))
+        .max(MAX_PAGE)
+        .optional(),
+      ofUsers: z.array(z.string()).optional(),
+      names: z.array(z.string()).optional(),
+      sinceMs: z.int().optional(),
+      /** A job, and an ordinal of its array. */
+      cursor: z.tuple([count, count]).optional(),
+      limit: page,
+    }),
+  ),
   z.object({ type: z.literal("jobStatistics") }),
   /** The latest attempts of a job or, without one, of all. */
   z.object({
@@ -148,6 +167,7 @@ export interface BatchResults extends ScheduleResults {
   showJob: view.Job;
   listJobs: view.Job[];
   searchJobs: view.JobPage;
+  listQueue: QueuePage;
   jobStatistics: view.JobStatistics;
   timeline: view.Timeline;
   usage: view.Usage;

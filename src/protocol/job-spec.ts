@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { APP_TYPES, readySchema } from "./applications.ts";
 import { extra, needs } from "./capabilities.ts";
+import { countIndices } from "./indices.ts";
 import { limitsSchema, umaskSchema } from "./limits.ts";
 import { keyNameSchema, resourcesSchema } from "./resources.ts";
 import { updatePolicySchema } from "./rollouts.ts";
@@ -121,7 +122,5 @@ export type ComponentSpec = z.infer<typeof componentSpecSchema>;
 export type JobSpec = z.infer<typeof jobSpecSchema>;
 
 export function taskCount({ indices }: Pick<ComponentSpec, "indices">): number {
-  let total = 0;
-  for (const [first, last, step] of indices) total += Math.floor((last - first) / step) + 1;
-  return total;
+  return countIndices(indices);
 }

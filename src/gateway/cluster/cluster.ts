@@ -6,7 +6,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { refuseRole } from "../../frameworks/library/access.ts";
 import { type Address, address, BATCH, LEADER } from "../../protocol/address.ts";
 import { keepNewest } from "../../protocol/collections.ts";
-import { publicJob, publicTask } from "../../protocol/privacy.ts";
+import { publicJob, publicListing, publicTask } from "../../protocol/privacy.ts";
 import type {
   Answer,
   BatchRequest,
@@ -126,6 +126,11 @@ async function censor(
     case "searchJobs": {
       const page = result as Results["searchJobs"];
       return { ...page, jobs: page.jobs.map(show) };
+    }
+    case "listQueue": {
+      const page = result as Results["listQueue"];
+      const jobs = page.jobs.map((one) => (show(one.job) === one.job ? one : publicListing(one)));
+      return { ...page, jobs };
     }
     case "listTasks": {
       const page = result as Results["listTasks"];

@@ -6,6 +6,7 @@ import { INPUT_ROUTES } from "./input.ts";
 import { JOB_ROUTES } from "./jobs.ts";
 import { JOIN_ROUTES } from "./join.ts";
 import { LOG_ROUTES } from "./logs.ts";
+import { QUEUE_ROUTES } from "./queue.ts";
 import { SHARING_ROUTES } from "./sharing.ts";
 import { TOKEN_ROUTES } from "./tokens.ts";
 import { USAGE_ROUTES } from "./usage.ts";
@@ -13,6 +14,7 @@ import { USAGE_ROUTES } from "./usage.ts";
 /** Every route of the API. */
 export const ROUTES: readonly Route[] = [
   ...JOB_ROUTES,
+  ...QUEUE_ROUTES,
   ...LOG_ROUTES,
   ...INPUT_ROUTES,
   ...SHARING_ROUTES,

@@ -1,7 +1,9 @@
 /** Every answer, by the name under which routes and openapi.json know it. */
+
 import * as z from "zod";
 import * as answer from "../../api/answers.ts";
 import { admissionSchema } from "../../protocol/joining.ts";
+import { queuePageSchema } from "../../protocol/queue.ts";
 import { auditLineSchema, tokenSchema } from "../../protocol/tokens.ts";
 import * as view from "../../protocol/views.ts";
 import { STATUS_OF } from "../http/errors.ts";
@@ -30,6 +32,7 @@ export const RESULTS = {
   JobPage: view.jobPageSchema,
   Task: view.taskSchema,
   TaskPage: view.taskPageSchema,
+  QueuePage: queuePageSchema,
   Why: answer.whySchema,
   InputReceipt: answer.inputReceiptSchema,
   Plan: answer.planSchema,

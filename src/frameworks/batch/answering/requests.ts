@@ -1,6 +1,7 @@
 /** Answers gateways. */
 
 import type { Turn } from "../../../actors/turn.ts";
+import type { QueuePage } from "../../../protocol/queue.ts";
 import {
   type Answer,
   type BatchRequest,
@@ -21,6 +22,7 @@ import { admit, findJobId } from "../submitting/admission.ts";
 import { releaseSome, scale, setHold, update } from "../submitting/changes.ts";
 import { whyTooFullToRetry } from "../submitting/revival.ts";
 import { takeNotifications } from "./notifications.ts";
+import { listQueue, type QueueSource } from "./queue.ts";
 import { MAX_SEARCHED_JOBS, searchJobs } from "./search.ts";
 import { showStatistics } from "./statistics.ts";
 import { timelineOfAll, timelineOfJob } from "./timeline.ts";
@@ -57,6 +59,8 @@ export function answer(turn: Turn, scheduler: Scheduler, request: BatchRequest):
       return { result: searchJobs(table, request, Infinity).jobs };
     case "searchJobs":
       return { result: searchJobs(table, request, MAX_SEARCHED_JOBS) };
+    case "listQueue":
+      return { result: queue(turn, scheduler, request) };
     case "jobStatistics":
       return { result: showStatistics(statistics, table, turn.wallMs) };
     case "usage":
@@ -89,6 +93,21 @@ function* busyJobs({ table, slotGroups }: Scheduler): Generator<Job> {
   }
 }
 
+function isUnreachable(scheduler: Scheduler, job: Job, attempt: string): boolean {
+  const { driver } = isApplication(job) ? scheduler.supervisor : scheduler;
+  return driver.attempts.get(attempt)?.state === "unreachable";
+}
+
+function queue(turn: Turn, scheduler: Scheduler, request: RequestOf<"listQueue">): QueuePage {
+  const source: QueueSource = {
+    table: scheduler.table,
+    readJob: (id) => readJob(scheduler, id),
+    reasonsOf: (job) => describeWait(turn, scheduler, job).reasons,
+    isUnreachable: (job, attempt) => isUnreachable(scheduler, job, attempt),
+  };
+  return listQueue(source, request);
+}
+
 function timeline(
   scheduler: Scheduler,
   { user, job, agent, limit }: RequestOf<"timeline">,
@@ -117,10 +136,7 @@ function answerAboutJob(
       break;
     case "listTasks": {
       const job = readJob(scheduler, id);
-      const { driver } = isApplication(job) ? scheduler.supervisor : scheduler;
-      const isUnreachable = (attempt: string): boolean =>
-        driver.attempts.get(attempt)?.state === "unreachable";
-      return { result: listTasks(job, request, isUnreachable) };
+      return { result: listTasks(job, request, (one) => isUnreachable(scheduler, job, one)) };
     }
     case "listAttempts":
       return { result: listAttempts(readJob(scheduler, id), request) };

@@ -124,9 +124,6 @@ export function listTasks(
   request: RequestOf<"listTasks">,
   isUnreachable: (attempt: string) => boolean,
 ): view.TaskPage {
-  const live = new Map<number, [number, LiveAttempt]>();
-  for (const [attempt, one] of job.live)
-    live.set(positionOf(one.component, one.ordinal), [attempt, one]);
   const tasks: view.Task[] = [];
   const from = request.cursor ?? 0;
   let bytes = 0;
@@ -135,22 +132,38 @@ export function listTasks(
     if (isPast || (request.component ?? component.spec.name) !== component.spec.name) continue;
     const start = Math.max(0, from - positionOf(at, 0));
     const { ordinals, next } = pickTasks(component, request, start, request.limit - tasks.length);
-    const [low = 0, high = -1] = [ordinals[0], ordinals.at(-1)];
-    const rows = latestRows(job.results, positionOf(at, low), positionOf(at, high));
-    for (const ordinal of ordinals) {
-      const position = positionOf(at, ordinal);
-      if (bytes > MAX_PAGE_BYTES) return { tasks, cursor: position };
-      const [attempt = 0, running] = live.get(position) ?? [];
-      const task = showTask(job, component, ordinal, running, rows.get(position));
-      if (component.replicas)
-        showInstance(task, component.replicas.instances[ordinal] as Instance, rows.get(position));
-      if (running && isUnreachable(attemptId(job, attempt))) task.reason = "agent-unreachable";
+    for (const [ordinal, task] of showTasks(job, at, ordinals, isUnreachable)) {
+      if (bytes > MAX_PAGE_BYTES) return { tasks, cursor: positionOf(at, ordinal) };
       if ((request.state ?? task.state) === task.state) tasks.push(task);
       bytes += task.entry?.length ?? 0;
     }
     if (next < component.size) return { tasks, cursor: positionOf(at, next) };
   }
   return { tasks, cursor: null };
+}
+
+/** Of the component at `at`. The ordinals must rise. */
+export function* showTasks(
+  job: Job,
+  at: number,
+  ordinals: readonly number[],
+  isUnreachable: (attempt: string) => boolean,
+): Generator<[ordinal: number, task: view.Task]> {
+  const component = job.components[at] as Component;
+  const live = new Map<number, [number, LiveAttempt]>();
+  for (const [attempt, one] of job.live)
+    if (one.component === at) live.set(one.ordinal, [attempt, one]);
+  const [low = 0, high = -1] = [ordinals[0], ordinals.at(-1)];
+  const rows = latestRows(job.results, positionOf(at, low), positionOf(at, high));
+  for (const ordinal of ordinals) {
+    const position = positionOf(at, ordinal);
+    const [attempt = 0, running] = live.get(ordinal) ?? [];
+    const task = showTask(job, component, ordinal, running, rows.get(position));
+    if (component.replicas)
+      showInstance(task, component.replicas.instances[ordinal] as Instance, rows.get(position));
+    if (running && isUnreachable(attemptId(job, attempt))) task.reason = "agent-unreachable";
+    yield [ordinal, task];
+  }
 }
 
 /** The tasks that may match, and the one to go on from. */

@@ -90,6 +90,7 @@ export function taskOf(
     job,
     env: spec.env,
     index,
+    id: spec.firstTaskId && spec.firstTaskId + ordinal,
     host: agent.host,
     earlierAttempts: attempts,
   };

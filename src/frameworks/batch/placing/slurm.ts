@@ -11,6 +11,8 @@ interface SlurmTask {
   /** Of its component. It holds what was known at submission. */
   readonly env: Readonly<Record<string, string>>;
   readonly index: string;
+  /** Its own, in an array. One that the first release took has none. */
+  readonly id: number | undefined;
   readonly host: string;
   readonly earlierAttempts: number;
 }
@@ -19,7 +21,7 @@ const isInArray = ({ env }: SlurmTask): boolean => env.SLURM_ARRAY_TASK_COUNT !=
 
 /** Slurm gives each task of an array a job id of its own, and scripts name files after it. */
 const jobIdOf = (task: SlurmTask): string =>
-  isInArray(task) ? `${task.job.id}_${task.index}` : `${task.job.id}`;
+  isInArray(task) ? `${task.id ?? `${task.job.id}_${task.index}`}` : `${task.job.id}`;
 
 export function slurmVariables(task: SlurmTask): Record<string, string> {
   const { job, index, host, earlierAttempts } = task;

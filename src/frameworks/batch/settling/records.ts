@@ -19,6 +19,7 @@ import {
 import { addRecent, type Run, runOfRow } from "../state/runs.ts";
 import { changeSchedules, isAboutSchedule, isScheduled } from "../state/schedules.ts";
 import { addJob, forgetKey, type JobTable, keyFor } from "../state/table.ts";
+import { idAfter } from "../state/task-ids.ts";
 import { addUsage } from "../state/usage.ts";
 import type { JobRecord, RecordOf } from "../stored/format.ts";
 import { packSubmission } from "../stored/jobs.ts";
@@ -98,7 +99,7 @@ export function applyRecord(table: JobTable, record: JobRecord): void {
 function submit(table: JobTable, submission: Submission): void {
   const { id, user, key, submittedAt } = submission;
   const job = createJob(submission);
-  table.nextId = id + 1;
+  table.nextId = idAfter(id, submission.spec.components);
   table.ids.push(id);
   addJob(table, job);
   table.keys.set(keyFor(user, key), id);

@@ -1,4 +1,5 @@
 /** A component and the status of its tasks. An array costs nothing for tasks that have not run. */
+import { indexAt, ordinalIn } from "../../../protocol/indices.ts";
 import { type ComponentSpec, taskCount } from "../../../protocol/job-spec.ts";
 import type { Outcome } from "../../../protocol/slot.ts";
 import { advance } from "../../../statecharts/chart.ts";
@@ -228,21 +229,12 @@ export function roundOf(component: Component): Round {
 
 export function indexOf({ spec, replicas }: Component, ordinal: number): number {
   if (replicas) return ordinal;
-  for (const [first, last, step] of spec.indices) {
-    const length = Math.floor((last - first) / step) + 1;
-    if (ordinal < length) return first + ordinal * step;
-    ordinal -= length;
-  }
-  throw new Error("no such task");
+  const index = indexAt(spec.indices, ordinal);
+  if (index === undefined) throw new Error("no such task");
+  return index;
 }
 
 export function ordinalOf({ spec, size, replicas }: Component, index: number): number | undefined {
   if (replicas) return index < size ? index : undefined;
-  let before = 0;
-  for (const [first, last, step] of spec.indices) {
-    if (index >= first && index <= last && (index - first) % step === 0)
-      return before + (index - first) / step;
-    before += Math.floor((last - first) / step) + 1;
-  }
-  return undefined;
+  return ordinalIn(spec.indices, index);
 }

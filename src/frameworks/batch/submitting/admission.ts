@@ -17,6 +17,7 @@ import type { Job, Submission } from "../state/job.ts";
 import { whyFull } from "../state/load.ts";
 import { isOutboxFull } from "../state/outbox.ts";
 import type { JobTable } from "../state/table.ts";
+import { withTaskIds } from "../state/task-ids.ts";
 import { applicationProblem } from "./application-check.ts";
 
 const INTERACTIVE_TIME_LIMIT_MS = 2 * 3_600_000;
@@ -97,7 +98,7 @@ export function admit(
       key,
       submittedAt,
       bytes,
-      spec: { ...spec, ...dependencies, role, components },
+      spec: { ...spec, ...dependencies, role, components: withTaskIds(table.nextId, components) },
     },
   };
 }
