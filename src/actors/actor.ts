@@ -2,6 +2,7 @@ import type { Address } from "../protocol/address.ts";
 import type { Load } from "../protocol/applications.ts";
 import type { Frame } from "../protocol/frame.ts";
 import type { ProcessExit, ProcessSpec, ProcessUsage, TaskRef } from "../protocol/process.ts";
+import type { Signal } from "../protocol/signals.ts";
 import type { Addresses } from "../protocol/slot.ts";
 import type { Part, StepRef } from "../protocol/steps.ts";
 
@@ -131,6 +132,12 @@ export type HostEffect =
    * Harmless once it is gone, as are `freeze` and `thaw`.
    */
   | ({ readonly type: "signal"; readonly signal: "SIGTERM" | "SIGKILL" | "SIGUSR1" } & TaskRef)
+  /** A user's signal, to the task's first process or to all. It thaws nothing. */
+  | ({
+      readonly type: "sendSignal";
+      readonly signal: Signal;
+      readonly to: "first" | "all";
+    } & TaskRef)
   | ({ readonly type: "freeze" | "thaw" } & TaskRef)
   /** Saves a container, frozen or not, into its checkpoint folder; it then exits as CHECKPOINTED. */
   | ({ readonly type: "dump" } & TaskRef)

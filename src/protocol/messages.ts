@@ -2,10 +2,11 @@
 
 import * as z from "zod";
 import { loadSchema } from "./applications.ts";
-import { extra } from "./capabilities.ts";
+import { extra, needs } from "./capabilities.ts";
 import { demandSchema, nameSchema, offerSchema } from "./demand.ts";
 import { roleSettingsSchema } from "./requests.ts";
 import { keyNameSchema, resourcesSchema } from "./resources.ts";
+import { signalOrderSchema } from "./signals.ts";
 import {
   addressesSchema,
   programSchema,
@@ -72,6 +73,7 @@ export const frameworkMessageSchema = z.discriminatedUnion("type", [
   /** Closes a slot once it is empty. */
   message("release", { agent: z.string(), slot: taskIdSchema }),
   message("kill", { agent: z.string(), tasks }),
+  needs("signals", message("signal", { agent: z.string(), tasks, order: signalOrderSchema })),
   /** All of a gang is quiesced, so these may save their checkpoints. */
   message("save", { agent: z.string(), tasks }),
   message("readdress", { agent: z.string(), task: taskIdSchema, addresses: addressesSchema }),
@@ -140,6 +142,7 @@ const orders = [
   message("resume", { slot: z.string() }),
   message("retime", { slot: z.string(), timeLimitMs: ms }),
   message("kill", { framework: z.string(), tasks }),
+  needs("signals", message("signal", { framework: z.string(), tasks, order: signalOrderSchema })),
   message("save", { framework: z.string(), tasks }),
   message("readdress", { framework: z.string(), task: taskIdSchema, addresses: addressesSchema }),
   message("acknowledge", { framework: z.string(), tasks }),

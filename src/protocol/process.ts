@@ -33,6 +33,8 @@ export interface ProcessSpec extends TaskRef {
   /** Add to those files, as an earlier attempt has written to them. */
   readonly append: boolean;
   readonly stdin?: Program["stdin"];
+  readonly umask?: Program["umask"];
+  readonly limits?: Program["limits"];
   readonly image?: Program["image"];
   readonly attach?: Program["attach"];
   readonly ready?: TaskSpec["ready"];

@@ -4,6 +4,8 @@ import { type ActionOf, defineChart, type StateOf, type Timed } from "./chart.ts
 export interface TaskContext {
   /** The time limit while it runs; later, the end of the time that it has to stop or to save. */
   deadlineMs: number;
+  /** While it runs: when it gets the signal that its time limit is near. */
+  warnAtMs: number;
   /** It was asked for a checkpoint, and exited with the code that says it has saved one. */
   hasSaved: boolean;
 }
@@ -24,6 +26,7 @@ export const taskChart = defineChart({
   types: {} as { context: TaskContext; events: TaskEvent },
   guards: {
     isDue: ({ context, event }) => event.nowMs >= context.deadlineMs,
+    isWarningDue: ({ context, event }) => event.nowMs >= context.warnAtMs,
     hasSaved: ({ context }) => context.hasSaved,
   },
   actions: [
@@ -31,6 +34,7 @@ export const taskChart = defineChart({
     "startClock",
     "stopClock",
     "startGrace",
+    "warn",
     "freeze",
     "thaw",
     "recordOrder",
@@ -63,7 +67,10 @@ export const taskChart = defineChart({
         suspend: "suspended",
         quiesce: { target: "quiesced", actions: "freeze" },
         save: "saving",
-        tick: { guard: "isDue", target: "terminating", actions: "recordTimeLimit" },
+        tick: [
+          { guard: "isDue", target: "terminating", actions: "recordTimeLimit" },
+          { guard: "isWarningDue", actions: "warn" },
+        ],
       },
     },
     // Its time limit does not run. It may have exited just before it was frozen.

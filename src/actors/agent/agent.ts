@@ -262,6 +262,7 @@ function obey(turn: Turn, state: AgentState, config: AgentConfig, order: ToAgent
       return tellExecutor(state, order);
     case "recall":
     case "kill":
+    case "signal":
     case "save":
     case "readdress":
       return tellExecutor(state, order);

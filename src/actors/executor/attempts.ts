@@ -3,6 +3,7 @@
 import type { ExecutorMessage, StopCause } from "../../protocol/messages.ts";
 import { isFailedStart, type ProcessSpec, type TaskRef } from "../../protocol/process.ts";
 import { SCALE } from "../../protocol/resources.ts";
+import type { Warning } from "../../protocol/signals.ts";
 import {
   keyOf,
   type LiveState,
@@ -19,6 +20,7 @@ import { type TaskAction, type TaskEvent, taskChart } from "../../statecharts/ta
 import { post } from "../link/dialer.ts";
 import { setTimer } from "../timers.ts";
 import type { Turn } from "../turn.ts";
+import { sendSignal, warningAtMs } from "./signals.ts";
 import type { Attempt, ExecutorState, SlotRunner } from "./state.ts";
 
 /** News that frees nothing waits this long, so that a quick start and end share a frame. */
@@ -101,6 +103,8 @@ function enqueue(turn: Turn, state: ExecutorState, runner: SlotRunner, spec: Tas
     exit: null,
     usage: null,
     isReady: false,
+    warnAtMs: Infinity,
+    isWarned: false,
     isSaving: false,
     hasSaved: false,
     checkpoint: undefined,
@@ -122,7 +126,7 @@ export function move(
     if (action === "recordOrder") attempt.stopCause = order ?? null;
     else perform(turn, state, attempt, action);
   }
-  setTimer(state.attemptTimers, attempt, attempt.deadlineMs);
+  setTimer(state.attemptTimers, attempt, Math.min(attempt.deadlineMs, attempt.warnAtMs));
 }
 
 function perform(
@@ -143,11 +147,19 @@ function perform(
       attempt.sinceMs = nowMs;
       attempt.deadlineMs =
         nowMs + (slot.timeLimitMs ?? Infinity) - attempt.ranMs - (attempt.spec.spentMs ?? 0);
+      attempt.warnAtMs = warningAtMs(attempt, nowMs);
+      attempt.isWarned &&= attempt.warnAtMs === Infinity;
       break;
     case "stopClock":
       attempt.ranMs = ranMs(attempt, nowMs);
       attempt.sinceMs = Infinity;
+      attempt.warnAtMs = Infinity;
       attempt.deadlineMs = Infinity;
+      break;
+    case "warn":
+      attempt.warnAtMs = Infinity;
+      attempt.isWarned = true;
+      sendSignal(turn, state, attempt, attempt.runner.program.warn as Warning);
       break;
     case "startGrace":
       attempt.deadlineMs = nowMs + slot.graceMs;
@@ -235,6 +247,8 @@ function processOf({ spec, runner: { slot, program, env } }: Attempt): ProcessSp
     stderr: spec.stderr,
     append: spec.append === true,
     stdin: program.stdin,
+    umask: program.umask,
+    limits: program.limits,
     image: program.image,
     attach: program.attach,
     ready: spec.ready,

@@ -26,6 +26,7 @@ import { startTurn, type Turn } from "../turn.ts";
 import { move, moveQueue, openSlot, PREEMPTED, ranMs, refuse } from "./attempts.ts";
 import { followClock } from "./clock.ts";
 import { checkHealth, healthWakeAtMs, moveHealth, tellHealth } from "./health.ts";
+import { obeySignal } from "./signals.ts";
 import { type Attempt, createExecutorState, type ExecutorState, type SlotRunner } from "./state.ts";
 import { endSteps, obeyStepOrder, stepExited, tickSteps } from "./steps.ts";
 
@@ -178,6 +179,10 @@ function obey(turn: Turn, state: ExecutorState, order: Exclude<ToExecutor, Probl
         if (attempt)
           move(turn, state, attempt, "stop", { state: "cancelled", reason: "cancelled" });
       }
+      break;
+    case "signal":
+      for (const id of order.tasks)
+        obeySignal(turn, state, state.attempts.get(keyOf(order.framework, id)), order.order);
       break;
     case "save":
       for (const id of order.tasks) {

@@ -27,6 +27,9 @@ export interface Attempt extends TaskContext {
   exit: ProcessExit | null;
   usage: ProcessUsage | null;
   isReady: boolean;
+  isWarned: boolean;
+  /** Those of the latest signals that its user has sent. */
+  signalKeys?: string[];
   /** It was asked for a checkpoint; and the name of that, once it is stored. */
   isSaving: boolean;
   checkpoint: string | undefined;

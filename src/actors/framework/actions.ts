@@ -2,6 +2,7 @@
 import { append } from "../../protocol/collections.ts";
 import type { Demand } from "../../protocol/demand.ts";
 import type { Launch } from "../../protocol/messages.ts";
+import { MAX_SIGNALS_REMEMBERED, type SignalOrder } from "../../protocol/signals.ts";
 import type { Addresses, TaskSpec } from "../../protocol/slot.ts";
 import { post } from "../link/dialer.ts";
 import type { Turn } from "../turn.ts";
@@ -52,6 +53,18 @@ export function kill(driver: Driver, task: string): void {
   if (attempt === undefined || attempt.isKilled) return;
   attempt.isKilled = true;
   append(driver.kills, attempt.agent, task);
+}
+
+export function signal(driver: Driver, tasks: readonly string[], order: SignalOrder): void {
+  const byAgent = new Map<string, string[]>();
+  for (const task of tasks) {
+    const attempt = driver.attempts.get(task);
+    if (attempt === undefined) continue;
+    attempt.signals = [...(attempt.signals ?? []), order].slice(-MAX_SIGNALS_REMEMBERED);
+    append(byAgent, attempt.agent, task);
+  }
+  for (const [agent, tasks] of byAgent)
+    driver.actions.push({ type: "signal", agent, tasks, order });
 }
 
 /** Changes the time limit of a task, which is that of its slot. */

@@ -15,6 +15,7 @@ import {
   toFrameworkSchema,
 } from "../../protocol/messages.ts";
 import type { RoleSettings } from "../../protocol/requests.ts";
+import type { SignalOrder } from "../../protocol/signals.ts";
 import { type Addresses, isEnding, type LiveState, type Update } from "../../protocol/slot.ts";
 import { type AttemptState, attemptChart } from "../../statecharts/attempt.ts";
 import { advance } from "../../statecharts/chart.ts";
@@ -41,6 +42,7 @@ export interface Attempt {
   mustSave?: boolean;
   retimed?: { readonly slot: string; readonly timeLimitMs: number };
   addresses?: Addresses;
+  signals?: SignalOrder[];
 }
 
 export type DriverEvent =
@@ -387,10 +389,11 @@ function statementOf(
 function reconcile(driver: Driver, agent: string, say: (message: FrameworkMessage) => void): void {
   const attempts = [...(driver.byAgent.get(agent) ?? [])];
   say({ type: "reconcile", agent, tasks: attempts.map(({ id }) => id) });
-  for (const { id, isKilled, mustSave, retimed, addresses } of attempts) {
+  for (const { id, isKilled, mustSave, retimed, addresses, signals } of attempts) {
     if (isKilled) append(driver.kills, agent, id);
     if (mustSave) say({ type: "save", agent, tasks: [id] });
     if (retimed !== undefined) say({ type: "retime", agent, ...retimed });
     if (addresses !== undefined) say({ type: "readdress", agent, task: id, addresses });
+    for (const order of signals ?? []) say({ type: "signal", agent, tasks: [id], order });
   }
 }

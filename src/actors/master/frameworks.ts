@@ -307,6 +307,10 @@ function obey(
         type: "recall",
         slot: keyOf(id, message.slot),
       });
+    case "signal": {
+      const { type, agent, tasks, order } = message;
+      return tellAgent(lead, lead.agents.get(agent), { type, framework: id, tasks, order });
+    }
     case "readdress": {
       const { type, agent, task, addresses } = message;
       return tellAgent(lead, lead.agents.get(agent), { type, framework: id, task, addresses });
