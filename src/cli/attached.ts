@@ -2,15 +2,10 @@
 import { setImmediate } from "node:timers/promises";
 import type { Attachment } from "../api/wire.ts";
 import type { Api } from "../client/api.ts";
+import { AllotError } from "../client/errors.ts";
+import { InputPump, type WriteInput } from "../client/input-pump.ts";
 import type { LogEvent } from "../client/log-reader.ts";
-import { InputPump } from "./input-pump.ts";
 import { Terminal, terminalSize } from "./terminal.ts";
-
-/** A piece of output this large means that the screen is far behind the task. */
-const BACKLOG_BYTES = 256 << 10;
-/** The task goes on printing until Ctrl-C has reached it. */
-const SKIP_FOR_MS = 2000;
-const SCREENFUL_BYTES = 8192;
 
 export type InputKind = "none" | "stdin" | "terminal";
 
@@ -21,6 +16,7 @@ export function attachmentFor(kind: InputKind): Attachment {
 
 interface Attached {
   readonly terminal: Terminal | undefined;
+  readonly pump?: InputPump;
   /** Rejects if input cannot be sent, and otherwise never settles. */
   readonly failure: Promise<never>;
 }
@@ -29,36 +25,40 @@ interface Attached {
 export function lendInput(api: Api, job: string, kind: InputKind, signal: AbortSignal): Attached {
   const never = new Promise<never>(() => {});
   if (kind === "none") return { terminal: undefined, failure: never };
-  const pump = new InputPump(api, job);
+  const pump = new InputPump(writerTo(api, job));
   const terminal = kind === "terminal" ? new Terminal((size) => pump.resize(size)) : undefined;
-  if (terminal) pump.resize(terminalSize());
+  if (terminal) {
+    pump.resize(terminalSize());
+    pump.noteShown(1, 0);
+  }
   const open = () => {
     terminal?.take();
-    return process.stdin.on("data", (keys: Buffer) => terminal?.hear(keys));
+    return process.stdin;
   };
-  return { terminal, failure: pump.run(open, signal).then(() => never) };
+  return { terminal, pump, failure: pump.run(open, signal).then(() => never) };
 }
 
-/** A task can print far faster than a screen shows. As on any terminal, Ctrl-C drops the backlog. */
+/** A gateway of the first release refuses `shown`, and then the task is not slowed. */
+function writerTo(api: Api, job: string): WriteInput {
+  return (position, bytes, signal) =>
+    api.writeInput(job, position, bytes, signal).catch((error: unknown) => {
+      const isRefused = error instanceof AllotError && error.code === "invalid";
+      if (!isRefused || position.shown === undefined) throw error;
+      return api.writeInput(job, { ...position, shown: undefined }, bytes, signal);
+    });
+}
+
+/** A terminal's task hears how much has been shown, and so cannot print far ahead of the screen. */
 export async function* outputOf(
   api: Api,
   job: string,
-  terminal?: Terminal,
+  { terminal, pump }: Attached,
 ): AsyncGenerator<LogEvent> {
-  const isUnwanted = (event: LogEvent): boolean =>
-    event.type === "output" &&
-    event.bytes.length >= BACKLOG_BYTES &&
-    process.stdout.isTTY &&
-    performance.now() - (terminal?.interruptedAtMs ?? -Infinity) < SKIP_FOR_MS;
-  for (let lastBytes: number | undefined; ; lastBytes = SCREENFUL_BYTES) {
-    let isSkipping = false;
-    for await (const event of api.logs(job, { follow: true, lastBytes })) {
-      isSkipping = isUnwanted(event);
-      if (isSkipping) break;
-      yield event;
-      // Writing to a terminal blocks, so while output is queued no key would be heard.
-      if (terminal && event.type === "output") await setImmediate();
-    }
-    if (!isSkipping) return;
+  for await (const event of api.logs(job, { follow: true })) {
+    yield event;
+    if (!terminal || event.type !== "output") continue;
+    if (event.stream === "stdout") pump?.noteShown(event.attempt, event.bytes.length);
+    // Writing to a terminal blocks, so while output is queued no key would be heard.
+    await setImmediate();
   }
 }

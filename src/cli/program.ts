@@ -7,6 +7,7 @@ import { addBackupCommands } from "./grammar/backup.ts";
 import { addClusterCommands } from "./grammar/cluster.ts";
 import { define, examples, type Invocation } from "./grammar/common.ts";
 import { addEditingCommands } from "./grammar/editing.ts";
+import { addExec } from "./grammar/exec.ts";
 import { addJobCommands } from "./grammar/jobs.ts";
 import { addSlurmCommands } from "./grammar/slurm.ts";
 import { addTokens } from "./grammar/tokens.ts";
@@ -15,8 +16,8 @@ import { addUsage } from "./grammar/usage.ts";
 const EXIT_CODES = `
 Exit codes:
   0 done, 1 the job or request failed, 2 bad usage or input, 3 no cluster or not
-  allowed, 124 wait timed out. \`run\` and \`shell\` exit as their task did, or
-  with 125.`;
+  allowed, 124 wait timed out. \`run\`, \`shell\` and \`exec\` exit as their
+  command did, or with 125.`;
 
 /** Describing a command loads none of its code, so that every command starts quickly. */
 export function createProgram(invocation: Invocation): Command {
@@ -39,6 +40,7 @@ export function createProgram(invocation: Invocation): Command {
     )
     .addHelpText("after", EXIT_CODES);
   addJobCommands(program, invocation);
+  addExec(program, invocation);
   addUsage(program, invocation);
   addClusterCommands(program, invocation);
   addTokens(program, invocation);
@@ -77,9 +79,9 @@ function addHelp(program: Command, invocation: Invocation): void {
 
 function usageMessage(error: CommanderError, { command, verbatim }: Invocation): string {
   const message = error.message.replace(/^error: /, "").replace("\n", " ");
-  const takesCommand = ["run", "shell", "submit", "plan"].includes(command);
+  const takesCommand = ["run", "shell", "exec", "submit", "plan"].includes(command);
   if (takesCommand && !verbatim && error.code === "commander.unknownOption") {
-    return `${message}\nA command and its own flags go after --, as in: allot ${command} -- ls -l`;
+    return `${message}\nA command and its own flags go after --, as in: allot ${command === "exec" ? "exec JOB" : command} -- ls -l`;
   }
   return `${message}\nSee \`allot ${command ? `${command} ` : ""}--help\`.`;
 }
@@ -103,7 +105,7 @@ export async function runProgram(args: readonly string[]): Promise<number> {
     } else {
       notice(error instanceof Error ? error.message : String(error));
     }
-    if (invocation.command === "run" || invocation.command === "shell") return EXIT.runError;
+    if (["run", "shell", "exec"].includes(invocation.command)) return EXIT.runError;
     return error instanceof CommanderError ? EXIT.usage : exitCodeOf(error);
   }
 }

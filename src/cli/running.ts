@@ -11,38 +11,10 @@ import { outcome, totalTasks } from "./display/words.ts";
 import { EXIT } from "./exit.ts";
 import type { CommonFlags } from "./flags.ts";
 import { copyOutput, reportWaiting, showProgress } from "./following.ts";
+import { Interruption } from "./interruption.ts";
 import type { Terminal } from "./terminal.ts";
 
-const STOP_SIGNALS = ["SIGINT", "SIGTERM", "SIGHUP", "SIGQUIT"] as const;
 const MAX_FAILURES_SHOWN = 5;
-
-/** Why the user no longer wants the job: a signal, or SIGPIPE when nobody reads its output. */
-class Interruption {
-  signal: NodeJS.Signals | undefined;
-  #resolve = (): void => {};
-  readonly happened = new Promise<void>((resolve) => {
-    this.#resolve = resolve;
-  });
-
-  constructor(onRepeat: (exitCode: number) => void) {
-    for (const signal of STOP_SIGNALS) {
-      process.on(signal, () => {
-        // A terminal that closes sends SIGHUP twice: through its shell, and through the kernel.
-        if (this.signal && signal !== "SIGHUP") onRepeat(this.exitCode);
-        else this.raise(signal);
-      });
-    }
-  }
-
-  raise(signal: NodeJS.Signals): void {
-    this.signal ??= signal;
-    this.#resolve();
-  }
-
-  get exitCode(): number {
-    return 128 + constants.signals[this.signal ?? "SIGINT"];
-  }
-}
 
 /** One job that is followed to its end. */
 interface Run {
@@ -96,7 +68,8 @@ async function runOn(api: Api, { file, input, bar, interruption }: Run): Promise
   let latest: Job | undefined;
   const isIdle = () => !latest || latest.counts.running === 0;
   void reportWaiting(api, id, { bar, isIdle, signal: finished.signal });
-  const { terminal, failure } = lendInput(api, id, input, finished.signal);
+  const attached = lendInput(api, id, input, finished.signal);
+  const { terminal, failure } = attached;
 
   const cancelled = interruption.happened.then(async () => {
     finished.abort();
@@ -105,7 +78,7 @@ async function runOn(api: Api, { file, input, bar, interruption }: Run): Promise
     await api.cancelJob(id).catch((error: Error) => bar.notice(error.message));
   });
   try {
-    const copied = copyOutput(outputOf(api, id, terminal), bar, (job) => {
+    const copied = copyOutput(outputOf(api, id, attached), bar, (job) => {
       latest = job;
       showProgress(bar, job);
       if (job.counts.running > 0) terminal?.take();

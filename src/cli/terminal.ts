@@ -3,7 +3,6 @@ import { spawnSync } from "node:child_process";
 import type { TerminalSize } from "../api/wire.ts";
 import { setRawNotices } from "./display/streams.ts";
 
-const CTRL_C = 0x03;
 const DEFAULT_SIZE: TerminalSize = { rows: 24, columns: 80 };
 
 /** Leaves the alternate screen, keeping the cursor's place; shows it; ends colours, mouse, paste. */
@@ -19,9 +18,13 @@ export function terminalSize(): TerminalSize {
   return rows && columns ? { rows, columns } : DEFAULT_SIZE;
 }
 
+/** What a program on the other terminal must know of this one. */
+export function terminalVariables(): Record<string, string> {
+  const { TERM, COLORTERM } = process.env;
+  return { TERM: TERM || "xterm", ...(COLORTERM && { COLORTERM }) };
+}
+
 export class Terminal {
-  /** When Ctrl-C was last pressed. */
-  interruptedAtMs = -Infinity;
   #isRaw = false;
   #isReleased = false;
 
@@ -38,10 +41,6 @@ export class Terminal {
     // Node's raw mode still turns LF into CR LF, which would misplace a full-screen program's text.
     spawnSync("stty", ["-opost"], { stdio: ["inherit", "ignore", "ignore"] });
     setRawNotices(true);
-  }
-
-  hear(keys: Buffer): void {
-    if (this.#isRaw && keys.includes(CTRL_C)) this.interruptedAtMs = performance.now();
   }
 
   /** A program that did not end by itself may have left the screen in a mode of its own. */

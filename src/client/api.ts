@@ -11,15 +11,16 @@ import {
   type Plan,
   type RoleSettings,
   type Status,
-  type TerminalSize,
   type Why,
 } from "../api/wire.ts";
 import type { ListedJob } from "../protocol/queue.ts";
 import { MAX_TIMER_MS } from "../protocol/time.ts";
 import type * as view from "../protocol/views.ts";
 import { AllotError } from "./errors.ts";
+import type { InputPosition } from "./input-pump.ts";
 import type { Endpoint } from "./locate.ts";
 import { type LogEvent, type LogOptions, readLogs } from "./log-reader.ts";
+import { StepRoutes } from "./step-routes.ts";
 import { type Patience, Transport } from "./transport.ts";
 
 export interface Abortable {
@@ -180,12 +181,16 @@ export class Api {
   /** `bytes` start at `offset` of the input of `attempt`. `last`: none will follow them. */
   async writeInput(
     job: string,
-    query: { attempt: number | undefined; offset: number; last: boolean } & Partial<TerminalSize>,
+    query: InputPosition,
     bytes: Uint8Array,
     signal?: AbortSignal,
   ): Promise<InputReceipt> {
     const path = `${jobPath(job)}/input`;
     return this.#transport.json({ method: "POST", path, query, body: bytes, signal });
+  }
+
+  steps(job: string): StepRoutes {
+    return new StepRoutes(this.#transport, jobPath(job));
   }
 
   /** The jobs that have ended, as a trace in the Standard Workload Format. */

@@ -12,8 +12,6 @@ export type LogEvent =
   | { type: "missing"; message: string };
 
 export interface LogOptions extends LogFilter {
-  /** In place of `tail`: start this many bytes before the end of each log. */
-  lastBytes?: number | undefined;
   signal?: AbortSignal | undefined;
 }
 
@@ -28,9 +26,8 @@ export async function* readLogs(
   transport: Transport,
   pathOf: (job: string) => string,
   job: string,
-  { signal, lastBytes, ...filter }: LogOptions,
+  { signal, ...filter }: LogOptions,
 ): AsyncGenerator<LogEvent, void> {
-  if (lastBytes !== undefined) filter.tail = 0;
   const offsets = new Map<string, number>();
   let mark = { id: job, cursor: 0, caughtUp: false };
   let frames: AsyncGenerator<LogFrame, never> | undefined;
@@ -68,13 +65,7 @@ export async function* readLogs(
         yield { type: "missing", message: header.message };
       } else if (header.type === "output") {
         const { log, offset, length, ...source } = header;
-        // An empty frame says where a log ends, and a new stream can start anywhere before that.
-        const backBytes = length === 0 && !offsets.has(log) ? Math.min(offset, lastBytes ?? 0) : 0;
-        offsets.set(log, offset + length - backBytes);
-        if (backBytes > 0) {
-          await frames?.return(undefined as never);
-          frames = undefined;
-        }
+        offsets.set(log, offset + length);
         if (length > 0) yield { ...source, bytes };
       }
     }

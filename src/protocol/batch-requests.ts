@@ -1,7 +1,7 @@
 /** What a gateway asks of the batch framework. */
 
 import * as z from "zod";
-import { needs } from "./capabilities.ts";
+import { extra, needs } from "./capabilities.ts";
 import { beginSchema, jobSpecSchema } from "./job-spec.ts";
 import { type Delivery, takeNotifications } from "./notifications.ts";
 import type { QueuePage } from "./queue.ts";
@@ -97,6 +97,11 @@ export const batchRequests = [
     ...aboutJob,
     cursor: count,
     version: count.optional(),
+    /** Leaves other tasks out of those that run. */
+    only: extra(
+      "steps",
+      z.object({ component: z.string().optional(), index: count.optional() }).optional(),
+    ),
     waitMs: count.max(MAX_WAIT_MS).optional(),
     limit: page,
   }),

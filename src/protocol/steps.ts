@@ -8,12 +8,12 @@ import { count, MAX_WAIT_MS } from "./batch-requests.ts";
 import { needs } from "./capabilities.ts";
 import type { TaskRef } from "./process.ts";
 import { stdinSchema, taskIdSchema } from "./slot.ts";
-
-export const MAX_TASKS_PER_STEP = 2000;
-export const MAX_RANKS_PER_TASK = 1024;
-const MAX_GPUS_PER_TASK = 256;
-/** How long a step may be told to outlast its client's silence. */
-export const MAX_PATIENCE_MS = 7 * 86_400_000;
+import {
+  MAX_GPUS_PER_TASK,
+  MAX_PATIENCE_MS,
+  MAX_RANKS_PER_TASK,
+  MAX_TASKS_PER_STEP,
+} from "./step-limits.ts";
 
 /** Where an agent's executor takes orders for steps. */
 export function stepOrdersOf(agentId: string): Address {

@@ -4,7 +4,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { PassThrough } from "node:stream";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { InputPump } from "../../src/cli/input-pump.ts";
+import { InputPump } from "../../src/client/input-pump.ts";
 import { MAX_UPLOADS } from "../../src/gateway/routes/images.ts";
 import { openUpload } from "../../src/images/upload.ts";
 import { fileBlobs } from "../../src/runtime/embedded/file-blobs.ts";
@@ -88,7 +88,10 @@ test("input goes on with a task's next attempt, from the first byte that was not
     },
   });
   const source = new PassThrough().end("abcde");
-  await new InputPump(api, "1").run(() => source, new AbortController().signal);
+  await new InputPump((...input) => api.writeInput("1", ...input)).run(
+    () => source,
+    new AbortController().signal,
+  );
   expect(taken).toEqual({ t1: "ab", t2: "cde" });
   expect(sent("writeInput").at(-1)).toMatchObject({ framework: "batch", offset: 3, isLast: true });
 });

@@ -3,6 +3,7 @@ import { InputError } from "../../job-file/errors.ts";
 import { unlessItThrows } from "../../protocol/errors.ts";
 import type { Invocation } from "../grammar/common.ts";
 import { runJob } from "../running.ts";
+import { terminalVariables } from "../terminal.ts";
 import { type JobFlags, readTypedJob } from "../typed-job.ts";
 
 /** The user's own shell need not be in an image. */
@@ -23,8 +24,7 @@ export async function shell(
   const isBare = operands.length === 0;
   const command = isBare ? (flags.image ? IMAGE_SHELL : [loginShell()]) : operands;
   const env = [
-    `TERM=${process.env.TERM || "xterm"}`,
-    ...(process.env.COLORTERM ? ["COLORTERM"] : []),
+    ...Object.entries(terminalVariables()).map(([name, value]) => `${name}=${value}`),
     ...(flags.image ? [] : [`SHELL=${loginShell()}`]),
     ...((flags.env as string[] | undefined) ?? []),
   ];

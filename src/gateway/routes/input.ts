@@ -14,6 +14,7 @@ export const INPUT_ROUTES = [
       attempt: integer(1).optional(),
       offset: integer(0).prefault("0"),
       last: flag.optional(),
+      shown: integer(0).optional(),
       ...terminalQuery,
     }),
     body: "bytes",
@@ -30,6 +31,7 @@ export const INPUT_ROUTES = [
         offset: query.offset,
         bytes: context.body as Uint8Array<ArrayBuffer>,
         isLast: query.last,
+        shown: query.shown,
       };
       const taken = await cluster.input(agentId, { type: "writeInput", ...task, ...input, size });
       return { attempt, offset: taken.offset };

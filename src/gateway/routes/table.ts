@@ -8,6 +8,7 @@ import { JOIN_ROUTES } from "./join.ts";
 import { LOG_ROUTES } from "./logs.ts";
 import { QUEUE_ROUTES } from "./queue.ts";
 import { SHARING_ROUTES } from "./sharing.ts";
+import { STEP_ROUTES } from "./steps.ts";
 import { TOKEN_ROUTES } from "./tokens.ts";
 import { USAGE_ROUTES } from "./usage.ts";
 
@@ -17,6 +18,7 @@ export const ROUTES: readonly Route[] = [
   ...QUEUE_ROUTES,
   ...LOG_ROUTES,
   ...INPUT_ROUTES,
+  ...STEP_ROUTES,
   ...SHARING_ROUTES,
   ...USAGE_ROUTES,
   ...FRAMEWORK_ROUTES,

@@ -2,6 +2,7 @@
 
 import * as z from "zod";
 import * as answer from "../../api/answers.ts";
+import { placesSchema, stepEventsSchema, stepStatusSchema } from "../../api/steps.ts";
 import { admissionSchema } from "../../protocol/joining.ts";
 import { queuePageSchema } from "../../protocol/queue.ts";
 import { auditLineSchema, tokenSchema } from "../../protocol/tokens.ts";
@@ -35,6 +36,10 @@ export const RESULTS = {
   QueuePage: queuePageSchema,
   Why: answer.whySchema,
   InputReceipt: answer.inputReceiptSchema,
+  StepPlaces: placesSchema,
+  StepState: stepStatusSchema,
+  StepEvents: stepEventsSchema,
+  StepInputReceipt: z.object({ offset: z.int().nonnegative() }),
   Plan: answer.planSchema,
   Agent: view.agentSchema,
   AgentPage: answer.agentPageSchema,

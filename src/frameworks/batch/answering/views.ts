@@ -265,7 +265,7 @@ function showInstance(task: view.Task, { slot, state, reason }: Instance, row?: 
 
 export function listAttempts(
   job: Job,
-  { cursor, limit }: RequestOf<"listAttempts">,
+  { cursor, limit, only }: RequestOf<"listAttempts">,
 ): view.AttemptPage {
   const show = (
     attempt: number,
@@ -304,7 +304,10 @@ export function listAttempts(
   for (const [attempt, { component, ordinal, agent, phase }] of job.live) {
     if (running.length === limit) break;
     if (phase === "queued") continue;
-    const tries = triesOf(job.components[component] as Component, ordinal);
+    const of = job.components[component] as Component;
+    if (only?.component !== undefined && only.component !== of.spec.name) continue;
+    if (only?.index !== undefined && only.index !== indexOf(of, ordinal)) continue;
+    const tries = triesOf(of, ordinal);
     running.push(show(attempt, component, ordinal, tries.attempts + 1, agent));
     version = (Math.imul(version, 1_000_003) + attempt) >>> 0;
   }

@@ -1,20 +1,20 @@
 import { PassThrough } from "node:stream";
 import { expect, onTestFinished, test, vi } from "vitest";
-import { InputPump } from "../../src/cli/input-pump.ts";
 import { AllotError } from "../../src/client/errors.ts";
+import { InputPump } from "../../src/client/input-pump.ts";
 
 test("an idle client shows that it lives every 10 s, after its input's end and an outage", async () => {
   vi.useFakeTimers({ toFake: ["setTimeout", "clearTimeout", "Date"] });
   onTestFinished(() => void vi.useRealTimers());
   const heard = [];
   let isDown = false;
-  const writeInput = async (_job, query) => {
+  const writeInput = async (query) => {
     if (isDown) throw new AllotError("unreachable", "no gateway");
     heard.push({ ...query, at: Date.now() });
     return { attempt: 1, offset: 0 };
   };
   const stop = new AbortController();
-  const pump = new InputPump({ writeInput }, "1");
+  const pump = new InputPump(writeInput);
   pump.resize({ rows: 5, columns: 7 });
   const done = pump.run(() => new PassThrough().end(), stop.signal);
   await vi.advanceTimersByTimeAsync(30_000);

@@ -1,9 +1,8 @@
-/** Sends a stream to a job's task, no faster than it reads, and shows that the client lives. */
+/** Sends a stream to a task or a step's rank, no faster than it reads, and shows that the client lives. */
 import type { Readable } from "node:stream";
 import { type InputReceipt, MAX_INPUT_BYTES, type TerminalSize } from "../api/wire.ts";
-import type { Api } from "../client/api.ts";
-import { AllotError } from "../client/errors.ts";
 import { backOffMs } from "../protocol/time.ts";
+import { AllotError } from "./errors.ts";
 
 const SIGN_OF_LIFE_MS = 10_000;
 const FIRST_PAUSE_MS = 2;
@@ -12,10 +11,27 @@ const MAX_PAUSE_MS = 200;
 const PROBE_BYTES = 4096;
 /** No answer says that a size or the end arrived, so they are repeated at growing intervals. */
 const FIRST_REPEAT_MS = 100;
+/** A terminal is told how much has been shown at least this often, well before it would block. */
+const SHOWN_STEP_BYTES = 32 << 10;
+
+export interface InputPosition extends Partial<TerminalSize> {
+  attempt: number | undefined;
+  offset: number;
+  last: boolean;
+  /** How much of a terminal's output has been shown. */
+  shown?: number | undefined;
+}
+
+/** Throws the code `conflict` once nothing reads the input. */
+export type WriteInput = (
+  position: InputPosition,
+  bytes: Uint8Array,
+  signal: AbortSignal,
+) => Promise<InputReceipt>;
 
 export class InputPump {
-  readonly #api: Pick<Api, "writeInput">;
-  readonly #job: string;
+  readonly #write: WriteInput;
+  #shown: { attempt: number; bytes: number; toldBytes: number } | undefined;
   #source: Readable | undefined;
   /** Read, and not yet known to be taken. */
   #unsent: Buffer = Buffer.alloc(0);
@@ -26,9 +42,18 @@ export class InputPump {
   #hasNews = false;
   #wake = (): void => {};
 
-  constructor(api: Pick<Api, "writeInput">, job: string) {
-    this.#api = api;
-    this.#job = job;
+  constructor(write: WriteInput) {
+    this.#write = write;
+  }
+
+  /** Counts output of a terminal as shown. From the first call, its task is slowed to this pace. */
+  noteShown(attempt: number, bytes: number): void {
+    if (this.#shown?.attempt !== attempt) this.#shown = { attempt, bytes: 0, toldBytes: -Infinity };
+    const shown = this.#shown;
+    shown.bytes += bytes;
+    if (shown.bytes - shown.toldBytes < SHOWN_STEP_BYTES) return;
+    shown.toldBytes = shown.bytes;
+    this.#announce(this.#idleMs);
   }
 
   resize(size: TerminalSize): void {
@@ -66,8 +91,9 @@ export class InputPump {
     const { attempt, offset } = this.#position;
     const bytes = this.#unsent.subarray(0, maxBytes);
     const last = this.#hasEnded && bytes.length === this.#unsent.length;
-    const input = { attempt: attempt ?? undefined, offset, last, ...this.#size };
-    const receipt = await this.#api.writeInput(this.#job, input, bytes, signal).catch((error) => {
+    const shown = this.#shown && (this.#shown.attempt === attempt ? this.#shown.bytes : 0);
+    const input = { attempt: attempt ?? undefined, offset, last, shown, ...this.#size };
+    const receipt = await this.#write(input, bytes, signal).catch((error) => {
       // Whoever follows the output decides when the cluster is lost.
       if (!(error instanceof AllotError) || error.code !== "unreachable") throw error;
     });
