@@ -1,9 +1,9 @@
 /** A demand keeps off the agents where its tasks have failed, as long as there are others. */
 import type { Constraints } from "../protocol/job-spec.ts";
-import { capacityOnceUsable, matches, NOT } from "./fits.ts";
+import { capacityOnceUsable, MARKS, matches } from "./fits.ts";
 import { type Allocator, fixedPortsOf, type Node, type QueuedDemand, widthOf } from "./state.ts";
 
-const AVOIDED = `${NOT}name`;
+const AVOIDED = `${MARKS.avoided}name`;
 
 /** What keeps it off them; undefined if it cannot do without them. Busy or absent nodes count. */
 export function avoidance(state: Allocator, queued: QueuedDemand): Constraints | undefined {

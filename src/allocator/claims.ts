@@ -11,7 +11,7 @@ import {
   times,
 } from "../protocol/resources.ts";
 import { slotChange } from "../statecharts/slot.ts";
-import { sitesFor } from "./fits.ts";
+import { sitesFor, sizeOn } from "./fits.ts";
 import { changeSlot, release } from "./grants.ts";
 import { holdFor } from "./holds.ts";
 import { lend } from "./lend.ts";
@@ -22,6 +22,7 @@ import { awaitsPorts } from "./ports.ts";
 import { isGuaranteed, pastLimit, queuedIn, weightedShare } from "./roles.ts";
 import {
   durationOf,
+  leastFor,
   type QueuedDemand,
   type Role,
   type Shape,
@@ -91,7 +92,7 @@ function claimFor(pass: Pass, role: Role, ground: Ground): void {
 export function committed(pass: Pass, role: Role): Resources {
   let used = role.used;
   for (const [queued, tasks] of pass.provided) {
-    if (queued.share.role === role) used = add(used, queued.demand.resources, tasks);
+    if (queued.share.role === role) used = add(used, leastFor(queued, tasks));
   }
   return used;
 }
@@ -222,10 +223,9 @@ function carryOut(
     changeSlot(state, grant, { ...slotChange(slot, way), preemptions }, nowMs);
     decisions.push({ type: "preempt", grant, way });
   }
-  const { resources } = queued.demand;
   const durationMs = durationOf(queued);
   const placements = [...tasks].map(([node, count]) => {
-    return { node, tasks: count, resources: times(resources, count), durationMs };
+    return { node, tasks: count, resources: sizeOn(queued, node, count), durationMs };
   });
   let ready = placements.filter(({ node, resources }) =>
     fits(resources, roomOn(pass, node, durationMs)),

@@ -6,7 +6,7 @@ import { ensure, insertSorted, removeSorted } from "../protocol/collections.ts";
 import { type Demand, demandSchema, featureLabel } from "../protocol/demand.ts";
 import type { Constraints } from "../protocol/job-spec.ts";
 import { avoidance } from "./avoid.ts";
-import { fitFor } from "./fits.ts";
+import { fitFor, markedAs } from "./fits.ts";
 import { capabilityLabel, imageLabel } from "./nodes.ts";
 import { byPriority, placeOf } from "./order.ts";
 import { refreshWaiting, shareOf } from "./roles.ts";
@@ -79,6 +79,7 @@ function queuedWithin(
   const { resources, prefer = {}, image } = demand;
   const require: Constraints = {
     ...demand.require,
+    ...(demand.exclude && markedAs("excluded", demand.exclude)),
     ...bounds,
     ...(image && { [featureLabel("containers")]: ["true"] }),
   };
@@ -93,7 +94,9 @@ function queuedWithin(
     submittedMs,
     ...placeOf(state, share, demand, submittedMs),
     fit: fitFor(state, resources, require),
-    preferred: hasPreference ? fitFor(state, resources, both(require, prefer)) : null,
+    preferred: hasPreference
+      ? fitFor(state, resources, { ...require, ...markedAs("preferred", prefer) })
+      : null,
     cached: image ? fitFor(state, resources, { ...require, [imageLabel(image)]: ["true"] }) : null,
     parts: NO_PARTS,
     count: demand.count,
@@ -110,14 +113,6 @@ function queuedWithin(
     count: part.count,
   }));
   return { ...queued, parts };
-}
-
-function both(require: Constraints, prefer: Constraints): Constraints {
-  const merged = { ...require };
-  for (const [name, values] of Object.entries(prefer)) {
-    merged[name] = values.filter((value) => require[name]?.includes(value) ?? true);
-  }
-  return merged;
 }
 
 export function setCount(state: Allocator, framework: string, id: string, count: number): void {
@@ -199,9 +194,10 @@ function shapeKey(queued: QueuedDemand): string {
   // These depend on where this very demand has been.
   const isPlain = demand.maxPerAgent === undefined && refusals === null && !demand.parts;
   const own = isPlain ? null : demand.id;
-  const { resources, prefer, durationMs, takesLanes, openEnded, image } = demand;
+  const { resources, prefer, durationMs, takesLanes, openEnded, image, whole, perAgent } = demand;
   const where = [queued.fit.require, prefer, image, fixedPortsOf(queued), demand.queue, own];
-  return JSON.stringify([resources, widthOf(queued), durationMs, takesLanes, openEnded, where]);
+  const size = [resources, widthOf(queued), whole, perAgent];
+  return JSON.stringify([size, durationMs, takesLanes, openEnded, where]);
 }
 
 export function preferenceKey({ demand }: QueuedDemand): string {

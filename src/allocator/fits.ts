@@ -1,7 +1,10 @@
 /** Which nodes could take a task, now or ever, without looking at them all each time. */
+
+import { meets } from "../protocol/attributes.ts";
 import { ensure, keepNewest } from "../protocol/collections.ts";
 import type { Constraints } from "../protocol/job-spec.ts";
-import { fits, NONE, type Resources, timesItFits } from "../protocol/resources.ts";
+import { fits, NONE, type Resources } from "../protocol/resources.ts";
+import { sizeOfTasks, tasksWithin } from "../protocol/sizes.ts";
 import { readFreed } from "./freed.ts";
 import { ceilingFor } from "./nodes.ts";
 import {
@@ -35,14 +38,22 @@ export function fitFor(state: Allocator, resources: Resources, require: Constrai
   return fit;
 }
 
-/** A constraint whose name starts so is met by the nodes whose label has none of its values. */
-export const NOT = "!";
+/**
+ * A constraint's name may start with one of these, so that one label can have several. The first
+ * two are met by the nodes whose label has none of its values.
+ */
+export const MARKS = { avoided: "!", excluded: "-", preferred: "+" } as const;
+
+export function markedAs(mark: keyof typeof MARKS, constraints: Constraints = {}): Constraints {
+  const entries = Object.entries(constraints);
+  return Object.fromEntries(entries.map(([name, values]) => [MARKS[mark] + name, values]));
+}
 
 export function matches({ labels }: Node, require: Constraints): boolean {
   for (const name in require) {
-    const isNegated = name[0] === NOT;
-    const value = labels[isNegated ? name.slice(NOT.length) : name];
-    if ((value !== undefined && require[name]?.includes(value)) === isNegated) return false;
+    const isNegated = name[0] === MARKS.avoided || name[0] === MARKS.excluded;
+    const label = labels[isNegated || name[0] === MARKS.preferred ? name.slice(1) : name];
+    if (meets(label, require[name] as string[]) === isNegated) return false;
   }
   return true;
 }
@@ -68,9 +79,20 @@ export function visitOpen(state: Allocator, fit: Fit, visit: (node: Node) => boo
 }
 
 /** How many of the demand's tasks fit in `room` on one node. */
-export function tasksIn(queued: QueuedDemand, room: Resources): number {
-  const most = fixedPortsOf(queued).length > 0 ? 1 : (queued.demand.maxPerAgent ?? Infinity);
-  return Math.min(timesItFits(queued.demand.resources, room), most);
+export function tasksIn(queued: QueuedDemand, node: Node, room: Resources): number {
+  const { demand } = queued;
+  const most = fixedPortsOf(queued).length > 0 ? 1 : (demand.maxPerAgent ?? Infinity);
+  return Math.min(tasksWithin(demand, room, wholeOf(queued, node)), most);
+}
+
+/** What so many of its tasks take there. */
+export function sizeOn(queued: QueuedDemand, node: Node, tasks: number): Resources {
+  return sizeOfTasks(queued.demand, tasks, wholeOf(queued, node));
+}
+
+/** A lane stays open to short tasks, even beside one that has the agent to itself. */
+function wholeOf(queued: QueuedDemand, node: Node): Resources {
+  return queued.demand.whole ? ceilingFor(node, durationOf(queued)) : node.total;
 }
 
 /** How many of its tasks the node could take, were it empty. */
@@ -79,7 +101,7 @@ export function capacityFor(queued: QueuedDemand, node: Node, fit = queued.fit):
 }
 
 export function capacityOnceUsable(queued: QueuedDemand, node: Node): number {
-  return tasksIn(queued, ceilingFor(node, queued.demand.takesLanes ? 0 : durationOf(queued)));
+  return tasksIn(queued, node, ceilingFor(node, queued.demand.takesLanes ? 0 : durationOf(queued)));
 }
 
 /** Parts that each fit, and fit in sum, may still not pack. Only their framework can tell. */
@@ -111,11 +133,12 @@ export function sitesFor(
 
 /** Every pass asks for every shape, so the usual kind of demand builds no text. */
 function sitesKey(queued: QueuedDemand): string | number {
-  const { maxPerAgent, takesLanes } = queued.demand;
+  const { maxPerAgent, takesLanes, whole, perAgent } = queued.demand;
   const width = widthOf(queued);
   const spread = fixedPortsOf(queued).length > 0 ? "ports" : maxPerAgent;
   const durationMs = takesLanes ? 0 : durationOf(queued);
-  return width === 1 && spread === undefined ? durationMs : `${width} ${spread} ${durationMs}`;
+  const isUsual = width === 1 && spread === undefined && whole === undefined;
+  return isUsual ? durationMs : `${width} ${spread} ${durationMs} ${whole} ${perAgent}`;
 }
 
 function hasNewcomer(state: Allocator, queued: QueuedDemand, fit: Fit, seen: number): boolean {

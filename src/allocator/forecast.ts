@@ -1,7 +1,7 @@
 /** When a demand should start, if every task runs to its time limit and nothing new arrives. */
 import { insertSorted } from "../protocol/collections.ts";
-import { add, excess, NONE, type Resources, times } from "../protocol/resources.ts";
-import { capacityFor, tasksIn } from "./fits.ts";
+import { add, excess, NONE, type Resources } from "../protocol/resources.ts";
+import { capacityFor, sizeOn, tasksIn } from "./fits.ts";
 import { endMs } from "./grants.ts";
 import {
   type Allocator,
@@ -48,7 +48,7 @@ export function forecastStartMs(
   /** Moves time on until `width` tasks fit, and starts them. */
   const start = (next: QueuedDemand, nodes: readonly Node[]): boolean => {
     const roomOn = (node: Node): number =>
-      Math.min(tasksIn(next, free.get(node) ?? NONE), capacityFor(next, node));
+      Math.min(tasksIn(next, node, free.get(node) ?? NONE), capacityFor(next, node));
     let left = widthOf(next);
     let room = nodes.reduce((sum, node) => sum + roomOn(node), 0);
     steps += nodes.length;
@@ -63,7 +63,7 @@ export function forecastStartMs(
     for (const node of nodes) {
       const tasks = Math.min(left, roomOn(node));
       if (tasks === 0) continue;
-      const held = times(next.demand.resources, tasks);
+      const held = sizeOn(next, node, tasks);
       free.set(node, excess(free.get(node) ?? NONE, held));
       const end = { node, held, atMs: atMs + durationOf(next) };
       if (end.atMs < Infinity) insertSorted(ends, end, latestFirst);

@@ -28,6 +28,7 @@ import {
   type Role,
   widthOf,
 } from "./state.ts";
+import { sitesWithinLimit } from "./whole.ts";
 
 /** One for each kind of demand. More would leave less to backfill, and gain nothing. */
 const MAX_HOLDS = 8;
@@ -54,12 +55,14 @@ export function moveHold(pass: Pass, queued: QueuedDemand, type: HoldEvent["type
 }
 
 /** The demand could fit one day, and does not now. */
-export function holdFor(pass: Pass, queued: QueuedDemand, sites: Set<Node>): void {
+export function holdFor(pass: Pass, queued: QueuedDemand, allSites: Set<Node>): void {
   const { state, holdings } = pass;
   const { role } = queued.share;
   const { gang, maxPerAgent } = queued.demand;
   // It may be waiting for a port or for its own tasks to end, which no hold would hasten.
   if (fixedPortsOf(queued).length > 0 || (maxPerAgent !== undefined && !gang)) return;
+  const sites = sitesWithinLimit(queued, allSites);
+  if (sites === null) return;
   const mayHold =
     holdings.length < MAX_HOLDS && !holdings.some((other) => isOfAKind(other.queued, queued));
   if (!mayHold && role.blocked !== null) return;
@@ -115,7 +118,7 @@ function project(pass: Pass, { queued, sites }: Holding): Shadow {
   for (const node of sites) {
     const room = roomOn(pass, node, durationOf(queued));
     free.set(node, room);
-    surplus += tasksIn(queued, room);
+    surplus += tasksIn(queued, node, room);
     for (const grant of node.grants) {
       hasServices ||= isPermanent(grant);
       if (isPermanent(grant)) continue;
@@ -133,7 +136,7 @@ function project(pass: Pass, { queued, sites }: Holding): Shadow {
     const before = free.get(node) ?? NONE;
     const after = least(add(before, grant.held), ceilingFor(node, durationOf(queued)));
     free.set(node, after);
-    surplus += tasksIn(queued, after) - tasksIn(queued, before);
+    surplus += tasksIn(queued, node, after) - tasksIn(queued, node, before);
     atMs = endsAtMs;
   }
   // It could start only if a service ended, so it holds nothing.
@@ -167,7 +170,9 @@ export function costTo(pass: Pass, holding: Holding, use: Use): number {
   const { atMs, free } = shadowOf(pass, holding);
   if (durationMs < Infinity && pass.nowMs + durationMs <= atMs) return 0;
   const then = free.get(node) ?? NONE;
-  return tasksIn(holding.queued, then) - tasksIn(holding.queued, excess(then, resources));
+  return (
+    tasksIn(holding.queued, node, then) - tasksIn(holding.queued, node, excess(then, resources))
+  );
 }
 
 /** Call it before the resources are lent. */

@@ -5,13 +5,14 @@ import { advanceLottery, losesLottery } from "./lottery.ts";
 import { type Pass, wakeAt } from "./pass.ts";
 import { anywhere, findRoom, type Placement, tasksOf } from "./placement.ts";
 import { type Fit, type QueuedDemand, type Shape, widthOf } from "./state.ts";
+import { passesLimit } from "./whole.ts";
 
 /** Of one user. One that is forgotten only loses patience sooner. */
 const MAX_PATIENT_JOBS = 256;
 /** Shapes looked at before a task goes to an agent that it does not prefer. */
 const MAX_SIBLINGS = 256;
 
-/** Room for exactly `tasks`; or `waits`, if there is room but not where it would rather be. */
+/** Room for exactly `tasks`; or `waits`, if there is room that it would rather not have, or may not. */
 export function choose(
   pass: Pass,
   queued: QueuedDemand,
@@ -20,7 +21,7 @@ export function choose(
   const { preferred, shape } = queued;
   if (preferred !== null && shape !== null) {
     const near = findRoom(pass, queued, tasks, [preferred]);
-    if (tasksOf(near) === tasks) {
+    if (tasksOf(near) === tasks && !passesLimit(queued, near)) {
       const { servedNearAtMs } = shape.queue;
       shape.skippingSinceMs = Infinity;
       servedNearAtMs.delete(jobOf(queued));
@@ -31,6 +32,7 @@ export function choose(
   }
   const placements = findRoom(pass, queued, tasks, anywhere(queued));
   if (tasksOf(placements) < tasks) return "full";
+  if (passesLimit(queued, placements)) return "waits";
   if (shape === null || !mayWait(pass, queued)) return placements;
   shape.skippingSinceMs = Math.min(shape.skippingSinceMs, pass.nowMs);
   const untilMs = patienceEndsMs(pass, queued);

@@ -31,7 +31,7 @@ export function losesLottery(
   }
   if (rivals.size < 2) return undefined;
   visitOpen(state, preferred, (node) => {
-    wanted -= tasksIn(queued, node.free);
+    wanted -= tasksIn(queued, node, node.free);
     return wanted <= 0;
   });
   if (wanted <= 0) return undefined;

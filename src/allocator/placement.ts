@@ -1,18 +1,20 @@
 /** Where a demand's tasks could go now. Passes, `why` and `plan` all ask here. */
 
-import { beyond, excess, type Resources, times } from "../protocol/resources.ts";
-import { tasksIn, visitOpen } from "./fits.ts";
+import { beyond, excess, type Resources } from "../protocol/resources.ts";
+import { sizeOn, tasksIn, visitOpen } from "./fits.ts";
 import { binds, costTo, shadowOf, type Use } from "./holds.ts";
 import { type Holding, type Pass, roomOn, wakeAt } from "./pass.ts";
 import { isPortTaken } from "./ports.ts";
 import { durationOf, type Fit, fixedPortsOf, type Node, type QueuedDemand } from "./state.ts";
+import { isTooLargeForRole } from "./whole.ts";
 
 export interface Placement extends Use {
   readonly tasks: number;
 }
 
 /** Why a node with enough free resources takes none of a demand's tasks. */
-type Obstacle = "declined" | "lane" | "earmarked" | "max-per-agent" | "port" | Holding;
+type Obstacle =
+  "declined" | "lane" | "earmarked" | "max-per-agent" | "port" | "in-use" | "role-limit" | Holding;
 
 /** What the placements found so far would cost each hold. */
 type Spent = Map<Holding, number>;
@@ -49,17 +51,19 @@ export function placeOn(
     if (most <= 0) return "max-per-agent";
   }
   if (lacksPorts(pass, queued, node)) return "port";
+  if (isTooLargeForRole(queued, node)) return "role-limit";
   let durationMs = durationOf(queued);
   let room = roomOn(pass, node, durationMs);
   for (const lane of demand.takesLanes ? node.lanes.toReversed() : []) {
-    if (tasksIn(queued, room) > 0) break;
+    if (tasksIn(queued, node, room) > 0) break;
     durationMs = Math.min(durationMs, lane.maxDurationMs);
     room = roomOn(pass, node, durationMs);
   }
-  let tasks = Math.min(most, tasksIn(queued, room));
-  if (tasks === 0) return tasksIn(queued, roomOn(pass, node, 0)) > 0 ? "lane" : "earmarked";
+  let tasks = Math.min(most, tasksIn(queued, node, room));
+  if (tasks === 0 && demand.whole && tasksIn(queued, node, node.free) === 0) return "in-use";
+  if (tasks === 0) return tasksIn(queued, node, roomOn(pass, node, 0)) > 0 ? "lane" : "earmarked";
   const sized = (): Placement => {
-    const resources = demand.openEnded ? withinLimit(queued, room) : times(demand.resources, tasks);
+    const resources = demand.openEnded ? withinLimit(queued, room) : sizeOn(queued, node, tasks);
     return { queued, node, resources, durationMs, tasks };
   };
   let placement = sized();
@@ -95,6 +99,12 @@ export function findRoom(
   fits: readonly Fit[],
   skips?: (node: Node) => boolean,
 ): Placement[] {
+  if (queued.demand.perAgent !== undefined && skips === undefined) {
+    // Ranks that may spread go on one node if there is one.
+    const isShort = (node: Node): boolean => tasksIn(queued, node, node.free) < tasks;
+    const together = findRoom(pass, queued, tasks, fits, isShort);
+    if (tasksOf(together) === tasks) return together;
+  }
   const placements: Placement[] = [];
   let spent: Spent | undefined;
   const used = fits.length > 1 ? new Set<Node>() : undefined;

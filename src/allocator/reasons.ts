@@ -6,7 +6,7 @@ import { featureLabel } from "../protocol/demand.ts";
 import { describe, describeAmount, excess, fits, isNone, NONE } from "../protocol/resources.ts";
 import type { Reason } from "../protocol/views.ts";
 import { avoids, isAvoiding } from "./avoid.ts";
-import { capacityFor, matches, sitesFor } from "./fits.ts";
+import { capacityFor, MARKS, markedAs, matches, sitesFor } from "./fits.ts";
 import { capabilityLabel } from "./nodes.ts";
 import type { Holding, Pass } from "./pass.ts";
 import { placeOn } from "./placement.ts";
@@ -19,6 +19,7 @@ import {
   wantedBy,
   widthOf,
 } from "./state.ts";
+import { isTooLargeForRole } from "./whole.ts";
 
 export function jobName({ demand, share }: QueuedDemand): string {
   return demand.job === undefined
@@ -39,10 +40,21 @@ export function describeImpossible(
     const message = `needs ${describe(wanted)} at once, but role ${role.name} is limited to ${limit}`;
     return { code: "role-limit", message };
   }
-  if (sitesFor(state, queued) !== null) return undefined;
+  if (sitesFor(state, queued) !== null) return describeTooWhole(state, queued);
   if (!inWords) return { code: "too-large", message: "" };
   return describeParts(state, queued) ?? describeMismatch(state, queued);
 }
+
+function describeTooWhole({ nodes }: Allocator, queued: QueuedDemand): Reason | undefined {
+  const { role } = queued.share;
+  if (queued.demand.whole === undefined || role.settings.limit === undefined) return undefined;
+  for (const node of nodes.values())
+    if (capacityFor(queued, node) > 0 && !isTooLargeForRole(queued, node, NONE)) return undefined;
+  const limit = `role ${role.name} is limited to ${describe(role.settings.limit)}`;
+  return { code: "role-limit", message: `needs ${WHOLES[queued.demand.whole]}, but ${limit}` };
+}
+
+const WHOLES = { agent: "all of an agent", mem: "all of an agent's memory" } as const;
 
 function describeParts(state: Allocator, queued: QueuedDemand): Reason | undefined {
   const part = queued.parts.find((one) => sitesFor(state, one) === null);
@@ -125,8 +137,10 @@ function describeMismatch(state: Allocator, queued: QueuedDemand): Reason {
     const absent = all.filter(
       ([name, values]) => !usable.some((node) => matches(node, { [name]: values })),
     );
-    const list = (absent.length > 0 ? absent : all).map(
-      ([name, values]) => `${name}=${values.join(",")}`,
+    const list = (absent.length > 0 ? absent : all).map(([name, values]) =>
+      name.startsWith(MARKS.excluded)
+        ? `a ${name.slice(1)} other than ${values.join(",")}`
+        : `${name}=${values.join(",")}`,
     );
     return { code: "no-attribute", message: `no agent has ${list.join(" and ")}${note}` };
   }
@@ -187,17 +201,21 @@ const OBSTACLES = {
   lane: "kept for short tasks",
   earmarked: "kept for work that was preempted or is preempting",
   "max-per-agent": "at its maximum of tasks per agent",
+  "in-use": "in use by other tasks",
+  "role-limit": "more than its role's limit has room for",
 } as const;
 
 /** Every agent, counted under the first thing that keeps the demand from it. */
 export function countAgents(pass: Pass, queued: QueuedDemand): Reason[] {
   const { resources } = queued.demand;
   const counts = new Map<string, number>();
+  const excluded = markedAs("excluded", queued.demand.exclude);
   const holdings = new Set<Holding>();
   let room = 0;
   const verdictOn = (node: Node): string => {
     if (!node.isUsable) return whyUnusable(node);
     if (avoids(queued, node)) return "avoided, as it has failed there";
+    if (!matches(node, excluded)) return "excluded";
     if (queued.demand.image && !(featureLabel("containers") in node.labels))
       return "without a container runtime";
     if (!matches(node, queued.fit.require))
@@ -233,7 +251,8 @@ export function countAgents(pass: Pass, queued: QueuedDemand): Reason[] {
 }
 
 function describeNeed(queued: QueuedDemand): string {
-  const { gang, resources } = queued.demand;
+  const { gang, resources, whole } = queued.demand;
+  if (whole) return `needs ${WHOLES[whole]}${queued.count > 1 ? " for each task" : ""}`;
   if (queued.parts.length > 0) return `needs ${describe(wantedBy(queued))} at once`;
   return gang && queued.count > 1
     ? `needs room for a gang of ${queued.count} tasks of ${describe(resources)} each`

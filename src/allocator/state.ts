@@ -6,7 +6,8 @@ import type { Load } from "../protocol/applications.ts";
 import type { Demand } from "../protocol/demand.ts";
 import type { Constraints } from "../protocol/job-spec.ts";
 import type { RoleSettings } from "../protocol/requests.ts";
-import { add, NONE, type Resources, times } from "../protocol/resources.ts";
+import { add, NONE, type Resources } from "../protocol/resources.ts";
+import { sizeOfTasks } from "../protocol/sizes.ts";
 import type { Slot } from "../protocol/slot.ts";
 import type { HoldContext, HoldState } from "../statecharts/hold.ts";
 import type { AllocatorSettings } from "./settings.ts";
@@ -273,9 +274,15 @@ export function widthOf(queued: QueuedDemand): number {
   return queued.demand.gang ? queued.count : 1;
 }
 
+/** What so many of its tasks take. Those that take an agent whole, or spread, may take more. */
+export function leastFor({ demand }: QueuedDemand, tasks: number): Resources {
+  const sizing = demand.whole ? { ...demand, whole: undefined } : demand;
+  return sizeOfTasks(sizing, tasks, NONE);
+}
+
 /** All that must start together. */
 export function wantedBy(queued: QueuedDemand): Resources {
-  if (queued.parts.length === 0) return times(queued.demand.resources, widthOf(queued));
+  if (queued.parts.length === 0) return leastFor(queued, widthOf(queued));
   return queued.parts.reduce((sum, part) => add(sum, wantedBy(part)), NONE);
 }
 

@@ -11,7 +11,7 @@ import {
   type Resources,
 } from "../protocol/resources.ts";
 import { keptWhileSuspended, type Way } from "../protocol/slot.ts";
-import { capacityFor, visitOpen } from "./fits.ts";
+import { capacityFor, sizeOn, visitOpen } from "./fits.ts";
 import { canSave, isInteractive, ranMs, unitOf } from "./grants.ts";
 import { fairShareOf, type Pass } from "./pass.ts";
 import { lacksPorts, tasksOn } from "./placement.ts";
@@ -86,6 +86,8 @@ export function planPreemption(
     nodes: [],
     unseen: null,
   };
+  // Its claim was measured by the least that it could take, which is far less than a whole agent.
+  if (queued.demand.whole) return search;
   const own = ownVictims(search, over);
   if (own === undefined) return search;
   condemn(search, own);
@@ -150,7 +152,7 @@ function heldAfter(grant: Grant, way: Way | undefined): Resources {
 /** What one more task would lack there; undefined if it may not go there at all. */
 function missingOn(search: Search, node: Node): Resources | undefined {
   const { pass, queued } = search;
-  const { resources, maxPerAgent } = queued.demand;
+  const { maxPerAgent } = queued.demand;
   const planned = search.tasks.get(node) ?? 0;
   const present = maxPerAgent === undefined ? 0 : tasksOn(queued, node);
   if (planned + present >= capacityFor(queued, node) || lacksPorts(pass, queued, node))
@@ -161,16 +163,17 @@ function missingOn(search: Search, node: Node): Resources | undefined {
     { maxDurationMs: -Infinity, ceiling: node.total },
     ...node.lanes.filter((lane) => durationOf(queued) > lane.maxDurationMs),
   ];
+  const taken = planned === 0 ? NONE : sizeOn(queued, node, planned);
   let room = node.total;
   for (const { maxDurationMs, ceiling } of bounds) {
-    let used = add(pass.earmarked.get(node) ?? NONE, resources, planned);
+    let used = add(pass.earmarked.get(node) ?? NONE, taken);
     for (const grant of node.grants) {
       if (grant.durationMs <= maxDurationMs) continue;
       used = add(used, heldAfter(grant, search.victims.get(grant)));
     }
     room = least(room, excess(ceiling, used));
   }
-  return excess(resources, room);
+  return excess(excess(sizeOn(queued, node, planned + 1), taken), room);
 }
 
 function bestVictims(search: Search): Victim[] | undefined {

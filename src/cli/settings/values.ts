@@ -15,6 +15,7 @@ import {
   parseResourceList,
 } from "../../job-file/units.ts";
 import { isMapping, readBoolean, readFilledText, readText } from "../../job-file/values.ts";
+import { valuesOf } from "../../protocol/attributes.ts";
 import { add, isNone, NONE, SCALE, toQuantities } from "../../protocol/resources.ts";
 import { formatDuration } from "../../protocol/time.ts";
 import {
@@ -137,11 +138,12 @@ function readAttributes(items: readonly string[]): Record<string, string> {
     const [key, value] = [parseKeyName(typed), text.trim()];
     if (key === "name") throw new InputError("name is always the agent's own; set it with --name");
     if (key in attributes) throw new InputError(`${key} is given twice`);
-    // In --require, a comma parts the values that will do.
-    if (value === "" || value.includes(",")) {
-      throw new InputError(`${key} needs one value, with no comma; give each key on its own`);
-    }
-    attributes[key] = value;
+    const values = valuesOf(value).map((one) => one.trim());
+    if (values.includes("")) throw new InputError(`${key} needs a value, or several like a,b`);
+    // Otherwise `rack=a,zone=b` would give one attribute where two were meant.
+    if (values.slice(1).some((one) => one.includes("=")))
+      throw new InputError("give each key on its own");
+    attributes[key] = [...new Set(values)].join(",");
   }
   return attributes;
 }
