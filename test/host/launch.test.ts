@@ -103,10 +103,29 @@ describe.each([
       "CUDA_VISIBLE_DEVICES=GPU-a1,7",
       `HOME=${userInfo().homedir}`,
       expect.stringMatching(/^PATH=.*\/usr\/bin/),
+      expect.stringMatching(/^TMPDIR=.*\/tmp\/\w+$/),
       `USER=${userInfo().username}`,
       "odd.name=x=y",
     ]);
     expect((await run(["printenv", "CUDA_VISIBLE_DEVICES"])).stdout).toBe("\n");
+  });
+
+  test("gives each task an empty TMPDIR of its own, and removes it", async () => {
+    const { run, layout } = start();
+    const messy = 'mkdir "$TMPDIR/d"; touch "$TMPDIR/d/f"; chmod 500 "$TMPDIR/d"';
+    const paths = new Set();
+    for (const work of ["true", "true", messy, 'rm "$(mktemp)"', 'rmdir "$TMPDIR"', "true"]) {
+      const script = `stat -c '%n %a' "$TMPDIR"; ls -A "$TMPDIR"; ${work}`;
+      const { stdout, exitCode } = await run(["sh", "-c", script]);
+      const [path, mode] = stdout.split(" ");
+      expect([mode, exitCode, existsSync(path)], work).toEqual(["700\n", 0, false]);
+      paths.add(path);
+    }
+    expect(paths.size).toBe(6);
+    await until(() => readdirSync(layout.temporary).length === 0, "what they left to go");
+    expect((await run(["printenv", "TMPDIR"], { sharedEnv: { TMPDIR: "/x" } })).stdout).toBe(
+      "/x\n",
+    );
   });
 
   test("gives a session, a sandbox and no input", async () => {

@@ -32,6 +32,7 @@ export function programOf(
   // The submitter's PATH and home describe another file system.
   env.set("PATH", image.env.PATH ?? [given("PATH") ?? [], DEFAULT_PATH].flat().join(":"));
   if (env.get("HOME") === setting.user.home) env.set("HOME", image.env.HOME ?? SANDBOX);
+  if (!env.has("TMPDIR")) env.set("TMPDIR", "/tmp");
   env.set("ALLOT_SANDBOX", SANDBOX);
   const cwd =
     spec.cwd === undefined ? resolve("/", image.workingDir || SANDBOX) : resolve(SANDBOX, spec.cwd);

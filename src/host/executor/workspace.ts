@@ -1,18 +1,15 @@
 /**
- * The sandbox and kept output of one user's tasks, one after another. What a task leaves empty is
+ * The sandbox, TMPDIR and kept output of one user's tasks, one after another. What a task leaves empty is
  * renamed for the next, which is far cheaper than making it anew, and leaves nothing behind.
  */
 import { randomUUID } from "node:crypto";
 import {
-  chownSync,
   closeSync,
   constants,
   existsSync,
   fchownSync,
   fstatSync,
   futimesSync,
-  lstatSync,
-  mkdirSync,
   openSync,
   renameSync,
   rmdirSync,
@@ -23,21 +20,13 @@ import {
 import { codeOf } from "../../protocol/errors.ts";
 import type { ProcessSpec, ProcessUsage } from "../../protocol/process.ts";
 import { messageOf } from "../../runtime/log.ts";
-import {
-  type Layout,
-  logPath,
-  PRIVATE_FILE,
-  PRIVATE_FOLDER,
-  STREAMS,
-  type Stream,
-} from "../folder/layout.ts";
+import { type Layout, logPath, PRIVATE_FILE, STREAMS, type Stream } from "../folder/layout.ts";
 import type { User } from "../launch/users.ts";
 import { CannotStart, orUndefined, succeeds } from "../system/errors.ts";
+import { isUntouched, makeUntouched, type TemporaryFolders } from "./temporary.ts";
 
 const { O_WRONLY, O_CREAT, O_APPEND } = constants;
 
-/** A new sandbox is dated in the past, so that one stat tells whether anything was put in it. */
-const UNTOUCHED_SECONDS = 1_000_000_000;
 const SCRIPT = ".allot-script";
 
 interface Log {
@@ -48,11 +37,14 @@ interface Log {
 export class Workspace {
   readonly user: User;
   readonly #layout: Layout;
+  readonly #temporary: TemporaryFolders;
   readonly #logs: { [stream in Stream]?: Log | undefined } = {};
   #sandbox: string | undefined;
+  #tmpDir: string | undefined;
   #hasScript = false;
 
-  constructor(layout: Layout, user: User) {
+  constructor(layout: Layout, temporary: TemporaryFolders, user: User) {
+    this.#temporary = temporary;
     this.#layout = layout;
     this.user = user;
   }
@@ -60,6 +52,11 @@ export class Workspace {
   get sandbox(): string {
     if (this.#sandbox === undefined) throw new Error("the workspace has no task");
     return this.#sandbox;
+  }
+
+  /** A container has its own /tmp instead. */
+  get tmpDir(): string | undefined {
+    return this.#tmpDir;
   }
 
   logOf(stream: Stream): number {
@@ -70,6 +67,8 @@ export class Workspace {
 
   begin(name: string, spec: ProcessSpec): void {
     this.#takeSandbox(`${this.#layout.sandboxes}/${name}`);
+    if (spec.image === undefined) this.#tmpDir ??= this.#temporary.make(this.user);
+    else this.#dropTmpDir();
     try {
       for (const stream of STREAMS) {
         if (spec[stream] === undefined) this.#takeLog(stream, logPath(this.#layout, name, stream));
@@ -95,15 +94,15 @@ export class Workspace {
     if (sandbox !== undefined) {
       if (this.#hasScript) orUndefined(() => unlinkSync(`${sandbox}/${SCRIPT}`));
       this.#hasScript = false;
-      const stats = orUndefined(() => lstatSync(sandbox));
-      const untouched = stats?.mtimeMs === UNTOUCHED_SECONDS * 1000;
-      if (!untouched || (stats.mode & 0o7777) !== PRIVATE_FOLDER) this.#dropSandbox();
+      if (!isUntouched(sandbox)) this.#dropSandbox();
     }
+    this.#tmpDir &&= this.#temporary.end(this.#tmpDir);
     return { stdoutBytes: this.#endLog("stdout"), stderrBytes: this.#endLog("stderr") };
   }
 
   /** After `end`, removes what was kept for a next task. */
   discard(): void {
+    this.#dropTmpDir();
     this.#dropSandbox();
     for (const stream of STREAMS) this.#dropLog(stream);
   }
@@ -129,6 +128,11 @@ export class Workspace {
     if (sandbox === undefined || succeeds(() => rmdirSync(sandbox))) return;
     // The collector counts age from here.
     orUndefined(() => utimesSync(sandbox, new Date(), new Date()));
+  }
+
+  #dropTmpDir(): void {
+    if (this.#tmpDir !== undefined) this.#temporary.discard(this.#tmpDir);
+    this.#tmpDir = undefined;
   }
 
   #takeLog(stream: Stream, path: string): void {
@@ -175,13 +179,11 @@ function tryRename(from: string, to: string): boolean {
 
 function makeSandbox(path: string, user: User): void {
   try {
-    mkdirSync(path, PRIVATE_FOLDER);
+    makeUntouched(path, user);
   } catch (error) {
     if (codeOf(error) !== "EEXIST") throw error;
     // An earlier task had this id. Its files may be another user's, so they make way.
     renameSync(path, `${path}+${randomUUID()}`);
-    mkdirSync(path, PRIVATE_FOLDER);
+    makeUntouched(path, user);
   }
-  utimesSync(path, UNTOUCHED_SECONDS, UNTOUCHED_SECONDS);
-  if (user.other) chownSync(path, user.other.uid, user.other.gid);
 }

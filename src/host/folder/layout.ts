@@ -14,6 +14,8 @@ export interface Layout {
   /** Holds whatever tasks must reach by its path. It is `root`, unless that is closed to them. */
   readonly shared: string;
   readonly sandboxes: string;
+  /** Holds the TMPDIR of each running task. */
+  readonly temporary: string;
 }
 
 export const STREAMS = ["stdout", "stderr"] as const;
@@ -43,15 +45,19 @@ export function layoutOf(dir: string): Layout {
     logs: join(root, "logs"),
     shared,
     sandboxes: join(shared, "sandboxes"),
+    temporary: join(shared, "tmp"),
   };
 }
 
 export function makeLayout(dir: string): Layout {
   const layout = layoutOf(dir);
-  const { root, shared, sandboxes } = layout;
+  const { root, shared, sandboxes, temporary } = layout;
   if (shared !== root) makeFolder(dirname(shared), PASSAGE);
   for (const path of Object.values(layout)) {
-    makeFolder(path, [root, shared, sandboxes].includes(path) ? PASSAGE : PRIVATE_FOLDER);
+    makeFolder(
+      path,
+      [root, shared, sandboxes, temporary].includes(path) ? PASSAGE : PRIVATE_FOLDER,
+    );
   }
   return layout;
 }

@@ -52,6 +52,7 @@ export function environmentOf(
 ): Launch["env"] {
   const env = new Map<string, string>();
   env.set("PATH", DEFAULT_PATH).set("HOME", user.home).set("USER", user.name);
+  if (workspace.tmpDir !== undefined) env.set("TMPDIR", workspace.tmpDir);
   for (const given of [spec.sharedEnv, spec.env]) {
     for (const [name, value] of Object.entries(given)) {
       if (name === "" || name.includes("=") || hasNul(name) || hasNul(value)) {
