@@ -141,6 +141,11 @@ export class Container implements Enclosure {
     return this.isUp() ? sampleOf(this.#cgroups.controls) : { pids: [], bytes: 0 };
   }
 
+  measure(): Measured {
+    if (this.isUp()) this.#measure();
+    return this.#measured;
+  }
+
   outOfMemory(): MemoryCause | undefined {
     // runc removes a restored container's cgroup as it ends, so the last look may have to do.
     if (this.#running?.plan.isRestored) this.#measure();

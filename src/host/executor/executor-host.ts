@@ -15,7 +15,7 @@ import { findTools, type Tools } from "../container/tools.ts";
 import { type Layout, makeLayout, nameOfTask } from "../folder/layout.ts";
 import { Roster } from "../folder/roster.ts";
 import { CgroupPool } from "../isolation/cgroup.ts";
-import type { Enclosure, Isolator, StopSignal } from "../isolation/enclosure.ts";
+import type { Enclosure, Isolator, Measured, StopSignal } from "../isolation/enclosure.ts";
 import { MemoryWatch, outOfMemory, type WatchedTask } from "../isolation/memory-watch.ts";
 import { findHierarchy } from "../isolation/own-cgroups.ts";
 import { sessionIsolator } from "../isolation/session.ts";
@@ -88,6 +88,8 @@ interface HostedTask {
 export interface ExecutorHost extends Host {
   /** The task's live processes. None if it is not running. */
   pidsOf(task: TaskRef): number[];
+  /** What the task has used so far, and holds now. None if it is not running. */
+  useOf(task: TaskRef): (Measured & { memBytes: number }) | undefined;
   /** A command that, run as root, runs `argv` in the task's container. None unless that is up. */
   commandWithin(task: TaskRef, argv: readonly string[]): string[] | undefined;
   /** None unless the task is up, and neither frozen nor ending. */
@@ -197,6 +199,11 @@ class LinuxHost implements ExecutorHost {
   pidsOf(ref: TaskRef): number[] {
     const task = this.#tasks.get(nameOfTask(ref));
     return task ? this.#pids(task) : [];
+  }
+
+  useOf(ref: TaskRef): ReturnType<ExecutorHost["useOf"]> {
+    const task = this.#tasks.get(nameOfTask(ref));
+    return task && this.#ask(task, (its) => ({ memBytes: its.sample().bytes, ...its.measure() }));
   }
 
   commandWithin(ref: TaskRef, argv: readonly string[]): string[] | undefined {

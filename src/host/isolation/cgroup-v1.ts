@@ -42,6 +42,10 @@ function controlsV1(
   const [count, cpu] = [file("pids", "current"), file("cpuacct", "usage")];
   const [limit, oom] = [file("memory", "limit_in_bytes"), file("memory", "oom_control")];
   const peak = file("memory", "max_usage_in_bytes");
+  const peakBytes = (): number => {
+    files.open(peak, constants.O_RDWR);
+    return Number(files.read(peak));
+  };
   return {
     folders,
     setLimits({ cpus, processes }) {
@@ -70,9 +74,9 @@ function controlsV1(
     limitHits: () => Number(files.read(file("memory", "failcnt"))),
     cpuMs: () => (own.cpuacct ? Number(files.read(cpu)) / 1e6 : undefined),
     heldBytes: () => heldBytesIn(join(own.memory, path)),
+    peakBytes,
     takePeakBytes() {
-      files.open(peak, constants.O_RDWR);
-      const bytes = Number(files.read(peak));
+      const bytes = peakBytes();
       files.write(peak, "0");
       return bytes;
     },

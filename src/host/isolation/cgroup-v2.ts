@@ -89,6 +89,7 @@ export function controlsV2(home: string, folder: string, files: OpenFiles): Cont
   const hasSwap = existsSync(file("memory.swap.max"));
   const hasPeak = existsSync(file("memory.peak"));
   const [hasWeight, hasCap] = [existsSync(file("cpu.weight")), existsSync(file("pids.max"))];
+  const peakBytes = () => (hasPeak ? Number(files.read(file("memory.peak"))) : undefined);
   return {
     folders: [folder],
     setLimits({ cpus, processes }) {
@@ -112,6 +113,7 @@ export function controlsV2(home: string, folder: string, files: OpenFiles): Cont
     limitHits: () => fieldOf(files.read(file("memory.events")), "max") ?? 0,
     heldBytes: () => heldBytesIn(folder),
     cpuMs: () => (fieldOf(files.read(file("cpu.stat")), "usage_usec") ?? 0) / 1000,
-    takePeakBytes: () => (hasPeak ? Number(files.read(file("memory.peak"))) : undefined),
+    peakBytes,
+    takePeakBytes: peakBytes,
   };
 }

@@ -224,6 +224,12 @@ class Cgroup implements Enclosure {
     return sampleOf(this.controls);
   }
 
+  measure(): Measured {
+    const total = this.controls.cpuMs();
+    const cpuMs = total === undefined ? undefined : total - this.#earlierCpuMs;
+    return { cpuMs, peakMemBytes: this.controls.peakBytes() };
+  }
+
   outOfMemory(): MemoryCause | undefined {
     this.#cause ??= causeIn(this.controls, this.#earlierKills);
     return this.#cause;

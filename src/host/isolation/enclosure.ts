@@ -32,6 +32,8 @@ export interface Enclosure {
   thaw(): void;
   /** Without cgroups, this is also how a task is found to be past its limit. */
   sample(): Sample;
+  /** What it has used so far. */
+  measure(): Measured;
   /** Why the task must end for memory, if it must. */
   outOfMemory(): MemoryCause | undefined;
   /** Ends its use, once it is empty. */

@@ -24,6 +24,7 @@ export interface Controls {
   limitHits(): number;
   cpuMs(): number | undefined;
   heldBytes(): number;
+  peakBytes(): number | undefined;
   /** Starts again from the present use, where the kernel can. */
   takePeakBytes(): number | undefined;
 }

@@ -1,4 +1,4 @@
-/** What processes hold in memory, from /proc. Pages of files do not count: the kernel can drop them. */
+/** What processes use, from /proc. Pages of files do not count: the kernel can drop them. */
 import { readFile } from "node:fs/promises";
 import { readText } from "../system/processes.ts";
 import { kibFieldOf } from "./memory-supply.ts";
@@ -27,4 +27,24 @@ async function readEach(pids: readonly number[]): Promise<number[]> {
     else sizes.push(anonymous + (kibFieldOf(rollup, "Pss_Shmem") ?? 0));
   }
   return sizes;
+}
+
+/** /proc counts in these, whatever the kernel's own rate. */
+export const TICKS_PER_SECOND = 100;
+
+/** Its CPU time has that of the children that it has collected. Its start is since boot. */
+export function useOfProcess(
+  pid: number,
+): { cpuSeconds: number; startSeconds: number } | undefined {
+  const stat = readText(`/proc/${pid}/stat`);
+  if (!stat) return undefined;
+  const fields = stat
+    .slice(stat.lastIndexOf(")") + 2)
+    .split(" ")
+    .map(Number);
+  const ticks = fields.slice(11, 15).reduce((sum, count) => sum + count);
+  return {
+    cpuSeconds: ticks / TICKS_PER_SECOND,
+    startSeconds: (fields[19] ?? 0) / TICKS_PER_SECOND,
+  };
 }

@@ -22,7 +22,7 @@ import {
   type Sample,
   type StopSignal,
 } from "./enclosure.ts";
-import { proportionalBytesOf, residentBytesOf } from "./resident.ts";
+import { proportionalBytesOf, residentBytesOf, useOfProcess } from "./resident.ts";
 
 /** Too short a time for pids to wrap all the way round. */
 const YOUNG_MS = 200;
@@ -64,6 +64,7 @@ class Session implements Enclosure {
   /** What is left of the sum of its processes' sizes when shared pages count once. */
   #unsharedPart = 1;
   #restsUntilMs = 0;
+  #peakBytes = 0;
 
   constructor(sandbox: string) {
     this.#sandbox = sandbox;
@@ -112,7 +113,15 @@ class Session implements Enclosure {
     } else if (bytes > (Number.isFinite(this.#limitBytes) ? this.#limitBytes : NOTABLE_BYTES)) {
       void this.#discountShared(pids, bytes);
     }
+    this.#peakBytes = Math.max(this.#peakBytes, bytes * this.#unsharedPart);
     return { pids, bytes: bytes * this.#unsharedPart };
+  }
+
+  /** It misses processes that ended as orphans, and peaks between two samples. */
+  measure(): Measured {
+    const processes = this.#search(sharedListing).flatMap((pid) => useOfProcess(pid) ?? []);
+    const cpuMs = 1000 * processes.reduce((sum, { cpuSeconds }) => sum + cpuSeconds, 0);
+    return { cpuMs, peakMemBytes: this.#peakBytes };
   }
 
   outOfMemory(): MemoryCause | undefined {

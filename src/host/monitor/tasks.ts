@@ -8,14 +8,13 @@ import { keyOf } from "../../protocol/slot.ts";
 import type { Logger } from "../../runtime/log.ts";
 import type { Bus } from "../../runtime/ports.ts";
 import { serveRequests } from "../../runtime/requests.ts";
+import { TICKS_PER_SECOND, useOfProcess } from "../isolation/resident.ts";
 import { readText } from "../system/processes.ts";
 import { readSockets, type Socket } from "./sockets.ts";
 
 /** Of one task. The busiest are kept. */
 const MAX_CONNECTIONS = 1000;
 const MAX_REMEMBERED_TASKS = 10_000;
-/** /proc counts in these, whatever the kernel's own rate. */
-const TICKS_PER_SECOND = 100;
 
 interface MonitorOptions {
   readonly bus: Bus;
@@ -82,20 +81,7 @@ export function serveObservations({ bus, agentId, log, pidsOf }: MonitorOptions)
 }
 
 function readProcess(pid: number): { cpuSeconds: number; startSeconds: number; kib: number }[] {
-  const stat = readText(`/proc/${pid}/stat`);
-  if (!stat) return [];
-  const fields = stat
-    .slice(stat.lastIndexOf(")") + 2)
-    .split(" ")
-    .map(Number);
-  // Its own time, and that of the children that it has collected.
-  const ticks = fields.slice(11, 15).reduce((sum, count) => sum + count);
+  const use = useOfProcess(pid);
   const kib = Number(/^VmRSS:\s+(\d+)/m.exec(readText(`/proc/${pid}/status`) ?? "")?.[1] ?? 0);
-  return [
-    {
-      cpuSeconds: ticks / TICKS_PER_SECOND,
-      startSeconds: (fields[19] ?? 0) / TICKS_PER_SECOND,
-      kib,
-    },
-  ];
+  return use ? [{ ...use, kib }] : [];
 }
