@@ -13,7 +13,7 @@ import type { User } from "./users.ts";
 
 export interface Setting {
   readonly user: User;
-  readonly workspace: Pick<Workspace, "sandbox" | "logOf" | "writeScript">;
+  readonly workspace: Pick<Workspace, "sandbox" | "tmpDir" | "logOf" | "writeScript">;
   readonly stdin: number;
   /** The ids of the agent's GPUs, if they are not 0, 1, 2 and so on. */
   readonly gpuIds: readonly string[] | undefined;

@@ -66,6 +66,7 @@ export class RankProcess {
       ...first,
       workspace: {
         sandbox: first.workspace.sandbox,
+        tmpDir: first.workspace.tmpDir,
         logOf: (stream) => outputs[stream],
         writeScript: (script) => first.workspace.writeScript(script),
       },
