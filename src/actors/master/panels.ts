@@ -9,6 +9,7 @@ import { log, type Turn } from "../turn.ts";
 import { storeAgent } from "./agents.ts";
 import type { Agent, Lead } from "./lead.ts";
 import type { SeatedPanel } from "./permit-state.ts";
+import type { StoredAgent } from "./registry.ts";
 
 /** With so many still in use, the voters stay as they are. */
 const MAX_PANELS = 32;
@@ -49,13 +50,35 @@ export function reviewPanels(turn: Turn, lead: Lead): void {
   const { permits } = lead;
   if (turn.nowMs < permits.reviewAtMs) return;
   permits.reviewAtMs = turn.nowMs + tickMs(lead);
-  if (permits.panels.size > 1) retirePanels(turn, lead);
+  const before = [...permits.panels.values()];
+  if (permits.panels.size > 1) retirePanels(lead);
+  renewPanel(turn, lead);
+  const all = [...before, ...permits.panels.values()];
+  for (const agent of new Set(all.flatMap((panel) => votersOf(lead, panel))))
+    storeAgent(turn, lead, agent, { seats: seatsOf(lead, agent) });
+}
+
+/** Those that have not been removed. */
+function votersOf({ agents }: Lead, panel: SeatedPanel | null): Agent[] {
+  return [...(panel?.voters.keys() ?? [])].flatMap((id) => agents.get(id) ?? []);
+}
+
+function seatsOf({ permits }: Lead, agent: Agent): StoredAgent["seats"] {
+  return [...permits.panels.values()].flatMap(({ id, size, tickMs, voters }) => {
+    const executor = voters.get(agent.id);
+    return executor === undefined ? [] : { panel: id, size, tickMs, executor };
+  });
+}
+
+/** Makes a new panel if a voter has left, or a better one can be had. */
+function renewPanel(turn: Turn, lead: Lead): void {
+  const { permits } = lead;
   const { current } = permits;
   const isPresent = ({ executor, stored }: Agent): boolean =>
     executor?.peer !== undefined &&
     !stored.isLost &&
     turn.nowMs < executor.heardAtMs + TICKS.voterAway * tickMs(lead);
-  const seated = [...(current?.voters.keys() ?? [])].flatMap((id) => lead.agents.get(id) ?? []);
+  const seated = votersOf(lead, current);
   const isAwaited = seated.some(({ executor }) => executor === null);
   if (isAwaited && turn.nowMs < permits.tookOverAtMs + TICKS.voterAway * tickMs(lead)) return;
   const staying = seated.filter(isPresent);
@@ -92,12 +115,7 @@ function seatPanel(turn: Turn, lead: Lead, voters: readonly Agent[]): SeatedPane
   // Not merely the next number, which a registry restored from a backup would give again.
   const id = Math.max(permits.lastId + 1, Math.floor(turn.wallMs));
   const panel = { id, size: voters.length, tickMs: tickMs(lead), voters: new Map() };
-  for (const agent of voters) {
-    const executor = agent.executor?.address as Address;
-    const seat = { panel: id, size: panel.size, tickMs: panel.tickMs, executor };
-    storeAgent(turn, lead, agent, { seats: [...(agent.stored.seats ?? []), seat] });
-    panel.voters.set(agent.id, executor);
-  }
+  for (const agent of voters) panel.voters.set(agent.id, agent.executor?.address);
   permits.lastId = id;
   permits.panels.set(id, panel);
   log(turn, "info", "chose voters", { agents: voters.map(({ stored }) => stored.info.name) });
@@ -110,16 +128,12 @@ function mayGoBy({ permits }: Lead, { executor, stored }: Agent, { id }: SeatedP
   return id >= Math.min(executor.oldestPanel, executor.newestPanel) && id <= executor.newestPanel;
 }
 
-function retirePanels(turn: Turn, lead: Lead): void {
+function retirePanels(lead: Lead): void {
   const { panels, lastId } = lead.permits;
   const agents = [...lead.agents.values()].filter(({ stored }) => !stored.isLost);
   for (const panel of panels.values()) {
-    if (panel.id === lastId || agents.some((agent) => mayGoBy(lead, agent, panel))) continue;
-    panels.delete(panel.id);
-    for (const voter of [...panel.voters.keys()].flatMap((id) => lead.agents.get(id) ?? [])) {
-      const seats = voter.stored.seats?.filter((seat) => seat.panel !== panel.id);
-      storeAgent(turn, lead, voter, { seats });
-    }
+    if (panel.id !== lastId && !agents.some((agent) => mayGoBy(lead, agent, panel)))
+      panels.delete(panel.id);
   }
 }
 
@@ -134,7 +148,7 @@ export function hasFrozen({ nowMs }: Turn, lead: Lead, agent: Agent): boolean {
     const byFormerLeaderMs = tookOverAtMs + TICKS.office * panel.tickMs;
     const permittedAtMs = Math.max(agent.executor?.heardAtMs ?? -Infinity, byFormerLeaderMs);
     // An operator who removes an agent vouches that it is gone, so it votes no more.
-    const voters = [...panel.voters.keys()].flatMap((id) => lead.agents.get(id) ?? []);
+    const voters = votersOf(lead, panel);
     const spans = voters.flatMap(({ executor }) => executor?.loyal ?? []);
     const starts = [permittedAtMs, ...spans.map(({ fromMs }) => Math.max(fromMs, permittedAtMs))];
     return starts.some((startMs) => {

@@ -22,7 +22,7 @@ export function takeCheckIn(turn: Turn, lead: Lead, from: Address, checkIn: Chec
     turn.effects.push({ type: "send", to: from, frame: { type: "givenUp", life: checkIn.life } });
     return;
   }
-  if (agent.stored.isLost || !isNews(agent.executor, checkIn)) return;
+  if (agent.stored.isLost || !isNews(agent.executor, from, checkIn)) return;
   const executor = noteCheckIn(turn, lead, agent, from, checkIn);
   agent.lostAtMs = turn.nowMs + lead.config.agentLostAfterMs;
   const orders = relay(turn, lead, agent, checkIn);
@@ -46,11 +46,9 @@ export function takeCheckIn(turn: Turn, lead: Lead, from: Address, checkIn: Chec
   turn.effects.push({ type: "send", to: from, frame });
 }
 
-function isNews(known: HeardExecutor | null, { generation, stamp }: CheckIn): boolean {
-  if (known === null) return true;
-  return generation === known.generation
-    ? stamp.number > known.number
-    : generation > known.generation;
+function isNews(known: HeardExecutor | null, from: Address, checkIn: CheckIn): boolean {
+  if (known?.address === from) return checkIn.stamp.number > known.number;
+  return known === null || checkIn.generation > known.generation;
 }
 
 function noteCheckIn(
