@@ -175,6 +175,8 @@ export const toExecutorSchema = z.discriminatedUnion("type", [
   /** Stop these tasks, named by `keyOf`, with a short grace and this outcome. */
   message("evict", { tasks: z.array(z.string()), doom: stopCauseSchema }),
   message("exit", {}),
+  /** The agent's life, once it has evicted all attempts of earlier ones. */
+  extra("permits", message("life", { life: count })),
   ...orders,
 ]);
 export type ToExecutor = z.infer<typeof toExecutorSchema>;

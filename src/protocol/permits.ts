@@ -7,7 +7,7 @@ import { type Address, isAddress } from "./address.ts";
 import { taskIdSchema, updateSchema } from "./slot.ts";
 
 export const MAX_VOTERS = 5;
-/** Of endings in a check-in, and of kills in a permit. */
+/** Of reports in a check-in, and of kills in a permit. */
 export const MAX_RELAYED = 1000;
 
 /** Every time in this protocol is a number of ticks, of which `--agent-lost-after` has `lost`. */
@@ -65,11 +65,13 @@ export const PERMIT_FRAMES = [
     receipt: z.string().max(100).optional(),
     /** How often it has voted that there is no leader. */
     votes: count,
-    /** While the leader cannot reach its agent: its open slots, and the attempts that have ended. */
+    /** While the leader cannot reach its agent: its open slots, and the latest news of attempts. */
     work: z
       .object({
         slots: z.array(z.string()),
-        endings: z.array(z.object({ framework: z.string(), update: updateSchema })),
+        reports: z.array(z.object({ framework: z.string(), update: updateSchema })),
+        /** All that it knows of, by `keyOf`. Only if it has no session on which another could come. */
+        attempts: z.array(z.string()).optional(),
       })
       .optional(),
   }),
@@ -91,12 +93,6 @@ export const PERMIT_FRAMES = [
   }),
   /** In place of a permit: the tasks of that life of its agent were given up. */
   z.object({ type: z.literal("givenUp"), life: count }),
-  /** `asker` keeps one executor's vote from being replayed to another. */
-  z.object({ type: z.literal("poll"), stamp, asker: z.string().max(300) }),
-  z.object({
-    type: z.literal("vote"),
-    stamp,
-    asker: z.string().max(300),
-    isLeaderless: z.boolean(),
-  }),
+  z.object({ type: z.literal("poll"), stamp }),
+  z.object({ type: z.literal("vote"), stamp, isLeaderless: z.boolean() }),
 ] as const;

@@ -178,7 +178,14 @@ function registerExecutor(
   adopt(turn, state, report);
   if (isStopping(state)) moveShutdown(turn, state, "registered");
   else evictMarked(state, () => false);
+  tellLife(state);
   if (state.shutdown.error === null) dial(state.dialer, turn.nowMs);
+}
+
+/** It has none before it first registers. */
+function tellLife(state: AgentState): void {
+  const { life } = state.journal;
+  if (life > 0) tellExecutor(state, { type: "life", life });
 }
 
 function fromMaster(
@@ -226,7 +233,8 @@ function obey(turn: Turn, state: AgentState, config: AgentConfig, order: ToAgent
       state.dialer.maxBeatMs = order.heartbeatMs ?? Infinity;
       if (order.life === state.journal.life) return;
       store(turn, state, { type: "joined", epoch: state.journal.epoch, life: order.life });
-      return evictMarked(state, () => true);
+      evictMarked(state, () => true);
+      return tellLife(state);
     case "problem":
       return;
     case "rest":

@@ -71,7 +71,8 @@ export function moveQueue(
       refuse(turn, state, slot.framework, (added as TaskSpec).id);
     } else if (action === "startNext") {
       runner.current = queue.shift() as Attempt;
-      move(turn, state, runner.current, "start");
+      if (state.permit.state !== "frozen" || !needsPermit(runner.current))
+        move(turn, state, runner.current, "start");
     } else if (action === "returnQueue") {
       for (const attempt of queue.splice(0)) move(turn, state, attempt, "withdraw");
     } else if (action === "keep") {
@@ -144,6 +145,7 @@ function perform(
       effects.push({ type: "spawn", process: processOf(attempt) });
       break;
     case "startClock":
+      if (state.permit.frozen.has(attempt.key)) break;
       attempt.sinceMs = nowMs;
       attempt.deadlineMs =
         nowMs + (slot.timeLimitMs ?? Infinity) - attempt.ranMs - (attempt.spec.spentMs ?? 0);
@@ -221,6 +223,10 @@ function askToSave({ effects, nowMs }: Turn, attempt: Attempt, ref: TaskRef): vo
     attempt.deadlineMs = nowMs + MAX_SAVING_MS;
     effects.push({ type: "dump", ...ref });
   }
+}
+
+export function needsPermit({ spec, runner }: Attempt): boolean {
+  return !(spec.mayOverlap ?? runner.program.mayOverlap);
 }
 
 export function ranMs(attempt: Attempt, nowMs: number): number {

@@ -24,8 +24,11 @@ import type { ExecutorConfig } from "../settings.ts";
 import { nextAtMs, setTimer, takeDue } from "../timers.ts";
 import { startTurn, type Turn } from "../turn.ts";
 import { move, moveQueue, openSlot, PREEMPTED, ranMs, refuse } from "./attempts.ts";
+import { checkIn, checkInWakeAtMs, hearLeader, takeLife } from "./check-ins.ts";
 import { followClock } from "./clock.ts";
+import { freezeAgain, withholdEffects } from "./freezing.ts";
 import { checkHealth, healthWakeAtMs, moveHealth, tellHealth } from "./health.ts";
+import { hearPeer, movePermit, permitWakeAtMs } from "./permit.ts";
 import { obeySignal } from "./signals.ts";
 import { type Attempt, createExecutorState, type ExecutorState, type SlotRunner } from "./state.ts";
 import { endSteps, obeyStepOrder, stepExited, tickSteps } from "./steps.ts";
@@ -36,10 +39,12 @@ const MAX_EVICTION_GRACE_MS = 10_000;
 export function createExecutor(config: ExecutorConfig): Actor<ExecutorState> {
   return {
     address: address("executor", config.agentId, config.instance),
-    state: createExecutorState(config.agentId),
+    state: createExecutorState(config.agentId, config.peer),
     step(state, inputs, time) {
       const turn = startTurn(time, config.link);
       followClock(turn, state);
+      // First, so that no late vote renews a permit that has run out.
+      movePermit(turn, state, "tick");
       // An attempt that has exited already must not be taken for one that an order has stopped.
       for (const input of inputs) if (input.type !== "frame") receive(turn, state, config, input);
       for (const input of inputs) if (input.type === "frame") receive(turn, state, config, input);
@@ -53,8 +58,9 @@ export function createExecutor(config: ExecutorConfig): Actor<ExecutorState> {
       if (turn.nowMs >= state.reportAtMs) sendNews(state);
       flushDialer(turn, state.dialer);
       const isDone = state.attempts.size + state.health.unjudged.length === 0;
+      checkIn(turn, state, config, state.isExiting && isDone);
       if (state.isExiting && isDone) turn.effects.push({ type: "exit" });
-      return turn.effects;
+      return withholdEffects(turn, state);
     },
     wakeAtMs: (state) =>
       Math.min(
@@ -64,6 +70,8 @@ export function createExecutor(config: ExecutorConfig): Actor<ExecutorState> {
         nextAtMs(state.steps.timers),
         state.reportAtMs,
         healthWakeAtMs(state),
+        permitWakeAtMs(state),
+        checkInWakeAtMs(state, config),
       ),
     snapshot: () => null,
   };
@@ -72,10 +80,14 @@ export function createExecutor(config: ExecutorConfig): Actor<ExecutorState> {
 function receive(turn: Turn, state: ExecutorState, config: ExecutorConfig, input: Input): void {
   if (input.type === "start") {
     const groups = [address("executor", config.agentId), stepOrdersOf(config.agentId)];
-    turn.effects.push({ type: "listen", groups });
+    turn.effects.push({ type: "listen", groups: groups.concat(config.peer ?? []) });
     dial(state.dialer, turn.nowMs);
   } else if (input.type === "stop") {
     obey(turn, state, { type: "exit" });
+  } else if (input.type === "frame" && kindOf(input.from) === "peer") {
+    hearPeer(turn, state, input.from, input.frame);
+  } else if (input.type === "frame" && kindOf(input.from) === "master") {
+    for (const order of hearLeader(turn, state, input.frame)) obey(turn, state, order);
   } else if (input.type === "frame" && input.frame.type === "request") {
     const { from, frame } = input;
     if (kindOf(from) === "gateway" && isStepOrder(frame.request))
@@ -94,6 +106,7 @@ function receive(turn: Turn, state: ExecutorState, config: ExecutorConfig, input
   } else if ("task" in input) {
     const attempt = state.attempts.get(keyOf(input.framework, input.task));
     if (attempt !== undefined) move(turn, state, attempt, noteOfHost(attempt, input));
+    if (attempt !== undefined && input.type === "dumpFailed") freezeAgain(turn, state, attempt);
     if (input.type === "gone") endSteps(turn, state, input);
   }
 }
@@ -126,9 +139,9 @@ function register(turn: Turn, state: ExecutorState, { generation }: ExecutorConf
     ...slot,
     ranMs: current === null ? 0 : ranMs(current, turn.nowMs),
   }));
-  const queued = [...state.runners.values()].flatMap(({ slot: { framework }, queue }) =>
-    queue.map(({ spec }) => ({ framework, task: spec.id })),
-  );
+  const queued = [...state.attempts.values()]
+    .filter((attempt) => attempt.state === "queued")
+    .map(({ runner, spec }) => ({ framework: runner.slot.framework, task: spec.id }));
   const reported = [...state.reports.values()].map((report) => ({
     ...report,
     task: report.update.task,
@@ -204,6 +217,9 @@ function obey(turn: Turn, state: ExecutorState, order: Exclude<ToExecutor, Probl
         if (report !== undefined && isEnding(report.update)) state.reports.delete(key);
       }
       break;
+    case "life":
+      takeLife(turn, state, order.life);
+      break;
     case "resumed":
       moveHealth(turn, state, "resume");
       break;
@@ -245,6 +261,8 @@ function changeSlot(
 function preempt(turn: Turn, state: ExecutorState, runner: SlotRunner, way: Way): void {
   runner.slot = { ...runner.slot, ...slotChange(runner.slot, way) };
   moveQueue(turn, state, runner, "recall");
+  // One that waits for a permit has not started.
+  if (runner.current !== null) move(turn, state, runner.current, "withdraw");
   if (runner.current === null) return;
   const checkpoint = runner.slot.gang === undefined ? "save" : "quiesce";
   const type = ({ suspend: "suspend", requeue: "stop", checkpoint } as const)[way];
@@ -257,7 +275,9 @@ function evict(turn: Turn, state: ExecutorState, keys: readonly string[], cause:
     if (attempt === undefined) continue;
     move(turn, state, attempt, "stop", cause);
     if (attempt.deadlineMs === Infinity) continue;
-    attempt.deadlineMs = Math.min(attempt.deadlineMs, turn.nowMs + MAX_EVICTION_GRACE_MS);
-    setTimer(state.attemptTimers, attempt, attempt.deadlineMs);
+    // It must not be thawed for a grace period, as its replacement may be working by now.
+    const graceMs = state.permit.frozen.has(key) ? 0 : MAX_EVICTION_GRACE_MS;
+    attempt.deadlineMs = Math.min(attempt.deadlineMs, turn.nowMs + graceMs);
+    move(turn, state, attempt, "tick");
   }
 }

@@ -1,4 +1,4 @@
-import { address } from "../../protocol/address.ts";
+import { type Address, address } from "../../protocol/address.ts";
 import type { StopCause } from "../../protocol/messages.ts";
 import type { ProcessExit, ProcessUsage } from "../../protocol/process.ts";
 import type { Program, Slot, TaskSpec, Update } from "../../protocol/slot.ts";
@@ -7,6 +7,7 @@ import type { SlotQueueState } from "../../statecharts/slot-queue.ts";
 import type { TaskContext, TaskState } from "../../statecharts/task.ts";
 import { createDialer, type Dialer } from "../link/dialer.ts";
 import { createTimers, type Timers } from "../timers.ts";
+import { createPermit, type Permit } from "./permit-state.ts";
 import { createSteps, type Steps } from "./step-state.ts";
 
 export interface Attempt extends TaskContext {
@@ -60,6 +61,9 @@ export interface ExecutorState {
   /** For a slot that nobody has used, or whose queue has stopped moving. */
   readonly runnerTimers: Timers<SlotRunner>;
   readonly steps: Steps;
+  readonly permit: Permit;
+  /** Where other executors poll it. */
+  readonly peer: Address | undefined;
   /** Not yet sent to the agent. */
   readonly news: Map<string, Report>;
   closed: string[];
@@ -80,7 +84,7 @@ export interface ExecutorState {
   };
 }
 
-export function createExecutorState(agentId: string): ExecutorState {
+export function createExecutorState(agentId: string, peer?: Address): ExecutorState {
   return {
     dialer: createDialer(address("agent", agentId)),
     runners: new Map(),
@@ -89,6 +93,8 @@ export function createExecutorState(agentId: string): ExecutorState {
     attemptTimers: createTimers(),
     runnerTimers: createTimers(),
     steps: createSteps(agentId),
+    permit: createPermit(),
+    peer,
     news: new Map(),
     closed: [],
     reportAtMs: Infinity,

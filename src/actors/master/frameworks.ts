@@ -17,8 +17,8 @@ import { setTimer } from "../timers.ts";
 import { log, type Turn } from "../turn.ts";
 import { type Agent, type Framework, type Lead, tellAgent, tellFramework } from "./lead.ts";
 import { accept, decline, moveOffer } from "./offers.ts";
-import { relayKills } from "./permits.ts";
 import { put, type StoredFramework } from "./registry.ts";
+import { noteForRelay } from "./relay.ts";
 import { tellRights } from "./rights.ts";
 import { ensureRole } from "./roles.ts";
 import { extendSlot, pollSlot, retimeSlot } from "./slots.ts";
@@ -319,7 +319,7 @@ function obey(
     case "save":
     case "acknowledge": {
       const { type, agent, tasks } = message;
-      if (type === "kill") relayKills(lead.agents.get(agent), id, tasks);
+      noteForRelay(lead.agents.get(agent), id, message);
       return tellAgent(lead, lead.agents.get(agent), { type, framework: id, tasks });
     }
     case "reconcile":
@@ -355,7 +355,7 @@ function reconcile(
     return;
   }
   agent.frameworks.add(framework.id);
-  agent.relay?.passedOn.clear();
+  noteForRelay(agent, framework.id, message);
   tellAgent(lead, agent, { type: "reconcile", framework: framework.id, tasks: message.tasks });
   if (lead.unreachable.has(agent)) {
     tellFramework(lead, framework, { type: "agent", agent: agent.id, state: "unreachable" });

@@ -1,6 +1,7 @@
 /** What a leader knows of executors and voters. See protocol/permits.ts. */
 import type { Address } from "../../protocol/address.ts";
 import type { TaskRef } from "../../protocol/process.ts";
+import type { Update } from "../../protocol/slot.ts";
 
 /** An agent's executor, as of its latest check-in. */
 export interface HeardExecutor {
@@ -8,6 +9,8 @@ export interface HeardExecutor {
   readonly generation: number;
   readonly number: number;
   readonly heardAtMs: number;
+  /** By its receipt, the check-in was sent after this. */
+  readonly sentAfterMs: number;
   readonly peer: Address | undefined;
   /** It may go by any panel with an id between these. */
   readonly oldestPanel: number;
@@ -19,11 +22,18 @@ export interface HeardExecutor {
   readonly loyal: { readonly fromMs: number; toMs: number };
 }
 
-/** For an agent that is out of reach while its executor is not. Both are by `keyOf`. */
+/** For an agent that is out of reach while its executor is not. Attempts are by `keyOf`. */
 export interface Relay {
+  readonly sinceMs: number;
+  /** When the agent would have been lost, but for its executor. */
+  readonly overdueAtMs: number;
   readonly kills: Map<string, TaskRef>;
-  /** Endings that their frameworks have been told. */
-  readonly passedOn: Set<string>;
+  /** The states that their frameworks have been told. */
+  readonly passedOn: Map<string, Update["state"]>;
+  /** Those whose outcomes nobody needs any more. */
+  readonly settled: Set<string>;
+  /** By framework, the ids of the attempts that it believes to be there. */
+  readonly awaited: Map<string, readonly string[]>;
 }
 
 export interface SeatedPanel {
@@ -44,7 +54,9 @@ export interface Permits {
   /** Set only if there was such a panel. */
   tookOverAtMs: number;
   reviewAtMs: number;
-  confirmedUntilMs: number;
+  warnAtMs: number;
+  /** When it last wrote to the registry to prove that it leads. */
+  confirmedAtMs: number;
 }
 
 export function createPermits(): Permits {
@@ -55,6 +67,7 @@ export function createPermits(): Permits {
     inherited: 0,
     tookOverAtMs: -Infinity,
     reviewAtMs: -Infinity,
-    confirmedUntilMs: -Infinity,
+    warnAtMs: -Infinity,
+    confirmedAtMs: -Infinity,
   };
 }

@@ -56,7 +56,8 @@ export function extendSlot(
   const agent = lead.agents.get(agentId);
   const slot = keyOf(framework.id, id);
   const grant = agent?.slots.get(slot);
-  if (grant === undefined || isWantedElsewhere(lead.allocator, grant, turn.nowMs)) {
+  const isInReach = grant !== undefined && agent?.channel !== null;
+  if (!isInReach || isWantedElsewhere(lead.allocator, grant, turn.nowMs)) {
     if (grant !== undefined) tellAgent(lead, agent, { type: "recall", slot });
     refuseTasks(lead, framework, tasks, { state: "dropped", reason: "recalled" });
     return;
