@@ -1,14 +1,14 @@
 /** Takes an application's instances a step towards what its user wants. Safe to call at any time. */
 
 import { readdress } from "../../../actors/framework/actions.ts";
-import { append, ensure } from "../../../protocol/collections.ts";
+import { append } from "../../../protocol/collections.ts";
 import type { ComponentSpec } from "../../../protocol/job-spec.ts";
-import type { Addresses } from "../../../protocol/slot.ts";
-import { isSameData, sharesSlot } from "../placing/programs.ts";
+import { sharesSlot } from "../placing/programs.ts";
 import { commit } from "../scheduler.ts";
-import { endpointsOf, type Instance, servingInstances } from "../state/application.ts";
-import { type AppComponent, specAt, statusOf, triesOf } from "../state/component.ts";
-import { inStartOrder, unmetDependencies } from "../state/dependencies.ts";
+import { type Instance, servingInstances, withSuccessor } from "../state/application.ts";
+import { type AppComponent, specAt, statusOf } from "../state/component.ts";
+import { awaitedBy, inStartOrder } from "../state/dependencies.ts";
+import { isUntried } from "../state/instances.ts";
 import {
   type AppJob,
   attemptId,
@@ -18,7 +18,11 @@ import {
   sibling,
   waitsForJobs,
 } from "../state/job.ts";
-import { type Context, change, move } from "./instances.ts";
+import { homeOf } from "../state/volumes.ts";
+import { addressesFor } from "./addresses.ts";
+import { type Context, move, renew } from "./instances.ts";
+import { judgeTrials, moveRollout, roll } from "./rollout.ts";
+import { followDrains, followSuccessor, mayStart } from "./successors.ts";
 
 const SCALED_DOWN = "scaled-down";
 
@@ -26,16 +30,35 @@ export function converge(context: Context): void {
   const { turn, scheduler, job } = context;
   for (const instance of instancesOf(job)) followTask(context, instance);
   if (job.reason === null) {
-    const kept = job.components.filter(({ replicas }) => !replicas.isRemoved);
-    const order = inStartOrder(kept.map(({ spec }) => spec)).map(({ name }) => sibling(job, name));
-    const stillCalled = findStillCalled(job, kept);
-    for (const component of job.components)
-      if (!stillCalled.includes(component)) stopSurplus(context, component);
-    // It would stop an instance that it may not replace.
-    if (!job.isOnHold) roll(context, order);
-    for (const component of [...stillCalled, ...order]) followDependencies(context, component);
+    // A rollout that fails on the way brings back other specs.
+    for (let seen = -1; seen !== job.application.version || hasFault(job); ) {
+      judgeTrials(context);
+      seen = job.application.version;
+      followSpecs(context);
+    }
+  } else {
+    moveRollout(context, "cancel");
   }
   if (isDone(job)) commit(scheduler, { type: "concluded", job: job.id, at: turn.wallMs });
+}
+
+function hasFault(job: AppJob): boolean {
+  return instancesOf(job).some(({ fault }) => fault !== null);
+}
+
+function followSpecs(context: Context): void {
+  const { job } = context;
+  const kept = job.components.filter(({ replicas }) => !replicas.isRemoved);
+  const order = inStartOrder(kept.map(({ spec }) => spec)).map(({ name }) => sibling(job, name));
+  const stillCalled = findStillCalled(job, kept);
+  for (const component of job.components) {
+    if (!stillCalled.includes(component)) stopSurplus(context, component);
+    followSuccessor(context, component);
+  }
+  // It would stop an instance that it may not replace.
+  if (!job.isOnHold) roll(context, order);
+  for (const component of job.isOnHold ? [] : order) followDrains(context, component);
+  for (const component of [...stillCalled, ...order]) followDependencies(context, component);
 }
 
 /** One with a service ends only by being cancelled, or by its time limit, even when scaled to none. */
@@ -56,20 +79,11 @@ function followTask(context: Context, instance: Instance): void {
   else move(context, instance, "tick");
 }
 
-function renew(context: Context, instance: Instance, changes: Partial<Instance> = {}): void {
-  change(context, instance, { ...changes, crashes: 0, reason: null }, "retry");
-  move(context, instance, "renew");
-}
-
-function isUntried(component: AppComponent, { ordinal, attempt }: Instance): boolean {
-  return attempt === null && triesOf(component, ordinal).attempts === 0;
-}
-
 /** Components that an update has removed, and that instances which it has yet to reach call. */
 function findStillCalled(job: AppJob, kept: readonly AppComponent[]): AppComponent[] {
   const callers = new Set(kept.length < job.components.length ? kept : []);
   for (const caller of callers) {
-    const specs = caller.replicas.instances
+    const specs = withSuccessor(caller.replicas.instances, caller.replicas)
       .filter((instance) => instance.state !== "ended" && !isUntried(caller, instance))
       .map(({ version }) => specAt(caller, version));
     for (const { calls = [] } of new Set(specs))
@@ -80,76 +94,54 @@ function findStillCalled(job: AppJob, kept: readonly AppComponent[]): AppCompone
 
 function stopSurplus(context: Context, { replicas }: AppComponent): void {
   for (const instance of replicas.instances.slice(replicas.wanted))
-    move(context, instance, "stop", instance.attempt === null ? { reason: SCALED_DOWN } : {});
-}
-
-/** Callees first, one instance at a time, starting with those that serve nobody now. */
-function roll(context: Context, order: readonly AppComponent[]): void {
-  let isHeld = false;
-  for (const component of order) {
-    const { spec, replicas } = component;
-    const { version } = replicas;
-    const instances = servingInstances(replicas);
-    const unchanged = new Map<number, boolean>();
-    for (const instance of instances.filter((one) => one.version !== version)) {
-      const isUnchanged = ensure(unchanged, instance.version, () =>
-        isSameData(
-          { ...specAt(component, instance.version), indices: [] },
-          { ...spec, indices: [] },
-        ),
-      );
-      if (isUnchanged || isUntried(component, instance)) change(context, instance, { version });
-    }
-    const outdated = instances.filter((instance) => instance.version !== version);
-    isHeld ||= instances.some((instance) => instance.isOnTrial && instance.version === version);
-    if (isHeld || outdated.length === 0) continue;
-    const next = outdated.find(({ state }) => state !== "ready") ?? (outdated[0] as Instance);
-    renew(context, next, { version, isOnTrial: true });
-    isHeld = true;
-  }
+    move(context, instance, "retire", instance.attempt === null ? { reason: SCALED_DOWN } : {});
 }
 
 /** Starts those whose dependencies are met, and tells those that run of changed addresses. */
 function followDependencies(context: Context, component: AppComponent): void {
   const { job, driver, notes } = context;
+  const { replicas } = component;
   const byVersion = new Map<number, Instance[]>();
-  for (const instance of servingInstances(component.replicas))
+  for (const instance of withSuccessor(replicas.instances, replicas))
     append(byVersion, instance.version, instance);
+  const wanted = servingInstances(replicas).length;
   for (const [version, instances] of byVersion) {
     const spec = specAt(component, version);
-    const unmet = unmetDependencies(job, spec);
-    const addresses = addressesFor(job, spec);
+    const awaited = awaitedBy(job, component, spec);
+    const addresses = addressesFor(context, spec);
     const text = JSON.stringify(addresses);
     for (const instance of instances) {
-      const { attempt, slot, state } = instance;
+      const { attempt, state, isOnTrial } = instance;
+      const unmet = isOnTrial ? awaited.onTrial : awaited.otherwise;
+      const failed = unmet.find(({ hasFailed }) => hasFailed);
       if (attempt !== null) {
         if (driver.state !== "active" || state === "stopping") continue;
         if (notes.told.get(attempt) !== text) readdress(driver, attemptId(job, attempt), addresses);
         notes.told.set(attempt, text);
-      } else if (unmet.some(({ hasFailed }) => hasFailed)) {
-        move(context, instance, "stop", { reason: DEPENDENCY_FAILED });
+      } else if (instance.ordinal >= wanted) {
+      } else if (failed) {
+        const fault = isOnTrial ? `waits for ${failed.name}, which has failed` : null;
+        move(context, instance, "stop", { reason: DEPENDENCY_FAILED, fault });
       } else if (instance.reason !== null) {
         renew(context, instance);
-      } else if (slot && !sharesSlot(specAt(component, slot.version), spec)) {
+      } else if (!suits(context, instance, spec)) {
         move(context, instance, "loseSlot");
-      } else if (driver.state === "active" && unmet.length === 0 && !job.isOnHold) {
+      } else if (driver.state === "active" && unmet.length === 0 && mayStart(job, instance)) {
         move(context, instance, "start", {}, addresses);
       }
     }
   }
 }
 
-/** Of the instances that it calls, in the order of their indices. */
-function addressesFor(job: AppJob, { calls = [] }: ComponentSpec): Addresses {
-  const listsOf = ({ spec, replicas }: AppComponent): Record<string, string[]> => {
-    const lists = new Map<string, string[]>(
-      Object.keys(spec.ports ?? {}).map((name) => [name, []]),
-    );
-    for (const { slot } of servingInstances(replicas)) {
-      for (const [name, endpoint] of Object.entries(slot?.isPublished ? endpointsOf(slot) : {}))
-        append(lists, name, endpoint);
-    }
-    return Object.fromEntries(lists);
-  };
-  return Object.fromEntries(calls.map((name) => [name, listsOf(sibling(job, name))]));
+/** Whether its next attempt may run in the slot that it has. */
+function suits(
+  { scheduler, driver, job }: Context,
+  instance: Instance,
+  spec: ComponentSpec,
+): boolean {
+  const { slot } = instance;
+  if (slot === null) return true;
+  if (!sharesSlot(specAt(componentOf(job, instance), slot.version), spec)) return false;
+  const home = homeOf(scheduler.table.volumes, job, instance);
+  return home === undefined ? !driver.draining.has(slot.agent.id) : home === slot.agent.name;
 }

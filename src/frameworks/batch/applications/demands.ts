@@ -17,21 +17,21 @@ import {
   timesItFits,
 } from "../../../protocol/resources.ts";
 import { commonDemand, unlessEmpty } from "../placing/demands.ts";
-import { ruleOf } from "../state/application.ts";
-import { specOf } from "../state/component.ts";
-import { type AppJob, sibling, waitsForJobs } from "../state/job.ts";
+import { type Instance, ruleOf } from "../state/application.ts";
+import { specOfInstance } from "../state/instances.ts";
+import { type AppJob, componentOf, instancesOf, sibling } from "../state/job.ts";
 import { itemsOf } from "./call-order.ts";
 
 /** As many as an offer can hold. */
 const MAX_PORTS = 1000;
 
-function partOf(spec: ComponentSpec, indices: readonly number[]): Part {
+function partOf(spec: ComponentSpec, indices: readonly number[], home: string | undefined): Part {
   const ports = Object.values(spec.ports ?? {});
   return {
     component: spec.name,
     indices,
     resources: spec.resources,
-    require: spec.require,
+    require: home === undefined ? spec.require : { ...spec.require, name: [home] },
     prefer: spec.prefer,
     maxPerAgent: spec.maxPerAgent,
     ports: ports.filter((port) => port === null).length,
@@ -40,19 +40,26 @@ function partOf(spec: ComponentSpec, indices: readonly number[]): Part {
   };
 }
 
-/** Undefined if no instance needs a place now. */
-export function unplacedLayout(job: AppJob): Layout | undefined {
-  if (job.isOnHold || waitsForJobs(job)) return undefined;
-  const unplaced = new Map<ComponentSpec, number[]>();
-  const placed: Layout["placed"][number][] = [];
-  for (const component of job.components) {
-    for (const { state, slot, ordinal } of component.replicas.instances) {
-      if (slot !== null) placed.push({ component: component.spec.name, agent: slot.agent.name });
-      else if (state === "unplaced") append(unplaced, specOf(component, ordinal), ordinal);
-    }
-  }
-  if (unplaced.size === 0) return undefined;
-  const parts = Array.from(unplaced, ([spec, indices]) => partOf(spec, indices));
+/** Of some that need a place. `homeOf` names the agent that an instance's volumes are on. */
+export function layoutOf(
+  job: AppJob,
+  unplaced: readonly Instance[],
+  homeOf: (instance: Instance) => string | undefined,
+): Layout {
+  const alike = new Map<string, Instance[]>();
+  for (const one of unplaced) append(alike, `${one.component} ${one.version} ${homeOf(one)}`, one);
+  const parts = Array.from(alike.values(), (some) => {
+    const first = some[0] as Instance;
+    const indices = some.map(({ ordinal }) => ordinal);
+    return partOf(specOfInstance(job, first), indices, homeOf(first));
+  });
+  // A successor may go beside the instance that it replaces, whatever `maxPerAgent` says.
+  const replaced = unplaced.find(({ isSuccessor }) => isSuccessor);
+  const placed = instancesOf(job).flatMap((one) => {
+    const isReplaced = one.component === replaced?.component && one.ordinal === replaced.ordinal;
+    const component = componentOf(job, one).spec.name;
+    return one.slot === null || isReplaced ? [] : { component, agent: one.slot.agent.name };
+  });
   return { rule: ruleOf(job.application), parts, placed, calls: edgesOf(job) };
 }
 

@@ -1,28 +1,23 @@
-/** Moves instances by their chart, and takes in what becomes of their attempts. */
+/** Moves instances by their chart. */
 
 import { extend, kill, release } from "../../../actors/framework/actions.ts";
 import { type Driver, track } from "../../../actors/framework/driver.ts";
 import { setTimer, takeDue } from "../../../actors/timers.ts";
 import type { Turn } from "../../../actors/turn.ts";
-import { isFailedStart } from "../../../protocol/process.ts";
-import { type Addresses, type Ending, isEnding, type Update } from "../../../protocol/slot.ts";
-import { backOffMs } from "../../../protocol/time.ts";
+import type { Addresses } from "../../../protocol/slot.ts";
 import { advance } from "../../../statecharts/chart.ts";
 import { type InstanceEvent, instanceChart } from "../../../statecharts/instance.ts";
 import { instanceTaskOf, KEEP_MS } from "../placing/programs.ts";
 import { commit, type Scheduler } from "../scheduler.ts";
 import type { Instance, KeptSlot } from "../state/application.ts";
-import { specOf, statusOf } from "../state/component.ts";
-import { type AppJob, attemptId, componentOf, instancesOf } from "../state/job.ts";
-import { failuresInRow, pauseAfter } from "../state/setbacks.ts";
+import { specOfInstance } from "../state/instances.ts";
+import { type AppJob, attemptId } from "../state/job.ts";
+import { taskVolumesOf } from "../state/volumes.ts";
+import type { RecordOf } from "../stored/format.ts";
 import { storeInstance } from "../stored/jobs.ts";
+import { faultOf, withdrawalMs } from "./clocks.ts";
 import { type Notes, notesOn } from "./supervisor.ts";
 
-/** With no readiness check, a new version proves itself by running this long. */
-const TRIAL_MS = 2000;
-/** The pause after slots were refused doubles from the first to the last. */
-const FIRST_REFUSED_PAUSE_MS = 250;
-const MAX_REFUSED_PAUSE_MS = 30_000;
 const FIRST_RELEASE_PAUSE_MS = 2000;
 
 /** One application in one step: what nearly every change to it needs. */
@@ -44,7 +39,7 @@ export function change(
   { turn, scheduler, job }: Context,
   instance: Instance,
   changes: Partial<Instance>,
-  task?: "cancel" | "retry",
+  task?: RecordOf<"instanceChanged">["task"],
 ): void {
   const { component, ordinal } = instance;
   const about = { job: job.id, at: turn.wallMs, component, ordinal, task };
@@ -60,7 +55,7 @@ export function move(
   changes: Partial<Instance> = {},
   addresses: Addresses = {},
 ): void {
-  const { turn, scheduler, driver, job } = context;
+  const { turn, driver, job } = context;
   const next = { ...instance, ...changes };
   const actions = advance(instanceChart, next, { type, nowMs: turn.nowMs });
   if (next.state === instance.state && actions.length === 0) return;
@@ -73,26 +68,37 @@ export function move(
         kill(driver, attemptId(job, instance.attempt as number));
         break;
       case "vacate":
-        if (next.slot) setTimer(scheduler.supervisor.releaseTimers, next.slot.id, turn.nowMs);
-        next.slot = null;
+        vacate(context, instance);
+        next.slot = changes.slot ?? null;
         break;
-      case "publish":
-        next.slot = { ...(next.slot as KeptSlot), isPublished: true };
+      case "arrive":
         next.isAwaited = false;
-        instance.deadlineMs = deadlineOf(context, next);
+        if (!next.isSuccessor) next.cause = null;
         break;
       case "trust":
         next.isOnTrial = false;
         break;
-      case "backOff":
-        instance.deadlineMs = deadlineOf(context, next);
-        break;
-      case "stopClock":
-        instance.deadlineMs = Infinity;
+      case "doubt":
+        next.fault = next.isOnTrial ? (next.fault ?? faultOf(job, instance)) : null;
         break;
     }
   }
-  change(context, instance, next, next.state === "ended" ? "cancel" : undefined);
+  instance.deadlineMs = Infinity;
+  const task = next.state === "ended" ? "cancel" : type === "relocate" ? "takeOver" : undefined;
+  change(context, instance, next, task);
+  if (instance.state === "withdrawing" && withdrawalMs(job, instance) === 0)
+    move(context, instance, "stop");
+}
+
+/** It starts again as soon as it can, with all its retries. */
+export function renew(context: Context, instance: Instance, changes: Partial<Instance> = {}): void {
+  change(context, instance, { ...changes, crashes: 0, reason: null }, "retry");
+  move(context, instance, "renew");
+}
+
+/** The change that takes the slot from the instance must follow. */
+export function vacate({ turn, scheduler }: Context, { slot }: Instance): void {
+  if (slot) setTimer(scheduler.supervisor.releaseTimers, slot.id, turn.nowMs);
 }
 
 /** Journals an attempt in the instance's slot, and returns its number. */
@@ -100,25 +106,33 @@ function launch(context: Context, instance: Instance, addresses: Addresses): num
   const { turn, scheduler, driver, job, notes } = context;
   const { component, ordinal } = instance;
   const { id, agent } = instance.slot as KeptSlot;
-  const { resources } = specOf(componentOf(job, instance), ordinal);
+  const { resources } = specOfInstance(job, instance);
   const about = { job: job.id, at: turn.wallMs, component, agent, resources };
   commit(scheduler, { type: "launched", ...about, ordinals: [ordinal] });
+  noteVolumes(context, instance, "launched");
   notes.told.set(job.attempts, JSON.stringify(addresses));
-  extend(driver, agent.id, id, [instanceTaskOf(job, instance, job.attempts, addresses)]);
+  const task = instanceTaskOf(job, instance, job.attempts, addresses);
+  const volumes = taskVolumesOf(scheduler.table.volumes, job, instance);
+  extend(driver, agent.id, id, [volumes ? { ...task, volumes } : task]);
   return job.attempts;
 }
 
-function deadlineOf({ turn, job }: Context, instance: Instance): number {
-  if (instance.state === "backingOff") return turn.nowMs + pauseAfter(instance.crashes);
-  if (instance.state !== "ready" || !instance.isOnTrial) return Infinity;
-  const { ready } = specOf(componentOf(job, instance), instance.ordinal);
-  return turn.nowMs + (ready === undefined ? TRIAL_MS : 0);
+/** What has become of an attempt tells whether its volumes exist on its agent. */
+export function noteVolumes(
+  { turn, scheduler, job }: Context,
+  instance: Instance,
+  news: RecordOf<"volumesUsed">["news"],
+): void {
+  const volumes = taskVolumesOf(scheduler.table.volumes, job, instance) ?? [];
+  const names = volumes.filter(({ isNew }) => isNew).map(({ name }) => name);
+  if (names.length === 0) return;
+  const folders = { names, index: instance.ordinal, agent: (instance.slot as KeptSlot).agent.name };
+  commit(scheduler, { type: "volumesUsed", job: job.id, at: turn.wallMs, ...folders, news });
 }
 
-/** After a failover. A deadline was on another clock, so it starts again. */
-export function recover(context: Context, instance: Instance): void {
-  instance.deadlineMs = deadlineOf(context, instance);
-  const live = context.job.live.get(instance.attempt ?? 0);
+/** After a failover. */
+export function recover({ job }: Context, instance: Instance): void {
+  const live = job.live.get(instance.attempt ?? 0);
   if (live === undefined || instance.startedAt === null) return;
   live.phase = "running";
   live.startedAt = instance.startedAt;
@@ -128,7 +142,7 @@ export function recover(context: Context, instance: Instance): void {
 export function trackInstance({ driver, job }: Context, { attempt, slot, state }: Instance): void {
   if (attempt === null || slot === null) return;
   track(driver, attemptId(job, attempt), slot.agent.id);
-  if (state === "stopping") kill(driver, attemptId(job, attempt));
+  if (state === "stopping" || state === "restarting") kill(driver, attemptId(job, attempt));
 }
 
 /** Nothing answers a release, so it is repeated, ever more rarely, until the slot has expired. */
@@ -141,57 +155,4 @@ export function releaseSlots(turn: Turn, { supervisor, table }: Scheduler): void
     if (ageMs > KEEP_MS) table.releasedSlots.delete(slot);
     else setTimer(releaseTimers, slot, turn.nowMs + Math.max(FIRST_RELEASE_PAUSE_MS, ageMs));
   }
-}
-
-/** Its task has been judged already, as any job's is. This decides what becomes of its slot. */
-export function followAttempt(context: Context, instance: Instance, update: Update): void {
-  const { job, notes } = context;
-  const slot = instance.slot as KeptSlot;
-  const startedAt = instance.startedAt ?? update.startedAt ?? null;
-  if (isEnding(update)) notes.told.delete(instance.attempt as number);
-  if (update.state === "dropped" || (update.state === "cancelled" && startedAt === null))
-    return takeBack(context, instance, update);
-  if (!slot.isProven) notes.refusals = 0;
-  if (!slot.isProven || startedAt !== instance.startedAt)
-    change(context, instance, { startedAt, slot: { ...slot, isProven: true } });
-  if (isEnding(update)) return end(context, instance, update);
-  const { ready } = specOf(componentOf(job, instance), instance.ordinal);
-  if (update.state === "ready" || ready === undefined) move(context, instance, "ready");
-}
-
-const NO_ATTEMPT = { attempt: null, startedAt: null };
-
-/** The attempt never started. Unless it was lost on its way or called off, the slot is no use. */
-function takeBack(context: Context, instance: Instance, { state, reason }: Update): void {
-  const { turn, job, notes } = context;
-  if (state === "cancelled" || reason === "never-started")
-    return move(context, instance, "returned", NO_ATTEMPT);
-  if (reason === "agent-unhealthy" || isFailedStart(reason))
-    return move(context, instance, "displaced", NO_ATTEMPT);
-  const { placement } = instance.slot as KeptSlot;
-  const fellows = instancesOf(job).filter(({ slot }) => slot?.placement === placement);
-  // Only this tells of an accept that was refused, and then none of its slots exists.
-  const isRefused = !fellows.some(({ slot }) => slot?.isProven);
-  move(context, instance, "displaced", NO_ATTEMPT);
-  for (const fellow of isRefused ? fellows : []) move(context, fellow, "loseSlot");
-  if (turn.nowMs < notes.askAtMs) return;
-  notes.askAtMs =
-    turn.nowMs + backOffMs(notes.refusals, FIRST_REFUSED_PAUSE_MS, MAX_REFUSED_PAUSE_MS);
-  notes.refusals += 1;
-}
-
-function end(context: Context, instance: Instance, { state, ranMs = 0 }: Ending): void {
-  const isSlotGone = state === "preempted" || state === "lost";
-  if (state === "preempted" || state === "cancelled" || instance.state === "stopping")
-    return move(context, instance, isSlotGone ? "displaced" : "returned", NO_ATTEMPT);
-  const status = statusOf(componentOf(context.job, instance), instance.ordinal);
-  if (status === "pending") {
-    const crashes = failuresInRow(instance.crashes, ranMs);
-    return move(context, instance, isSlotGone ? "displaced" : "crashed", {
-      ...NO_ATTEMPT,
-      crashes,
-    });
-  }
-  const proved = status === "succeeded" && { isAwaited: false, isOnTrial: false };
-  move(context, instance, "finished", { ...NO_ATTEMPT, ...proved });
 }

@@ -22,14 +22,18 @@ import { type Address, kindOf } from "../../../protocol/address.ts";
 import { append } from "../../../protocol/collections.ts";
 import type { Offer } from "../../../protocol/demand.ts";
 import type { Frame } from "../../../protocol/frame.ts";
+import type { Update } from "../../../protocol/slot.ts";
 import { retimeAttempts } from "../placing/demands.ts";
 import { commit, type Scheduler } from "../scheduler.ts";
 import { takeUpdate } from "../settling/updates.ts";
-import type { Instance } from "../state/application.ts";
-import { type AppJob, componentOf, instancesOf, isApplication } from "../state/job.ts";
+import { type Instance, instanceWith } from "../state/application.ts";
+import { type AppJob, componentOf, instancesOf, parseId } from "../state/job.ts";
+import type { JobTable } from "../state/table.ts";
+import { followAttempt, NOT_READY } from "./attempts.ts";
+import { setClocks } from "./clocks.ts";
 import { converge } from "./converge.ts";
-import { type Context, contextOf, followAttempt, move, trackInstance } from "./instances.ts";
-import { placeInstances, syncDemand } from "./offers.ts";
+import { type Context, contextOf, move, trackInstance } from "./instances.ts";
+import { placeInstances, syncDemands } from "./offers.ts";
 import { hearFromMonitor, sampleTraffic } from "./traffic.ts";
 
 export function hearOnLink(turn: Turn, scheduler: Scheduler, from: Address, frame: Frame): void {
@@ -64,32 +68,62 @@ function react(turn: Turn, scheduler: Scheduler, event: DriverEvent): void {
         setTimer(supervisor.releaseTimers, slot, turn.nowMs);
       return;
     case "offers": {
-      const byJob = new Map<AppJob | undefined, Offer[]>();
-      for (const offer of event.offers)
-        append(byJob, table.applications.get(Number(offer.demand)), offer);
-      for (const [job, offers] of byJob)
-        if (job?.reason === null) placeInstances(touch(job), offers);
+      const byDemand = new Map<string, Offer[]>();
+      for (const offer of event.offers) append(byDemand, offer.demand, offer);
+      for (const [id, offers] of byDemand) {
+        const job = table.applications.get(Number.parseInt(id, 10));
+        if (job?.reason === null) placeInstances(touch(job), id, offers);
+      }
       for (const { id } of event.offers) decline(driver, id, 0);
       return;
     }
-    case "update": {
-      const taken = takeUpdate(turn, scheduler, driver, event.update);
-      if (taken === undefined || !isApplication(taken.job)) return;
-      const { job, live, update } = taken;
-      const instance = componentOf(job, live).replicas.instances[live.ordinal] as Instance;
-      return followAttempt(touch(job), instance, update);
+    case "update":
+      return hearOfAttempt(turn, scheduler, event.update);
+    case "revoked": {
+      // The master has it signalled without asking, so its callers must hear at once.
+      const job = table.applications.get(Number.parseInt(event.slot, 10));
+      const instance = job && instancesOf(job).find(({ slot }) => slot?.id === event.slot);
+      if (job && instance?.attempt && event.way === "requeue") move(touch(job), instance, "stop");
+      return;
     }
     case "agent":
-      for (const job of event.state === "lost" ? table.applications.values() : []) {
-        for (const instance of instancesOf(job))
-          if (instance.slot?.agent.id === event.agent) move(touch(job), instance, "loseSlot");
+      for (const [job, instance] of instancesOn(table, [event.agent])) {
+        const context = touch(job);
+        if (event.state === "lost") move(context, instance, "loseSlot");
       }
+      return;
+    case "draining":
+      for (const [job] of instancesOn(table, event.agents)) touch(job);
+      return;
+    case "disconnected":
+      for (const job of table.applications.values()) touch(job);
       return;
     case "refused":
     case "problem":
       return log(turn, "error", event.message);
     default:
   }
+}
+
+function* instancesOn(table: JobTable, agents: readonly string[]): Generator<[AppJob, Instance]> {
+  const ids = new Set(agents);
+  for (const job of table.applications.values()) {
+    for (const instance of instancesOf(job))
+      if (instance.slot && ids.has(instance.slot.agent.id)) yield [job, instance];
+  }
+}
+
+function hearOfAttempt(turn: Turn, scheduler: Scheduler, told: Update): void {
+  const [id, attempt] = parseId(told.task);
+  const job = scheduler.table.applications.get(id);
+  const live = job?.live.get(attempt);
+  const instance =
+    job && live && instanceWith(componentOf(job, live).replicas, live.ordinal, attempt);
+  const isHung = instance?.state === "restarting" && told.state === "cancelled";
+  const update: Update = isHung ? { ...told, state: "failed", reason: NOT_READY } : told;
+  const taken = takeUpdate(turn, scheduler, scheduler.supervisor.driver, update);
+  if (job && instance && taken)
+    followAttempt(contextOf(turn, scheduler, job), instance, taken.update);
 }
 
 /** Opens the link once there is an application, and takes it back from whoever has taken it. */
@@ -118,13 +152,14 @@ export function syncApplication(turn: Turn, scheduler: Scheduler, job: AppJob, a
   const context = contextOf(turn, scheduler, job);
   const { driver, notes } = context;
   if (job.endedAt === null) converge(context);
-  syncDemand(context);
+  syncDemands(context);
   if (job.endedAt !== null) {
     supervisor.notes.delete(job.id);
     return setTimer(supervisor.timers, job.id, Infinity);
   }
   retimeAttempts(driver, job);
   sampleTraffic(context, as);
+  setClocks(context);
   const pauses = [notes.askAtMs, notes.coarseUntilMs].filter((untilMs) => untilMs > turn.nowMs);
   const deadlines = instancesOf(job).map(({ deadlineMs }) => deadlineMs);
   setTimer(supervisor.timers, job.id, Math.min(notes.observeAtMs, ...pauses, ...deadlines));

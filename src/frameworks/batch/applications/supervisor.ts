@@ -25,6 +25,8 @@ export interface Notes {
   refusals: number;
   /** What found no room among the last offers. */
   misfit: Part | null;
+  /** The ids of the demands that it has stated. */
+  demands: string[];
   /** The addresses that each attempt was last given, as JSON. */
   readonly told: Map<number, string>;
   readonly traffic: Traffic;
@@ -43,6 +45,7 @@ export function notesOn({ notes }: Supervisor, job: number): Notes {
     coarseUntilMs: -Infinity,
     refusals: 0,
     misfit: null,
+    demands: [],
     told: new Map(),
     traffic: createTraffic(),
     observations: new Map(),

@@ -2,21 +2,50 @@
  * What a job with a `type` has besides what every job has. Its tasks are called instances: each
  * keeps a slot between its attempts, so that its address lasts.
  */
+
 import type { AppType, Inference, Rule } from "../../../protocol/applications.ts";
 import type { ComponentSpec, JobSpec } from "../../../protocol/job-spec.ts";
 import { hostAndPort } from "../../../protocol/slot.ts";
 import { type InstanceState, instanceChart } from "../../../statecharts/instance.ts";
+import type { RolloutState } from "../../../statecharts/rollout.ts";
 
 export interface Application {
   type: AppType;
   /** Its user and the name that it was given, under which its verdict is remembered. */
   readonly verdictKey: string | null;
-  /** Counts its updates. */
+  /** Counts the changes of its components, rollbacks too. */
   version: number;
+  /** The number by which users know the version in force. A rollback brings an old one back. */
+  label: number;
+  /** Versions to go back to, oldest first. */
+  earlier: EarlierVersion[];
+  /** The version in force has not been rolled out whole, and so is none to go back to. */
+  isTentative: boolean;
+  /** The latest. */
+  rollout: Rollout | null;
   /** What `auto` has found, in this run or in an earlier one under the same name. */
   inferred: Inference | null;
   /** That all its tasks have ended is not enough, as an update may be about to run one again. */
   hasEnded: boolean;
+}
+
+export interface EarlierVersion {
+  readonly label: number;
+  readonly type: AppType;
+  readonly bytes: number;
+  readonly components: { spec: ComponentSpec; count: number }[];
+}
+
+export interface Rollout {
+  state: RolloutState;
+  readonly number: number;
+  readonly kind: "update" | "rollback" | "restart";
+  /** Everyone may read it, so it has the codes of reasons, and not their messages. */
+  failure: string | null;
+  /** The submitter's variables that alone differed, and so keep their old values. */
+  readonly kept: string[];
+  readonly startedAt: number;
+  endedAt: number | null;
 }
 
 /** What a component of an application has besides its tasks. */
@@ -31,6 +60,8 @@ export interface Replicas {
   former: { readonly version: number; readonly spec: ComponentSpec }[];
   /** One for each task. */
   readonly instances: Instance[];
+  /** One that gets its place, and with `surge` starts, before the instance that it replaces stops. */
+  successor: Instance | null;
 }
 
 export interface AgentRef {
@@ -49,8 +80,6 @@ export interface KeptSlot {
   readonly version: number;
   /** A task was heard to run in it. */
   readonly isProven: boolean;
-  /** It was ready here once, so its callers have this address. */
-  readonly isPublished: boolean;
 }
 
 export interface Instance {
@@ -69,8 +98,15 @@ export interface Instance {
   reason: string | null;
   /** Its callers do not start until it has been ready once. */
   isAwaited: boolean;
-  /** An update has reached it, and goes no further until it has proved itself. */
+  /** A rollout has reached it, and goes no further until it has been stable. */
   isOnTrial: boolean;
+  /** How it has failed that trial, until the rollout has heard. */
+  fault: string | null;
+  /** `job restart` has yet to reach it. */
+  isStale: boolean;
+  isSuccessor: boolean;
+  /** Why there is a successor. After a drain, the instance keeps this until it is ready. */
+  cause: "rollout" | "drain" | "crashes" | null;
   /** Not stored, as it is on this scheduler's clock. */
   deadlineMs: number;
 }
@@ -78,7 +114,11 @@ export interface Instance {
 export function createApplication(user: string, { type, name }: JobSpec): Application | undefined {
   if (type === undefined) return undefined;
   const verdictKey = name === undefined ? null : JSON.stringify([user, name]);
-  return { type, verdictKey, version: 0, inferred: null, hasEnded: false };
+  return { type, verdictKey, ...firstVersion(), inferred: null, hasEnded: false };
+}
+
+export function firstVersion() {
+  return { version: 0, label: 1, earlier: [], isTentative: false, rollout: null };
 }
 
 export function createInstance(component: number, ordinal: number, version: number): Instance {
@@ -94,6 +134,10 @@ export function createInstance(component: number, ordinal: number, version: numb
     reason: null,
     isAwaited: false,
     isOnTrial: false,
+    fault: null,
+    isStale: false,
+    isSuccessor: false,
+    cause: null,
     deadlineMs: Infinity,
   };
 }
@@ -101,6 +145,30 @@ export function createInstance(component: number, ordinal: number, version: numb
 /** Those that its callers may count on. A removed component serves until none calls it. */
 export function servingInstances({ instances, wanted, isRemoved }: Replicas): Instance[] {
   return isRemoved ? instances : instances.slice(0, wanted);
+}
+
+export function withSuccessor(instances: Instance[], { successor }: Replicas): Instance[] {
+  return successor === null ? instances : [...instances, successor];
+}
+
+/** The instance, or the successor, whose attempt that is. */
+export function instanceWith(replicas: Replicas, ordinal: number, attempt: number): Instance {
+  const { successor, instances } = replicas;
+  return successor?.attempt === attempt ? successor : (instances[ordinal] as Instance);
+}
+
+/** The scheduler is stopping its attempt, which then spends no retry. */
+export function isLeaving({ state }: Instance): boolean {
+  return state === "withdrawing" || state === "stopping";
+}
+
+export function isUnderWay(rollout: Rollout | null): rollout is Rollout {
+  return rollout?.endedAt === null;
+}
+
+/** Only on its way forward does an update run a component that has ended again. */
+export function isUpdating({ rollout }: Application): boolean {
+  return rollout?.kind === "update" && rollout.state === "rolling";
 }
 
 export function endpointsOf({ agent, ports }: KeptSlot): Record<string, string> {
