@@ -6,7 +6,9 @@ import { beginSchema, jobSpecSchema } from "./job-spec.ts";
 import { type Delivery, takeNotifications } from "./notifications.ts";
 import type { QueuePage } from "./queue.ts";
 import { resourcesSchema } from "./resources.ts";
+import { inheritedSchema } from "./rollouts.ts";
 import { type ScheduleResults, scheduleRequests } from "./schedules.ts";
+import { type ServiceResults, serviceRequests } from "./service-requests.ts";
 import { signalOrderSchema } from "./signals.ts";
 import { JOB_STATES, TASK_STATES, USAGE_GROUPS } from "./states.ts";
 import type * as view from "./views.ts";
@@ -35,6 +37,7 @@ const jobFilter = {
 };
 
 export const batchRequests = [
+  ...serviceRequests,
   z.object({ type: z.literal("submit"), user: z.string(), key: z.string(), spec: jobSpecSchema }),
   z.object({ type: z.literal("planJob"), user: z.string(), spec: jobSpecSchema }),
   /** With `waitMs`, answers when the job ends or the time is up. */
@@ -156,6 +159,8 @@ export const batchRequests = [
     maxRunning: needs("job-control", count.optional()),
     /** An application's new components. */
     spec: jobSpecSchema.optional(),
+    /** The values that the spec took from its submitter's shell. These alone restart nothing. */
+    inherited: extra("rollouts", inheritedSchema.optional()),
   }),
   z.object({ type: z.literal("scaleJob"), ...aboutJob, component: z.string(), count }),
   z.object({ type: z.literal("whyJob"), ...aboutJob }),
@@ -165,7 +170,7 @@ export const batchRequests = [
   takeNotifications,
 ] as const;
 
-export interface BatchResults extends ScheduleResults {
+export interface BatchResults extends ServiceResults, ScheduleResults {
   takeNotifications: Delivery[];
   submit: { id: string };
   planJob: view.Waiting;

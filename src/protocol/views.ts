@@ -2,6 +2,7 @@
  * What the cluster reports. A view with a schema is public JSON as it is, and openapi.json is made
  * from that schema. Nothing else needs the schemas, so import only types from here.
  */
+
 import * as z from "zod";
 import {
   APP_TYPES,
@@ -12,6 +13,7 @@ import {
 } from "./applications.ts";
 import type { Demand, Offer } from "./demand.ts";
 import type { Fields } from "./fields.ts";
+import { type Rollout, rolloutSchema } from "./rollouts.ts";
 import { JOB_STATES, TASK_STATES, USAGE_GROUPS } from "./states.ts";
 
 export type JobState = (typeof JOB_STATES)[number];
@@ -63,6 +65,10 @@ const jobFields = {
   /** Only of an application: the type by which it is placed, and with `auto`, what was found. */
   type: z.enum(APP_TYPES).exclude(["auto"]).optional(),
   inferred: z.optional<z.ZodType<Inference>>(inferenceSchema),
+  /** Only once it has had a rollout: the version in force, those to go back to, and the latest. */
+  version: count.optional(),
+  earlierVersions: z.array(count).optional(),
+  rollout: z.optional<z.ZodType<Rollout>>(rolloutSchema),
 };
 export const jobSchema = z.object(jobFields);
 export interface Job extends Fields<typeof jobFields> {}
@@ -214,6 +220,10 @@ export const agentSchema = z.object({
   /** `active`, `unhealthy`, `on-hold`, `draining`, `drained`, `unreachable` or `lost`. */
   state: text,
   reason: text.optional().describe("Why it cannot start tasks, if it cannot"),
+  waitsFor: z
+    .array(text)
+    .optional()
+    .describe("Only in answer to a drain: instances that their volumes keep until the deadline"),
   host: text,
   isolation: z.enum(["cgroup-v2", "cgroup-v1", "process-group"]),
   ifCutOff: z

@@ -21,12 +21,14 @@ import { showArchived, unarchive } from "../stored/archive.ts";
 import { admit, findJobId } from "../submitting/admission.ts";
 import { releaseSome, scale, setHold, update } from "../submitting/changes.ts";
 import { whyTooFullToRetry } from "../submitting/revival.ts";
+import { planUpdate, restart, rollBack } from "../submitting/rollouts.ts";
 import { takeNotifications } from "./notifications.ts";
 import { listQueue, type QueueSource } from "./queue.ts";
 import { MAX_SEARCHED_JOBS, searchJobs } from "./search.ts";
 import { showStatistics } from "./statistics.ts";
 import { timelineOfAll, timelineOfJob } from "./timeline.ts";
 import { listAttempts, listTasks, showJob } from "./views.ts";
+import { forgetVolume, listTiedInstances, listVolumes } from "./volumes.ts";
 import { describeWait } from "./waiting.ts";
 
 export function noRoom(problem: string): Answer<never> {
@@ -78,6 +80,12 @@ export function answer(turn: Turn, scheduler: Scheduler, request: BatchRequest):
       return answerAboutSchedules(turn, scheduler, request);
     case "takeNotifications":
       return { result: takeNotifications(turn, scheduler, request) };
+    case "listVolumes":
+      return { result: listVolumes(table, request.user) };
+    case "forgetVolume":
+      return forgetVolume(turn, scheduler, request);
+    case "listTiedInstances":
+      return { result: listTiedInstances(table, request.agent) };
     default:
       return answerAboutJob(turn, scheduler, request);
   }
@@ -160,6 +168,20 @@ function answerAboutJob(
       const full = whyTooFullToRetry(table, job);
       if (full !== undefined) return refusal("full", full);
       commit(scheduler, { type: "retried", job: id, at, key, indices });
+      break;
+    }
+    case "planUpdate":
+      return live
+        ? planUpdate(turn, scheduler, live, request)
+        : refusal("conflict", `job ${id} has ended`);
+    case "rollBackJob":
+    case "restartJob": {
+      if (live === undefined) return refusal("conflict", `job ${id} has ended`);
+      const refused =
+        request.type === "restartJob"
+          ? restart(turn, scheduler, live, request)
+          : rollBack(turn, scheduler, live, request);
+      if (refused !== undefined) return refused;
       break;
     }
     case "scaleJob":

@@ -15,6 +15,7 @@ import {
   statusOf,
   triesOf,
 } from "../state/component.ts";
+import { isSuccessors } from "../state/instances.ts";
 import {
   attemptId,
   DEPENDENCY_FAILED,
@@ -31,6 +32,7 @@ import {
   type Row,
   rowsFrom,
 } from "../state/results.ts";
+import { showVersions } from "./rollouts.ts";
 
 const MAX_SHOWN_ARGUMENTS = 32;
 const MAX_SHOWN_LENGTH = 512;
@@ -71,7 +73,8 @@ export function countTasks(job: Job): view.Job["counts"] {
     }
     counts.running += component.gangEnds.length;
   }
-  for (const live of job.live.values()) counts[stateOfLive(live)] += 1;
+  for (const [attempt, live] of job.live)
+    if (!isSuccessors(job, attempt, live)) counts[stateOfLive(live)] += 1;
   return counts;
 }
 
@@ -106,7 +109,7 @@ export function showJob(job: Job): view.Job {
       ...(spec.stderr !== undefined && { stderr: spec.stderr }),
       ...(application && { service: spec.service === true, calls: spec.calls ?? [] }),
     })),
-    ...(application && { type: ruleOf(application) }),
+    ...(application && { type: ruleOf(application), ...showVersions(application) }),
     ...(application?.type === "auto" && application.inferred && { inferred: application.inferred }),
   };
 }
@@ -152,7 +155,8 @@ export function* showTasks(
   const component = job.components[at] as Component;
   const live = new Map<number, [number, LiveAttempt]>();
   for (const [attempt, one] of job.live)
-    if (one.component === at) live.set(one.ordinal, [attempt, one]);
+    if (one.component === at && !isSuccessors(job, attempt, one))
+      live.set(one.ordinal, [attempt, one]);
   const [low = 0, high = -1] = [ordinals[0], ordinals.at(-1)];
   const rows = latestRows(job.results, positionOf(at, low), positionOf(at, high));
   for (const ordinal of ordinals) {
@@ -259,7 +263,8 @@ function showTask(
 function showInstance(task: view.Task, { slot, state, reason }: Instance, row?: Row): void {
   if (slot !== null) Object.assign(task, { agent: slot.agent.name, addresses: endpointsOf(slot) });
   if (task.state === "pending" && task.attempts > 0) task.exitCode = row?.[7] ?? null;
-  if (task.state === "running" && state === "starting") task.reason = "not-ready";
+  if (task.state === "running" && ["starting", "unready", "restarting"].includes(state))
+    task.reason = "not-ready";
   if (reason !== null) Object.assign(task, { reason, exitCode: null, message: null });
 }
 
@@ -308,7 +313,8 @@ export function listAttempts(
     if (only?.component !== undefined && only.component !== of.spec.name) continue;
     if (only?.index !== undefined && only.index !== indexOf(of, ordinal)) continue;
     const tries = triesOf(of, ordinal);
-    running.push(show(attempt, component, ordinal, tries.attempts + 1, agent));
+    const number = tries.attempts + (isSuccessors(job, attempt, { component }) ? 2 : 1);
+    running.push(show(attempt, component, ordinal, number, agent));
     version = (Math.imul(version, 1_000_003) + attempt) >>> 0;
   }
   const framework = job.application && { framework: APPS_ID };

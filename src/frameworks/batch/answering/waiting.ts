@@ -6,23 +6,15 @@ import { APPS_ID } from "../../../protocol/address.ts";
 import { MAX_PAGE } from "../../../protocol/requests.ts";
 import { describe } from "../../../protocol/resources.ts";
 import type * as view from "../../../protocol/views.ts";
-import { demandOf } from "../applications/demands.ts";
-import { nextToPlace } from "../applications/offers.ts";
+import { demandOfGroup, groupsToPlace } from "../applications/offers.ts";
 import { demandFor } from "../placing/demands.ts";
 import type { Scheduler } from "../scheduler.ts";
-import type { Instance } from "../state/application.ts";
-import {
-  type AppComponent,
-  type Component,
-  indexOf,
-  nextWithStatus,
-  specOf,
-} from "../state/component.ts";
+import { type Component, indexOf, nextWithStatus } from "../state/component.ts";
 import { unmetDependencies } from "../state/dependencies.ts";
 import { type AppJob, demandId, isApplication, type Job, waitsForJobs } from "../state/job.ts";
-import { latestRows, positionOf } from "../state/results.ts";
-import { pauseAfter, type Setbacks, unfitAgents, unpaused } from "../state/setbacks.ts";
+import { type Setbacks, unfitAgents, unpaused } from "../state/setbacks.ts";
 import { finalStateOf } from "../state/table.ts";
+import { reasonsOfInstances, reasonsOfRollout } from "./instances.ts";
 
 export function describeWait(turn: Turn, scheduler: Scheduler, job: Job): view.Waiting {
   const { table } = scheduler;
@@ -119,42 +111,16 @@ function describeApplicationWait(
       message: `its last ${refusals} placements were refused${hint}`,
     });
   }
-  for (const component of job.components) reasons.push(...reasonsOfInstances(job, component));
+  for (const component of job.components)
+    reasons.push(...reasonsOfInstances(scheduler, job, component));
+  reasons.push(...reasonsOfRollout(job));
   for (const [at, component] of job.components.entries())
     if (component.counts.pending > 0)
       reasons.push(...reasonsOfSetbacks(turn, component, setbacks.get(demandId(job, at))));
-  const { layout, avoid } = nextToPlace({ turn, scheduler, job });
-  if (layout === undefined) return { reasons, demands: [] };
-  const demand = { ...demandOf(turn, job, layout, misfit), avoid };
-  const demands = [{ component: "", demand, indices: [] }];
+  const sight = { turn, scheduler, job };
+  const [group] = groupsToPlace(sight);
+  if (group === undefined) return { reasons, demands: [] };
+  const { layout } = group;
+  const demands = [{ component: "", demand: demandOfGroup(sight, group, misfit), indices: [] }];
   return { framework: APPS_ID, reasons, demands, layout };
-}
-
-/** Names the first instance that is held up in each way. */
-function reasonsOfInstances(job: AppJob, component: AppComponent): view.Reason[] {
-  const { instances, version } = component.replicas;
-  const reasons: view.Reason[] = [];
-  const say = (code: string, message: string): unknown => reasons.push({ code, message });
-  const nameOf = ({ ordinal }: Instance): string => `${component.spec.name}[${ordinal}]`;
-  const waiting = instances.find(({ state }) => state === "waiting");
-  const unmet = waiting ? unmetDependencies(job, specOf(component, waiting.ordinal)) : [];
-  for (const { name, until } of unmet)
-    say("dependency", `component ${component.spec.name} waits for ${name} to ${until}`);
-  const unready = instances.find(
-    ({ state, startedAt }) => state === "starting" && startedAt !== null,
-  );
-  if (unready) say("not-ready", `${nameOf(unready)} runs, and has not passed its ready check`);
-  const failed = instances.find(({ state }) => state === "backingOff");
-  if (failed) {
-    const position = positionOf(failed.component, failed.ordinal);
-    // Everyone may ask why, so this has the reason's code, and not its message.
-    const [, , , , , , reason, exitCode] =
-      latestRows(job.results, position, position).get(position) ?? [];
-    const how = reason === "exit" ? `exit code ${exitCode}` : reason;
-    const pause = `${pauseAfter(failed.crashes) / 1000} s`;
-    say("back-off", `${nameOf(failed)} ended (${how}), and starts again after ${pause}`);
-  }
-  const tried = instances.find((one) => one.isOnTrial && one.version === version);
-  if (tried) say("rolling", `the update goes no further until ${nameOf(tried)} is ready`);
-  return reasons;
 }

@@ -13,6 +13,7 @@ import {
 } from "../../../protocol/job-spec.ts";
 import type { Scheduler, SlotGroup } from "../scheduler.ts";
 import { isGangBroken } from "../settling/outcomes.ts";
+import { instanceWith } from "../state/application.ts";
 import { type Component, isOver, specOf } from "../state/component.ts";
 import { unmetDependencies } from "../state/dependencies.ts";
 import { expectedMs } from "../state/estimates.ts";
@@ -129,7 +130,8 @@ export function retimeAttempts(driver: Driver, job: Job): void {
   for (const [attempt, live] of job.live) {
     const component = componentOf(job, live);
     const { timeLimitMs } = specOf(component, live.ordinal);
-    const slot = component.replicas?.instances[live.ordinal]?.slot?.id;
+    const slot =
+      component.replicas && instanceWith(component.replicas, live.ordinal, attempt).slot?.id;
     if (component.isRetimed && timeLimitMs)
       retime(driver, attemptId(job, attempt), timeLimitMs, slot);
   }

@@ -15,7 +15,8 @@ import {
 import type { OpenSlot } from "../scheduler.ts";
 import type { Instance, KeptSlot } from "../state/application.ts";
 import { type Component, indexOf, specOf, triesOf } from "../state/component.ts";
-import { attemptId, componentOf, isApplication, type Job } from "../state/job.ts";
+import { componentSeenBy } from "../state/instances.ts";
+import { attemptId, isApplication, type Job } from "../state/job.ts";
 import { isSlurmPathOwn, slurmPath, slurmProgram, slurmVariables } from "./slurm.ts";
 
 /** An instance's empty slot outlasts a back-off, a failover and a slow callee. */
@@ -152,7 +153,7 @@ export function instanceTaskOf(
   addresses: Addresses,
 ): TaskSpec {
   const { agent, ports } = instance.slot as KeptSlot;
-  const component = componentOf(job, instance);
+  const component = componentSeenBy(job, instance);
   const spec = specOf(component, instance.ordinal);
   const slot = { agent, ports: Object.values(ports) };
   const task = taskOf(job, component, instance.ordinal, attemptId(job, attempt), slot);
@@ -174,5 +175,7 @@ function readyOf({ ready }: ComponentSpec, ports: KeptSlot["ports"]): TaskSpec["
   const numberOf = (port: string | number): number =>
     typeof port === "number" ? port : (ports[port] as number);
   if (ready === undefined || "command" in ready) return ready;
-  return "tcp" in ready ? { tcp: numberOf(ready.tcp) } : { ...ready, http: numberOf(ready.http) };
+  return "tcp" in ready
+    ? { ...ready, tcp: numberOf(ready.tcp) }
+    : { ...ready, http: numberOf(ready.http) };
 }

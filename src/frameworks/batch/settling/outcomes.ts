@@ -4,6 +4,7 @@ import { isFailedStart } from "../../../protocol/process.ts";
 import type { Outcome } from "../../../protocol/slot.ts";
 import { advance } from "../../../statecharts/chart.ts";
 import { checkpointChart } from "../../../statecharts/checkpoint.ts";
+import { isLeaving } from "../state/application.ts";
 import {
   type Component,
   type End,
@@ -82,6 +83,11 @@ export function endAttempt(job: Job, attempt: number, told: Ended, at: number): 
     job.results.tail.push(row);
     if (startedAt !== undefined) job.startedAt = Math.min(job.startedAt ?? Infinity, startedAt);
   }
+  if (component.replicas?.successor?.attempt === attempt) {
+    // The task is still that of the instance which it was to replace.
+    if (hasRun) component.tries.set(ordinal, { ...tries, attempts: tries.attempts + 1 });
+    return row;
+  }
   const { checkpoint, ranMs = 0 } = ended;
   const end = { ordinal, outcome, hasRun, suspensions, checkpoint, ranMs };
   judge(job, component, end, retryRuleOf(component, ordinal, ended), at);
@@ -92,7 +98,7 @@ function retryRuleOf(component: Component, ordinal: number, { state, reason }: E
   const instance = component.replicas?.instances[ordinal];
   if (instance === undefined) return component.spec;
   const { service, retries } = specOf(component, ordinal);
-  const isReplaced = instance.state === "stopping" || state === "cancelled";
+  const isReplaced = isLeaving(instance) || state === "cancelled";
   if (!service) return { retries, isReplaced };
   const isHopeless = component.reason === CANNOT_START && isFailedStart(reason);
   return { retries: 0, restarts: reason !== "time-limit" && !isHopeless, isReplaced };

@@ -21,6 +21,7 @@ import { changeSchedules, isAboutSchedule, isScheduled } from "../state/schedule
 import { addJob, forgetKey, type JobTable, keyFor } from "../state/table.ts";
 import { idAfter } from "../state/task-ids.ts";
 import { addUsage } from "../state/usage.ts";
+import { forgetVolume } from "../state/volumes.ts";
 import type { JobRecord, RecordOf } from "../stored/format.ts";
 import { packSubmission } from "../stored/jobs.ts";
 import { changeApplication } from "./application-changes.ts";
@@ -47,6 +48,7 @@ export function applyRecord(table: JobTable, record: JobRecord): void {
   if (isAboutSchedule(record)) return changeSchedules(table.schedules, record);
   if (record.type === "notifyFailed" || record.type === "notifyEnded")
     return changeOutbox(table.outbox, record);
+  if (record.type === "volumeRemoved") return forgetVolume(table.volumes, record.user, record.name);
   const job = record.type === "retried" ? reopen(table, record.job) : table.jobs.get(record.job);
   if (record.type === "withdrawn") withdraw(table, record.job);
   if (job === undefined) return;
@@ -139,6 +141,8 @@ function withdraw(table: JobTable, id: number): void {
 function update(job: Job, { priority, timeLimitMs }: RecordOf<"updated">): void {
   job.priority = priority ?? job.priority;
   if (timeLimitMs === undefined) return;
+  for (const one of job.application?.earlier.flatMap(({ components }) => components) ?? [])
+    one.spec = { ...one.spec, timeLimitMs };
   for (const component of job.components) {
     const { spec, replicas } = component;
     component.spec = { ...spec, timeLimitMs };

@@ -115,6 +115,7 @@ export function createAppComponent(spec: ComponentSpec, at: number, version = 0)
     version,
     former: [],
     instances: [],
+    successor: null,
   };
   const component = createComponent(spec, replicas) as AppComponent;
   resize(component, at);
@@ -127,7 +128,8 @@ export function resize(component: AppComponent, at: number): void {
   const isAwaited = instances.length === 0;
   while (instances.length < wanted)
     instances.push({ ...createInstance(at, instances.length, version), isAwaited });
-  while (instances.length > wanted && instances.at(-1)?.state === "ended") {
+  const needed = Math.max(wanted, (component.replicas.successor?.ordinal ?? -1) + 1);
+  while (instances.length > needed && instances.at(-1)?.state === "ended") {
     instances.pop();
     component.tries.delete(instances.length);
   }

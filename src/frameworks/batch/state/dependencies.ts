@@ -1,8 +1,8 @@
 /** What a component waits for among its siblings: `after`, `afterAny` and `calls`. */
 import type { ComponentSpec } from "../../../protocol/job-spec.ts";
-import { type Instance, servingInstances } from "./application.ts";
+import { type Instance, isUpdating, servingInstances, withSuccessor } from "./application.ts";
 import { type AppComponent, type Component, hasSucceeded, isOver, statusOf } from "./component.ts";
-import { type Job, sibling } from "./job.ts";
+import { type AppJob, type Job, sibling } from "./job.ts";
 
 export interface Dependency {
   readonly name: string;
@@ -26,7 +26,11 @@ function readiness(component: AppComponent): Progress {
   const serves = ({ state, ordinal }: Instance): boolean =>
     state === "ready" || statusOf(component, ordinal) === "succeeded";
   const awaited = instances.filter(({ isAwaited }) => isAwaited);
-  if (awaited.length === 0 && (instances.length === 0 || instances.some(serves))) return "met";
+  if (
+    awaited.length === 0 &&
+    (instances.length === 0 || withSuccessor(instances, component.replicas).some(serves))
+  )
+    return "met";
   const hasEnded = ({ state }: Instance): boolean => state === "ended";
   return awaited.some(hasEnded) || instances.every(hasEnded) ? "failed" : "awaited";
 }
@@ -43,6 +47,23 @@ export function unmetDependencies(job: Job, spec: ComponentSpec): Dependency[] {
     ...unmet(spec.after, "succeed"),
     ...unmet(spec.afterAny, "end"),
   ];
+}
+
+/**
+ * What an instance of that spec waits for. A service that has served is not given up because a
+ * sibling fails later, as a migration may in an update. But that update fails for it.
+ */
+export function awaitedBy(
+  job: AppJob,
+  { replicas, tries }: AppComponent,
+  spec: ComponentSpec,
+): { onTrial: Dependency[]; otherwise: Dependency[] } {
+  const unmet = unmetDependencies(job, spec);
+  const hasServed = ({ isAwaited, attempt, ordinal }: Instance): boolean =>
+    !isAwaited && (attempt !== null || tries.has(ordinal));
+  const isSpared = spec.service && unmet.length > 0 && replicas.instances.some(hasServed);
+  const otherwise = isSpared ? unmet.filter(({ hasFailed }) => !hasFailed) : unmet;
+  return { onTrial: isUpdating(job.application) ? unmet : otherwise, otherwise };
 }
 
 /** Each after all that it waits for. Those in a cycle, or that wait for one, are left out. */

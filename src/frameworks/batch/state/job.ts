@@ -8,6 +8,7 @@ import {
   type Application,
   createApplication,
   type Instance,
+  withSuccessor,
 } from "./application.ts";
 import {
   type AppComponent,
@@ -126,8 +127,9 @@ export function isApplication(job: Job): job is AppJob {
   return job.application !== undefined;
 }
 
+/** With their successors. */
 export function instancesOf({ components }: AppJob): Instance[] {
-  return components.flatMap(({ replicas }) => replicas.instances);
+  return components.flatMap(({ replicas }) => withSuccessor(replicas.instances, replicas));
 }
 
 export function componentOf<Of extends Job>(

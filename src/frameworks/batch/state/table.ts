@@ -11,6 +11,7 @@ import { loadOutbox, type Outbox } from "./outbox.ts";
 import type { RecentRun } from "./runs.ts";
 import { loadSchedules, type Schedules } from "./schedules.ts";
 import { emptyUsage, type Usage } from "./usage.ts";
+import type { Volumes } from "./volumes.ts";
 
 export interface UserHistory {
   lastJob: number;
@@ -38,6 +39,7 @@ export interface JobTable extends History {
   hasHadApplications: boolean;
   /** Slots that instances gave up, and when. Their agents may not have heard. */
   readonly releasedSlots: Map<string, { readonly agent: string; readonly at: number }>;
+  readonly volumes: Volumes;
   /** What `auto` has found, oldest first. */
   readonly verdicts: Map<string, Inference>;
   readonly usage: Usage;
@@ -65,6 +67,7 @@ export function emptyTable(): JobTable {
     applications: new Map(),
     hasHadApplications: false,
     releasedSlots: new Map(),
+    volumes: new Map(),
     verdicts: new Map(),
     usage: emptyUsage(),
     schedules: loadSchedules(),

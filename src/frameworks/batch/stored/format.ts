@@ -6,6 +6,12 @@
 import * as z from "zod";
 import { SIGNAL_TARGETS, SIGNALS } from "../../../protocol/signals.ts";
 import { StorageUnreadable, StoredFormat } from "../../../protocol/stored-format.ts";
+import {
+  applicationRecords,
+  instanceFormat as instance,
+  rolloutFormat,
+  volumesFormat,
+} from "./application-format.ts";
 import { notifyEvent, outboxRecords, outboxSnapshot } from "./outbox-format.ts";
 import { scheduleFormats } from "./schedule-format.ts";
 
@@ -118,28 +124,6 @@ const inference = z.object({
   evidence: text,
 });
 
-const instance = z.object({
-  state: z.enum(["unplaced", "waiting", "starting", "ready", "stopping", "backingOff", "ended"]),
-  version: number,
-  slot: z
-    .object({
-      id: text,
-      agent,
-      ports: z.record(text, number),
-      placement: number,
-      version: number,
-      isProven: flag,
-      isPublished: flag,
-    })
-    .nullable(),
-  attempt: number.nullable(),
-  startedAt: number.nullable(),
-  crashes: number,
-  reason: text.nullable(),
-  isAwaited: flag,
-  isOnTrial: flag,
-});
-
 function change<Type extends string, Shape extends z.ZodRawShape>(type: Type, shape: Shape) {
   return z.object({ type: z.literal(type), job: number, at: number, ...shape });
 }
@@ -182,7 +166,12 @@ const commonRecords = [
     maxRunning: number.optional(),
   }),
   change("scaled", { component: text, count: number }),
-  change("revised", { appType, bytes: number, components: z.array(componentSpec) }),
+  change("revised", {
+    appType,
+    bytes: number,
+    components: z.array(componentSpec),
+    kept: texts.optional(),
+  }),
   /** So many of the jobs that depend on others have caught up with them. */
   z.object({ type: z.literal("followed"), count: number, at: number }),
   /** Changes nothing. What follows it is sent only if this scheduler still has the journal. */
@@ -191,13 +180,7 @@ const commonRecords = [
 
 const record = z.discriminatedUnion("type", [
   ...commonRecords,
-  /** `task` is what the change means for the instance's task. */
-  change("instanceChanged", {
-    component: number,
-    ordinal: number,
-    instance,
-    task: z.enum(["cancel", "retry"]).optional(),
-  }),
+  ...applicationRecords,
   change("held", { isOnHold: flag }),
   change("tasksCancelled", { indices: numbers }),
   change("requeued", { key: text, indices: numbers.optional() }),
@@ -280,6 +263,7 @@ const component = z.object({
       version: number,
       former: z.array(z.object({ version: number, spec: componentSpec })),
       instances: z.array(instance),
+      successor: instance.extend({ ordinal: number }).nullable(),
     })
     .optional(),
 });
@@ -323,6 +307,17 @@ const job = z.object({
       type: appType,
       verdictKey: text.nullable(),
       version: number,
+      label: number,
+      earlier: z.array(
+        z.object({
+          label: number,
+          type: appType,
+          bytes: number,
+          components: z.array(z.object({ spec: componentSpec, count: number })),
+        }),
+      ),
+      isTentative: flag,
+      rollout: rolloutFormat.nullable(),
       inferred: inference.nullable(),
       hasEnded: flag,
     })
@@ -361,6 +356,7 @@ const commonSnapshot = {
 const snapshot = z.object({
   ...commonSnapshot,
   hasHadApplications: flag,
+  volumes: volumesFormat.optional(),
   schedules: schedules.snapshot.optional(),
   outbox: outboxSnapshot.optional(),
   releasedSlots: z.array(z.tuple([text, z.object({ agent: text, at: number })])),
@@ -369,7 +365,7 @@ const snapshot = z.object({
 /** What version 1 is built from. A change to one of these needs a copy of it there first. */
 export const unchangedSinceVersion1 = {
   ...{ commonRecords, commonSnapshot, change, job: firstJob, componentSpec },
-  ...{ appType, inference, outcome, resources, instanceState: instance.shape.state },
+  ...{ appType, inference, outcome, resources },
 };
 
 /** Version 1 kept applications in a second journal, so version-1.ts upgrades both as a whole. */
@@ -402,7 +398,15 @@ export const packedJobFormat = StoredFormat.of(
 export type JobRecord = z.infer<typeof record>;
 export type RecordOf<Type> = Extract<JobRecord, { type: Type }>;
 export type ApplicationRecord = RecordOf<
-  "scaled" | "revised" | "instanceChanged" | "inferred" | "concluded"
+  | "scaled"
+  | "revised"
+  | "reverted"
+  | "restarted"
+  | "rolloutMoved"
+  | "volumesUsed"
+  | "instanceChanged"
+  | "inferred"
+  | "concluded"
 >;
 export type StoredSnapshot = z.infer<typeof snapshot>;
 export type StoredSubmission = z.infer<typeof submission>;

@@ -65,7 +65,14 @@ function storeComponent({ statuses, tries, replicas, ...rest }: Component): Stor
     // It may have passed retries that wait, and those waits are not stored.
     cursor: 0,
     tries: [...tries],
-    replicas: replicas && { ...replicas, instances: replicas.instances.map(storeInstance) },
+    replicas: replicas && {
+      ...replicas,
+      instances: replicas.instances.map(storeInstance),
+      successor: replicas.successor && {
+        ...storeInstance(replicas.successor),
+        ordinal: replicas.successor.ordinal,
+      },
+    },
   };
 }
 
@@ -79,14 +86,18 @@ function loadComponent(
     // Copied, as they are a view of a whole snapshot.
     statuses: fates.length === 0 ? NO_STATUSES : new Uint8Array(fates),
     tries: new Map(tries),
-    replicas: replicas && { ...replicas, instances },
+    replicas: replicas && {
+      ...replicas,
+      instances,
+      successor:
+        replicas.successor && loadInstance(replicas.successor, at, replicas.successor.ordinal),
+    },
   };
 }
 
 export function storeInstance(instance: Instance): StoredInstance {
-  const { state, version, slot, attempt, startedAt, crashes, reason, isAwaited, isOnTrial } =
-    instance;
-  return { state, version, slot, attempt, startedAt, crashes, reason, isAwaited, isOnTrial };
+  const { component: _, ordinal: __, deadlineMs: ___, ...stored } = instance;
+  return stored;
 }
 
 export function loadInstance(stored: StoredInstance, component: number, ordinal: number): Instance {

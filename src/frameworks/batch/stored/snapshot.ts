@@ -8,6 +8,7 @@ import type { Page } from "../state/results.ts";
 import { loadSchedules, storeSchedules } from "../state/schedules.ts";
 import { addJob, emptyTable, type JobTable, keyFor } from "../state/table.ts";
 import { restoreUsage, storeUsage } from "../state/usage.ts";
+import { restoreVolumes, storeVolumes } from "../state/volumes.ts";
 import { readArchived } from "./archive.ts";
 import { recordsFormat, type StoredSnapshot, snapshotFormat } from "./format.ts";
 import { loadJob, storeJob, unpackJob } from "./jobs.ts";
@@ -30,6 +31,7 @@ export function snapshotTable(table: JobTable): object {
     usage: storeUsage(table.usage),
     hasHadApplications: table.hasHadApplications,
     releasedSlots: [...table.releasedSlots],
+    volumes: storeVolumes(table.volumes),
     schedules: storeSchedules(table.schedules),
     outbox: storeOutbox(table.outbox),
   });
@@ -65,6 +67,7 @@ export function readingOf(snapshot: StoredSnapshot | null, records: readonly unk
     usage: restoreUsage(snapshot.usage),
     hasHadApplications: snapshot.hasHadApplications,
     releasedSlots: new Map(snapshot.releasedSlots),
+    volumes: restoreVolumes(snapshot.volumes),
     schedules: loadSchedules(snapshot.schedules),
     outbox: loadOutbox(snapshot.outbox),
   };

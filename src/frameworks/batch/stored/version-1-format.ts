@@ -7,7 +7,7 @@ import { StoredFormat } from "../../../protocol/stored-format.ts";
 import { unchangedSinceVersion1 } from "./format.ts";
 
 const { commonRecords, commonSnapshot, change, job, componentSpec } = unchangedSinceVersion1;
-const { appType, inference, outcome, resources, instanceState } = unchangedSinceVersion1;
+const { appType, inference, outcome, resources } = unchangedSinceVersion1;
 
 const number = z.number();
 const text = z.string();
@@ -53,7 +53,7 @@ const progress = z.object({
 
 const instance = z.object({
   ...task,
-  state: instanceState,
+  state: z.enum(["unplaced", "waiting", "starting", "ready", "stopping", "backingOff", "ended"]),
   version: number,
   slot: z
     .object({

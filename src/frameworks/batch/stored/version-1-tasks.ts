@@ -4,7 +4,7 @@ import { unpack } from "../../../protocol/codec.ts";
 import type { ComponentSpec } from "../../../protocol/job-spec.ts";
 import type { TaskStatus } from "../../../statecharts/task-status.ts";
 import { cancel } from "../settling/endings.ts";
-import { createInstance, type Instance } from "../state/application.ts";
+import { createInstance, firstVersion, type Instance } from "../state/application.ts";
 import {
   type AppComponent,
   createAppComponent,
@@ -43,7 +43,15 @@ export function toApplication(job: Job, app: OldApp): AppJob {
   return {
     ...job,
     components,
-    application: { type, verdictKey, version, inferred, hasEnded: false },
+    application: {
+      ...firstVersion(),
+      type,
+      verdictKey,
+      version,
+      label: version + 1,
+      inferred,
+      hasEnded: false,
+    },
   };
 }
 
@@ -74,6 +82,24 @@ export function restoreTasks(job: AppJob, exchange: Exchange, journaled?: OldSta
   }
   restoreResults(job, exchange, instances);
   if (job.reason !== null) cancel(job, job.reason);
+  else resumeUpdate(job);
+}
+
+/** Version 1 kept no earlier version whole, so this update cannot be rolled back. */
+function resumeUpdate({ components, application, submittedAt }: AppJob): void {
+  const isRolling = components.some(({ replicas }) =>
+    replicas.instances.some((one) => one.isOnTrial || one.version !== replicas.version),
+  );
+  if (!isRolling || application.hasEnded) return;
+  const times = { startedAt: submittedAt, endedAt: null };
+  application.rollout = {
+    state: "rolling",
+    number: 1,
+    kind: "update",
+    failure: null,
+    kept: [],
+    ...times,
+  };
 }
 
 /** A component that is not there was removed, and only its name matters. */
@@ -138,7 +164,13 @@ function restoreComponent(
 function fieldsOf(old: OldInstance): Partial<Instance> {
   const { state, version, attempt, run, isAwaited, isOnTrial } = old;
   const isRunning = ["running", "ready", "suspended"].includes(run?.state ?? "");
-  const slotOf = ({ agentId, agent, host, ...slot }: NonNullable<OldInstance["slot"]>) => ({
+  const slotOf = ({
+    agentId,
+    agent,
+    host,
+    isPublished: _,
+    ...slot
+  }: NonNullable<OldInstance["slot"]>) => ({
     ...slot,
     agent: { id: agentId, name: agent, host },
   });

@@ -19,6 +19,7 @@ import { isOutboxFull } from "../state/outbox.ts";
 import type { JobTable } from "../state/table.ts";
 import { withTaskIds } from "../state/task-ids.ts";
 import { applicationProblem } from "./application-check.ts";
+import { whyNoVolumes } from "./volumes.ts";
 
 const INTERACTIVE_TIME_LIMIT_MS = 2 * 3_600_000;
 
@@ -80,6 +81,8 @@ export function admit(
   if (full !== undefined) return refusal("full", full);
   if (spec.notify && !replaced && isOutboxFull(table.outbox, user))
     return refusal("full", "too many notifications wait: try later, or without --notify");
+  const noVolumes = whyNoVolumes(table, user, spec.components, replaced);
+  if (noVolumes !== undefined) return noVolumes;
   const unknown = spec.components.find(
     ({ image }) => image !== undefined && !driver.images.has(image),
   );

@@ -16,6 +16,8 @@ export function applicationProblem({ components, interactive }: JobSpec): string
   }
   const byName = new Map(components.map((spec) => [spec.name, spec]));
   if (byName.size < components.length) return "two components have the same name";
+  const volumes = components.flatMap(({ volumes = [] }) => volumes);
+  if (new Set(volumes).size < volumes.length) return "a volume is named twice";
   for (const spec of components) {
     const problem = componentProblem(spec, byName);
     if (problem !== undefined) return `component ${spec.name} ${problem}`;
@@ -34,6 +36,7 @@ function componentProblem(
   const { ready, ports = {}, indices } = spec;
   const port = ready && ("tcp" in ready ? ready.tcp : "http" in ready ? ready.http : undefined);
   if (typeof port === "string" && !Object.hasOwn(ports, port)) return `has no port ${port}`;
+  if (spec.update?.surge && spec.volumes) return "cannot surge, as it has volumes";
   const isCounted = indices.length === 1 && indices[0]?.[0] === 0 && indices[0][2] === 1;
   const [refused] =
     Object.entries({
