@@ -48,11 +48,14 @@ export async function repair(_: string[], flags: CommonFlags): Promise<void> {
   );
 }
 
-function howToRelease({ jobs, tokens }: Held): string[] {
+function howToRelease({ jobs, schedules, tokens }: Held): string[] {
   const lines = [
     jobs > 0 &&
       `on hold: ${plural(jobs, "job")}, which may have run or been cancelled since; ` +
         "see `allot job list`, then `allot job release JOB...` or `--all`",
+    schedules > 0 &&
+      `on hold: ${plural(schedules, "schedule")}, which may have been removed since; ` +
+        "see `allot schedule list`, then `allot schedule release NAME...` or `--all`",
     tokens > 0 &&
       `on hold: ${plural(tokens, "token")}, which may have been revoked since; ` +
         "see `allot token list`, then `allot token release ID...` or `--all`",

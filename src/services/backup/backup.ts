@@ -110,13 +110,14 @@ async function checkVacant(
   const isSetUp =
     images.size + roles.size > 0 || [...tokens.values()].some(({ master }) => !master);
   const isRepeat = counters.get(RESTORED_FROM) === restored.registry.counters.get(RESTORED_FROM);
-  const hasJobs = present.batch.jobs.size + present.batch.finished.size > 0;
+  const { jobs, finished, schedules } = present.batch;
+  const hasJobs = jobs.size + finished.size + schedules.all.size > 0;
   const isCutOff = isRepeat && markOf(dir, "batch").salvage().isUnderRepair;
   if ((hasJobs && !isCutOff) || (isSetUp && !isRepeat)) {
     throw new ServiceError(
       "usage",
-      `The cluster in ${dir} has jobs, roles, tokens or images, and a backup restores only into an ` +
-        "empty one. Set ALLOT_DIR to a new folder.",
+      `The cluster in ${dir} has jobs, schedules, roles, tokens or images, and a backup restores ` +
+        "only into an empty one. Set ALLOT_DIR to a new folder.",
     );
   }
   await requireStopped(dir, stores, "restore");

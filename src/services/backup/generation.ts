@@ -2,8 +2,10 @@
  * A restored or repaired cluster is a new generation. The old one went further, and its ids are in
  * users' files and on agents' disks, so every counter leaps past what that can have reached.
  */
+
 import { type Registry, restoreRegistry, snapshotRegistry } from "../../actors/master/registry.ts";
 import { holdTokens } from "../../actors/master/token-holds.ts";
+import { holdSchedules } from "../../frameworks/batch/state/schedules.ts";
 import type { JobTable } from "../../frameworks/batch/state/table.ts";
 import { restoreTable, snapshotTable } from "../../frameworks/batch/stored/snapshot.ts";
 import { hashOf } from "../../gateway/access/auth.ts";
@@ -48,6 +50,7 @@ export async function loadState({ apps, batch, registry }: Journals): Promise<St
 /** How many were put on hold. */
 export interface Held {
   readonly jobs: number;
+  readonly schedules: number;
   readonly tokens: number;
 }
 
@@ -96,7 +99,8 @@ function leap({ batch, registry }: State, markedId: number, term: number): void 
  */
 function putOnHold({ batch, registry }: State, ownerToken: string): Held {
   for (const job of batch.jobs.values()) job.isOnHold = true;
-  return { jobs: batch.jobs.size, tokens: holdTokens(registry, ownerToken) };
+  const schedules = holdSchedules(batch.schedules);
+  return { jobs: batch.jobs.size, schedules, tokens: holdTokens(registry, ownerToken) };
 }
 
 async function raiseEpoch(lease: Lease, least: number): Promise<void> {
