@@ -97,6 +97,8 @@ export interface JobFile extends ComponentFile {
   interactive?: boolean;
   /** Starts no task until it is released. */
   hold?: boolean;
+  /** When to tell its user. It is refused on a cluster that has no command for that. */
+  notify?: OneOrMore<"begin" | "end" | "fail">;
   /** Makes it an application, which is placed all or nothing by its type's rule. */
   type?: "transactional" | "big-data" | "auto";
   components?: Readonly<Record<string, ComponentFile>>;
@@ -119,10 +121,12 @@ export function parseJob(value: unknown, submitter: Submitter = {}): JobSpec {
   if (interactive && own.type) {
     throw new InputError("is not for an application (a job with a type)", ["interactive"]);
   }
+  const notify = overrides.notify ?? own.notify;
   return {
     ...defined({
       name: overrides.name ?? own.name ?? imageName(components),
       role: overrides.role ?? own.role,
+      notify: notify?.length ? notify : undefined,
     }),
     ...defined({ interactive, hold: (overrides.hold ?? own.hold) || undefined, type: own.type }),
     priority: overrides.priority ?? own.priority ?? 0,

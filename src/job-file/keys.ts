@@ -1,7 +1,9 @@
 /** Every key of a job, with the function that reads its value. Flags are read by the same ones. */
+
 import { APP_TYPES } from "../protocol/applications.ts";
 import { nameSchema } from "../protocol/demand.ts";
 import type { Constraints } from "../protocol/job-spec.ts";
+import { NOTIFY_EVENTS, type NotifyEvent } from "../protocol/job-spec.ts";
 import type { Resources } from "../protocol/resources.ts";
 import { PREEMPTION_WAYS } from "../protocol/slot.ts";
 import { checkTaskCount, parseArray } from "./array.ts";
@@ -46,6 +48,7 @@ const JOB_KEYS = {
   priority: (value: unknown) => parseInteger(readText(value), -MAX_PRIORITY, MAX_PRIORITY),
   interactive: readBoolean,
   hold: readBoolean,
+  notify: readNotify,
   type: (value: unknown) => readChoice(value, APP_TYPES),
   components: readComponents,
 };
@@ -157,6 +160,11 @@ function readChoice<Choice extends string>(value: unknown, choices: readonly Cho
   const choice = choices.find((each) => foldKey(each) === typed);
   if (choice !== undefined) return choice;
   throw wrongShape(`${choices.slice(0, -1).join(", ")} or ${choices.at(-1)}`, value);
+}
+
+function readNotify(value: unknown): NotifyEvent[] {
+  const chosen = readWords(value).map((word) => readChoice(word, NOTIFY_EVENTS));
+  return NOTIFY_EVENTS.filter((event) => chosen.includes(event));
 }
 
 function readComponents(value: unknown): Mapping {

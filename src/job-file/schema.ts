@@ -1,6 +1,8 @@
 /** The usual spelling of a job, for editors and openapi.json. The parser accepts more. */
+
 import * as z from "zod";
 import { APP_TYPES } from "../protocol/applications.ts";
+import { NOTIFY_EVENTS } from "../protocol/job-spec.ts";
 import { PREEMPTION_WAYS } from "../protocol/slot.ts";
 import type { ComponentFile, JobFile } from "./job.ts";
 
@@ -72,6 +74,9 @@ export const JOB_FILE = z
     priority: z.int().describe("Higher goes first, among the jobs of one user"),
     interactive: z.boolean().describe("Starts ahead of batch work, preempting it if it must"),
     hold: z.boolean().describe("Starts no task until it is released"),
+    notify: z
+      .union([text, z.array(z.enum(NOTIFY_EVENTS))])
+      .describe("When to tell its user: any of begin, end and fail"),
     type: z.enum(APP_TYPES).describe("Makes it an application, placed all or nothing"),
     components: z
       .record(text, z.strictObject(componentKeys).partial())

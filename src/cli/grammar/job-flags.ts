@@ -40,6 +40,7 @@ const JOB_FLAGS: readonly JobFlag[] = [
   { usage: "--after <jobs>", help: "start once these jobs have succeeded", repeats: true },
   { usage: "--after-any <jobs>", help: "start once these jobs have ended", repeats: true },
   { usage: "--hold", help: "start no task until `allot job release`" },
+  { usage: "--notify <events>", help: "tell you when it does these: begin,end,fail" },
   { usage: "--env <name[=value]>", help: "set a variable, or pass on your own", repeats: true },
   { usage: "--env-all", help: "pass on your whole environment" },
   { usage: "--cwd <dir>", help: 'where tasks run, or "sandbox" (default: here)' },
