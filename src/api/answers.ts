@@ -15,6 +15,8 @@ const statusFields = {
   /** Of the gateway that answered. */
   url: z.string(),
   mesosUrl: z.string().nullable(),
+  /** Whether a job may have `notify`. */
+  canNotify: z.boolean(),
   /** Whom the token names. */
   user: z.string(),
 };

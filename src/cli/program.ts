@@ -9,6 +9,7 @@ import { define, examples, type Invocation } from "./grammar/common.ts";
 import { addEditingCommands } from "./grammar/editing.ts";
 import { addExec } from "./grammar/exec.ts";
 import { addJobCommands } from "./grammar/jobs.ts";
+import { addSchedules } from "./grammar/schedules.ts";
 import { addSlurmCommands } from "./grammar/slurm.ts";
 import { addTokens } from "./grammar/tokens.ts";
 import { addUsage } from "./grammar/usage.ts";
@@ -41,6 +42,7 @@ export function createProgram(invocation: Invocation): Command {
     .addHelpText("after", EXIT_CODES);
   addJobCommands(program, invocation);
   addExec(program, invocation);
+  addSchedules(program, invocation);
   addUsage(program, invocation);
   addClusterCommands(program, invocation);
   addTokens(program, invocation);
@@ -79,7 +81,7 @@ function addHelp(program: Command, invocation: Invocation): void {
 
 function usageMessage(error: CommanderError, { command, verbatim }: Invocation): string {
   const message = error.message.replace(/^error: /, "").replace("\n", " ");
-  const takesCommand = ["run", "shell", "exec", "submit", "plan"].includes(command);
+  const takesCommand = ["run", "shell", "exec", "submit", "plan", "schedule add"].includes(command);
   if (takesCommand && !verbatim && error.code === "commander.unknownOption") {
     return `${message}\nA command and its own flags go after --, as in: allot ${command === "exec" ? "exec JOB" : command} -- ls -l`;
   }

@@ -5,6 +5,8 @@ import { commandLine } from "./display/words.ts";
 import type { Invocation } from "./grammar/common.ts";
 import { addJobFlags } from "./grammar/job-flags.ts";
 
+const OTHERS_WITH_VALUES = ["--url", "--tz", "--overlap"];
+
 /** An operand, or a flag with its value. */
 interface Phrase {
   readonly words: readonly string[];
@@ -17,7 +19,8 @@ function phrasesOf(typed: readonly string[]): Phrase[] {
   for (const left = [...typed]; left.length > 0; ) {
     const word = left[0] as string;
     const option = options.find(({ long }) => long === word.split("=")[0]);
-    const hasValue = word === "--url" || (option?.required && option.long === word);
+    const hasValue =
+      OTHERS_WITH_VALUES.includes(word) || (option?.required && option.long === word);
     const kind = option ? "job flag" : word.startsWith("--") ? "other flag" : "operand";
     phrases.push({ words: left.splice(0, hasValue ? 2 : 1), kind });
   }
@@ -26,10 +29,10 @@ function phrasesOf(typed: readonly string[]): Phrase[] {
 
 const wordsOf = (phrases: readonly Phrase[]): string[] => phrases.flatMap(({ words }) => words);
 
-export function refuseFlagsAfterScript({ words = [], verbatim = [] }: Invocation): void {
+export function refuseFlagsAfterScript({ command, words = [], verbatim = [] }: Invocation): void {
   const phrases = phrasesOf(words);
-  // The first operand is allot's own command.
-  const [, script] = phrases.filter(({ kind }) => kind === "operand");
+  // The first operands are allot's own, as in `schedule add NAME CRON`.
+  const script = phrases.filter(({ kind }) => kind === "operand")[command.split(" ").length];
   if (script === undefined) return;
   const at = phrases.indexOf(script);
   const [before, after] = [wordsOf(phrases.slice(0, at)), phrases.slice(at + 1)];

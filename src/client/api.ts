@@ -14,6 +14,7 @@ import {
   type Why,
 } from "../api/wire.ts";
 import type { ListedJob } from "../protocol/queue.ts";
+import type { Schedule, ScheduleOptions } from "../protocol/schedules.ts";
 import { MAX_TIMER_MS } from "../protocol/time.ts";
 import type * as view from "../protocol/views.ts";
 import { AllotError } from "./errors.ts";
@@ -207,6 +208,30 @@ export class Api {
     }
   }
 
+  /** The time zone is this machine's, unless one is given. */
+  async addSchedule(name: string, timing: ScheduleOptions, jobFile: object): Promise<Schedule> {
+    const { cron, overlap, tz = Intl.DateTimeFormat().resolvedOptions().timeZone } = timing;
+    const request = { path: schedulePath(name), query: { cron, tz, overlap }, body: jobFile };
+    return this.#transport.json({ method: "PUT", ...request, key: randomUUID() });
+  }
+
+  /** By user, then by name. */
+  listSchedules(user?: string): AsyncGenerator<Schedule, void> {
+    return this.#transport.list("/v1/schedules", "schedules", { user });
+  }
+
+  async removeSchedule(name: string, user?: string): Promise<{ name: string }> {
+    const request = { path: schedulePath(name), body: { user }, key: randomUUID() };
+    return this.#transport.json({ method: "DELETE", ...request });
+  }
+
+  releaseSchedules(which: {
+    name?: string | undefined;
+    user?: string | undefined;
+  }): Promise<{ released: number }> {
+    return this.#transport.json({ method: "POST", path: "/v1/schedules/release", body: which });
+  }
+
   /** `since` is a day in UTC, like `2025-03-01`. */
   usage(query: { since?: string | undefined; by?: view.Usage["by"] } = {}): Promise<view.Usage> {
     return this.#get("/v1/usage", query);
@@ -286,6 +311,10 @@ export class Api {
 
 function jobPath(job: string): string {
   return `/v1/jobs/${segment(job)}`;
+}
+
+function schedulePath(name: string): string {
+  return `/v1/schedules/${segment(name)}`;
 }
 
 /** URLs give these three a meaning of their own, however they are escaped. */

@@ -200,7 +200,7 @@ test("names are each user's own, a repeat adds nothing, and there is a limit", (
   for (let n = 1; n < MAX_SCHEDULES_PER_USER.count; n++) c.add("@yearly", { name: `n${n}` });
   expect(() => c.add("@yearly", { name: "more" })).toThrow(/at most 1000 schedules/);
   const names = new Set();
-  for (let cursor; cursor !== null; ) {
+  for (let cursor = ""; cursor !== null; ) {
     const page = c.request({ type: "listSchedules", ofUser: "user", cursor, limit: 5000 });
     for (const { name } of page.schedules) names.add(name);
     cursor = page.cursor;

@@ -65,6 +65,7 @@ const SOURCES = new Map<string, Source>([
   ["agent", names((api) => api.listAgents())],
   ["role", names((api) => api.listRoles())],
   ["image", names((api) => api.listImages())],
+  ["schedule", names((api) => api.listSchedules())],
   ["framework", usersFrameworks],
   ["component", components],
   ["token", tokenIds],

@@ -23,6 +23,8 @@ import { HttpError } from "../http/errors.ts";
 /** Outlasts an election. A client that is told `unavailable` tries another gateway. */
 export const ANSWER_TIMEOUT_MS = 10_000;
 const MAX_REMEMBERED_JOBS = 10_000;
+const CANNOT_NOTIFY =
+  "notify: this cluster sends no notifications, as its admin has set no --notify-command";
 /** These must work on a full disk, as they are how its cause is stopped. */
 const URGENT: ReadonlySet<Request["type"]> = new Set(["cancelJob", "revokeToken"]);
 const MAX_URGENT_TRIES = 20;
@@ -42,11 +44,12 @@ export interface Cluster {
 interface Ports {
   readonly requester: Requester;
   readonly owners: Map<string, Ownership>;
+  readonly describe?: () => { canNotify?: boolean };
   readonly makeRoom?: (() => void) | undefined;
 }
 
 export function clusterFor(
-  { requester, owners, makeRoom }: Ports,
+  { requester, owners, makeRoom, describe }: Ports,
   caller: Caller,
   signal: AbortSignal,
 ): Cluster {
@@ -78,6 +81,8 @@ export function clusterFor(
   async function batch<T extends BatchRequest>(typed: T): Promise<Results[T["type"]]> {
     const request: BatchRequest = typed;
     if ("spec" in request) checkRole(request.spec?.role);
+    if ("spec" in request && request.spec?.notify && !describe?.().canNotify)
+      throw new HttpError("invalid", CANNOT_NOTIFY);
     // Another token of the same user may have submitted it.
     if (!caller.admin && addsWork(request)) {
       checkRole((await batch({ type: "showJob", user: caller.user, job: request.job })).role);
@@ -131,6 +136,13 @@ async function censor(
       const page = result as Results["listQueue"];
       const jobs = page.jobs.map((one) => (show(one.job) === one.job ? one : publicListing(one)));
       return { ...page, jobs };
+    }
+    case "listSchedules": {
+      const page = result as Results["listSchedules"];
+      const schedules = page.schedules.map((one) =>
+        one.user === caller.user ? one : { ...one, command: [] },
+      );
+      return { ...page, schedules };
     }
     case "listTasks": {
       const page = result as Results["listTasks"];

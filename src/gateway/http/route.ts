@@ -39,7 +39,7 @@ export interface Services {
   readonly uploads: Set<unknown>;
   readonly agentPatienceMs: number;
   readonly joining: Joining | undefined;
-  describe(): { bus: "nats" | "embedded"; mesosUrl?: string | undefined };
+  describe(): { bus: "nats" | "embedded"; mesosUrl?: string | undefined; canNotify?: boolean };
 }
 
 /** What a route is given for one request. */

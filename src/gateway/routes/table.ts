@@ -7,6 +7,7 @@ import { JOB_ROUTES } from "./jobs.ts";
 import { JOIN_ROUTES } from "./join.ts";
 import { LOG_ROUTES } from "./logs.ts";
 import { QUEUE_ROUTES } from "./queue.ts";
+import { SCHEDULE_ROUTES } from "./schedules.ts";
 import { SHARING_ROUTES } from "./sharing.ts";
 import { STEP_ROUTES } from "./steps.ts";
 import { TOKEN_ROUTES } from "./tokens.ts";
@@ -16,6 +17,7 @@ import { USAGE_ROUTES } from "./usage.ts";
 export const ROUTES: readonly Route[] = [
   ...JOB_ROUTES,
   ...QUEUE_ROUTES,
+  ...SCHEDULE_ROUTES,
   ...LOG_ROUTES,
   ...INPUT_ROUTES,
   ...STEP_ROUTES,
@@ -35,8 +37,8 @@ export const ROUTES: readonly Route[] = [
     result: "Status",
     async answer({ cluster, services, caller }) {
       const status = await cluster.master({ type: "status" });
-      const { bus, mesosUrl = null } = services.describe();
-      return { bus, url: services.url, mesosUrl, ...status, user: caller.user };
+      const { bus, mesosUrl = null, canNotify = false } = services.describe();
+      return { bus, url: services.url, mesosUrl, canNotify, ...status, user: caller.user };
     },
   }),
   streaming({

@@ -5,6 +5,7 @@ import * as answer from "../../api/answers.ts";
 import { placesSchema, stepEventsSchema, stepStatusSchema } from "../../api/steps.ts";
 import { admissionSchema } from "../../protocol/joining.ts";
 import { queuePageSchema } from "../../protocol/queue.ts";
+import { schedulePageSchema, scheduleSchema } from "../../protocol/schedules.ts";
 import { auditLineSchema, tokenSchema } from "../../protocol/tokens.ts";
 import * as view from "../../protocol/views.ts";
 import { STATUS_OF } from "../http/errors.ts";
@@ -31,6 +32,8 @@ export const RESULTS = {
   JobId: z.object({ id: text }),
   Released: z.object({ released: z.int().nonnegative() }),
   JobPage: view.jobPageSchema,
+  Schedule: scheduleSchema,
+  SchedulePage: schedulePageSchema,
   Task: view.taskSchema,
   TaskPage: view.taskPageSchema,
   QueuePage: queuePageSchema,
