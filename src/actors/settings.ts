@@ -96,6 +96,8 @@ export interface ExecutorConfig {
 }
 
 export interface BatchConfig {
+  /** Random and secret. Without one, tasks get no tokens. */
+  readonly seed?: string;
   readonly instance: string;
   readonly link: LinkTiming;
 }

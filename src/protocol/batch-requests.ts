@@ -3,6 +3,7 @@
 import * as z from "zod";
 import { extra, needs } from "./capabilities.ts";
 import { beginSchema, jobSpecSchema } from "./job-spec.ts";
+import type { RunningPage } from "./live-use.ts";
 import { type Delivery, takeNotifications } from "./notifications.ts";
 import type { QueuePage } from "./queue.ts";
 import { resourcesSchema } from "./resources.ts";
@@ -38,7 +39,29 @@ const jobFilter = {
 
 export const batchRequests = [
   ...serviceRequests,
-  z.object({ type: z.literal("submit"), user: z.string(), key: z.string(), spec: jobSpecSchema }),
+  z.object({
+    type: z.literal("submit"),
+    user: z.string(),
+    key: z.string(),
+    spec: jobSpecSchema,
+    /** Of what the client sent. The same key with another one is refused. */
+    fingerprint: extra("fingerprints", z.string().optional()),
+    /** The job whose task submits it. */
+    parent: needs("job-tokens", z.string().optional()),
+  }),
+  needs("job-tokens", z.object({ type: z.literal("identifyTask"), token: z.string() })),
+  /** The tasks that run now: of one job, perhaps only some of its indices, or of all. */
+  needs(
+    "live-use",
+    z.object({
+      type: z.literal("listRunning"),
+      user: z.string(),
+      job: z.string().optional(),
+      indices: z.array(count).max(MAX_PAGE).optional(),
+      ofUser: z.string().optional(),
+      limit: page,
+    }),
+  ),
   z.object({ type: z.literal("planJob"), user: z.string(), spec: jobSpecSchema }),
   /** With `waitMs`, answers when the job ends or the time is up. */
   z.object({ type: z.literal("showJob"), ...aboutJob, waitMs: count.max(MAX_WAIT_MS).optional() }),
@@ -173,6 +196,8 @@ export const batchRequests = [
 export interface BatchResults extends ServiceResults, ScheduleResults {
   takeNotifications: Delivery[];
   submit: { id: string };
+  identifyTask: view.CallingTask;
+  listRunning: RunningPage;
   planJob: view.Waiting;
   showJob: view.Job;
   listJobs: view.Job[];

@@ -32,6 +32,9 @@ export const CAPABILITIES = {
   volumes: { does: "keep volumes", upTo: "executor" },
   schedules: { does: "keep schedules", upTo: "master" },
   notifications: { does: "send notifications", upTo: "scheduler" },
+  "job-tokens": { does: "let a job call the cluster", upTo: "scheduler" },
+  fingerprints: { does: "tell a repeated submission from another job", upTo: "scheduler" },
+  "live-use": { does: "measure running tasks", upTo: "executor" },
 } as const satisfies Record<string, { does: string; upTo: Peer }>;
 
 export type Capability = keyof typeof CAPABILITIES;

@@ -4,8 +4,9 @@ import * as z from "zod";
 import type { Observation } from "./applications.ts";
 
 import { type BatchResults, batchRequests, count, MAX_WAIT_MS, page } from "./batch-requests.ts";
-import { extra } from "./capabilities.ts";
+import { extra, needs } from "./capabilities.ts";
 import { demandSchema } from "./demand.ts";
+import type { LiveUse } from "./live-use.ts";
 import type { Overview } from "./overview.ts";
 import { resourcesSchema } from "./resources.ts";
 import { type StepResults, stepOrders, stepStreamRequests } from "./steps.ts";
@@ -88,6 +89,17 @@ const hostRequests = [
   }),
   /** To a server beside a gateway: where it listens. */
   z.object({ type: z.literal("locate") }),
+  /** To any gateway, from an executor whose folder does not say where they are. */
+  needs("job-tokens", z.object({ type: z.literal("findGateways") })),
+  /** To `monitor`, as `observe` is, but far cheaper, as it leaves out the network. */
+  needs(
+    "live-use",
+    z.object({
+      type: z.literal("measureTasks"),
+      framework: z.string(),
+      tasks: z.array(z.string()),
+    }),
+  ),
   /** To `monitor`. Tasks that do not run there are left out of the answer. */
   z.object({ type: z.literal("observe"), framework: z.string(), tasks: z.array(z.string()) }),
   z.object({
@@ -148,6 +160,8 @@ export interface Results extends BatchResults, StepResults, TokenResults {
   /** How many bytes it has taken so far: fewer than were sent while it is full, or not started. */
   writeInput: { offset: number };
   observe: Observation[];
+  measureTasks: LiveUse[];
+  findGateways: { urls: string[]; ca?: string | undefined };
   /** As `host:port`. */
   locate: { authority: string };
 }

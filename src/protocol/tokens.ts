@@ -6,6 +6,9 @@ import { needs } from "./capabilities.ts";
 /** Where the leader tells every gateway of a change, as a reply that nobody asked for. */
 export const TOKEN_NEWS: Address = "gateway._.tokens";
 
+/** Starts the token of a running task, which the batch scheduler checks. */
+export const JOB_TOKEN_PREFIX = "allot_job_";
+
 export const MAX_AUDIT_PAGE = 1000;
 
 const count = z.int().nonnegative();

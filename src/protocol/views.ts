@@ -25,6 +25,14 @@ const time = z.iso.datetime({ precision: 3 });
 const quantities = z.record(text, z.number()).readonly().describe("By resource; mem is in MiB");
 const mib = z.number().describe("MiB");
 
+const amountsFields = {
+  cpus: z.number().nullable(),
+  mem: mib.nullable(),
+  timeMs: count.nullable(),
+};
+export interface Amounts extends Fields<typeof amountsFields> {}
+const amounts = z.optional<z.ZodType<Amounts>>(z.object(amountsFields));
+
 const componentFields = {
   name: text,
   /** Shortened when very long. Empty for all but the job's owner and admins. */
@@ -34,6 +42,9 @@ const componentFields = {
   resources: quantities,
   gang: z.boolean(),
   timeLimitMs: count.nullable(),
+  /** Once its job has ended: the most that any task used, and a request that would fit that. */
+  used: amounts,
+  suggested: amounts,
   /** The siblings that it waits for, if any. */
   after: z.array(text).optional(),
   /** The files that its output goes to, if any, as patterns. Only for the job's owner and admins. */
@@ -54,6 +65,10 @@ const jobFields = {
   /** Why it was cancelled, if it was. */
   reason: text.nullable(),
   failedDependency: text.optional().describe("The job for whose sake it was cancelled"),
+  ancestors: z
+    .array(text)
+    .optional()
+    .describe("The job that submitted it, the one that submitted that, and so on"),
   onHold: z.boolean().optional().describe("True while it starts no task, until it is released"),
   priority: z.int(),
   submittedAt: time,
@@ -79,6 +94,13 @@ export const jobPageSchema = z.object({
   cursor: text.nullable(),
 });
 export type JobPage = z.infer<typeof jobPageSchema>;
+
+/** Whom a task's token stands for. `id` is the job's, and `attempt` the id of the one that runs. */
+export interface CallingTask extends Pick<Job, "id" | "user" | "role"> {
+  attempt: string;
+  component: string;
+  index: number;
+}
 
 type End = "succeeded" | "failed" | "cancelled" | "preempted" | "lost";
 
@@ -159,10 +181,12 @@ const taskFields = {
   message: text.nullable(),
   startedAt: time.nullable(),
   endedAt: time.nullable(),
-  /** Of its last attempt, once that has ended, where the agent could measure them. */
+  /** Of its last attempt, so far, where the agent could measure them. */
   cpuSeconds: z.number().nullable(),
   /** MiB. */
   peakMem: mib.nullable(),
+  /** MiB that it holds now. Only while it runs. */
+  mem: mib.optional(),
 };
 export const taskSchema = z.object(taskFields);
 export interface Task extends Fields<typeof taskFields> {}

@@ -50,17 +50,19 @@ interface BatchState extends Skeleton {
   /** For applications: see applications/link.ts. It outlasts a term, as its address does. */
   readonly appsDriver: Driver;
   readonly appsAddress: Address;
+  readonly seed: string | undefined;
   /** Null while it stands by, or reads its journal. */
   scheduler: Scheduler | null;
   reading: Reading | null;
 }
 
-export function createBatch({ instance, link }: BatchConfig): Actor<BatchState> {
+export function createBatch({ instance, seed, link }: BatchConfig): Actor<BatchState> {
   const appsAddress = address("framework", APPS_ID, instance);
   const initial: BatchState = {
     ...createSkeleton({ name: BATCH_ID }),
     appsDriver: createDriver({ name: APPS_ID }),
     appsAddress,
+    seed,
     scheduler: null,
     reading: null,
   };
@@ -110,6 +112,7 @@ function activate(turn: Turn, state: BatchState): void {
     state.driver,
     state.appsDriver,
     (state.reading as Reading).table,
+    state.seed,
   );
   const { table, unstated } = scheduler;
   state.scheduler = scheduler;

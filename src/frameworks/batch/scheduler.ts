@@ -45,6 +45,7 @@ export interface Waiter extends Asker {
 export interface Scheduler {
   readonly driver: Driver;
   readonly table: JobTable;
+  readonly seed: string | undefined;
   readonly statistics: Statistics;
   /** After a failover: waiting jobs whose demands are yet to be stated, oldest last. */
   readonly unstated: number[];
@@ -68,8 +69,14 @@ export interface Scheduler {
   unpacked: { readonly from: Archived; readonly job: Job } | null;
 }
 
-export function createScheduler(driver: Driver, appsDriver: Driver, table: JobTable): Scheduler {
+export function createScheduler(
+  driver: Driver,
+  appsDriver: Driver,
+  table: JobTable,
+  seed?: string,
+): Scheduler {
   return {
+    seed,
     driver,
     table,
     statistics: createStatistics(),

@@ -1,3 +1,4 @@
+import { randomBytes } from "node:crypto";
 import { FRAMEWORK_LINK } from "../../actors/settings.ts";
 import { createBatch } from "../../frameworks/batch/batch.ts";
 import type { Mark } from "../../runtime/mark.ts";
@@ -13,7 +14,11 @@ export function startFramework(
   batch: Journal & { readonly mark: Mark },
   apps: AppsJournal,
 ): RunningService {
-  const scheduler = createBatch({ instance: newInstance(), link: FRAMEWORK_LINK });
+  const scheduler = createBatch({
+    instance: newInstance(),
+    seed: randomBytes(32).toString("hex"),
+    link: FRAMEWORK_LINK,
+  });
   batch.mark.nextId = () => scheduler.state.scheduler?.table.nextId ?? 0;
   return serviceOf(runActor(scheduler, { ...ports, journal: upgrading(batch, apps) }), () => {});
 }

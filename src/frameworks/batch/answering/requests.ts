@@ -1,6 +1,7 @@
 /** Answers gateways. */
 
 import type { Turn } from "../../../actors/turn.ts";
+import type { RunningPage } from "../../../protocol/live-use.ts";
 import type { QueuePage } from "../../../protocol/queue.ts";
 import {
   type Answer,
@@ -10,6 +11,7 @@ import {
 } from "../../../protocol/requests.ts";
 import type * as view from "../../../protocol/views.ts";
 import { siftCheckpoints } from "../placing/checkpoints.ts";
+import { identifyTask } from "../placing/tokens.ts";
 import { commit, type Scheduler } from "../scheduler.ts";
 import { answerAboutSchedules } from "../schedules/requests.ts";
 import { retryable } from "../settling/records.ts";
@@ -24,6 +26,7 @@ import { whyTooFullToRetry } from "../submitting/revival.ts";
 import { planUpdate, restart, rollBack } from "../submitting/rollouts.ts";
 import { takeNotifications } from "./notifications.ts";
 import { listQueue, type QueueSource } from "./queue.ts";
+import { listRunning } from "./running.ts";
 import { MAX_SEARCHED_JOBS, searchJobs } from "./search.ts";
 import { showStatistics } from "./statistics.ts";
 import { timelineOfAll, timelineOfJob } from "./timeline.ts";
@@ -55,6 +58,10 @@ export function answer(turn: Turn, scheduler: Scheduler, request: BatchRequest):
   switch (request.type) {
     case "submit":
       return submit(turn, scheduler, request);
+    case "identifyTask":
+      return identifyTask(table, request.token);
+    case "listRunning":
+      return running(scheduler, request);
     case "planJob":
       return plan(turn, scheduler, request);
     case "listJobs":
@@ -114,6 +121,16 @@ function queue(turn: Turn, scheduler: Scheduler, request: RequestOf<"listQueue">
     isUnreachable: (job, attempt) => isUnreachable(scheduler, job, attempt),
   };
   return listQueue(source, request);
+}
+
+function running(scheduler: Scheduler, request: RequestOf<"listRunning">): Answer<RunningPage> {
+  const { table } = scheduler;
+  if (request.job === undefined)
+    return { result: listRunning(scheduler, busyJobs(scheduler), request) };
+  const found = findJobId(table, request.user, request.job);
+  if ("refusal" in found) return found;
+  const job = table.jobs.get(found.result);
+  return { result: listRunning(scheduler, job ? [job] : [], request) };
 }
 
 function timeline(
@@ -204,7 +221,12 @@ function submit(
   request: RequestOf<"submit">,
 ): Answer<{ id: string }> {
   const earlier = scheduler.table.keys.get(keyFor(request.user, request.key));
-  if (earlier !== undefined) return { result: { id: `${earlier}` } };
+  if (earlier !== undefined) {
+    const [first, now] = [readJob(scheduler, earlier).origin?.fingerprint, request.fingerprint];
+    if (first === undefined || (now ?? first) === first) return { result: { id: `${earlier}` } };
+    const problem = `this idempotency key was used for job ${earlier}, which is another job`;
+    return refusal("conflict", `${problem}: give each job a key of its own`);
+  }
   const admitted = admit(turn, scheduler, request);
   if ("refusal" in admitted) return admitted;
   commit(scheduler, { type: "submitted", ...admitted.result });

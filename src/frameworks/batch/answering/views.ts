@@ -24,6 +24,7 @@ import {
   type LiveAttempt,
   stateOf,
 } from "../state/job.ts";
+import { showUsed, suggest } from "../state/measurements.ts";
 import {
   countRows,
   latestRows,
@@ -90,18 +91,24 @@ export function showJob(job: Job): view.Job {
     reason: job.reason,
     ...(job.reason === DEPENDENCY_FAILED && { failedDependency: `${job.after[0]}` }),
     ...(job.isOnHold && job.endedAt === null && { onHold: true }),
+    ...(job.origin?.ancestors && { ancestors: job.origin.ancestors.map(String) }),
     priority: job.priority,
     submittedAt: isoOrNull(job.submittedAt) as string,
     startedAt: isoOrNull(job.startedAt),
     endedAt: isoOrNull(job.endedAt),
     counts: countTasks(job),
-    components: components.map(({ spec, size, replicas }) => ({
+    components: components.map(({ spec, size, replicas, most, counts }) => ({
       name: spec.name,
       command: shorten(spec.command),
       tasks: replicas?.wanted ?? size,
       resources: toQuantities(spec.resources),
       gang: spec.gang,
       timeLimitMs: spec.timeLimitMs ?? null,
+      ...(most &&
+        job.endedAt !== null && {
+          used: showUsed(most),
+          suggested: suggest(most, spec, counts.succeeded > 0 || spec.service === true),
+        }),
       ...(spec.after.length + spec.afterAny.length > 0 && {
         after: [...spec.after, ...spec.afterAny],
       }),
@@ -315,7 +322,9 @@ export function listAttempts(
     const tries = triesOf(of, ordinal);
     const number = tries.attempts + (isSuccessors(job, attempt, { component }) ? 2 : 1);
     running.push(show(attempt, component, ordinal, number, agent));
-    version = (Math.imul(version, 1_000_003) + attempt) >>> 0;
+    // With the phase, so that a follower is told when the job's counts change.
+    const stage = phase === "launching" ? 0 : phase === "running" ? 1 : 2;
+    version = (Math.imul(version, 1_000_003) + 3 * attempt + stage) >>> 0;
   }
   const framework = job.application && { framework: APPS_ID };
   return { job: showJob(job), ...framework, ended, cursor, more: cursor < rows, running, version };

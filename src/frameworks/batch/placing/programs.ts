@@ -18,6 +18,7 @@ import { type Component, indexOf, specOf, triesOf } from "../state/component.ts"
 import { componentSeenBy } from "../state/instances.ts";
 import { attemptId, isApplication, type Job } from "../state/job.ts";
 import { isSlurmPathOwn, slurmPath, slurmProgram, slurmVariables } from "./slurm.ts";
+import { tokenOf } from "./tokens.ts";
 
 /** An instance's empty slot outlasts a back-off, a failover and a slow callee. */
 export const KEEP_MS = 30 * 60_000;
@@ -82,6 +83,8 @@ export function taskOf(
   const index = `${indexOf(component, ordinal)}`;
   const { attempts, checkpoint, spentMs } = triesOf(component, ordinal);
   const env: Record<string, string> = { ALLOT_TASK_INDEX: index, ALLOT_ATTEMPT: `${attempts + 1}` };
+  const secret = spec.service || spec.framework ? undefined : job.origin?.secret;
+  if (secret) env.ALLOT_JOB_TOKEN = tokenOf(secret, id, job.components.indexOf(component), ordinal);
   for (const [i, name] of Object.keys(spec.ports ?? {}).entries()) {
     env[`ALLOT_PORT_${toVariable(name)}`] = `${ports[i]}`;
   }

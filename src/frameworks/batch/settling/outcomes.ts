@@ -16,6 +16,7 @@ import {
   triesOf,
 } from "../state/component.ts";
 import { CANNOT_START, componentOf, type Ended, type Job, type LiveAttempt } from "../state/job.ts";
+import { measure } from "../state/measurements.ts";
 import { PAUSES_AT, type Row } from "../state/results.ts";
 
 const MAX_MESSAGE_LENGTH = 1000;
@@ -81,6 +82,7 @@ export function endAttempt(job: Job, attempt: number, told: Ended, at: number): 
     ];
     if (ended.pauses !== undefined) row[PAUSES_AT] = ended.pauses;
     job.results.tail.push(row);
+    component.most = measure(component.most, component.spec, ended, tries.spentMs);
     if (startedAt !== undefined) job.startedAt = Math.min(job.startedAt ?? Infinity, startedAt);
   }
   if (component.replicas?.successor?.attempt === attempt) {

@@ -14,6 +14,7 @@ import {
   taskStatusChart,
 } from "../../../statecharts/task-status.ts";
 import { createInstance, type Replicas } from "./application.ts";
+import type { Measurements } from "./measurements.ts";
 
 /** In the order of the codes in `Component.statuses`, which are stored. */
 export const STATUSES = [
@@ -78,6 +79,7 @@ export interface Component {
   preemptedMs: number;
   /** Its time limit was changed, perhaps while tasks ran. */
   isRetimed: boolean;
+  most?: Measurements | undefined;
   /** Only in an application. */
   readonly replicas: Replicas | undefined;
 }
@@ -103,6 +105,7 @@ export function createComponent(spec: ComponentSpec, replicas?: Replicas): Compo
     preemptions: 0,
     preemptedMs: 0,
     isRetimed: false,
+    most: undefined,
     replicas,
   };
 }

@@ -44,11 +44,22 @@ export interface LiveAttempt {
 /** How an attempt ended, as its agent told it. */
 export type Ended = Omit<Ending, "task">;
 
+/** How a job came to be. One of the first release has none. */
+export interface Origin {
+  /** Of the request, to tell a repeat of it from another job under the same key. */
+  readonly fingerprint?: string | undefined;
+  /** Its tasks' tokens derive from this. */
+  readonly secret?: string | undefined;
+  /** The job that submitted it, the one that submitted that, and so on. */
+  readonly ancestors?: number[] | undefined;
+}
+
 export interface Submission {
   readonly id: number;
   readonly user: string;
   readonly key: string;
   readonly submittedAt: number;
+  readonly origin?: Origin | undefined;
   /** Of its packed spec. */
   readonly bytes: number;
   /** With its role, its role's defaults, and real ids in `after` and `afterAny`. */
@@ -89,7 +100,7 @@ export interface AppJob extends Job {
   readonly application: Application;
 }
 
-export function createJob({ id, user, key, submittedAt, bytes, spec }: Submission): Job {
+export function createJob({ id, user, key, submittedAt, bytes, origin, spec }: Submission): Job {
   const [first] = spec.components;
   const program = first?.script === undefined ? first?.command[0]?.split("/").at(-1) : "script";
   return {
@@ -99,6 +110,7 @@ export function createJob({ id, user, key, submittedAt, bytes, spec }: Submissio
     key,
     submittedAt,
     bytes,
+    origin,
     name: spec.name ?? program ?? "",
     role: spec.role,
     isInteractive: spec.interactive === true,

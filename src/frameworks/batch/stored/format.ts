@@ -93,7 +93,16 @@ const componentSpec = z.object({
   volumes: texts.optional(),
 });
 
-const identity = { id: number, user: text, key: text, submittedAt: number, bytes: number };
+const identity = {
+  ...{ id: number, user: text, key: text, submittedAt: number, bytes: number },
+  origin: z
+    .object({
+      fingerprint: text.optional(),
+      secret: text.optional(),
+      ancestors: numbers.optional(),
+    })
+    .optional(),
+};
 
 const jobSpec = z.object({
   name: text.optional(),
@@ -256,6 +265,15 @@ const component = z.object({
   preemptions: number,
   preemptedMs: number,
   isRetimed: flag,
+  most: z
+    .object({
+      ranMs: number,
+      cpus: number.optional(),
+      peakMiB: number.optional(),
+      exceededMiB: number.optional(),
+      exceededMs: number.optional(),
+    })
+    .optional(),
   replicas: z
     .object({
       wanted: number,

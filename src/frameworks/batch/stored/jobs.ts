@@ -19,6 +19,7 @@ export function storeJob(job: Job): StoredJob {
     ...{ startedAt, endedAt, reason, after, afterAny, attempts, results, agents, retryKeys },
     ...(job.isOnHold && { isOnHold: true }),
     ...(job.notify && { notify: job.notify, hasToldBegin: job.hasToldBegin }),
+    origin: job.origin,
     components: job.components.map(storeComponent),
     live: Array.from(job.live, ([attempt, { component, ordinal, agent, ports, resources }]) => [
       attempt,
@@ -36,6 +37,7 @@ export function loadJob(stored: StoredJob | StoredSubmission): Job {
     key: stored.key,
     submittedAt: stored.submittedAt,
     bytes: stored.bytes,
+    origin: stored.origin,
     name: stored.name,
     role: stored.role,
     isInteractive: stored.isInteractive,
@@ -110,9 +112,9 @@ export function packJob(stored: StoredJob | StoredSubmission): Uint8Array {
 
 /** Smaller than its job. It lists only the dependencies that are not met. */
 export function packSubmission(submission: Submission, job: Job): Uint8Array {
-  const { id, user, key, submittedAt, bytes, spec } = submission;
+  const { id, user, key, submittedAt, bytes, origin, spec } = submission;
   const unmet = { after: job.after.map(String), afterAny: job.afterAny.map(String) };
-  return packJob({ id, user, key, submittedAt, bytes, spec: { ...spec, ...unmet } });
+  return packJob({ id, user, key, submittedAt, bytes, origin, spec: { ...spec, ...unmet } });
 }
 
 /** Version 1 wrote no version into a packed job. */

@@ -9,9 +9,15 @@ import {
   MAX_TASKS_PER_JOB,
   taskCount,
 } from "../../../protocol/job-spec.ts";
-import { type Answer, type RoleSettings, refusal } from "../../../protocol/requests.ts";
+import {
+  type Answer,
+  type RequestOf,
+  type RoleSettings,
+  refusal,
+} from "../../../protocol/requests.ts";
 import { isNone } from "../../../protocol/resources.ts";
 import { formatDuration } from "../../../protocol/time.ts";
+import { secretFor } from "../placing/tokens.ts";
 import type { Scheduler } from "../scheduler.ts";
 import type { Job, Submission } from "../state/job.ts";
 import { whyFull } from "../state/load.ts";
@@ -21,6 +27,8 @@ import { withTaskIds } from "../state/task-ids.ts";
 import { applicationProblem } from "./application-check.ts";
 import { whyNoVolumes } from "./volumes.ts";
 
+/** A job that submits its own successor would otherwise make the list grow for ever. */
+const MAX_ANCESTORS = 16;
 const INTERACTIVE_TIME_LIMIT_MS = 2 * 3_600_000;
 
 /** Resolves `last`, and tells a job that has expired from one that never was. */
@@ -55,8 +63,8 @@ export function timeLimitProblem(
 /** `replaced` is the application of which this is to be the new spec. */
 export function admit(
   turn: Turn,
-  { table, driver }: Scheduler,
-  { user, key, spec }: { user: string; key: string; spec: JobSpec },
+  { table, driver, seed }: Scheduler,
+  { user, key, spec, fingerprint, parent }: Omit<RequestOf<"submit">, "type">,
   replaced?: Job,
 ): Answer<Submission> {
   const role = spec.role ?? user;
@@ -93,6 +101,12 @@ export function admit(
     ...withDefaults(component, settings, spec.interactive === true),
     imageDigest: component.image && driver.images.get(component.image),
   }));
+  const submitter = parent === undefined ? undefined : table.jobs.get(Number(parent));
+  if (parent !== undefined && submitter === undefined)
+    return refusal("forbidden", `job ${parent} has ended, and can submit no more`);
+  const ancestors =
+    submitter && [submitter.id, ...(submitter.origin?.ancestors ?? [])].slice(0, MAX_ANCESTORS);
+  const secret = seed && secretFor(seed, table.nextId);
   const submittedAt = Math.round(turn.wallMs);
   return {
     result: {
@@ -101,6 +115,7 @@ export function admit(
       key,
       submittedAt,
       bytes,
+      origin: { fingerprint, secret, ancestors },
       spec: { ...spec, ...dependencies, role, components: withTaskIds(table.nextId, components) },
     },
   };

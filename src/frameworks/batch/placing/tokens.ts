@@ -1,0 +1,60 @@
+/**
+ * The tokens by which tasks call the cluster. Each is derived from its job's secret, which never
+ * leaves the scheduler, so nothing is stored for an attempt and one token gives away no other.
+ */
+import { hmac } from "@noble/hashes/hmac.js";
+import { sha256 } from "@noble/hashes/sha2.js";
+import { bytesToHex } from "@noble/hashes/utils.js";
+import { type Answer, refusal } from "../../../protocol/requests.ts";
+import { JOB_TOKEN_PREFIX } from "../../../protocol/tokens.ts";
+import type * as view from "../../../protocol/views.ts";
+import { indexOf, triesOf } from "../state/component.ts";
+import { attemptId, componentOf, type Job, type LiveAttempt } from "../state/job.ts";
+import type { JobTable } from "../state/table.ts";
+
+const SIGNATURE_BYTES = 16;
+
+function sign(key: string, text: string): string {
+  return bytesToHex(hmac(sha256, key, text).subarray(0, SIGNATURE_BYTES));
+}
+
+/** `seed` is random, and lasts as long as the scheduler's process. */
+export function secretFor(seed: string, job: number): string {
+  return sign(seed, `${job}`);
+}
+
+/** `id` is the attempt's. The task is named too, for a process that outlives its attempt in a dump. */
+export function tokenOf(secret: string, id: string, component: number, ordinal: number): string {
+  const claim = `${id}.${component}.${ordinal}`;
+  return `${JOB_TOKEN_PREFIX}${claim}_${sign(secret, claim)}`;
+}
+
+export function identifyTask({ jobs }: JobTable, token: string): Answer<view.CallingTask> {
+  const [claim = ""] = token.slice(JOB_TOKEN_PREFIX.length).split("_");
+  const [id = 0, attempt = 0, component = 0, ordinal = 0] = claim.split(".").map(Number);
+  const job = jobs.get(id);
+  const secret = job?.origin?.secret;
+  const real = job && secret && tokenOf(secret, attemptId(job, attempt), component, ordinal);
+  // Compared by signature, so that the time that this takes tells nothing of the real one.
+  const isReal = real && sign(real, real) === sign(real, token);
+  const found = job && isReal && findAttempt(job, attempt, component, ordinal);
+  if (!found) return refusal("forbidden", "this token is not that of a task that still runs");
+  const own = componentOf(job, found[1]);
+  const task = { component: own.spec.name, index: indexOf(own, ordinal) };
+  const { user, role } = job;
+  return { result: { user, role, id: `${id}`, attempt: attemptId(job, found[0]), ...task } };
+}
+
+function findAttempt(
+  job: Job,
+  attempt: number,
+  component: number,
+  ordinal: number,
+): [number, LiveAttempt] | undefined {
+  const live = job.live.get(attempt);
+  if (live !== undefined) return [attempt, live];
+  const own = componentOf(job, { component });
+  // A restored container still has the environment of the attempt that was dumped.
+  if (!own.hasDumps || triesOf(own, ordinal).checkpoint === undefined) return undefined;
+  return [...job.live].find(([, one]) => one.component === component && one.ordinal === ordinal);
+}

@@ -1,0 +1,62 @@
+/** Running tasks, and what they use. Import only types from here, as from views.ts. */
+import * as z from "zod";
+
+const text = z.string();
+const count = z.int().nonnegative();
+
+const runningTaskSchema = z.object({
+  job: text,
+  name: text.describe("The job's"),
+  user: text,
+  component: text,
+  index: count,
+  state: z.enum(["running", "suspended"]),
+  agent: text,
+  resources: z.record(text, z.number()).readonly().describe("What it asked for; mem is in MiB"),
+  startedAt: z.iso.datetime({ precision: 3 }).nullable(),
+});
+
+export interface TaskPlace {
+  agentId: string;
+  framework: string;
+  /** The attempt's id. */
+  task: string;
+}
+
+/** `place` is null while its agent is silent. */
+export type RunningTask = z.infer<typeof runningTaskSchema> & { place: TaskPlace | null };
+
+export interface RunningPage {
+  tasks: RunningTask[];
+  /** With those that the limit left out. */
+  total: number;
+}
+
+/** What an executor has measured of one task. */
+export interface LiveUse {
+  task: string;
+  /** By the executor's monotonic clock. */
+  atMs: number;
+  cpuMs?: number | undefined;
+  /** Without caches that the kernel can drop. */
+  memBytes: number;
+  peakMemBytes?: number | undefined;
+}
+
+const figure = z.number().nullable();
+
+export const topSchema = z.object({
+  tasks: z
+    .array(
+      runningTaskSchema.extend({
+        cpus: figure.describe("CPUs kept busy over the last half second"),
+        cpuSeconds: figure,
+        mem: figure.describe("MiB held now"),
+        peakMem: figure.describe("MiB"),
+      }),
+    )
+    .describe("Busiest first. Figures are null where the agent did not answer"),
+  total: count.describe("How many tasks run, with those that the limit left out"),
+});
+/** What running tasks use now. */
+export type Top = z.infer<typeof topSchema>;
