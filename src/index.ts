@@ -27,4 +27,6 @@ export type {
   SpawnedFramework,
   SpawnOptions,
 } from "./library/options.ts";
+export type { Schedules } from "./library/schedules.ts";
+export type { Schedule, ScheduleOptions } from "./protocol/schedules.ts";
 export type { Job, JobState, Task, TaskState } from "./protocol/views.ts";

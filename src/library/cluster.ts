@@ -18,6 +18,7 @@ import type {
   SpawnedFramework,
   SpawnOptions,
 } from "./options.ts";
+import { type Schedules, schedulesOf } from "./schedules.ts";
 
 export interface ConnectOptions {
   /** The URL of a gateway, or those of several with commas between. */
@@ -54,6 +55,8 @@ export interface Cluster {
   /** A job that was submitted earlier: an id, or `last`. */
   job(id: string): Promise<JobHandle>;
   status(): Promise<Status>;
+  /** They submit a job at set times. */
+  readonly schedules: Schedules;
   /** Runs a scheduler in this process. Resolves once it is active, or stands by for another. */
   framework(options: FrameworkOptions, callbacks?: FrameworkCallbacks): Promise<Driver>;
   /** Resolves once the workers that the cluster has room for are up. Rejects if none ever could be. */
@@ -146,6 +149,7 @@ function clusterOf(endpoint: Endpoint, api: Api, stop: () => Promise<void>): Clu
     plan: async (job) => api.plan(prepare(job)),
     job: async (id) => jobHandle(api, (await api.showJob(id)).id),
     status: () => api.status(),
+    schedules: schedulesOf(api, prepare),
     // Loaded on first use, as most programs only submit jobs.
     async framework(options, callbacks = {}) {
       const { startFramework } = await import("./frameworks/framework.ts");

@@ -84,6 +84,7 @@ export const READERS: Readonly<Record<SettingKey, Reader>> = {
   localityWait: duration(0),
   priorityWeights: listed(parseWeights),
   maxLostWork: duration(0),
+  notifyCommand: single((text) => text.trim()),
   interactiveShare: single(parseShare),
   cpus: quantity("cpus"),
   mem: quantity("mem"),

@@ -59,6 +59,8 @@ export type MasterOptions = Common &
     maxLostWorkMs: number;
     interactiveShare: number;
     localityWaitMs: number;
+    /** An empty one takes away the one that is stored. */
+    notifyCommand: string;
   }>;
 
 /** Memory is in MiB. */

@@ -139,6 +139,16 @@ export const SECTIONS = [
     },
   },
   {
+    title: "Notifications",
+    of: ["up", "master"],
+    settings: {
+      notifyCommand: {
+        value: "command",
+        about: "a line for sh that tells users of their jobs, given each event on stdin",
+      },
+    },
+  },
+  {
     title: "Every agent",
     of: ["up", "agent"],
     settings: {

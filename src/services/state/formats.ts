@@ -42,6 +42,7 @@ const upOptionsV1 = {
   maxLostWorkMs: number,
   interactiveShare: number,
   localityWaitMs: number,
+  notifyCommand: text,
 } satisfies FieldFor<UpOptions>;
 
 const agentOptionsV1 = {

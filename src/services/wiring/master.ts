@@ -15,6 +15,7 @@ import { newInstance, readToken, requireCluster, updateCluster } from "../state/
 import { keepReserve, makeRoom, withReserve } from "../state/reserve.ts";
 import { startCheckpointCollector } from "./checkpoint-collector.ts";
 import { type Exposure, exposureOf, watchExpiry } from "./exposure.ts";
+import { startNotifier } from "./notifier.ts";
 import { startOutputCollector } from "./output-collector.ts";
 import { type RunningService, serviceOf } from "./running-service.ts";
 import { serveTunnels } from "./tunnel.ts";
@@ -62,7 +63,8 @@ async function listen(setup: MasterSetup, common: Common, mesosUrl?: string): Pr
   const { dir, name, blobs, joining } = setup;
   const { port: wanted = 0 } = setup.options;
   const cluster = requireCluster(dir);
-  const describe = () => ({ bus: cluster.bus, ...(mesosUrl && { mesosUrl }) });
+  const canNotify = Boolean(setup.options.notifyCommand);
+  const describe = () => ({ bus: cluster.bus, canNotify, ...(mesosUrl && { mesosUrl }) });
   const free = (): void => makeRoom(dir, cluster.bus === "nats");
   const start = (port: number): Promise<Gateway> =>
     startGateway({ ...common, blobs, joining, port, describe, makeRoom: free });
@@ -147,6 +149,8 @@ export async function startMaster(setup: MasterSetup): Promise<RunningService & 
     keepReserve(dir, log),
     startImageCollector({ bus, blobs, instance, log }),
   ];
+  const { notifyCommand } = setup.options;
+  if (notifyCommand) chores.push(startNotifier(bus, notifyCommand, log));
   const release = (): Promise<void> => {
     for (const stop of chores) stop();
     return gateway.close();
