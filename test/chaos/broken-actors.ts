@@ -42,6 +42,22 @@ function misreadingComponents(change: object): Partial<Actors> {
   return { batch: (config) => flawed(real.batch(config), flaw) };
 }
 
+function neverStoring(type: string): Flaw {
+  return {
+    effect(effect) {
+      if (effect.type !== "store") return effect;
+      const step = effect.record as { records: { type: string }[] };
+      const records = step.records.filter((record) => record.type !== type);
+      return { ...effect, record: { ...step, records } };
+    },
+  };
+}
+
+function asAllDelivered(request: Request): Request {
+  if (request.type !== "takeNotifications") return request;
+  return { ...request, reports: request.reports.map((one) => ({ ...one, isDelivered: true })) };
+}
+
 /** Starts each task again when it is gone, and tells the executor of the second run only. */
 function stuttering(actor: Actor<unknown>): Actor<unknown> {
   const firstRuns = new Map<string, Effect>();
@@ -370,6 +386,23 @@ export const BROKEN: [Invariant, flaw: string, ChaosOptions][] = [
           }
         },
       }),
+    },
+  ],
+  [
+    "fires-once",
+    "a scheduler that does not store which times of a schedule are spent",
+    {
+      only: "schedules",
+      snapshotChance: 0,
+      actors: { batch: (config) => flawed(real.batch(config), neverStoring("scheduleMoved")) },
+    },
+  ],
+  [
+    "user-is-notified",
+    "a scheduler that takes every try of a notification for a success",
+    {
+      only: "schedules",
+      actors: { batch: (config) => flawed(real.batch(config), misreading(asAllDelivered)) },
     },
   ],
 ];

@@ -23,6 +23,8 @@ export type Invariant =
   | "broken-agents-cost-nothing"
   | "job-remembered"
   | "one-job-per-key"
+  | "fires-once"
+  | "user-is-notified"
   | "constraints-hold"
   | "one-generation"
   | "service-has-count"

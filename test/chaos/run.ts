@@ -17,6 +17,7 @@ import { Applications } from "./workloads/applications.ts";
 import { Jobs } from "./workloads/jobs.ts";
 import { LibraryFramework } from "./workloads/library.ts";
 import { MesosFramework } from "./workloads/mesos.ts";
+import { Schedules } from "./workloads/schedules.ts";
 import type { PlannedTask, Setting, Workload } from "./workloads/workload.ts";
 
 /**
@@ -27,6 +28,7 @@ export const WORKLOADS = {
   applications: { Kind: Applications, chance: 0.4, stream: 6 },
   library: { Kind: LibraryFramework, chance: 0.25, stream: 8 },
   mesos: { Kind: MesosFramework, chance: 0.25, stream: 10 },
+  schedules: { Kind: Schedules, chance: 0.2, stream: 30 },
   jobs: { Kind: Jobs, chance: 1, stream: 2 },
 };
 export type WorkloadName = keyof typeof WORKLOADS;

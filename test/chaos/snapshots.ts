@@ -68,7 +68,8 @@ function knownAfter({ actor, address, time }: Shell, running: Run[], opened: Inp
     startedAt: undefined,
     tasks: ask({ type: "listTasks", user: job.user, job: job.id, limit: MAX_PAGE })?.tasks,
   }));
-  return { jobs, usage: ask({ type: "usage", by: "user" }) };
+  const schedules = ask({ type: "listSchedules", limit: MAX_PAGE });
+  return { jobs, schedules, usage: ask({ type: "usage", by: "user" }) };
 }
 
 /** A snapshot may know more: news that was not worth a record of its own. */

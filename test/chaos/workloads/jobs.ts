@@ -1,4 +1,5 @@
 /** Batch jobs, and users who resubmit, cancel, retry and look at them while the faults strike. */
+
 import { type ComponentFile, parseJob } from "../../../src/job-file/job.ts";
 import type { ProcessSpec } from "../../../src/protocol/process.ts";
 import { MAX_PAGE } from "../../../src/protocol/requests.ts";
@@ -8,6 +9,7 @@ import type { Random } from "../../../src/simulator/random.ts";
 import { type PlannedComponent, type PlannedJob, STORM_MS } from "../scenario.ts";
 import { MAX_FINISH_MS } from "../users.ts";
 import { JobChecks } from "./job-checks.ts";
+import { SCHEDULE_USER } from "./schedules.ts";
 import type { PlannedTask, Setting, Workload } from "./workload.ts";
 
 /** A task's command names its plan, so a host can tell what to do, and a check what it is. */
@@ -82,7 +84,8 @@ export class Jobs implements Workload {
   }
 
   #list(): Job[] {
-    return this.#setting.cluster.request({ type: "listJobs", limit: MAX_PAGE });
+    const all = this.#setting.cluster.request({ type: "listJobs", limit: MAX_PAGE });
+    return all.filter(({ user }) => user !== SCHEDULE_USER);
   }
 
   #plan(job: PlannedJob): void {
