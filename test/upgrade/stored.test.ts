@@ -120,9 +120,10 @@ describe.each(BUSES)("written by the release on %s", (bus) => {
       // The newest entries are those of the releases.
       return { ...state, audit: state.audit.slice(held.length) };
     };
+    // Views gain fields. Every list must still have just the release's items.
     await expect
       .poll(async () => comparable(await look(), writtenAt, wasRunning), { timeout: 30_000 })
-      .toEqual(comparable(shown, writtenAt, wasRunning));
+      .toMatchObject(comparable(shown, writtenAt, wasRunning));
 
     // A finished job is stored as it is shown, so a field that today's view needs must be in that.
     for (const job of await list(httpOf(cluster), "/jobs"))
