@@ -1,6 +1,6 @@
 import { describe, expect, test } from "vitest";
 import { parseJob } from "../../src/job-file/job.ts";
-import { cluster } from "./support.ts";
+import { cluster, machineOf, WITHOUT_PEERS } from "./support.ts";
 
 const states = (c) => c.agents().map(({ state }) => state);
 
@@ -66,9 +66,9 @@ describe("a silent agent", () => {
     expect(c.runs.map(({ disturbedBy }) => disturbedBy)).toEqual(["signal", null]);
   });
 
-  test("among many is given up slowly", () => {
-    const c = cluster([1, 1, 1, 1], { settings });
-    c.partition([...c.machines.keys()], ["master-1"]);
+  test("among many that have no voters is given up slowly", () => {
+    const c = cluster([1, 1, 1, 1], { settings, actors: WITHOUT_PEERS });
+    c.partition([...c.machines.keys()].flatMap(machineOf), ["master-1"]);
     c.runFor(45_000);
     expect(states(c).filter((state) => state === "lost")).toHaveLength(1);
   });

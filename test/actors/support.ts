@@ -1,9 +1,18 @@
+import { createExecutor } from "../../src/actors/executor/executor.ts";
 import { parseJob } from "../../src/job-file/job.ts";
 import { fromQuantities } from "../../src/protocol/resources.ts";
 import { simulatedCluster } from "../../src/simulator/cluster.ts";
 import { seed } from "../support/wait.ts";
 
 const SEED = seed();
+
+/** For `actors`: executors that cannot reach each other, and so never freeze their tasks. */
+export const WITHOUT_PEERS = {
+  executor: (config) => createExecutor({ ...config, peer: undefined }),
+};
+
+/** The processes on an agent's machine. */
+export const machineOf = (agent: string) => [agent, `${agent}/executor`];
 
 /** A simulated cluster with an agent for each number of CPUs, or each description, in `agents`. */
 export function cluster(agents, options = {}) {

@@ -19,6 +19,7 @@ import {
 import { pack, unpack } from "../../protocol/codec.ts";
 import { type Logger, messageOf, throttledWarning } from "../../runtime/log.ts";
 import type { Bus } from "../../runtime/ports.ts";
+import { addressTowards } from "../images/network.ts";
 
 const SIGNATURE_BYTES = 64;
 const MAX_DATAGRAM_BYTES = 1200;
@@ -36,8 +37,20 @@ function endpointOf(peer: Address): { host: string; port: number; key: string } 
   return { host: nameOf(peer), port: Number(port), key };
 }
 
-/** Adds peers to a bus. `host` is an address of this machine. Closing it leaves `bus` open. */
-export async function withPeers(bus: Bus, host: string, log: Logger): Promise<PeerBus> {
+/**
+ * Adds peers to a bus, on the address by which this machine reaches `towards`. Closing it leaves
+ * `bus` open. An executor that cannot listen still runs tasks.
+ */
+export async function joinPeers(bus: Bus, towards: string, log: Logger): Promise<PeerBus | null> {
+  try {
+    return await withPeers(bus, await addressTowards(towards), log);
+  } catch (error) {
+    log.warn({ err: error }, "cannot listen for other executors, so tasks run on when cut off");
+    return null;
+  }
+}
+
+async function withPeers(bus: Bus, host: string, log: Logger): Promise<PeerBus> {
   const warn = throttledWarning(log, "dropped a datagram between executors");
   const { publicKey, privateKey } = generateKeyPairSync("ed25519");
   const socket = createSocket(isIPv6(host) ? "udp6" : "udp4").unref();

@@ -158,11 +158,25 @@ export function executorOverNats(
     const towards = options.host ?? connection.getServer();
     const { throughTunnels } = await import("../wiring/tunnel.ts");
     const taskBus = throughTunnels(bus, agentId);
-    const ports = { bus, taskBus, blobs, log, options, towards, tls: credentials.tls };
+    const { joinPeers } = await import("../../host/peers/peer-bus.ts");
+    const peers = await joinPeers(bus, towards, log);
+    const ports = {
+      bus: peers ?? bus,
+      taskBus,
+      blobs,
+      log,
+      options,
+      towards,
+      tls: credentials.tls,
+    };
+    const permits = { checksIn: true, peer: peers?.self };
     const executor = startExecutor(
       { agentDir, agentId, generation },
-      { ...ports, makeRoom: () => makeRoom(dir, false) },
+      { ...ports, permits, makeRoom: () => makeRoom(dir, false) },
     );
-    return serviceOf(executor, () => void killLeftovers(agentDir));
+    return serviceOf(executor, () => {
+      killLeftovers(agentDir);
+      return peers?.close();
+    });
   });
 }

@@ -1,6 +1,6 @@
 import { hostname } from "node:os";
 import { createExecutor } from "../../actors/executor/executor.ts";
-import { AGENT_LINK } from "../../actors/settings.ts";
+import { AGENT_LINK, type ExecutorConfig } from "../../actors/settings.ts";
 import { withAttachments } from "../../host/attach/attach.ts";
 import { createExecutorHost } from "../../host/executor/executor-host.ts";
 import { withHealthProbe } from "../../host/executor/health.ts";
@@ -40,6 +40,8 @@ interface ExecutorPorts {
   readonly tls?: AgentTls | undefined;
   /** Frees a little of a full disk. */
   readonly makeRoom?: (() => void) | undefined;
+  /** Set unless it shares the leader's process. `peer` is its address on `bus` for other executors. */
+  readonly permits?: Pick<ExecutorConfig, "checksIn" | "peer">;
 }
 
 export function startExecutor(order: ExecutorOrder, ports: ExecutorPorts): RunningActor {
@@ -84,6 +86,7 @@ export function startExecutor(order: ExecutorOrder, ports: ExecutorPorts): Runni
     instance: newInstance(),
     generation,
     link: AGENT_LINK,
+    ...ports.permits,
   });
   return serviceOf(runActor(executor, { bus, host, log }), stopServing);
 }
