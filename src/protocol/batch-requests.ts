@@ -133,6 +133,16 @@ export const batchRequests = [
   }),
   z.object({ type: z.literal("cancelJob"), ...aboutJob }),
   needs("job-control", z.object({ type: z.literal("cancelTasks"), ...aboutJob, indices })),
+  /** Cancels some of the jobs that match. Repeat it until none. */
+  needs(
+    "job-control",
+    z.object({
+      type: z.literal("cancelJobs"),
+      ofUser: z.string(),
+      name: z.string().optional(),
+      state: z.enum(JOB_STATES).optional(),
+    }),
+  ),
   needs(
     "job-control",
     z.object({

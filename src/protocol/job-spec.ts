@@ -118,6 +118,15 @@ export const jobSpecSchema = z.object({
   components: z.array(componentSpecSchema).min(1),
 });
 
+/** The keys of a job that name other jobs. */
+export const DEPENDENCY_KEYS = [
+  "after",
+  "afterAny",
+  "afterFailure",
+  "afterEach",
+  "afterStart",
+] as const;
+
 export type ComponentSpec = z.infer<typeof componentSpecSchema>;
 export type JobSpec = z.infer<typeof jobSpecSchema>;
 

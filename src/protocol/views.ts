@@ -40,6 +40,8 @@ const componentFields = {
   tasks: count,
   /** Of each task. */
   resources: quantities,
+  whole: z.enum(["agent", "mem"]).optional().describe("Each task takes all of that, where it runs"),
+  ranks: count.optional().describe("Of a gang that spreads. Its resources are those of one rank"),
   gang: z.boolean(),
   timeLimitMs: count.nullable(),
   /** Once its job has ended: the most that any task used, and a request that would fit that. */
@@ -70,6 +72,7 @@ const jobFields = {
     .optional()
     .describe("The job that submitted it, the one that submitted that, and so on"),
   onHold: z.boolean().optional().describe("True while it starts no task, until it is released"),
+  beginAt: time.optional().describe("The time that it waits for, until that has come"),
   priority: z.int(),
   submittedAt: time,
   startedAt: time.nullable(),

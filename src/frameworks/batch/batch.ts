@@ -28,7 +28,9 @@ import {
   syncApplication,
 } from "./applications/link.ts";
 import { wakeSetbacks } from "./placing/avoiding.ts";
+import { beginDueJobs, noteBegin } from "./placing/begin.ts";
 import { syncJob } from "./placing/demands.ts";
+import { forgetGates } from "./placing/gates.ts";
 import { followSlot, refillSlots, takeOffers, trackAttempts } from "./placing/launches.ts";
 import { commit, createScheduler, type Scheduler } from "./scheduler.ts";
 import { fireSchedules } from "./schedules/firing.ts";
@@ -82,6 +84,7 @@ export function createBatch({ instance, seed, link }: BatchConfig): Actor<BatchS
         nextAtMs(retryTimers),
         newsAtMs,
         scheduler.fireAtMs,
+        scheduler.deferred.checkAtMs,
         linkWakeAtMs(scheduler, link),
       );
     },
@@ -175,6 +178,8 @@ function serve(turn: Turn, state: BatchState, asker: Asker, request: Request): v
 
 function sync(turn: Turn, state: BatchState, scheduler: Scheduler, job: Job): void {
   wakeSetbacks(turn, scheduler, job);
+  noteBegin(turn, scheduler, job);
+  if (job.endedAt !== null) forgetGates(scheduler.gates, job);
   if (isApplication(job)) {
     syncApplication(turn, scheduler, job, state.appsAddress);
   } else {
@@ -191,6 +196,7 @@ function settle(turn: Turn, state: BatchState): unknown {
   const { table, unannounced } = scheduler;
   scheduler.fireAtMs = state.stall === null ? fireSchedules(turn, scheduler) : Infinity;
   keepLink(turn, scheduler);
+  beginDueJobs(turn, scheduler);
   for (const id of takeDue(scheduler.retryTimers, turn.nowMs)) {
     const job = table.jobs.get(id);
     if (job !== undefined) table.touched.set(id, job);

@@ -4,9 +4,11 @@ import type { Driver } from "../../actors/framework/driver.ts";
 import { createTimers, type Timers } from "../../actors/timers.ts";
 import type { Asker } from "../../actors/turn.ts";
 import type { RequestOf } from "../../protocol/requests.ts";
+import type { Resources } from "../../protocol/resources.ts";
 import type { BatchSlotState } from "../../statecharts/batch-slot.ts";
 import { createStatistics, type Statistics } from "./answering/statistics.ts";
 import { createSupervisor, type Supervisor } from "./applications/supervisor.ts";
+import { createGates, type Gates } from "./placing/gates.ts";
 import { applyRecord } from "./settling/records.ts";
 import type { AgentRef } from "./state/application.ts";
 import type { Archived } from "./state/history.ts";
@@ -22,6 +24,8 @@ export interface OpenSlot {
   readonly agent: AgentRef;
   readonly ports?: number[] | undefined;
   attempts: number;
+  /** Its resources. It takes no more tasks unless they are still its component's. */
+  readonly madeFor?: Resources;
   /** Its agent is one to avoid, and there is no other. */
   readonly isLastResort?: boolean;
 }
@@ -54,6 +58,9 @@ export interface Scheduler {
   readonly setbacks: Map<string, Setbacks>;
   /** When to look at each job again, as a wait of its tasks ends. */
   readonly retryTimers: Timers<number>;
+  /** The begin times of jobs, by the wall clock, and when to look at that next. */
+  readonly deferred: { readonly timers: Timers<number>; checkAtMs: number };
+  readonly gates: Gates;
   readonly supervisor: Supervisor;
   /** Applied in this step, and to be stored at its end. */
   readonly records: JobRecord[];
@@ -84,6 +91,8 @@ export function createScheduler(
     slotGroups: new Map(),
     setbacks: new Map(),
     retryTimers: createTimers(),
+    deferred: { timers: createTimers(), checkAtMs: Infinity },
+    gates: createGates(),
     supervisor: createSupervisor(appsDriver),
     records: [],
     waiters: new Map(),

@@ -14,15 +14,15 @@ import { siftCheckpoints } from "../placing/checkpoints.ts";
 import { identifyTask } from "../placing/tokens.ts";
 import { commit, type Scheduler } from "../scheduler.ts";
 import { answerAboutSchedules } from "../schedules/requests.ts";
-import { retryable } from "../settling/records.ts";
-import { ordinalOf } from "../state/component.ts";
+import { namesakeBefore, progressOf } from "../settling/conditions.ts";
 import { createJob, isApplication, type Job, parseId } from "../state/job.ts";
 import { finalStateOf, keyFor, recallVerdict } from "../state/table.ts";
 import { showUsage } from "../state/usage.ts";
 import { showArchived, unarchive } from "../stored/archive.ts";
-import { admit, findJobId } from "../submitting/admission.ts";
+import { admit } from "../submitting/admission.ts";
 import { releaseSome, scale, setHold, update } from "../submitting/changes.ts";
-import { whyTooFullToRetry } from "../submitting/revival.ts";
+import { cancelSome, control, whyNoSuchTasks } from "../submitting/controls.ts";
+import { findJobId } from "../submitting/names.ts";
 import { planUpdate, restart, rollBack } from "../submitting/rollouts.ts";
 import { takeNotifications } from "./notifications.ts";
 import { listQueue, type QueueSource } from "./queue.ts";
@@ -78,6 +78,8 @@ export function answer(turn: Turn, scheduler: Scheduler, request: BatchRequest):
       return timeline(scheduler, request);
     case "releaseJobs":
       return { result: { released: releaseSome(turn, scheduler, request) } };
+    case "cancelJobs":
+      return { result: { cancelled: cancelSome(turn, scheduler, request) } };
     case "siftCheckpoints":
       return { result: siftCheckpoints(table, request.names) };
     case "addSchedule":
@@ -176,15 +178,14 @@ function answerAboutJob(
       if (live) setHold(turn, scheduler, live, request.type === "holdJob");
       else if (request.type === "holdJob") return refusal("conflict", `job ${id} has ended`);
       break;
+    case "cancelTasks":
+    case "requeueJob":
+    case "signalJob":
     case "retryJob": {
-      const { key, indices } = request;
       const job = readJob(scheduler, id);
-      if (job.retryKeys.includes(key)) break;
-      const problem = whyNoRetry(job, indices);
-      if (problem !== undefined) return problem;
-      const full = whyTooFullToRetry(table, job);
-      if (full !== undefined) return refusal("full", full);
-      commit(scheduler, { type: "retried", job: id, at, key, indices });
+      const refused =
+        whyNoSuchTasks(job, request.indices) ?? control(turn, scheduler, job, request);
+      if (refused !== undefined) return refused;
       break;
     }
     case "planUpdate":
@@ -245,28 +246,12 @@ function plan(
   const job = createJob({ ...admitted.result, id: 0 });
   job.after = job.after.filter((id) => finalStateOf(table, id) !== "succeeded");
   job.afterAny = job.afterAny.filter((id) => table.jobs.has(id));
+  job.conditions = job.conditions.filter((one) => progressOf(table, job, one) !== "met");
+  const namesake = job.awaitsNamesakes ? namesakeBefore(table, job, table.nextId) : undefined;
+  if (namesake !== undefined) job.afterAny.push(namesake);
+  if ((job.beginAt ?? 0) <= turn.wallMs) job.beginAt = undefined;
   recallVerdict(table, job);
   const result = describeWait(turn, scheduler, job);
   for (const { demand } of result.demands) demand.order = table.nextId;
   return { result };
-}
-
-function whyNoRetry(job: Job, indices: readonly number[] | undefined): Answer<never> | undefined {
-  const unknown = indices?.find((index) =>
-    job.components.every((one) => ordinalOf(one, index) === undefined),
-  );
-  if (unknown !== undefined) return refusal("invalid", `job ${job.id} has no task ${unknown}`);
-  if (job.reason !== null && job.endedAt === null) {
-    return refusal("conflict", `job ${job.id} is still being cancelled: retry once it has ended`);
-  }
-  if (job.reason === "storage-full")
-    return refusal("conflict", `job ${job.id} was refused: submit it again`);
-  if (job.components.some((component) => retryable(component, indices).length > 0))
-    return undefined;
-  const hint =
-    job.after.length > 0 ? `: retry job ${job.after.join(", ")}, which it depends on` : "";
-  return refusal(
-    "conflict",
-    `job ${job.id} has no ${indices ? "such " : ""}failed task to retry${hint}`,
-  );
 }

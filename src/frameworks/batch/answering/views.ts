@@ -1,6 +1,7 @@
 /** Jobs, tasks and attempts, as users see them. */
 
 import { APPS_ID } from "../../../protocol/address.ts";
+import { taskCount } from "../../../protocol/job-spec.ts";
 import type { RequestOf } from "../../../protocol/requests.ts";
 import { toQuantities } from "../../../protocol/resources.ts";
 import { hostAndPort } from "../../../protocol/slot.ts";
@@ -13,12 +14,14 @@ import {
   nextWithStatus,
   ordinalOf,
   statusOf,
+  type TaskOrder,
   triesOf,
 } from "../state/component.ts";
 import { isSuccessors } from "../state/instances.ts";
 import {
   attemptId,
   DEPENDENCY_FAILED,
+  failedDependencyOf,
   hasStarted,
   type Job,
   type LiveAttempt,
@@ -89,7 +92,8 @@ export function showJob(job: Job): view.Job {
     role: job.role,
     state: stateOf(job),
     reason: job.reason,
-    ...(job.reason === DEPENDENCY_FAILED && { failedDependency: `${job.after[0]}` }),
+    ...(job.reason === DEPENDENCY_FAILED && { failedDependency: `${failedDependencyOf(job)}` }),
+    ...(job.beginAt !== undefined && job.endedAt === null && { beginAt: isoTime(job.beginAt) }),
     ...(job.isOnHold && job.endedAt === null && { onHold: true }),
     ...(job.origin?.ancestors && { ancestors: job.origin.ancestors.map(String) }),
     priority: job.priority,
@@ -102,6 +106,8 @@ export function showJob(job: Job): view.Job {
       command: shorten(spec.command),
       tasks: replicas?.wanted ?? size,
       resources: toQuantities(spec.resources),
+      ...(spec.whole && { whole: spec.whole }),
+      ...(spec.spread && { ranks: taskCount(spec) }),
       gang: spec.gang,
       timeLimitMs: spec.timeLimitMs ?? null,
       ...(most &&
@@ -241,7 +247,7 @@ function showTask(
       startedAt: isoOrNull(live.startedAt),
     };
   }
-  const cancelledBy = component.reason ?? (component.spec.gang ? "gang-failed" : "cancelled");
+  const cancelledBy = whyCancelled(component, tries.order, row);
   // Its row was thinned out.
   if (row === undefined && status === "succeeded")
     return { ...task, attempts: Math.max(1, tries.attempts), exitCode: 0, reason: "exit" };
@@ -264,6 +270,13 @@ function showTask(
     cpuSeconds: cpuMs === null ? null : cpuMs / 1000,
     peakMem: peakKiB === null ? null : Math.round(peakKiB / 102.4) / 10,
   };
+}
+
+function whyCancelled({ reason, spec }: Component, order?: TaskOrder, row?: Row): string {
+  if (order === "cancel") return "cancelled";
+  if (reason !== null) return reason;
+  if (spec.requeue === false && row?.[5] === "preempted") return "preempted";
+  return spec.gang ? "gang-failed" : "cancelled";
 }
 
 /** An instance has its agent and its addresses between its attempts too. */

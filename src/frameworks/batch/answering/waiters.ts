@@ -9,7 +9,7 @@ import type { AttemptPage } from "../../../protocol/views.ts";
 import type { Scheduler, Waiter } from "../scheduler.ts";
 import { isRepeated } from "../state/schedules.ts";
 import { keyFor } from "../state/table.ts";
-import { findJobId } from "../submitting/admission.ts";
+import { findJobId } from "../submitting/names.ts";
 import { answer, noRoom, viewJob } from "./requests.ts";
 
 const MAX_WAITERS = 200_000;
@@ -20,6 +20,9 @@ const MAX_ANNOUNCED = 2000;
 const NEED_ROOM: ReadonlySet<BatchRequest["type"]> = new Set([
   "submit",
   "cancelJob",
+  "cancelJobs",
+  "cancelTasks",
+  "requeueJob",
   "holdJob",
   "releaseJob",
   "releaseJobs",

@@ -5,13 +5,16 @@ import type { Turn } from "../../../actors/turn.ts";
 import { APPS_ID } from "../../../protocol/address.ts";
 import { MAX_PAGE } from "../../../protocol/requests.ts";
 import { describe } from "../../../protocol/resources.ts";
+import { isoTime } from "../../../protocol/time.ts";
 import type * as view from "../../../protocol/views.ts";
 import { demandOfGroup, groupsToPlace } from "../applications/offers.ts";
-import { demandFor } from "../placing/demands.ts";
+import { demandFor, startable } from "../placing/demands.ts";
+import { type Gate, gateOf } from "../placing/gates.ts";
 import type { Scheduler } from "../scheduler.ts";
+import { progressOf } from "../settling/conditions.ts";
 import { type Component, indexOf, nextWithStatus } from "../state/component.ts";
 import { unmetDependencies } from "../state/dependencies.ts";
-import { type AppJob, demandId, isApplication, type Job, waitsForJobs } from "../state/job.ts";
+import { type AppJob, demandId, isApplication, isDeferred, type Job } from "../state/job.ts";
 import { type Setbacks, unfitAgents, unpaused } from "../state/setbacks.ts";
 import { finalStateOf } from "../state/table.ts";
 import { reasonsOfInstances, reasonsOfRollout } from "./instances.ts";
@@ -30,6 +33,15 @@ export function describeWait(turn: Turn, scheduler: Scheduler, job: Job): view.W
     else depends(`would be cancelled, as job ${id} ended as ${state}`);
   }
   for (const id of job.afterAny) depends(`waits for job ${id} to end`);
+  for (const condition of job.conditions) {
+    if (condition.isLost || condition.until === "each") continue;
+    const { job: id, until } = condition;
+    if (progressOf(table, job, condition) === "lost")
+      depends(`would be cancelled, as job ${id} ended as ${finalStateOf(table, id)}`);
+    else depends(`waits for job ${id} to ${until === "start" ? "start" : "fail"}`);
+  }
+  if (job.beginAt !== undefined && job.reason === null)
+    reasons.push({ code: "begin", message: `may not begin before ${isoTime(job.beginAt)}` });
 
   const suspended = [...job.live.values()].filter(({ phase }) => phase === "suspended").length;
   if (suspended > 0) {
@@ -40,18 +52,27 @@ export function describeWait(turn: Turn, scheduler: Scheduler, job: Job): view.W
   const demands: view.Waiting["demands"] = [];
   for (const [at, component] of job.components.entries()) {
     const { name, maxRunning } = component.spec;
-    if (component.counts.pending === 0 || job.isOnHold || waitsForJobs(job)) continue;
+    if (component.counts.pending === 0 || job.isOnHold || isDeferred(job)) continue;
     const awaited = unmetDependencies(job, component.spec).map((one) => one.name);
     const demand = demandFor(turn, scheduler, job, at);
     const setbacks = scheduler.setbacks.get(demandId(job, at));
     reasons.push(...reasonsOfSetbacks(turn, component, setbacks));
+    const gate = gateOf(scheduler, job, at);
+    if (gate?.count) {
+      const ids = job.conditions.map((one) => one.job).join(", ");
+      depends(`${gate.count} of its tasks wait for those of the same index in job ${ids}`);
+    }
     if (awaited.length > 0) {
       depends(`component ${name} waits for ${awaited.join(", ")}`);
-    } else if (unpaused(setbacks, component) === 0) {
+    } else if (startable(scheduler, job, at) === 0) {
     } else if (demand.count === 0) {
       reasons.push({ code: "array-limit", message: `it may run only ${maxRunning} tasks at once` });
     } else {
-      demands.push({ component: name, demand, indices: firstPending(component, demand.count) });
+      demands.push({
+        component: name,
+        demand,
+        indices: firstPending(component, demand.count, gate),
+      });
     }
   }
   return { reasons, demands };
@@ -81,11 +102,12 @@ function reasonsOfSetbacks(
   return reasons;
 }
 
-function firstPending(component: Component, count: number): number[] {
+function firstPending(component: Component, count: number, gate: Gate | undefined): number[] {
+  if (component.spec.spread) return Array.from({ length: Math.min(count, MAX_PAGE) }, (_, n) => n);
   const indices: number[] = [];
   for (let ordinal = 0; indices.length < Math.min(count, MAX_PAGE); ordinal += 1) {
     ordinal = nextWithStatus(component, "pending", ordinal);
-    indices.push(indexOf(component, ordinal));
+    if (!gate?.waits[ordinal]) indices.push(indexOf(component, ordinal));
   }
   return indices;
 }

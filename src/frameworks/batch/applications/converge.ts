@@ -15,8 +15,8 @@ import {
   componentOf,
   DEPENDENCY_FAILED,
   instancesOf,
+  isDeferred,
   sibling,
-  waitsForJobs,
 } from "../state/job.ts";
 import { homeOf } from "../state/volumes.ts";
 import { addressesFor } from "./addresses.ts";
@@ -66,7 +66,7 @@ function isDone(job: AppJob): boolean {
   if (instancesOf(job).some(({ state }) => state !== "ended")) return false;
   const isPaused = ({ spec, replicas }: AppComponent): boolean =>
     spec.service === true && replicas.wanted === 0 && !replicas.isRemoved;
-  return job.reason !== null || !(waitsForJobs(job) || job.components.some(isPaused));
+  return job.reason !== null || !(isDeferred(job) || job.components.some(isPaused));
 }
 
 /** A cancellation or a retry reaches its task first, as in any job. */

@@ -1,5 +1,7 @@
 /** How idle an offered agent is, and whether an instance fits in what is left of its offer. */
+
 import type { Layout, Load, Part } from "../../../protocol/applications.ts";
+import { meets } from "../../../protocol/attributes.ts";
 import { append, ensure } from "../../../protocol/collections.ts";
 import type { Offer } from "../../../protocol/demand.ts";
 import { fits, type Resources, subtract } from "../../../protocol/resources.ts";
@@ -69,9 +71,7 @@ function busyness({ offer, free, measured }: Site): number {
 }
 
 function matches({ offer: { attributes } }: Site, constraints: Part["require"]): boolean {
-  return Object.entries(constraints).every(([name, values]) =>
-    values.some((value) => attributes[name] === value),
-  );
+  return Object.entries(constraints).every(([name, values]) => meets(attributes[name], values));
 }
 
 export function hasRoom(site: Site, part: Part): boolean {

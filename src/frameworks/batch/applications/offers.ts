@@ -10,7 +10,7 @@ import { isAcceptable } from "../placing/avoiding.ts";
 import { isSameData, keptProgramOf } from "../placing/programs.ts";
 import type { Instance } from "../state/application.ts";
 import { specOfInstance } from "../state/instances.ts";
-import { componentOf, demandId, instancesOf, sibling, waitsForJobs } from "../state/job.ts";
+import { componentOf, demandId, instancesOf, isDeferred, sibling } from "../state/job.ts";
 import { type Setbacks, setbacksOfTask, unfitAgents } from "../state/setbacks.ts";
 import { homeOf } from "../state/volumes.ts";
 import { demandOf, isUniform, layoutOf } from "./demands.ts";
@@ -42,7 +42,7 @@ export interface Group {
  */
 export function groupsToPlace(sight: Sight): Group[] {
   const { scheduler, job } = sight;
-  if (job.isOnHold || waitsForJobs(job)) return [];
+  if (job.isOnHold || isDeferred(job)) return [];
   const unplaced = instancesOf(job).filter(({ state }) => state === "unplaced");
   const isSingle = (one: Instance): boolean =>
     one.isSuccessor || (job.startedAt !== null && !!homeOf(scheduler.table.volumes, job, one));

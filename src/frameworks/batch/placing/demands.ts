@@ -10,16 +10,18 @@ import {
   type ComponentSpec,
   type Constraints,
   componentSpecSchema,
+  taskCount,
 } from "../../../protocol/job-spec.ts";
 import type { Scheduler, SlotGroup } from "../scheduler.ts";
 import { isGangBroken } from "../settling/outcomes.ts";
 import { instanceWith } from "../state/application.ts";
-import { type Component, isOver, specOf } from "../state/component.ts";
+import { type Component, isOver, specOf, triesOf } from "../state/component.ts";
 import { unmetDependencies } from "../state/dependencies.ts";
 import { expectedMs } from "../state/estimates.ts";
-import { attemptId, componentOf, demandId, type Job, waitsForJobs } from "../state/job.ts";
+import { attemptId, componentOf, demandId, isDeferred, type Job } from "../state/job.ts";
 import { avoidedAgents, unpaused } from "../state/setbacks.ts";
 import { coordinate } from "./checkpoints.ts";
+import { gateOf } from "./gates.ts";
 
 /** A slot queues about this much work. A rival waits only for its next refill, which is refused. */
 const QUEUED_WORK_MS = 120;
@@ -27,7 +29,8 @@ const MAX_QUEUED_TASKS = 128;
 
 /** How many tasks to keep in each slot: more than one only once they are seen to be short. */
 export function queueDepth(group: SlotGroup | undefined, { spec }: Component): number {
-  if (group === undefined || spec.gang || spec.ports || group.samples === 0) return 1;
+  if (group === undefined || spec.gang || spec.ports || spec.whole) return 1;
+  if (group.samples === 0) return 1;
   const depth = Math.min(
     MAX_QUEUED_TASKS,
     Math.floor(QUEUED_WORK_MS / group.meanMs),
@@ -36,14 +39,23 @@ export function queueDepth(group: SlotGroup | undefined, { spec }: Component): n
   return depth < 3 ? 1 : depth;
 }
 
-/** How many more slots it could use now. */
-export function runnable({ slotGroups, setbacks }: Scheduler, job: Job, at: number): number {
+/** Its pending tasks, less those in a pause and those that wait for another job's. */
+export function startable(scheduler: Scheduler, job: Job, at: number): number {
+  const pending = unpaused(
+    scheduler.setbacks.get(demandId(job, at)),
+    job.components[at] as Component,
+  );
+  return Math.max(0, pending - (gateOf(scheduler, job, at)?.count ?? 0));
+}
+
+/** How many more slots it could use now; or, in a gang that spreads, how many ranks. */
+export function runnable(scheduler: Scheduler, job: Job, at: number): number {
   const component = job.components[at] as Component;
-  const id = demandId(job, at);
-  const group = slotGroups.get(id);
-  const pending = unpaused(setbacks.get(id), component);
-  if (pending === 0 || job.isOnHold || waitsForJobs(job)) return 0;
+  const group = scheduler.slotGroups.get(demandId(job, at));
+  const pending = startable(scheduler, job, at);
+  if (pending === 0 || job.isOnHold || isDeferred(job)) return 0;
   if (unmetDependencies(job, component.spec).length > 0) return 0;
+  if (component.spec.spread) return taskCount(component.spec);
   return Math.max(
     0,
     Math.min(pending, (component.spec.maxRunning ?? Infinity) - (group?.slots.size ?? 0)),
@@ -81,6 +93,9 @@ export function demandFor(turn: Turn, scheduler: Scheduler, job: Job, at: number
     expectedMs: expectedMs(table.users.get(job.user)?.past ?? [], component),
     require: unlessEmpty({ ...spec.require, ...restores }),
     prefer: unlessEmpty(spec.prefer),
+    exclude: spec.exclude,
+    whole: spec.whole,
+    perAgent: spec.spread?.perAgent,
     avoid: avoidedAgents(setbacks.get(id), component, turn.nowMs),
     gang: spec.gang || undefined,
     maxPerAgent: spec.maxPerAgent,
@@ -106,6 +121,7 @@ export function syncJob(turn: Turn, scheduler: Scheduler, job: Job): void {
     const isCurrent =
       stated !== undefined &&
       (stated.priority ?? 0) === job.priority &&
+      stated.resources === component.spec.resources &&
       stated.durationMs === component.spec.timeLimitMs &&
       stated.avoid?.join() === avoidedAgents(setbacks.get(id), component, turn.nowMs)?.join() &&
       !stated.displaced === (component.displaced === 0) &&
@@ -123,6 +139,12 @@ export function syncJob(turn: Turn, scheduler: Scheduler, job: Job): void {
     group.isKilled = mustDie && component.counts.launched > 0;
     if (isOver(component)) slotGroups.delete(id);
   }
+}
+
+/** Those whose tasks their user has cancelled or requeued. */
+export function stopOrdered(driver: Driver, job: Job): void {
+  for (const [attempt, live] of job.live)
+    if (triesOf(componentOf(job, live), live.ordinal).order) kill(driver, attemptId(job, attempt));
 }
 
 /** A slot keeps the limit with which it was made, until it is told another. */

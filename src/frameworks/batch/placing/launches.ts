@@ -6,7 +6,6 @@ import type { Turn } from "../../../actors/turn.ts";
 import { append, ensure } from "../../../protocol/collections.ts";
 import type { Offer } from "../../../protocol/demand.ts";
 import type { Launch } from "../../../protocol/messages.ts";
-import { timesItFits } from "../../../protocol/resources.ts";
 import { isEnding, type TaskSpec, type Update } from "../../../protocol/slot.ts";
 import { type BatchSlotEvent, batchSlotChart } from "../../../statecharts/batch-slot.ts";
 import { advance } from "../../../statecharts/chart.ts";
@@ -15,7 +14,9 @@ import type { Component } from "../state/component.ts";
 import { attemptId, demandId, type Job, type LiveAttempt, parseId } from "../state/job.ts";
 import { avoidedAgents, type Setbacks, setbacksOfTask, takePending } from "../state/setbacks.ts";
 import { isAcceptable } from "./avoiding.ts";
-import { queueDepth, retimeAttempts, runnable } from "./demands.ts";
+import { queueDepth, retimeAttempts, runnable, startable, stopOrdered } from "./demands.ts";
+import { gateOf } from "./gates.ts";
+import { type Place, placesOn } from "./places.ts";
 import { launchesOf, taskOf } from "./programs.ts";
 
 /** The weight of the latest task in the running mean. */
@@ -63,6 +64,7 @@ export function trackAttempts(scheduler: Scheduler, job: Job): void {
     live.slot = id;
   }
   retimeAttempts(scheduler.driver, job);
+  stopOrdered(scheduler.driver, job);
 }
 
 export function takeOffers(turn: Turn, scheduler: Scheduler, offers: readonly Offer[]): void {
@@ -78,7 +80,8 @@ export function takeOffers(turn: Turn, scheduler: Scheduler, offers: readonly Of
 
 function launch(turn: Turn, scheduler: Scheduler, target: Target, offers: readonly Offer[]): void {
   const { job, at, component, group, setbacks } = target;
-  const { resources, gang, timeLimitMs = Infinity } = component.spec;
+  const { spec } = component;
+  const { gang, timeLimitMs = Infinity } = spec;
   const avoided = avoidedAgents(setbacks, component, turn.nowMs) ?? [];
   // One made before `job update` raised the time limit would end the task early.
   const isLongEnough = ({ maxDurationMs = Infinity }: Offer): boolean =>
@@ -86,36 +89,38 @@ function launch(turn: Turn, scheduler: Scheduler, target: Target, offers: readon
   const usable = offers.filter(
     (offer) => isLongEnough(offer) && isAcceptable(scheduler.driver, avoided, offer),
   );
-  const places = usable.flatMap((offer) =>
-    Array<Offer>(timesItFits(resources, offer.resources)).fill(offer),
-  );
-  places.length = Math.min(places.length, runnable(scheduler, job, at));
-  if (places.length === 0 || (gang && places.length < component.size)) return;
+  const places = placesOn(spec, usable, runnable(scheduler, job, at));
+  const [first] = places;
+  if (first === undefined || (gang && !spec.spread && places.length < component.size)) return;
 
   const spare = new Map(usable.map((offer) => [offer, [...(offer.ports ?? [])]]));
-  const leaderPort = gang ? spare.get(places[0] as Offer)?.pop() : undefined;
-  const named = places.map((offer) => portsFrom(component, spare.get(offer) ?? []));
+  const leaderPort = gang ? spare.get(first.offer)?.pop() : undefined;
+  const named = places.map(({ offer }) => portsFrom(component, spare.get(offer) ?? []));
   // The host has run out of ports.
   if (named.some((ports) => ports?.includes(0)) || (gang && leaderPort === undefined)) {
     for (const offer of usable) decline(scheduler.driver, offer.id, NO_PORTS_REFUSAL_MS);
     return;
   }
-  const taken: Offer[] = [];
-  const slots = places.flatMap((offer, rank): Launch["slots"] => {
-    const agent = { id: offer.agentId, name: offer.agent, host: offer.host };
+  if (spec.spread) {
+    const about = { job: job.id, at: turn.wallMs, component: at };
+    commit(scheduler, { type: "spread", ...about, size: places.length });
+  }
+  const taken: Place[] = [];
+  const slots = places.flatMap((place, rank): Launch["slots"] => {
+    const { offer, resources } = place;
     const id = attemptId(job, job.attempts + 1);
-    const isLastResort = avoided.includes(offer.agent);
     const slot = {
       state: batchSlotChart.initial,
       id,
-      agent,
+      agent: { id: offer.agentId, name: offer.agent, host: offer.host },
       ports: named[rank],
       attempts: 0,
-      isLastResort,
+      madeFor: resources,
+      isLastResort: avoided.includes(offer.agent),
     };
     const [task] = nextTasks(turn, scheduler, target, slot, 1, avoided.length > 0);
     if (task === undefined) return [];
-    taken.push(offer);
+    taken.push(place);
     group.slots.set(id, slot);
     if (offer.mayQueue) moveSlot(group, slot, "mayQueue");
     const ports = [...(slot.ports ?? []), ...(rank === 0 && leaderPort ? [leaderPort] : [])];
@@ -140,7 +145,8 @@ function nextTasks(
 ): TaskSpec[] {
   const { job, at, component, setbacks } = target;
   const agent = slot.agent.name;
-  const ordinals = takePending(setbacks, component, count, { agent, mayReturn });
+  const skips = gateOf(scheduler, job, at)?.waits;
+  const ordinals = takePending(setbacks, component, count, { agent, mayReturn, skips });
   if (ordinals.length === 0) return [];
   if (slot.isLastResort && setbacks?.unfit.has(agent))
     for (const ordinal of ordinals) setbacksOfTask(setbacks, ordinal).isLastResort = true;
@@ -152,6 +158,7 @@ function nextTasks(
     component: at,
     agent: slot.agent,
     ports: slot.ports,
+    resources: slot.madeFor === component.spec.resources ? undefined : slot.madeFor,
     ordinals,
   });
   return ordinals.map((ordinal, i) => {
@@ -165,7 +172,7 @@ function nextTasks(
 
 /** Tops up the queues of the job's slots, so that short tasks never wait for a round trip. */
 export function refillSlots(turn: Turn, scheduler: Scheduler, job: Job): void {
-  if (job.isOnHold) return;
+  if (job.isOnHold || job.beginAt !== undefined) return;
   for (const [at, component] of job.components.entries()) {
     const group = scheduler.slotGroups.get(demandId(job, at));
     if (group === undefined || group.toRefill.size === 0) continue;
@@ -173,9 +180,9 @@ export function refillSlots(turn: Turn, scheduler: Scheduler, job: Job): void {
     const fairPart = Math.ceil(component.counts.pending / (group.slots.size + 1));
     const depth = queueDepth(group, component);
     for (const slot of group.toRefill) {
-      if (slot.state !== "hasRoom") continue;
+      if (slot.state !== "hasRoom" || slot.madeFor !== component.spec.resources) continue;
       moveSlot(group, slot, "refilled");
-      const count = Math.min(depth - slot.attempts, fairPart, component.counts.pending);
+      const count = Math.min(depth - slot.attempts, fairPart, startable(scheduler, job, at));
       if (count <= 0 || scheduler.driver.state !== "active") continue;
       const tasks = nextTasks(turn, scheduler, targetOf(scheduler, job, at), slot, count);
       if (tasks.length > 0) extend(scheduler.driver, slot.agent.id, slot.id, tasks);

@@ -17,29 +17,39 @@ import type { Instance, KeptSlot } from "../state/application.ts";
 import { type Component, indexOf, specOf, triesOf } from "../state/component.ts";
 import { componentSeenBy } from "../state/instances.ts";
 import { attemptId, isApplication, type Job } from "../state/job.ts";
+import type { Place } from "./places.ts";
 import { isSlurmPathOwn, slurmPath, slurmProgram, slurmVariables } from "./slurm.ts";
+import { sizeVariables } from "./slurm-sizes.ts";
 import { tokenOf } from "./tokens.ts";
 
 /** An instance's empty slot outlasts a back-off, a failover and a slow callee. */
 export const KEEP_MS = 30 * 60_000;
 
-/** `places` has the offer of each of the slots, which in a gang are in order of rank. */
+/** `places` has the place of each of the slots, which in a gang are in order of rank. */
 export function launchesOf(
   job: Job,
   component: Component,
-  places: readonly Offer[],
+  places: readonly Place[],
   slots: Launch["slots"],
   leaderPort: number | undefined,
 ): Launch[] {
-  const { slurm, gang } = component.spec;
-  const program = programOf(job, component, places, leaderPort);
-  if (!slurm) return [{ program, slots }];
-  const hosts = places.map(({ host }) => host);
+  const { spec } = component;
+  const offers = places.map(({ offer }) => offer);
+  const program = programOf(job, component, offers, leaderPort);
+  if (!spec.slurm) return [{ program, slots }];
+  const programOn = (nodes: readonly Place[], rank: number): Program => {
+    const sized = { ...program, env: { ...program.env, ...sizeVariables(spec, nodes) } };
+    return slurmProgram(
+      sized,
+      rank,
+      nodes.map(({ offer }) => offer.host),
+    );
+  };
   const launches = new Map<string | boolean, Launch>();
   for (const [rank, slot] of slots.entries()) {
-    const host = hosts[rank] as string;
-    ensure(launches, gang ? rank === 0 : host, () => ({
-      program: gang ? slurmProgram(program, rank, hosts) : slurmProgram(program, 0, [host]),
+    const place = places[rank] as Place;
+    ensure(launches, spec.gang ? rank === 0 : place.offer.agentId, () => ({
+      program: spec.gang ? programOn(places, rank) : programOn([place], 0),
       slots: [],
     })).slots.push(slot);
   }
@@ -66,6 +76,9 @@ function programOf(
   return {
     ...{ user: job.user, command, script, env, cwd, graceMs, timeLimitMs, onPreempt, stdin },
     image: spec.imageDigest,
+    warn: spec.warn,
+    umask: spec.umask,
+    limits: spec.limits,
     attach: framework === undefined ? undefined : { as: "framework", framework, role: job.role },
     service: framework !== undefined || undefined,
   };
@@ -121,7 +134,7 @@ export function taskOf(
     ...task,
     stdout: expand(stdout),
     stderr: expand(stderr),
-    append: attempts > 0 || isShared,
+    append: (spec.append ?? attempts > 0) || isShared,
   };
 }
 

@@ -1,4 +1,5 @@
 /** What a Slurm script expects of its task, beyond what was known when it was submitted. */
+import type { SignalTarget } from "../../../protocol/signals.ts";
 import type { Program } from "../../../protocol/slot.ts";
 
 /** Slurm pads a number to no more digits. */
@@ -62,9 +63,12 @@ export function isSlurmPathOwn(pattern: string): boolean {
 
 /** The script runs once, on the first node. The others only keep their resources until it ends. */
 export function slurmProgram(program: Program, rank: number, hosts: readonly string[]): Program {
+  const { warn } = program;
+  const to = warn && targetOnHolder(warn.to);
   if (rank > 0)
     return {
       ...program,
+      warn: warn && to && { ...warn, to },
       script: undefined,
       command: ["sleep", "2147483647"],
       env: {},
@@ -72,4 +76,9 @@ export function slurmProgram(program: Program, rank: number, hosts: readonly str
     };
   const nodes = hosts.join(",");
   return { ...program, env: { ...program.env, SLURM_JOB_NODELIST: nodes, SLURM_NODELIST: nodes } };
+}
+
+/** A task that only holds a node must outlive every signal, so only its steps may get one. */
+export function targetOnHolder(to: SignalTarget): SignalTarget | undefined {
+  return to === "first" ? undefined : "steps";
 }

@@ -1,6 +1,6 @@
 /** What a change to a job leads to: its end, what becomes of those that depend on it, and expiry. */
 
-import { type Component, hasSucceeded, isOver, moveTasks } from "../state/component.ts";
+import { type Component, hasSucceeded, isOver, moveTask, moveTasks } from "../state/component.ts";
 import { unmetDependencies } from "../state/dependencies.ts";
 import { expire, type FinalState, keepPage, shelve, unshelve } from "../state/history.ts";
 import {
@@ -10,8 +10,8 @@ import {
   hasEnded,
   isApplication,
   type Job,
+  orNone,
   stateOf,
-  waitsForJobs,
 } from "../state/job.ts";
 import { countRows, type Row, seal, thin } from "../state/results.ts";
 import {
@@ -24,6 +24,7 @@ import {
 } from "../state/table.ts";
 import { archive, unarchive } from "../stored/archive.ts";
 import { packJob, storeJob } from "../stored/jobs.ts";
+import { awaitNamesake, checkConditions } from "./conditions.ts";
 import { notifyEnd } from "./notifying.ts";
 
 /** A snapshot packs this many jobs quickly enough by itself. */
@@ -64,23 +65,39 @@ export function revive(table: JobTable, job: Job): void {
     if (component.reason !== DEPENDENCY_FAILED && component.reason !== CANNOT_START) continue;
     component.reason = null;
     moveTasks(component, "cancelled", "retry");
+    for (const [ordinal, { order }] of component.tries)
+      if (order === "cancel") moveTask(component, ordinal, "cancel");
   }
+  job.conditions = orNone(job.conditions.map((one) => ({ ...one, isLost: false })));
   for (const id of table.dependents.get(job.id) ?? []) {
-    const { reason, user } = table.finished.get(id) ?? {};
+    const { user } = table.finished.get(id) ?? table.jobs.get(id) ?? {};
     // A retry starts nothing in another user's name.
-    if (reason === DEPENDENCY_FAILED && user === job.user) table.reviving.add(id);
+    if (user === job.user && wasLetDown(table, id)) table.reviving.add(id);
   }
+}
+
+/** With `afterEach`, a job runs on though some of its tasks were cancelled for another's sake. */
+function wasLetDown({ jobs, finished }: JobTable, id: number): boolean {
+  const job = jobs.get(id);
+  if (job === undefined) return finished.get(id)?.reason === DEPENDENCY_FAILED;
+  return job.reason === null && job.conditions.some(({ isLost }) => isLost);
+}
+
+/** Those that depend on it are to look at it again. */
+export function tellDependents(table: JobTable, job: Job): void {
+  for (const id of table.dependents.get(job.id) ?? [])
+    if (table.jobs.has(id)) table.unsettled.add(id);
 }
 
 export function settle(table: JobTable, job: Job, at: number): void {
   table.touched.set(job.id, job);
   table.packed.delete(job.id);
+  if (job.beginAt !== undefined && at >= job.beginAt) job.beginAt = undefined;
   checkDependencies(table, job);
   recallVerdict(table, job);
   if (!hasEnded(job)) return;
   finish(table, job, at);
-  for (const id of table.dependents.get(job.id) ?? [])
-    if (table.jobs.has(id)) table.unsettled.add(id);
+  tellDependents(table, job);
   forgetExpired(table);
 }
 
@@ -99,7 +116,7 @@ export function follow(table: JobTable, count: number, at: number): void {
   for (const id of reviving) {
     if (left-- === 0) return;
     reviving.delete(id);
-    const job = table.finished.get(id)?.reason === DEPENDENCY_FAILED && reopen(table, id);
+    const job = wasLetDown(table, id) && reopen(table, id);
     if (!job) continue;
     revive(table, job);
     unsettled.add(id);
@@ -125,7 +142,7 @@ export function packAhead({ jobs, packed }: JobTable, job: Job): void {
 }
 
 function checkDependencies(table: JobTable, job: Job): void {
-  if (waitsForJobs(job)) {
+  if (job.after.length + job.afterAny.length > 0) {
     job.afterAny = job.afterAny.filter((id) => table.jobs.has(id));
     job.after = job.after.filter((id) => finalStateOf(table, id) !== "succeeded");
     const failed = job.after.find((id) => !table.jobs.has(id));
@@ -134,6 +151,8 @@ function checkDependencies(table: JobTable, job: Job): void {
       cancel(job, DEPENDENCY_FAILED);
     }
   }
+  if (job.awaitsNamesakes && job.afterAny.length === 0) awaitNamesake(table, job);
+  if (job.conditions.length > 0 && !checkConditions(table, job)) cancel(job, DEPENDENCY_FAILED);
   // Instances may be of several versions, so converge.ts asks the same of each of them.
   if (job.components.length === 1 || isApplication(job)) return;
   if (!job.components.some((one) => isOver(one) && !hasSucceeded(one))) return;
@@ -145,6 +164,8 @@ function checkDependencies(table: JobTable, job: Job): void {
 
 function finish(table: JobTable, job: Job, at: number): void {
   job.endedAt = at;
+  if (job.conditions.some(({ isLost }) => isLost) && stateOf(job) === "cancelled")
+    job.reason ??= DEPENDENCY_FAILED;
   sealResults(table, job);
   removeJob(table, job);
   notifyEnd(table.outbox, job);

@@ -20,13 +20,15 @@ import { measure } from "../state/measurements.ts";
 import { PAUSES_AT, type Row } from "../state/results.ts";
 
 const MAX_MESSAGE_LENGTH = 1000;
+/** The task itself may be what brings its agents down. */
+const MAX_REQUEUES_OF_LOST = 100;
 
 /** When a task runs again, besides after an end that is the cluster's doing. */
 interface RetryRule {
   readonly retries: number;
   /** Even after a success. */
   readonly restarts?: boolean;
-  /** The scheduler has stopped it itself, to update it or to scale down. */
+  /** The scheduler has stopped it itself, to requeue or update it, or to scale down. */
   readonly isReplaced?: boolean;
 }
 
@@ -61,7 +63,9 @@ export function endAttempt(job: Job, attempt: number, told: Ended, at: number): 
   if (hasRun) {
     const since = (time: number): number => Math.round(time - job.submittedAt);
     // Nothing else makes it kill one of its own tasks.
-    const isForGang = outcome === "cancelled" && job.reason === null && component.spec.gang;
+    const isForGang =
+      outcome === "cancelled" && job.reason === null && component.spec.gang && !tries.order;
+    const reason = tries.order === "requeue" && job.reason === null ? "requeued" : ended.reason;
     row = [
       live.component,
       ordinal,
@@ -69,7 +73,7 @@ export function endAttempt(job: Job, attempt: number, told: Ended, at: number): 
       tries.attempts + 1,
       tries.preemptions + suspensions + (outcome === "preempted" ? 1 : 0),
       outcome,
-      isForGang ? "gang-failed" : (ended.reason ?? null),
+      isForGang ? "gang-failed" : (reason ?? null),
       ended.exitCode ?? null,
       live.agent,
       startedAt === undefined ? null : since(startedAt),
@@ -98,7 +102,10 @@ export function endAttempt(job: Job, attempt: number, told: Ended, at: number): 
 
 function retryRuleOf(component: Component, ordinal: number, { state, reason }: Ended): RetryRule {
   const instance = component.replicas?.instances[ordinal];
-  if (instance === undefined) return component.spec;
+  if (instance === undefined) {
+    const isRequeued = triesOf(component, ordinal).order === "requeue";
+    return isRequeued ? { retries: 0, isReplaced: true } : component.spec;
+  }
   const { service, retries } = specOf(component, ordinal);
   const isReplaced = isLeaving(instance) || state === "cancelled";
   if (!service) return { retries, isReplaced };
@@ -110,6 +117,7 @@ function retryRuleOf(component: Component, ordinal: number, { state, reason }: E
 export function retryTask(component: Component, ordinal: number): void {
   const { attempts, preemptions } = triesOf(component, ordinal);
   if (attempts > 0) component.tries.set(ordinal, { attempts, failures: 0, preemptions });
+  else component.tries.delete(ordinal);
   moveTask(component, ordinal, "retry");
 }
 
@@ -155,7 +163,11 @@ function decide(
 ): void {
   const has = (outcome: Outcome): boolean => ends.some((end) => end.outcome === outcome);
   const isPreempted = has("preempted");
-  const spendsNoRetry = isPreempted || has("dropped") || rule.isReplaced === true;
+  const { attempts, order } = triesOf(component, ends[0]?.ordinal ?? 0);
+  const { requeue } = component.spec;
+  const isForgiven = requeue === true && has("lost") && attempts < MAX_REQUEUES_OF_LOST;
+  const spendsNoRetry = isPreempted || has("dropped") || rule.isReplaced === true || isForgiven;
+  const isLast = order === "cancel" || (requeue === false && isPreempted && !isCommitted);
   const hasFailed = !spendsNoRetry && (has("failed") || has("lost"));
   const hasRun = ends.some((end) => end.hasRun);
   for (const { ordinal, outcome, suspensions, checkpoint, ranMs } of ends) {
@@ -167,10 +179,17 @@ function decide(
     };
     const mayRunAgain =
       spendsNoRetry || rule.restarts === true || (hasFailed && tries.failures <= rule.retries);
-    const status = moveTask(component, ordinal, outcome, mayRunAgain && job.reason === null);
+    const status = moveTask(
+      component,
+      ordinal,
+      outcome,
+      mayRunAgain && !isLast && job.reason === null,
+    );
     // A gang's successes run again with it after a retry, and an instance's after an update.
     const isDone = status === "succeeded" && !hasFailed && !has("cancelled") && !spendsNoRetry;
-    if ((isDone && !component.replicas) || tries.attempts === 0) component.tries.delete(ordinal);
+    if (order === "cancel" && !isDone) component.tries.set(ordinal, { ...tries, order });
+    else if ((isDone && !component.replicas) || tries.attempts === 0)
+      component.tries.delete(ordinal);
     else if (status !== "pending") component.tries.set(ordinal, tries);
     else
       component.tries.set(ordinal, {

@@ -4,7 +4,15 @@
  */
 
 import { append, keepNewest } from "../../../protocol/collections.ts";
-import { type Component, nextWithStatus, ordinalOf, statusOf } from "../state/component.ts";
+import { add, NONE, type Resources } from "../../../protocol/resources.ts";
+import {
+  type Component,
+  isOver,
+  nextWithStatus,
+  ordinalOf,
+  regroup,
+  statusOf,
+} from "../state/component.ts";
 import { remember } from "../state/estimates.ts";
 import {
   CANNOT_START,
@@ -34,8 +42,10 @@ import {
   revive,
   sealResults,
   settle,
+  tellDependents,
 } from "./endings.ts";
 import { changeOutbox, notifyBegin } from "./notifying.ts";
+import { cancelTasks, requeueTasks } from "./orders.ts";
 import { endAttempt, launchAttempt, retryTask } from "./outcomes.ts";
 
 const MAX_USERS_REMEMBERED = 100_000;
@@ -56,6 +66,7 @@ export function applyRecord(table: JobTable, record: JobRecord): void {
     case "launched": {
       const { component, ports, resources, at } = record;
       const agent = noteAgent(job, record.agent);
+      if (job.attempts === 0) tellDependents(table, job);
       for (const ordinal of record.ordinals)
         launchAttempt(job, { component, ordinal, agent, ports, resources, phase: "launching" }, at);
       break;
@@ -73,7 +84,7 @@ export function applyRecord(table: JobTable, record: JobRecord): void {
       cancel(job, "storage-full");
       break;
     case "retried":
-      job.retryKeys = [...job.retryKeys, record.key].slice(-MAX_RETRY_KEYS);
+      noteKey(job, record.key);
       for (const component of job.components)
         for (const ordinal of retryable(component, record.indices)) retryTask(component, ordinal);
       revive(table, job);
@@ -88,14 +99,24 @@ export function applyRecord(table: JobTable, record: JobRecord): void {
       update(job, record);
       break;
     case "tasksCancelled":
+      cancelTasks(job, record.indices);
+      break;
     case "requeued":
+      noteKey(job, record.key);
+      requeueTasks(job, record.indices);
+      break;
     case "spread":
+      regroup(componentOf(job, record), record.size);
       break;
     default:
       if (isApplication(job)) changeApplication(table, job, record);
   }
   settle(table, job, record.at);
   packAhead(table, job);
+}
+
+function noteKey(job: Job, key: string): void {
+  job.retryKeys = [...job.retryKeys, key].slice(-MAX_RETRY_KEYS);
 }
 
 function submit(table: JobTable, submission: Submission): void {
@@ -111,7 +132,8 @@ function submit(table: JobTable, submission: Submission): void {
   if (!isScheduled(job) || last === undefined || isScheduled(last)) history.lastJob = id;
   table.users.set(user, history);
   keepNewest(table.users, MAX_USERS_REMEMBERED);
-  for (const other of new Set([...job.after, ...job.afterAny])) append(table.dependents, other, id);
+  const awaited = [...job.after, ...job.afterAny, ...job.conditions.map((one) => one.job)];
+  for (const other of new Set(awaited)) append(table.dependents, other, id);
   settle(table, job, submittedAt);
   if (!isApplication(job) && job.endedAt === null)
     table.packed.set(id, packSubmission(submission, job));
@@ -138,8 +160,14 @@ function withdraw(table: JobTable, id: number): void {
 }
 
 /** A new time limit is no new version of a component, so it restarts nothing. */
-function update(job: Job, { priority, timeLimitMs }: RecordOf<"updated">): void {
+function update(job: Job, record: RecordOf<"updated">): void {
+  const { priority, name, beginAt, resources, maxRunning, timeLimitMs } = record;
   job.priority = priority ?? job.priority;
+  job.name = name ?? job.name;
+  job.beginAt = beginAt ?? job.beginAt;
+  if (resources !== undefined) changeResources(job, resources);
+  for (const one of maxRunning === undefined ? [] : job.components)
+    if (!one.spec.gang) one.spec = { ...one.spec, maxRunning: maxRunning || undefined };
   if (timeLimitMs === undefined) return;
   for (const one of job.application?.earlier.flatMap(({ components }) => components) ?? [])
     one.spec = { ...one.spec, timeLimitMs };
@@ -152,6 +180,20 @@ function update(job: Job, { priority, timeLimitMs }: RecordOf<"updated">): void 
       ...one,
       spec: { ...one.spec, timeLimitMs },
     }));
+  }
+}
+
+/** Attempts that are out keep what they have. */
+function changeResources(job: Job, change: Resources): void {
+  for (const live of job.live.values()) live.resources ??= componentOf(job, live).spec.resources;
+  for (const component of job.components) {
+    if (isOver(component)) continue;
+    const { resources, whole } = component.spec;
+    component.spec = {
+      ...component.spec,
+      resources: add(NONE, { ...resources, ...change }),
+      whole: whole === "mem" && "mem" in change ? undefined : whole,
+    };
   }
 }
 

@@ -6,6 +6,7 @@ import type { Turn } from "../../../actors/turn.ts";
 import { ensure } from "../../../protocol/collections.ts";
 import { type Ending, isEnding, type Update } from "../../../protocol/slot.ts";
 import { noteEnd, noteStart } from "../answering/statistics.ts";
+import { openGates } from "../placing/gates.ts";
 import { commit, type Scheduler } from "../scheduler.ts";
 import { roundOf, statusOf } from "../state/component.ts";
 import {
@@ -97,6 +98,7 @@ function takeEnding(
   if (state !== "cancelled" || ended.startedAt !== undefined) noteEnd(scheduler.statistics, state);
   const attempt = parseId(task)[1];
   commit(scheduler, { type: "ended", job: job.id, at: turn.wallMs, attempt, ended });
+  if (state === "succeeded") openGates(scheduler, job, live);
   if (state !== "failed" && scheduler.setbacks.size === 0) return;
 
   const isPending = statusOf(component, live.ordinal) === "pending";

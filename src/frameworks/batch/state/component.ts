@@ -27,6 +27,8 @@ export const STATUSES = [
 ] as const;
 export const NO_STATUSES = new Uint8Array(0);
 
+export type TaskOrder = "cancel" | "requeue";
+
 /** A task's past, kept from its first setback until it succeeds. */
 export interface Tries {
   readonly attempts: number;
@@ -37,6 +39,8 @@ export interface Tries {
   readonly checkpoint?: string | undefined;
   /** How long the attempts that led up to that ran. It counts against the time limit. */
   readonly spentMs?: number | undefined;
+  /** What its user has asked for. A requeue is kept until it has stopped, a cancel until a retry. */
+  readonly order?: TaskOrder | undefined;
 }
 
 const NO_TRIES: Tries = { attempts: 0, failures: 0, preemptions: 0 };
@@ -87,7 +91,8 @@ export interface Component {
 export type AppComponent = Component & { readonly replicas: Replicas };
 
 export function createComponent(spec: ComponentSpec, replicas?: Replicas): Component {
-  const size = replicas ? 0 : taskCount(spec);
+  // How many tasks a gang that spreads has is settled each time that it is launched.
+  const size = replicas ? 0 : spec.spread ? 1 : taskCount(spec);
   return {
     spec,
     size,
@@ -140,6 +145,15 @@ export function resize(component: AppComponent, at: number): void {
   const kept = (ordinal: number): TaskStatus =>
     ordinal < component.size ? statusOf(component, ordinal) : "pending";
   setStatuses(component, [...instances.keys()].map(kept));
+}
+
+/** For a gang that spreads, while all of it is pending. */
+export function regroup(component: Component, size: number): void {
+  const tries = component.tries.get(0);
+  component.tries.clear();
+  setStatuses(component, Array<TaskStatus>(size).fill("pending"));
+  component.displaced = Math.min(component.displaced, 1) * size;
+  for (let ordinal = 0; tries && ordinal < size; ordinal += 1) component.tries.set(ordinal, tries);
 }
 
 export function setStatuses(component: Component, statuses: readonly TaskStatus[]): void {
@@ -240,6 +254,6 @@ export function indexOf({ spec, replicas }: Component, ordinal: number): number 
 }
 
 export function ordinalOf({ spec, size, replicas }: Component, index: number): number | undefined {
-  if (replicas) return index < size ? index : undefined;
+  if (replicas || spec.spread) return index < size ? index : undefined;
   return ordinalIn(spec.indices, index);
 }

@@ -1,5 +1,5 @@
 /** A job as its scheduler keeps it: components, the attempts that are out, and those that ended. */
-import type { JobSpec } from "../../../protocol/job-spec.ts";
+import type { Begin, JobSpec } from "../../../protocol/job-spec.ts";
 import type { Resources } from "../../../protocol/resources.ts";
 import type { Ending, Pauses } from "../../../protocol/slot.ts";
 import type { JobState } from "../../../protocol/views.ts";
@@ -31,8 +31,8 @@ export interface LiveAttempt {
   readonly agent: number;
   /** In the order of its spec's. */
   readonly ports?: number[] | undefined;
-  /** Only in an application, where an update may change its component's. */
-  readonly resources?: Resources | undefined;
+  /** Unless they are its component's, which an update may change. */
+  resources?: Resources | undefined;
   /** From here on, what is not journaled, as the agent tells it again. */
   phase: "queued" | "launching" | "running" | "suspended" | "quiesced";
   startedAt?: number | undefined;
@@ -66,10 +66,35 @@ export interface Submission {
   readonly spec: JobSpec & { readonly role: string };
 }
 
+/** A wait for another job to fail, to start, or to succeed index by index. */
+export interface Condition {
+  readonly job: number;
+  readonly until: "failure" | "start" | "each";
+  /** That job has ended otherwise, and what waited for it was cancelled. */
+  readonly isLost: boolean;
+}
+
+const NO_CONDITIONS: readonly Condition[] = [];
+
+export function orNone(conditions: readonly Condition[] | undefined): readonly Condition[] {
+  return conditions?.length ? conditions : NO_CONDITIONS;
+}
+
+function conditionsOf({ afterFailure, afterStart, afterEach }: JobSpec): readonly Condition[] {
+  if (!afterFailure && !afterStart && !afterEach) return NO_CONDITIONS;
+  const on = (until: Condition["until"], ids: readonly string[] = []): Condition[] =>
+    ids.map((id) => ({ job: Number(id), until, isLost: false }));
+  return [...on("failure", afterFailure), ...on("start", afterStart), ...on("each", afterEach)];
+}
+
+export function beginTimeOf(begin: Begin, wallMs: number): number {
+  return "at" in begin ? begin.at : Math.round(wallMs) + begin.inMs;
+}
+
 export interface Job extends Omit<Submission, "spec" | "bytes"> {
   /** Of its latest spec. */
   bytes: number;
-  readonly name: string;
+  name: string;
   readonly role: string;
   readonly isInteractive: boolean;
   priority: number;
@@ -84,13 +109,18 @@ export interface Job extends Omit<Submission, "spec" | "bytes"> {
   /** Those of its dependencies that are not met yet. One for which it was cancelled is first. */
   after: number[];
   afterAny: number[];
+  conditions: readonly Condition[];
+  /** A singleton that has yet to have its turn. The namesake that it waits for is in `afterAny`. */
+  awaitsNamesakes: boolean;
+  /** The wall time that it waits for, until that has come. */
+  beginAt: number | undefined;
   readonly components: Component[];
   /** Attempts are numbered from 1 across the job. */
   attempts: number;
   readonly live: Map<number, LiveAttempt>;
   readonly results: Results;
   readonly agents: AgentRef[];
-  /** Of its latest retries, so that a repeated request is not a second one. */
+  /** Of its latest retries and requeues, so that a repeated request is not a second one. */
   retryKeys: string[];
   readonly application: Application | undefined;
 }
@@ -123,6 +153,9 @@ export function createJob({ id, user, key, submittedAt, bytes, origin, spec }: S
     reason: null,
     after: spec.after.map(Number),
     afterAny: spec.afterAny.map(Number),
+    conditions: conditionsOf(spec),
+    awaitsNamesakes: spec.singleton === true,
+    beginAt: spec.begin && beginTimeOf(spec.begin, submittedAt),
     components: spec.components.map((one, at) =>
       spec.type ? createAppComponent(one, at) : createComponent(one),
     ),
@@ -165,8 +198,15 @@ export function hasStarted({ phase }: LiveAttempt): boolean {
   return phase !== "queued" && phase !== "launching";
 }
 
-export function waitsForJobs({ after, afterAny }: Job): boolean {
-  return after.length + afterAny.length > 0;
+/** Whether all of it waits: for other jobs, or for its begin time. */
+export function isDeferred({ after, afterAny, conditions, beginAt }: Job): boolean {
+  if (after.length + afterAny.length > 0 || beginAt !== undefined) return true;
+  return conditions.length > 0 && conditions.some(({ until }) => until !== "each");
+}
+
+/** The job for whose sake it, or some of its tasks, was cancelled. */
+export function failedDependencyOf({ after, conditions }: Job): number | undefined {
+  return conditions.find(({ isLost }) => isLost)?.job ?? after[0];
 }
 
 export function hasEnded({ application, components }: Job): boolean {

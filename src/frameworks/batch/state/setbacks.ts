@@ -87,7 +87,7 @@ export function pause(setbacks: Setbacks, ordinal: number, agent: string, untilM
   setTimer(setbacks.paused, ordinal, untilMs);
 }
 
-function stopWaiting(setbacks: Setbacks, ordinal: number): void {
+export function stopWaiting(setbacks: Setbacks, ordinal: number): void {
   const { tasks, paused, choosy, choosyByAgent } = setbacks;
   const agent = tasks.get(ordinal)?.agent ?? "";
   setTimer(paused, ordinal, Infinity);
@@ -154,13 +154,14 @@ export function unpaused(setbacks: Setbacks | undefined, { counts, spec }: Compo
 
 /**
  * Up to `count` pending tasks for that agent, which the caller must launch. Retries that failed
- * elsewhere go first. Those that failed there go last, and only with `mayReturn`.
+ * elsewhere go first. Those that failed there go last, and only with `mayReturn`. `skips` marks
+ * tasks that may not start yet.
  */
 export function takePending(
   setbacks: Setbacks | undefined,
   component: Component,
   count: number,
-  { agent, mayReturn }: { agent: string; mayReturn: boolean },
+  { agent, mayReturn, skips }: { agent: string; mayReturn: boolean; skips: Uint8Array | undefined },
 ): number[] {
   const ordinals: number[] = [];
   const takeFrom = (retries: Iterable<number>): void => {
@@ -178,6 +179,7 @@ export function takePending(
     const ordinal = nextWithStatus(component, "pending", component.cursor);
     component.cursor = Math.min(ordinal + 1, component.size);
     if (ordinal === component.size) break;
+    if (skips?.[ordinal]) continue;
     if (setbacks === undefined || !isWaiting(setbacks, ordinal)) ordinals.push(ordinal);
   }
   if (setbacks === undefined) return ordinals;

@@ -5,7 +5,7 @@ import type { JobState } from "../../../protocol/views.ts";
 import type { Sample } from "./estimates.ts";
 import { emptyHistory, type History } from "./history.ts";
 import type { Job } from "./job.ts";
-import { type AppJob, isApplication, waitsForJobs } from "./job.ts";
+import { type AppJob, isApplication, isDeferred } from "./job.ts";
 import { addLoad, emptyLoads, type Loads } from "./load.ts";
 import { loadOutbox, type Outbox } from "./outbox.ts";
 import type { RecentRun } from "./runs.ts";
@@ -94,7 +94,7 @@ export function removeJob(table: JobTable, job: Job): void {
 /** For `auto`: once it may run, it starts with what an earlier job of its name has found. */
 export function recallVerdict({ verdicts }: JobTable, job: Job): void {
   const { application } = job;
-  if (application?.type !== "auto" || application.verdictKey === null || waitsForJobs(job)) return;
+  if (application?.type !== "auto" || application.verdictKey === null || isDeferred(job)) return;
   application.inferred ??= verdicts.get(application.verdictKey) ?? null;
 }
 

@@ -2,7 +2,7 @@
 import { pack, unpack } from "../../../protocol/codec.ts";
 import type { Instance } from "../state/application.ts";
 import { type Component, NO_STATUSES } from "../state/component.ts";
-import { createJob, type Job, type Submission } from "../state/job.ts";
+import { createJob, type Job, orNone, type Submission } from "../state/job.ts";
 import {
   packedJobFormat,
   type StoredComponent,
@@ -18,6 +18,9 @@ export function storeJob(job: Job): StoredJob {
     ...{ id, user, key, submittedAt, bytes, name, role, isInteractive, priority },
     ...{ startedAt, endedAt, reason, after, afterAny, attempts, results, agents, retryKeys },
     ...(job.isOnHold && { isOnHold: true }),
+    ...(job.conditions.length > 0 && { conditions: [...job.conditions] }),
+    ...(job.awaitsNamesakes && { awaitsNamesakes: true }),
+    ...(job.beginAt !== undefined && { beginAt: job.beginAt }),
     ...(job.notify && { notify: job.notify, hasToldBegin: job.hasToldBegin }),
     origin: job.origin,
     components: job.components.map(storeComponent),
@@ -50,6 +53,9 @@ export function loadJob(stored: StoredJob | StoredSubmission): Job {
     reason: stored.reason,
     after: stored.after,
     afterAny: stored.afterAny,
+    conditions: orNone(stored.conditions),
+    awaitsNamesakes: stored.awaitsNamesakes === true,
+    beginAt: stored.beginAt,
     components: stored.components.map(loadComponent),
     attempts: stored.attempts,
     live: new Map(stored.live.map(([attempt, one]) => [attempt, { ...one, phase: "launching" }])),
@@ -113,6 +119,8 @@ export function packJob(stored: StoredJob | StoredSubmission): Uint8Array {
 /** Smaller than its job. It lists only the dependencies that are not met. */
 export function packSubmission(submission: Submission, job: Job): Uint8Array {
   const { id, user, key, submittedAt, bytes, origin, spec } = submission;
+  const { afterFailure, afterEach, afterStart, singleton, begin } = spec;
+  if (afterFailure || afterEach || afterStart || singleton || begin) return packJob(storeJob(job));
   const unmet = { after: job.after.map(String), afterAny: job.afterAny.map(String) };
   return packJob({ id, user, key, submittedAt, bytes, origin, spec: { ...spec, ...unmet } });
 }

@@ -8,7 +8,7 @@ import { ensure } from "../../../protocol/collections.ts";
 import type { Stored } from "../../../protocol/stored-format.ts";
 import { isSameData } from "../placing/programs.ts";
 import { account, applyRecord } from "../settling/records.ts";
-import { type AppJob, isApplication, waitsForJobs } from "../state/job.ts";
+import { type AppJob, isApplication, isDeferred } from "../state/job.ts";
 import type { JobTable } from "../state/table.ts";
 import { addJob, removeJob } from "../state/table.ts";
 import { archive, partsOf } from "./archive.ts";
@@ -112,7 +112,7 @@ function replay(upgrade: Upgrade, record: Stored<typeof firstRecordsFormat>["rec
   for (const job of [...table.touched.values()].filter(isApplication)) {
     const exchange = exchangeOf(upgrade, job);
     const isNews = "job" in record || (exchange.revision === 0 && job.reason === null);
-    if (isNews && !waitsForJobs(job)) exchange.revision = ++upgrade.revision;
+    if (isNews && !isDeferred(job)) exchange.revision = ++upgrade.revision;
     if (record.type === "retried") noteRetry(exchange, record.indices);
     if (exchange.report === null && job.reason !== null) conclude(table, job, exchange, at);
   }

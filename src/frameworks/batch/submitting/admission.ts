@@ -5,6 +5,7 @@ import { pack } from "../../../protocol/codec.ts";
 import { nameSchema } from "../../../protocol/demand.ts";
 import {
   type ComponentSpec,
+  DEPENDENCY_KEYS,
   type JobSpec,
   MAX_TASKS_PER_JOB,
   taskCount,
@@ -25,30 +26,14 @@ import { isOutboxFull } from "../state/outbox.ts";
 import type { JobTable } from "../state/table.ts";
 import { withTaskIds } from "../state/task-ids.ts";
 import { applicationProblem } from "./application-check.ts";
+import { findJobId } from "./names.ts";
 import { whyNoVolumes } from "./volumes.ts";
 
 /** A job that submits its own successor would otherwise make the list grow for ever. */
 const MAX_ANCESTORS = 16;
 const INTERACTIVE_TIME_LIMIT_MS = 2 * 3_600_000;
-
-/** Resolves `last`, and tells a job that has expired from one that never was. */
-export function findJobId(table: JobTable, user: string, name: string): Answer<number> {
-  const id =
-    name === "last"
-      ? table.users.get(user)?.lastJob
-      : /^[1-9]\d{0,14}$/.test(name)
-        ? Number(name)
-        : 0;
-  if (id === undefined) return refusal("not-found", `${user} has submitted no job yet`);
-  if (table.jobs.has(id) || table.finished.has(id)) return { result: id };
-  const hasExpired = id > 0 && id < table.nextId;
-  return refusal(
-    "not-found",
-    hasExpired
-      ? `job ${id} has expired, or was lost in a restore or repair`
-      : `there is no job ${name}`,
-  );
-}
+/** Each name costs a search of all jobs. */
+const MAX_NAMED = 32;
 
 export function timeLimitProblem(
   role: string,
@@ -73,14 +58,9 @@ export function admit(
   if (badRole !== undefined) return refusal("invalid", `a role's name ${badRole.message}`);
   const problem = findProblem(spec, role, settings) ?? (spec.type && applicationProblem(spec));
   if (problem !== undefined) return refusal("invalid", problem);
-  const dependencies = { after: [] as string[], afterAny: [] as string[] };
-  for (const kind of ["after", "afterAny"] as const) {
-    for (const name of spec[kind]) {
-      const found = findJobId(table, user, name);
-      if ("refusal" in found) return refusal("invalid", `${kind}: ${found.refusal.message}`);
-      dependencies[kind].push(`${found.result}`);
-    }
-  }
+  const found = findDependencies(table, user, spec);
+  if ("refusal" in found) return found;
+  const dependencies = found.result;
   const bytes = pack(spec).length;
   const more = replaced
     ? { jobs: 0, apps: 0, bytes: bytes - replaced.bytes }
@@ -107,6 +87,8 @@ export function admit(
   const ancestors =
     submitter && [submitter.id, ...(submitter.origin?.ancestors ?? [])].slice(0, MAX_ANCESTORS);
   const secret = seed && secretFor(seed, table.nextId);
+  if (components.some(({ warn, timeLimitMs, slurm }) => warn && !timeLimitMs && !slurm))
+    return refusal("invalid", "warn: the job has no time limit to be warned of");
   const submittedAt = Math.round(turn.wallMs);
   return {
     result: {
@@ -119,6 +101,29 @@ export function admit(
       spec: { ...spec, ...dependencies, role, components: withTaskIds(table.nextId, components) },
     },
   };
+}
+
+type Dependencies = Partial<Pick<JobSpec, (typeof DEPENDENCY_KEYS)[number]>>;
+
+/** With ids in place of names. */
+function findDependencies(table: JobTable, user: string, spec: JobSpec): Answer<Dependencies> {
+  const dependencies: Dependencies = {};
+  for (const kind of DEPENDENCY_KEYS) {
+    const names = spec[kind];
+    if (names === undefined) continue;
+    if (names.length > MAX_NAMED && names.filter((name) => !/^\d+$/.test(name)).length > MAX_NAMED)
+      return refusal("invalid", `${kind}: at most ${MAX_NAMED} jobs may be given by name`);
+    const ids: string[] = [];
+    for (const name of names) {
+      const found = findJobId(table, user, name);
+      if ("refusal" in found) return refusal("invalid", `${kind}: ${found.refusal.message}`);
+      if (kind === "afterEach" && table.applications.has(found.result))
+        return refusal("invalid", `${kind}: job ${found.result} is an application`);
+      ids.push(`${found.result}`);
+    }
+    dependencies[kind] = ids;
+  }
+  return { result: dependencies };
 }
 
 /** The gateway has checked the job already. This keeps a wrong one from ever being stored. */
@@ -152,7 +157,7 @@ function withDefaults(
   const usualMs = isInteractive
     ? Math.min(INTERACTIVE_TIME_LIMIT_MS, maxTimeLimitMs ?? Infinity)
     : ((spec.service ? undefined : defaultTimeLimitMs) ?? maxTimeLimitMs);
-  const needsMem = defaultMem !== undefined && spec.resources.mem === undefined;
+  const needsMem = defaultMem !== undefined && spec.resources.mem === undefined && !spec.whole;
   return {
     ...spec,
     resources: needsMem ? { ...spec.resources, mem: defaultMem } : spec.resources,

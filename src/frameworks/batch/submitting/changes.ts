@@ -6,7 +6,7 @@ import { type Answer, type RequestOf, refusal } from "../../../protocol/requests
 import { notesOn } from "../applications/supervisor.ts";
 import { retimeAttempts } from "../placing/demands.ts";
 import { commit, type Scheduler } from "../scheduler.ts";
-import { isApplication, type Job } from "../state/job.ts";
+import { beginTimeOf, isApplication, type Job } from "../state/job.ts";
 import { timeLimitProblem } from "./admission.ts";
 import { TOO_MANY_INSTANCES } from "./application-check.ts";
 import { isChangeable, revise, whyNoChange } from "./rollouts.ts";
@@ -63,17 +63,31 @@ export function scale(
   return undefined;
 }
 
-export function update(
-  turn: Turn,
-  scheduler: Scheduler,
-  job: Job,
-  { spec, inherited, priority = spec?.priority || undefined, timeLimitMs }: RequestOf<"updateJob">,
-): Refused {
-  const problem = timeLimitProblem(job.role, scheduler.driver.roles.get(job.role), timeLimitMs);
+type Change = Omit<RequestOf<"updateJob">, "type" | "user" | "job">;
+
+export function whyNoUpdate({ driver }: Scheduler, job: Job, change: Change): Refused {
+  const { timeLimitMs, resources, maxRunning, name, begin } = change;
+  const problem = timeLimitProblem(job.role, driver.roles.get(job.role), timeLimitMs);
   if (problem !== undefined) return refusal("invalid", problem);
-  const refused = spec && revise(turn, scheduler, job, spec, inherited);
+  if (resources?.cpus === 0) return refusal("invalid", "a task needs some CPU");
+  if (isApplication(job) && (resources || maxRunning !== undefined || name))
+    return refusal("invalid", `job ${job.id} is an application: update it with a job file`);
+  if (isApplication(job) && begin && job.attempts > 0)
+    return refusal("conflict", `job ${job.id} has begun`);
+  return undefined;
+}
+
+export function update(turn: Turn, scheduler: Scheduler, job: Job, change: Change): Refused {
+  const { spec, inherited, priority = spec?.priority || undefined, begin } = change;
+  const refused =
+    whyNoUpdate(scheduler, job, change) ?? (spec && revise(turn, scheduler, job, spec, inherited));
   if (refused !== undefined) return refused;
-  commit(scheduler, { type: "updated", job: job.id, at: turn.wallMs, priority, timeLimitMs });
+  const { timeLimitMs, resources, maxRunning, name } = change;
+  commit(scheduler, {
+    ...{ type: "updated", job: job.id, at: turn.wallMs },
+    ...{ priority, timeLimitMs, resources, maxRunning, name },
+    beginAt: begin && beginTimeOf(begin, turn.wallMs),
+  });
   retimeAttempts(isApplication(job) ? scheduler.supervisor.driver : scheduler.driver, job);
   return undefined;
 }
