@@ -3,6 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Place, Places } from "../api/steps.ts";
 import { hasEnded, type TerminalSize } from "../api/wire.ts";
 import { append } from "../protocol/collections.ts";
+import { MAX_RANKS_PER_TASK } from "../protocol/step-limits.ts";
 import type { Rank } from "../protocol/steps.ts";
 import { backOffMs } from "../protocol/time.ts";
 import type { Job } from "../protocol/views.ts";
@@ -14,23 +15,18 @@ import type { Step, StepPart } from "./step.ts";
 const START_WAIT_MS = 2000;
 const MAX_PAUSE_MS = 200;
 
+/** The library's `ExecOptions` describes the fields of both. */
 export interface TaskChoice {
   component?: string | undefined;
-  /** A task's index. */
   task?: number | undefined;
-  /** Every running task. Otherwise there must be only one, or one gang, whose first it takes. */
   all?: boolean | undefined;
 }
 
 export interface RankSettings {
-  /** How many processes to start in each task. 1 by default. */
   ranks?: number | undefined;
-  /** Of its task's, for each rank. With either, the step waits until its siblings leave room. */
   cpus?: number | undefined;
   gpus?: number | undefined;
-  /** On top of the task's variables. */
   env?: Readonly<Record<string, string>> | undefined;
-  /** By default, the task's. */
   cwd?: string | undefined;
 }
 
@@ -91,6 +87,12 @@ export async function startExec(
   request: ExecRequest,
 ): Promise<Place[]> {
   const { command, cwd, stdin, cpus, gpus, ranks: perTask = 1 } = request;
+  if (!Number.isInteger(perTask) || perTask < 1 || perTask > MAX_RANKS_PER_TASK) {
+    throw new AllotError(
+      "invalid",
+      `ranks: must be a whole number from 1 to ${MAX_RANKS_PER_TASK}`,
+    );
+  }
   const isShare = cpus !== undefined || gpus !== undefined;
   const gpusOf = isShare ? await claimShares(api, step, chosen, request) : undefined;
   const env = {

@@ -11,7 +11,9 @@ import {
 } from "./invocation.ts";
 
 /** People call these in loops, so each loads only its own code. */
-const COMMANDS: Readonly<Record<string, () => Promise<SlurmCommand>>> = {};
+const COMMANDS: Readonly<Record<string, () => Promise<SlurmCommand>>> = {
+  srun: () => import("./commands/srun.ts"),
+};
 
 /** These exit with 255 for an option that they do not know, and the others with 1. */
 const JOB_COMMANDS = ["sbatch", "srun", "salloc"];
