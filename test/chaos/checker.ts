@@ -52,6 +52,11 @@ export interface TaskFacts {
 /** Faults that can excuse nothing. */
 const HARMLESS = new Set(["clock-step", "duplication"]);
 
+function ordersSuspension(frame: Frame): boolean {
+  const messages = frame.type === "data" ? (frame.messages as { way?: string }[]) : [];
+  return messages.some(({ way }) => way === "suspend");
+}
+
 export class Checker {
   /** The first: later ones tend to follow from it. */
   violation: Violation | null = null;
@@ -69,6 +74,7 @@ export class Checker {
   readonly #facts = new Map<Run, TaskFacts>();
   readonly #latestRuns = new Map<string, Run>();
   readonly #ids = new Map<string, string>();
+  #suspendedAtMs = -Infinity;
 
   constructor(cluster: SimulatedCluster, scenario: Scenario) {
     this.#cluster = cluster;
@@ -122,6 +128,7 @@ export class Checker {
   #observe(event: WorldEvent): void {
     if (event.type === "sent") {
       this.#checkLeader(event.name, event.frame);
+      if (ordersSuspension(event.frame)) this.#suspendedAtMs = this.#cluster.nowMs;
     } else if (event.type === "fault") {
       if (!HARMLESS.has(event.kind)) this.isCalm = false;
       if (event.kind === "agent-stop") this.agentStops++;
@@ -165,8 +172,14 @@ export class Checker {
     if (!limit) return;
     const running = [...this.#cluster.machines.values()].flatMap((machine) => machine.running);
     const own = running.filter((run) => this.#facts.get(run)?.role === role);
-    if ((this.#total(own).cpus ?? 0) <= (limit.cpus ?? 0)) return;
-    this.fail("constraints-hold", `${process.task} started beyond the limit of ${role}`);
+    const check = () => {
+      if ((this.#total(own).cpus ?? 0) <= (limit.cpus ?? 0)) return;
+      this.fail("constraints-hold", `${process.task} started beyond the limit of ${role}`);
+    };
+    // An order to suspend frees CPUs as it leaves, and takes two hops to another machine.
+    const arrivesAtMs = this.#suspendedAtMs + 2 * this.#cluster.network.latencyMs[1] + 1;
+    if (arrivesAtMs > this.#cluster.nowMs) this.#cluster.agenda.at(arrivesAtMs, check);
+    else check();
   }
 
   /** A suspended task holds no CPUs, even if it is then thawed to be ended. */
