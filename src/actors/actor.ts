@@ -72,8 +72,8 @@ export type Input =
     } & TaskRef)
   /** To an executor: nothing is left of the task. Follows each `exited` once. */
   | ({ readonly type: "gone" } & TaskRef & ProcessUsage)
-  /** To an executor: its readiness check has passed, or its `dump` failed and it runs on, thawed. */
-  | ({ readonly type: "ready" | "dumpFailed" } & TaskRef)
+  /** To an executor: its readiness check passes now, or no longer; or its `dump` failed and it runs on, thawed. */
+  | ({ readonly type: "ready" | "unready" | "dumpFailed" } & TaskRef)
   /** To an executor: all of a step's ranks in one task have exited. Follows each `startStep` once. */
   | ({ readonly type: "stepExited" } & StepRef)
   /** Answers `storeCheckpoint`. Null if it could not be stored whole. */

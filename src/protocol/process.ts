@@ -39,6 +39,9 @@ export interface ProcessSpec extends TaskRef {
   readonly attach?: Program["attach"];
   readonly ready?: TaskSpec["ready"];
   readonly addresses?: TaskSpec["addresses"];
+  readonly volumes?: TaskSpec["volumes"];
+  /** Its slot outlasts it, and so does its sandbox. */
+  readonly isKept?: boolean | undefined;
   /** It needs a checkpoint folder, filled from `from` if that is set. `dump`: for the host's use. */
   readonly checkpoints?:
     | { readonly by: "signal" | "dump"; readonly from?: string | undefined }
@@ -48,6 +51,8 @@ export interface ProcessSpec extends TaskRef {
 }
 
 export interface Prepared {
+  /** In place of one of its own. */
+  readonly sandbox?: string;
   readonly checkpointDir?: string;
   readonly image?: UnpackedImage;
   /** Folders that the task's environment names. A container sees each at the same path. */
@@ -75,6 +80,7 @@ const FAILED_STARTS = [
   "no-user",
   "no-image",
   "no-checkpoint",
+  "no-volume",
   "port-in-use",
   /** Out of descriptors, processes or memory, if only for a moment. */
   "agent-overloaded",

@@ -100,6 +100,16 @@ const hostRequests = [
       tasks: z.array(z.string()),
     }),
   ),
+  /** To `monitor`: deletes the folders of these instances, unless a task has one. */
+  needs(
+    "volumes",
+    z.object({
+      type: z.literal("removeVolume"),
+      user: z.string(),
+      name: z.string(),
+      indices: z.array(count),
+    }),
+  ),
   /** To `monitor`. Tasks that do not run there are left out of the answer. */
   z.object({ type: z.literal("observe"), framework: z.string(), tasks: z.array(z.string()) }),
   z.object({
@@ -160,6 +170,7 @@ export interface Results extends BatchResults, StepResults, TokenResults {
   /** How many bytes it has taken so far: fewer than were sent while it is full, or not started. */
   writeInput: { offset: number };
   observe: Observation[];
+  removeVolume: { name: string };
   measureTasks: LiveUse[];
   findGateways: { urls: string[]; ca?: string | undefined };
   /** As `host:port`. */

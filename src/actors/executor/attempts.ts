@@ -259,6 +259,8 @@ function processOf({ spec, runner: { slot, program, env } }: Attempt): ProcessSp
     attach: program.attach,
     ready: spec.ready,
     addresses: spec.addresses,
+    volumes: spec.volumes,
+    isKept: slot.isKept,
     checkpoints: by && { by, from: spec.checkpoint },
   };
 }

@@ -128,8 +128,12 @@ function noteOfHost(
     case "checkpointStored":
       attempt.checkpoint = input.name ?? undefined;
       return "stored";
+    case "ready":
+    case "unready":
+      attempt.isReady = input.type === "ready";
+      // The chart only has it reported anew.
+      return "ready";
     default:
-      attempt.isReady ||= input.type === "ready";
       return input.type;
   }
 }

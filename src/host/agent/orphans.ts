@@ -2,7 +2,7 @@
 import { existsSync } from "node:fs";
 import { basename } from "node:path";
 import { removeBundles } from "../container/bundle.ts";
-import { type Layout, nameOfTask } from "../folder/layout.ts";
+import { keptSandboxesOf, type Layout, nameOfTask } from "../folder/layout.ts";
 import type { ExecutorRecord, StartedAttempt } from "../folder/roster.ts";
 import { killUnder, removeCgroups } from "../isolation/cgroup-files.ts";
 import { listProcesses, sandboxOf, sendSignal } from "../system/processes.ts";
@@ -40,7 +40,9 @@ function sessionKiller(layout: Layout, tasks: readonly StartedAttempt[]): () => 
     const own = all.find(({ pid }) => pid === process.pid)?.session;
     for (const status of all) {
       const isLeader = leaders.get(status.pid) === status.startTicks;
-      if (isLeader || sandboxes.has(sandboxOf(status) ?? "")) sessions.add(status.session);
+      const sandbox = sandboxOf(status) ?? "";
+      if (isLeader || sandboxes.has(sandbox) || sandbox.startsWith(`${keptSandboxesOf(layout)}/`))
+        sessions.add(status.session);
     }
     const orphans = all.filter(({ session }) => session !== own && sessions.has(session));
     for (const { pid } of orphans) sendSignal(pid, "SIGKILL");

@@ -357,7 +357,13 @@ class LinuxHost implements ExecutorHost {
   #watch(task: HostedTask, user: User): void {
     const kill = (): void => this.#control(task, "SIGKILL");
     const pids = (): number[] => this.#pids(task);
-    this.#disk.add({ name: task.name, isOthers: user.other !== undefined, pids, kill });
+    this.#disk.add({
+      name: task.name,
+      sandbox: task.spec.prepared?.sandbox,
+      isOthers: user.other !== undefined,
+      pids,
+      kill,
+    });
     task.watched = {
       hasLimit: Boolean(task.spec.resources.mem),
       leader: () => task.pid,

@@ -40,6 +40,8 @@ export class Workspace {
   readonly #temporary: TemporaryFolders;
   readonly #logs: { [stream in Stream]?: Log | undefined } = {};
   #sandbox: string | undefined;
+  /** The sandbox of a kept slot, which is only lent to it. */
+  #kept: string | undefined;
   #tmpDir: string | undefined;
   #hasScript = false;
 
@@ -50,6 +52,7 @@ export class Workspace {
   }
 
   get sandbox(): string {
+    if (this.#kept !== undefined) return this.#kept;
     if (this.#sandbox === undefined) throw new Error("the workspace has no task");
     return this.#sandbox;
   }
@@ -66,7 +69,8 @@ export class Workspace {
   }
 
   begin(name: string, spec: ProcessSpec): void {
-    this.#takeSandbox(`${this.#layout.sandboxes}/${name}`);
+    this.#kept = spec.prepared?.sandbox;
+    if (this.#kept === undefined) this.#takeSandbox(`${this.#layout.sandboxes}/${name}`);
     if (spec.image === undefined) this.#tmpDir ??= this.#temporary.make(this.user);
     else this.#dropTmpDir();
     try {
@@ -91,9 +95,10 @@ export class Workspace {
   /** Lets go of whatever the task has used. */
   end(): Pick<ProcessUsage, "stdoutBytes" | "stderrBytes"> {
     const sandbox = this.#sandbox;
+    if (this.#hasScript) orUndefined(() => unlinkSync(`${this.sandbox}/${SCRIPT}`));
+    this.#hasScript = false;
+    this.#kept = undefined;
     if (sandbox !== undefined) {
-      if (this.#hasScript) orUndefined(() => unlinkSync(`${sandbox}/${SCRIPT}`));
-      this.#hasScript = false;
       if (!isUntouched(sandbox)) this.#dropSandbox();
     }
     this.#tmpDir &&= this.#temporary.end(this.#tmpDir);

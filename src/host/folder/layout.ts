@@ -2,7 +2,7 @@
 import { createHash } from "node:crypto";
 import { chmodSync, mkdirSync, readlinkSync, realpathSync, statSync, symlinkSync } from "node:fs";
 import { dirname, join, resolve } from "node:path";
-import type { TaskRef } from "../../protocol/process.ts";
+import type { ProcessSpec, TaskRef } from "../../protocol/process.ts";
 import { orUndefined } from "../system/errors.ts";
 
 export interface Layout {
@@ -99,6 +99,15 @@ export function nameOfTask({ framework, task }: TaskRef): string {
 
 function escapeAll(text: string, unsafe: RegExp): string {
   return text.replace(unsafe, (char) => `_${char.charCodeAt(0).toString(16).padStart(4, "0")}`);
+}
+
+export function sandboxFor(layout: Layout, spec: ProcessSpec): string {
+  return spec.prepared?.sandbox ?? `${layout.sandboxes}/${nameOfTask(spec)}`;
+}
+
+/** Those of kept slots, out of the collector's reach. */
+export function keptSandboxesOf({ shared }: Layout): string {
+  return join(shared, "kept");
 }
 
 export function logPath(layout: Layout, name: string, stream: Stream): string {

@@ -1,14 +1,16 @@
-/** The host layer that tries a task's readiness check until it passes. */
+/** The host layer that tries a task's readiness check for as long as the task runs. */
+
 import { closeSync, openSync } from "node:fs";
 import { get } from "node:http";
 import { connect } from "node:net";
 import { resolve as resolvePath } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { isMainThread } from "node:worker_threads";
+import { codeOf } from "../../protocol/errors.ts";
 import type { ProcessSpec, TaskRef } from "../../protocol/process.ts";
-import { backOffMs } from "../../protocol/time.ts";
+import { backOffMs, MAX_TIMER_MS } from "../../protocol/time.ts";
 import type { Host } from "../../runtime/ports.ts";
-import { layoutOf, nameOfTask } from "../folder/layout.ts";
+import { layoutOf, nameOfTask, sandboxFor } from "../folder/layout.ts";
 import { childProcessLauncher } from "../launch/child-process.ts";
 import { cloneLauncher } from "../launch/clone.ts";
 import { DEFAULT_PATH, findCommand } from "../launch/command.ts";
@@ -20,6 +22,17 @@ import { type TaskHandle, withLayer } from "./layer.ts";
 const FIRST_PAUSE_MS = 20;
 const MAX_PAUSE_MS = 1000;
 const TRY_TIMEOUT_MS = 5000;
+const EVERY_MS = 2000;
+/** One quick failure may be a moment's trouble, so it is tried again this much later. */
+const SECOND_TRY_MS = 250;
+
+/** What is known of a task between its tries. */
+interface Probed {
+  /** How often it was frozen or thawed, so odd while it is frozen. */
+  freezes: number;
+  /** It answers, or closes, a connection on which nothing is sent. */
+  takesConnections: boolean;
+}
 
 interface ProbeOptions {
   /** The agent's folder, and the name by which callers reach its host. */
@@ -32,8 +45,13 @@ interface ProbeOptions {
 
 export function withProbes(inner: Host, { dir, host, commandWithin, anyUser }: ProbeOptions): Host {
   const findUser = createUserFinder(anyUser ?? false);
+  const known = new Map<string, Probed>();
 
-  async function passes(process: ProcessSpec, signal: AbortSignal): Promise<boolean> {
+  async function passes(
+    process: ProcessSpec,
+    probed: Probed,
+    signal: AbortSignal,
+  ): Promise<boolean> {
     const { ready } = process;
     if (ready === undefined) return true;
     if ("command" in ready && process.image !== undefined) {
@@ -43,7 +61,7 @@ export function withProbes(inner: Host, { dir, host, commandWithin, anyUser }: P
     }
     if ("command" in ready) {
       const user = findUser(process.user);
-      const sandbox = `${layoutOf(dir).sandboxes}/${nameOfTask(process)}`;
+      const sandbox = sandboxFor(layoutOf(dir), process);
       const own = { PATH: DEFAULT_PATH, HOME: user.home, USER: user.name };
       const env = { ...own, ...process.sharedEnv, ...process.env, ALLOT_SANDBOX: sandbox };
       const cwd = resolvePath(sandbox, process.cwd ?? ".");
@@ -53,25 +71,53 @@ export function withProbes(inner: Host, { dir, host, commandWithin, anyUser }: P
     for (const address of new Set(["localhost", host])) {
       const check =
         "tcp" in ready
-          ? accepts(address, Number(ready.tcp), signal)
+          ? accepts(address, Number(ready.tcp), probed, signal)
           : answers(address, Number(ready.http), ready.path, signal);
       if (await check) return true;
     }
     return false;
   }
 
+  async function tryOnce(process: ProcessSpec, probed: Probed, signal: AbortSignal) {
+    const attempt = new AbortController();
+    const stop = (): void => attempt.abort();
+    const timer = setTimeout(stop, TRY_TIMEOUT_MS);
+    signal.addEventListener("abort", stop);
+    const hasPassed = await passes(process, probed, attempt.signal).catch(() => false);
+    clearTimeout(timer);
+    signal.removeEventListener("abort", stop);
+    signal.throwIfAborted();
+    return hasPassed ? "passed" : attempt.signal.aborted ? "hung" : "failed";
+  }
+
   async function probe(process: ProcessSpec, { signal, deliver }: TaskHandle): Promise<void> {
-    for (let tries = 0; ; tries++) {
-      await sleep(backOffMs(tries, FIRST_PAUSE_MS, MAX_PAUSE_MS, 1.3), undefined, { signal });
-      const attempt = new AbortController();
-      const stop = (): void => attempt.abort();
-      const timer = setTimeout(stop, TRY_TIMEOUT_MS);
-      signal.addEventListener("abort", stop);
-      const isReady = await passes(process, attempt.signal).catch(() => false);
-      clearTimeout(timer);
-      signal.removeEventListener("abort", stop);
-      if (isReady)
-        return deliver({ type: "ready", framework: process.framework, task: process.task });
+    const { framework, task, ready } = process;
+    const everyMs = Math.min(ready?.everyMs ?? EVERY_MS, MAX_TIMER_MS);
+    const probed = { takesConnections: false, freezes: 0 };
+    known.set(nameOfTask(process), probed);
+    const tryAfter = async (pauseMs: number) => {
+      // A try says nothing of a task that allot itself had frozen.
+      for (;;) {
+        await sleep(pauseMs, undefined, { signal });
+        const { freezes } = probed;
+        const result = freezes % 2 === 0 && (await tryOnce(process, probed, signal));
+        if (result && probed.freezes === freezes) return result;
+      }
+    };
+    const longestMs = Math.min(MAX_PAUSE_MS, everyMs);
+    for (
+      let tries = 0;
+      (await tryAfter(backOffMs(tries, FIRST_PAUSE_MS, longestMs, 1.3))) !== "passed";
+    )
+      tries++;
+    for (;;) {
+      deliver({ type: "ready", framework, task });
+      for (let result = "passed"; result === "passed"; ) {
+        result = await tryAfter(everyMs);
+        if (result === "failed") result = await tryAfter(SECOND_TRY_MS);
+      }
+      deliver({ type: "unready", framework, task });
+      while ((await tryAfter(everyMs)) !== "passed");
     }
   }
 
@@ -82,16 +128,42 @@ export function withProbes(inner: Host, { dir, host, commandWithin, anyUser }: P
       probe(process, task).catch(() => {});
       return process;
     },
+    perform(effect) {
+      const probed = known.get(nameOfTask(effect));
+      if (probed && effect.type === (probed.freezes % 2 === 0 ? "freeze" : "thaw"))
+        probed.freezes += 1;
+      return false;
+    },
+    release: (process) => void known.delete(nameOfTask(process)),
   });
 }
 
-function accepts(host: string, port: number, signal: AbortSignal): Promise<boolean> {
+/**
+ * The kernel completes connections for a process that hangs. So once a task has been seen to take
+ * one up, by answering or by closing it, it must do so every time.
+ */
+function accepts(
+  host: string,
+  port: number,
+  probed: Probed,
+  signal: AbortSignal,
+): Promise<boolean> {
   return new Promise((resolve) => {
-    const socket = connect({ host, port, signal }, () => {
+    const socket = connect({ host, port, signal, timeout: 2 * TRY_TIMEOUT_MS }, () => {
+      if (!probed.takesConnections) resolve(true);
+      socket.end();
+    });
+    const taken = (): void => {
+      probed.takesConnections = true;
       socket.destroy();
       resolve(true);
-    });
-    socket.on("error", () => resolve(false));
+    };
+    socket
+      .on("data", taken)
+      .on("end", taken)
+      .on("timeout", () => socket.destroy());
+    socket.on("error", (error) => (codeOf(error) === "ECONNRESET" ? taken() : resolve(false)));
+    socket.on("close", () => resolve(false));
   });
 }
 

@@ -3,7 +3,7 @@ import { address } from "../../protocol/address.ts";
 import type { Observation } from "../../protocol/applications.ts";
 import { keepNewest } from "../../protocol/collections.ts";
 import type { TaskRef } from "../../protocol/process.ts";
-import { refusal } from "../../protocol/requests.ts";
+import { type Answer, type RequestOf, refusal } from "../../protocol/requests.ts";
 import { keyOf } from "../../protocol/slot.ts";
 import type { Logger } from "../../runtime/log.ts";
 import type { Bus } from "../../runtime/ports.ts";
@@ -21,6 +21,8 @@ interface MonitorOptions {
   readonly agentId: string;
   readonly log: Logger;
   pidsOf(task: TaskRef): number[];
+  /** The same address takes this order, as only the executor knows which volumes are lent. */
+  removeVolume?(request: RequestOf<"removeVolume">): Promise<Answer<{ name: string }>>;
 }
 
 /** Seconds are since boot. */
@@ -31,7 +33,13 @@ interface Totals {
 }
 
 /** Rates are since the previous question about a task, or else since its start. */
-export function serveObservations({ bus, agentId, log, pidsOf }: MonitorOptions): () => void {
+export function serveObservations({
+  bus,
+  agentId,
+  log,
+  removeVolume,
+  pidsOf,
+}: MonitorOptions): () => void {
   const earlier = new Map<string, Totals>();
 
   function observe(ref: TaskRef, all: readonly Socket[]): Observation[] {
@@ -71,6 +79,7 @@ export function serveObservations({ bus, agentId, log, pidsOf }: MonitorOptions)
     bus,
     address("monitor", agentId),
     async (request) => {
+      if (request.type === "removeVolume" && removeVolume) return removeVolume(request);
       if (request.type !== "observe") return refusal("invalid", `a monitor cannot ${request.type}`);
       const sockets = await readSockets();
       const { framework, tasks } = request;

@@ -40,6 +40,8 @@ const SWALLOWED = "the agent's disk was full while it ran, so some of its output
 
 export interface DiskTask {
   readonly name: string;
+  /** If it is not the one of that name. */
+  readonly sandbox?: string | undefined;
   /** It is not the executor's own user's. */
   readonly isOthers: boolean;
   pids(): readonly number[];
@@ -205,10 +207,14 @@ export class DiskWatch {
     for (const entry of this.#entries.values()) entry.hasMetFull ||= isFullFor(entry.task, room);
   }
 
+  #sandboxOf({ task }: Entry): string {
+    return task.sandbox ?? `${this.#layout.sandboxes}/${task.name}`;
+  }
+
   #sample(entry: Entry, { disk, beganAt }: Spell, room: Room): TaskUse {
     // File systems date a change by a clock that lags.
     const isSince = (at: number): boolean => at >= beganAt - MIN_PAUSE_MS;
-    const sandbox = orUndefined(() => statSync(`${this.#layout.sandboxes}/${entry.task.name}`));
+    const sandbox = orUndefined(() => statSync(this.#sandboxOf(entry)));
     const hasNewFiles = sandbox !== undefined && isSince(sandbox.mtimeMs);
     entry.use ??= new TaskUse();
     if (hasNewFiles) entry.use.writesBesideLogs = true;
@@ -225,7 +231,7 @@ export class DiskWatch {
   }
 
   async #stopLargest(sampled: readonly Sampled[], minBytes: number): Promise<void> {
-    const sandboxOf = ({ entry }: Sampled) => `${this.#layout.sandboxes}/${entry.task.name}`;
+    const sandboxOf = ({ entry }: Sampled) => this.#sandboxOf(entry);
     const busiest = sampled.toSorted((a, b) => b.use.countedBytes - a.use.countedBytes);
     const measured = await measureTrees(
       busiest.slice(0, MAX_MEASURED).map(sandboxOf),

@@ -8,8 +8,10 @@ import { withImages } from "../../host/images/images.ts";
 import type { AgentTls } from "../../host/images/transfer.ts";
 import { withAddresses } from "../../host/layers/addresses.ts";
 import { withCheckpoints } from "../../host/layers/checkpoints.ts";
+import { withKeptSandboxes } from "../../host/layers/kept-sandboxes.ts";
 import { withPortCheck } from "../../host/layers/ports.ts";
 import { withProbes } from "../../host/layers/probes.ts";
+import { Volumes } from "../../host/layers/volumes.ts";
 import { serveObservations } from "../../host/monitor/tasks.ts";
 import { withOutputCopies } from "../../host/output/upload.ts";
 import { withSteps } from "../../host/steps/steps.ts";
@@ -75,11 +77,14 @@ export function startExecutor(order: ExecutorOrder, ports: ExecutorPorts): Runni
   host = withOutputCopies(host, { dir, agentId, blobs, log });
   host = withHealthProbe(withPortCheck(host), { dir });
   host = withSteps(host, { bus, agentId, log, interiorOf: (task) => launcher.interiorOf(task) });
+  const volumes = new Volumes({ dir, anyUser });
+  host = volumes.lendIn(withKeptSandboxes(host, { dir, anyUser }));
   const stopServing = serveObservations({
     bus,
     agentId,
     log,
     pidsOf: (task) => launcher.pidsOf(task),
+    removeVolume: (request) => volumes.remove(request),
   });
   const executor = createExecutor({
     agentId,
