@@ -8,7 +8,7 @@ import { barChart } from "../src/simulator/charts.ts";
 import { type Metrics, metricsOf } from "../src/simulator/replay/metrics.ts";
 import { readTrace } from "../src/simulator/replay/read.ts";
 import { type Scheduled, schedule } from "../src/simulator/replay/schedule.ts";
-import type { Trace } from "../src/simulator/replay/swf.ts";
+import type { Trace } from "../src/simulator/replay/trace.ts";
 import type { Experiment } from "./support/experiment.ts";
 import { geometricMean } from "./support/statistics.ts";
 import { figure, percent, percentOff, type Table, tableOf } from "./support/table.ts";

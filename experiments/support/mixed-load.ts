@@ -1,6 +1,6 @@
 /** Batch and interactive jobs for a machine of whole nodes, arriving at a given load. */
 import { Random } from "../../src/simulator/random.ts";
-import type { Trace } from "../../src/simulator/replay/swf.ts";
+import type { Trace } from "../../src/simulator/replay/trace.ts";
 import { exponentialMs, mean, range, sum } from "./statistics.ts";
 
 export const NODES = 1056;

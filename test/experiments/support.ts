@@ -3,7 +3,7 @@ import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { gzipSync } from "node:zlib";
 import { onTestFinished } from "vitest";
-import type { TraceJob } from "../../src/simulator/replay/swf.ts";
+import type { TraceJob } from "../../src/simulator/replay/trace.ts";
 
 export function folderForTest(): string {
   const folder = mkdtempSync(join(tmpdir(), "allot-experiment-"));

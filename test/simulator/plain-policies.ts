@@ -1,5 +1,5 @@
 import { Random } from "../../src/simulator/random.ts";
-import type { TraceJob } from "../../src/simulator/replay/swf.ts";
+import type { TraceJob } from "../../src/simulator/replay/trace.ts";
 
 /** FCFS and EASY backfilling as the literature states them. Returns each job's start. */
 export function plainStarts(jobs: readonly TraceJob[], procs: number, policy: "fcfs" | "easy") {

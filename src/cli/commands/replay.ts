@@ -38,11 +38,15 @@ export async function replay([path = ""]: string[], flags: ReplayFlags): Promise
   if (flags.json) {
     await printJson(summary);
   } else {
+    const waitOf = (name: "meanWaitSeconds" | "maxWaitSeconds"): string => {
+      const recorded = result.recorded && ` (${span(result.recorded[name] * 1000)} in the trace)`;
+      return span(result[name] * 1000) + (recorded ?? "");
+    };
     await printFacts([
       ["Jobs", `${result.jobs} on ${result.procs} processors`],
       ["Policy", result.policy],
-      ["Mean wait", span(result.meanWaitSeconds * 1000)],
-      ["Longest wait", span(result.maxWaitSeconds * 1000)],
+      ["Mean wait", waitOf("meanWaitSeconds")],
+      ["Longest wait", waitOf("maxWaitSeconds")],
       ["Mean bounded slowdown", result.meanBoundedSlowdown.toFixed(2)],
       ["Utilisation", `${(result.utilization * 100).toFixed(1)}%`],
     ]);

@@ -2,7 +2,9 @@ import { gunzipSync } from "node:zlib";
 import { InputError } from "../../job-file/errors.ts";
 import { labelOf, readBytes, toText } from "../../job-file/text.ts";
 import { codeOf } from "../../protocol/errors.ts";
-import { parseSwf, type Trace } from "./swf.ts";
+import { isSacct, parseSacct } from "./sacct.ts";
+import { parseSwf } from "./swf.ts";
+import type { Trace } from "./trace.ts";
 
 /** Unpacked: about five million jobs. */
 const MAX_TRACE_BYTES = 500 * 2 ** 20;
@@ -25,5 +27,6 @@ export async function readTrace(path: string, procs?: number): Promise<Trace> {
     throw new InputError(`${label}: ${problem}`);
   }
   // Not strict: rows are ASCII, and old headers name people in Latin-1.
-  return parseSwf(toText(bytes), label, procs);
+  const text = toText(bytes);
+  return (isSacct(text) ? parseSacct : parseSwf)(text, label, procs);
 }

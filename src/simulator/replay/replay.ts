@@ -4,10 +4,10 @@ import { InputError } from "../../job-file/errors.ts";
 import { type Metrics, metricsOf, type Series, seriesOf } from "./metrics.ts";
 import { readTrace } from "./read.ts";
 import { type ScheduleOptions, schedule } from "./schedule.ts";
-import type { Skipped } from "./swf.ts";
+import type { Skipped, TraceJob } from "./trace.ts";
 
 interface ReplayOptions extends Pick<ScheduleOptions, "gangs" | "onProgress"> {
-  /** An SWF file, plain or gzipped; `-` is stdin. */
+  /** An SWF file or the output of `sacct`, plain or gzipped; `-` is stdin. */
   readonly path: string;
   readonly policy?: Policy | undefined;
   /** By default, what the trace's header says. */
@@ -24,6 +24,15 @@ export interface ReplayResult extends Metrics {
   /** Of the whole file, whatever the limit. */
   skipped: Skipped;
   series: Series;
+  /** How long the same jobs really waited, if the trace says. */
+  recorded?: Pick<Metrics, "meanWaitSeconds" | "maxWaitSeconds">;
+}
+
+function recordedOf(jobs: readonly TraceJob[]): Pick<ReplayResult, "recorded"> {
+  const waits = jobs.flatMap(({ waitedMs }) => (waitedMs === undefined ? [] : waitedMs / 1000));
+  if (waits.length < jobs.length) return {};
+  const meanWaitSeconds = waits.reduce((sum, wait) => sum + wait) / waits.length;
+  return { recorded: { meanWaitSeconds, maxWaitSeconds: waits.reduce((a, b) => Math.max(a, b)) } };
 }
 
 /** Throws `InputError` for a trace that cannot be read. The replay itself does not yield. */
@@ -39,6 +48,7 @@ export async function replayTrace(options: ReplayOptions): Promise<ReplayResult>
     policy,
     procs,
     ...metricsOf(scheduled, procs),
+    ...recordedOf(jobs.slice(0, limit)),
     skipped,
     series: seriesOf(scheduled, procs),
   };

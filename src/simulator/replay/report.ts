@@ -1,7 +1,7 @@
 import { barChart, escapeMarkup, lineChart } from "../charts.ts";
 import type { Series, SizeClass } from "./metrics.ts";
 import type { ReplayResult } from "./replay.ts";
-import type { Skipped } from "./swf.ts";
+import type { Skipped } from "./trace.ts";
 
 const STYLE = `
 body { font: 15px/1.5 system-ui, sans-serif; color: #1f2328; background: #fff;

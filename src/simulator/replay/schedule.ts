@@ -3,7 +3,7 @@ import type { LinkTiming, Policy } from "../../actors/settings.ts";
 import { parseJob } from "../../job-file/job.ts";
 import { type ClusterOptions, type SimulatedCluster, simulatedCluster } from "../cluster.ts";
 import type { Run } from "../events.ts";
-import type { TraceJob } from "./swf.ts";
+import type { TraceJob } from "./trace.ts";
 
 const NEVER = Number.POSITIVE_INFINITY;
 /** With no heartbeats, months of idle time cost nothing. Only a first call is ever repeated. */

@@ -1,62 +1,26 @@
 /** Reads the Standard Workload Format of the Parallel Workloads Archive. */
 import { InputError, quote } from "../../job-file/errors.ts";
+import { type Trace, type TraceJob, traceOf } from "./trace.ts";
 
 const FIELDS = 18;
 const NUMBER = /^[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?$/i;
 /** About 3,000 years: in milliseconds, sums of such times are still exact. */
 const MAX_SECONDS = 1e11;
-const MAX_PROCS = 100_000_000;
-
-export interface TraceJob {
-  readonly submitMs: number;
-  /** How long it would run, were it not killed at its estimate. */
-  readonly runMs: number;
-  readonly estimateMs: number;
-  readonly size: number;
-  readonly user: string;
-}
-
-/** Rows that were left out, each under the first reason that applies. */
-export interface Skipped {
-  noSubmitTime: number;
-  noRunTime: number;
-  noSize: number;
-  largerThanMachine: number;
-}
-
-export interface Trace {
-  /** In order of submission, then of the file. */
-  readonly jobs: readonly TraceJob[];
-  readonly procs: number;
-  readonly skipped: Skipped;
-}
 
 /** `label` names the file in errors. `procs` takes the place of the header's machine size. */
 export function parseSwf(text: string, label: string, procs?: number): Trace {
   const header = new Map<string, number>();
   const rows: TraceJob[] = [];
-  const skipped: Skipped = { noSubmitTime: 0, noRunTime: 0, noSize: 0, largerThanMachine: 0 };
   for (const [index, line] of text.split(/\r\n?|\n/).entries()) {
     const [, key, value] = /^\s*;[;\s]*(MaxProcs|MaxNodes)\s*:\s*([1-9]\S*)/i.exec(line) ?? [];
     if (key && !header.has(key.toLowerCase())) header.set(key.toLowerCase(), Number(value));
     const data = line.replace(/;.*/s, "").trim();
     if (data === "") continue;
-    const row = parseRow(data, (problem) => new InputError(`${label}:${index + 1}: ${problem}`));
-    if (row.submitMs < 0) skipped.noSubmitTime++;
-    else if (row.runMs <= 0) skipped.noRunTime++;
-    else if (row.size <= 0) skipped.noSize++;
-    else rows.push(row);
+    rows.push(parseRow(data, (problem) => new InputError(`${label}:${index + 1}: ${problem}`)));
   }
-  if (rows.length === 0) throw new InputError(`${label}: no row has a job that could run`);
-  const machine = procs ?? header.get("maxprocs") ?? header.get("maxnodes") ?? Number.NaN;
-  if (!Number.isInteger(machine) || machine < 1 || machine > MAX_PROCS) {
-    const problem = `${label}: no header like "; MaxProcs: 128" gives the machine's size; use --procs`;
-    throw new InputError(procs === undefined ? problem : `--procs must be from 1 to ${MAX_PROCS}`);
-  }
-  const jobs = rows.filter(({ size }) => size <= machine).sort((a, b) => a.submitMs - b.submitMs);
-  skipped.largerThanMachine = rows.length - jobs.length;
-  if (jobs.length === 0) throw new InputError(`${label}: no job fits on ${machine} processors`);
-  return { jobs, procs: machine, skipped };
+  const ownProcs = header.get("maxprocs") ?? header.get("maxnodes");
+  const unknown = `no header like "; MaxProcs: 128" gives the machine's size`;
+  return traceOf(rows, { label, procs, ownProcs, unknown });
 }
 
 function parseRow(data: string, refusal: (problem: string) => Error): TraceJob {
