@@ -73,7 +73,7 @@ export async function readOverrides(flags: JobFlags): Promise<Fields> {
       overrides.gang = readFlag(flag, String(value), (n) => parseInteger(n, 1, MAX_TASKS_PER_JOB));
     } else {
       // These take commas within one flag, as well as the flag repeated.
-      const isList = key === "after" || key === "afterAny" || key === "resources";
+      const isList = key.startsWith("after") || key === "resources";
       try {
         Object.assign(overrides, readFields({ [key]: isList ? String(value) : value }));
       } catch (error) {

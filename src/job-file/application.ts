@@ -10,6 +10,13 @@ const ONLY_OUTSIDE = {
   array: "give its instances as count",
   gang: "it is placed all or nothing anyway",
   slurm: "submit the script as a job of its own",
+  exclusive: "ask for the resources that it needs",
+  exclude: "name the agents that will do with require",
+  warn: "an instance gets SIGTERM, and then its grace",
+  requeue: "its instances are placed again anyway",
+  append: "its instances always add to their files",
+  umask: "set it in the command",
+  limits: "set them in the command",
 } as const;
 
 /** False, or an empty list, asks for nothing. */
@@ -25,9 +32,13 @@ export function checkKeys(fields: Fields, isApplication: boolean): void {
     throw new InputError(problem, [stray]);
   }
   for (const [key, remedy] of Object.entries(ONLY_OUTSIDE)) {
-    if (!isSet(fields[key as keyof Fields])) continue;
+    const value = fields[key as keyof Fields];
+    const isSwitch = key === "requeue" || key === "append" || key === "umask";
+    if (isSwitch ? value === undefined : !isSet(value)) continue;
     throw new InputError(`is not for an application (a job with a type): ${remedy}`, [key]);
   }
+  if (fields.mem === "all")
+    throw new InputError("all is not for an application (a job with a type)", ["mem"]);
   if (fields.onPreempt === "checkpoint") {
     throw new InputError("checkpoint is not for an application (a job with a type)", ["onPreempt"]);
   }

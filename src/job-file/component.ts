@@ -1,6 +1,6 @@
 /** From a component's keys to its spec: the defaults, and the checks between keys. */
 import { posix } from "node:path";
-import type { ComponentSpec } from "../protocol/job-spec.ts";
+import type { ComponentSpec, Constraints } from "../protocol/job-spec.ts";
 import { type Resources, SCALE } from "../protocol/resources.ts";
 import { checkKeys, checkPorts } from "./application.ts";
 import { InputError, quote, within } from "./errors.ts";
@@ -44,10 +44,18 @@ export function buildComponent(
     after: own.after ?? [],
     afterAny: own.afterAny ?? [],
     env: envOf(fields, submitter.env, cwd),
-    ...defined({
+    ...defined<Partial<ComponentSpec>>({
       maxPerAgent: fields.maxPerAgent,
       timeLimitMs: fields.timeLimit,
       onPreempt: fields.onPreempt,
+      exclude: excludedBy(own, overrides),
+      whole: fields.exclusive ? "agent" : fields.mem === "all" ? "mem" : undefined,
+      spread: fields.spread,
+      warn: fields.warn,
+      requeue: fields.requeue,
+      umask: fields.umask,
+      limits: fields.limits,
+      append: fields.append,
       cwd,
       stdout: fields.stdout,
       stderr: fields.stderr,
@@ -61,6 +69,7 @@ export function buildComponent(
     }),
   };
   checkPorts(spec, isApplication);
+  checkControls(spec);
   return spec;
 }
 
@@ -83,6 +92,26 @@ function merge(own: Fields, overrides: Fields): Fields {
     fields.gang = overrides.gang ?? Boolean(own.gang);
   }
   return fields;
+}
+
+/** A flag excludes more, and never lets in what the file keeps out. */
+function excludedBy(...sources: Fields[]): Constraints | undefined {
+  const all: Constraints = {};
+  for (const [name, values] of sources.flatMap(({ exclude = {} }) => Object.entries(exclude)))
+    all[name] = [...new Set([...(all[name] ?? []), ...values])];
+  return Object.keys(all).length > 0 ? all : undefined;
+}
+
+function checkControls(spec: ComponentSpec): void {
+  const { warn, timeLimitMs = Infinity, slurm, spread, gang, entries, image, onPreempt } = spec;
+  // Slurm takes such a script, and warns it soon after its start.
+  if (warn && warn.beforeMs >= timeLimitMs && !slurm)
+    throw new InputError("must be shorter than the time limit", ["warn"]);
+  if (!spread) return;
+  if (!slurm || !gang || entries)
+    throw new InputError("is for a Slurm script, whose ranks are given as gang", ["spread"]);
+  if (onPreempt === "checkpoint" || (image && (onPreempt ?? "auto") === "auto"))
+    throw new InputError("cannot go with checkpoints, which need the same tasks again", ["spread"]);
 }
 
 function commandOf(fields: Fields): Pick<ComponentSpec, "command" | "script" | "replace"> {
@@ -109,7 +138,7 @@ function commandOf(fields: Fields): Pick<ComponentSpec, "command" | "script" | "
 }
 
 function resourcesOf({ cpus, mem, gpus, resources = {} }: Fields): Resources {
-  const named = defined({ cpus, mem, gpus });
+  const named = defined({ cpus, mem: mem === "all" ? undefined : mem, gpus });
   for (const name in named) {
     if (name in resources) throw new InputError("is also given among the resources", [name]);
   }

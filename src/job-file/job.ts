@@ -1,14 +1,22 @@
 /** A job in users' words, which serve files, flags, HTTP and the library alike, and its spec. */
 
-import { type ComponentSpec, type JobSpec, taskCount } from "../protocol/job-spec.ts";
+import {
+  type ComponentSpec,
+  type DEPENDENCY_KEYS,
+  type JobSpec,
+  taskCount,
+} from "../protocol/job-spec.ts";
 import { formatDuration } from "../protocol/time.ts";
 import { checkAddresses, checkWaits } from "./application.ts";
 import { checkTaskCount, formatArray } from "./array.ts";
+import { formatBegin } from "./begin.ts";
 import { buildComponent, CONTAINER_SANDBOX, defined, type Submitter } from "./component.ts";
 import { InputError, quote, within } from "./errors.ts";
 import { type Fields, isComponentKey, isJobKey, readFields } from "./keys.ts";
 import { checkOrder } from "./order.ts";
 import { checkOutputs } from "./outputs.ts";
+import { formatLimits, formatUmask } from "./process-settings.ts";
+import { formatWarning } from "./signals.ts";
 import { spellAmount } from "./units.ts";
 import { isMapping, type Mapping, wrongShape } from "./values.ts";
 
@@ -29,7 +37,7 @@ export interface ComponentFile {
   args?: readonly Scalar[];
   /** For each task; 1 by default. */
   cpus?: number | string;
-  /** Like `512M` or `2G`. */
+  /** Like `512M` or `2G`; or `all` of its agent's. */
   mem?: string;
   gpus?: number | string;
   resources?: Readonly<Record<string, number | string>>;
@@ -46,11 +54,28 @@ export interface ComponentFile {
   /** Agent attributes, each with the values that will do. */
   require?: Readonly<Record<string, OneOrMore<Scalar>>>;
   prefer?: Readonly<Record<string, OneOrMore<Scalar>>>;
+  /** It keeps off agents that have any of these values. */
+  exclude?: Readonly<Record<string, OneOrMore<Scalar>>>;
+  /** Each task has an agent to itself, with all its resources. */
+  exclusive?: boolean;
+  /**
+   * For a Slurm script: `gang` counts ranks, which go on as many agents as it takes. Resources are
+   * for each rank, but for those in `perAgent`.
+   */
+  spread?: { perAgent?: OneOrMore<string> };
   /** Like `90s`, `1h30m` or `01:30:00`. */
   timeLimit?: string;
   retries?: number;
   /** From SIGTERM to SIGKILL; `10s` by default. */
   grace?: string | 0;
+  /** Like `USR1@5m`: a signal for each task, so long before its time limit. */
+  warn?: string;
+  /** True: a task that is lost runs again, at no retry. False: not even a preempted one does. */
+  requeue?: boolean;
+  /** In octal, like `"027"`. By default the agent's. */
+  umask?: string;
+  /** Soft limits by the names of `prlimit`, in seconds, bytes or counts. */
+  limits?: Readonly<Record<string, number | "unlimited">>;
   /** How a task makes way for more entitled work. `auto` takes the least lossy way. */
   onPreempt?: "auto" | "suspend" | "checkpoint" | "requeue";
   /** What must succeed first: jobs or, inside `components`, siblings. */
@@ -65,6 +90,8 @@ export interface ComponentFile {
   /** A file on the agent; may hold `{job}`, `{component}` and `{index}`. */
   stdout?: string;
   stderr?: string;
+  /** Whether to add to those files. By default only a later attempt does. */
+  append?: boolean;
   /** Runs it in a container of this image, with the image's own command if none is given. */
   image?: string;
   /** Names of ports to assign, or a map in which a number fixes one. */
@@ -97,6 +124,16 @@ export interface JobFile extends ComponentFile {
   interactive?: boolean;
   /** Starts no task until it is released. */
   hold?: boolean;
+  /** Not before then: a duration from now, a date and time, or a time of day like `22:00`. */
+  begin?: string;
+  /** Jobs that must fail first. */
+  afterFailure?: OneOrMore<string | number>;
+  /** Each task waits for the one of the same index in these jobs to succeed. */
+  afterEach?: OneOrMore<string | number>;
+  /** Jobs that must start first. */
+  afterStart?: OneOrMore<string | number>;
+  /** It waits for its user's earlier jobs of the same name to end. */
+  singleton?: boolean;
   /** When to tell its user. It is refused on a cluster that has no command for that. */
   notify?: OneOrMore<"begin" | "end" | "fail">;
   /** Makes it an application, which is placed all or nothing by its type's rule. */
@@ -130,8 +167,7 @@ export function parseJob(value: unknown, submitter: Submitter = {}): JobSpec {
     }),
     ...defined({ interactive, hold: (overrides.hold ?? own.hold) || undefined, type: own.type }),
     priority: overrides.priority ?? own.priority ?? 0,
-    after: jobIds("after", own, overrides),
-    afterAny: jobIds("afterAny", own, overrides),
+    ...waitsOf(own, overrides, components),
     components,
   };
 }
@@ -146,11 +182,24 @@ function checkLoneComponent([main]: readonly ComponentSpec[]): void {
   throw new InputError(`no component is named ${quote(main.calls[0] ?? "")}`, ["calls"]);
 }
 
-function jobIds(key: "after" | "afterAny", own: Fields, overrides: Fields): string[] {
-  const ids = [...new Set([...(own[key] ?? []), ...(overrides[key] ?? [])])];
-  const bad = ids.find((id) => !/^(?:\d{1,15}|last)$/.test(id));
-  if (bad === undefined) return ids;
-  throw new InputError(`unknown job ${quote(bad)}: give a job's id, or "last"`, [key]);
+function waitsOf(own: Fields, overrides: Fields, components: readonly ComponentSpec[]) {
+  const jobsIn = (key: (typeof DEPENDENCY_KEYS)[number]): string[] => [
+    ...new Set([...(own[key] ?? []), ...(overrides[key] ?? [])]),
+  ];
+  const [afterFailure, afterEach, afterStart] = (
+    ["afterFailure", "afterEach", "afterStart"] as const
+  )
+    .map(jobsIn)
+    .map((jobs) => (jobs.length > 0 ? jobs : undefined));
+  if (afterEach && (own.type || components.some(({ gang }) => gang)))
+    throw new InputError("is not for tasks that start together, as in a gang", ["afterEach"]);
+  const begin = overrides.begin ?? own.begin;
+  const singleton = (overrides.singleton ?? own.singleton) || undefined;
+  return {
+    after: jobsIn("after"),
+    afterAny: jobsIn("afterAny"),
+    ...defined({ afterFailure, afterEach, afterStart, singleton, begin }),
+  };
 }
 
 function buildComponents(top: Fields, named: Mapping, submitter: Submitter): ComponentSpec[] {
@@ -189,9 +238,10 @@ function readComponent(value: unknown): Fields {
 }
 
 /** The job that `parseJob` reads as this same spec, whoever submits it. It is plain JSON. */
-export function toJobFile({ components, ...job }: JobSpec): JobFile {
+export function toJobFile({ components, begin, ...job }: JobSpec): JobFile {
   return {
     ...job,
+    ...(begin && { begin: formatBegin(begin) }),
     components: Object.fromEntries(
       components.map((spec) => [spec.name, toComponentFile(spec, job.type !== undefined)]),
     ),
@@ -201,7 +251,7 @@ export function toJobFile({ components, ...job }: JobSpec): JobFile {
 function toComponentFile(spec: ComponentSpec, isApplication: boolean): ComponentFile {
   const isCounted = spec.gang || isApplication;
   const { name: _, command, script, resources, indices, maxRunning, ...rest } = spec;
-  const { timeLimitMs, graceMs, cwd, ...verbatim } = rest;
+  const { timeLimitMs, graceMs, cwd, whole, warn, umask, limits, ...verbatim } = rest;
   const amounts = Object.entries(resources).map(([name, n]) => [name, spellAmount(name, n)]);
   return defined({
     ...verbatim,
@@ -213,6 +263,11 @@ function toComponentFile(spec: ComponentSpec, isApplication: boolean): Component
     array: isCounted || spec.entries ? undefined : formatArray({ indices, maxRunning }),
     timeLimit: timeLimitMs === undefined ? undefined : formatDuration(timeLimitMs),
     grace: formatDuration(graceMs),
+    exclusive: whole === "agent" || undefined,
+    mem: whole === "mem" ? "all" : undefined,
+    warn: warn && formatWarning(warn),
+    umask: umask === undefined ? undefined : formatUmask(umask),
+    limits: limits && formatLimits(limits),
     cwd: cwd === (spec.image ? CONTAINER_SANDBOX : undefined) ? "sandbox" : cwd,
   });
 }

@@ -7,9 +7,12 @@ import { NOTIFY_EVENTS, type NotifyEvent } from "../protocol/job-spec.ts";
 import type { Resources } from "../protocol/resources.ts";
 import { PREEMPTION_WAYS } from "../protocol/slot.ts";
 import { checkTaskCount, parseArray } from "./array.ts";
+import { parseBegin } from "./begin.ts";
 import { InputError, quote, within } from "./errors.ts";
 import { nearest } from "./nearest.ts";
 import { readPorts, readReady } from "./network.ts";
+import { readLimits, readUmask } from "./process-settings.ts";
+import { parseWarning } from "./signals.ts";
 import {
   parseDuration,
   parseInteger,
@@ -48,6 +51,11 @@ const JOB_KEYS = {
   priority: (value: unknown) => parseInteger(readText(value), -MAX_PRIORITY, MAX_PRIORITY),
   interactive: readBoolean,
   hold: readBoolean,
+  begin: (value: unknown) => parseBegin(readText(value)),
+  afterFailure: readDependencies,
+  afterEach: readDependencies,
+  afterStart: readDependencies,
+  singleton: readBoolean,
   notify: readNotify,
   type: (value: unknown) => readChoice(value, APP_TYPES),
   components: readComponents,
@@ -62,7 +70,7 @@ const COMPONENT_KEYS = {
   script: readScript,
   args: (value: unknown) => readList(value, readArgument),
   cpus: (value: unknown) => parsePositiveAmount("cpus", readText(value)),
-  mem: (value: unknown) => parsePositiveAmount("mem", readText(value)),
+  mem: readMem,
   gpus: (value: unknown) => parsePositiveAmount("gpus", readText(value)),
   resources: readResources,
   array: (value: unknown) => parseArray(readWords(value).join(",")),
@@ -73,15 +81,23 @@ const COMPONENT_KEYS = {
   maxPerAgent: readCount,
   require: readConstraints,
   prefer: readConstraints,
+  exclude: readConstraints,
+  exclusive: readBoolean,
+  spread: readSpread,
   timeLimit: (value: unknown) => parsePositiveDuration(readText(value)),
   retries: (value: unknown) => parseInteger(readText(value), 0, MAX_RETRIES),
   grace: (value: unknown) => parseDuration(readText(value)),
+  warn: (value: unknown) => parseWarning(readText(value)),
+  requeue: readBoolean,
+  umask: readUmask,
+  limits: readLimits,
   onPreempt: (value: unknown) => readChoice(value, PREEMPTION_WAYS),
   env: readEnv,
   envAll: readBoolean,
   cwd: (value: unknown) => readFilledText(value, MAX_PATH_CHARS),
   stdout: readOutputPath,
   stderr: readOutputPath,
+  append: readBoolean,
   image: readName,
   ports: readPorts,
   slurm: readBoolean,
@@ -230,6 +246,19 @@ function readResources(value: unknown): Resources {
     resources[name] = within(typed, () => parsePositiveAmount(name, readText(amount)));
   }
   return resources;
+}
+
+function readMem(value: unknown): number | "all" {
+  const text = readText(value);
+  return text.trim().toLowerCase() === "all" ? "all" : parsePositiveAmount("mem", text);
+}
+
+function readSpread(value: unknown): { perAgent: string[] } {
+  if (!isMapping(value) || Object.keys(value).some((key) => foldKey(key) !== "peragent"))
+    throw wrongShape("a map with perAgent", value);
+  const perAgent = readWords(Object.values(value)[0] ?? []).map(parseResourceName);
+  if (perAgent.includes("cpus")) throw new InputError("cpus are always for each rank");
+  return { perAgent };
 }
 
 function readEntries(value: unknown): string[] {

@@ -3,6 +3,7 @@
 import * as z from "zod";
 import { APP_TYPES } from "../protocol/applications.ts";
 import { NOTIFY_EVENTS } from "../protocol/job-spec.ts";
+import { LIMIT_NAMES } from "../protocol/limits.ts";
 import { PREEMPTION_WAYS } from "../protocol/slot.ts";
 import type { ComponentFile, JobFile } from "./job.ts";
 
@@ -21,7 +22,9 @@ const componentKeys = {
     .describe("In place of command: a whole file that starts with #!"),
   args: z.array(scalar).describe("The arguments of script"),
   cpus: z.number().positive().describe("For each task, exact to 0.001; 1 by default"),
-  mem: text.describe("For each task, like 512M or 2G; by default neither reserved nor limited"),
+  mem: text.describe(
+    "For each task, like 512M, 2G or all; by default neither reserved nor limited",
+  ),
   gpus: z.int().positive().describe("Whole GPUs for each task"),
   resources: z.record(text, z.union([z.number(), text])).describe("Named resources of each task"),
   array: oneOrMore(nameOrNumber).describe("Like 1-100:2,200%8: indices, a step, 8 at once"),
@@ -34,9 +37,22 @@ const componentKeys = {
   maxPerAgent: z.int().positive().describe("At most so many of its tasks on one agent"),
   require: constraints.describe("Agent attributes, each with the values that will do"),
   prefer: constraints.describe("Agent attributes that are worth a short wait"),
+  exclude: constraints.describe("Keeps off agents that have any of these values"),
+  exclusive: z.boolean().describe("Each task has an agent to itself"),
+  spread: z
+    .strictObject({ perAgent: oneOrMore(text).optional() })
+    .describe("In a Slurm script: gang counts ranks, on as many agents as it takes"),
   timeLimit: text.describe("Like 90s, 1h30m or 01:30:00"),
   retries: count.describe("Further attempts for a task that fails or is lost; 0 by default"),
   grace: z.union([text, z.literal(0)]).describe("From SIGTERM to SIGKILL; 10s by default"),
+  warn: text.describe("Like USR1@5m: a signal so long before the time limit"),
+  requeue: z
+    .boolean()
+    .describe("True: a lost task runs again. False: not even a preempted one does"),
+  umask: text.describe("In octal, like 027"),
+  limits: z
+    .partialRecord(z.enum(LIMIT_NAMES), z.union([count, z.literal("unlimited")]))
+    .describe("Soft resource limits, in seconds, bytes or counts"),
   onPreempt: z.enum(PREEMPTION_WAYS).describe("How a task makes way for more entitled work"),
   after: oneOrMore(nameOrNumber).describe(
     "Jobs, or in a component siblings, that must succeed first",
@@ -49,6 +65,7 @@ const componentKeys = {
   cwd: text.describe("A directory on the agent, or sandbox"),
   stdout: text.describe("A file on the agent; may hold {job}, {component} and {index}"),
   stderr: text.describe("A file on the agent; may hold {job}, {component} and {index}"),
+  append: z.boolean().describe("Add to those files; by default only a later attempt does"),
   image: text.describe("Run in a container of this image"),
   ports: z
     .union([oneOrMore(text), z.record(text, count.nullable())])
@@ -77,6 +94,11 @@ export const JOB_FILE = z
     notify: z
       .union([text, z.array(z.enum(NOTIFY_EVENTS))])
       .describe("When to tell its user: any of begin, end and fail"),
+    begin: text.describe("Not before then: like 2h, 22:00 or 2030-01-31T22:00"),
+    afterFailure: oneOrMore(nameOrNumber).describe("Jobs that must fail first"),
+    afterEach: oneOrMore(nameOrNumber).describe("Each task waits for its index in these jobs"),
+    afterStart: oneOrMore(nameOrNumber).describe("Jobs that must start first"),
+    singleton: z.boolean().describe("Waits for its user's earlier jobs of the same name"),
     type: z.enum(APP_TYPES).describe("Makes it an application, placed all or nothing"),
     components: z
       .record(text, z.strictObject(componentKeys).partial())
