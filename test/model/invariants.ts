@@ -1,6 +1,7 @@
 /** Each check throws a Violation. Those of a master's own books are in facts.ts. */
 
 import { attemptId } from "../../src/frameworks/batch/state/job.ts";
+import { isScheduled } from "../../src/frameworks/batch/state/schedules.ts";
 import { restoreTable, type StoredRecords } from "../../src/frameworks/batch/stored/snapshot.ts";
 import type { Address } from "../../src/protocol/address.ts";
 import { APPS_ID, BATCH_ID } from "../../src/protocol/address.ts";
@@ -136,7 +137,10 @@ export function findUnfinished(model: Model, world: World): Violation["invariant
 function readJobs({ snapshot, records }: Disk) {
   try {
     const table = restoreTable(...structuredClone([snapshot?.value ?? null, recordsOf(records)]));
-    return { live: [...table.jobs.keys()], known: table.jobs.size + table.finished.size };
+    const asked = [...table.jobs.values(), ...table.finished.values()].filter(
+      (job) => !isScheduled(job),
+    );
+    return { live: [...table.jobs.keys()], known: asked.length };
   } catch (error) {
     throw new Violation("no actor fails", `no successor could read the journal: ${error}`);
   }

@@ -60,7 +60,8 @@ function add(
   if (present) return refusal("conflict", `${user} has a schedule ${name}: remove it first`);
   if (isRepeated(schedules, request))
     return refusal("conflict", "a request with this key was carried out already");
-  if (scheduler.driver.rights === null) return refusal("conflict", MASTER_TOO_OLD);
+  const { rights, state } = scheduler.driver;
+  if (rights === null && state === "active") return refusal("conflict", MASTER_TOO_OLD);
   const timing = { cron: request.cron.trim(), tz };
   const problem = findProblem(request) ?? timingProblem(timing, wallMs);
   if (problem !== undefined) return refusal("invalid", problem);
