@@ -25,14 +25,18 @@ function follow(cluster, page: string) {
   }
 }
 
-test.for(["first-steps.md", "operating.md", "mesos.md", "backup.md", "security.md"])(
-  "the examples in docs/%s print what it shows",
-  (page) => {
-    const folder = folderForTest();
-    follow(folder, page);
-    expect(existsSync(join(folder.dir, "cluster.json"))).toBe(true);
-  },
-);
+test.for([
+  "first-steps.md",
+  "operating.md",
+  "mesos.md",
+  "backup.md",
+  "schedules.md",
+  "security.md",
+])("the examples in docs/%s print what it shows", (page) => {
+  const folder = folderForTest();
+  follow(folder, page);
+  expect(existsSync(join(folder.dir, "cluster.json"))).toBe(true);
+});
 
 test.for([
   ["jobs.md", 10],
