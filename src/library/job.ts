@@ -4,6 +4,7 @@ import { AllotError } from "../client/errors.ts";
 import { parseDuration } from "../job-file/units.ts";
 import type { Job, Task, TaskState } from "../protocol/views.ts";
 import { checked } from "./checked.ts";
+import { type ExecOptions, type StepHandle, startStep } from "./step.ts";
 
 export interface WaitOptions {
   /** Like `90s` or `1h30m`. When it is up, `wait` throws the code `timeout`, and the job goes on. */
@@ -40,6 +41,8 @@ export interface JobHandle {
    * all the rest comes first, and then the code `not-found` is thrown.
    */
   logs(options?: LogOptions): AsyncIterable<Output>;
+  /** Runs a command inside its running tasks. Resolves once that has been started. */
+  exec(command: readonly string[], options?: ExecOptions): Promise<StepHandle>;
 }
 
 /** @internal */
@@ -60,6 +63,7 @@ export function jobHandle(api: Api, id: string): JobHandle {
     retry: ({ tasks } = {}) => api.retryJob(id, tasks),
     why: () => api.why(id),
     tasks: (filter) => api.listTasks(id, filter),
+    exec: (command, options) => startStep(api, id, command, options),
     async *logs(options) {
       let missing: string | undefined;
       for await (const event of api.logs(id, options)) {
