@@ -4,7 +4,7 @@ import { toVariable } from "../protocol/slot.ts";
 import { InputError, quote } from "./errors.ts";
 import type { Fields } from "./keys.ts";
 
-const ONLY_INSIDE = ["service", "calls", "ready"] as const;
+const ONLY_INSIDE = ["service", "calls", "ready", "update", "volumes"] as const;
 
 const ONLY_OUTSIDE = {
   array: "give its instances as count",
@@ -41,6 +41,21 @@ export function checkKeys(fields: Fields, isApplication: boolean): void {
     throw new InputError("all is not for an application (a job with a type)", ["mem"]);
   if (fields.onPreempt === "checkpoint") {
     throw new InputError("checkpoint is not for an application (a job with a type)", ["onPreempt"]);
+  }
+  if (fields.update?.surge && !fields.service) {
+    throw new InputError("is only for a service", ["update", "surge"]);
+  }
+  if (fields.update?.surge && isSet(fields.volumes)) {
+    throw new InputError("cannot go with volumes, as two instances would share them", [
+      "update",
+      "surge",
+    ]);
+  }
+  if (fields.ready?.restartAfterMs && !fields.service) {
+    throw new InputError("is only for a service, as nothing else is restarted", [
+      "ready",
+      "restartAfter",
+    ]);
   }
   if (fields.service && fields.retries) {
     throw new InputError("is not for a service, which is always restarted", ["retries"]);

@@ -66,6 +66,8 @@ export function buildComponent(
       service: fields.service || undefined,
       calls: fields.calls?.length ? fields.calls : undefined,
       ready: fields.ready,
+      update: fields.update,
+      volumes: fields.volumes?.length ? fields.volumes : undefined,
     }),
   };
   checkPorts(spec, isApplication);

@@ -16,6 +16,7 @@ import { type Fields, isComponentKey, isJobKey, readFields } from "./keys.ts";
 import { checkOrder } from "./order.ts";
 import { checkOutputs } from "./outputs.ts";
 import { formatLimits, formatUmask } from "./process-settings.ts";
+import { checkVolumes, withDurationsSpelt } from "./services.ts";
 import { formatWarning } from "./signals.ts";
 import { spellAmount } from "./units.ts";
 import { isMapping, type Mapping, wrongShape } from "./values.ts";
@@ -108,10 +109,31 @@ export interface ComponentFile {
   /** In an application: siblings that must be ready first, and whose addresses it gets. */
   calls?: OneOrMore<string>;
   /** In an application: how to tell that it is ready. A port is one of `ports`, or a number. */
-  ready?:
+  ready?: (
     | { tcp: string | number }
     | { http: string | number; path?: string }
-    | { command: string | readonly Scalar[] };
+    | { command: string | readonly Scalar[] }
+  ) & {
+    /** Between checks, for as long as it runs; `2s` by default. */
+    every?: string;
+    /** A service that was ready is restarted once it has failed them this long; `60s` by default. */
+    restartAfter?: string;
+  };
+  /** In an application: how its instances are replaced. */
+  update?: {
+    /** How long a new instance must stay ready; `10s` by default. */
+    stableFor?: string | 0;
+    /** How long it may take to get ready; `60s` by default. */
+    readyWithin?: string;
+    /** From when an instance's callers are told that it is going, until it is signalled. */
+    withdrawFor?: string | 0;
+    /** Whether an update that fails is undone; true by default. */
+    rollback?: boolean;
+    /** Start a successor, on a new address, before an instance stops. */
+    surge?: boolean;
+  };
+  /** In an application: each instance gets a folder for each, in `ALLOT_VOLUME_<NAME>`, that outlives the job. */
+  volumes?: OneOrMore<string>;
 }
 
 /** One or more named components. A job of one may put that one's keys at its top. */
@@ -219,6 +241,7 @@ function buildComponents(top: Fields, named: Mapping, submitter: Submitter): Com
     checkOrder(components);
     checkWaits(components);
     checkAddresses(components);
+    checkVolumes(components);
     checkOutputs(components, top.type !== undefined);
     return components;
   });
@@ -263,6 +286,8 @@ function toComponentFile(spec: ComponentSpec, isApplication: boolean): Component
     array: isCounted || spec.entries ? undefined : formatArray({ indices, maxRunning }),
     timeLimit: timeLimitMs === undefined ? undefined : formatDuration(timeLimitMs),
     grace: formatDuration(graceMs),
+    ready: withDurationsSpelt<ComponentFile["ready"]>(spec.ready),
+    update: withDurationsSpelt<ComponentFile["update"]>(spec.update),
     exclusive: whole === "agent" || undefined,
     mem: whole === "mem" ? "all" : undefined,
     warn: warn && formatWarning(warn),

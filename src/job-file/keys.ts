@@ -12,6 +12,7 @@ import { InputError, quote, within } from "./errors.ts";
 import { nearest } from "./nearest.ts";
 import { readPorts, readReady } from "./network.ts";
 import { readLimits, readUmask } from "./process-settings.ts";
+import { readUpdate, readVolumes } from "./services.ts";
 import { parseWarning } from "./signals.ts";
 import {
   parseDuration,
@@ -105,6 +106,8 @@ const COMPONENT_KEYS = {
   service: readBoolean,
   calls: readDependencies,
   ready: (value: unknown) => readReady(value, readCheckCommand),
+  update: readUpdate,
+  volumes: readVolumes,
 };
 
 /** Words from flags and other schedulers, for which the nearest spelling would mislead. */

@@ -2,12 +2,14 @@
 import type { ComponentSpec } from "../protocol/job-spec.ts";
 import { toVariable } from "../protocol/slot.ts";
 import { InputError, quote, within } from "./errors.ts";
-import { parseInteger } from "./units.ts";
+import { parseInteger, parsePositiveDuration } from "./units.ts";
 import { isMapping, readFilledText, readText, readWords, wrongShape } from "./values.ts";
 
 const MAX_PORTS = 100;
 const MAX_PORT = 65_535;
 const MAX_URL_PATH_CHARS = 2048;
+const KINDS = ["tcp", "http", "command"];
+const MIN_EVERY_MS = 100;
 
 type Ports = NonNullable<ComponentSpec["ports"]>;
 type Ready = NonNullable<ComponentSpec["ready"]>;
@@ -50,22 +52,41 @@ export function readReady(value: unknown, readCommand: (value: unknown) => strin
   if (!isMapping(value)) throw wrongShape("{tcp: PORT}, {http: PORT, path} or {command}", value);
   const given = new Map<string, unknown>();
   for (const [typed, item] of Object.entries(value)) {
-    const key = typed.toLowerCase();
-    if (!["tcp", "http", "command", "path"].includes(key)) {
-      throw new InputError("unknown key; there are tcp, http, path and command", [typed]);
+    const key = typed.toLowerCase().replace(/[-_ ]/g, "");
+    if (![...KINDS, "path", "every", "restartafter"].includes(key)) {
+      throw new InputError(
+        "unknown key; there are tcp, http, path, command, every and restartAfter",
+        [typed],
+      );
     }
     if (given.has(key)) throw new InputError(`${key} is given twice`, [typed]);
     if (item !== null && item !== undefined) given.set(key, item);
   }
-  const [kind, second] = [...given.keys()].filter((key) => key !== "path");
+  const [kind, second] = [...given.keys()].filter((key) => KINDS.includes(key));
   if (kind === undefined || second !== undefined) {
     throw new InputError("needs exactly one of tcp, http and command");
   }
   if (given.has("path") && kind !== "http") throw new InputError("is only for http", ["path"]);
-  if (kind === "command") return { command: within(kind, () => readCommand(given.get(kind))) };
+  const pace = readPace(given.get("every"), given.get("restartafter"));
+  if (kind === "command")
+    return { command: within(kind, () => readCommand(given.get(kind))), ...pace };
   const port = within(kind, () => readPort(given.get(kind)));
-  if (kind === "tcp") return { tcp: port };
-  return { http: port, path: within("path", () => readUrlPath(given.get("path") ?? "/")) };
+  if (kind === "tcp") return { tcp: port, ...pace };
+  return { http: port, path: within("path", () => readUrlPath(given.get("path") ?? "/")), ...pace };
+}
+
+function readPace(
+  every: unknown,
+  restartAfter: unknown,
+): Pick<Ready, "everyMs" | "restartAfterMs"> {
+  const read = (key: string, value: unknown): number =>
+    within(key, () => parsePositiveDuration(readText(value)));
+  const pace = {
+    ...(every !== undefined && { everyMs: read("every", every) }),
+    ...(restartAfter !== undefined && { restartAfterMs: read("restartAfter", restartAfter) }),
+  };
+  if ((pace.everyMs ?? Infinity) >= MIN_EVERY_MS) return pace;
+  throw new InputError(`must be at least ${MIN_EVERY_MS}ms`, ["every"]);
 }
 
 function readPort(value: unknown): string | number {

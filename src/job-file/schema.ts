@@ -14,6 +14,13 @@ const nameOrNumber = z.union([text, count]);
 const oneOrMore = (item: z.ZodType): z.ZodType => z.union([item, z.array(item)]);
 const command = z.union([z.array(scalar).min(1), text]);
 const constraints = z.record(text, oneOrMore(scalar));
+const duration = z.union([text, z.literal(0)]);
+const pace = {
+  every: text.optional().describe("Between checks; 2s by default"),
+  restartAfter: text
+    .optional()
+    .describe("Of failing checks, once it has been ready; 60s by default"),
+};
 
 const componentKeys = {
   command: command.describe("A list is run as it is; a string, by sh -c"),
@@ -76,11 +83,22 @@ const componentKeys = {
   calls: oneOrMore(text).describe("In an application: siblings whose addresses it gets"),
   ready: z
     .union([
-      z.strictObject({ tcp: nameOrNumber }),
-      z.strictObject({ http: nameOrNumber, path: text.optional() }),
-      z.strictObject({ command }),
+      z.strictObject({ tcp: nameOrNumber, ...pace }),
+      z.strictObject({ http: nameOrNumber, path: text.optional(), ...pace }),
+      z.strictObject({ command, ...pace }),
     ])
     .describe("In an application: how to tell that it is ready"),
+  update: z
+    .strictObject({
+      stableFor: duration.describe("A new instance must stay ready this long; 10s by default"),
+      readyWithin: text.describe("A new instance must get ready within this; 60s by default"),
+      withdrawFor: duration.describe("From when callers are told that it is going, to SIGTERM"),
+      rollback: z.boolean().describe("An update that fails is undone; true by default"),
+      surge: z.boolean().describe("Start a successor before an instance stops"),
+    })
+    .partial()
+    .describe("In an application: how its instances are replaced"),
+  volumes: oneOrMore(text).describe("In an application: folders that outlive instance and job"),
 } satisfies Record<keyof ComponentFile, z.ZodType>;
 
 export const JOB_FILE = z
