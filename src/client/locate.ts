@@ -49,6 +49,8 @@ export async function locate(options: LocateOptions = {}): Promise<Endpoint | un
 
 async function find(options: LocateOptions, env: NodeJS.ProcessEnv): Promise<Endpoint | undefined> {
   const token = options.token || env.ALLOT_TOKEN;
+  const own = ownCluster(options.url ?? env.ALLOT_URL, token, env);
+  if (own) return own;
   if (options.url !== undefined) return remote(options.url, token, "the URL");
   if (env.ALLOT_URL) return remote(env.ALLOT_URL, token, "ALLOT_URL");
   if (!env.ALLOT_DIR) {
@@ -65,6 +67,22 @@ async function find(options: LocateOptions, env: NodeJS.ProcessEnv): Promise<End
     }
   }
   return local(localDir(env), token);
+}
+
+/**
+ * Inside a job: the cluster that runs it, unless the caller names another. The job's token goes to
+ * no other, and comes before those that lie in the user's home, which may be an admin's.
+ */
+function ownCluster(
+  url: string | undefined,
+  token: string | undefined,
+  { ALLOT_JOB_URL, ALLOT_JOB_TOKEN, ALLOT_JOB_CA, ALLOT_DIR }: NodeJS.ProcessEnv,
+): Endpoint | undefined {
+  if (!ALLOT_JOB_URL || !ALLOT_JOB_TOKEN || (ALLOT_DIR && !url)) return undefined;
+  const own = remote(ALLOT_JOB_URL, token || ALLOT_JOB_TOKEN, "ALLOT_JOB_URL");
+  const { urls } = url ? remote(url, own.token, "the URL") : own;
+  if (!urls.every((each) => own.urls.includes(each))) return undefined;
+  return { ...own, urls, ca: ALLOT_JOB_CA || undefined };
 }
 
 /** As `locate`, for those who cannot do without a cluster. */

@@ -6,6 +6,7 @@ import type { Blobs } from "../runtime/ports.ts";
 import { createRequester } from "../runtime/requests.ts";
 import { lazily } from "../runtime/retry.ts";
 import { Guard, type GuardOptions } from "./access/guard.ts";
+import { withJobTokens } from "./access/job-tokens.ts";
 import { EventHub } from "./cluster/events.ts";
 import { Observer } from "./dashboard/observer.ts";
 import { type ListenOptions, listen } from "./http/listener.ts";
@@ -46,10 +47,11 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
     headersTimeout: HEADERS_TIMEOUT_MS,
     requestTimeout: UPLOAD_TIMEOUT_MS,
   });
-  const guard = new Guard(options, listener.anonymous);
   const requesterOf = (suffix: string) =>
     createRequester(bus, address("gateway", name, instance + suffix));
   const requester = requesterOf("");
+  const keyring = withJobTokens(options.keyring, requester);
+  const guard = new Guard({ ...options, keyring }, listener.anonymous);
   const shared = {
     url: listener.url,
     requester,

@@ -50,7 +50,12 @@ export async function startMesos(
 
 function openToAll({ user, admin }: Pick<Caller, "user" | "admin">): Keyring {
   const caller = { user, admin, roles: [], token: "" };
-  return { authenticate: () => caller, watch: () => () => {}, close() {} };
+  return {
+    authenticate: () => caller,
+    findToken: async () => undefined,
+    watch: () => () => {},
+    close() {},
+  };
 }
 
 /** Mesos's clients give a principal and a secret. The secret is the token, and says who they are. */

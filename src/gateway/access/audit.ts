@@ -116,7 +116,7 @@ function recordOf(audited: AuditedAction, outcome: AuditRecord["outcome"]): Audi
   const { caller, request, action, target, details } = audited;
   return {
     user: caller.user || null,
-    token: caller.token || null,
+    token: caller.job ? `job ${caller.job.id}` : caller.token || null,
     from: request.socket.remoteAddress ?? "",
     action,
     target: target ? textOf(target) : null,

@@ -4,6 +4,7 @@
  * has confirmed for a while lets nobody in.
  */
 import { setTimeout as sleep } from "node:timers/promises";
+import { refuseRole } from "../../frameworks/library/access.ts";
 import { address, kindOf, LEADER } from "../../protocol/address.ts";
 import { decodeFrame } from "../../protocol/codec.ts";
 import { ensure } from "../../protocol/collections.ts";
@@ -97,6 +98,21 @@ class Replica implements Keyring {
     const hash = hashOf(secret);
     const key = this.#find(hash);
     return key && this.#isGood(key) ? key.caller : this.#authenticateAnew(hash);
+  }
+
+  async findToken(user: string, role: string): Promise<string | undefined> {
+    const find = (): Key[] =>
+      [...this.#keys.values()].filter(
+        ({ caller }) =>
+          caller.user === user && !caller.session && !caller.isOnHold && !refuseRole(caller, role),
+      );
+    const good = (): Key | undefined => find().find((key) => this.#isGood(key));
+    const known = good();
+    if (known) return known.caller.token;
+    const isAnswered = await this.#fetchSoon();
+    await this.#probe();
+    if (!good() && (!isAnswered || find().length > 0)) throw cutOff();
+    return good()?.caller.token;
   }
 
   watch({ session, token }: Caller, end: End): () => void {

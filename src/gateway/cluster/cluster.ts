@@ -17,7 +17,7 @@ import type {
 } from "../../protocol/requests.ts";
 import type { Job } from "../../protocol/views.ts";
 import type { Requester } from "../../runtime/requests.ts";
-import type { Caller } from "../access/auth.ts";
+import { type Caller, type Ownership, owns } from "../access/auth.ts";
 import { HttpError } from "../http/errors.ts";
 
 /** Outlasts an election. A client that is told `unavailable` tries another gateway. */
@@ -29,9 +29,6 @@ const CANNOT_NOTIFY =
 const URGENT: ReadonlySet<Request["type"]> = new Set(["cancelJob", "revokeToken"]);
 const MAX_URGENT_TRIES = 20;
 const URGENT_PAUSE_MS = 250;
-
-/** What never changes of a job, so that a gateway may remember it. */
-export type Ownership = Pick<Job, "id" | "user">;
 
 export interface Cluster {
   batch<T extends BatchRequest>(request: T): Promise<Results[T["type"]]>;
@@ -62,8 +59,8 @@ export function clusterFor(
     throw new HttpError(code, code === "unavailable" ? `${who}: ${message}` : message);
   }
 
-  function remember({ id, user }: Ownership): Ownership {
-    const known = { id, user };
+  function remember({ id, user, ancestors }: Ownership): Ownership {
+    const known = { id, user, ancestors };
     owners.set(id, known);
     keepNewest(owners, MAX_REMEMBERED_JOBS);
     return known;
@@ -74,12 +71,15 @@ export function clusterFor(
   }
 
   function checkRole(role: string | undefined): void {
+    const { job } = caller;
+    if (job && (role ?? job.role) !== job.role)
+      throw new HttpError("forbidden", `job ${job.id} may use only its own role, ${job.role}`);
     const problem = role === undefined ? undefined : refuseRole(caller, role);
     if (problem !== undefined) throw new HttpError("forbidden", problem);
   }
 
   async function batch<T extends BatchRequest>(typed: T): Promise<Results[T["type"]]> {
-    const request: BatchRequest = typed;
+    const request = caller.job ? fromJob(caller.job, typed) : (typed as BatchRequest);
     if ("spec" in request) checkRole(request.spec?.role);
     if ("spec" in request && request.spec?.notify && !describe?.().canNotify)
       throw new HttpError("invalid", CANNOT_NOTIFY);
@@ -87,8 +87,8 @@ export function clusterFor(
     if (!caller.admin && addsWork(request)) {
       checkRole((await batch({ type: "showJob", user: caller.user, job: request.job })).role);
     }
-    const result = await ask(BATCH, "batch framework", typed);
-    if (request.type === "submit") {
+    const result = await ask(BATCH, "batch framework", request as T);
+    if (request.type === "submit" && !caller.job) {
       remember({ ...(result as Results["submit"]), user: request.user });
     }
     return caller.admin
@@ -102,6 +102,13 @@ export function clusterFor(
     master: (request) => ask(LEADER, "master", request),
     input: (agentId, request) => ask(address("input", agentId), "the task's agent", request),
   };
+}
+
+/** What a job submits is its child, and in its role. */
+function fromJob({ id, role }: NonNullable<Caller["job"]>, request: BatchRequest): BatchRequest {
+  if (request.type !== "submit" && request.type !== "planJob") return request;
+  const spec = { ...request.spec, role: request.spec.role ?? role };
+  return { ...request, spec, ...(request.type === "submit" && { parent: id }) };
 }
 
 /** A journal that was refused room takes a moment to try again. */
@@ -146,7 +153,7 @@ async function censor(
     }
     case "listTasks": {
       const page = result as Results["listTasks"];
-      const isOwn = (await ownership(request.job)).user === caller.user;
+      const isOwn = owns(caller, await ownership(request.job));
       return isOwn ? page : { ...page, tasks: page.tasks.map(publicTask) };
     }
     default:
@@ -154,8 +161,8 @@ async function censor(
   }
 }
 
-export function jobFor({ user, admin }: Caller, job: Job): Job {
-  return admin || job.user === user ? job : publicJob(job);
+export function jobFor(caller: Caller, job: Job): Job {
+  return owns(caller, job) ? job : publicJob(job);
 }
 
 const ADDING_WORK = ["updateJob", "scaleJob", "retryJob", "releaseJob"] as const;

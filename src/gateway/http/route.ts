@@ -4,8 +4,8 @@ import type * as z from "zod";
 import type { Joining } from "../../protocol/joining.ts";
 import type { Blobs } from "../../runtime/ports.ts";
 import type { Requester } from "../../runtime/requests.ts";
-import type { Caller } from "../access/auth.ts";
-import type { Cluster, Ownership } from "../cluster/cluster.ts";
+import type { Caller, Ownership } from "../access/auth.ts";
+import type { Cluster } from "../cluster/cluster.ts";
 import type { EventHub } from "../cluster/events.ts";
 import type { Observer } from "../dashboard/observer.ts";
 import type { Readers } from "../logs/readers.ts";
@@ -69,6 +69,8 @@ interface Row<Query, Body> {
   readonly path: string;
   readonly summary: string;
   readonly access: Access;
+  /** Whether a running task may call it. By default, it may read, and act as an `owner`. */
+  readonly forJobs?: boolean;
   readonly query?: z.ZodType<Query>;
   /** A job file is checked by its own parser. `bytes` come whole, and an `upload` as a stream. */
   readonly body?: z.ZodType<Body> | "job-file" | "bytes" | "upload";

@@ -7,7 +7,7 @@ import { type Context, Hono } from "hono";
 import { InputError, quote } from "../../job-file/errors.ts";
 import { type Logger, messageOf } from "../../runtime/log.ts";
 import type { AuditedAction } from "../access/audit.ts";
-import { bearerOf, type Caller, ONLY_JOINS } from "../access/auth.ts";
+import { bearerOf, type Caller, NOT_FOR_JOBS, ONLY_JOINS, owns } from "../access/auth.ts";
 import { accountOf, type Guard } from "../access/guard.ts";
 import { type Cluster, clusterFor } from "../cluster/cluster.ts";
 import { HttpError, STATUS_OF } from "./errors.ts";
@@ -156,17 +156,27 @@ class Exchange {
 
 /** The target to act on: for a job, the very one that was checked. */
 async function authorize(
-  { access }: Route,
-  { user, admin, isAgent = false }: Caller,
+  {
+    access,
+    method,
+    forJobs = access === "owner" || (access === "user" && method === "GET"),
+  }: Route,
+  caller: Caller,
   target: string,
   cluster: Cluster,
 ): Promise<{ target: string; isAnothers: boolean }> {
+  const { user, admin, isAgent = false } = caller;
+  if (caller.job && !forJobs) throw new HttpError("forbidden", NOT_FOR_JOBS);
   if (isAgent !== (access === "agent")) {
     throw new HttpError("forbidden", isAgent ? ONLY_JOINS : "this needs an agent's token");
   }
   if (access === "admin" && !admin) throw new HttpError("forbidden", "only an admin may do this");
   if (access !== "owner") return { target, isAnothers: false };
   const job = await cluster.ownership(target);
-  if (job.user === user || admin) return { target: job.id, isAnothers: job.user !== user };
+  if (owns(caller, job)) return { target: job.id, isAnothers: job.user !== user };
+  if (caller.job && job.user === user) {
+    const problem = `job ${caller.job.id} did not submit job ${job.id}, and so may not act on it`;
+    throw new HttpError("forbidden", `${problem}: for more, set ALLOT_TOKEN`);
+  }
   throw new HttpError("forbidden", `job ${job.id} belongs to ${job.user}`);
 }

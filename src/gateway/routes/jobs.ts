@@ -6,11 +6,13 @@ import { MAX_TASKS_PER_JOB } from "../../protocol/job-spec.ts";
 import { MAX_WAIT_MS } from "../../protocol/requests.ts";
 import { JOB_STATES, TASK_STATES } from "../../protocol/states.ts";
 import { planJob, whyJob } from "../cluster/explain.ts";
+import { showTop, withLiveUse } from "../cluster/live-use.ts";
 import { exportTrace } from "../cluster/trace.ts";
 import { HttpError } from "../http/errors.ts";
 import { aboutJob, json, streaming } from "../http/route.ts";
-import { duration, integer, pageSize } from "../http/words.ts";
+import { duration, flag, integer, pageSize } from "../http/words.ts";
 import { attach, attachmentQuery } from "./attachment.ts";
+import { fingerprintOf } from "./fingerprint.ts";
 
 export const JOB_ROUTES = [
   json({
@@ -19,13 +21,15 @@ export const JOB_ROUTES = [
     path: "/v1/jobs",
     summary: "Submit a job. The answer comes once it is stored.",
     access: "user",
+    forJobs: true,
     query: attachmentQuery,
     body: "job-file",
     takesKey: true,
     result: "JobId",
     answer({ cluster, caller, key, query, body }) {
       const spec = attach(parseJob(body), query);
-      return cluster.batch({ type: "submit", user: caller.user, key, spec });
+      const fingerprint = fingerprintOf({ body, query });
+      return cluster.batch({ type: "submit", user: caller.user, key, spec, fingerprint });
     },
   }),
   json({
@@ -34,6 +38,7 @@ export const JOB_ROUTES = [
     path: "/v1/plan",
     summary: "Where and when a job would run. Submits nothing.",
     access: "user",
+    forJobs: true,
     body: "job-file",
     result: "Plan",
     answer: ({ cluster, caller, body }) => planJob(cluster, caller.user, parseJob(body)),
@@ -201,10 +206,36 @@ export const JOB_ROUTES = [
       index: integer(0).optional(),
       cursor: integer(0).optional(),
       limit: pageSize,
+      measure: flag.optional(),
     }),
     result: "TaskPage",
-    answer: (context) =>
-      context.cluster.batch({ type: "listTasks", ...aboutJob(context), ...context.query }),
+    async answer(context) {
+      const { measure = true, ...filter } = context.query;
+      const page = await context.cluster.batch({
+        type: "listTasks",
+        ...aboutJob(context),
+        ...filter,
+      });
+      return measure ? { ...page, tasks: await withLiveUse(context, page.tasks) } : page;
+    },
+  }),
+  json({
+    id: "top",
+    method: "GET",
+    path: "/v1/top",
+    summary:
+      "What running tasks use now: all of them, a user's or a job's. It takes half a second.",
+    access: "user",
+    query: z.strictObject({
+      job: z.string().optional(),
+      user: z.string().optional(),
+      limit: pageSize,
+    }),
+    result: "Top",
+    answer(context) {
+      const { job, user: ofUser, limit } = context.query;
+      return showTop(context, { job, ofUser, limit });
+    },
   }),
   streaming({
     id: "exportTrace",

@@ -39,6 +39,7 @@ export const SCHEDULE_ROUTES = [
     path: "/v1/schedules",
     summary: "Schedules, by user and name.",
     access: "user",
+    forJobs: false,
     query: z.strictObject({ ...ofUser, cursor: z.string().optional(), limit: pageSize }),
     result: "SchedulePage",
     answer: ({ cluster, query: { user, cursor, limit } }) =>

@@ -4,6 +4,7 @@ import * as z from "zod";
 import * as answer from "../../api/answers.ts";
 import { placesSchema, stepEventsSchema, stepStatusSchema } from "../../api/steps.ts";
 import { admissionSchema } from "../../protocol/joining.ts";
+import { topSchema } from "../../protocol/live-use.ts";
 import { queuePageSchema } from "../../protocol/queue.ts";
 import { schedulePageSchema, scheduleSchema } from "../../protocol/schedules.ts";
 import { auditLineSchema, tokenSchema } from "../../protocol/tokens.ts";
@@ -37,6 +38,7 @@ export const RESULTS = {
   Task: view.taskSchema,
   TaskPage: view.taskPageSchema,
   QueuePage: queuePageSchema,
+  Top: topSchema,
   Why: answer.whySchema,
   InputReceipt: answer.inputReceiptSchema,
   StepPlaces: placesSchema,

@@ -1,7 +1,8 @@
-/** Answers `observe`: what each task really uses. Nothing is measured until someone asks. */
+/** Answers `observe` and `measureTasks`: what each task really uses. Nothing is measured until someone asks. */
 import { address } from "../../protocol/address.ts";
 import type { Observation } from "../../protocol/applications.ts";
 import { keepNewest } from "../../protocol/collections.ts";
+import type { LiveUse } from "../../protocol/live-use.ts";
 import type { TaskRef } from "../../protocol/process.ts";
 import { type Answer, type RequestOf, refusal } from "../../protocol/requests.ts";
 import { keyOf } from "../../protocol/slot.ts";
@@ -21,6 +22,7 @@ interface MonitorOptions {
   readonly agentId: string;
   readonly log: Logger;
   pidsOf(task: TaskRef): number[];
+  useOf(task: TaskRef): Omit<LiveUse, "task" | "atMs"> | undefined;
   /** The same address takes this order, as only the executor knows which volumes are lent. */
   removeVolume?(request: RequestOf<"removeVolume">): Promise<Answer<{ name: string }>>;
 }
@@ -39,6 +41,7 @@ export function serveObservations({
   log,
   removeVolume,
   pidsOf,
+  useOf,
 }: MonitorOptions): () => void {
   const earlier = new Map<string, Totals>();
 
@@ -75,11 +78,18 @@ export function serveObservations({
     ];
   }
 
+  function measure({ framework, task }: TaskRef): LiveUse[] {
+    const use = useOf({ framework, task });
+    return use ? [{ ...use, task, atMs: performance.now() }] : [];
+  }
+
   return serveRequests(
     bus,
     address("monitor", agentId),
     async (request) => {
       if (request.type === "removeVolume" && removeVolume) return removeVolume(request);
+      if (request.type === "measureTasks")
+        return { result: request.tasks.flatMap((task) => measure({ ...request, task })) };
       if (request.type !== "observe") return refusal("invalid", `a monitor cannot ${request.type}`);
       const sockets = await readSockets();
       const { framework, tasks } = request;

@@ -179,7 +179,7 @@ class Embedded {
       startExecutor: (order) => {
         const log = this.#log.child({ actor: `executor ${name}` });
         const ports = { bus, blobs, log, options, makeRoom: () => makeRoom(this.#dir, false) };
-        const executor = startExecutor(order, ports);
+        const executor = startExecutor(order, { ...ports, dir: this.#dir });
         this.#executors.add(executor);
         return { ended: executor.done.finally(() => this.#executors.delete(executor)) };
       },

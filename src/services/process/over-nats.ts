@@ -161,6 +161,7 @@ export function executorOverNats(
     const { joinPeers } = await import("../../host/peers/peer-bus.ts");
     const peers = await joinPeers(bus, towards, log);
     const ports = {
+      dir,
       bus: peers ?? bus,
       taskBus,
       blobs,

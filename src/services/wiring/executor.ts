@@ -8,6 +8,7 @@ import { withImages } from "../../host/images/images.ts";
 import type { AgentTls } from "../../host/images/transfer.ts";
 import { withAddresses } from "../../host/layers/addresses.ts";
 import { withCheckpoints } from "../../host/layers/checkpoints.ts";
+import { withClusterAccess } from "../../host/layers/cluster-access.ts";
 import { withKeptSandboxes } from "../../host/layers/kept-sandboxes.ts";
 import { withPortCheck } from "../../host/layers/ports.ts";
 import { withProbes } from "../../host/layers/probes.ts";
@@ -18,8 +19,8 @@ import { withSteps } from "../../host/steps/steps.ts";
 import type { Logger } from "../../runtime/log.ts";
 import type { Blobs, Bus } from "../../runtime/ports.ts";
 import { type RunningActor, runActor } from "../../runtime/shell/shell.ts";
-import type { AgentOptions } from "../settings/options.ts";
-import { newInstance } from "../state/folder.ts";
+import { type AgentFile, newInstance } from "../state/folder.ts";
+import { findGateways } from "./gateways.ts";
 import { serviceOf } from "./running-service.ts";
 
 /** What an agent tells the executor that it starts. */
@@ -30,13 +31,15 @@ export interface ExecutorOrder {
 }
 
 interface ExecutorPorts {
+  /** The state folder. */
+  readonly dir: string;
   readonly bus: Bus;
   /** For the tasks that attach, if they need another. */
   readonly taskBus?: Bus;
   readonly blobs: Blobs;
   readonly log: Logger;
   /** Its agent's. */
-  readonly options: AgentOptions;
+  readonly options: AgentFile;
   /** Images are served on the local address that reaches this one; by default, loopback. */
   readonly towards?: string | undefined;
   readonly tls?: AgentTls | undefined;
@@ -75,6 +78,8 @@ export function startExecutor(order: ExecutorOrder, ports: ExecutorPorts): Runni
   });
   host = withAttachments(host, { bus: ports.taskBus ?? bus, agentId, dir, log, anyUser });
   host = withOutputCopies(host, { dir, agentId, blobs, log });
+  const agent = { dir: ports.dir, agentDir: dir, agentId, options };
+  host = withClusterAccess(host, { dir, log, findGateways: () => findGateways(bus, agent) });
   host = withHealthProbe(withPortCheck(host), { dir });
   host = withSteps(host, { bus, agentId, log, interiorOf: (task) => launcher.interiorOf(task) });
   const volumes = new Volumes({ dir, anyUser });
@@ -84,6 +89,7 @@ export function startExecutor(order: ExecutorOrder, ports: ExecutorPorts): Runni
     agentId,
     log,
     pidsOf: (task) => launcher.pidsOf(task),
+    useOf: (task) => launcher.useOf(task),
     removeVolume: (request) => volumes.remove(request),
   });
   const executor = createExecutor({

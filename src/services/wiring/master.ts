@@ -15,6 +15,7 @@ import { newInstance, readToken, requireCluster, updateCluster } from "../state/
 import { keepReserve, makeRoom, withReserve } from "../state/reserve.ts";
 import { startCheckpointCollector } from "./checkpoint-collector.ts";
 import { type Exposure, exposureOf, watchExpiry } from "./exposure.ts";
+import { serveGateways } from "./gateways.ts";
 import { startNotifier } from "./notifier.ts";
 import { startOutputCollector } from "./output-collector.ts";
 import { type RunningService, serviceOf } from "./running-service.ts";
@@ -144,6 +145,7 @@ export async function startMaster(setup: MasterSetup): Promise<RunningService & 
   const chores = [
     watchExpiry(exposure, log),
     serveTunnels(bus, master.address),
+    serveGateways(bus, dir),
     startCheckpointCollector(bus, blobs, log),
     startOutputCollector(dir, blobs, log),
     keepReserve(dir, log),
