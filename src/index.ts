@@ -29,5 +29,6 @@ export type {
 } from "./library/options.ts";
 export type { Schedules } from "./library/schedules.ts";
 export type { ExecOptions, RankOutcome, StepHandle, StepOutput } from "./library/step.ts";
+export type { Top } from "./protocol/live-use.ts";
 export type { Schedule, ScheduleOptions } from "./protocol/schedules.ts";
 export type { Job, JobState, Task, TaskState } from "./protocol/views.ts";

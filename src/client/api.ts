@@ -13,6 +13,7 @@ import {
   type Status,
   type Why,
 } from "../api/wire.ts";
+import type { Top } from "../protocol/live-use.ts";
 import type { ListedJob } from "../protocol/queue.ts";
 import type { Schedule, ScheduleOptions } from "../protocol/schedules.ts";
 import { MAX_TIMER_MS } from "../protocol/time.ts";
@@ -56,6 +57,9 @@ const WAIT_STEP_MS = 15_000;
 const LAST_ANSWER_MS = 2000;
 /** A gateway unpacks, checks and stores an image after its last byte. */
 const STORE_WAIT_MS = 3_600_000;
+
+/** The most that a gateway gives. */
+const MAX_TOP_TASKS = 5000;
 
 export class Api {
   readonly #transport: Transport;
@@ -133,6 +137,11 @@ export class Api {
 
   async cancelJob(job: string): Promise<view.Job> {
     return this.#transport.json({ method: "POST", path: `${jobPath(job)}/cancel` });
+  }
+
+  async top(filter: { job?: string | undefined; user?: string | undefined } = {}): Promise<Top> {
+    const query = { ...filter, limit: MAX_TOP_TASKS };
+    return this.#transport.json({ method: "GET", path: "/v1/top", query });
   }
 
   async holdJob(job: string): Promise<view.Job> {

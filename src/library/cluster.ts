@@ -7,6 +7,7 @@ import type { FunctionPool } from "../frameworks/functions/types.ts";
 import type { Driver, FrameworkCallbacks } from "../frameworks/library/types.ts";
 import { type ComponentFile, type JobFile, parseJob, toJobFile } from "../job-file/job.ts";
 import { parsePositiveAmount } from "../job-file/units.ts";
+import type { Top } from "../protocol/live-use.ts";
 import { SCALE } from "../protocol/resources.ts";
 import { ServiceError } from "../services/settings/options.ts";
 import { checked } from "./checked.ts";
@@ -55,6 +56,8 @@ export interface Cluster {
   /** A job that was submitted earlier: an id, or `last`. */
   job(id: string): Promise<JobHandle>;
   status(): Promise<Status>;
+  /** What running tasks use now, busiest first: all, or those of one job or user. */
+  top(filter?: { job?: string | undefined; user?: string | undefined }): Promise<Top>;
   /** They submit a job at set times. */
   readonly schedules: Schedules;
   /** Runs a scheduler in this process. Resolves once it is active, or stands by for another. */
@@ -149,6 +152,7 @@ function clusterOf(endpoint: Endpoint, api: Api, stop: () => Promise<void>): Clu
     plan: async (job) => api.plan(prepare(job)),
     job: async (id) => jobHandle(api, (await api.showJob(id)).id),
     status: () => api.status(),
+    top: (filter) => api.top(filter),
     schedules: schedulesOf(api, prepare),
     // Loaded on first use, as most programs only submit jobs.
     async framework(options, callbacks = {}) {

@@ -9,6 +9,7 @@ import { JOB_STATES } from "../../protocol/states.ts";
 import { formatDuration } from "../../protocol/time.ts";
 import type { Component, Job } from "../../protocol/views.ts";
 import { connect } from "../connect.ts";
+import { describeSuggestion, describeUse } from "../display/request.ts";
 import { notice, printJson, printLines, write } from "../display/streams.ts";
 import { type Column, printFacts, printNewest } from "../display/table.ts";
 import * as words from "../display/words.ts";
@@ -56,6 +57,7 @@ export async function showJob([id = ""]: string[], flags: CommonFlags): Promise<
     ["Tasks", words.tally(job)],
     ["User", job.user],
     ["Role", job.role],
+    ["Parent", job.ancestors ? `job ${job.ancestors[0]}` : null],
     ["Priority", job.priority === 0 ? null : String(job.priority)],
     ["Submitted", words.localTime(job.submittedAt)],
     ["Started", job.startedAt && words.localTime(job.startedAt)],
@@ -64,6 +66,8 @@ export async function showJob([id = ""]: string[], flags: CommonFlags): Promise<
     ...job.components.flatMap((component) => [
       ["Component", describeComponent(component)] as const,
       ["", commandOf(component)] as const,
+      ["Used", describeUse(component)] as const,
+      ["Suggested", describeSuggestion(component)] as const,
     ]),
     ...(job.inferred?.calls ?? []).map(
       (call, at) => [at ? "" : "Calls", describeCall(call)] as const,

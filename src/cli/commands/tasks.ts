@@ -29,6 +29,11 @@ const TASK_COLUMNS: readonly Column<Task>[] = [
     optional: true,
   },
   {
+    title: "MEM",
+    cell: ({ mem }) => (mem === undefined ? null : size(mem * 2 ** 20)),
+    optional: true,
+  },
+  {
     title: "PEAK MEM",
     cell: ({ peakMem }) => (peakMem === null ? null : size(peakMem * 2 ** 20)),
     optional: true,
