@@ -52,7 +52,7 @@ export function toToken(text: string): string {
   );
 }
 
-function fromToken(token: string): string {
+export function fromToken(token: string): string {
   return token.replace(/_([0-9a-f]{4})/g, (_, hex: string) =>
     String.fromCharCode(Number.parseInt(hex, 16)),
   );

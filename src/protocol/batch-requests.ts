@@ -2,6 +2,7 @@
 
 import * as z from "zod";
 import { extra, needs } from "./capabilities.ts";
+import { type FilesInUse, listFilesInUse } from "./files.ts";
 import { beginSchema, jobSpecSchema } from "./job-spec.ts";
 import type { RunningPage } from "./live-use.ts";
 import { type Delivery, takeNotifications } from "./notifications.ts";
@@ -201,6 +202,7 @@ export const batchRequests = [
   z.object({ type: z.literal("siftCheckpoints"), names: z.array(z.string()).max(MAX_PAGE) }),
   ...scheduleRequests,
   takeNotifications,
+  listFilesInUse,
 ] as const;
 
 export interface BatchResults extends ServiceResults, ScheduleResults {
@@ -231,4 +233,5 @@ export interface BatchResults extends ServiceResults, ScheduleResults {
   whyJob: view.Waiting;
   scaleJob: view.Job;
   siftCheckpoints: string[];
+  listFilesInUse: FilesInUse;
 }

@@ -29,6 +29,8 @@ export const CAPABILITIES = {
   checks: { does: "check readiness as often as asked", upTo: "executor" },
   rollouts: { does: "try, roll back or restart an application's instances", upTo: "scheduler" },
   drains: { does: "move services off an agent that is drained", upTo: "master" },
+  files: { does: "send and collect files", upTo: "executor" },
+  mounts: { does: "mount folders in containers", upTo: "executor" },
   volumes: { does: "keep volumes", upTo: "executor" },
   schedules: { does: "keep schedules", upTo: "master" },
   notifications: { does: "send notifications", upTo: "scheduler" },

@@ -1,6 +1,7 @@
 import * as z from "zod";
 import { APP_TYPES, readySchema } from "./applications.ts";
 import { extra, needs } from "./capabilities.ts";
+import { fileFields } from "./files.ts";
 import { countIndices } from "./indices.ts";
 import { limitsSchema, umaskSchema } from "./limits.ts";
 import { keyNameSchema, resourcesSchema } from "./resources.ts";
@@ -74,6 +75,7 @@ export const componentSpecSchema = z.object({
   /** A name, as given to `image add`. The batch framework adds the digest, which is what runs. */
   image: z.string().optional(),
   imageDigest: z.string().optional(),
+  ...fileFields,
   /** By name. Null is assigned. */
   ports: z.record(z.string(), z.int().positive().nullable()).optional(),
   /** A scheduler that runs as a task: the id of the framework that it may attach as. */

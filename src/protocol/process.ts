@@ -36,6 +36,9 @@ export interface ProcessSpec extends TaskRef {
   readonly umask?: Program["umask"];
   readonly limits?: Program["limits"];
   readonly image?: Program["image"];
+  readonly send?: Program["send"];
+  readonly collect?: Program["collect"];
+  readonly mounts?: Program["mounts"];
   readonly attach?: Program["attach"];
   readonly ready?: TaskSpec["ready"];
   readonly addresses?: TaskSpec["addresses"];
@@ -55,6 +58,8 @@ export interface Prepared {
   readonly sandbox?: string;
   readonly checkpointDir?: string;
   readonly image?: UnpackedImage;
+  /** Folders of the user's, whose contents are to be moved into the sandbox. */
+  readonly sent?: readonly string[];
   /** Folders that the task's environment names. A container sees each at the same path. */
   readonly folders?: readonly string[];
 }
@@ -80,6 +85,8 @@ const FAILED_STARTS = [
   "no-user",
   "no-image",
   "no-checkpoint",
+  "no-files",
+  "no-mount",
   "no-volume",
   "port-in-use",
   /** Out of descriptors, processes or memory, if only for a moment. */
@@ -100,6 +107,7 @@ export interface ProcessExit {
     | "client-gone"
     | "out-of-memory"
     | "out-of-disk"
+    | "files-not-kept"
     | "unknown";
   /** 128 + N after signal N; 127 when not found; 126 when not executable. */
   readonly exitCode?: number | undefined;
@@ -113,4 +121,6 @@ export interface ProcessUsage {
   /** Missing where the host cannot measure them. */
   readonly cpuMs?: number | undefined;
   readonly peakMemBytes?: number | undefined;
+  /** Why the files that it was to collect are not stored, if they are not. */
+  readonly notKept?: string | undefined;
 }

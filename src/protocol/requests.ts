@@ -6,6 +6,7 @@ import type { Observation } from "./applications.ts";
 import { type BatchResults, batchRequests, count, MAX_WAIT_MS, page } from "./batch-requests.ts";
 import { extra, needs } from "./capabilities.ts";
 import { demandSchema } from "./demand.ts";
+import { type StoreResults, storeRequests } from "./files.ts";
 import type { LiveUse } from "./live-use.ts";
 import type { Overview } from "./overview.ts";
 import { resourcesSchema } from "./resources.ts";
@@ -128,6 +129,7 @@ export const requestSchema = z.discriminatedUnion("type", [
   ...batchRequests,
   ...masterRequests,
   ...hostRequests,
+  ...storeRequests,
   ...stepOrders,
   ...stepStreamRequests,
 ]);
@@ -151,7 +153,7 @@ export function isMasterRequest(request: Request): request is MasterRequest {
 }
 
 /** The answer to each request. */
-export interface Results extends BatchResults, StepResults, TokenResults {
+export interface Results extends BatchResults, StepResults, StoreResults, TokenResults {
   status: view.MasterStatus;
   overview: Overview;
   listAgents: view.Agent[];
@@ -173,7 +175,7 @@ export interface Results extends BatchResults, StepResults, TokenResults {
   removeVolume: { name: string };
   measureTasks: LiveUse[];
   findGateways: { urls: string[]; ca?: string | undefined };
-  /** As `host:port`. */
+  /** As `host:port` or, of the store, as an address on the bus. */
   locate: { authority: string };
 }
 

@@ -3,6 +3,7 @@
 import * as z from "zod";
 import { readySchema } from "./applications.ts";
 import { extra, needs } from "./capabilities.ts";
+import { fileFields } from "./files.ts";
 import { limitsSchema, umaskSchema } from "./limits.ts";
 import { type Resources, resourcesSchema } from "./resources.ts";
 import { warningSchema } from "./signals.ts";
@@ -49,6 +50,7 @@ export const programSchema = z.object({
   stdin: stdinSchema.optional(),
   /** The digest of the image to run it in. */
   image: z.string().optional(),
+  ...fileFields,
   /** It gets a Unix socket, on which it may speak as this framework's scheduler or as its worker. */
   attach: z
     .object({

@@ -24,6 +24,7 @@ import { releaseSome, scale, setHold, update } from "../submitting/changes.ts";
 import { cancelSome, control, whyNoSuchTasks } from "../submitting/controls.ts";
 import { findJobId } from "../submitting/names.ts";
 import { planUpdate, restart, rollBack } from "../submitting/rollouts.ts";
+import { listFilesInUse } from "./files.ts";
 import { takeNotifications } from "./notifications.ts";
 import { listQueue, type QueueSource } from "./queue.ts";
 import { listRunning } from "./running.ts";
@@ -80,6 +81,8 @@ export function answer(turn: Turn, scheduler: Scheduler, request: BatchRequest):
       return { result: { released: releaseSome(turn, scheduler, request) } };
     case "cancelJobs":
       return { result: { cancelled: cancelSome(turn, scheduler, request) } };
+    case "listFilesInUse":
+      return { result: listFilesInUse(table) };
     case "siftCheckpoints":
       return { result: siftCheckpoints(table, request.names) };
     case "addSchedule":

@@ -79,6 +79,9 @@ function programOf(
     warn: spec.warn,
     umask: spec.umask,
     limits: spec.limits,
+    send: spec.send,
+    collect: spec.collect,
+    mounts: spec.mounts,
     attach: framework === undefined ? undefined : { as: "framework", framework, role: job.role },
     service: framework !== undefined || undefined,
   };
@@ -140,11 +143,11 @@ export function taskOf(
 
 /** Of an instance's slot. The command and environment go with each task, so an update keeps it. */
 export function keptProgramOf(user: string, spec: ComponentSpec): Program {
-  const { script, cwd, graceMs, timeLimitMs, imageDigest, service } = spec;
+  const { script, cwd, graceMs, timeLimitMs, imageDigest, service, send, collect, mounts } = spec;
   // Callers would hang on one that was frozen, so that takes asking for.
   const onPreempt = spec.onPreempt === "suspend" ? "suspend" : "requeue";
   const kept = { script, cwd, graceMs, timeLimitMs, service, image: imageDigest };
-  return { ...kept, user, command: [], env: {}, onPreempt, keepMs: KEEP_MS };
+  return { ...kept, send, collect, mounts, user, command: [], env: {}, onPreempt, keepMs: KEEP_MS };
 }
 
 export function isSameData(a: unknown, b: unknown): boolean {
