@@ -22,6 +22,8 @@ import { AllotError } from "./errors.ts";
 import type { InputPosition } from "./input-pump.ts";
 import type { Endpoint } from "./locate.ts";
 import { type LogEvent, type LogOptions, readLogs } from "./log-reader.ts";
+import { jobPath, segment } from "./paths.ts";
+import { ServicesApi } from "./services.ts";
 import { StepRoutes } from "./step-routes.ts";
 import { type Patience, Transport } from "./transport.ts";
 
@@ -63,9 +65,11 @@ const MAX_TOP_TASKS = 5000;
 
 export class Api {
   readonly #transport: Transport;
+  readonly services: ServicesApi;
 
   constructor(endpoint: Endpoint, patience?: Partial<Patience>) {
     this.#transport = new Transport(endpoint, patience);
+    this.services = new ServicesApi(this.#transport);
   }
 
   /** `jobFile` is sent as JSON. Resolves once the job is stored. */
@@ -167,11 +171,6 @@ export class Api {
     change: { priority?: number | undefined; timeLimit?: string | undefined },
   ): Promise<view.Job> {
     return this.#transport.json({ method: "PATCH", path: jobPath(job), body: change });
-  }
-
-  /** Rolls the components of an application that `jobFile` changes. */
-  async rollJob(job: string, jobFile: object): Promise<view.Job> {
-    return this.#transport.json({ method: "PUT", path: jobPath(job), body: jobFile });
   }
 
   async scaleJob(job: string, component: string, count: number): Promise<view.Job> {
@@ -318,16 +317,6 @@ export class Api {
   }
 }
 
-function jobPath(job: string): string {
-  return `/v1/jobs/${segment(job)}`;
-}
-
 function schedulePath(name: string): string {
   return `/v1/schedules/${segment(name)}`;
-}
-
-/** URLs give these three a meaning of their own, however they are escaped. */
-function segment(name: string): string {
-  if (!/^\.{0,2}$/.test(name)) return encodeURIComponent(name);
-  throw new AllotError("invalid", `${JSON.stringify(name)} is not a name or an id`);
 }

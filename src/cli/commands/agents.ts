@@ -53,7 +53,11 @@ export async function listAgents(_: string[], flags: CommonFlags): Promise<void>
 }
 
 function report(agent: Agent, { json }: CommonFlags): Promise<void> {
-  return json ? printJson(agent) : printLines(`agent ${agent.name} is ${agent.state}`);
+  const { name, state, waitsFor = [] } = agent;
+  const waits = waitsFor.map(
+    (one) => `it waits for ${one}, which has a volume there, and stays until a --deadline`,
+  );
+  return json ? printJson(agent) : printLines(`agent ${name} is ${state}`, ...waits);
 }
 
 export async function drainAgent(

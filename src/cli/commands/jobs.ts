@@ -10,11 +10,13 @@ import { formatDuration } from "../../protocol/time.ts";
 import type { Component, Job } from "../../protocol/views.ts";
 import { connect } from "../connect.ts";
 import { describeSuggestion, describeUse } from "../display/request.ts";
+import { describeRollout, describeVersions } from "../display/rollouts.ts";
 import { notice, printJson, printLines, write } from "../display/streams.ts";
 import { type Column, printFacts, printNewest } from "../display/table.ts";
 import * as words from "../display/words.ts";
 import { EXIT, exitCodeOf } from "../exit.ts";
 import { type CommonFlags, oneOf, readFlag } from "../flags.ts";
+import { followRollout, printPlan, type RolloutFlags } from "./rollouts.ts";
 
 const MAX_RETRIED_INDICES = 100_000;
 
@@ -54,6 +56,8 @@ export async function showJob([id = ""]: string[], flags: CommonFlags): Promise<
     ["Name", job.name],
     ["State", stateOf(job) + words.remark(job), words.stateStyle(job)],
     ["Type", describeType(job)],
+    ["Version", describeVersions(job)],
+    ["Rollout", describeRollout(job)],
     ["Tasks", words.tally(job)],
     ["User", job.user],
     ["Role", job.role],
@@ -176,8 +180,8 @@ function listIndices(text: string): number[] {
 
 export async function updateJob(
   [id = "", path]: string[],
-  flags: CommonFlags & { priority?: string; timeLimit?: string },
-): Promise<void> {
+  flags: RolloutFlags & { priority?: string; timeLimit?: string; dryRun?: true },
+): Promise<number> {
   const { MIN_SAFE_INTEGER: min, MAX_SAFE_INTEGER: max } = Number;
   const priority = readFlag("--priority", flags.priority, (text) => parseInteger(text, min, max));
   const limitMs = readFlag("--time-limit", flags.timeLimit, parsePositiveDuration);
@@ -189,14 +193,24 @@ export async function updateJob(
   if (changes.length === 0) {
     throw new InputError("nothing to change: give a file, --priority or --time-limit");
   }
+  if (path === undefined && (flags.wait || flags.dryRun))
+    throw new InputError(
+      `${flags.wait ? "--wait" : "--dry-run"} needs an application's new job file`,
+    );
+  if (flags.dryRun && (flags.wait || changes.length > 1))
+    throw new InputError("--dry-run takes a file, and no other flag");
   const file =
     path === undefined ? undefined : await (await import("../typed-job.ts")).readFileJob(path);
   const api = await connect(flags);
-  let job = file ? await api.rollJob(id, file) : undefined;
+  if (file && flags.dryRun) return printPlan(await api.services.planRoll(id, file), flags);
+  let job = file ? await api.services.roll(id, file) : undefined;
   if (!job || changes.length > 1) {
     job = await api.updateJob(job?.id ?? id, { priority, timeLimit: flags.timeLimit });
   }
-  await (flags.json ? printJson(job) : printLines(`job ${job.id} has ${changes.join(" and ")}`));
+  const line = `job ${job.id} has ${changes.join(" and ")}`;
+  if (file) return followRollout(api, job, line, flags);
+  await (flags.json ? printJson(job) : printLines(line));
+  return EXIT.done;
 }
 
 export async function scaleJob(

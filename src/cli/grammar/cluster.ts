@@ -2,6 +2,7 @@ import { type Command, Option } from "commander";
 import { POLICIES } from "../../allocator/settings.ts";
 import { collect, define, type Invocation, withSettings } from "./common.ts";
 import { addFrameworks } from "./frameworks.ts";
+import { addVolumes } from "./volumes.ts";
 
 const AGENT = "the agent's name";
 
@@ -20,6 +21,7 @@ export function addClusterCommands(program: Command, invocation: Invocation): vo
     invocation,
   );
   addImages(program.command("image").description("add, list and remove images"), invocation);
+  addVolumes(program.command("volume").description("list and remove volumes"), invocation);
   addReplay(program.command("sim").description("ask what if, on a trace of jobs"), invocation);
 }
 
@@ -134,7 +136,7 @@ function addAgents(agent: Command, invocation: Invocation): void {
     invocation,
     agent
       .command("drain")
-      .description("start no more tasks on an agent")
+      .description("start no more tasks on an agent, and move its services")
       .argument("<name>", AGENT)
       .option("--deadline <duration>", "requeue the tasks that still run after this long"),
     {

@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { collect, define, type Invocation } from "./common.ts";
 import { addJobFlags } from "./job-flags.ts";
+import { addRollouts, WAIT_FOR_ROLLOUT } from "./rollouts.ts";
 
 const JOB = 'a job\'s id, or "last" for your latest';
 const NOT_FOR_A_TERMINAL = [
@@ -180,13 +181,15 @@ function addJobGroup(job: Command, invocation: Invocation): void {
       .description("change a job's priority or time limit, or roll an application")
       .argument("<job>", JOB)
       .argument("[file]", "an application's new job file")
+      .option("--wait", WAIT_FOR_ROLLOUT)
+      .option("--dry-run", "show what the file would restart and why, and change nothing")
       .option("--priority <n>", "higher goes first among your own jobs")
       .option("--time-limit <duration>", "for each task"),
     {
       examples: [
         "allot job update 12 --priority 10",
         "allot job update last --time-limit 4h",
-        "allot job update 14 shop.yaml",
+        "allot job update 14 shop.yaml --wait",
       ],
       load: async () => (await load()).updateJob,
     },
@@ -201,6 +204,7 @@ function addJobGroup(job: Command, invocation: Invocation): void {
       .argument("<n>", "the new count"),
     { examples: ["allot job scale 14 web 5"], load: async () => (await load()).scaleJob },
   );
+  addRollouts(job, invocation, JOB);
   define(
     invocation,
     job.command("export").description("print the history, in the Standard Workload Format"),

@@ -165,7 +165,14 @@ export function jobFor(caller: Caller, job: Job): Job {
   return owns(caller, job) ? job : publicJob(job);
 }
 
-const ADDING_WORK = ["updateJob", "scaleJob", "retryJob", "releaseJob"] as const;
+const ADDING_WORK = [
+  "updateJob",
+  "scaleJob",
+  "rollBackJob",
+  "restartJob",
+  "retryJob",
+  "releaseJob",
+] as const;
 
 function addsWork(request: BatchRequest): request is RequestOf<(typeof ADDING_WORK)[number]> {
   return ADDING_WORK.some((type) => type === request.type);

@@ -102,21 +102,6 @@ export const JOB_ROUTES = [
     },
   }),
   json({
-    id: "rollJob",
-    method: "PUT",
-    path: "/v1/jobs/{job}",
-    summary: "Give an application a new job file. Changed components roll, an instance at a time.",
-    access: "owner",
-    body: "job-file",
-    result: "Job",
-    answer: (context) =>
-      context.cluster.batch({
-        type: "updateJob",
-        ...aboutJob(context),
-        spec: parseJob(context.body),
-      }),
-  }),
-  json({
     id: "scaleJob",
     method: "POST",
     path: "/v1/jobs/{job}/scale",

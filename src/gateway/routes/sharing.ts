@@ -98,12 +98,20 @@ export const SHARING_ROUTES = [
     id: "drainAgent",
     method: "POST",
     path: "/v1/agents/{name}/drain",
-    summary: "Start no more tasks on an agent, and requeue those left at the deadline.",
+    summary:
+      "Start no more tasks on an agent, move its services, and requeue the rest at the deadline.",
     access: "admin",
     body: z.strictObject({ deadline: duration.optional() }),
     result: "Agent",
-    answer: ({ cluster, target, body }) =>
-      cluster.master({ type: "drainAgent", name: target, deadlineMs: body.deadline }),
+    async answer({ cluster, target: name, body }) {
+      const agent = await cluster.master({ type: "drainAgent", name, deadlineMs: body.deadline });
+      if (agent.state !== "draining") return agent;
+      // The drain has begun, whether or not the scheduler can say this.
+      const waitsFor = await cluster
+        .batch({ type: "listTiedInstances", agent: name })
+        .catch(() => []);
+      return waitsFor.length > 0 ? { ...agent, waitsFor } : agent;
+    },
   }),
   json({
     id: "resumeAgent",

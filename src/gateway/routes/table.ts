@@ -8,6 +8,7 @@ import { JOIN_ROUTES } from "./join.ts";
 import { LOG_ROUTES } from "./logs.ts";
 import { QUEUE_ROUTES } from "./queue.ts";
 import { SCHEDULE_ROUTES } from "./schedules.ts";
+import { SERVICE_ROUTES } from "./services.ts";
 import { SHARING_ROUTES } from "./sharing.ts";
 import { STEP_ROUTES } from "./steps.ts";
 import { TOKEN_ROUTES } from "./tokens.ts";
@@ -16,6 +17,7 @@ import { USAGE_ROUTES } from "./usage.ts";
 /** Every route of the API. */
 export const ROUTES: readonly Route[] = [
   ...JOB_ROUTES,
+  ...SERVICE_ROUTES,
   ...QUEUE_ROUTES,
   ...SCHEDULE_ROUTES,
   ...LOG_ROUTES,

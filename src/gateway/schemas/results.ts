@@ -6,9 +6,11 @@ import { placesSchema, stepEventsSchema, stepStatusSchema } from "../../api/step
 import { admissionSchema } from "../../protocol/joining.ts";
 import { topSchema } from "../../protocol/live-use.ts";
 import { queuePageSchema } from "../../protocol/queue.ts";
+import { updatePlanSchema } from "../../protocol/rollouts.ts";
 import { schedulePageSchema, scheduleSchema } from "../../protocol/schedules.ts";
 import { auditLineSchema, tokenSchema } from "../../protocol/tokens.ts";
 import * as view from "../../protocol/views.ts";
+import { volumeSchema } from "../../protocol/volumes.ts";
 import { STATUS_OF } from "../http/errors.ts";
 
 const text = z.string();
@@ -46,6 +48,8 @@ export const RESULTS = {
   StepEvents: stepEventsSchema,
   StepInputReceipt: z.object({ offset: z.int().nonnegative() }),
   Plan: answer.planSchema,
+  UpdatePlan: updatePlanSchema,
+  Volumes: z.array(volumeSchema),
   Agent: view.agentSchema,
   AgentPage: answer.agentPageSchema,
   Name: z.object({ name: text }),
