@@ -21,8 +21,9 @@ interface Reader {
 
 type About = { user: string; job: string };
 
-function hasOneTask({ components }: Job): boolean {
-  return components.length === 1 && components[0]?.tasks === 1;
+/** Of a gang, only the first task can have input. */
+function hasOneReader({ components: [only, second] }: Job): boolean {
+  return second === undefined && (only?.tasks === 1 || only?.gang === true);
 }
 
 export class Readers {
@@ -44,7 +45,7 @@ export class Readers {
       page = await this.#list(cluster, about, page);
     }
     const { id, state } = page.job;
-    if (!hasOneTask(page.job)) {
+    if (!hasOneReader(page.job)) {
       throw new HttpError("invalid", `job ${id} has several tasks, and so takes no input`);
     }
     if (hasEnded(state)) throw new HttpError("conflict", `job ${id} has ended`);
@@ -58,9 +59,9 @@ export class Readers {
       : { cursor: 0 };
     const page = await cluster.batch({ type: "listAttempts", ...about, ...since, limit: MAX_PAGE });
     const { job, framework = BATCH_ID } = page;
-    const [running] = page.running;
+    const running = page.running.find(({ index }) => !job.components[0]?.gang || index === 0);
     this.#known.delete(job.id);
-    if (!running || !hasOneTask(job)) return page;
+    if (!running || !hasOneReader(job)) return page;
     const reader = {
       framework,
       task: running.id,

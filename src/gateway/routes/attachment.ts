@@ -28,7 +28,9 @@ export function attach(spec: JobSpec, query: z.infer<typeof attachmentQuery>): J
   const terminal = sizeOf(query);
   if (!query.stdin && !terminal) return spec;
   const [main, second] = spec.components;
-  if (!main || second || spec.type || taskCount(main) > 1) {
+  // A Slurm script runs once, however many nodes it has.
+  const runsOnce = main && (taskCount(main) === 1 || (main.slurm && main.gang));
+  if (!runsOnce || second || spec.type) {
     throw new HttpError("invalid", "input is for a job of one task, with no type");
   }
   if (terminal && (main.stdout || main.stderr)) {

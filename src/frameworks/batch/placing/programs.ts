@@ -42,7 +42,7 @@ export function launchesOf(
     return slurmProgram(
       sized,
       rank,
-      nodes.map(({ offer }) => offer.host),
+      nodes.map(({ offer }) => offer),
     );
   };
   const launches = new Map<string | boolean, Launch>();

@@ -1,11 +1,8 @@
 /** What a Slurm script expects of its task, beyond what was known when it was submitted. */
+import type { Offer } from "../../../protocol/demand.ts";
 import type { SignalTarget } from "../../../protocol/signals.ts";
 import type { Program } from "../../../protocol/slot.ts";
-
-/** Slurm pads a number to no more digits. */
-const MAX_PADDING = 10;
-/** Slurm's `NO_VAL`, which `%a` gives outside an array. */
-const NO_INDEX = "4294967294";
+import { fillPattern, hasPattern, NO_INDEX } from "../../../protocol/slurm-paths.ts";
 
 interface SlurmTask {
   readonly job: { readonly id: number; readonly name: string; readonly user: string };
@@ -25,57 +22,50 @@ const jobIdOf = (task: SlurmTask): string =>
   isInArray(task) ? `${task.id ?? `${task.job.id}_${task.index}`}` : `${task.job.id}`;
 
 export function slurmVariables(task: SlurmTask): Record<string, string> {
-  const { job, index, host, earlierAttempts } = task;
+  const { job, index, earlierAttempts } = task;
   return {
     SLURM_JOB_ID: jobIdOf(task),
     SLURM_JOBID: jobIdOf(task),
     SLURM_JOB_NAME: job.name,
     SLURM_JOB_USER: job.user,
-    SLURMD_NODENAME: host,
     ...(isInArray(task) && { SLURM_ARRAY_JOB_ID: `${job.id}`, SLURM_ARRAY_TASK_ID: index }),
     ...(earlierAttempts > 0 && { SLURM_RESTART_COUNT: `${earlierAttempts}` }),
   };
 }
 
-/** Fills in sbatch's filename patterns, such as `%x-%4a.out`. A backslash turns them all off. */
 export function slurmPath(pattern: string, task: SlurmTask): string {
-  if (pattern.includes("\\")) return pattern.replace(/\\(\\?)/g, "$1");
   const { job, index, host } = task;
   const [id, a] = [jobIdOf(task), isInArray(task) ? index : NO_INDEX];
-  const numbers: Record<string, string> = { A: `${job.id}`, a, J: id, j: id, n: "0", t: "0" };
-  const words: Record<string, string> = {
-    "%": "%",
-    N: host.replace(/\..*/, ""),
-    s: "batch",
-    u: job.user,
-    x: job.name,
-  };
-  return pattern.replace(/%(\d*)(.)/g, (whole, width: string, letter: string) => {
-    const padding = Math.min(Number(width), MAX_PADDING);
-    return numbers[letter]?.padStart(padding, "0") ?? words[letter] ?? whole;
-  });
+  const numbers = { A: `${job.id}`, a, J: id, j: id, n: "0", t: "0" };
+  const words = { N: host.replace(/\..*/, ""), s: "batch", u: job.user, x: job.name };
+  return fillPattern(pattern, numbers, words);
 }
 
 /** Whether each task of an array gets a file of its own. */
 export function isSlurmPathOwn(pattern: string): boolean {
-  return !pattern.includes("\\") && /%\d*[ajJ]/.test(pattern.replaceAll("%%", ""));
+  return hasPattern(pattern, "ajJ");
 }
 
-/** The script runs once, on the first node. The others only keep their resources until it ends. */
-export function slurmProgram(program: Program, rank: number, hosts: readonly string[]): Program {
+/** Scripts connect to these, so they are hosts. Only agents' names tell apart nodes on one host. */
+function nodeNamesOf(nodes: readonly Offer[]): string[] {
+  const hosts = nodes.map(({ host }) => host);
+  return new Set(hosts).size === hosts.length ? hosts : nodes.map(({ agent }) => agent);
+}
+
+/** The script runs once, on the first node. The others only keep their resources, for its steps. */
+export function slurmProgram(program: Program, rank: number, nodes: readonly Offer[]): Program {
+  const names = nodeNamesOf(nodes);
+  const env = { ...program.env, SLURM_JOB_NODELIST: names.join(), SLURM_NODELIST: names.join() };
+  if (rank === 0) return { ...program, env: { ...env, SLURMD_NODENAME: names[0] ?? "" } };
   const { warn } = program;
   const to = warn && targetOnHolder(warn.to);
-  if (rank > 0)
-    return {
-      ...program,
-      warn: warn && to && { ...warn, to },
-      script: undefined,
-      command: ["sleep", "2147483647"],
-      env: {},
-      cwd: undefined,
-    };
-  const nodes = hosts.join(",");
-  return { ...program, env: { ...program.env, SLURM_JOB_NODELIST: nodes, SLURM_NODELIST: nodes } };
+  return {
+    ...program,
+    warn: warn && to && { ...warn, to },
+    command: ["/bin/sleep", "2147483647"],
+    env,
+    ...{ script: undefined, cwd: undefined, stdin: undefined },
+  };
 }
 
 /** A task that only holds a node must outlive every signal, so only its steps may get one. */
