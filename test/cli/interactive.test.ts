@@ -1,12 +1,12 @@
 /** `shell` on a real pseudo-terminal, which script(1) provides, and `run --interactive`. */
-import { execFileSync, spawn } from "node:child_process";
 import { createHash, randomBytes } from "node:crypto";
 import { once } from "node:events";
-import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { afterAll, beforeAll, expect, test } from "vitest";
 import { locate } from "../../src/client/locate.ts";
-import { allotBin, startTestCluster, type TestCluster } from "../support/cluster.ts";
+import { startTestCluster, type TestCluster } from "../support/cluster.ts";
 import { describeWith, until } from "../support/wait.ts";
-import { appears, read, save, sh, untilSaved } from "./support.ts";
+import { appears, read, save, sh, untilBlocked, untilSaved } from "./support.ts";
+import { startOnTerminal } from "./terminal.ts";
 
 let cluster: TestCluster;
 beforeAll(async () => {
@@ -14,31 +14,7 @@ beforeAll(async () => {
 });
 afterAll(() => cluster?.close());
 
-/** Runs `allot ARGS` on a terminal, and then reports its exit code and the terminal's modes. */
-function onTerminal(args: string) {
-  const line = `trap : INT; stty rows 30 cols 100; tty > tty; before=$(stty -g)
-    sh -c 'echo $$ > pid; exec "$@"' - "$NODE" "$BIN" ${args}
-    echo "code $? $(test "$(stty -g)" = "$before" && echo restored)."`;
-  const own = { NODE: process.execPath, BIN: allotBin(), TERM: "vt220", SHELL: "/bin/sh" };
-  const options = { cwd: cluster.cwd, env: { ...cluster.env, ...own } };
-  const child = spawn("script", ["-q", "/dev/null", "-c", line], options);
-  onTestFinished(() => void child.kill("SIGKILL"));
-  let screen = "";
-  child.stdout.on("data", (chunk) => {
-    screen += chunk;
-  });
-  const stty = (...words: string[]) =>
-    execFileSync("stty", ["-F", read(cluster, "tty").trim(), ...words], { encoding: "utf8" });
-  return {
-    stty,
-    output: child.stdout,
-    shownChars: () => screen.length,
-    close: () => child.kill("SIGKILL"),
-    type: (keys: string) => child.stdin.write(keys),
-    shows: (text: string) => expect.poll(() => screen, { timeout: 60_000 }).toContain(text),
-    isRaw: () => until(() => stty("-a").includes("-opost"), "raw mode"),
-  };
-}
+const onTerminal = (args: string) => startOnTerminal(cluster, args);
 
 describeWith("shell", ["script"], () => {
   test("a shell has the terminal's type and size, gets Ctrl-C, and gives its exit code", async () => {
@@ -76,16 +52,19 @@ describeWith("shell", ["script"], () => {
     expect((await cluster.json(["job", "show", "last"])).state).toBe("cancelled");
   });
 
-  test("Ctrl-C skips the output that a slow screen has yet to show", async () => {
+  test("a flood waits for a slow screen, so that Ctrl-C ends it with little left to show", async () => {
     const flood =
-      "trap 'echo over; exit 3' INT; head -c 30000000 /dev/zero; touch flooded; sleep 99";
-    const { type, shows, output, shownChars } = onTerminal(`shell -- sh -c "${flood}"`);
+      "trap 'echo over; exit 3' INT; read go; head -c 30000000 /dev/zero & echo \\$! > writer; wait";
+    const { type, shows, isRaw, output, shownChars } = onTerminal(`shell -- sh -c "${flood}"`);
+    await isRaw();
     output.pause();
-    await appears(cluster, "flooded");
+    type("\r");
+    await appears(cluster, "writer");
+    await untilBlocked(() => Number(read(cluster, "writer")));
     type("\x03");
     output.resume();
-    await shows("over\r\ncode 3 restored.");
-    expect(shownChars()).toBeLessThan(15_000_000);
+    await shows("code 3 restored.");
+    expect(shownChars()).toBeLessThan(3_000_000);
   });
 
   test("closing the terminal ends the job", async () => {

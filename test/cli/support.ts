@@ -17,6 +17,18 @@ export const read = (cluster: TestCluster, name: string) =>
 export const appears = (cluster: TestCluster, name: string) =>
   until(() => existsSync(join(cluster.cwd, name)), name);
 
+/** Resolves once a process that only writes has stopped doing so. Rejects if it gets to its end. */
+export async function untilBlocked(pidOf: () => number): Promise<void> {
+  await until(() => pidOf() > 0, "the writer's pid");
+  const io = () => /wchar: (\d+)/.exec(readFileSync(`/proc/${pidOf()}/io`, "utf8"))[1];
+  const sleeps = () => /\) S /.test(readFileSync(`/proc/${pidOf()}/stat`, "utf8"));
+  let [last, times] = ["", 0];
+  await until(() => {
+    [last, times] = [io(), io() === last && sleeps() ? times + 1 : 0];
+    return times >= 10;
+  }, "the writer to block");
+}
+
 /** Shell text that lasts until the test saves the named file. */
 export const untilSaved = (name: string) => `until [ -e ${name} ]; do sleep 0.02; done`;
 
