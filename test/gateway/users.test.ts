@@ -128,6 +128,14 @@ describe("every route in openapi.json", () => {
     await ok(tokens.ann, "PUT", "/v1/images/anns", archive);
     return { target: "anns" };
   };
+  const YEARLY = "?cron=@yearly";
+  let schedules = 0;
+  const noSchedule = async () => ({ target: `walked-${++schedules}` });
+  const schedule = async () => {
+    const { target } = await noSchedule();
+    await ok(tokens.ann, "PUT", `/v1/schedules/${target}${YEARLY}`, WAITS);
+    return { target, body: { user: "ann" } };
+  };
   const given = (request) => async () => request;
 
   const EXPECTED = {
@@ -170,6 +178,10 @@ describe("every route in openapi.json", () => {
     holdJob: [owner(), job(WAITS)],
     releaseJob: [owner(), job(WAITS)],
     releaseAllJobs: [user()],
+    addSchedule: [user(), async () => ({ ...(await noSchedule()), query: YEARLY, body: WAITS })],
+    listSchedules: [user()],
+    removeSchedule: [owner(), schedule],
+    releaseSchedules: [owner(), given({ body: { user: "ann" } })],
     retryJob: [owner(409), ended()],
     readLogs: [owner(), ended()],
     readFramedLogs: [owner(), ended()],
