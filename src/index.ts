@@ -30,5 +30,7 @@ export type {
 export type { Schedules } from "./library/schedules.ts";
 export type { ExecOptions, RankOutcome, StepHandle, StepOutput } from "./library/step.ts";
 export type { Top } from "./protocol/live-use.ts";
+export type { Rollout, UpdatePlan } from "./protocol/rollouts.ts";
 export type { Schedule, ScheduleOptions } from "./protocol/schedules.ts";
 export type { Job, JobState, Task, TaskState } from "./protocol/views.ts";
+export type { Volume } from "./protocol/volumes.ts";

@@ -1,14 +1,14 @@
-import { resolve } from "node:path";
 import type { Plan, Status } from "../api/wire.ts";
 import { Api } from "../client/api.ts";
 import { AllotError } from "../client/errors.ts";
 import { type Endpoint, requireCluster } from "../client/locate.ts";
 import type { FunctionPool } from "../frameworks/functions/types.ts";
 import type { Driver, FrameworkCallbacks } from "../frameworks/library/types.ts";
-import { type ComponentFile, type JobFile, parseJob, toJobFile } from "../job-file/job.ts";
+import type { JobFile } from "../job-file/job.ts";
 import { parsePositiveAmount } from "../job-file/units.ts";
 import type { Top } from "../protocol/live-use.ts";
 import { SCALE } from "../protocol/resources.ts";
+import type { Volume } from "../protocol/volumes.ts";
 import { ServiceError } from "../services/settings/options.ts";
 import { checked } from "./checked.ts";
 import type { RunningScheduler } from "./frameworks/run-scheduler.ts";
@@ -19,6 +19,7 @@ import type {
   SpawnedFramework,
   SpawnOptions,
 } from "./options.ts";
+import { prepareJob } from "./prepare.ts";
 import { type Schedules, schedulesOf } from "./schedules.ts";
 
 export interface ConnectOptions {
@@ -56,6 +57,10 @@ export interface Cluster {
   /** A job that was submitted earlier: an id, or `last`. */
   job(id: string): Promise<JobHandle>;
   status(): Promise<Status>;
+  /** Your volumes or, for an admin, a user's. */
+  volumes(options?: { user?: string | undefined }): Promise<Volume[]>;
+  /** Deletes a volume that no job has, with all its data. */
+  removeVolume(name: string, options?: { user?: string | undefined }): Promise<void>;
   /** What running tasks use now, busiest first: all, or those of one job or user. */
   top(filter?: { job?: string | undefined; user?: string | undefined }): Promise<Top>;
   /** They submit a job at set times. */
@@ -113,17 +118,6 @@ function refuseUnknown(options: object, known: readonly string[]): void {
   throw new AllotError("invalid", `unknown option ${unknown}; there are ${known.join(", ")}`);
 }
 
-/** A relative `cwd` starts from this process's directory, though that is not the default. */
-function withAbsoluteCwd<Part extends ComponentFile>(part: Part): Part {
-  const { cwd, components } = (part ?? {}) as JobFile;
-  if (typeof components === "object" && components !== null && !Array.isArray(components)) {
-    const each = Object.entries(components).map(([name, own]) => [name, withAbsoluteCwd(own)]);
-    return { ...part, components: Object.fromEntries(each) };
-  }
-  const isRelative = typeof cwd === "string" && !["", "sandbox"].includes(cwd) && !part.image;
-  return isRelative ? { ...part, cwd: resolve(cwd) } : part;
-}
-
 function clusterOf(endpoint: Endpoint, api: Api, stop: () => Promise<void>): Cluster {
   const stops = new Set<() => Promise<void>>();
   let isClosed = false;
@@ -143,17 +137,17 @@ function clusterOf(endpoint: Endpoint, api: Api, stop: () => Promise<void>): Clu
     await ready;
     return running;
   }
-  const prepare = (job: JobFile): JobFile =>
-    checked("job", () => toJobFile(parseJob(withAbsoluteCwd(job), { env: process.env })));
   return {
     async submit(job, { idempotencyKey } = {}) {
-      return jobHandle(api, (await api.submit(prepare(job), idempotencyKey)).id);
+      return jobHandle(api, (await api.submit(prepareJob(job), idempotencyKey)).id);
     },
-    plan: async (job) => api.plan(prepare(job)),
+    plan: async (job) => api.plan(prepareJob(job)),
     job: async (id) => jobHandle(api, (await api.showJob(id)).id),
     status: () => api.status(),
+    volumes: ({ user } = {}) => api.services.listVolumes(user),
+    removeVolume: async (name, { user } = {}) => void (await api.services.removeVolume(name, user)),
     top: (filter) => api.top(filter),
-    schedules: schedulesOf(api, prepare),
+    schedules: schedulesOf(api, prepareJob),
     // Loaded on first use, as most programs only submit jobs.
     async framework(options, callbacks = {}) {
       const { startFramework } = await import("./frameworks/framework.ts");

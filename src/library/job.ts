@@ -1,9 +1,12 @@
 import type { LogFilter, Output, Why } from "../api/wire.ts";
 import type { Api } from "../client/api.ts";
 import { AllotError } from "../client/errors.ts";
+import type { JobFile } from "../job-file/job.ts";
 import { parseDuration } from "../job-file/units.ts";
+import type { UpdatePlan } from "../protocol/rollouts.ts";
 import type { Job, Task, TaskState } from "../protocol/views.ts";
 import { checked } from "./checked.ts";
+import { prepareJob } from "./prepare.ts";
 import { type ExecOptions, type StepHandle, startStep } from "./step.ts";
 
 export interface WaitOptions {
@@ -32,6 +35,19 @@ export interface JobHandle {
   release(): Promise<Job>;
   /** Runs its failed tasks again: all, or those with these indices. */
   retry(options?: { tasks?: readonly number[] | undefined }): Promise<Job>;
+  /** Begins to roll an application to a new job file. */
+  roll(job: JobFile): Promise<Job>;
+  /** What `roll` would restart, and why. Changes nothing. */
+  planRoll(job: JobFile): Promise<UpdatePlan>;
+  /** Begins to take an application back to its version before. */
+  rollback(): Promise<Job>;
+  /** Begins to restart an application's services: all, or those of a component or with these indices. */
+  restart(options?: {
+    component?: string | undefined;
+    tasks?: readonly number[] | undefined;
+  }): Promise<Job>;
+  /** Resolves when the latest of those has ended or is stuck: look at `rollout.state`. */
+  waitForRollout(options?: WaitOptions): Promise<Job>;
   /** What it waits for. */
   why(): Promise<Why>;
   /** Its tasks, fetched a page at a time. */
@@ -45,22 +61,30 @@ export interface JobHandle {
   exec(command: readonly string[], options?: ExecOptions): Promise<StepHandle>;
 }
 
+function patienceOf({ timeout, signal }: WaitOptions = {}) {
+  const timeoutMs =
+    timeout === undefined ? undefined : checked("timeout", () => parseDuration(String(timeout)));
+  return { timeoutMs, signal };
+}
+
 /** @internal */
 export function jobHandle(api: Api, id: string): JobHandle {
   return {
     id,
     show: () => api.showJob(id),
-    async wait({ timeout, signal } = {}) {
-      const timeoutMs =
-        timeout === undefined
-          ? undefined
-          : checked("timeout", () => parseDuration(String(timeout)));
-      return api.waitJob(id, { timeoutMs, signal });
-    },
+    wait: async (options) => api.waitJob(id, patienceOf(options)),
     cancel: () => api.cancelJob(id),
     hold: () => api.holdJob(id),
     release: () => api.releaseJob(id),
     retry: ({ tasks } = {}) => api.retryJob(id, tasks),
+    roll: async (job) => api.services.roll(id, prepareJob(job)),
+    planRoll: async (job) => api.services.planRoll(id, prepareJob(job)),
+    rollback: () => api.services.rollBack(id),
+    restart: (options) => api.services.restart(id, options),
+    async waitForRollout(options) {
+      const patience = patienceOf(options);
+      return api.services.waitForRollout(await api.showJob(id, patience), patience);
+    },
     why: () => api.why(id),
     tasks: (filter) => api.listTasks(id, filter),
     exec: (command, options) => startStep(api, id, command, options),
