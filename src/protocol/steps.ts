@@ -53,6 +53,8 @@ export const partSchema = z.object({
   command: z.array(z.string()).min(1),
   /** Wins over the task's. */
   env: env.optional(),
+  /** Of the task's variables, it gets only allot's own. */
+  clearsEnv: z.boolean().optional(),
   /** Without one, the task's. */
   cwd: z.string().optional(),
   /** Add to the ranks' files, rather than empty them first. */

@@ -1,17 +1,12 @@
-import { userInfo } from "node:os";
 import { InputError } from "../../job-file/errors.ts";
-import { unlessItThrows } from "../../protocol/errors.ts";
 import type { Invocation } from "../grammar/common.ts";
+import { loginShell } from "../login-shell.ts";
 import { runJob } from "../running.ts";
 import { terminalVariables } from "../terminal.ts";
 import { type JobFlags, readTypedJob } from "../typed-job.ts";
 
 /** The user's own shell need not be in an image. */
 const IMAGE_SHELL = ["sh", "-c", "command -v bash >/dev/null && exec bash; exec sh"];
-
-function loginShell(): string {
-  return process.env.SHELL || unlessItThrows(() => userInfo().shell) || "/bin/sh";
-}
 
 export async function shell(
   operands: string[],

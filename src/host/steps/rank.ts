@@ -87,12 +87,17 @@ function specOf(task: ProcessSpec, part: Part, rank: Rank): ProcessSpec {
     if (gpu === undefined) throw new CannotStart("spawn-failed", `its task has no GPU ${position}`);
     return gpu;
   });
+  const inherited = (env: ProcessSpec["env"]): ProcessSpec["env"] =>
+    part.clearsEnv
+      ? Object.fromEntries(Object.entries(env).filter(([name]) => name.startsWith("ALLOT_")))
+      : env;
   const files: Partial<Rank> = rank.stdin?.terminal ? {} : rank;
   return {
     ...task,
     command: part.command,
     script: undefined,
-    env: { ...task.env, ...part.env, ...rank.env },
+    sharedEnv: inherited(task.sharedEnv),
+    env: { ...inherited(task.env), ...part.env, ...rank.env },
     gpus: gpus ?? task.gpus,
     cwd: part.cwd ?? task.cwd,
     stdout: files.stdout,

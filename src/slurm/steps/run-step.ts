@@ -100,7 +100,7 @@ function partsOf(
     env: nodeVariables(on, at, shared, own),
     // A sandbox is one task's own.
     cwd: cwd === own.ALLOT_SANDBOX && at > 0 ? undefined : cwd,
-    ...{ append: options.appends, socket: options.hasPmi, killsLeftovers: true },
+    ...{ append: options.appends, socket: options.hasPmi, killsLeftovers: true, clearsEnv: true },
     ranks: on.ranks.map((rank, local) => ({
       rank,
       env: rankVariables(rank, local, options),

@@ -27,7 +27,7 @@ function isTasksOwn(name: string, value: string, { ALLOT_SANDBOX = "" }: Variabl
 function exported({ isAll, named }: StepOptions["variables"], own: Variables): Env {
   const env: Env = {};
   for (const [name, value = ""] of Object.entries(own)) {
-    const isWanted = isAll || name.startsWith("SLURM_") || named.includes(name);
+    const isWanted = isAll || name === "PATH" || name.startsWith("SLURM_") || named.includes(name);
     const isLocal =
       OF_ONE_TASK.test(name) || OF_ONE_CALL.test(name) || isTasksOwn(name, value, own);
     if (isWanted && !isLocal) env[name] = value;
@@ -48,10 +48,9 @@ export function stepVariables(
   const size = `${counts.reduce((all, count) => all + count, 0)}`;
   const { job, nodes, variables } = allocation;
   return {
-    ...exported(options.variables, own),
     // A job that was not submitted through Slurm's commands has none of its own.
     SLURM_JOB_NUM_NODES: `${nodes.length}`,
-    ...(variables as Env),
+    ...exported(options.variables, { ...own, ...variables }),
     SLURM_STEP_ID: `${number}`,
     SLURM_STEPID: `${number}`,
     SLURM_STEP_NUM_TASKS: size,
