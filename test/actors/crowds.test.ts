@@ -12,7 +12,7 @@ const states = (c) => new Set(c.agents().map(({ state }) => state));
 function watch(c) {
   const sent = [];
   c.observe(({ type, name, to, frame }) => {
-    if (type === "sent" && name.startsWith("agent-") && to.startsWith("master."))
+    if (type === "sent" && c.machines.has(name) && to.startsWith("master."))
       sent.push({ name, frame, atMs: c.nowMs });
   });
   return sent;
