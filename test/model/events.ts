@@ -37,6 +37,27 @@ export function reconnect(name: string): Scripted {
   );
 }
 
+/** No frame passes between the two sides, until `rejoin`. */
+export function separate(side: readonly string[], other: readonly string[]): Scripted {
+  const cut = (move: Move, from: readonly string[], to: readonly string[]): void => {
+    const outOfReach = to.map((name) => move.model.serviceOf(name));
+    for (const name of from) move.changeShell(move.model.serviceOf(name), { outOfReach });
+  };
+  const happen = (move: Move): void => {
+    cut(move, side, other);
+    cut(move, other, side);
+  };
+  return { type: "event", says: `${side.join(", ")} cannot reach ${other.join(", ")}`, happen };
+}
+
+export const rejoin: Scripted = {
+  type: "event",
+  says: "all can reach each other again",
+  happen(move) {
+    for (const at of move.world.shells.keys()) move.changeShell(at, { outOfReach: undefined });
+  },
+};
+
 export function setBroken(machine: number, isBroken: boolean): Scripted {
   return {
     type: "event",

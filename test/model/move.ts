@@ -185,7 +185,8 @@ export class Move {
     );
     const { machine, name } = model.services[service];
     for (const receiver of this.listenersOf(to)) {
-      if (receiver === service) continue;
+      if (receiver === service || world.shells[service].value.outOfReach?.includes(receiver))
+        continue;
       if (this.#isHeldBack(service, receiver, frame, whole)) continue;
       const isLocal = machine !== undefined && machine === model.services[receiver].machine;
       const isAside =
@@ -234,6 +235,7 @@ export class Move {
     const { model } = this;
     const { self, peer, epoch, session, sent, received } = dialled;
     const [receiver] = this.listenersOf(peer);
+    if (this.world.shells[service].value.outOfReach?.includes(receiver)) return;
     if (receiver === undefined) this.see("a dead peer's silence", self);
     const inputs = model.memo(receiver === undefined ? "silence" : "beat", dialled, () => {
       const beat = { type: "data", epoch, session, seq: sent, ack: received, messages: [] };

@@ -125,6 +125,7 @@ export type Invariant =
   | "nobody goes back to an older leader"
   | "an attempt starts at most once"
   | "one true outcome per task"
+  | "one copy works"
   | "a gang's checkpoint is consistent"
   | "what was answered stays true"
   | "nothing happens without cause"

@@ -18,8 +18,9 @@ export interface Shell {
   readonly writes: readonly Write[];
   /** The disk has no room for them. */
   readonly isStalled?: true;
-  /** See `cutOff` and `holdBack` in events.ts. */
+  /** See `cutOff`, `separate` and `holdBack` in events.ts. */
   readonly isCutOff?: true;
+  readonly outOfReach?: readonly number[];
   readonly tap?: { readonly to: number; readonly type: string; readonly isCopy: boolean };
 }
 

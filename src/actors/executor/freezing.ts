@@ -30,7 +30,7 @@ export function thawAttempts(turn: Turn, state: ExecutorState): void {
   for (const [key, withheld] of frozen) {
     frozen.delete(key);
     const attempt = state.attempts.get(key);
-    if (attempt === undefined) continue;
+    if (attempt === undefined || attempt.state === "killing") continue;
     tasks += 1;
     turn.effects.push(...withheld);
     if (attempt.state !== "suspended" && attempt.state !== "quiesced")
