@@ -1,6 +1,16 @@
 /** The whole public surface of the library. */
 
-export type { Output, Plan, Status, Why } from "./api/wire.ts";
+export type {
+  CancelFilter,
+  JobChange,
+  NewNeeds,
+  Output,
+  Plan,
+  SignalOptions,
+  Status,
+  TaskChoice,
+  Why,
+} from "./api/wire.ts";
 export { AllotError, type ErrorCode } from "./client/errors.ts";
 export type { CallOptions, FunctionPool } from "./frameworks/functions/types.ts";
 export type {

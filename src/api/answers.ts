@@ -19,6 +19,9 @@ const statusFields = {
   canNotify: z.boolean(),
   /** Whom the token names. */
   user: z.string(),
+  admin: z.boolean().optional(),
+  /** Those that it may use besides the one of its user's name. An admin may use any. */
+  roles: z.array(z.string()).optional(),
 };
 export const statusSchema = masterStatusSchema.extend(statusFields);
 export interface Status extends MasterStatus, Fields<typeof statusFields> {}

@@ -31,6 +31,43 @@ export interface RoleSettings {
   maxTimeLimit?: string | null | undefined;
 }
 
+/** For the tasks that have yet to start. The time limit also reaches those that run. */
+export interface NewNeeds {
+  /** Like `90s` or `1h30m`. */
+  timeLimit?: string | undefined;
+  cpus?: number | string | undefined;
+  /** Like `512M` or `2G`. */
+  mem?: string | undefined;
+  gpus?: number | string | undefined;
+}
+
+export interface JobChange extends NewNeeds {
+  priority?: number | undefined;
+  /** As in a job file, or `now`. */
+  begin?: string | undefined;
+  name?: string | undefined;
+  /** How many tasks of an array may run at once. 0 is no limit. */
+  maxRunning?: number | undefined;
+}
+
+export interface TaskChoice {
+  /** By index. */
+  tasks?: readonly number[] | undefined;
+}
+
+export interface SignalOptions extends TaskChoice {
+  /** Which of a task's processes get it. By default its first, but all for KILL, STOP and CONT. */
+  to?: "first" | "steps" | "all" | undefined;
+}
+
+/** At least one is needed, and a job must match all that are given. */
+export interface CancelFilter {
+  /** By default, the caller. Only an admin may name another. */
+  user?: string | undefined;
+  name?: string | undefined;
+  state?: "pending" | "running" | undefined;
+}
+
 /** Which output to read. */
 export interface LogFilter {
   /** Keep reading until the job ends. */

@@ -1,16 +1,21 @@
 /**
  * The HTTP API, typed: what the command line and the library stand on. Methods throw AllotError.
- * A `job` is an id or `last`. Durations and sizes in requests are text, as in job files.
+ * A `job` is an id, a name or `last`. Durations and sizes in requests are text, as in job files.
  */
 
 import { randomUUID } from "node:crypto";
 import {
   type Attachment,
+  type CancelFilter,
   hasEnded,
   type InputReceipt,
+  type JobChange,
+  type NewNeeds,
   type Plan,
   type RoleSettings,
+  type SignalOptions,
   type Status,
+  type TaskChoice,
   type Why,
 } from "../api/wire.ts";
 import type { Top } from "../protocol/live-use.ts";
@@ -134,13 +139,32 @@ export class Api {
   }
 
   async *listTasks(job: string, filter: TaskFilter = {}): AsyncGenerator<view.Task, void> {
-    // `last` could come to mean another job between two pages.
-    const id = job === "last" ? (await this.showJob(job)).id : job;
+    // A name or `last` could come to mean another job between two pages.
+    const id = /^\d+$/.test(job) ? job : (await this.showJob(job)).id;
     yield* this.#transport.list<view.Task>(`${jobPath(id)}/tasks`, "tasks", filter);
   }
 
-  async cancelJob(job: string): Promise<view.Job> {
-    return this.#transport.json({ method: "POST", path: `${jobPath(job)}/cancel` });
+  /** With `tasks`, only those. */
+  async cancelJob(job: string, tasks?: readonly number[]): Promise<view.Job> {
+    const path = `${jobPath(job)}${tasks ? "/tasks" : ""}/cancel`;
+    return this.#transport.json({ method: "POST", path, body: tasks && { tasks } });
+  }
+
+  cancelJobs(filter: CancelFilter): Promise<{ cancelled: number }> {
+    return this.#transport.json({ method: "POST", path: "/v1/jobs/cancel", body: filter });
+  }
+
+  async signalJob(
+    job: string,
+    body: SignalOptions & { signal: string | number },
+  ): Promise<view.Job> {
+    const path = `${jobPath(job)}/signal`;
+    return this.#transport.json({ method: "POST", path, body, key: randomUUID() });
+  }
+
+  async requeueJob(job: string, tasks?: readonly number[]): Promise<view.Job> {
+    const path = `${jobPath(job)}/requeue`;
+    return this.#transport.json({ method: "POST", path, body: { tasks }, key: randomUUID() });
   }
 
   async top(filter: { job?: string | undefined; user?: string | undefined } = {}): Promise<Top> {
@@ -161,15 +185,12 @@ export class Api {
   }
 
   /** `tasks`: the indices to run again; without it, all that failed. */
-  async retryJob(job: string, tasks?: readonly number[]): Promise<view.Job> {
+  async retryJob(job: string, body: TaskChoice & NewNeeds = {}): Promise<view.Job> {
     const path = `${jobPath(job)}/retry`;
-    return this.#transport.json({ method: "POST", path, body: { tasks }, key: randomUUID() });
+    return this.#transport.json({ method: "POST", path, body, key: randomUUID() });
   }
 
-  async updateJob(
-    job: string,
-    change: { priority?: number | undefined; timeLimit?: string | undefined },
-  ): Promise<view.Job> {
+  async updateJob(job: string, change: JobChange): Promise<view.Job> {
     return this.#transport.json({ method: "PATCH", path: jobPath(job), body: change });
   }
 

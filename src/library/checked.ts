@@ -10,3 +10,9 @@ export function checked<Value>(what: string, parse: () => Value): Value {
     throw error;
   }
 }
+
+export function refuseUnknown(options: object, known: readonly string[]): void {
+  const unknown = Object.keys(options).find((key) => !known.includes(key));
+  if (unknown === undefined) return;
+  throw new AllotError("invalid", `unknown option ${unknown}; there are ${known.join(", ")}`);
+}

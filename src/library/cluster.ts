@@ -10,7 +10,7 @@ import type { Top } from "../protocol/live-use.ts";
 import { SCALE } from "../protocol/resources.ts";
 import type { Volume } from "../protocol/volumes.ts";
 import { ServiceError } from "../services/settings/options.ts";
-import { checked } from "./checked.ts";
+import { checked, refuseUnknown } from "./checked.ts";
 import type { RunningScheduler } from "./frameworks/run-scheduler.ts";
 import { type JobHandle, jobHandle } from "./job.ts";
 import type {
@@ -110,12 +110,6 @@ export async function startCluster(options: StartOptions = {}): Promise<Cluster>
   });
   const endpoint = { urls: [embedded.url], token: embedded.token };
   return clusterOf(endpoint, new Api(endpoint), () => embedded.close());
-}
-
-function refuseUnknown(options: object, known: readonly string[]): void {
-  const unknown = Object.keys(options).find((key) => !known.includes(key));
-  if (unknown === undefined) return;
-  throw new AllotError("invalid", `unknown option ${unknown}; there are ${known.join(", ")}`);
 }
 
 function clusterOf(endpoint: Endpoint, api: Api, stop: () => Promise<void>): Cluster {

@@ -1,11 +1,19 @@
-import type { LogFilter, Output, Why } from "../api/wire.ts";
+import type {
+  JobChange,
+  LogFilter,
+  NewNeeds,
+  Output,
+  SignalOptions,
+  TaskChoice,
+  Why,
+} from "../api/wire.ts";
 import type { Api } from "../client/api.ts";
 import { AllotError } from "../client/errors.ts";
 import type { JobFile } from "../job-file/job.ts";
 import { parseDuration } from "../job-file/units.ts";
 import type { UpdatePlan } from "../protocol/rollouts.ts";
 import type { Job, Task, TaskState } from "../protocol/views.ts";
-import { checked } from "./checked.ts";
+import { checked, refuseUnknown } from "./checked.ts";
 import { prepareJob } from "./prepare.ts";
 import { type ExecOptions, type StepHandle, startStep } from "./step.ts";
 
@@ -27,14 +35,22 @@ export interface JobHandle {
   show(): Promise<Job>;
   /** Resolves when the job has ended, in whatever way: look at `state`. */
   wait(options?: WaitOptions): Promise<Job>;
-  /** Starts to stop the job; `wait` says when its tasks are gone. */
-  cancel(): Promise<Job>;
+  /** Starts to stop the job, or only these tasks; `wait` says when they are gone. */
+  cancel(options?: TaskChoice): Promise<Job>;
+  /** Sends a signal, like `USR1`, to its running tasks. */
+  signal(signal: string | number, options?: SignalOptions): Promise<Job>;
+  /** Stops its running tasks and queues them again, at no retry. */
+  requeue(options?: TaskChoice): Promise<Job>;
+  /** Changes a job that has not ended. */
+  update(change: JobChange): Promise<Job>;
+  /** Changes how many instances a component of an application has. */
+  scale(component: string, count: number): Promise<Job>;
   /** Lets it start no more tasks. Those that run go on. */
   hold(): Promise<Job>;
   /** Ends its hold, if it is on hold. */
   release(): Promise<Job>;
   /** Runs its failed tasks again: all, or those with these indices. */
-  retry(options?: { tasks?: readonly number[] | undefined }): Promise<Job>;
+  retry(options?: TaskChoice & NewNeeds): Promise<Job>;
   /** Begins to roll an application to a new job file. */
   roll(job: JobFile): Promise<Job>;
   /** What `roll` would restart, and why. Changes nothing. */
@@ -67,16 +83,26 @@ function patienceOf({ timeout, signal }: WaitOptions = {}) {
   return { timeoutMs, signal };
 }
 
+/** A mistyped option must not stop all of a job's tasks. */
+function tasksIn(options: TaskChoice): readonly number[] | undefined {
+  refuseUnknown(options, ["tasks"]);
+  return options.tasks;
+}
+
 /** @internal */
 export function jobHandle(api: Api, id: string): JobHandle {
   return {
     id,
     show: () => api.showJob(id),
     wait: async (options) => api.waitJob(id, patienceOf(options)),
-    cancel: () => api.cancelJob(id),
+    cancel: async (options = {}) => api.cancelJob(id, tasksIn(options)),
+    signal: (signal, options) => api.signalJob(id, { ...options, signal }),
+    requeue: async (options = {}) => api.requeueJob(id, tasksIn(options)),
+    update: (change) => api.updateJob(id, change),
+    scale: (component, count) => api.scaleJob(id, component, count),
     hold: () => api.holdJob(id),
     release: () => api.releaseJob(id),
-    retry: ({ tasks } = {}) => api.retryJob(id, tasks),
+    retry: (options) => api.retryJob(id, options),
     roll: async (job) => api.services.roll(id, prepareJob(job)),
     planRoll: async (job) => api.services.planRoll(id, prepareJob(job)),
     rollback: () => api.services.rollBack(id),

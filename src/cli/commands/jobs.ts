@@ -1,10 +1,10 @@
 import { hasEnded } from "../../api/wire.ts";
 import { AllotError } from "../../client/errors.ts";
-import { parseIndices } from "../../job-file/array.ts";
+import { formatBegin, parseBegin } from "../../job-file/begin.ts";
 import { InputError } from "../../job-file/errors.ts";
-import { formatResourceList, parseInteger, parsePositiveDuration } from "../../job-file/units.ts";
+import { formatResourceList, parseInteger } from "../../job-file/units.ts";
 import type { Inference } from "../../protocol/applications.ts";
-import { MAX_TASKS_PER_JOB, taskCount } from "../../protocol/job-spec.ts";
+import { MAX_TASKS_PER_JOB } from "../../protocol/job-spec.ts";
 import { JOB_STATES } from "../../protocol/states.ts";
 import { formatDuration } from "../../protocol/time.ts";
 import type { Component, Job } from "../../protocol/views.ts";
@@ -16,9 +16,14 @@ import { type Column, printFacts, printNewest } from "../display/table.ts";
 import * as words from "../display/words.ts";
 import { EXIT, exitCodeOf } from "../exit.ts";
 import { type CommonFlags, oneOf, readFlag } from "../flags.ts";
+import {
+  cancelMatching,
+  cancelTasks,
+  type NeedFlags,
+  readNeeds,
+  type TaskFlags,
+} from "./controls.ts";
 import { followRollout, printPlan, type RolloutFlags } from "./rollouts.ts";
-
-const MAX_RETRIED_INDICES = 100_000;
 
 const JOB_COLUMNS: readonly Column<Job>[] = [
   { title: "ID", cell: (job) => job.id },
@@ -64,6 +69,7 @@ export async function showJob([id = ""]: string[], flags: CommonFlags): Promise<
     ["Parent", job.ancestors ? `job ${job.ancestors[0]}` : null],
     ["Priority", job.priority === 0 ? null : String(job.priority)],
     ["Submitted", words.localTime(job.submittedAt)],
+    ["Begins", job.beginAt ? words.localTime(job.beginAt) : null],
     ["Started", job.startedAt && words.localTime(job.startedAt)],
     ["Ended", job.endedAt && words.localTime(job.endedAt)],
     ["Time", words.runTime(job)],
@@ -91,10 +97,13 @@ function describeCall({ from, to, bytes, exchanges, connections }: Inference["ca
   return `${from} -> ${to}: ${traffic}, over ${words.plural(connections, "connection")}`;
 }
 
-function describeComponent({ name, tasks, gang, resources, timeLimitMs }: Component): string {
-  const count = `${gang ? "a gang of " : ""}${words.plural(tasks, "task")}`;
+function describeComponent(component: Component): string {
+  const { name, tasks, gang, ranks, whole, resources, timeLimitMs } = component;
+  const members = ranks === undefined ? words.plural(tasks, "task") : words.plural(ranks, "rank");
+  const count = `${gang ? "a gang of " : ""}${members}`;
+  const more = whole ? ` and all ${whole === "mem" ? "the memory" : "else"} of its agent` : "";
   const limit = timeLimitMs === null ? "" : `, for at most ${formatDuration(timeLimitMs)}`;
-  return `${name}: ${count} with ${formatResourceList(resources)}${limit}`;
+  return `${name}: ${count} with ${formatResourceList(resources)}${more}${limit}`;
 }
 
 /** Null for another user's, and for an image's own. */
@@ -107,8 +116,16 @@ function commandOf({ command, stdout, stderr }: Component): string | null {
   return line.length > 0 ? `  ${line.join(" ")}` : null;
 }
 
-export function cancelJobs(ids: string[], flags: CommonFlags): Promise<number> {
-  return changeEach(ids, flags, "cancelJob", cancellation);
+export async function cancelJobs(
+  ids: string[],
+  flags: TaskFlags & { user?: string; name?: string; state?: string },
+): Promise<number> {
+  const isFiltered = (flags.user ?? flags.name ?? flags.state) !== undefined;
+  if (ids.length > 0 === isFiltered)
+    throw new InputError("name jobs, or choose them with --user, --name or --state");
+  if (!flags.task && !isFiltered) return changeEach(ids, flags, "cancelJob", cancellation);
+  await (flags.task ? cancelTasks(ids, flags) : cancelMatching(flags));
+  return EXIT.done;
 }
 
 export function holdJobs(ids: string[], flags: CommonFlags): Promise<number> {
@@ -157,41 +174,22 @@ function cancellation({ id, state }: Job): string {
   return hasEnded(state) ? `job ${id} had already ${state}` : `job ${id} is stopping`;
 }
 
-export async function retryJob(
-  [id = ""]: string[],
-  flags: CommonFlags & { task?: string[] },
-): Promise<void> {
-  const tasks = readFlag("--task", flags.task?.join(","), listIndices);
-  const job = await (await connect(flags)).retryJob(id, tasks);
-  await (flags.json ? printJson(job) : printLines(words.outcome(job)));
-}
-
-function listIndices(text: string): number[] {
-  const indices = parseIndices(text);
-  if (taskCount({ indices }) > MAX_RETRIED_INDICES) {
-    throw new InputError(
-      `names over ${MAX_RETRIED_INDICES} tasks; without it, all failed ones run`,
-    );
-  }
-  return indices.flatMap(([first, last, step]) =>
-    Array.from({ length: (last - first) / step + 1 }, (_, at) => first + at * step),
-  );
-}
-
 export async function updateJob(
   [id = "", path]: string[],
-  flags: RolloutFlags & { priority?: string; timeLimit?: string; dryRun?: true },
+  flags: RolloutFlags & NeedFlags & { priority?: string; begin?: string; dryRun?: true },
 ): Promise<number> {
   const { MIN_SAFE_INTEGER: min, MAX_SAFE_INTEGER: max } = Number;
   const priority = readFlag("--priority", flags.priority, (text) => parseInteger(text, min, max));
-  const limitMs = readFlag("--time-limit", flags.timeLimit, parsePositiveDuration);
+  const begin = readFlag("--begin", flags.begin, (text) => formatBegin(parseBegin(text)));
+  const { needs, changes: ofNeeds } = readNeeds(flags);
   const changes = [
     ...(path === undefined ? [] : [`begun to roll to ${path}`]),
     ...(priority === undefined ? [] : [`priority ${priority}`]),
-    ...(limitMs === undefined ? [] : [`a time limit of ${formatDuration(limitMs)}`]),
+    ...(begin === undefined ? [] : ["a new begin time"]),
+    ...ofNeeds,
   ];
   if (changes.length === 0) {
-    throw new InputError("nothing to change: give a file, --priority or --time-limit");
+    throw new InputError("nothing to change: give a file, or a flag such as --time-limit");
   }
   if (path === undefined && (flags.wait || flags.dryRun))
     throw new InputError(
@@ -205,7 +203,7 @@ export async function updateJob(
   if (file && flags.dryRun) return printPlan(await api.services.planRoll(id, file), flags);
   let job = file ? await api.services.roll(id, file) : undefined;
   if (!job || changes.length > 1) {
-    job = await api.updateJob(job?.id ?? id, { priority, timeLimit: flags.timeLimit });
+    job = await api.updateJob(job?.id ?? id, { priority, begin, ...needs });
   }
   const line = `job ${job.id} has ${changes.join(" and ")}`;
   if (file) return followRollout(api, job, line, flags);

@@ -66,7 +66,7 @@ export function remark({ reason, failedDependency }: Job): string {
   if (reason !== "dependency-failed") return ` (${reason})`;
   return failedDependency === undefined
     ? " (a job that it was to follow did not succeed)"
-    : ` (job ${failedDependency}, which it was to follow, did not succeed)`;
+    : ` (job ${failedDependency}, which it was to follow, did not end as required)`;
 }
 
 /** `job 12 failed: 97 succeeded, 3 failed`. */

@@ -1,12 +1,13 @@
 import type { Command } from "commander";
-import { collect, define, type Invocation } from "./common.ts";
+import { define, type Invocation } from "./common.ts";
+import { addControls, withNeeds, withTasks } from "./controls.ts";
 import { addJobFlags } from "./job-flags.ts";
 import { addRollouts, WAIT_FOR_ROLLOUT } from "./rollouts.ts";
 
-const JOB = 'a job\'s id, or "last" for your latest';
+const JOB = 'a job\'s id or name, or "last" for your latest';
 const NOT_FOR_A_TERMINAL = [
   ...["array", "each-line", "replace", "gang", "max-per-agent"],
-  ...["retries", "stdout", "stderr", "interactive", "hold"],
+  ...["retries", "stdout", "stderr", "interactive", "hold", "begin", "after-each"],
 ];
 
 export function addJobCommands(program: Command, invocation: Invocation): void {
@@ -104,10 +105,23 @@ function addFollowing(program: Command, invocation: Invocation): void {
       load: async () => (await import("../commands/logs.ts")).logs,
     },
   );
-  define(invocation, program.command("cancel").description("stop jobs").argument("<job...>", JOB), {
-    examples: ["allot cancel last", "allot cancel 12 13"],
-    load: async () => (await import("../commands/jobs.ts")).cancelJobs,
-  });
+  define(
+    invocation,
+    withTasks(program.command("cancel"))
+      .description("stop jobs, or some tasks of one")
+      .argument("[job...]", JOB)
+      .option("--user <user>", "every job of this user")
+      .option("--name <name>", "every job of yours with this name")
+      .option("--state <state>", "every job of yours that is pending, or running"),
+    {
+      examples: [
+        "allot cancel last",
+        "allot cancel 12 --task 3,7",
+        "allot cancel --name sweep --state pending",
+      ],
+      load: async () => (await import("../commands/jobs.ts")).cancelJobs,
+    },
+  );
   define(
     invocation,
     program.command("why").description("say what a job waits for").argument("<job>", JOB),
@@ -162,33 +176,21 @@ function addJobGroup(job: Command, invocation: Invocation): void {
     load: async () => (await load()).showJob,
   });
   addHolding(job, invocation);
+  addControls(job, invocation, JOB);
   define(
     invocation,
-    job
-      .command("retry")
-      .description("run failed tasks again, then what was cancelled for their sake")
-      .argument("<job>", JOB)
-      .option("--task <indices>", "only these, like 3,7 or 10-20", collect),
-    {
-      examples: ["allot job retry last", "allot job retry 12 --task 3,7"],
-      load: async () => (await load()).retryJob,
-    },
-  );
-  define(
-    invocation,
-    job
-      .command("update")
-      .description("change a job's priority or time limit, or roll an application")
+    withNeeds(job.command("update"))
+      .description("change a job's priority, times or resources, or roll an application")
       .argument("<job>", JOB)
       .argument("[file]", "an application's new job file")
       .option("--wait", WAIT_FOR_ROLLOUT)
       .option("--dry-run", "show what the file would restart and why, and change nothing")
       .option("--priority <n>", "higher goes first among your own jobs")
-      .option("--time-limit <duration>", "for each task"),
+      .option("--begin <time>", "start no task before then, or `now`"),
     {
       examples: [
         "allot job update 12 --priority 10",
-        "allot job update last --time-limit 4h",
+        "allot job update last --time-limit 4h --mem 16G",
         "allot job update 14 shop.yaml --wait",
       ],
       load: async () => (await load()).updateJob,

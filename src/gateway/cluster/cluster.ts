@@ -26,7 +26,12 @@ const MAX_REMEMBERED_JOBS = 10_000;
 const CANNOT_NOTIFY =
   "notify: this cluster sends no notifications, as its admin has set no --notify-command";
 /** These must work on a full disk, as they are how its cause is stopped. */
-const URGENT: ReadonlySet<Request["type"]> = new Set(["cancelJob", "revokeToken"]);
+const URGENT: ReadonlySet<Request["type"]> = new Set([
+  "cancelJob",
+  "cancelJobs",
+  "cancelTasks",
+  "revokeToken",
+]);
 const MAX_URGENT_TRIES = 20;
 const URGENT_PAUSE_MS = 250;
 

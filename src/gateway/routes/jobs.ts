@@ -1,14 +1,12 @@
 import * as z from "zod";
 import { hasEnded } from "../../api/wire.ts";
 import { parseJob } from "../../job-file/job.ts";
-import { readFields } from "../../job-file/keys.ts";
 import { MAX_TASKS_PER_JOB } from "../../protocol/job-spec.ts";
 import { MAX_WAIT_MS } from "../../protocol/requests.ts";
 import { JOB_STATES, TASK_STATES } from "../../protocol/states.ts";
 import { planJob, whyJob } from "../cluster/explain.ts";
 import { showTop, withLiveUse } from "../cluster/live-use.ts";
 import { exportTrace } from "../cluster/trace.ts";
-import { HttpError } from "../http/errors.ts";
 import { aboutJob, json, streaming } from "../http/route.ts";
 import { duration, flag, integer, pageSize } from "../http/words.ts";
 import { attach, attachmentQuery } from "./attachment.ts";
@@ -81,27 +79,6 @@ export const JOB_ROUTES = [
     },
   }),
   json({
-    id: "updateJob",
-    method: "PATCH",
-    path: "/v1/jobs/{job}",
-    summary: "Change a job's priority or time limit.",
-    access: "owner",
-    body: z.strictObject({ priority: z.int().optional(), timeLimit: z.string().optional() }),
-    result: "Job",
-    answer(context) {
-      const { priority, timeLimit: timeLimitMs } = readFields(context.body);
-      if (priority === undefined && timeLimitMs === undefined) {
-        throw new HttpError("invalid", "nothing to change: give priority or timeLimit");
-      }
-      return context.cluster.batch({
-        type: "updateJob",
-        ...aboutJob(context),
-        priority,
-        timeLimitMs,
-      });
-    },
-  }),
-  json({
     id: "scaleJob",
     method: "POST",
     path: "/v1/jobs/{job}/scale",
@@ -154,20 +131,6 @@ export const JOB_ROUTES = [
         if (some.released === 0) return { released };
         released += some.released;
       }
-    },
-  }),
-  json({
-    id: "retryJob",
-    method: "POST",
-    path: "/v1/jobs/{job}/retry",
-    summary: "Run a job's failed tasks again: all of them, or those with the given indices.",
-    access: "owner",
-    body: z.strictObject({ tasks: z.array(z.int().nonnegative()).min(1).optional() }),
-    takesKey: true,
-    result: "Job",
-    answer(context) {
-      const { cluster, key, body } = context;
-      return cluster.batch({ type: "retryJob", ...aboutJob(context), key, indices: body.tasks });
     },
   }),
   json({

@@ -1,6 +1,7 @@
 import { DASHBOARD_ROUTES } from "../dashboard/routes.ts";
 import { bytes, json, type Route, streaming } from "../http/route.ts";
 import { FRAMEWORK_ROUTES } from "../relay/routes.ts";
+import { CONTROL_ROUTES } from "./controls.ts";
 import { IMAGE_ROUTES } from "./images.ts";
 import { INPUT_ROUTES } from "./input.ts";
 import { JOB_ROUTES } from "./jobs.ts";
@@ -17,6 +18,7 @@ import { USAGE_ROUTES } from "./usage.ts";
 /** Every route of the API. */
 export const ROUTES: readonly Route[] = [
   ...JOB_ROUTES,
+  ...CONTROL_ROUTES,
   ...SERVICE_ROUTES,
   ...QUEUE_ROUTES,
   ...SCHEDULE_ROUTES,
@@ -40,7 +42,16 @@ export const ROUTES: readonly Route[] = [
     async answer({ cluster, services, caller }) {
       const status = await cluster.master({ type: "status" });
       const { bus, mesosUrl = null, canNotify = false } = services.describe();
-      return { bus, url: services.url, mesosUrl, canNotify, ...status, user: caller.user };
+      return {
+        bus,
+        url: services.url,
+        mesosUrl,
+        canNotify,
+        ...status,
+        user: caller.user,
+        admin: caller.admin,
+        roles: [...caller.roles],
+      };
     },
   }),
   streaming({

@@ -34,6 +34,7 @@ export const RESULTS = {
   Job: view.jobSchema,
   JobId: z.object({ id: text }),
   Released: z.object({ released: z.int().nonnegative() }),
+  Cancelled: z.object({ cancelled: z.int().nonnegative() }),
   JobPage: view.jobPageSchema,
   Schedule: scheduleSchema,
   SchedulePage: schedulePageSchema,
