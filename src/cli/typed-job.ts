@@ -1,10 +1,13 @@
 /** The job that `run`, `submit` and `plan` were given: a command or a file, and flags. */
 import { existsSync } from "node:fs";
+import { Api } from "../client/api.ts";
+import { locate } from "../client/locate.ts";
 import { readEachLine } from "../job-file/each-line.ts";
 import { InputError } from "../job-file/errors.ts";
 import { type JobFile, MAX_JOB_BYTES, parseJob, toJobFile } from "../job-file/job.ts";
 import { type Fields, readFields } from "../job-file/keys.ts";
 import { type JobSource, readJobFile } from "../job-file/read.ts";
+import type { SlurmScript } from "../job-file/sbatch/job.ts";
 import { parseInteger } from "../job-file/units.ts";
 import { MAX_TASKS_PER_JOB } from "../protocol/job-spec.ts";
 import { notice } from "./display/streams.ts";
@@ -13,7 +16,7 @@ import { aboutFlag, type CommonFlags, readFlag } from "./flags.ts";
 import type { Invocation } from "./grammar/common.ts";
 import { typedJobFlags } from "./grammar/job-flags.ts";
 import { refuseFlagsAfterScript } from "./script-flags.ts";
-import { completeSlurmJob } from "./slurm-job.ts";
+import { completeSlurmJob, readAsSubmitter } from "./slurm-job.ts";
 
 export type JobFlags = CommonFlags & Readonly<Record<string, unknown>>;
 
@@ -44,18 +47,35 @@ export async function readTypedJob(
     }
     Object.assign(overrides, readFields({ args: rest }));
   }
+  const whole = source && (await withDirectives(source, overrides, flags));
   const job = check(
-    source?.value ?? { command: first === undefined ? undefined : operands },
+    whole?.value ?? { command: first === undefined ? undefined : operands },
     overrides,
     flags,
-    source,
+    whole,
     command === "run",
   );
-  for (const warning of source?.slurm?.warnings ?? []) notice(warning);
+  for (const line of whole?.slurm?.notices ?? []) notice(line);
   if (Buffer.byteLength(JSON.stringify(job)) > MAX_JOB_BYTES) {
     throw new InputError(`the job is over the limit of ${MAX_JOB_BYTES / 2 ** 20} MiB; split it`);
   }
   return job;
+}
+
+interface Source extends JobSource {
+  readonly slurm?: SlurmScript;
+}
+
+async function withDirectives(
+  source: JobSource,
+  overrides: Fields,
+  { url }: JobFlags,
+): Promise<Source> {
+  if (source.header === undefined) return source;
+  const connect = () => locate({ url }).then((endpoint) => endpoint && new Api(endpoint));
+  const slurm = await readAsSubmitter(source.header, connect, { overrides });
+  const placeOf: Source["placeOf"] = (path) => slurm.placeOf(path) ?? source.placeOf(path);
+  return { ...source, value: { ...(source.value as object), ...slurm.keys }, slurm, placeOf };
 }
 
 /** A job file alone, with no flags beside it. */
@@ -88,7 +108,7 @@ function check(
   value: unknown,
   overrides: Fields,
   flags: JobFlags,
-  source?: JobSource,
+  source?: Source,
   isWatched = false,
 ): JobFile {
   const submitter = { cwd: process.cwd(), env: process.env };

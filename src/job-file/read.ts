@@ -1,7 +1,7 @@
 import { basename } from "node:path";
 import { InputError, type KeyPath } from "./errors.ts";
 import { parseLargeJson } from "./large-json.ts";
-import type { SlurmScript } from "./sbatch/job.ts";
+import type { Header } from "./sbatch/directives.ts";
 import { decodeText, labelOf, readBytes } from "./text.ts";
 
 /** Beyond this, speed is worth more than line numbers. */
@@ -11,7 +11,8 @@ const LARGE_FILE_CHARS = 2 ** 20;
 export interface JobSource {
   readonly value: unknown;
   readonly isScript: boolean;
-  readonly slurm?: SlurmScript | undefined;
+  /** Only of a Slurm script. Its options are not in `value`, as some depend on the cluster. */
+  readonly header?: Header | undefined;
   /** Like `job.yaml:12`. */
   placeOf(path: KeyPath): string;
 }
@@ -21,11 +22,11 @@ export async function readJobFile(path: string): Promise<JobSource> {
   const label = labelOf(path);
   const bytes = await readBytes(path);
   if (bytes.toString("latin1", 0, 2) === "#!") {
-    const { readSlurmScript } = await import("./sbatch/job.ts");
-    const slurm = readSlurmScript(bytes.toString(), label, process.env);
-    const script = { base64: bytes.toString("base64") };
-    const value = { name: basename(label), script, ...slurm?.keys };
-    return { value, isScript: true, slurm, placeOf: (keys) => slurm?.placeOf(keys) ?? label };
+    const { readHeader } = await import("./sbatch/directives.ts");
+    const header = readHeader(bytes.toString(), label);
+    const isSlurm = header.isMarked || /\.(sbatch|slurm)$/i.test(label);
+    const value = { name: basename(label), script: { base64: bytes.toString("base64") } };
+    return { value, isScript: true, header: isSlurm ? header : undefined, placeOf: () => label };
   }
   if (bytes.toString("latin1", 0, 4) === "\x7fELF") {
     throw new InputError(`${label}: is a program, not a job file; to run it, put -- before it`);

@@ -1,5 +1,10 @@
 /** Values in Slurm's own units, which are not those of job files. */
+import { LIMIT_NAMES, type Limits } from "../../protocol/limits.ts";
+import { parseArray } from "../array.ts";
 import { InputError, quote } from "../errors.ts";
+import type { JobFile } from "../job.ts";
+import { formatWarning, parseSignal } from "../signals.ts";
+import { parseResourceName } from "../units.ts";
 
 const MIB_IN: Readonly<Record<string, number>> = { k: 2 ** -10, m: 1, g: 2 ** 10, t: 2 ** 20 };
 
@@ -8,20 +13,17 @@ export function readCount(text: string, least = 1): number {
   throw new InputError(`${quote(text)} is not a whole number of ${least} or more`);
 }
 
-/** Of a range, the least: Slurm too may give no more. */
-export function readNodes(text: string): number {
-  const [, least = text, most = least] = /^(\d+)-(\d+)$/.exec(text) ?? [];
-  if (readCount(most) < readCount(least)) throw new InputError(`the range ${text} is reversed`);
-  return readCount(least);
+export function readNodes(text: string): { least: number; most: number } {
+  const [, first = text, last = first] = /^(\d+)-(\d+)$/.exec(text) ?? [];
+  const [least, most] = [readCount(first), readCount(last)];
+  if (most < least) throw new InputError(`the range ${text} is reversed`);
+  return { least, most };
 }
 
-/** A bare number is in MiB. */
+/** A bare number is in MiB. 0 stands for all of a node's memory. */
 export function readMiB(text: string): number {
   const [, amount, unit = "m"] = /^(\d{1,12})(?:([kmgt])b?)?$/.exec(text.toLowerCase()) ?? [];
   if (amount === undefined) throw new InputError(`${quote(text)} is not a size like 500 or 4G`);
-  if (Number(amount) === 0) {
-    throw new InputError("0, for all of a node's memory, is not supported: give a size");
-  }
   return Math.ceil(Number(amount) * (MIB_IN[unit] ?? 1));
 }
 
@@ -38,48 +40,127 @@ export function readMinutes(text: string): number {
   return (Number(days ?? 0) * 24 + hours) * 60 + minutes + Math.ceil(seconds / 60);
 }
 
+export interface Gpus {
+  readonly count: number;
+}
+
 function refuseType(text: string): InputError {
   return new InputError(
-    `the type in ${quote(text)} is not supported: leave it out, and choose agents with --require`,
+    `the type in ${quote(text)} is not supported: leave it out, and choose agents with --constraint`,
   );
 }
 
-export function readGpus(text: string): number {
-  if (text.includes(":")) throw refuseType(text);
-  return readCount(text, 0);
+export function readGpus(text: string): Gpus {
+  if (!/^\d+$/.test(text) && /[a-z]/i.test(text)) throw refuseType(text);
+  return { count: readCount(text, 0) };
 }
 
-/** Counts by name, from `gpu:2,fpga`. */
-export function readGres(text: string): Map<string, number> {
-  const items = text.toLowerCase() === "none" ? [] : text.split(",");
-  return new Map(
-    items.map((item) => {
-      const [name = "", count = "1", ...more] = item.replace(/^gres:/, "").split(":");
-      if (more.length > 0 || !/^\d/.test(count)) throw refuseType(item);
-      return [name, readCount(count, 0)];
-    }),
-  );
+/** A count may end in K, M or G, which are powers of 1024. */
+function readAmount(text: string): number {
+  const [, count = text, unit = ""] = /^(\d+)([kmg])b?$/i.exec(text) ?? [];
+  return readCount(count, 0) * 1024 ** (unit ? "kmg".indexOf(unit.toLowerCase()) + 1 : 0);
 }
 
-export function readDependency(text: string): { after: string[]; afterAny: string[] } {
+/** Counts by name, from `fpga:2,disk`. */
+function readCounted(items: readonly string[]): Record<string, number> {
+  const counts = items.map((item): [string, number] => {
+    const [name = "", count = "1", ...more] = item.split(":");
+    if (more.length > 0 || !/^\d/.test(count)) throw refuseType(item);
+    return [parseResourceName(name), readAmount(count)];
+  });
+  return Object.fromEntries(counts.filter(([, count]) => count > 0));
+}
+
+/** From `gpu:2,fpga`. */
+export function readGres(text: string): { gpus?: Gpus; others: Record<string, number> } {
+  const items = /^(none)?$/i.test(text) ? [] : text.replace(/\bgres[:/]/g, "").split(",");
+  const isGpu = (item: string): boolean => /^gpu(:|$)/.test(item);
+  const gpu = items.findLast(isGpu);
+  const others = readCounted(items.filter((item) => !isGpu(item)));
+  return gpu === undefined ? { others } : { gpus: readGpus(gpu.slice(4) || "1"), others };
+}
+
+/** From `matlab:2,ansys@db`. A licence is a resource of an agent's, whatever its server. */
+export function readLicenses(text: string): Record<string, number> {
+  if (text.includes("|")) throw new InputError("a choice of licences is not supported");
+  const items = text.split(",").filter(Boolean);
+  return readCounted(items.map((item) => item.replace(/@[^:*]*/, "").replace("*", ":")));
+}
+
+/** Slurm takes the indices in brackets too. */
+export function readArray(text: string): string {
+  const array = text.replace(/^\[(.*)\]/, "$1").replace(/%0$/, "");
+  parseArray(array);
+  return array;
+}
+
+const DEPENDENCY_KINDS = new Map([
+  ["after", "afterStart"],
+  ["afterany", "afterAny"],
+  ["afterok", "after"],
+  ["afternotok", "afterFailure"],
+  ["aftercorr", "afterEach"],
+] as const);
+
+export function readDependency(text: string): JobFile {
   if (text.includes("?")) throw new InputError("a choice between jobs, with ?, is not supported");
-  const jobs = { after: [] as string[], afterAny: [] as string[] };
-  for (const item of text.split(",").filter(Boolean)) {
-    const [kind = "", ...ids] = /^\d/.test(item) ? ["afterany", item] : item.split(":");
-    if (kind !== "afterok" && kind !== "afterany") {
-      throw new InputError(`${quote(kind)} is not supported; afterok and afterany are`);
+  const keys: JobFile = {};
+  for (const item of text.split(",").filter((one) => one !== "" && one !== "0")) {
+    const [typed = "", ...ids] = /^\d/.test(item) ? ["afterany", item] : item.split(":");
+    const kind = typed.toLowerCase();
+    if (kind === "singleton" && ids.length === 0) {
+      keys.singleton = true;
+      continue;
+    }
+    const key = [...DEPENDENCY_KINDS].find(([name]) => name === kind)?.[1];
+    if (key === undefined) {
+      const known = [...DEPENDENCY_KINDS.keys()].join(", ");
+      throw new InputError(`${quote(typed)} is not supported; ${known} and singleton are`);
     }
     if (ids.length === 0) throw new InputError(`${kind} needs a job's id, as in ${kind}:12`);
-    for (const id of ids) jobs[kind === "afterok" ? "after" : "afterAny"].push(id);
+    keys[key] = [keys[key] ?? [], ids.map(readAwaitedId)].flat();
   }
-  return jobs;
+  return keys;
+}
+
+function readAwaitedId(text: string): string {
+  const id = /^(\d+|last)(_\*|\+0+)?$/.exec(text)?.[1];
+  if (id !== undefined) return id;
+  if (/^\d+\+\d+$/.test(text)) throw new InputError(`a delay, as in ${text}, is not supported`);
+  if (/^\d+_\d+$/.test(text))
+    throw new InputError(
+      `one task, as in ${text}, is not supported: name its array, or use aftercorr`,
+    );
+  throw new InputError(`${quote(text)} is not a job's id`);
+}
+
+/** From `B:USR1@90`. Without the B, only the job's steps get it. R concerns reservations. */
+export function readSignal(text: string): string {
+  const [, flags = "", signal, seconds = "60"] =
+    /^(?:([BR]+):)?(\w+)(?:@(\d{1,5}))?$/i.exec(text) ?? [];
+  if (signal === undefined) throw new InputError(`${quote(text)} is not like USR1@60 or B:USR1@60`);
+  const to = /b/i.test(flags) ? "first" : "steps";
+  return formatWarning({
+    signal: parseSignal(signal),
+    to,
+    beforeMs: Math.max(1, Number(seconds)) * 1000,
+  });
+}
+
+/** Those of `own` that `--propagate` names. */
+export function readPropagated(text: string, own: Limits): Limits {
+  const names = text.toLowerCase().split(",");
+  if (text === "" || names.includes("all")) return own;
+  const unknown = names.find((name) => name !== "none" && !LIMIT_NAMES.some((one) => one === name));
+  if (unknown !== undefined) throw new InputError(`${quote(unknown)} is not a resource limit`);
+  return Object.fromEntries(Object.entries(own).filter(([name]) => names.includes(name)));
 }
 
 /** `named` holds `NAME` and `NAME=VALUE`. */
 export function readExport(text: string): { isAll: boolean; named: string[] } {
   const [first = "", ...rest] = text.split(",");
   const isAll = first.toUpperCase() === "ALL";
-  const isKeyword = isAll || first.toUpperCase() === "NONE";
+  const isKeyword = isAll || /^(NONE|NIL)$/i.test(first);
   if (isKeyword && !isAll && rest.length > 0) throw new InputError("NONE takes no variables");
   return { isAll, named: (isKeyword ? rest : [first, ...rest]).filter(Boolean) };
 }
@@ -90,6 +171,12 @@ export function readNice(text: string): number {
   throw new InputError(`${quote(text)} is not a whole number`);
 }
 
-export function readOpenMode(text: string): void {
-  if (!text.startsWith("t")) throw new InputError("only truncate is supported");
+/** Whether to append. */
+export function readOpenMode(text: string): boolean {
+  if (/^[at]/i.test(text)) return /^a/i.test(text);
+  throw new InputError(`${quote(text)} is neither append nor truncate`);
+}
+
+export function readPriority(text: string): number {
+  return text.toUpperCase() === "TOP" ? 1_000_000_000 : readCount(text, 0);
 }
