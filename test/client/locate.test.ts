@@ -96,3 +96,14 @@ test.for([
   expect(error).toMatchObject({ name: "AllotError", message: expect.stringContaining(words) });
   expect(error.message).not.toContain("secret");
 });
+
+test("in a job, its own token comes before those at home, and goes to no other cluster", async () => {
+  const HOME = home({ ...state("own", "http://own:1"), [CONFIG]: YAML });
+  const job = { HOME, ALLOT_JOB_URL: "http://a:1,http://b:1", ALLOT_JOB_TOKEN: "job" };
+  const inJob = (more) => locate({ env: { ...job, ...more } });
+  expect(await inJob({})).toEqual({ urls: ["http://a:1", "http://b:1"], token: "job" });
+  expect(await inJob({ ALLOT_URL: "http://b:1/" })).toEqual({ urls: ["http://b:1"], token: "job" });
+  expect((await inJob({ ALLOT_TOKEN: "given" })).token).toBe("given");
+  expect((await inJob({ ALLOT_DIR: join(HOME, "own") })).token).toBe("local");
+  await expect(inJob({ ALLOT_URL: "http://b:1,http://c:1" })).rejects.toThrow(/set ALLOT_TOKEN/);
+});

@@ -158,6 +158,12 @@ describe("up and down", () => {
     await folder.ok(["up"]);
     expect(folder.survivors().filter(({ command }) => command.includes("lab:"))).toEqual([]);
     expect(await folder.ok(["run", "--", "echo", "again"])).toBe("again");
+    // This agent's folder does not say where the gateway is.
+    folderForTest().start(["agent", "start", "--name", "far", "--nats", url]);
+    const inner = ["allot", "run", "--", "echo", "within"];
+    expect(await folder.ok(["run", "--require", "name=far", "--cpus", "0.1", "--", ...inner])).toBe(
+      "within",
+    );
   });
 
   test("a log that outgrows its limit is set aside", async () => {

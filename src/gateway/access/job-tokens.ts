@@ -56,7 +56,10 @@ export function withJobTokens(keyring: Keyring, requester: Requester): Keyring {
       const stop = (): void => {
         clearInterval(timer);
         timer = undefined;
+        unwatch();
       };
+      // Its user may have another token that will do.
+      const unwatch = keyring.watch(caller, recheck);
       timer = setInterval(recheck, RECHECK_MS).unref();
       return stop;
     },
