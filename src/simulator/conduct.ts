@@ -19,6 +19,8 @@ export interface Conduct {
   readonly restoreMs?: number;
   /** How long after its start a readiness check passes: by default at once. */
   readonly readyMs?: number;
+  /** How long after its start that check fails for good: by default never. */
+  readonly unreadyMs?: number;
 }
 
 /** No process is free, and an endless stream of instant ones would stop the clock. */

@@ -30,10 +30,17 @@ export class SimulatedTask {
     this.#report = report;
     const exit = conduct.exit ?? { reason: "exit", exitCode: 0 };
     this.#plan(conduct.runMs, () => this.#exit(exit, conduct.lingerMs ?? 0));
-    if (run.process.ready === undefined || conduct.readyMs === Infinity) return;
-    world.agenda.at(world.agenda.nowMs + (conduct.readyMs ?? 0), () => {
-      if (run.exit === null) report({ type: "ready", ...this.#ref });
-    });
+    if (run.process.ready === undefined) return;
+    const { readyMs = 0, unreadyMs = Infinity } = conduct;
+    for (const [type, afterMs] of [
+      ["ready", readyMs],
+      ["unready", unreadyMs],
+    ] as const) {
+      if (afterMs === Infinity) continue;
+      world.agenda.at(world.agenda.nowMs + afterMs, () => {
+        if (run.exit === null) report({ type, ...this.#ref });
+      });
+    }
   }
 
   /** False if it cannot. */

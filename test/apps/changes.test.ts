@@ -77,7 +77,7 @@ test("one that has stopped is wanted again while a later one is still stopping",
   const c = appsCluster([8], { conduct: slow });
   const job = c.up(c.submit({ type: "big-data", ...service({ count: 3 }) }), 3);
   c.scale(job, "main", 1);
-  c.runFor(1000);
+  c.runFor(3000);
   expect(c.tasks(job).map(({ reason }) => reason)).toEqual([null, "scaled-down", null]);
   c.scale(job, "main", 3);
   c.runFor(10_000);

@@ -215,17 +215,18 @@ describe("an update", () => {
   test.each([
     ["never becomes ready", { command: ["serve", "Infinity"] }],
     ["has no check, and crashes", { command: ["crash", "1"], ready: undefined }],
-  ])("stops at one that %s, and the old file rolls it back", (_, change) => {
+  ])("without rollback, stops at one that %s, and the old file mends it", (_, faulty) => {
+    const change = { ...faulty, update: { rollback: false } };
     const c = appsCluster([8]);
     const job = c.up(c.submit(three()), 5);
     c.update(job, three(change));
     c.runFor(20_000);
     c.update(job, three(change));
     c.restart("batch-1");
-    c.runFor(60_000);
+    c.runFor(70_000);
     const first = c.runsOf("app").slice(0, 3);
     expect(first.filter(({ goneAtMs }) => goneAtMs === null)).toHaveLength(2);
-    expect(c.why(job)).toMatch(/rolling: the update goes no further until app\[0\] is ready/);
+    expect(c.why(job)).toMatch(/update-failed: the update failed: app\[0\] .* goes no further/);
     c.update(job, three());
     c.runFor(20_000);
     c.up(job, 5);
@@ -242,10 +243,12 @@ describe("an update", () => {
       const { db: _, ...rest } = shop({ app: { calls: ["store"] } }).components;
       return { ...shop(), components: { ...rest, store } };
     };
-    c.update(job, renamed(service({ command: ["crash", "1"] })));
+    c.update(job, renamed(service({ command: ["serve", "Infinity"] })));
     c.runFor(10_000);
     expect(c.live("db")).toHaveLength(1);
-    expect(c.live("app").map(c.fileOf)).toEqual([{ db: { p: addressesOf(c, job, "db") } }]);
+    expect(c.live("app").map(c.fileOf)).toEqual(
+      Array(2).fill({ db: { p: addressesOf(c, job, "db") } }),
+    );
     c.update(job, renamed(service()));
     c.until(() => c.live("db").length === 0);
     c.up(job, 4);

@@ -111,12 +111,12 @@ export class Checker {
   }
 
   /** The start of an attempt of `task`, which belongs to the job with that key. */
-  sawAttempt(run: Run, key: string, task: string): void {
+  sawAttempt(run: Run, key: string, task: string, surges = false): void {
     this.sawJob(key, String(variableOf(run.process, "ALLOT_JOB_ID")));
     this.#startOnce(`attempt ${variableOf(run.process, "ALLOT_ATTEMPT")} of ${task}`);
     const before = this.#latestRuns.get(task);
     this.#latestRuns.set(task, run);
-    if (before?.exit !== null || !this.isCalm) return;
+    if (before?.exit !== null || !this.isCalm || surges) return;
     this.fail("one-copy", `${task} started on ${run.machine}, and runs on ${before.machine}`);
   }
 

@@ -44,7 +44,7 @@ export function checkMachine({ model, world }: Move, machine: number, runs: read
   throw new Violation("no resource is lent twice", message);
 }
 
-export function checkStart({ world }: Move, run: Run): void {
+export function checkStart({ world, model }: Move, run: Run): void {
   const [runs, outcomes] = [world.runs.value, world.outcomes.value];
   const key = keyOf(run.framework, run.task);
   if (key in runs) throw new Violation("an attempt starts at most once", `${key} started twice`);
@@ -54,6 +54,7 @@ export function checkStart({ world }: Move, run: Run): void {
   for (const [otherKey, other] of Object.entries(runs)) {
     if (other.framework !== run.framework || other.of !== run.of) continue;
     const outcome = outcomes[otherKey]?.state;
+    if (outcome === undefined && model.scenario.mayOverlap) continue;
     const isUpdated = `${other.command}` !== `${run.command}`;
     if (outcome === undefined || (outcome === "succeeded" && !run.isGang && !isUpdated))
       throw untrue(`${run.of} started again, with ${otherKey} ${outcome ?? "not yet ended"}`);

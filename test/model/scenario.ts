@@ -90,6 +90,8 @@ export interface Scenario {
   readonly fill?: readonly string[];
   /** Whether the scenario's faults may leave a task with the outcome `lost`. */
   readonly mayLose?: boolean;
+  /** Whether a task may start beside its earlier attempt, as a successor with `surge` does. */
+  readonly mayOverlap?: boolean;
 
   /** What takes steps of its own. All else happens within the step that causes it. */
   readonly slow?: {

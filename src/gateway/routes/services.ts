@@ -93,6 +93,7 @@ export const SERVICE_ROUTES = [
     path: "/v1/volumes",
     summary: "The caller's volumes, in order of name.",
     access: "user",
+    forJobs: false,
     query: userQuery,
     result: "Volumes",
     answer: (context) => context.cluster.batch({ type: "listVolumes", user: ownerOf(context) }),

@@ -1,4 +1,4 @@
-/** Applications whose services crash, and users who scale, update and cancel them. */
+/** Applications whose services crash and hang, and users who scale, update, restart and cancel them. */
 import { type JobFile, parseJob } from "../../../src/job-file/job.ts";
 import { APP_TYPES, type AppType } from "../../../src/protocol/applications.ts";
 import type { ProcessSpec } from "../../../src/protocol/process.ts";
@@ -17,6 +17,8 @@ const INSTANCE_CPUS = 0.15;
 /** With no fault, news of a task reaches its users sooner than this. */
 const MAX_NEWS_MS = 1000;
 const SERVICES = ["db", "web"] as const;
+/** A version of `db` that is never ready. */
+const BAD = "bad";
 
 /** The service `web` and the plain task `setup` both call the service `db`. */
 interface Application {
@@ -26,25 +28,35 @@ interface Application {
   readonly type: AppType;
   readonly crashChance: number;
   readonly onPreempt: "suspend" | "requeue";
+  /** What `db` has. */
+  readonly trait: "nothing" | "surge" | "volume";
   /** What its user wants now. The version is the last word of each command. */
   readonly counts: Record<(typeof SERVICES)[number], number>;
   version: string;
+  /** The indices at which a bad version has followed the old one. */
+  readonly spoilt: Set<string>;
   isCancelled: boolean;
   id: string | null;
   /** By `COMPONENT/INDEX`. */
   readonly runs: Map<string, Run[]>;
 }
 
-function fileOf({ name, role, type, counts, version, onPreempt }: Application): JobFile {
+function fileOf({ name, role, type, counts, version, onPreempt, trait }: Application): JobFile {
   const common = (component: string) =>
     ({
       command: ["chaos", name, component, version],
       cpus: INSTANCE_CPUS,
       grace: "300ms",
     }) as const;
-  const service = { service: true, ports: ["p"], onPreempt };
+  const update = { stableFor: "500ms", withdrawFor: "200ms" };
+  const service = { service: true, ports: ["p"], onPreempt, update };
+  const db = {
+    ready: { tcp: "p", restartAfter: "1s" },
+    update: { ...update, surge: trait === "surge" },
+    volumes: trait === "volume" ? [name] : [],
+  };
   const components = {
-    db: { ...common("db"), ...service, count: counts.db, ready: { tcp: "p" } },
+    db: { ...common("db"), ...service, count: counts.db, ...db },
     web: { ...common("web"), ...service, count: counts.web, calls: ["db"] },
     setup: { ...common("setup"), command: ["chaos", name, "setup"], calls: ["db"], retries: 1 },
   };
@@ -77,6 +89,8 @@ export class Applications implements Workload {
         onPreempt: random.pick(["requeue", "requeue", "suspend"] as const),
         counts: { db: random.int(1, 2), web: random.int(1, 2) },
         version: "old",
+        trait: random.pick(["nothing", "surge", "volume"] as const),
+        spoilt: new Set(),
         isCancelled: false,
         id: null,
         runs: new Map(),
@@ -91,13 +105,13 @@ export class Applications implements Workload {
     });
   }
 
-  planOf({ command: [, name, component] }: ProcessSpec): PlannedTask | undefined {
+  planOf({ command: [, name, component, version] }: ProcessSpec): PlannedTask | undefined {
     const app = this.#all.find((one) => one.name === name);
     return (
       app && {
         role: app.role,
         maySuspend: app.onPreempt === "suspend",
-        conduct: () => this.#drawConduct(app, component !== "setup"),
+        conduct: () => this.#drawConduct(app, component !== "setup", version === BAD),
         started: (run) => this.#checkStart(app, `${component}`, run),
       }
     );
@@ -110,6 +124,12 @@ export class Applications implements Workload {
       kept.flatMap((app) =>
         complain(app, cluster.tasks(`${app.id}`)).map((text) => `${app.name}/${text}`),
       );
+    users.expect(
+      "work-finishes",
+      MAX_FINISH_MS,
+      ofEach((app) => this.#findRolling(app)),
+    );
+    for (const app of kept) this.#judgeRollout(app);
     users.expect("service-has-count", MAX_FINISH_MS, ofEach(findMissing));
     const hasStarted = (app: Application, task: Task): boolean => !!runOf(app, task);
     users.expect(
@@ -143,6 +163,24 @@ export class Applications implements Workload {
     for (const app of this.#all) this.#checkTasks(app, cluster.tasks(`${app.id}`), Infinity);
   }
 
+  #findRolling({ id }: Application): string[] {
+    const { rollout } = this.#setting.cluster.job(`${id}`);
+    return rollout?.endedAt === null ? [`its ${rollout.kind} is ${rollout.state}`] : [];
+  }
+
+  /** A good version too may have crashed in the storm, and have been rolled back for that. */
+  #judgeRollout(app: Application): void {
+    const { cluster, checker } = this.#setting;
+    const { kind, state, failure } = cluster.job(`${app.id}`).rollout ?? {};
+    const isDue = app.version === BAD || (failure && (app.crashChance > 0 || !checker.isCalm));
+    if (kind === "update" && state !== (isDue ? "rolled-back" : "done"))
+      checker.fail(
+        "outcome-is-true",
+        `${app.name}'s ${app.version} update is ${state}: ${failure}`,
+      );
+    if (state === "rolled-back") app.version = "old";
+  }
+
   /** Requests overtake each other, so each application is changed only once. */
   #plan(app: Application): void {
     const { cluster, checker, users, random } = this.#setting;
@@ -155,8 +193,9 @@ export class Applications implements Workload {
       app.counts[component] = random.int(1, 3);
       users.send({ type: "scaleJob", user, job, component, count: app.counts[component] });
     };
+    const restart = (job: string): void => users.send({ type: "restartJob", user, job, key: "k" });
     const update = (job: string): void => {
-      app.version = "new";
+      app.version = random.pick(["new", "new", BAD]);
       users.send({ type: "updateJob", user, job, spec: parseJob(fileOf(app)) });
     };
     const cancel = (job: string): void => {
@@ -174,20 +213,32 @@ export class Applications implements Workload {
       users.send(submit, ({ id }) => {
         app.id = id;
         checker.sawJob(app.name, id);
-        const change = random.pick([scale, scale, update, update, cancel, resubmit]);
+        const change = random.pick([
+          scale,
+          scale,
+          update,
+          update,
+          update,
+          restart,
+          cancel,
+          resubmit,
+        ]);
         for (const action of [change, look, look, look]) later(() => action(id));
       }),
     );
   }
 
-  /** A service crashes only while the faults last. */
-  #drawConduct({ crashChance }: Application, isService: boolean): Conduct {
+  /** A good service crashes or hangs only while the faults last. */
+  #drawConduct({ crashChance }: Application, isService: boolean, isBad: boolean): Conduct {
     const { cluster, conducts } = this.#setting;
     const runMs = conducts.int(50, 3000);
     const mayCrash = cluster.nowMs + runMs < this.#stormEndsAtMs;
     const crashes = mayCrash && conducts.chance(crashChance);
+    if (isBad) return { runMs, readyMs: Infinity };
+    const hangs = isService && crashes && conducts.chance(0.3) && runMs > 800;
     return {
-      runMs: isService && !crashes ? Infinity : runMs,
+      runMs: isService && (!crashes || hangs) ? Infinity : runMs,
+      unreadyMs: hangs ? runMs : Infinity,
       exit: { reason: "exit", exitCode: crashes ? conducts.int(0, 3) : 0 },
       readyMs: conducts.pick([0, 100, 800]),
       termMs: conducts.pick([0, 100, Infinity]),
@@ -199,7 +250,18 @@ export class Applications implements Workload {
     const label = `${component}/${variableOf(run.process, "ALLOT_TASK_INDEX")}`;
     const before = app.runs.get(label) ?? [];
     app.runs.set(label, [...before, run]);
-    checker.sawAttempt(run, app.name, `${app.name}/${label}`);
+    checker.sawAttempt(
+      run,
+      app.name,
+      `${app.name}/${label}`,
+      component === "db" && app.trait === "surge",
+    );
+    if (run.process.volumes && before.some(({ machine }) => machine !== run.machine))
+      checker.fail("constraints-hold", `${app.name}/${label} started away from its volume`);
+    const isOld = ({ process }: Run): boolean => process.command.at(-1) === "old";
+    if (run.process.command.at(-1) === BAD && before.some(isOld)) app.spoilt.add(label);
+    if (app.spoilt.size > 1 && checker.isCalm)
+      checker.fail("no-extra-runs", `a bad version of ${app.name} has replaced ${[...app.spoilt]}`);
     if (component !== "db" && !app.runs.has("db/0")) {
       checker.fail("constraints-hold", `${app.name}/${label} started before the service it calls`);
     }
@@ -234,9 +296,7 @@ export class Applications implements Workload {
   #findMisdirected(app: Application, tasks: readonly Task[]): string[] {
     const live = (component: string): Run[] =>
       tasks.flatMap((task) => (task.component === component && runOf(app, task)) || []);
-    const wanted = live("db").map(
-      ({ machine, process }) => `${machine}.test:${variableOf(process, "ALLOT_PORT_P")}`,
-    );
+    const wanted = live("db").map(addressOf);
     return live("web").flatMap(({ process }) => {
       const known = (this.#files.get(process.task) ?? process.addresses)?.db?.p;
       return `${known}` === `${wanted}` ? [] : `web calls ${known}, and db is at ${wanted}`;
@@ -244,8 +304,15 @@ export class Applications implements Workload {
   }
 }
 
+function addressOf({ machine, process }: Run): string {
+  return `${machine}.test:${variableOf(process, "ALLOT_PORT_P")}`;
+}
+
 /** The run that the cluster says is the task's latest. */
-function runOf({ runs }: Application, task: Task): Run | undefined {
+function runOf({ runs, trait }: Application, task: Task): Run | undefined {
+  // A successor that has failed counts as an attempt, though the one before it runs on.
+  if (trait === "surge" && task.component === "db")
+    return runs.get(labelOf(task))?.findLast((run) => addressOf(run) === task.addresses.p);
   return runs.get(labelOf(task))?.find((run) => attemptOf(run) === task.attempts);
 }
 

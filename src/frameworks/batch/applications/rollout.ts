@@ -83,7 +83,9 @@ function catchUp(context: Context, component: AppComponent): void {
       change(context, instance, { version });
     } else if (instance.isSuccessor || attempt !== null) {
     } else if (isUntried(component, instance)) {
-      change(context, instance, { version, isOnTrial: isOnTrial || startedAt === null });
+      // One that was waiting for room already must not make the update fail for that.
+      const isTried = isOnTrial || instance.slot !== null || startedAt === null;
+      change(context, instance, { version, isOnTrial: isTried });
     } else if (!spec.service && !isUpdating(application)) {
       if (application.rollout?.state === "failed" || !(isOnTrial || state === "ended")) continue;
       // It may have ended before the update, and a rollback never runs such a one again.

@@ -123,7 +123,7 @@ export function followDrains(context: Context, component: AppComponent): void {
   const { driver, job } = context;
   const { spec, replicas } = component;
   const left = onDrainedAgents(context, component).filter(
-    (one) => one.attempt !== null && !isLeaving(one) && !specOfInstance(job, one).volumes,
+    (one) => one.startedAt !== null && !isLeaving(one) && !specOfInstance(job, one).volumes,
   );
   const next = left.find(({ state }) => state !== "ready") ?? left[0];
   if (next === undefined || replicas.successor !== null || !canSpare(component, next)) return;
