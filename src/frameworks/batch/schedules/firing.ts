@@ -83,7 +83,7 @@ export function moveSchedule(
     switch (action) {
       case "submit":
       case "submitBehind":
-        submit(turn, scheduler, schedule, progress, action === "submit" ? [] : unended);
+        submitRun(turn, scheduler, schedule, progress, action === "submit" ? [] : unended);
         break;
       case "skip":
         skip(progress, time, `job ${unended[0]} had not ended`);
@@ -101,7 +101,7 @@ export function moveSchedule(
   commit(scheduler, { type: "scheduleMoved", user, name, progress });
 }
 
-function submit(
+function submitRun(
   turn: Turn,
   scheduler: Scheduler,
   schedule: Schedule,
