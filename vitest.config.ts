@@ -3,8 +3,11 @@ import { defineConfig } from "vitest/config";
 export default defineConfig({
   test: {
     include: ["test/**/*.test.ts"],
-    // It needs the image that .ci/with-podman builds, and CI runs it there.
-    exclude: process.env.ALLOT_TEST_IMAGE ? [] : ["test/deploy/containers.test.ts"],
+    // They need what .ci/with-podman and .ci/with-slurm-tools provide, and CI runs them there.
+    exclude: [
+      ...(process.env.ALLOT_TEST_IMAGE ? [] : ["test/deploy/containers.test.ts"]),
+      ...(process.env.ALLOT_TEST_PYTHON ? [] : ["test/slurm-tools/**"]),
+    ],
     globalSetup: ["test/support/global-setup.ts"],
     setupFiles: ["test/support/strict-writes.ts"],
     // Tests wait on conditions, so these only bound a failure on a loaded machine.

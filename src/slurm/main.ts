@@ -12,6 +12,13 @@ import {
 
 /** People call these in loops, so each loads only its own code. */
 const COMMANDS: Readonly<Record<string, () => Promise<SlurmCommand>>> = {
+  sacct: () => import("./commands/sacct.ts"),
+  sacctmgr: () => import("./commands/sacctmgr.ts"),
+  sbatch: () => import("./commands/sbatch.ts"),
+  scancel: () => import("./commands/scancel.ts"),
+  scontrol: () => import("./commands/scontrol.ts"),
+  sinfo: () => import("./commands/sinfo.ts"),
+  squeue: () => import("./commands/squeue.ts"),
   srun: () => import("./commands/srun.ts"),
 };
 

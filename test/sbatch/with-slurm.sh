@@ -32,7 +32,9 @@ MailProg=/bin/true
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU_Memory
 DefMemPerNode=1
-SchedulerParameters=batch_sched_delay=0
+# With these, a job starts as soon as there is room for it, and not at the next pass.
+SchedulerParameters=batch_sched_delay=0,sched_min_interval=0
+Epilog=/bin/true
 SlurmdParameters=config_overrides
 ${NODES:-NodeName=localhost NodeAddr=127.0.0.1 CPUs=64 RealMemory=4000000}
 PartitionName=all Nodes=ALL Default=YES

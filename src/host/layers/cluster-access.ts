@@ -1,4 +1,5 @@
-/** Tells a task that has a job's token where the cluster is, and puts `allot` on its PATH. */
+/** Tells a task that has a job's token where the cluster is, and puts our commands on its PATH. */
+
 import { chmodSync, mkdirSync } from "node:fs";
 import { join } from "node:path";
 import { fileURLToPath } from "node:url";
@@ -7,12 +8,15 @@ import { replaceFileSync } from "../../runtime/files.ts";
 import type { Logger } from "../../runtime/log.ts";
 import type { Host } from "../../runtime/ports.ts";
 import { lazily } from "../../runtime/retry.ts";
+import { writeSlurmCommands } from "../../runtime/slurm-commands.ts";
 import { layoutOf } from "../folder/layout.ts";
 import { DEFAULT_PATH } from "../launch/command.ts";
 import { withLayer } from "./layer.ts";
 
 /** After this long, a task that starts has the gateways looked up again for those that follow. */
 const FRESH_MS = 5000;
+/** Apart, as some tools take any `srun` on their PATH to mean that they should use Slurm. */
+const SLURM_FOLDER = "slurm";
 
 export interface Gateways {
   readonly urls: readonly string[];
@@ -50,9 +54,8 @@ export function withClusterAccess(inner: Host, { dir, log, findGateways }: Acces
   function withAccess(process: ProcessSpec): ProcessSpec {
     void refresh();
     const env = { ...process.env, ...variables };
-    // Last, so that it hides nothing. A container has only its image's programs.
-    if (process.image === undefined)
-      env.PATH = `${env.PATH ?? process.sharedEnv.PATH ?? DEFAULT_PATH}:${bin}`;
+    // A container has only its image's programs.
+    if (process.image === undefined) env.PATH = pathOf(process, bin);
     return { ...process, env };
   }
 
@@ -71,6 +74,14 @@ export function withClusterAccess(inner: Host, { dir, log, findGateways }: Acces
   };
 }
 
+/** Ours come last, and hide nothing. Only on the default PATH do they go before a real Slurm's. */
+function pathOf({ env, sharedEnv }: ProcessSpec, bin: string): string {
+  const own = env.PATH ?? sharedEnv.PATH;
+  if (env.SLURM_JOB_ID === undefined) return `${own ?? DEFAULT_PATH}:${bin}`;
+  const slurm = join(bin, SLURM_FOLDER);
+  return own === undefined ? `${slurm}:${DEFAULT_PATH}:${bin}` : `${own}:${bin}:${slurm}`;
+}
+
 function variablesOf({ urls, ca }: Gateways): Record<string, string> {
   return { ALLOT_JOB_URL: urls.join(","), ...(ca !== undefined && { ALLOT_JOB_CA: ca }) };
 }
@@ -80,8 +91,10 @@ function installCommands(bin: string): void {
   const quoted = (word: string): string => `'${word.replaceAll("'", "'\\''")}'`;
   // The executor's own Node may lie in a folder that is closed to the task's user.
   const script = `#!/bin/sh\nnode=${quoted(process.execPath)}\n[ -x "$node" ] || node=node\nexec "$node" ${quoted(program)} "$@"\n`;
-  mkdirSync(bin, { recursive: true });
-  chmodSync(bin, 0o755);
+  const slurm = join(bin, SLURM_FOLDER);
+  mkdirSync(slurm, { recursive: true });
+  for (const folder of [bin, slurm]) chmodSync(folder, 0o755);
+  writeSlurmCommands(slurm);
   replaceFileSync(join(bin, "allot"), script, { sync: "nothing" });
   chmodSync(join(bin, "allot"), 0o755);
 }
