@@ -39,6 +39,8 @@ test("the manual's shop serves, scales, outlives its scheduler and a task, and r
   };
   const serves = (text) => until(async () => (await page(cluster, 1)) === text, text);
   expect(new Set(run(plan).match(/agent-\d/g)).size).toBe(1);
+  save(cluster, "spread.yaml", /^# spread.yaml.*?(?=```)/ms.exec(manual)[0]);
+  expect(new Set(run("allot plan spread.yaml").match(/agent-\d/g)).size).toBe(2);
   run(submit);
   await serves("web(app(db()))");
   expect(run(list).match(/:\d{5}\b/g)).toHaveLength(3);
@@ -59,7 +61,8 @@ test("the manual's shop serves, scales, outlives its scheduler and a task, and r
   expect((await db()).addresses).toEqual(addresses);
   await serves("web(app(db()),app(db()))");
 
-  const changed = "app: { command: echo new; ALLOT_COMPONENT=app2 node tier.mjs";
+  const changed =
+    "app: { update: { withdrawFor: 0 }, command: echo new; ALLOT_COMPONENT=app2 node tier.mjs";
   save(cluster, "shop.yaml", read(cluster, "shop.yaml").replace(/app: \{[^,]*/, changed));
   run(update);
   await serves("web(app2(db()))");

@@ -11,7 +11,14 @@ const app = (components) => ({ type, components });
 const main = (job, submitter?) => parseJob(job, submitter).components[0];
 
 const SHOP = app({
-  db: { image: "postgres:16", service: true, ports: ["sql"], ready: { tcp: "sql" } },
+  db: {
+    image: "postgres:16",
+    service: true,
+    ports: ["sql"],
+    ready: { tcp: "sql", every: "1.5s", "restart-after": "2m" },
+    update: { stableFor: 0, readyWithin: "5m", rollback: false },
+    volumes: "data, wal",
+  },
   app: { command, count: 2, ports: "http, admin=9", calls: "db", ready: { http: "9" } },
   web: { command, ports: { http: 8080, debug: null }, calls: ["app"], ready: { command: "ok" } },
 });
@@ -23,7 +30,14 @@ test("an application's keys reach the spec, and survive the trip as JSON", () =>
     type,
     name: "postgres:16",
     components: [
-      { command: [], image: "postgres:16", service: true, ready: { tcp: "sql" } },
+      {
+        command: [],
+        image: "postgres:16",
+        service: true,
+        ready: { tcp: "sql", everyMs: 1500, restartAfterMs: 120_000 },
+        update: { stableForMs: 0, readyWithinMs: 300_000, rollback: false },
+        volumes: ["data", "wal"],
+      },
       { ports: { http: null, admin: 9 }, calls: ["db"], ready: { http: 9, path: "/" } },
       { ports: { http: 8080, debug: null }, ready: { command: ["sh", "-c", "ok"] } },
     ],
@@ -70,7 +84,22 @@ test.each([
   [{ command, type, ready: { tcp: 80, http: 80 } }, /^ready: needs exactly one/],
   [{ command, type, ready: { tcp: 80, path: "/" } }, /^ready.path: is only for http/],
   [{ command, type, ready: { http: 80, path: "/a b" } }, /^ready.path: must start/],
-  [{ command, type, ready: { tcp: 80, every: "1s" } }, /^ready.every: unknown key/],
+  [{ command, type, ready: { tcp: 80, often: "1s" } }, /^ready.often: unknown key/],
+  [{ command, type, ready: { tcp: 80, every: "1ms" } }, /^ready.every: must be at least 100ms/],
+  [{ command, type, ready: { tcp: 80, restartAfter: "1s" } }, /^ready.restartAfter: .*a service/],
+  [{ command, volumes: "data" }, /^volumes: is for an application/],
+  [{ command, type, volumes: "data:/var/lib" }, /^volumes: .* cannot name a volume/],
+  [{ command, type, volumes: "a-b, a_b" }, /both be ALLOT_VOLUME_A_B/],
+  [
+    app({ a: { command, volumes: "v" }, b: { command, volumes: "v" } }),
+    /b.volumes: a has v already/,
+  ],
+  [{ command, type, update: { stable: "1s" } }, /^update.stable: unknown key; there are stableFor/],
+  [{ command, type, update: { surge: true } }, /^update.surge: is only for a service/],
+  [
+    { command, type, service: true, update: { surge: true }, volumes: "v" },
+    /cannot go with volumes/,
+  ],
   [{ command, ports: [8080] }, /^ports: .*http=8080/],
   [{ command, ports: { http: 70_000 } }, /^ports.http: /],
   [{ command, ports: ["a-b", "A_B"] }, /both be ALLOT_PORT_A_B/],
@@ -91,9 +120,12 @@ test.each([
 });
 
 test("whatever is sent gives a valid spec or an InputError", () => {
-  const inner = fc.dictionary(fc.constantFrom("tcp", "http", "path", "command"), fc.jsonValue());
+  const inner = fc.dictionary(
+    fc.constantFrom("tcp", "http", "path", "command", "every", "stableFor", "surge"),
+    fc.jsonValue(),
+  );
   const value = fc.oneof(fc.jsonValue({ maxDepth: 2 }), inner);
-  const keys = fc.constantFrom("image", "ports", "service", "calls", "ready");
+  const keys = fc.constantFrom("image", "ports", "service", "calls", "ready", "update", "volumes");
   fc.assert(
     fc.property(keys, value, (key, item) => {
       try {
