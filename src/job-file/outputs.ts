@@ -28,8 +28,8 @@ export function checkOutputs(components: readonly ComponentSpec[], isApplication
       ? (sharingAnIndex(all) ?? [])
       : [lone, all.find((writer) => writer !== lone)];
     if (!one || !other) continue;
-    const problem = `and the ${one.stream} of component ${quote(one.spec.name)} would overwrite each other`;
-    const path = ["components", other.spec.name, other.stream];
+    const problem = `this and the ${one.stream} of component ${quote(one.spec.name)} would overwrite each other`;
+    const path = [other.spec.name, other.stream];
     throw new InputError(`${problem}: put {component} in the file's name`, path);
   }
 }

@@ -68,7 +68,7 @@ test.each([undefined, "big-data"])("what others see of a job of type %s has no s
     env: { TOKEN: "SECRET" },
     entries: ["SECRET"],
     cwd: "/SECRET",
-    stdout: "SECRET",
+    stdout: "SECRET-{component}",
     retries: 1,
   };
   const components = {

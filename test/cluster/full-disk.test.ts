@@ -11,12 +11,12 @@ describeAsRoot("a cluster on a small disk", "it mounts a small tmpfs", () => {
   ])(
     "%s outlives `yes`, and is still in hand when something else fills it",
     async (_, flags) => {
-      const disk = smallDisk(192);
+      const disk = smallDisk(256);
       const cluster = folderForTest();
       cluster.useFolder(`${disk}/state`);
       const reserve = `${cluster.dir}/reserve`;
       await cluster.ok(["up", "--cpus", "2", ...flags]);
-      await until(() => statSync(reserve).size === 48 << 20, "the reserve");
+      await until(() => statSync(reserve).size === 64 << 20, "the reserve");
       const { id: token } = await cluster.json(["token", "create", "--user", "nobody"]);
       const sleeper = await cluster.ok(["submit", "--", "sleep", "600"]);
 
@@ -31,7 +31,7 @@ describeAsRoot("a cluster on a small disk", "it mounts a small tmpfs", () => {
       expect(await cluster.ok(["run", "--", "echo", "still"])).toBe("still");
 
       // As if journals had used up their half.
-      truncateSync(reserve, 24 << 20);
+      truncateSync(reserve, 32 << 20);
       fill(disk);
       const script = `#!/bin/sh\n#${"x".repeat(600_000)}`;
       const refused = await fetch(`${cluster.url}/v1/jobs`, {
