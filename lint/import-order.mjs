@@ -13,6 +13,7 @@ const ORDER = [
   "job-file",
   "runtime",
   "images",
+  "files",
   "host",
   "simulator",
   "api",

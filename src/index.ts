@@ -12,6 +12,7 @@ export type {
   Why,
 } from "./api/wire.ts";
 export { AllotError, type ErrorCode } from "./client/errors.ts";
+export type { FetchedTask, FetchOptions } from "./client/fetched.ts";
 export type { CallOptions, FunctionPool } from "./frameworks/functions/types.ts";
 export type {
   CommandLaunch,

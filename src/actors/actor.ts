@@ -143,6 +143,8 @@ export type HostEffect =
   | ({ readonly type: "dump" } & TaskRef)
   /** Follows `gone` at once, for a task that exited as CHECKPOINTED when asked to. */
   | ({ readonly type: "storeCheckpoint" } & TaskRef)
+  /** Once nothing is left of the task, the files that it collects have only so long to be stored. */
+  | ({ readonly type: "hurry"; readonly withinMs: number } & TaskRef)
   | ({ readonly type: "readdress"; readonly addresses: Addresses } & TaskRef)
   /** Its ranks start inside the task, once that is up. */
   | ({ readonly type: "startStep"; readonly part: Part } & StepRef)

@@ -8,6 +8,7 @@ import { addClusterCommands } from "./grammar/cluster.ts";
 import { define, examples, type Invocation } from "./grammar/common.ts";
 import { addEditingCommands } from "./grammar/editing.ts";
 import { addExec } from "./grammar/exec.ts";
+import { addFetch } from "./grammar/fetch.ts";
 import { addJobCommands } from "./grammar/jobs.ts";
 import { addSchedules } from "./grammar/schedules.ts";
 import { addSlurmCommands } from "./grammar/slurm.ts";
@@ -42,6 +43,7 @@ export function createProgram(invocation: Invocation): Command {
     .addHelpText("after", EXIT_CODES);
   addJobCommands(program, invocation);
   addExec(program, invocation);
+  addFetch(program, invocation);
   addSchedules(program, invocation);
   addUsage(program, invocation);
   addClusterCommands(program, invocation);

@@ -7,6 +7,7 @@ import type { JobFile } from "../job-file/job.ts";
 import type { Job, Task } from "../protocol/views.ts";
 import { attachmentFor, type InputKind, lendInput, outputOf } from "./attached.ts";
 import { ProgressBar } from "./display/progress.ts";
+import { showTransfers } from "./display/transfers.ts";
 import { outcome, totalTasks } from "./display/words.ts";
 import { EXIT } from "./exit.ts";
 import type { CommonFlags } from "./flags.ts";
@@ -43,6 +44,9 @@ export async function runJob(file: JobFile, flags: CommonFlags, input: InputKind
 
 /** On a cluster that lives in this process, and leaves nothing behind however that exits. */
 async function runAlone(run: Run): Promise<number> {
+  if (Object.values(run.file.components ?? {}).some(({ collect }) => collect)) {
+    throw new InputError("--collect keeps files in a cluster, and none is running: see `allot up`");
+  }
   await (await import("../host/isolation/obtain-cgroup.ts")).obtainCgroup();
   const { startEmbedded } = await import("../services/local/embedded.ts");
   const cluster = await startEmbedded();
@@ -63,6 +67,7 @@ async function runAlone(run: Run): Promise<number> {
 
 async function runOn(api: Api, { file, input, bar, interruption }: Run): Promise<number> {
   if (interruption.signal) return interruption.exitCode;
+  api.onTransfer = showTransfers();
   const { id } = await api.submit(file, undefined, attachmentFor(input));
   const finished = new AbortController();
   let latest: Job | undefined;

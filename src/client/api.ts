@@ -24,12 +24,15 @@ import type { Schedule, ScheduleOptions } from "../protocol/schedules.ts";
 import { MAX_TIMER_MS } from "../protocol/time.ts";
 import type * as view from "../protocol/views.ts";
 import { AllotError } from "./errors.ts";
+import type { FetchedTask, FetchOptions } from "./fetched.ts";
 import type { InputPosition } from "./input-pump.ts";
+import { withFilesSent } from "./job-files.ts";
 import type { Endpoint } from "./locate.ts";
 import { type LogEvent, type LogOptions, readLogs } from "./log-reader.ts";
 import { jobPath, segment } from "./paths.ts";
 import { ServicesApi } from "./services.ts";
 import { StepRoutes } from "./step-routes.ts";
+import type { OnTransfer } from "./transfers.ts";
 import { type Patience, Transport } from "./transport.ts";
 
 export interface Abortable {
@@ -69,15 +72,17 @@ const STORE_WAIT_MS = 3_600_000;
 const MAX_TOP_TASKS = 5000;
 
 export class Api {
+  /** Is told how the sending or fetching of files goes. */
+  onTransfer: OnTransfer | undefined;
   readonly #transport: Transport;
   readonly services: ServicesApi;
 
   constructor(endpoint: Endpoint, patience?: Partial<Patience>) {
     this.#transport = new Transport(endpoint, patience);
-    this.services = new ServicesApi(this.#transport);
+    this.services = new ServicesApi(this.#transport, (job) => this.#withFilesSent(job));
   }
 
-  /** `jobFile` is sent as JSON. Resolves once the job is stored. */
+  /** `jobFile` is sent as JSON, after the files that it names. Resolves once the job is stored. */
   async submit(
     jobFile: object,
     key: string = randomUUID(),
@@ -87,7 +92,8 @@ export class Api {
       throw new AllotError("invalid", "an idempotency key must be printable ASCII, and not empty");
     }
     const query = { ...attachment, ...terminal };
-    return this.#transport.json({ method: "POST", path: "/v1/jobs", query, body: jobFile, key });
+    const body = await this.#withFilesSent(jobFile);
+    return this.#transport.json({ method: "POST", path: "/v1/jobs", query, body, key });
   }
 
   plan(jobFile: object): Promise<Plan> {
@@ -199,6 +205,13 @@ export class Api {
     return this.#transport.json({ method: "POST", path, body: { component, count } });
   }
 
+  /** Copies what the job's tasks have collected into `dir`. */
+  async fetchFiles(job: view.Job, dir: string, options: FetchOptions = {}): Promise<FetchedTask[]> {
+    const { fetchFiles } = await import("./fetch.ts");
+    const what = { job, path: jobPath(job.id), dir };
+    return fetchFiles(this.#transport, what, options, this.onTransfer);
+  }
+
   async why(job: string): Promise<Why> {
     return this.#get(`${jobPath(job)}/why`);
   }
@@ -240,7 +253,8 @@ export class Api {
   /** The time zone is this machine's, unless one is given. */
   async addSchedule(name: string, timing: ScheduleOptions, jobFile: object): Promise<Schedule> {
     const { cron, overlap, tz = Intl.DateTimeFormat().resolvedOptions().timeZone } = timing;
-    const request = { path: schedulePath(name), query: { cron, tz, overlap }, body: jobFile };
+    const body = await this.#withFilesSent(jobFile);
+    const request = { path: schedulePath(name), query: { cron, tz, overlap }, body };
     return this.#transport.json({ method: "PUT", ...request, key: randomUUID() });
   }
 
@@ -301,8 +315,9 @@ export class Api {
   }
 
   /** `jobFile` runs its scheduler. */
-  spawnFramework(name: string, jobFile: object): Promise<{ id: string; job: string }> {
-    const request = { path: "/v1/frameworks", query: { name }, body: jobFile, key: randomUUID() };
+  async spawnFramework(name: string, jobFile: object): Promise<{ id: string; job: string }> {
+    const body = await this.#withFilesSent(jobFile);
+    const request = { path: "/v1/frameworks", query: { name }, body, key: randomUUID() };
     return this.#transport.json({ method: "POST", ...request });
   }
 
@@ -331,6 +346,10 @@ export class Api {
   /** Fails every call in progress. An idle client keeps no process alive, closed or not. */
   close(): void {
     this.#transport.close();
+  }
+
+  #withFilesSent(jobFile: object): Promise<object> {
+    return withFilesSent(this.#transport, jobFile, this.onTransfer);
   }
 
   #get<Result>(path: string, query?: object): Promise<Result> {

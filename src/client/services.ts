@@ -21,8 +21,10 @@ export interface RestartChoice {
 
 export class ServicesApi {
   readonly #transport: Transport;
+  readonly #withFilesSent: (jobFile: object) => Promise<object>;
 
-  constructor(transport: Transport) {
+  constructor(transport: Transport, withFilesSent: (jobFile: object) => Promise<object>) {
+    this.#withFilesSent = withFilesSent;
     this.#transport = transport;
   }
 
@@ -32,13 +34,14 @@ export class ServicesApi {
       method: "PUT",
       path: jobPath(job),
       query: ownShell(),
-      body: jobFile,
+      body: await this.#withFilesSent(jobFile),
     });
   }
 
   async planRoll(job: string, jobFile: object): Promise<UpdatePlan> {
     const path = `${jobPath(job)}/plan`;
-    return this.#transport.json({ method: "POST", path, query: ownShell(), body: jobFile });
+    const body = await this.#withFilesSent(jobFile);
+    return this.#transport.json({ method: "POST", path, query: ownShell(), body });
   }
 
   async rollBack(job: string): Promise<Job> {

@@ -2,7 +2,6 @@
 import { address } from "../protocol/address.ts";
 import { ensure } from "../protocol/collections.ts";
 import type { Joining } from "../protocol/joining.ts";
-import type { Blobs } from "../runtime/ports.ts";
 import { createRequester } from "../runtime/requests.ts";
 import { lazily } from "../runtime/retry.ts";
 import { Guard, type GuardOptions } from "./access/guard.ts";
@@ -16,15 +15,14 @@ import { AGENT_PATIENCE_MS, ReadTurns } from "./logs/source.ts";
 import { StoredOutput } from "./logs/stored.ts";
 import { createRelay } from "./relay/relay.ts";
 import { ROUTES } from "./routes/table.ts";
+import { openStore, type StoreOptions } from "./store/store.ts";
 
 const KEEP_ALIVE_MS = 60_000;
 const HEADERS_TIMEOUT_MS = 60_000;
 /** For an image over a slow link. Other bodies have a shorter limit of their own. */
 const UPLOAD_TIMEOUT_MS = 6 * 3_600_000;
 
-interface GatewayOptions extends ListenOptions, GuardOptions {
-  /** Where images go, and copies of output are. */
-  readonly blobs: Blobs;
+interface GatewayOptions extends ListenOptions, GuardOptions, StoreOptions {
   readonly makeRoom?: Services["makeRoom"];
   readonly describe: Services["describe"];
   /** Missing where no machine can join. */
@@ -52,6 +50,7 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   const requester = requesterOf("");
   const keyring = withJobTokens(options.keyring, requester);
   const guard = new Guard({ ...options, keyring }, listener.anonymous);
+  const store = openStore(options, address("gateway", name, `${instance}-store`), requester);
   const shared = {
     url: listener.url,
     requester,
@@ -60,6 +59,7 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
     events: new EventHub(bus),
     readers: new Readers(),
     blobs: options.blobs,
+    quotas: store.quotas,
     storedOutput: new StoredOutput(options.blobs),
     makeRoom: options.makeRoom,
     uploads: new Set(),
@@ -96,6 +96,7 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   const close = async (): Promise<void> => {
     shared.observer.close();
     relay.close();
+    store.close();
     await listener.close();
     guard.auditor.close();
     requester.close();

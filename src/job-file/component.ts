@@ -4,6 +4,7 @@ import type { ComponentSpec, Constraints } from "../protocol/job-spec.ts";
 import { type Resources, SCALE } from "../protocol/resources.ts";
 import { checkKeys, checkPorts } from "./application.ts";
 import { InputError, quote, within } from "./errors.ts";
+import { filesOf } from "./files.ts";
 import { inheritedVariables } from "./inherited.ts";
 import type { Fields } from "./keys.ts";
 import { readPorts } from "./network.ts";
@@ -30,6 +31,9 @@ export function buildComponent(
   const { overrides = {} } = submitter;
   const fields = merge(own, overrides);
   checkKeys(fields, isApplication);
+  const files = filesOf(own, overrides, submitter.cwd);
+  // What is sent is in the sandbox, and the submitter's directory may well not be on the agent.
+  if (files.send) fields.cwd ??= "sandbox";
   const cwd = cwdOf(fields, submitter.cwd);
   const spec: ComponentSpec = {
     name,
@@ -44,6 +48,7 @@ export function buildComponent(
     after: own.after ?? [],
     afterAny: own.afterAny ?? [],
     env: envOf(fields, submitter.env, cwd),
+    ...files,
     ...defined<Partial<ComponentSpec>>({
       maxPerAgent: fields.maxPerAgent,
       timeLimitMs: fields.timeLimit,

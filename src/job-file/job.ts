@@ -12,6 +12,7 @@ import { checkTaskCount, formatArray } from "./array.ts";
 import { formatBegin } from "./begin.ts";
 import { buildComponent, CONTAINER_SANDBOX, defined, type Submitter } from "./component.ts";
 import { InputError, quote, within } from "./errors.ts";
+import { spellMount } from "./files.ts";
 import { type Fields, isComponentKey, isJobKey, readFields } from "./keys.ts";
 import { checkOrder } from "./order.ts";
 import { checkOutputs } from "./outputs.ts";
@@ -95,6 +96,12 @@ export interface ComponentFile {
   append?: boolean;
   /** Runs it in a container of this image, with the image's own command if none is given. */
   image?: string;
+  /** Files and folders to copy into each task's sandbox, which becomes the default `cwd`. */
+  send?: OneOrMore<string>;
+  /** Patterns, like `out/*.csv`, of what to keep from the sandbox when a task ends. */
+  collect?: OneOrMore<string>;
+  /** With `image`: folders of the agent's, each as `SRC[:DST][:ro]`. */
+  mounts?: OneOrMore<string>;
   /** Names of ports to assign, or a map in which a number fixes one. */
   ports?: OneOrMore<string> | Readonly<Record<string, number | null>>;
   /**
@@ -274,7 +281,7 @@ export function toJobFile({ components, begin, ...job }: JobSpec): JobFile {
 function toComponentFile(spec: ComponentSpec, isApplication: boolean): ComponentFile {
   const isCounted = spec.gang || isApplication;
   const { name: _, command, script, resources, indices, maxRunning, ...rest } = spec;
-  const { timeLimitMs, graceMs, cwd, whole, warn, umask, limits, ...verbatim } = rest;
+  const { timeLimitMs, graceMs, cwd, whole, warn, umask, limits, mounts, ...verbatim } = rest;
   const amounts = Object.entries(resources).map(([name, n]) => [name, spellAmount(name, n)]);
   return defined({
     ...verbatim,
@@ -286,6 +293,7 @@ function toComponentFile(spec: ComponentSpec, isApplication: boolean): Component
     array: isCounted || spec.entries ? undefined : formatArray({ indices, maxRunning }),
     timeLimit: timeLimitMs === undefined ? undefined : formatDuration(timeLimitMs),
     grace: formatDuration(graceMs),
+    mounts: mounts?.map(spellMount),
     ready: withDurationsSpelt<ComponentFile["ready"]>(spec.ready),
     update: withDurationsSpelt<ComponentFile["update"]>(spec.update),
     exclusive: whole === "agent" || undefined,

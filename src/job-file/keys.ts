@@ -9,6 +9,7 @@ import { PREEMPTION_WAYS } from "../protocol/slot.ts";
 import { checkTaskCount, parseArray } from "./array.ts";
 import { parseBegin } from "./begin.ts";
 import { InputError, quote, within } from "./errors.ts";
+import { FILE_KEYS } from "./files.ts";
 import { nearest } from "./nearest.ts";
 import { readPorts, readReady } from "./network.ts";
 import { readLimits, readUmask } from "./process-settings.ts";
@@ -100,6 +101,7 @@ const COMPONENT_KEYS = {
   stderr: readOutputPath,
   append: readBoolean,
   image: readName,
+  ...FILE_KEYS,
   ports: readPorts,
   slurm: readBoolean,
   slurmOptions: readSlurmOptions,
@@ -128,6 +130,8 @@ const SYNONYMS = new Map([
   ["services", "components"],
   ["healthcheck", "ready"],
   ["container", "image"],
+  ["mount", "mounts"],
+  ["artifacts", "collect"],
 ]);
 
 const READERS = { ...JOB_KEYS, ...ORDER_KEYS, ...COMPONENT_KEYS };

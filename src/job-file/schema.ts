@@ -74,6 +74,11 @@ const componentKeys = {
   stderr: text.describe("A file on the agent; may hold {job}, {component} and {index}"),
   append: z.boolean().describe("Add to those files; by default only a later attempt does"),
   image: text.describe("Run in a container of this image"),
+  send: oneOrMore(text).describe(
+    "Files and folders to copy into the sandbox. Over HTTP, digests from /v1/files",
+  ),
+  collect: oneOrMore(text).describe("Patterns of what to keep from the sandbox when a task ends"),
+  mounts: oneOrMore(text).describe("With image: folders of the agent's, each as SRC[:DST][:ro]"),
   ports: z
     .union([oneOrMore(text), z.record(text, count.nullable())])
     .describe("Names of ports to assign, or a map in which a number fixes one"),

@@ -9,6 +9,7 @@ import type {
 } from "../api/wire.ts";
 import type { Api } from "../client/api.ts";
 import { AllotError } from "../client/errors.ts";
+import type { FetchedTask, FetchOptions } from "../client/fetched.ts";
 import type { JobFile } from "../job-file/job.ts";
 import { parseDuration } from "../job-file/units.ts";
 import type { UpdatePlan } from "../protocol/rollouts.ts";
@@ -73,6 +74,11 @@ export interface JobHandle {
    * all the rest comes first, and then the code `not-found` is thrown.
    */
   logs(options?: LogOptions): AsyncIterable<Output>;
+  /**
+   * Copies what its tasks have collected so far into `dir`: with several tasks, each one's into
+   * `dir/COMPONENT/INDEX`. Files of the same name are replaced.
+   */
+  fetch(dir: string, options?: FetchOptions): Promise<FetchedTask[]>;
   /** Runs a command inside its running tasks. Resolves once that has been started. */
   exec(command: readonly string[], options?: ExecOptions): Promise<StepHandle>;
 }
@@ -113,6 +119,7 @@ export function jobHandle(api: Api, id: string): JobHandle {
     },
     why: () => api.why(id),
     tasks: (filter) => api.listTasks(id, filter),
+    fetch: async (dir, options) => api.fetchFiles(await api.showJob(id), dir, options),
     exec: (command, options) => startStep(api, id, command, options),
     async *logs(options) {
       let missing: string | undefined;

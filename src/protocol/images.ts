@@ -37,8 +37,17 @@ const imageMessageSchema = z.discriminatedUnion("type", [
   }),
   z.object({ type: z.literal("holding"), ...about, endpoint: endpointSchema }),
   z.object({ type: z.literal("lacking"), ...about }),
-  /** For a ticket. One that `insists` has found no parent with room. */
-  z.object({ type: z.literal("ask"), ...about, sinceMs: z.number(), insists: z.boolean() }),
+  /**
+   * For a ticket. One that `insists` has found no parent with room. For a user's files, `proof` shows
+   * that the sender has a task that they were sent for.
+   */
+  z.object({
+    type: z.literal("ask"),
+    ...about,
+    sinceMs: z.number(),
+    insists: z.boolean(),
+    proof: z.string().optional(),
+  }),
   /** Null if the sender cannot be the asker's parent, or has no room for another child. */
   z.object({ type: z.literal("answer"), ...about, pass: downloadSchema.nullable() }),
 ]);

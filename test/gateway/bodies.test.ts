@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { PassThrough } from "node:stream";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { InputPump } from "../../src/client/input-pump.ts";
-import { MAX_UPLOADS } from "../../src/gateway/routes/images.ts";
+import { MAX_UPLOADS } from "../../src/gateway/http/upload.ts";
 import { openUpload } from "../../src/images/upload.ts";
 import { fileBlobs } from "../../src/runtime/embedded/file-blobs.ts";
 import { until } from "../support/wait.ts";

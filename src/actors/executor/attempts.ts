@@ -20,6 +20,7 @@ import { type TaskAction, type TaskEvent, taskChart } from "../../statecharts/ta
 import { post } from "../link/dialer.ts";
 import { setTimer } from "../timers.ts";
 import type { Turn } from "../turn.ts";
+import { hurryFiles } from "./files.ts";
 import { sendSignal, warningAtMs } from "./signals.ts";
 import type { Attempt, ExecutorState, SlotRunner } from "./state.ts";
 
@@ -122,6 +123,7 @@ export function move(
   order?: StopCause,
 ): void {
   const actions = advance(taskChart, attempt, { type, nowMs: turn.nowMs });
+  if (type === "stop") hurryFiles(turn, attempt, order);
   attempt.pauses = withPause(attempt.pauses, attempt.state === "suspended", turn.wallMs);
   for (const action of actions) {
     if (action === "recordOrder") attempt.stopCause = order ?? null;
@@ -256,6 +258,9 @@ function processOf({ spec, runner: { slot, program, env } }: Attempt): ProcessSp
     umask: program.umask,
     limits: program.limits,
     image: program.image,
+    send: program.send,
+    collect: program.collect,
+    mounts: program.mounts,
     attach: program.attach,
     ready: spec.ready,
     addresses: spec.addresses,

@@ -26,6 +26,7 @@ import { startTurn, type Turn } from "../turn.ts";
 import { move, moveQueue, openSlot, PREEMPTED, ranMs, refuse } from "./attempts.ts";
 import { checkIn, checkInWakeAtMs, hearLeader, takeLife } from "./check-ins.ts";
 import { followClock } from "./clock.ts";
+import { noteFilesNotKept } from "./files.ts";
 import { freezeAgain, withholdEffects } from "./freezing.ts";
 import { checkHealth, healthWakeAtMs, moveHealth, tellHealth } from "./health.ts";
 import { hearPeer, movePermit, permitWakeAtMs } from "./permit.ts";
@@ -124,6 +125,7 @@ function noteOfHost(
       return input.lingering ? "lingered" : "exited";
     case "gone":
       attempt.usage = input;
+      if (input.notKept !== undefined) noteFilesNotKept(attempt, input.notKept);
       return "gone";
     case "checkpointStored":
       attempt.checkpoint = input.name ?? undefined;

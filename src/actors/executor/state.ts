@@ -28,6 +28,8 @@ export interface Attempt extends TaskContext {
   exit: ProcessExit | null;
   usage: ProcessUsage | null;
   isReady: boolean;
+  /** Only if it collects files: the latest order to stop, even one that came after its exit. */
+  lastOrder?: StopCause | undefined;
   isWarned: boolean;
   /** Those of the latest signals that its user has sent. */
   signalKeys?: string[];

@@ -16,7 +16,7 @@ import { type CommonFlags, oneOf, readFlag } from "../flags.ts";
 export type TaskFlags = CommonFlags & { task?: string[] };
 export type NeedFlags = { [Name in keyof NewNeeds]?: string };
 
-function readTasks({ task }: TaskFlags): number[] | undefined {
+export function readTasks({ task }: TaskFlags): number[] | undefined {
   return readFlag("--task", task?.join(","), (text) => {
     const indices = parseIndices(text);
     if (taskCount({ indices }) > MAX_NAMED_TASKS)

@@ -63,6 +63,22 @@ const JOB_FLAGS: readonly JobFlag[] = [
   { usage: "--on-preempt <way>", help: "auto, suspend, checkpoint or requeue (default: auto)" },
   { usage: "--image <name>", help: "run in a container of this image" },
   {
+    usage: "--mount <src[:dst][:ro]>",
+    help: "let the container see a folder of the agent's",
+    repeats: true,
+    key: "mounts",
+  },
+  {
+    usage: "--send <path>",
+    help: "copy a file or folder into the sandbox, and run there",
+    repeats: true,
+  },
+  {
+    usage: "--collect <glob>",
+    help: "keep these files of the sandbox for `allot fetch`",
+    repeats: true,
+  },
+  {
     usage: "--port <name[=n]>",
     help: "a port for each task, in $ALLOT_PORT_NAME",
     repeats: true,

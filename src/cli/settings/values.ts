@@ -95,7 +95,8 @@ export const READERS: Readonly<Record<SettingKey, Reader>> = {
   resources: (value) => readNamedResources(itemsOf(value)),
   attributes: (value) => readAttributes(itemsOf(value)),
   lanes: (value) => itemsOf(value).map(parseLane),
-  imageCache: single((text) => Math.round((parsePositiveAmount("mem", text) / SCALE) * 2 ** 20)),
+  imageCache: single(readBytes),
+  fileQuota: single(readBytes),
 };
 
 export function parseHost(text: string): string {
@@ -156,4 +157,8 @@ function parseLane(text: string): Lane {
   const resources = add(NONE, parseResourceList(text.slice(0, at)));
   if (isNone(resources)) throw new InputError("must keep more than nothing");
   return { resources, maxDurationMs: parsePositiveDuration(text.slice(at + 1)) };
+}
+
+function readBytes(text: string): number {
+  return Math.round((parsePositiveAmount("mem", text) / SCALE) * 2 ** 20);
 }

@@ -92,7 +92,7 @@ export class Limiter {
   readonly frameworks: Quota;
   readonly connections: Quota;
   readonly bytes = new Quota(MAX_HELD_BYTES, `${MAX_HELD_BYTES >> 20} MiB of requests at once`);
-  readonly uploads = new Quota(MAX_UPLOADS, `${MAX_UPLOADS} images being added at once`);
+  readonly uploads = new Quota(MAX_UPLOADS, `${MAX_UPLOADS} uploads at once`);
   readonly #perSecond: number;
   readonly #users: Rate;
   readonly #anonymous = new Rate(ANONYMOUS_PER_SECOND);

@@ -3,6 +3,7 @@
  * Roles are checked here, and others' commands hidden, so that no route can forget to.
  */
 import { setTimeout as sleep } from "node:timers/promises";
+import { checkSent } from "../../files/sent.ts";
 import { refuseRole } from "../../frameworks/library/access.ts";
 import { type Address, address, BATCH, LEADER } from "../../protocol/address.ts";
 import { keepNewest } from "../../protocol/collections.ts";
@@ -16,6 +17,7 @@ import type {
   Results,
 } from "../../protocol/requests.ts";
 import type { Job } from "../../protocol/views.ts";
+import type { Blobs } from "../../runtime/ports.ts";
 import type { Requester } from "../../runtime/requests.ts";
 import { type Caller, type Ownership, owns } from "../access/auth.ts";
 import { HttpError } from "../http/errors.ts";
@@ -46,12 +48,14 @@ export interface Cluster {
 interface Ports {
   readonly requester: Requester;
   readonly owners: Map<string, Ownership>;
+  /** Missing where nothing is submitted. */
+  readonly blobs?: Blobs;
   readonly describe?: () => { canNotify?: boolean };
   readonly makeRoom?: (() => void) | undefined;
 }
 
 export function clusterFor(
-  { requester, owners, makeRoom, describe }: Ports,
+  { requester, owners, blobs, makeRoom, describe }: Ports,
   caller: Caller,
   signal: AbortSignal,
 ): Cluster {
@@ -91,6 +95,10 @@ export function clusterFor(
     // Another token of the same user may have submitted it.
     if (!caller.admin && addsWork(request)) {
       checkRole((await batch({ type: "showJob", user: caller.user, job: request.job })).role);
+    }
+    if (blobs && "spec" in request && request.spec && request.type !== "planJob") {
+      const { user } = "job" in request ? await ownership(request.job) : caller;
+      await checkSent(blobs, user, request.spec);
     }
     const result = await ask(BATCH, "batch framework", request as T);
     if (request.type === "submit" && !caller.job) {

@@ -1,6 +1,7 @@
 /** One row of the route table, which drives routing, validation, permissions and openapi.json. */
 import type { IncomingHttpHeaders, OutgoingHttpHeaders } from "node:http";
 import type * as z from "zod";
+import type { Quotas } from "../../files/quotas.ts";
 import type { Joining } from "../../protocol/joining.ts";
 import type { Blobs } from "../../runtime/ports.ts";
 import type { Requester } from "../../runtime/requests.ts";
@@ -35,7 +36,8 @@ export interface Services {
   readonly observer: Observer;
   readonly readers: Readers;
   readonly blobs: Blobs;
-  /** The requests that are bringing an image. */
+  readonly quotas: Quotas;
+  /** The requests that are bringing an image, or files. */
   readonly uploads: Set<unknown>;
   readonly agentPatienceMs: number;
   readonly joining: Joining | undefined;

@@ -2,8 +2,8 @@
 import PQueue from "p-queue";
 import { nameOfTask } from "../../host/folder/layout.ts";
 import {
-  FULL_PACK_BYTES,
   indexOfPack,
+  MAX_PACK_BYTES,
   OUTPUT_PREFIX,
   type Packed,
   packPrefix,
@@ -18,8 +18,6 @@ import { retry } from "../../runtime/retry.ts";
 /** Those that were begun this near to a task's end are searched, and this many on each side. */
 const NEAR_MS = 1000;
 const MORE_PACKS = 4;
-/** An agent names its own packs, and says what is in them. */
-const MAX_PACK_BYTES = 4 * FULL_PACK_BYTES;
 const READS_AT_ONCE = 2;
 const MAX_READS = 3;
 const REREAD_MS = 100;

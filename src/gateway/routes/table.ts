@@ -2,6 +2,7 @@ import { DASHBOARD_ROUTES } from "../dashboard/routes.ts";
 import { bytes, json, type Route, streaming } from "../http/route.ts";
 import { FRAMEWORK_ROUTES } from "../relay/routes.ts";
 import { CONTROL_ROUTES } from "./controls.ts";
+import { FILE_ROUTES } from "./files.ts";
 import { IMAGE_ROUTES } from "./images.ts";
 import { INPUT_ROUTES } from "./input.ts";
 import { JOB_ROUTES } from "./jobs.ts";
@@ -29,6 +30,7 @@ export const ROUTES: readonly Route[] = [
   ...USAGE_ROUTES,
   ...FRAMEWORK_ROUTES,
   ...IMAGE_ROUTES,
+  ...FILE_ROUTES,
   ...DASHBOARD_ROUTES,
   ...JOIN_ROUTES,
   ...TOKEN_ROUTES,

@@ -2,6 +2,7 @@
 
 import * as z from "zod";
 import * as answer from "../../api/answers.ts";
+import { collectedSchema, sentSchema } from "../../api/files.ts";
 import { placesSchema, stepEventsSchema, stepStatusSchema } from "../../api/steps.ts";
 import { admissionSchema } from "../../protocol/joining.ts";
 import { topSchema } from "../../protocol/live-use.ts";
@@ -60,6 +61,8 @@ export const RESULTS = {
   Frameworks: z.array(view.frameworkSchema),
   Spawned: z.object({ id: text, job: text }),
   FrameworkId: z.object({ id: text }),
+  Sent: sentSchema,
+  Collected: collectedSchema,
   Image: view.imageSchema,
   Images: z.array(view.imageSchema),
   Usage: view.usageSchema,

@@ -54,16 +54,18 @@ export interface Mounts {
   readonly init: string | undefined;
   readonly folders: readonly Bind[];
   readonly nameFiles: readonly Bind[];
+  readonly users?: readonly Bind[];
 }
 
 /** Later ones lie over earlier ones. */
-export function bindsOf({ sandbox, tmp, init, folders, nameFiles }: Mounts): Bind[] {
+export function bindsOf({ sandbox, tmp, init, folders, nameFiles, users = [] }: Mounts): Bind[] {
   return [
     { source: tmp, destination: "/tmp" },
     { source: sandbox, destination: SANDBOX },
     ...(init === undefined ? [] : [{ source: init, destination: INIT, isReadOnly: true }]),
     ...folders,
     ...nameFiles,
+    ...users,
   ];
 }
 
@@ -73,6 +75,8 @@ export interface Plan {
   readonly credentials: Credentials;
   readonly mounts: Mounts;
   readonly isRestored: boolean;
+  /** How its first process starts, where runc must not be given the working directory. */
+  readonly entering?: ContainerProgram | undefined;
 }
 
 /** Of the container's first process, and of each that joins it. */
@@ -100,16 +104,11 @@ export function configOf(plan: Plan, bundle: Bundle): object {
   return {
     ociVersion: "1.0.2",
     root: { path: bundle.root, readonly: true },
-    process: processOf(plan),
+    process: processOf({ ...plan, program: plan.entering ?? plan.program }),
     mounts: [
       // In a restore, runc would put its own cgroups there.
       ...KERNEL_MOUNTS.filter(({ destination }) => !isRestored || destination !== CGROUPS),
-      ...bindsOf(mounts).map(({ source, destination, isReadOnly }) => ({
-        destination,
-        type: "bind",
-        source,
-        options: ["bind", "private", "nosuid", "nodev", isReadOnly ? "ro" : "rw"],
-      })),
+      ...bindsOf(mounts).map(mountOf),
     ],
     annotations: { "org.criu.config": bundle.criuOptions },
     linux: {
@@ -130,6 +129,13 @@ export function configOf(plan: Plan, bundle: Bundle): object {
       readonlyPaths: READ_ONLY,
     },
   };
+}
+
+function mountOf({ source, destination, isReadOnly, pinned }: Bind): object {
+  const own = ["bind", "private", "nosuid", "nodev", isReadOnly ? "ro" : "rw"];
+  // With any more, runc would mount it again, and drop the flags that it has on the machine.
+  const users = ["rbind", ...(isReadOnly ? ["ro", "rro"] : [])];
+  return { destination, type: "bind", source: pinned ?? source, options: pinned ? users : own };
 }
 
 /** All of them, as for a plain task, so that the numbers in CUDA_VISIBLE_DEVICES hold. */

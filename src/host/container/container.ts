@@ -18,6 +18,7 @@ import type {
   Sample,
   StopSignal,
 } from "../isolation/enclosure.ts";
+import { outputFailure } from "../launch/outputs.ts";
 import { closeAll } from "../launch/prepare.ts";
 import { exitOf, type Start } from "../launch/start.ts";
 import { orUndefined } from "../system/errors.ts";
@@ -28,11 +29,14 @@ import { cannotRestore, dump } from "./dump.ts";
 import { type Entered, enterContainer } from "./enter.ts";
 import { prepareContainer } from "./start.ts";
 import type { Tools } from "./tools.ts";
+import { mountFailure } from "./user-mounts.ts";
 
 const START_POLL_MS = 2;
 const STOP_POLL_MS = 10;
 /** After a kill, runc has this long to pass on the last output. */
 const RUNC_GRACE_MS = 2000;
+
+const NO_RUNC = { reason: "spawn-failed", message: "cannot start runc" } as const;
 
 type Signal = StopSignal | "SIGUSR1";
 
@@ -79,7 +83,7 @@ export class Container implements Enclosure {
       const runcPid = this.admit(spec.resources, (entrance) =>
         start.launcher({ ...connected, entrance }, (ending) => {
           this.#hasExited = true;
-          const failure = { reason: "spawn-failed", message: "cannot start runc" } as const;
+          const failure = outputFailure(launch, ending) ?? NO_RUNC;
           start.exited(ending.type === "error" ? failure : this.#explain(exitOf(ending), plan));
         }),
       );
@@ -260,7 +264,8 @@ export class Container implements Enclosure {
       // runc has removed the cgroup that counted the kill.
       if (problem.includes("OOM-killed")) this.#memoryCause ??= "limit";
       if (isRestored) return cannotRestore(problem).exit;
-      return { reason: "spawn-failed", message: `cannot start its container: ${problem}` };
+      const message = `cannot start its container: ${problem}`;
+      return mountFailure(spec, this.#bundle) ?? { reason: "spawn-failed", message };
     }
     const signal = (exit.exitCode ?? 0) - 128;
     if (isRestored && signal === constants.signals.SIGKILL && !wasKilled) {

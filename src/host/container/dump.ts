@@ -131,6 +131,7 @@ export async function dump(dumping: Dumping): Promise<void> {
   const dir = spec.checkpoints?.by === "dump" ? spec.prepared?.checkpointDir : undefined;
   if (dir === undefined) throw new Error("it has no folder for a dump");
   if (spec.stdin) throw new Error("its client cannot be carried over");
+  if (spec.mounts) throw new Error("its mounts cannot be carried over");
   if (spec.gpus.length > 0) throw new Error("its GPUs cannot be carried over");
   checkUser(credentials.uid);
   checkPrivate(dir);

@@ -17,11 +17,11 @@ export function makeMountPoints(top: string, binds: readonly Bind[]): void {
     made.add(path);
   };
   const mounted: string[] = [];
-  for (const { source, destination } of [...FROM_KERNEL, ...binds]) {
+  for (const { source, destination, pinned } of [...FROM_KERNEL, ...binds] as Bind[]) {
     // One that lies within an earlier mount is out of the image's reach.
     if (mounted.some((earlier) => destination.startsWith(`${earlier}/`))) continue;
     mounted.push(destination);
-    const isFolder = statSync(source).isDirectory();
+    const isFolder = statSync(pinned ?? source).isDirectory();
     makeFolder(isFolder ? destination : dirname(destination));
     if (!isFolder) writeFileSync(top + destination, "");
   }

@@ -8,13 +8,15 @@ import { closeAll } from "../launch/prepare.ts";
 import type { Start } from "../launch/start.ts";
 import { actAs } from "../launch/users.ts";
 import { CannotStart } from "../system/errors.ts";
+import { mayHang } from "../system/mounts.ts";
 import type { Bundle } from "./bundle.ts";
 import { bindsOf, configOf, type Mounts, nameFiles, type Plan } from "./config.ts";
 import { cannotRestore, findDump, prepareRestore, unpacking } from "./dump.ts";
 import { makeMountPoints } from "./mount-points.ts";
 import { type ContainerProgram, checkedArgv, programOf } from "./program.ts";
 import type { Tools } from "./tools.ts";
-import { INIT, viewOf } from "./view.ts";
+import { checkSources, mustEnterItself, pinning, userBindsOf } from "./user-mounts.ts";
+import { type Bind, INIT, viewOf } from "./view.ts";
 
 /**
  * The root is an overlay, which keeps the mount points off the image.
@@ -24,6 +26,8 @@ const MOUNT = `
   mount -n -t tmpfs -o size=1m allot layers &&
   cp -Rp skeleton/upper skeleton/work layers &&
   mount -n -t overlay -o nosuid,nodev,lowerdir=image,upperdir=layers/upper,workdir=layers/work allot root`;
+
+const ENTER = ["/bin/sh", "-c", 'cd "$0" && exec "$@"'];
 
 const ROOT = { uid: 0, gid: 0, groups: [] };
 
@@ -49,7 +53,7 @@ export function prepareContainer(
   bundle.make(user);
   bundle.link("image", image.rootDir);
   bundle.link("sandbox", workspace.sandbox);
-  const mounts: Mounts = {
+  const own: Mounts = {
     sandbox: workspace.sandbox,
     tmp: bundle.tmp,
     ...(dump
@@ -60,16 +64,23 @@ export function prepareContainer(
           nameFiles: nameFiles(),
         }),
   };
+  const mounts = { ...own, users: userBindsOf(spec, bindsOf(own), bundle) };
   const [script, { stdio, files }] = actAs(user, libc, () => {
+    checkSources(spec);
     const outputs = outputsOf(spec, workspace.sandbox, start, opened);
     return [spec.script && workspace.writeScript(spec.script), outputs] as const;
   });
   const program = programOf(spec, image, script, start);
   const argv = dump ? program.argv : checkedAsUser(program, spec, mounts, start);
   makeMountPoints(join(bundle.dir, "skeleton/upper"), bindsOf(mounts));
+  const withInit = (words: readonly string[]) => (mounts.init ? [INIT, "--", ...words] : words);
+  const entering = mustEnterItself(program.cwd, image.rootDir, bindsOf(mounts))
+    ? { ...program, cwd: "/", argv: withInit([...ENTER, program.cwd, ...argv]) }
+    : undefined;
   const plan: Plan = {
     spec,
-    program: { ...program, argv: mounts.init ? [INIT, "--", ...argv] : argv },
+    program: { ...program, argv: withInit(argv) },
+    entering,
     credentials,
     mounts,
     isRestored: dump !== undefined,
@@ -79,14 +90,15 @@ export function prepareContainer(
   const verb = dump
     ? ["restore", "--image-path", dump.dir, "--work-path", bundle.dir]
     : ["run", "--keep"];
-  const setUp = `{ ${dump ? `${unpacking(credentials)} &&` : ""} ${MOUNT}; } 2>log && exec "$@"`;
+  const pins = pinning(spec, credentials);
+  const setUp = `{ ${dump ? `${unpacking(credentials)} &&` : pins.script} ${MOUNT}; } 2>log && exec "$@"`;
   const launch: Launch = {
     program: unshare,
     argv: [
       ...[unshare, "--mount", "--propagation", "slave", "/bin/sh", "-c", setUp, "sh"],
       ...[runc, ...bundle.runcOptions(), ...verb, "--pid-file", bundle.pidFile, bundle.name],
     ],
-    env: bundle.environment(dump && criu),
+    env: new Map([...bundle.environment(dump && criu), ...pins.env]),
     cwd: bundle.dir,
     stdio,
     files: files && { ...files, opener: user.other },
@@ -109,10 +121,19 @@ export function checkedAsUser(
     opened.push(openSync(folder, "r"));
     return `/proc/self/fd/${opened.at(-1)}/.`;
   };
+  let isUnsafe = false;
+  const beware = ({ pinned }: Bind, path: string): void => {
+    isUnsafe ||= pinned !== undefined && mayHang(path);
+    if (isUnsafe) throw new Error(`${path} may hang`);
+  };
   try {
     const binds = bindsOf({ ...mounts, tmp: through(mounts.tmp) });
-    const view = viewOf(through(imageOf(spec).rootDir), binds);
+    const view = viewOf(through(imageOf(spec).rootDir), binds, beware);
     return actAs(user, libc, () => checkedArgv(program, spec, view));
+  } catch (error) {
+    // Then it is for the container to find out.
+    if (isUnsafe) return program.argv;
+    throw error;
   } finally {
     closeAll(opened);
   }

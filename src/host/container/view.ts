@@ -8,6 +8,8 @@ export interface Bind {
   readonly source: string;
   readonly destination: string;
   readonly isReadOnly?: boolean;
+  /** Only of a user's own mount: where runc finds it. See user-mounts.ts. */
+  readonly pinned?: string;
 }
 
 export const SANDBOX = "/sandbox";
@@ -20,13 +22,23 @@ export const FROM_KERNEL = ["/proc", "/sys", "/dev"].map((path) => ({
   destination: path,
 }));
 
-/** Follows links as the container would: an absolute one starts again at the image's root. */
-export function viewOf(rootDir: string, binds: readonly Bind[]): Locate {
+/**
+ * Follows links as the container would: an absolute one starts again at the image's root.
+ * `onLeaving` is called before each look at a path that is not the image's.
+ */
+export function viewOf(
+  rootDir: string,
+  binds: readonly Bind[],
+  onLeaving?: (bind: Bind, path: string) => void,
+): Locate {
   const mounts = [...FROM_KERNEL, ...binds];
   const outside = (parts: readonly string[]): string => {
     const path = `/${parts.join("/")}`;
     const mount = mounts.findLast(({ destination }) => `${path}/`.startsWith(`${destination}/`));
-    return mount ? mount.source + path.slice(mount.destination.length) : rootDir + path;
+    if (mount === undefined) return rootDir + path;
+    const real = mount.source + path.slice(mount.destination.length);
+    onLeaving?.(mount, real);
+    return real;
   };
   return (path) => {
     const reached: string[] = [];
@@ -34,7 +46,8 @@ export function viewOf(rootDir: string, binds: readonly Bind[]): Locate {
     for (let links = 0, part = left.shift(); part !== undefined; part = left.shift()) {
       if (part === "..") reached.pop();
       if (part === "" || part === "." || part === "..") continue;
-      const target = orUndefined(() => readlinkSync(outside([...reached, part])));
+      const next = outside([...reached, part]);
+      const target = orUndefined(() => readlinkSync(next));
       if (target === undefined) {
         reached.push(part);
         continue;

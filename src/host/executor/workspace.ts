@@ -20,6 +20,7 @@ import {
 import { codeOf } from "../../protocol/errors.ts";
 import type { ProcessSpec, ProcessUsage } from "../../protocol/process.ts";
 import { messageOf } from "../../runtime/log.ts";
+import { placeSent } from "../files/place.ts";
 import { type Layout, logPath, PRIVATE_FILE, STREAMS, type Stream } from "../folder/layout.ts";
 import type { User } from "../launch/users.ts";
 import { CannotStart, orUndefined, succeeds } from "../system/errors.ts";
@@ -71,6 +72,7 @@ export class Workspace {
   begin(name: string, spec: ProcessSpec): void {
     this.#kept = spec.prepared?.sandbox;
     if (this.#kept === undefined) this.#takeSandbox(`${this.#layout.sandboxes}/${name}`);
+    if (spec.prepared?.sent) placeSent(spec.prepared.sent, this.sandbox);
     if (spec.image === undefined) this.#tmpDir ??= this.#temporary.make(this.user);
     else this.#dropTmpDir();
     try {

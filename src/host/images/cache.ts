@@ -1,6 +1,7 @@
 /**
  * An agent's images. `HEX/` holds one's record, its manifest and its `root/`, and `HEX.tar.gz` is
- * what other agents are served. Whatever is called `scrap-*` is being made or removed.
+ * what other agents are served. What a user has sent is kept alike, with an empty root and a plain tar.
+ * Whatever is called `scrap-*` is being made or removed.
  */
 
 import { execFile } from "node:child_process";
@@ -38,6 +39,7 @@ const SCRAP = "scrap-";
 interface Held {
   readonly image: UnpackedImage;
   readonly bytes: number;
+  readonly secret: string | undefined;
   usedAtMs: number;
   notedAtMs: number;
 }
@@ -113,6 +115,10 @@ export class Cache {
     return held.image;
   }
 
+  secretOf(digest: string): string | undefined {
+    return this.#held.get(digest)?.secret;
+  }
+
   archiveOf(digest: string): string {
     return `${this.#dirOf(digest)}.tar.gz`;
   }
@@ -186,7 +192,8 @@ export class Cache {
     // Throws if someone has removed it.
     statSync(image.rootDir);
     const usedAtMs = statSync(dir).mtimeMs;
-    const held = { image, bytes: sizeOf(manifest), usedAtMs, notedAtMs: usedAtMs };
+    const secret = manifest.sent?.digest;
+    const held = { image, secret, bytes: sizeOf(manifest), usedAtMs, notedAtMs: usedAtMs };
     this.#held.set(digest, held);
     if (unsyncedIn !== undefined) this.#syncLater(digest, held);
     return image;

@@ -17,18 +17,42 @@ const MAX_PAUSE_MS = 5000;
 const STORE_SILENCE_MS = 60_000;
 const MAX_PARENTS = 32;
 
+/** Where the cluster stores an archive. */
+export interface Origin {
+  /** What other agents must know, to be given it. */
+  readonly secret?: string;
+  /** Its manifest, or one of its blobs. */
+  read(part: "manifest" | number): AsyncIterable<Uint8Array>;
+  /** Whether trying again would not help. */
+  isFinal(error: unknown): boolean;
+  readonly retries: number;
+}
+
 interface Sources {
   readonly peers: Peers;
-  readonly blobs: Blobs;
+  readonly origin: Origin;
   readonly log: Logger;
   readonly signal: AbortSignal;
 }
 
 class NotStored extends Error {}
 
+export function imageOrigin(blobs: Blobs, digest: string): Origin {
+  return {
+    async *read(part) {
+      const blob = await blobs.get(blobName(digest, part));
+      if (blob === null)
+        throw new NotStored("the cluster no longer stores it: add the image again");
+      yield* blob;
+    },
+    isFinal: (error) => error instanceof NotStored,
+    retries: MAX_STORE_RETRIES,
+  };
+}
+
 /** Each part is checked. The reader calls `copy.advance` before it takes the next. */
 export async function* fetchParts(copy: Copy, sources: Sources): AsyncGenerator<Buffer> {
-  const { peers, log, signal } = sources;
+  const { peers, origin, log, signal } = sources;
   const { digest } = copy;
   /** Agents that have failed or refused it. */
   const excluded = new Set<string>();
@@ -58,7 +82,7 @@ export async function* fetchParts(copy: Copy, sources: Sources): AsyncGenerator<
         excluded.add(parent.agent);
         peers.forget(digest, parent.agent);
       } else if (!hasParent()) {
-        if (error instanceof NotStored || storeFailures === MAX_STORE_RETRIES) throw error;
+        if (origin.isFinal(error) || storeFailures === origin.retries) throw error;
         const pauseMs = backOffMs(storeFailures++, FIRST_PAUSE_MS, MAX_PAUSE_MS, 10);
         await sleep(pauseMs, undefined, { signal });
       }
@@ -69,11 +93,11 @@ export async function* fetchParts(copy: Copy, sources: Sources): AsyncGenerator<
 /** Ends early, between two blobs, if it learns of an agent that can take the store's place. */
 async function* fromStore(
   copy: Copy,
-  { peers, blobs, signal }: Sources,
+  { peers, origin, signal }: Sources,
   hasParent: () => boolean,
 ): AsyncGenerator<Buffer> {
   const { digest } = copy;
-  if (copy.parts === 0) yield await readBlob(blobs, blobName(digest, "manifest"), signal);
+  if (copy.parts === 0) yield await readManifest(origin, signal);
   const { bytes, chunkBytes } = copy.head.manifest;
   while (!copy.isWhole && !hasParent()) {
     const blob = Math.floor((copy.parts - 1) / CHUNKS_PER_BLOB);
@@ -83,7 +107,7 @@ async function* fromStore(
       const size = Math.min(chunkBytes, bytes - chunk * chunkBytes);
       return size > 0 ? gatherer.take(size) : undefined;
     };
-    for await (const piece of piecesOf(blobs, blobName(digest, blob), signal)) {
+    for await (const piece of piecesOf(origin.read(blob), signal)) {
       gatherer.add(piece);
       for (let part = take(); part; part = take()) if (++chunk === copy.parts) yield part;
     }
@@ -95,10 +119,10 @@ async function* fromStore(
   }
 }
 
-async function readBlob(blobs: Blobs, name: string, signal: AbortSignal): Promise<Buffer> {
+async function readManifest(origin: Origin, signal: AbortSignal): Promise<Buffer> {
   const pieces: Uint8Array[] = [];
   let bytes = 0;
-  for await (const piece of piecesOf(blobs, name, signal)) {
+  for await (const piece of piecesOf(origin.read("manifest"), signal)) {
     bytes += piece.length;
     if (bytes > MAX_PART_BYTES) throw new Error("its manifest is too large");
     pieces.push(piece);
@@ -108,8 +132,7 @@ async function readBlob(blobs: Blobs, name: string, signal: AbortSignal): Promis
 
 /** A store's reader may wait for ever, so this one stops waiting for it. */
 async function* piecesOf(
-  blobs: Blobs,
-  name: string,
+  blob: AsyncIterable<Uint8Array>,
   signal: AbortSignal,
 ): AsyncGenerator<Uint8Array> {
   const soon = <Value>(work: Promise<Value>): Promise<Value> =>
@@ -123,16 +146,12 @@ async function* piecesOf(
       signal.addEventListener("abort", end);
       void work.then(resolve, reject).finally(end);
     });
-  const reader = (async function* () {
-    const blob = await blobs.get(name);
-    if (blob === null) throw new NotStored("the cluster no longer stores it: add the image again");
-    yield* blob;
-  })();
+  const reader = blob[Symbol.asyncIterator]();
   try {
     for (let next = await soon(reader.next()); !next.done; next = await soon(reader.next())) {
       yield next.value;
     }
   } finally {
-    reader.return().catch(() => {});
+    reader.return?.().catch(() => {});
   }
 }

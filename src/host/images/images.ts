@@ -4,6 +4,7 @@ import { messageOf } from "../../runtime/log.ts";
 import type { Host } from "../../runtime/ports.ts";
 import { withLayer } from "../layers/layer.ts";
 import { CannotStart, orUndefined } from "../system/errors.ts";
+import type { Origin } from "./fetch.ts";
 import { digestsIn, makeImagesFolder, namesIn } from "./folder.ts";
 import type { ImageOptions } from "./options.ts";
 import type { ImageProvider } from "./provider.ts";
@@ -11,11 +12,17 @@ import type { ImageProvider } from "./provider.ts";
 /** Only where the system has no watch to spare. */
 const POLL_MS = 1000;
 
+/** The cache and the tree of images, lent for other archives. */
+export interface Archives {
+  /** The archive stays in the cache until `work` has settled. */
+  use(digest: string, origin: Origin, work: (path: string) => Promise<void>): Promise<void>;
+}
+
 /**
  * For an executor: holds a task back until its image is there. The cache is the executor's, as that
  * outlives its agent, and no task outlives it.
  */
-export function withImages(inner: Host, options: ImageOptions): Host {
+export function withImages(inner: Host, options: ImageOptions): Host & Archives {
   const folder = makeImagesFolder(options.dir);
   /** How many tasks use or await each image. */
   const uses = new Map<string, number>();
@@ -35,11 +42,16 @@ export function withImages(inner: Host, options: ImageOptions): Host {
       options.log.warn({ err }, "cannot open the cache of images"),
     );
   }
-  return withLayer(inner, {
+  const count = (digest: string, change: number): void => {
+    const users = (uses.get(digest) ?? 0) + change;
+    if (users > 0) uses.set(digest, users);
+    else uses.delete(digest);
+  };
+  const host = withLayer(inner, {
     concerns: (process) => process.image !== undefined,
     async prepare(process) {
       const { image: digest = "" } = process;
-      uses.set(digest, (uses.get(digest) ?? 0) + 1);
+      count(digest, 1);
       try {
         const image = await (await provider()).obtain(digest);
         return { ...process, prepared: { ...process.prepared, image } };
@@ -47,13 +59,22 @@ export function withImages(inner: Host, options: ImageOptions): Host {
         throw new CannotStart("no-image", `the agent cannot get its image: ${messageOf(error)}`);
       }
     },
-    release({ image: digest = "" }) {
-      const left = (uses.get(digest) ?? 1) - 1;
-      if (left > 0) uses.set(digest, left);
-      else uses.delete(digest);
-    },
+    release: ({ image: digest = "" }) => count(digest, -1),
     close: async () => (await loading?.catch(() => undefined))?.close(),
   });
+  return {
+    ...host,
+    async use(digest, origin, work) {
+      count(digest, 1);
+      try {
+        const images = await provider();
+        await images.obtain(digest, origin);
+        await work(images.archiveOf(digest));
+      } finally {
+        count(digest, -1);
+      }
+    },
+  };
 }
 
 /** For an agent: tells it which images its executor's cache holds. */

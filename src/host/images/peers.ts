@@ -1,4 +1,5 @@
 /** An agent's dealings with other agents: it keeps the routing table, and finds and is a parent. */
+import { createHmac } from "node:crypto";
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Address, address, kindOf, nameOf } from "../../protocol/address.ts";
 import {
@@ -27,6 +28,8 @@ interface Holdings {
   holds(digest: string): boolean;
   /** Of one that it holds or receives. */
   copyOf(digest: string): Copy;
+  /** What an agent must know to be given it. Any may have an image. */
+  secretOf(digest: string): string | undefined;
 }
 
 interface Parent {
@@ -147,7 +150,8 @@ export class Peers {
   /** Null if it refuses, and undefined if it is silent. */
   #ask(agent: string, digest: string, insists: boolean): Promise<Download | null | undefined> {
     const key = `${digest} ${agent}`;
-    const ask: Ask = { type: "ask", digest, sinceMs: this.#since.get(digest) ?? 0, insists };
+    const proof = this.#proofFor(digest, this.#options.agentId);
+    const ask: Ask = { type: "ask", digest, sinceMs: this.#since.get(digest) ?? 0, insists, proof };
     const send = (): void => this.#send(address("images", agent), ask);
     return new Promise((resolve) => {
       const finish = (download?: Download | null): void => {
@@ -189,11 +193,18 @@ export class Peers {
     return compareRanks(own, { agent, sinceMs }) < 0;
   }
 
-  #downloadFor(agent: string, { digest, sinceMs, insists }: Ask): Download | null {
+  #downloadFor(agent: string, { digest, sinceMs, insists, proof }: Ask): Download | null {
     const endpoint = this.#endpoint;
     if (endpoint === undefined || !this.#mayFeed(digest, agent, sinceMs)) return null;
+    if (proof !== this.#proofFor(digest, agent)) return null;
     const ticket = this.#server.ticketFor(agent, digest, insists ? MAX_CHILDREN : CHILDREN);
     return ticket === undefined ? null : { ticket, endpoint };
+  }
+
+  /** It is of no use to another agent, as the bus vouches for the sender of each message. */
+  #proofFor(digest: string, agent: string): string | undefined {
+    const secret = this.#holdings.secretOf(digest);
+    return secret && createHmac("sha256", secret).update(agent).digest("base64");
   }
 
   #tell(to: Address, digest: string): void {

@@ -4,7 +4,7 @@ import { appendFile, writeFile } from "node:fs/promises";
 import type { UnpackedImage } from "../../protocol/process.ts";
 import { Cache, type Draft } from "./cache.ts";
 import { Copy } from "./copy.ts";
-import { fetchParts } from "./fetch.ts";
+import { fetchParts, imageOrigin, type Origin } from "./fetch.ts";
 import type { ImageOptions } from "./options.ts";
 import { Peers } from "./peers.ts";
 import { unpack } from "./unpack.ts";
@@ -16,7 +16,10 @@ export class ImageProvider {
   readonly #options: ImageOptions;
   readonly #cache: Cache;
   readonly #peers: Peers;
-  readonly #arriving = new Map<string, { copy: Copy; image: Promise<UnpackedImage> }>();
+  readonly #arriving = new Map<
+    string,
+    { copy: Copy; origin: Origin; image: Promise<UnpackedImage> }
+  >();
   readonly #closing = new AbortController();
 
   constructor(folder: string, options: ImageOptions, isInUse: (digest: string) => boolean) {
@@ -35,22 +38,30 @@ export class ImageProvider {
       copyOf: (digest) =>
         this.#arriving.get(digest)?.copy ??
         new Copy(digest, cache.archiveOf(digest), cache.manifestOf(digest)),
+      secretOf: (digest) => this.#arriving.get(digest)?.origin.secret ?? cache.secretOf(digest),
     });
     setMaxListeners(0, this.#closing.signal);
   }
 
   /** A fetch goes on when its tasks are cancelled, as other agents may be fed by it. */
-  obtain(digest: string): UnpackedImage | Promise<UnpackedImage> {
+  obtain(
+    digest: string,
+    origin = imageOrigin(this.#options.blobs, digest),
+  ): UnpackedImage | Promise<UnpackedImage> {
     const known = this.#cache.use(digest) ?? this.#arriving.get(digest)?.image;
     if (known) return known;
     this.#closing.signal.throwIfAborted();
     const copy = new Copy(digest, this.#cache.archiveOf(digest));
-    const image = this.#receive(copy).finally(() => {
+    const image = this.#receive(copy, origin).finally(() => {
       this.#arriving.delete(digest);
       this.#peers.settle(digest);
     });
-    this.#arriving.set(digest, { copy, image });
+    this.#arriving.set(digest, { copy, origin, image });
     return image;
+  }
+
+  archiveOf(digest: string): string {
+    return this.#cache.archiveOf(digest);
   }
 
   async close(): Promise<void> {
@@ -61,9 +72,9 @@ export class ImageProvider {
   }
 
   /** Unpacks behind the transfer, so that a slow disk holds up no other agent. */
-  async #receive(copy: Copy): Promise<UnpackedImage> {
+  async #receive(copy: Copy, origin: Origin): Promise<UnpackedImage> {
     const { digest } = copy;
-    const { blobs, log } = this.#options;
+    const { log } = this.#options;
     const path = this.#cache.archiveOf(digest);
     const failing = new AbortController();
     const signal = AbortSignal.any([this.#closing.signal, failing.signal]);
@@ -71,15 +82,17 @@ export class ImageProvider {
     let draft: Draft | undefined;
     let unpacking: Promise<void> | undefined;
     try {
-      for await (const part of fetchParts(copy, { peers: this.#peers, blobs, log, signal })) {
+      for await (const part of fetchParts(copy, { peers: this.#peers, origin, log, signal })) {
         if (draft) await appendFile(path, part);
         else {
           const { manifest } = copy.head;
           draft = await this.#cache.draft(digest, manifest);
           await writeFile(path, "");
-          unpacking = unpack(copy.read(1, signal), draft.rootDir, manifest.diskBytes).catch(
-            (error: unknown) => failing.abort(error),
-          );
+          // What a user has sent is unpacked for each task.
+          if (!manifest.sent)
+            unpacking = unpack(copy.read(1, signal), draft.rootDir, manifest.diskBytes).catch(
+              (error: unknown) => failing.abort(error),
+            );
         }
         copy.advance();
       }

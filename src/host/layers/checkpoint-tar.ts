@@ -11,9 +11,18 @@ export interface Tar {
   readonly done: Promise<void>;
 }
 
-export function runTar(args: string[], cwd: string, { other }: User, signal: AbortSignal): Tar {
+export function runTar(args: string[], cwd: string, user: User, signal: AbortSignal): Tar {
+  return runAs(user, ["tar", "--numeric-owner", "-f", "-", ...args], cwd, signal);
+}
+
+export function runAs(
+  { other }: User,
+  [program = "", ...args]: string[],
+  cwd: string,
+  signal: AbortSignal,
+): Tar {
   const options = { cwd, signal, env: { PATH: DEFAULT_PATH }, uid: other?.uid, gid: other?.gid };
-  const child = spawn("tar", ["--numeric-owner", "-f", "-", ...args], {
+  const child = spawn(program, args, {
     ...options,
     // Its user may have stopped it.
     killSignal: "SIGKILL",

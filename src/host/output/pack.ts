@@ -15,6 +15,9 @@ export const OUTPUT_PREFIX = "output/";
 /** A pack is closed once it has this much, so it holds at most one more log's end. */
 export const FULL_PACK_BYTES = 1 << 20;
 
+/** An agent names its own packs, and says what is in them, so none is trusted to be small. */
+export const MAX_PACK_BYTES = 4 * FULL_PACK_BYTES;
+
 export interface LogEnd {
   readonly name: string;
   readonly size: number;
@@ -34,6 +37,10 @@ export function packPrefix(agentId: string, user: string): string {
 
 export function newPackName(agentId: string, user: string, endedAt: number): string {
   return `${packPrefix(agentId, user)}${endedAt}-${randomBytes(4).toString("hex")}`;
+}
+
+export function isPackOf(agentId: string, name: string): boolean {
+  return /^output\/([\w-]+)\/[\w-]*\/\d+-[0-9a-f]{8}$/.exec(name)?.[1] === toToken(agentId);
 }
 
 export function parsePackName(name: string): { user: string; firstEndedAt: number } {

@@ -30,7 +30,7 @@ interface UploadOptions {
   /** The agent's folder. */
   readonly dir: string;
   readonly agentId: string;
-  readonly blobs: Blobs;
+  readonly blobs: Pick<Blobs, "put">;
   readonly log: Logger;
 }
 

@@ -11,7 +11,7 @@ import { createGunzip, createGzip } from "node:zlib";
 import { decode, encode } from "@msgpack/msgpack";
 import { extract, type Pack, pack } from "tar-stream";
 import * as z from "zod";
-import { OUTPUT_PREFIX } from "../../host/output/pack.ts";
+import { MAX_PACK_BYTES } from "../../host/output/pack.ts";
 import { sizeOf } from "../../images/tar.ts";
 import { NewerFormat, type Stored, StoredFormat } from "../../protocol/stored-format.ts";
 import { replaceFile } from "../../runtime/files.ts";
@@ -71,12 +71,21 @@ async function fill(archive: Pack, { journals, ...rest }: Backup, blobs: Blobs):
   // By name, checkpoints come first, and they are what is collected soonest.
   const listed = (await blobs.list("")).toSorted((a, b) => (a.name < b.name ? -1 : 1));
   for (const { name, bytes } of listed) {
-    if (name.startsWith(OUTPUT_PREFIX)) continue;
     // It may have been collected since the list was made.
     const data = await blobs.get(name);
-    if (data) await add(`blobs/${encodeURIComponent(name)}`, bytes, data);
+    if (!data) continue;
+    // A small one may well have been replaced too, as a pack of output is while it grows.
+    const whole =
+      bytes <= MAX_PACK_BYTES ? await buffer(data).catch(() => reread(blobs, name)) : undefined;
+    if (whole === null) continue;
+    await add(`blobs/${encodeURIComponent(name)}`, whole?.length ?? bytes, whole ? [whole] : data);
   }
   archive.finalize();
+}
+
+async function reread(blobs: Blobs, name: string): Promise<Buffer | null> {
+  const data = await blobs.get(name);
+  return data && buffer(data);
 }
 
 type Visit = (name: string, size: number, data: AsyncIterable<Uint8Array>) => Promise<void>;

@@ -59,6 +59,7 @@ export type MasterOptions = Common &
     maxLostWorkMs: number;
     interactiveShare: number;
     localityWaitMs: number;
+    fileQuotaBytes: number;
     /** An empty one takes away the one that is stored. */
     notifyCommand: string;
   }>;

@@ -139,6 +139,18 @@ export const SECTIONS = [
     },
   },
   {
+    title: "Files",
+    of: ["up", "master"],
+    settings: {
+      fileQuota: {
+        field: "fileQuotaBytes",
+        value: "size",
+        about: "of the store, for what each user sends and collects",
+        default: "20G",
+      },
+    },
+  },
+  {
     title: "Notifications",
     of: ["up", "master"],
     settings: {

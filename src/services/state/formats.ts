@@ -43,6 +43,7 @@ const upOptionsV1 = {
   interactiveShare: number,
   localityWaitMs: number,
   notifyCommand: text,
+  fileQuotaBytes: number,
 } satisfies FieldFor<UpOptions>;
 
 const agentOptionsV1 = {

@@ -4,6 +4,9 @@ import { AGENT_LINK, type ExecutorConfig } from "../../actors/settings.ts";
 import { withAttachments } from "../../host/attach/attach.ts";
 import { createExecutorHost } from "../../host/executor/executor-host.ts";
 import { withHealthProbe } from "../../host/executor/health.ts";
+import { withCollectedFiles } from "../../host/files/collecting.ts";
+import { withSentFiles } from "../../host/files/sending.ts";
+import { StoreClient } from "../../host/files/store-client.ts";
 import { withImages } from "../../host/images/images.ts";
 import type { AgentTls } from "../../host/images/transfer.ts";
 import { withAddresses } from "../../host/layers/addresses.ts";
@@ -65,7 +68,7 @@ export function startExecutor(order: ExecutorOrder, ports: ExecutorPorts): Runni
   });
   host = withAddresses(host, { dir, anyUser });
   host = withCheckpoints(host, { dir, blobs, log, anyUser });
-  host = withImages(host, {
+  const archives = withImages(host, {
     dir,
     agentId,
     bus,
@@ -76,8 +79,11 @@ export function startExecutor(order: ExecutorOrder, ports: ExecutorPorts): Runni
     tls,
     allowPlaintext,
   });
+  const store = new StoreClient(bus, agentId);
+  host = withSentFiles(archives, { dir, store, archives, anyUser });
+  host = withCollectedFiles(host, { dir, store, anyUser });
   host = withAttachments(host, { bus: ports.taskBus ?? bus, agentId, dir, log, anyUser });
-  host = withOutputCopies(host, { dir, agentId, blobs, log });
+  host = withOutputCopies(host, { dir, agentId, blobs: store, log });
   const agent = { dir: ports.dir, agentDir: dir, agentId, options };
   host = withClusterAccess(host, { dir, log, findGateways: () => findGateways(bus, agent) });
   host = withHealthProbe(withPortCheck(host), { dir });
@@ -99,5 +105,8 @@ export function startExecutor(order: ExecutorOrder, ports: ExecutorPorts): Runni
     link: AGENT_LINK,
     ...ports.permits,
   });
-  return serviceOf(runActor(executor, { bus, host, log }), stopServing);
+  return serviceOf(runActor(executor, { bus, host, log }), () => {
+    stopServing();
+    store.close();
+  });
 }

@@ -7,6 +7,7 @@ import { ownUser } from "../../host/launch/users.ts";
 import { startImageCollector } from "../../images/collect.ts";
 import { codeOf } from "../../protocol/errors.ts";
 import type { Joining } from "../../protocol/joining.ts";
+import { lackOf, roomOf } from "../../runtime/disk-room.ts";
 import { type Logger, messageOf } from "../../runtime/log.ts";
 import type { Blobs, Bus, Journal, Lease } from "../../runtime/ports.ts";
 import { runActor } from "../../runtime/shell/shell.ts";
@@ -67,8 +68,13 @@ async function listen(setup: MasterSetup, common: Common, mesosUrl?: string): Pr
   const canNotify = Boolean(setup.options.notifyCommand);
   const describe = () => ({ bus: cluster.bus, canNotify, ...(mesosUrl && { mesosUrl }) });
   const free = (): void => makeRoom(dir, cluster.bus === "nats");
+  const store = {
+    blobs,
+    fileQuotaBytes: setup.options.fileQuotaBytes,
+    isDiskLow: () => lackOf(roomOf(dir)) > 0,
+  };
   const start = (port: number): Promise<Gateway> =>
-    startGateway({ ...common, blobs, joining, port, describe, makeRoom: free });
+    startGateway({ ...common, ...store, joining, port, describe, makeRoom: free });
   const last = Number(URL.parse(cluster.gateways[name] ?? "")?.port ?? 0);
   try {
     return await (wanted === 0 ? start(last).catch(() => start(0)) : start(wanted));
