@@ -8,12 +8,13 @@ import {
   type Request,
   type Results,
 } from "../protocol/requests.ts";
+import type { StepOrder } from "../protocol/steps.ts";
 import type { Shell } from "./shell.ts";
 import type { World } from "./world.ts";
 
 const RESEND_MS = 500;
 
-export type ClusterRequestType = (BatchRequest | MasterRequest)["type"];
+export type ClusterRequestType = (BatchRequest | MasterRequest | StepOrder)["type"];
 
 /** A request, spelled so that its type can be inferred. */
 export type Asking<Type extends ClusterRequestType> = Request & { readonly type: Type };
@@ -54,10 +55,11 @@ export class Client {
   send<Type extends ClusterRequestType>(
     request: Asking<Type>,
     onAnswer: (answer: Answer<Results[Type]>) => void,
+    to: Address = isBatchRequest(request) ? BATCH : LEADER,
   ): () => void {
     const id = `r${++this.#made}`;
     this.#calls.set(id, {
-      to: isBatchRequest(request) ? BATCH : LEADER,
+      to,
       request,
       onAnswer: (answer) => onAnswer(answer as Answer<Results[Type]>),
       sendAtMs: Number.NEGATIVE_INFINITY,

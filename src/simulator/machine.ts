@@ -9,6 +9,7 @@ import type { Resources } from "../protocol/resources.ts";
 import type { Conduct } from "./conduct.ts";
 import type { Run } from "./events.ts";
 import type { Shell } from "./shell.ts";
+import { SimulatedSteps } from "./steps.ts";
 import { SimulatedTask } from "./task.ts";
 import type { World } from "./world.ts";
 
@@ -50,6 +51,7 @@ export class Machine {
   /** The work left in checkpoints that are saved, and not yet stored. */
   readonly #saved = new Map<string, number>();
   readonly #tasks = new Map<string, SimulatedTask>();
+  readonly #steps: SimulatedSteps;
   #executor: Shell | null = null;
   #generation: number | null = null;
   /** What the latest executor has started; null once that is forgotten. */
@@ -61,6 +63,7 @@ export class Machine {
     this.resources = options.resources;
     this.#world = world;
     this.#options = options;
+    this.#steps = new SimulatedSteps(world.agenda);
     world.start({
       name: options.name,
       create: options.createAgent,
@@ -109,6 +112,10 @@ export class Machine {
       case "storeCheckpoint":
         this.#storeCheckpoint(effect, from);
         break;
+      case "startStep":
+      case "stopStep":
+        this.#steps.perform(effect, (input) => from.deliver(input));
+        break;
       case "probe":
         from.deliver({ type: "probed", problem: this.problem });
         break;
@@ -152,7 +159,10 @@ export class Machine {
     const conduct =
       leftMs === undefined ? whole : { ...whole, runMs: leftMs + (whole.restoreMs ?? 0) };
     const task = new SimulatedTask(this.#world, run, conduct, (input) => {
-      if (input.type === "gone") this.#tasks.delete(key);
+      if (input.type === "gone") {
+        this.#tasks.delete(key);
+        this.#steps.end(process);
+      }
       if (input.type === "gone" && run.exit?.exitCode === CHECKPOINTED)
         this.#saved.set(key, task.leftMs);
       executor.deliver(input);

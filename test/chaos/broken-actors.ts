@@ -53,6 +53,11 @@ function neverStoring(type: string): Flaw {
   };
 }
 
+function wantingNothing(request: Request): Request {
+  if (request.type !== "claimStep") return request;
+  return { ...request, claim: { ...request.claim, wants: [] } };
+}
+
 function asAllDelivered(request: Request): Request {
   if (request.type !== "takeNotifications") return request;
   return { ...request, reports: request.reports.map((one) => ({ ...one, isDelivered: true })) };
@@ -403,6 +408,14 @@ export const BROKEN: [Invariant, flaw: string, ChaosOptions][] = [
     {
       only: "schedules",
       actors: { batch: (config) => flawed(real.batch(config), misreading(asAllDelivered)) },
+    },
+  ],
+  [
+    "no-overcommit",
+    "an executor that counts no step's CPUs",
+    {
+      only: "steps",
+      actors: { executor: (config) => flawed(real.executor(config), misreading(wantingNothing)) },
     },
   ],
 ];

@@ -18,6 +18,7 @@ import { Jobs } from "./workloads/jobs.ts";
 import { LibraryFramework } from "./workloads/library.ts";
 import { MesosFramework } from "./workloads/mesos.ts";
 import { Schedules } from "./workloads/schedules.ts";
+import { Steps } from "./workloads/steps.ts";
 import type { PlannedTask, Setting, Workload } from "./workloads/workload.ts";
 
 /**
@@ -29,6 +30,7 @@ export const WORKLOADS = {
   library: { Kind: LibraryFramework, chance: 0.25, stream: 8 },
   mesos: { Kind: MesosFramework, chance: 0.25, stream: 10 },
   schedules: { Kind: Schedules, chance: 0.2, stream: 30 },
+  steps: { Kind: Steps, chance: 0.25, stream: 40 },
   jobs: { Kind: Jobs, chance: 1, stream: 2 },
 };
 export type WorkloadName = keyof typeof WORKLOADS;

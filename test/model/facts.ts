@@ -53,10 +53,14 @@ export function factsOf(of: Address, state: unknown): Facts {
     };
   }
   if (kind === "executor") {
-    const { dialer, runners, reports } = state as ExecutorState;
+    const { dialer, runners, reports, steps } = state as ExecutorState;
     return {
       ...links(of, dialer),
-      holds: [...named("slot", runners), ...named("news of", reports)],
+      holds: [
+        ...named("slot", runners),
+        ...named("news of", reports),
+        ...named("the steps of", steps.byTask),
+      ],
       suspended: [...runners.values()].flatMap(({ slot }) => (slot.suspended ? slot.key : [])),
     };
   }

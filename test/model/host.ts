@@ -1,10 +1,11 @@
 /** The machine under an agent. Its executor outlives the agent, and tasks die with the executor. */
 import type { HostEffect, Input } from "../../src/actors/actor.ts";
-import type { ProcessSpec } from "../../src/protocol/process.ts";
+import type { ProcessSpec, TaskRef } from "../../src/protocol/process.ts";
 import { keyOf } from "../../src/protocol/slot.ts";
 import { checkGeneration, checkMachine, checkQuiesced, checkStart } from "./invariants.ts";
 import type { Move } from "./move.ts";
 import { Violation } from "./scenario.ts";
+import { keyOfStep, runOfStep, stepsIn } from "./steps.ts";
 import type { Machine, Run } from "./world.ts";
 
 export const SIGNAL_CODES = { SIGKILL: 137, SIGUSR1: 138, SIGTERM: 143 } as const;
@@ -39,6 +40,18 @@ export function performOnHost(move: Move, machine: number, effect: HostEffect): 
       const problem = world.machines[machine].value.isBroken ? "it is broken" : null;
       return move.post(model.letter(executor, model.inputs({ type: "probed", problem })));
     }
+    case "startStep": {
+      const run = runOfStep(move, effect);
+      changeRun(move, run, {});
+      return run.state === "ended" ? tellOfStep(move, run) : undefined;
+    }
+    case "stopStep": {
+      const run = world.runs.value[keyOfStep(effect)];
+      if (run.state === "ended") return;
+      move.see("a step is stopped", run.task);
+      return changeRun(move, run, { signal: effect.signal });
+    }
+    case "forgetStep":
     case "readdress":
       return;
     case "releaseSlot": {
@@ -76,7 +89,7 @@ export function executorDied(move: Move, machine: number): void {
   if (!isWatched) return;
   change(move, machine, { isWatched: false });
   const started = Object.values(world.runs.value)
-    .filter((run) => run.machine === machine && run.generation === generation)
+    .filter((run) => run.machine === machine && run.generation === generation && !run.step)
     .map(({ framework, task }) => ({ framework, task }))
     .sort((a, b) => a.task.localeCompare(b.task));
   const gone = model.inputs({ type: "executorGone", started });
@@ -86,21 +99,41 @@ export function executorDied(move: Move, machine: number): void {
 export function exit(move: Move, run: Run, exitCode: number): void {
   const { model } = move;
   const { executor } = model.machines[run.machine];
+  changeRun(move, run, { state: "ended", exitCode });
+  if (run.step) return exitStep(move, run);
   const ref = { framework: run.framework, task: run.task };
   const reason = exitCode > 128 ? "signal" : "exit";
+  const lingering = stepsIn(move.world, run).length > 0;
   const news: Input[] = [
-    { type: "exited", ...ref, exit: { reason, exitCode }, lingering: false },
-    { type: "gone", ...ref, stdoutBytes: 0, stderrBytes: 0 },
+    { type: "exited", ...ref, exit: { reason, exitCode }, lingering },
+    ...(lingering ? [] : [goneOf(ref)]),
   ];
-  changeRun(move, run, { state: "ended", exitCode });
   if (model.scenario.slow?.exits) {
     for (const input of news) move.post(model.letter(executor, model.inputs(input)));
   } else {
-    const both = model.memo(`exit ${exitCode}`, keyOf(run.framework, run.task), () =>
+    const both = model.memo(`exit ${exitCode} ${lingering}`, keyOf(run.framework, run.task), () =>
       model.inputs(...news),
     );
     move.deliver(executor, both);
   }
+}
+
+function goneOf({ framework, task }: TaskRef): Input {
+  return { type: "gone", framework, task, stdoutBytes: 0, stderrBytes: 0 };
+}
+
+function tellOfStep(move: Move, run: Run, news: Input = { type: "stepExited", ...run.step }): void {
+  const { model } = move;
+  const letter = model.letter(model.machines[run.machine].executor, model.inputs(news));
+  move.post(letter, !model.scenario.slow?.exits);
+}
+
+/** Its task is not gone until it is. */
+function exitStep(move: Move, run: Run): void {
+  tellOfStep(move, run);
+  const task = move.world.runs.value[keyOf(run.framework, run.step.task)];
+  if (task.state === "ended" && stepsIn(move.world, task).length === 0)
+    tellOfStep(move, run, goneOf(task));
 }
 
 function spawn(move: Move, machine: number, process: ProcessSpec): void {
@@ -148,6 +181,15 @@ function disturb(
 ): void {
   const run = move.world.runs.value[keyOf(effect.framework, effect.task)];
   const what = effect.type === "signal" ? effect.signal : effect.type;
+  for (const step of what === "SIGUSR1" ? [] : stepsIn(move.world, run)) {
+    const signal = effect.type === "signal" ? effect.signal : step.signal;
+    if (what !== "thaw")
+      move.see(`a step is ${what === "freeze" ? "frozen" : "signalled"} with its task`);
+    changeRun(move, step, {
+      state: what === "freeze" ? "frozen" : "running",
+      ...(signal && { signal }),
+    });
+  }
   if (run.state === "ended") return move.see(`${what} too late`, run.task);
   move.see(what, run.task);
   if (what === "SIGUSR1") checkQuiesced(move, run);

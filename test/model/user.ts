@@ -2,6 +2,7 @@
 import { address, BATCH_ID, LEADER } from "../../src/protocol/address.ts";
 import type { FrameOf } from "../../src/protocol/frame.ts";
 import { isBatchRequest } from "../../src/protocol/requests.ts";
+import { isStepOrder, stepOrdersOf } from "../../src/protocol/steps.ts";
 import { spell } from "./graph.ts";
 import type { Move } from "./move.ts";
 import { type Asked, Violation } from "./scenario.ts";
@@ -22,7 +23,8 @@ export function ask(move: Move): void {
     model.inputs({ type: "frame", from: GATEWAY, frame }),
   );
   world.isAsking = true;
-  const group = isBatchRequest(request) ? address("framework", BATCH_ID) : LEADER;
+  const central = isBatchRequest(request) ? address("framework", BATCH_ID) : LEADER;
+  const group = isStepOrder(request) ? stepOrdersOf(model.machines[0].name) : central;
   for (const service of move.listenersOf(group)) move.post(model.letter(service, inputs), true);
 }
 

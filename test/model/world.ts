@@ -3,6 +3,7 @@ import type { Effect, Input, LeaseState } from "../../src/actors/actor.ts";
 import type { Address } from "../../src/protocol/address.ts";
 import type { Resources } from "../../src/protocol/resources.ts";
 import type { Update } from "../../src/protocol/slot.ts";
+import type { StepRef } from "../../src/protocol/steps.ts";
 import type { Part } from "./graph.ts";
 import type { Life } from "./lives.ts";
 import type { Fault } from "./scenario.ts";
@@ -69,6 +70,8 @@ export interface Run {
   readonly command: readonly string[];
   /** The same for every attempt of one task. */
   readonly of: string;
+  /** Of a step, which runs inside another. */
+  readonly step?: StepRef;
   readonly isGang: boolean;
   /** Of a gang: its job and attempt, and the task whose checkpoint it goes on from. */
   readonly gang?: string;
