@@ -32,6 +32,7 @@ test.for([
   "backup.md",
   "schedules.md",
   "security.md",
+  "workflows.md",
 ])("the examples in docs/%s print what it shows", (page) => {
   const folder = folderForTest();
   follow(folder, page);

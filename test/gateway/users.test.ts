@@ -152,7 +152,7 @@ describe("every route in openapi.json", () => {
     ...Object.fromEntries(
       [
         ...["listJobs", "listRoles", "listAgents", "listFrameworks", "listImages", "exportTrace"],
-        ...["status", "events", "openApi", "metrics", "usage", "createSignInCode"],
+        ...["status", "events", "openApi", "metrics", "usage", "top", "createSignInCode"],
         ...["Overview", "Use", "Agents", "Jobs", "JobCounts", "Timeline"].map(
           (id) => `dashboard${id}`,
         ),

@@ -45,6 +45,8 @@ describeWith("a lab", ["root", "ip", "nft", "nsenter", "setpriv"], () => {
     expect(await lab.follow(/^\d\. /)).toBe(13);
     const ann = lab.shell("laptop", "ann");
     await expect(ann.type("allot token list")).rejects.toThrow("exit 3");
+    // Her job finds the head, and trusts it, by what the machine got as it joined.
+    await ann.type("allot run --cwd sandbox -- env -u HOME allot status");
 
     // A joined machine has no cluster of its own, but can be stopped like one.
     await lab.shell("node1").type("allot down && wait");
