@@ -1,29 +1,11 @@
 /** The umask and the resource limits of whoever has started this process. */
-import { readFileSync } from "node:fs";
-import { LIMIT_NAMES, type Limits } from "../protocol/limits.ts";
-
-/** Empty where there is no /proc. */
-function readProc(path: string): string {
-  try {
-    return readFileSync(`/proc/${path}`, "latin1");
-  } catch {
-    return "";
-  }
-}
-
-function softLimitsOf(pid: number | "self"): Limits {
-  const lines = readProc(`${pid}/limits`).split("\n").slice(1);
-  const entries = LIMIT_NAMES.flatMap((name, at) => {
-    const soft = /\s(\d+|unlimited)\s/.exec(lines[at] ?? "")?.[1];
-    return soft === undefined ? [] : [[name, Number.isSafeInteger(+soft) ? +soft : null]];
-  });
-  return Object.fromEntries(entries);
-}
+import type { Limits } from "../protocol/limits.ts";
+import { limitsOf, readProc } from "../runtime/limits.ts";
 
 export function ownLimits(): Limits {
-  const own = softLimitsOf("self");
+  const own = limitsOf("self", "soft");
   // Node raises its limit of open files to the hard one as it starts, so only its parent tells.
-  const { nofile } = softLimitsOf(process.ppid);
+  const { nofile } = limitsOf(process.ppid, "soft");
   return nofile && own.nofile ? { ...own, nofile: Math.min(nofile, own.nofile) } : own;
 }
 

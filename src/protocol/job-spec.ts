@@ -56,8 +56,8 @@ export const componentSpecSchema = z.object({
   warn: needs("signals", warningSchema.optional()),
   /** True: a lost task runs again, at no retry. False: not even a preempted one does. */
   requeue: needs("job-control", z.boolean().optional()),
-  umask: needs("limits", umaskSchema.optional()),
-  limits: needs("limits", limitsSchema.optional()),
+  umask: umaskSchema,
+  limits: limitsSchema,
   /** Without one, `auto`. */
   onPreempt: z.enum(PREEMPTION_WAYS).optional(),
   /** Names of sibling components. */

@@ -65,8 +65,8 @@ export const programSchema = z.object({
   keepMs: ms.optional(),
   /** A signal for each task, so long before its time limit. */
   warn: needs("signals", warningSchema.optional()),
-  umask: needs("limits", umaskSchema.optional()),
-  limits: needs("limits", limitsSchema.optional()),
+  umask: umaskSchema,
+  limits: limitsSchema,
   mayOverlap,
 });
 export type Program = z.infer<typeof programSchema>;

@@ -87,7 +87,7 @@ export function processOf({ spec, program, credentials }: Plan): object {
   return {
     terminal: size !== undefined,
     consoleSize: size && { height: size.rows, width: size.columns },
-    user: { uid, gid, additionalGids: groups },
+    user: { uid, gid, additionalGids: groups, umask: spec.umask },
     args: program.argv,
     env: Array.from(program.env, ([name, value]) => `${name}=${value}`),
     cwd: program.cwd,

@@ -5,6 +5,7 @@
 import { constants } from "node:os";
 import { CHECKPOINTED, type ProcessExit, type ProcessSpec } from "../../protocol/process.ts";
 import type { Resources } from "../../protocol/resources.ts";
+import type { Signal as UserSignal } from "../../protocol/signals.ts";
 import { messageOf } from "../../runtime/log.ts";
 import type { Layout } from "../folder/layout.ts";
 import { causeIn, sampleOf } from "../isolation/cgroup.ts";
@@ -39,6 +40,18 @@ const RUNC_GRACE_MS = 2000;
 const NO_RUNC = { reason: "spawn-failed", message: "cannot start runc" } as const;
 
 type Signal = StopSignal | "SIGUSR1";
+
+/** They end no process that leaves them unhandled. */
+const HARMLESS: readonly UserSignal[] = [
+  "SIGCHLD",
+  "SIGCONT",
+  "SIGSTOP",
+  "SIGTSTP",
+  "SIGTTIN",
+  "SIGTTOU",
+  "SIGURG",
+  "SIGWINCH",
+];
 
 interface Running {
   readonly plan: Plan;
@@ -131,6 +144,22 @@ export class Container implements Enclosure {
     if (this.#running?.plan.isRestored) this.#measure();
     if (signal === "SIGKILL" || this.#hasExited) this.#kill();
     else this.#whenFree(() => this.#deliver(signal));
+  }
+
+  /** A user's signal. PID 1 is spared those that it does not handle, so this ends it for them. */
+  send(signal: UserSignal, to: "first" | "all"): void {
+    if (signal === "SIGKILL") return this.signal(signal);
+    this.#whenFree(() => {
+      const leader = this.#leader as number;
+      const hasInit = this.#running?.plan.mounts.init !== undefined;
+      for (const pid of to === "all" ? this.pids() : [])
+        if (pid !== leader) sendSignal(pid, signal);
+      // An init passes signals on to the task's first process.
+      if (hasInit) return to === "first" ? sendSignal(leader, signal) : undefined;
+      if (HARMLESS.includes(signal) || expects(leader, signal)) return sendSignal(leader, signal);
+      this.#knownExit ??= exitOf({ type: "signal", signal: constants.signals[signal] });
+      this.#kill();
+    });
   }
 
   freeze(): void {
@@ -297,7 +326,7 @@ export class Container implements Enclosure {
 }
 
 /** Whether the process catches, ignores or blocks the signal. */
-function expects(pid: number, signal: Signal): boolean {
+function expects(pid: number, signal: UserSignal): boolean {
   const masks = readText(`/proc/${pid}/status`)?.matchAll(/^Sig(?:Cgt|Ign|Blk):\s*(\w+)$/gm) ?? [];
   const bit = 1n << BigInt(constants.signals[signal] - 1);
   return [...masks].some(([, mask]) => (BigInt(`0x${mask}`) & bit) !== 0n);

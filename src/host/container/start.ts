@@ -3,6 +3,7 @@ import { existsSync, openSync } from "node:fs";
 import { join } from "node:path";
 import type { ProcessSpec, UnpackedImage } from "../../protocol/process.ts";
 import type { Launch } from "../launch/launcher.ts";
+import { withinHardLimits } from "../launch/limits.ts";
 import { outputsOf } from "../launch/outputs.ts";
 import { closeAll } from "../launch/prepare.ts";
 import type { Start } from "../launch/start.ts";
@@ -102,6 +103,9 @@ export function prepareContainer(
     cwd: bundle.dir,
     stdio,
     files: files && { ...files, opener: user.other },
+    umask: spec.umask,
+    // It inherits them from runc, as JavaScript's numbers cannot say "no limit" in its config.
+    limits: withinHardLimits(spec.limits),
   };
   return { plan, launch };
 }

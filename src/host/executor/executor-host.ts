@@ -183,6 +183,12 @@ class LinuxHost implements ExecutorHost {
         if (task) this.#control(task, effect.type === "signal" ? effect.signal : effect.type);
         return;
       }
+      case "sendSignal": {
+        const task = this.#tasks.get(nameOfTask(effect));
+        // Without cgroups, SIGCONT would thaw a task that must stay frozen.
+        if (task && !(task.isFrozen && effect.signal === "SIGCONT")) this.#send(task, effect);
+        return;
+      }
       case "dump": {
         const task = this.#tasks.get(nameOfTask(effect));
         if (task && !task.exited) this.#dump(task);
@@ -342,6 +348,17 @@ class LinuxHost implements ExecutorHost {
     if (action === "freeze" || action === "thaw") task.isFrozen = action === "freeze";
     const direct = action === "SIGUSR1" || action === "SIGKILL";
     if (direct && task.pid !== undefined) sendSignal(task.pid, action);
+  }
+
+  #send(task: HostedTask, { signal, to }: Extract<HostEffect, { type: "sendSignal" }>): void {
+    this.#launcher.settle?.();
+    const { container, pid } = task;
+    if (container) return void this.#ask(task, () => container.send(signal, to));
+    if (pid === undefined) return;
+    // The slow launcher's shell waits for it, and is no process of the task's own.
+    const shell = statusOf(pid)?.parent;
+    for (const one of to === "all" ? this.#pids(task) : [pid])
+      if (one !== shell) sendSignal(one, signal);
   }
 
   /** Trouble with one task's cgroup must not end the executor, and every other task with it. */

@@ -13,6 +13,7 @@ import { CannotStart } from "../system/errors.ts";
 import { inheritableDescriptors, readText, statusOf } from "../system/processes.ts";
 import { checkCwd, checkProgram, findSystemProgram } from "./command.ts";
 import { type Ending, type Launch, type Launcher, waitForChild } from "./launcher.ts";
+import { limitsInShell } from "./limits.ts";
 import { openHere } from "./outputs.ts";
 import { actAs } from "./users.ts";
 
@@ -123,8 +124,9 @@ function behindShell(launch: Launch): Launch {
     ...[...ADDED_BY_SHELL, ...aliases].map((name) => `-u ${name}`),
     ...["--", ...aliases.map((alias) => `"$${alias}"`)],
   ];
+  const limits = limitsInShell(launch.umask, launch.limits);
   const script = `trap : HUP TERM; exec 4>&2 2>&${MESSAGES} ${MESSAGES}>&-
-    (exec 2>&4 4>&-; exec ${restoring.join(" ")} ${needed("setsid")} -- "$@"); exit`;
+    (exec 2>&4 4>&-; ${limits}exec ${restoring.join(" ")} ${needed("setsid")} -- "$@"); exit`;
   const argv = ["/bin/sh", "-c", script, "sh", ...launch.argv];
   if (launch.credentials)
     argv.unshift(needed("setpriv"), `--reuid=${launch.credentials.uid}`, "--");

@@ -1,3 +1,4 @@
+import type { Limit } from "./limits.ts";
 import type { Credentials } from "./users.ts";
 
 /** The way into a task's cgroups. */
@@ -30,6 +31,9 @@ export interface Launch {
   /** A fourth descriptor. Needs the fast launcher. */
   readonly socket?: number | undefined;
   readonly files?: OutputFiles | undefined;
+  /** Without them, the executor's own. The umask holds for `files` too. */
+  readonly umask?: number | undefined;
+  readonly limits?: readonly Limit[] | undefined;
   /** The path of the terminal that `stdio` is, to control its session. Needs the fast launcher. */
   readonly terminal?: string;
   readonly entrance?: Entrance | undefined;

@@ -33,6 +33,7 @@ const X64_CALLS = {
   execve: 59,
   fcntl: 72,
   chdir: 80,
+  umask: 95,
   setsid: 112,
   setgroups: 116,
   setresuid: 117,
@@ -41,6 +42,7 @@ const X64_CALLS = {
   openat: 257,
   mkdirat: 258,
   dup3: 292,
+  prlimit64: 302,
   close_range: 436,
 };
 
@@ -94,8 +96,10 @@ const ARM64: Machine = {
     setresgid: 149,
     setsid: 157,
     setgroups: 159,
+    umask: 166,
     prctl: 167,
     execve: 221,
+    prlimit64: 261,
     close_range: 436,
   },
   loop: [

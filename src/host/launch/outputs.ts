@@ -17,7 +17,7 @@ const { O_WRONLY, O_CREAT, O_APPEND, O_TRUNC, O_NONBLOCK, O_NOCTTY } = constants
 const OWN_TERMINAL = 5 << 8;
 export const OUTPUT_MODE = 0o666;
 
-type Outputs = Pick<Launch, "stdio" | "files">;
+type Outputs = Pick<Launch, "stdio" | "files" | "umask">;
 
 /** Descriptors that it opens are added to `opened`, for the caller to close. */
 export function outputsOf(
@@ -34,7 +34,9 @@ export function outputsOf(
   const pathOf = (name?: string) => (name === undefined ? name : checked(resolve(cwd, name)));
   const files = { stdout: pathOf(spec.stdout), stderr: pathOf(spec.stderr), append: spec.append };
   // It is the executor that copies a terminal's screen to the file.
-  return spec.stdin?.terminal ? openHere({ stdio, files }, cwd, opened) : { stdio, files };
+  return spec.stdin?.terminal
+    ? openHere({ stdio, files, umask: spec.umask }, cwd, opened)
+    : { stdio, files };
 }
 
 function checked(path: string): string {
@@ -55,12 +57,16 @@ export function openFlags({ append }: OutputFiles): number {
 }
 
 /** Where the new process cannot do it. Call it as the task's user. */
-export function openHere({ stdio, files }: Outputs, cwd: string, opened: number[]): Outputs {
+export function openHere(
+  { stdio, files, umask = 0 }: Outputs,
+  cwd: string,
+  opened: number[],
+): Outputs {
   if (files === undefined) return { stdio };
   // Before making folders for output, which would make a missing directory too.
   if (files.opener === undefined) checkCwd(cwd);
   const open = (path: string | undefined, otherwise: number): number =>
-    path === undefined ? otherwise : openOutput(path, openFlags(files), opened);
+    path === undefined ? otherwise : openOutput(path, openFlags(files), umask, opened);
   const [stdin, stdout, stderr] = stdio;
   return {
     stdio: [stdin, open(files.stdout, stdout), open(files.stderr, stderr)],
@@ -68,10 +74,10 @@ export function openHere({ stdio, files }: Outputs, cwd: string, opened: number[
   };
 }
 
-function openOutput(path: string, flags: number, opened: number[]): number {
+function openOutput(path: string, flags: number, umask: number, opened: number[]): number {
   try {
-    mkdirSync(dirname(path), { recursive: true });
-    const fd = openSync(path, flags, OUTPUT_MODE);
+    mkdirSync(dirname(path), { recursive: true, mode: 0o777 & ~umask });
+    const fd = openSync(path, flags, OUTPUT_MODE & ~umask);
     opened.push(fd);
     const stats = fstatSync(fd);
     if (stats.isFIFO()) throw new Error("it is a pipe");

@@ -1,8 +1,10 @@
 /** All that a new process does between `clone` and the task's program, as a list of system calls. */
 import { constants as fileConstants } from "node:fs";
 import { constants } from "node:os";
+import { LIMIT_NAMES } from "../../protocol/limits.ts";
 import type { CallList, Room } from "./call-list.ts";
 import type { Ending, Launch, OutputFiles, Step } from "./launcher.ts";
+import type { Limit } from "./limits.ts";
 import { OUTPUT_MODE, openFlags } from "./outputs.ts";
 import type { Credentials } from "./users.ts";
 
@@ -40,7 +42,7 @@ export interface Plan {
 }
 
 export function roomFor(launch: Launch, inherited: readonly number[] | undefined): Room {
-  const { program, cwd, argv, env, entrance, credentials, files } = launch;
+  const { program, cwd, argv, env, entrance, credentials, files, limits = [] } = launch;
   const paths = [files?.stdout, files?.stderr].flatMap((path) =>
     path ? [path, ...foldersOf(path)] : [],
   );
@@ -55,8 +57,10 @@ export function roomFor(launch: Launch, inherited: readonly number[] | undefined
       (entrance?.fds.length ?? 0) +
       (inherited?.length ?? 0) +
       paths.length +
+      limits.length +
       OTHER_CALLS,
-    pointers: 2 * argv.length + env.size + (credentials?.groups.length ?? groups),
+    pointers:
+      2 * argv.length + 3 * limits.length + env.size + (credentials?.groups.length ?? groups),
     bytes: units * MAX_UTF8_BYTES_PER_UNIT + OTHER_BYTES,
   };
 }
@@ -99,8 +103,10 @@ export function planOf(
   }
   // What follows may hang on the user's file system, and a signal must then end it.
   list.call("rt_sigprocmask", SIG_SETMASK, zeros, 0, SIGSET_BYTES);
+  if (launch.umask !== undefined) list.call("umask", launch.umask);
   const steps: [Step, number][] = [["cwd", list.call("chdir", list.text(launch.cwd))]];
   if (launch.files) steps.push(...planFiles(list, launch.files));
+  for (const limit of launch.limits ?? []) planLimit(list, limit);
   return { list, inside, steps, exec: planExec(list, launch) };
 }
 
@@ -109,6 +115,14 @@ const ownGroups = (): number[] => process.getgroups?.() ?? [];
 function planGroups(list: CallList, { gid, groups }: Omit<Credentials, "uid">): void {
   list.call("setgroups", groups.length, list.integers(groups));
   list.call("setresgid", gid, gid, gid);
+}
+
+function planLimit(list: CallList, { name, soft, hard }: Limit): void {
+  // Two words, each as its halves. No limit has every bit set.
+  const halves = [soft, hard].flatMap((n) =>
+    n === null ? [-1, -1] : [n, Math.floor(n / 2 ** 32)],
+  );
+  list.call("prlimit64", 0, LIMIT_NAMES.indexOf(name), list.integers(halves), 0);
 }
 
 /** Those above a path, from the top. */

@@ -8,6 +8,7 @@ import { CannotStart } from "../system/errors.ts";
 import { mayHang } from "../system/mounts.ts";
 import { checkCwd, DEFAULT_PATH, findCommand } from "./command.ts";
 import type { Launch } from "./launcher.ts";
+import { withinHardLimits } from "./limits.ts";
 import { outputsOf } from "./outputs.ts";
 import type { User } from "./users.ts";
 
@@ -29,7 +30,9 @@ export function prepareLaunch(spec: ProcessSpec, setting: Setting, opened: numbe
   if (!argv[0]) throw new CannotStart("not-found", "the command is empty");
   const outputs = outputsOf(spec, cwd, setting, opened);
   try {
-    return { ...findCommand(argv, env.get("PATH") ?? DEFAULT_PATH, cwd), env, cwd, ...outputs };
+    const command = findCommand(argv, env.get("PATH") ?? DEFAULT_PATH, cwd);
+    const [umask, limits] = [spec.umask, withinHardLimits(spec.limits)];
+    return { ...command, env, cwd, ...outputs, umask, limits };
   } catch (error) {
     if (!mayHang(cwd)) checkCwd(cwd);
     throw error;

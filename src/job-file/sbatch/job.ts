@@ -36,6 +36,10 @@ const FIXING_FLAGS = [
   ...["maxPerAgent", "image", "onPreempt", "ports", "afterEach"],
 ] as const;
 
+/** Where nothing is exported, Slurm gives a job a login's variables, and so `module` still works. */
+const MODULE_SYSTEM =
+  /^(BASH_FUNC_(module|_module_raw|ml)(%%|\(\))|MODULE(PATH|SHOME|S_CMD)|LMOD_(CMD|DIR|PKG|ROOT))$/;
+
 /** Who submits, and where. */
 export interface Setting {
   /** Undefined for allot's own commands. */
@@ -119,12 +123,13 @@ function queueKeysOf(reading: Reading, site: Site): JobFile {
 function processKeysOf(reading: Reading, { env, umask, limits = {} }: Setting): JobFile {
   const { isAll = true, named = [] } = reading.read("export", values.readExport) ?? {};
   const passed = reading.read("propagate", (text) => values.readPropagated(text, limits)) ?? limits;
+  const modules = isAll ? [] : Object.keys(env).filter((name) => MODULE_SYSTEM.test(name));
   if (reading.has("get-user-env") && !isAll)
     reading.note("get-user-env", "is ignored: start the script with #!/bin/bash -l");
   return defined({
     envAll: isAll,
     // sbatch passes over a name that is not set.
-    env: named.filter((item) => item.includes("=") || Object.hasOwn(env, item)),
+    env: [...modules, ...named.filter((item) => item.includes("=") || Object.hasOwn(env, item))],
     cwd: asKey(reading, "chdir", "cwd")?.replace(/^sandbox$/, "./sandbox"),
     umask: umask === undefined ? undefined : formatUmask(umask),
     limits: Object.keys(passed).length > 0 ? formatLimits(passed) : undefined,

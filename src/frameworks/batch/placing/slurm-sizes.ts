@@ -40,6 +40,10 @@ export function sizeVariables(
   const sharers = spread ? 1 : Number.parseInt(env.SLURM_TASKS_PER_NODE ?? "", 10) || 1;
   const perTask = Math.max(1, Math.floor(wholeUnits(spec, "cpus") / sharers));
   if (env.SLURM_CPUS_PER_TASK) variables.SLURM_CPUS_PER_TASK = `${perTask}`;
+  const usual = Math.max(1, Math.floor(Number(env.SLURM_CPUS_ON_NODE) / sharers));
+  const isAlone = whole === "agent" && !spread && sharers === 1 && !env.SLURM_CPUS_PER_TASK;
+  if (env.OMP_NUM_THREADS === `${usual}`)
+    variables.OMP_NUM_THREADS = `${isAlone ? cpus[0] : perTask}`;
   if (spread) variables.SLURM_TASKS_PER_NODE = inRuns(places.map(({ ranks = 1 }) => ranks));
   // As in Slurm, so that mpirun fills the nodes.
   else if (whole === "agent" && !env.SLURM_NTASKS)
