@@ -25,7 +25,7 @@ interface Attached {
 export function lendInput(api: Api, job: string, kind: InputKind, signal: AbortSignal): Attached {
   const never = new Promise<never>(() => {});
   if (kind === "none") return { terminal: undefined, failure: never };
-  const pump = new InputPump(writerTo(api, job));
+  const pump = new InputPump(writerTo(api, job), { replays: kind === "stdin" });
   const terminal = kind === "terminal" ? new Terminal((size) => pump.resize(size)) : undefined;
   if (terminal) {
     pump.resize(terminalSize());

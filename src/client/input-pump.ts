@@ -13,6 +13,8 @@ const PROBE_BYTES = 4096;
 const FIRST_REPEAT_MS = 100;
 /** A terminal is told how much has been shown at least this often, well before it would block. */
 const SHOWN_STEP_BYTES = 32 << 10;
+/** Input that is kept for a task that may be run again. */
+export const MAX_REPLAYED_BYTES = 16 << 20;
 
 export interface InputPosition extends Partial<TerminalSize> {
   attempt: number | undefined;
@@ -35,6 +37,8 @@ export class InputPump {
   #source: Readable | undefined;
   /** Read, and not yet known to be taken. */
   #unsent: Buffer = Buffer.alloc(0);
+  /** What the present attempt has taken, as far as it is kept. Null if the next is to read on. */
+  #taken: Buffer[] | null;
   #hasEnded = false;
   #size: TerminalSize | undefined;
   #position: InputReceipt = { attempt: null, offset: 0 };
@@ -42,8 +46,10 @@ export class InputPump {
   #hasNews = false;
   #wake = (): void => {};
 
-  constructor(write: WriteInput) {
+  /** With `replays`, each new attempt reads from the start. That suits a pipe, and no terminal. */
+  constructor(write: WriteInput, { replays = false } = {}) {
     this.#write = write;
+    this.#taken = replays ? [] : null;
   }
 
   /** Counts output of a terminal as shown. From the first call, its task is slowed to this pace. */
@@ -100,15 +106,29 @@ export class InputPump {
     // A gateway may not have heard yet of the attempt that another has named.
     if (!receipt?.attempt || receipt.attempt < (attempt ?? 0)) return false;
     if (receipt.attempt !== attempt) {
+      this.#rewind(offset);
       this.#position = receipt;
       this.#announce(this.#hasEnded ? FIRST_REPEAT_MS : this.#idleMs);
       return true;
     }
     const taken = Math.max(0, Math.min(receipt.offset - offset, this.#unsent.length));
     this.#position = { attempt, offset: offset + taken };
+    // Copied, as a view would keep the whole of a buffer that is mostly sent again.
+    if (taken > 0 && offset + taken <= MAX_REPLAYED_BYTES)
+      this.#taken?.push(Buffer.from(this.#unsent.subarray(0, taken)));
     this.#unsent = this.#unsent.subarray(taken);
     if (this.#unsent.length < MAX_INPUT_BYTES) this.#source?.resume();
     return taken > 0 || bytes.length === 0;
+  }
+
+  /** A task that read only the rest of its input would give a wrong result, and succeed. */
+  #rewind(takenBytes: number): void {
+    if (this.#taken === null) return;
+    if (takenBytes > MAX_REPLAYED_BYTES) {
+      const problem = `over ${MAX_REPLAYED_BYTES >> 20} MiB of its input cannot be sent again`;
+      throw new AllotError("lost", `the task was started anew, and ${problem}`);
+    }
+    this.#unsent = Buffer.concat([...this.#taken.splice(0), this.#unsent]);
   }
 
   #read(source: Readable): void {
