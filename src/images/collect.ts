@@ -1,13 +1,13 @@
-/** Removes the stored images that no name refers to. Any number of masters may do so at once. */
+/** Removes the stored images that no name or job refers to. Any number of masters may do so at once. */
 import { setTimeout as sleep } from "node:timers/promises";
-import { address, LEADER } from "../protocol/address.ts";
+import { address, BATCH, LEADER } from "../protocol/address.ts";
 import { type Logger, messageOf } from "../runtime/log.ts";
 import type { Blobs, Bus } from "../runtime/ports.ts";
-import { createRequester } from "../runtime/requests.ts";
+import { createRequester, type Requester } from "../runtime/requests.ts";
 import { BLOB_PREFIX, blobName } from "./manifest.ts";
 
 const HOUR_MS = 3_600_000;
-/** A job keeps the digest that it was submitted with, and may wait for days before it runs. */
+/** A job keeps the digest that it was submitted with, and may be retried days after its end. */
 export const KEEP_UNNAMED_MS = 7 * 24 * HOUR_MS;
 /** Parts with no manifest, as an `image add` that failed leaves them. */
 export const KEEP_UNFINISHED_MS = HOUR_MS;
@@ -18,7 +18,7 @@ const ASK_TIMEOUT_MS = 30_000;
 /** Returns the digests of the images that it removed. */
 export async function sweepImages(
   blobs: Blobs,
-  named: ReadonlySet<string>,
+  wanted: ReadonlySet<string>,
   nowMs: number,
 ): Promise<string[]> {
   const images = new Map<string, { names: Set<string>; changedAtMs: number }>();
@@ -31,7 +31,7 @@ export async function sweepImages(
   for (const [digest, { names, changedAtMs }] of images) {
     const mark = blobName(digest, "unnamed");
     const isWhole = names.has(blobName(digest, "manifest"));
-    if (named.has(digest)) {
+    if (wanted.has(digest)) {
       if (names.has(mark)) await blobs.remove(mark);
     } else if (isWhole && !names.has(mark)) {
       await blobs.put(mark, (async function* () {})());
@@ -41,6 +41,19 @@ export async function sweepImages(
     }
   }
   return removed;
+}
+
+/** The digests that have a name, or that a job which has not ended was submitted with. */
+export async function wantedImages(
+  requester: Requester,
+  signal: AbortSignal,
+): Promise<Set<string>> {
+  const options = { timeoutMs: ASK_TIMEOUT_MS, signal };
+  const named = await requester.request(LEADER, { type: "listImages" }, options);
+  if ("refusal" in named) throw new Error(named.refusal.message);
+  const used = await requester.request(BATCH, { type: "listImagesInUse" }, options);
+  if ("refusal" in used) throw new Error(used.refusal.message);
+  return new Set([...named.result.map(({ digest }) => digest), ...used.result]);
 }
 
 interface CollectorOptions {
@@ -58,12 +71,8 @@ export function startImageCollector({ bus, blobs, instance, log }: CollectorOpti
   const sweep = async (): Promise<void> => {
     await blobs.sweep(Date.now());
     const requester = createRequester(bus, address("gateway", "images", instance));
-    const answer = await requester
-      .request(LEADER, { type: "listImages" }, { timeoutMs: ASK_TIMEOUT_MS, signal })
-      .finally(requester.close);
-    if ("refusal" in answer) throw new Error(answer.refusal.message);
-    const named = new Set(answer.result.map(({ digest }) => digest));
-    for (const digest of await sweepImages(blobs, named, Date.now())) {
+    const wanted = await wantedImages(requester, signal).finally(requester.close);
+    for (const digest of await sweepImages(blobs, wanted, Date.now())) {
       log.info({ digest }, "removed an image that had no name");
     }
   };

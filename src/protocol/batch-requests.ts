@@ -198,6 +198,7 @@ export const batchRequests = [
   }),
   z.object({ type: z.literal("scaleJob"), ...aboutJob, component: z.string(), count }),
   z.object({ type: z.literal("whyJob"), ...aboutJob }),
+  needs("images-in-use", z.object({ type: z.literal("listImagesInUse") })),
   /** Answers with those of the checkpoints that no task will ever need. */
   z.object({ type: z.literal("siftCheckpoints"), names: z.array(z.string()).max(MAX_PAGE) }),
   ...scheduleRequests,
@@ -232,6 +233,7 @@ export interface BatchResults extends ServiceResults, ScheduleResults {
   updateJob: view.Job;
   whyJob: view.Waiting;
   scaleJob: view.Job;
+  listImagesInUse: string[];
   siftCheckpoints: string[];
   listFilesInUse: FilesInUse;
 }

@@ -37,6 +37,7 @@ export const CAPABILITIES = {
   "job-tokens": { does: "let a job call the cluster", upTo: "scheduler" },
   fingerprints: { does: "tell a repeated submission from another job", upTo: "scheduler" },
   "live-use": { does: "measure running tasks", upTo: "executor" },
+  "images-in-use": { does: "say which images its jobs need", upTo: "scheduler" },
 } as const satisfies Record<string, { does: string; upTo: Peer }>;
 
 export type Capability = keyof typeof CAPABILITIES;

@@ -25,6 +25,7 @@ import { cancelSome, control, whyNoSuchTasks } from "../submitting/controls.ts";
 import { findJobId } from "../submitting/names.ts";
 import { planUpdate, restart, rollBack } from "../submitting/rollouts.ts";
 import { listFilesInUse } from "./files.ts";
+import { listImagesInUse } from "./images.ts";
 import { takeNotifications } from "./notifications.ts";
 import { listQueue, type QueueSource } from "./queue.ts";
 import { listRunning } from "./running.ts";
@@ -83,6 +84,8 @@ export function answer(turn: Turn, scheduler: Scheduler, request: BatchRequest):
       return { result: { cancelled: cancelSome(turn, scheduler, request) } };
     case "listFilesInUse":
       return { result: listFilesInUse(table) };
+    case "listImagesInUse":
+      return { result: listImagesInUse(table) };
     case "siftCheckpoints":
       return { result: siftCheckpoints(table, request.names) };
     case "addSchedule":
