@@ -21,7 +21,6 @@ test("status, up and framework list describe the cluster", async () => {
     "agent",
     "executor",
     "framework",
-    "framework",
     "master",
     "nats",
   ]);
@@ -86,7 +85,7 @@ test("an agent joins with what it was given, and is drained, resumed and removed
     lanes: [{ resources: { cpus: 1 }, maxDurationMs: 30_000 }],
   });
   expect(await cluster.ok(["agent", "list"])).toMatch(
-    /^extra .*licence=0\/2 +rack=a +cpus=1:30s +(cgroup-v.|process-group)$/m,
+    /^extra .*licence=0\/2 +rack=a +cpus=1:30s +(cgroup-v.|process-group) +(runs-on|freezes)$/m,
   );
 
   await cluster.ok(["agent", "drain", "extra", "--deadline", "1s"]);

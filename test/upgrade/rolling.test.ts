@@ -61,7 +61,8 @@ describeWithRelease("a cluster of the release", () => {
       retries: 1,
     });
     await Promise.all([long.started(1), starts("shop", 2), starts("array", 2)]);
-    await until(async () => (await tasks(shop)).every(({ state }) => state === "running"), "shop");
+    const isReady = ({ state, reason }) => state === "running" && reason === null;
+    await until(async () => (await tasks(shop)).every(isReady), "shop to be ready");
     const instances = await tasks(shop);
     const running = [...long.pids(), ...pidsIn("shop")];
     const old = localProcesses(cluster.dir);

@@ -26,6 +26,7 @@ export const mendedAgent: Scenario = {
   timeOut: ["executor-1"],
   crash: { "master-1": "restarts", "agent-1": "restarts" },
   shows: [SUCCEEDED],
+  never: ["failed (spawn-failed)"],
   bounds: { timeouts: 1, crashes: 1, total: 1 },
   deepBounds: upTo(2, { timeouts: 1, crashes: 1 }),
 };
@@ -33,8 +34,10 @@ export const mendedAgent: Scenario = {
 export const BUGS: readonly Bug[] = [
   {
     name: "an executor that blames tasks for its broken machine",
-    scenario: brokenAgent,
+    // With a second agent, the scheduler would make up for it by moving the task.
+    scenario: mendedAgent,
     change: {
+      setUp: [setBroken(0, true)],
       actors: broken("executor", {
         input: (input) => (input.type === "probed" ? { ...input, problem: null } : input),
       }),
