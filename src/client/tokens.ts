@@ -10,6 +10,7 @@ export interface TokenRights {
   roles?: readonly string[] | undefined;
   admin?: boolean | undefined;
   agent?: boolean | undefined;
+  readOnly?: boolean | undefined;
 }
 
 /** A secret that is given by mistake stays out of the request, and so out of every log. */

@@ -4,7 +4,7 @@ import { toVariable } from "../protocol/slot.ts";
 import { InputError, quote } from "./errors.ts";
 import type { Fields } from "./keys.ts";
 
-const ONLY_INSIDE = ["service", "calls", "ready", "update", "volumes"] as const;
+const ONLY_INSIDE = ["service", "calls", "ready", "update", "volumes", "route"] as const;
 
 const ONLY_OUTSIDE = {
   array: "give its instances as count",
@@ -57,6 +57,7 @@ export function checkKeys(fields: Fields, isApplication: boolean): void {
       "restartAfter",
     ]);
   }
+  if (fields.route && !fields.service) throw new InputError("is only for a service", ["route"]);
   if (fields.service && fields.retries) {
     throw new InputError("is not for a service, which is always restarted", ["retries"]);
   }

@@ -8,6 +8,7 @@ import { filesOf } from "./files.ts";
 import { inheritedVariables } from "./inherited.ts";
 import type { Fields } from "./keys.ts";
 import { readPorts } from "./network.ts";
+import { routeOf } from "./route.ts";
 
 const DEFAULT_GRACE_MS = 10_000;
 /** How a spec names the sandbox of a container. */
@@ -73,6 +74,7 @@ export function buildComponent(
       ready: fields.ready,
       update: fields.update,
       volumes: fields.volumes?.length ? fields.volumes : undefined,
+      route: fields.route && routeOf(fields.route, fields.ports),
     }),
   };
   checkPorts(spec, isApplication);

@@ -141,6 +141,8 @@ export interface ComponentFile {
   };
   /** In an application: each instance gets a folder for each, in `ALLOT_VOLUME_<NAME>`, that outlives the job. */
   volumes?: OneOrMore<string>;
+  /** Of a service: the host name by which a proxy reaches `port`, which is one of `ports`. */
+  route?: { host: string; port?: string | number };
 }
 
 /** One or more named components. A job of one may put that one's keys at its top. */

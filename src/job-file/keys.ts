@@ -13,6 +13,7 @@ import { FILE_KEYS } from "./files.ts";
 import { nearest } from "./nearest.ts";
 import { readPorts, readReady } from "./network.ts";
 import { readLimits, readUmask } from "./process-settings.ts";
+import { readRoute } from "./route.ts";
 import { readUpdate, readVolumes } from "./services.ts";
 import { parseWarning } from "./signals.ts";
 import {
@@ -110,6 +111,7 @@ const COMPONENT_KEYS = {
   ready: (value: unknown) => readReady(value, readCheckCommand),
   update: readUpdate,
   volumes: readVolumes,
+  route: readRoute,
 };
 
 /** Words from flags and other schedulers, for which the nearest spelling would mislead. */

@@ -104,6 +104,9 @@ const componentKeys = {
     .partial()
     .describe("In an application: how its instances are replaced"),
   volumes: oneOrMore(text).describe("In an application: folders that outlive instance and job"),
+  route: z
+    .strictObject({ host: text, port: nameOrNumber.optional() })
+    .describe("Of a service: the host name by which a proxy reaches one of its ports"),
 } satisfies Record<keyof ComponentFile, z.ZodType>;
 
 export const JOB_FILE = z

@@ -3,7 +3,7 @@ import type { IncomingMessage, ServerResponse } from "node:http";
 import { isIPv4 } from "node:net";
 import type { MesosCall } from "../frameworks/mesos/messages.ts";
 import type { MesosScheduler, TaskChange } from "../frameworks/mesos/state.ts";
-import { type Caller, type Keyring, ONLY_JOINS } from "../gateway/access/auth.ts";
+import { type Caller, type Keyring, ONLY_JOINS, ONLY_READS } from "../gateway/access/auth.ts";
 import { Guard, type GuardOptions } from "../gateway/access/guard.ts";
 import { HttpError, STATUS_OF } from "../gateway/http/errors.ts";
 import { readBytes } from "../gateway/http/input.ts";
@@ -136,9 +136,10 @@ class MesosApi {
     const guard = this.#guard;
     await this.#leadership.redirect(path);
     const caller = await guard.identify(request, secretOf, response);
-    if (caller.isAgent) {
-      guard.auditor.refused({ caller, request, action: "mesosCall", target: path }, ONLY_JOINS);
-      throw new Refusal(403, ONLY_JOINS);
+    if (caller.isAgent || (caller.isReadOnly && request.method !== "GET")) {
+      const why = caller.isAgent ? ONLY_JOINS : ONLY_READS;
+      guard.auditor.refused({ caller, request, action: "mesosCall", target: path }, why);
+      throw new Refusal(403, why);
     }
     if (request.socket.destroyed) throw new Refusal(400, "The connection is closed");
     onClose(response, guard.limiter.requests.take(caller.user));

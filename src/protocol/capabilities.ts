@@ -32,6 +32,8 @@ export const CAPABILITIES = {
   files: { does: "send and collect files", upTo: "executor" },
   mounts: { does: "mount folders in containers", upTo: "executor" },
   volumes: { does: "keep volumes", upTo: "executor" },
+  routes: { does: "give services host names", upTo: "scheduler" },
+  "read-only": { does: "make read-only tokens", upTo: "master" },
   schedules: { does: "keep schedules", upTo: "master" },
   notifications: { does: "send notifications", upTo: "scheduler" },
   "job-tokens": { does: "let a job call the cluster", upTo: "scheduler" },

@@ -6,6 +6,7 @@ import { countIndices } from "./indices.ts";
 import { limitsSchema, umaskSchema } from "./limits.ts";
 import { keyNameSchema, resourcesSchema } from "./resources.ts";
 import { updatePolicySchema } from "./rollouts.ts";
+import { routeSchema } from "./routes.ts";
 import { warningSchema } from "./signals.ts";
 import { PREEMPTION_WAYS, stdinSchema } from "./slot.ts";
 import { volumeNameSchema } from "./volumes.ts";
@@ -92,6 +93,7 @@ export const componentSpecSchema = z.object({
   ready: readySchema.optional(),
   update: needs("rollouts", updatePolicySchema.optional()),
   volumes: needs("volumes", z.array(volumeNameSchema).optional()),
+  route: needs("routes", routeSchema.optional()),
 });
 
 /** A wall time, or a duration from when the scheduler is told. */

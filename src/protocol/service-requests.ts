@@ -1,8 +1,9 @@
-/** What a gateway asks of the batch framework about rollouts and volumes. */
+/** What a gateway asks of the batch framework about rollouts, volumes and routes. */
 import * as z from "zod";
 import { needs } from "./capabilities.ts";
 import { jobSpecSchema } from "./job-spec.ts";
 import { inheritedSchema, type UpdatePlan } from "./rollouts.ts";
+import type { Routed } from "./routes.ts";
 import type * as view from "./views.ts";
 import type { Volume } from "./volumes.ts";
 
@@ -37,6 +38,7 @@ export const serviceRequests = [
   needs("volumes", z.object({ type: z.literal("forgetVolume"), user: text, name: text })),
   /** The instances that their volumes keep on the agent of that name. */
   needs("volumes", z.object({ type: z.literal("listTiedInstances"), agent: text })),
+  needs("routes", z.object({ type: z.literal("listRoutes") })),
 ] as const;
 
 export interface ServiceResults {
@@ -46,4 +48,5 @@ export interface ServiceResults {
   listVolumes: Volume[];
   forgetVolume: { name: string };
   listTiedInstances: string[];
+  listRoutes: Routed[];
 }

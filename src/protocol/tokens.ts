@@ -20,6 +20,25 @@ export function idOf(tokenHash: string): string {
   return tokenHash.slice(0, 12);
 }
 
+const READ_ONLY_MARK = " read-only";
+
+/**
+ * A read-only token, and what a browser gets from it, is stored and told to gateways with a mark
+ * after its hash. The first release would ignore a field, and give it all its user's rights. This
+ * way it finds no secret that matches.
+ */
+export function markedHash(bare: string, isReadOnly: boolean | undefined): string {
+  return isReadOnly ? bare + READ_ONLY_MARK : bare;
+}
+
+export function isReadOnly(stored: { readonly hash: string }): boolean {
+  return stored.hash.endsWith(READ_ONLY_MARK);
+}
+
+export function bareHash(stored: { readonly hash: string }): string {
+  return stored.hash.replace(READ_ONLY_MARK, "");
+}
+
 const rights = { user: z.string().nullable(), roles: z.array(z.string()), admin: z.boolean() };
 
 const auditRecordSchema = z.object({
@@ -37,7 +56,13 @@ export type AuditRecord = z.infer<typeof auditRecordSchema>;
 
 export const tokenChanges = [
   /** With no user, an agent's. */
-  z.object({ type: z.literal("createToken"), hash, ...rights, by: z.string() }),
+  z.object({
+    type: z.literal("createToken"),
+    hash,
+    ...rights,
+    readOnly: needs("read-only", z.boolean().optional()),
+    by: z.string(),
+  }),
   z.object({ type: z.literal("revokeToken"), id: z.string() }),
   /** Without `ids`, all that are on hold. */
   needs(
@@ -83,6 +108,7 @@ export const tokenSchema = z.object({
   user: z.string().nullable(),
   roles: z.array(z.string()).describe("Besides the one of the user's own name"),
   admin: z.boolean(),
+  readOnly: z.boolean().optional().describe("True if it can change nothing"),
   onHold: z.boolean().optional().describe("True from a restore or a repair, until it is released"),
   createdAt: time,
   createdBy: z.string(),

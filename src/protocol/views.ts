@@ -55,6 +55,7 @@ const componentFields = {
   /** Only in an application: whether it is kept running, and the siblings that it calls. */
   service: z.boolean().optional(),
   calls: z.array(text).optional(),
+  route: z.object({ host: text, port: text }).optional(),
 };
 export interface Component extends Fields<typeof componentFields> {}
 

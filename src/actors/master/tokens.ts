@@ -3,8 +3,11 @@
 import { type Answer, refusal } from "../../protocol/requests.ts";
 import { isoTime } from "../../protocol/time.ts";
 import {
+  bareHash,
   type Credential,
   idOf,
+  isReadOnly,
+  markedHash,
   TOKEN_NEWS,
   type Token,
   type TokenChange,
@@ -74,7 +77,8 @@ export function readTokens(turn: Turn, { registry, epoch }: Lead, request: Token
 }
 
 function createToken(turn: Turn, lead: Lead, request: Of<"createToken">): Answer<Token> {
-  const { hash, user, roles, admin, by } = request;
+  const { user, roles, admin, by } = request;
+  const hash = markedHash(request.hash, request.readOnly);
   const known = lead.registry.tokens.get(idOf(hash));
   if (known?.hash === hash) return { result: showToken(known) };
   if (known !== undefined) return refusal("conflict", "the id is taken: try again");
@@ -140,16 +144,17 @@ function endToken(turn: Turn, registry: Registry, { hash }: StoredToken, left: S
   const passes = PASSES.flatMap((table) =>
     dropPasses(turn, registry, table, ({ parent }) => parent === id),
   );
-  return [hash, ...passes];
+  return [bareHash({ hash }), ...passes];
 }
 
 function createSignInCode(turn: Turn, registry: Registry, request: Of<"createSignInCode">) {
-  const { hash, parent } = request;
+  const { parent } = request;
   const token = registry.tokens.get(parent);
   // An owner's token may be in use a moment before it is enrolled.
   if (token === undefined || token.isRevoked) {
     return refusal("unavailable", "the leader does not know this token");
   }
+  const hash = markedHash(request.hash, isReadOnly(token));
   const expiresAt = turn.wallMs + CODE_LIFE_MS;
   makeRoom(turn, registry, "signInCodes", parent);
   put(turn, registry, "signInCodes", idOf(hash), { hash, parent, expiresAt });
@@ -162,12 +167,13 @@ function openSession(turn: Turn, lead: Lead, request: Of<"openSession">): Answer
   let session = registry.sessions.get(idOf(hash));
   if (session === undefined) {
     const code = registry.signInCodes.get(idOf(request.code));
-    if (code?.hash !== request.code || code.expiresAt <= turn.wallMs) {
+    if (!code || bareHash(code) !== request.code || code.expiresAt <= turn.wallMs) {
       return refusal("not-found", "this link is used or too old: `allot status` prints a new one");
     }
     put(turn, registry, "signInCodes", idOf(code.hash), null);
     const ended = makeRoom(turn, registry, "sessions", code.parent);
-    session = { hash, parent: code.parent, expiresAt: turn.wallMs + SESSION_LIFE_MS };
+    const expiresAt = turn.wallMs + SESSION_LIFE_MS;
+    session = { hash: markedHash(hash, isReadOnly(code)), parent: code.parent, expiresAt };
     put(turn, registry, "sessions", idOf(hash), session);
     publish(turn, lead, ended);
   }
@@ -193,7 +199,7 @@ function dropPasses(
 ): string[] {
   const going = [...registry[table]].filter(([id, pass]) => goes({ id, ...pass }));
   for (const [id] of going) put(turn, registry, table, id, null);
-  return going.map(([, { hash }]) => hash);
+  return going.map(([, pass]) => bareHash(pass));
 }
 
 /** The news leaves after the change is stored, and before the answer to whoever made it. */
@@ -237,6 +243,7 @@ function showToken(stored: StoredToken): Token {
     user,
     roles: [...roles],
     admin,
+    ...(isReadOnly(stored) && { readOnly: true }),
     ...(isOnHold && { onHold: true }),
     ...created,
   };

@@ -13,6 +13,7 @@ const TOKEN_COLUMNS: readonly Column<Token>[] = [
   { title: "USER", cell: (token) => token.user, shrinks: true },
   { title: "ADMIN", cell: (token) => (token.admin ? "yes" : "no") },
   { title: "ROLES", cell: (token) => token.roles.join(","), shrinks: true },
+  { title: "ACCESS", cell: (token) => (token.readOnly ? "read-only" : null), optional: true },
   { title: "CREATED", cell: (token) => localTime(token.createdAt) },
   { title: "BY", cell: (token) => token.createdBy, shrinks: true },
 ];
@@ -31,17 +32,24 @@ interface CreateFlags extends CommonFlags {
   readonly role?: string[];
   readonly admin?: boolean;
   readonly agent?: boolean;
+  readonly readOnly?: boolean;
 }
 
 export async function createToken(_: string[], flags: CreateFlags): Promise<void> {
-  const { user, admin, agent } = flags;
+  const { user, admin, agent, readOnly } = flags;
   // As `token list` prints them.
   const roles = flags.role?.flatMap((list) => list.split(","));
-  if (agent && (user !== undefined || roles || admin)) {
-    throw new InputError("--agent: goes with none of --user, --role and --admin");
+  if (agent && (user !== undefined || roles || admin || readOnly)) {
+    throw new InputError("--agent: goes with none of --user, --role, --admin and --read-only");
   }
   if (!agent && user === undefined) throw new InputError("give --user NAME, or --agent");
-  const made = await (await connectForTokens(flags)).create({ user, roles, admin, agent });
+  const made = await (await connectForTokens(flags)).create({
+    user,
+    roles,
+    admin,
+    agent,
+    readOnly,
+  });
   await (flags.json ? printJson(made) : printLines(made.token));
 }
 

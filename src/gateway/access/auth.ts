@@ -12,6 +12,7 @@ export interface Caller {
   /** The id of its token. */
   readonly token: string;
   readonly isAgent?: boolean;
+  readonly isReadOnly?: boolean;
   /** Only an agent is let in with a token that is on hold. */
   readonly isOnHold?: boolean;
   /** The id of the browser's session that stands in for the token. */
@@ -31,6 +32,7 @@ export interface Keyring {
 }
 
 export const ONLY_JOINS = "an agent's token only lets a machine join";
+export const ONLY_READS = "this token is read-only";
 export const NOT_FOR_JOBS =
   "a job may only read the queue, submit jobs, and act on itself and those; for more, set ALLOT_TOKEN";
 

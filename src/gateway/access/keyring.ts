@@ -9,8 +9,10 @@ import { address, kindOf, LEADER } from "../../protocol/address.ts";
 import { decodeFrame } from "../../protocol/codec.ts";
 import { ensure } from "../../protocol/collections.ts";
 import {
+  bareHash,
   type Credential,
   idOf,
+  isReadOnly,
   TOKEN_NEWS,
   type TokenTable,
   tokenNewsSchema,
@@ -104,7 +106,11 @@ class Replica implements Keyring {
     const find = (): Key[] =>
       [...this.#keys.values()].filter(
         ({ caller }) =>
-          caller.user === user && !caller.session && !caller.isOnHold && !refuseRole(caller, role),
+          caller.user === user &&
+          !caller.session &&
+          !caller.isOnHold &&
+          !caller.isReadOnly &&
+          !refuseRole(caller, role),
       );
     const good = (): Key | undefined => find().find((key) => this.#isGood(key));
     const known = good();
@@ -252,9 +258,19 @@ class Replica implements Keyring {
   }
 }
 
-function keyOf({ hash, token, user, roles, admin, lifeMs }: Credential, nowMs: number): Key {
+function keyOf(credential: Credential, nowMs: number): Key {
+  const { token, user, roles, admin, lifeMs } = credential;
+  const hash = bareHash(credential);
   const session = lifeMs === undefined ? undefined : idOf(hash);
-  const caller = { user: user ?? "", admin, roles, token, isAgent: user === null, session };
+  const caller = {
+    user: user ?? "",
+    admin,
+    roles,
+    token,
+    isAgent: user === null,
+    session,
+    ...(isReadOnly(credential) && { isReadOnly: true }),
+  };
   return { caller, hash, endsAtMs: nowMs + (lifeMs ?? Infinity) };
 }
 

@@ -73,6 +73,8 @@ interface Row<Query, Body> {
   readonly access: Access;
   /** Whether a running task may call it. By default, it may read, and act as an `owner`. */
   readonly forJobs?: boolean;
+  /** Whether a read-only token may call it. By default, it may GET. */
+  readonly forReaders?: boolean;
   readonly query?: z.ZodType<Query>;
   /** A job file is checked by its own parser. `bytes` come whole, and an `upload` as a stream. */
   readonly body?: z.ZodType<Body> | "job-file" | "bytes" | "upload";

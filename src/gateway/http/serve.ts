@@ -7,7 +7,14 @@ import { type Context, Hono } from "hono";
 import { InputError, quote } from "../../job-file/errors.ts";
 import { type Logger, messageOf } from "../../runtime/log.ts";
 import type { AuditedAction } from "../access/audit.ts";
-import { bearerOf, type Caller, NOT_FOR_JOBS, ONLY_JOINS, owns } from "../access/auth.ts";
+import {
+  bearerOf,
+  type Caller,
+  NOT_FOR_JOBS,
+  ONLY_JOINS,
+  ONLY_READS,
+  owns,
+} from "../access/auth.ts";
 import { accountOf, type Guard } from "../access/guard.ts";
 import { type Cluster, clusterFor } from "../cluster/cluster.ts";
 import { HttpError, STATUS_OF } from "./errors.ts";
@@ -160,12 +167,14 @@ async function authorize(
     access,
     method,
     forJobs = access === "owner" || (access === "user" && method === "GET"),
+    forReaders = method === "GET",
   }: Route,
   caller: Caller,
   target: string,
   cluster: Cluster,
 ): Promise<{ target: string; isAnothers: boolean }> {
   const { user, admin, isAgent = false } = caller;
+  if (caller.isReadOnly && !forReaders) throw new HttpError("forbidden", ONLY_READS);
   if (caller.job && !forJobs) throw new HttpError("forbidden", NOT_FOR_JOBS);
   if (isAgent !== (access === "agent")) {
     throw new HttpError("forbidden", isAgent ? ONLY_JOINS : "this needs an agent's token");

@@ -15,7 +15,7 @@ import { PROTOCOL_VERSION } from "../../protocol/frame.ts";
 import { type Logger, messageOf } from "../../runtime/log.ts";
 import type { Bus } from "../../runtime/ports.ts";
 import type { AuditedAction } from "../access/audit.ts";
-import { bearerOf, type Caller, NOT_FOR_JOBS, ONLY_JOINS } from "../access/auth.ts";
+import { bearerOf, type Caller, NOT_FOR_JOBS, ONLY_JOINS, ONLY_READS } from "../access/auth.ts";
 import { accountOf, type Guard } from "../access/guard.ts";
 import { HttpError, STATUS_OF } from "../http/errors.ts";
 import { identityFor } from "./identity.ts";
@@ -112,6 +112,7 @@ async function admit(request: IncomingMessage, guard: Guard): Promise<Admitted> 
 }
 
 function readAttachRequest(caller: Caller, query: URLSearchParams): Omit<Admitted, "audited"> {
+  if (caller.isReadOnly) throw new HttpError("forbidden", ONLY_READS);
   if (caller.isAgent) throw new HttpError("forbidden", ONLY_JOINS);
   if (caller.job) throw new HttpError("forbidden", NOT_FOR_JOBS);
   const identity = identityFor(caller, query.get("framework") ?? "");

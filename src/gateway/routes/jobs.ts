@@ -37,6 +37,7 @@ export const JOB_ROUTES = [
     summary: "Where and when a job would run. Submits nothing.",
     access: "user",
     forJobs: true,
+    forReaders: true,
     body: "job-file",
     result: "Plan",
     answer: ({ cluster, caller, body }) => planJob(cluster, caller.user, parseJob(body)),

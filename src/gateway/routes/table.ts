@@ -8,6 +8,7 @@ import { INPUT_ROUTES } from "./input.ts";
 import { JOB_ROUTES } from "./jobs.ts";
 import { JOIN_ROUTES } from "./join.ts";
 import { LOG_ROUTES } from "./logs.ts";
+import { PROXY_ROUTES } from "./proxy.ts";
 import { QUEUE_ROUTES } from "./queue.ts";
 import { SCHEDULE_ROUTES } from "./schedules.ts";
 import { SERVICE_ROUTES } from "./services.ts";
@@ -21,6 +22,7 @@ export const ROUTES: readonly Route[] = [
   ...JOB_ROUTES,
   ...CONTROL_ROUTES,
   ...SERVICE_ROUTES,
+  ...PROXY_ROUTES,
   ...QUEUE_ROUTES,
   ...SCHEDULE_ROUTES,
   ...LOG_ROUTES,

@@ -27,10 +27,17 @@ const tokenRequest = z.strictObject({
   roles: z.array(nameSchema).max(MAX_ROLES).optional(),
   admin: z.boolean().optional(),
   agent: z.boolean().optional(),
+  readOnly: z.boolean().optional(),
 });
 
-function rightsOf({ user, roles = [], admin = false, agent }: z.infer<typeof tokenRequest>) {
-  if (agent ? user !== undefined || roles.length > 0 || admin : user === undefined) {
+function rightsOf({
+  user,
+  roles = [],
+  admin = false,
+  agent,
+  readOnly,
+}: z.infer<typeof tokenRequest>) {
+  if (agent ? user !== undefined || roles.length > 0 || admin || readOnly : user === undefined) {
     throw new HttpError(
       "invalid",
       "a token is either a user's, or an agent's with no other rights",
@@ -39,7 +46,7 @@ function rightsOf({ user, roles = [], admin = false, agent }: z.infer<typeof tok
   if (user === "root" && !admin) {
     throw new HttpError("invalid", "a token for root must be an admin's, as its tasks run as root");
   }
-  return { user: user ?? null, roles: [...new Set(roles)], admin };
+  return { user: user ?? null, roles: [...new Set(roles)], admin, readOnly: readOnly || undefined };
 }
 
 /** A session would otherwise outlive its time. */
@@ -123,6 +130,7 @@ export const TOKEN_ROUTES = [
     path: "/v1/sign-in-codes",
     summary: "Make a code that a browser can trade, once and within 10 minutes, for a session.",
     access: "user",
+    forReaders: true,
     result: "SignInCode",
     async answer({ cluster, caller }) {
       refuseSession(caller);
@@ -157,6 +165,7 @@ export const TOKEN_ROUTES = [
     path: "/v1/sessions/current",
     summary: "End the session that calls.",
     access: "user",
+    forReaders: true,
     result: "SessionId",
     async answer(context) {
       const { session: id } = context.caller;

@@ -4,6 +4,7 @@ import * as z from "zod";
 import * as answer from "../../api/answers.ts";
 import { collectedSchema, sentSchema } from "../../api/files.ts";
 import { placesSchema, stepEventsSchema, stepStatusSchema } from "../../api/steps.ts";
+import { traefikRoutesSchema } from "../../api/traefik.ts";
 import { admissionSchema } from "../../protocol/joining.ts";
 import { topSchema } from "../../protocol/live-use.ts";
 import { queuePageSchema } from "../../protocol/queue.ts";
@@ -52,6 +53,7 @@ export const RESULTS = {
   Plan: answer.planSchema,
   UpdatePlan: updatePlanSchema,
   Volumes: z.array(volumeSchema),
+  TraefikRoutes: traefikRoutesSchema,
   Agent: view.agentSchema,
   AgentPage: answer.agentPageSchema,
   Name: z.object({ name: text }),

@@ -28,6 +28,7 @@ import { listFilesInUse } from "./files.ts";
 import { listImagesInUse } from "./images.ts";
 import { takeNotifications } from "./notifications.ts";
 import { listQueue, type QueueSource } from "./queue.ts";
+import { listRoutes } from "./routes.ts";
 import { listRunning } from "./running.ts";
 import { MAX_SEARCHED_JOBS, searchJobs } from "./search.ts";
 import { showStatistics } from "./statistics.ts";
@@ -99,6 +100,8 @@ export function answer(turn: Turn, scheduler: Scheduler, request: BatchRequest):
       return { result: listVolumes(table, request.user) };
     case "forgetVolume":
       return forgetVolume(turn, scheduler, request);
+    case "listRoutes":
+      return { result: listRoutes(scheduler) };
     case "listTiedInstances":
       return { result: listTiedInstances(table, request.agent) };
     default:

@@ -121,6 +121,7 @@ export function showJob(job: Job): view.Job {
       ...(spec.stdout !== undefined && { stdout: spec.stdout }),
       ...(spec.stderr !== undefined && { stderr: spec.stderr }),
       ...(application && { service: spec.service === true, calls: spec.calls ?? [] }),
+      ...(spec.route && { route: spec.route }),
     })),
     ...(application && { type: ruleOf(application), ...showVersions(application) }),
     ...(application?.type === "auto" && application.inferred && { inferred: application.inferred }),

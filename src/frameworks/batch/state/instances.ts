@@ -1,11 +1,27 @@
 /** An instance as a part of its job. */
 import type { ComponentSpec } from "../../../protocol/job-spec.ts";
-import { type Instance, servingInstances } from "./application.ts";
+import { type Instance, servingInstances, withSuccessor } from "./application.ts";
 import { type AppComponent, type Component, specAt, triesOf } from "./component.ts";
 import { type AppJob, componentOf, type Job } from "./job.ts";
 
 export function specOfInstance(job: Job, instance: Instance): ComponentSpec {
   return specAt(componentOf(job, instance), instance.version);
+}
+
+/** Those in force, those that instances still run, and those that a failed update brings back. */
+export function specsInUse({ components, application }: AppJob): ComponentSpec[] {
+  const specs = components.flatMap((component) => {
+    const { replicas } = component;
+    const running = withSuccessor(replicas.instances, replicas).filter(
+      ({ state }) => state !== "ended",
+    );
+    const versions = new Set(running.map(({ version }) => version));
+    if (!replicas.isRemoved) versions.add(replicas.version);
+    return Array.from(versions, (version) => specAt(component, version));
+  });
+  const base = application.isTentative ? application.earlier.at(-1) : undefined;
+  for (const { spec } of base?.components ?? []) specs.push(spec);
+  return specs;
 }
 
 export function nameOfInstance(job: Job, instance: Instance): string {

@@ -9,7 +9,7 @@ const UPDATE_DEFAULTS = {
 };
 
 /** Keys that only the scheduler reads, so that a change of them restarts nothing. */
-const UNSEEN: readonly string[] = ["indices", "update"] satisfies (keyof ComponentSpec)[];
+const UNSEEN: readonly string[] = ["indices", "update", "route"] satisfies (keyof ComponentSpec)[];
 /** Maps whose entries are named one by one. */
 const ITEMISED: readonly string[] = ["env", "resources"] satisfies (keyof ComponentSpec)[];
 

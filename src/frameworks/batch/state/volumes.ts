@@ -2,9 +2,8 @@
 
 import { ensure } from "../../../protocol/collections.ts";
 import type { TaskVolume } from "../../../protocol/volumes.ts";
-import { type Instance, withSuccessor } from "./application.ts";
-import { specAt } from "./component.ts";
-import { specOfInstance } from "./instances.ts";
+import type { Instance } from "./application.ts";
+import { specOfInstance, specsInUse } from "./instances.ts";
 import type { AppJob } from "./job.ts";
 
 export interface Folder {
@@ -56,19 +55,8 @@ export function taskVolumesOf(
 }
 
 /** Those that it has, that instances still have, or that an update which fails would bring back. */
-export function volumesOfJob({ components, application }: AppJob): Set<string> {
-  const specs = components.flatMap((component) => {
-    const { replicas } = component;
-    const running = withSuccessor(replicas.instances, replicas).filter(
-      ({ state }) => state !== "ended",
-    );
-    const versions = new Set(running.map(({ version }) => version));
-    if (!replicas.isRemoved) versions.add(replicas.version);
-    return Array.from(versions, (version) => specAt(component, version));
-  });
-  const base = application.isTentative ? application.earlier.at(-1) : undefined;
-  for (const { spec } of base?.components ?? []) specs.push(spec);
-  return new Set(specs.flatMap(({ volumes = [] }) => volumes));
+export function volumesOfJob(job: AppJob): Set<string> {
+  return new Set(specsInUse(job).flatMap(({ volumes = [] }) => volumes));
 }
 
 interface Use {

@@ -94,6 +94,7 @@ const componentSpec = z.object({
     .partial()
     .optional(),
   volumes: texts.optional(),
+  route: z.object({ host: text, port: text }).optional(),
 });
 
 const identity = {

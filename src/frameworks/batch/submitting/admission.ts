@@ -27,7 +27,7 @@ import type { JobTable } from "../state/table.ts";
 import { withTaskIds } from "../state/task-ids.ts";
 import { applicationProblem } from "./application-check.ts";
 import { findJobId } from "./names.ts";
-import { whyNoVolumes } from "./volumes.ts";
+import { whyLacking } from "./needs.ts";
 
 /** A job that submits its own successor would otherwise make the list grow for ever. */
 const MAX_ANCESTORS = 16;
@@ -69,8 +69,8 @@ export function admit(
   if (full !== undefined) return refusal("full", full);
   if (spec.notify && !replaced && isOutboxFull(table.outbox, user))
     return refusal("full", "too many notifications wait: try later, or without --notify");
-  const noVolumes = whyNoVolumes(table, user, spec.components, replaced);
-  if (noVolumes !== undefined) return noVolumes;
+  const lacking = whyLacking(table, { user, role }, spec.components, replaced);
+  if (lacking !== undefined) return lacking;
   const unknown = spec.components.find(
     ({ image }) => image !== undefined && !driver.images.has(image),
   );

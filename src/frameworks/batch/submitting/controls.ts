@@ -21,6 +21,7 @@ import {
 } from "../state/job.ts";
 import { stopWaiting } from "../state/setbacks.ts";
 import { update, whyNoUpdate } from "./changes.ts";
+import { whyLacking } from "./needs.ts";
 import { whyTooFullToRetry } from "./revival.ts";
 
 /** So that cancelling a whole queue does not silence the scheduler. */
@@ -145,7 +146,11 @@ function retry(
   const { key, indices, timeLimitMs, resources } = request;
   if (job.retryKeys.includes(key)) return undefined;
   const change = { timeLimitMs, resources };
-  const refused = whyNoRetry(job, indices) ?? whyNoUpdate(scheduler, job, change);
+  const specs = job.components.flatMap(({ spec, replicas }) => (replicas?.isRemoved ? [] : spec));
+  const refused =
+    whyNoRetry(job, indices) ??
+    whyNoUpdate(scheduler, job, change) ??
+    whyLacking(scheduler.table, job, specs, job);
   if (refused !== undefined) return refused;
   const full = whyTooFullToRetry(scheduler.table, job);
   if (full !== undefined) return refusal("full", full);

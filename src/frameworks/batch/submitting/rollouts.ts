@@ -18,7 +18,7 @@ import { type AppJob, isApplication, type Job } from "../state/job.ts";
 import { changesBetween, policyOf } from "../state/versions.ts";
 import type { RecordOf } from "../stored/format.ts";
 import { admit } from "./admission.ts";
-import { whyNoVolumes } from "./volumes.ts";
+import { whyLacking } from "./needs.ts";
 
 /** Those that updates have removed count too, as ended attempts refer to them. */
 const MAX_COMPONENTS_EVER = 1000;
@@ -150,7 +150,7 @@ export function rollBack(
   if (job.retryKeys.includes(key)) return undefined;
   const specs = job.application.earlier.at(-1)?.components.map(({ spec }) => spec);
   if (specs === undefined) return refusal("conflict", `job ${job.id} has no earlier version`);
-  const refused = whyNoVolumes(scheduler.table, job.user, specs, job);
+  const refused = whyLacking(scheduler.table, job, specs, job);
   if (refused !== undefined) return refused;
   commit(scheduler, { type: "reverted", job: job.id, at: turn.wallMs, key });
   notesOn(scheduler.supervisor, job.id).askAtMs = -Infinity;
