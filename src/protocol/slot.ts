@@ -33,9 +33,6 @@ export const stdinSchema = z.object({
 export const addressesSchema = z.record(z.string(), z.record(z.string(), z.array(z.string())));
 export type Addresses = z.infer<typeof addressesSchema>;
 
-/** It runs on when its machine is cut off: it would not be run again, or may run beside a copy. */
-const mayOverlap = extra("permits", z.boolean().optional());
-
 /** What the tasks of a slot have in common. */
 export const programSchema = z.object({
   user: z.string(),
@@ -67,7 +64,6 @@ export const programSchema = z.object({
   warn: needs("signals", warningSchema.optional()),
   umask: umaskSchema,
   limits: limitsSchema,
-  mayOverlap,
 });
 export type Program = z.infer<typeof programSchema>;
 
@@ -87,7 +83,8 @@ export const taskSchema = z.object({
   ready: readySchema.optional(),
   addresses: addressesSchema.optional(),
   volumes: needs("volumes", z.array(taskVolumeSchema).optional()),
-  mayOverlap,
+  /** It runs on when its machine is cut off: it would not be run again, or may run beside a copy. */
+  mayOverlap: extra("permits", z.boolean().optional()),
 });
 export type TaskSpec = z.infer<typeof taskSchema>;
 

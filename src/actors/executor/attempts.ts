@@ -72,7 +72,7 @@ export function moveQueue(
       refuse(turn, state, slot.framework, (added as TaskSpec).id);
     } else if (action === "startNext") {
       runner.current = queue.shift() as Attempt;
-      if (state.permit.state !== "frozen" || !needsPermit(runner.current))
+      if (state.permit.state !== "frozen" || runner.current.spec.mayOverlap)
         move(turn, state, runner.current, "start");
     } else if (action === "returnQueue") {
       for (const attempt of queue.splice(0)) move(turn, state, attempt, "withdraw");
@@ -225,10 +225,6 @@ function askToSave({ effects, nowMs }: Turn, attempt: Attempt, ref: TaskRef): vo
     attempt.deadlineMs = nowMs + MAX_SAVING_MS;
     effects.push({ type: "dump", ...ref });
   }
-}
-
-export function needsPermit({ spec, runner }: Attempt): boolean {
-  return !(spec.mayOverlap ?? runner.program.mayOverlap);
 }
 
 export function ranMs(attempt: Attempt, nowMs: number): number {

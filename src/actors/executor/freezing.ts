@@ -5,7 +5,7 @@
 import { keyOf } from "../../protocol/slot.ts";
 import type { Effect } from "../actor.ts";
 import { log, type Turn } from "../turn.ts";
-import { move, needsPermit } from "./attempts.ts";
+import { move } from "./attempts.ts";
 import type { Attempt, ExecutorState } from "./state.ts";
 
 /** For each attempt. Further signals are dropped, as the kernel drops one that is pending already. */
@@ -14,7 +14,7 @@ const MAX_WITHHELD = 32;
 export function freezeAttempts(turn: Turn, state: ExecutorState): void {
   const { frozen } = state.permit;
   for (const attempt of state.attempts.values()) {
-    if (attempt.state === "queued" || !needsPermit(attempt)) continue;
+    if (attempt.state === "queued" || attempt.spec.mayOverlap) continue;
     frozen.set(attempt.key, []);
     control(turn, attempt, "freeze");
     // Its time limit does not run meanwhile.

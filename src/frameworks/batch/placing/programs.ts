@@ -105,6 +105,7 @@ export function taskOf(
     env[`ALLOT_PORT_${toVariable(name)}`] = `${ports[i]}`;
   }
   const task: TaskSpec = { id, env, checkpoint, spentMs };
+  if (mayOverlap(component, ordinal)) task.mayOverlap = true;
   if (spec.slurm && gang && ordinal > 0) return task;
   const slurm = spec.slurm && {
     job,
@@ -139,6 +140,14 @@ export function taskOf(
     stderr: expand(stderr),
     append: (spec.append ?? attempts > 0) || isShared,
   };
+}
+
+/** Whether it may work on behind a partition. A service's first instance may become its only one. */
+function mayOverlap(component: Component, ordinal: number): boolean {
+  const { service, gang, retries } = specOf(component, ordinal);
+  // An update runs an application's tasks again, and a gang's run again for each other's sake.
+  if (component.replicas) return service === true && ordinal > 0;
+  return !gang && triesOf(component, ordinal).failures >= retries;
 }
 
 /** Of an instance's slot. The command and environment go with each task, so an update keeps it. */
