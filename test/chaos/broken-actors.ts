@@ -290,6 +290,14 @@ export const BROKEN: [Invariant, flaw: string, ChaosOptions][] = [
     amongApplications({ executor: (config) => hasty(real.executor(config)) }),
   ],
   [
+    "one-copy",
+    "an executor that freezes nothing when it is cut off",
+    amongApplications({
+      executor: (config) =>
+        flawed(real.executor(config), { effect: (one) => (one.type === "freeze" ? [] : one) }),
+    }),
+  ],
+  [
     "service-has-count",
     "a scheduler that scales only to one",
     amongApplications(

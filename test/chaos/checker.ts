@@ -8,6 +8,7 @@ import type { Refusal } from "../../src/protocol/requests.ts";
 import { add, describe, fits, NONE, type Resources } from "../../src/protocol/resources.ts";
 import type { SimulatedCluster } from "../../src/simulator/cluster.ts";
 import type { Run, WorldEvent } from "../../src/simulator/events.ts";
+import { Copies } from "./copies.ts";
 import type { Scenario } from "./scenario.ts";
 import { variableOf } from "./workloads/outcomes.ts";
 
@@ -49,6 +50,9 @@ export interface TaskFacts {
   readonly maySuspend: boolean;
 }
 
+/** When an attempt of a task may work beside the next. */
+export type Overlap = "never" | "if cut off" | "always";
+
 /** Faults that can excuse nothing. */
 const HARMLESS = new Set(["clock-step", "duplication"]);
 
@@ -72,13 +76,14 @@ export class Checker {
   readonly #leaders = new Map<number, Address>();
   readonly #attempts = new Set<string>();
   readonly #facts = new Map<Run, TaskFacts>();
-  readonly #latestRuns = new Map<string, Run>();
+  readonly #copies: Copies;
   readonly #ids = new Map<string, string>();
   #suspendedAtMs = -Infinity;
 
   constructor(cluster: SimulatedCluster, scenario: Scenario) {
     this.#cluster = cluster;
     this.#scenario = scenario;
+    this.#copies = new Copies(cluster, (message) => this.fail("one-copy", message));
     cluster.observe((event) => this.#observe(event));
   }
 
@@ -111,13 +116,10 @@ export class Checker {
   }
 
   /** The start of an attempt of `task`, which belongs to the job with that key. */
-  sawAttempt(run: Run, key: string, task: string, surges = false): void {
+  sawAttempt(run: Run, key: string, task: string, overlap: Overlap): void {
     this.sawJob(key, String(variableOf(run.process, "ALLOT_JOB_ID")));
     this.#startOnce(`attempt ${variableOf(run.process, "ALLOT_ATTEMPT")} of ${task}`);
-    const before = this.#latestRuns.get(task);
-    this.#latestRuns.set(task, run);
-    if (before?.exit !== null || !this.isCalm || surges) return;
-    this.fail("one-copy", `${task} started on ${run.machine}, and runs on ${before.machine}`);
+    if (overlap !== "always") this.#copies.saw(run, task, overlap === "if cut off");
   }
 
   #startOnce(attempt: string): void {

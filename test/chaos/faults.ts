@@ -9,7 +9,8 @@ import { STORM_MS } from "./scenario.ts";
 /** How long the faults of one seed may leave a frame on its way. */
 export const MAX_DELAY_MS = 2000;
 
-type Mend = () => void;
+/** With `leastMs`, its fault lasts at least that long, or to the end of the storm. */
+type Mend = (() => void) & { readonly leastMs?: number };
 type Fault = (storm: Storm, target: Shell) => Mend;
 
 const nothing: Mend = () => {};
@@ -43,6 +44,18 @@ const partition: Fault = ({ cluster, random }, { name }) => {
   const some = [...names, STORE].filter((other) => !side.includes(other) && random.chance(0.5));
   const direction = random.pick(["both", "both", "outbound", "inbound"] as const);
   return cluster.partition(side, random.chance(0.4) ? some : undefined, direction);
+};
+
+/** Past the shorter time after which an agent is lost. */
+const EXILE_MS = 5000;
+
+/** A whole machine from everything or from the masters only; or the masters from everything. */
+const exile: Fault = ({ cluster, random }) => {
+  const agent = random.pick([...cluster.machines.keys()]);
+  const machine = [agent, `${agent}/executor`];
+  const masters = cluster.processes.map(({ name }) => name).filter((name) => /^master/.test(name));
+  const [side, others] = random.pick([[machine], [machine], [machine, masters], [masters]]);
+  return Object.assign(cluster.partition(side, others), { leastMs: EXILE_MS });
 };
 
 /** Nothing starts there, while what has started runs on. */
@@ -127,6 +140,8 @@ const FAULTS: readonly Fault[] = [
   breakMachine,
   diskHog,
   memoryHog,
+  exile,
+  exile,
 ];
 
 /** Faults do most harm just as a process has promised or begun something. */
@@ -186,7 +201,8 @@ export class Storm {
     if (this.#isOver || !target.isAlive) return;
     const mend = fault(this, target);
     this.#mends.add(mend);
-    this.cluster.agenda.after(this.random.int(1, this.random.pick([100, 2000, 8000])), () => {
+    const lastsMs = this.random.int(1, this.random.pick([100, 2000, 8000]));
+    this.cluster.agenda.after((mend.leastMs ?? 0) + lastsMs, () => {
       if (this.#mends.delete(mend)) mend();
     });
   }

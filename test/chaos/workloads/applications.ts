@@ -250,12 +250,10 @@ export class Applications implements Workload {
     const label = `${component}/${variableOf(run.process, "ALLOT_TASK_INDEX")}`;
     const before = app.runs.get(label) ?? [];
     app.runs.set(label, [...before, run]);
-    checker.sawAttempt(
-      run,
-      app.name,
-      `${app.name}/${label}`,
-      component === "db" && app.trait === "surge",
-    );
+    const isFurther = component !== "setup" && !label.endsWith("/0");
+    const surges = component === "db" && app.trait === "surge";
+    const overlap = surges ? "always" : isFurther ? "if cut off" : "never";
+    checker.sawAttempt(run, app.name, `${app.name}/${label}`, overlap);
     if (run.process.volumes && before.some(({ machine }) => machine !== run.machine))
       checker.fail("constraints-hold", `${app.name}/${label} started away from its volume`);
     const isOld = ({ process }: Run): boolean => process.command.at(-1) === "old";

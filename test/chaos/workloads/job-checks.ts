@@ -108,7 +108,9 @@ export class JobChecks {
   sawRun(run: Run, job: PlannedJob, component: PlannedComponent): void {
     const index = Number(variableOf(run.process, "ALLOT_TASK_INDEX"));
     const label = `${job.name}/${component.name}/${index}`;
-    this.#checker.sawAttempt(run, job.name, label);
+    // Nobody could foresee that its user would run it again.
+    const isByHand = !component.gang && this.#wasRetried(job);
+    this.#checker.sawAttempt(run, job.name, label, isByHand ? "if cut off" : "never");
     this.#runsOf(component, index).push(run);
     if (component.gang) this.#checkGeneration(run, component, index, label);
     const problem = this.#brokenConstraint(run, job, component);
