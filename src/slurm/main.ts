@@ -14,6 +14,7 @@ import {
 const COMMANDS: Readonly<Record<string, () => Promise<SlurmCommand>>> = {
   sacct: () => import("./commands/sacct.ts"),
   sacctmgr: () => import("./commands/sacctmgr.ts"),
+  salloc: () => import("./commands/salloc.ts"),
   sbatch: () => import("./commands/sbatch.ts"),
   scancel: () => import("./commands/scancel.ts"),
   scontrol: () => import("./commands/scontrol.ts"),
