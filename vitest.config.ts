@@ -3,10 +3,11 @@ import { defineConfig } from "vitest/config";
 export default defineConfig({
   test: {
     include: ["test/**/*.test.ts"],
-    // They need what .ci/with-podman and .ci/with-slurm-tools provide, and CI runs them there.
+    // They need what the scripts .ci/with-* provide, and CI runs them there.
     exclude: [
       ...(process.env.ALLOT_TEST_IMAGE ? [] : ["test/deploy/containers.test.ts"]),
       ...(process.env.ALLOT_TEST_PYTHON ? [] : ["test/slurm-tools/**"]),
+      ...(process.env.ALLOT_TEST_TRAEFIK ? [] : ["test/outside/**"]),
     ],
     globalSetup: ["test/support/global-setup.ts"],
     setupFiles: ["test/support/strict-writes.ts"],
