@@ -1,5 +1,6 @@
 /** A cluster with Slurm's commands on its PATH. */
 import { execFile, spawn } from "node:child_process";
+import { userInfo } from "node:os";
 import { delimiter, join } from "node:path";
 import { allotBin, startTestCluster, type TestCluster } from "../support/cluster.ts";
 import { until } from "../support/wait.ts";
@@ -23,6 +24,7 @@ export async function startSlurmCluster(): Promise<SlurmCluster> {
   Object.assign(cluster.env, {
     PATH: bin + delimiter + cluster.env.PATH,
     SLURM_CONF: join(bin, "none"),
+    USER: userInfo().username,
   });
   const second =
     "--name agent-2 --cpus 4 --mem 4G --attribute partition=gpu --attribute features=fast";

@@ -3,6 +3,7 @@ import type { Plan } from "../../api/wire.ts";
 import { slurmJob } from "../../cli/slurm-job.ts";
 import type { Api } from "../../client/api.ts";
 import { AllotError } from "../../client/errors.ts";
+import { InputError } from "../../job-file/errors.ts";
 import { type JobFile, parseJob } from "../../job-file/job.ts";
 import { compareHosts, compressHosts } from "../../job-file/sbatch/hostlist.ts";
 import { WHOLE_CLUSTER } from "../../job-file/sbatch/site.ts";
@@ -28,15 +29,23 @@ Submits a script, from a file or stdin, as Slurm's sbatch does. Its #SBATCH line
   sbatch:  --wrap COMMAND, --parsable, -W (wait for its end), --test-only, -Q (quiet)`;
 
 const UNAVAILABLE = "Requested node configuration is not available";
+const REFUSALS = [
+  ["invalid partition specified", "Invalid partition name specified"],
+  ["Invalid feature specification", "Invalid feature specification"],
+  ["Invalid node name specified", "Invalid node name specified"],
+] as const;
 
 export async function run(args: readonly string[]): Promise<number> {
   const { directives: given, operands } = readJobOptions("sbatch", args);
   const script = await readScript(given, operands[0]);
   const api = await connect();
-  const { job, notices, directives } = await slurmJob(
-    { command: "sbatch", directives: given, script, args: operands.slice(1) },
-    api,
-  );
+  const request = {
+    command: "sbatch",
+    directives: given,
+    script,
+    args: operands.slice(1),
+  } as const;
+  const { job, notices, directives } = await slurmJob(request, api).catch(refuse);
   const isQuiet = directives.has("quiet");
   for (const notice of isQuiet ? [] : notices) complain("sbatch: ", notice);
   if (directives.has("test-only")) return testOnly(await api.plan(job), job, directives);
@@ -47,6 +56,14 @@ export async function run(args: readonly string[]): Promise<number> {
   else if (!isQuiet)
     await print([`Submitted batch job ${id}${cluster ? ` on cluster ${cluster}` : ""}`]);
   return directives.has("wait") ? waitFor(api, id) : 0;
+}
+
+/** Slurm's controller refuses these in its own words, and sbatch itself any other bad option. */
+function refuse(error: unknown): never {
+  if (!(error instanceof InputError)) throw error;
+  const words = REFUSALS.find(([ours]) => error.message.includes(ours))?.[1];
+  if (words) throw new Error(`${error.message}\nBatch job submission failed: ${words}`);
+  throw new Failure(error.message.replace(/^/gm, "sbatch: error: "), 255);
 }
 
 async function readScript(

@@ -56,8 +56,14 @@ const SHARED: Cells = {
   Elapsed: (record) => whole(clock(facts.elapsedOf(record))),
   ElapsedRaw: facts.elapsedOf,
   End: ({ endMs }) => whole(timestamp(endMs, "Unknown")),
-  Start: ({ startMs, state }) =>
-    whole(timestamp(startMs, state === "CANCELLED" ? "None" : "Unknown")),
+  // Slurm starts a job as it cancels it, but not an array's tasks.
+  Start: ({ startMs, endMs, indices, state }) =>
+    whole(
+      timestamp(
+        startMs ?? (indices ? undefined : endMs),
+        state === "CANCELLED" ? "None" : "Unknown",
+      ),
+    ),
   Suspended: () => "00:00:00",
   TotalCPU: (record) => whole(fineClock(cpuSecondsOf(record))),
 };

@@ -57,7 +57,9 @@ function waitStatus(row: QueueRow): number {
 
 const endText = (row: QueueRow): string =>
   timestamp(facts.endOf(row), facts.startOf(row) ? "NONE" : "N/A");
-const idOrder = ({ job, index = -1 }: QueueRow): number => Number(job.id) + index / INDICES_PER_JOB;
+/** An array's tasks that wait come after those that have started. */
+const idOrder = ({ job, index = INDICES_PER_JOB - 1 }: QueueRow): number =>
+  Number(job.id) + index / INDICES_PER_JOB;
 const perGpu = (name: string) => (row: QueueRow) =>
   row.options[name] ? `gres:gpu:${row.options[name]}` : "N/A";
 
