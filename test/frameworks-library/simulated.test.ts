@@ -243,3 +243,23 @@ test("bad input is refused, with its place, and changes nothing", async () => {
   await sim.runUntil(() => states("succeeded").length === 1);
   expect(() => accept(task)).toThrow("used before");
 });
+
+test("a successor's registered lists a task that was launched a moment before", async () => {
+  const sim = simulate(oneCpu);
+  const first = sim.framework(
+    { name: "mine", id: "mine" },
+    {
+      offers([offer], driver) {
+        driver.accept(offer.id, [{ id: "late", resources: ONE, command: ["sleep", "600"] }]);
+        void driver.stop({ keepTasks: true });
+      },
+    },
+  );
+  await sim.runFor("5s");
+  const { callbacks, of } = recorder(null);
+  sim.framework({ name: "mine", id: "mine" }, callbacks);
+  await sim.runFor("5s");
+  first.demand({ id: "d", resources: ONE, count: 1 });
+  await sim.runUntil(() => of("registered").length > 0);
+  expect(of("registered")[0].tasks).toMatchObject([{ taskId: "late", state: "running" }]);
+});
