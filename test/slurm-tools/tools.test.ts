@@ -42,7 +42,7 @@ test("dask-jobqueue computes on workers that it starts as jobs, and cancels", as
 });
 
 describeWith("Snakemake", ["snakemake"], () => {
-  const snakemake = `snakemake --slurm --jobs 2 --snakefile ${own("Snakefile")}`;
+  const snakemake = `snakemake --slurm --jobs 2 --max-status-checks-per-second 1 --snakefile ${own("Snakefile")}`;
   test.concurrent.for([
     ["here", snakemake],
     ["in-a-job", `sbatch --quiet --wait --output /dev/null --wrap '${snakemake}'`],
