@@ -136,6 +136,22 @@ describe("every route in openapi.json", () => {
     await ok(tokens.ann, "PUT", `/v1/schedules/${target}${YEARLY}`, WAITS);
     return { target, body: { user: "ann" } };
   };
+  let steps = 0;
+  let stepped: Promise<{ target: string; place: string }>;
+  const step = (body?: object) => async () => {
+    stepped ??= submit(tokens.ann, { command: ["sleep", "60"], cpus: 0.01 }).then((target) =>
+      until(async () => {
+        const [{ place }] = (await ok(tokens.ann, "GET", `/v1/jobs/${target}/steps/places`)).places;
+        return { target, place };
+      }, "a running task"),
+    );
+    const { target, place } = await stepped;
+    const query = `?${new URLSearchParams({ step: `walked-${++steps}`, place })}`;
+    const start = () => ok(tokens.ann, "POST", `/v1/jobs/${target}/steps${query}`, STEP);
+    await until(start, "a step");
+    return { target, query, body };
+  };
+  const STEP = { command: ["true"], ranks: [{ rank: 0, stdin: {} }] };
   const given = (request) => async () => request;
 
   const EXPECTED = {
@@ -186,6 +202,16 @@ describe("every route in openapi.json", () => {
     readLogs: [owner(), ended()],
     readFramedLogs: [owner(), ended()],
     writeInput: [owner(409), ended()],
+    listStepPlaces: [owner(), ended()],
+    claimStep: [owner(), step({ wants: [], among: [] })],
+    startStep: [owner(), step(STEP)],
+    signalStep: [owner(), step({ signal: "SIGUSR1", serial: 1 })],
+    ...Object.fromEntries(
+      ["showStep", "readStep", "writeStep", "stopStep", "closeStep"].map((id) => [
+        id,
+        [owner(), step()],
+      ]),
+    ),
     addImage: [owner(), async () => ({ ...(await image()), body: archive })],
     removeImage: [owner(), image],
     stopFramework: [
