@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 import type { Benchmark, Options } from "./support/benchmark.ts";
 
-const COUNTS = ["agents", "faults", "tasks", "samples", "seconds", "seed"] as const;
+const COUNTS = ["agents", "mib", "faults", "tasks", "samples", "seconds", "seed"] as const;
 const SWITCHES = ["plot", "secure", "json"] as const;
 type Flag = (typeof COUNTS)[number] | (typeof SWITCHES)[number] | "peers";
 
@@ -22,6 +22,7 @@ const BENCHMARKS = new Map<string, Flag[]>([
   ["failover", ["samples", "seconds", "secure"]],
   ["faults", ["faults", "tasks", "seed"]],
   ["container", []],
+  ["files", ["mib"]],
   ["dashboard", ["agents", "tasks"]],
 ]);
 

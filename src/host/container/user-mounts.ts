@@ -5,11 +5,11 @@
 import { mkdirSync, statSync } from "node:fs";
 import { join, posix } from "node:path";
 import { isWithin } from "../../job-file/files.ts";
-import { codeOf } from "../../protocol/errors.ts";
+import { codeOf, unlessItThrows } from "../../protocol/errors.ts";
 import type { Mount } from "../../protocol/files.ts";
 import type { ProcessExit, ProcessSpec } from "../../protocol/process.ts";
 import type { Credentials } from "../launch/users.ts";
-import { CannotStart, succeeds } from "../system/errors.ts";
+import { CannotStart } from "../system/errors.ts";
 import { mayHang } from "../system/mounts.ts";
 import { readText } from "../system/processes.ts";
 import type { Bundle } from "./bundle.ts";
@@ -90,5 +90,5 @@ export function mustEnterItself(cwd: string, rootDir: string, binds: readonly Bi
   const stayInImage = (): never => {
     throw new Error("it leads out of the image");
   };
-  return !succeeds(() => viewOf(rootDir, binds, stayInImage)(cwd));
+  return unlessItThrows(() => viewOf(rootDir, binds, stayInImage)(cwd)) === undefined;
 }

@@ -35,7 +35,8 @@ export function parseMounts(mountinfo: string): Mount[] {
   });
 }
 
-let known = { untilMs: 0, remote: new Set<string>(), verdicts: new Map<string, boolean>() };
+let table = { text: "", points: new Set<string>() };
+let known = { untilMs: 0, verdicts: new Map<string, boolean>() };
 
 /**
  * Whether even a look at this absolute path could block, as on NFS or FUSE. Finding that out does
@@ -43,13 +44,10 @@ let known = { untilMs: 0, remote: new Set<string>(), verdicts: new Map<string, b
  */
 export function mayHang(path: string): boolean {
   const nowMs = performance.now();
-  if (nowMs >= known.untilMs) {
-    const points = readMounts().flatMap(({ type, point }) => (LOCAL.test(type) ? [] : point));
-    known = { untilMs: nowMs + REMEMBER_MS, remote: new Set(points), verdicts: new Map() };
-  }
+  if (nowMs >= known.untilMs) known = { untilMs: nowMs + REMEMBER_MS, verdicts: new Map() };
   let verdict = known.verdicts.get(path);
   try {
-    verdict ??= crosses(path, known.remote);
+    verdict ??= crosses(path, remotePoints());
   } catch (error) {
     if (codeOf(error) === undefined) throw error;
     // Not remembered, as another user may get further.
@@ -57,6 +55,16 @@ export function mayHang(path: string): boolean {
   }
   known.verdicts.set(path, verdict);
   return verdict;
+}
+
+/** Read for each new path, as that may have been mounted just now. Parsing costs more than reading. */
+function remotePoints(): ReadonlySet<string> {
+  const text = readText("/proc/self/mountinfo") ?? "";
+  if (text !== table.text) {
+    const points = parseMounts(text).flatMap(({ type, point }) => (LOCAL.test(type) ? [] : point));
+    table = { text, points: new Set(points) };
+  }
+  return table.points;
 }
 
 /** Follows the path as the kernel would, and stops short of any of these mount points. */
