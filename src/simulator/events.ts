@@ -2,6 +2,7 @@ import type { Effect, Input } from "../actors/actor.ts";
 import type { Address } from "../protocol/address.ts";
 import type { Frame } from "../protocol/frame.ts";
 import type { ProcessExit, ProcessSpec } from "../protocol/process.ts";
+import type { Signalling } from "../protocol/signals.ts";
 import type { Agenda } from "./agenda.ts";
 import type { Random } from "./random.ts";
 
@@ -18,6 +19,8 @@ export interface Run {
   /** What reached it before its first process ended, if it was not left alone. */
   disturbedBy: "signal" | "executor-death" | "shortage" | null;
   frozen: boolean;
+  /** Its user's signals, which every simulated task handles. */
+  signals?: (Signalling & { readonly atMs: number })[];
 }
 
 /** What an observer of the world sees. `name` is that of a process. */

@@ -97,6 +97,12 @@ export class Machine {
       case "signal":
         this.#tasks.get(keyOf(effect))?.signal(effect.signal);
         break;
+      case "sendSignal": {
+        const { signal, to } = effect;
+        const run = this.#tasks.get(keyOf(effect))?.run;
+        if (run) run.signals = [...(run.signals ?? []), { signal, to, atMs: this.#world.nowMs }];
+        break;
+      }
       case "freeze":
         this.#tasks.get(keyOf(effect))?.freeze();
         break;

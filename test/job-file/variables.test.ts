@@ -2,14 +2,14 @@ import { expect, test } from "vitest";
 import { completeSlurmJob } from "../../src/cli/slurm-job.ts";
 import { parseJob } from "../../src/job-file/job.ts";
 import { readFields } from "../../src/job-file/keys.ts";
-import { readSlurmScript } from "../../src/job-file/sbatch/job.ts";
+import { readSlurmScript } from "../sbatch/support.ts";
 
 const inherited = (env, keys = {}) =>
   parseJob({ command: "x", envAll: true, ...keys }, { cwd: "/here", env }).components[0].env;
 
 function slurmEnv(options, flags = {}, env = {}) {
-  const script = readSlurmScript(`#!/bin/sh\n#SBATCH ${options}\n`, "job.sh", env);
   const overrides = readFields(flags);
+  const script = readSlurmScript(`#!/bin/sh\n#SBATCH ${options}\n`, "job.sh", env, { overrides });
   const job = parseJob({ script: "#!/bin/sh\n", ...script.keys }, { env, overrides });
   return completeSlurmJob(job, script, overrides, false).components[0].env;
 }

@@ -4,10 +4,10 @@ import { join } from "node:path";
 import { promisify } from "node:util";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { parseJob } from "../../src/job-file/job.ts";
-import { readSlurmScript } from "../../src/job-file/sbatch/job.ts";
 import { lastJobId, read, save } from "../cli/support.ts";
 import { startTestCluster, type TestCluster } from "../support/cluster.ts";
 import { describeWith, tempDir } from "../support/wait.ts";
+import { readSlurmScript } from "./support.ts";
 
 const VARIABLES = `ARRAY_JOB_ID ARRAY_TASK_ID ARRAY_TASK_COUNT ARRAY_TASK_MIN ARRAY_TASK_MAX
   ARRAY_TASK_STEP CPUS_PER_TASK CPUS_ON_NODE JOB_CPUS_PER_NODE JOB_NAME JOB_NUM_NODES JOB_USER
@@ -125,10 +125,16 @@ function meaningToAllot(script: string) {
     return "refused";
   }
   const { name, components } = parseJob({ script, ...keys }, { env: {} });
-  const [{ resources, timeLimitMs }] = components;
+  const [{ resources, timeLimitMs, spread, indices }] = components;
+  const ranks = spread ? indices[0][1] + 1 : 1;
   // That Slurm's default memory is 1 MiB.
   const mem = (resources.mem ?? 1000) / 1000;
-  return { name, cpus: resources.cpus / 1000, minutes: timeLimitMs && timeLimitMs / 60_000, mem };
+  return {
+    name,
+    cpus: (ranks * resources.cpus) / 1000,
+    minutes: timeLimitMs && timeLimitMs / 60_000,
+    mem,
+  };
 }
 
 test("on several nodes the script runs once, and the others are held until it ends", async () => {
@@ -154,7 +160,7 @@ test.for([
     "#!/bin/sh\n#SBATCH -J a\n#SBATCH --array=5-1\n",
     /bad.sh:3: --array: the range 5-1 is reversed/,
   ],
-  ["#!/bin/sh\n#SBATCH --constraint=fast\n", /bad.sh:2: --constraint is not supported/],
+  ["#!/bin/sh\n#SBATCH --constraint=fast\n", /bad.sh:2: --constraint: .* no agent has fast/],
   ["#!/bin/sh\r\n#SBATCH -t 5\r\n", /Windows line ends/],
   ["#!/bin/sh\n#SBATCH -t 5\nls\r\n", /bad.sh:3: has Windows line ends/],
   ["#SBATCH -t 5\necho\n", /must start with a line like #!/],

@@ -7,12 +7,12 @@ import { parseEachLine } from "../../../src/job-file/each-line.ts";
 import { InputError } from "../../../src/job-file/errors.ts";
 import { parseJob, toJobFile } from "../../../src/job-file/job.ts";
 import { parseLargeJson } from "../../../src/job-file/large-json.ts";
-import { readSlurmScript } from "../../../src/job-file/sbatch/job.ts";
 import { decodeText } from "../../../src/job-file/text.ts";
 import { parseDuration, parseResourceList, parseSize } from "../../../src/job-file/units.ts";
 import { parseYaml } from "../../../src/job-file/yaml.ts";
 import { formatDuration } from "../../../src/protocol/time.ts";
 import { parseSwf } from "../../../src/simulator/replay/swf.ts";
+import { readSlurmScript } from "../../sbatch/support.ts";
 import type { Target } from "../inputs.ts";
 
 const JOBS = [
@@ -58,6 +58,7 @@ const SLURM_SCRIPTS = [
   '--job-name="a b" # c\n-t 1-02:03\n--array=1-9:2%3\n-o %x-%A_%a.out\n--mem=2G',
   "-N 2 --ntasks-per-node=2\n-c4\n--mem-per-cpu 100\n--gres=gpu:1\n--export=A,B=2",
   "--dependency=afterok:7:8,afterany:9\n--chdir=/tmp\n--gpus=1\n-e err\n--time=30",
+  "-C (a|b)&c\n-w n[1-2]\n-n 8\n--signal=B:USR1@90\n-b now+1hour\n-L x:2\n-d singleton",
 ];
 
 const ROW = "1 0 5 100 4 -1 -1 4 200 -1 1 7 1 1 1 1 -1 -1";
