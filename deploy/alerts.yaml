@@ -56,3 +56,36 @@ groups:
         labels: { severity: info }
         annotations:
           summary: "{{ $labels.role }} has had under half its due for an hour. Consider --reclaim-after."
+
+      - alert: AllotServiceDown
+        expr: >-
+          max by (job, job_id, job_name, component) (allot_service_instances_ready == 0
+          and allot_service_instances_wanted > 0)
+        for: 2m
+        labels: { severity: critical }
+        annotations:
+          summary: "{{ $labels.component }} has no ready instance. See `allot why {{ $labels.job_id }}`."
+
+      - alert: AllotServiceLacksInstances
+        expr: >-
+          max by (job, job_id, job_name, component)
+          (allot_service_instances_ready < allot_service_instances_wanted and allot_service_instances_ready > 0)
+        for: 15m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.component }} has too few ready instances. See `allot why {{ $labels.job_id }}`."
+
+      - alert: AllotServiceRestartsOften
+        expr: >-
+          max by (job, job_id, job_name, component)
+          (increase(allot_service_restarts_total{cause="failure"}[15m])) > 3
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.component }} keeps failing. See `allot logs {{ $labels.job_id }}`."
+
+      - alert: AllotUpdateStuck
+        expr: max by (job, job_id, job_name) (allot_update_stuck) == 1
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "An update has stopped half way. See `allot job show {{ $labels.job_id }}`."

@@ -39,9 +39,11 @@ export type {
   SpawnOptions,
 } from "./library/options.ts";
 export type { Schedules } from "./library/schedules.ts";
+export type { Secrets } from "./library/secrets.ts";
 export type { ExecOptions, RankOutcome, StepHandle, StepOutput } from "./library/step.ts";
 export type { Top } from "./protocol/live-use.ts";
 export type { Rollout, UpdatePlan } from "./protocol/rollouts.ts";
 export type { Schedule, ScheduleOptions } from "./protocol/schedules.ts";
+export type { Secret, SecretOptions } from "./protocol/secrets.ts";
 export type { Job, JobState, Task, TaskState } from "./protocol/views.ts";
 export type { Volume } from "./protocol/volumes.ts";

@@ -30,6 +30,7 @@ import { withFilesSent } from "./job-files.ts";
 import type { Endpoint } from "./locate.ts";
 import { type LogEvent, type LogOptions, readLogs } from "./log-reader.ts";
 import { jobPath, segment } from "./paths.ts";
+import { SecretsApi } from "./secrets.ts";
 import { ServicesApi } from "./services.ts";
 import { StepRoutes } from "./step-routes.ts";
 import type { OnTransfer } from "./transfers.ts";
@@ -75,10 +76,12 @@ export class Api {
   /** Is told how the sending or fetching of files goes. */
   onTransfer: OnTransfer | undefined;
   readonly #transport: Transport;
+  readonly secrets: SecretsApi;
   readonly services: ServicesApi;
 
   constructor(endpoint: Endpoint, patience?: Partial<Patience>) {
     this.#transport = new Transport(endpoint, patience);
+    this.secrets = new SecretsApi(this.#transport);
     this.services = new ServicesApi(this.#transport, (job) => this.#withFilesSent(job));
   }
 

@@ -9,6 +9,7 @@ import { inheritedVariables } from "./inherited.ts";
 import type { Fields } from "./keys.ts";
 import { readPorts } from "./network.ts";
 import { routeOf } from "./route.ts";
+import { secretsOf } from "./secrets.ts";
 
 const DEFAULT_GRACE_MS = 10_000;
 /** How a spec names the sandbox of a container. */
@@ -52,6 +53,7 @@ export function buildComponent(
     ...files,
     ...defined<Partial<ComponentSpec>>({
       maxPerAgent: fields.maxPerAgent,
+      secrets: secretsOf({ ...own.secrets, ...overrides.secrets }, fields.env),
       timeLimitMs: fields.timeLimit,
       onPreempt: fields.onPreempt,
       exclude: excludedBy(own, overrides),
@@ -77,6 +79,8 @@ export function buildComponent(
       route: fields.route && routeOf(fields.route, fields.ports),
     }),
   };
+  // What came with the submitter's whole environment gives way.
+  for (const variable in spec.secrets) delete spec.env[variable];
   checkPorts(spec, isApplication);
   checkControls(spec);
   return spec;

@@ -87,6 +87,8 @@ export interface ComponentFile {
   /** A map, or a list of `K=V` and of names to take from the submitter. */
   env?: Readonly<Record<string, Scalar | undefined>> | readonly string[];
   envAll?: boolean;
+  /** By variable, the name of a secret of its user's, or else of its role's. */
+  secrets?: Readonly<Record<string, string>>;
   /** A directory on the agent, or `sandbox`. */
   cwd?: string;
   /** A file on the agent; may hold `{job}`, `{component}` and `{index}`. */
@@ -155,6 +157,8 @@ export interface JobFile extends ComponentFile {
   interactive?: boolean;
   /** Starts no task until it is released. */
   hold?: boolean;
+  /** Everyone in its role may read its logs, scale, restart, roll back and cancel it. */
+  shared?: boolean;
   /** Not before then: a duration from now, a date and time, or a time of day like `22:00`. */
   begin?: string;
   /** Jobs that must fail first. */
@@ -194,6 +198,7 @@ export function parseJob(value: unknown, submitter: Submitter = {}): JobSpec {
     ...defined({
       name: overrides.name ?? own.name ?? imageName(components),
       role: overrides.role ?? own.role,
+      shared: overrides.shared ?? own.shared,
       notify: notify?.length ? notify : undefined,
     }),
     ...defined({ interactive, hold: (overrides.hold ?? own.hold) || undefined, type: own.type }),

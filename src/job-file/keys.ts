@@ -14,6 +14,7 @@ import { nearest } from "./nearest.ts";
 import { readPorts, readReady } from "./network.ts";
 import { readLimits, readUmask } from "./process-settings.ts";
 import { readRoute } from "./route.ts";
+import { readSecrets } from "./secrets.ts";
 import { readUpdate, readVolumes } from "./services.ts";
 import { parseWarning } from "./signals.ts";
 import {
@@ -54,6 +55,7 @@ const JOB_KEYS = {
   priority: (value: unknown) => parseInteger(readText(value), -MAX_PRIORITY, MAX_PRIORITY),
   interactive: readBoolean,
   hold: readBoolean,
+  shared: readBoolean,
   begin: (value: unknown) => parseBegin(readText(value)),
   afterFailure: readDependencies,
   afterEach: readDependencies,
@@ -97,6 +99,7 @@ const COMPONENT_KEYS = {
   onPreempt: (value: unknown) => readChoice(value, PREEMPTION_WAYS),
   env: readEnv,
   envAll: readBoolean,
+  secrets: readSecrets,
   cwd: (value: unknown) => readFilledText(value, MAX_PATH_CHARS),
   stdout: readOutputPath,
   stderr: readOutputPath,

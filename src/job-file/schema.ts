@@ -69,6 +69,7 @@ const componentKeys = {
     .union([z.record(text, scalar), z.array(text)])
     .describe("A map, or a list of K=V and of names to take from the submitter"),
   envAll: z.boolean().describe("Pass on the submitter's whole environment. Not over HTTP"),
+  secrets: z.record(text, text).describe("By variable, the name of the secret that it gets"),
   cwd: text.describe("A directory on the agent, or sandbox"),
   stdout: text.describe("A file on the agent; may hold {job}, {component} and {index}"),
   stderr: text.describe("A file on the agent; may hold {job}, {component} and {index}"),
@@ -116,6 +117,9 @@ export const JOB_FILE = z
     role: text.describe("Whose share it uses; by default, the user's name"),
     priority: z.int().describe("Higher goes first, among the jobs of one user"),
     interactive: z.boolean().describe("Starts ahead of batch work, preempting it if it must"),
+    shared: z
+      .boolean()
+      .describe("Its role may read its logs, scale, restart, roll back and cancel"),
     hold: z.boolean().describe("Starts no task until it is released"),
     notify: z
       .union([text, z.array(z.enum(NOTIFY_EVENTS))])

@@ -21,6 +21,7 @@ import type {
 } from "./options.ts";
 import { prepareJob } from "./prepare.ts";
 import { type Schedules, schedulesOf } from "./schedules.ts";
+import { type Secrets, secretsOf } from "./secrets.ts";
 
 export interface ConnectOptions {
   /** The URL of a gateway, or those of several with commas between. */
@@ -65,6 +66,7 @@ export interface Cluster {
   top(filter?: { job?: string | undefined; user?: string | undefined }): Promise<Top>;
   /** They submit a job at set times. */
   readonly schedules: Schedules;
+  readonly secrets: Secrets;
   /** Runs a scheduler in this process. Resolves once it is active, or stands by for another. */
   framework(options: FrameworkOptions, callbacks?: FrameworkCallbacks): Promise<Driver>;
   /** Resolves once the workers that the cluster has room for are up. Rejects if none ever could be. */
@@ -142,6 +144,7 @@ function clusterOf(endpoint: Endpoint, api: Api, stop: () => Promise<void>): Clu
     removeVolume: async (name, { user } = {}) => void (await api.services.removeVolume(name, user)),
     top: (filter) => api.top(filter),
     schedules: schedulesOf(api, prepareJob),
+    secrets: secretsOf(api),
     // Loaded on first use, as most programs only submit jobs.
     async framework(options, callbacks = {}) {
       const { startFramework } = await import("./frameworks/framework.ts");

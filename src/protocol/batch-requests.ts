@@ -10,6 +10,7 @@ import type { QueuePage } from "./queue.ts";
 import { resourcesSchema } from "./resources.ts";
 import { inheritedSchema } from "./rollouts.ts";
 import { type ScheduleResults, scheduleRequests } from "./schedules.ts";
+import { type SecretResults, secretRequests } from "./secrets.ts";
 import { type ServiceResults, serviceRequests } from "./service-requests.ts";
 import { signalOrderSchema } from "./signals.ts";
 import { JOB_STATES, TASK_STATES, USAGE_GROUPS } from "./states.ts";
@@ -202,11 +203,12 @@ export const batchRequests = [
   /** Answers with those of the checkpoints that no task will ever need. */
   z.object({ type: z.literal("siftCheckpoints"), names: z.array(z.string()).max(MAX_PAGE) }),
   ...scheduleRequests,
+  ...secretRequests,
   takeNotifications,
   listFilesInUse,
 ] as const;
 
-export interface BatchResults extends ServiceResults, ScheduleResults {
+export interface BatchResults extends SecretResults, ServiceResults, ScheduleResults {
   takeNotifications: Delivery[];
   submit: { id: string };
   identifyTask: view.CallingTask;

@@ -33,6 +33,8 @@ export const CAPABILITIES = {
   mounts: { does: "mount folders in containers", upTo: "executor" },
   volumes: { does: "keep volumes", upTo: "executor" },
   routes: { does: "give services host names", upTo: "scheduler" },
+  secrets: { does: "keep secrets", upTo: "scheduler" },
+  "shared-jobs": { does: "share a job with its role", upTo: "scheduler" },
   "read-only": { does: "make read-only tokens", upTo: "master" },
   schedules: { does: "keep schedules", upTo: "master" },
   notifications: { does: "send notifications", upTo: "scheduler" },

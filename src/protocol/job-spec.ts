@@ -7,6 +7,7 @@ import { limitsSchema, umaskSchema } from "./limits.ts";
 import { keyNameSchema, resourcesSchema } from "./resources.ts";
 import { updatePolicySchema } from "./rollouts.ts";
 import { routeSchema } from "./routes.ts";
+import { secretsSchema } from "./secrets.ts";
 import { warningSchema } from "./signals.ts";
 import { PREEMPTION_WAYS, stdinSchema } from "./slot.ts";
 import { volumeNameSchema } from "./volumes.ts";
@@ -65,6 +66,7 @@ export const componentSpecSchema = z.object({
   after: z.array(z.string()),
   afterAny: z.array(z.string()),
   env: z.record(z.string(), z.string()),
+  secrets: needs("secrets", secretsSchema.optional()),
   /** An absolute path. Without one, the task runs in its sandbox. */
   cwd: z.string().optional(),
   /** Relative to the working directory; may hold `{job}` and `{index}`. */
@@ -106,6 +108,8 @@ export const jobSpecSchema = z.object({
   role: z.string().optional(),
   priority: z.int(),
   interactive: z.boolean().optional(),
+  /** Its role may operate it. An update that does not say leaves that as it is. */
+  shared: needs("shared-jobs", z.boolean().optional()),
   hold: needs("job-holds", z.boolean().optional()),
   notify: needs("notifications", z.array(z.enum(NOTIFY_EVENTS)).min(1).optional()),
   /** Makes it an application. */

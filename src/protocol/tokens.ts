@@ -10,6 +10,8 @@ export const TOKEN_NEWS: Address = "gateway._.tokens";
 export const JOB_TOKEN_PREFIX = "allot_job_";
 
 export const MAX_AUDIT_PAGE = 1000;
+/** Starts the key of an action by someone who is no admin. */
+export const USERS_AUDIT_KEY = "user ";
 
 const count = z.int().nonnegative();
 /** SHA-256, in hex. */

@@ -72,6 +72,7 @@ const jobFields = {
     .array(text)
     .optional()
     .describe("The job that submitted it, the one that submitted that, and so on"),
+  shared: z.boolean().optional().describe("True if everyone in its role may operate it"),
   onHold: z.boolean().optional().describe("True while it starts no task, until it is released"),
   beginAt: time.optional().describe("The time that it waits for, until that has come"),
   priority: z.int(),
@@ -104,11 +105,28 @@ export interface CallingTask extends Pick<Job, "id" | "user" | "role"> {
   attempt: string;
   component: string;
   index: number;
+  /** The names of its job's secrets. */
+  secrets?: string[];
 }
 
 type End = "succeeded" | "failed" | "cancelled" | "preempted" | "lost";
 
+export interface ApplicationHealth extends Pick<Job, "id" | "name" | "user"> {
+  services: {
+    name: string;
+    wanted: number;
+    ready: number;
+    /** Counters, like those of `JobStatistics`. */
+    restarts: Record<"failure" | "planned", number>;
+  }[];
+  isRolling: boolean;
+  /** Its rollout has stopped half way. */
+  isStuck: boolean;
+}
+
 export interface JobStatistics {
+  /** Those that have not ended. */
+  applications?: ApplicationHealth[];
   /** Those that are kept. */
   jobs: Record<JobState, number>;
   /** Of jobs that have not ended. */

@@ -1,7 +1,12 @@
 /** The audit log. Gateways write it, and the registry keeps it. */
 import type { Answer } from "../../protocol/requests.ts";
 import { isoTime } from "../../protocol/time.ts";
-import type { AuditLine, TokenChange, TokenRead } from "../../protocol/tokens.ts";
+import {
+  type AuditLine,
+  type TokenChange,
+  type TokenRead,
+  USERS_AUDIT_KEY,
+} from "../../protocol/tokens.ts";
 import type { Turn } from "../turn.ts";
 import { dropOldest, put, type Registry } from "./registry.ts";
 
@@ -20,8 +25,16 @@ export function recordAudit(
   const table = record.outcome === "refused" ? "refusals" : "actions";
   if (known !== undefined && table === "refusals") put(turn, registry, "actions", key, null);
   put(turn, registry, table, key, { ...record, id, at: known?.at ?? turn.wallMs });
+  if (registry.actions.size > MAX_AUDITED.actions) dropUsersSurplus(turn, registry);
   dropOldest(turn, registry, table, MAX_AUDITED[table]);
   return { result: { id } };
+}
+
+/** However busy users are, they push admins out of only half of the log. */
+function dropUsersSurplus(turn: Turn, registry: Registry): void {
+  const keys = [...registry.actions.keys()].filter((key) => key.startsWith(USERS_AUDIT_KEY));
+  if (keys.length > MAX_AUDITED.actions / 2)
+    put(turn, registry, "actions", keys[0] as string, null);
 }
 
 export function listAudit(

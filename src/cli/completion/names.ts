@@ -66,6 +66,7 @@ const SOURCES = new Map<string, Source>([
   ["role", names((api) => api.listRoles())],
   ["image", names((api) => api.listImages())],
   ["schedule", names((api) => api.listSchedules())],
+  ["secret", names((api) => api.secrets.list({}))],
   ["framework", usersFrameworks],
   ["component", components],
   ["token", tokenIds],

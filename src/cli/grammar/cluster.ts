@@ -2,6 +2,7 @@ import { type Command, Option } from "commander";
 import { POLICIES } from "../../allocator/settings.ts";
 import { collect, define, type Invocation, withSettings } from "./common.ts";
 import { addFrameworks } from "./frameworks.ts";
+import { addSecrets } from "./secrets.ts";
 import { addVolumes } from "./volumes.ts";
 
 const AGENT = "the agent's name";
@@ -21,6 +22,7 @@ export function addClusterCommands(program: Command, invocation: Invocation): vo
     invocation,
   );
   addImages(program.command("image").description("add, list and remove images"), invocation);
+  addSecrets(program.command("secret").description("set, list and remove secrets"), invocation);
   addVolumes(program.command("volume").description("list and remove volumes"), invocation);
   addReplay(program.command("sim").description("ask what if, on a trace of jobs"), invocation);
 }

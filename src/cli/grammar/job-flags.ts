@@ -13,6 +13,7 @@ interface JobFlag {
 const JOB_FLAGS: readonly JobFlag[] = [
   { usage: "--name <name>", help: "the job's name in lists" },
   { usage: "--role <role>", help: "whose share it uses (default: your user name)" },
+  { usage: "--shared", help: "let everyone in its role read its logs, and operate it" },
   { usage: "--priority <n>", help: "higher goes first among your own jobs (default: 0)" },
   { usage: "--cpus <n>", help: "CPUs for each task, like 4 or 0.5 (default: 1)" },
   { usage: "--mem <size>", help: "memory for each task, like 512M, 2G or all" },
@@ -53,6 +54,12 @@ const JOB_FLAGS: readonly JobFlag[] = [
   { usage: "--notify <events>", help: "tell you when it does these: begin,end,fail" },
   { usage: "--env <name[=value]>", help: "set a variable, or pass on your own", repeats: true },
   { usage: "--env-all", help: "pass on your whole environment" },
+  {
+    usage: "--secret <var=name>",
+    help: "set a variable to a secret's value",
+    repeats: true,
+    key: "secrets",
+  },
   { usage: "--cwd <dir>", help: 'where tasks run, or "sandbox" (default: here)' },
   { usage: "--stdout <path>", help: "write output here; may hold {job}, {component}, {index}" },
   { usage: "--stderr <path>", help: "the same, for error output" },

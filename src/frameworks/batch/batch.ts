@@ -42,6 +42,7 @@ import { isScheduled } from "./state/schedules.ts";
 import { keyFor } from "./state/table.ts";
 import { recordsFormat } from "./stored/format.ts";
 import { type Reading, readOn, snapshotTable, startReading } from "./stored/snapshot.ts";
+import { holdIfLacking } from "./submitting/secrets.ts";
 
 /** Jobs or records. Silent for a whole long journal, it would lose its place to a standby. */
 const RECOVERED_PER_STEP = 2000;
@@ -177,6 +178,7 @@ function serve(turn: Turn, state: BatchState, asker: Asker, request: Request): v
 }
 
 function sync(turn: Turn, state: BatchState, scheduler: Scheduler, job: Job): void {
+  holdIfLacking(turn, scheduler, job);
   wakeSetbacks(turn, scheduler, job);
   noteBegin(turn, scheduler, job);
   if (job.endedAt !== null) forgetGates(scheduler.gates, job);

@@ -1,9 +1,9 @@
-/** Writes the audit log: before an admin's action starts, and again when it has ended. */
+/** Writes the audit log: before an action starts, and again when it has ended. */
 import { randomUUID } from "node:crypto";
 import type { IncomingMessage } from "node:http";
 import { address, LEADER } from "../../protocol/address.ts";
 import { keepNewest } from "../../protocol/collections.ts";
-import type { AuditRecord } from "../../protocol/tokens.ts";
+import { type AuditRecord, USERS_AUDIT_KEY } from "../../protocol/tokens.ts";
 import { type Logger, messageOf } from "../../runtime/log.ts";
 import type { Bus } from "../../runtime/ports.ts";
 import { createRequester, type Requester } from "../../runtime/requests.ts";
@@ -53,7 +53,7 @@ export class Auditor {
 
   /** An action with no target takes the id that it made. */
   async around<Result>(audited: AuditedAction, act: () => Promise<Result>): Promise<Result> {
-    const key = randomUUID();
+    const key = newKey(audited);
     const begun = recordOf(audited, "unknown");
     await this.#writeAhead(key, begun);
     try {
@@ -72,7 +72,7 @@ export class Auditor {
   async note(audited: AuditedAction): Promise<void> {
     const same = `${audited.caller.token} ${audited.action} ${audited.target}`;
     if (performance.now() < (this.#notedAtMs.get(same) ?? -Infinity) + REPEAT_MS) return;
-    await this.#writeAhead(randomUUID(), recordOf(audited, "done"));
+    await this.#writeAhead(newKey(audited), recordOf(audited, "done"));
     this.#notedAtMs.set(same, performance.now());
     keepNewest(this.#notedAtMs, MAX_REMEMBERED);
   }
@@ -110,6 +110,10 @@ export class Auditor {
     const answer = await this.#requester.request(LEADER, request, { timeoutMs });
     return "refusal" in answer ? answer.refusal : undefined;
   }
+}
+
+function newKey({ caller }: AuditedAction): string {
+  return caller.admin ? randomUUID() : USERS_AUDIT_KEY + randomUUID();
 }
 
 function recordOf(audited: AuditedAction, outcome: AuditRecord["outcome"]): AuditRecord {

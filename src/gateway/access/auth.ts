@@ -1,5 +1,6 @@
 import { createHash, randomBytes } from "node:crypto";
 import type { IncomingMessage } from "node:http";
+import { refuseRole } from "../../frameworks/library/access.ts";
 import type { CallingTask, Job } from "../../protocol/views.ts";
 import { HttpError } from "../http/errors.ts";
 
@@ -43,6 +44,11 @@ export type Ownership = Pick<Job, "id" | "user" | "ancestors">;
 export function owns({ user, admin, job: own }: Caller, job: Ownership): boolean {
   if (admin || job.user !== user) return admin;
   return own === undefined || own.id === job.id || job.ancestors?.includes(own.id) === true;
+}
+
+/** Whether the caller may operate another's job. A running task is nobody's teammate. */
+export function isTeammate(caller: Caller, { shared, role }: Job): boolean {
+  return shared === true && caller.job === undefined && refuseRole(caller, role) === undefined;
 }
 
 /** The prefix lets a scanner find one that has leaked, and keeps it from looking like a flag. */

@@ -4,9 +4,11 @@
  */
 import { setTimeout as sleep } from "node:timers/promises";
 import { checkSent } from "../../files/sent.ts";
+import { secretNamesOf } from "../../frameworks/batch/state/secrets.ts";
 import { refuseRole } from "../../frameworks/library/access.ts";
 import { type Address, address, BATCH, LEADER } from "../../protocol/address.ts";
 import { keepNewest } from "../../protocol/collections.ts";
+import type { JobSpec } from "../../protocol/job-spec.ts";
 import { publicJob, publicListing, publicTask } from "../../protocol/privacy.ts";
 import type {
   Answer,
@@ -90,6 +92,7 @@ export function clusterFor(
   async function batch<T extends BatchRequest>(typed: T): Promise<Results[T["type"]]> {
     const request = caller.job ? fromJob(caller.job, typed) : (typed as BatchRequest);
     if ("spec" in request) checkRole(request.spec?.role);
+    if ("spec" in request && request.spec && caller.job) checkSecrets(caller.job, request.spec);
     if ("spec" in request && request.spec?.notify && !describe?.().canNotify)
       throw new HttpError("invalid", CANNOT_NOTIFY);
     // Another token of the same user may have submitted it.
@@ -115,6 +118,13 @@ export function clusterFor(
     master: (request) => ask(LEADER, "master", request),
     input: (agentId, request) => ask(address("input", agentId), "the task's agent", request),
   };
+}
+
+/** Else whoever took over one task could read all its user's secrets, by submitting a job. */
+function checkSecrets({ id, secrets = [] }: NonNullable<Caller["job"]>, spec: JobSpec): void {
+  const further = secretNamesOf(spec.components).find((name) => !secrets.includes(name));
+  if (further === undefined) return;
+  throw new HttpError("forbidden", `job ${id} has no secret ${further}, and so cannot pass it on`);
 }
 
 /** What a job submits is its child, and in its role. */
@@ -145,6 +155,11 @@ async function censor(
   const show = (job: Job): Job => jobFor(caller, job);
   switch (request.type) {
     case "showJob":
+    case "scaleJob":
+    case "restartJob":
+    case "rollBackJob":
+    case "cancelJob":
+    case "cancelTasks":
       return show(result as Job);
     case "listJobs":
       return (result as Job[]).map(show);

@@ -3,7 +3,7 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { AggregatorRegistry } from "prom-client";
 import type { Overview } from "../../protocol/overview.ts";
 import type { Quantities } from "../../protocol/resources.ts";
-import type { JobStatistics } from "../../protocol/views.ts";
+import type { ApplicationHealth, JobStatistics } from "../../protocol/views.ts";
 import type { Cluster } from "./cluster.ts";
 
 /** Outlasts an election, and is well within Prometheus's 10 s. */
@@ -63,6 +63,7 @@ export async function scrape(cluster: Cluster): Promise<string> {
     gauge("up", "Whether the service answered this gateway.", by("service", answered)),
     ...(overview ? [...clusterMetrics(overview), ...roleMetrics(overview)] : []),
     ...(statistics ? queueMetrics(statistics) : []),
+    ...serviceMetrics(statistics?.applications ?? []),
   ];
   return AggregatorRegistry.aggregate([metrics]).metrics();
 }
@@ -115,6 +116,32 @@ function roleMetrics({ roles }: Overview): Metric[] {
     gauge("role_resources_used", "What a role is offered or allocated.", resources("used")),
     gauge("role_resources_guaranteed", "A role's guarantee.", resources("guarantee")),
     gauge("role_resources_limit", "A role's limit.", resources("limit")),
+  ];
+}
+
+/** Prometheus has a label `job` of its own. */
+function serviceMetrics(applications: readonly ApplicationHealth[]): Metric[] {
+  const labelsOf = ({ id, name, user }: ApplicationHealth) => ({
+    job_id: id,
+    job_name: name,
+    user,
+  });
+  const services = applications.flatMap((job) =>
+    job.services.map((one) => ({ ...one, labels: { ...labelsOf(job), component: one.name } })),
+  );
+  const count = (key: "ready" | "wanted"): Sample[] =>
+    services.map((one) => ({ labels: one.labels, value: one[key] }));
+  const flag = (key: "isRolling" | "isStuck"): Sample[] =>
+    applications.map((job) => ({ labels: labelsOf(job), value: Number(job[key]) }));
+  const restarts = services.flatMap(({ labels, restarts }) =>
+    Object.entries(restarts).map(([cause, value]) => ({ labels: { ...labels, cause }, value })),
+  );
+  return [
+    gauge("service_instances_ready", "A service's instances that callers get.", count("ready")),
+    gauge("service_instances_wanted", "The instances that it should have.", count("wanted")),
+    counter("service_restarts_total", "Restarts of its instances, by cause.", restarts),
+    gauge("update_in_progress", "Whether an application is being rolled.", flag("isRolling")),
+    gauge("update_stuck", "Whether its update has failed, and is not undone.", flag("isStuck")),
   ];
 }
 

@@ -47,6 +47,7 @@ export async function readBody(
   const bytes = await readBytes(request, maxBytesOf(route));
   if (route.body === "bytes") return { body: bytes };
   if (route.body === "job-file") return { body: parseJson(bytes) };
+  if (route.isBodySecret) return { body: checkUnquoted(route.body ?? nothing, bytes) };
   const json = bytes.length === 0 ? {} : parseJson(bytes);
   const body = check(route.body ?? nothing, json);
   const asSent = JSON.stringify(json);
@@ -67,6 +68,14 @@ function check(schema: z.ZodType, value: unknown): unknown {
   const place = issue?.path.length ? `${issue.path.join(".")}: ` : "";
   if (issue?.code !== "unrecognized_keys") throw new HttpError("invalid", place + issue?.message);
   throw new HttpError("invalid", `${place}unknown key ${quote(issue.keys[0] ?? "")}`);
+}
+
+function checkUnquoted(schema: z.ZodType, bytes: Uint8Array): unknown {
+  try {
+    return schema.parse(parseJson(bytes));
+  } catch {
+    throw new HttpError("invalid", 'the body must be JSON in UTF-8, like {"value": "TEXT"}');
+  }
 }
 
 const utf8 = new TextDecoder("utf-8", { fatal: true });

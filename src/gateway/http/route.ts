@@ -16,9 +16,10 @@ import type { RESULTS } from "../schemas/results.ts";
 
 /**
  * `user`: any user's token. `owner`: that of the user of the job in the path, or an admin's.
+ * `team`: the same or, if the job is shared, that of anyone in its role.
  * `agent`: an agent's token, which opens nothing else.
  */
-type Access = "public" | "user" | "owner" | "admin" | "agent";
+type Access = "public" | "user" | "owner" | "team" | "admin" | "agent";
 
 /** What lasts as long as the gateway. */
 export interface Services {
@@ -79,8 +80,10 @@ interface Row<Query, Body> {
   /** A job file is checked by its own parser. `bytes` come whole, and an `upload` as a stream. */
   readonly body?: z.ZodType<Body> | "job-file" | "bytes" | "upload";
   readonly takesKey?: boolean;
-  /** Any user may call it, but an admin may do more, and so goes into the audit log. */
-  readonly audited?: boolean;
+  /** True: an admin may do more than a user, and so goes into the audit log. Or everyone does. */
+  readonly audited?: boolean | "always";
+  /** Neither the audit log nor an error may quote its body. */
+  readonly isBodySecret?: boolean;
 }
 
 type ResultName = keyof typeof RESULTS;

@@ -10,6 +10,7 @@ import type { AuditedAction } from "../access/audit.ts";
 import {
   bearerOf,
   type Caller,
+  isTeammate,
   NOT_FOR_JOBS,
   ONLY_JOINS,
   ONLY_READS,
@@ -118,12 +119,11 @@ class Exchange {
     if (isAnothers && isUse) await guard.auditor.note({ ...this.#audited(), target });
     if ("stream" in route) return sendStream(env.outgoing, route, context);
     if ("respond" in route) return sendBytes(env.outgoing, route, await route.respond(context));
-    const isPrivileged = route.access === "admin" || route.audited === true || isAnothers;
-    this.#isAudited = caller.admin && isPrivileged && !isUse;
+    const isPrivileged = route.access === "admin" || (caller.admin && route.audited === true);
+    this.#isAudited = !isUse && (isPrivileged || isAnothers || route.audited === "always");
+    const details = asSent ?? (route.body === "job-file" ? undefined : asDetails(query));
     const answer = this.#isAudited
-      ? guard.auditor.around({ ...this.#audited(), target, details: asSent }, () =>
-          route.answer(context),
-        )
+      ? guard.auditor.around({ ...this.#audited(), target, details }, () => route.answer(context))
       : route.answer(context);
     sendJson(env.outgoing, 200, await answer);
   }
@@ -161,12 +161,16 @@ class Exchange {
   }
 }
 
+function asDetails(query: unknown): string | undefined {
+  return Object.keys(query as object).length > 0 ? JSON.stringify(query) : undefined;
+}
+
 /** The target to act on: for a job, the very one that was checked. */
 async function authorize(
   {
     access,
     method,
-    forJobs = access === "owner" || (access === "user" && method === "GET"),
+    forJobs = access === "owner" || access === "team" || (access === "user" && method === "GET"),
     forReaders = method === "GET",
   }: Route,
   caller: Caller,
@@ -180,12 +184,19 @@ async function authorize(
     throw new HttpError("forbidden", isAgent ? ONLY_JOINS : "this needs an agent's token");
   }
   if (access === "admin" && !admin) throw new HttpError("forbidden", "only an admin may do this");
-  if (access !== "owner") return { target, isAnothers: false };
+  if (access !== "owner" && access !== "team") return { target, isAnothers: false };
   const job = await cluster.ownership(target);
   if (owns(caller, job)) return { target: job.id, isAnothers: job.user !== user };
   if (caller.job && job.user === user) {
     const problem = `job ${caller.job.id} did not submit job ${job.id}, and so may not act on it`;
     throw new HttpError("forbidden", `${problem}: for more, set ALLOT_TOKEN`);
   }
-  throw new HttpError("forbidden", `job ${job.id} belongs to ${job.user}`);
+  // An update may end the sharing, so that is never remembered.
+  const isOperator = isTeammate(
+    caller,
+    await cluster.batch({ type: "showJob", user, job: job.id }),
+  );
+  if (isOperator && access === "team") return { target: job.id, isAnothers: true };
+  const more = isOperator ? ": you may read its logs, scale, restart, roll back and cancel it" : "";
+  throw new HttpError("forbidden", `job ${job.id} belongs to ${job.user}${more}`);
 }

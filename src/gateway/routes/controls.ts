@@ -113,7 +113,7 @@ export const CONTROL_ROUTES = [
     method: "POST",
     path: "/v1/jobs/{job}/tasks/cancel",
     summary: "Stop some of a job's tasks. The others run on.",
-    access: "owner",
+    access: "team",
     body: z.strictObject({ tasks }),
     result: "Job",
     answer: (context) =>

@@ -84,7 +84,8 @@ export const JOB_ROUTES = [
     method: "POST",
     path: "/v1/jobs/{job}/scale",
     summary: "Change how many instances a component of an application has.",
-    access: "owner",
+    access: "team",
+    audited: "always",
     body: z.strictObject({ component: z.string(), count: z.int().min(0).max(MAX_TASKS_PER_JOB) }),
     result: "Job",
     answer: (context) =>
@@ -95,7 +96,7 @@ export const JOB_ROUTES = [
     method: "POST",
     path: "/v1/jobs/{job}/cancel",
     summary: "Stop a job.",
-    access: "owner",
+    access: "team",
     result: "Job",
     answer: (context) => context.cluster.batch({ type: "cancelJob", ...aboutJob(context) }),
   }),

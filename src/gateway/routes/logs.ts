@@ -16,7 +16,7 @@ export const LOG_ROUTES = [
     method: "GET",
     path: "/v1/jobs/{job}/logs",
     summary: "A job's output as plain bytes. The connection is cut if some cannot be read.",
-    access: "owner",
+    access: "team",
     query: z.strictObject({
       ...common,
       follow: flag.optional(),
@@ -38,7 +38,7 @@ export const LOG_ROUTES = [
     method: "POST",
     path: "/v1/jobs/{job}/logs",
     summary: "A job's output in frames that keep tasks and streams apart, from a given position.",
-    access: "owner",
+    access: "team",
     body: z.strictObject({
       ...common,
       follow: z.boolean().optional(),
@@ -52,6 +52,7 @@ export const LOG_ROUTES = [
         })
         .optional(),
     }),
+    forReaders: true,
     contentType: "application/vnd.allot.logs",
     heartbeat: "\n",
     failure: (error) => `${JSON.stringify({ type: "error", ...error })}\n`,

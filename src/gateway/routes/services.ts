@@ -26,6 +26,7 @@ export const SERVICE_ROUTES = [
     path: "/v1/jobs/{job}",
     summary: "Give an application a new job file. Changed components roll, an instance at a time.",
     access: "owner",
+    audited: "always",
     query: shellQuery,
     body: "job-file",
     result: "Job",
@@ -63,7 +64,8 @@ export const SERVICE_ROUTES = [
     method: "POST",
     path: "/v1/jobs/{job}/rollback",
     summary: "Take an application back to the version before the one in force.",
-    access: "owner",
+    access: "team",
+    audited: "always",
     takesKey: true,
     result: "Job",
     answer: (context) =>
@@ -74,7 +76,8 @@ export const SERVICE_ROUTES = [
     method: "POST",
     path: "/v1/jobs/{job}/restart",
     summary: "Restart an application's services an instance at a time: all, or those named.",
-    access: "owner",
+    access: "team",
+    audited: "always",
     body: z.strictObject({
       component: z.string().optional(),
       tasks: z.array(z.int().nonnegative()).min(1).max(MAX_APP_INSTANCES).optional(),

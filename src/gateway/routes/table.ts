@@ -11,6 +11,7 @@ import { LOG_ROUTES } from "./logs.ts";
 import { PROXY_ROUTES } from "./proxy.ts";
 import { QUEUE_ROUTES } from "./queue.ts";
 import { SCHEDULE_ROUTES } from "./schedules.ts";
+import { SECRET_ROUTES } from "./secrets.ts";
 import { SERVICE_ROUTES } from "./services.ts";
 import { SHARING_ROUTES } from "./sharing.ts";
 import { STEP_ROUTES } from "./steps.ts";
@@ -23,6 +24,7 @@ export const ROUTES: readonly Route[] = [
   ...CONTROL_ROUTES,
   ...SERVICE_ROUTES,
   ...PROXY_ROUTES,
+  ...SECRET_ROUTES,
   ...QUEUE_ROUTES,
   ...SCHEDULE_ROUTES,
   ...LOG_ROUTES,

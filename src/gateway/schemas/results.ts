@@ -10,6 +10,7 @@ import { topSchema } from "../../protocol/live-use.ts";
 import { queuePageSchema } from "../../protocol/queue.ts";
 import { updatePlanSchema } from "../../protocol/rollouts.ts";
 import { schedulePageSchema, scheduleSchema } from "../../protocol/schedules.ts";
+import { secretSchema } from "../../protocol/secrets.ts";
 import { auditLineSchema, tokenSchema } from "../../protocol/tokens.ts";
 import * as view from "../../protocol/views.ts";
 import { volumeSchema } from "../../protocol/volumes.ts";
@@ -53,6 +54,8 @@ export const RESULTS = {
   Plan: answer.planSchema,
   UpdatePlan: updatePlanSchema,
   Volumes: z.array(volumeSchema),
+  Secret: secretSchema,
+  Secrets: z.array(secretSchema),
   TraefikRoutes: traefikRoutesSchema,
   Agent: view.agentSchema,
   AgentPage: answer.agentPageSchema,

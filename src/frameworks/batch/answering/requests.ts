@@ -24,6 +24,7 @@ import { releaseSome, scale, setHold, update } from "../submitting/changes.ts";
 import { cancelSome, control, whyNoSuchTasks } from "../submitting/controls.ts";
 import { findJobId } from "../submitting/names.ts";
 import { planUpdate, restart, rollBack } from "../submitting/rollouts.ts";
+import { secretProblem } from "../submitting/secrets.ts";
 import { listFilesInUse } from "./files.ts";
 import { listImagesInUse } from "./images.ts";
 import { takeNotifications } from "./notifications.ts";
@@ -31,6 +32,8 @@ import { listQueue, type QueueSource } from "./queue.ts";
 import { listRoutes } from "./routes.ts";
 import { listRunning } from "./running.ts";
 import { MAX_SEARCHED_JOBS, searchJobs } from "./search.ts";
+import { answerAboutSecrets } from "./secrets.ts";
+import { showServices } from "./services.ts";
 import { showStatistics } from "./statistics.ts";
 import { timelineOfAll, timelineOfJob } from "./timeline.ts";
 import { listAttempts, listTasks, showJob } from "./views.ts";
@@ -74,7 +77,12 @@ export function answer(turn: Turn, scheduler: Scheduler, request: BatchRequest):
     case "listQueue":
       return { result: queue(turn, scheduler, request) };
     case "jobStatistics":
-      return { result: showStatistics(statistics, table, turn.wallMs) };
+      return {
+        result: {
+          ...showStatistics(statistics, table, turn.wallMs),
+          applications: showServices(scheduler),
+        },
+      };
     case "usage":
       return { result: showUsage(table.usage, busyJobs(scheduler), request, turn.wallMs) };
     case "timeline":
@@ -94,6 +102,10 @@ export function answer(turn: Turn, scheduler: Scheduler, request: BatchRequest):
     case "listSchedules":
     case "releaseSchedules":
       return answerAboutSchedules(turn, scheduler, request);
+    case "setSecret":
+    case "removeSecret":
+    case "listSecrets":
+      return answerAboutSecrets(turn, scheduler, request);
     case "takeNotifications":
       return { result: takeNotifications(turn, scheduler, request) };
     case "listVolumes":
@@ -183,10 +195,15 @@ function answerAboutJob(
         commit(scheduler, { type: "cancelled", job: id, at, reason: "cancelled" });
       break;
     case "holdJob":
-    case "releaseJob":
-      if (live) setHold(turn, scheduler, live, request.type === "holdJob");
-      else if (request.type === "holdJob") return refusal("conflict", `job ${id} has ended`);
+      if (live === undefined) return refusal("conflict", `job ${id} has ended`);
+      setHold(turn, scheduler, live, true);
       break;
+    case "releaseJob": {
+      const problem = live?.isOnHold && secretProblem(table.secrets, live);
+      if (problem) return refusal("conflict", `job ${id} stays on hold, as ${problem}`);
+      if (live) setHold(turn, scheduler, live, false);
+      break;
+    }
     case "cancelTasks":
     case "requeueJob":
     case "signalJob":

@@ -94,6 +94,7 @@ export function showJob(job: Job): view.Job {
     reason: job.reason,
     ...(job.reason === DEPENDENCY_FAILED && { failedDependency: `${failedDependencyOf(job)}` }),
     ...(job.beginAt !== undefined && job.endedAt === null && { beginAt: isoTime(job.beginAt) }),
+    ...(job.isShared && { shared: true }),
     ...(job.isOnHold && job.endedAt === null && { onHold: true }),
     ...(job.origin?.ancestors && { ancestors: job.origin.ancestors.map(String) }),
     priority: job.priority,

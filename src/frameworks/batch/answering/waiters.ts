@@ -32,6 +32,8 @@ const NEED_ROOM: ReadonlySet<BatchRequest["type"]> = new Set([
   "rollBackJob",
   "restartJob",
   "forgetVolume",
+  "setSecret",
+  "removeSecret",
   "siftCheckpoints",
   "addSchedule",
   "removeSchedule",

@@ -17,6 +17,7 @@ import { unmetDependencies } from "../state/dependencies.ts";
 import { type AppJob, demandId, isApplication, isDeferred, type Job } from "../state/job.ts";
 import { type Setbacks, unfitAgents, unpaused } from "../state/setbacks.ts";
 import { finalStateOf } from "../state/table.ts";
+import { secretProblem } from "../submitting/secrets.ts";
 import { reasonsOfInstances, reasonsOfRollout } from "./instances.ts";
 
 export function describeWait(turn: Turn, scheduler: Scheduler, job: Job): view.Waiting {
@@ -26,6 +27,8 @@ export function describeWait(turn: Turn, scheduler: Scheduler, job: Job): view.W
   if (job.isOnHold && job.reason === null) {
     const until = job.id === 0 ? "it is released" : `\`allot job release ${job.id}\``;
     reasons.push({ code: "on-hold", message: `is on hold, and starts no task until ${until}` });
+    const problem = secretProblem(table.secrets, job);
+    if (problem) reasons.push({ code: "on-hold", message: `cannot be released, as ${problem}` });
   }
   for (const id of job.after) {
     const state = finalStateOf(table, id);

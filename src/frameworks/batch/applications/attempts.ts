@@ -1,5 +1,6 @@
 /** Takes in what becomes of instances' attempts. */
 
+import { ensure } from "../../../protocol/collections.ts";
 import { isFailedStart } from "../../../protocol/process.ts";
 import { type Ending, isEnding, type Update } from "../../../protocol/slot.ts";
 import { backOffMs } from "../../../protocol/time.ts";
@@ -66,8 +67,9 @@ function end(context: Context, instance: Instance, ending: Ending): void {
   const { job } = context;
   const { state, reason, ranMs = 0 } = ending;
   const isSlotGone = state === "preempted" || state === "lost";
-  if (state === "preempted" || state === "cancelled" || isLeaving(instance))
-    return move(context, instance, isSlotGone ? "displaced" : "returned", NO_ATTEMPT);
+  const isPlanned = state === "preempted" || state === "cancelled" || isLeaving(instance);
+  countRestart(context, instance, isPlanned && reason !== NOT_READY);
+  if (isPlanned) return move(context, instance, isSlotGone ? "displaced" : "returned", NO_ATTEMPT);
   const spec = specOfInstance(job, instance);
   const status = statusOf(componentOf(job, instance), instance.ordinal);
   const fault = `ended (${describeEnd(reason, ending.exitCode)})`;
@@ -83,6 +85,13 @@ function end(context: Context, instance: Instance, ending: Ending): void {
   move(context, instance, "crashed", { ...NO_ATTEMPT, crashes, fault });
   if (isOnTrial && !spec.service) change(context, instance, { fault: null });
   if (spec.service && crashes % CRASHES_BEFORE_MOVE === 0) seekOtherAgent(context, instance);
+}
+
+function countRestart({ job, notes }: Context, instance: Instance, isPlanned: boolean): void {
+  // One that was scaled away does not start again.
+  if (instance.ordinal >= componentOf(job, instance).replicas.wanted) return;
+  const counts = ensure(notes.restarts, instance.component, () => ({ failure: 0, planned: 0 }));
+  counts[isPlanned ? "planned" : "failure"] += 1;
 }
 
 /** Everyone may read it, so it has the reason's code, and not its message. */

@@ -29,6 +29,8 @@ export interface Notes {
   demands: string[];
   /** The addresses that each attempt was last given, as JSON. */
   readonly told: Map<number, string>;
+  /** By component: the attempts of its instances that have ended, and why. */
+  readonly restarts: Map<number, Record<"failure" | "planned", number>>;
   readonly traffic: Traffic;
   /** What monitors have answered since the last round, by attempt, and when the next is. */
   readonly observations: Map<string, Observation>;
@@ -47,6 +49,7 @@ export function notesOn({ notes }: Supervisor, job: number): Notes {
     misfit: null,
     demands: [],
     told: new Map(),
+    restarts: new Map(),
     traffic: createTraffic(),
     observations: new Map(),
     observeAtMs: Infinity,

@@ -12,6 +12,7 @@ import { advance } from "../../../statecharts/chart.ts";
 import { commit, type OpenSlot, type Scheduler, type SlotGroup } from "../scheduler.ts";
 import type { Component } from "../state/component.ts";
 import { attemptId, demandId, type Job, type LiveAttempt, parseId } from "../state/job.ts";
+import { secretVariables } from "../state/secrets.ts";
 import { avoidedAgents, type Setbacks, setbacksOfTask, takePending } from "../state/setbacks.ts";
 import { isAcceptable } from "./avoiding.ts";
 import { queueDepth, retimeAttempts, runnable, startable, stopOrdered } from "./demands.ts";
@@ -126,8 +127,9 @@ function launch(turn: Turn, scheduler: Scheduler, target: Target, offers: readon
     const ports = [...(slot.ports ?? []), ...(rank === 0 && leaderPort ? [leaderPort] : [])];
     return [{ id, offer: offer.id, resources, ports: ports.length > 0 ? ports : undefined, task }];
   });
-  if (slots.length > 0)
-    accept(scheduler.driver, launchesOf(job, component, taken, slots, leaderPort));
+  if (slots.length === 0) return;
+  const secrets = secretVariables(scheduler.table.secrets, job, component.spec);
+  accept(scheduler.driver, launchesOf(job, component, taken, slots, leaderPort, secrets));
 }
 
 function portsFrom({ spec }: Component, spare: number[]): number[] | undefined {

@@ -32,10 +32,14 @@ export function launchesOf(
   places: readonly Place[],
   slots: Launch["slots"],
   leaderPort: number | undefined,
+  secrets: Readonly<Record<string, string>> | undefined,
 ): Launch[] {
   const { spec } = component;
   const offers = places.map(({ offer }) => offer);
   const program = programOf(job, component, offers, leaderPort);
+  Object.assign(program.env, secrets);
+  // A container's dump would put its memory, secrets and all, in the store.
+  if (secrets && program.image && program.onPreempt === "auto") program.onPreempt = "requeue";
   if (!spec.slurm) return [{ program, slots }];
   const programOn = (nodes: readonly Place[], rank: number): Program => {
     const sized = { ...program, env: { ...program.env, ...sizeVariables(spec, nodes) } };

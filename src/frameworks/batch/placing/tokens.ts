@@ -10,6 +10,7 @@ import { JOB_TOKEN_PREFIX } from "../../../protocol/tokens.ts";
 import type * as view from "../../../protocol/views.ts";
 import { indexOf, triesOf } from "../state/component.ts";
 import { attemptId, componentOf, type Job, type LiveAttempt } from "../state/job.ts";
+import { secretNamesOf } from "../state/secrets.ts";
 import type { JobTable } from "../state/table.ts";
 
 const SIGNATURE_BYTES = 16;
@@ -42,7 +43,11 @@ export function identifyTask({ jobs }: JobTable, token: string): Answer<view.Cal
   const own = componentOf(job, found[1]);
   const task = { component: own.spec.name, index: indexOf(own, ordinal) };
   const { user, role } = job;
-  return { result: { user, role, id: `${id}`, attempt: attemptId(job, found[0]), ...task } };
+  const secrets = secretNamesOf(
+    job.components.flatMap(({ spec, replicas }) => (replicas?.isRemoved ? [] : spec)),
+  );
+  const about = { user, role, id: `${id}`, attempt: attemptId(job, found[0]) };
+  return { result: { ...about, ...task, ...(secrets.length > 0 && { secrets }) } };
 }
 
 function findAttempt(

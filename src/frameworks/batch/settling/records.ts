@@ -26,6 +26,7 @@ import {
 } from "../state/job.ts";
 import { addRecent, type Run, runOfRow } from "../state/runs.ts";
 import { changeSchedules, isAboutSchedule, isScheduled } from "../state/schedules.ts";
+import { changeSecrets } from "../state/secrets.ts";
 import { addJob, forgetKey, type JobTable, keyFor } from "../state/table.ts";
 import { idAfter } from "../state/task-ids.ts";
 import { addUsage } from "../state/usage.ts";
@@ -58,6 +59,8 @@ export function applyRecord(table: JobTable, record: JobRecord): void {
   if (isAboutSchedule(record)) return changeSchedules(table.schedules, record);
   if (record.type === "notifyFailed" || record.type === "notifyEnded")
     return changeOutbox(table.outbox, record);
+  if (record.type === "secretSet" || record.type === "secretRemoved")
+    return changeSecrets(table.secrets, record);
   if (record.type === "volumeRemoved") return forgetVolume(table.volumes, record.user, record.name);
   const job = record.type === "retried" ? reopen(table, record.job) : table.jobs.get(record.job);
   if (record.type === "withdrawn") withdraw(table, record.job);
@@ -91,6 +94,9 @@ export function applyRecord(table: JobTable, record: JobRecord): void {
       break;
     case "held":
       job.isOnHold = record.isOnHold;
+      break;
+    case "shared":
+      job.isShared = record.isShared;
       break;
     case "begun":
       notifyBegin(table.outbox, job, record.view);

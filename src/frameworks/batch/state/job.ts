@@ -100,6 +100,8 @@ export interface Job extends Omit<Submission, "spec" | "bytes"> {
   priority: number;
   /** It starts no task. Those that have started run on. */
   isOnHold: boolean;
+  /** Everyone in its role may operate it. */
+  isShared: boolean;
   readonly notify: JobSpec["notify"];
   hasToldBegin: boolean;
   startedAt: number | null;
@@ -146,6 +148,7 @@ export function createJob({ id, user, key, submittedAt, bytes, origin, spec }: S
     isInteractive: spec.interactive === true,
     priority: spec.priority,
     isOnHold: spec.hold === true,
+    isShared: spec.shared === true,
     notify: spec.notify,
     hasToldBegin: false,
     startedAt: null,

@@ -10,6 +10,7 @@ import { addLoad, emptyLoads, type Loads } from "./load.ts";
 import { loadOutbox, type Outbox } from "./outbox.ts";
 import type { RecentRun } from "./runs.ts";
 import { loadSchedules, type Schedules } from "./schedules.ts";
+import { loadSecrets, type Secrets } from "./secrets.ts";
 import { emptyUsage, type Usage } from "./usage.ts";
 import type { Volumes } from "./volumes.ts";
 
@@ -45,6 +46,7 @@ export interface JobTable extends History {
   readonly usage: Usage;
   readonly schedules: Schedules;
   readonly outbox: Outbox;
+  readonly secrets: Secrets;
   /** The attempts that ended last, oldest first. A snapshot leaves them out. */
   readonly recent: RecentRun[];
   /** Jobs changed since the scheduler last looked. */
@@ -72,6 +74,7 @@ export function emptyTable(): JobTable {
     usage: emptyUsage(),
     schedules: loadSchedules(),
     outbox: loadOutbox(),
+    secrets: loadSecrets(),
     recent: [],
     touched: new Map(),
   };

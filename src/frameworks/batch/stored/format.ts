@@ -14,6 +14,7 @@ import {
 } from "./application-format.ts";
 import { notifyEvent, outboxRecords, outboxSnapshot } from "./outbox-format.ts";
 import { scheduleFormats } from "./schedule-format.ts";
+import { secretRecords, secretsSnapshot } from "./secret-format.ts";
 
 const number = z.number();
 const text = z.string();
@@ -59,6 +60,7 @@ const componentSpec = z.object({
   after: texts,
   afterAny: texts,
   env: z.record(text, text),
+  secrets: z.record(text, text).optional(),
   cwd: text.optional(),
   stdout: text.optional(),
   stderr: text.optional(),
@@ -114,6 +116,7 @@ const jobSpec = z.object({
   priority: number,
   interactive: flag.optional(),
   hold: flag.optional(),
+  shared: flag.optional(),
   notify: z.array(notifyEvent).optional(),
   type: appType.optional(),
   after: texts,
@@ -195,6 +198,7 @@ const record = z.discriminatedUnion("type", [
   ...commonRecords,
   ...applicationRecords,
   change("held", { isOnHold: flag }),
+  change("shared", { isShared: flag }),
   change("tasksCancelled", { indices: numbers }),
   change("requeued", { key: text, indices: numbers.optional() }),
   /** A gang that spreads is about to be launched, as so many tasks. */
@@ -206,6 +210,7 @@ const record = z.discriminatedUnion("type", [
   change("concluded", {}),
   ...schedules.records,
   ...outboxRecords,
+  ...secretRecords,
 ]);
 
 const maybe = number.nullable();
@@ -304,6 +309,7 @@ const job = z.object({
   role: text,
   isInteractive: flag,
   isOnHold: flag.optional(),
+  isShared: flag.optional(),
   notify: z.array(notifyEvent).optional(),
   hasToldBegin: flag.optional(),
   priority: number,
@@ -347,7 +353,7 @@ const job = z.object({
 });
 
 const firstJob = job
-  .omit({ application: true, isOnHold: true, notify: true, hasToldBegin: true })
+  .omit({ application: true, isOnHold: true, isShared: true, notify: true, hasToldBegin: true })
   .extend({ components: z.array(component.omit({ replicas: true })) });
 
 /** Allocated, measured and used, in unit-milliseconds. */
@@ -381,6 +387,7 @@ const snapshot = z.object({
   volumes: volumesFormat.optional(),
   schedules: schedules.snapshot.optional(),
   outbox: outboxSnapshot.optional(),
+  secrets: secretsSnapshot.optional(),
   releasedSlots: z.array(z.tuple([text, z.object({ agent: text, at: number })])),
 });
 

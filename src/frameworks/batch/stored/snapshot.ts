@@ -6,6 +6,7 @@ import type { Job } from "../state/job.ts";
 import { loadOutbox, storeOutbox } from "../state/outbox.ts";
 import type { Page } from "../state/results.ts";
 import { loadSchedules, storeSchedules } from "../state/schedules.ts";
+import { loadSecrets, storeSecrets } from "../state/secrets.ts";
 import { addJob, emptyTable, type JobTable, keyFor } from "../state/table.ts";
 import { restoreUsage, storeUsage } from "../state/usage.ts";
 import { restoreVolumes, storeVolumes } from "../state/volumes.ts";
@@ -34,6 +35,7 @@ export function snapshotTable(table: JobTable): object {
     volumes: storeVolumes(table.volumes),
     schedules: storeSchedules(table.schedules),
     outbox: storeOutbox(table.outbox),
+    secrets: storeSecrets(table.secrets),
   });
 }
 
@@ -70,6 +72,7 @@ export function readingOf(snapshot: StoredSnapshot | null, records: readonly unk
     volumes: restoreVolumes(snapshot.volumes),
     schedules: loadSchedules(snapshot.schedules),
     outbox: loadOutbox(snapshot.outbox),
+    secrets: loadSecrets(snapshot.secrets),
   };
   const [jobs, finished] = [snapshot.jobs.toReversed(), snapshot.finished.toReversed()];
   return { table, jobs, finished, withdrawn: new Set(snapshot.withdrawn), steps };

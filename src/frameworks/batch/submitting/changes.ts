@@ -10,6 +10,7 @@ import { beginTimeOf, isApplication, type Job } from "../state/job.ts";
 import { timeLimitProblem } from "./admission.ts";
 import { TOO_MANY_INSTANCES } from "./application-check.ts";
 import { isChangeable, revise, whyNoChange } from "./rollouts.ts";
+import { secretProblem } from "./secrets.ts";
 import { findScattered } from "./volumes.ts";
 
 /** So that releasing a whole queue does not silence the scheduler. */
@@ -31,7 +32,7 @@ export function releaseSome(
   let released = 0;
   for (const job of scheduler.table.jobs.values()) {
     const isLeft = only && (job.user !== only.user || !only.roles.includes(job.role));
-    if (!job.isOnHold || isLeft) continue;
+    if (!job.isOnHold || isLeft || secretProblem(scheduler.table.secrets, job)) continue;
     setHold(turn, scheduler, job, false);
     if (++released === MAX_RELEASED_AT_ONCE) break;
   }

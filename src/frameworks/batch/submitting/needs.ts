@@ -4,14 +4,19 @@ import type { Answer } from "../../../protocol/requests.ts";
 import type { Job } from "../state/job.ts";
 import type { JobTable } from "../state/table.ts";
 import { whyNoRoutes } from "./routes.ts";
+import { whyNoSecrets } from "./secrets.ts";
 import { whyNoVolumes } from "./volumes.ts";
 
 /** `replaced` is the job of which these are to be the components. */
 export function whyLacking(
   table: JobTable,
-  { user }: Pick<Job, "user" | "role">,
+  owner: Pick<Job, "user" | "role">,
   components: readonly ComponentSpec[],
   replaced?: Job,
 ): Answer<never> | undefined {
-  return whyNoVolumes(table, user, components, replaced) ?? whyNoRoutes(table, user, components);
+  return (
+    whyNoSecrets(table.secrets, owner, components) ??
+    whyNoVolumes(table, owner.user, components, replaced) ??
+    whyNoRoutes(table, owner.user, components)
+  );
 }

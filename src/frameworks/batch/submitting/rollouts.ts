@@ -46,6 +46,8 @@ export function revise(
   const revision = revisionOf(turn, scheduler, job, spec, inherited);
   if ("refusal" in revision) return revision;
   commit(scheduler, { type: "revised", job: job.id, at: turn.wallMs, ...revision.result });
+  if (spec.shared !== undefined)
+    commit(scheduler, { type: "shared", job: job.id, at: turn.wallMs, isShared: spec.shared });
   notesOn(scheduler.supervisor, job.id).askAtMs = -Infinity;
   return undefined;
 }
