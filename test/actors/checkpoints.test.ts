@@ -134,6 +134,18 @@ describe("a container", () => {
     expect(c.runs.map(({ machine }) => machine).sort()).toEqual(["agent-1", "agent-2"]);
   });
 
+  test("keeps the use of its first token once it is restored", () => {
+    const { c, job: earlier } = withImage(quick);
+    c.wait(earlier);
+    c.process("batch-1").actor.state.scheduler.seed = "random";
+    const job = c.sleep(60, { image: "base" });
+    c.runFor(5000);
+    const token = c.runsOf(job)[0].process.env.ALLOT_JOB_TOKEN;
+    drainOwner(c, job);
+    c.runFor(5000);
+    expect(c.request({ type: "identifyTask", token })).toMatchObject({ attempt: `${job}.2` });
+  });
+
   test("runs on if its dump fails", () => {
     const { c, job } = withImage(conductOfCommand);
     drainOwner(c, job);
