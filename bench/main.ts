@@ -22,6 +22,7 @@ const BENCHMARKS = new Map<string, Flag[]>([
   ["failover", ["samples", "seconds", "secure"]],
   ["faults", ["faults", "tasks", "seed"]],
   ["container", []],
+  ["slurm-tools", ["tasks", "samples"]],
   ["files", ["mib"]],
   ["dashboard", ["agents", "tasks"]],
 ]);

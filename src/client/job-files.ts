@@ -1,4 +1,4 @@
-import { isDigest } from "../protocol/files.ts";
+import { isDigest } from "../protocol/digest.ts";
 import type { OnTransfer } from "./transfers.ts";
 import type { Transport } from "./transport.ts";
 

@@ -1,5 +1,5 @@
 import { InputError, quote } from "../job-file/errors.ts";
-import { isDigest } from "../protocol/files.ts";
+import { isDigest } from "../protocol/digest.ts";
 import type { JobSpec } from "../protocol/job-spec.ts";
 import type { Blobs } from "../runtime/ports.ts";
 import { noteUse } from "./expiry.ts";

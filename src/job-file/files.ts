@@ -1,6 +1,7 @@
 /** The keys `send`, `collect` and `mounts`. */
 import { posix } from "node:path";
-import { isDigest, type Mount } from "../protocol/files.ts";
+import { isDigest } from "../protocol/digest.ts";
+import type { Mount } from "../protocol/files.ts";
 import { globToRegex } from "../protocol/glob.ts";
 import type { ComponentSpec } from "../protocol/job-spec.ts";
 import { InputError, quote, within } from "./errors.ts";

@@ -1,5 +1,8 @@
 /** An agent's attribute may have several values, and a constraint may ask for several at once. */
 
+/** The partition of all agents, unless some declare one of that name. */
+export const WHOLE_CLUSTER = "all";
+
 /** Of `gpu,all`. */
 export function valuesOf(attribute: string | undefined): string[] {
   return attribute === undefined ? [] : attribute.split(",");

@@ -18,10 +18,6 @@ export const fileFields = {
   mounts: needs("mounts", z.array(mountSchema).optional()),
 };
 
-export function isDigest(text: string): boolean {
-  return /^sha256:[0-9a-f]{64}$/.test(text);
-}
-
 /** Every master answers `locate` here, with the address at which it serves the store. */
 export const STORES: Address = "gateway._.store";
 export const STORE_CHUNK_BYTES = 256 << 10;

@@ -168,7 +168,16 @@ describe("every route in openapi.json", () => {
     ...Object.fromEntries(
       [
         ...["listJobs", "listRoles", "listAgents", "listFrameworks", "listImages", "exportTrace"],
-        ...["status", "events", "openApi", "metrics", "usage", "top", "createSignInCode"],
+        ...[
+          "status",
+          "events",
+          "openApi",
+          "metrics",
+          "usage",
+          "top",
+          "listQueue",
+          "createSignInCode",
+        ],
         ...["Overview", "Use", "Agents", "Jobs", "JobCounts", "Timeline"].map(
           (id) => `dashboard${id}`,
         ),

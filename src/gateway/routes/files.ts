@@ -9,7 +9,7 @@ import {
 } from "../../files/names.ts";
 import { renewSent } from "../../files/sent.ts";
 import { quote } from "../../job-file/errors.ts";
-import { isDigest } from "../../protocol/files.ts";
+import { isDigest } from "../../protocol/digest.ts";
 import { HttpError } from "../http/errors.ts";
 import { json, type RouteContext, streaming } from "../http/route.ts";
 import { takeUpload } from "../http/upload.ts";

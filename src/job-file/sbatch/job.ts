@@ -10,6 +10,7 @@ import { formatLimits, formatUmask } from "../process-settings.ts";
 import { readTimestamp } from "./clock.ts";
 import type { Header } from "./directives.ts";
 import { chooseLayout, layoutsOf, resourceKeysOf } from "./layout.ts";
+import { readMinutes, readNice } from "./numbers.ts";
 import { checkOptions } from "./options.ts";
 import { Reading } from "./reading.ts";
 import { agentChoiceOf, notifyOf, roleOf, type Site } from "./site.ts";
@@ -102,15 +103,14 @@ function asKey(reading: Reading, name: string, key: keyof JobFile): string | und
 }
 
 function queueKeysOf(reading: Reading, site: Site): JobFile {
-  const minutes = reading.read("time", values.readMinutes);
+  const minutes = reading.read("time", readMinutes);
   const begin = reading.read("begin", (text) => readTimestamp(text, new Date(), "future"));
   const lastWord = [...reading.directives.keys()].findLast((name) => /^(no-)?requeue$/.test(name));
   return defined({
     name: reading.text("job-name") === "" ? undefined : asKey(reading, "job-name", "name"),
     role: roleOf(reading, site),
     notify: notifyOf(reading, site),
-    priority:
-      reading.read("priority", values.readPriority) ?? reading.read("nice", values.readNice),
+    priority: reading.read("priority", values.readPriority) ?? reading.read("nice", readNice),
     hold: reading.has("hold") || undefined,
     begin: begin && isoTime(begin.getTime()),
     array: reading.read("array", values.readArray),

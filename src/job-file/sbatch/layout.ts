@@ -3,6 +3,7 @@ import { meets } from "../../protocol/attributes.ts";
 import type { Constraints } from "../../protocol/job-spec.ts";
 import { InputError } from "../errors.ts";
 import type { JobFile } from "../job.ts";
+import { readCount, readMiB, readNodes } from "./numbers.ts";
 import type { Reading } from "./reading.ts";
 import { readNodeNames, type Site } from "./site.ts";
 import * as values from "./values.ts";
@@ -26,13 +27,13 @@ const FIXES_NODES = [
 ];
 
 function countOf(reading: Reading, name: string): number | undefined {
-  return reading.read(name, values.readCount);
+  return reading.read(name, readCount);
 }
 
 /** From the least nodes to the most, where `--nodes` gives a range. */
 export function layoutsOf(reading: Reading, maySpread: boolean): Layout[] {
   const listed = reading.read("nodelist", readNodeNames)?.length || undefined;
-  const range = reading.read("nodes", values.readNodes);
+  const range = reading.read("nodes", readNodes);
   const most = countOf(reading, "ntasks-per-node");
   const ranks = countOf(reading, "ntasks") ?? ranksForGpus(reading, range?.least ?? listed ?? 1);
   const gpus = reading.read("gpus", values.readGpus)?.count ?? 0;
@@ -93,7 +94,7 @@ export interface Size {
 export function sizeOf(reading: Reading, layout: Layout): Size {
   reading.refuseTogether("mem", "mem-per-cpu", "mem-per-gpu");
   reading.refuseTogether("cpus-per-task", "cpus-per-gpu");
-  const mib = (name: string): number => reading.read(name, values.readMiB) ?? 0;
+  const mib = (name: string): number => reading.read(name, readMiB) ?? 0;
   const gpus = gpusOnNode(reading, layout);
   const sharers = reading.has("overcommit") ? 1 : layout.ranksPerNode;
   const cpus = Math.max(
@@ -133,7 +134,7 @@ export function chooseLayout(
 export function resourceKeysOf(reading: Reading, layout: Layout): JobFile {
   const { cpus, mem, gpus, others } = sizeOf(reading, layout);
   const { nodes, ranks } = layout;
-  const isAllMem = ["mem", "mem-per-cpu"].some((name) => reading.read(name, values.readMiB) === 0);
+  const isAllMem = ["mem", "mem-per-cpu"].some((name) => reading.read(name, readMiB) === 0);
   const exclusive = reading.read("exclusive", (kind) => {
     if (["", "user", "mcs", "topo"].includes(kind.toLowerCase())) return true;
     throw new InputError("takes user, mcs or no value");

@@ -1,5 +1,5 @@
 /** The options whose meaning depends on the cluster: which agents, whose share, and mail. */
-import { valuesOf } from "../../protocol/attributes.ts";
+import { valuesOf, WHOLE_CLUSTER } from "../../protocol/attributes.ts";
 import { nameSchema } from "../../protocol/demand.ts";
 import type { Constraints, NotifyEvent } from "../../protocol/job-spec.ts";
 import type { Agent } from "../../protocol/views.ts";
@@ -9,8 +9,6 @@ import { readFeatures } from "./features.ts";
 import { expandHosts } from "./hostlist.ts";
 import type { Reading } from "./reading.ts";
 
-/** The partition of all agents, unless some declare one of that name. */
-export const WHOLE_CLUSTER = "all";
 const MAX_NAMED_NODES = 20_000;
 const MAX_SHOWN = 8;
 

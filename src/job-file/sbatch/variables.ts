@@ -1,12 +1,13 @@
 /** The `SLURM_*` variables that are known at submission. The scheduler adds the rest. */
+
+import { WHOLE_CLUSTER } from "../../protocol/attributes.ts";
 import { type ComponentSpec, taskCount } from "../../protocol/job-spec.ts";
 import { SCALE } from "../../protocol/resources.ts";
 import { defined } from "../component.ts";
 import { threadsFor } from "../inherited.ts";
 import { type Layout, sizeOf } from "./layout.ts";
+import { readMiB } from "./numbers.ts";
 import type { Reading } from "./reading.ts";
-import { WHOLE_CLUSTER } from "./site.ts";
-import { readMiB } from "./values.ts";
 
 /** Slurm sets each of these only if its option is given. */
 const ECHOED: Readonly<Record<string, string>> = {

@@ -2,7 +2,7 @@ import type { Api } from "../../client/api.ts";
 import { readTimestamp } from "../../job-file/sbatch/clock.ts";
 import { syntaxOf } from "../../job-file/sbatch/getopt.ts";
 import { expandHosts } from "../../job-file/sbatch/hostlist.ts";
-import { readMinutes } from "../../job-file/sbatch/values.ts";
+import { readMinutes } from "../../job-file/sbatch/numbers.ts";
 import { unlessItThrows } from "../../protocol/errors.ts";
 import { type CommandLine, connect, Failure, readCommandLine } from "../invocation.ts";
 import {

@@ -3,7 +3,7 @@ import type { Api } from "../../client/api.ts";
 import { AllotError } from "../../client/errors.ts";
 import { readTimestamp } from "../../job-file/sbatch/clock.ts";
 import { expandHosts } from "../../job-file/sbatch/hostlist.ts";
-import { readCount, readMiB, readMinutes, readNice } from "../../job-file/sbatch/values.ts";
+import { readCount, readMiB, readMinutes, readNice } from "../../job-file/sbatch/numbers.ts";
 import { complain, Failure } from "../invocation.ts";
 import { limitSecondsOf, USUAL_PRIORITY } from "../jobs/facts.ts";
 import { EVER, findRecords, isNamedBy } from "../jobs/find.ts";

@@ -66,6 +66,11 @@ export const showPartitions: Show = async (api, name, options) => {
 
 export const showConfig: Show = async (api) => {
   const { hostname } = new URL((await api.status()).url);
-  await print([...configLines(hostname), "", `Slurmctld(primary) at ${hostname} is UP`]);
+  const { MAX_TASKS_PER_JOB } = await import("../../protocol/job-spec.ts");
+  await print([
+    ...configLines(hostname, MAX_TASKS_PER_JOB),
+    "",
+    `Slurmctld(primary) at ${hostname} is UP`,
+  ]);
   return 0;
 };

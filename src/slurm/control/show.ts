@@ -1,6 +1,5 @@
 /** What `scontrol show` prints of jobs, nodes and partitions. Each is a list of lines. */
 import { compressHosts } from "../../job-file/sbatch/hostlist.ts";
-import { MAX_TASKS_PER_JOB } from "../../protocol/job-spec.ts";
 import { CLUSTER_NAME, MIN_JOB_AGE_SECONDS } from "../cluster.ts";
 import { SLURM_VERSION } from "../invocation.ts";
 import * as facts from "../jobs/facts.ts";
@@ -135,14 +134,14 @@ export function partitionLines({
 }
 
 /** Those of Slurm's settings that tools read, with the values that describe allot. */
-export function configLines(host: string): string[] {
+export function configLines(host: string, maxTasks: number): string[] {
   const settings = {
     AccountingStorageEnforce: "none",
     AccountingStorageType: "accounting_storage/slurmdbd",
     ClusterName: CLUSTER_NAME,
     GresTypes: "gpu",
     JobRequeue: 1,
-    MaxArraySize: MAX_TASKS_PER_JOB,
+    MaxArraySize: maxTasks,
     MinJobAge: `${MIN_JOB_AGE_SECONDS} sec`,
     MpiDefault: "pmi2",
     PreemptMode: "REQUEUE",

@@ -2,8 +2,8 @@
 
 import { resolve } from "node:path";
 import { compareHosts, compressHosts } from "../../job-file/sbatch/hostlist.ts";
-import { WHOLE_CLUSTER } from "../../job-file/sbatch/site.ts";
-import { readMiB } from "../../job-file/sbatch/values.ts";
+import { readMiB } from "../../job-file/sbatch/numbers.ts";
+import { WHOLE_CLUSTER } from "../../protocol/attributes.ts";
 import { unlessItThrows } from "../../protocol/errors.ts";
 import { fillPattern, NO_INDEX } from "../../protocol/slurm-paths.ts";
 import type { Component } from "../../protocol/views.ts";

@@ -1,8 +1,7 @@
 /** Agents as Slurm's nodes, and the partitions that their attributes make. */
 import type { Api } from "../../client/api.ts";
 import { compareHosts } from "../../job-file/sbatch/hostlist.ts";
-import { WHOLE_CLUSTER } from "../../job-file/sbatch/site.ts";
-import { valuesOf } from "../../protocol/attributes.ts";
+import { valuesOf, WHOLE_CLUSTER } from "../../protocol/attributes.ts";
 import { append } from "../../protocol/collections.ts";
 import type { Agent } from "../../protocol/views.ts";
 import type { Amounts } from "../text/values.ts";
