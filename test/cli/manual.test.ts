@@ -42,6 +42,7 @@ test.for([
 test.for([
   ["jobs.md", 10],
   ["interactive.md", 2],
+  ["steps.md", 3],
   ["sharing.md", 4],
   ["moving.md", 1],
   ["services.md", 1],

@@ -3,9 +3,9 @@ import { execFileSync } from "node:child_process";
 import { join } from "node:path";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { read, save } from "../cli/support.ts";
+import { type SlurmCluster, startSlurmCluster } from "../slurm/cluster.ts";
 import { ROOT } from "../support/cluster.ts";
 import { describeWith } from "../support/wait.ts";
-import { type SlurmCluster, startSlurmCluster } from "./cluster.ts";
 
 const N = 1_000_000n;
 const SUM_OF_SQUARES = (N * (N + 1n) * (2n * N + 1n)) / 6n;
