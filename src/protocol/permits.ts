@@ -17,6 +17,8 @@ export const TICKS = {
   checkIn: 4,
   /** A voter with no permit this new hears no leader. */
   silence: 3,
+  /** After an outage it still votes so for this long, as others may take longer to reconnect. */
+  recovery: 12,
   /** An executor whose permit is this old polls the voters. */
   poll: 5,
   /** And at this age it freezes its tasks. */

@@ -68,6 +68,7 @@ export function hearLeader(turn: Turn, state: ExecutorState, frame: Frame): Orde
   const { permit } = state;
   if (frame.type === "givenUp" && frame.life === permit.life) {
     permit.isRelaying = false;
+    permit.isGivenUp = true;
     return evictions(state, () => true, { state: "lost", reason: "agent-lost" });
   }
   if (frame.type !== "permit" || frame.stamp.number <= (permit.latest?.number ?? 0)) return [];

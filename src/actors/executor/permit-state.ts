@@ -22,6 +22,8 @@ export interface Permit {
   latest: (Stamp & { readonly receipt: string; readonly tickMs: number }) | null;
   /** The leader cannot reach its agent, and wants to hear of the work directly. */
   isRelaying: boolean;
+  /** Since its latest permit, a leader has answered that its tasks were given up. */
+  isGivenUp: boolean;
   /** The voters that it goes by, and the newest. It changes to those once it has reached them. */
   panel: Panel | null;
   offered: Panel | null;
@@ -31,6 +33,8 @@ export interface Permit {
   trial: Poll | null;
   /** How often it has voted that there is no leader. */
   votes: number;
+  /** Until then it votes so in any case. Infinity while the voters keep it going. */
+  recoveredAtMs: number;
   /** The attempts that are frozen for want of a permit, each with the effects that would wake it. */
   readonly frozen: Map<string, Effect[]>;
 }
@@ -45,12 +49,14 @@ export function createPermit(): Permit {
     checkInAtMs: Infinity,
     latest: null,
     isRelaying: false,
+    isGivenUp: false,
     panel: null,
     offered: null,
     polls: 0,
     poll: null,
     trial: null,
     votes: 0,
+    recoveredAtMs: -Infinity,
     frozen: new Map(),
   };
 }

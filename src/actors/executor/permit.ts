@@ -18,6 +18,7 @@ export function movePermit(turn: Turn, state: ExecutorState, type: PermitEvent["
       thawAttempts(turn, state);
     } else if (action === "renew") {
       renew(permit, (permit.poll as Poll).stamp.atMs);
+      if (turn.nowMs >= permit.recoveredAtMs) permit.recoveredAtMs = Infinity;
     } else {
       const panel = permit.panel as Panel;
       permit.pollAtMs = turn.nowMs + panel.tickMs;
@@ -42,6 +43,8 @@ export function takePermit(turn: Turn, state: ExecutorState, frame: FrameOf<"per
   const { permit } = state;
   const { stamp, receipt, tickMs, panel } = frame;
   permit.latest = { ...stamp, receipt, tickMs };
+  permit.isGivenUp = false;
+  permit.recoveredAtMs = Math.min(permit.recoveredAtMs, turn.nowMs + TICKS.recovery * tickMs);
   if (panel === null) {
     permit.panel = permit.offered = permit.trial = null;
     return movePermit(turn, state, "noVoters");
@@ -71,8 +74,9 @@ function startPoll(turn: Turn, state: ExecutorState, panel: Panel, agrees: () =>
 
 /** Whether it hears no leader. The leader learns of each such vote from the count. */
 function vote({ nowMs }: Turn, permit: Permit): boolean {
-  const { latest } = permit;
-  if (latest !== null && nowMs < latest.atMs + TICKS.silence * latest.tickMs) return false;
+  const { latest, isGivenUp, recoveredAtMs } = permit;
+  const hearsLeader = latest !== null && nowMs < latest.atMs + TICKS.silence * latest.tickMs;
+  if (isGivenUp || (hearsLeader && nowMs >= recoveredAtMs)) return false;
   permit.votes += 1;
   return true;
 }

@@ -17,6 +17,7 @@ import { log, type Turn } from "../turn.ts";
 import { setLent, setProblem } from "./health.ts";
 import { type Agent, type Lead, tellAgent, tellFramework } from "./lead.ts";
 import { rescindOn } from "./offers.ts";
+import { unseat } from "./permit-state.ts";
 import { dropOldest, holdOn, keyOfHold, put, type StoredAgent } from "./registry.ts";
 import { restartSilence, restMs, silenceMs } from "./silence.ts";
 import { closeSlot, openSlot, remindGangs, vacate } from "./slots.ts";
@@ -152,6 +153,7 @@ function perform(turn: Turn, lead: Lead, agent: Agent, action: AgentAction): voi
     case "forget":
       put(turn, lead.registry, "agents", agent.id, null);
       lead.agents.delete(agent.id);
+      unseat(lead.permits, agent.id, turn.nowMs);
       setName(lead, name, null);
       giveUp(turn, lead, agent);
       break;

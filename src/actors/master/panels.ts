@@ -146,8 +146,8 @@ export function hasFrozen({ nowMs }: Turn, lead: Lead, agent: Agent): boolean {
   return [...panels.values()].every((panel) => {
     if (!mayGoBy(lead, agent, panel)) return true;
     const byFormerLeaderMs = tookOverAtMs + TICKS.office * panel.tickMs;
-    const permittedAtMs = Math.max(agent.executor?.heardAtMs ?? -Infinity, byFormerLeaderMs);
-    // An operator who removes an agent vouches that it is gone, so it votes no more.
+    const heardAtMs = agent.executor?.heardAtMs ?? -Infinity;
+    const permittedAtMs = Math.max(heardAtMs, byFormerLeaderMs, panel.removedAtMs ?? -Infinity);
     const voters = votersOf(lead, panel);
     const spans = voters.flatMap(({ executor }) => executor?.loyal ?? []);
     const starts = [permittedAtMs, ...spans.map(({ fromMs }) => Math.max(fromMs, permittedAtMs))];

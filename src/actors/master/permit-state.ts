@@ -27,6 +27,8 @@ export interface Relay {
   readonly sinceMs: number;
   /** When the agent would have been lost, but for its executor. */
   readonly overdueAtMs: number;
+  /** When its executor last told of an attempt that runs. */
+  busyAtMs: number;
   readonly kills: Map<string, TaskRef>;
   /** The states that their frameworks have been told. */
   readonly passedOn: Map<string, Update["state"]>;
@@ -42,6 +44,8 @@ export interface SeatedPanel {
   readonly tickMs: number;
   /** Their executors, by agent. Some may be missing, if they were removed. */
   readonly voters: Map<string, string>;
+  /** When the latest of those was. It may have voted until then. */
+  removedAtMs?: number;
 }
 
 export interface Permits {
@@ -70,4 +74,9 @@ export function createPermits(): Permits {
     warnAtMs: -Infinity,
     confirmedAtMs: -Infinity,
   };
+}
+
+/** An operator who removes an agent vouches that it is gone, so it votes no more. */
+export function unseat({ panels }: Permits, agent: string, nowMs: number): void {
+  for (const panel of panels.values()) if (panel.voters.has(agent)) panel.removedAtMs = nowMs;
 }

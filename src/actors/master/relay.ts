@@ -2,11 +2,12 @@
 import { append, keepNewest } from "../../protocol/collections.ts";
 import type { FrameOf } from "../../protocol/frame.ts";
 import type { FrameworkMessage, Of } from "../../protocol/messages.ts";
-import { MAX_RELAYED } from "../../protocol/permits.ts";
+import { MAX_RELAYED, TICKS } from "../../protocol/permits.ts";
 import { isEnding, keyOf, type Update } from "../../protocol/slot.ts";
 import { close } from "../link/listener.ts";
 import type { Turn } from "../turn.ts";
 import { type Agent, type Lead, tellFramework } from "./lead.ts";
+import { tickMs } from "./panels.ts";
 import type { Relay } from "./permit-state.ts";
 import { silenceMs } from "./silence.ts";
 import { closeSlot, refuseTasks } from "./slots.ts";
@@ -33,6 +34,7 @@ export function relay(
   // An older list may lack what the agent has launched since.
   if (work === undefined || sentAfterMs < sinceMs) return { kills: [], removedFrameworks: [] };
   passOn(lead, agent.id, agent.relay, work.reports);
+  if (!work.reports.every(({ update }) => isEnding(update))) agent.relay.busyAtMs = turn.nowMs;
   const open = new Set(work.slots);
   for (const key of agent.slots.keys()) if (!open.has(key)) closeSlot(turn, lead, agent, key);
   if (work.attempts !== undefined && turn.nowMs >= overdueAtMs) {
@@ -42,6 +44,11 @@ export function relay(
   const frameworks = new Set(work.slots.map((key) => key.slice(0, key.indexOf(" "))));
   const removedFrameworks = [...frameworks].filter((id) => !lead.frameworks.has(id));
   return { kills: [...kills.values()].slice(0, MAX_RELAYED), removedFrameworks };
+}
+
+/** Whether tasks are known to run there, though the agent itself is out of reach. */
+export function isExecutorBusy({ nowMs }: Turn, lead: Lead, { relay }: Agent): boolean {
+  return relay !== null && nowMs < relay.busyAtMs + TICKS.silence * tickMs(lead);
 }
 
 function startRelay(turn: Turn, lead: Lead, agent: Agent): Relay {
@@ -55,6 +62,7 @@ function startRelay(turn: Turn, lead: Lead, agent: Agent): Relay {
   }
   return {
     sinceMs: turn.nowMs,
+    busyAtMs: -Infinity,
     overdueAtMs: agent.silentAtMs - silenceMs(lead) + lead.config.agentLostAfterMs,
     ...{ kills: new Map(), passedOn: new Map(), settled: new Set(), awaited: new Map() },
   };

@@ -19,6 +19,7 @@ import { resumeUnhealthy } from "./health.ts";
 import { addImage, imagesOn, removeImage, showImage } from "./images.ts";
 import type { Agent, Framework, Lead } from "./lead.ts";
 import { shownState, showOverview, showStatus } from "./overview.ts";
+import { isExecutorBusy } from "./relay.ts";
 import { setRole, showResources, showRole } from "./roles.ts";
 import { changeTokens, isTokenChange, isTokenRead, readTokens } from "./tokens.ts";
 
@@ -66,6 +67,12 @@ function changeAgent(
       return refusal(
         "conflict",
         `agent ${name} is running tasks: drain it first, with \`allot agent drain\``,
+      );
+    }
+    if (isExecutorBusy(turn, lead, agent)) {
+      return refusal(
+        "conflict",
+        `the executor of agent ${name} is running tasks: start the agent again, or cancel them`,
       );
     }
     removeAgent(turn, lead, agent);

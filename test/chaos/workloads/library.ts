@@ -25,6 +25,7 @@ export class LibraryFramework implements Workload {
   readonly #work: OwnWork;
   /** Of the scheduler that was last told that it is the active one. */
   #driver: Driver | undefined;
+  #term = 0;
 
   constructor(setting: Setting) {
     this.#setting = setting;
@@ -64,7 +65,7 @@ export class LibraryFramework implements Workload {
   }
 
   #callbacks(name: string): FrameworkCallbacks {
-    const { checker, random } = this.#setting;
+    const { cluster, checker, random } = this.#setting;
     const work = this.#work;
     const ended = new Set<string>();
     /** Only the newest scheduler writes to the framework's database. */
@@ -73,6 +74,10 @@ export class LibraryFramework implements Workload {
       driver.demand({ id: "work", resources: RESOURCES, count: work.waiting });
     return {
       registered: ({ tasks }, driver) => {
+        // One that was replaced while it listed its tasks may hear of its term after its successor.
+        const { term } = (cluster.process(name).actor.state as { driver: { term: number } }).driver;
+        if (term < this.#term) return;
+        this.#term = term;
         this.#driver = driver;
         // The accept of any other may have died with its scheduler, or its outcome is to follow.
         const living = tasks.map(({ taskId }) => taskId);

@@ -177,7 +177,7 @@ export const voterReturns: Scenario = {
     separate(MACHINE, ["master-1"]),
     reconnect("master-1"),
     ...ticks(2),
-    calm(22),
+    calm(TICKS.recovery + 22),
     rejoin,
     calm(3),
     cancel("ann", 1),
