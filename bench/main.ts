@@ -22,6 +22,7 @@ const BENCHMARKS = new Map<string, Flag[]>([
   ["failover", ["samples", "seconds", "secure"]],
   ["faults", ["faults", "tasks", "seed"]],
   ["container", []],
+  ["step", ["samples", "secure"]],
   ["slurm-tools", ["tasks", "samples"]],
   ["files", ["mib"]],
   ["dashboard", ["agents", "tasks"]],

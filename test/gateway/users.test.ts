@@ -136,22 +136,22 @@ describe("every route in openapi.json", () => {
     await ok(tokens.ann, "PUT", `/v1/schedules/${target}${YEARLY}`, WAITS);
     return { target, body: { user: "ann" } };
   };
-  let steps = 0;
-  let stepped: Promise<{ target: string; place: string }>;
+  /** The machine has no user ann, so these reach an executor that has no such task. */
+  let somePlace: Promise<string>;
   const step = (body?: object) => async () => {
-    stepped ??= submit(tokens.ann, { command: ["sleep", "60"], cpus: 0.01 }).then((target) =>
-      until(async () => {
-        const [{ place }] = (await ok(tokens.ann, "GET", `/v1/jobs/${target}/steps/places`)).places;
-        return { target, place };
-      }, "a running task"),
+    somePlace ??= submit(cluster.token, { command: ["sleep", "1000"], cpus: 0.01 }).then(
+      async (id) => {
+        const find = async () =>
+          (await ok(tokens.admin, "GET", `/v1/jobs/${id}/steps/places`)).places[0];
+        const { place } = await until(find, "a running task");
+        await ok(cluster.token, "POST", `/v1/jobs/${id}/cancel`);
+        return place;
+      },
     );
-    const { target, place } = await stepped;
-    const query = `?${new URLSearchParams({ step: `walked-${++steps}`, place })}`;
-    const start = () => ok(tokens.ann, "POST", `/v1/jobs/${target}/steps${query}`, STEP);
-    await until(start, "a step");
-    return { target, query, body };
+    const { target } = await ended()();
+    const place = (await somePlace).replace(/:\d+\./, `:${target}.`);
+    return { target, query: `?${new URLSearchParams({ step: "walked", place })}`, body };
   };
-  const STEP = { command: ["true"], ranks: [{ rank: 0, stdin: {} }] };
   const given = (request) => async () => request;
 
   const EXPECTED = {
@@ -216,13 +216,13 @@ describe("every route in openapi.json", () => {
     readFramedLogs: [owner(), ended()],
     writeInput: [owner(409), ended()],
     listStepPlaces: [owner(), ended()],
-    claimStep: [owner(), step({ wants: [], among: [] })],
-    startStep: [owner(), step(STEP)],
-    signalStep: [owner(), step({ signal: "SIGUSR1", serial: 1 })],
+    claimStep: [owner(404), step({ wants: [], among: [] })],
+    startStep: [owner(404), step({ command: ["true"], ranks: [{ rank: 0 }] })],
+    signalStep: [owner(404), step({ signal: "SIGUSR1", serial: 1 })],
     ...Object.fromEntries(
       ["showStep", "readStep", "writeStep", "stopStep", "closeStep"].map((id) => [
         id,
-        [owner(), step()],
+        [owner(404), step()],
       ]),
     ),
     addImage: [owner(), async () => ({ ...(await image()), body: archive })],
