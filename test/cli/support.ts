@@ -47,7 +47,11 @@ export function shell(cluster: TestCluster, line: string, wrapper: string[] = ["
   const [program, ...args] = wrapper;
   const { status, stdout, stderr, error } = spawnSync(program, [...args, line], {
     cwd: cluster.cwd,
-    env: { ...cluster.env, PATH: `${cluster.root}:${cluster.env.PATH}`, TERM: "xterm" },
+    env: {
+      ...cluster.env,
+      PATH: `${cluster.env.HOME}/.local/bin:${cluster.root}:${cluster.env.PATH}`,
+      TERM: "xterm",
+    },
     encoding: "utf8",
     timeout: 100_000,
   });

@@ -11,7 +11,7 @@ import type { Amounts } from "../text/values.ts";
 import { hasEnded, type JobRecord, numberOf, wallMsOf } from "./records.ts";
 
 /** Slurm's priorities are unsigned, and zero is a hold. allot's usual one is zero. */
-export const USUAL_PRIORITY = 2 ** 31;
+export const USUAL_PRIORITY = 1_000_000;
 
 export const firstComponent = ({ job }: JobRecord): Component => job.components[0] as Component;
 
