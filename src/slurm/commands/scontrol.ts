@@ -112,6 +112,9 @@ const ALONE: readonly Keyword<Words>[] = [
   ["version", 4, () => Promise.reject(new HelpRequest("version"))],
 ];
 
+const UNSUPPORTED = `completing create delete listpids notify pidinfo reboot reconfigure resume
+  setdebug shutdown suspend takeover token top wait_job write`.split(/\s+/);
+
 export async function run(args: readonly string[]): Promise<number> {
   const { options, operands } = readCommandLine(args, SYNTAX);
   const [typed, ...words] = operands;
@@ -122,6 +125,7 @@ export async function run(args: readonly string[]): Promise<number> {
     throw new Failure(`too few arguments for ${what}`);
   }
   const [, , act] = keyword ?? find(ALONE, typed) ?? [];
-  if (act === undefined) throw new Failure(`invalid keyword: ${typed}`);
-  return act(words, options);
+  if (act) return act(words, options);
+  if (UNSUPPORTED.includes(typed.toLowerCase())) throw new Error(`${typed} is not supported`);
+  throw new Failure(`invalid keyword: ${typed}`);
 }
