@@ -7,6 +7,7 @@ import type { Api } from "../src/client/api.ts";
 import { Random } from "../src/simulator/random.ts";
 import { applicationFile, checkService } from "./faults/application.ts";
 import { check, type Violation } from "./faults/check.ts";
+import { startWitnesses } from "./faults/copies.ts";
 import { FrameworkTasks, MesosClient, runLibrary } from "./faults/frameworks.ts";
 import { checkHogs } from "./faults/hogs.ts";
 import { Injector, inflict, PACE_MS } from "./faults/inject.ts";
@@ -122,6 +123,7 @@ async function torment(bed: Testbed, api: Api, faults: number, tasks: number, se
   writeFileSync(record, "");
   const endApplication = await startApplication(bed, api);
   const endFrameworks = await startFrameworks(bed, record);
+  const endWitnesses = await startWitnesses(bed, api);
   const injector = new Injector(bed, api, new Random(seed));
   console.error(`Making ${faults} faults in about ${Math.round((faults * PACE_MS) / 1000)} s.`);
   const [acknowledged] = await Promise.all([
@@ -131,6 +133,7 @@ async function torment(bed: Testbed, api: Api, faults: number, tasks: number, se
   console.error("Healed. Waiting for all work.");
   const healedMs = performance.now();
   const [ofService, frameworks] = await Promise.all([endApplication(), endFrameworks()]);
+  const copies = await endWitnesses();
   await settle(bed, api, record);
   const settleSeconds = Math.round((performance.now() - healedMs) / 1000);
   const recorded = await recordedJobs(api);
@@ -160,8 +163,10 @@ async function torment(bed: Testbed, api: Api, faults: number, tasks: number, se
     frameworkTasks: Object.fromEntries(frameworks.map(({ name, tasks }) => [name, tasks])),
     startsFromSnapshots: logged(bed.dir, "starting from a snapshot").length,
     agentsLost: logged(bed.dir, "an agent is lost").length,
+    freezes: logged(bed.dir, "cut off from the leader, so freezing tasks").length,
+    witnessesReplaced: copies.replaced,
     ...{ failovers, outcomes, natsLossSeconds, settleSeconds, attemptsStarted },
-    violations: [...violations, ...ofService, ...checkHogs(recorded)],
+    violations: [...violations, ...ofService, ...copies.violations, ...checkHogs(recorded)],
   };
 }
 
@@ -189,6 +194,7 @@ export const run: Benchmark = async (options) => {
       `${faults} faults over ${tasks} tasks in ${found.jobs} jobs, seed ${seed} (${hardware()})`,
       `faults       ${listed(found.faultsByKind)}`,
       `failovers    ${listed(found.failovers)}; agents lost ${found.agentsLost}`,
+      `copies       ${found.freezes} freezes; ${found.witnessesReplaced} watched attempts replaced`,
       `snapshots    ${found.startsFromSnapshots} starts from one`,
       `frameworks   tasks of ${listed(found.frameworkTasks)}`,
       `tasks        ${listed(found.outcomes)}; attempts started ${found.attemptsStarted}`,

@@ -50,6 +50,7 @@ export interface Violation {
     | "job-repeated"
     | "unfinished"
     | "started-twice"
+    | "two-copies"
     | "unknown-attempt"
     | "outcome-differs"
     | "needless-retry"

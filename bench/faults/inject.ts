@@ -24,8 +24,9 @@ const AIM = 0.6;
 
 /**
  * Dealt in shuffled rounds, so that even a short run has every kind. A deafened host can still send,
- * and an exiled agent is isolated until it is lost. A broken agent can start nothing. An agent's disk
- * is filled from outside or flooded by a task, and its memory is hogged by one.
+ * and an exiled agent is isolated until it is lost. An abandoned one is killed, and stays down for as
+ * long, while its executor runs on. A broken agent can start nothing. An agent's disk is filled
+ * from outside or flooded by a task, and its memory is hogged by one.
  */
 const KINDS = [
   ["kill", "nats"],
@@ -43,6 +44,7 @@ const KINDS = [
   ["isolate", "agent"],
   ["deafen", "master"],
   ["exile", "agent"],
+  ["abandon", "agent"],
   ["break", "agent"],
   ["fill", "agent"],
   ["flood", "agent"],
@@ -50,7 +52,8 @@ const KINDS = [
 ] as const;
 type Kind = (typeof KINDS)[number];
 const SPARING_KINDS = KINDS.filter(
-  ([way, target]) => way !== "exile" && target !== "nats" && target !== "master",
+  ([way, target]) =>
+    way !== "exile" && way !== "abandon" && target !== "nats" && target !== "master",
 );
 type Undo = () => unknown;
 
@@ -65,7 +68,7 @@ export async function inflict(
     signal(pid, "SIGKILL");
     return () => {};
   }
-  if (way === "kill") {
+  if (way === "kill" || way === "abandon") {
     victim.kill();
     return () => victim.start();
   }
@@ -152,12 +155,13 @@ export class Injector {
     }
     this.#busy.add(victim);
     this.#note(`${kind} ${victim.name}`);
-    const lastsMs = way === "exile" ? EXILE_MS : this.#random.within(LASTS_MS);
+    const isLong = way === "exile" || way === "abandon";
+    const lastsMs = isLong ? EXILE_MS : this.#random.within(LASTS_MS);
     await sleep(lastsMs, undefined, { signal: this.#healing.signal }).catch(() => {});
     await undo();
     this.#note(`undo ${kind} ${victim.name}`);
     this.#busy.delete(victim);
-    if (way === "exile" || kind === "kill executor") {
+    if (isLong || kind === "kill executor") {
       this.hazards.push({ agent: victim.name, fromSeconds, toSeconds: uptime() });
     }
   }

@@ -8,6 +8,9 @@ export interface LogLine {
   readonly pid: number;
   readonly epoch?: number;
   readonly term?: number;
+  /** Of an agent that is lost. */
+  readonly agent?: string;
+  readonly hasFrozen?: boolean;
 }
 
 /** The lines with this message in every log whose name holds `service`, oldest first. */

@@ -1,6 +1,7 @@
 import { expect, test } from "vitest";
 import { checkService } from "../../bench/faults/application.ts";
 import { check } from "../../bench/faults/check.ts";
+import { checkCopies } from "../../bench/faults/copies.ts";
 import { checkHogs } from "../../bench/faults/hogs.ts";
 
 const job = { id: "1", name: "work", tasks: 1, napSeconds: 0.5, retries: 1, gang: false };
@@ -102,4 +103,12 @@ test("a hog must end for its own shortage", () => {
   const told = [hog("flood-1", "out-of-disk"), hog("hog-2", "out-of-memory")];
   expect(checkHogs(told)).toEqual([]);
   expect(checkHogs([hog("flood-1", "time-limit"), hog("hog-2", "signal")])).toHaveLength(2);
+});
+
+test("an attempt must not work after the next has begun, unless its agent had no voters", () => {
+  const inTurn = "1 1 a 10.0\n2 1 a 12.5\n1 2 b 12.0\n";
+  expect(checkCopies(inTurn, [])).toEqual({ violations: [], replaced: 1 });
+  const atOnce = `${inTurn}1 1 a 13.0\n1 1 a 14.0\n`;
+  expect(checkCopies(atOnce, ["b"]).violations).toMatchObject([{ kind: "two-copies" }]);
+  expect(checkCopies(atOnce, ["a"]).violations).toEqual([]);
 });

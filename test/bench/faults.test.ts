@@ -54,7 +54,7 @@ describeWith("the fault benchmark", ["root", "ip", "nft"], () => {
     const run = bench([
       "faults",
       "--faults",
-      "15",
+      "20",
       "--tasks",
       "500",
       "--seed",
@@ -66,7 +66,7 @@ describeWith("the fault benchmark", ["root", "ip", "nft"], () => {
     const figures = JSON.parse(stdout);
     expect(figures.violations).toEqual([]);
     expect(code).toBe(0);
-    expect(Object.values(figures.faultsByKind)).toEqual(Array(15).fill(1));
+    expect(Object.values(figures.faultsByKind)).toEqual(Array(20).fill(1));
     expect(figures.outcomes.succeeded).toBeGreaterThan(250);
     expect(figures.frameworkTasks.library).toBeGreaterThan(1);
     expect(figures.frameworkTasks.mesos).toBeGreaterThan(1);
