@@ -8,6 +8,8 @@ export default defineConfig({
       ...(process.env.ALLOT_TEST_IMAGE ? [] : ["test/deploy/containers.test.ts"]),
       ...(process.env.ALLOT_TEST_PYTHON ? [] : ["test/slurm-tools/**"]),
       ...(process.env.ALLOT_TEST_TRAEFIK ? [] : ["test/outside/**"]),
+      // It waits out real timeouts, so CI runs it as a step of its own.
+      ...(process.env.ALLOT_TEST_PARTITIONS ? [] : ["test/network/one-copy.test.ts"]),
     ],
     globalSetup: ["test/support/global-setup.ts"],
     setupFiles: ["test/support/strict-writes.ts"],
