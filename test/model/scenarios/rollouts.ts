@@ -4,8 +4,8 @@ import { storeJob } from "../../../src/frameworks/batch/stored/jobs.ts";
 import { restoreTable } from "../../../src/frameworks/batch/stored/snapshot.ts";
 import { type JobFile, parseJob } from "../../../src/job-file/job.ts";
 import { type Bug, broken, ignoring } from "../broken.ts";
-import { exitAll, running, until } from "../events.ts";
-import { SERVER } from "../host.ts";
+import { exitAll, ring, running, setBroken, until } from "../events.ts";
+import { exit, SERVER } from "../host.ts";
 import { BATCH_DISK } from "../model.ts";
 import { about, cancel, expecting, submit } from "../requests.ts";
 import { type Scenario, type Scripted, Violation } from "../scenario.ts";
@@ -30,6 +30,13 @@ function serving(count: number, version: string, machine?: number): Scripted {
   const isWanted = (run) => run.command[1] === version && run.machine === (machine ?? run.machine);
   const says = `${count} of version ${version} run`;
   return until(says, (runs) => runs.length === count && runs.every(isWanted));
+}
+
+/** As soon as that instance runs, it exits. */
+function fails(instance: string): Scripted {
+  const find = (world: World) => running(world).find((run) => run.of.includes(instance));
+  const happen = (move): void => exit(move, find(move.world), 1);
+  return { type: "event", says: `${instance} exits`, when: (world) => !!find(world), happen };
 }
 
 const tables = new WeakMap<object, ReturnType<typeof restoreTable>>();
@@ -74,9 +81,11 @@ function checkStored(world: World, model): void {
     );
 }
 
-/** From the first request until the last, which cancels it, one of the application's services always runs. */
+/** From its start until the last request, which cancels it, one of the application's services always runs. */
 function checkServing(world: World, model): void {
   checkStored(world, model);
+  const isServer = ({ command }): boolean => command[0] === SERVER;
+  const hasServed = Object.values(world.runs.value).some(isServer);
   const isCancelled = world.answered >= model.requests.length - 1;
   if (
     world.answered > 0 &&
@@ -158,6 +167,25 @@ export const drainAcrossRestarts: Scenario = {
   bystanders: ["master-1", "agent-1", "agent-2"],
 };
 
+export const drainWithNoRoom: Scenario = {
+  name: "a drain with no room elsewhere is called off",
+  ...ACROSS_A_RESTART,
+  setUp: [submit("ann", app({ web: web(1, "1") }))],
+  requests: [DRAIN, { type: "resumeAgent", name: "agent-1" }, CANCEL],
+};
+
+/** The second successor exits, and so does the old version that takes its place, but only once. */
+export const stuckRollback: Scenario = {
+  name: "a rollback is stuck for a while",
+  ...ACROSS_A_RESTART,
+  agents: [{ cpus: 2 }],
+  setUp: [submit("ann", app({ web: web(2, "1") })), update({ web: web(2, "2") }), ring("batch-1")],
+  requests: [fails("web[1]"), fails("web[1]"), rolloutIs("stuck"), rolloutIs("rolledBack"), CANCEL],
+  bystanders: ["master-1", "agent-1"],
+  bounds: { total: 0 },
+  deepBounds: { crashes: 1, total: 1 },
+};
+
 const SURGE = { surge: true };
 
 export const surge: Scenario = {
@@ -227,6 +255,19 @@ export const failedMigration: Scenario = {
   deepBounds: { crashes: 1, total: 1 },
 };
 
+const migratedWeb = (version: string) => ({
+  migration: { command: [version === "1" ? "migrate" : SERVER, version], update: { stableFor: 0 } },
+  web: web(1, version, {}, { after: ["migration"] }),
+});
+
+export const lateMigrationFailure: Scenario = {
+  name: "an update fails for a migration that had passed its trial",
+  ...ACROSS_A_RESTART,
+  agents: [{ cpus: 2 }],
+  setUp: [submit("ann", app(migratedWeb("1"))), exitAll(0, "migrate"), update(migratedWeb("2"))],
+  requests: [fails("migration[0]"), rolloutIs("rolledBack"), serving(1, "1"), CANCEL],
+};
+
 const VOLUMES = { type: "listVolumes", user: "ann" } as const;
 const hasEnded: Scripted = {
   type: "event",
@@ -248,6 +289,24 @@ export const volume: Scenario = {
     expecting(VOLUMES, ({ length }) => length, 0),
   ],
   check: checkStored,
+};
+
+export const volumeOnBrokenAgent: Scenario = {
+  name: "a volume's first agent cannot start its instance",
+  ...ACROSS_A_RESTART,
+  agents: [{ cpus: 1 }, { cpus: 1 }],
+  setUp: [setBroken(0, true)],
+  requests: [
+    submit("ann", app({ web: web(1, "1", {}, { volumes: ["data"], ...ON_FIRST }) })),
+    serving(1, "1", 1),
+    expecting(VOLUMES, ([one]) => one?.folders, [{ index: 0, agent: "agent-2" }]),
+    setBroken(0, false),
+    CANCEL,
+  ],
+  check: checkStored,
+  bystanders: ["agent-1", "agent-2"],
+  bounds: { total: 0 },
+  deepBounds: { crashes: 1, total: 1 },
 };
 
 export const BUGS: readonly Bug[] = [
