@@ -4,7 +4,7 @@ import { storeJob } from "../../../src/frameworks/batch/stored/jobs.ts";
 import { restoreTable } from "../../../src/frameworks/batch/stored/snapshot.ts";
 import { type JobFile, parseJob } from "../../../src/job-file/job.ts";
 import { type Bug, broken, ignoring } from "../broken.ts";
-import { exitAll, ring, running, setBroken, until } from "../events.ts";
+import { exitAll, running, setBroken, until } from "../events.ts";
 import { exit, SERVER } from "../host.ts";
 import { BATCH_DISK } from "../model.ts";
 import { about, cancel, expecting, submit } from "../requests.ts";
@@ -32,9 +32,10 @@ function serving(count: number, version: string, machine?: number): Scripted {
   return until(says, (runs) => runs.length === count && runs.every(isWanted));
 }
 
-/** As soon as that instance runs, it exits. */
-function fails(instance: string): Scripted {
-  const find = (world: World) => running(world).find((run) => run.of.includes(instance));
+/** As soon as that instance runs that version, it exits. */
+function fails(instance: string, version: string): Scripted {
+  const find = (world: World) =>
+    running(world).find((run) => run.of.includes(instance) && run.command[1] === version);
   const happen = (move): void => exit(move, find(move.world), 1);
   return { type: "event", says: `${instance} exits`, when: (world) => !!find(world), happen };
 }
@@ -87,11 +88,7 @@ function checkServing(world: World, model): void {
   const isServer = ({ command }): boolean => command[0] === SERVER;
   const hasServed = Object.values(world.runs.value).some(isServer);
   const isCancelled = world.answered >= model.requests.length - 1;
-  if (
-    world.answered > 0 &&
-    !isCancelled &&
-    !running(world).some(({ command }) => command[0] === SERVER)
-  )
+  if (hasServed && !isCancelled && !running(world).some(isServer))
     throw new Violation("nothing happens without cause", "no good instance runs");
   const bad = Object.values(world.runs.value).filter(({ command }) => command[1] === DIES);
   if (new Set(bad.map((run) => run.of)).size > 1)
@@ -179,8 +176,15 @@ export const stuckRollback: Scenario = {
   name: "a rollback is stuck for a while",
   ...ACROSS_A_RESTART,
   agents: [{ cpus: 2 }],
-  setUp: [submit("ann", app({ web: web(2, "1") })), update({ web: web(2, "2") }), ring("batch-1")],
-  requests: [fails("web[1]"), fails("web[1]"), rolloutIs("stuck"), rolloutIs("rolledBack"), CANCEL],
+  setUp: [submit("ann", app({ web: web(2, "1") }))],
+  requests: [
+    update({ web: web(2, "2") }),
+    fails("web[1]", "2"),
+    fails("web[1]", "1"),
+    rolloutIs("stuck"),
+    rolloutIs("rolledBack"),
+    CANCEL,
+  ],
   bystanders: ["master-1", "agent-1"],
   bounds: { total: 0 },
   deepBounds: { crashes: 1, total: 1 },
@@ -265,7 +269,7 @@ export const lateMigrationFailure: Scenario = {
   ...ACROSS_A_RESTART,
   agents: [{ cpus: 2 }],
   setUp: [submit("ann", app(migratedWeb("1"))), exitAll(0, "migrate"), update(migratedWeb("2"))],
-  requests: [fails("migration[0]"), rolloutIs("rolledBack"), serving(1, "1"), CANCEL],
+  requests: [fails("migration[0]", "2"), rolloutIs("rolledBack"), serving(1, "1"), CANCEL],
 };
 
 const VOLUMES = { type: "listVolumes", user: "ann" } as const;

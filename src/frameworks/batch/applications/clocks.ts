@@ -14,6 +14,8 @@ import { isUnreachable } from "./addresses.ts";
 const RESTART_AFTER_MS = 60_000;
 /** For callers to read their file of addresses again. */
 const WITHDRAWAL_MS = 2000;
+/** By default Traefik asks for its routes every 5 s, and may put off applying them for 2 s more. */
+const ROUTED_WITHDRAWAL_MS = 8000;
 /** With no other instance to turn to, a longer wait would only make the outage longer. */
 const LAST_WITHDRAWAL_MS = 500;
 
@@ -64,7 +66,8 @@ export function withdrawalMs(job: AppJob, instance: Instance): number {
   const hasOther = withSuccessor(replicas.instances, replicas).some(
     ({ state }) => state === "ready",
   );
-  return hasOther ? WITHDRAWAL_MS : LAST_WITHDRAWAL_MS;
+  if (!hasOther) return LAST_WITHDRAWAL_MS;
+  return spec.route ? ROUTED_WITHDRAWAL_MS : WITHDRAWAL_MS;
 }
 
 /** How an instance that has not ended fails its trial, as it is about to leave its state. */

@@ -59,8 +59,12 @@ export function clearWay(context: Context, { replicas }: AppComponent): boolean 
 /** Only with `surge` do both run at once. Otherwise a successor just holds the place. */
 export function mayStart(job: AppJob, instance: Instance): boolean {
   if (job.isOnHold) return false;
-  if (!instance.isSuccessor) return true;
-  return instance.cause !== "crashes" && policyOf(componentOf(job, instance).spec).surge;
+  const { spec, replicas } = componentOf(job, instance);
+  const { successor } = replicas;
+  // Its attempt's number is not known while a successor that was given up is still stopping.
+  if (!instance.isSuccessor)
+    return successor?.ordinal !== instance.ordinal || successor.attempt === null;
+  return instance.cause !== "crashes" && policyOf(spec).surge;
 }
 
 /** Stops the instance once its successor can take over, and then lets it. */
