@@ -87,8 +87,9 @@ test.concurrent("a drain of three replicas fails no request", async () => {
     const tasks = await cluster.json(["task", "list", job]);
     expect(tasks.map(({ agent }) => agent)).toEqual(Array(3).fill("agent-2"));
     await cluster.ok(["agent", "drain", "agent-2"]);
-    const isDrained = async () => (await cluster.json(["agent", "list"]))[1].state === "drained";
-    await until(async () => (await sleep(1000)) ?? isDrained(), "the drain to end");
+    const headers = { authorization: `Bearer ${cluster.token}` };
+    const list = async () => (await fetch(`${cluster.url}/v1/agents`, { headers })).json();
+    await until(async () => (await list()).agents[1].state === "drained", "the drain to end");
   });
   expect(failures).toEqual([]);
 });
@@ -97,7 +98,7 @@ test.concurrent("an update of one replica with surge fails no request", async ()
   expect(await updated("surge", { count: 1, surge: true })).toEqual([]);
 });
 
-test.concurrent("the same load does see the failures of an update that withdraws nothing", async () => {
-  const update = { stableFor: "1s", withdrawFor: 0 };
-  expect(await updated("hasty", { count: 3, update })).not.toEqual([]);
+test.concurrent("the same load does see the gap of one replica without surge", async () => {
+  const command = ["node", "-e", `setTimeout(() => ${SERVER}, 1000)`];
+  expect(await updated("gap", { count: 1, command })).not.toEqual([]);
 });

@@ -45,11 +45,12 @@ const tables = new WeakMap<object, ReturnType<typeof restoreTable>>();
 function storedTable({ disks }: World) {
   const disk = disks[BATCH_DISK];
   const { snapshot, records } = disk.value;
-  if (!tables.has(disk))
-    tables.set(
-      disk,
-      restoreTable(...structuredClone([snapshot?.value ?? null, recordsOf(records)])),
-    );
+  const stored = [snapshot?.value ?? null, recordsOf(records)] as const;
+  try {
+    if (!tables.has(disk)) tables.set(disk, restoreTable(...structuredClone(stored)));
+  } catch (error) {
+    throw new Violation("no actor fails", `a successor could not read the journal: ${error}`);
+  }
   return tables.get(disk);
 }
 

@@ -13,7 +13,7 @@ import type { Instance, KeptSlot } from "../state/application.ts";
 import { specOfInstance } from "../state/instances.ts";
 import { type AppJob, attemptId } from "../state/job.ts";
 import { secretVariables } from "../state/secrets.ts";
-import { taskVolumesOf } from "../state/volumes.ts";
+import { folderOf, stateAfter, taskVolumesOf } from "../state/volumes.ts";
 import type { RecordOf } from "../stored/format.ts";
 import { storeInstance } from "../stored/jobs.ts";
 import { faultOf, withdrawalMs } from "./clocks.ts";
@@ -126,8 +126,10 @@ export function noteVolumes(
   instance: Instance,
   news: RecordOf<"volumesUsed">["news"],
 ): void {
-  const volumes = taskVolumesOf(scheduler.table.volumes, job, instance) ?? [];
-  const names = volumes.filter(({ isNew }) => isNew).map(({ name }) => name);
+  const names = (specOfInstance(job, instance).volumes ?? []).filter((name) => {
+    const folder = folderOf(scheduler.table.volumes, job.user, name, instance.ordinal);
+    return stateAfter(folder, news) !== folder?.state;
+  });
   if (names.length === 0) return;
   const folders = { names, index: instance.ordinal, agent: (instance.slot as KeptSlot).agent.name };
   commit(scheduler, { type: "volumesUsed", job: job.id, at: turn.wallMs, ...folders, news });

@@ -10,10 +10,10 @@ export interface Folder {
   /** Its name, so that a machine which is set up anew can be given the folder back. */
   readonly agent: string;
   /**
-   * `claimed`: by an attempt that has not been heard of. `unsure`: by one that was lost before it
-   * was. `made`: an attempt has run with it, so no later one may start without it.
+   * `claimed`: by a first attempt that has not been heard of. `opened`: that one is said to run, but
+   * may yet fail to start. `unsure`: it was lost before it was heard of. `made`: it holds data.
    */
-  readonly state: "claimed" | "unsure" | "made";
+  readonly state: "claimed" | "opened" | "unsure" | "made";
 }
 
 export interface Volume {
@@ -50,7 +50,8 @@ export function taskVolumesOf(
 ): TaskVolume[] | undefined {
   const index = instance.ordinal;
   return specOfInstance(job, instance).volumes?.map((name) => {
-    return { name, index, isNew: folderOf(all, job.user, name, index)?.state !== "made" };
+    const state = folderOf(all, job.user, name, index)?.state;
+    return { name, index, isNew: state !== "made" && state !== "opened" };
   });
 }
 
@@ -68,6 +69,24 @@ interface Use {
 }
 
 /** An instance that could not start leaves nothing that would tie it to that agent. */
+export function stateAfter(
+  folder: Folder | undefined,
+  news: Use["news"],
+): Folder["state"] | undefined {
+  switch (folder?.state) {
+    case undefined:
+      return news === "launched" ? "claimed" : undefined;
+    case "claimed":
+      return ({ launched: "unsure", started: "opened", unstarted: undefined } as const)[news];
+    case "opened":
+      return ({ launched: "made", started: "opened", unstarted: undefined } as const)[news];
+    case "unsure":
+      return news === "started" ? "made" : "unsure";
+    case "made":
+      return "made";
+  }
+}
+
 export function useVolumes(
   all: Volumes,
   user: string,
@@ -76,11 +95,9 @@ export function useVolumes(
   for (const name of names) {
     const own = ensure(all, user, () => new Map<string, Volume>());
     const { folders } = ensure(own, name, () => ({ createdAt: at, folders: new Map() }));
-    const before = folders.get(index);
-    if (news === "started") folders.set(index, { agent, state: "made" });
-    else if (news === "launched")
-      folders.set(index, { agent, state: before ? "unsure" : "claimed" });
-    else if (before?.state === "claimed") folders.delete(index);
+    const state = stateAfter(folders.get(index), news);
+    if (state === undefined) folders.delete(index);
+    else folders.set(index, { agent, state });
     if (folders.size === 0) forgetVolume(all, user, name);
   }
 }

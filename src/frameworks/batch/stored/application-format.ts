@@ -90,7 +90,10 @@ export const volumesFormat = z.array(
     createdAt: number,
     /** By the index of the instance. */
     folders: z.array(
-      z.tuple([number, z.object({ agent: text, state: z.enum(["claimed", "unsure", "made"]) })]),
+      z.tuple([
+        number,
+        z.object({ agent: text, state: z.enum(["claimed", "opened", "unsure", "made"]) }),
+      ]),
     ),
   }),
 );
