@@ -14,6 +14,7 @@ import { drawScenario, STORM_MS } from "./scenario.ts";
 import { checkSnapshots } from "./snapshots.ts";
 import { MAX_SETTLE_MS, Users } from "./users.ts";
 import { Applications } from "./workloads/applications.ts";
+import { Controls } from "./workloads/controls.ts";
 import { Jobs } from "./workloads/jobs.ts";
 import { LibraryFramework } from "./workloads/library.ts";
 import { MesosFramework } from "./workloads/mesos.ts";
@@ -31,6 +32,7 @@ export const WORKLOADS = {
   mesos: { Kind: MesosFramework, chance: 0.25, stream: 10 },
   schedules: { Kind: Schedules, chance: 0.2, stream: 30 },
   steps: { Kind: Steps, chance: 0.25, stream: 40 },
+  controls: { Kind: Controls, chance: 0.2, stream: 50 },
   jobs: { Kind: Jobs, chance: 1, stream: 2 },
 };
 export type WorkloadName = keyof typeof WORKLOADS;

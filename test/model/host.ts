@@ -26,6 +26,13 @@ export function performOnHost(move: Move, machine: number, effect: HostEffect): 
     case "freeze":
     case "thaw":
       return disturb(move, machine, effect);
+    case "sendSignal": {
+      const run = world.runs.value[keyOf(effect.framework, effect.task)];
+      if (run.isSignalled)
+        throw new Violation("nothing happens without cause", `${run.task} is signalled twice`);
+      move.see(`its user's ${effect.signal}`, run.task);
+      return changeRun(move, run, { isSignalled: true });
+    }
     case "storeCheckpoint": {
       const { framework, task } = effect;
       const stored = {

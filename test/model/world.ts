@@ -80,6 +80,8 @@ export interface Run {
   readonly isEndless: boolean;
   readonly state: "running" | "frozen" | "ended";
   readonly signal?: "SIGTERM" | "SIGKILL" | "SIGUSR1";
+  /** It has had its user's signal, of which a scenario sends one. */
+  readonly isSignalled?: boolean;
   readonly exitCode?: number;
 }
 
