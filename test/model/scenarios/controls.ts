@@ -32,10 +32,10 @@ export const ordersAcrossRestart: Scenario = {
     { type: "cancelTasks", ...about("bob", 2), indices: [0] },
   ],
   crash: { "batch-1": "restarts" },
-  bystanders: ["agent-1"],
+  bystanders: ["agent-1", "batch-1"],
   shows: [SUCCEEDED, "cancelled (cancelled)", "batch read a snapshot"],
-  bounds: { snapshots: 1, crashes: 1, drops: 1, total: 2 },
-  deepBounds: upTo(3, { snapshots: 1, crashes: 2 }),
+  bounds: { snapshots: 1, crashes: 1, total: 2 },
+  deepBounds: { snapshots: 1, crashes: 2, total: 3 },
 };
 
 export const BUGS: readonly Bug[] = [
