@@ -178,9 +178,16 @@ function addImages(image: Command, invocation: Invocation): void {
       .command("add")
       .description("store an image, for jobs to run in with --image")
       .argument("<name>", "what jobs call it; an image that has this name gives it up")
-      .argument("<path>", "a root file system (folder or tar), or an OCI or Docker archive"),
+      .argument(
+        "<path>",
+        "a root file system (folder or tar), an OCI or Docker archive, or docker://IMAGE",
+      ),
     {
-      examples: ["allot image add tools ./rootfs", "allot image add debian:13 debian.tar"],
+      examples: [
+        "allot image add tools ./rootfs",
+        "allot image add debian:13 debian.tar",
+        "allot image add postgres docker://postgres:17",
+      ],
       load: async () => (await load()).addImage,
     },
   );
