@@ -2,7 +2,7 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync, writeFileSync } from "node:fs";
-import { get } from "node:http";
+import { request } from "node:http";
 import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { ROOT, type TestCluster } from "../support/cluster.ts";
@@ -11,7 +11,7 @@ import { until } from "../support/wait.ts";
 
 export interface Traefik {
   /** One request, on a connection of its own, with no retry. */
-  ask(host: string, path?: string): Promise<{ status: number; body: string }>;
+  ask(host: string, path?: string, method?: string): Promise<{ status: number; body: string }>;
   log(): string;
   stop(): Promise<void>;
 }
@@ -32,9 +32,16 @@ export async function startTraefik(cluster: TestCluster): Promise<Traefik> {
   const exited = once(child, "exit");
   let log = "";
   for (const stream of [child.stdout, child.stderr]) stream.on("data", (chunk) => (log += chunk));
-  const ask: Traefik["ask"] = async (host, path = "/") => {
-    const request = get({ host: "127.0.0.1", port, path, headers: { host }, agent: false });
-    const [response] = await once(request, "response");
+  const ask: Traefik["ask"] = async (host, path = "/", method = "GET") => {
+    const sent = request({
+      host: "127.0.0.1",
+      port,
+      path,
+      method,
+      headers: { host },
+      agent: false,
+    });
+    const [response] = await once(sent.end(), "response");
     return { status: response.statusCode, body: await text(response) };
   };
   await until(() => ask("nobody.test"), "Traefik to listen");
