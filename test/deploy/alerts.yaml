@@ -36,6 +36,20 @@ tests:
           series: 'allot_role_waiting_tasks{job="allot", instance="m1", role="astro"}',
           values: 5x70,
         }
+      - series: 'allot_service_instances_wanted{job="allot", instance="m1", job_id="7", job_name="shop", component="web"}'
+        values: 3x70
+      - series: 'allot_service_instances_ready{job="allot", instance="m1", job_id="7", job_name="shop", component="web"}'
+        values: 3x64 2x5
+      - series: 'allot_service_instances_wanted{job="allot", instance="m1", job_id="7", job_name="shop", component="idle"}'
+        values: 0x70
+      - series: 'allot_service_instances_ready{job="allot", instance="m1", job_id="7", job_name="shop", component="idle"}'
+        values: 0x70
+      - series: 'allot_service_restarts_total{job="allot", instance="m1", job_id="7", job_name="shop", component="web", cause="planned"}'
+        values: 0+1x70
+      - series: 'allot_service_restarts_total{job="allot", instance="m1", job_id="7", job_name="shop", component="web", cause="failure"}'
+        values: 0x64 1x5
+      - series: 'allot_update_stuck{job="allot", instance="m1", job_id="7", job_name="shop"}'
+        values: 0x70
     promql_expr_test:
       - { expr: 'ALERTS{alertstate="firing"}', eval_time: 70m, exp_samples: [] }
 
@@ -117,3 +131,44 @@ tests:
           - exp_labels: { job: allot, severity: info, role: astro }
             exp_annotations:
               { summary: "astro has had under half its due for an hour. Consider --reclaim-after." }
+
+  - name: a service is in trouble, and two masters say so
+    interval: 1m
+    input_series:
+      - series: 'allot_service_instances_wanted{job="allot", instance="m1", job_id="7", job_name="shop", component="db"}'
+        values: 1x20
+      - series: 'allot_service_instances_ready{job="allot", instance="m1", job_id="7", job_name="shop", component="db"}'
+        values: 0x20
+      - series: 'allot_service_instances_wanted{job="allot", instance="m2", job_id="7", job_name="shop", component="db"}'
+        values: 1x20
+      - series: 'allot_service_instances_ready{job="allot", instance="m2", job_id="7", job_name="shop", component="db"}'
+        values: 0x20
+      - series: 'allot_service_instances_wanted{job="allot", instance="m1", job_id="7", job_name="shop", component="web"}'
+        values: 3x20
+      - series: 'allot_service_instances_ready{job="allot", instance="m1", job_id="7", job_name="shop", component="web"}'
+        values: 2x20
+      - series: 'allot_service_restarts_total{job="allot", instance="m1", job_id="7", job_name="shop", component="db", cause="failure"}'
+        values: 0+1x20
+      - series: 'allot_update_stuck{job="allot", instance="m1", job_id="7", job_name="shop"}'
+        values: 1x20
+    alert_rule_test:
+      - eval_time: 20m
+        alertname: AllotServiceDown
+        exp_alerts:
+          - exp_labels: { job: allot, severity: critical, job_id: "7", job_name: shop, component: db }
+            exp_annotations: { summary: "db has no ready instance. See `allot why 7`." }
+      - eval_time: 20m
+        alertname: AllotServiceLacksInstances
+        exp_alerts:
+          - exp_labels: { job: allot, severity: warning, job_id: "7", job_name: shop, component: web }
+            exp_annotations: { summary: "web has too few ready instances. See `allot why 7`." }
+      - eval_time: 20m
+        alertname: AllotServiceRestartsOften
+        exp_alerts:
+          - exp_labels: { job: allot, severity: warning, job_id: "7", job_name: shop, component: db }
+            exp_annotations: { summary: "db keeps failing. See `allot logs 7`." }
+      - eval_time: 20m
+        alertname: AllotUpdateStuck
+        exp_alerts:
+          - exp_labels: { job: allot, severity: warning, job_id: "7", job_name: shop }
+            exp_annotations: { summary: "An update has stopped half way. See `allot job show 7`." }

@@ -1,8 +1,9 @@
 import { localDir } from "../../client/locate.ts";
 import * as backups from "../../services/backup/backup.ts";
 import type { Held } from "../../services/backup/generation.ts";
+import type { Lost } from "../../services/backup/keys.ts";
 import { repairFolder } from "../../services/backup/repair.ts";
-import { printJson, printLines } from "../display/streams.ts";
+import { notice, printJson, printLines } from "../display/streams.ts";
 import { plural } from "../display/words.ts";
 import type { CommonFlags } from "../flags.ts";
 
@@ -11,19 +12,31 @@ const contents = ({ jobs, images }: backups.Summary): string =>
 
 export async function backup([file = ""]: string[], flags: CommonFlags): Promise<void> {
   const summary = await backups.backUp(localDir(), file);
-  return flags.json ? printJson(summary) : printLines(`saved ${contents(summary)} to ${file}`);
+  if (flags.json) return printJson(summary);
+  await printLines(`saved ${contents(summary)} to ${file}`);
+  if (summary.keyPath !== null)
+    notice(`its secrets and variables need ${summary.keyPath}: keep a copy, apart from backups`);
 }
 
 export async function restore(
   [file = ""]: string[],
-  flags: CommonFlags & { embedded?: true },
+  flags: CommonFlags & { embedded?: true; key?: string },
 ): Promise<void> {
-  const summary = await backups.restore(localDir(), file, flags.embedded === true);
+  const options = { isEmbedded: flags.embedded === true, keyFile: flags.key };
+  const summary = await backups.restore(localDir(), file, options);
+  if (summary.lost !== null) tellOfLoss(summary.lost);
   if (flags.json) return printJson(summary);
   return printLines(
     `restored ${contents(summary)}, as of ${summary.takenAt}; now start the cluster`,
     ...howToRelease(summary.held),
   );
+}
+
+function tellOfLoss({ secrets, jobs, schedules, keyPath }: Lost): void {
+  const gone = `${plural(secrets, "secret")} and jobs' variables are not restored`;
+  const stuck = `${plural(jobs, "unended job")} and ${plural(schedules, "schedule")}`;
+  notice(`the key is not at ${keyPath}, so ${gone}, and ${stuck} must be submitted again`);
+  notice("to get them back, restore into an empty cluster with --key FILE");
 }
 
 export async function repair(_: string[], flags: CommonFlags): Promise<void> {

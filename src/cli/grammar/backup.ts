@@ -21,6 +21,7 @@ export function addBackupCommands(program: Command, invocation: Invocation): voi
       .command("restore")
       .description("load a backup into an empty cluster that is not running")
       .argument("<file>", "from `allot backup`")
+      .option("--key <file>", "your copy of the old cluster's store.key, for secrets and variables")
       .option("--embedded", "make the new cluster an embedded one"),
     {
       examples: ["allot restore allot.tar.gz && allot up"],

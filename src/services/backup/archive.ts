@@ -22,12 +22,18 @@ import { ServiceError } from "../settings/options.ts";
 import { JOURNALS, type Journals } from "./stores.ts";
 
 const MANIFEST = "manifest.json";
-const MAX_MANIFEST_BYTES = 4096;
+const SEALED_JOURNAL = "batch.sealed";
+const MAX_MANIFEST_BYTES = 16_384;
 const MAX_JOURNAL_BYTES = 2 ** 31 - 1;
 
 export const backupFormat = StoredFormat.of(
   "a backup",
-  z.object({ takenAt: z.iso.datetime(), epoch: z.int() }),
+  z.object({
+    takenAt: z.iso.datetime(),
+    epoch: z.int(),
+    /** Not the key itself: its id, where it was, and how many secrets it guards. */
+    key: z.object({ id: z.string(), path: z.string(), secrets: z.int() }).optional(),
+  }),
   "allotBackup",
 );
 const bytes = z.custom<Uint8Array>((value) => value instanceof Uint8Array);
@@ -36,13 +42,13 @@ export const backupJournalFormat = StoredFormat.of(
   z.object({ term: z.number(), snapshot: bytes.nullable(), entries: z.array(bytes).readonly() }),
 );
 
-interface Backup {
-  readonly takenAt: string;
-  readonly epoch: number;
+export interface Backup extends Stored<typeof backupFormat> {
   readonly journals: Journals;
+  /** The batch journal whole, where that of `journals` lacks its secrets: see keys.ts. */
+  readonly sealed?: JournalContents | undefined;
 }
 
-/** The file appears whole or not at all. Only its owner can read it, as jobs hold secrets. */
+/** The file appears whole or not at all. Only its owner can read it. */
 export async function writeArchive(path: string, backup: Backup, blobs: Blobs): Promise<void> {
   const archive = pack();
   try {
@@ -56,7 +62,8 @@ export async function writeArchive(path: string, backup: Backup, blobs: Blobs): 
   }
 }
 
-async function fill(archive: Pack, { journals, ...rest }: Backup, blobs: Blobs): Promise<void> {
+async function fill(archive: Pack, backup: Backup, blobs: Blobs): Promise<void> {
+  const { journals, sealed, ...rest } = backup;
   const add = (
     name: string,
     size: number,
@@ -64,8 +71,10 @@ async function fill(archive: Pack, { journals, ...rest }: Backup, blobs: Blobs):
   ) => pipeline(data, archive.entry({ name, size, mode: 0o600 }));
   const manifest = Buffer.from(storedText(backupFormat, rest));
   await add(MANIFEST, manifest.length, [manifest]);
-  for (const name of JOURNALS) {
-    const packed = encode(backupJournalFormat.write(journals[name]));
+  for (const name of [...JOURNALS, SEALED_JOURNAL] as const) {
+    const contents = name === SEALED_JOURNAL ? sealed : journals[name];
+    if (contents === undefined) continue;
+    const packed = encode(backupJournalFormat.write(contents));
     await add(`journals/${name}`, packed.length, [packed]);
   }
   // By name, checkpoints come first, and they are what is collected soonest.
@@ -117,9 +126,10 @@ export async function readArchive(path: string): Promise<Backup> {
   };
   try {
     await walk(path, visit);
-    const { apps, batch, registry } = journals;
-    if (!manifest || !apps || !batch || !registry) throw new Error("a journal is missing");
-    return { ...manifest, journals: { apps, batch, registry } };
+    const { apps, batch, registry, [SEALED_JOURNAL]: sealed } = journals;
+    if (!manifest || !apps || !batch || !registry || (manifest.key && !sealed))
+      throw new Error("a journal is missing");
+    return { ...manifest, journals: { apps, batch, registry }, sealed };
   } catch (error) {
     if (error instanceof NewerFormat) {
       throw new ServiceError("usage", `${path} has a newer format. Upgrade allot to restore it.`);

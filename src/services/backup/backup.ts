@@ -13,8 +13,10 @@ import {
   updateCluster,
 } from "../state/folder.ts";
 import { withLock } from "../state/processes.ts";
+import { isVersion1 } from "../wiring/batch-upgrade.ts";
 import { readArchive, restoreBlobs, writeArchive } from "./archive.ts";
 import { type Held, loadState, type State, startGeneration } from "./generation.ts";
+import { type Lost, openBackup, sealBackup } from "./keys.ts";
 import {
   inspectJournal,
   inspectJournals,
@@ -48,7 +50,10 @@ function readWhole(stores: Stores, name: JournalName): Promise<JournalContents> 
   );
 }
 
-export async function backUp(dir: string, path: string): Promise<Summary> {
+export async function backUp(
+  dir: string,
+  path: string,
+): Promise<Summary & { keyPath: string | null }> {
   const cluster = requireCluster(dir);
   if (existsSync(path)) throw new ServiceError("usage", `${path} exists. Name a new file.`);
   return withLock(dir, "operation", () =>
@@ -60,10 +65,13 @@ export async function backUp(dir: string, path: string): Promise<Summary> {
         registry: await readWhole(stores, "registry"),
       };
       // A backup that would not load must fail now, and not on the day that it is needed.
-      const summary = summarise(takenAt, await loadState(journals));
+      const state = await loadState(journals);
       const { revision: epoch } = await stores.lease.read();
-      await writeArchive(path, { takenAt, epoch, journals }, stores.blobs);
-      return summary;
+      // That of a cluster which is yet to be upgraded is the way back to the first release.
+      const key = isVersion1(journals.batch) ? undefined : await stores.keyFor();
+      const contents = key ? sealBackup(journals, state, key) : { journals };
+      await writeArchive(path, { takenAt, epoch, ...contents }, stores.blobs);
+      return { ...summarise(takenAt, state), keyPath: key?.place ?? null };
     }),
   );
 }
@@ -71,10 +79,11 @@ export async function backUp(dir: string, path: string): Promise<Summary> {
 export async function restore(
   dir: string,
   path: string,
-  isEmbedded: boolean,
-): Promise<Summary & { held: Held }> {
-  const { takenAt, epoch, journals } = await readArchive(path);
-  const state = await loadState(journals);
+  { isEmbedded, keyFile }: { isEmbedded: boolean; keyFile: string | undefined },
+): Promise<Summary & { held: Held; lost: Lost | null }> {
+  const backup = await readArchive(path);
+  const { takenAt, epoch } = backup;
+  const { state, lost } = await openBackup(dir, backup, keyFile);
   state.registry.counters.set(RESTORED_FROM, Date.parse(takenAt));
   prepareFolder(dir);
   return withLock(dir, "operation", async () => {
@@ -95,7 +104,7 @@ export async function restore(
       await checkVacant(dir, stores, await loadState(present), state);
       await restoreBlobs(path, stores.blobs);
       const held = await startGeneration(dir, stores, state, { epoch, present });
-      return { ...summarise(takenAt, state), held };
+      return { ...summarise(takenAt, state), held, lost };
     });
   });
 }
@@ -110,13 +119,13 @@ async function checkVacant(
   const isSetUp =
     images.size + roles.size > 0 || [...tokens.values()].some(({ master }) => !master);
   const isRepeat = counters.get(RESTORED_FROM) === restored.registry.counters.get(RESTORED_FROM);
-  const { jobs, finished, schedules } = present.batch;
-  const hasJobs = jobs.size + finished.size + schedules.all.size > 0;
+  const { jobs, finished, schedules, secrets } = present.batch;
+  const hasJobs = jobs.size + finished.size + schedules.all.size + secrets.all.size > 0;
   const isCutOff = isRepeat && markOf(dir, "batch").salvage().isUnderRepair;
   if ((hasJobs && !isCutOff) || (isSetUp && !isRepeat)) {
     throw new ServiceError(
       "usage",
-      `The cluster in ${dir} has jobs, schedules, roles, tokens or images, and a backup restores ` +
+      `The cluster in ${dir} has jobs, schedules, secrets, roles, tokens or images, and a backup restores ` +
         "only into an empty one. Set ALLOT_DIR to a new folder.",
     );
   }

@@ -17,12 +17,21 @@ import type {
 } from "../../runtime/ports.ts";
 import { createRequester } from "../../runtime/requests.ts";
 import { retry } from "../../runtime/retry.ts";
+import { type KeyFor, sealingMendable, WrongKey } from "../../runtime/sealing.ts";
 import { undoStart } from "../local/down.ts";
 import { Startup } from "../local/startup.ts";
 import { joinBus } from "../process/bus.ts";
 import { ServiceError } from "../settings/options.ts";
-import { type ClusterFile, markOf, newInstance, privateFolder } from "../state/folder.ts";
+import {
+  type BusAccess,
+  type ClusterFile,
+  markOf,
+  newInstance,
+  privateFolder,
+  readBusAccess,
+} from "../state/folder.ts";
 import { runningServices } from "../state/processes.ts";
+import { obtainStoreKey, randomKey, sharedKey } from "../trust/store-key.ts";
 
 /** In the order of reading. Each knows of all that those before it refer to. */
 export const JOURNALS = ["apps", "batch", "registry"] as const;
@@ -38,6 +47,7 @@ const LEADER_PATIENCE_MS = 1500;
 export interface Stores {
   readonly lease: Lease;
   readonly blobs: Blobs;
+  readonly keyFor: KeyFor;
   journal(name: JournalName): MendableJournal;
   /** Clears a lease that cannot be read. */
   dropLease(): Promise<void>;
@@ -51,16 +61,24 @@ export async function withStores<Result>(
   cluster: ClusterFile,
   use: (stores: Stores) => Promise<Result>,
 ): Promise<Result> {
-  if (cluster.bus === "embedded") return use(inFiles(dir));
+  if (cluster.bus === "embedded") return use(withKey(inFiles(dir)));
   const before = runningServices(dir);
   const startup = new Startup(dir);
   try {
     if (cluster.ownsNats && cluster.host === undefined) await startup.nats();
-    return await overNats(dir, use);
+    return await overNats(dir, (stores) => use(withKey(stores)));
   } finally {
     await undoStart(dir, startup.started, before);
     startup.release();
   }
+}
+
+function withKey(stores: Stores): Stores {
+  const { journal, keyFor } = stores;
+  return {
+    ...stores,
+    journal: (name) => (name === "batch" ? sealingMendable(journal(name), keyFor) : journal(name)),
+  };
 }
 
 function inFiles(dir: string): Stores {
@@ -68,6 +86,7 @@ function inFiles(dir: string): Stores {
   return {
     lease: fileLease(join(journals, "lease")),
     blobs: fileBlobs(join(dir, "blobs")),
+    keyFor: (id) => obtainStoreKey(dir, randomKey, id),
     journal: (name) => mendableFileJournal(join(journals, name), markOf(dir, name)),
     dropLease: () => rm(join(journals, "lease"), { force: true }),
     isLed: async () => false,
@@ -78,7 +97,8 @@ async function overNats<Result>(
   dir: string,
   use: (stores: Stores) => Promise<Result>,
 ): Promise<Result> {
-  const { bus, blobs, connection, storeOptions, close } = await joinBus(dir, "allot backup");
+  const joined = await joinBus(dir, "allot backup");
+  const { bus, blobs, connection, storeOptions, close } = joined;
   const requester = createRequester(bus, address("gateway", "backup", newInstance()));
   const askLeader = () =>
     requester.request(LEADER, { type: "status" }, { timeoutMs: LEADER_PATIENCE_MS });
@@ -87,6 +107,7 @@ async function overNats<Result>(
     return await use({
       lease: natsLease(connection, options),
       blobs,
+      keyFor: (id) => obtainStoreKey(dir, sharedKey(readBusAccess(dir) as BusAccess, joined), id),
       journal: (name) => mendableNatsJournal(connection, name, options, markOf(dir, name)),
       dropLease: () => dropNatsLease(connection),
       isLed: async () => "result" in (await askLeader()),
@@ -100,7 +121,10 @@ async function overNats<Result>(
 export function inspectJournal(stores: Stores, name: JournalName): Promise<Findings> {
   return retry(
     () => stores.journal(name).inspect(),
-    (error, reads) => (error instanceof NewerFormat || reads === MAX_READS ? undefined : REREAD_MS),
+    (error, reads) =>
+      error instanceof NewerFormat || error instanceof WrongKey || reads === MAX_READS
+        ? undefined
+        : REREAD_MS,
   );
 }
 

@@ -33,6 +33,7 @@ import {
 } from "../state/folder.ts";
 import { claim } from "../state/processes.ts";
 import { makeRoom, withReserve } from "../state/reserve.ts";
+import { obtainStoreKey, randomKey } from "../trust/store-key.ts";
 import { type AgentSetup, startAgent } from "../wiring/agent.ts";
 import { startExecutor } from "../wiring/executor.ts";
 import { startFramework } from "../wiring/framework.ts";
@@ -130,7 +131,8 @@ class Embedded {
     const [mark, appsDir] = [markOf(dir, "batch"), join(journals, "apps")];
     const batch = { ...withReserve(fileJournal(join(journals, "batch"), mark), dir, "half"), mark };
     const apps = { ...fileJournal(appsDir), read: () => readFileJournal(appsDir) };
-    this.#schedulers.push(this.#watch(startFramework(ports, batch, apps)));
+    const keyFor = (id?: string) => obtainStoreKey(dir, randomKey, id);
+    this.#schedulers.push(this.#watch(startFramework(ports, batch, apps, keyFor)));
     // No task may start in a cluster whose stored state is then refused. A throwaway has none.
     if (!this.#isThrowaway) await this.#readiness.schedulers();
 

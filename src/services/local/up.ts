@@ -30,7 +30,9 @@ import { Startup } from "./startup.ts";
 
 /** What a failed first start takes away again. Logs stay, as they say what went wrong. */
 const STATE =
-  "cluster.json token bus.json nats.conf nats journals marks blobs agents settings".split(" ");
+  "cluster.json token store.key bus.json nats.conf nats journals marks blobs agents settings".split(
+    " ",
+  );
 
 type BusChoice = Pick<ClusterFile, "bus" | "ownsNats">;
 

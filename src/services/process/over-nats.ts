@@ -96,7 +96,12 @@ export async function frameworkOverNats(context: ServiceContext): Promise<Runnin
       const batch = { ...withReserve(await journalOn(joined, "batch", mark), dir, "half"), mark };
       const read = () => readNatsJournal(joined.connection, "apps");
       const apps = { ...(await journalOn(joined, "apps")), read };
-      return closingGently(startFramework({ bus: joined.bus, log }, batch, apps));
+      const { obtainStoreKey, sharedKey } = await import("../trust/store-key.ts");
+      const shared = access ?? (readBusAccess(dir) as BusAccess);
+      const keyFor = (id?: string) => obtainStoreKey(dir, sharedKey(shared, joined), id);
+      // A standby's folder has the key too, for an admin to copy.
+      if (shared.secret !== undefined) await keyFor();
+      return closingGently(startFramework({ bus: joined.bus, log }, batch, apps, keyFor));
     },
   );
 }

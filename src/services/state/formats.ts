@@ -82,6 +82,8 @@ const busV1 = z.object({
 });
 export const busFormat = StoredFormat.of("bus.json", busV1);
 
+export const storeKeyFormat = StoredFormat.of("store.key", z.object({ key: z.hex().length(64) }));
+
 /** `bus` is set where the agent was told to use another than the folder's. */
 export const agentSettingsFormat = StoredFormat.of(
   "an agent's settings",

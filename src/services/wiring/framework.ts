@@ -3,6 +3,7 @@ import { FRAMEWORK_LINK } from "../../actors/settings.ts";
 import { createBatch } from "../../frameworks/batch/batch.ts";
 import type { Mark } from "../../runtime/mark.ts";
 import type { Journal } from "../../runtime/ports.ts";
+import { type KeyFor, sealing } from "../../runtime/sealing.ts";
 import { type Ports, runActor } from "../../runtime/shell/shell.ts";
 import { newInstance } from "../state/folder.ts";
 import { type AppsJournal, upgrading } from "./batch-upgrade.ts";
@@ -13,6 +14,7 @@ export function startFramework(
   ports: Ports,
   batch: Journal & { readonly mark: Mark },
   apps: AppsJournal,
+  keyFor: KeyFor,
 ): RunningService {
   const scheduler = createBatch({
     instance: newInstance(),
@@ -20,5 +22,6 @@ export function startFramework(
     link: FRAMEWORK_LINK,
   });
   batch.mark.nextId = () => scheduler.state.scheduler?.table.nextId ?? 0;
-  return serviceOf(runActor(scheduler, { ...ports, journal: upgrading(batch, apps) }), () => {});
+  const journal = upgrading(sealing(batch, keyFor), apps);
+  return serviceOf(runActor(scheduler, { ...ports, journal }), () => {});
 }

@@ -7,6 +7,9 @@ import type { RecordOf, StoredSnapshot } from "../stored/format.ts";
 /** Of the latest changes. */
 const MAX_KEYS = 1000;
 
+/** No secret can have this name. It stands for variables that a restore could not decrypt. */
+export const LOST_VARIABLES = "(lost)";
+
 export type StoredSecret = RecordOf<"secretSet">["secret"];
 
 export interface Secrets {

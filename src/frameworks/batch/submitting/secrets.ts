@@ -8,7 +8,7 @@ import { type Answer, refusal } from "../../../protocol/requests.ts";
 import { commit, type Scheduler } from "../scheduler.ts";
 import { specsInUse } from "../state/instances.ts";
 import { isApplication, type Job } from "../state/job.ts";
-import { type Holder, missingSecret, type Secrets } from "../state/secrets.ts";
+import { type Holder, LOST_VARIABLES, missingSecret, type Secrets } from "../state/secrets.ts";
 
 export function whyNoSecrets(
   secrets: Secrets,
@@ -20,6 +20,8 @@ export function whyNoSecrets(
 }
 
 function lackOf({ user, role }: Holder, name: string): string {
+  if (name === LOST_VARIABLES)
+    return "its variables were lost in a restore without the key: submit it anew";
   const who = role === user ? `${user} has no` : `neither ${user} nor the role ${role} has a`;
   return `${who} secret ${name}: set it with \`allot secret set ${name}\``;
 }
