@@ -155,17 +155,20 @@ tests:
       - eval_time: 20m
         alertname: AllotServiceDown
         exp_alerts:
-          - exp_labels: { job: allot, severity: critical, job_id: "7", job_name: shop, component: db }
+          - exp_labels:
+              { job: allot, severity: critical, job_id: "7", job_name: shop, component: db }
             exp_annotations: { summary: "db has no ready instance. See `allot why 7`." }
       - eval_time: 20m
         alertname: AllotServiceLacksInstances
         exp_alerts:
-          - exp_labels: { job: allot, severity: warning, job_id: "7", job_name: shop, component: web }
+          - exp_labels:
+              { job: allot, severity: warning, job_id: "7", job_name: shop, component: web }
             exp_annotations: { summary: "web has too few ready instances. See `allot why 7`." }
       - eval_time: 20m
         alertname: AllotServiceRestartsOften
         exp_alerts:
-          - exp_labels: { job: allot, severity: warning, job_id: "7", job_name: shop, component: db }
+          - exp_labels:
+              { job: allot, severity: warning, job_id: "7", job_name: shop, component: db }
             exp_annotations: { summary: "db keeps failing. See `allot logs 7`." }
       - eval_time: 20m
         alertname: AllotUpdateStuck
