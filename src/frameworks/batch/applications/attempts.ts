@@ -30,7 +30,10 @@ export function followAttempt(context: Context, instance: Instance, update: Upda
   const startedAt = instance.startedAt ?? update.startedAt ?? null;
   if (isEnding(update)) notes.told.delete(instance.attempt as number);
   const isReturned = state === "dropped" || (state === "cancelled" && startedAt === null);
-  if (isReturned || isFailedStart(update.reason)) noteVolumes(context, instance, "unstarted");
+  const couldNotStart = isFailedStart(update.reason) || update.reason === "agent-unhealthy";
+  // After a restore, an agent may have forgotten an attempt that did run.
+  if (couldNotStart || (isReturned && startedAt === null))
+    noteVolumes(context, instance, "unstarted");
   else if (startedAt !== null) noteVolumes(context, instance, "started");
   if (isReturned) return takeBack(context, instance, update);
   if (!slot.isProven) notes.refusals = 0;
