@@ -16,6 +16,9 @@ export const MAX_APP_INSTANCES = 1000;
 /** A port is named as in the component's `ports`, or given as a number. */
 const port = z.union([z.string(), z.int().positive()]);
 
+/** The reason of a running task that was ready and is no longer; and of its end, if it stays so. */
+export const NOT_READY = "not-ready";
+
 const pace = {
   everyMs: needs("checks", z.int().positive().optional()),
   /** The scheduler restarts a service that was ready, and then is not for so long. */

@@ -2,7 +2,7 @@
 import type { LiveState } from "../protocol/slot.ts";
 import { defineChart, type StateOf, type Timed } from "./chart.ts";
 
-type AttemptEvent = Timed<LiveState | "unreachable" | "ended">;
+type AttemptEvent = Timed<LiveState | "unready" | "unreachable" | "ended">;
 
 export const attemptChart = defineChart({
   id: "attempt",
@@ -13,6 +13,7 @@ export const attemptChart = defineChart({
   on: {
     running: ".running",
     ready: ".ready",
+    unready: ".unready",
     suspended: ".suspended",
     quiesced: ".quiesced",
     unreachable: ".unreachable",
@@ -22,6 +23,7 @@ export const attemptChart = defineChart({
     launching: {},
     running: { entry: "notify", on: { running: {} } },
     ready: { entry: "notify", on: { ready: {} } },
+    unready: { entry: "notify", on: { unready: {} } },
     suspended: { entry: "notify", on: { suspended: {} } },
     quiesced: { entry: "notify", on: { quiesced: {} } },
     unreachable: {},

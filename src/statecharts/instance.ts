@@ -46,6 +46,7 @@ const idle = {
   retire: "ended",
   relocate: { target: "waiting", actions: "vacate" },
 } as const;
+const unready = { target: "unready", actions: "doubt" } as const;
 const overdue = { guard: "isDue", actions: "doubt" } as const;
 
 export const instanceChart = defineChart({
@@ -62,12 +63,12 @@ export const instanceChart = defineChart({
     waiting: {
       on: { ...idle, start: { target: "starting", actions: "launch" }, loseSlot: unplace },
     },
-    starting: { on: { ...endings, ...orders, ready: "ready", tick: overdue } },
+    starting: { on: { ...endings, ...orders, ready: "ready", unready, tick: overdue } },
     ready: {
       entry: "arrive",
       on: {
         ...endings,
-        unready: { target: "unready", actions: "doubt" },
+        unready,
         suspended: "starting",
         stop: "stopping",
         retire: "withdrawing",

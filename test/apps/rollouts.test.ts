@@ -33,6 +33,16 @@ describe("health", () => {
     expect([listed().length, c.runsOf("app").length, c.runsOf("main").length]).toEqual([3, 3, 1]);
   });
 
+  test("one that was ready only while its agent was cut off is restarted too", () => {
+    const c = appsCluster([4], { conduct });
+    c.submit({ type: "big-data", ...service({ command: ["hangs", "2"] }) });
+    c.runFor(500);
+    const heal = c.partition(["agent-1"]);
+    c.runFor(3000);
+    heal();
+    c.until(() => c.runs.length === 2, 80_000);
+  });
+
   test("one that has crashed, or whose agent is silent, is not listed", () => {
     const { c, listed } = watched({ command: ["dies", "20"], count: 1 });
     c.until(() => c.live("app").length === 0);

@@ -1,5 +1,6 @@
 /** Runs each slot's attempts, one after another, by the task chart. */
 
+import { NOT_READY } from "../../protocol/applications.ts";
 import type { ExecutorMessage, StopCause } from "../../protocol/messages.ts";
 import { isFailedStart, type ProcessSpec, type TaskRef } from "../../protocol/process.ts";
 import { SCALE } from "../../protocol/resources.ts";
@@ -104,7 +105,7 @@ function enqueue(turn: Turn, state: ExecutorState, runner: SlotRunner, spec: Tas
     stopCause: null,
     exit: null,
     usage: null,
-    isReady: false,
+    isReady: null,
     warnAtMs: Infinity,
     isWarned: false,
     isSaving: false,
@@ -205,7 +206,9 @@ function perform(
       const { startedAt, suspensions, pauses } = attempt;
       const isFrozen = attempt.state === "suspended" || attempt.state === "quiesced";
       const live = isFrozen ? (attempt.state as LiveState) : attempt.isReady ? "ready" : "running";
-      const update = { task: ref.task, state: live, startedAt, suspensions, pauses };
+      const update: Update = { task: ref.task, state: live, startedAt, suspensions, pauses };
+      // Its scheduler may never have heard that it was ready.
+      if (live === "running" && attempt.isReady === false) update.reason = NOT_READY;
       const delayMs = attempt.runner.queue.length > 0 ? QUEUE_REPORT_DELAY_MS : REPORT_DELAY_MS;
       report(turn, state, slot.framework, update, live === "quiesced" ? 0 : delayMs);
       break;

@@ -27,7 +27,8 @@ export interface Attempt extends TaskContext {
   stopCause: StopCause | { readonly state: "failed"; readonly reason: "time-limit" } | null;
   exit: ProcessExit | null;
   usage: ProcessUsage | null;
-  isReady: boolean;
+  /** What its check last showed. Null until that has passed once. */
+  isReady: boolean | null;
   /** Only if it collects files: the latest order to stop, even one that came after its exit. */
   lastOrder?: StopCause | undefined;
   isWarned: boolean;

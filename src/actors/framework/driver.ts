@@ -5,6 +5,7 @@
  */
 
 import { type Address, kindOf, LEADER } from "../../protocol/address.ts";
+import { NOT_READY } from "../../protocol/applications.ts";
 import { append, ensure } from "../../protocol/collections.ts";
 import type { Demand, Offer } from "../../protocol/demand.ts";
 import type { Frame } from "../../protocol/frame.ts";
@@ -310,7 +311,8 @@ function learn(
   } else if (agent !== undefined && agent !== attempt.agent) {
     return;
   }
-  const type = hasEnded ? "ended" : (update.state as LiveState);
+  const live = update.reason === NOT_READY ? "unready" : (update.state as LiveState);
+  const type = hasEnded ? "ended" : live;
   for (const action of advance(attemptChart, attempt, { type, nowMs: turn.nowMs })) {
     if (action === "notify") {
       handle({ type: "update", agent, update });

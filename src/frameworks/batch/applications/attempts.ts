@@ -1,5 +1,6 @@
 /** Takes in what becomes of instances' attempts. */
 
+import { NOT_READY } from "../../../protocol/applications.ts";
 import { ensure } from "../../../protocol/collections.ts";
 import { isFailedStart } from "../../../protocol/process.ts";
 import { type Ending, isEnding, type Update } from "../../../protocol/slot.ts";
@@ -12,9 +13,6 @@ import { failuresInRow } from "../state/setbacks.ts";
 import { restartAfterMs } from "./clocks.ts";
 import { type Context, change, move, noteVolumes } from "./instances.ts";
 import { seekOtherAgent } from "./successors.ts";
-
-/** The reason of an attempt that was stopped for staying unready. */
-export const NOT_READY = "not-ready";
 
 /** The pause after slots were refused doubles from the first to the last. */
 const FIRST_REFUSED_PAUSE_MS = 250;
@@ -42,7 +40,8 @@ export function followAttempt(context: Context, instance: Instance, update: Upda
   if (isEnding(update)) return end(context, instance, update);
   if (state === "suspended") return move(context, instance, "suspended");
   const isReady = state === "ready" || specOfInstance(job, instance).ready === undefined;
-  move(context, instance, isReady ? "ready" : "unready");
+  if (isReady || update.reason === NOT_READY)
+    move(context, instance, isReady ? "ready" : "unready");
 }
 
 const NO_ATTEMPT = { attempt: null, startedAt: null };
