@@ -78,6 +78,7 @@ export interface AgentConfig {
   readonly attributes: Readonly<Record<string, string>>;
   readonly lanes: readonly Lane[];
   readonly features?: AgentInfo["features"];
+  readonly gpus?: AgentInfo["gpus"];
   /** The id of the token in its join file, if it has one. */
   readonly token?: string | undefined;
   readonly link: LinkTiming;

@@ -42,6 +42,7 @@ export const CAPABILITIES = {
   fingerprints: { does: "tell a repeated submission from another job", upTo: "scheduler" },
   "live-use": { does: "measure running tasks", upTo: "executor" },
   "images-in-use": { does: "say which images its jobs need", upTo: "scheduler" },
+  gpus: { does: "lend GPUs by model or in shares", upTo: "agent" },
 } as const satisfies Record<string, { does: string; upTo: Peer }>;
 
 export type Capability = keyof typeof CAPABILITIES;

@@ -4,6 +4,7 @@ import * as z from "zod";
 import { loadSchema } from "./applications.ts";
 import { extra, needs } from "./capabilities.ts";
 import { demandSchema, nameSchema, offerSchema } from "./demand.ts";
+import { gpuSchema } from "./gpus.ts";
 import { roleSettingsSchema } from "./requests.ts";
 import { keyNameSchema, resourcesSchema } from "./resources.ts";
 import { signalOrderSchema } from "./signals.ts";
@@ -203,6 +204,8 @@ export const agentInfoSchema = z.object({
   lanes: z.array(laneSchema),
   /** `dumps`: it can checkpoint a container without the program's help. */
   features: z.array(z.enum(["containers", "dumps"])).optional(),
+  /** Slots name them by position. See `gpusOf`. */
+  gpus: extra("gpus", z.array(gpuSchema).optional()),
 });
 export type AgentInfo = z.infer<typeof agentInfoSchema>;
 

@@ -102,7 +102,7 @@ export const slotSchema = z.object({
   onPreempt: z.enum(PREEMPTION_WAYS),
   graceMs: ms,
   resources: resourcesSchema,
-  /** Positions among the agent's GPUs. The agent chooses them. */
+  /** Positions among the agent's GPUs: see gpu-room.ts. The agent chooses if the master has not. */
   gpus: z.array(count).optional(),
   ports: z.array(count).optional(),
   image: z.string().optional(),

@@ -203,7 +203,7 @@ function fromMaster(
 }
 
 function register(turn: Turn, state: AgentState, config: AgentConfig): void {
-  const { name, host, isolation, resources, attributes, lanes, features } = config;
+  const { name, host, isolation, resources, attributes, lanes, features, gpus } = config;
   const { journal, dialer } = state;
   // Stored first: having answered this master, it must never take a launch from an older one.
   if (dialer.epoch !== journal.epoch) {
@@ -214,7 +214,7 @@ function register(turn: Turn, state: AgentState, config: AgentConfig): void {
   state.unanswered.clear();
   tellMaster(state, {
     type: "register",
-    info: { name, host, isolation, resources, attributes, lanes: [...lanes], features },
+    info: { name, host, isolation, resources, attributes, lanes: [...lanes], features, gpus },
     life: journal.life,
     slots: slotsNow(state, turn.nowMs),
     frameworks: [...frameworks],

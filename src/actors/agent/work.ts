@@ -1,8 +1,10 @@
 /** The agent's slots and attempts. It is the last arbiter of what may start on its machine. */
 import { append } from "../../protocol/collections.ts";
+import { fitsOn, freeGpus, tightestGpus } from "../../protocol/gpu-room.ts";
+import { gpusOf } from "../../protocol/gpus.ts";
 import type { ExecutorMessage, Of, StopCause, ToAgent } from "../../protocol/messages.ts";
 import type { TaskRef } from "../../protocol/process.ts";
-import { add, fits, NONE, type Resources, SCALE, subtract } from "../../protocol/resources.ts";
+import { add, fits, NONE, subtract } from "../../protocol/resources.ts";
 import { heldBy, keyOf, type Slot, type TaskSpec, type Update } from "../../protocol/slot.ts";
 import { type SlotEvent, slotChange } from "../../statecharts/slot.ts";
 import type { AgentConfig } from "../settings.ts";
@@ -63,13 +65,12 @@ export function launch(
   const slots: typeof order.slots = [];
   for (const { slot, task: spec } of order.slots) {
     const isTwin = state.slots.has(slot.key);
-    const hasRoom = !isTwin && fits(add(state.used, slot.resources), config.resources);
+    const placed = slot.resources.gpus ? onGpus(state, config, slot) : slot;
+    const hasRoom =
+      !isTwin && placed !== undefined && fits(add(state.used, slot.resources), config.resources);
     const specs = spec === undefined ? [] : [spec];
     const isAdmitted = admit(turn, state, slot.framework, specs, hasRoom).length === specs.length;
     if (hasRoom && isAdmitted && !isStopping(state)) {
-      const placed = slot.resources.gpus
-        ? { ...slot, gpus: freeGpus(state, slot.resources) }
-        : slot;
       putSlot(state, placed, turn.nowMs);
       slots.push({ slot: placed, task: spec });
     } else if (!isTwin) {
@@ -113,11 +114,13 @@ function admit(
   return fresh;
 }
 
-function freeGpus({ slots }: AgentState, { gpus = 0 }: Resources): number[] {
-  const taken = new Set([...slots.values()].flatMap(({ slot }) => slot.gpus ?? []));
-  const free: number[] = [];
-  for (let gpu = 0; free.length < gpus / SCALE; gpu += 1) if (!taken.has(gpu)) free.push(gpu);
-  return free;
+/** The slot with its devices, or undefined if they have no room for it. */
+function onGpus({ slots }: AgentState, config: AgentConfig, slot: Slot): Slot | undefined {
+  const others = Array.from(slots.values(), (held) => held.slot);
+  const free = freeGpus(gpusOf(config), others);
+  const amount = slot.resources.gpus ?? 0;
+  const gpus = slot.gpus ?? tightestGpus(free, amount);
+  return gpus && fitsOn(free, amount, gpus) ? { ...slot, gpus } : undefined;
 }
 
 export function recordUpdates(state: AgentState, framework: string, all: Update[]): void {

@@ -5,6 +5,8 @@ import { StoredFormat } from "../../protocol/stored-format.ts";
 const [number, text] = [z.number(), z.string()];
 const resources = z.record(text, number);
 
+const gpu = z.object({ model: text, memoryMiB: number, uuid: text, problem: text }).partial();
+
 const agent = z.object({
   info: z.object({
     name: text,
@@ -14,6 +16,7 @@ const agent = z.object({
     attributes: z.record(text, text),
     lanes: z.array(z.object({ resources, maxDurationMs: number })),
     features: z.array(z.enum(["containers", "dumps"])).optional(),
+    gpus: z.array(gpu).optional(),
   }),
   /** Rises when it is declared lost. An agent that comes back with an older one ends its tasks. */
   life: number,
