@@ -163,9 +163,8 @@ export function scriptExitOf(record: JobRecord): Exit {
 export const exitText = ({ code, signal }: Exit): string => `${code}:${signal}`;
 
 export function commandOf(record: JobRecord): string | undefined {
-  const { command } = firstComponent(record);
-  const script = isBatch(record) ? (record.options.command ?? []) : [];
-  return [script, command].flat().join(" ") || undefined;
+  const words = isBatch(record) ? firstComponent(record).command : [];
+  return [record.options.command ?? [], words].flat().join(" ") || undefined;
 }
 
 /** Undefined if the cluster keeps it, or it is another user's. */
