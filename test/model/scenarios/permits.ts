@@ -140,20 +140,10 @@ export const briefCut: Scenario = {
   shows: ["freeze", "thaw"],
 };
 
-/** The other voter's seat changes too, and nothing else makes the leader store that. */
-const NEW_VOTER = [restart("executor-2"), ring("agent-2"), calm(5)];
-
 export const mastersOutage: Scenario = {
   name: "a new leader is out of everybody's reach",
   ...COMMON,
-  setUp: [
-    ...GUARDED,
-    ...NEW_VOTER,
-    ...NEW_VOTER,
-    retried(SERVER),
-    cutOff("master-1"),
-    restart("master-1"),
-  ],
+  setUp: [...GUARDED, retried(SERVER), cutOff("master-1"), restart("master-1")],
   requests: [
     calm(4),
     ...ticks(2),
@@ -166,6 +156,18 @@ export const mastersOutage: Scenario = {
   shows: ["cancelled (cancelled)"],
   never: ["freeze"],
   bounds: { drops: 1, total: 1 },
+};
+
+const NEW_VOTER = [restart("executor-2"), ring("agent-2"), calm(5)];
+
+/** The other voter's seat changes too, and nothing else makes the leader store that. */
+export const votersChange: Scenario = {
+  name: "the voters change, and then a new leader is out of reach",
+  ...COMMON,
+  setUp: [...GUARDED, ...NEW_VOTER, ...NEW_VOTER, retried(SERVER), cutOff("master-1")],
+  requests: [restart("master-1"), calm(24), reconnect("master-1"), calm(3), cancel("ann", 1)],
+  shows: ["cancelled (cancelled)"],
+  never: ["freeze"],
 };
 
 /** The voter renews the machine's permit as late as it can, and then finds the leader again. */
