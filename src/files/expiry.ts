@@ -1,7 +1,7 @@
 /** Which of users' files may go from the store, and their removal. */
 import { ensure } from "../protocol/collections.ts";
 import type { FilesInUse } from "../protocol/files.ts";
-import { ABANDONED_UPLOAD_MS, type Blobs } from "../runtime/ports.ts";
+import type { Blobs } from "../runtime/ports.ts";
 import { parseResultName, parseSentName, resultsPrefix, sentName } from "./names.ts";
 
 const DAY_MS = 24 * 3600_000;
@@ -38,6 +38,11 @@ function groupsOf(listed: Listed): Group[] {
   return [...groups.values()].sort((a, b) => a.usedAt - b.usedAt);
 }
 
+/** Of a sent archive. If not, its upload is under way, or was broken off. */
+function isWhole({ prefix, names }: Group): boolean {
+  return names[0] === `${prefix}manifest`;
+}
+
 function testOfUse({ sent, collecting }: FilesInUse): (group: Group) => boolean {
   const archives = new Set(sent.map(([user, digest]) => sentName({ user, digest })));
   const jobs = new Set(collecting);
@@ -63,15 +68,15 @@ export async function removeExpired(
   inUse: () => Promise<FilesInUse>,
   nowMs: number,
 ): Promise<void> {
-  const idle = groupsOf(listed).filter(({ usedAt }) => nowMs - usedAt > ABANDONED_UPLOAD_MS);
+  const idle = groupsOf(listed).filter(({ usedAt }) => nowMs - usedAt > DAY_MS);
   if (idle.length === 0) return;
   const isNeeded = testOfUse(await inUse());
   for (const group of idle) {
-    const { prefix, isSent, names, usedAt } = group;
-    const isBroken = isSent && names[0] !== `${prefix}manifest`;
+    const { prefix, isSent, usedAt } = group;
+    const isBroken = isSent && !isWhole(group);
     if (isBroken || (!isNeeded(group) && nowMs - usedAt > KEPT_DAYS * DAY_MS)) {
       await remove(blobs, group);
-    } else if (isSent && isNeeded(group) && nowMs - usedAt > DAY_MS) {
+    } else if (isSent && isNeeded(group)) {
       await noteUse(blobs, prefix);
     }
   }
@@ -85,7 +90,7 @@ export async function removeUnused(
   { bytes, nowMs }: { bytes: number; nowMs: number },
 ): Promise<string[]> {
   const idle = groupsOf(listed).filter(
-    ({ isSent, usedAt }) => isSent && nowMs - usedAt > JUST_SENT_MS,
+    (group) => isWhole(group) && nowMs - group.usedAt > JUST_SENT_MS,
   );
   if (idle.length === 0) return [];
   const isNeeded = testOfUse(await inUse());

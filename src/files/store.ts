@@ -1,17 +1,21 @@
 /** The gateway's half of `--send`: it checks a tar as it streams into the store. */
 import { createHash, randomBytes } from "node:crypto";
+import { Gatherer } from "../images/gatherer.ts";
 import { describeBytes } from "../images/limits.ts";
-import { CHUNKS_PER_BLOB, encodeManifest, hashOfChunk } from "../images/manifest.ts";
+import { encodeManifest, hashOfChunk } from "../images/manifest.ts";
 import { type Bytes, readTar } from "../images/tar.ts";
 import { InputError } from "../job-file/errors.ts";
 import { messageOf } from "../runtime/log.ts";
 import type { Blobs } from "../runtime/ports.ts";
 import { entryChecker, stepsOf } from "./entries.ts";
+import { Feed } from "./feed.ts";
 import { MAX_ARCHIVE_BYTES, partName, type Sent, sentName } from "./names.ts";
 import type { Quotas } from "./quotas.ts";
 import { renewSent } from "./sent.ts";
 
 const CHUNK_BYTES = 512 << 10;
+/** Blobs are few, as listing them has nats-server load megabytes around each. */
+const CHUNKS_PER_BLOB = 2048;
 /** Each is moved into the sandbox by itself, while other tasks wait. */
 const MAX_TOP_NAMES = 1000;
 
@@ -20,16 +24,16 @@ interface Store {
   readonly quotas: Quotas;
 }
 
-/** Gathers a blob's worth at a time, and hashes each chunk of it for the agents. */
+/** Cuts a stream into blobs, and hashes each chunk of it for the agents. */
 class Parts {
   readonly upload = randomBytes(6).toString("hex");
   readonly names: string[] = [];
   readonly chunks: string[] = [];
   bytes = 0;
-  readonly #buffer = Buffer.allocUnsafe(CHUNK_BYTES * CHUNKS_PER_BLOB);
   readonly #quotas: Quotas;
   readonly #sent: Sent;
-  #filled = 0;
+  readonly #gatherer = new Gatherer();
+  #blob: Feed | undefined;
 
   constructor(quotas: Quotas, sent: Sent) {
     this.#quotas = quotas;
@@ -41,25 +45,32 @@ class Parts {
     if (this.bytes > MAX_ARCHIVE_BYTES) {
       throw new InputError(`it is over the limit of ${describeBytes(MAX_ARCHIVE_BYTES)}`);
     }
-    for (let at = 0; at < piece.length; ) {
-      const some = piece.subarray(at, at + this.#buffer.length - this.#filled);
-      this.#buffer.set(some, this.#filled);
-      this.#filled += some.length;
-      at += some.length;
-      if (this.#filled === this.#buffer.length) await this.flush();
-    }
+    this.#gatherer.add(piece);
+    const take = (): Buffer | undefined => this.#gatherer.take(CHUNK_BYTES);
+    for (let chunk = take(); chunk; chunk = take()) await this.#store(chunk);
   }
 
-  async flush(): Promise<void> {
-    const chunks = Array.from({ length: Math.ceil(this.#filled / CHUNK_BYTES) }, (_, at) =>
-      this.#buffer.subarray(at * CHUNK_BYTES, Math.min((at + 1) * CHUNK_BYTES, this.#filled)),
-    );
-    if (chunks.length === 0) return;
-    const name = partName(this.#sent, this.upload, this.names.length);
-    this.names.push(name);
-    this.chunks.push(...chunks.map(hashOfChunk));
-    await this.#quotas.put(name, chunks);
-    this.#filled = 0;
+  async end(): Promise<void> {
+    const last = this.#gatherer.take(this.bytes % CHUNK_BYTES);
+    if (last?.length) await this.#store(last);
+    await this.#blob?.end();
+  }
+
+  /** What this cannot remove expires. */
+  async remove(): Promise<void> {
+    await this.#blob?.abort();
+    await Promise.allSettled(this.names.map((name) => this.#quotas.remove(name)));
+  }
+
+  async #store(chunk: Buffer): Promise<void> {
+    if (this.chunks.length % CHUNKS_PER_BLOB === 0) {
+      await this.#blob?.end();
+      const name = partName(this.#sent, this.upload, this.names.length);
+      this.names.push(name);
+      this.#blob = new Feed((bytes) => this.#quotas.put(name, bytes));
+    }
+    this.chunks.push(hashOfChunk(chunk));
+    await this.#blob?.write(chunk);
   }
 }
 
@@ -74,13 +85,12 @@ export async function storeSent({ blobs, quotas }: Store, sent: Sent, tar: Bytes
     const { bytes, chunks, upload } = parts;
     const manifest = encodeManifest({
       ...{ bytes, chunks, chunkBytes: CHUNK_BYTES, diskBytes: 0, env: {}, command: [] },
-      sent: { digest: sent.digest, upload },
+      sent: { digest: sent.digest, upload, chunksPerBlob: CHUNKS_PER_BLOB },
     });
     await quotas.put(sentName(sent, "manifest"), [manifest]);
     isKept = true;
   } finally {
-    // What this cannot remove expires.
-    if (!isKept) await Promise.allSettled(parts.names.map((name) => quotas.remove(name)));
+    if (!isKept) await parts.remove();
   }
 }
 
@@ -110,7 +120,7 @@ async function receive(tar: Bytes, parts: Parts, digest: string): Promise<void> 
   if (`sha256:${hash.digest("hex")}` !== digest) {
     throw new InputError("the files do not match their digest: they may have changed meanwhile");
   }
-  await parts.flush();
+  await parts.end();
 }
 
 async function checkTar(tar: Bytes): Promise<void> {

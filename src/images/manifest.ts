@@ -27,7 +27,9 @@ const manifestV1 = z.object({
   chunkBytes: z.int().positive().max(MAX_PART_BYTES),
   chunks: z.array(z.base64()),
   /** It is no image, but a plain tar that a user has sent: see files/names.ts. */
-  sent: z.object({ digest: z.string(), upload: z.string() }).optional(),
+  sent: z
+    .object({ digest: z.string(), upload: z.string(), chunksPerBlob: z.int().positive() })
+    .optional(),
 });
 export const manifestFormat = StoredFormat.of("an image's manifest", manifestV1, "format");
 export type Manifest = Stored<typeof manifestFormat>;

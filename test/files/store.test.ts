@@ -195,11 +195,12 @@ describe("old files", () => {
   });
 
   test("that were sent and are not needed make room at the quota, and results never do", async () => {
-    const blobs = await aged(DAY_MS, [...kept, sentName(spare, "manifest")]);
-    const quotas = new Quotas({ blobs, inUse, quotaBytes: 3 * MIB });
+    const arriving = sentName(broken, "u-0");
+    const blobs = await aged(DAY_MS, [...kept, arriving, sentName(spare, "manifest")]);
+    const quotas = new Quotas({ blobs, inUse, quotaBytes: 4 * MIB });
     const put = (more) => quotas.put(result(more), [Buffer.alloc(MIB)]);
     await put({ index: 1 });
-    expect(await namesIn(blobs)).toEqual([...kept, result({ index: 1 })].sort());
+    expect(await namesIn(blobs)).toEqual([...kept, arriving, result({ index: 1 })].sort());
     await expect(put({ index: 2 })).rejects.toThrow(/quota/);
     // A later attempt's take the place of the last, and another user has a quota apart.
     await put({ index: 1 });

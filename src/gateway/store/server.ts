@@ -2,7 +2,7 @@
  * Carries blobs between agents and the store, a chunk for each request. The bus vouches for who asks,
  * so an agent needs no right to the store itself, and gets only those of rights.ts.
  */
-import { PassThrough } from "node:stream";
+import { Feed } from "../../files/feed.ts";
 import { type Address, kindOf, nameOf } from "../../protocol/address.ts";
 import { STORE_CHUNK_BYTES, STORES } from "../../protocol/files.ts";
 import { type Answer, type RequestOf, refusal } from "../../protocol/requests.ts";
@@ -55,23 +55,14 @@ function reading(store: Store, name: string): Flow {
 }
 
 function writing(store: Store, agentId: string, name: string): Flow {
-  const pipe = new PassThrough().on("error", () => {});
-  const stored = writeFor(store, agentId, name, pipe);
-  let fail: (error: unknown) => void = () => {};
-  stored.catch((error: unknown) => fail(error));
+  const feed = new Feed((bytes) => writeFor(store, agentId, name, bytes));
   return {
     async next(step) {
       const { bytes, isLast } = step as RequestOf<"writeBlob">;
-      if (isLast) pipe.end(bytes);
-      // Not a race with `stored`, which would hold on to every step until the end.
-      await new Promise<void>((resolve, reject) => {
-        fail = reject;
-        if (isLast || pipe.destroyed) stored.then(resolve, reject);
-        else pipe.write(bytes, (error) => error || resolve());
-      });
+      await (isLast ? feed.end(bytes) : feed.write(bytes));
       return { result: null, bytes: bytes.length, isOver: isLast };
     },
-    close: () => void pipe.destroy(new Error("its agent has gone silent")),
+    close: () => void feed.abort(),
   };
 }
 

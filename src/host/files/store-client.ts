@@ -1,5 +1,6 @@
 /** An executor's way to the store, through whichever master answers first. */
 import { randomBytes } from "node:crypto";
+import { Gatherer } from "../../images/gatherer.ts";
 import { type Address, address, isAddress } from "../../protocol/address.ts";
 import { STORE_CHUNK_BYTES, STORES } from "../../protocol/files.ts";
 import type { Refusal, Request, Results } from "../../protocol/requests.ts";
@@ -7,7 +8,6 @@ import { backOffMs } from "../../protocol/time.ts";
 import type { Bus } from "../../runtime/ports.ts";
 import { createRequester, type Requester } from "../../runtime/requests.ts";
 import { retry } from "../../runtime/retry.ts";
-import { Gatherer } from "../images/transfer.ts";
 
 const TIMEOUT_MS = 15_000;
 /** The last chunk is answered once all of the blob is on the disk. */

@@ -1,6 +1,7 @@
 /** Where an image's parts come from: from another agent while one will serve, else from the store. */
 
 import { setTimeout as sleep } from "node:timers/promises";
+import { Gatherer } from "../../images/gatherer.ts";
 import { blobName, CHUNKS_PER_BLOB, MAX_PART_BYTES } from "../../images/manifest.ts";
 import { NewerFormat } from "../../protocol/stored-format.ts";
 import { backOffMs } from "../../protocol/time.ts";
@@ -8,7 +9,6 @@ import { type Logger, messageOf } from "../../runtime/log.ts";
 import type { Blobs } from "../../runtime/ports.ts";
 import type { Copy } from "./copy.ts";
 import type { Peers } from "./peers.ts";
-import { Gatherer } from "./transfer.ts";
 
 /** In a row, with no part received between them. The pauses add up to an election in NATS. */
 const MAX_STORE_RETRIES = 3;
@@ -98,11 +98,12 @@ async function* fromStore(
 ): AsyncGenerator<Buffer> {
   const { digest } = copy;
   if (copy.parts === 0) yield await readManifest(origin, signal);
-  const { bytes, chunkBytes } = copy.head.manifest;
+  const { bytes, chunkBytes, sent } = copy.head.manifest;
+  const perBlob = sent?.chunksPerBlob ?? CHUNKS_PER_BLOB;
   while (!copy.isWhole && !hasParent()) {
-    const blob = Math.floor((copy.parts - 1) / CHUNKS_PER_BLOB);
+    const blob = Math.floor((copy.parts - 1) / perBlob);
     const gatherer = new Gatherer();
-    let chunk = blob * CHUNKS_PER_BLOB;
+    let chunk = blob * perBlob;
     const take = (): Buffer | undefined => {
       const size = Math.min(chunkBytes, bytes - chunk * chunkBytes);
       return size > 0 ? gatherer.take(size) : undefined;
@@ -111,7 +112,7 @@ async function* fromStore(
       gatherer.add(piece);
       for (let part = take(); part; part = take()) if (++chunk === copy.parts) yield part;
     }
-    if (!copy.isWhole && chunk < (blob + 1) * CHUNKS_PER_BLOB) {
+    if (!copy.isWhole && chunk < (blob + 1) * perBlob) {
       throw new Error("its stored copy is cut short");
     }
     // The bus may have dropped the first call.

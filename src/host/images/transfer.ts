@@ -10,6 +10,7 @@ import {
   createSecureContext,
   createServer as createTlsServer,
 } from "node:tls";
+import { Gatherer } from "../../images/gatherer.ts";
 import { MAX_PART_BYTES } from "../../images/manifest.ts";
 import type { Download } from "../../protocol/images.ts";
 import type { Copy } from "./copy.ts";
@@ -29,25 +30,6 @@ export interface AgentTls {
   readonly key: string;
   /** The newest. */
   certificate(): Promise<string>;
-}
-
-/** Collects pieces of any size, and hands out those of the size that is asked for. */
-export class Gatherer {
-  #pieces: Uint8Array[] = [];
-  #bytes = 0;
-
-  add(piece: Uint8Array): void {
-    this.#pieces.push(piece);
-    this.#bytes += piece.length;
-  }
-
-  take(size: number): Buffer | undefined {
-    if (this.#bytes < size) return undefined;
-    const all = Buffer.concat(this.#pieces);
-    this.#pieces = [all.subarray(size)];
-    this.#bytes -= size;
-    return all.subarray(0, size);
-  }
 }
 
 function numberOf(value: number): Buffer {

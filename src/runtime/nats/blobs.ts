@@ -44,11 +44,14 @@ export function natsBlobs(connection: NatsConnection, { replicas, files }: Store
   return {
     async put(name, bytes) {
       const store = await bucket();
+      const { state } = await (await manager()).streams.info(STREAM);
+      // Without this, the server would look for its first chunk through all that came before.
+      const metadata = { after: `${state.last_seq}` };
       const source = bytes[Symbol.asyncIterator]();
       const stream = ReadableStream.from({ [Symbol.asyncIterator]: () => source });
       const startedMs = Date.now();
       // The library leaves its source open when it fails.
-      const info = await store.put({ name }, stream).catch((error: unknown) => {
+      const info = await store.put({ name, metadata }, stream).catch((error: unknown) => {
         source.return?.().catch(() => {});
         throw error;
       });
@@ -90,7 +93,7 @@ function next(manager: JetStreamManager, subject: string, seq: number): Promise<
 async function* read(
   manager: JetStreamManager,
   link: PQueue,
-  { name, nuid, chunks, digest }: ObjectInfo,
+  { name, nuid, chunks, digest, metadata }: ObjectInfo,
 ): AsyncGenerator<Uint8Array> {
   const subject = CHUNKS + nuid;
   const ask = async (seq: number): Promise<StoredMsg | null> => {
@@ -99,7 +102,7 @@ async function* read(
     return (await direct.catch(() => null)) ?? next(manager, subject, seq);
   };
   const hash = createHash("sha256");
-  for (let count = 0, seq = 1; count < chunks; count++) {
+  for (let count = 0, seq = Number(metadata?.after ?? 0) + 1; count < chunks; count++) {
     const chunk = await retry(
       () => link.add(() => ask(seq)),
       (_, reads) => (reads < MAX_READS ? REREAD_MS : undefined),
