@@ -50,8 +50,8 @@ export interface OpenedJournal extends Omit<JournalContents, "term"> {
 export interface JournalWriter {
   /** Stores the entry whole or not at all. */
   append(entry: Uint8Array): Promise<"stored" | "fenced">;
-  /** Replaces all that was appended so far. */
-  compact(snapshot: Uint8Array): Promise<"stored" | "fenced">;
+  /** Replaces all that was appended so far. With `erases`, none of that may linger in a file. */
+  compact(snapshot: Uint8Array, erases?: boolean): Promise<"stored" | "fenced">;
   close(): Promise<void>;
 }
 

@@ -119,7 +119,7 @@ export function sealing(journal: Journal, keyFor: KeyFor): Journal {
           ...unsealed(opened, key),
           writer: {
             append: (entry) => writer.append(key.seal(entry)),
-            compact: (snapshot) => writer.compact(key.seal(snapshot)),
+            compact: (snapshot, erases) => writer.compact(key.seal(snapshot), erases),
             close: () => writer.close(),
           },
         };

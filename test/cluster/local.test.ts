@@ -166,6 +166,19 @@ describe("up and down", () => {
     );
   });
 
+  test("folders that share only someone else's server come to the same key", async () => {
+    const server = await startNatsServer({ user: "lab", pass: "word" });
+    onTestFinished(() => server.stop());
+    const up = ["up", "--agents", "0", "--nats", server.url.replace("//", "//lab:word@")];
+    const [first, second] = [folderForTest(), folderForTest()];
+    await first.ok(up);
+    await first.ok(["secret", "set", "pw"], { input: "hush" });
+    await second.ok(up);
+    await first.ok(["down"]);
+    expect(await second.json(["secret", "list"])).toMatchObject([{ name: "pw" }]);
+    await second.ok(["down"]);
+  });
+
   test("a log that outgrows its limit is set aside", async () => {
     const cluster = await clusterForTest({ bus: "embedded" });
     const log = join(cluster.dir, "logs", "embedded.log");

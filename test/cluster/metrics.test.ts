@@ -43,6 +43,27 @@ test("metrics tell of the queue, waits, shares, offers, preemptions and election
   }
 });
 
+test("metrics tell of each service's instances", async () => {
+  const job = {
+    name: ODD_ROLE,
+    type: "big-data",
+    command: "true",
+    service: true,
+    cpus: 99,
+    count: 3,
+  };
+  const id = await cluster.ok(["submit", "-"], { input: JSON.stringify(job) });
+  const lines = (await scrape()).split("\n").filter((line) => line.includes(`job_id="${id}"`));
+  expect(lines.map((line) => line.replace(/\{.*\}/, ""))).toEqual([
+    "allot_service_instances_ready 0",
+    "allot_service_instances_wanted 3",
+    "allot_service_restarts_total 0",
+    "allot_service_restarts_total 0",
+    "allot_update_in_progress 0",
+    "allot_update_stuck 0",
+  ]);
+});
+
 test("the manual names every metric, and no other", async () => {
   const names = (text: string, pattern: RegExp) =>
     new Set([...text.matchAll(pattern)].map(([, name]) => name));

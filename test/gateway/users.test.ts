@@ -198,6 +198,10 @@ describe("every route in openapi.json", () => {
     restartJob: [owner(), job({ ...APP, service: true }, {})],
     listVolumes: [user()],
     removeVolume: [user(404), given({ target: "data" })],
+    traefikRoutes: [user()],
+    listSecrets: [user()],
+    setSecret: [owner(), given({ target: "pw", query: "?role=lab", body: { value: "hush" } })],
+    removeSecret: [owner(404), given({ target: "none", query: "?user=ann" })],
     scaleJob: [owner(), job(APP, { component: "main", count: 2 })],
     cancelJob: [owner(), job(WAITS)],
     cancelTasks: [owner(), job(WAITS, { tasks: [0] })],
@@ -400,6 +404,81 @@ describe("a user", () => {
     expect(await statusOf(null, "POST", "/v1/sessions", code)).toBe(401);
     expect(bystander.socket.readyState).toBe(WebSocket.OPEN);
     expect((await ok(tokens.bob, "GET", `/v1/jobs/${id}`)).state).toBe("pending");
+  });
+});
+
+describe("a read-only token", () => {
+  test("opens no route that changes anything, even as an admin's or in a browser", async () => {
+    const made = await create({ user: "cy", admin: true, readOnly: true });
+    const { paths } = await ok(made.token, "GET", "/v1/openapi.json");
+    const target = await submit(tokens.ann);
+    await ok(tokens.ann, "POST", `/v1/jobs/${target}/cancel`);
+    for (const token of [made.token, await sessionOf(made.token)]) {
+      await ok(token, "GET", "/v1/routes/traefik");
+      const open = [];
+      for (const [path, methods] of Object.entries(paths)) {
+        for (const [method, { operationId: id }] of Object.entries(methods)) {
+          if (method === "get" || id === "closeSession") continue;
+          const filled = path.replace(/\{\w+\}/, target);
+          const answer = await http(token, method.toUpperCase(), filled);
+          if (!(await answer.text()).includes("token is read-only")) open.push(id);
+        }
+      }
+      expect(open.sort()).toEqual(["createSignInCode", "openSession", "planJob", "readFramedLogs"]);
+    }
+    await expect(relayed(made.token, "reader")).rejects.toThrow("403");
+    const mesos = new Scheduler((await ok(made.token, "GET", "/v1/status")).mesosUrl, made.token);
+    expect(await mesos.call("REVIVE")).toBe(403);
+    expect(await revoke(made)).toMatchObject({ readOnly: true });
+    expect(await statusOf(made.token, "GET", "/v1/status")).toBe(401);
+  });
+});
+
+describe("a teammate", () => {
+  test("may operate a shared job, which is audited, and cannot see or change what it runs", async () => {
+    const mate = (await create({ user: "dan", roles: ["lab"] })).token;
+    const version = (V, more) => ({
+      type: "big-data",
+      ...WAITS,
+      service: true,
+      env: { V },
+      ...more,
+    });
+    const id = await submit(tokens.ann, version("1", { role: "lab" }));
+    const path = `/v1/jobs/${id}`;
+    const scale = ["POST", `${path}/scale`, { component: "main", count: 2 }];
+    expect(await statusOf(mate, ...scale)).toBe(403);
+
+    await ok(tokens.ann, "PUT", path, version("2", { shared: true }));
+    await ok(tokens.ann, "PUT", path, version("3"));
+    const operations = [scale, ["POST", `${path}/rollback`], ["POST", `${path}/restart`]];
+    for (const request of operations) {
+      expect(await statusOf(tokens.bob, ...request), request[1]).toBe(403);
+      const job = await ok(mate, ...request);
+      expect(job).toMatchObject({ shared: true, components: [{ command: [] }] });
+    }
+    expect(await statusOf(mate, "GET", `${path}/logs`)).toBe(200);
+    for (const request of [
+      ["PUT", path, version("4")],
+      ["POST", `${path}/plan`, version("4")],
+      ["PATCH", path, { priority: 1 }],
+      ["GET", `${path}/steps/places`],
+      ["POST", `${path}/signal`, { signal: "USR1" }],
+    ]) {
+      expect(await statusOf(mate, ...request), request[1]).toBe(403);
+    }
+
+    await ok(tokens.ann, "PUT", path, version("3", { shared: false }));
+    expect(await statusOf(mate, ...scale)).toBe(403);
+    await ok(tokens.ann, "PUT", path, version("3", { shared: true }));
+    await ok(mate, "POST", `${path}/cancel`);
+    const done = async (user) =>
+      (await audit(`?user=${user}`))
+        .filter(({ target, outcome }) => target === id && outcome === "done")
+        .map(({ action }) => action);
+    const expected = ["cancelJob", "readLogs", "restartJob", "rollBackJob", "scaleJob"];
+    await expect.poll(() => done("dan"), { timeout: 30_000 }).toEqual(expected);
+    expect(await done("ann")).toEqual(Array(4).fill("rollJob"));
   });
 });
 

@@ -74,6 +74,13 @@ describeAsRoot("an image in a registry", "it runs in a container", () => {
     await cluster.ok(["secret", "set", "pw"], { input: "hush" });
     expect(await cluster.ok(["run", "--image", "tool", "--secret", "PW=pw"])).toBe("pulled hush");
 
+    const waits = ["--", "/bin/busybox", "sh", "-c", "echo up; exec /bin/busybox sleep 600"];
+    const job = await cluster.ok(["submit", "--image", "tool", "--secret", "PW=pw", ...waits]);
+    await until(async () => (await cluster.ok(["logs", job])) === "up", "the container");
+    const step = cluster.start(["exec", job, ...waits]);
+    await until(step.stdout, "a step in it");
+    expect(filesWith(cluster.dir, "PW=hush")).toEqual([]);
+
     expect((await cluster.json(["image", "list"])).map(({ name }) => name)).not.toContain("none");
     expect(readdirSync(cluster.env.TMPDIR as string)).toEqual([]);
     expect(filesWith(cluster.dir, PASSWORD)).toEqual([]);

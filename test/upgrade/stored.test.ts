@@ -8,6 +8,7 @@ import { fileJournal, readFileJournal } from "../../src/runtime/embedded/file-jo
 import { encodeEntry } from "../../src/runtime/shell/records.ts";
 import { formatInvitation, parseInvitation } from "../../src/services/trust/invitation.ts";
 import { folderForTest, type TestCluster } from "../support/cluster.ts";
+import { filesWith } from "../support/search.ts";
 import { until } from "../support/wait.ts";
 import {
   agentFlags,
@@ -117,7 +118,10 @@ describe.each(BUSES)("written by the release on %s", (bus) => {
     const wasRunning = kind === "backup" || bus === "nats";
     const cluster = folderForTest();
     await (kind === "folder" ? unpackFolder : restoreBackup)(cluster, bus);
+    const plain = () => filesWith(join(cluster.dir, bus === "nats" ? "nats" : "journals"), "WORD");
+    if (kind === "folder") expect(plain()).not.toEqual([]);
     await upWithoutRoom(cluster);
+    if (kind === "folder") expect(plain(), "variables in plain text").toEqual([]);
     const held = kind === "backup" ? ["job", "token"] : [];
     for (const what of held)
       expect(await cluster.ok([what, "release", "--all"])).toMatch(/released [1-9]|is released/);

@@ -1,6 +1,15 @@
 /** A container's folder: its configuration, runc's state and its /tmp. It goes with the container. */
 
-import { mkdirSync, readdirSync, rmdirSync, rmSync, symlinkSync, writeFileSync } from "node:fs";
+import {
+  closeSync,
+  mkdirSync,
+  openSync,
+  readdirSync,
+  rmdirSync,
+  rmSync,
+  symlinkSync,
+  writeFileSync,
+} from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { StorageUnreadable } from "../../protocol/stored-format.ts";
 import { parseStored, storedText } from "../../runtime/stored.ts";
@@ -27,6 +36,8 @@ export class Bundle {
   /** Of runc, and of what comes before it. */
   readonly log: string;
   readonly criuOptions: string;
+  /** The descriptors behind what `writeUnlisted` wrote, by name. */
+  readonly #unlisted = new Map<string, number>();
 
   constructor(layout: Layout, name: string) {
     this.name = name;
@@ -53,6 +64,26 @@ export class Bundle {
 
   write(file: string, text: string): void {
     writeFileSync(join(this.dir, file), text);
+  }
+
+  /**
+   * For what holds a task's variables. The folder gets only a link to this process's descriptor,
+   * so neither a copy of the folder nor what a crash leaves of it has a secret.
+   */
+  writeUnlisted(file: string, text: string): void {
+    const path = join(this.dir, file);
+    const fd = openSync(path, "wx", 0o600);
+    this.#unlisted.set(file, fd);
+    this.link(file, `/proc/${process.pid}/fd/${fd}`);
+    writeFileSync(fd, text);
+  }
+
+  removeUnlisted(file: string): void {
+    const fd = this.#unlisted.get(file);
+    if (fd === undefined) return;
+    this.#unlisted.delete(file);
+    rmSync(join(this.dir, file), { force: true });
+    closeSync(fd);
   }
 
   /** Scripts and mount options use the link's name, so no path of a user's needs quoting. */
@@ -88,6 +119,7 @@ export class Bundle {
 
   /** Once no process is left. A /tmp with files in it is emptied in the background. */
   remove(): void {
+    for (const file of this.#unlisted.keys()) this.removeUnlisted(file);
     this.removeCgroups();
     if (succeeds(() => rmdirSync(this.tmp))) rmSync(this.dir, { recursive: true, force: true });
     else removeTrees([this.dir]).catch(() => {});

@@ -30,7 +30,7 @@ export function enterContainer(
   ];
   const program = programOf(spec, imageOf(spec), undefined, start);
   const argv = checkedAsUser(program, spec, plan.mounts, start);
-  bundle.write(
+  bundle.writeUnlisted(
     `${name}.json`,
     JSON.stringify(processOf({ ...plan, spec, program: { ...program, argv } })),
   );
@@ -51,7 +51,8 @@ export function enterContainer(
     ];
     const ended = (ending: Ending): void => {
       leader ??= readPid();
-      for (const file of [processFile, pidFile]) rmSync(file, { force: true });
+      bundle.removeUnlisted(`${name}.json`);
+      rmSync(pidFile, { force: true });
       start.exited(outputFailure(launch, ending) ?? explain(ending, leader !== undefined));
     };
     start.enclosure.admit(spec.resources, (entrance) => {

@@ -86,7 +86,7 @@ export function prepareContainer(
     mounts,
     isRestored: dump !== undefined,
   };
-  bundle.write("config.json", JSON.stringify(configOf(plan, bundle)));
+  bundle.writeUnlisted("config.json", JSON.stringify(configOf(plan, bundle)));
   // With --keep, the cgroup is still there to be measured afterwards.
   const verb = dump
     ? ["restore", "--image-path", dump.dir, "--work-path", bundle.dir]

@@ -25,6 +25,8 @@ import { encodePart, PART_HEADER_BYTES, type Part, replay } from "./journal-form
 import { type Extent, Stream } from "./stream.ts";
 
 const MAX_PART_BYTES = 256 << 10;
+/** The most that the server keeps in one file. */
+const BLOCK_BYTES = 8 << 20;
 const RETRY_MS = 100;
 const MAX_TAKEOVER_RACES = 64;
 /** A server that is catching up may briefly deny confirmed writes; this often, it has lost them. */
@@ -140,7 +142,8 @@ class StreamWriter implements JournalWriter {
     return this.#write("entry", entry);
   }
 
-  async compact(snapshot: Uint8Array): Promise<"stored" | "fenced"> {
+  async compact(snapshot: Uint8Array, erases = false): Promise<"stored" | "fenced"> {
+    if (erases) await this.#fillBlock();
     const firstSeq = this.#seq + 1;
     const outcome = await this.#write("snapshot", snapshot);
     // Readers skip what precedes a snapshot, and the next purge makes up for one that fails.
@@ -151,6 +154,13 @@ class StreamWriter implements JournalWriter {
   async close(): Promise<void> {
     this.#over = true;
     this.marking?.close();
+  }
+
+  /** A purge deletes only whole files, so this ends the present one with parts that readers skip. */
+  async #fillBlock(): Promise<void> {
+    await this.#write("takeover", new Uint8Array(BLOCK_BYTES)).catch((error: unknown) => {
+      if (!(error instanceof StorageFull)) throw error;
+    });
   }
 
   async #write(kind: Part["kind"], whole: Uint8Array): Promise<"stored" | "fenced"> {

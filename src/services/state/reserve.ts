@@ -71,7 +71,7 @@ export function withReserve(journal: Journal, dir: string, share: "half" | "all"
         ...opened,
         writer: {
           append: (entry) => insist(() => writer.append(entry), share),
-          compact: (snapshot) => writer.compact(snapshot),
+          compact: (snapshot, erases) => writer.compact(snapshot, erases),
           close: () => writer.close(),
         },
       };

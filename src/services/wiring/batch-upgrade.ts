@@ -93,8 +93,9 @@ async function upgrade(batch: OpenedJournal, journal: Journal, term: number) {
     if ((await apps.writer.append(encodeEntry([pack([APPS_JOURNAL_CLOSED])]))) === "fenced")
       throw disturbed;
     const snapshot = await upgradedSnapshot(decoded, apps);
-    if ((await batch.writer.compact(snapshot)) === "fenced") return "fenced";
-    await apps.writer.compact(closedAppsSnapshot());
+    // Version 1 has jobs' variables in plain text.
+    if ((await batch.writer.compact(snapshot, true)) === "fenced") return "fenced";
+    await apps.writer.compact(closedAppsSnapshot(), true);
     return { snapshot, entries: [], writer: batch.writer };
   } finally {
     await apps.writer.close();
