@@ -15,7 +15,7 @@ components:
     volumes: [pgdata]
     secrets: { PGPASSWORD: shop-db-password }
     env: { MAX_CONNECTIONS: 100 }
-    ready: { command: pg_isready --quiet --host 127.0.0.1 --port $ALLOT_PORT_SQL }
+    ready: { command: pg_isready -q -h 127.0.0.1 -p $ALLOT_PORT_SQL -U shop -d postgres }
     grace: 1m
 
   migrate:

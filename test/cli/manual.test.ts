@@ -46,6 +46,7 @@ test.for([
   ["sharing.md", 4],
   ["moving.md", 1],
   ["services.md", 1],
+  ["secrets.md", 1],
 ] as const)("the examples in docs/%s print what it shows", async ([page, jobs]) => {
   const cluster = await clusterForTest({ bus: "embedded", cpus: 2 });
   follow(cluster, page);

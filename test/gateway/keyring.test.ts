@@ -17,7 +17,7 @@ import { hashOf } from "../../src/gateway/access/auth.ts";
 import { openKeyring } from "../../src/gateway/access/keyring.ts";
 import { address, LEADER } from "../../src/protocol/address.ts";
 import { decodeFrame, encodeFrame } from "../../src/protocol/codec.ts";
-import { idOf, TOKEN_NEWS } from "../../src/protocol/tokens.ts";
+import { idOf, TOKEN_NEWS, USERS_AUDIT_KEY } from "../../src/protocol/tokens.ts";
 import { fileJournal } from "../../src/runtime/embedded/file-journal.ts";
 import { fileLease } from "../../src/runtime/embedded/file-lease.ts";
 import { memoryBus } from "../../src/runtime/embedded/memory-bus.ts";
@@ -223,6 +223,31 @@ describe("the registry", () => {
     expect(sessions()[0]).toMatchObject({ hash: hashOf("1"), user: "ann", token: ANN_ID });
     turn.wallMs += SESSION_LIFE_MS - 1;
     expect(sessions()).toMatchObject([{ lifeMs: 1 }]);
+  });
+
+  test("lets users' actions push admins' out of only half of the audit log", () => {
+    const { change, read } = leader();
+    const unsaid = { token: null, target: null, details: null, message: null, from: "" };
+    const record = (key, user) =>
+      change({
+        type: "recordAudit",
+        key,
+        record: { ...unsaid, user, action: "", outcome: "done" },
+      });
+    for (let at = 0; at < MAX_AUDITED.actions / 2; at++) record(`a${at}`, "admin");
+    for (let at = 0; at < MAX_AUDITED.actions / 2 + 10; at++) record(USERS_AUDIT_KEY + at, "ann");
+    for (const ofUser of ["admin", "ann"])
+      expect(read({ type: "listAudit", ofUser, limit: Infinity })).toHaveLength(
+        MAX_AUDITED.actions / 2,
+      );
+  });
+
+  test("tells a gateway of the first release nothing that a read-only token would match", () => {
+    const { change, read } = leader();
+    const hash = hashOf("reader");
+    change({ ...ANN, hash, readOnly: true });
+    const { credentials } = read({ type: "syncTokens" });
+    expect(credentials.find(({ token }) => token === idOf(hash)).hash).not.toBe(hash);
   });
 
   test("bounds the audit log, and no number of refusals pushes an action out of it", () => {
