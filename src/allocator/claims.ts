@@ -23,6 +23,7 @@ import { isGuaranteed, pastLimit, queuedIn, weightedShare } from "./roles.ts";
 import {
   durationOf,
   leastFor,
+  type Node,
   type QueuedDemand,
   type Role,
   type Shape,
@@ -158,11 +159,22 @@ function claim(pass: Pass, queued: QueuedDemand, ground: Ground): boolean {
     return waitingTasks(queued) === (pass.provided.get(queued) ?? 0);
   }
   // A framework that declines what was cleared for it would otherwise go on clearing.
-  const plan = queued.refusals?.size ? undefined : planPreemption(pass, queued, ground, tasks);
+  const mustWait = queued.refusals?.size || (queued.demand.choice && hasOpenChoice(sites));
+  const plan = mustWait ? undefined : planPreemption(pass, queued, ground, tasks);
   const planned = plannedTasks(plan);
   if (plan !== undefined && planned >= width) carryOut(pass, queued, plan);
   if (planned < tasks) holdFor(pass, queued, sites);
   return planned === tasks;
+}
+
+/**
+ * Such an offer holds all that is free, and most of it is about to come back. Two claimants with a
+ * choice would otherwise take it from each other for ever.
+ */
+function hasOpenChoice(sites: Iterable<Node>): boolean {
+  for (const { grants } of sites)
+    if (grants.some(({ slot, queued }) => slot === null && queued?.demand.choice)) return true;
+  return false;
 }
 
 /** Returns how many of `tasks` found no room, or -1 if they wait for agents that they prefer. */

@@ -82,6 +82,18 @@ describe("all or nothing", () => {
     expect(c.why(job)).toBe("");
   });
 
+  test("two that their roles' guarantees entitle do not take each other's offers", () => {
+    const c = appsCluster([4]);
+    c.request({ type: "drainAgent", name: "agent-1" });
+    const jobs = ["ann", "bob"].map((user) => {
+      c.setRole(user, { guarantee: { cpus: 2 } });
+      return c.submit(workers("big-data", 1), user);
+    });
+    c.runFor(1000);
+    c.request({ type: "resumeAgent", name: "agent-1" });
+    for (const job of jobs) c.up(job, 1, 5000);
+  });
+
   test("why names an instance that fits nowhere", () => {
     const c = appsCluster([4, 4]);
     const job = c.submit(shop({ web: { count: 3 } }));
