@@ -88,6 +88,7 @@ export interface Part {
   readonly component: string;
   readonly indices: readonly number[];
   readonly resources: Resources;
+  readonly gpuType?: string[] | undefined;
   readonly require: Readonly<Record<string, string[]>>;
   readonly prefer: Readonly<Record<string, string[]>>;
   readonly maxPerAgent?: number | undefined;

@@ -1,7 +1,8 @@
 import * as z from "zod";
 import { loadSchema, MAX_APP_INSTANCES } from "./applications.ts";
 import { extra, marked, needs } from "./capabilities.ts";
-import { constraintsSchema, wholeSchema } from "./job-spec.ts";
+import { hasShare } from "./gpu-room.ts";
+import { constraintsSchema, gpuTypeSchema, wholeSchema } from "./job-spec.ts";
 import { isNone, resourcesSchema } from "./resources.ts";
 
 export const nameSchema = z
@@ -24,11 +25,16 @@ export function featureLabel(feature: "containers" | "dumps"): string {
   return `allot/${feature}`;
 }
 
-const someResources = resourcesSchema.refine((all) => !isNone(all), "must not be empty");
+const someResources = needs(
+  "gpus",
+  resourcesSchema.refine((all) => !isNone(all), "must not be empty"),
+  hasShare,
+);
 
 const partSchema = z.object({
   name: z.string(),
   resources: someResources,
+  gpuType: gpuTypeSchema,
   count: z.int().positive(),
   require: constraintsSchema,
   maxPerAgent: z.int().positive().optional(),
@@ -41,6 +47,7 @@ export const demandSchema = z.object({
   role: nameSchema,
   /** Of each task. */
   resources: someResources,
+  gpuType: gpuTypeSchema,
   /** Tasks not yet launched. Zero withdraws the demand. */
   count: z.int().nonnegative(),
   /** The job that it is part of, for explanations. */
@@ -120,6 +127,11 @@ export const offerSchema = z.object({
   /** With a choice: all that the agent has, and whether it has the demand's image. */
   total: resourcesSchema.optional(),
   hasImage: z.boolean().optional(),
+  /** With a choice: each of the agent's GPUs, and the thousandths of it that are offered. */
+  gpus: extra(
+    "gpus",
+    z.array(z.object({ model: z.string().optional(), free: z.int() })).optional(),
+  ),
   /** The demand would avoid some agents, but it has nowhere else to go. */
   isLastResort: extra("health", z.boolean().optional()),
   /** Further tasks may queue in its slots. */

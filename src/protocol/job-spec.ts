@@ -2,6 +2,7 @@ import * as z from "zod";
 import { APP_TYPES, readySchema } from "./applications.ts";
 import { extra, needs } from "./capabilities.ts";
 import { fileFields } from "./files.ts";
+import { hasShare } from "./gpu-room.ts";
 import { countIndices } from "./indices.ts";
 import { limitsSchema, umaskSchema } from "./limits.ts";
 import { keyNameSchema, resourcesSchema } from "./resources.ts";
@@ -26,13 +27,17 @@ export type Constraints = z.infer<typeof constraintsSchema>;
 /** What each task takes all of, on its agent: everything, or the memory. */
 export const wholeSchema = z.enum(["agent", "mem"]);
 
+/** The models of GPU that will do: see `typeNamesOf`. */
+export const gpuTypeSchema = needs("gpus", z.array(z.string()).min(1).optional());
+
 export const componentSpecSchema = z.object({
   name: z.string().min(1),
   /** The whole argument vector or, with `script`, the script's arguments. */
   command: z.array(z.string()),
   /** The bytes of a file that starts with `#!`, as they were at submission. */
   script: z.instanceof(Uint8Array).optional(),
-  resources: resourcesSchema,
+  resources: needs("gpus", resourcesSchema, hasShare),
+  gpuType: gpuTypeSchema,
   /** Task indices as `[first, last, step]`, in order, with no index twice. */
   indices: z.array(z.tuple([count, count, z.int().positive()])).min(1),
   maxRunning: z.int().positive().optional(),

@@ -42,6 +42,8 @@ const launchSchema = z.object({
       resources: resourcesSchema,
       /** From its offer's, or fixed ones. */
       ports: z.array(count).optional(),
+      /** Positions among its offer's `gpus`. Without them, the master chooses. */
+      gpus: extra("gpus", z.array(count).optional()),
       task: taskSchema.optional(),
     }),
   ),

@@ -45,6 +45,7 @@ const componentSpec = z.object({
   require: constraints,
   prefer: constraints,
   exclude: constraints.optional(),
+  gpuType: z.array(text).optional(),
   whole: z.enum(["agent", "mem"]).optional(),
   spread: z.object({ perAgent: texts }).optional(),
   timeLimitMs: number.optional(),
