@@ -44,6 +44,7 @@ test.for([
   ["interactive.md", 2],
   ["steps.md", 3],
   ["sharing.md", 4],
+  ["files.md", 1],
   ["moving.md", 1],
   ["services.md", 1],
   ["secrets.md", 1],
