@@ -2,13 +2,16 @@
 
 export type {
   CancelFilter,
+  FrameworkLogOptions,
   JobChange,
   NewNeeds,
   Output,
   Plan,
+  RoleSettings,
   SignalOptions,
   Status,
   TaskChoice,
+  TokenRights,
   Why,
 } from "./api/wire.ts";
 export { AllotError, type ErrorCode } from "./client/errors.ts";
@@ -32,6 +35,7 @@ export type { ComponentFile, JobFile } from "./job-file/job.ts";
 export type { Cluster, ConnectOptions, StartOptions, SubmitOptions } from "./library/cluster.ts";
 export { connect, startCluster } from "./library/cluster.ts";
 export type { JobHandle, LogOptions, WaitOptions } from "./library/job.ts";
+export type { Agents, Frameworks, Images, Jobs, Roles, Tokens } from "./library/operating.ts";
 export type {
   FrameworkOptions,
   FunctionsOptions,
@@ -41,9 +45,21 @@ export type {
 export type { Schedules } from "./library/schedules.ts";
 export type { Secrets } from "./library/secrets.ts";
 export type { ExecOptions, RankOutcome, StepHandle, StepOutput } from "./library/step.ts";
+export type { FrameworkTask } from "./protocol/framework-tasks.ts";
 export type { Top } from "./protocol/live-use.ts";
 export type { Rollout, UpdatePlan } from "./protocol/rollouts.ts";
 export type { Schedule, ScheduleOptions } from "./protocol/schedules.ts";
 export type { Secret, SecretOptions } from "./protocol/secrets.ts";
-export type { Job, JobState, Task, TaskState } from "./protocol/views.ts";
+export type { AuditLine, Token } from "./protocol/tokens.ts";
+export type {
+  Agent,
+  Framework,
+  Image,
+  Job,
+  JobState,
+  Role,
+  Task,
+  TaskState,
+  Usage,
+} from "./protocol/views.ts";
 export type { Volume } from "./protocol/volumes.ts";

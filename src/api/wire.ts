@@ -68,6 +68,14 @@ export interface CancelFilter {
   state?: "pending" | "running" | undefined;
 }
 
+export interface TokenRights {
+  user?: string | undefined;
+  roles?: readonly string[] | undefined;
+  admin?: boolean | undefined;
+  agent?: boolean | undefined;
+  readOnly?: boolean | undefined;
+}
+
 /** Which output to read. */
 export interface LogFilter {
   /** Keep reading until the job ends. */
@@ -78,6 +86,11 @@ export interface LogFilter {
   task?: number | undefined;
   component?: string | undefined;
   stream?: "stdout" | "stderr" | undefined;
+}
+
+/** Of a task of a user's framework. By default its `stdout`, as far as that is written. */
+export interface FrameworkLogOptions extends Pick<LogFilter, "follow" | "tail" | "stream"> {
+  signal?: AbortSignal | undefined;
 }
 
 /** Some bytes of one task's output. Of several tasks, a piece ends where a line does. */

@@ -7,6 +7,7 @@ import { randomUUID } from "node:crypto";
 import {
   type Attachment,
   type CancelFilter,
+  type FrameworkLogOptions,
   hasEnded,
   type InputReceipt,
   type JobChange,
@@ -18,6 +19,7 @@ import {
   type TaskChoice,
   type Why,
 } from "../api/wire.ts";
+import type { FrameworkTask } from "../protocol/framework-tasks.ts";
 import type { Top } from "../protocol/live-use.ts";
 import type { ListedJob } from "../protocol/queue.ts";
 import type { Schedule, ScheduleOptions } from "../protocol/schedules.ts";
@@ -240,17 +242,8 @@ export class Api {
   }
 
   /** The jobs that have ended, as a trace in the Standard Workload Format. */
-  async *exportJobs(): AsyncGenerator<Uint8Array, void> {
-    const transport = this.#transport;
-    const response = await transport.persist(undefined, (url) =>
-      transport.open(url, { method: "GET", path: "/v1/trace" }),
-    );
-    response.setTimeout(0);
-    try {
-      yield* response;
-    } catch {
-      throw new AllotError("unreachable", "the connection was lost, and the trace is incomplete");
-    }
+  exportJobs(): AsyncGenerator<Uint8Array, void> {
+    return this.#download("the trace", { path: "/v1/trace" });
   }
 
   /** The time zone is this machine's, unless one is given. */
@@ -317,6 +310,20 @@ export class Api {
     return this.#get("/v1/frameworks");
   }
 
+  /** In order of id. */
+  async *listFrameworkTasks(name: string): AsyncGenerator<FrameworkTask, void> {
+    yield* this.#transport.list<FrameworkTask>(`/v1/frameworks/${segment(name)}/tasks`, "tasks");
+  }
+
+  async *frameworkLog(
+    name: string,
+    task: string,
+    { signal, ...filter }: FrameworkLogOptions = {},
+  ): AsyncGenerator<Uint8Array, void> {
+    const path = `/v1/frameworks/${segment(name)}/logs`;
+    yield* this.#download("the output", { path, query: { task, ...filter }, signal });
+  }
+
   /** `jobFile` runs its scheduler. */
   async spawnFramework(name: string, jobFile: object): Promise<{ id: string; job: string }> {
     const body = await this.#withFilesSent(jobFile);
@@ -353,6 +360,23 @@ export class Api {
 
   #withFilesSent(jobFile: object): Promise<object> {
     return withFilesSent(this.#transport, jobFile, this.onTransfer);
+  }
+
+  async *#download(
+    what: string,
+    request: { path: string; query?: object } & Abortable,
+  ): AsyncGenerator<Uint8Array, void> {
+    const transport = this.#transport;
+    const response = await transport.persist(request.signal, (url) =>
+      transport.open(url, { method: "GET", ...request }),
+    );
+    response.setTimeout(0);
+    try {
+      yield* response;
+    } catch {
+      request.signal?.throwIfAborted();
+      throw new AllotError("unreachable", `the connection was lost, and ${what} is incomplete`);
+    }
   }
 
   #get<Result>(path: string, query?: object): Promise<Result> {

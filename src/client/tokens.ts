@@ -1,17 +1,10 @@
 /** The part of the HTTP API that is about tokens and the audit log. Methods throw AllotError. */
 
+import type { TokenRights } from "../api/wire.ts";
 import type { AuditLine, Token } from "../protocol/tokens.ts";
 import { AllotError } from "./errors.ts";
 import type { Endpoint } from "./locate.ts";
 import { type Patience, Transport } from "./transport.ts";
-
-export interface TokenRights {
-  user?: string | undefined;
-  roles?: readonly string[] | undefined;
-  admin?: boolean | undefined;
-  agent?: boolean | undefined;
-  readOnly?: boolean | undefined;
-}
 
 /** A secret that is given by mistake stays out of the request, and so out of every log. */
 function checkedId(id: string): string {

@@ -2,6 +2,7 @@ import type { Plan, Status } from "../api/wire.ts";
 import { Api } from "../client/api.ts";
 import { AllotError } from "../client/errors.ts";
 import { type Endpoint, requireCluster } from "../client/locate.ts";
+import { TokenApi } from "../client/tokens.ts";
 import type { FunctionPool } from "../frameworks/functions/types.ts";
 import type { Driver, FrameworkCallbacks } from "../frameworks/library/types.ts";
 import type { JobFile } from "../job-file/job.ts";
@@ -13,6 +14,7 @@ import { ServiceError } from "../services/settings/options.ts";
 import { checked, refuseUnknown } from "./checked.ts";
 import type { RunningScheduler } from "./frameworks/run-scheduler.ts";
 import { type JobHandle, jobHandle } from "./job.ts";
+import { type Operating, operatingOf } from "./operating.ts";
 import type {
   FrameworkOptions,
   FunctionsOptions,
@@ -47,7 +49,7 @@ export interface SubmitOptions {
 }
 
 /** A connection that moves between the cluster's masters unseen. Failures are `AllotError`s. */
-export interface Cluster {
+export interface Cluster extends Operating {
   /**
    * Resolves once the job is stored. Its tasks get this process's `PATH` and `LANG`, and run in
    * their sandboxes unless it sets `cwd`.
@@ -55,7 +57,7 @@ export interface Cluster {
   submit(job: JobFile, options?: SubmitOptions): Promise<JobHandle>;
   /** Where and when the job would run. Submits nothing. */
   plan(job: JobFile): Promise<Plan>;
-  /** A job that was submitted earlier: an id, or `last`. */
+  /** A job that was submitted earlier: an id, a name, or `last`. */
   job(id: string): Promise<JobHandle>;
   status(): Promise<Status>;
   /** Your volumes or, for an admin, a user's. */
@@ -133,7 +135,9 @@ function clusterOf(endpoint: Endpoint, api: Api, stop: () => Promise<void>): Clu
     await ready;
     return running;
   }
+  const tokens = new TokenApi(endpoint);
   return {
+    ...operatingOf(api, tokens),
     async submit(job, { idempotencyKey } = {}) {
       return jobHandle(api, (await api.submit(prepareJob(job), idempotencyKey)).id);
     },
@@ -161,6 +165,7 @@ function clusterOf(endpoint: Endpoint, api: Api, stop: () => Promise<void>): Clu
     async close() {
       isClosed = true;
       api.close();
+      tokens.close();
       await Promise.all([...stops].map((end) => end()));
       return stop();
     },

@@ -43,6 +43,7 @@ export const CAPABILITIES = {
   "live-use": { does: "measure running tasks", upTo: "executor" },
   "images-in-use": { does: "say which images its jobs need", upTo: "scheduler" },
   gpus: { does: "lend GPUs by model or in shares", upTo: "agent" },
+  "framework-tasks": { does: "say where a framework's tasks are", upTo: "master" },
 } as const satisfies Record<string, { does: string; upTo: Peer }>;
 
 export type Capability = keyof typeof CAPABILITIES;

@@ -7,6 +7,7 @@ import { type BatchResults, batchRequests, count, MAX_WAIT_MS, page } from "./ba
 import { extra, needs } from "./capabilities.ts";
 import { demandSchema } from "./demand.ts";
 import { type StoreResults, storeRequests } from "./files.ts";
+import { type FrameworkTask, listFrameworkTasks } from "./framework-tasks.ts";
 import type { LiveUse } from "./live-use.ts";
 import type { Overview } from "./overview.ts";
 import { resourcesSchema } from "./resources.ts";
@@ -52,6 +53,7 @@ const masterRequests = [
   z.object({ type: z.literal("listAgents"), after: z.string().optional(), limit: page }),
   z.object({ type: z.literal("listRoles") }),
   z.object({ type: z.literal("listFrameworks") }),
+  listFrameworkTasks,
   z.object({ type: z.literal("setRole"), name: z.string(), change: roleChangeSchema }),
   z.object({ type: z.literal("drainAgent"), name: z.string(), deadlineMs: count.optional() }),
   z.object({ type: z.literal("resumeAgent"), name: z.string() }),
@@ -159,6 +161,7 @@ export interface Results extends BatchResults, StepResults, StoreResults, TokenR
   listAgents: view.Agent[];
   listRoles: view.Role[];
   listFrameworks: view.Framework[];
+  listFrameworkTasks: FrameworkTask[];
   setRole: { role: view.Role; warnings: string[] };
   drainAgent: view.Agent;
   resumeAgent: view.Agent;

@@ -168,9 +168,28 @@ export const updateSchema = z.object({
   stderrBytes: count.optional(),
   cpuMs: ms.optional(),
   peakMemBytes: ms.optional(),
+  /** The master adds it for a user's framework. */
+  place: extra(
+    "framework-tasks",
+    z.object({ agent: z.string(), host: z.string(), ports: z.array(count) }).optional(),
+  ),
 });
 export type Update = z.infer<typeof updateSchema>;
 export type Ending = Update & { state: Outcome };
+
+/** For a framework's own tasks, in the states of `task list`. */
+export const PUBLIC_STATES = {
+  running: "running",
+  ready: "running",
+  suspended: "suspended",
+  quiesced: "suspended",
+  succeeded: "succeeded",
+  failed: "failed",
+  cancelled: "cancelled",
+  preempted: "lost",
+  dropped: "lost",
+  lost: "lost",
+} as const satisfies Record<Update["state"], string>;
 
 export function isEnding(update: Update): update is Ending {
   return !LIVE_STATES.includes(update.state as LiveState);

@@ -203,6 +203,8 @@ describe("every route in openapi.json", () => {
     setSecret: [owner(), given({ target: "pw", query: "?role=lab", body: { value: "hush" } })],
     removeSecret: [owner(404), given({ target: "none", query: "?user=ann" })],
     scaleJob: [owner(), job(APP, { component: "main", count: 2 })],
+    listFrameworkTasks: [owner(404), given({ target: "ann/none" })],
+    readFrameworkLog: [owner(404), given({ target: "ann/none", query: "?task=t" })],
     cancelJob: [owner(), job(WAITS)],
     cancelTasks: [owner(), job(WAITS, { tasks: [0] })],
     cancelJobs: [owner(), given({ body: { user: "ann", name: "none" } })],

@@ -14,6 +14,7 @@ import type { Channel } from "../link/channel.ts";
 import { close, type Hello, tell } from "../link/listener.ts";
 import { setTimer } from "../timers.ts";
 import { log, type Turn } from "../turn.ts";
+import { passUpdates } from "./framework-tasks.ts";
 import { setLent, setProblem } from "./health.ts";
 import { type Agent, type Lead, tellAgent, tellFramework } from "./lead.ts";
 import { rescindOn } from "./offers.ts";
@@ -219,7 +220,8 @@ export function fromAgent(
   if (agent?.channel !== channel) return;
   if (message.type === "updates") {
     const framework = lead.frameworks.get(message.framework);
-    tellFramework(lead, framework, { type: "updates", agent: agent.id, updates: message.updates });
+    const updates = passUpdates(lead, agent, message.framework, message.updates);
+    tellFramework(lead, framework, { type: "updates", agent: agent.id, updates });
   } else if (message.type === "closed") {
     for (const key of message.slots) closeSlot(turn, lead, agent, key);
     if (agent.isDrained) moveAgent(turn, lead, agent, "tick");

@@ -3,6 +3,8 @@ import { type Allocator, createAllocator, type Grant, type Node } from "../../al
 import type { Address } from "../../protocol/address.ts";
 import type { ToAgent, ToFramework } from "../../protocol/messages.ts";
 import type { Answer } from "../../protocol/requests.ts";
+import type { Resources } from "../../protocol/resources.ts";
+import type { Update } from "../../protocol/slot.ts";
 import type { AgentContext, AgentState } from "../../statecharts/agent.ts";
 import type { FrameworkContext, FrameworkState } from "../../statecharts/framework.ts";
 import type { OfferContext, OfferState } from "../../statecharts/offer.ts";
@@ -47,6 +49,16 @@ export interface Framework extends FrameworkContext {
   readonly offers: Set<Offer>;
 }
 
+/** Where a task of a user's framework is or was, and the latest news of it. */
+export interface SeenTask {
+  readonly agentId: string;
+  readonly agent: string;
+  readonly host: string;
+  readonly ports: number[];
+  readonly resources: Resources;
+  readonly update: Update;
+}
+
 export interface Offer extends OfferContext {
   state: OfferState;
   readonly id: string;
@@ -70,6 +82,8 @@ export interface Lead {
   /** Its keys in order, kept from one page of a listing to the next. */
   agentNames: string[] | null;
   readonly frameworks: Map<string, Framework>;
+  /** By framework, then by task, both with the latest last: see framework-tasks.ts. */
+  readonly seenTasks: Map<string, Map<string, SeenTask>>;
   readonly offers: Map<string, Offer>;
   /** The slots that last had tasks queued in them, and whether a demand has come in this step. */
   readonly queueing: Set<Grant>;
@@ -102,6 +116,7 @@ export function createLead(config: MasterConfig, epoch: number, registry: Regist
     agentsByName: new Map(),
     agentNames: null,
     frameworks: new Map(),
+    seenTasks: new Map(),
     offers: new Map(),
     queueing: new Set(),
     hasNewDemand: false,

@@ -14,6 +14,7 @@ import type { TokenChange } from "../../protocol/tokens.ts";
 import type * as view from "../../protocol/views.ts";
 import type { Turn } from "../turn.ts";
 import { agentsAfter, moveAgent, removeAgent, storeAgent } from "./agents.ts";
+import { listFrameworkTasks } from "./framework-tasks.ts";
 import { moveFramework, tellOfDrains } from "./frameworks.ts";
 import { resumeUnhealthy } from "./health.ts";
 import { addImage, imagesOn, removeImage, showImage } from "./images.ts";
@@ -102,6 +103,8 @@ export function read(turn: Turn, lead: Lead, request: Exclude<MasterRequest, Cha
       return [...lead.registry.roles.keys()].sort().map((name) => showRole(lead, name));
     case "listFrameworks":
       return [...lead.frameworks.values()].map((framework) => showFramework(lead, framework));
+    case "listFrameworkTasks":
+      return listFrameworkTasks(lead, request);
     case "listImages":
       return [...lead.registry.images].map(([name, stored]) => showImage(lead, name, stored));
     case "explain":

@@ -33,7 +33,10 @@ export function size(bytes: number): string {
   return `${Number(value.toFixed(power > 0 && value < 100 ? 1 : 0))}${"BKMGT"[power]}`;
 }
 
-export function runTime({ startedAt, endedAt }: Job | Task): string | null {
+export function runTime({
+  startedAt,
+  endedAt,
+}: Pick<Task, "startedAt" | "endedAt">): string | null {
   if (startedAt === null) return null;
   return span((endedAt === null ? Date.now() : Date.parse(endedAt)) - Date.parse(startedAt));
 }

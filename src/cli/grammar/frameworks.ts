@@ -43,6 +43,32 @@ export function addFrameworks(framework: Command, invocation: Invocation): void 
   define(
     invocation,
     framework
+      .command("tasks")
+      .description("list the tasks of a framework of yours")
+      .argument("<name>", "its name or id"),
+    {
+      examples: ["allot framework tasks mine"],
+      load: async () => (await import("../commands/frameworks.ts")).listTasks,
+    },
+  );
+  define(
+    invocation,
+    framework
+      .command("logs")
+      .description("print the output of one of those tasks")
+      .argument("<name>", "the framework's name or id")
+      .argument("<task>", "the task's id")
+      .option("-f, --follow", "go on until the task ends")
+      .option("--tail <n>", "start from its last n lines"),
+    {
+      examples: ["allot framework logs mine task-7 --tail 20"],
+      json: false,
+      load: async () => (await import("../commands/frameworks.ts")).printLogs,
+    },
+  );
+  define(
+    invocation,
+    framework
       .command("stop")
       .description("stop a user's framework, and its tasks")
       .argument("<name>", "its name or id"),

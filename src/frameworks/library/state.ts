@@ -12,6 +12,8 @@ import type { TaskUpdate } from "./types.ts";
 
 export interface LiveTask extends TaskIdentity {
   readonly agentId: string;
+  host: string | null;
+  ports: readonly number[];
   state: TaskState;
   /** Null for a task of an earlier scheduler. */
   readonly demand: string | null;

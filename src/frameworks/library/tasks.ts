@@ -4,7 +4,13 @@ import { ensure, keepNewest } from "../../protocol/collections.ts";
 import type { Offer } from "../../protocol/demand.ts";
 import type { Launch } from "../../protocol/messages.ts";
 import type { Resources } from "../../protocol/resources.ts";
-import { isEnding, type Program, type TaskSpec, type Update } from "../../protocol/slot.ts";
+import {
+  isEnding,
+  type Program,
+  PUBLIC_STATES,
+  type TaskSpec,
+  type Update,
+} from "../../protocol/slot.ts";
 import type { TaskState } from "../../protocol/views.ts";
 import { addToCount } from "./demands.ts";
 import { identityOf, type TaskIdentity, wireIdOf } from "./ids.ts";
@@ -15,19 +21,6 @@ import type { TaskUpdate } from "./types.ts";
 /** Ids of ended tasks that are kept, to tell a repeated outcome and an id that is used again. */
 const MAX_ENDED = 200_000;
 export const DEFAULT_REFUSAL_MS = 1000;
-
-const PUBLIC_STATES: Record<Update["state"], TaskState> = {
-  running: "running",
-  ready: "running",
-  suspended: "suspended",
-  quiesced: "suspended",
-  succeeded: "succeeded",
-  failed: "failed",
-  cancelled: "cancelled",
-  preempted: "lost",
-  dropped: "lost",
-  lost: "lost",
-};
 
 /** A launch that has been checked. */
 export interface Planned extends TaskIdentity {
@@ -40,7 +33,7 @@ export interface Planned extends TaskIdentity {
   readonly data: Uint8Array | null;
 }
 
-type Details = Partial<Omit<TaskUpdate, "taskId" | "state" | "agent" | "data">>;
+type Details = Partial<Omit<TaskUpdate, "taskId" | "state" | "agent" | "host" | "ports" | "data">>;
 
 export function updateOf(state: Scheduler, task: LiveTask, details: Details = {}): TaskUpdate {
   return {
@@ -50,6 +43,8 @@ export function updateOf(state: Scheduler, task: LiveTask, details: Details = {}
     message: details.message ?? null,
     exitCode: details.exitCode ?? null,
     agent: state.agentNames.get(task.agentId) ?? null,
+    host: task.host,
+    ports: task.ports,
     requeued: details.requeued ?? false,
   };
 }
@@ -95,8 +90,8 @@ export function launch(
   const launches = new Map<Program, Launch>();
   for (const each of planned) {
     const { offer, resources, ports, program } = each;
-    const { agentId, demand } = driver.offers.get(offer) as Offer;
-    add(state, { ...taskOf(each, agentId, demand), data: each.data });
+    const { agentId, demand, host } = driver.offers.get(offer) as Offer;
+    add(state, { ...taskOf(each, agentId, demand), data: each.data, host, ports: ports ?? [] });
     addToCount(state, demand, -1);
     const id = wireIdOf(each);
     const { slots } = ensure(launches, program, () => ({ program, slots: [] }));
@@ -111,7 +106,8 @@ function taskOf(
   agentId: string,
   demand: string | null,
 ): LiveTask {
-  return { id, isExecutor, on, agentId, demand, state: "pending", data: null, isKilled: false };
+  const where = { agentId, host: null, ports: [] };
+  return { id, isExecutor, on, ...where, demand, state: "pending", data: null, isKilled: false };
 }
 
 function add(state: Scheduler, task: LiveTask): LiveTask {
@@ -145,6 +141,10 @@ export function takeUpdate(state: Scheduler, agentId: string | undefined, update
     return kill(state.driver, update.task);
   }
   const task = state.tasks.get(identity.id) ?? add(state, taskOf(identity, agentId ?? "", null));
+  if (task.host === null && update.place) {
+    state.agentNames.set(task.agentId, update.place.agent);
+    Object.assign(task, { host: update.place.host, ports: update.place.ports });
+  }
   const shown = PUBLIC_STATES[update.state];
   const worker = state.workers.get(task.on ?? task.id);
   if (!isEnding(update)) {

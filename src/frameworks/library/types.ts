@@ -101,8 +101,11 @@ export interface TaskUpdate {
   readonly reason: string | null;
   readonly message: string | null;
   readonly exitCode: number | null;
-  /** Null for a task of an earlier scheduler, until its agent has made an offer. */
+  /** The name of its agent, and where other machines reach that. Null if it never had one. */
   readonly agent: string | null;
+  readonly host: string | null;
+  /** Those that it was launched with. */
+  readonly ports: readonly number[];
   /** It never started, or was preempted, and its demand counts it again. */
   readonly requeued: boolean;
   /** What a custom executor sent with its status. */

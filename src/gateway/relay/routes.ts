@@ -54,7 +54,7 @@ export const FRAMEWORK_ROUTES = [
     audited: true,
     result: "FrameworkId",
     async answer({ cluster, caller, target }) {
-      const { id, isRegistered } = await find(cluster, caller, target);
+      const { id, isRegistered } = await findFramework(cluster, caller, target);
       const jobs = await jobsOf(cluster, id);
       if (!isRegistered && jobs.length === 0) {
         const advice = "see `allot framework list`";
@@ -70,8 +70,8 @@ export const FRAMEWORK_ROUTES = [
   }),
 ];
 
-/** The caller's own by id; else any that the caller may stop, by its id or its name. */
-async function find(cluster: Cluster, caller: Caller, target: string) {
+/** The caller's own by id; else any that the caller may act on, by its id or its name. */
+export async function findFramework(cluster: Cluster, caller: Caller, target: string) {
   const all = await cluster.master({ type: "listFrameworks" });
   const { framework: own } = identityFor(caller, target);
   if (all.some(({ id }) => id === own)) return { id: own, isRegistered: true };

@@ -1,6 +1,7 @@
 import { DASHBOARD_ROUTES } from "../dashboard/routes.ts";
 import { bytes, json, type Route, streaming } from "../http/route.ts";
 import { FRAMEWORK_ROUTES } from "../relay/routes.ts";
+import { FRAMEWORK_TASK_ROUTES } from "../relay/task-routes.ts";
 import { CONTROL_ROUTES } from "./controls.ts";
 import { FILE_ROUTES } from "./files.ts";
 import { IMAGE_ROUTES } from "./images.ts";
@@ -33,6 +34,7 @@ export const ROUTES: readonly Route[] = [
   ...SHARING_ROUTES,
   ...USAGE_ROUTES,
   ...FRAMEWORK_ROUTES,
+  ...FRAMEWORK_TASK_ROUTES,
   ...IMAGE_ROUTES,
   ...FILE_ROUTES,
   ...DASHBOARD_ROUTES,

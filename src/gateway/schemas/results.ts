@@ -5,6 +5,7 @@ import * as answer from "../../api/answers.ts";
 import { collectedSchema, sentSchema } from "../../api/files.ts";
 import { placesSchema, stepEventsSchema, stepStatusSchema } from "../../api/steps.ts";
 import { traefikRoutesSchema } from "../../api/traefik.ts";
+import { frameworkTaskSchema } from "../../protocol/framework-tasks.ts";
 import { admissionSchema } from "../../protocol/joining.ts";
 import { topSchema } from "../../protocol/live-use.ts";
 import { queuePageSchema } from "../../protocol/queue.ts";
@@ -64,6 +65,7 @@ export const RESULTS = {
   Roles: z.array(view.roleSchema),
   RoleChange: z.object({ role: view.roleSchema, warnings: z.array(text) }),
   Frameworks: z.array(view.frameworkSchema),
+  FrameworkTaskPage: z.object({ tasks: z.array(frameworkTaskSchema), cursor: text.nullable() }),
   Spawned: z.object({ id: text, job: text }),
   FrameworkId: z.object({ id: text }),
   Sent: sentSchema,

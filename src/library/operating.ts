@@ -1,0 +1,124 @@
+/** What the commands `job list`, `agent`, `role`, `image`, `token` and `framework` do. */
+import type { CancelFilter, FrameworkLogOptions, RoleSettings, TokenRights } from "../api/wire.ts";
+import type { Api } from "../client/api.ts";
+import { AllotError } from "../client/errors.ts";
+import type { TokenApi } from "../client/tokens.ts";
+import { InputError } from "../job-file/errors.ts";
+import type { FrameworkTask } from "../protocol/framework-tasks.ts";
+import type { AuditLine, Token } from "../protocol/tokens.ts";
+import type { Agent, Framework, Image, Job, JobState, Role, Usage } from "../protocol/views.ts";
+
+export interface Jobs {
+  /** Everyone's, newest first, fetched a page at a time. */
+  list(filter?: {
+    user?: string | undefined;
+    state?: JobState | undefined;
+    limit?: number | undefined;
+  }): AsyncIterable<Job>;
+  /** Stops every job that matches, and resolves with how many. */
+  cancel(filter: CancelFilter): Promise<number>;
+  /** Ends the holds of all your jobs or, for an admin, everyone's. Resolves with how many. */
+  release(): Promise<number>;
+  /** Those that have ended, as a trace in the Standard Workload Format. */
+  export(): AsyncIterable<Uint8Array>;
+  /** What was allocated and used. `since` is a day in UTC, like `2025-03-01`. */
+  usage(query?: { since?: string | undefined; by?: Usage["by"] }): Promise<Usage>;
+}
+
+export interface Agents {
+  list(): AsyncIterable<Agent>;
+  /** It gets no more work. After `deadline`, like `1h`, the tasks that are left are moved. */
+  drain(name: string, options?: { deadline?: string | undefined }): Promise<Agent>;
+  resume(name: string): Promise<Agent>;
+  remove(name: string): Promise<void>;
+}
+
+export interface Roles {
+  list(): Promise<Role[]>;
+  set(name: string, change: RoleSettings): Promise<{ role: Role; warnings: string[] }>;
+}
+
+export interface Images {
+  list(): Promise<Image[]>;
+  /** `path` is an archive or a folder, as for `allot image add`. */
+  add(name: string, path: string): Promise<Image>;
+  remove(name: string): Promise<void>;
+}
+
+export interface Tokens {
+  list(): Promise<Token[]>;
+  /** Its secret, `token`, is never shown again. */
+  create(rights: TokenRights): Promise<Token & { token: string }>;
+  revoke(id: string): Promise<Token>;
+  /** Admits tokens that a restore or a repair has put on hold. */
+  release(ids: readonly string[] | "all"): Promise<Token[]>;
+  /** The audit log, newest first. */
+  audit(filter?: {
+    user?: string | undefined;
+    limit?: number | undefined;
+  }): AsyncIterable<AuditLine>;
+}
+
+export interface Frameworks {
+  list(): Promise<Framework[]>;
+  /** Of a framework of yours, by its name or id: all that run, and the latest that have ended. */
+  tasks(name: string): AsyncIterable<FrameworkTask>;
+  logs(name: string, task: string, options?: FrameworkLogOptions): AsyncIterable<Uint8Array>;
+}
+
+/** Changing agents, roles and tokens takes an admin's token. */
+export interface Operating {
+  readonly jobs: Jobs;
+  readonly agents: Agents;
+  readonly roles: Roles;
+  readonly images: Images;
+  readonly tokens: Tokens;
+  readonly frameworks: Frameworks;
+}
+
+async function addImage(api: Api, name: string, path: string): Promise<Image> {
+  const { openUpload } = await import("../images/upload.ts");
+  await openUpload(path).catch((error) => {
+    throw error instanceof InputError ? new AllotError("invalid", error.message) : error;
+  });
+  return api.addImage(name, async function* () {
+    yield* await openUpload(path);
+  });
+}
+
+/** @internal */
+export function operatingOf(api: Api, tokens: TokenApi): Operating {
+  return {
+    jobs: {
+      list: (filter) => api.listJobs(filter),
+      cancel: async (filter) => (await api.cancelJobs(filter)).cancelled,
+      release: async () => (await api.releaseAllJobs()).released,
+      export: () => api.exportJobs(),
+      usage: (query) => api.usage(query),
+    },
+    agents: {
+      list: () => api.listAgents(),
+      drain: (name, { deadline } = {}) => api.drainAgent(name, deadline),
+      resume: (name) => api.resumeAgent(name),
+      remove: async (name) => void (await api.removeAgent(name)),
+    },
+    roles: { list: () => api.listRoles(), set: (name, change) => api.setRole(name, change) },
+    images: {
+      list: () => api.listImages(),
+      add: (name, path) => addImage(api, name, path),
+      remove: async (name) => void (await api.removeImage(name)),
+    },
+    tokens: {
+      list: () => tokens.list(),
+      create: (rights) => tokens.create(rights),
+      revoke: (id) => tokens.revoke(id),
+      release: (ids) => tokens.release(ids),
+      audit: ({ user, limit } = {}) => tokens.audit(user, limit),
+    },
+    frameworks: {
+      list: () => api.listFrameworks(),
+      tasks: (name) => api.listFrameworkTasks(name),
+      logs: (name, task, options) => api.frameworkLog(name, task, options),
+    },
+  };
+}
