@@ -82,16 +82,17 @@ describe("all or nothing", () => {
     expect(c.why(job)).toBe("");
   });
 
-  test("two that their roles' guarantees entitle do not take each other's offers", () => {
+  test("two whose roles have claims do not take each other's offers", () => {
     const c = appsCluster([4]);
-    c.request({ type: "drainAgent", name: "agent-1" });
-    const jobs = ["ann", "bob"].map((user) => {
-      c.setRole(user, { guarantee: { cpus: 2 } });
-      return c.submit(workers("big-data", 1), user);
-    });
-    c.runFor(1000);
-    c.request({ type: "resumeAgent", name: "agent-1" });
-    for (const job of jobs) c.up(job, 1, 5000);
+    c.setRole("ann", { guarantee: { cpus: 1 } });
+    c.setRole("bob", { reclaimAfterMs: 0 });
+    const jobs = ["ann", "bob"].map((user) => c.submit(workers("big-data", 1), user));
+    for (const job of jobs) c.up(job, 1);
+    // Both then ask for a place in the same step.
+    c.process("agent-1").deliver({ type: "stop" });
+    c.until(() => !c.process("agent-1").isAlive);
+    c.restart("agent-1");
+    for (const job of jobs) c.up(job, 1, 10_000);
   });
 
   test("why names an instance that fits nowhere", () => {
