@@ -13,6 +13,8 @@ export interface Endpoint {
   readonly ca?: string | undefined;
   /** Set for a local cluster: the folder of its state. */
   readonly dir?: string | undefined;
+  /** It runs this process, so if it does not answer, it is only away for a while. */
+  readonly isOwn?: boolean | undefined;
 }
 
 export interface LocateOptions {
@@ -82,7 +84,7 @@ function ownCluster(
   const own = remote(ALLOT_JOB_URL, token || ALLOT_JOB_TOKEN, "ALLOT_JOB_URL");
   const { urls } = url ? remote(url, own.token, "the URL") : own;
   if (!urls.every((each) => own.urls.includes(each))) return undefined;
-  return { ...own, urls, ca: ALLOT_JOB_CA || undefined };
+  return { ...own, urls, ca: ALLOT_JOB_CA || undefined, isOwn: true };
 }
 
 /** As `locate`, for those who cannot do without a cluster. */

@@ -77,10 +77,11 @@ export class Transport {
   /** Apart, so that no wait holds up the call that would end it. */
   readonly #waits = new PQueue({ concurrency: MAX_WAITS_AT_ONCE });
   #current = 0;
-  #everConnected = false;
+  #everConnected: boolean;
 
   constructor(endpoint: Endpoint, patience: Partial<Patience> = {}) {
     this.#endpoint = endpoint;
+    this.#everConnected = endpoint.isOwn === true;
     this.patience = { ...DEFAULT_PATIENCE, ...patience };
   }
 

@@ -101,8 +101,15 @@ test("in a job, its own token comes before those at home, and goes to no other c
   const HOME = home({ ...state("own", "http://own:1"), [CONFIG]: YAML });
   const job = { HOME, ALLOT_JOB_URL: "http://a:1,http://b:1", ALLOT_JOB_TOKEN: "job" };
   const inJob = (more) => locate({ env: { ...job, ...more } });
-  expect(await inJob({})).toEqual({ urls: ["http://a:1", "http://b:1"], token: "job" });
-  expect(await inJob({ ALLOT_URL: "http://b:1/" })).toEqual({ urls: ["http://b:1"], token: "job" });
+  expect(await inJob({})).toMatchObject({
+    urls: ["http://a:1", "http://b:1"],
+    token: "job",
+    isOwn: true,
+  });
+  expect(await inJob({ ALLOT_URL: "http://b:1/" })).toMatchObject({
+    urls: ["http://b:1"],
+    token: "job",
+  });
   expect((await inJob({ ALLOT_TOKEN: "given" })).token).toBe("given");
   expect((await inJob({ ALLOT_DIR: join(HOME, "own") })).token).toBe("local");
   await expect(inJob({ ALLOT_URL: "http://b:1,http://c:1" })).rejects.toThrow(/set ALLOT_TOKEN/);

@@ -1,4 +1,5 @@
 /** The options that are not simply obeyed. Any other is read by the part that it concerns. */
+import { isKnownDistribution } from "./distribution.ts";
 import type { Reading } from "./reading.ts";
 
 const BINDING = "allot counts CPUs and devices, and knows no sockets, cores or threads";
@@ -13,7 +14,6 @@ const HINTS = byOption({
   "cpu-freq gpu-freq power": POWER,
   "acctg-freq profile": "see `allot top` for what a job uses",
   "cluster-constraint delay-boot mcs-label": "allot has no such thing",
-  distribution: "ranks fill one node after another",
   qos: "limits belong to roles here",
   reservation: "allot has no reservations, so the job queues as any other",
   tmp: "room on an agent's disk is not reserved",
@@ -50,6 +50,8 @@ export function checkOptions(reading: Reading, isOwnCommand: boolean): void {
     if (instead !== undefined) reading.refuse(name, `is not supported: ${instead}`);
     else if (HINTS.has(name)) reading.note(name, `is ignored: ${HINTS.get(name)}`);
   }
+  if (!isKnownDistribution(reading.text("distribution") ?? "block"))
+    reading.note("distribution", "is ignored: ranks fill one node after another");
   if (reading.text("kill-on-invalid-dep")?.toLowerCase().startsWith("n"))
     reading.note("kill-on-invalid-dep", "is ignored: a job that can never start is cancelled");
 }

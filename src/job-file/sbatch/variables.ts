@@ -15,6 +15,7 @@ const ECHOED: Readonly<Record<string, string>> = {
   constraint: "SLURM_JOB_CONSTRAINTS",
   "cpus-per-gpu": "SLURM_CPUS_PER_GPU",
   dependency: "SLURM_JOB_DEPENDENCY",
+  distribution: "SLURM_DISTRIBUTION",
   export: "SLURM_EXPORT_ENV",
   gpus: "SLURM_GPUS",
   "gpus-per-node": "SLURM_GPUS_PER_NODE",

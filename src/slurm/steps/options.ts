@@ -1,5 +1,6 @@
 /** What srun's options say about a step. Those that describe a job have no say inside one. */
 import { InputError, quote } from "../../job-file/errors.ts";
+import { isKnownDistribution } from "../../job-file/sbatch/distribution.ts";
 import { expandHosts } from "../../job-file/sbatch/hostlist.ts";
 import { readCount, readMinutes } from "../../job-file/sbatch/numbers.ts";
 import type { Directives } from "../../job-file/sbatch/table.ts";
@@ -96,7 +97,7 @@ export function readStepOptions(directives: Directives): StepOptions {
     required: read("nodelist", expandHosts) ?? [],
     excluded: read("exclude", expandHosts) ?? [],
     firstNode: read("relative", (text) => readCount(text, 0)),
-    isCyclic: read("distribution", readIsCyclic) ?? false,
+    isCyclic: read("distribution", (text) => readIsCyclic(text, typed("distribution"))) ?? false,
     overcommits: directives.has("overcommit"),
     takes: takes ?? (isExact ? "exact" : undefined),
     variables: read("export", readExport) ?? { isAll: true, named: [] },
@@ -146,10 +147,9 @@ function gpusOf(directives: Directives): StepOptions["gpus"] {
   return undefined;
 }
 
-/** Only the part about nodes matters, as no rank is bound to a socket or a core. */
-function readIsCyclic(text: string): boolean {
-  const [way = ""] = text.toLowerCase().split(/[:,]/);
-  if (["block", "cyclic", "*", "nopack"].includes(way)) return way === "cyclic";
+/** Of one that comes from the job, sbatch has said already that it is ignored. */
+function readIsCyclic(text: string, isTyped: boolean): boolean {
+  if (isKnownDistribution(text) || !isTyped) return /^cyclic/i.test(text);
   throw new InputError(`${quote(text)} is not supported; block and cyclic are`);
 }
 

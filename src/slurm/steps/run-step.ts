@@ -24,6 +24,7 @@ import { nodeVariables, rankVariables, type StepFacts, stepVariables } from "./v
 const PATIENCE_INSIDE_MS = 86_400_000;
 /** A second Ctrl-C within this time kills the ranks. */
 const INSIST_MS = 1000;
+const BROKEN_PIPE = 128 + 13;
 
 export interface StepCall {
   readonly api: Api;
@@ -187,12 +188,14 @@ class RunningStep {
       if (event.type === "output") {
         if (event.stream === "socket") this.#pmi.hear(rank, event.bytes);
         else if (!(await this.#streams.print(rank, event.stream, event.bytes)))
-          this.#end(undefined, 141);
+          this.#end(undefined, BROKEN_PIPE);
         continue;
       }
       await this.#streams.print(rank, "stdout");
       await this.#streams.print(rank, "stderr");
-      this.#endings.note(layout[this.#nodes[rank] ?? 0]?.node.name ?? "", event);
+      // As in a pipeline, ranks whose reader has gone end without a word.
+      if (this.#causeCode !== BROKEN_PIPE)
+        this.#endings.note(layout[this.#nodes[rank] ?? 0]?.node.name ?? "", event);
       if (++exits === this.#nodes.length) return;
       const hasFailed = event.exitCode !== 0;
       if (hasFailed && options.killsOnBadExit)
