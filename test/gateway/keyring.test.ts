@@ -202,7 +202,7 @@ describe("a keyring", () => {
 describe("the registry", () => {
   function leader() {
     const turn = { wallMs: 0, effects: [] };
-    const lead = { epoch: 1, registry: restoreRegistry(null, []) };
+    const lead = { epoch: 1, registry: restoreRegistry(null, []), frameworks: new Map() };
     const change = (request) => changeTokens(turn, lead, request);
     const read = (request) => readTokens(turn, lead, request);
     const signIn = (name, afterMs = 0) => {
