@@ -70,13 +70,14 @@ function onAllot(text: string, state: string): Promise<unknown> {
   });
 }
 
-function onSlurm(text: string, state: string): Promise<unknown> {
+function onSlurm(text: string, state: string, settings: object = {}): Promise<unknown> {
   const NODES = "NodeName=localhost NodeAddr=127.0.0.1 CPUs=2 RealMemory=4096";
   const env = {
     PATH: SYSTEM_PATH,
     HOME: state,
     USER: "root",
     NODES,
+    ...settings,
     ACCOUNTING: "1",
     SECONDS_ALLOWED: `${SECONDS_ALLOWED}`,
   };
@@ -92,13 +93,12 @@ const benchmark: Benchmark = ({ tasks = TASKS, samples }) => {
     columns: { submititSeconds: "submitit (s)", snakemakeSeconds: "Snakemake (s)" },
     contenders: {
       allot: () => measure(python, tasks, onAllot),
-      Slurm: () => measure(python, tasks, onSlurm),
+      Slurm: () => measure(python, tasks, (text, state) => onSlurm(text, state, { TUNING: "" })),
+      "Slurm, tuned": () => measure(python, tasks, onSlurm),
     },
-    targets: ["submititSeconds", "snakemakeSeconds"].map((figure) => ({
-      figure,
-      times: ["Slurm"],
-      atMost: 1,
-    })),
+    targets: ["submititSeconds", "snakemakeSeconds"].flatMap((figure) =>
+      ["Slurm", "Slurm, tuned"].map((peer) => ({ figure, times: [peer], atMost: 1 })),
+    ),
     settings: { tasks, rules },
     ...(samples && { rounds: samples }),
   });

@@ -17,6 +17,9 @@ await_port() {
   until [ -n "$(ss -Htln sport = "$1")" ]; do sleep 0.02; done
 }
 
+# Unless TUNING has other lines, or none, a job starts as soon as there is room, and not at the next pass.
+EAGER="SchedulerParameters=batch_sched_delay=0,sched_min_interval=0
+Epilog=/bin/true"
 export SLURM_CONF="$state/slurm.conf"
 cat >"$SLURM_CONF" <<END
 ClusterName=allot
@@ -32,9 +35,7 @@ MailProg=/bin/true
 SelectType=select/cons_tres
 SelectTypeParameters=CR_CPU_Memory
 DefMemPerNode=1
-# With these, a job starts as soon as there is room for it, and not at the next pass.
-SchedulerParameters=batch_sched_delay=0,sched_min_interval=0
-Epilog=/bin/true
+${TUNING-$EAGER}
 SlurmdParameters=config_overrides
 ${NODES:-NodeName=localhost NodeAddr=127.0.0.1 CPUs=64 RealMemory=4000000}
 PartitionName=all Nodes=ALL Default=YES
@@ -73,5 +74,5 @@ for node in $(sinfo -h -N -o %N | sort -u); do
   slurmd -D -N "$node" >"$state/node-$node.log" 2>&1 &
 done
 until [ "$(sinfo -h -o %t | sort -u)" = idle ]; do sleep 0.05; done
-unset ACCOUNTING NODES SECONDS_ALLOWED
+unset ACCOUNTING NODES SECONDS_ALLOWED TUNING
 sh -ec "$2"

@@ -125,7 +125,14 @@ test("the commands that people call in loops load no schemas", async () => {
     session.post("Debugger.enable");
     process.on("exit", () => console.error(size));`,
   );
-  const lines = ["squeue", "sacct -j 1", "sinfo", "scancel 99999", "scontrol show partition"];
+  const lines = [
+    "squeue",
+    "sacct -j 1",
+    "sinfo",
+    "scancel 99999",
+    "scontrol show partition",
+    "srun --mpi=list",
+  ];
   const env = { NODE_OPTIONS: `--import=./${spy}` };
   const { stderr } = await slurm.bash(lines.join("; "), env);
   const sizes = stderr.trim().split("\n").map(Number);

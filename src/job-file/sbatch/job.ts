@@ -1,4 +1,5 @@
 /** Slurm's options as a job: a task for each node, or for each index of an array. */
+
 import type { ComponentSpec } from "../../protocol/job-spec.ts";
 import type { Limits } from "../../protocol/limits.ts";
 import { isoTime } from "../../protocol/time.ts";
@@ -9,6 +10,7 @@ import { type Fields, readFields } from "../keys.ts";
 import { formatLimits, formatUmask } from "../process-settings.ts";
 import { readTimestamp } from "./clock.ts";
 import type { Header } from "./directives.ts";
+import { readExport } from "./export.ts";
 import { chooseLayout, layoutsOf, resourceKeysOf } from "./layout.ts";
 import { readMinutes, readNice } from "./numbers.ts";
 import { checkOptions } from "./options.ts";
@@ -121,7 +123,7 @@ function queueKeysOf(reading: Reading, site: Site): JobFile {
 }
 
 function processKeysOf(reading: Reading, { env, umask, limits = {} }: Setting): JobFile {
-  const { isAll = true, named = [] } = reading.read("export", values.readExport) ?? {};
+  const { isAll = true, named = [] } = reading.read("export", readExport) ?? {};
   const passed = reading.read("propagate", (text) => values.readPropagated(text, limits)) ?? limits;
   const modules = isAll ? [] : Object.keys(env).filter((name) => MODULE_SYSTEM.test(name));
   if (reading.has("get-user-env") && !isAll)

@@ -123,15 +123,6 @@ export function readPropagated(text: string, own: Limits): Limits {
   return Object.fromEntries(Object.entries(own).filter(([name]) => names.includes(name)));
 }
 
-/** `named` holds `NAME` and `NAME=VALUE`. */
-export function readExport(text: string): { isAll: boolean; named: string[] } {
-  const [first = "", ...rest] = text.split(",");
-  const isAll = first.toUpperCase() === "ALL";
-  const isKeyword = isAll || /^(NONE|NIL)$/i.test(first);
-  if (isKeyword && !isAll && rest.length > 0) throw new InputError("NONE takes no variables");
-  return { isAll, named: (isKeyword ? rest : [first, ...rest]).filter(Boolean) };
-}
-
 /** Whether to append. */
 export function readOpenMode(text: string): boolean {
   if (/^[at]/i.test(text)) return /^a/i.test(text);

@@ -1,10 +1,10 @@
 /** What srun's options say about a step. Those that describe a job have no say inside one. */
 import { InputError, quote } from "../../job-file/errors.ts";
 import { isKnownDistribution } from "../../job-file/sbatch/distribution.ts";
+import { readExport } from "../../job-file/sbatch/export.ts";
 import { expandHosts } from "../../job-file/sbatch/hostlist.ts";
 import { readCount, readMinutes } from "../../job-file/sbatch/numbers.ts";
 import type { Directives } from "../../job-file/sbatch/table.ts";
-import { readExport } from "../../job-file/sbatch/values.ts";
 
 const UNSUPPORTED = [
   ...["bcast", "container", "epilog", "het-group", "multi-prog", "no-allocate", "nodefile"],
