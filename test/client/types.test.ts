@@ -54,6 +54,6 @@ test("the exported types are those on record", async () => {
     (entry) => `== ${entry}\n${surfaceOf(join(out, `${entry}.d.ts`))}\n`,
   );
   expect(surfaces.join("")).not.toContain("import(");
-  expect(surfaces.join("")).toContain("interface Cluster {");
+  expect(surfaces.join("")).toContain("interface Cluster extends Operating {");
   await expect(surfaces.join("\n")).toMatchFileSnapshot("./types.snapshot.txt");
 });
