@@ -25,16 +25,16 @@ export function recordAudit(
   const table = record.outcome === "refused" ? "refusals" : "actions";
   if (known !== undefined && table === "refusals") put(turn, registry, "actions", key, null);
   put(turn, registry, table, key, { ...record, id, at: known?.at ?? turn.wallMs });
-  if (registry.actions.size > MAX_AUDITED.actions) dropUsersSurplus(turn, registry);
-  dropOldest(turn, registry, table, MAX_AUDITED[table]);
+  const among = hasUsersSurplus(registry) ? USERS_AUDIT_KEY : "";
+  dropOldest(turn, registry, table, MAX_AUDITED[table], among);
   return { result: { id } };
 }
 
 /** However busy users are, they push admins out of only half of the log. */
-function dropUsersSurplus(turn: Turn, registry: Registry): void {
-  const keys = [...registry.actions.keys()].filter((key) => key.startsWith(USERS_AUDIT_KEY));
-  if (keys.length > MAX_AUDITED.actions / 2)
-    put(turn, registry, "actions", keys[0] as string, null);
+function hasUsersSurplus({ actions }: Registry): boolean {
+  if (actions.size <= MAX_AUDITED.actions) return false;
+  const users = [...actions.keys()].filter((key) => key.startsWith(USERS_AUDIT_KEY));
+  return users.length > MAX_AUDITED.actions / 2;
 }
 
 export function listAudit(

@@ -31,10 +31,17 @@ export function put<Table extends keyof Tables>(
   turn.effects.push({ type: "store", record: registryRecordFormat.write(change) });
 }
 
-export function dropOldest(turn: Turn, registry: Registry, table: keyof Tables, max: number): void {
+/** It drops only keys that start with `prefix`. */
+export function dropOldest(
+  turn: Turn,
+  registry: Registry,
+  table: keyof Tables,
+  max: number,
+  prefix = "",
+): void {
   for (const oldest of registry[table].keys()) {
     if (registry[table].size <= max) break;
-    put(turn, registry, table, oldest, null);
+    if (oldest.startsWith(prefix)) put(turn, registry, table, oldest, null);
   }
 }
 
