@@ -127,6 +127,17 @@ describe("host names", () => {
     expect(c.routes()[0].endpoints).toEqual(addresses.slice(2));
   });
 
+  test.each(["batch-1", "master-1"])(
+    "a restart of %s takes no instance out of the routes",
+    (name) => {
+      const c = world();
+      c.up(c.submit(routed("a.test", { count: 2 })), 2);
+      const before = c.routes();
+      c.restart(name);
+      for (let polls = 0; polls < 100; polls++, c.runFor(100)) expect(c.routes()).toEqual(before);
+    },
+  );
+
   test("no way of putting a job in force takes another user's host", () => {
     const c = world();
     const job = c.up(c.submit(routed("a.test")), 1);

@@ -430,7 +430,7 @@ describe("a read-only token", () => {
     }
     await expect(relayed(made.token, "reader")).rejects.toThrow("403");
     const mesos = new Scheduler((await ok(made.token, "GET", "/v1/status")).mesosUrl, made.token);
-    expect(await mesos.call("REVIVE")).toBe(403);
+    expect((await mesos.post({ type: "SUBSCRIBE" })).resume().statusCode).toBe(403);
     expect(await revoke(made)).toMatchObject({ readOnly: true });
     expect(await statusOf(made.token, "GET", "/v1/status")).toBe(401);
   });

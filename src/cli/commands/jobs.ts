@@ -65,7 +65,7 @@ export async function showJob([id = ""]: string[], flags: CommonFlags): Promise<
     ["Rollout", describeRollout(job)],
     ["Tasks", words.tally(job)],
     ["User", job.user],
-    ["Role", job.role],
+    ["Role", job.shared ? `${job.role}, with which it is shared` : job.role],
     ["Parent", job.ancestors ? `job ${job.ancestors[0]}` : null],
     ["Priority", job.priority === 0 ? null : String(job.priority)],
     ["Submitted", words.localTime(job.submittedAt)],
@@ -76,6 +76,7 @@ export async function showJob([id = ""]: string[], flags: CommonFlags): Promise<
     ...job.components.flatMap((component) => [
       ["Component", describeComponent(component)] as const,
       ["", commandOf(component)] as const,
+      ["Route", describeRoute(component)] as const,
       ["Used", describeUse(component)] as const,
       ["Suggested", describeSuggestion(component)] as const,
     ]),
@@ -90,6 +91,10 @@ function describeType({ type, inferred }: Job): string | null {
   if (!inferred) return type ?? null;
   if (inferred.type === null) return `auto, placed as ${type}; its traffic has not told yet`;
   return `auto, found to be ${inferred.type}${inferred.type === type ? "" : `; placed as ${type}`}`;
+}
+
+function describeRoute({ route }: Component): string | null {
+  return route ? `${route.host}, to its port ${route.port}` : null;
 }
 
 function describeCall({ from, to, bytes, exchanges, connections }: Inference["calls"][0]): string {
