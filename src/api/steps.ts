@@ -52,6 +52,7 @@ export type StepGrant = z.infer<typeof grantSchema>;
 
 export const stepStatusSchema = z.object({
   state: z.enum(STEP_STATES).describe("`new` after a start: the task is suspended, so ask again"),
+  has: z.object(share).nullable().describe("With `new`: all that the task has"),
   number: count.nullable().describe("Of a claim: its place among those of the gang, from 0"),
   grants: z.array(grantSchema).nullable().describe("Of a claim: one for each want, once all fit"),
 });

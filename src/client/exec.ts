@@ -128,13 +128,13 @@ async function claimShares(
   // In the same order for every step, so that no two can each hold what the other waits for.
   for (const members of groups.values()) {
     const [first] = members as [Place];
-    const { gang, resources } = componentOf(job, first);
+    const { gang } = componentOf(job, first);
     const { component } = first;
     const keeper = gang ? (await api.steps(job.id).places({ component })).places[0] : first;
-    const has = { cpus: resources.cpus ?? 0, gpus: Math.ceil(resources.gpus ?? 0) };
+    const sizes = members.map(async (one) => ({ place: one.place, ...(await step.sizeOf(one)) }));
     const { grants } = await step.claim(keeper ?? first, {
       wants: members.map(({ place }) => ({ place, cpus: cpus * ranks, gpus: gpus * ranks })),
-      among: members.map(({ place }) => ({ place, ...has })),
+      among: await Promise.all(sizes),
     });
     for (const grant of grants) granted.set(grant.place, grant.gpus);
   }

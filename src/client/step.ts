@@ -69,6 +69,13 @@ export class Step {
     this.#heartbeat = setInterval(beat, patienceMs / SIGNS_OF_LIFE_PER_PATIENCE).unref();
   }
 
+  /** All that a task has. Ask it before anything else there. */
+  async sizeOf(place: Place): Promise<{ cpus: number; gpus: number }> {
+    const { has } = await this.#open(place, (part, signal) => this.#routes.keep(part, signal));
+    if (has === null) throw taskEnded(place);
+    return has;
+  }
+
   /** Waits until the gang's other steps leave room. `keeper` is the gang's first task. */
   async claim(
     keeper: Place,
@@ -235,6 +242,10 @@ export class Step {
       try {
         return await this.#persist(place, call);
       } catch (error) {
+        // An executor that is too old for the step would not answer its close either.
+        if (hasCode(error, "conflict") && !this.#closed.signal.aborted) {
+          for (const known of [this.#places, this.#keepers]) known.delete(place.place);
+        }
         if (!hasCode(error, "not-found")) throw error;
         if (!(await this.#mayRun(place))) throw taskEnded(place);
       }

@@ -139,6 +139,8 @@ export const STEP_STATES = [
 export interface StepStatus {
   /** `new`: its task does not run just now, so ask again. */
   state: (typeof STEP_STATES)[number];
+  /** With `new`: all that its task has, which a job's other tasks need not have too. */
+  has?: { cpus: number; gpus: number } | undefined;
   /** Of a claim: its place among the gang's, from 0, and a grant for each want once all fit. */
   number?: number | undefined;
   grants?: Grant[] | undefined;

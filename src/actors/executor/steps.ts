@@ -81,7 +81,8 @@ function stepFor(state: ExecutorState, order: StepOrder): Step | Answer<StepStat
   if (attempt === undefined) return refusal("not-found", "the task does not run on this agent");
   const isPaused = attempt.state !== "running" && order.type === "startStep";
   if (attempt.state === "queued" || isPaused || ["keepStep", "signalStep"].includes(order.type)) {
-    return { result: { state: "new" } };
+    const { resources, gpus = [] } = attempt.runner.slot;
+    return { result: { state: "new", has: { cpus: resources.cpus ?? 0, gpus: gpus.length } } };
   }
   const problem =
     order.type === "claimStep" && fitClaim(order.claim, []) === undefined

@@ -57,10 +57,14 @@ type Details<Order> = Order extends unknown ? Omit<Order, keyof StepRef> : never
 async function order(context: Context, details: Details<StepOrder>): Promise<StepState> {
   const { agentId, ref } = locate(context);
   const answer: Promise<StepStatus> = ask(context, stepOrdersOf(agentId), { ...details, ...ref });
-  const opens = details.type === "claimStep" || details.type === "startStep";
-  const [{ state, number, grants }] = await Promise.all([answer, opens && refuseOld(context)]);
+  const mayBeFirst = ["keepStep", "claimStep", "startStep"].includes(details.type);
+  const [{ state, has, number, grants }] = await Promise.all([
+    answer,
+    mayBeFirst && refuseOld(context),
+  ]);
   return {
     state,
+    has: has ? { cpus: has.cpus / SCALE, gpus: has.gpus } : null,
     number: number ?? null,
     grants: grants?.map(({ task, gpus }) => ({ place: task, gpus })) ?? null,
   };

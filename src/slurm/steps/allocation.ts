@@ -21,6 +21,7 @@ export interface Node {
   readonly name: string;
   readonly place: Place;
   readonly cpus: number;
+  /** None until `withGpus` has asked. */
   readonly gpus: number;
   /** How many of Slurm's tasks the job has planned for it. */
   readonly tasks: number;
@@ -95,11 +96,17 @@ export async function allocationOf(
       place,
       name: names[at] ?? place.agent,
       cpus: cpus[at] ?? Math.max(1, Math.ceil(component.resources.cpus ?? 1)),
-      gpus: Math.ceil(component.resources.gpus ?? 0),
+      gpus: 0,
       tasks: planned[at] ?? 1,
     };
   });
   return { job, nodes, variables };
+}
+
+/** No variable tells those of each node, and they may differ. */
+export async function withGpus(allocation: Allocation, step: Step): Promise<Allocation> {
+  const count = async (node: Node) => ({ ...node, gpus: (await step.sizeOf(node.place)).gpus });
+  return { ...allocation, nodes: await Promise.all(allocation.nodes.map(count)) };
 }
 
 export async function placesOf(api: Api, { job: id, component, index }: JobTasks) {

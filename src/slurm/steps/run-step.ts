@@ -10,7 +10,7 @@ import { feedRanks } from "../../client/step-input.ts";
 import { ensure } from "../../protocol/collections.ts";
 import { MAX_TIMER_MS } from "../../protocol/time.ts";
 import { complain } from "../invocation.ts";
-import type { Allocation, Node } from "./allocation.ts";
+import { type Allocation, type Node, withGpus } from "./allocation.ts";
 import { Endings } from "./endings.ts";
 import { layoutOf, shapeOf } from "./layout.ts";
 import type { StepOptions } from "./options.ts";
@@ -36,12 +36,10 @@ export interface StepCall {
 
 /** Resolves with srun's exit code. */
 export async function runStep(call: StepCall): Promise<number> {
-  const { api, allocation, options, signals } = call;
-  const { job, nodes, variables } = allocation;
+  const { api, options, signals } = call;
+  const { job, nodes, variables } = call.allocation;
   const id = variables.SLURM_JOB_ID ?? job.id;
   const say = (words: string): void => void (options.isQuiet || complain("srun: ", words));
-  const shape = shapeOf(allocation, options);
-  if (shape.warning) say(shape.warning);
   let hasWaited = false;
   const step = new Step(api.steps(job.id), {
     patienceMs: process.env.ALLOT_JOB_ID === job.id ? PATIENCE_INSIDE_MS : undefined,
@@ -55,6 +53,11 @@ export async function runStep(call: StepCall): Promise<number> {
   const stopWatching = watchOver({ job: job.id, component, index, step: step.id });
   let streams: StepStreams | undefined;
   try {
+    const allocation = options.gpus
+      ? await signals.wait(withGpus(call.allocation, step))
+      : call.allocation;
+    const shape = shapeOf(allocation, options);
+    if (shape.warning) say(shape.warning);
     const busy = () => new Error(`Unable to create step for job ${id}: Requested nodes are busy`);
     const { number, grants } = await signals.wait(
       step.claim(keeper, shape.claim),
