@@ -157,6 +157,17 @@ test.each([2, 3, 7])("an outage of the masters stops nothing on %i agents", (age
   expect(c.runs.map(({ disturbedBy }) => disturbedBy)).toEqual([null, null]);
 });
 
+test("a leader that outlasts an outage of the bus keeps its voters and its agents", () => {
+  const c = settled(3);
+  const mend = c.partition(["master-1"]);
+  c.runFor(2 * LOST_AFTER_MS);
+  mend();
+  const { agents } = c.process("master-1").actor.state.lead;
+  const hasChanged = () =>
+    [...agents.values()].some(({ stored }) => stored.isLost || !stored.isGuarded);
+  expect(c.tryUntil(hasChanged, LOST_AFTER_MS)).toBe(false);
+});
+
 test("a machine that is slow to reconnect after an outage is not frozen", () => {
   const c = settled(3);
   c.begin(999, { retries: 1 });

@@ -1,5 +1,5 @@
 import type { Effect } from "../../src/actors/actor.ts";
-import { kindOf } from "../../src/protocol/address.ts";
+import { APPS_ID, kindOf } from "../../src/protocol/address.ts";
 import type { SimulatedCluster } from "../../src/simulator/cluster.ts";
 import { STORE } from "../../src/simulator/network.ts";
 import type { Random } from "../../src/simulator/random.ts";
@@ -9,7 +9,7 @@ import { STORM_MS } from "./scenario.ts";
 /** How long the faults of one seed may leave a frame on its way. */
 export const MAX_DELAY_MS = 2000;
 
-/** With `leastMs`, its fault lasts at least that long, or to the end of the storm. */
+/** With `leastMs`, its fault lasts at least that long, even past the end of the storm. */
 type Mend = (() => void) & { readonly leastMs?: number };
 type Fault = (storm: Storm, target: Shell) => Mend;
 
@@ -47,11 +47,17 @@ const partition: Fault = ({ cluster, random }, { name }) => {
 };
 
 /** Past the shorter time after which an agent is lost. */
-const EXILE_MS = 5000;
+const EXILE_MS = 6000;
 
 /** A whole machine from everything or from the masters only; or the masters from everything. */
 const exile: Fault = ({ cluster, random }) => {
-  const agent = random.pick([...cluster.machines.keys()]);
+  // As often as it has tasks, and more often for instances, which outlast the cut.
+  const running = [...cluster.machines.values()].flatMap((machine) => machine.running);
+  const instances = running.filter(({ process }) => process.framework === APPS_ID);
+  const agent = random.pick([
+    ...cluster.machines.keys(),
+    ...[...running, ...instances, ...instances].map(({ machine }) => machine),
+  ]);
   const machine = [agent, `${agent}/executor`];
   const masters = cluster.processes.map(({ name }) => name).filter((name) => /^master/.test(name));
   const [side, others] = random.pick([[machine], [machine], [machine, masters], [masters]]);
@@ -142,6 +148,7 @@ const FAULTS: readonly Fault[] = [
   memoryHog,
   exile,
   exile,
+  exile,
 ];
 
 /** Faults do most harm just as a process has promised or begun something. */
@@ -157,6 +164,7 @@ export class Storm {
   readonly usualStoreMs: SimulatedCluster["lease"]["latencyMs"];
   readonly #mends = new Set<Mend>();
   #isOver = false;
+  #healAtMs = 0;
 
   constructor(cluster: SimulatedCluster, random: Random) {
     this.cluster = cluster;
@@ -175,6 +183,7 @@ export class Storm {
 
   heal(): void {
     this.#isOver = true;
+    this.cluster.runFor(Math.max(0, this.#healAtMs - this.cluster.nowMs));
     for (const mend of this.#mends) mend();
     this.#mends.clear();
   }
@@ -201,6 +210,7 @@ export class Storm {
     if (this.#isOver || !target.isAlive) return;
     const mend = fault(this, target);
     this.#mends.add(mend);
+    this.#healAtMs = Math.max(this.#healAtMs, this.cluster.nowMs + (mend.leastMs ?? 0));
     const lastsMs = this.random.int(1, this.random.pick([100, 2000, 8000]));
     this.cluster.agenda.after((mend.leastMs ?? 0) + lastsMs, () => {
       if (this.#mends.delete(mend)) mend();

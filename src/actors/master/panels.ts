@@ -49,7 +49,11 @@ export function currentPanel(lead: Lead): Panel | null | undefined {
 export function reviewPanels(turn: Turn, lead: Lead): void {
   const { permits } = lead;
   if (turn.nowMs < permits.reviewAtMs) return;
-  permits.reviewAtMs = turn.nowMs + tickMs(lead);
+  // After an outage all seem absent, so the voters get time to return.
+  const awayMs = TICKS.voterAway * tickMs(lead);
+  const isFirstHeard = permits.current !== null && turn.nowMs >= permits.reviewAtMs + awayMs;
+  permits.reviewAtMs = turn.nowMs + (isFirstHeard ? awayMs : tickMs(lead));
+  if (isFirstHeard) return;
   const before = [...permits.panels.values()];
   if (permits.panels.size > 1) retirePanels(lead);
   renewPanel(turn, lead);
@@ -79,8 +83,6 @@ function renewPanel(turn: Turn, lead: Lead): void {
     !stored.isLost &&
     turn.nowMs < executor.heardAtMs + TICKS.voterAway * tickMs(lead);
   const seated = votersOf(lead, current);
-  const isAwaited = seated.some(({ executor }) => executor === null);
-  if (isAwaited && turn.nowMs < permits.tookOverAtMs + TICKS.voterAway * tickMs(lead)) return;
   const staying = seated.filter(isPresent);
   const isIntact =
     current?.tickMs === tickMs(lead) &&
@@ -92,8 +94,11 @@ function renewPanel(turn: Turn, lead: Lead): void {
   );
   const isSame = chosen.length === staying.length && chosen.every((one) => staying.includes(one));
   if ((isIntact && isSame) || permits.panels.size >= MAX_PANELS) return;
+  const mayReturn = ({ executor, stored }: Agent): boolean =>
+    !stored.isLost && (executor === null || executor.peer !== undefined);
+  if (chosen.length >= 2) permits.current = seatPanel(turn, lead, chosen);
   // With nobody to ask, an agent could not tell an outage from being cut off.
-  permits.current = chosen.length < 2 ? null : seatPanel(turn, lead, chosen);
+  else if (seated.filter(mayReturn).length < 2) permits.current = null;
 }
 
 function machinesOf(agents: Iterable<Agent>): Map<string, Agent[]> {

@@ -60,10 +60,12 @@ function startRelay(turn: Turn, lead: Lead, agent: Agent): Relay {
     const news = { type: "agent", agent: agent.id, state: "registered" } as const;
     tellFramework(lead, lead.frameworks.get(id), news);
   }
+  const lostAtMs = agent.silentAtMs - silenceMs(lead) + lead.config.agentLostAfterMs;
   return {
     sinceMs: turn.nowMs,
     busyAtMs: -Infinity,
-    overdueAtMs: agent.silentAtMs - silenceMs(lead) + lead.config.agentLostAfterMs,
+    // After an outage, the executor may merely be the first of the two to be back.
+    overdueAtMs: Math.max(lostAtMs, turn.nowMs + TICKS.voterAway * tickMs(lead)),
     ...{ kills: new Map(), passedOn: new Map(), settled: new Set(), awaited: new Map() },
   };
 }
