@@ -1,6 +1,8 @@
 import { readdirSync, readFileSync, statSync, truncateSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { readFileJournal } from "../../src/runtime/embedded/file-journal.ts";
+import { keyPathIn, readStoreKey } from "../../src/services/trust/store-key.ts";
 import { clusterForTest } from "../support/cluster.ts";
 
 function find(dir: string, pattern: RegExp): string {
@@ -36,7 +38,10 @@ test("a repair keeps what came before the damage, on hold, and a copy of all", a
   const [jobs, agents] = [/^journals\/batch\/journal\.\d+$/, /^agents.*\/journal\.\d+$/].map(
     (pattern) => find(cluster.dir, pattern),
   );
-  truncateSync(jobs, readFileSync(jobs).indexOf("the-lost-one") + 12);
+  const key = readStoreKey(keyPathIn(cluster.dir));
+  const { entries } = await readFileJournal(join(cluster.dir, "journals/batch"));
+  const lost = entries.find((entry) => Buffer.from(key.unseal(entry)).includes("the-lost-one"));
+  truncateSync(jobs, readFileSync(jobs).indexOf(lost) + 12);
   truncateSync(agents, statSync(agents).size - 20);
   const damaged = readFileSync(jobs);
   const refused = await cluster.run(["up"]);
