@@ -8,6 +8,7 @@ import { lanes } from "./lanes.ts";
 import { locality } from "./locality.ts";
 import { lottery } from "./lottery.ts";
 import { mesosModel } from "./mesos-model.ts";
+import { packing } from "./packing.ts";
 import { placement } from "./placement.ts";
 import { auto } from "./placement-auto.ts";
 import { sharing } from "./sharing.ts";
@@ -23,6 +24,7 @@ const COMMANDS = [
   commandFor(lanes),
   commandFor(lottery),
   commandFor(traces),
+  commandFor(packing),
   commandFor(interactive),
   commandFor(images),
   commandFor(placement),

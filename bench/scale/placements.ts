@@ -2,14 +2,17 @@
  * `placements AGENTS LOAD`: one run of the allocator benchmark, in a process of its own. It makes
  * the calls that a master makes: a demand, a pass, an offer turned into slots, a slot closed.
  */
+
 import { allocate, isDue } from "../../src/allocator/allocate.ts";
 import { setCount, setDemand } from "../../src/allocator/demands.ts";
+import { gpusIn } from "../../src/allocator/gpus/devices.ts";
 import { addSlot, release } from "../../src/allocator/grants.ts";
 import { addNode, setUsable } from "../../src/allocator/nodes.ts";
 import { configureRole } from "../../src/allocator/roles.ts";
 import { ALLOCATOR_DEFAULTS } from "../../src/allocator/settings.ts";
 import { createAllocator, type Grant } from "../../src/allocator/state.ts";
 import type { Demand } from "../../src/protocol/demand.ts";
+import { takeGpus, tightestGpus } from "../../src/protocol/gpu-room.ts";
 import type { AgentInfo } from "../../src/protocol/messages.ts";
 import type { Resources } from "../../src/protocol/resources.ts";
 import { Random } from "../../src/simulator/random.ts";
@@ -79,7 +82,10 @@ function accept(offer: Grant, demand: Demand): void {
   else unplaced.set(id, left);
   setCount(state, role, id, left);
   release(state, offer, nowMs);
+  const free = resources.gpus ? gpusIn(offer.node, offer.devices) : undefined;
   for (let task = 0; task < offer.tasks; task++) {
+    const gpus = free && tightestGpus(free, resources.gpus ?? 0);
+    if (free && gpus) takeGpus(free, resources.gpus ?? 0, gpus);
     const slot = {
       key: `${++placed}`,
       framework: role,
@@ -88,6 +94,7 @@ function accept(offer: Grant, demand: Demand): void {
       onPreempt: "auto",
       graceMs: 0,
       resources,
+      gpus,
       timeLimitMs: durationMs,
       ranMs: 0,
     } as const;

@@ -3,6 +3,8 @@ import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { gunzipSync } from "node:zlib";
 import { InputError, quote } from "../../src/job-file/errors.ts";
+import type { Demand } from "../../src/protocol/demand.ts";
+import { fromQuantities, type Resources } from "../../src/protocol/resources.ts";
 
 /** Memory is in MiB. */
 export type Size = Readonly<Record<"cpus" | "mem" | "gpus", number>>;
@@ -17,6 +19,8 @@ export interface Pod {
 interface Row {
   text(column: string): string;
   amount(column: string): number;
+  has(column: string): boolean;
+  refusal(problem: string): InputError;
 }
 
 /** Leaves out pods that never ran. A pod that shared a GPU asks for a whole one. */
@@ -26,8 +30,10 @@ export function readOpenb(folder: string): { nodes: Size[]; pods: Pod[] } {
     mem: row.amount("memory_mib"),
     gpus: row.amount(gpuColumn),
   });
-  const nodes = readRows(folder, "openb_node_list_all_node.csv").map((row) => sizeOf(row, "gpu"));
-  const pods = readRows(folder, "openb_pod_list_default.csv")
+  const nodes = readRows(join(folder, "openb_node_list_all_node.csv")).map((row) =>
+    sizeOf(row, "gpu"),
+  );
+  const pods = readRows(join(folder, "openb_pod_list_default.csv"))
     .filter((row) => row.text("scheduled_time") !== "")
     .map((row) => ({
       size: sizeOf(row, "num_gpu"),
@@ -39,13 +45,43 @@ export function readOpenb(folder: string): { nodes: Size[]; pods: Pod[] } {
   return { nodes, pods };
 }
 
+export interface Machine {
+  readonly resources: Resources;
+  readonly model: string;
+}
+
+export type Request = Pick<Demand, "resources" | "gpuType">;
+
+function resourcesOf(row: Row, gpus: number): Resources {
+  const cpus = row.amount("cpu_milli") / 1000;
+  return fromQuantities({ cpus, mem: row.amount("memory_mib"), gpus });
+}
+
+export function readMachines(file: string): Machine[] {
+  return readRows(file).map((row) => ({
+    resources: resourcesOf(row, Math.floor(row.amount("gpu"))),
+    model: row.text("model"),
+  }));
+}
+
+/** Every pod, with its share of a GPU and its models. Some lists have no column for models. */
+export function readRequests(file: string): Request[] {
+  return readRows(file).map((row) => {
+    const [count, milli] = [row.amount("num_gpu"), row.amount("gpu_milli")];
+    if (!Number.isInteger(count) || milli > 1000 || (count > 1 && milli !== 1000))
+      throw row.refusal("a pod must ask for a part of one GPU, or for whole ones");
+    const resources = resourcesOf(row, (count * milli) / 1000);
+    const models = row.has("gpu_spec") && resources.gpus ? row.text("gpu_spec") : "";
+    return { resources, gpuType: models ? models.split("|") : undefined };
+  });
+}
+
 /** No field of these files is quoted. */
-function readRows(folder: string, name: string): Row[] {
-  const plain = join(folder, name);
-  const path = existsSync(plain) ? plain : `${plain}.gz`;
+function readRows(plain: string): Row[] {
+  const path = existsSync(plain) || plain.endsWith(".gz") ? plain : `${plain}.gz`;
   let content: Buffer;
   try {
-    content = path === plain ? readFileSync(path) : gunzipSync(readFileSync(path));
+    content = path.endsWith(".gz") ? gunzipSync(readFileSync(path)) : readFileSync(path);
   } catch (error) {
     throw new InputError(`cannot read ${plain} or its .gz: ${(error as Error).message}`);
   }
@@ -65,6 +101,6 @@ function readRows(folder: string, name: string): Row[] {
       if (/^\d+(\.\d+)?$/.test(text(column))) return Number(text(column));
       throw refusal(`${column} is not a number: ${quote(text(column))}`);
     };
-    return { text, amount };
+    return { text, amount, refusal, has: (column) => head.includes(column) };
   });
 }

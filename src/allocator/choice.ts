@@ -4,6 +4,7 @@ import { MAX_CHOICES, type Offer } from "../protocol/demand.ts";
 import { dominantShare, type Resources } from "../protocol/resources.ts";
 import { isAvoiding } from "./avoid.ts";
 import { matches, visitOpen } from "./fits.ts";
+import { withoutDevices } from "./gpus/devices.ts";
 import { costTo } from "./holds.ts";
 import { imageLabel } from "./nodes.ts";
 import { type Pass, roomOn } from "./pass.ts";
@@ -45,7 +46,7 @@ export function describeOffer(
   state: Allocator,
   queued: QueuedDemand,
   node: Node,
-  resources: Resources,
+  booking: Resources,
 ): Omit<Offer, "id"> {
   const { demand } = queued;
   const offer = {
@@ -54,7 +55,7 @@ export function describeOffer(
     agentId: node.id,
     host: node.host,
     attributes: node.attributes,
-    resources,
+    resources: withoutDevices(node, booking),
     load: node.load,
     isLastResort: (demand.avoid && !isAvoiding(queued)) || undefined,
   };
@@ -62,6 +63,9 @@ export function describeOffer(
   return {
     ...offer,
     total: node.total,
+    gpus: booking.gpus
+      ? node.gpus.map(({ name, model }) => ({ model, free: booking[name] ?? 0 }))
+      : undefined,
     hasImage: demand.image !== undefined && imageLabel(demand.image) in node.labels,
     takenPorts: demand.fixedPorts?.filter((port) => isPortTaken(state, node, port)),
   };

@@ -11,11 +11,12 @@ import {
   times,
 } from "../protocol/resources.ts";
 import { slotChange } from "../statecharts/slot.ts";
-import { sitesFor, sizeOn } from "./fits.ts";
+import { sitesFor } from "./fits.ts";
 import { changeSlot, release } from "./grants.ts";
 import { holdFor } from "./holds.ts";
 import { lend } from "./lend.ts";
 import { choose } from "./locality.ts";
+import type { Preemption } from "./openings.ts";
 import { byPlace, byPriority } from "./order.ts";
 import { earmark, fairShareOf, type Pass, roomOn, wakeAt } from "./pass.ts";
 import { awaitsPorts } from "./ports.ts";
@@ -31,7 +32,7 @@ import {
   wantedBy,
   widthOf,
 } from "./state.ts";
-import { type Ground, type Preemption, planPreemption } from "./victims.ts";
+import { type Ground, planPreemption } from "./victims.ts";
 
 /** Of one shape, in one pass. The rest follow in the next. */
 const MAX_CLAIMANTS = 256;
@@ -220,7 +221,7 @@ function claimFromOwnRole(pass: Pass, queued: QueuedDemand): void {
 function carryOut(
   pass: Pass,
   queued: QueuedDemand,
-  { victims, tasks }: Preemption,
+  { victims, tasks, bookings }: Preemption,
   isAtLimit = false,
 ): void {
   const { state, nowMs, decisions } = pass;
@@ -237,7 +238,7 @@ function carryOut(
   }
   const durationMs = durationOf(queued);
   const placements = [...tasks].map(([node, count]) => {
-    return { node, tasks: count, resources: sizeOn(queued, node, count), durationMs };
+    return { node, tasks: count, resources: bookings.get(node) as Resources, durationMs };
   });
   let ready = placements.filter(({ node, resources }) =>
     fits(resources, roomOn(pass, node, durationMs)),

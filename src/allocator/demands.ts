@@ -7,6 +7,7 @@ import { type Demand, demandSchema, featureLabel } from "../protocol/demand.ts";
 import type { Constraints } from "../protocol/job-spec.ts";
 import { avoidance } from "./avoid.ts";
 import { fitFor, markedAs } from "./fits.ts";
+import { learn } from "./gpus/mix.ts";
 import { capabilityLabel, imageLabel } from "./nodes.ts";
 import { byPriority, placeOf } from "./order.ts";
 import { refreshWaiting, shareOf } from "./roles.ts";
@@ -51,6 +52,9 @@ export function setDemand(
     dequeue(state, before);
     queued.offered = before.offered;
     queued.refusals = before.refusals;
+  } else {
+    for (const { fit, count } of demand.parts ? queued.parts : [queued])
+      learn(state.mix, fit, count);
   }
   ensure(state.demands, framework, () => new Map()).set(demand.id, queued);
   requeue(state, queued);
@@ -76,7 +80,7 @@ function queuedWithin(
   submittedMs: number,
   bounds?: Constraints,
 ): QueuedDemand {
-  const { resources, prefer = {}, image } = demand;
+  const { prefer = {}, image } = demand;
   const require: Constraints = {
     ...demand.require,
     ...(demand.exclude && markedAs("excluded", demand.exclude)),
@@ -93,11 +97,11 @@ function queuedWithin(
     demand,
     submittedMs,
     ...placeOf(state, share, demand, submittedMs),
-    fit: fitFor(state, resources, require),
+    fit: fitFor(state, demand, require),
     preferred: hasPreference
-      ? fitFor(state, resources, { ...require, ...markedAs("preferred", prefer) })
+      ? fitFor(state, demand, { ...require, ...markedAs("preferred", prefer) })
       : null,
-    cached: image ? fitFor(state, resources, { ...require, [imageLabel(image)]: ["true"] }) : null,
+    cached: image ? fitFor(state, demand, { ...require, [imageLabel(image)]: ["true"] }) : null,
     parts: NO_PARTS,
     count: demand.count,
     offered: 0,
@@ -109,7 +113,7 @@ function queuedWithin(
   const parts = demand.parts.map(({ name, ...part }) => ({
     ...queued,
     demand: { ...part, id: name, role: demand.role, durationMs: demand.durationMs, gang: true },
-    fit: fitFor(state, part.resources, { ...require, ...part.require }),
+    fit: fitFor(state, part, { ...require, ...part.require }),
     count: part.count,
   }));
   return { ...queued, parts };
@@ -196,7 +200,7 @@ function shapeKey(queued: QueuedDemand): string {
   const own = isPlain ? null : demand.id;
   const { resources, prefer, durationMs, takesLanes, openEnded, image, whole, perAgent } = demand;
   const where = [queued.fit.require, prefer, image, fixedPortsOf(queued), demand.queue, own];
-  const size = [resources, widthOf(queued), whole, perAgent];
+  const size = [resources, demand.gpuType, widthOf(queued), whole, perAgent];
   return JSON.stringify([size, durationMs, takesLanes, openEnded, where]);
 }
 

@@ -2,17 +2,22 @@
 
 import { meets } from "../protocol/attributes.ts";
 import { ensure, keepNewest } from "../protocol/collections.ts";
+import type { Demand } from "../protocol/demand.ts";
+import { timesGpusFit, typeName } from "../protocol/gpu-room.ts";
 import type { Constraints } from "../protocol/job-spec.ts";
 import { fits, NONE, type Resources } from "../protocol/resources.ts";
 import { sizeOfTasks, tasksWithin } from "../protocol/sizes.ts";
-import { readFreed } from "./freed.ts";
+import { readFreed, rowsWritten } from "./freed.ts";
+import { gpusIn, withoutDevices } from "./gpus/devices.ts";
 import { ceilingFor } from "./nodes.ts";
 import {
   type Allocator,
   durationOf,
   type Fit,
+  type FreedLog,
   fixedPortsOf,
   type Node,
+  type OpenNodes,
   type QueuedDemand,
   wantedBy,
   widthOf,
@@ -25,15 +30,23 @@ const MAX_SITE_LISTS = 256;
 const SITES = 32;
 const GANG_SITES = 256;
 
-export function fitFor(state: Allocator, resources: Resources, require: Constraints): Fit {
-  const fit = ensure(state.fits, JSON.stringify([resources, require]), () => ({
-    resources,
-    require,
-    kind: JSON.stringify([Object.keys(resources).sort(), require]),
-    open: new Set<Node>(),
-    seen: 0,
-    sites: new Map(),
-  }));
+export function fitFor(
+  state: Allocator,
+  { resources, gpuType }: Pick<Demand, "resources" | "gpuType">,
+  require: Constraints,
+): Fit {
+  const fit = ensure(state.fits, JSON.stringify([resources, require, gpuType]), () => {
+    const gpuTypes = [...new Set(gpuType?.map(typeName))].sort();
+    return {
+      resources,
+      require,
+      gpuTypes,
+      kind: JSON.stringify([Object.keys(resources).sort(), require, gpuTypes]),
+      plain: { nodes: new Set<Node>(), seen: 0 },
+      withGpus: { nodes: new Set<Node>(), seen: 0 },
+      sites: new Map(),
+    };
+  });
   keepNewest(state.fits, MAX_FITS);
   return fit;
 }
@@ -58,31 +71,61 @@ export function matches({ labels }: Node, require: Constraints): boolean {
   return true;
 }
 
-function hasRoom(node: Node, fit: Fit): boolean {
-  return node.isUsable && fits(fit.resources, node.free);
+export function hasRoom(node: Node, fit: Fit): boolean {
+  return node.isUsable && fits(fit.resources, node.free) && gpuTasksIn(fit, node, node.free) > 0;
 }
 
+/** How many such tasks the devices in `room` could take. */
+export function gpuTasksIn({ resources, gpuTypes }: Fit, node: Node, room: Resources): number {
+  return resources.gpus ? timesGpusFit(gpusIn(node, room, gpuTypes), resources.gpus) : Infinity;
+}
+
+type Visit = (node: Node) => boolean;
+
 /**
- * Visits nodes with enough free, until `visit` returns true. Those used before come first, which
- * packs tasks and keeps whole machines for large ones.
+ * Visits nodes with enough free, until `visit` returns true, and says whether it did. Those used
+ * before come first, which packs tasks and keeps whole machines for large ones.
  */
-export function visitOpen(state: Allocator, fit: Fit, visit: (node: Node) => boolean): void {
-  for (const node of fit.open) {
-    if (!hasRoom(node, fit)) fit.open.delete(node);
-    else if (visit(node)) return;
+export function visitOpen(state: Allocator, fit: Fit, visit: Visit): boolean {
+  return visitOpenPlain(state, fit, visit) || visitOpenWithGpus(state, fit, visit);
+}
+
+export function visitOpenPlain({ freed }: Allocator, fit: Fit, visit: Visit): boolean {
+  return !fit.resources.gpus && visitLogged(freed.plain, fit.plain, fit, visit);
+}
+
+export function visitOpenWithGpus({ freed }: Allocator, fit: Fit, visit: Visit): boolean {
+  return visitLogged(freed.withGpus, fit.withGpus, fit, visit);
+}
+
+function visitLogged(log: FreedLog, open: OpenNodes, fit: Fit, visit: Visit): boolean {
+  const { nodes } = open;
+  for (const node of nodes) {
+    if (!hasRoom(node, fit)) nodes.delete(node);
+    else if (visit(node)) return true;
   }
-  fit.seen = readFreed(state.freed, fit.seen, fit.resources, (node) => {
-    if (!matches(node, fit.require) || !hasRoom(node, fit) || fit.open.has(node)) return false;
-    fit.open.add(node);
-    return visit(node);
+  let isDone = false;
+  open.seen = readFreed(log, open.seen, fit.resources, (node) => {
+    if (!matches(node, fit.require) || !hasRoom(node, fit) || nodes.has(node)) return false;
+    nodes.add(node);
+    isDone = visit(node);
+    return isDone;
   });
+  return isDone;
 }
 
 /** How many of the demand's tasks fit in `room` on one node. */
 export function tasksIn(queued: QueuedDemand, node: Node, room: Resources): number {
   const { demand } = queued;
   const most = fixedPortsOf(queued).length > 0 ? 1 : (demand.maxPerAgent ?? Infinity);
-  return Math.min(tasksWithin(demand, room, wholeOf(queued, node)), most);
+  const tasks = Math.min(tasksWithin(demand, room, wholeOf(queued, node)), most);
+  if (tasks === 0 || (!demand.resources.gpus && demand.whole !== "agent")) return tasks;
+  const onGpus = gpuTasksIn(queued.fit, node, room);
+  if (demand.whole === "agent") {
+    const { gpus } = wholeOf(queued, node);
+    if (gpus && timesGpusFit(gpusIn(node, room), gpus) === 0) return 0;
+  }
+  return onGpus > 0 && demand.perAgent?.includes("gpus") ? tasks : Math.min(tasks, onGpus);
 }
 
 /** What so many of its tasks take there. */
@@ -92,7 +135,9 @@ export function sizeOn(queued: QueuedDemand, node: Node, tasks: number): Resourc
 
 /** A lane stays open to short tasks, even beside one that has the agent to itself. */
 function wholeOf(queued: QueuedDemand, node: Node): Resources {
-  return queued.demand.whole ? ceilingFor(node, durationOf(queued)) : node.total;
+  return queued.demand.whole
+    ? withoutDevices(node, ceilingFor(node, durationOf(queued)))
+    : node.total;
 }
 
 /** How many of its tasks the node could take, were it empty. */
@@ -126,7 +171,7 @@ export function sitesFor(
   // While a large cluster registers, what fitted nowhere is tried on the newcomers alone.
   const isHopeless = known?.nodes === null && !hasNewcomer(state, queued, fit, known.seen);
   const nodes = isHopeless ? null : findSites(state, queued, fit);
-  fit.sites.set(key, { version: state.nodesVersion, seen: state.freed.written, nodes });
+  fit.sites.set(key, { version: state.nodesVersion, seen: rowsWritten(state), nodes });
   keepNewest(fit.sites, MAX_SITE_LISTS);
   return nodes;
 }
@@ -143,10 +188,12 @@ function sitesKey(queued: QueuedDemand): string | number {
 
 function hasNewcomer(state: Allocator, queued: QueuedDemand, fit: Fit, seen: number): boolean {
   let isFound = false;
-  readFreed(state.freed, seen, NONE, (node) => {
-    isFound = capacityFor(queued, node, fit) > 0;
-    return isFound;
-  });
+  for (const log of Object.values(state.freed)) {
+    readFreed(log, seen, NONE, (node) => {
+      isFound ||= capacityFor(queued, node, fit) > 0;
+      return isFound;
+    });
+  }
   return isFound;
 }
 

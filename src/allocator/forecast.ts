@@ -1,7 +1,10 @@
 /** When a demand should start, if every task runs to its time limit and nothing new arrives. */
+
 import { insertSorted } from "../protocol/collections.ts";
 import { add, excess, NONE, type Resources } from "../protocol/resources.ts";
-import { capacityFor, sizeOn, tasksIn } from "./fits.ts";
+import { capacityFor, tasksIn } from "./fits.ts";
+import { bookedBy } from "./gpus/devices.ts";
+import { bookingFor } from "./gpus/packing.ts";
 import { endMs } from "./grants.ts";
 import {
   type Allocator,
@@ -38,7 +41,7 @@ export function forecastStartMs(
     free.set(node, node.free);
     for (const grant of node.grants) {
       const atMs = endMs(grant, nowMs);
-      if (atMs < Infinity) ends.push({ node, held: grant.held, atMs });
+      if (atMs < Infinity) ends.push({ node, held: bookedBy(grant), atMs });
     }
   }
   ends.sort(latestFirst);
@@ -63,7 +66,7 @@ export function forecastStartMs(
     for (const node of nodes) {
       const tasks = Math.min(left, roomOn(node));
       if (tasks === 0) continue;
-      const held = sizeOn(next, node, tasks);
+      const held = bookingFor(state, next, node, free.get(node) ?? NONE, tasks);
       free.set(node, excess(free.get(node) ?? NONE, held));
       const end = { node, held, atMs: atMs + durationOf(next) };
       if (end.atMs < Infinity) insertSorted(ends, end, latestFirst);

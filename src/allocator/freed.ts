@@ -4,10 +4,19 @@
  */
 import { partitionPoint } from "../protocol/collections.ts";
 import type { Resources } from "../protocol/resources.ts";
-import type { FreedLog, Node } from "./state.ts";
+import type { Allocator, FreedLog, Node } from "./state.ts";
 
-/** Moves the node to the end, or out if it is unusable. Past `maxRows`, empty rows are dropped. */
-export function logFreed(log: FreedLog, node: Node, maxRows: number): void {
+export function logOf({ freed }: Allocator, node: Node): FreedLog {
+  return node.gpus.length > 0 ? freed.withGpus : freed.plain;
+}
+
+export function rowsWritten({ freed }: Allocator): number {
+  return Math.max(freed.plain.written, freed.withGpus.written);
+}
+
+/** Moves the node to the end, or out if it is unusable. */
+export function logFreed(state: Allocator, node: Node): void {
+  const log = logOf(state, node);
   if (node.row >= 0) {
     log.nodes[node.row] = null;
     log.cpus[node.row] = -1;
@@ -15,9 +24,9 @@ export function logFreed(log: FreedLog, node: Node, maxRows: number): void {
     node.row = -1;
   }
   if (!node.isUsable) return;
-  log.written += 1;
+  log.written = rowsWritten(state) + 1;
   write(log, log.nodes.length, log.written, node);
-  if (log.nodes.length > maxRows) compact(log);
+  if (log.nodes.length > 2 * state.nodes.size) compact(log);
 }
 
 /** Call it whenever what is free on the node has changed. */
@@ -52,7 +61,7 @@ export function readFreed(
   wanted: Resources,
   visit: (node: Node) => boolean,
 ): number {
-  if (seen === log.written) return seen;
+  if (seen >= log.written) return seen;
   const { numbers, nodes, cpus, mem } = log;
   const [leastCpus, leastMem] = [wanted.cpus ?? 0, wanted.mem ?? 0];
   for (

@@ -1,10 +1,11 @@
 /** Lending and taking back. Every change to a grant passes through `account`, so the sums agree. */
 
 import { ensure } from "../protocol/collections.ts";
-import { add, dominantShare, excess, isNone, type Resources } from "../protocol/resources.ts";
+import { add, dominantShare, excess, isNone, NONE, type Resources } from "../protocol/resources.ts";
 import { heldBy, type Slot } from "../protocol/slot.ts";
 import { setOffered } from "./demands.ts";
-import { logRoom } from "./freed.ts";
+import { logOf, logRoom } from "./freed.ts";
+import { devicesAmong, onDevices, withDevices, withoutDevices } from "./gpus/devices.ts";
 import { markFreed } from "./nodes.ts";
 import { returnPorts, takePorts } from "./ports.ts";
 import { recentUsage, refreshWaiting, shareOf } from "./roles.ts";
@@ -23,26 +24,28 @@ function account(
   amount: Resources,
   sign: 1 | -1,
   nowMs: number,
+  devices = grant.devices,
 ): void {
   const { node, share, slot } = grant;
   const { role } = share;
+  const booking = withDevices(amount, devices);
   if (role.usageAtMs !== nowMs) {
     role.usage = recentUsage(state, role, nowMs);
     role.usageAtMs = nowMs;
   }
-  node.used = add(node.used, amount, sign);
+  node.used = add(node.used, booking, sign);
   // An agent that restarts with less than it had may be over its total for a while.
-  node.free = excess(node.total, node.used);
-  logRoom(state.freed, node);
+  node.free = excess(node.stock, node.used);
+  logRoom(logOf(state, node), node);
   for (const lane of node.lanes) {
-    if (grant.durationMs > lane.maxDurationMs) lane.used = add(lane.used, amount, sign);
+    if (grant.durationMs > lane.maxDurationMs) lane.used = add(lane.used, booking, sign);
   }
   share.used = add(share.used, amount, sign);
   role.used = add(role.used, amount, sign);
   if (isPermanent(grant)) role.permanent = add(role.permanent, amount, sign);
   if (isInteractive(grant)) state.interactiveUsed = add(state.interactiveUsed, amount, sign);
   if (slot?.leaving) {
-    node.leaving = add(node.leaving, amount, sign);
+    node.leaving = add(node.leaving, booking, sign);
     role.leaving = add(role.leaving, amount, sign);
     if (isNone(node.leaving)) state.nodesWithLeavers.delete(node);
     else state.nodesWithLeavers.add(node);
@@ -77,6 +80,7 @@ export function openOffer(
     queued,
     tasks: 0,
     held: {},
+    devices: NONE,
     ports: [],
     durationMs,
   };
@@ -86,10 +90,14 @@ export function openOffer(
   return grant;
 }
 
-export function growOffer(state: Allocator, grant: Grant, tasks: number, more: Resources): void {
+export function growOffer(state: Allocator, grant: Grant, tasks: number, booking: Resources): void {
+  const devices = devicesAmong(grant.node, booking);
+  const more = devices === NONE ? booking : withoutDevices(grant.node, booking);
   grant.tasks += tasks;
   grant.held = add(grant.held, more);
-  account(state, grant, more, 1, grant.sinceMs);
+  grant.devices = withDevices(grant.devices, devices);
+  if (grant.node.gpus.length > 0) state.gpuTurns += 1;
+  account(state, grant, more, 1, grant.sinceMs, devices);
   countTurn(state, grant, more);
   if (grant.queued !== null) setOffered(state, grant.queued, tasks);
 }
@@ -113,6 +121,7 @@ export function addSlot(state: Allocator, node: Node, slot: Slot, nowMs: number)
     queued: null,
     tasks: 1,
     held: heldBy(slot),
+    devices: slot.gpus ? onDevices(node, slot.resources.gpus ?? 0, slot.gpus) : NONE,
     ports: [],
     durationMs: slot.timeLimitMs ?? Infinity,
   };

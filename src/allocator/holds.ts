@@ -2,6 +2,7 @@
  * A hold is a count of tasks over a set of nodes, and binds none of them. Another task may take
  * free resources if it ends before the held demand could start, or leaves enough for it then.
  */
+
 import { compareNumbers } from "../protocol/collections.ts";
 import {
   add,
@@ -16,6 +17,7 @@ import { advance } from "../statecharts/chart.ts";
 import { type HoldEvent, holdChart } from "../statecharts/hold.ts";
 import { isWaiting } from "./demands.ts";
 import { tasksIn } from "./fits.ts";
+import { bookedBy } from "./gpus/devices.ts";
 import { endMs, isPermanent } from "./grants.ts";
 import { ceilingFor } from "./nodes.ts";
 import { fairShareOf, type Holding, type Pass, roomOn, type Shadow, wakeAt } from "./pass.ts";
@@ -134,7 +136,7 @@ function project(pass: Pass, { queued, sites }: Holding): Shadow {
     if (surplus >= 0 && (endsAtMs > atMs || atMs === Infinity)) break;
     const { node } = grant;
     const before = free.get(node) ?? NONE;
-    const after = least(add(before, grant.held), ceilingFor(node, durationOf(queued)));
+    const after = least(add(before, bookedBy(grant)), ceilingFor(node, durationOf(queued)));
     free.set(node, after);
     surplus += tasksIn(queued, node, after) - tasksIn(queued, node, before);
     atMs = endsAtMs;
@@ -147,6 +149,7 @@ function project(pass: Pass, { queued, sites }: Holding): Shadow {
 export interface Use {
   readonly queued?: QueuedDemand;
   readonly node: Node;
+  /** A booking, with its devices. */
   readonly resources: Resources;
   readonly durationMs: number;
 }

@@ -1,9 +1,12 @@
 /** What each node has, and what is lent. */
+
 import { OWN_CAPABILITIES, reaches } from "../protocol/capabilities.ts";
 import { featureLabel } from "../protocol/demand.ts";
+import { gpusOf } from "../protocol/gpus.ts";
 import type { AgentInfo } from "../protocol/messages.ts";
 import { add, excess, least, NONE, type Resources, subtract } from "../protocol/resources.ts";
 import { logFreed } from "./freed.ts";
+import { devicesOf, stockOf } from "./gpus/devices.ts";
 import type { Allocator, Node } from "./state.ts";
 
 /** What an agent and its executor have stated. Undefined for all that this release can do. */
@@ -25,7 +28,9 @@ function capabilityLabels(can: Stated): [string, string][] {
 
 /** It starts unusable. */
 export function addNode(state: Allocator, id: string, info: AgentInfo, can: Stated = {}): Node {
-  let ceiling = info.resources;
+  const gpus = devicesOf(gpusOf(info));
+  const stock = stockOf(info.resources, gpus);
+  let ceiling = stock;
   const lanes = info.lanes
     .toSorted((a, b) => a.maxDurationMs - b.maxDurationMs)
     .map(({ maxDurationMs, resources }) => {
@@ -43,14 +48,18 @@ export function addNode(state: Allocator, id: string, info: AgentInfo, can: Stat
     images: [],
     load: undefined,
     total: info.resources,
+    gpus,
+    stock,
     lanes,
     grants: [],
     used: NONE,
-    free: info.resources,
+    free: stock,
     leaving: NONE,
     isUsable: false,
     problem: null,
     row: -1,
+    gpuRow: -1,
+    worth: null,
   };
   state.nodes.set(id, node);
   state.total = add(state.total, node.total);
@@ -69,7 +78,19 @@ export function setUsable(state: Allocator, node: Node, isUsable: boolean): void
   if (node.isUsable === isUsable) return;
   node.isUsable = isUsable;
   state.nodesVersion += 1;
+  if (node.gpus.length > 0) listGpuNode(state, node);
   markFreed(state, node);
+}
+
+function listGpuNode({ gpuNodes }: Allocator, node: Node): void {
+  if (node.isUsable) {
+    node.gpuRow = gpuNodes.push(node) - 1;
+    return;
+  }
+  const last = gpuNodes.pop() as Node;
+  if (last !== node) gpuNodes[node.gpuRow] = last;
+  last.gpuRow = node.gpuRow;
+  node.gpuRow = -1;
 }
 
 export function imageLabel(digest: string): string {
@@ -93,7 +114,7 @@ export function setImages(state: Allocator, node: Node, digests: readonly string
 /** Only nodes that gained room are looked at again, so cost follows change. */
 export function markFreed(state: Allocator, node: Node): void {
   state.isDirty = true;
-  logFreed(state.freed, node, 2 * state.nodes.size);
+  logFreed(state, node);
 }
 
 /** Of `room`, what the node's lanes leave to a task of this duration. */
@@ -106,5 +127,5 @@ export function outsideLanes(node: Node, room: Resources, durationMs: number): R
 
 /** The most that tasks of this duration could ever have there. */
 export function ceilingFor(node: Node, durationMs: number): Resources {
-  return node.lanes.findLast((lane) => durationMs > lane.maxDurationMs)?.ceiling ?? node.total;
+  return node.lanes.findLast((lane) => durationMs > lane.maxDurationMs)?.ceiling ?? node.stock;
 }

@@ -1,7 +1,9 @@
 /** Where a demand's tasks could go now. Passes, `why` and `plan` all ask here. */
 
-import { beyond, excess, type Resources } from "../protocol/resources.ts";
-import { sizeOn, tasksIn, visitOpen } from "./fits.ts";
+import { beyond, excess, NONE, type Resources } from "../protocol/resources.ts";
+import { tasksIn, visitOpenPlain } from "./fits.ts";
+import { devicesAmong } from "./gpus/devices.ts";
+import { bookingFor, bookingOfAll, visitCheapest } from "./gpus/packing.ts";
 import { binds, costTo, shadowOf, type Use } from "./holds.ts";
 import { type Holding, type Pass, roomOn, wakeAt } from "./pass.ts";
 import { isPortTaken } from "./ports.ts";
@@ -59,27 +61,54 @@ export function placeOn(
     durationMs = Math.min(durationMs, lane.maxDurationMs);
     room = roomOn(pass, node, durationMs);
   }
-  let tasks = Math.min(most, tasksIn(queued, node, room));
+  const tasks = Math.min(most, tasksIn(queued, node, room));
   if (tasks === 0 && demand.whole && tasksIn(queued, node, node.free) === 0) return "in-use";
   if (tasks === 0) return tasksIn(queued, node, roomOn(pass, node, 0)) > 0 ? "lane" : "earmarked";
-  const sized = (): Placement => {
-    const resources = demand.openEnded ? withinLimit(queued, room) : sizeOn(queued, node, tasks);
-    return { queued, node, resources, durationMs, tasks };
-  };
-  let placement = sized();
-  for (const holding of pass.holdings) {
-    if (!binds(holding, placement)) continue;
-    const surplus = shadowOf(pass, holding).surplus - (spent.get(holding) ?? 0);
-    while (costTo(pass, holding, placement) > surplus) {
-      tasks -= 1;
-      if (tasks === 0) return holding;
-      placement = sized();
-    }
-  }
+  const placement = pastHolds(pass, { queued, node, resources: room, durationMs, tasks }, spent);
+  if ("sites" in placement) return placement;
   for (const holding of pass.holdings) {
     spent.set(holding, (spent.get(holding) ?? 0) + costTo(pass, holding, placement));
   }
   return placement;
+}
+
+/** `most.resources` is the room that it may choose from. Gives the hold if that allows no task. */
+function pastHolds(pass: Pass, most: Required<Placement>, spent: Spent): Placement | Holding {
+  const { queued, node, resources: room, durationMs } = most;
+  const sized = (tasks: number): Placement => {
+    const resources = queued.demand.openEnded
+      ? bookingOfAll(pass.state, queued, node, withinLimit(queued, room))
+      : bookingFor(pass.state, queued, node, room, tasks);
+    return { queued, node, resources, durationMs, tasks };
+  };
+  let placement = sized(most.tasks);
+  for (const holding of pass.holdings) {
+    if (!binds(holding, placement)) continue;
+    const surplus = shadowOf(pass, holding).surplus - (spent.get(holding) ?? 0);
+    while (costTo(pass, holding, placement) > surplus) {
+      if (placement.tasks === 1) return onOtherGpus(pass, most, placement, spent) ?? holding;
+      placement = sized(placement.tasks - 1);
+    }
+  }
+  // Fewer tasks may have been given other devices, of which an earlier hold has had no say.
+  if (placement.tasks === most.tasks || !placement.resources.gpus) return placement;
+  return pastHolds(pass, { ...most, tasks: placement.tasks }, spent);
+}
+
+/** A hold may wait for the very device that was chosen, and have no use for another. */
+function onOtherGpus(
+  pass: Pass,
+  most: Required<Placement>,
+  refused: Placement,
+  spent: Spent,
+): Placement | Holding | undefined {
+  const { queued, node } = most;
+  const devices = devicesAmong(node, refused.resources);
+  if (devices === NONE) return undefined;
+  const others = Object.entries(most.resources).filter(([name]) => !(name in devices));
+  const resources = Object.fromEntries(others);
+  const tasks = Math.min(most.tasks, tasksIn(queued, node, resources));
+  return tasks === 0 ? undefined : pastHolds(pass, { ...most, resources, tasks }, spent);
 }
 
 function withinLimit({ share: { role } }: QueuedDemand, room: Resources): Resources {
@@ -124,7 +153,10 @@ export function findRoom(
     tasks -= placement.tasks;
     return tasks === 0;
   };
-  for (const fit of fits) if (tasks > 0) visitOpen(pass.state, fit, visit);
+  for (const fit of fits) {
+    if (tasks > 0) visitOpenPlain(pass.state, fit, visit);
+    if (tasks > 0 && pass.state.gpuNodes.length > 0) visitCheapest(pass.state, fit, visit);
+  }
   return placements;
 }
 

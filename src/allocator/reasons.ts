@@ -7,6 +7,7 @@ import { describe, describeAmount, excess, fits, isNone, NONE } from "../protoco
 import type { Reason } from "../protocol/views.ts";
 import { avoids, isAvoiding } from "./avoid.ts";
 import { capacityFor, MARKS, markedAs, matches, sitesFor } from "./fits.ts";
+import { describeGpus, describeNoSuchGpus, whyNoGpus } from "./gpus/reasons.ts";
 import { capabilityLabel } from "./nodes.ts";
 import type { Holding, Pass } from "./pass.ts";
 import { placeOn } from "./placement.ts";
@@ -145,6 +146,8 @@ function describeMismatch(state: Allocator, queued: QueuedDemand): Reason {
     return { code: "no-attribute", message: `no agent has ${list.join(" and ")}${note}` };
   }
   const which = nodes.length < usable.length ? "matching agent" : "agent";
+  const noGpus = describeNoSuchGpus(queued, nodes, which);
+  if (noGpus !== undefined) return { code: "too-large", message: noGpus + note };
   const largest = (name: string): Node =>
     nodes.reduce((best, node) => ((node.total[name] ?? 0) > (best.total[name] ?? 0) ? node : best));
   const short = Object.entries(resources).flatMap(([name, amount]) => {
@@ -222,6 +225,8 @@ export function countAgents(pass: Pass, queued: QueuedDemand): Reason[] {
       return describeAge(queued, node) ?? "without the required attributes";
     if (!fits(resources, node.total)) return "too small";
     const short = Object.keys(excess(resources, node.free));
+    const noGpus = whyNoGpus(queued, node, short.length > 0);
+    if (noGpus !== undefined) return noGpus;
     if (short.length > 0) return `short of free ${short.map(nameOf).join(" and ")}`;
     const placement = placeOn(pass, queued, node, widthOf(queued));
     if (typeof placement === "string") return OBSTACLES[placement];
@@ -246,7 +251,7 @@ export function countAgents(pass: Pass, queued: QueuedDemand): Reason[] {
         `free resources are held for ${holder.demand.gang ? "the gang of " : ""}${jobName(holder)}; ` +
         "a task may use them if its time limit ends before they are needed",
     })),
-    { code: "resources", message: `${describeNeed(queued)}: ${tally}` },
+    { code: "resources", message: `${describeNeed(queued)}${describeGpus(queued)}: ${tally}` },
   ];
 }
 

@@ -23,6 +23,9 @@ export interface Node {
   images: readonly string[];
   load: Load | undefined;
   readonly total: Resources;
+  /** By position. `stock` is `total` with these, and all amounts below are bookings: see gpus/. */
+  readonly gpus: readonly Device[];
+  readonly stock: Resources;
   /** Tasks longer than `maxDurationMs` may use `ceiling` between them. Shortest first. */
   readonly lanes: {
     readonly maxDurationMs: number;
@@ -40,8 +43,42 @@ export interface Node {
   problem: string | null;
   /** Why it is not usable, for those who ask. */
   isOnHold?: boolean;
-  /** In `Allocator.freed`; -1 for none. */
+  /** In its log of `Allocator.freed`, and in `Allocator.gpuNodes`; -1 for none. */
   row: number;
+  gpuRow: number;
+  /** How much of its GPUs the mix could use, when that was last asked. */
+  worth: { room: Resources; weighed: Mix["weighed"]; free: number[]; usable: number } | null;
+}
+
+export interface Device {
+  /** As a resource of its node. */
+  readonly name: string;
+  readonly model: string | undefined;
+  readonly types: ReadonlySet<string>;
+  /** Zero if it is withdrawn. */
+  readonly size: number;
+}
+
+/** Like requests for GPUs, with their mean CPUs and memory. */
+export interface RequestKind {
+  readonly key: string;
+  /** The same for kinds that can use the same devices. */
+  readonly group: string;
+  readonly types: readonly string[];
+  readonly gpus: number;
+  cpus: number;
+  mem: number;
+  /** Of tasks, each counting for less as others follow. */
+  count: number;
+}
+
+/** See gpus/mix.ts. */
+export interface Mix {
+  readonly kinds: Map<string, RequestKind>;
+  /** The commonest, as they were `unweighed` tasks ago, by group; and the sum of their counts. */
+  weighed: readonly RequestKind[];
+  weight: number;
+  unweighed: number;
 }
 
 /** Resources lent on one node, as an offer or as a slot. */
@@ -58,6 +95,8 @@ export interface Grant {
   readonly queued: QueuedDemand | null;
   tasks: number;
   held: Resources;
+  /** Where its `gpus` lie. */
+  devices: Resources;
   readonly ports: number[];
   /** Infinity for no limit. */
   durationMs: number;
@@ -154,13 +193,20 @@ export interface Hold extends HoldContext {
 export interface Fit {
   readonly resources: Resources;
   readonly require: Constraints;
+  /** See `typeName`. Empty for any. */
+  readonly gpuTypes: readonly string[];
   /** The same for sizes that want the same resources on the same agents. */
   readonly kind: string;
-  /** Those among the nodes freed up to `seen` that had room when last looked at. */
-  readonly open: Set<Node>;
-  seen: number;
+  readonly plain: OpenNodes;
+  readonly withGpus: OpenNodes;
   /** See `sitesFor`. */
   readonly sites: Map<string | number, Sites>;
+}
+
+/** Those among the nodes freed up to `seen` that had room when last looked at. */
+export interface OpenNodes {
+  readonly nodes: Set<Node>;
+  seen: number;
 }
 
 export interface Sites {
@@ -179,9 +225,9 @@ export interface Earmark {
 
 /** The nodes that gained room, in that order: see freed.ts. */
 export interface FreedLog {
-  /** Counts the rows ever written. */
+  /** The number of its latest row, of those ever written to either log. */
   written: number;
-  /** Each row's place in that count. */
+  /** Each row's number. */
   readonly numbers: number[];
   /** Null where the node has a later row, or is unusable. */
   readonly nodes: (Node | null)[];
@@ -196,7 +242,12 @@ export interface Allocator {
   total: Resources;
   /** Rises when a node comes, goes, or changes whether it is usable. */
   nodesVersion: number;
-  readonly freed: FreedLog;
+  /** Nodes with GPUs are kept apart, as other work goes there last. */
+  readonly freed: { readonly plain: FreedLog; readonly withGpus: FreedLog };
+  /** Those that are usable, in no order; and how many offers they have had. */
+  readonly gpuNodes: Node[];
+  gpuTurns: number;
+  readonly mix: Mix;
   readonly nodesWithLeavers: Set<Node>;
   readonly fits: Map<string, Fit>;
   readonly roles: Map<string, Role>;
@@ -229,13 +280,20 @@ export interface Allocator {
   earmarks: Earmark[];
 }
 
+function emptyLog(): FreedLog {
+  return { written: 0, numbers: [], nodes: [], cpus: [], mem: [] };
+}
+
 export function createAllocator(settings: AllocatorSettings): Allocator {
   return {
     settings,
     nodes: new Map(),
     total: NONE,
     nodesVersion: 0,
-    freed: { written: 0, numbers: [], nodes: [], cpus: [], mem: [] },
+    freed: { plain: emptyLog(), withGpus: emptyLog() },
+    gpuNodes: [],
+    gpuTurns: 0,
+    mix: { kinds: new Map(), weighed: [], weight: 0, unweighed: 0 },
     nodesWithLeavers: new Set(),
     fits: new Map(),
     roles: new Map(),

@@ -1,30 +1,33 @@
 /** Whom to preempt, and how, so that a claimant fits. It only plans, so `plan` can ask too. */
+import { devicesIn, partOf } from "../protocol/gpu-room.ts";
 import {
   add,
   dominantShare,
   excess,
   fits,
   isNone,
-  least,
   NONE,
   overlaps,
   type Resources,
 } from "../protocol/resources.ts";
 import { keptWhileSuspended, type Way } from "../protocol/slot.ts";
-import { capacityFor, sizeOn, visitOpen } from "./fits.ts";
+import { visitOpen } from "./fits.ts";
+import { bookedBy, isOfType } from "./gpus/devices.ts";
 import { canSave, isInteractive, ranMs, unitOf } from "./grants.ts";
+import {
+  addTask,
+  bookedAfter,
+  fitsIn,
+  heldAfter,
+  type Opening,
+  openingOn,
+  type Plan,
+  type Preemption,
+} from "./openings.ts";
 import { fairShareOf, type Pass } from "./pass.ts";
-import { lacksPorts, tasksOn } from "./placement.ts";
 import { priority, standingOf } from "./priority.ts";
 import { isGuaranteed, recentUsage } from "./roles.ts";
-import {
-  durationOf,
-  fixedPortsOf,
-  type Grant,
-  type Node,
-  type QueuedDemand,
-  type Role,
-} from "./state.ts";
+import { durationOf, type Grant, type Node, type QueuedDemand, type Role } from "./state.ts";
 
 /** Nodes compared for each task. More would seldom find smaller victims. */
 const MAX_CHOICES = 32;
@@ -32,16 +35,7 @@ const MAX_CHOICES = 32;
 /** On what ground a demand may take from others. */
 export type Ground = "interactive" | "guarantee" | "fair-share";
 
-export interface Preemption {
-  /** An offer's way is `requeue`: it is rescinded. */
-  readonly victims: Map<Grant, Way>;
-  /** How many tasks go on each node. */
-  readonly tasks: Map<Node, number>;
-}
-
-interface Search extends Preemption {
-  readonly pass: Pass;
-  readonly queued: QueuedDemand;
+interface Search extends Plan {
   readonly ground: Ground;
   /** What each role loses to the victims chosen so far. */
   readonly losses: Map<Role, Resources>;
@@ -57,7 +51,7 @@ interface Victim {
   readonly grants: Grant[];
   readonly role: Role;
   readonly way: Way;
-  /** On this node, and in all. */
+  /** On this node, with its devices; and in all. */
   readonly frees: Resources;
   readonly loses: Resources;
   /** Lower goes first. */
@@ -81,6 +75,7 @@ export function planPreemption(
     ground,
     victims: new Map(),
     tasks: new Map(),
+    bookings: new Map(),
     losses: new Map(),
     isAtLimit: !isNone(over),
     nodes: [],
@@ -92,10 +87,7 @@ export function planPreemption(
   if (own === undefined) return search;
   condemn(search, own);
   const fill = (node: Node): boolean => {
-    while (tasks > 0 && isNone(missingOn(search, node) ?? queued.demand.resources)) {
-      search.tasks.set(node, (search.tasks.get(node) ?? 0) + 1);
-      tasks -= 1;
-    }
+    while (tasks > 0 && addTask(search, node)) tasks -= 1;
     return tasks === 0;
   };
   for (const { grants } of own) for (const { node } of grants) fill(node);
@@ -143,39 +135,6 @@ function ownVictims(search: Search, over: Resources): Victim[] | undefined {
   });
 }
 
-function heldAfter(grant: Grant, way: Way | undefined): Resources {
-  if (grant.slot?.leaving) return NONE;
-  if (way === undefined) return grant.held;
-  return way === "suspend" ? keptWhileSuspended(grant.held) : NONE;
-}
-
-/** What one more task would lack there; undefined if it may not go there at all. */
-function missingOn(search: Search, node: Node): Resources | undefined {
-  const { pass, queued } = search;
-  const { maxPerAgent } = queued.demand;
-  const planned = search.tasks.get(node) ?? 0;
-  const present = maxPerAgent === undefined ? 0 : tasksOn(queued, node);
-  if (planned + present >= capacityFor(queued, node) || lacksPorts(pass, queued, node))
-    return undefined;
-  const isOnHost = (other: Node): boolean => other.host === node.host;
-  if (fixedPortsOf(queued).length > 0 && [...search.tasks.keys()].some(isOnHost)) return undefined;
-  const bounds = [
-    { maxDurationMs: -Infinity, ceiling: node.total },
-    ...node.lanes.filter((lane) => durationOf(queued) > lane.maxDurationMs),
-  ];
-  const taken = planned === 0 ? NONE : sizeOn(queued, node, planned);
-  let room = node.total;
-  for (const { maxDurationMs, ceiling } of bounds) {
-    let used = add(pass.earmarked.get(node) ?? NONE, taken);
-    for (const grant of node.grants) {
-      if (grant.durationMs <= maxDurationMs) continue;
-      used = add(used, heldAfter(grant, search.victims.get(grant)));
-    }
-    room = least(room, excess(ceiling, used));
-  }
-  return excess(excess(sizeOn(queued, node, planned + 1), taken), room);
-}
-
 function bestVictims(search: Search): Victim[] | undefined {
   search.unseen ??= nodesWithVictims(search);
   const { nodes, unseen } = search;
@@ -184,8 +143,8 @@ function bestVictims(search: Search): Victim[] | undefined {
     const node = nodes[choices] ?? unseen.next().value;
     if (node === undefined) break;
     nodes[choices] = node;
-    const missing = missingOn(search, node);
-    const victims = missing && victimsOn(search, node, missing);
+    const opening = openingOn(search, node);
+    const victims = opening && victimsFor(search, node, opening);
     if (victims === undefined) {
       nodes.splice(choices, 1);
       continue;
@@ -230,6 +189,29 @@ function mayLose(search: Search, role: Role, part: Resources, lost: Resources): 
   return dominantShare(used, pass.state.total) > fairShareOf(pass, role) + 1e-9;
 }
 
+/** Those that free enough GPUs in sum may leave them in pieces, or be on those of another type. */
+function victimsFor(search: Search, node: Node, { wanted, room }: Opening): Victim[] | undefined {
+  const roomAfter = (victims: readonly Victim[], before = room): Resources =>
+    victims.reduce((sum, { frees }) => add(sum, frees), before);
+  const bySum = victimsOn(search, node, excess(wanted, room));
+  const { gpus, ...rest }: Record<string, number> = wanted;
+  if (!gpus || !bySum || fitsIn(search, node, { wanted, room: roomAfter(bySum) })) return bySum;
+  const devices = node.gpus.filter((one) => isOfType(one, search.queued.fit.gpuTypes));
+  let cleared = room;
+  for (let left = devicesIn(gpus); left > 0; left--) {
+    const ways = devices.flatMap(({ name }) => {
+      const missing = excess({ [name]: partOf(gpus) }, cleared);
+      const victims = name in rest ? undefined : victimsOn(search, node, missing);
+      return victims ? { name, victims, cost: costOf(search, victims) } : [];
+    });
+    const [best] = ways.sort((a, b) => byRank(a.cost, b.cost));
+    if (best === undefined) return undefined;
+    rest[best.name] = partOf(gpus);
+    cleared = roomAfter(best.victims, cleared);
+  }
+  return victimsOn(search, node, excess(rest, room));
+}
+
 function victimsOn(search: Search, node: Node, missing: Resources): Victim[] | undefined {
   return freeBy(search, missing, (mustGo, taken) => candidates(search, node, mustGo, taken));
 }
@@ -267,7 +249,8 @@ function candidates(search: Search, node: Node, mustGo: boolean, taken: Victim[]
     for (const member of grants) {
       const freed = excess(member.held, heldAfter(member, way));
       loses = add(loses, freed);
-      if (member.node === node) frees = add(frees, freed);
+      if (member.node === node)
+        frees = add(frees, excess(bookedBy(member), bookedAfter(member, way)));
     }
     victims.push({
       grants,

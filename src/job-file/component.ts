@@ -1,5 +1,7 @@
 /** From a component's keys to its spec: the defaults, and the checks between keys. */
+
 import { posix } from "node:path";
+import { hasShare } from "../protocol/gpu-room.ts";
 import type { ComponentSpec, Constraints } from "../protocol/job-spec.ts";
 import { type Resources, SCALE } from "../protocol/resources.ts";
 import { checkKeys, checkPorts } from "./application.ts";
@@ -52,6 +54,7 @@ export function buildComponent(
     env: envOf(fields, submitter.env, cwd),
     ...files,
     ...defined<Partial<ComponentSpec>>({
+      gpuType: fields.gpuType,
       maxPerAgent: fields.maxPerAgent,
       secrets: secretsOf({ ...own.secrets, ...overrides.secrets }, fields.env),
       timeLimitMs: fields.timeLimit,
@@ -83,6 +86,7 @@ export function buildComponent(
   for (const variable in spec.secrets) delete spec.env[variable];
   checkPorts(spec, isApplication);
   checkControls(spec);
+  checkGpus(spec);
   return spec;
 }
 
@@ -125,6 +129,13 @@ function checkControls(spec: ComponentSpec): void {
     throw new InputError("is for a Slurm script, whose ranks are given as gang", ["spread"]);
   if (onPreempt === "checkpoint" || (image && (onPreempt ?? "auto") === "auto"))
     throw new InputError("cannot go with checkpoints, which need the same tasks again", ["spread"]);
+}
+
+function checkGpus({ resources, gpuType, spread }: ComponentSpec): void {
+  if (gpuType && !resources.gpus)
+    throw new InputError("needs a number of GPUs too, like --gpus 1", ["gpuType"]);
+  if (spread && hasShare(resources))
+    throw new InputError("must be whole for ranks that spread over agents", ["gpus"]);
 }
 
 function commandOf(fields: Fields): Pick<ComponentSpec, "command" | "script" | "replace"> {

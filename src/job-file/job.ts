@@ -41,7 +41,10 @@ export interface ComponentFile {
   cpus?: number | string;
   /** Like `512M` or `2G`; or `all` of its agent's. */
   mem?: string;
+  /** Whole ones, or a part of one, like 0.25. */
   gpus?: number | string;
+  /** The models that will do, like `a100`. */
+  gpuType?: OneOrMore<string>;
   resources?: Readonly<Record<string, number | string>>;
   /** Like `1-100:2,200%8`: indices, a step, and at most 8 at once. */
   array?: OneOrMore<string | number>;

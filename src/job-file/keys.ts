@@ -10,6 +10,7 @@ import { checkTaskCount, parseArray } from "./array.ts";
 import { parseBegin } from "./begin.ts";
 import { InputError, quote, within } from "./errors.ts";
 import { FILE_KEYS } from "./files.ts";
+import { readGpuType } from "./gpu-type.ts";
 import { nearest } from "./nearest.ts";
 import { readPorts, readReady } from "./network.ts";
 import { readLimits, readUmask } from "./process-settings.ts";
@@ -77,6 +78,7 @@ const COMPONENT_KEYS = {
   cpus: (value: unknown) => parsePositiveAmount("cpus", readText(value)),
   mem: readMem,
   gpus: (value: unknown) => parsePositiveAmount("gpus", readText(value)),
+  gpuType: readGpuType,
   resources: readResources,
   array: (value: unknown) => parseArray(readWords(value).join(",")),
   entries: readEntries,

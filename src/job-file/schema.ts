@@ -32,7 +32,11 @@ const componentKeys = {
   mem: text.describe(
     "For each task, like 512M, 2G or all; by default neither reserved nor limited",
   ),
-  gpus: z.int().positive().describe("Whole GPUs for each task"),
+  gpus: z
+    .number()
+    .positive()
+    .describe("For each task: whole GPUs, or a part of one, exact to 0.001"),
+  gpuType: oneOrMore(nameOrNumber).describe("The models of GPU that will do, like a100"),
   resources: z.record(text, z.union([z.number(), text])).describe("Named resources of each task"),
   array: oneOrMore(nameOrNumber).describe("Like 1-100:2,200%8: indices, a step, 8 at once"),
   entries: z.array(scalar).min(1).describe("A task for each, which finds it in ALLOT_ENTRY"),

@@ -116,19 +116,27 @@ function withinLimit(amount: number, text: string): number {
   return amount;
 }
 
-/** Thousandths of the named resource, or zero: `mem` is a size, and `gpus` are whole. */
-export function parseAmount(name: string, text: string): number {
+/** Thousandths of the named resource, or zero: `mem` is a size. */
+export function parseTotal(name: string, text: string): number {
   if (name === "mem") return parseSize(text);
   const quantity = parseNumber(text);
   if (quantity < 0) throw new InputError(`${quote(text)} is negative`);
-  if (name === "gpus" && !Number.isInteger(quantity)) {
-    throw new InputError(`GPUs are whole, and ${quantity} is not`);
-  }
   const amount = Math.round(quantity * SCALE);
   if (quantity > 0 && amount === 0) {
     throw new InputError(`${quote(text)} is below the smallest amount, ${1 / SCALE}`);
   }
   return withinLimit(amount, text);
+}
+
+/** The same for one task, whose GPUs are a part of one device, or whole ones. */
+export function parseAmount(name: string, text: string): number {
+  const amount = parseTotal(name, text);
+  if (name === "gpus" && amount > SCALE - 1 && !Number.isInteger(parseNumber(text))) {
+    throw new InputError(
+      `${quote(text)} is neither a part of one GPU, like 0.5, nor a whole number`,
+    );
+  }
+  return amount;
 }
 
 export function parsePositiveAmount(name: string, text: string): number {
@@ -173,7 +181,7 @@ export function parseResourceList(text: string): Resources {
     const [key, value] = parsePair(item, "cpus=4,mem=8G");
     const name = parseResourceName(key);
     if (name in resources) throw new InputError(`${name} is given twice`);
-    resources[name] = within(name, () => parseAmount(name, value));
+    resources[name] = within(name, () => parseTotal(name, value));
   }
   return resources;
 }

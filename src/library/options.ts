@@ -45,6 +45,8 @@ export interface FunctionsOptions {
   cpus?: number | undefined;
   mem?: string | undefined;
   gpus?: number | undefined;
+  /** The models of GPU that will do. */
+  gpuType?: string | readonly string[] | undefined;
   role?: string | undefined;
   /** Agent attributes, each with the values that will do. */
   require?: Readonly<Record<string, string | readonly string[]>> | undefined;

@@ -83,3 +83,11 @@ export function typeNamesOf(model = ""): string[] {
     words.slice(from).map((_, more) => words.slice(from, from + more + 1).join("")),
   );
 }
+
+/** Without types, any model will do. */
+export function isModelOf(
+  model: string | undefined,
+  types: readonly string[] | undefined,
+): boolean {
+  return types?.some((type) => typeNamesOf(model).includes(typeName(type))) ?? true;
+}

@@ -40,6 +40,7 @@ export interface AgentOptions {
   readonly resources?: Quantities;
   readonly attributes?: Readonly<Record<string, string>>;
   readonly features?: AgentConfig["features"];
+  readonly gpus?: AgentConfig["gpus"];
   readonly lanes?: readonly { readonly resources: Quantities; readonly maxDurationMs: number }[];
 }
 
@@ -134,6 +135,7 @@ export class SimulatedCluster extends World {
       resources: fromQuantities(options.resources ?? { cpus: 4, mem: 8192 }),
       attributes: options.attributes ?? {},
       features: options.features,
+      gpus: options.gpus,
       lanes: (options.lanes ?? []).map(({ resources, maxDurationMs }) => ({
         resources: fromQuantities(resources),
         maxDurationMs,

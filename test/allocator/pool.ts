@@ -1,10 +1,12 @@
 import { allocate } from "../../src/allocator/allocate.ts";
 import { findDemand, setCount, setDemand } from "../../src/allocator/demands.ts";
+import { gpusIn } from "../../src/allocator/gpus/devices.ts";
 import { addSlot, release } from "../../src/allocator/grants.ts";
 import { addNode, setUsable } from "../../src/allocator/nodes.ts";
 import { configureRole } from "../../src/allocator/roles.ts";
 import { ALLOCATOR_DEFAULTS } from "../../src/allocator/settings.ts";
 import { createAllocator } from "../../src/allocator/state.ts";
+import { takeGpus, tightestGpus } from "../../src/protocol/gpu-room.ts";
 import { fromQuantities } from "../../src/protocol/resources.ts";
 
 /** The allocator alone, with frameworks that accept all they are offered unless told to keep it. */
@@ -18,9 +20,9 @@ export class Pool {
     this.state = createAllocator({ ...ALLOCATOR_DEFAULTS, ...settings });
   }
 
-  agent(resources, attributes = {}) {
+  agent(resources, attributes = {}, gpus = undefined) {
     const name = `agent-${this.state.nodes.size + 1}`;
-    const info = { name, resources: fromQuantities(resources), attributes, lanes: [] };
+    const info = { name, resources: fromQuantities(resources), attributes, gpus, lanes: [] };
     const node = addNode(this.state, name, info);
     setUsable(this.state, node, true);
     return node;
@@ -57,7 +59,10 @@ export class Pool {
     const { count } = findDemand(this.state, share.framework, demand.id);
     setCount(this.state, share.framework, demand.id, count - offer.tasks);
     release(this.state, offer, this.nowMs);
+    const free = gpusIn(offer.node, offer.devices);
     for (let task = 0; task < offer.tasks; task++) {
+      const gpus = tightestGpus(free, demand.resources.gpus ?? 0);
+      takeGpus(free, demand.resources.gpus ?? 0, gpus);
       const slot = {
         key: `s${++this.#made}`,
         framework: share.framework,
@@ -66,6 +71,7 @@ export class Pool {
         onPreempt: "requeue",
         graceMs: 0,
         resources: demand.resources,
+        gpus,
         timeLimitMs: demand.durationMs,
         ranMs: 0,
       };

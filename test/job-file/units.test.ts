@@ -62,7 +62,8 @@ describe("amounts", () => {
     ["cpus", "Infinity", /not a number/],
     ["cpus", "", /not a number/],
     ["cpus", "0.0001", /smallest/],
-    ["gpus", "0.5", /whole/],
+    ["gpus", "1.5", /whole/],
+    ["gpus", "0.9999", /whole/],
   ])("%s of %j is refused", (name, text, message) => {
     expect(() => parseAmount(name, text)).toThrow(message);
   });

@@ -3,6 +3,7 @@
 import { allocate, isDue } from "../../allocator/allocate.ts";
 import { describeOffer } from "../../allocator/choice.ts";
 import { findDemand, refuse } from "../../allocator/demands.ts";
+import { bookedBy, withoutDevices } from "../../allocator/gpus/devices.ts";
 import { release } from "../../allocator/grants.ts";
 import { assignPorts, isPortTaken } from "../../allocator/ports.ts";
 import { isWantedElsewhere } from "../../allocator/recall.ts";
@@ -25,6 +26,7 @@ import { advance } from "../../statecharts/chart.ts";
 import { type OfferEvent, offerChart } from "../../statecharts/offer.ts";
 import { setTimer } from "../timers.ts";
 import type { Turn } from "../turn.ts";
+import { chooseGpus } from "./gpus.ts";
 import {
   type Agent,
   type Framework,
@@ -121,7 +123,7 @@ function makeOffers(
     const ports = takers * (demand.ports ?? 0) + (gang?.id === id ? 1 : 0);
     return {
       id,
-      ...describeOffer(allocator, queued, grant.node, grant.held),
+      ...describeOffer(allocator, queued, grant.node, bookedBy(grant)),
       maxDurationMs: laneLimitMs(grant) ?? finite(grant.durationMs),
       ports: ports > 0 ? assignPorts(allocator, grant, ports) : undefined,
       mayQueue: demand.queues && !isWantedElsewhere(allocator, grant, turn.nowMs),
@@ -196,8 +198,12 @@ export function accept(
     const offer = lead.offers.get(id);
     if (offer?.framework === framework) offers.set(id, offer);
   }
+  const gpus = new Map<string, number[]>();
+  const offered = (offer: Offer): Resources => offeredWith(offer, offers, pooled, slots);
   const problem =
-    findProblem(framework, slots, offers, pooled) ?? findConflict(lead, slots, offers);
+    findProblem(framework, slots, offers, pooled) ??
+    findConflict(lead, slots, offers) ??
+    chooseGpus(slots, offers, offered, gpus);
   if (problem !== undefined) {
     for (const offer of offers.values()) moveOffer(turn, lead, offer, "decline");
     refuseTasks(
@@ -218,6 +224,7 @@ export function accept(
         key: keyOf(framework.id, id),
         resources,
         ports,
+        gpus: gpus.get(id),
       };
       openSlot(turn, lead, offer.agent, slot);
       append(byAgent, offer.agent, { slot, task });
@@ -253,26 +260,27 @@ function findProblem(
     wanted.set(offer, sum);
     const offered = offeredWith(offer, offers, pooled, slots);
     if (!fits(sum, offered)) {
-      const message = `the tasks ask for ${describe(sum)}, but the offer was ${describe(offered)}`;
+      const message = `the tasks ask for ${describe(sum)}, but the offer was ${describe(withoutDevices(offer.grant.node, offered))}`;
       return invalid("exceeds-offer", message);
     }
   }
   return undefined;
 }
 
-/** The offer's resources, with those of its pool if all the slots are on this one. */
+/** The offer's booking, with those of its pool if all the slots are on this one. */
 function offeredWith(
   offer: Offer,
   offers: ReadonlyMap<string, Offer>,
   pooled: readonly string[],
   slots: Launch["slots"],
 ): Resources {
-  const { node, share, durationMs, held } = offer.grant;
-  if (pooled.length === 0 || slots.some((slot) => slot.offer !== offer.id)) return held;
+  const { node, share, durationMs } = offer.grant;
+  if (pooled.length === 0 || slots.some((slot) => slot.offer !== offer.id))
+    return bookedBy(offer.grant);
   const isAlike = (other: Grant): boolean =>
     other.node === node && other.share === share && other.durationMs >= durationMs;
   return [...offers.values()].reduce(
-    (sum, { grant }) => (isAlike(grant) ? add(sum, grant.held) : sum),
+    (sum, { grant }) => (isAlike(grant) ? add(sum, bookedBy(grant)) : sum),
     NONE,
   );
 }

@@ -17,7 +17,12 @@ const JOB_FLAGS: readonly JobFlag[] = [
   { usage: "--priority <n>", help: "higher goes first among your own jobs (default: 0)" },
   { usage: "--cpus <n>", help: "CPUs for each task, like 4 or 0.5 (default: 1)" },
   { usage: "--mem <size>", help: "memory for each task, like 512M, 2G or all" },
-  { usage: "--gpus <n>", help: "whole GPUs for each task" },
+  { usage: "--gpus <n>", help: "GPUs for each task, like 2, or a part of one, like 0.25" },
+  {
+    usage: "--gpu-type <models>",
+    help: "only GPUs of these models, like a100,h100",
+    repeats: true,
+  },
   {
     usage: "--resource <name=n>",
     help: "a named resource for each task",

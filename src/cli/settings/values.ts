@@ -5,7 +5,6 @@ import type { Lane } from "../../actors/settings.ts";
 import { ALLOCATOR_DEFAULTS, POLICIES, type PriorityWeights } from "../../allocator/settings.ts";
 import { InputError, quote } from "../../job-file/errors.ts";
 import {
-  parseAmount,
   parseDuration,
   parseInteger,
   parseKeyName,
@@ -13,6 +12,7 @@ import {
   parsePositiveAmount,
   parsePositiveDuration,
   parseResourceList,
+  parseTotal,
 } from "../../job-file/units.ts";
 import { isMapping, readBoolean, readFilledText, readText } from "../../job-file/values.ts";
 import { valuesOf } from "../../protocol/attributes.ts";
@@ -91,7 +91,7 @@ export const READERS: Readonly<Record<SettingKey, Reader>> = {
   anyUser: readBoolean,
   agentName: single(parseName),
   joinFile: single((text) => text),
-  gpus: single((text) => parseAmount("gpus", text) / SCALE),
+  gpus: single((text) => wholeGpus(parseTotal("gpus", text)) / SCALE),
   resources: (value) => readNamedResources(itemsOf(value)),
   attributes: (value) => readAttributes(itemsOf(value)),
   lanes: (value) => itemsOf(value).map(parseLane),
@@ -150,11 +150,17 @@ function readAttributes(items: readonly string[]): Record<string, string> {
   return attributes;
 }
 
+function wholeGpus(amount: number): number {
+  if (amount % SCALE === 0) return amount;
+  throw new InputError(`an agent's GPUs are whole, and ${amount / SCALE} is not`);
+}
+
 /** Resources hold no colon, though a duration may. */
 function parseLane(text: string): Lane {
   const at = text.indexOf(":");
   if (at < 0) throw new InputError(`${quote(text)} is not RESOURCES:DURATION, as in cpus=1:30s`);
   const resources = add(NONE, parseResourceList(text.slice(0, at)));
+  wholeGpus(resources.gpus ?? 0);
   if (isNone(resources)) throw new InputError("must keep more than nothing");
   return { resources, maxDurationMs: parsePositiveDuration(text.slice(at + 1)) };
 }

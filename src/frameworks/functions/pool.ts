@@ -32,6 +32,7 @@ const FIRST_OFFERS_MS = 500;
 interface PoolConfig {
   readonly workers: number;
   readonly resources: Quantities;
+  readonly gpuType?: Demand["gpuType"];
   readonly require: Demand["require"];
   readonly env: Readonly<Record<string, string>> | undefined;
   readonly retries: number;
@@ -148,9 +149,9 @@ export class Pool {
   }
 
   #demand(): void {
-    const { workers, resources, require } = this.config;
+    const { workers, resources, gpuType, require } = this.config;
     const count = this.#pauses > 0 ? 0 : workers - this.#workers.size;
-    this.#driver?.demand({ id: "workers", resources, require, count, lanes: false });
+    this.#driver?.demand({ id: "workers", resources, gpuType, require, count, lanes: false });
   }
 
   #pauseDemand(): void {

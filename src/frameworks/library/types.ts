@@ -11,6 +11,8 @@ export interface Demand {
   id: string;
   /** Of each task. */
   resources: ResourceRequest;
+  /** The models of GPU that will do. */
+  gpuType?: string | readonly string[] | undefined;
   /** Tasks not yet launched. Each launch lowers it, and zero withdraws the demand. */
   count: number;
   /** By default the framework's. */

@@ -3,10 +3,10 @@ import * as z from "zod";
 import { InputError, quote, within } from "../../job-file/errors.ts";
 import { readBy } from "../../job-file/read-by.ts";
 import {
-  parseAmount,
   parsePositiveAmount,
   parsePositiveDuration,
   parseResourceName,
+  parseTotal,
 } from "../../job-file/units.ts";
 import { nameSchema } from "../../protocol/demand.ts";
 import type { Resources } from "../../protocol/resources.ts";
@@ -21,7 +21,7 @@ function parseResources(amounts: Record<string, number | string>): Resources {
   for (const [key, amount] of Object.entries(amounts)) {
     const name = parseResourceName(key);
     if (name in resources) throw new InputError(`${name} is given twice`);
-    resources[name] = within(key, () => parseAmount(name, String(amount)));
+    resources[name] = within(key, () => parseTotal(name, String(amount)));
   }
   return resources;
 }

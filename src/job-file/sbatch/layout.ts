@@ -1,5 +1,7 @@
 /** How many nodes a job has, and what it needs on each. */
+
 import { meets } from "../../protocol/attributes.ts";
+import { typeName } from "../../protocol/gpu-room.ts";
 import type { Constraints } from "../../protocol/job-spec.ts";
 import { InputError } from "../errors.ts";
 import type { JobFile } from "../job.ts";
@@ -82,6 +84,18 @@ function gpusOnNode(reading: Reading, { nodes, ranks, ranksPerNode }: Layout): n
   );
 }
 
+/** Any of the options that count GPUs may name it. */
+function gpuTypeOf(reading: Reading): string | undefined {
+  let type = reading.read("gres", values.readGres)?.gpus?.type;
+  for (const name of ["gpus", "gpus-per-node", "gpus-per-socket", "gpus-per-task"]) {
+    const own = reading.read(name, values.readGpus)?.type;
+    if (own && type && typeName(own) !== typeName(type))
+      reading.refuse(name, `names another type of GPU than ${type}`);
+    type ??= own;
+  }
+  return type;
+}
+
 export interface Size {
   readonly cpus: number;
   /** In MiB; 0 if it asks for none, or for all. */
@@ -139,6 +153,7 @@ export function resourceKeysOf(reading: Reading, layout: Layout): JobFile {
     if (["", "user", "mcs", "topo"].includes(kind.toLowerCase())) return true;
     throw new InputError("takes user, mcs or no value");
   });
+  const gpuType = gpuTypeOf(reading);
   const areGpusOfRank = ["gpus", "gpus-per-task"].some((name) => reading.has(name));
   const isMemOfRank = reading.has("mem-per-cpu") || (reading.has("mem-per-gpu") && areGpusOfRank);
   const perAgent = [
@@ -150,6 +165,7 @@ export function resourceKeysOf(reading: Reading, layout: Layout): JobFile {
     cpus,
     ...(isAllMem ? { mem: "all" } : mem > 0 && { mem: `${mem}M` }),
     ...(gpus > 0 && { gpus }),
+    ...(gpus > 0 && gpuType && { gpuType }),
     ...(Object.keys(others).length > 0 && { resources: others }),
     ...(exclusive && { exclusive }),
     ...(nodes === undefined && { gang: ranks, spread: { perAgent } }),

@@ -1,7 +1,9 @@
 /** Values in Slurm's own units, which are not those of job files. */
+
 import { LIMIT_NAMES, type Limits } from "../../protocol/limits.ts";
 import { parseArray } from "../array.ts";
 import { InputError, quote } from "../errors.ts";
+import { readGpuType } from "../gpu-type.ts";
 import type { JobFile } from "../job.ts";
 import { formatWarning, parseSignal } from "../signals.ts";
 import { parseResourceName } from "../units.ts";
@@ -9,17 +11,24 @@ import { readCount } from "./numbers.ts";
 
 export interface Gpus {
   readonly count: number;
+  readonly type?: string | undefined;
 }
 
 function refuseType(text: string): InputError {
-  return new InputError(
-    `the type in ${quote(text)} is not supported: leave it out, and choose agents with --constraint`,
-  );
+  return new InputError(`the type in ${quote(text)} is not supported: only GPUs have types`);
 }
 
+/** From `2`, `a100:2` or `1g.20gb`, which is one. */
 export function readGpus(text: string): Gpus {
-  if (!/^\d+$/.test(text) && /[a-z]/i.test(text)) throw refuseType(text);
-  return { count: readCount(text, 0) };
+  if (text.includes(",")) throw severalTypes();
+  const [first = "", count, ...more] = text.split(":");
+  if (more.length > 0) throw new InputError(`${quote(text)} is not [TYPE:]COUNT`);
+  if (count === undefined && !/[a-z]/i.test(first)) return { count: readCount(first, 0) };
+  return { count: readCount(count ?? "1", 0), type: readGpuType(first)[0] };
+}
+
+function severalTypes(): InputError {
+  return new InputError("GPUs of several types in one job are not supported");
 }
 
 /** A count may end in K, M or G, which are powers of 1024. */
@@ -42,9 +51,11 @@ function readCounted(items: readonly string[]): Record<string, number> {
 export function readGres(text: string): { gpus?: Gpus; others: Record<string, number> } {
   const items = /^(none)?$/i.test(text) ? [] : text.replace(/\bgres[:/]/g, "").split(",");
   const isGpu = (item: string): boolean => /^gpu(:|$)/.test(item);
-  const gpu = items.findLast(isGpu);
+  const all = items.filter(isGpu).map((item) => readGpus(item.slice(4) || "1"));
+  if (new Set(all.flatMap(({ type }) => type ?? [])).size > 1) throw severalTypes();
+  const gpus = all.findLast(({ type }) => type) ?? all.at(-1);
   const others = readCounted(items.filter((item) => !isGpu(item)));
-  return gpu === undefined ? { others } : { gpus: readGpus(gpu.slice(4) || "1"), others };
+  return gpus === undefined ? { others } : { gpus, others };
 }
 
 /** From `matlab:2,ansys@db`. A licence is a resource of an agent's, whatever its server. */

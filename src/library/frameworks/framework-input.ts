@@ -1,4 +1,5 @@
 /** Checks what a scheduler asks for, and puts it in the protocol's terms. Throws AllotError. */
+
 import * as z from "zod";
 import { AllotError } from "../../client/errors.ts";
 import { type Identity, refuseRole } from "../../frameworks/library/access.ts";
@@ -6,6 +7,7 @@ import { ID_RULE, isTaskId } from "../../frameworks/library/ids.ts";
 import type { Planned } from "../../frameworks/library/tasks.ts";
 import { packValue } from "../../frameworks/library/values.ts";
 import { InputError } from "../../job-file/errors.ts";
+import { readGpuType } from "../../job-file/gpu-type.ts";
 import { readBy } from "../../job-file/read-by.ts";
 import {
   parseAmount,
@@ -55,11 +57,13 @@ export const resources = z.record(z.string(), words).transform(
 
 const values = z.union([z.string().transform((one) => [one]), z.array(z.string()).min(1)]);
 export const attributes = z.record(keyNameSchema, values).optional();
+export const gpuType = values.transform(readBy(readGpuType)).optional();
 const id = z.custom<string>(isTaskId, `must be a string of ${ID_RULE}`);
 
 const demandSchema = z.strictObject({
   id,
   resources,
+  gpuType,
   count: z.int().nonnegative(),
   role: nameSchema.optional(),
   priority: z.int().optional(),
@@ -74,6 +78,8 @@ const demandSchema = z.strictObject({
 
 export function readDemand(context: Context, given: unknown): Demand {
   const { timeLimit, lanes, role = context.role, ...rest } = parse("demand", demandSchema, given);
+  if (rest.gpuType && !rest.resources.gpus)
+    throw new AllotError("invalid", "demand.gpuType: needs gpus among the resources");
   const problem = refuseRole(context.identity, role);
   if (problem !== undefined) throw new AllotError("unauthorized", problem);
   const takesLanes = (timeLimit === undefined && lanes !== false) || undefined;

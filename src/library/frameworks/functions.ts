@@ -10,7 +10,7 @@ import { nameSchema } from "../../protocol/demand.ts";
 import { toQuantities } from "../../protocol/resources.ts";
 import type { FunctionsOptions } from "../options.ts";
 import { attachScheduler } from "./framework.ts";
-import { attributes, envSchema, parse, resources } from "./framework-input.ts";
+import { attributes, envSchema, gpuType, parse, resources } from "./framework-input.ts";
 import { deferred, type RunningScheduler } from "./run-scheduler.ts";
 import { DEFAULT_FAILOVER_TIMEOUT_MS, modulePath } from "./session.ts";
 import { ship } from "./ship.ts";
@@ -23,6 +23,7 @@ const optionsSchema = z.strictObject({
   cpus: z.number().positive().default(1),
   mem: z.string().default("0"),
   gpus: z.number().default(0),
+  gpuType,
   role: nameSchema.optional(),
   require: attributes,
   env: envSchema,
@@ -36,12 +37,14 @@ export async function startPool(
   options: FunctionsOptions,
 ): Promise<RunningScheduler & { pool: FunctionPool }> {
   const { module, role, cpus, mem, gpus, ...rest } = parse("options", optionsSchema, options);
+  if (rest.gpuType && !gpus) throw new AllotError("invalid", "options.gpuType: needs gpus too");
   const wanted = toQuantities(parse("options", resources, { cpus, mem, gpus }));
   const scripts = new Map([[WORKER_MODULE, await ship("functions-main", module)]]);
   const opened = deferred();
   const pool = new Pool({
     ...rest,
     require: rest.require,
+    gpuType: rest.gpuType,
     env: rest.env,
     resources: wanted,
     wake: () => running.wake(),
@@ -62,7 +65,14 @@ export async function startPool(
   driver.closed.then(closed, (error) => pool.fail(error));
   const ready = opened.promise.then(async () => {
     if (pool.readyWorkers.length > 0) return;
-    const worker = { cpus, mem: options.mem, gpus: options.gpus, role, require: options.require };
+    const worker = {
+      cpus,
+      mem: options.mem,
+      gpus: options.gpus,
+      gpuType: rest.gpuType,
+      role,
+      require: options.require,
+    };
     await refuseImpossible(api, worker).catch((error) => {
       pool.fail(error);
       throw error;

@@ -4,6 +4,7 @@ import type { Turn } from "../../../actors/turn.ts";
 import type { Layout, Part } from "../../../protocol/applications.ts";
 import { append } from "../../../protocol/collections.ts";
 import type { Demand } from "../../../protocol/demand.ts";
+import { devicesIn, partOf as partOfGpu, timesGpusFit } from "../../../protocol/gpu-room.ts";
 import type { ComponentSpec, Constraints } from "../../../protocol/job-spec.ts";
 import {
   add,
@@ -31,6 +32,7 @@ function partOf(spec: ComponentSpec, indices: readonly number[], home: string | 
     component: spec.name,
     indices,
     resources: spec.resources,
+    gpuType: spec.gpuType,
     require: home === undefined ? spec.require : { ...spec.require, name: [home] },
     prefer: spec.prefer,
     maxPerAgent: spec.maxPerAgent,
@@ -83,8 +85,22 @@ function fineUnits(parts: readonly Part[]): Units {
   // With no resource in common, the first part must stand for all.
   const resources = isNone(common) ? (parts[0] as Part).resources : common;
   let count = 0;
-  for (const part of parts) count += part.indices.length * timesItFits(resources, part.resources);
+  for (const part of parts) count += part.indices.length * unitsIn(resources, part.resources);
   return { resources, count };
+}
+
+/** A unit with a share of a GPU lies on one device. */
+function unitsIn(unit: Resources, size: Resources): number {
+  const { gpus = 0 } = size;
+  const devices = Array<number>(devicesIn(gpus)).fill(partOfGpu(gpus));
+  return Math.min(timesItFits(unit, size), unit.gpus ? timesGpusFit(devices, unit.gpus) : Infinity);
+}
+
+/** What a GPU must be for any instance at all to take it. */
+function commonGpuType(parts: readonly Part[]): string[] | undefined {
+  const lists = parts.filter(({ resources }) => resources.gpus).map(({ gpuType }) => gpuType);
+  if (lists.length === 0 || lists.includes(undefined)) return undefined;
+  return [...new Set(lists.flatMap((types) => types ?? []))];
 }
 
 /** Wherever these units fit, the instances do, so a hold for them gathers room that can be used. */
@@ -128,24 +144,29 @@ export function demandOf(
   const fixedPorts = [...new Set(parts.flatMap((part) => part.fixedPorts))];
   const specs = parts.map(({ component }) => sibling(job, component).spec);
   const preferences = [misfit?.require, ...parts.map(({ prefer }) => prefer)];
+  const units = isCoarse ? coarseUnits(parts) : fineUnits(parts);
   return {
     id: `${job.id}`,
     ...commonDemand(turn, job, specs),
-    ...(isCoarse ? coarseUnits(parts) : fineUnits(parts)),
+    ...units,
+    gpuType: units.resources.gpus ? commonGpuType(parts) : undefined,
     user: `${job.user} ${rule}`,
     queue: rule,
     require: unlessEmpty(commonRequire(parts)),
     prefer: preferences.find(unlessEmpty),
     gang: true,
     choice: true,
-    parts: parts.map(({ component, indices, resources, require, maxPerAgent, fixedPorts }) => ({
-      name: component,
-      count: indices.length,
-      resources,
-      require,
-      maxPerAgent,
-      fixedPorts: [...fixedPorts],
-    })),
+    parts: parts.map(
+      ({ component, indices, resources, gpuType, require, maxPerAgent, fixedPorts }) => ({
+        name: component,
+        count: indices.length,
+        resources,
+        gpuType,
+        require,
+        maxPerAgent,
+        fixedPorts: [...fixedPorts],
+      }),
+    ),
     maxPerAgent: parts.length === 1 ? parts[0]?.maxPerAgent : undefined,
     ports: Math.min(MAX_PORTS, ports) || undefined,
     fixedPorts: fixedPorts.length > 0 ? fixedPorts : undefined,

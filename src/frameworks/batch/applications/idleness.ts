@@ -4,6 +4,7 @@ import type { Layout, Load, Part } from "../../../protocol/applications.ts";
 import { meets } from "../../../protocol/attributes.ts";
 import { append, ensure } from "../../../protocol/collections.ts";
 import type { Offer } from "../../../protocol/demand.ts";
+import { isModelOf, takeGpus, tightestGpus } from "../../../protocol/gpu-room.ts";
 import { fits, type Resources, subtract } from "../../../protocol/resources.ts";
 
 /** Traffic that counts as a full link: a gigabit a second. */
@@ -18,6 +19,8 @@ export interface Site {
   readonly offer: Offer;
   readonly measured: number;
   free: Resources;
+  /** By position. Undefined from an older master, which lends only whole GPUs of any model. */
+  readonly gpus: number[] | undefined;
   ports: number;
   /** Shared by the agents of one host. */
   readonly takenPorts: Set<number>;
@@ -36,6 +39,7 @@ export function sitesOf(offers: readonly Offer[], placed: Layout["placed"]): Sit
     offer,
     measured: measuredUse(loads.get(offer.host) ?? []),
     free: offer.resources,
+    gpus: offer.gpus?.map(({ free }) => free),
     ports: offer.ports?.length ?? 0,
     takenPorts: ensure(taken, offer.host, () => new Set()),
     instances: new Map<string, number>(),
@@ -74,21 +78,35 @@ function matches({ offer: { attributes } }: Site, constraints: Part["require"]):
   return Object.entries(constraints).every(([name, values]) => meets(attributes[name], values));
 }
 
+/** The devices that the instance would take, or undefined if they have no room. */
+function gpusFor({ offer, gpus }: Site, { resources, gpuType }: Part): number[] | undefined {
+  if (!resources.gpus || gpus === undefined) return [];
+  return tightestGpus(
+    gpus.map((free, at) => (isModelOf(offer.gpus?.[at]?.model, gpuType) ? free : 0)),
+    resources.gpus,
+  );
+}
+
 export function hasRoom(site: Site, part: Part): boolean {
   return (
     fits(part.resources, site.free) &&
     part.ports <= site.ports &&
     !part.fixedPorts.some((port) => site.takenPorts.has(port)) &&
     (site.instances.get(part.component) ?? 0) < (part.maxPerAgent ?? Infinity) &&
-    matches(site, part.require)
+    matches(site, part.require) &&
+    gpusFor(site, part) !== undefined
   );
 }
 
-export function occupy(site: Site, part: Part): void {
+/** Returns its devices, if it has any. */
+export function occupy(site: Site, part: Part): number[] | undefined {
+  const gpus = gpusFor(site, part) ?? [];
+  takeGpus(site.gpus ?? [], part.resources.gpus ?? 0, gpus);
   site.free = subtract(site.free, part.resources);
   site.ports -= part.ports;
   for (const port of part.fixedPorts) site.takenPorts.add(port);
   site.instances.set(part.component, (site.instances.get(part.component) ?? 0) + 1);
+  return gpus.length > 0 ? gpus : undefined;
 }
 
 /**

@@ -140,7 +140,7 @@ function openSlots(context: Context, placements: readonly Placement[], single?: 
   const placement = job.attempts + 1;
   const freePorts = new Map<Offer, number[]>();
   const slots = new Map<ComponentSpec, Launch["slots"]>();
-  for (const [rank, { part, index, offer }] of placements.entries()) {
+  for (const [rank, { part, index, offer, gpus }] of placements.entries()) {
     const component = sibling(job, part.component);
     const instance = single ?? (component.replicas.instances[index] as Instance);
     const spec = specOfInstance(job, instance);
@@ -153,7 +153,7 @@ function openSlots(context: Context, placements: readonly Placement[], single?: 
     const unused = { version: instance.version, isProven: false };
     move(context, instance, "place", { slot: { ...unused, id, agent, ports, placement } });
     const { resources } = spec;
-    append(slots, spec, { id, offer: offer.id, resources, ports: Object.values(ports) });
+    append(slots, spec, { id, offer: offer.id, resources, gpus, ports: Object.values(ports) });
   }
   accept(
     driver,

@@ -8,6 +8,7 @@ import { hasRoom, mostIdle, occupy, type Site, sitesOf } from "./idleness.ts";
 
 export interface Placement extends Item {
   readonly offer: Offer;
+  readonly gpus: number[] | undefined;
 }
 
 /** A place for every instance, or the first for which there is none. */
@@ -23,8 +24,7 @@ function placeEach(items: readonly Item[], pick: (part: Part) => Site | undefine
   for (const item of items) {
     const site = pick(item.part);
     if (site === undefined) return { misfit: item.part };
-    occupy(site, item.part);
-    placements.push({ ...item, offer: site.offer });
+    placements.push({ ...item, offer: site.offer, gpus: occupy(site, item.part) });
   }
   return { placements };
 }
@@ -94,6 +94,7 @@ function squeeze({ parts, placed }: Layout, offers: readonly Offer[]): Placing {
 function misfitReason(part: Part): Reason {
   const needs = [
     describe(part.resources),
+    ...(part.gpuType === undefined ? [] : [`GPU type ${part.gpuType.join(" or ")}`]),
     ...part.fixedPorts.map((port) => `port ${port}`),
     ...Object.entries(part.require).map(([name, values]) => `${name}=${values.join(",")}`),
     ...(part.maxPerAgent === undefined ? [] : [`at most ${part.maxPerAgent} to an agent`]),

@@ -88,6 +88,7 @@ export function demandFor(turn: Turn, scheduler: Scheduler, job: Job, at: number
     id,
     ...commonDemand(turn, job, [spec]),
     resources: spec.resources,
+    gpuType: spec.resources.gpus ? spec.gpuType : undefined,
     count: runnable(scheduler, job, at),
     durationMs: spec.timeLimitMs,
     expectedMs: expectedMs(table.users.get(job.user)?.past ?? [], component),

@@ -171,8 +171,8 @@ export function isSameData(a: unknown, b: unknown): boolean {
 /** Whether a slot that was made for one version of a component will do for another. */
 export function sharesSlot(a: ComponentSpec, b: ComponentSpec): boolean {
   const needs = (spec: ComponentSpec): unknown => {
-    const { resources, ports, require, maxPerAgent } = spec;
-    return [keptProgramOf("", spec), resources, ports, require, maxPerAgent];
+    const { resources, gpuType, ports, require, maxPerAgent } = spec;
+    return [keptProgramOf("", spec), resources, gpuType, ports, require, maxPerAgent];
   };
   return a === b || isSameData(needs(a), needs(b));
 }

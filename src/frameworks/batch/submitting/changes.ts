@@ -2,6 +2,7 @@
 
 import type { Turn } from "../../../actors/turn.ts";
 import { MAX_APP_INSTANCES } from "../../../protocol/applications.ts";
+import { hasShare } from "../../../protocol/gpu-room.ts";
 import { type Answer, type RequestOf, refusal } from "../../../protocol/requests.ts";
 import { notesOn } from "../applications/supervisor.ts";
 import { retimeAttempts } from "../placing/demands.ts";
@@ -71,6 +72,8 @@ export function whyNoUpdate({ driver }: Scheduler, job: Job, change: Change): Re
   const problem = timeLimitProblem(job.role, driver.roles.get(job.role), timeLimitMs);
   if (problem !== undefined) return refusal("invalid", problem);
   if (resources?.cpus === 0) return refusal("invalid", "a task needs some CPU");
+  if (resources && hasShare(resources) && job.components.some(({ spec }) => spec.spread))
+    return refusal("invalid", "GPUs must be whole for ranks that spread over agents");
   if (isApplication(job) && (resources || maxRunning !== undefined || name))
     return refusal("invalid", `job ${job.id} is an application: update it with a job file`);
   if (isApplication(job) && begin && job.attempts > 0)
