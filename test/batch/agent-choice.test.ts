@@ -96,7 +96,7 @@ describe("ranks that spread", () => {
   const layoutOf = (runs) =>
     runs
       .filter(({ process }) => process.env.ALLOT_TASK_INDEX === "0")
-      .map(({ process }) => process.sharedEnv.SLURM_TASKS_PER_NODE);
+      .flatMap(({ process }) => process.sharedEnv.SLURM_TASKS_PER_NODE ?? []);
 
   test("take one task on each agent, with its memory once", () => {
     const c = cluster([4, 4, 3]);

@@ -29,7 +29,7 @@ echo "$FROM_SUBMITTER $1 $(basename "$SLURM_SUBMIT_DIR") $(basename "$PWD")"
 echo "square $((SLURM_ARRAY_TASK_ID ** 2))" >&2
 `,
   "plain.sbatch": `#!/bin/sh
-#SBATCH --array=0,5 --chdir=out --export=GIVEN=1
+#SBATCH --array=0,5 --chdir=out --export=GIVEN=1 -o plain-%a.out
 echo "one $GIVEN \${FROM_SUBMITTER-unset} $SLURM_JOB_NAME"; echo two >&2; echo three
 `,
 };
@@ -70,17 +70,16 @@ afterAll(() => cluster?.close());
 describeWith("beside Debian's Slurm", ["root", "slurmctld", "slurmd", "sbatch", "munged"], () => {
   test("the same array scripts give the same output files", async () => {
     const [theirs, ours] = [prepare(tempDir()), prepare(tempDir())];
-    // Held, so that the first array's tasks take no job ids before the second has its own.
     const inSlurm = withSlurm(
       theirs,
-      `sbatch -H array.sbatch word; sbatch -H plain.sbatch; scontrol release 1,2
+      `sbatch array.sbatch word; sbatch plain.sbatch
        while [ -n "$(squeue -h)" ]; do sleep 0.1; done`,
     );
     const options = { cwd: ours, env: { FROM_SUBMITTER: "passed", SLURM_NTASKS: "99" } };
     const first = await cluster.run(["submit", "array.sbatch", "word"], options);
     expect(first).toMatchObject({ stdout: "1\n", stderr: expect.stringContaining("--mail-type") });
     await cluster.ok(["submit", "plain.sbatch"], options);
-    await cluster.ok(["wait", "1", "2"]);
+    await cluster.ok(["wait", "1", "last"]);
     await inSlurm;
     expect(Object.keys(outputsIn(theirs))).toHaveLength(8);
     expect(outputsIn(ours)).toEqual(outputsIn(theirs));
