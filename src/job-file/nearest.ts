@@ -1,9 +1,10 @@
-import { CmpStr } from "cmpstr";
+import compare from "damerau-levenshtein";
 
 const MAX_COMPARED_CHARS = 64;
 
 /** The known word that `word` is most like, in any letter case. A swap of two letters is one slip. */
 export function nearest(word: string, known: readonly string[]): string | undefined {
-  const comparer = CmpStr.create({ metric: "damerau", flags: "i" });
-  return comparer.closest(word.slice(0, MAX_COMPARED_CHARS), [...known])[0]?.target;
+  const typed = word.slice(0, MAX_COMPARED_CHARS).toLowerCase();
+  const likeness = known.map((one) => compare(typed, one.toLowerCase()).similarity);
+  return known[likeness.indexOf(Math.max(...likeness))];
 }
