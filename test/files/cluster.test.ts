@@ -54,6 +54,13 @@ END
     expect(await cluster.run(["fetch", "last"], { env })).toMatchObject({ code: 1, stdout: "" });
   });
 
+  test("a task that leaves nothing gets none of the next one's files", async () => {
+    const script = "[ $((ALLOT_TASK_INDEX % 2)) = 0 ] || echo $ALLOT_TASK_INDEX > out";
+    await cluster.ok(["run", ...inSandbox(script, "--array", "1-12", "--collect", "out")], { env });
+    const fetched = await cluster.json(["fetch", "last", "odd", "--remove"], { env });
+    expect(fetched.map(({ files }) => files).join("")).toBe("10".repeat(6));
+  });
+
   test("no link leads out, and a failed task keeps its files", async () => {
     writeFileSync(`${cluster.root}/secret`, "secret", { mode: 0o600 });
     const script = `mkdir -p a/b; echo log > a/b/x.log; ln -s ${cluster.root} out; ln -s b/x.log a/y.log; exit 3`;

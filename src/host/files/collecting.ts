@@ -2,7 +2,7 @@
  * The layer that keeps files from a task's sandbox. It holds back the news that the task is gone
  * until they are stored, so a task that has ended has its results, or has failed.
  */
-import { existsSync } from "node:fs";
+import { existsSync, opendirSync } from "node:fs";
 import { PassThrough } from "node:stream";
 import PQueue from "p-queue";
 import type { Input } from "../../actors/actor.ts";
@@ -70,12 +70,13 @@ export function withCollectedFiles(inner: Host, { dir, store, anyUser }: Collect
     let notKept: string | undefined;
     try {
       const user = findUser(process.user);
-      const put = () =>
-        store.put(nameOf(process), archiveOf(process, sandbox, user, signal), signal);
+      // Asked at once, as an empty sandbox passes to the next task.
+      const tar = isEmpty(sandbox) ? () => [] : () => archiveOf(process, sandbox, user, signal);
+      const put = () => store.put(nameOf(process), tar(), signal);
       await persist(() => uploads.add(put, { signal }), signal);
     } catch (error) {
       const problem = messageOf(signal.aborted ? signal.reason : error);
-      notKept = `its files could not be kept, and are in ${sandbox} on its agent: ${problem}`;
+      notKept = `the files of its sandbox ${sandbox} could not be kept: ${problem}`;
     }
     clearTimeout(task.timer);
     tasks.delete(keyOf(process.framework, process.task));
@@ -121,6 +122,16 @@ export function withCollectedFiles(inner: Host, { dir, store, anyUser }: Collect
   };
 }
 
+function isEmpty(folder: string): boolean {
+  if (!existsSync(folder)) return true;
+  const entries = opendirSync(folder);
+  try {
+    return entries.readSync() === null;
+  } finally {
+    entries.closeSync();
+  }
+}
+
 function nameOf({ user, env, sharedEnv }: ProcessSpec): string {
   const {
     ALLOT_JOB_ID: job = "",
@@ -137,8 +148,10 @@ async function* archiveOf(
   user: User,
   signal: AbortSignal,
 ): AsyncGenerator<Uint8Array> {
-  // An empty sandbox is not kept.
-  if (!existsSync(sandbox)) return;
+  const checkThere = (): void => {
+    if (!existsSync(sandbox)) throw new StoreRefused("the sandbox was removed to make room");
+  };
+  checkThere();
   const regex = `\\./(${collect.map(globToRegex).join("|")})`;
   const { child, done } = runAs(user, ["sh", "-c", ARCHIVE, "sh", regex], sandbox, signal);
   // Node throws away what a child has written if nobody is reading when it exits.
@@ -148,6 +161,7 @@ async function* archiveOf(
     await done.catch((error: unknown) => {
       throw new StoreRefused(messageOf(error).split("\n")[0]);
     });
+    checkThere();
   } finally {
     // Which ends tar, if it has more to write.
     child.stdout.destroy();

@@ -42,7 +42,11 @@ export class StoreClient {
   }
 
   /** Stores it whole or not at all. */
-  async put(name: string, bytes: AsyncIterable<Uint8Array>, signal?: AbortSignal): Promise<void> {
+  async put(
+    name: string,
+    bytes: AsyncIterable<Uint8Array> | Uint8Array[],
+    signal?: AbortSignal,
+  ): Promise<void> {
     const [server, transfer] = [await this.#locate(signal), newName()];
     const gatherer = new Gatherer();
     let [offset, size] = [0, 0];
