@@ -22,6 +22,7 @@ const MAX_TOP_NAMES = 1000;
 interface Store {
   readonly blobs: Blobs;
   readonly quotas: Quotas;
+  readonly chunksPerBlob?: number;
 }
 
 /** Cuts a stream into blobs, and hashes each chunk of it for the agents. */
@@ -29,13 +30,15 @@ class Parts {
   readonly upload = randomBytes(6).toString("hex");
   readonly names: string[] = [];
   readonly chunks: string[] = [];
+  readonly chunksPerBlob: number;
   bytes = 0;
   readonly #quotas: Quotas;
   readonly #sent: Sent;
   readonly #gatherer = new Gatherer();
   #blob: Feed | undefined;
 
-  constructor(quotas: Quotas, sent: Sent) {
+  constructor({ quotas, chunksPerBlob = CHUNKS_PER_BLOB }: Store, sent: Sent) {
+    this.chunksPerBlob = chunksPerBlob;
     this.#quotas = quotas;
     this.#sent = sent;
   }
@@ -63,7 +66,7 @@ class Parts {
   }
 
   async #store(chunk: Buffer): Promise<void> {
-    if (this.chunks.length % CHUNKS_PER_BLOB === 0) {
+    if (this.chunks.length % this.chunksPerBlob === 0) {
       await this.#blob?.end();
       const name = partName(this.#sent, this.upload, this.names.length);
       this.names.push(name);
@@ -75,17 +78,18 @@ class Parts {
 }
 
 /** Stores it whole or not at all. Throws InputError for a bad archive, and StorageFull. */
-export async function storeSent({ blobs, quotas }: Store, sent: Sent, tar: Bytes): Promise<void> {
-  const parts = new Parts(quotas, sent);
+export async function storeSent(store: Store, sent: Sent, tar: Bytes): Promise<void> {
+  const { blobs, quotas } = store;
+  const parts = new Parts(store, sent);
   let isKept = false;
   try {
     await receive(tar, parts, sent.digest);
     // Another upload of it has been quicker.
     if (await renewSent(blobs, sent)) return;
-    const { bytes, chunks, upload } = parts;
+    const { bytes, chunks, upload, chunksPerBlob } = parts;
     const manifest = encodeManifest({
       ...{ bytes, chunks, chunkBytes: CHUNK_BYTES, diskBytes: 0, env: {}, command: [] },
-      sent: { digest: sent.digest, upload, chunksPerBlob: CHUNKS_PER_BLOB },
+      sent: { digest: sent.digest, upload, chunksPerBlob },
     });
     await quotas.put(sentName(sent, "manifest"), [manifest]);
     isKept = true;

@@ -1,17 +1,22 @@
 import { createHash, randomBytes } from "node:crypto";
-import { mkdirSync, writeFileSync } from "node:fs";
+import { mkdirSync, readFileSync, writeFileSync } from "node:fs";
+import { userInfo } from "node:os";
 import { buffer } from "node:stream/consumers";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { removeExpired } from "../../src/files/expiry.ts";
 import { resultName, sentName } from "../../src/files/names.ts";
 import { Quotas } from "../../src/files/quotas.ts";
+import { storeSent } from "../../src/files/store.ts";
+import { withSentFiles } from "../../src/host/files/sending.ts";
 import { StoreClient, StoreRefused } from "../../src/host/files/store-client.ts";
+import { withImages } from "../../src/host/images/images.ts";
 import { newPackName } from "../../src/host/output/pack.ts";
 import { bytesOf } from "../../src/images/store.ts";
 import { fileBlobs } from "../../src/runtime/embedded/file-blobs.ts";
+import { silentLogger } from "../../src/runtime/log.ts";
 import { jobView, stage } from "../gateway/stage.ts";
 import { symlink, tarOf } from "../images/support.ts";
-import { tempDir } from "../support/wait.ts";
+import { tempDir, until } from "../support/wait.ts";
 
 const MIB = 2 ** 20;
 const DAY_MS = 24 * 3600_000;
@@ -120,6 +125,34 @@ describe("what is sent", () => {
     expect(named).toEqual(Array(3).fill(expect.stringMatching(/^sha256:/)));
     expect(new Set(named).size).toBe(1);
   });
+
+  test.each([2 * MIB - 1536, 2 * MIB])(
+    "in several blobs, %i bytes reach an agent whole",
+    async (size) => {
+      const { agent, blobs, bus } = await site();
+      const content = randomBytes(size);
+      const tar = await tarOf(["data", content]);
+      const sent = { user: userInfo().username, digest: digestOf(tar) };
+      await storeSent(
+        { blobs, quotas: new Quotas({ blobs }), chunksPerBlob: 2 },
+        sent,
+        bytesOf(tar),
+      );
+      expect(await namesIn(blobs)).toHaveLength(1 + Math.ceil(tar.length / MIB));
+      let given: string[] | undefined;
+      const perform = ({ process }) => {
+        given = process.prepared.sent;
+      };
+      const options = { dir: tempDir(), agentId: "a", bus, log: silentLogger };
+      const archives = withImages({ attach() {}, perform, close: async () => {} }, options);
+      const host = withSentFiles(archives, { ...options, store: agent("a"), archives });
+      onTestFinished(() => host.close());
+      const process = { framework: "f", task: "t", user: sent.user, send: [sent.digest] };
+      host.perform({ type: "spawn", process });
+      const [folder] = await until(() => given, "the files");
+      expect(readFileSync(`${folder}/data`).equals(content)).toBe(true);
+    },
+  );
 
   test("serves only its own user's jobs", async () => {
     const { upload, call } = await site();

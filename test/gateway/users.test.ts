@@ -7,11 +7,13 @@ import { Ajv2020 } from "ajv/dist/2020.js";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { WebSocket } from "ws";
 import { headerOf, unseal } from "../../src/frameworks/library/envelope.ts";
+import { digestOf } from "../../src/images/manifest.ts";
 import { openUpload } from "../../src/images/upload.ts";
 import { LEADER } from "../../src/protocol/address.ts";
 import { decodeFrame, encodeFrame } from "../../src/protocol/codec.ts";
 import { agentKeys } from "../../src/services/trust/agent-keys.ts";
 import { parseInvitation } from "../../src/services/trust/invitation.ts";
+import { tarOf } from "../images/support.ts";
 import { Scheduler } from "../mesos/client.ts";
 import { startTestCluster, type TestCluster } from "../support/cluster.ts";
 import { tempDir, until } from "../support/wait.ts";
@@ -233,6 +235,20 @@ describe("every route in openapi.json", () => {
     ),
     addImage: [owner(), async () => ({ ...(await image()), body: archive })],
     removeImage: [owner(), image],
+    findSent: [user(404), given({ target: `sha256:${"0".repeat(64)}` })],
+    sendFiles: [
+      user(),
+      async () => {
+        const body = await tarOf(["hello", "hello"]);
+        return { target: digestOf(body), body };
+      },
+    ],
+    listCollected: [owner(), ended()],
+    fetchCollected: [
+      owner(404),
+      async () => ({ ...(await ended()()), query: "?component=main&task=0" }),
+    ],
+    removeCollected: [owner(), ended({})],
     stopFramework: [
       owner(),
       async () => {
