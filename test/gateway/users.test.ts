@@ -445,7 +445,8 @@ describe("a read-only token", () => {
       expect(open.sort()).toEqual(["createSignInCode", "openSession", "planJob", "readFramedLogs"]);
     }
     await expect(relayed(made.token, "reader")).rejects.toThrow("403");
-    const mesos = new Scheduler((await ok(made.token, "GET", "/v1/status")).mesosUrl, made.token);
+    // Only the leader's port does more than redirect.
+    const mesos = new Scheduler((await mesosAs(tokens.bob)).scheduler.url, made.token);
     expect((await mesos.post({ type: "SUBSCRIBE" })).resume().statusCode).toBe(403);
     expect(await revoke(made)).toMatchObject({ readOnly: true });
     expect(await statusOf(made.token, "GET", "/v1/status")).toBe(401);
