@@ -34,13 +34,20 @@ function comparable(state, writtenAt: string, wasRunning: boolean) {
     for (const row of [...copy.usageByUser.rows, ...copy.usageByRole.rows]) {
       if (row.name === "root") row.cpuHours.allocated = undefined;
     }
+    // That is said only once its agent has been silent for 10 s.
+    for (const { tasks } of Object.values<{ tasks }>(copy.jobs))
+      for (const task of tasks) if (task.reason === "agent-unreachable") task.reason = null;
     copy.trace = copy.trace.replace(/^(\d+ \d+ \d+) \d+/gm, "$1");
   }
   return copy;
 }
 
-/** Four components ran on the agent that is being drained. The release left them there. */
-function expectSuccessors({ frameworks }): void {
+/**
+ * Four components ran on the agent that is being drained, and the release left them there. Now each
+ * asks for a place to move to, in which nothing starts until its instance is known to have ended.
+ */
+function expectSuccessors({ frameworks, roles }): void {
+  roles.find(({ name }) => name === "root").waiting += 4;
   frameworks.find(({ id }) => id === "apps").waiting += 4;
 }
 

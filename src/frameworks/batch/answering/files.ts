@@ -9,11 +9,13 @@ export function listFilesInUse({ jobs, schedules }: JobTable): FilesInUse {
   const note = (user: string, { send }: Pick<ComponentSpec, "send">): void => {
     for (const digest of send ?? []) sent.set(`${user} ${digest}`, [user, digest]);
   };
-  for (const { id, user, components } of jobs.values()) {
+  for (const { id, user, components, application } of jobs.values()) {
     for (const { spec, replicas } of components) {
       note(user, spec);
       for (const former of replicas?.former ?? []) note(user, former.spec);
     }
+    for (const version of application?.earlier ?? [])
+      for (const { spec } of version.components) note(user, spec);
     if (components.some(({ spec }) => spec.collect)) collecting.push(`${id}`);
   }
   for (const { user, spec } of schedules.all.values()) {
