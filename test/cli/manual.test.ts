@@ -40,7 +40,7 @@ test.for([
 });
 
 test.for([
-  ["jobs.md", 10],
+  ["jobs.md", 11],
   ["interactive.md", 2],
   ["steps.md", 3],
   ["sharing.md", 4],
