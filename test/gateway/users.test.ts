@@ -197,7 +197,7 @@ describe("every route in openapi.json", () => {
     rollJob: [owner(), job(APP, APP)],
     planRoll: [owner(), job(APP, APP)],
     rollBackJob: [owner(409), job(APP)],
-    restartJob: [owner(), job({ ...APP, service: true }, {})],
+    restartJob: [owner(), job(APP, {})],
     listVolumes: [user()],
     removeVolume: [user(404), given({ target: "data" })],
     traefikRoutes: [user()],
