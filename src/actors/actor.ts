@@ -1,6 +1,7 @@
 import type { Address } from "../protocol/address.ts";
 import type { Load } from "../protocol/applications.ts";
 import type { Frame } from "../protocol/frame.ts";
+import type { Gpu } from "../protocol/gpus.ts";
 import type { ProcessExit, ProcessSpec, ProcessUsage, TaskRef } from "../protocol/process.ts";
 import type { Signal } from "../protocol/signals.ts";
 import type { Addresses } from "../protocol/slot.ts";
@@ -82,6 +83,7 @@ export type Input =
   | { readonly type: "probed"; readonly problem: string | null }
   /** To an agent, whenever they change. */
   | { readonly type: "load"; readonly load: Load }
+  | { readonly type: "gpus"; readonly gpus: Gpu[] }
   | { readonly type: "images"; readonly digests: readonly string[] }
   /** To an agent: no executor is running, and no process of its tasks either. */
   | {

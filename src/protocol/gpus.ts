@@ -20,3 +20,16 @@ export function gpusOf(agent: {
 }): readonly Gpu[] {
   return agent.gpus ?? Array.from({ length: (agent.resources.gpus ?? 0) / SCALE }, () => ({}));
 }
+
+/** An agent's resources, with as many GPUs as are sound. */
+export function withGpus({ gpus: _, ...others }: Resources, gpus: readonly Gpu[]): Resources {
+  const sound = gpus.filter(({ problem }) => problem === undefined).length;
+  return sound > 0 ? { ...others, gpus: sound * SCALE } : others;
+}
+
+/** Such as "2 x NVIDIA A40, 7 x 1g.10gb". */
+export function describeModels(gpus: readonly Pick<Gpu, "model">[]): string {
+  const counts = new Map<string, number>();
+  for (const { model } of gpus) if (model) counts.set(model, (counts.get(model) ?? 0) + 1);
+  return Array.from(counts, ([model, count]) => `${count} x ${model}`).join(", ");
+}

@@ -1,6 +1,6 @@
 import { existsSync, mkdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { describe, expect, onTestFinished, test } from "vitest";
-import { countGpus, detectIsolation, inheritedGpuIds } from "../../src/host/agent/detect.ts";
+import { detectIsolation } from "../../src/host/agent/detect.ts";
 import { checkHost } from "../../src/host/agent/doctor.ts";
 import { CgroupPool } from "../../src/host/isolation/cgroup.ts";
 import { killUnder, OpenFiles, removeCgroups } from "../../src/host/isolation/cgroup-files.ts";
@@ -285,17 +285,4 @@ test("version 1 limits are found in a container that sees only its own part", ()
   );
   expect(limitsOf(own)).toEqual({ cpus: 0.5, memBytes: MIB });
   expect(findHierarchy(own).obstacle).toMatch(/freezer, pids/);
-});
-
-test.each([
-  [undefined, 3],
-  ["", 0],
-  ["2, 0", 2],
-  ["1,-1,0", 1],
-  ["0,7", 1],
-  ["GPU-8f2a", 1],
-])("of three GPUs, CUDA_VISIBLE_DEVICES=%s leaves %i", (CUDA_VISIBLE_DEVICES, count) => {
-  const ids = inheritedGpuIds({ CUDA_VISIBLE_DEVICES });
-  expect(countGpus(["nvidia0", "nvidia1", "nvidia5", "nvidiactl", "nvidia-uvm"], ids)).toBe(count);
-  expect(countGpus(["null"], ids)).toBe(0);
 });

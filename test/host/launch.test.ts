@@ -12,7 +12,7 @@ import {
 import { userInfo } from "node:os";
 import { promisify } from "node:util";
 import fc from "fast-check";
-import { describe, expect, test, vi } from "vitest";
+import { describe, expect, test } from "vitest";
 import { nameOfTask } from "../../src/host/folder/layout.ts";
 import { isSharingSafe } from "../../src/host/launch/clone.ts";
 import { loadLibc } from "../../src/host/system/libc.ts";
@@ -89,9 +89,7 @@ describe.each([
   });
 
   test("gives exactly the task's environment", async () => {
-    vi.stubEnv("CUDA_VISIBLE_DEVICES", "4,GPU-a1,7");
     const { run } = start();
-    vi.unstubAllEnvs();
     const { stdout, sandbox } = await run(["env"], {
       sharedEnv: { A: "shared", "odd.name": "x=y" },
       env: { A: "own", ALLOT_SANDBOX: "/" },
@@ -100,7 +98,8 @@ describe.each([
     expect(stdout.trim().split("\n").sort()).toEqual([
       "A=own",
       `ALLOT_SANDBOX=${sandbox}`,
-      "CUDA_VISIBLE_DEVICES=GPU-a1,7",
+      "CUDA_DEVICE_ORDER=PCI_BUS_ID",
+      "CUDA_VISIBLE_DEVICES=1,2",
       `HOME=${userInfo().homedir}`,
       expect.stringMatching(/^PATH=.*\/usr\/bin/),
       expect.stringMatching(/^TMPDIR=.*\/tmp\/\w+$/),

@@ -2,6 +2,7 @@
 
 import { type Address, address, EVERYONE, kindOf, nameOf } from "../../protocol/address.ts";
 import type { Frame } from "../../protocol/frame.ts";
+import { withGpus } from "../../protocol/gpus.ts";
 import {
   type ExecutorMessage,
   executorMessageSchema,
@@ -63,7 +64,7 @@ export function createAgent(config: AgentConfig): Actor<AgentState> {
     state: createAgentState(),
     step(state, inputs, time) {
       const turn = startTurn(time, config.link);
-      for (const input of inputs) receive(turn, state, config, input);
+      for (const input of inputs) receive(turn, state, configNow(config, state), input);
       if (state.listener === null) return turn.effects;
       superviseExecutor(turn, state, config.id);
       finishReconciling(state);
@@ -83,6 +84,10 @@ export function createAgent(config: AgentConfig): Actor<AgentState> {
       ),
     snapshot: ({ journal }) => snapshotJournal(journal),
   };
+}
+
+function configNow(config: AgentConfig, { gpus }: AgentState): AgentConfig {
+  return gpus ? { ...config, gpus, resources: withGpus(config.resources, gpus) } : config;
 }
 
 function receive(turn: Turn, state: AgentState, config: AgentConfig, input: Input): void {
@@ -125,6 +130,11 @@ function receive(turn: Turn, state: AgentState, config: AgentConfig, input: Inpu
       else tellMaster(state, news);
       break;
     }
+    case "gpus":
+      state.gpus = input.gpus;
+      // Only a registration states them.
+      if (state.dialer.channel !== null) dial(state.dialer, turn.nowMs);
+      break;
     case "stop":
       moveShutdown(turn, state, "stop");
       break;

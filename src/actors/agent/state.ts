@@ -1,4 +1,5 @@
 import { LEADER } from "../../protocol/address.ts";
+import type { Gpu } from "../../protocol/gpus.ts";
 import type { AgentMessage, ToExecutor } from "../../protocol/messages.ts";
 import { NONE, type Resources } from "../../protocol/resources.ts";
 import type { Slot } from "../../protocol/slot.ts";
@@ -21,6 +22,8 @@ export interface AgentState {
   /** Each slot's `ranMs` is as of its `sinceMs`. */
   readonly slots: Map<string, { slot: Slot; sinceMs: number }>;
   used: Resources;
+  /** In place of those that it started with, once its host has found others. */
+  gpus?: Gpu[];
   /** The latest that its host has said, to tell each new master. */
   readonly news: Map<"load" | "images", AgentMessage>;
   /** Acknowledged, and still in the journal. */

@@ -92,6 +92,7 @@ export const READERS: Readonly<Record<SettingKey, Reader>> = {
   agentName: single(parseName),
   joinFile: single((text) => text),
   gpus: single((text) => wholeGpus(parseTotal("gpus", text)) / SCALE),
+  gpuType: single(parseModel),
   resources: (value) => readNamedResources(itemsOf(value)),
   attributes: (value) => readAttributes(itemsOf(value)),
   lanes: (value) => itemsOf(value).map(parseLane),
@@ -107,6 +108,11 @@ export function parseHost(text: string): string {
 function parseName(text: string): string {
   if (NAME.pattern.test(text)) return text;
   throw new InputError(NAME.rule);
+}
+
+function parseModel(text: string): string {
+  if (/^\w[\w .+-]{0,99}$/.test(text)) return text;
+  throw new InputError(`${quote(text)} is not the name of one model, such as a100 or "RTX 4090"`);
 }
 
 function parseWeights(text: string): PriorityWeights {

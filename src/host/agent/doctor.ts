@@ -1,14 +1,16 @@
 /** Which optional features this machine supports, and how to get the others. */
-import { describeAmount } from "../../protocol/resources.ts";
+
+import { describeModels } from "../../protocol/gpus.ts";
 import { findObstacles } from "../container/features.ts";
 import { findTools, type Tools, whyOnlyRootIsDumped } from "../container/tools.ts";
+import { statedGpus, takeInventory } from "../gpus/inventory.ts";
+import { surveyGpus } from "../gpus/nvidia-smi.ts";
 import { obtainCgroup } from "../isolation/obtain-cgroup.ts";
-import { findHierarchy } from "../isolation/own-cgroups.ts";
+import { findHierarchy, findOwnCgroups } from "../isolation/own-cgroups.ts";
 import { cloneLauncher } from "../launch/clone.ts";
 import { findSystemProgram } from "../launch/command.ts";
 import { ownUser } from "../launch/users.ts";
 import { loadLibc } from "../system/libc.ts";
-import { detectResources } from "./detect.ts";
 
 export interface HostCheck {
   readonly feature: string;
@@ -30,7 +32,7 @@ export async function checkHost(): Promise<HostCheck[]> {
     checkLauncher(),
     checkTerminals(),
     checkUsers(),
-    checkGpus(),
+    await checkGpus(),
     ...(await checkContainers()),
   ];
 }
@@ -79,11 +81,19 @@ function checkUsers(): HostCheck {
   return check("users", "each task runs as its own Unix user");
 }
 
-function checkGpus(): HostCheck {
-  const { gpus } = detectResources();
-  if (gpus) return check("gpus", describeAmount("gpus", gpus));
-  const remedy = "if there is one, load its driver and check CUDA_VISIBLE_DEVICES, or give --gpus";
-  return check("gpus", "no NVIDIA GPU was found", remedy);
+async function checkGpus(): Promise<HostCheck> {
+  const survey = await surveyGpus();
+  const gpus = statedGpus(takeInventory(survey, {}), survey);
+  const problem = gpus.find((gpu) => gpu.problem)?.problem ?? survey?.complaints[0];
+  if (gpus.length === 0 || problem !== undefined) {
+    const remedy = "if there is one, check nvidia-smi and CUDA_VISIBLE_DEVICES, or give --gpus";
+    return check("gpus", problem ?? "no NVIDIA GPU was found", remedy);
+  }
+  const hierarchy = findHierarchy(findOwnCgroups(), true);
+  if (!("obstacle" in hierarchy) && hierarchy.canCloseDevices())
+    return check("gpus", `${describeModels(gpus)}; a task can open only its own`);
+  const detail = `${describeModels(gpus)}; a task outside a container can open any`;
+  return check("gpus", detail, "run the agent as root, with cgroups and koffi");
 }
 
 /** Only the steps that are still to be taken. */

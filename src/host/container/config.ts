@@ -1,7 +1,8 @@
 /** A container's config.json, as the OCI runtime specification defines it. */
-import { existsSync, readdirSync, statSync } from "node:fs";
+import { existsSync } from "node:fs";
 import { basename } from "node:path";
 import type { ProcessSpec } from "../../protocol/process.ts";
+import type { GpuEdits } from "../gpus/cdi.ts";
 import { findOwnCgroups } from "../isolation/own-cgroups.ts";
 import type { Credentials } from "../launch/users.ts";
 import type { Bundle } from "./bundle.ts";
@@ -54,17 +55,28 @@ export interface Mounts {
   readonly init: string | undefined;
   readonly folders: readonly Bind[];
   readonly nameFiles: readonly Bind[];
+  /** The libraries and programs of the GPUs' driver. */
+  readonly driver?: readonly Bind[] | undefined;
   readonly users?: readonly Bind[];
 }
 
 /** Later ones lie over earlier ones. */
-export function bindsOf({ sandbox, tmp, init, folders, nameFiles, users = [] }: Mounts): Bind[] {
+export function bindsOf({
+  sandbox,
+  tmp,
+  init,
+  folders,
+  nameFiles,
+  driver = [],
+  users = [],
+}: Mounts): Bind[] {
   return [
     { source: tmp, destination: "/tmp" },
     { source: sandbox, destination: SANDBOX },
     ...(init === undefined ? [] : [{ source: init, destination: INIT, isReadOnly: true }]),
     ...folders,
     ...nameFiles,
+    ...driver,
     ...users,
   ];
 }
@@ -75,21 +87,23 @@ export interface Plan {
   readonly credentials: Credentials;
   readonly mounts: Mounts;
   readonly isRestored: boolean;
+  readonly gpus?: GpuEdits | undefined;
   /** How its first process starts, where runc must not be given the working directory. */
   readonly entering?: ContainerProgram | undefined;
 }
 
 /** Of the container's first process, and of each that joins it. */
-export function processOf({ spec, program, credentials }: Plan): object {
+export function processOf({ spec, program, credentials, gpus }: Plan): object {
   const { uid, gid, groups } = credentials;
   const capabilities = uid === 0 ? ROOT_CAPABILITIES : [];
   const size = spec.stdin?.terminal;
   return {
     terminal: size !== undefined,
     consoleSize: size && { height: size.rows, width: size.columns },
-    user: { uid, gid, additionalGids: groups, umask: spec.umask },
+    user: { uid, gid, additionalGids: [...groups, ...(gpus?.groups ?? [])], umask: spec.umask },
     args: program.argv,
-    env: Array.from(program.env, ([name, value]) => `${name}=${value}`),
+    // Of two with one name, runc keeps the later.
+    env: [...Array.from(program.env, ([name, value]) => `${name}=${value}`), ...(gpus?.env ?? [])],
     cwd: program.cwd,
     capabilities: { bounding: capabilities, effective: capabilities, permitted: capabilities },
     noNewPrivileges: true,
@@ -97,8 +111,8 @@ export function processOf({ spec, program, credentials }: Plan): object {
 }
 
 export function configOf(plan: Plan, bundle: Bundle): object {
-  const { spec, mounts, isRestored } = plan;
-  const devices = spec.gpus.length > 0 ? gpuDevices() : [];
+  const { mounts, isRestored, gpus } = plan;
+  const devices = (gpus?.devices ?? []).map((file) => ({ ...file, type: "c", fileMode: 0o666 }));
   // Version 2 has one hierarchy, and a namespace makes the container's cgroup its root.
   const namespaces = ["pid", "mount", "ipc", ...(cgroupMountPoints().length > 0 ? [] : ["cgroup"])];
   return {
@@ -110,6 +124,7 @@ export function configOf(plan: Plan, bundle: Bundle): object {
       ...KERNEL_MOUNTS.filter(({ destination }) => !isRestored || destination !== CGROUPS),
       ...bindsOf(mounts).map(mountOf),
     ],
+    hooks: gpus?.hooks,
     annotations: { "org.criu.config": bundle.criuOptions },
     linux: {
       namespaces: namespaces.map((type) => ({ type })),
@@ -136,17 +151,4 @@ function mountOf({ source, destination, isReadOnly, pinned }: Bind): object {
   // With any more, runc would mount it again, and drop the flags that it has on the machine.
   const users = ["rbind", ...(isReadOnly ? ["ro", "rro"] : [])];
   return { destination, type: "bind", source: pinned ?? source, options: pinned ? users : own };
-}
-
-/** All of them, as for a plain task, so that the numbers in CUDA_VISIBLE_DEVICES hold. */
-function gpuDevices() {
-  const names = readdirSync("/dev").filter((name) =>
-    /^nvidia(\d+|ctl|-uvm|-uvm-tools)$/.test(name),
-  );
-  return names.map((name) => {
-    const path = `/dev/${name}`;
-    const { rdev, mode, uid, gid } = statSync(path);
-    const [major, minor] = [(rdev >>> 8) & 0xfff, (rdev & 0xff) | ((rdev >>> 12) & 0xfff00)];
-    return { path, type: "c", major, minor, fileMode: mode & 0o777, uid, gid };
-  });
 }

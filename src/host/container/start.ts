@@ -2,6 +2,7 @@
 import { existsSync, openSync } from "node:fs";
 import { join } from "node:path";
 import type { ProcessSpec, UnpackedImage } from "../../protocol/process.ts";
+import { gpuEditsFor } from "../gpus/cdi.ts";
 import type { Launch } from "../launch/launcher.ts";
 import { withinHardLimits } from "../launch/limits.ts";
 import { outputsOf } from "../launch/outputs.ts";
@@ -54,7 +55,9 @@ export function prepareContainer(
   bundle.make(user);
   bundle.link("image", image.rootDir);
   bundle.link("sandbox", workspace.sandbox);
+  const gpus = gpuEditsFor(start.gpus);
   const own: Mounts = {
+    driver: gpus?.binds,
     sandbox: workspace.sandbox,
     tmp: bundle.tmp,
     ...(dump
@@ -84,6 +87,7 @@ export function prepareContainer(
     entering,
     credentials,
     mounts,
+    gpus,
     isRestored: dump !== undefined,
   };
   bundle.writeUnlisted("config.json", JSON.stringify(configOf(plan, bundle)));

@@ -7,17 +7,18 @@ import type { ProcessExit, ProcessSpec, ProcessUsage, TaskRef } from "../../prot
 import { backOffMs } from "../../protocol/time.ts";
 import type { Logger } from "../../runtime/log.ts";
 import type { Host } from "../../runtime/ports.ts";
-import { inheritedGpuIds } from "../agent/detect.ts";
 import { removeBundles } from "../container/bundle.ts";
 import { Container } from "../container/container.ts";
 import { imageOf, noContainers } from "../container/start.ts";
 import { findTools, type Tools } from "../container/tools.ts";
 import { type Layout, makeLayout, nameOfTask } from "../folder/layout.ts";
 import { Roster } from "../folder/roster.ts";
+import { type GpuAccess, gpuAccessFor } from "../gpus/access.ts";
+import { readInventory } from "../gpus/inventory.ts";
 import { CgroupPool } from "../isolation/cgroup.ts";
 import type { Enclosure, Isolator, Measured, StopSignal } from "../isolation/enclosure.ts";
 import { MemoryWatch, outOfMemory, type WatchedTask } from "../isolation/memory-watch.ts";
-import { findHierarchy } from "../isolation/own-cgroups.ts";
+import { findHierarchy, findOwnCgroups } from "../isolation/own-cgroups.ts";
 import { sessionIsolator } from "../isolation/session.ts";
 import { childProcessLauncher } from "../launch/child-process.ts";
 import { cloneLauncher } from "../launch/clone.ts";
@@ -107,8 +108,8 @@ function chooseLauncher(libc: Libc | undefined, log: Logger): Launcher {
   return fast || childProcessLauncher;
 }
 
-function chooseIsolator({ cgroups, log }: ExecutorHostOptions): Isolator {
-  const hierarchy = cgroups === false ? undefined : findHierarchy();
+function chooseIsolator({ cgroups, log }: ExecutorHostOptions, hasGpus: boolean): Isolator {
+  const hierarchy = cgroups === false ? undefined : findHierarchy(findOwnCgroups(), hasGpus);
   if (hierarchy === undefined || "obstacle" in hierarchy) return sessionIsolator;
   try {
     return new CgroupPool(hierarchy);
@@ -128,7 +129,7 @@ class LinuxHost implements ExecutorHost {
   readonly #disk: DiskWatch;
   readonly #roster: Roster;
   readonly #findUser: (name: string) => User;
-  readonly #gpuIds = inheritedGpuIds();
+  readonly #gpusFor: (spec: ProcessSpec) => GpuAccess;
   readonly #stdin: number;
   readonly #options: ExecutorHostOptions;
   readonly #stopServing: (() => void) | undefined;
@@ -148,7 +149,12 @@ class LinuxHost implements ExecutorHost {
     this.#libc = options.koffi === false ? undefined : loadLibc();
     this.#launcher = chooseLauncher(this.#libc, options.log);
     this.#findUser = createUserFinder(options.anyUser ?? false);
-    this.#isolator = chooseIsolator(options);
+    const hasGpus = readInventory(options.dir) !== undefined;
+    this.#isolator = chooseIsolator(options, hasGpus);
+    this.#gpusFor = gpuAccessFor(
+      options.dir,
+      hasGpus && this.#isolator.canCloseDevices?.() === true,
+    );
     this.#memory = new MemoryWatch(this.#isolator.cgroups.length > 0);
     this.#disk = new DiskWatch(this.#layout, options);
     try {
@@ -262,8 +268,10 @@ class LinuxHost implements ExecutorHost {
       task.workspace = this.#spares.take(user);
       task.workspace.begin(task.name, spec);
       if (spec.image !== undefined) task.container = this.#makeContainer(spec);
+      const gpus = this.#gpusFor(spec);
       task.enclosure =
-        task.container ?? this.#isolator.enclose(spec.resources, user.name, task.workspace.sandbox);
+        task.container ??
+        this.#isolator.enclose(spec.resources, user.name, task.workspace.sandbox, gpus.closed);
       if (spec.stdin) {
         // Until runc has taken over the terminal, it would echo what is typed a second time.
         const isListening = (): boolean =>
@@ -280,7 +288,7 @@ class LinuxHost implements ExecutorHost {
         enclosure: task.enclosure,
         stdin: this.#stdin,
         channel: task.input?.channel,
-        gpuIds: this.#gpuIds,
+        gpus,
         launcher: this.#launcher,
         libc: this.#libc,
         started: (pid) => this.#started(task, pid),

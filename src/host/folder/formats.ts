@@ -30,6 +30,26 @@ export const cachedImageFormat = file(
   z.object({ unsyncedIn: z.string().optional() }),
 );
 
+const device = z.object({
+  /** As nvidia-smi numbers it: `0`, or `0:1` for a MIG instance. */
+  index: z.string(),
+  uuid: z.string().optional(),
+  model: z.string().optional(),
+  memoryMiB: z.number().optional(),
+  problem: z.string().optional(),
+  /** Of its card's file in /dev. */
+  minor: z.int().optional(),
+  /** Of a MIG instance: its card's UUID, and the minors of its files in /dev/nvidia-caps. */
+  card: z.string().optional(),
+  caps: z.array(z.int()).optional(),
+});
+export type Device = z.infer<typeof device>;
+
+/** `offered` is by position. `others` are on the machine too, and no task may open them. */
+const inventory = z.object({ offered: z.array(device), others: z.array(device) });
+export type Inventory = z.infer<typeof inventory>;
+export const gpusFormat = file("an agent's GPUs", inventory);
+
 export const containerFormat = file("a container's record", z.object({ cgroups: texts }));
 
 export const dumpFormat = file(

@@ -6,10 +6,13 @@ import type { Controls, Hierarchy } from "./hierarchy.ts";
 
 export const V1_NEEDED = ["freezer", "pids", "memory"] as const;
 export const V1_CONTROLLERS = [...V1_NEEDED, "cpuacct", "cpu"] as const;
+/** Each controller adds to the cost of a launch, so only a machine with GPUs uses this one. */
+export const V1_WITH_DEVICES = [...V1_CONTROLLERS, "devices"] as const;
 
-/** Without the last two, tasks have no CPU time and no CPU weight. */
+/** Without `cpuacct` and `cpu`, tasks have no CPU time and no CPU weight. */
 export type V1Folders = Readonly<
-  Record<(typeof V1_NEEDED)[number], string> & Partial<Record<"cpuacct" | "cpu", string>>
+  Record<(typeof V1_NEEDED)[number], string> &
+    Partial<Record<"cpuacct" | "cpu" | "devices", string>>
 >;
 
 const SHARES_PER_CPU = 1024;
@@ -18,10 +21,11 @@ const MAX_SHARES = 262_144;
 
 /** `own` is the service's cgroup for each controller. Some may share a hierarchy. */
 export function hierarchyV1(own: V1Folders): Hierarchy {
-  const parents = [...new Set(V1_CONTROLLERS.flatMap((controller) => own[controller] ?? []))];
+  const parents = [...new Set(V1_WITH_DEVICES.flatMap((controller) => own[controller] ?? []))];
   return {
     isolation: "cgroup-v1",
     parents,
+    canCloseDevices: () => own.devices !== undefined,
     // Children inherit it. With swap, a task could pass its limit without being stopped.
     prepare: (root) => writeControl(join(own.memory, root, "memory.swappiness"), 0),
     controls: (path, files) => controlsV1(own, parents, path, files),
@@ -69,6 +73,10 @@ function controlsV1(
     outside: () => outside.map((tasks) => files.open(tasks, constants.O_WRONLY)),
     // The count is quick to read, but includes orphans that nobody has collected yet.
     isEmpty: () => files.read(count) === "0\n" || pidsUnder(join(own.pids, path)).length === 0,
+    closeDevices(devices) {
+      for (const { major, minor } of devices)
+        writeControl(file("devices", "deny"), `c ${major}:${minor} rwm`);
+    },
     setFrozen: (frozen) => writeControl(file("freezer", "state"), frozen ? "FROZEN" : "THAWED"),
     oomKills: () => fieldOf(files.read(oom), "oom_kill") ?? 0,
     limitHits: () => Number(files.read(file("memory", "failcnt"))),

@@ -1,8 +1,9 @@
-import { constants, existsSync, mkdirSync } from "node:fs";
+import { closeSync, constants, existsSync, mkdirSync } from "node:fs";
 import { basename, dirname, join } from "node:path";
 import { orUndefined, succeeds } from "../system/errors.ts";
 import { readText } from "../system/processes.ts";
 import { fieldOf, heldBytesIn, type OpenFiles, pidsIn, writeControl } from "./cgroup-files.ts";
+import { attachDeviceFilter, loadDeviceFilter } from "./device-filter.ts";
 import type { Controls, Hierarchy } from "./hierarchy.ts";
 import { isAllots } from "./own-processes.ts";
 import { isKeptBySystemd } from "./systemd.ts";
@@ -63,6 +64,7 @@ export function hierarchyV2(own: string): Hierarchy {
   return {
     isolation: "cgroup-v2",
     parents: [parent],
+    canCloseDevices: () => succeeds(() => closeSync(loadDeviceFilter([{ major: 0, minor: 0 }]))),
     prepare(root) {
       if (!isTreeRoot(parent)) vacate(parent, home);
       handDown(parent);
@@ -108,6 +110,7 @@ export function controlsV2(home: string, folder: string, files: OpenFiles): Cont
     inside: () => [files.open(file("cgroup.procs"), constants.O_WRONLY)],
     outside: () => [files.open(outside, constants.O_WRONLY)],
     isEmpty: () => fieldOf(files.read(file("cgroup.events")), "populated") === 0,
+    closeDevices: (devices) => attachDeviceFilter(folder, devices),
     setFrozen: (frozen) => writeControl(file("cgroup.freeze"), frozen ? 1 : 0),
     oomKills: () => fieldOf(files.read(file("memory.events")), "oom_kill") ?? 0,
     limitHits: () => fieldOf(files.read(file("memory.events")), "max") ?? 0,

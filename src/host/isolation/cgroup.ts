@@ -16,7 +16,7 @@ import {
   type Sample,
   type StopSignal,
 } from "./enclosure.ts";
-import type { Controls, Hierarchy, Limits } from "./hierarchy.ts";
+import type { Controls, DeviceNumber, Hierarchy, Limits } from "./hierarchy.ts";
 
 /** Processes and threads of one task, for each CPU that it has or part of one. */
 const MAX_PROCESSES_PER_CPU = 4096;
@@ -55,14 +55,31 @@ export class CgroupPool implements Isolator {
     }
   }
 
+  canCloseDevices(): boolean {
+    return this.#hierarchy.canCloseDevices();
+  }
+
   /** What a task leaves in memory stays charged to its cgroup, so no other user gets that one. */
-  enclose(resources: Resources, user: string): Enclosure {
+  enclose(
+    resources: Resources,
+    user: string,
+    _sandbox?: string,
+    closed: readonly DeviceNumber[] = [],
+  ): Enclosure {
+    const madeFor = closed.reduce((text, { major, minor }) => `${text} ${major}:${minor}`, user);
     const allowed = (memBytesOf(resources) ?? Number.POSITIVE_INFINITY) * MAX_LEFTOVER_SHARE;
     const index = this.#idle.findLastIndex(
-      (idle) => idle.user === user && idle.lastPeakBytes <= allowed,
+      (idle) => idle.madeFor === madeFor && idle.lastPeakBytes <= allowed,
     );
-    const cgroup = (index === -1 ? undefined : this.#idle.splice(index, 1)[0]) ?? this.#make();
-    cgroup.user = user;
+    if (index !== -1) return this.#idle.splice(index, 1)[0] as Cgroup;
+    const cgroup = this.#make();
+    try {
+      if (closed.length > 0) cgroup.controls.closeDevices(closed);
+    } catch (error) {
+      this.#remove(cgroup);
+      throw error;
+    }
+    cgroup.madeFor = madeFor;
     return cgroup;
   }
 
@@ -131,7 +148,8 @@ export function causeIn(controls: Controls, earlierKills = 0): MemoryCause | und
 
 class Cgroup implements Enclosure {
   readonly files: OpenFiles;
-  user: string | undefined;
+  /** A user, and the devices that are closed to it. */
+  madeFor: string | undefined;
   lastPeakBytes = 0;
   readonly controls: Controls;
   readonly giveBack: (reusable: boolean) => void;

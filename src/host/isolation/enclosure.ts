@@ -2,7 +2,7 @@ import type { ProcessUsage } from "../../protocol/process.ts";
 import { type Resources, SCALE } from "../../protocol/resources.ts";
 import type { Isolation } from "../../protocol/views.ts";
 import type { Entrance } from "../launch/launcher.ts";
-import type { Controls } from "./hierarchy.ts";
+import type { Controls, DeviceNumber } from "./hierarchy.ts";
 
 export type Measured = Pick<ProcessUsage, "cpuMs" | "peakMemBytes">;
 
@@ -55,7 +55,13 @@ export interface Isolator {
   readonly isolation: Isolation;
   /** The cgroups under which every task runs. None, if a process can leave its enclosure. */
   readonly cgroups: readonly string[];
-  enclose(resources: Resources, user: string, sandbox: string): Enclosure;
+  canCloseDevices?(): boolean;
+  enclose(
+    resources: Resources,
+    user: string,
+    sandbox: string,
+    closed?: readonly DeviceNumber[],
+  ): Enclosure;
   encloseContainer?(): ContainerCgroups;
   /** Removes whatever holds no process. */
   close(): void;

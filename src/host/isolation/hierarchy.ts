@@ -7,6 +7,12 @@ export interface Limits {
   readonly processes: number;
 }
 
+/** Of a character device. */
+export interface DeviceNumber {
+  readonly major: number;
+  readonly minor: number;
+}
+
 /** One cgroup, in the words of its version. */
 export interface Controls {
   /** Its folder in each hierarchy. */
@@ -18,6 +24,8 @@ export interface Controls {
   inside(): number[];
   outside(): number[];
   isEmpty(): boolean;
+  /** For good. Only if its hierarchy `canCloseDevices`. */
+  closeDevices(devices: readonly DeviceNumber[]): void;
   setFrozen(frozen: boolean): void;
   /** These three count from the cgroup's making. */
   oomKills(): number;
@@ -33,6 +41,7 @@ export interface Hierarchy {
   readonly isolation: "cgroup-v1" | "cgroup-v2";
   /** The folders under which this service may make cgroups. */
   readonly parents: readonly string[];
+  canCloseDevices(): boolean;
   /** Readies the executor's cgroup, which exists, for children. */
   prepare(root: string): void;
   /** `path` is of a cgroup that exists under each parent. */

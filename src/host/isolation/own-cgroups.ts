@@ -4,7 +4,13 @@ import { dirname, join, relative } from "node:path";
 import { succeeds } from "../system/errors.ts";
 import { type Mount, parseMounts } from "../system/mounts.ts";
 import { readText } from "../system/processes.ts";
-import { hierarchyV1, V1_CONTROLLERS, V1_NEEDED, type V1Folders } from "./cgroup-v1.ts";
+import {
+  hierarchyV1,
+  V1_CONTROLLERS,
+  V1_NEEDED,
+  V1_WITH_DEVICES,
+  type V1Folders,
+} from "./cgroup-v1.ts";
 import { hierarchyV2, obstacleV2 } from "./cgroup-v2.ts";
 import type { Hierarchy } from "./hierarchy.ts";
 
@@ -78,7 +84,10 @@ export function limitsOf(own: OwnCgroups): { cpus: number; memBytes: number } {
 }
 
 /** Changes nothing. */
-export function findHierarchy(own = findOwnCgroups()): Hierarchy | { readonly obstacle: string } {
+export function findHierarchy(
+  own = findOwnCgroups(),
+  hasGpus = false,
+): Hierarchy | { readonly obstacle: string } {
   const unified = own.get(UNIFIED)?.folder;
   if (unified !== undefined && !own.has("memory")) {
     const hierarchy = hierarchyV2(unified);
@@ -87,7 +96,11 @@ export function findHierarchy(own = findOwnCgroups()): Hierarchy | { readonly ob
   }
   const missing = V1_NEEDED.filter((controller) => !own.has(controller));
   if (missing.length > 0) return { obstacle: `no cgroups are mounted for ${missing.join(", ")}` };
-  const folders = V1_CONTROLLERS.map((controller) => [controller, own.get(controller)?.folder]);
+  const withDevices = hasGpus && process.geteuid?.() === 0;
+  const folders = (withDevices ? V1_WITH_DEVICES : V1_CONTROLLERS).map((controller) => [
+    controller,
+    own.get(controller)?.folder,
+  ]);
   const hierarchy = hierarchyV1(Object.fromEntries(folders) as V1Folders);
   const obstacle = obstacleToWriting(hierarchy, "tasks");
   return obstacle === undefined ? hierarchy : { obstacle };

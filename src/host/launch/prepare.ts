@@ -4,6 +4,7 @@ import { closeSync } from "node:fs";
 import { resolve } from "node:path";
 import type { ProcessSpec } from "../../protocol/process.ts";
 import type { Workspace } from "../executor/workspace.ts";
+import type { GpuAccess } from "../gpus/access.ts";
 import { CannotStart } from "../system/errors.ts";
 import { mayHang } from "../system/mounts.ts";
 import { checkCwd, DEFAULT_PATH, findCommand } from "./command.ts";
@@ -16,8 +17,7 @@ export interface Setting {
   readonly user: User;
   readonly workspace: Pick<Workspace, "sandbox" | "tmpDir" | "logOf" | "writeScript">;
   readonly stdin: number;
-  /** The ids of the agent's GPUs, if they are not 0, 1, 2 and so on. */
-  readonly gpuIds: readonly string[] | undefined;
+  readonly gpus: GpuAccess;
 }
 
 /** Descriptors that it opens are added to `opened`, for the caller to close. */
@@ -51,7 +51,7 @@ function hasNul(text: string): boolean {
 
 export function environmentOf(
   spec: ProcessSpec,
-  { user, workspace, gpuIds }: Setting,
+  { user, workspace, gpus }: Setting,
 ): Launch["env"] {
   const env = new Map<string, string>();
   env.set("PATH", DEFAULT_PATH).set("HOME", user.home).set("USER", user.name);
@@ -65,8 +65,10 @@ export function environmentOf(
       env.set(name, value);
     }
   }
-  const gpus = spec.gpus.map((position) => gpuIds?.[position] ?? position);
-  return env.set("ALLOT_SANDBOX", workspace.sandbox).set("CUDA_VISIBLE_DEVICES", gpus.join(","));
+  // Numbers mean what they do to nvidia-smi only in this order. CUDA's own puts the fastest first.
+  if (gpus.given.some(({ uuid }) => !uuid)) env.set("CUDA_DEVICE_ORDER", "PCI_BUS_ID");
+  const ids = spec.gpus.map((position) => gpus.ids.get(position));
+  return env.set("ALLOT_SANDBOX", workspace.sandbox).set("CUDA_VISIBLE_DEVICES", ids.join(","));
 }
 
 export function closeAll(fds: readonly number[]): void {

@@ -55,6 +55,7 @@ function bind(koffi: typeof Koffi) {
     waitid: int<[number, number, Pointer, number]>("waitid", "int", "int", P, "int"),
     syscall: int<[number, number, number, number]>("syscall", "long", "long", "long", "long"),
     syscallWithList: int<[number, number, Pointer]>("syscall", "long", "long", P),
+    bpf: int<[number, number, Pointer, number]>("syscall", "long", "long", P, "long"),
     maskSignals: int<[number, number, Pointer, Pointer, number]>(
       "syscall",
       ...["long", "long", P, P, "long"],

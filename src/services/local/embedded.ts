@@ -4,6 +4,7 @@ import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join, resolve } from "node:path";
 import { detectFeatures } from "../../host/container/features.ts";
+import { surveyGpus } from "../../host/gpus/nvidia-smi.ts";
 import { DISMISSAL } from "../../protocol/messages.ts";
 import { fileBlobs } from "../../runtime/embedded/file-blobs.ts";
 import { fileJournal, readFileJournal } from "../../runtime/embedded/file-journal.ts";
@@ -139,8 +140,9 @@ class Embedded {
     const names = numbered("agent", settings.agents);
     // Nobody can add an image to a throwaway cluster, so it is spared the probe.
     const features = this.#isThrowaway ? [] : await detectFeatures();
+    const found = { features, survey: await surveyGpus() };
     for (const name of names)
-      this.#agents.push(this.#watch(this.#startAgent(name, settings, features)));
+      this.#agents.push(this.#watch(this.#startAgent(name, settings, found)));
     await Promise.all(this.#agents.map(({ ready }) => ready));
     await this.#readiness.agents(names);
     if (this.#isThrowaway) await this.#readiness.schedulers();
@@ -168,14 +170,18 @@ class Embedded {
     return settings;
   }
 
-  #startAgent(name: string, settings: Settings, features: AgentSetup["features"]): RunningService {
+  #startAgent(
+    name: string,
+    settings: Settings,
+    found: Pick<AgentSetup, "features" | "survey">,
+  ): RunningService {
     const [bus, blobs] = [this.#bus, this.#blobs];
     const options = agentOptions(settings);
     return startAgent({
       dir: this.#dir,
       name,
       options,
-      features,
+      ...found,
       bus,
       log: this.#log.child({ actor: name }),
       startExecutor: (order) => {

@@ -56,7 +56,9 @@ export async function runAgent(dir: string, options: AgentOptions): Promise<void
       throw new ServiceError("usage", "--join-file and --nats exclude each other.");
     (await import("../trust/membership.ts")).readJoinFile(options.joinFile);
   }
-  (await import("../wiring/agent.ts")).resourcesOf(machine);
+  // Only a lane needs the GPUs to be counted, which may take seconds.
+  const survey = machine.lanes && (await import("../../host/gpus/nvidia-smi.ts")).surveyGpus();
+  (await import("../wiring/agent.ts")).resourcesOf(machine, await survey);
   await (await import("../../host/isolation/obtain-cgroup.ts")).obtainCgroup();
   try {
     await run(dir, "agent", name, options, (context) =>

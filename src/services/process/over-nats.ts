@@ -129,7 +129,8 @@ function admittedAgent(
   return onBus("agent", context, credentials, async ({ bus }) => {
     const { startAgent } = await import("../wiring/agent.ts");
     const { detectFeatures } = await import("../../host/container/features.ts");
-    const features = await detectFeatures();
+    const { surveyGpus } = await import("../../host/gpus/nvidia-smi.ts");
+    const [features, survey] = await Promise.all([detectFeatures(), surveyGpus()]);
     writeAgentFile(dir, name, options);
     let executor: Service | undefined;
     const startExecutor = ({ agentId, generation }: ExecutorOrder): Service => {
@@ -142,7 +143,7 @@ function admittedAgent(
       return executor;
     };
     const id = credentials.agentId;
-    return startAgent({ dir, name, id, token, options, features, bus, log, startExecutor });
+    return startAgent({ dir, name, id, token, options, features, survey, bus, log, startExecutor });
   });
 }
 

@@ -72,6 +72,7 @@ export type AgentOptions = Common &
   Optional<{
     joinFile: string;
     gpus: number;
+    gpuType: string;
     imageCacheBytes: number;
     /** In whole units. */
     resources: Readonly<Record<string, number>>;

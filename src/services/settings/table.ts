@@ -182,6 +182,7 @@ export const SECTIONS = [
       },
       joinFile: { value: "path", about: "join the cluster whose agent token this file holds" },
       gpus: { value: "n", about: "GPUs to offer", default: "detected" },
+      gpuType: { value: "model", about: "the model of those GPUs", default: "detected" },
       resources: {
         flag: "--resource",
         value: "name=n",

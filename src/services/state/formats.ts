@@ -50,6 +50,7 @@ const agentOptionsV1 = {
   ...sharedV1,
   joinFile: text,
   gpus: number,
+  gpuType: text,
   imageCacheBytes: number,
   resources: amounts,
   attributes: z.record(text, text),

@@ -7,8 +7,16 @@ import { createAgentHost, type StartedExecutor } from "../../host/agent/agent-ho
 import { startCollector } from "../../host/agent/collect.ts";
 import { detectIsolation, detectResources } from "../../host/agent/detect.ts";
 import { serveLogs } from "../../host/agent/logs.ts";
+import {
+  openInventory,
+  statedGpus,
+  takeInventory,
+  withGpuWatch,
+} from "../../host/gpus/inventory.ts";
+import type { Survey } from "../../host/gpus/nvidia-smi.ts";
 import { withHeldImages } from "../../host/images/images.ts";
 import { withLoad } from "../../host/monitor/load.ts";
+import { withGpus } from "../../protocol/gpus.ts";
 import type { AgentInfo } from "../../protocol/messages.ts";
 import {
   add,
@@ -43,18 +51,20 @@ export interface AgentSetup {
   readonly token?: string | undefined;
   readonly options: AgentFile;
   readonly features: AgentInfo["features"];
+  readonly survey: Survey | undefined;
   readonly bus: Bus;
   readonly log: Logger;
   startExecutor(order: ExecutorOrder): StartedExecutor;
 }
 
 /** What was asked for and, for the rest, what the machine has. Refuses lanes that do not fit. */
-export function resourcesOf({ cpus, mem, gpus, resources, lanes = [] }: AgentFile): Resources {
+export function resourcesOf(options: AgentFile, survey: Survey | undefined): Resources {
+  const { cpus, mem, resources, lanes = [] } = options;
   const quantities = { ...toQuantities(detectResources()), ...resources };
-  for (const [name, quantity] of Object.entries({ cpus, mem, gpus })) {
+  for (const [name, quantity] of Object.entries({ cpus, mem })) {
     if (quantity !== undefined) quantities[name] = quantity;
   }
-  const total = fromQuantities(quantities);
+  const total = withGpus(fromQuantities(quantities), statedGpus(takeInventory(survey, options)));
   const kept = lanes.reduce((sum, lane) => add(sum, lane.resources), NONE);
   const short = excess(kept, total);
   if (isNone(short)) return total;
@@ -63,8 +73,8 @@ export function resourcesOf({ cpus, mem, gpus, resources, lanes = [] }: AgentFil
 
 /** An agent, the server of its tasks' output, and the collector of old sandboxes. */
 export function startAgent(setup: AgentSetup): RunningService {
-  const { name, options, bus, log } = setup;
-  const resources = resourcesOf(options);
+  const { name, options, survey, bus, log } = setup;
+  const resources = resourcesOf(options, survey);
   const { id, dir, journalDir, release } = openAgentDir(agentFolder(setup.dir, name), setup.id);
   if (id !== (setup.id ?? id)) {
     release();
@@ -74,24 +84,30 @@ export function startAgent(setup: AgentSetup): RunningService {
     );
   }
   const { host: address = hostname() } = options;
+  const inventory = openInventory(dir, survey, options, hasLiveExecutor(dir));
+  const gpus = statedGpus(inventory, survey, options);
   const agent = createAgent({
     id,
     name,
     instance: newInstance(),
     host: address,
     isolation: detectIsolation(),
-    resources,
+    resources: withGpus(resources, gpus),
+    gpus: gpus.length > 0 ? gpus : undefined,
     attributes: { ...options.attributes, name },
     lanes: options.lanes ?? [],
     features: setup.features,
     token: setup.token,
     link: AGENT_LINK,
   });
-  const host = createAgentHost({
+  const machine = createAgentHost({
     dir,
     log,
     startExecutor: (generation) => setup.startExecutor({ agentDir: dir, agentId: id, generation }),
   });
+  const host = survey
+    ? withGpuWatch(machine, { dir, declared: options, survey, inventory, log })
+    : machine;
   const { journal, opened } = watchOpening(
     withReserve(fileJournal(journalDir, agentMark(dir)), setup.dir, "all"),
   );
