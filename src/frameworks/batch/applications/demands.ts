@@ -42,10 +42,20 @@ function partOf(spec: ComponentSpec, indices: readonly number[], home: string | 
   };
 }
 
+/** A successor may go beside the instance that it replaces, whatever `maxPerAgent` says. */
+export function placedOf(job: AppJob, successor?: Instance): Layout["placed"] {
+  return instancesOf(job).flatMap((one) => {
+    const isReplaced = one.component === successor?.component && one.ordinal === successor.ordinal;
+    const component = componentOf(job, one).spec.name;
+    return one.slot === null || isReplaced ? [] : { component, agent: one.slot.agent.name };
+  });
+}
+
 /** Of some that need a place. `homeOf` names the agent that an instance's volumes are on. */
 export function layoutOf(
   job: AppJob,
   unplaced: readonly Instance[],
+  placed: Layout["placed"],
   homeOf: (instance: Instance) => string | undefined,
 ): Layout {
   const alike = new Map<string, Instance[]>();
@@ -54,13 +64,6 @@ export function layoutOf(
     const first = some[0] as Instance;
     const indices = some.map(({ ordinal }) => ordinal);
     return partOf(specOfInstance(job, first), indices, homeOf(first));
-  });
-  // A successor may go beside the instance that it replaces, whatever `maxPerAgent` says.
-  const replaced = unplaced.find(({ isSuccessor }) => isSuccessor);
-  const placed = instancesOf(job).flatMap((one) => {
-    const isReplaced = one.component === replaced?.component && one.ordinal === replaced.ordinal;
-    const component = componentOf(job, one).spec.name;
-    return one.slot === null || isReplaced ? [] : { component, agent: one.slot.agent.name };
   });
   return { rule: ruleOf(job.application), parts, placed, calls: edgesOf(job) };
 }

@@ -13,7 +13,7 @@ import { specOfInstance } from "../state/instances.ts";
 import { componentOf, demandId, instancesOf, isDeferred, sibling } from "../state/job.ts";
 import { type Setbacks, setbacksOfTask, unfitAgents } from "../state/setbacks.ts";
 import { homeOf } from "../state/volumes.ts";
-import { demandOf, isUniform, layoutOf } from "./demands.ts";
+import { demandOf, isUniform, layoutOf, placedOf } from "./demands.ts";
 import { type Context, move } from "./instances.ts";
 import { type Placement, place } from "./placement.ts";
 import type { Notes } from "./supervisor.ts";
@@ -46,13 +46,22 @@ export function groupsToPlace(sight: Sight): Group[] {
   const unplaced = instancesOf(job).filter(({ state }) => state === "unplaced");
   const isSingle = (one: Instance): boolean =>
     one.isSuccessor || (job.startedAt !== null && !!homeOf(scheduler.table.volumes, job, one));
-  const singles = unplaced.filter(isSingle).map((one) => groupOf(sight, [one], one));
+  if (unplaced.length === 0) return [];
+  const placed = placedOf(job);
+  const singles = unplaced
+    .filter(isSingle)
+    .map((one) => groupOf(sight, [one], one.isSuccessor ? placedOf(job, one) : placed, one));
   const rest = unplaced.filter((one) => !isSingle(one));
-  return rest.length > 0 ? [groupOf(sight, rest), ...singles] : singles;
+  return rest.length > 0 ? [groupOf(sight, rest, placed), ...singles] : singles;
 }
 
 /** A component that could not start on some agents is placed apart, as others may start only there. */
-function groupOf({ turn, scheduler, job }: Sight, unplaced: Instance[], single?: Instance): Group {
+function groupOf(
+  { turn, scheduler, job }: Sight,
+  unplaced: Instance[],
+  placed: Layout["placed"],
+  single?: Instance,
+): Group {
   const setbacksOf = ({ component }: Instance) => scheduler.setbacks.get(demandId(job, component));
   const apart = unplaced.find((one) => unfitAgents(setbacksOf(one), turn.nowMs).length > 0);
   const setbacks = apart && setbacksOf(apart);
@@ -64,7 +73,7 @@ function groupOf({ turn, scheduler, job }: Sight, unplaced: Instance[], single?:
   const own = single ? [single.component, single.ordinal, Number(single.isSuccessor)] : [];
   return {
     id: [job.id, ...own].join("."),
-    layout: layoutOf(job, members, (one) => homeOf(scheduler.table.volumes, job, one)),
+    layout: layoutOf(job, members, placed, (one) => homeOf(scheduler.table.volumes, job, one)),
     avoid: avoid.length > 0 ? avoid : undefined,
     ...{ single, setbacks },
   };
