@@ -61,6 +61,7 @@ export const batchRequests = [
       job: z.string().optional(),
       indices: z.array(count).max(MAX_PAGE).optional(),
       ofUser: z.string().optional(),
+      withGpus: z.boolean().optional(),
       limit: page,
     }),
   ),

@@ -1,5 +1,6 @@
 /** Running tasks, and what they use. Import only types from here, as from views.ts. */
 import * as z from "zod";
+import type { GpuUsage } from "./slot.ts";
 
 const text = z.string();
 const count = z.int().nonnegative();
@@ -32,6 +33,13 @@ export interface RunningPage {
   total: number;
 }
 
+/** What a task uses of its GPUs at one moment. Whatever cannot be measured is missing. */
+export interface GpuReading {
+  /** In devices: 0.5 keeps one busy for half of the time. */
+  busy?: number | undefined;
+  memMiB?: number | undefined;
+}
+
 /** What an executor has measured of one task. */
 export interface LiveUse {
   task: string;
@@ -41,9 +49,20 @@ export interface LiveUse {
   /** Without caches that the kernel can drop. */
   memBytes: number;
   peakMemBytes?: number | undefined;
+  /** The latest reading, and the totals so far. */
+  gpu?: (GpuReading & GpuUsage) | undefined;
 }
 
 const figure = z.number().nullable();
+
+/** Only a task with GPUs has these, and each only if it could be measured. */
+export const gpuFields = {
+  gpus: z.number().optional().describe("GPUs kept busy at the latest reading, while it runs"),
+  gpuSeconds: z.number().optional().describe("For how long it has kept a GPU busy"),
+  gpuMem: z.number().optional().describe("MiB of GPU memory at the latest reading, while it runs"),
+  peakGpuMem: z.number().optional().describe("MiB"),
+  gpuMemHeld: z.number().optional().describe("MiB that its GPUs have, or its share of that"),
+};
 
 export const topSchema = z.object({
   tasks: z
@@ -53,6 +72,7 @@ export const topSchema = z.object({
         cpuSeconds: figure,
         mem: figure.describe("MiB held now"),
         peakMem: figure.describe("MiB"),
+        ...gpuFields,
       }),
     )
     .describe("Busiest first. Figures are null where the agent did not answer"),

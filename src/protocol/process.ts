@@ -1,6 +1,6 @@
 /** What an executor asks of its host, and hears back. */
 import type { Resources } from "./resources.ts";
-import type { Program, TaskSpec } from "./slot.ts";
+import type { GpuUsage, Program, TaskSpec } from "./slot.ts";
 
 export interface TaskRef {
   readonly framework: string;
@@ -121,6 +121,7 @@ export interface ProcessUsage {
   /** Missing where the host cannot measure them. */
   readonly cpuMs?: number | undefined;
   readonly peakMemBytes?: number | undefined;
+  readonly gpu?: GpuUsage | undefined;
   /** Why the files that it was to collect are not stored, if they are not. */
   readonly notKept?: string | undefined;
 }

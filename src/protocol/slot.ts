@@ -146,6 +146,16 @@ export type Outcome = (typeof OUTCOMES)[number];
 
 const MAX_PAUSES = 32;
 
+/** What an attempt used of its GPUs. Whatever could not be measured is missing. */
+const gpuUsageSchema = z.object({
+  /** The time for which it kept a device busy, summed over its devices. */
+  busyMs: ms.optional(),
+  peakMiB: count.optional(),
+  /** The memory of its devices, or its share of that. */
+  heldMiB: count.optional(),
+});
+export type GpuUsage = z.infer<typeof gpuUsageSchema>;
+
 export const updateSchema = z.object({
   task: taskIdSchema,
   state: z.enum([...LIVE_STATES, ...OUTCOMES]),
@@ -168,6 +178,7 @@ export const updateSchema = z.object({
   stderrBytes: count.optional(),
   cpuMs: ms.optional(),
   peakMemBytes: ms.optional(),
+  gpu: extra("gpus", gpuUsageSchema.optional()),
   /** The master adds it for a user's framework. */
   place: extra(
     "framework-tasks",

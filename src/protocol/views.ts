@@ -13,6 +13,7 @@ import {
 } from "./applications.ts";
 import type { Demand, Offer } from "./demand.ts";
 import type { Fields } from "./fields.ts";
+import { gpuFields } from "./live-use.ts";
 import { type Rollout, rolloutSchema } from "./rollouts.ts";
 import { JOB_STATES, TASK_STATES, USAGE_GROUPS } from "./states.ts";
 
@@ -182,6 +183,7 @@ export const usageSchema = z.object({
       cpuHours: hoursSchema,
       memHours: hoursSchema.describe("MiB-hours"),
       gpuHours: hoursSchema,
+      gpuMemHours: hoursSchema.optional().describe("MiB-hours, of the attempts that were measured"),
     }),
   ),
 });
@@ -209,6 +211,7 @@ const taskFields = {
   peakMem: mib.nullable(),
   /** MiB that it holds now. Only while it runs. */
   mem: mib.optional(),
+  ...gpuFields,
 };
 export const taskSchema = z.object(taskFields);
 export interface Task extends Fields<typeof taskFields> {}

@@ -24,6 +24,7 @@ const updateV1 = z.object({
   stderrBytes: number.optional(),
   cpuMs: number.optional(),
   peakMemBytes: number.optional(),
+  gpu: z.object({ busyMs: number, peakMiB: number, heldMiB: number }).partial().optional(),
 });
 
 const attemptV1 = z.object({

@@ -327,6 +327,7 @@ function endingOf(turn: Turn, attempt: Attempt): Update {
     stderrBytes: usage?.stderrBytes,
     cpuMs: usage?.cpuMs,
     peakMemBytes: usage?.peakMemBytes,
+    gpu: usage?.gpu,
   };
 }
 

@@ -38,6 +38,16 @@ const TASK_COLUMNS: readonly Column<Task>[] = [
     cell: ({ peakMem }) => (peakMem === null ? null : size(peakMem * 2 ** 20)),
     optional: true,
   },
+  {
+    title: "GPU TIME",
+    cell: ({ gpuSeconds }) => (gpuSeconds === undefined ? null : span(gpuSeconds * 1000)),
+    optional: true,
+  },
+  {
+    title: "PEAK GPU MEM",
+    cell: ({ peakGpuMem }) => (peakGpuMem === undefined ? null : size(peakGpuMem * 2 ** 20)),
+    optional: true,
+  },
 ];
 
 function addressesOf({ addresses }: Task): string {

@@ -37,6 +37,18 @@ const COLUMNS: readonly Column<Row>[] = [
   { title: "MEM", cell: ({ mem, resources }) => ofAsked(inMiB(mem), inMiB(resources.mem)) },
   { title: "PEAK MEM", cell: (task) => inMiB(task.peakMem) },
   {
+    title: "GPUS",
+    cell: ({ gpus, resources }) =>
+      resources.gpus ? ofAsked(gpus?.toFixed(2) ?? null, resources.gpus) : null,
+    optional: true,
+  },
+  {
+    title: "GPU MEM",
+    cell: ({ gpuMem, gpuMemHeld, resources }) =>
+      resources.gpus ? ofAsked(inMiB(gpuMem), inMiB(gpuMemHeld)) : null,
+    optional: true,
+  },
+  {
     title: "STATE",
     cell: ({ state }) => (state === "running" ? null : state),
     style: stateStyle,
@@ -57,7 +69,10 @@ function summaryOf({ tasks, total }: Top): string {
   const cpus = `${sum(({ cpus }) => cpus).toFixed(1)} of ${plural(asked, "CPU")} asked for`;
   const counted =
     tasks.length < total ? `${tasks.length} of ${total} tasks` : plural(total, "task");
-  return `${counted}: ${cpus}, and ${inMiB(sum(({ mem }) => mem))} of memory`;
+  const measured = sum(({ gpus, resources }) => (gpus === undefined ? 0 : resources.gpus));
+  const gpus = `${sum(({ gpus }) => gpus).toFixed(1)} of ${plural(Number(measured.toFixed(3)), "GPU")}`;
+  const all = measured > 0 ? `${cpus}, ${gpus} measured` : cpus;
+  return `${counted}: ${all}, and ${inMiB(sum(({ mem }) => mem))} of memory`;
 }
 
 export async function showTop(

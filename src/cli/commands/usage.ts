@@ -28,7 +28,13 @@ const FIGURES: readonly Column<Row>[] = [
   { title: "CPU%", cell: (row) => efficiency(row.cpuHours) },
   { title: "MEM-GIB-H", cell: (row) => figure(row.memHours.allocated, 1024) },
   { title: "MEM-USED", cell: (row) => figure(row.memHours.used, 1024) },
-  { title: "GPU-H", cell: (row) => figure(row.gpuHours.allocated || null), optional: true },
+];
+
+const GPU_FIGURES: readonly Column<Row>[] = [
+  { title: "GPU-H", cell: (row) => figure(row.gpuHours.allocated || null) },
+  { title: "GPU-USED", cell: (row) => figure(row.gpuHours.used) },
+  { title: "GPU%", cell: (row) => efficiency(row.gpuHours) },
+  { title: "GPU-MEM%", cell: ({ gpuMemHours }) => (gpuMemHours ? efficiency(gpuMemHours) : null) },
 ];
 
 export async function showUsage(_: string[], flags: UsageFlags): Promise<void> {
@@ -39,5 +45,6 @@ export async function showUsage(_: string[], flags: UsageFlags): Promise<void> {
   const name: Column<Row> = { title: by.toUpperCase(), cell: (row) => row.name, shrinks: true };
   const none = since === undefined ? "no task has run yet" : `no task has run since ${since}`;
   if (usage.from !== null) notice(`from ${usage.from.slice(0, 10)} (UTC) until now`);
-  await printList(usage.rows, [name, ...FIGURES], { none });
+  const hasGpus = usage.rows.some(({ gpuHours }) => gpuHours.allocated > 0);
+  await printList(usage.rows, [name, ...FIGURES, ...(hasGpus ? GPU_FIGURES : [])], { none });
 }

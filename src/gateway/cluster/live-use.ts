@@ -1,7 +1,8 @@
-/** What running tasks use. Their agents measure them when asked, and at no other time. */
+/** What running tasks use. Their agents measure them when asked, but keep readings of GPUs at hand. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { address } from "../../protocol/address.ts";
 import { append } from "../../protocol/collections.ts";
+import { gpuFiguresOf } from "../../protocol/gpu-figures.ts";
 import type { LiveUse, RunningTask, TaskPlace, Top } from "../../protocol/live-use.ts";
 import { MAX_PAGE, type RequestOf } from "../../protocol/requests.ts";
 import type * as view from "../../protocol/views.ts";
@@ -38,12 +39,13 @@ async function measure(
   return new Map(answers.flat().map((use) => [use.task, use]));
 }
 
-function figuresOf({ cpuMs, memBytes, peakMemBytes }: LiveUse) {
+function figuresOf({ cpuMs, memBytes, peakMemBytes, gpu }: LiveUse) {
   const inMiB = (bytes: number): number => Math.round((10 * bytes) / 2 ** 20) / 10;
   return {
     cpuSeconds: cpuMs === undefined ? null : Math.round(cpuMs) / 1000,
     mem: inMiB(memBytes),
     peakMem: inMiB(Math.max(memBytes, peakMemBytes ?? 0)),
+    ...gpuFiguresOf(gpu),
   };
 }
 
@@ -69,6 +71,25 @@ export async function withLiveUse(context: Context, tasks: view.Task[]): Promise
     const use = isLive(task) && byTask.get(keyOf(task));
     return use ? { ...task, ...figuresOf(use) } : task;
   });
+}
+
+export interface GpuTasks {
+  readonly tasks: (RunningTask & { gpu: LiveUse["gpu"] })[];
+  /** With those that the limit left out. */
+  readonly total: number;
+}
+
+export async function listGpuTasks(context: Context, limit: number): Promise<GpuTasks> {
+  const { cluster, caller } = context;
+  const page = await cluster.batch({
+    type: "listRunning",
+    user: caller.user,
+    withGpus: true,
+    limit,
+  });
+  const uses = await measure(context, page.tasks);
+  const tasks = page.tasks.map((task) => ({ ...task, gpu: uses.get(task.place?.task ?? "")?.gpu }));
+  return { tasks, total: page.total };
 }
 
 /** Busiest first. */

@@ -4,10 +4,13 @@ import { AggregatorRegistry } from "prom-client";
 import type { Overview } from "../../protocol/overview.ts";
 import type { Quantities } from "../../protocol/resources.ts";
 import type { ApplicationHealth, JobStatistics } from "../../protocol/views.ts";
-import type { Cluster } from "./cluster.ts";
+import type { RouteContext } from "../http/route.ts";
+import { type GpuTasks, listGpuTasks } from "./live-use.ts";
 
 /** Outlasts an election, and is well within Prometheus's 10 s. */
 const PATIENCE_MS = 4000;
+/** Each has four series. */
+const MAX_GPU_TASKS = 2000;
 const AGENT_STATES = [
   "active",
   "unhealthy",
@@ -49,7 +52,8 @@ function byResource(quantities: Quantities | null, labels: Labels = {}): Sample[
   }));
 }
 
-export async function scrape(cluster: Cluster): Promise<string> {
+export async function scrape(context: RouteContext<unknown, unknown>): Promise<string> {
+  const { cluster } = context;
   const done = new AbortController();
   const timeUp = sleep(PATIENCE_MS, undefined, { signal: done.signal }).catch(() => undefined);
   const inTime = <Value>(asked: Promise<Value>) => Promise.race([asked.catch(() => {}), timeUp]);
@@ -57,6 +61,10 @@ export async function scrape(cluster: Cluster): Promise<string> {
     inTime(cluster.master({ type: "overview" })),
     inTime(cluster.batch({ type: "jobStatistics" })),
   ]);
+  const gpuTasks =
+    statistics && overview?.used.gpus
+      ? await inTime(listGpuTasks(context, MAX_GPU_TASKS))
+      : undefined;
   done.abort();
   const answered = { leader: overview ? 1 : 0, batch: statistics ? 1 : 0 };
   const metrics = [
@@ -64,6 +72,7 @@ export async function scrape(cluster: Cluster): Promise<string> {
     ...(overview ? [...clusterMetrics(overview), ...roleMetrics(overview)] : []),
     ...(statistics ? queueMetrics(statistics) : []),
     ...serviceMetrics(statistics?.applications ?? []),
+    ...gpuMetrics(gpuTasks || { tasks: [], total: 0 }),
   ];
   return AggregatorRegistry.aggregate([metrics]).metrics();
 }
@@ -142,6 +151,27 @@ function serviceMetrics(applications: readonly ApplicationHealth[]): Metric[] {
     counter("service_restarts_total", "Restarts of its instances, by cause.", restarts),
     gauge("update_in_progress", "Whether an application is being rolled.", flag("isRolling")),
     gauge("update_stuck", "Whether its update has failed, and is not undone.", flag("isStuck")),
+  ];
+}
+
+/** What could not be measured has no series, so that it is not taken for idle. */
+function gpuMetrics({ tasks, total }: GpuTasks): Metric[] {
+  const each = (figure: (task: GpuTasks["tasks"][number]) => number | undefined, unit = 1) =>
+    tasks.flatMap((task): Sample[] => {
+      const { job, name, user, component, index, agent } = task;
+      const labels = { job_id: job, job_name: name, user, component, index, agent };
+      const value = figure(task);
+      return value === undefined ? [] : [{ labels, value: value * unit }];
+    });
+  const [held, busy] = [each(({ resources }) => resources.gpus), each(({ gpu }) => gpu?.busy)];
+  const heldBytes = each(({ gpu }) => gpu?.heldMiB, 2 ** 20);
+  const usedBytes = each(({ gpu }) => gpu?.memMiB, 2 ** 20);
+  return [
+    gauge("task_gpus_held", "The GPUs that a running task holds.", held),
+    gauge("task_gpus_busy", "The GPUs that it keeps busy.", busy),
+    gauge("task_gpu_memory_held_bytes", "Their memory, or its share of that.", heldBytes),
+    gauge("task_gpu_memory_used_bytes", "The GPU memory that it uses.", usedBytes),
+    gauge("gpu_tasks_omitted", "Tasks with GPUs that have no series.", total - tasks.length),
   ];
 }
 

@@ -89,8 +89,8 @@ export const ROUTES: readonly Route[] = [
     summary: "The whole cluster's metrics, for Prometheus.",
     access: "user",
     contentType: "text/plain; version=0.0.4; charset=utf-8",
-    respond: async ({ cluster }) => ({
-      body: await (await import("../cluster/metrics.ts")).scrape(cluster),
+    respond: async (context) => ({
+      body: await (await import("../cluster/metrics.ts")).scrape(context),
     }),
   }),
   json({

@@ -11,7 +11,7 @@ import { isoOrNull } from "./views.ts";
 export function listRunning(
   scheduler: Scheduler,
   jobs: Iterable<Job>,
-  { ofUser, indices, limit }: RequestOf<"listRunning">,
+  { ofUser, indices, withGpus, limit }: RequestOf<"listRunning">,
 ): RunningPage {
   const wanted = indices && new Set(indices);
   const page: RunningPage = { tasks: [], total: 0 };
@@ -21,6 +21,8 @@ export function listRunning(
     for (const [attempt, live] of job.live) {
       const component = componentOf(job, live);
       const index = indexOf(component, live.ordinal);
+      const resources = live.resources ?? component.spec.resources;
+      if (withGpus && !resources.gpus) continue;
       if (!hasStarted(live) || wanted?.has(index) === false || ++page.total > limit) continue;
       const id = attemptId(job, attempt);
       const { id: agentId = "", name: agent = "" } = job.agents[live.agent] ?? {};
@@ -30,7 +32,7 @@ export function listRunning(
         ...{ job: `${job.id}`, name: job.name, user: job.user },
         ...{ component: component.spec.name, index, agent },
         state: live.phase === "running" ? "running" : "suspended",
-        resources: toQuantities(live.resources ?? component.spec.resources),
+        resources: toQuantities(resources),
         startedAt: isoOrNull(live.startedAt),
         place: isReachable ? { agentId, framework, task: id } : null,
       });

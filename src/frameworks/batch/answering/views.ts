@@ -1,6 +1,7 @@
 /** Jobs, tasks and attempts, as users see them. */
 
 import { APPS_ID } from "../../../protocol/address.ts";
+import { gpuFiguresOf } from "../../../protocol/gpu-figures.ts";
 import { taskCount } from "../../../protocol/job-spec.ts";
 import type { RequestOf } from "../../../protocol/requests.ts";
 import { toQuantities } from "../../../protocol/resources.ts";
@@ -255,7 +256,7 @@ function showTask(
     return { ...task, attempts: Math.max(1, tries.attempts), exitCode: 0, reason: "exit" };
   if (row === undefined) return status === "cancelled" ? { ...task, reason: cancelledBy } : task;
   const [, , , attempts, preemptions, outcome, reason, exitCode, agent, ...rest] = row;
-  const [started, ended, , , cpuMs, peakKiB, message] = rest;
+  const [started, ended, , , cpuMs, peakKiB, message, , gpu] = rest;
   // With no attempt of its own, the row is that of an instance which was scaled away.
   if (status === "pending") return tries.attempts === 0 ? task : { ...task, reason, message };
   const isOwnEnd = status === outcome || status === "launched";
@@ -271,6 +272,7 @@ function showTask(
     endedAt: isoOrNull(job.submittedAt + ended),
     cpuSeconds: cpuMs === null ? null : cpuMs / 1000,
     peakMem: peakKiB === null ? null : Math.round(peakKiB / 102.4) / 10,
+    ...gpuFiguresOf(gpu),
   };
 }
 

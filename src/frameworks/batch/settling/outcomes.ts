@@ -84,7 +84,8 @@ export function endAttempt(job: Job, attempt: number, told: Ended, at: number): 
       ended.peakMemBytes === undefined ? null : Math.round(ended.peakMemBytes / 1024),
       ended.message?.slice(0, MAX_MESSAGE_LENGTH) ?? null,
     ];
-    if (ended.pauses !== undefined) row[PAUSES_AT] = ended.pauses;
+    if (ended.gpu !== undefined) row.push(ended.pauses ?? [], ended.gpu);
+    else if (ended.pauses !== undefined) row[PAUSES_AT] = ended.pauses;
     job.results.tail.push(row);
     component.most = measure(component.most, component.spec, ended, tries.spentMs);
     if (startedAt !== undefined) job.startedAt = Math.min(job.startedAt ?? Infinity, startedAt);

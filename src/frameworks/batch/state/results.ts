@@ -1,7 +1,7 @@
 /** A job's ended attempts, in order. Full pages are kept packed: about 40 bytes an attempt. */
 import { pack, unpack } from "../../../protocol/codec.ts";
 import { partitionPoint } from "../../../protocol/collections.ts";
-import type { Outcome } from "../../../protocol/slot.ts";
+import type { GpuUsage, Outcome } from "../../../protocol/slot.ts";
 
 const PAGE_ROWS = 256;
 /** Fewer are not worth a page of their own, and stay with their finished job. */
@@ -27,8 +27,9 @@ export type Row = [
   cpuMs: number | null,
   peakMemKiB: number | null,
   message: string | null,
-  /** Wall times. Only if it was ever suspended. */
+  /** Wall times. Only if it was ever suspended, or a field follows. */
   pauses?: number[] | undefined,
+  gpu?: GpuUsage | undefined,
 ];
 
 export const PAUSES_AT = 16;

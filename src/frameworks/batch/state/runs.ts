@@ -1,6 +1,6 @@
 /** When and where attempts ran, for timelines and usage. */
 import type { Resources } from "../../../protocol/resources.ts";
-import type { Outcome, Pauses } from "../../../protocol/slot.ts";
+import type { GpuUsage, Outcome, Pauses } from "../../../protocol/slot.ts";
 import type * as view from "../../../protocol/views.ts";
 import { type Component, indexOf, triesOf } from "./component.ts";
 import { componentOf, type Job } from "./job.ts";
@@ -21,6 +21,7 @@ export interface Run extends Pick<view.Attempt, "component" | "index" | "attempt
         readonly reason: string | null;
         readonly cpuMs: number | null;
         readonly peakMemBytes: number | null;
+        readonly gpu?: GpuUsage | undefined;
       }
     | undefined;
 }
@@ -38,7 +39,7 @@ export function addRecent(recent: RecentRun[], { id, name, user, role }: Job, ru
 /** Null if it was not heard to start. */
 export function runOfRow(job: Job, row: Row, resources?: Resources): Run | null {
   const [at, ordinal, , attempt, , outcome, reason, , agent, started, ended, ...rest] = row;
-  const [, , cpuMs, peakKiB, , pauses] = rest;
+  const [, , cpuMs, peakKiB, , pauses, gpu] = rest;
   if (started === null) return null;
   const component = job.components[at] as Component;
   return {
@@ -55,6 +56,7 @@ export function runOfRow(job: Job, row: Row, resources?: Resources): Run | null 
       reason,
       cpuMs,
       peakMemBytes: peakKiB === null ? null : peakKiB * 1024,
+      gpu,
     },
   };
 }

@@ -24,7 +24,15 @@ const MIB = 2 ** 20;
 
 /** In unit-milliseconds. `measured` is the part of `allocated` for which `used` is known. */
 type Amount = [allocated: number, measured: number, used: number | null];
-type UsageRow = [user: string, role: string, cpus: Amount, mem: Amount, gpus: Amount];
+type UsageRow = [
+  user: string,
+  role: string,
+  cpus: Amount,
+  mem: Amount,
+  gpus: Amount,
+  /** Only once some has been measured, as only an agent knows how much a GPU has. */
+  gpuMem?: Amount | undefined,
+];
 
 export interface Usage {
   /** By the number of the day since 1970, in UTC, and then by role and user. */
@@ -91,17 +99,25 @@ function charge(usage: Usage, job: Job, run: Run, wallMs: number): void {
     return Math.max(0, ms);
   };
   const allAwakeMs = awakeMs(first, last);
-  const { cpuMs = null, peakMemBytes = null } = end ?? {};
+  const { cpuMs = null, peakMemBytes = null, gpu } = end ?? {};
   const lastDay = Math.floor(last / DAY_MS);
   for (let day = Math.max(usage.firstDay, Math.floor(first / DAY_MS)); day <= lastDay; day += 1) {
     const [from, to] = [Math.max(first, day * DAY_MS), Math.min(last, (day + 1) * DAY_MS)];
     const [ms, cpusMs] = [to - from, awakeMs(from, to)];
     const part = allAwakeMs > 0 ? cpusMs / allAwakeMs : Number(day === lastDay);
-    const [, , cpus, mem, gpus] = rowFor(usage, day, job);
+    const row = rowFor(usage, day, job);
+    const [, , cpus, mem, gpus] = row;
     addAmount(cpus, resources.cpus, cpusMs, cpuMs === null ? null : cpuMs * part);
     addAmount(mem, resources.mem, ms, peakMemBytes === null ? null : (peakMemBytes / MIB) * ms);
-    addAmount(gpus, resources.gpus, ms, null);
+    addAmount(gpus, resources.gpus, ms, gpu?.busyMs === undefined ? null : gpu.busyMs * part);
+    if (gpu?.heldMiB !== undefined && gpu.peakMiB !== undefined)
+      addAmount(gpuMemOf(row), gpu.heldMiB * SCALE, ms, gpu.peakMiB * ms);
   }
+}
+
+function gpuMemOf(row: UsageRow): Amount {
+  row[5] ??= [0, 0, null];
+  return row[5];
 }
 
 function addAmount(sum: Amount, held: number | undefined, ms: number, used: number | null): void {
@@ -135,13 +151,15 @@ export function showUsage(
     for (const row of rows.values()) {
       const sum = ensure(sums, by === "user" ? row[0] : row[1], () => emptyRow("", ""));
       for (const at of [2, 3, 4] as const) merge(sum[at], row[at]);
+      if (row[5]) merge(gpuMemOf(sum), row[5]);
     }
   }
-  const rows = Array.from(sums, ([name, [, , cpus, mem, gpus]]) => ({
+  const rows = Array.from(sums, ([name, [, , cpus, mem, gpus, gpuMem]]) => ({
     name,
     cpuHours: inHours(cpus),
     memHours: inHours(mem),
     gpuHours: inHours(gpus),
+    ...(gpuMem && { gpuMemHours: inHours(gpuMem) }),
   }));
   rows.sort((a, b) => b.cpuHours.allocated - a.cpuHours.allocated || (a.name < b.name ? -1 : 1));
   return { by, from: earliest === Infinity ? null : isoTime(earliest * DAY_MS), rows };

@@ -27,6 +27,7 @@ const port = z.union([text, number]);
 const appType = z.enum(["transactional", "big-data", "auto"]);
 const status = z.enum(["pending", "launched", "succeeded", "failed", "lost", "cancelled"]);
 const outcome = z.enum(["succeeded", "failed", "cancelled", "preempted", "dropped", "lost"]);
+const gpuUsage = z.object({ busyMs: number, peakMiB: number, heldMiB: number }).partial();
 const resources = z.record(text, number);
 const agent = z.object({ id: text, name: text, host: text });
 const pace = { everyMs: number.optional(), restartAfterMs: number.optional() };
@@ -168,6 +169,7 @@ const commonRecords = [
       stderrBytes: number.optional(),
       cpuMs: number.optional(),
       peakMemBytes: number.optional(),
+      gpu: gpuUsage.optional(),
     }),
   }),
   change("cancelled", { reason: text }),
@@ -216,12 +218,13 @@ const record = z.discriminatedUnion("type", [
 
 const maybe = number.nullable();
 
-/** An ended attempt: see `Row`. A page's bytes are a packed array of these, or of nulls. */
-const row = z.tuple([
+const firstRow = z.tuple([
   ...([number, number, number, number, number, outcome, text.nullable(), maybe] as const),
   ...([number, maybe, number, maybe, maybe, maybe, maybe, text.nullable()] as const),
   numbers.optional(),
 ]);
+/** An ended attempt: see `Row`. A page's bytes are a packed array of these, or of nulls. */
+const row = z.tuple([...firstRow.def.items, gpuUsage.optional()]);
 
 const page = z.object({
   first: number,
@@ -355,10 +358,19 @@ const job = z.object({
 
 const firstJob = job
   .omit({ application: true, isOnHold: true, isShared: true, notify: true, hasToldBegin: true })
-  .extend({ components: z.array(component.omit({ replicas: true })) });
+  .extend({
+    components: z.array(component.omit({ replicas: true })),
+    results: job.shape.results.extend({ tail: z.array(firstRow) }),
+  });
 
 /** Allocated, measured and used, in unit-milliseconds. */
 const amount = z.tuple([number, number, maybe]);
+/** A user and a role, with their CPUs, memory and GPUs. */
+const firstUsageRow = z.tuple([text, text, amount, amount, amount]);
+/** And the memory of those GPUs. */
+const usageRow = z.tuple([...firstUsageRow.def.items, amount.optional()]);
+const usageOf = <Row extends z.ZodType>(row: Row) =>
+  z.object({ firstDay: number, days: z.array(z.tuple([number, z.array(row)])) });
 
 const commonSnapshot = {
   nextId: number,
@@ -375,15 +387,12 @@ const commonSnapshot = {
     z.tuple([text, z.object({ lastJob: number, past: z.array(z.object({ used: number })) })]),
   ),
   verdicts: z.array(z.tuple([text, inference])),
-  usage: z.object({
-    firstDay: number,
-    /** By day, then by user and role: CPUs, memory and GPUs. */
-    days: z.array(z.tuple([number, z.array(z.tuple([text, text, amount, amount, amount]))])),
-  }),
+  usage: usageOf(firstUsageRow),
 };
 
 const snapshot = z.object({
   ...commonSnapshot,
+  usage: usageOf(usageRow),
   hasHadApplications: flag,
   volumes: volumesFormat.optional(),
   schedules: schedules.snapshot.optional(),
