@@ -6,7 +6,7 @@ export function addUsage(program: Command, invocation: Invocation): void {
     invocation,
     program
       .command("top")
-      .description("show the CPUs and memory that running tasks use, busiest first")
+      .description("show the CPUs, memory and GPUs that running tasks use, busiest first")
       .argument("[job]", "only this job's tasks")
       .option("--user <name>", "only this user's tasks")
       .option("--once", "on a terminal too, print one table and exit"),

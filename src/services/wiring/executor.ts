@@ -7,6 +7,7 @@ import { withHealthProbe } from "../../host/executor/health.ts";
 import { withCollectedFiles } from "../../host/files/collecting.ts";
 import { withSentFiles } from "../../host/files/sending.ts";
 import { StoreClient } from "../../host/files/store-client.ts";
+import { GpuMeter } from "../../host/gpus/meter.ts";
 import { withImages } from "../../host/images/images.ts";
 import type { AgentTls } from "../../host/images/transfer.ts";
 import { withAddresses } from "../../host/layers/addresses.ts";
@@ -59,8 +60,9 @@ export function startExecutor(order: ExecutorOrder, ports: ExecutorPorts): Runni
   const { anyUser = false, allowPlaintext } = options;
   const input = { bus, agentId };
   const launcher = createExecutorHost({ dir, generation, log, anyUser, input, makeRoom });
+  const gpus = new GpuMeter({ dir, log, pidsOf: (task) => launcher.pidsOf(task) });
   // Innermost first: a readiness command must see all that the other layers give its task.
-  let host = withProbes(launcher, {
+  let host = withProbes(gpus.around(launcher), {
     dir,
     host: address,
     anyUser,
@@ -95,7 +97,10 @@ export function startExecutor(order: ExecutorOrder, ports: ExecutorPorts): Runni
     agentId,
     log,
     pidsOf: (task) => launcher.pidsOf(task),
-    useOf: (task) => launcher.useOf(task),
+    useOf(task) {
+      const use = launcher.useOf(task);
+      return use && { ...use, gpu: gpus.useOf(task) };
+    },
     removeVolume: (request) => volumes.remove(request),
   });
   const executor = createExecutor({
