@@ -164,8 +164,15 @@ const NEW_VOTER = [restart("executor-2"), ring("agent-2"), calm(5)];
 export const votersChange: Scenario = {
   name: "the voters change, and then a new leader is out of reach",
   ...COMMON,
-  setUp: [...GUARDED, ...NEW_VOTER, ...NEW_VOTER, retried(SERVER), cutOff("master-1")],
-  requests: [restart("master-1"), calm(24), reconnect("master-1"), calm(3), cancel("ann", 1)],
+  setUp: [
+    ...GUARDED,
+    ...NEW_VOTER,
+    ...NEW_VOTER,
+    retried(SERVER),
+    cutOff("master-1"),
+    restart("master-1"),
+  ],
+  requests: [calm(24), reconnect("master-1"), calm(3), cancel("ann", 1)],
   shows: ["cancelled (cancelled)"],
   never: ["freeze"],
 };
