@@ -13,6 +13,11 @@ const SCRIPT = `#!/bin/sh
 case $1 in
   -L) cat "\${0%/*}/listing"; ! grep -q ^Unable "\${0%/*}/listing" ;;
   -q) cat "\${0%/*}/$4.xml" ;;
+  --query-gpu=uuid,index,utilization.gpu,memory.used)
+    if [ "$3" = -i ]; then grep "^$4" "\${0%/*}/loads"
+    else ! grep ^Unable "\${0%/*}/listing" && cat "\${0%/*}/loads"; fi ;;
+  pmon) case $7 in *,*,*,*,*) exit 2 ;; esac
+    grep -E "^(#| +($(echo "$7" | tr , '|')) )" "\${0%/*}/processes" ;;
   *) exit 2 ;;
 esac
 `;
@@ -54,4 +59,21 @@ export function installNvidiaSmi(parent: string, cards): string {
   for (const card of cards) replaceFileSync(join(folder, `${card.uuid}.xml`), reportOf(card));
   replaceFileSync(join(folder, "listing"), `${cards.map(linesOf).join("\n")}\n`);
   return `${folder}:${process.env.PATH}`;
+}
+
+/** Sets what is on each card, in the order of the listing. A process is `[pid, percent, MiB]`. */
+export function setLoads(parent: string, cards): void {
+  const row = (cells) => cells.map((cell) => `${cell}`.padStart(8)).join(" ");
+  const rows = cards.flatMap(({ processes = [] }, index) =>
+    (processes.length > 0 ? processes : [["-", "-", "-"]]).map(([pid, sm, fb]) =>
+      row([index, pid, "C", sm, "-", "-", "-", "-", "-", fb, 0, "a, b 7"]),
+    ),
+  );
+  const titles = [
+    `#${row("gpu pid type sm mem enc dec jpg ofa fb ccpm command".split(" "))}`,
+    `#${row("Idx # C/G % % % % % % MB MB name".split(" "))}`,
+  ];
+  const loads = cards.map(({ uuid, percent, mib }, at) => `${uuid}, ${at}, ${percent}, ${mib}\n`);
+  replaceFileSync(join(parent, "nvidia", "processes"), `${[...titles, ...rows].join("\n")}\n`);
+  replaceFileSync(join(parent, "nvidia", "loads"), loads.join(""));
 }

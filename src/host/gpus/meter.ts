@@ -9,7 +9,7 @@ import { SCALE } from "../../protocol/resources.ts";
 import { type GpuUsage, keyOf } from "../../protocol/slot.ts";
 import type { Logger } from "../../runtime/log.ts";
 import type { Host } from "../../runtime/ports.ts";
-import { orUndefined } from "../system/errors.ts";
+import type { Device } from "../folder/formats.ts";
 import { readInventory } from "./inventory.ts";
 import { readLoads, useOfShare, useOfWhole } from "./load.ts";
 import { findNvidiaTool } from "./nvidia-smi.ts";
@@ -41,6 +41,15 @@ interface MeteredTask {
   measuredMs: number;
   busyMs: number;
   peakMiB?: number;
+}
+
+function offeredIn(dir: string): readonly Device[] {
+  try {
+    return readInventory(dir)?.offered ?? [];
+  } catch {
+    // The task's start reads the same file, and fails with the reason.
+    return [];
+  }
 }
 
 function record(task: MeteredTask, reading: GpuReading, atMs: number): void {
@@ -97,8 +106,7 @@ export class GpuMeter {
   }
 
   #add({ framework, task, gpus, resources }: ProcessSpec): void {
-    // If the file is damaged, the start fails and says so.
-    const offered = orUndefined(() => readInventory(this.#options.dir))?.offered ?? [];
+    const offered = offeredIn(this.#options.dir);
     const devices = gpus.map((position) => offered[position]);
     const share = Math.min(resources.gpus ?? SCALE, SCALE) / SCALE;
     const memMiB = devices.reduce((sum, device) => sum + (device?.memoryMiB ?? Number.NaN), 0);
