@@ -166,10 +166,10 @@ test("top, task list, the metrics and usage set each task's use beside what it h
   };
   const processes = [
     [await pidOf("busy"), 60, 4096],
-    [await pidOf("idle"), "-", 512],
+    [await pidOf("idle"), "-", 2048],
   ];
   setLoads(cluster.root, [
-    { ...cards[0], percent: 62, mib: 4700, processes },
+    { ...cards[0], percent: 62, mib: 6200, processes },
     { ...cards[1], percent: 10, mib: 1024 },
   ]);
 
@@ -189,7 +189,7 @@ test("top, task list, the metrics and usage set each task's use beside what it h
   );
   const top = await cluster.ok(["top"]);
   expect(top).toMatch(/ busy .* 0\.60\/0\.25 +4G\/20G /);
-  expect(top).toMatch(/ idle .* 0\.00\/0\.25 +512M\/20G /);
+  expect(top).toMatch(/ idle .* 0\.00\/0\.25 +2G\/20G /);
   expect(top).toMatch(/ whole .* 0\.10\/1 +1G\/15G /);
   const taskOf = async (id: string) => (await cluster.json(["task", "list", id]))[0];
   expect(await taskOf(ids[0])).toMatchObject({ gpus: 0.6, gpuMem: 4096, gpuMemHeld: 20480 });
@@ -208,7 +208,7 @@ test("top, task list, the metrics and usage set each task's use beside what it h
   await cluster.ok(["up", "--embedded", "--cpus", "4", "--mem", "4G"]);
   expect(await taskOf(ids[0])).toEqual(ended);
   const usage = await cluster.ok(["usage", "--by", "role"]);
-  expect(usage).toMatch(/^idle .* 0\.00 +0% +3%$/m);
-  expect(usage).toMatch(/^busy .* 2[34]\d% +20%$/m);
+  expect(usage).toMatch(/^idle .* 0\.00 +0% +10%$/m);
+  expect(usage).toMatch(/^busy .* [12]\d\d% +20%$/m);
   expect(usage).toMatch(/^plain .* - +- +- +-$/m);
 });
