@@ -13,6 +13,7 @@ import {
 } from "./applications.ts";
 import type { Demand, Offer } from "./demand.ts";
 import type { Fields } from "./fields.ts";
+import { gpuSchema } from "./gpus.ts";
 import { gpuFields } from "./live-use.ts";
 import { type Rollout, rolloutSchema } from "./rollouts.ts";
 import { JOB_STATES, TASK_STATES, USAGE_GROUPS } from "./states.ts";
@@ -281,6 +282,11 @@ export const agentSchema = z.object({
     .describe("What becomes of its tasks that would be replaced"),
   total: quantities,
   used: quantities,
+  gpus: z
+    .array(
+      gpuSchema.extend({ used: z.number().describe("The part of it that is lent, from 0 to 1") }),
+    )
+    .optional(),
   attributes: z.record(text, text),
   /** Names of those that it holds. */
   images: z.array(text),

@@ -5,7 +5,7 @@
 # `units`, which takes longer than the others together. The guest has no network, and is emulated in
 # software. Needs root, and the packages that .ci/run installs.
 set -euo pipefail
-(($#)) || set -- bare-shell container root-login user-login
+(($#)) || set -- bare-shell container gpus root-login user-login
 repo=$(cd "$(dirname "$0")/../.." && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT

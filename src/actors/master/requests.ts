@@ -4,13 +4,15 @@ import { explain } from "../../allocator/explain.ts";
 import { withoutDevices } from "../../allocator/gpus/devices.ts";
 import { waitingTasks } from "../../allocator/state.ts";
 import { BUILT_IN_FRAMEWORKS } from "../../protocol/address.ts";
+import { freeGpus } from "../../protocol/gpu-room.ts";
+import { gpusOf } from "../../protocol/gpus.ts";
 import {
   type Answer,
   type MasterRequest,
   type RequestOf,
   refusal,
 } from "../../protocol/requests.ts";
-import { add, NONE, toQuantities } from "../../protocol/resources.ts";
+import { add, NONE, SCALE, toQuantities } from "../../protocol/resources.ts";
 import type { TokenChange } from "../../protocol/tokens.ts";
 import type * as view from "../../protocol/views.ts";
 import type { Turn } from "../turn.ts";
@@ -129,12 +131,24 @@ function showAgent(lead: Lead, agent: Agent): view.Agent {
     ifCutOff: lead.registry.agents.get(id)?.isGuarded ? "freezes" : "runs-on",
     total: showResources(info.resources),
     used: showResources(node ? withoutDevices(node, node.used) : NONE, info.resources),
+    gpus: showGpus(agent),
     attributes: { ...info.attributes, name: info.name },
     images: imagesOn(lead, node),
     measured: node?.load ?? null,
     features: info.features ?? [],
     lanes: info.lanes.map((lane) => ({ ...lane, resources: toQuantities(lane.resources) })),
   };
+}
+
+function showGpus({ slots, stored }: Agent): view.Agent["gpus"] {
+  const gpus = gpusOf(stored.info);
+  if (gpus.length === 0) return undefined;
+  const lent = [...slots.values()].flatMap(({ slot }) => slot ?? []);
+  const free = freeGpus(
+    gpus.map(() => ({})),
+    lent,
+  );
+  return gpus.map((gpu, at) => ({ ...gpu, used: (SCALE - (free[at] as number)) / SCALE }));
 }
 
 function showFramework(

@@ -1,4 +1,5 @@
 import { formatResourceList, parseDuration } from "../../job-file/units.ts";
+import { describeModels } from "../../protocol/gpus.ts";
 import { formatDuration } from "../../protocol/time.ts";
 import type { Agent } from "../../protocol/views.ts";
 import { connect } from "../connect.ts";
@@ -21,14 +22,25 @@ const AGENT_COLUMNS: readonly Column<Agent>[] = [
     optional: true,
   },
   { title: "GPUS", cell: (agent) => inUse(agent, "gpus"), optional: true },
+  {
+    title: "GPU TYPES",
+    cell: ({ gpus = [] }) => describeModels(gpus),
+    shrinks: true,
+    optional: true,
+  },
   { title: "RESOURCES", cell: namedInUse, shrinks: true, optional: true },
   { title: "ATTRIBUTES", cell: attributesOf, shrinks: true, optional: true },
   { title: "LANES", cell: lanesOf, shrinks: true, optional: true },
   { title: "ISOLATION", cell: (agent) => agent.isolation },
   { title: "IF CUT OFF", cell: (agent) => agent.ifCutOff ?? null, optional: true },
   { title: "IMAGES", cell: (agent) => agent.images.join(","), shrinks: true, optional: true },
-  { title: "REASON", cell: (agent) => agent.reason ?? "", shrinks: true, optional: true },
+  { title: "REASON", cell: reasonsOf, shrinks: true, optional: true },
 ];
+
+function reasonsOf({ reason, gpus = [] }: Agent): string {
+  const withdrawn = gpus.map(({ problem }, at) => problem && `GPU ${at} is withdrawn: ${problem}`);
+  return [reason, ...withdrawn].filter(Boolean).join("; ");
+}
 
 function percent(part: number): string {
   return `${Math.round(part * 100)}%`;

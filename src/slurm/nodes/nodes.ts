@@ -102,8 +102,25 @@ export const featuresOf = ({ agent }: Node): string => agent.attributes.features
 /** Its GPUs and named resources, like `gpu:4,fpga:1`. */
 export function gresOf({ agent }: Node, amounts = agent.total): string {
   const names = Object.keys(agent.total).filter((name) => name !== "cpus" && name !== "mem");
-  const items = names.map((name) => `${name === "gpus" ? "gpu" : name}:${amounts[name] ?? 0}`);
+  const items = names.flatMap((name) =>
+    name === "gpus" ? gpuItemsOf(agent, amounts !== agent.total) : `${name}:${amounts[name] ?? 0}`,
+  );
   return items.join() || "(null)";
+}
+
+/** Such as `gpu:a100-sxm4-80gb:2`, in a spelling that `--gres` takes. A share counts as a device. */
+function gpuItemsOf({ gpus, total, used }: Node["agent"], isUsed: boolean): string[] {
+  if (gpus === undefined) return [`gpu:${(isUsed ? used : total).gpus ?? 0}`];
+  const counts = new Map<string, number>();
+  for (const gpu of gpus.filter(({ problem }) => problem === undefined)) {
+    const type = gpu.model
+      ?.toLowerCase()
+      .replace(/^nvidia /, "")
+      .replaceAll(" ", "_");
+    const name = type === undefined ? "gpu" : `gpu:${type}`;
+    counts.set(name, (counts.get(name) ?? 0) + (isUsed ? Math.ceil(gpu.used) : 1));
+  }
+  return Array.from(counts, ([name, count]) => `${name}:${count}`);
 }
 
 /** Undefined until it has reported them. */

@@ -27,6 +27,7 @@ if [[ $stage == as-init ]]; then
   check bare-shell &
   check container &
   wait
+  check gpus
   mkdir -p /etc/systemd/system/user@.service.d
   printf '[Service]\nDelegate=\nDelegate=memory pids\n' >/etc/systemd/system/user@.service.d/no-cpu.conf
   printf '[Login]\nUserStopDelaySec=0\n' >/etc/systemd/logind.conf
