@@ -1,9 +1,11 @@
 /** A container's config.json, as the OCI runtime specification defines it. */
+
 import { existsSync } from "node:fs";
 import { basename } from "node:path";
 import type { ProcessSpec } from "../../protocol/process.ts";
 import type { GpuEdits } from "../gpus/cdi.ts";
 import { findOwnCgroups } from "../isolation/own-cgroups.ts";
+import { withinHardLimits } from "../launch/limits.ts";
 import type { Credentials } from "../launch/users.ts";
 import type { Bundle } from "./bundle.ts";
 import type { ContainerProgram } from "./program.ts";
@@ -101,6 +103,10 @@ export function processOf({ spec, program, credentials, gpus }: Plan): object {
     terminal: size !== undefined,
     consoleSize: size && { height: size.rows, width: size.columns },
     user: { uid, gid, additionalGids: [...groups, ...(gpus?.groups ?? [])], umask: spec.umask },
+    // The other limits are inherited, but Go raises this one in runc.
+    rlimits: withinHardLimits(spec.limits)?.flatMap(({ name, soft, hard }) =>
+      name === "nofile" ? { type: "RLIMIT_NOFILE", soft, hard } : [],
+    ),
     args: program.argv,
     // Of two with one name, runc keeps the later.
     env: [...Array.from(program.env, ([name, value]) => `${name}=${value}`), ...(gpus?.env ?? [])],

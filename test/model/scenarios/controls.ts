@@ -56,6 +56,7 @@ export const BUGS: readonly Bug[] = [
     name: "a scheduler whose snapshot leaves out which tasks are to stop",
     scenario: ordersAcrossRestart,
     change: {
+      bystanders: [],
       actors: broken("batch", {
         beforeSnapshot({ scheduler }) {
           for (const { components } of scheduler.table.jobs.values()) components[0].tries.clear();
