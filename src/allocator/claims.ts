@@ -52,7 +52,14 @@ export function serveClaims(pass: Pass): void {
     .filter(({ settings }) => settings.guarantee || settings.reclaimAfterMs !== undefined)
     .sort((a, b) => weightedShare(state, a) - weightedShare(state, b));
   for (const queued of owed) claim(pass, queued, "interactive");
-  for (const role of roles) if (role.settings.guarantee) claimFor(pass, role, "guarantee");
+  for (const role of roles) {
+    if (!role.settings.guarantee) continue;
+    // Under a limit, the role's own people may revoke its guaranteed batch work.
+    const isOnlyForPeople =
+      role.settings.limit !== undefined &&
+      people.some((queued) => queued.share.role === role && canClaimNow(pass, queued));
+    claimFor(pass, role, "guarantee", isOnlyForPeople);
+  }
   for (const queued of people) if (!owed.has(queued)) claim(pass, queued, "interactive");
   for (const role of roles) {
     if (pass.nowMs >= reclaimAtMs(role)) claimFor(pass, role, "fair-share");
@@ -78,10 +85,22 @@ export function timeStarvation(pass: Pass): void {
   }
 }
 
-function claimFor(pass: Pass, role: Role, ground: Ground): void {
+/** Whether an interactive demand would get room in this pass, if need be by preempting. */
+function canClaimNow(pass: Pass, queued: QueuedDemand): boolean {
+  if (waitingTasks(queued) <= (pass.provided.get(queued) ?? 0) || queued.refusals?.size)
+    return false;
+  if (sitesFor(pass.state, queued) === null || awaitsPorts(pass.state, queued)) return false;
+  if (entitledTasks(pass, queued, "interactive") === 0)
+    return planWithinLimit(pass, queued) !== undefined;
+  const width = widthOf(queued);
+  return plannedTasks(planPreemption(pass, queued, "interactive", width)) >= width;
+}
+
+function claimFor(pass: Pass, role: Role, ground: Ground, isOnlyForPeople = false): void {
   const demands = [...queuedIn(role, 1)]
     .filter((first) => entitledTasks(pass, first, ground) > 0)
-    .flatMap((first) => first.shape?.demands.slice(0, MAX_CLAIMANTS) ?? []);
+    .flatMap((first) => first.shape?.demands.slice(0, MAX_CLAIMANTS) ?? [])
+    .filter(({ demand }) => demand.interactive || !isOnlyForPeople);
   const isOneUser = demands.every(({ demand }) => demand.user === demands[0]?.demand.user);
   const stuck = new Set<Shape | null>();
   for (const queued of demands.sort(isOneUser ? byPriority : byPlace)) {

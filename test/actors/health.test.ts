@@ -215,4 +215,29 @@ describe("an interactive job at its role's limit", () => {
         .sort(),
     ).toEqual([0, 1]);
   });
+
+  test.each([
+    ["a task", 1, { cpus: 2 }],
+    ["a gang", 1, { gang: 2 }],
+    ["an array", 2, { array: "1-6" }],
+  ])("as %s, keeps that place from the batch work that is guaranteed it", (_, cpus, shape) => {
+    const c = cluster([4, 4]);
+    c.setRole("lab", { limit: { cpus: 2 }, guarantee: { cpus } });
+    const batch = c.sleep(30, { role: "lab", array: "1-3", onPreempt: "requeue" });
+    c.runFor(1000);
+    const job = c.sleep(1, { role: "lab", interactive: true, ...shape });
+    expect(c.wait(job, 5000).state).toBe("succeeded");
+    expect(c.wait(batch).state).toBe("succeeded");
+    expect(c.tasks(batch).map(({ preemptions }) => preemptions)).toEqual([1, 1, 0]);
+  });
+
+  test("that finds no room leaves its role the guarantee", () => {
+    const c = cluster([2]);
+    c.setRole("lab", { limit: { cpus: 2 }, guarantee: { cpus: 1 } });
+    c.sleep(100, { role: "other", interactive: true, array: "1-2" });
+    c.runFor(1000);
+    const job = c.sleep(1, { role: "lab", interactive: true, cpus: 2 });
+    expect(c.wait(c.sleep(1, { role: "lab" }), 20_000).state).toBe("succeeded");
+    expect(c.job(job).state).toBe("pending");
+  });
 });
