@@ -169,7 +169,7 @@ export class MesosClient {
     for (const offer of offers?.offers ?? []) yield { type: "ACCEPT", accept: this.#accept(offer) };
     if (update === undefined) return;
     const { task_id, agent_id, uuid, state, message = "" } = update.status;
-    const code = /status (\d+)$/.exec(message)?.[1];
+    const code = /^Command exited with status (\d+)/.exec(message)?.[1];
     if (code !== undefined) {
       const ended = state === "TASK_FINISHED" ? "succeeded" : "failed";
       this.#work.end(task_id.value, { state: ended, reason: "exit", exitCode: Number(code) });

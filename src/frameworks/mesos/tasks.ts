@@ -168,9 +168,15 @@ const VERDICTS: Readonly<Record<Ending["state"], Verdict>> = {
   lost: { state: "TASK_GONE", source: "SOURCE_AGENT" },
 };
 
-function verdictOf({ state, reason = "", exitCode, message, startedAt }: Ending): Verdict {
-  const said = exitCode === undefined ? reason : `Command exited with status ${exitCode}`;
+/** A status has no field for the exit code, so frameworks read it from these words. */
+function describeEnding({ reason = "", exitCode, message }: Ending): string {
+  if (exitCode === undefined) return message ?? reason;
+  return `Command exited with status ${exitCode}${message === undefined ? "" : ` (${message})`}`;
+}
+
+function verdictOf(ending: Ending): Verdict {
+  const { state, reason = "", startedAt } = ending;
   const isEarlyKill = state === "cancelled" && !startedAt;
   const known = isEarlyKill ? "REASON_TASK_KILLED_DURING_LAUNCH" : REASONS[reason];
-  return { message: message ?? said, ...(known && { reason: known }), ...VERDICTS[state] };
+  return { message: describeEnding(ending), ...(known && { reason: known }), ...VERDICTS[state] };
 }

@@ -170,7 +170,7 @@ export class MesosFramework implements Workload {
   #takeUpdate(stream: Stream, status: TaskStatus): void {
     const { task_id, agent_id, uuid, state, message = "" } = status;
     const outcome = outcomeOf(status);
-    const exitCode = /status (\d+)$/.exec(message)?.[1];
+    const exitCode = /^Command exited with status (\d+)/.exec(message)?.[1];
     // What RECONCILE repeats of a known task has no details, and the update itself is to follow.
     const isRepeat = status.reason === "REASON_RECONCILIATION" && outcome !== "unknown";
     if (outcome && !isRepeat)
