@@ -175,9 +175,12 @@ export class Storm {
     for (let planned = 0; planned < count; planned++) {
       cluster.agenda.after(random.int(0, STORM_MS), () => this.#aim(random.pick(FAULTS)));
     }
+    const reviveSoon = (shell: Shell): void =>
+      cluster.agenda.after(random.int(1, 1000), revive(cluster, shell));
+    // Time has passed while the workloads were set up.
+    for (const shell of cluster.processes) if (shell.status === "exited") reviveSoon(shell);
     cluster.observe((event) => {
-      if (event.type !== "exited") return;
-      cluster.agenda.after(random.int(1, 1000), revive(cluster, cluster.process(event.name)));
+      if (event.type === "exited") reviveSoon(cluster.process(event.name));
     });
   }
 

@@ -53,7 +53,7 @@ export class Controls implements Workload {
   }
 
   planOf({ command, sharedEnv }: ProcessSpec): PlannedTask | undefined {
-    const isHolder = command[0] === "sleep" && sharedEnv.SLURM_NNODES !== undefined;
+    const isHolder = command[0] === "/bin/sleep" && sharedEnv.SLURM_NNODES !== undefined;
     if (command[0] !== "controlled" && !isHolder) return undefined;
     const { conducts } = this.#setting;
     return {
