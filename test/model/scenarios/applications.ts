@@ -259,9 +259,13 @@ export const BUGS: readonly Bug[] = [
       actors: broken("batch", {
         before({ scheduler }) {
           const job = scheduler?.table.jobs.get(1);
-          for (const instance of job?.components[0].replicas.instances ?? [])
-            instance.isOnTrial = false;
-          if (job !== undefined) scheduler.table.touched.set(1, job);
+          if (job === undefined) return;
+          const [web] = job.components;
+          // It neither keeps one ready, as it does for a service, nor waits for a trial.
+          web.spec = { ...web.spec, service: false };
+          for (const instance of web.replicas.instances.filter(({ isOnTrial }) => isOnTrial))
+            Object.assign(instance, { isOnTrial: false, version: web.replicas.version });
+          scheduler.table.touched.set(1, job);
         },
       }),
     },

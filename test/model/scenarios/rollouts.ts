@@ -319,13 +319,14 @@ export const BUGS: readonly Bug[] = [
     name: "a scheduler that trusts a new version as soon as it runs",
     scenario: failedUpdate,
     change: {
-      check: (world, model) => checkServing({ ...world, lives: [] }, model),
       actors: broken("batch", {
-        before({ scheduler }) {
-          const job = scheduler?.table.jobs.get(1);
-          for (const instance of job?.components[0].replicas.instances ?? [])
-            if (instance.state === "ready" || instance.state === "starting")
-              instance.isOnTrial = false;
+        input(input) {
+          const spec = input.type === "frame" && input.frame.request?.spec;
+          if (!spec || input.frame.request.type !== "updateJob") return input;
+          const hasty = structuredClone(input);
+          for (const one of hasty.frame.request.spec.components)
+            one.update = { stableForMs: 0, withdrawForMs: 0 };
+          return hasty;
         },
       }),
     },
