@@ -100,6 +100,7 @@ export function visitOpenWithGpus({ freed }: Allocator, fit: Fit, visit: Visit):
 
 function visitLogged(log: FreedLog, open: OpenNodes, fit: Fit, visit: Visit): boolean {
   const { nodes } = open;
+  if (nodes.size === 0 && open.seen >= log.written) return false;
   for (const node of nodes) {
     if (!hasRoom(node, fit)) nodes.delete(node);
     else if (visit(node)) return true;

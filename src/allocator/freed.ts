@@ -22,18 +22,21 @@ export function logFreed(state: Allocator, node: Node): void {
     log.cpus[node.row] = -1;
     log.mem[node.row] = -1;
     node.row = -1;
+    log.size -= 1;
   }
   if (!node.isUsable) return;
   log.written = rowsWritten(state) + 1;
+  log.size += 1;
   write(log, log.nodes.length, log.written, node);
-  if (log.nodes.length > 2 * state.nodes.size) compact(log);
+  if (log.nodes.length > 2 * log.size) compact(log);
 }
 
 /** Call it whenever what is free on the node has changed. */
-export function logRoom(log: FreedLog, { row, free }: Node): void {
+export function logRoom(log: FreedLog, { row, free, gpus }: Node): void {
   if (row < 0) return;
   log.cpus[row] = free.cpus ?? 0;
   log.mem[row] = free.mem ?? 0;
+  if (gpus.length > 0) log.gpus[row] = free.gpus ?? 0;
 }
 
 function write(log: FreedLog, row: number, number: number, node: Node): void {
@@ -49,6 +52,28 @@ function compact(log: FreedLog): void {
     if (node !== null) write(log, rows++, log.numbers[row] as number, node);
   });
   for (const column of [log.numbers, log.nodes, log.cpus, log.mem]) column.length = rows;
+  log.gpus.splice(rows);
+}
+
+/** Primes above the most rows that a log has, so that a sample meets no row twice. */
+const STRIDES = [1_000_003, 1_299_709, 1_618_033, 2_750_159, 3_497_861, 4_256_233, 5_800_079];
+
+/** Looks at so many rows, scattered by `seed`, and visits those that have the sums of `wanted`. */
+export function sampleFreed(
+  { nodes, cpus, mem, gpus }: FreedLog,
+  rows: number,
+  seed: number,
+  wanted: Resources,
+  visit: (node: Node) => boolean,
+): void {
+  const [leastCpus, leastMem, leastGpus] = [wanted.cpus ?? 0, wanted.mem ?? 0, wanted.gpus ?? 0];
+  const stride = STRIDES[seed % STRIDES.length] as number;
+  let row = Math.imul(seed, 0x9e3779b1) >>> 8;
+  for (let left = Math.min(rows, nodes.length); left > 0; left--) {
+    row = (row + stride) % nodes.length;
+    if ((cpus[row] as number) < leastCpus || (mem[row] as number) < leastMem) continue;
+    if ((gpus[row] as number) >= leastGpus && visit(nodes[row] as Node)) return;
+  }
 }
 
 /**

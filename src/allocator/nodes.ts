@@ -58,7 +58,6 @@ export function addNode(state: Allocator, id: string, info: AgentInfo, can: Stat
     isUsable: false,
     problem: null,
     row: -1,
-    gpuRow: -1,
     worth: null,
   };
   state.nodes.set(id, node);
@@ -78,19 +77,7 @@ export function setUsable(state: Allocator, node: Node, isUsable: boolean): void
   if (node.isUsable === isUsable) return;
   node.isUsable = isUsable;
   state.nodesVersion += 1;
-  if (node.gpus.length > 0) listGpuNode(state, node);
   markFreed(state, node);
-}
-
-function listGpuNode({ gpuNodes }: Allocator, node: Node): void {
-  if (node.isUsable) {
-    node.gpuRow = gpuNodes.push(node) - 1;
-    return;
-  }
-  const last = gpuNodes.pop() as Node;
-  if (last !== node) gpuNodes[node.gpuRow] = last;
-  last.gpuRow = node.gpuRow;
-  node.gpuRow = -1;
 }
 
 export function imageLabel(digest: string): string {

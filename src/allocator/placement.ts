@@ -155,7 +155,7 @@ export function findRoom(
   };
   for (const fit of fits) {
     if (tasks > 0) visitOpenPlain(pass.state, fit, visit);
-    if (tasks > 0 && pass.state.gpuNodes.length > 0) visitCheapest(pass.state, fit, visit);
+    if (tasks > 0 && pass.state.freed.withGpus.size > 0) visitCheapest(pass.state, fit, visit);
   }
   return placements;
 }

@@ -43,9 +43,8 @@ export interface Node {
   problem: string | null;
   /** Why it is not usable, for those who ask. */
   isOnHold?: boolean;
-  /** In its log of `Allocator.freed`, and in `Allocator.gpuNodes`; -1 for none. */
+  /** In its log of `Allocator.freed`; -1 for none. */
   row: number;
-  gpuRow: number;
   /** How much of its GPUs the mix could use, when that was last asked. */
   worth: { room: Resources; weighed: Mix["weighed"]; free: number[]; usable: number } | null;
 }
@@ -234,6 +233,10 @@ export interface FreedLog {
   /** What is free there now; -1 for no node. */
   readonly cpus: number[];
   readonly mem: number[];
+  /** Empty in the log of nodes that have none. */
+  readonly gpus: number[];
+  /** The rows that have a node. */
+  size: number;
 }
 
 export interface Allocator {
@@ -244,8 +247,7 @@ export interface Allocator {
   nodesVersion: number;
   /** Nodes with GPUs are kept apart, as other work goes there last. */
   readonly freed: { readonly plain: FreedLog; readonly withGpus: FreedLog };
-  /** Those that are usable, in no order; and how many offers they have had. */
-  readonly gpuNodes: Node[];
+  /** How often a node with GPUs was lent. */
   gpuTurns: number;
   readonly mix: Mix;
   readonly nodesWithLeavers: Set<Node>;
@@ -281,7 +283,7 @@ export interface Allocator {
 }
 
 function emptyLog(): FreedLog {
-  return { written: 0, numbers: [], nodes: [], cpus: [], mem: [] };
+  return { written: 0, numbers: [], nodes: [], cpus: [], mem: [], gpus: [], size: 0 };
 }
 
 export function createAllocator(settings: AllocatorSettings): Allocator {
@@ -291,7 +293,6 @@ export function createAllocator(settings: AllocatorSettings): Allocator {
     total: NONE,
     nodesVersion: 0,
     freed: { plain: emptyLog(), withGpus: emptyLog() },
-    gpuNodes: [],
     gpuTurns: 0,
     mix: { kinds: new Map(), weighed: [], weight: 0, unweighed: 0 },
     nodesWithLeavers: new Set(),

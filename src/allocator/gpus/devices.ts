@@ -11,7 +11,11 @@ import type { Device, Grant, Node } from "../state.ts";
 /** No resource of an agent's own can have such a name. */
 const PREFIX = "gpu#";
 
-export function devicesOf(gpus: readonly Gpu[]): Device[] {
+/** Shared, so that asking a node whether it has GPUs reads no more memory. */
+const NO_DEVICES: readonly Device[] = [];
+
+export function devicesOf(gpus: readonly Gpu[]): readonly Device[] {
+  if (gpus.length === 0) return NO_DEVICES;
   return gpus.map(({ model, problem }, position) => ({
     name: PREFIX + position,
     model,

@@ -1,5 +1,6 @@
 /** Chooses the node and the devices where a task costs least of what the mix could use. */
-import { devicesIn, partOf, takeGpus, timesGpusFit } from "../../protocol/gpu-room.ts";
+import { sampleFreed } from "../freed.ts";
+import { devicesIn, hasShare, partOf, takeGpus, timesGpusFit } from "../../protocol/gpu-room.ts";
 import { add, type Resources, SCALE } from "../../protocol/resources.ts";
 import { hasRoom, matches, sizeOn, visitOpenWithGpus } from "../fits.ts";
 import type { Allocator, Fit, Mix, Node, QueuedDemand } from "../state.ts";
@@ -7,11 +8,11 @@ import { gpusIn, onDevices, withoutDevices } from "./devices.ts";
 import { usableGpus, type Vacancy } from "./mix.ts";
 
 /** The nodes compared for a task: the first that are open to it, and then a sample of all. */
-const MAX_FIRST = 8;
-const MAX_COMPARED = 48;
-const MAX_SAMPLED = 256;
-/** Primes above the most agents that a cluster has, so that a sample meets no node twice. */
-const STRIDES = [1_000_003, 1_299_709, 1_618_033, 2_750_159, 3_497_861, 4_256_233, 5_800_079];
+const MAX_FIRST = 3;
+const MAX_COMPARED = 64;
+const MAX_SAMPLED_ROWS = 512;
+/** Shares aside, nodes differ in cost only as much as the requests in the mix do. */
+const COMPARED_PER_KIND = 4;
 /** Costs are in thousandths of a GPU. Those closer than this are equal. */
 const TIE = 0.01;
 
@@ -124,41 +125,35 @@ function costOn(mix: Mix, { resources, gpuTypes }: Fit, node: Node): number {
   return usable - usableGpus(mix, vacancy) + (TIE * node.free.gpus) / SCALE;
 }
 
-/** Visits a sample of the nodes with GPUs that have room. It changes only as GPU nodes are lent. */
-function visitSample(state: Allocator, fit: Fit, visit: (node: Node) => boolean): void {
-  const { gpuNodes, gpuTurns } = state;
-  const stride = STRIDES[gpuTurns % STRIDES.length] as number;
-  const [cpus, mem] = [fit.resources.cpus ?? 0, fit.resources.mem ?? 0];
-  const log = state.freed.withGpus;
-  let at = Math.imul(gpuTurns, 0x9e3779b1) >>> 8;
-  for (let left = Math.min(MAX_SAMPLED, gpuNodes.length); left > 0; left--) {
-    at = (at + stride) % gpuNodes.length;
-    const node = gpuNodes[at] as Node;
-    if ((log.cpus[node.row] as number) < cpus || (log.mem[node.row] as number) < mem) continue;
-    if (hasRoom(node, fit) && matches(node, fit.require) && visit(node)) return;
-  }
-}
-
 /**
  * Visits the nodes with GPUs that have room, until `visit` returns true. A bounded number of them
  * are compared, and come first, cheapest first. A task that wants no GPU may find one at no cost.
  */
 export function visitCheapest(state: Allocator, fit: Fit, visit: (node: Node) => boolean): void {
-  const costs = new Map<Node, number>();
-  let isEnough = false;
+  const first: Node[] = [];
+  const hasMore = visitOpenWithGpus(state, fit, (node) => first.push(node) === MAX_FIRST);
+  if (first.length === 0) return;
+  const few = Math.min(MAX_COMPARED, COMPARED_PER_KIND * state.mix.weighed.length);
+  const most = hasShare(fit.resources) ? MAX_COMPARED : few;
+  const nodes: Node[] = [];
+  const costs: number[] = [];
   const compare = (node: Node): boolean => {
-    if (costs.has(node)) return false;
     const cost = costOn(state.mix, fit, node);
-    costs.set(node, cost);
-    isEnough = costs.size === MAX_COMPARED || (cost < TIE && !fit.resources.gpus);
-    return isEnough;
+    nodes.push(node);
+    costs.push(cost);
+    return nodes.length >= most || (cost < TIE && !fit.resources.gpus);
   };
-  const hasMore = visitOpenWithGpus(
-    state,
-    fit,
-    (node) => compare(node) || costs.size === MAX_FIRST,
-  );
-  if (hasMore && !isEnough) visitSample(state, fit, compare);
-  for (const [node] of [...costs].sort((a, b) => a[1] - b[1])) if (visit(node)) return;
-  if (hasMore) visitOpenWithGpus(state, fit, (node) => !costs.has(node) && visit(node));
+  if (!first.some(compare) && hasMore) {
+    // The sample changes only as such nodes change, so `plan` sees what a pass would.
+    sampleFreed(state.freed.withGpus, MAX_SAMPLED_ROWS, state.gpuTurns, fit.resources, (node) => {
+      const isNew = matches(node, fit.require) && hasRoom(node, fit) && !first.includes(node);
+      return isNew && compare(node);
+    });
+  }
+  for (let left = nodes.length; left > 0; left--) {
+    const at = costs.indexOf(Math.min(...costs));
+    if (visit(nodes[at] as Node)) return;
+    costs[at] = Infinity;
+  }
+  visitOpenWithGpus(state, fit, (node) => !nodes.includes(node) && visit(node));
 }
