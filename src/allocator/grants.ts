@@ -5,7 +5,7 @@ import { add, dominantShare, excess, isNone, NONE, type Resources } from "../pro
 import { heldBy, type Slot } from "../protocol/slot.ts";
 import { setOffered } from "./demands.ts";
 import { logOf, logRoom } from "./freed.ts";
-import { devicesAmong, onDevices, withDevices, withoutDevices } from "./gpus/devices.ts";
+import { devicesAmong, lendDevices, onDevices, withDevices, withoutDevices } from "./gpus/devices.ts";
 import { markFreed } from "./nodes.ts";
 import { returnPorts, takePorts } from "./ports.ts";
 import { recentUsage, refreshWaiting, shareOf } from "./roles.ts";
@@ -33,9 +33,10 @@ function account(
     role.usage = recentUsage(state, role, nowMs);
     role.usageAtMs = nowMs;
   }
-  node.used = add(node.used, booking, sign);
+  node.used = add(node.used, amount, sign);
   // An agent that restarts with less than it had may be over its total for a while.
-  node.free = excess(node.stock, node.used);
+  if (node.gpus.length === 0) node.free = excess(node.total, node.used);
+  else lendDevices(node, amount, devices, sign);
   logRoom(logOf(state, node), node);
   for (const lane of node.lanes) {
     if (grant.durationMs > lane.maxDurationMs) lane.used = add(lane.used, booking, sign);
@@ -92,7 +93,7 @@ export function openOffer(
 
 export function growOffer(state: Allocator, grant: Grant, tasks: number, booking: Resources): void {
   const devices = devicesAmong(grant.node, booking);
-  const more = devices === NONE ? booking : withoutDevices(grant.node, booking);
+  const more = withoutDevices(grant.node, booking);
   grant.tasks += tasks;
   grant.held = add(grant.held, more);
   grant.devices = withDevices(grant.devices, devices);

@@ -23,7 +23,7 @@ export interface Node {
   images: readonly string[];
   load: Load | undefined;
   readonly total: Resources;
-  /** By position. `stock` is `total` with these, and all amounts below are bookings: see gpus/. */
+  /** By position. `stock` is `total` with these, as are `free`, `leaving` and lanes: see gpus/. */
   readonly gpus: readonly Device[];
   readonly stock: Resources;
   /** Tasks longer than `maxDurationMs` may use `ceiling` between them. Shortest first. */
@@ -56,6 +56,7 @@ export interface Device {
   readonly types: ReadonlySet<string>;
   /** Zero if it is withdrawn. */
   readonly size: number;
+  lent: number;
 }
 
 /** Like requests for GPUs, with their mean CPUs and memory. */

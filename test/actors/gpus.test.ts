@@ -27,7 +27,9 @@ describe("shares", () => {
     const job = c.sleep(10, { gpus: 0.6, count: 5, timeLimit: "20s" });
     c.runFor(1000);
     expect(c.counts(job)).toMatchObject({ running: 4, pending: 1 });
-    expect(c.agents().map(({ used }) => used)).toEqual(Array(2).fill({ cpus: 2, mem: 0, gpus: 1.2 }));
+    expect(c.agents().map(({ used }) => used)).toEqual(
+      Array(2).fill({ cpus: 2, mem: 0, gpus: 1.2 }),
+    );
     const why = c.why(job);
     expect(why.text).toMatch(/2 agents are short of free GPUs, as what is free is split/);
     expect(why.expectedStartInMs).toBeGreaterThan(18_000);
@@ -37,16 +39,21 @@ describe("shares", () => {
 
   test("they fill one device before another", () => {
     const c = cluster([agent(2)]);
-    const jobs = inTurn(c, [0.25, 0.5, 0.25, 1].map((gpus) => [10, { gpus }]));
+    const jobs = inTurn(
+      c,
+      [0.25, 0.5, 0.25, 1].map((gpus) => [10, { gpus }]),
+    );
     expect(jobs.flatMap((job) => devicesOf(c, job))).toEqual([[0], [0], [0], [1]]);
   });
 
   test("limits and fair shares count them", () => {
     const c = cluster([agent(4)]);
     c.setRole("capped", { limit: { gpus: 0.5 } });
-    const jobs = [["capped", 0.25], ["halves", 0.5], ["quarters", 0.25]].map(([role, gpus]) =>
-      c.sleep(1, { role, gpus, cpus: 0.1, count: 200 }),
-    );
+    const jobs = [
+      ["capped", 0.25],
+      ["halves", 0.5],
+      ["quarters", 0.25],
+    ].map(([role, gpus]) => c.sleep(1, { role, gpus, cpus: 0.1, count: 200 }));
     c.runFor(10_500);
     const [capped, halves, quarters] = jobs.map((job) => c.counts(job).running);
     expect(capped).toBe(2);
@@ -132,7 +139,10 @@ describe("models", () => {
 
   test("preemption takes the model that is wanted", () => {
     const c = cluster([agent([A100, T4])]);
-    const [, other] = inTurn(c, ["a100", "t4"].map((gpuType) => [100, { gpus: 1, gpuType }]));
+    const [, other] = inTurn(
+      c,
+      ["a100", "t4"].map((gpuType) => [100, { gpus: 1, gpuType }]),
+    );
     const job = c.sleep(1, { gpus: 1, gpuType: "a100", interactive: true });
     expect(c.wait(job, 5000).state).toBe("succeeded");
     expect(c.runsOf(other).map(({ disturbedBy }) => disturbedBy)).toEqual([null]);

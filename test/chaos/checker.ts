@@ -5,7 +5,7 @@
 import { type Address, kindOf } from "../../src/protocol/address.ts";
 import type { Frame } from "../../src/protocol/frame.ts";
 import type { Refusal } from "../../src/protocol/requests.ts";
-import { add, describe, fits, NONE, type Resources } from "../../src/protocol/resources.ts";
+import { add, describe, fits, NONE, type Resources, SCALE } from "../../src/protocol/resources.ts";
 import type { SimulatedCluster } from "../../src/simulator/cluster.ts";
 import type { Run, WorldEvent } from "../../src/simulator/events.ts";
 import { Copies } from "./copies.ts";
@@ -165,8 +165,11 @@ export class Checker {
     if (!fits(used, resources)) {
       this.fail("no-overcommit", `${name} runs ${describe(used)} on ${describe(resources)}`);
     }
-    const gpus = running.flatMap((run) => run.process.gpus);
-    if (new Set(gpus).size < gpus.length) this.fail("no-overcommit", `${name} lent a GPU twice`);
+    const booked: number[] = [];
+    for (const { gpus, resources } of running.map((run) => run.process)) {
+      for (const at of gpus) booked[at] = (booked[at] ?? 0) + Math.min(SCALE, resources.gpus ?? 0);
+    }
+    if (booked.some((sum) => sum > SCALE)) this.fail("no-overcommit", `${name} over-booked a GPU`);
   }
 
   #checkLimit({ process }: Run, { role }: TaskFacts): void {

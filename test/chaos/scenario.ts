@@ -184,7 +184,7 @@ function drawComponent(
       cpus: gang ? 1 : random.pick([0.5, 1, 1, LEAST_CPUS]),
       grace: random.pick([0, "300ms", "1s"] as const),
       ...(random.chance(0.3) && { mem: gang ? "512M" : random.pick(["512M", "3G"]) }),
-      ...(!gang && rack === null && random.chance(0.1) && { gpus: 1 }),
+      ...(!gang && rack === null && random.chance(0.15) && { gpus: random.pick([0.3, 0.6, 1]) }),
       ...(gang && tasks <= agents.length && random.chance(0.5) && { maxPerAgent: 1 }),
       ...(random.chance(0.2) && { prefer: { name: random.pick(agents).name } }),
     },

@@ -16,6 +16,7 @@ const SMALL = {
   lanes: ["--jobs", "5"],
   lottery: ["--rounds", "1"],
   interactive: ["--jobs", "10", "--part", "10"],
+  packing: ["--seeds", "1"],
   traces: ["--parts", "policy"],
 };
 
@@ -38,7 +39,7 @@ test.each(commands)("%s prints tables with the docs' headings, and draws a plot"
   const folder = folderForTest();
   saveOpenb(folder);
   saveSwf(folder, generatedJobs(1, 10, 4), 4);
-  const [name, ...flags] = line.split(" ").map((word) => (word === "DIR" ? folder : word));
+  const [name, ...flags] = line.split(" ").map((word) => word.replace(/^DIR/, folder));
   const plot = join(folder, "plot.svg");
   const { status, stdout, stderr } = experiment(name, ...flags, ...SMALL[name], "--plot", plot);
   expect({ status, stderr }).toEqual({ status: 0, stderr: "" });

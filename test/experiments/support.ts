@@ -22,14 +22,14 @@ export function saveSwf(folder: string, jobs: readonly TraceJob[], procs: number
 
 /** Two tenants that are busy at different times of day, a pod too large, and one that never ran. */
 export function saveOpenb(folder: string): void {
-  const nodes = ["sn,cpu_milli,memory_mib,gpu", "a,8000,8192,2", "b,8000,8192,2"];
-  const pod = (qos: string, at: number) => `1500,512,1,${qos},${at},${at + 99_999},${at}`;
+  const nodes = ["sn,cpu_milli,memory_mib,gpu,model", "a,8000,8192,2,T4", "b,8000,8192,2,T4"];
+  const pod = (qos: string, at: number) => `1500,512,1,1000,${qos},${at},${at + 99_999},${at}`;
   const pods = [
-    "cpu_milli,memory_mib,num_gpu,qos,creation_time,deletion_time,scheduled_time",
+    "cpu_milli,memory_mib,num_gpu,gpu_milli,qos,creation_time,deletion_time,scheduled_time",
     ...Array(4).fill(pod("LS", 0)),
     ...Array(4).fill(pod("BE", 3.5 * 86_400)),
-    "9000,512,0,LS,0,10,0",
-    "1000,512,1,BE,0,10,",
+    "9000,512,0,0,LS,0,10,0",
+    "1000,512,1,1000,BE,0,10,",
   ];
   writeFileSync(join(folder, "openb_node_list_all_node.csv.gz"), gzipSync(nodes.join("\n")));
   writeFileSync(join(folder, "openb_pod_list_default.csv"), pods.join("\r\n"));

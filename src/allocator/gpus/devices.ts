@@ -21,6 +21,7 @@ export function devicesOf(gpus: readonly Gpu[]): readonly Device[] {
     model,
     types: new Set(typeNamesOf(model)),
     size: problem === undefined ? SCALE : 0,
+    lent: 0,
   }));
 }
 
@@ -49,10 +50,29 @@ export function onDevices({ gpus }: Node, amount: number, positions: readonly nu
   return taken;
 }
 
+/**
+ * Brings `free` up to date with `used`, which has changed by `amount` and `devices`. It keeps its
+ * zeros, as objects with the same keys are several times quicker to copy and to read.
+ */
+export function lendDevices(node: Node, amount: Resources, devices: Resources, sign: number): void {
+  const { total, used } = node;
+  const free = { ...node.free };
+  for (const name in amount) free[name] = Math.max(0, (total[name] ?? 0) - (used[name] ?? 0));
+  for (const device of devices === NONE ? NO_DEVICES : node.gpus) {
+    const part = devices[device.name];
+    if (part === undefined) continue;
+    device.lent += sign * part;
+    free[device.name] = Math.max(0, device.size - device.lent);
+  }
+  node.free = free;
+}
+
 export function withoutDevices({ gpus }: Node, booking: Resources): Resources {
   if (gpus.length === 0) return booking;
   const plain: Record<string, number> = {};
-  for (const name in booking) if (!name.startsWith(PREFIX)) plain[name] = booking[name] as number;
+  for (const name in booking) {
+ if (booking[name] && !name.startsWith(PREFIX)) plain[name] = booking[name];
+}
   return plain;
 }
 
@@ -60,7 +80,7 @@ export function devicesAmong({ gpus }: Node, booking: Resources): Resources {
   if (gpus.length === 0) return NONE;
   let devices = NONE;
   for (const name in booking) {
-    if (name.startsWith(PREFIX)) devices = { ...devices, [name]: booking[name] as number };
+    if (booking[name] && name.startsWith(PREFIX)) devices = { ...devices, [name]: booking[name] };
   }
   return devices;
 }

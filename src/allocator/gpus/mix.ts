@@ -1,7 +1,8 @@
 /** The requests for GPUs that have been submitted lately, and how much of a node they could use. */
-import { SCALE } from "../../protocol/resources.ts";
+
 import { ensure } from "../../protocol/collections.ts";
 import { devicesIn, partOf } from "../../protocol/gpu-room.ts";
+import { SCALE } from "../../protocol/resources.ts";
 import type { Device, Fit, Mix, RequestKind } from "../state.ts";
 import { isOfType } from "./devices.ts";
 
@@ -15,9 +16,8 @@ const HALF_LIFE = 2000;
 /** The weights are worked out again once the count has grown by this part. */
 const STALE_PART = 0.05;
 
-/** Whatever has come so far, a request for one whole GPU may: so many, and this part of the rest. */
-const WHOLE = { key: "", group: `${SCALE} `, types: [], gpus: SCALE, cpus: 0, mem: 0, count: 2 };
-const WHOLE_PART = 0.1;
+/** Whatever has come so far, a request for one whole GPU may, and counts as so many. */
+const WHOLE = { key: "", group: `${SCALE} `, types: [], gpus: SCALE, cpus: 0, mem: 0, count: 4 };
 
 export function learn(mix: Mix, { resources, gpuTypes: types }: Fit, tasks: number): void {
   const { gpus, cpus = 0, mem = 0 } = resources;
@@ -34,20 +34,14 @@ export function learn(mix: Mix, { resources, gpuTypes: types }: Fit, tasks: numb
   if (mix.unweighed > STALE_PART * mix.weight) weigh(mix);
 }
 
-function countOf(kinds: readonly RequestKind[]): number {
-  return kinds.reduce((sum, { count }) => sum + count, 0);
-}
-
 function weigh(mix: Mix): void {
   const kinds = [...mix.kinds.values()].sort((a, b) => b.count - a.count);
   for (const { key } of kinds.splice(MAX_COUNTED)) mix.kinds.delete(key);
   for (const kind of kinds) kind.count *= 2 ** (-mix.unweighed / HALF_LIFE);
-  const commonest = kinds.slice(0, MAX_WEIGHED);
-  const whole = { ...WHOLE, count: WHOLE.count + WHOLE_PART * countOf(commonest) };
-  mix.weighed = [whole, ...commonest]
+  mix.weighed = [WHOLE, ...kinds.slice(0, MAX_WEIGHED)]
     .map((kind): RequestKind => ({ ...kind }))
     .sort((a, b) => Number(a.group > b.group) - Number(a.group < b.group));
-  mix.weight = countOf(mix.weighed);
+  mix.weight = mix.weighed.reduce((sum, { count }) => sum + count, 0);
   mix.unweighed = 0;
 }
 

@@ -1,8 +1,9 @@
 /** Chooses the node and the devices where a task costs least of what the mix could use. */
-import { sampleFreed } from "../freed.ts";
+
 import { devicesIn, hasShare, partOf, takeGpus, timesGpusFit } from "../../protocol/gpu-room.ts";
 import { add, type Resources, SCALE } from "../../protocol/resources.ts";
 import { hasRoom, matches, sizeOn, visitOpenWithGpus } from "../fits.ts";
+import { sampleFreed } from "../freed.ts";
 import type { Allocator, Fit, Mix, Node, QueuedDemand } from "../state.ts";
 import { gpusIn, onDevices, withoutDevices } from "./devices.ts";
 import { usableGpus, type Vacancy } from "./mix.ts";
@@ -12,7 +13,7 @@ const MAX_FIRST = 3;
 const MAX_COMPARED = 64;
 const MAX_SAMPLED_ROWS = 512;
 /** Shares aside, nodes differ in cost only as much as the requests in the mix do. */
-const COMPARED_PER_KIND = 4;
+const COMPARED_PER_KIND = 3;
 /** Costs are in thousandths of a GPU. Those closer than this are equal. */
 const TIE = 0.01;
 
@@ -46,8 +47,11 @@ function takeCheapest(
         free[other] === free[at] && devices[other]?.model === devices[at]?.model;
       if ((allowed[at] as number) >= part && !unlike.some(isLike)) unlike.push(at);
     }
-    const lefts = unlike.length > 1 ? unlike.map(leftWithout) : [0];
-    const best = unlike[lefts.indexOf(Math.max(...lefts))];
+    // A share breaks into a whole device only if it must, whatever the mix has been so far.
+    const broken = unlike.filter((at) => (free[at] as number) < SCALE);
+    const choices = broken.length > 0 ? broken : unlike;
+    const lefts = choices.length > 1 ? choices.map(leftWithout) : [0];
+    const best = choices[lefts.indexOf(Math.max(...lefts))];
     if (best === undefined) throw new Error("too few GPUs have room");
     takeGpus(allowed, part, [best]);
     takeGpus(free, part, [best]);
