@@ -5,7 +5,13 @@ import { add, dominantShare, excess, isNone, NONE, type Resources } from "../pro
 import { heldBy, type Slot } from "../protocol/slot.ts";
 import { setOffered } from "./demands.ts";
 import { logOf, logRoom } from "./freed.ts";
-import { devicesAmong, lendDevices, onDevices, withDevices, withoutDevices } from "./gpus/devices.ts";
+import {
+  devicesAmong,
+  lendDevices,
+  onDevices,
+  withDevices,
+  withoutDevices,
+} from "./gpus/devices.ts";
 import { markFreed } from "./nodes.ts";
 import { returnPorts, takePorts } from "./ports.ts";
 import { recentUsage, refreshWaiting, shareOf } from "./roles.ts";

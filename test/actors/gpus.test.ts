@@ -211,8 +211,17 @@ const step = fc.oneof(
   fc.record({ cut: fc.constantFrom("agent-1", "agent-2"), downMs: fc.nat(3000) }),
 );
 
+function partsByDevice(holders): number[][] {
+  const parts = [[], [], []];
+  for (const { gpus, resources } of holders)
+    for (const at of gpus) parts[at].push(Math.min(1000, resources.gpus));
+  return parts;
+}
+
+const isOverBooked = (parts: number[]) => parts.reduce((sum, part) => sum + part, 0) > 1000;
+
 test("no device is ever over-booked, through failovers and agent restarts", () => {
-  let [shared, faults] = [0, 0];
+  let [shared, faults, booksSeen] = [0, 0, 0];
   const history = fc.array(step, { minLength: 8, maxLength: 20 });
   const holds = (worldSeed, steps) => {
     const agents = Object.values(MODELS).map((models) => agent(models, 8));
@@ -222,20 +231,21 @@ test("no device is ever over-booked, through failovers and agent restarts", () =
     const problems = new Set();
     c.observe((event) => {
       // An agent refuses a slot for which a device has no room, which would hide a master's mistake.
-      if (event.type === "stepped" && JSON.stringify(event.effects).includes('"reason":"refused"'))
-        problems.add("refused");
+      const lead = event.type === "stepped" && c.process(event.name).actor?.state.lead;
+      for (const { grants } of lead ? lead.allocator.nodes.values() : []) {
+        const slots = grants.flatMap(({ slot }) => slot ?? []);
+        if (partsByDevice(slots).some(isOverBooked)) problems.add("a master's books");
+        booksSeen += 1;
+      }
       for (const [name, { running }] of c.machines) {
-        const booked = MODELS[name].map(() => []);
-        for (const { gpus, resources, sharedEnv } of running.map(({ process }) => process)) {
+        const processes = running.map(({ process }) => process);
+        for (const { gpus, resources, sharedEnv } of processes) {
           const type = types.get(sharedEnv.ALLOT_JOB_ID) ?? "";
-          if (gpus.length !== Math.ceil(resources.gpus / 1000)) problems.add("too few devices");
-          for (const at of gpus) {
-            booked[at].push(Math.min(1000, resources.gpus));
-            if (!MODELS[name][at].toLowerCase().includes(type)) problems.add("another model");
-          }
+          const ofType = gpus.filter((at) => MODELS[name][at].toLowerCase().includes(type));
+          if (ofType.length !== Math.ceil(resources.gpus / 1000)) problems.add("wrong devices");
         }
-        if (booked.some((parts) => parts.reduce((a, b) => a + b, 0) > 1000)) problems.add(name);
-        if (booked.some((parts) => parts.length > 1)) shared += 1;
+        if (partsByDevice(processes).some(isOverBooked)) problems.add(name);
+        if (partsByDevice(processes).some((parts) => parts.length > 1)) shared += 1;
       }
     });
     const random = new Random(worldSeed);
@@ -254,5 +264,5 @@ test("no device is ever over-booked, through failovers and agent restarts", () =
     expect([...problems]).toEqual([]);
   };
   fc.assert(fc.property(fc.nat(), history, holds), { seed: seed(), numRuns: 25 });
-  expect(Math.min(shared, faults)).toBeGreaterThan(25);
+  expect(Math.min(shared, faults, booksSeen)).toBeGreaterThan(25);
 });

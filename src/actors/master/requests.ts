@@ -1,7 +1,6 @@
 /** Answers gateways. */
 
 import { explain } from "../../allocator/explain.ts";
-import { withoutDevices } from "../../allocator/gpus/devices.ts";
 import { waitingTasks } from "../../allocator/state.ts";
 import { BUILT_IN_FRAMEWORKS } from "../../protocol/address.ts";
 import { freeGpus } from "../../protocol/gpu-room.ts";
@@ -130,7 +129,7 @@ function showAgent(lead: Lead, agent: Agent): view.Agent {
     isolation: info.isolation,
     ifCutOff: lead.registry.agents.get(id)?.isGuarded ? "freezes" : "runs-on",
     total: showResources(info.resources),
-    used: showResources(node ? withoutDevices(node, node.used) : NONE, info.resources),
+    used: showResources(node?.used ?? NONE, info.resources),
     gpus: showGpus(agent),
     attributes: { ...info.attributes, name: info.name },
     images: imagesOn(lead, node),

@@ -71,8 +71,8 @@ export function withoutDevices({ gpus }: Node, booking: Resources): Resources {
   if (gpus.length === 0) return booking;
   const plain: Record<string, number> = {};
   for (const name in booking) {
- if (booking[name] && !name.startsWith(PREFIX)) plain[name] = booking[name];
-}
+    if (booking[name] && !name.startsWith(PREFIX)) plain[name] = booking[name];
+  }
   return plain;
 }
 
