@@ -99,7 +99,7 @@ export function reasonOf({ agent, isDrained, isResponding }: Node): string | und
 
 export const featuresOf = ({ agent }: Node): string => agent.attributes.features ?? "(null)";
 
-/** Its GPUs and named resources, like `gpu:4,fpga:1`. */
+/** Its GPUs and named resources, like `gpu:a100:4,fpga:1`. */
 export function gresOf({ agent }: Node, amounts = agent.total): string {
   const names = Object.keys(agent.total).filter((name) => name !== "cpus" && name !== "mem");
   const items = names.flatMap((name) =>
