@@ -160,7 +160,7 @@ test("logs and job show say where output went, if to a file", async () => {
   await cluster.ok(["run", "--stdout", "kept.txt", "--stderr", "kept.txt", "--", "true"]);
   const { stderr } = await cluster.run(["logs", "last"]);
   expect(stderr).toMatch(/^allot: job \d+ writes its output to kept.txt\n$/);
-  expect(await cluster.ok(["job", "show", "last"])).toMatch(/true > kept.txt 2>&1$/);
+  expect(await cluster.ok(["job", "show", "last"])).toMatch(/true > kept.txt 2>&1$/m);
 });
 
 test("logs picks tasks, components and last lines", async () => {

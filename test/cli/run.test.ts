@@ -86,7 +86,10 @@ test("a task's environment holds what was asked for, and no more", async () => {
   expect(chosen).toMatchObject({
     MINE: "mine",
     SET: "a=b,c",
-    PATH: cluster.env.PATH,
+    // The last folder has the `allot` with which a job calls its cluster.
+    PATH: expect.toBeOneOf(
+      [1, 2].map((n) => `${cluster.env.PATH}:${cluster.dir}/agents/agent-${n}/bin`),
+    ),
     LANG: "C.UTF-8",
     ALLOT_JOB_ID: await lastJobId(cluster),
     ALLOT_COMPONENT: "main",
