@@ -152,12 +152,16 @@ const AMONG_JOBS: Partial<Record<Invariant, [flaw: string, actors: Partial<Actor
   "constraints-hold": ["a scheduler that ignores `after`", misreadingComponents({ after: [] })],
   "one-generation": [
     "an executor that starts a gang's first rank afresh",
-    withFlaw("executor", () => ({
-      effect(effect) {
-        if (effect.type !== "spawn" || effect.process.env.ALLOT_TASK_INDEX !== "0") return effect;
-        return { ...effect, process: { ...effect.process, checkpoints: undefined } };
-      },
-    })),
+    {
+      // Left to chance, a gang goes on from its checkpoints in under one seed in a hundred.
+      ...misreadingComponents({ onPreempt: "checkpoint" }),
+      ...withFlaw("executor", () => ({
+        effect(effect) {
+          if (effect.type !== "spawn" || effect.process.env.ALLOT_TASK_INDEX !== "0") return effect;
+          return { ...effect, process: { ...effect.process, checkpoints: undefined } };
+        },
+      })),
+    },
   ],
   "work-finishes": [
     "an executor that never hears of an end",
