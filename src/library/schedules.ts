@@ -14,6 +14,7 @@ export interface Schedules {
   release(options?: { name?: string | undefined; user?: string | undefined }): Promise<number>;
 }
 
+/** @internal */
 export function schedulesOf(api: Api, prepare: (job: JobFile) => JobFile): Schedules {
   return {
     add: async (name, options, job) => api.addSchedule(name, options, prepare(job)),

@@ -12,6 +12,7 @@ export interface Secrets {
   remove(name: string, options?: SecretOptions): Promise<void>;
 }
 
+/** @internal */
 export function secretsOf({ secrets }: Api): Secrets {
   const checked = (options: SecretOptions = {}): SecretOptions => {
     refuseUnknown(options, ["role", "user"]);

@@ -288,6 +288,9 @@ describeAsRoot("a cluster's folder", "it reads files as another user", () => {
     const asNobody = (...args: string[]) =>
       spawnSync("test", args, { uid: 65_534, gid: 65_534 }).status === 0;
     expect(asNobody("-x", join(cluster.dir, "agents", "agent-1"))).toBe(true);
-    expect(filesIn(cluster.dir).filter((path) => asNobody("-r", path))).toEqual([]);
+    // These only start allot, for tasks that call their cluster.
+    const commands = join(cluster.dir, "agents", "agent-1", "bin");
+    const others = filesIn(cluster.dir).filter((path) => !path.startsWith(commands));
+    expect(others.filter((path) => asNobody("-r", path))).toEqual([]);
   });
 });
