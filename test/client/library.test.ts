@@ -29,7 +29,9 @@ test("a task runs in its sandbox, with this PATH, and its streams stay apart", a
   });
   expect(await job.wait()).toMatchObject({ id: job.id, state: "failed" });
   expect(await textOf(job.logs({ stream: "stdout" }))).toMatch(/^(\/.+) \1\n$/);
-  expect(await textOf(job.logs({ stream: "stderr" }))).toBe(process.env.PATH);
+  // The agent adds a last folder, which has `allot`.
+  const path = await textOf(job.logs({ stream: "stderr" }));
+  expect(path.replace(/:[^:]*\/agent-\d\/bin$/, "")).toBe(process.env.PATH);
   expect(await collect(job.tasks())).toMatchObject([{ index: 0, exitCode: 3 }]);
   expect((await cluster.job("last")).id).toBe(job.id);
 });

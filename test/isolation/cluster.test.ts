@@ -83,7 +83,9 @@ describeWith("two Unix users", CONTAINER_NEEDS, () => {
     expect([anns.length, await pool.call("uid")]).toEqual([6, Number(idOf("daemon"))]);
 
     const found = execFileSync("find", [local.dir, "-type", "f"], { encoding: "utf8" });
-    const all = [...new Set([...anns, ...found.trim().split("\n")])];
+    // The scripts in `bin` only start allot, for tasks that call their cluster.
+    const own = found.split("\n").filter((path) => path && !path.includes("/agent-1/bin/"));
+    const all = [...new Set([...anns, ...own])];
     expect(all).toContain(join(local.dir, "token"));
     const script = 'for f; do (: <"$f" || : >>"$f") 2>/dev/null && echo "$f"; done; true';
     const opened = async (user, paths) =>

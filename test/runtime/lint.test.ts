@@ -56,12 +56,17 @@ test("of any two folders, only one may import the other, and the pure ones come 
   }
   const errors = refused(files);
   const mayImport = (from: string, to: string) => !errors.includes(`src/${from}/to-${to}.ts`);
-  for (const from of folders) {
-    for (const to of folders) {
+  // Slurm's commands are held to less than the order allows: they are only clients of the API.
+  const ofSlurm = folders.filter((to) => mayImport("slurm", to));
+  expect(ofSlurm).toEqual(["api", "cli", "client", "job-file", "protocol", "slurm"]);
+  expect(folders.filter((from) => mayImport(from, "slurm"))).toEqual(["slurm"]);
+  const ordered = folders.filter((name) => name !== "slurm");
+  for (const from of ordered) {
+    for (const to of ordered) {
       expect(mayImport(from, to), `${from}, ${to}`).toBe(from === to || !mayImport(to, from));
     }
   }
-  expect(folders.toSorted((a, b) => (mayImport(a, b) ? 1 : -1)).slice(0, 5)).toEqual(PURE);
+  expect(ordered.toSorted((a, b) => (mayImport(a, b) ? 1 : -1)).slice(0, 5)).toEqual(PURE);
 });
 
 test("the order holds for types, lazy imports, subfolders and the entry points", () => {
