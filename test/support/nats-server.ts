@@ -1,9 +1,9 @@
 /** Real NATS servers for tests, on free loopback ports. */
 import { spawn } from "node:child_process";
-import { randomBytes } from "node:crypto";
+import { randomBytes, randomInt } from "node:crypto";
 import { once } from "node:events";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
-import { type AddressInfo, connect, createServer } from "node:net";
+import { connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { allowedWays, binaryOnPath, natsServerBinary } from "./nats-binary.ts";
@@ -203,10 +203,18 @@ function greets(port: number): Promise<boolean> {
   });
 }
 
+/**
+ * Below the ports that tasks are given, and those that the kernel gives to outgoing connections.
+ * One of the latter could be taken before its server listens, even by a peer that is calling it.
+ */
 export async function freePorts(count: number): Promise<number[]> {
-  const listeners = Array.from({ length: count }, () => createServer().listen(0, "127.0.0.1"));
-  await Promise.all(listeners.map((listener) => once(listener, "listening")));
-  const ports = listeners.map((listener) => (listener.address() as AddressInfo).port);
-  await Promise.all(listeners.map((listener) => once(listener.close(), "close")));
-  return ports;
+  const ports = new Set<number>();
+  while (ports.size < count) {
+    const port = randomInt(10_000, 20_000);
+    const listener = createServer().listen(port, "127.0.0.1");
+    if (!(await once(listener, "listening").catch(() => false))) continue;
+    await once(listener.close(), "close");
+    ports.add(port);
+  }
+  return [...ports];
 }
