@@ -16,6 +16,9 @@ export const ENDLESS = "endless";
 /** The command of a task whose every attempt only a signal ends. */
 export const SERVER = "server";
 
+/** The command of a task that no machine can start. */
+export const MISSING = "missing";
+
 export function performOnHost(move: Move, machine: number, effect: HostEffect): void {
   const { world, model } = move;
   const { executor } = model.machines[machine];
@@ -145,9 +148,11 @@ function exitStep(move: Move, run: Run): void {
 
 function spawn(move: Move, machine: number, process: ProcessSpec): void {
   const { framework, task, slot, resources, command } = process;
-  if (move.world.machines[machine].value.isBroken) {
+  const isMissing = command[0] === MISSING;
+  if (isMissing || move.world.machines[machine].value.isBroken) {
+    const reason = isMissing ? "not-found" : "spawn-failed";
     const news = move.model.inputs(
-      { type: "exited", framework, task, exit: { reason: "spawn-failed" }, lingering: false },
+      { type: "exited", framework, task, exit: { reason }, lingering: false },
       { type: "gone", framework, task, stdoutBytes: 0, stderrBytes: 0 },
     );
     return move.post(move.model.letter(move.model.machines[machine].executor, news));

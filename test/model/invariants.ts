@@ -114,9 +114,10 @@ export function recordOutcomes(move: Move, stored: readonly unknown[]): void {
 }
 
 function findUntruth(ended: Omit<Update, "task">, run: Run | undefined, mayLose = false) {
-  const { state, startedAt, exitCode } = ended;
+  const { state, reason, startedAt, exitCode } = ended;
   if (state === "lost") return mayLose ? undefined : "nothing happened that could lose it";
-  if (state === "dropped" || startedAt === undefined) return run && "it had started";
+  const saysUnstarted = state === "dropped" || startedAt === undefined || reason === "not-found";
+  if (saysUnstarted) return run && "it had started";
   if (run === undefined) return "it never started";
   if (run.state !== "ended") return "it still runs";
   if (exitCode !== run.exitCode) return `it exited with ${run.exitCode}, not ${exitCode}`;
