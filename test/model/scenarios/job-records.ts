@@ -4,10 +4,12 @@ import { createBatch } from "../../../src/frameworks/batch/batch.ts";
 import { pass } from "../events.ts";
 import { ENDLESS, MISSING, SERVER } from "../host.ts";
 import { about, cancel, expecting, submit } from "../requests.ts";
-import { type Scenario, SUCCEEDED } from "../scenario.ts";
+import { type Scenario, SUCCEEDED, TWO_AGENTS } from "../scenario.ts";
 
 const show = (user: string, job: number) => ({ type: "showJob", ...about(user, job) }) as const;
 const stateOf = ({ state }) => state;
+
+const tasksOf = ({ counts }) => Object.values<number>(counts).reduce((sum, count) => sum + count);
 
 const RESTARTS = {
   settings: { frameworkSilenceMs: 1000 },
@@ -66,11 +68,12 @@ export const begunForGood: Scenario = {
 };
 
 export const spreadRanks: Scenario = {
-  name: "ranks are settled on one agent across a scheduler's restart",
+  name: "ranks are settled on two agents across a scheduler's restart",
   ...RESTARTS,
-  agents: [{ cpus: 2 }],
+  agents: TWO_AGENTS,
+  bystanders: ["agent-1", "agent-2", "batch-1"],
   setUp: [submit("ann", { command: [SERVER], slurm: true, gang: 2, spread: {} })],
-  requests: [expecting(show("ann", 1), ({ counts }) => counts.pending, 0), cancel("ann", 1)],
+  requests: [expecting(show("ann", 1), tasksOf, 2), cancel("ann", 1)],
 };
 
 const web = { command: [MISSING], service: true, ready: { command: "true" } };
