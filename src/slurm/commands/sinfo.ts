@@ -159,14 +159,18 @@ function sorted(
   partitions: readonly Partition[],
   options: Options,
 ): NodeGroup[] {
-  const byName = groups.toSorted((a, b) =>
-    compareHosts(a.nodes[0]?.name ?? "", b.nodes[0]?.name ?? ""),
+  const firstOf = ({ nodes }: NodeGroup): string => nodes[0]?.name ?? "";
+  // Rows of one node share a place, so that a later key can order them.
+  const places = new Map(
+    groups
+      .map(firstOf)
+      .sort(compareHosts)
+      .map((name, at) => [name, at]),
   );
-  const places = new Map(byName.map((group, at) => [group, at]));
   const usual = options.has("Node") ? "N" : options.has("list-reasons") ? "E" : "#P,-t";
   const fields = [
     field<NodeGroup>("#", "", ({ partition }) => partitions.indexOf(partition)),
-    field<NodeGroup>("N", "", (group) => places.get(group) ?? 0),
+    field<NodeGroup>("N", "", (group) => places.get(firstOf(group)) ?? 0),
     ...NODE_FIELDS,
   ];
   return sortRows(groups, (options.get("sort") ?? usual).replace("#P", "#"), fields);
