@@ -71,6 +71,7 @@ async function startLab() {
         .filter(([number]) => number === attempt);
     const times = (attempt = 1) => notes(attempt).map(([, seconds]) => seconds);
     const task = async () => (await all(api.listTasks(id)))[0];
+    await until(async () => (await task()).state === "running", `the news that ${name} runs`);
     return { id, times, task, isGone: () => !existsSync(`/proc/${notes(1)[0][2]}`) };
   }
 
