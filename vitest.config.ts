@@ -1,10 +1,28 @@
 import { defineConfig } from "vitest/config";
 
+/** They need root, a browser, a container runtime, Slurm, the package registry or git history. */
+const WITH_TOOLS = [
+  "test/cluster/package.test.ts",
+  "test/dashboard/browser.test.ts",
+  "test/examples/mpi.test.ts",
+  "test/host/{container,dump}.test.ts",
+  "test/images/cluster.test.ts",
+  "test/isolation/*.test.ts",
+  "test/network/{deploying,joining}.test.ts",
+  "test/runtime/{nats-cluster,power-loss}.test.ts",
+  "test/sbatch/slurm.test.ts",
+  "test/upgrade/rolling.test.ts",
+];
+
+/** `npm test` leaves those out, and `npm run test:tools` runs them. By path, any test can be run. */
+const script = process.env.npm_lifecycle_event;
+
 export default defineConfig({
   test: {
-    include: ["test/**/*.test.ts"],
-    // They need what the scripts .ci/with-* provide, and CI runs them there.
+    include: script === "test:tools" ? WITH_TOOLS : ["test/**/*.test.ts"],
     exclude: [
+      ...(script === "test" ? WITH_TOOLS : []),
+      // These need what the scripts .ci/with-* provide, and CI runs them there.
       ...(process.env.ALLOT_TEST_IMAGE ? [] : ["test/deploy/containers.test.ts"]),
       ...(process.env.ALLOT_TEST_PYTHON ? [] : ["test/slurm-tools/**"]),
       ...(process.env.ALLOT_TEST_TRAEFIK ? [] : ["test/outside/**"]),
