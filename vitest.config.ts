@@ -1,8 +1,8 @@
 import { defineConfig } from "vitest/config";
 
-/** They need root, a browser, a container runtime, Slurm, the package registry or git history. */
+/** Slow, and in need of nats-server, root, a browser, runc, Slurm, npm's registry or git history. */
 const WITH_TOOLS = [
-  "test/cluster/package.test.ts",
+  "test/cluster/!(work).test.ts",
   "test/dashboard/browser.test.ts",
   "test/examples/mpi.test.ts",
   "test/host/{container,dump}.test.ts",
@@ -11,7 +11,7 @@ const WITH_TOOLS = [
   "test/network/{deploying,joining}.test.ts",
   "test/runtime/{nats-cluster,power-loss}.test.ts",
   "test/sbatch/slurm.test.ts",
-  "test/upgrade/rolling.test.ts",
+  "test/upgrade/{rolling,stored}.test.ts",
 ];
 
 /** `npm test` leaves those out, and `npm run test:tools` runs them. By path, any test can be run. */
