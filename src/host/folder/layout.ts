@@ -65,7 +65,8 @@ export function makeLayout(dir: string): Layout {
 /** The mode is set apart, as the umask narrows that of mkdir. */
 function makeFolder(path: string, mode: number): void {
   mkdirSync(path, { recursive: true, mode });
-  chmodSync(path, mode);
+  // On a disk that has turned read-only, an agent must still start, to say that it is unhealthy.
+  if ((statSync(path).mode & 0o777) !== mode) chmodSync(path, mode);
 }
 
 /**
