@@ -3,7 +3,7 @@ import { resolve } from "node:path";
 import { parseArgs } from "node:util";
 import type { Benchmark, Options } from "./support/benchmark.ts";
 
-const COUNTS = ["agents", "mib", "faults", "tasks", "samples", "seconds", "seed"] as const;
+const COUNTS = ["agents", "rate", "mib", "faults", "tasks", "samples", "seconds", "seed"] as const;
 const SWITCHES = ["plot", "secure", "json"] as const;
 type Flag = (typeof COUNTS)[number] | (typeof SWITCHES)[number] | "peers";
 
@@ -13,7 +13,7 @@ const BENCHMARKS = new Map<string, Flag[]>([
   ["functions", ["peers", "secure"]],
   ["latency", ["peers", "samples", "secure"]],
   ["startup", ["peers"]],
-  ["scale", ["agents", "seconds", "secure"]],
+  ["scale", ["agents", "rate", "seconds", "secure"]],
   ["allocator", ["agents", "plot"]],
   ["queue", ["tasks", "samples", "secure"]],
   ["soak", ["tasks", "secure"]],

@@ -4,7 +4,8 @@ import { setTimeout as sleep } from "node:timers/promises";
 import type { Api } from "../src/client/api.ts";
 import { localProcesses } from "../src/services/local/local.ts";
 import { TASK_MS } from "./scale/agent.ts";
-import { Emulator, FRAMEWORKS } from "./scale/emulator.ts";
+import { bundle } from "./scale/bundle.ts";
+import { type Emulator, FRAMEWORKS } from "./scale/emulator.ts";
 import { MIN_AGENTS } from "./scale/mix.ts";
 import type { Launch } from "./scale/tally.ts";
 import { type Benchmark, median, until } from "./support/benchmark.ts";
@@ -12,10 +13,13 @@ import { withCluster } from "./support/cluster.ts";
 import { compare, type Figures, percentiles, sample } from "./support/compare.ts";
 import { logged, takeovers } from "./support/logs.ts";
 
-const AGENTS = 50_000;
+const AGENTS = 100_000;
 const SECONDS = 30;
-/** So the full size has 2,000 launches a second. */
+/** Without `--rate`: 2,000 launches a second on 50,000 agents, and 3,000 on 75,000 or more. */
 const AGENTS_PER_LAUNCH = 25;
+const RATE = 3000;
+/** Once all is measured, the tasks that are left end so many times sooner. */
+const FINAL_SPEED = 5;
 const TIMEOUT_MS = 120_000;
 const STATUS_SAMPLES = 5;
 const CLOCK_TICKS_PER_SECOND = 100;
@@ -25,6 +29,7 @@ interface Run {
   readonly dir: string;
   readonly emulator: Emulator;
   readonly agents: number;
+  readonly rate: number;
 }
 
 function cpuSeconds(pid: number): number {
@@ -145,12 +150,13 @@ async function failOver(run: Run): Promise<Figures> {
 }
 
 async function measure(run: Run, seconds: number): Promise<Figures> {
-  const { emulator, dir, agents } = run;
+  const { emulator, dir, rate } = run;
   const { tally } = emulator;
   const figures = { ...(await register(run)) };
-  emulator.setLoad(agents / AGENTS_PER_LAUNCH);
+  emulator.setLoad(rate);
   Object.assign(figures, await sustain(run, seconds), await look(run), await failOver(run));
   emulator.setLoad(0);
+  emulator.hurry(FINAL_SPEED);
   await waitFor(run, "every task's success", () => tally.succeeded === emulator.asked);
   return {
     ...figures,
@@ -187,14 +193,16 @@ function details(figures: Figures): string[] {
   ];
 }
 
-export const run: Benchmark = async ({ agents = AGENTS, seconds = SECONDS }) => {
-  const askedPerSecond = agents / AGENTS_PER_LAUNCH;
+export const run: Benchmark = async ({ agents = AGENTS, seconds = SECONDS, rate }) => {
+  const askedPerSecond = rate ?? Math.min(RATE, agents / AGENTS_PER_LAUNCH);
   if (agents < MIN_AGENTS) throw new Error(`--agents must be at least ${MIN_AGENTS}.`);
+  const built: { Emulator: typeof Emulator } = await import(bundle("emulator"));
   const figures = await withCluster(
     ["--masters", "2", "--agents", "0"],
     async (api, _, { dir }) => {
-      const emulator = await Emulator.join(dir);
-      return measure({ api, dir, emulator, agents }, seconds).finally(() => emulator.close());
+      const emulator = await built.Emulator.join(dir);
+      const run = { api, dir, emulator, agents, rate: askedPerSecond };
+      return measure(run, seconds).finally(() => emulator.close());
     },
   );
   const report = await compare({
@@ -206,6 +214,7 @@ export const run: Benchmark = async ({ agents = AGENTS, seconds = SECONDS }) => 
       { figure: "p99Ms", atMost: 1000 },
       { figure: "masterMiB", atMost: 2048 },
       { figure: "failoverSeconds", atMost: 10 },
+      ...(agents <= 50_000 ? [{ figure: "returnSeconds", atMost: 10 }] : []),
     ],
     rounds: 1,
     settings: { agents, frameworks: FRAMEWORKS, seconds, askedPerSecond },

@@ -24,6 +24,7 @@ export const TASK_MS = 30_000;
 interface Task {
   readonly slot: Slot;
   readonly startMs: number;
+  endMs: number;
   update: Update;
 }
 
@@ -60,8 +61,14 @@ export class EmulatedAgent implements Member {
     return Math.min(this.#nextEndMs, dialerWakeAtMs(this.#dialer, turn.timing));
   }
 
+  /** False if it has no task. */
+  hurry(nowMs: number, speed: number): boolean {
+    for (const task of this.#running) task.endMs = nowMs + (task.endMs - nowMs) / speed;
+    return this.#running.length > 0;
+  }
+
   get #nextEndMs(): number {
-    return (this.#running[0]?.startMs ?? Infinity) + TASK_MS;
+    return this.#running[0]?.endMs ?? Infinity;
   }
 
   #say(message: AgentMessage): void {
@@ -116,6 +123,7 @@ export class EmulatedAgent implements Member {
     const task: Task = {
       slot,
       startMs: nowMs,
+      endMs: nowMs + TASK_MS,
       update: { task: id, state: "running", startedAt: wallMs },
     };
     this.#tasks.set(keyOf(slot.framework, id), task);

@@ -20,6 +20,7 @@ export class Emulator {
   readonly #buses: readonly JoinedBus[];
   readonly #schedulers: Crowd;
   readonly #machines: readonly Crowd[];
+  readonly #agents = new Map<EmulatedAgent, Crowd>();
   readonly #frameworks: EmulatedFramework[] = [];
   readonly #timer = setInterval(() => this.#tick(), TICK_MS);
   #perSecond = 0;
@@ -63,7 +64,10 @@ export class Emulator {
   /** They all call the master at the next tick. */
   addAgents(count: number): void {
     for (let index = 0; index < count; index++) {
-      this.#machines[index % AGENT_CONNECTIONS]?.add(new EmulatedAgent(machine(index), this.tally));
+      const agent = new EmulatedAgent(machine(index), this.tally);
+      const crowd = this.#machines[index % AGENT_CONNECTIONS] as Crowd;
+      this.#agents.set(agent, crowd);
+      crowd.add(agent);
     }
   }
 
@@ -79,6 +83,13 @@ export class Emulator {
   setLoad(perSecond: number): void {
     this.#perSecond = perSecond;
     this.#nextAskMs = perSecond > 0 ? performance.now() : Infinity;
+  }
+
+  /** What is left of each running task's time passes so many times faster. */
+  hurry(speed: number): void {
+    for (const [agent, crowd] of this.#agents) {
+      if (agent.hurry(performance.now(), speed)) crowd.wake(agent);
+    }
   }
 
   async close(): Promise<void> {

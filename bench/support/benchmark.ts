@@ -21,6 +21,7 @@ export interface Options {
   seconds?: number;
   seed?: number;
   agents?: number;
+  rate?: number;
   mib?: number;
   plot?: boolean;
 }
