@@ -52,6 +52,7 @@ function master(inbox: string): Permissions {
         ...own.map((from) => frames(from, ANYONE)),
         ...journal("registry"),
         ...stream("KV_allot_lease", "$KV.allot_lease.*"),
+        ...stream("KV_allot_masters", "$KV.allot_masters.*"),
       ],
       deny: BUILT_INS.map((from) => frames(from, ANYONE)),
     },
@@ -113,6 +114,7 @@ export function busPermissions(user: BusUser): Permissions {
 
 /** Images and checkpoints are in a NATS account of their own, from which no message can leave. */
 export function blobPermissions(user: BusUser): Permissions {
+  if (user.kind === "owner") return busPermissions(user);
   const bucket = "OBJ_allot_blobs";
   const reading = [`$JS.API.CONSUMER.*.${bucket}`, `$JS.API.CONSUMER.*.${bucket}.>`, "$JS.FC.>"];
   return {
