@@ -76,6 +76,8 @@ export const batchRequests = [
     role: z.string().optional(),
     /** Part of the name or the id, in any letter case. */
     text: z.string().max(MAX_SEARCH_LENGTH).optional(),
+    /** Part of the user's name, in any letter case. */
+    userText: needs("user-search", z.string().max(MAX_SEARCH_LENGTH).optional()),
     isApplication: z.boolean().optional(),
   }),
   /** Without `sinceMs`, it has only the tasks of an array that have not ended. */

@@ -44,6 +44,8 @@ export const CAPABILITIES = {
   "images-in-use": { does: "say which images its jobs need", upTo: "scheduler" },
   gpus: { does: "lend GPUs by model or in shares", upTo: "agent" },
   "framework-tasks": { does: "say where a framework's tasks are", upTo: "master" },
+  tenants: { does: "say who has an agent's resources", upTo: "master" },
+  "user-search": { does: "find jobs by a part of their user's name", upTo: "scheduler" },
 } as const satisfies Record<string, { does: string; upTo: Peer }>;
 
 export type Capability = keyof typeof CAPABILITIES;

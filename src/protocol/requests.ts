@@ -12,6 +12,7 @@ import type { LiveUse } from "./live-use.ts";
 import type { Overview } from "./overview.ts";
 import { resourcesSchema } from "./resources.ts";
 import { type StepResults, stepOrders, stepStreamRequests } from "./steps.ts";
+import { listTenants, type Tenancy } from "./tenants.ts";
 import { type TokenResults, tokenChanges, tokenReads } from "./tokens.ts";
 import type * as view from "./views.ts";
 
@@ -54,6 +55,7 @@ const masterRequests = [
   z.object({ type: z.literal("listRoles") }),
   z.object({ type: z.literal("listFrameworks") }),
   listFrameworkTasks,
+  listTenants,
   z.object({ type: z.literal("setRole"), name: z.string(), change: roleChangeSchema }),
   z.object({ type: z.literal("drainAgent"), name: z.string(), deadlineMs: count.optional() }),
   z.object({ type: z.literal("resumeAgent"), name: z.string() }),
@@ -161,6 +163,7 @@ export interface Results extends BatchResults, StepResults, StoreResults, TokenR
   listAgents: view.Agent[];
   listRoles: view.Role[];
   listFrameworks: view.Framework[];
+  listTenants: Tenancy[];
   listFrameworkTasks: FrameworkTask[];
   setRole: { role: view.Role; warnings: string[] };
   drainAgent: view.Agent;

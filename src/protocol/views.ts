@@ -57,6 +57,7 @@ const componentFields = {
   /** Only in an application: whether it is kept running, and the siblings that it calls. */
   service: z.boolean().optional(),
   calls: z.array(text).optional(),
+  upToDate: count.optional().describe("Until a rollout is done: the instances that it has passed"),
   route: z.object({ host: text, port: text }).optional(),
 };
 export interface Component extends Fields<typeof componentFields> {}

@@ -24,6 +24,7 @@ import type { Agent, Framework, Lead } from "./lead.ts";
 import { shownState, showOverview, showStatus } from "./overview.ts";
 import { isExecutorBusy } from "./relay.ts";
 import { setRole, showResources, showRole } from "./roles.ts";
+import { showTenants } from "./tenants.ts";
 import { changeTokens, isTokenChange, isTokenRead, readTokens } from "./tokens.ts";
 
 const CHANGES = [
@@ -101,6 +102,10 @@ export function read(turn: Turn, lead: Lead, request: Exclude<MasterRequest, Cha
       return showOverview(lead, turn.nowMs);
     case "listAgents":
       return agentsAfter(lead, request.after, request.limit).map((agent) => showAgent(lead, agent));
+    case "listTenants":
+      return request.agents
+        .flatMap((name) => lead.agentsByName.get(name) ?? [])
+        .map((one) => ({ agent: showAgent(lead, one), ...showTenants(lead, one, turn.nowMs) }));
     case "listRoles":
       return [...lead.registry.roles.keys()].sort().map((name) => showRole(lead, name));
     case "listFrameworks":

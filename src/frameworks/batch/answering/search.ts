@@ -32,8 +32,10 @@ export function searchJobs(table: JobTable, filter: Filter, maxSearched: number)
 function matcherFor(filter: Filter): (job: Job | Archived) => boolean {
   const { ofUser, role, state, isApplication } = filter;
   const text = filter.text?.toLowerCase();
+  const userText = filter.userText?.toLowerCase();
   return (job) =>
     (ofUser ?? job.user) === job.user &&
+    (userText === undefined || job.user.toLowerCase().includes(userText)) &&
     (role ?? job.role) === job.role &&
     (text === undefined || job.name.toLowerCase().includes(text) || `${job.id}`.includes(text)) &&
     (!isApplication || ("state" in job ? job.isApplication : job.application !== undefined)) &&

@@ -37,7 +37,7 @@ import {
   type Row,
   rowsFrom,
 } from "../state/results.ts";
-import { showVersions } from "./rollouts.ts";
+import { showProgress, showVersions } from "./rollouts.ts";
 
 const MAX_SHOWN_ARGUMENTS = 32;
 const MAX_SHOWN_LENGTH = 512;
@@ -123,6 +123,7 @@ export function showJob(job: Job): view.Job {
       ...(spec.stdout !== undefined && { stdout: spec.stdout }),
       ...(spec.stderr !== undefined && { stderr: spec.stderr }),
       ...(application && { service: spec.service === true, calls: spec.calls ?? [] }),
+      ...(application && replicas && job.endedAt === null && showProgress(application, replicas)),
       ...(spec.route && { route: spec.route }),
     })),
     ...(application && { type: ruleOf(application), ...showVersions(application) }),
