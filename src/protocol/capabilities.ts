@@ -46,6 +46,8 @@ export const CAPABILITIES = {
   "framework-tasks": { does: "say where a framework's tasks are", upTo: "master" },
   tenants: { does: "say who has an agent's resources", upTo: "master" },
   "user-search": { does: "find jobs by a part of their user's name", upTo: "scheduler" },
+  census: { does: "say which version it is, and how it fares", upTo: "master" },
+  "planned-drains": { does: "drain an agent at a set time", upTo: "master" },
 } as const satisfies Record<string, { does: string; upTo: Peer }>;
 
 export type Capability = keyof typeof CAPABILITIES;

@@ -3,6 +3,7 @@
 import * as z from "zod";
 import { loadSchema } from "./applications.ts";
 import { extra, needs } from "./capabilities.ts";
+import { diskSchema, versionSchema } from "./census.ts";
 import { demandSchema, nameSchema, offerSchema } from "./demand.ts";
 import { gpuSchema } from "./gpus.ts";
 import { roleSettingsSchema } from "./requests.ts";
@@ -222,7 +223,11 @@ export const agentMessageSchema = z.discriminatedUnion("type", [
     executorCan: extra("capabilities", z.array(z.string()).optional()),
     /** The id of the token that it joined with. */
     token: extra("token-holds", z.string().optional()),
+    version: extra("census", versionSchema.optional()),
+    executorVersion: extra("census", versionSchema.optional()),
   }),
+  /** Its disk while that is filling up, and null once it has room again. */
+  extra("census", message("disk", { filling: diskSchema.nullable() })),
   message("stopping", {}),
   message("load", { load: loadSchema }),
   /** The digests of all that it holds. */
@@ -234,6 +239,9 @@ export type AgentMessage = z.infer<typeof agentMessageSchema>;
 export const executorMessageSchema = z.discriminatedUnion("type", [
   message("register", {
     generation: count,
+    version: extra("census", versionSchema.optional()),
+    /** Those of its agent's settings that it took as it started, as one text to compare. */
+    settings: extra("census", z.string().optional()),
     slots: z.array(slotSchema),
     /** Every task that it has not been told to forget. One with no update is queued. */
     tasks: z.array(

@@ -5,6 +5,7 @@ import type { Observation } from "./applications.ts";
 
 import { type BatchResults, batchRequests, count, MAX_WAIT_MS, page } from "./batch-requests.ts";
 import { extra, needs } from "./capabilities.ts";
+import type { Census, Vitals } from "./census.ts";
 import { demandSchema } from "./demand.ts";
 import { type StoreResults, storeRequests } from "./files.ts";
 import { type FrameworkTask, listFrameworkTasks } from "./framework-tasks.ts";
@@ -50,6 +51,7 @@ const masterRequests = [
   ...tokenReads,
   z.object({ type: z.literal("status") }),
   z.object({ type: z.literal("overview") }),
+  needs("census", z.object({ type: z.literal("census") })),
   /** In order of name; `after` is the last name of the previous page. */
   z.object({ type: z.literal("listAgents"), after: z.string().optional(), limit: page }),
   z.object({ type: z.literal("listRoles") }),
@@ -57,7 +59,13 @@ const masterRequests = [
   listFrameworkTasks,
   listTenants,
   z.object({ type: z.literal("setRole"), name: z.string(), change: roleChangeSchema }),
-  z.object({ type: z.literal("drainAgent"), name: z.string(), deadlineMs: count.optional() }),
+  z.object({
+    type: z.literal("drainAgent"),
+    name: z.string(),
+    deadlineMs: count.optional(),
+    /** A wall time. The deadline counts from then. */
+    at: needs("planned-drains", count.optional()),
+  }),
   z.object({ type: z.literal("resumeAgent"), name: z.string() }),
   z.object({ type: z.literal("removeAgent"), name: z.string() }),
   /** Kills its tasks. */
@@ -94,6 +102,8 @@ const hostRequests = [
   }),
   /** To a server beside a gateway: where it listens. */
   z.object({ type: z.literal("locate") }),
+  /** To all masters or all batch schedulers, each of which answers. */
+  needs("census", z.object({ type: z.literal("rollCall") })),
   /** To any gateway, from an executor whose folder does not say where they are. */
   needs("job-tokens", z.object({ type: z.literal("findGateways") })),
   /** To `monitor`, as `observe` is, but far cheaper, as it leaves out the network. */
@@ -160,6 +170,8 @@ export function isMasterRequest(request: Request): request is MasterRequest {
 export interface Results extends BatchResults, StepResults, StoreResults, TokenResults {
   status: view.MasterStatus;
   overview: Overview;
+  census: Census;
+  rollCall: Vitals;
   listAgents: view.Agent[];
   listRoles: view.Role[];
   listFrameworks: view.Framework[];

@@ -275,6 +275,10 @@ export const agentSchema = z.object({
     .array(text)
     .optional()
     .describe("Only in answer to a drain: instances that their volumes keep until the deadline"),
+  drainAt: time.optional().describe("When its drain begins, until it has"),
+  drainDeadlineAt: time.optional().describe("When a drain requeues the tasks that are left"),
+  version: text.optional().describe("Missing until it has registered with this leader"),
+  executorVersion: text.optional(),
   host: text,
   isolation: z.enum(["cgroup-v2", "cgroup-v1", "process-group"]),
   ifCutOff: z

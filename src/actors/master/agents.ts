@@ -4,6 +4,7 @@ import { placeDemandsAgain } from "../../allocator/demands.ts";
 import { changeSlot } from "../../allocator/grants.ts";
 import { addNode, removeNode, setImages } from "../../allocator/nodes.ts";
 import { type Address, nameOf } from "../../protocol/address.ts";
+import { FIRST_VERSION } from "../../protocol/census.ts";
 import { partitionPoint } from "../../protocol/collections.ts";
 import { type AgentMessage, DISMISSAL, type Of, type Problem } from "../../protocol/messages.ts";
 import { type AgentAction, type AgentEvent, agentChart } from "../../statecharts/agent.ts";
@@ -232,6 +233,8 @@ export function fromAgent(
     moveAgent(turn, lead, agent, "tick");
   } else if (message.type === "health") {
     setProblem(turn, lead, agent, message.problem);
+  } else if (message.type === "disk") {
+    agent.disk = message.filling ?? undefined;
   } else if (message.type === "load") {
     if (agent.node !== null) agent.node.load = message.load;
   } else if (message.type === "images") {
@@ -280,6 +283,9 @@ function register(
   }
   agent.channel = channel;
   agent.restMs = 0;
+  agent.version = report.version ?? FIRST_VERSION;
+  agent.executorVersion = report.executorVersion ?? FIRST_VERSION;
+  agent.disk = undefined;
   const can = { agent: channel.otherRelease?.capabilities, executor: report.executorCan };
   agent.node = addNode(lead.allocator, id, info, can);
   const isStale = report.life !== agent.stored.life;

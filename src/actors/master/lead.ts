@@ -1,6 +1,7 @@
 /** What a master knows while it leads. All of it but the registry is dropped when it stands down. */
 import { type Allocator, createAllocator, type Grant, type Node } from "../../allocator/state.ts";
 import type { Address } from "../../protocol/address.ts";
+import type { Disk } from "../../protocol/census.ts";
 import type { ToAgent, ToFramework } from "../../protocol/messages.ts";
 import type { Answer } from "../../protocol/requests.ts";
 import type { Resources } from "../../protocol/resources.ts";
@@ -32,6 +33,11 @@ export interface Agent extends AgentContext {
   restMs: number;
   executor: HeardExecutor | null;
   relay: Relay | null;
+  /** As it stated them when it last registered. */
+  version?: string;
+  executorVersion?: string;
+  /** Only while that is filling up. */
+  disk?: Disk | undefined;
 }
 
 export interface Framework extends FrameworkContext {

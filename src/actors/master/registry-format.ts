@@ -23,6 +23,8 @@ const agent = z.object({
   isLost: z.boolean(),
   /** The deadline starts again under each new leader. */
   drain: z.object({ deadlineMs: number.optional() }).nullable(),
+  /** A drain that has yet to begin, at a wall time. */
+  plannedDrain: z.object({ at: number, deadlineMs: number.optional() }).optional(),
   /** Its executor freezes tasks when it is cut off, so the leader waits for that. */
   isGuarded: z.boolean().optional(),
   /** The panels in which it is a voter, and the executor that was chosen. */

@@ -16,6 +16,7 @@ import type { TokenChange } from "../../protocol/tokens.ts";
 import type * as view from "../../protocol/views.ts";
 import type { Turn } from "../turn.ts";
 import { agentsAfter, moveAgent, removeAgent, storeAgent } from "./agents.ts";
+import { takeCensus } from "./census.ts";
 import { listFrameworkTasks } from "./framework-tasks.ts";
 import { moveFramework, tellOfDrains } from "./frameworks.ts";
 import { resumeUnhealthy } from "./health.ts";
@@ -100,6 +101,8 @@ export function read(turn: Turn, lead: Lead, request: Exclude<MasterRequest, Cha
       return showStatus(lead);
     case "overview":
       return showOverview(lead, turn.nowMs);
+    case "census":
+      return takeCensus(lead);
     case "listAgents":
       return agentsAfter(lead, request.after, request.limit).map((agent) => showAgent(lead, agent));
     case "listTenants":
@@ -130,6 +133,8 @@ function showAgent(lead: Lead, agent: Agent): view.Agent {
     name: info.name,
     state: shownState(agent),
     ...(node?.problem && { reason: node.problem }),
+    version: agent.version,
+    executorVersion: agent.executorVersion,
     host: info.host,
     isolation: info.isolation,
     ifCutOff: lead.registry.agents.get(id)?.isGuarded ? "freezes" : "runs-on",

@@ -1,0 +1,45 @@
+/** What a gateway gathers for `status`: each member's word of itself, and the leader's of agents. */
+import * as z from "zod";
+
+/** Of a service that states no version. */
+export const FIRST_VERSION = "0.1.0";
+/** Of each kind of trouble, a census names this many agents. */
+export const MAX_NAMED_AGENTS = 5;
+
+export const versionSchema = z.string().max(100);
+export const diskSchema = z.object({ freeBytes: z.number(), totalBytes: z.number() });
+export type Disk = z.infer<typeof diskSchema>;
+
+/** How a master or a scheduler answers `rollCall`. */
+export const vitalsSchema = z.object({
+  name: z.string(),
+  instance: z.string(),
+  host: z.string(),
+  version: versionSchema,
+  /** It leads, or is the active scheduler. */
+  isActive: z.boolean(),
+  /** That of its state folder. */
+  disk: diskSchema.extend({ isFilling: z.boolean() }).optional(),
+  certificates: z
+    .array(z.object({ of: z.enum(["machine", "authority"]), endsAt: z.number() }))
+    .optional(),
+});
+export type Vitals = z.infer<typeof vitalsSchema>;
+
+export interface TroubledAgents {
+  count: number;
+  /** The first few, with what is wrong where there is more to say. */
+  named: { name: string; detail?: string | undefined }[];
+}
+
+export interface Census {
+  silent: TroubledAgents;
+  unhealthy: TroubledAgents;
+  filling: TroubledAgents;
+  /** Of the agents that are in touch. */
+  versions: { service: "agent" | "executor"; version: string; count: number }[];
+  /** The batch schedulers that are in touch and too old to answer a roll call. */
+  oldSchedulers: { isActive: boolean }[];
+  /** Those that have brought a folder, and so a token, of their own. */
+  masters: string[];
+}
