@@ -28,6 +28,7 @@ import { byPlace } from "./order.ts";
 import { type Decision, earmark, type Pass, roomOn, startPass } from "./pass.ts";
 import { awaitsPorts } from "./ports.ts";
 import { pastLimit, weightedShare } from "./roles.ts";
+import { maySkip, nextHopeful } from "./shut-out.ts";
 import {
   type Allocator,
   type Grant,
@@ -43,6 +44,8 @@ import {
 
 /** Shapes of one framework and role that a pass passes over in search of one that fits. */
 const MAX_BACKFILL_DEPTH = 2000;
+/** And beside those, the ones that it skips, at a far smaller cost each. */
+const MAX_SKIPPED = 20_000;
 
 /** `served`: it got something. `passed`: it did not, but may yet. `done`: nothing, this pass. */
 type Outcome = "served" | "passed" | "done";
@@ -61,6 +64,7 @@ interface ShareTurn {
   readonly queues: QueueTurn[];
   rank: number;
   depth: number;
+  skipped: number;
 }
 
 interface QueueTurn {
@@ -148,6 +152,7 @@ function serveRole(pass: Pass, turn: RoleTurn): Outcome {
       queues: Array.from(share.queues.values(), (queue) => ({ queue, at: 0 })).sort(laterQueue),
       rank: dominantShare(share.used, state.total),
       depth: 0,
+      skipped: 0,
     }))
     .sort(laterShare);
   const outcome = resumeOne(pass, turn)
@@ -164,6 +169,7 @@ function serveShare(pass: Pass, turn: ShareTurn): Outcome {
     if (outcome !== "served") {
       first.at += 1;
       turn.depth += 1;
+      if (maySkip(pass, turn.share.role)) skipShutOut(pass, turn, first);
     }
     if (outcome === "done" || turn.depth > MAX_BACKFILL_DEPTH) break;
     if (headOf(first) !== undefined) insertSorted(queues, first, laterQueue);
@@ -173,6 +179,13 @@ function serveShare(pass: Pass, turn: ShareTurn): Outcome {
     }
   }
   return "done";
+}
+
+function skipShutOut(pass: Pass, share: ShareTurn, turn: QueueTurn): void {
+  const { queue, at } = turn;
+  const end = Math.min(queue.shapes.length, at + MAX_SKIPPED - share.skipped);
+  turn.at = nextHopeful(pass, queue, at, end);
+  share.skipped += turn.at - at;
 }
 
 function serveEntry(pass: Pass, queued: QueuedDemand): Outcome {

@@ -10,7 +10,7 @@ import { fitFor, markedAs } from "./fits.ts";
 import { learn } from "./gpus/mix.ts";
 import { capabilityLabel, imageLabel } from "./nodes.ts";
 import { byPriority, placeOf } from "./order.ts";
-import { refreshWaiting, shareOf } from "./roles.ts";
+import { countWaiting, refreshWaiting, shareOf } from "./roles.ts";
 import {
   type Allocator,
   fixedPortsOf,
@@ -106,6 +106,7 @@ function queuedWithin(
     count: demand.count,
     offered: 0,
     shape: null,
+    counted: 0,
     hold: null,
     refusals: null,
   };
@@ -185,6 +186,7 @@ export function isWaiting(state: Allocator, queued: QueuedDemand): boolean {
 function requeue(state: Allocator, queued: QueuedDemand): void {
   if (waitingTasks(queued) > 0) {
     if (!isWaiting(state, queued)) enqueue(state, queued);
+    countWaiting(state, queued, waitingTasks(queued));
     return;
   }
   dequeue(state, queued);
@@ -224,16 +226,21 @@ function enqueue(state: Allocator, queued: QueuedDemand): void {
     user,
     shapes: [],
     byKey: new Map(),
+    fits: new Map(),
     servedNearAtMs: new Map(),
   }));
   const key = shapeKey(queued);
   const shape = ensure(queue.byKey, key, () => ({
     key,
     queue,
+    fit: queued.fit,
     demands: [],
+    tasks: 0,
+    wished: 0,
     skippingSinceMs: Infinity,
   }));
   const [first] = shape.demands;
+  if (first === undefined) countFit(shape, 1);
   const becomesFirst = first === undefined || byPriority(queued, first) < 0;
   if (first !== undefined && becomesFirst) removeSorted(queue.shapes, shape, byFirstDemand);
   insertSorted(shape.demands, queued, byPriority);
@@ -242,6 +249,12 @@ function enqueue(state: Allocator, queued: QueuedDemand): void {
     ensure(state.byPreference, preferenceKey(queued), () => new Set()).add(shape);
   queued.shape = shape;
   state.waiting.add(share.role);
+}
+
+function countFit({ queue: { fits }, fit }: Shape, change: number): void {
+  const shapes = (fits.get(fit) ?? 0) + change;
+  if (shapes > 0) fits.set(fit, shapes);
+  else fits.delete(fit);
 }
 
 function dequeue(state: Allocator, queued: QueuedDemand): void {
@@ -253,12 +266,14 @@ function dequeue(state: Allocator, queued: QueuedDemand): void {
   const wasFirst = shape.demands[0] === queued;
   if (wasFirst) removeSorted(queue.shapes, shape, byFirstDemand);
   removeSorted(shape.demands, queued, byPriority);
+  countWaiting(state, queued, 0);
   queued.shape = null;
   if (shape.demands.length > 0) {
     if (wasFirst) insertSorted(queue.shapes, shape, byFirstDemand);
     return;
   }
   queue.byKey.delete(shape.key);
+  countFit(shape, -1);
   if (queued.preferred !== null) {
     const rivals = state.byPreference.get(preferenceKey(queued));
     rivals?.delete(shape);

@@ -23,6 +23,7 @@ import { ceilingFor } from "./nodes.ts";
 import { fairShareOf, type Holding, type Pass, roomOn, type Shadow, wakeAt } from "./pass.ts";
 import {
   durationOf,
+  type Fit,
   fixedPortsOf,
   type Grant,
   type Node,
@@ -80,6 +81,14 @@ export function holdFor(pass: Pass, queued: QueuedDemand, allSites: Set<Node>): 
   moveHold(pass, queued, "tick");
   if (queued.hold.state !== "expired")
     holdings.push({ queued, sites, shadow: null, hasRefused: false });
+}
+
+/** False if no further demand of that size could get a hold in this pass. */
+export function mayHoldKind({ holdings }: Pass, { kind }: Fit): boolean {
+  return (
+    holdings.length < MAX_HOLDS &&
+    !holdings.some(({ queued }) => queued.fit.kind === kind && queued.demand.queue === undefined)
+  );
 }
 
 /** Two demands that want the same resources on the same agents: the first one's hold comes first. */

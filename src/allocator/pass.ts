@@ -3,7 +3,7 @@ import { add, excess, least, NONE, type Resources } from "../protocol/resources.
 import type { Way } from "../protocol/slot.ts";
 import { outsideLanes } from "./nodes.ts";
 import { fairShares } from "./roles.ts";
-import type { Allocator, Earmark, Grant, Node, QueuedDemand, Role, Share } from "./state.ts";
+import type { Allocator, Earmark, Fit, Grant, Node, QueuedDemand, Role, Share } from "./state.ts";
 
 export type Decision =
   /** All for one demand. */
@@ -46,6 +46,8 @@ export interface Pass {
   readonly capped: Map<Role, Resources>;
   /** Who has won the next place on a contested node. */
   readonly lots: Map<Node, Share>;
+  /** Sizes with no room, and the rows written to `Allocator.freed` when that was found. */
+  readonly shutOut: Map<Fit, number>;
   fairShares: Map<Role, number> | null;
   wakeAtMs: number;
 }
@@ -62,6 +64,7 @@ export function startPass(state: Allocator, nowMs: number): Pass {
     provided: new Map(),
     capped: new Map(),
     lots: new Map(),
+    shutOut: new Map(),
     fairShares: null,
     wakeAtMs: Infinity,
   };

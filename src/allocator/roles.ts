@@ -11,18 +11,9 @@ import {
   type Resources,
 } from "../protocol/resources.ts";
 import { sitesFor } from "./fits.ts";
-import {
-  type Allocator,
-  type QueuedDemand,
-  type Role,
-  type Shape,
-  type Share,
-  waitingTasks,
-} from "./state.ts";
+import type { Allocator, QueuedDemand, Role, Shape, Share } from "./state.ts";
 
 const USAGE_HALF_LIFE_MS = 3_600_000;
-/** Of each shape, when adding up what a role wants. */
-const MAX_ENTRIES_SUMMED = 1000;
 
 export function roleNamed(state: Allocator, name: string): Role {
   return ensure(state.roles, name, () => ({
@@ -38,6 +29,8 @@ export function roleNamed(state: Allocator, name: string): Role {
     starvedSinceMs: Infinity,
     usage: 0,
     usageAtMs: -Infinity,
+    wished: NONE,
+    wishedVersion: -1,
   }));
 }
 
@@ -127,13 +120,7 @@ function wishOf(state: Allocator, role: Role): number {
   let wanted = role.used;
   for (const grant of role.suspended)
     wanted = add(wanted, { cpus: grant.slot?.resources.cpus ?? 0 });
-  const waiting: Record<string, number> = {};
-  for (const share of role.shares.values()) {
-    for (const { shapes } of share.queues.values()) {
-      for (const shape of shapes) addWish(state, shape, waiting);
-    }
-  }
-  wanted = add(wanted, waiting);
+  wanted = add(wanted, wishedBy(state, role));
   let allowed = 1;
   for (const [name, most] of Object.entries(role.settings.limit ?? NONE)) {
     if (wanted[name]) allowed = Math.min(allowed, most / (wanted[name] ?? 1));
@@ -141,13 +128,32 @@ function wishOf(state: Allocator, role: Role): number {
   return Math.min(1, allowed * dominantShare(wanted, state.total));
 }
 
-function addWish(state: Allocator, { demands }: Shape, sum: Record<string, number>): void {
-  const first = demands[0] as QueuedDemand;
-  if (sitesFor(state, first) === null) return;
-  let tasks = 0;
-  for (let at = Math.min(demands.length, MAX_ENTRIES_SUMMED) - 1; at >= 0; at -= 1) {
-    tasks += waitingTasks(demands[at] as QueuedDemand);
+/** Call it whenever a demand's waiting tasks change, and with none as it leaves its shape. */
+export function countWaiting(state: Allocator, queued: QueuedDemand, tasks: number): void {
+  const { shape, counted } = queued;
+  if (shape === null || tasks === counted) return;
+  shape.tasks += tasks - counted;
+  queued.counted = tasks;
+  if (queued.share.role.wishedVersion === state.nodesVersion) addWish(state, shape, queued);
+}
+
+/** Tasks that no node could ever take are not counted, so the sum is made anew when nodes change. */
+function wishedBy(state: Allocator, role: Role): Resources {
+  if (role.wishedVersion === state.nodesVersion) return role.wished;
+  role.wishedVersion = state.nodesVersion;
+  role.wished = NONE;
+  for (const first of queuedIn(role, 1)) {
+    const shape = first.shape as Shape;
+    shape.wished = 0;
+    addWish(state, shape, first);
   }
-  const { resources } = first.demand;
-  for (const name in resources) sum[name] = (sum[name] ?? 0) + tasks * (resources[name] ?? 0);
+  return role.wished;
+}
+
+function addWish(state: Allocator, shape: Shape, member: QueuedDemand): void {
+  const { role } = member.share;
+  const isPossible = shape.tasks > 0 && (shape.wished > 0 || sitesFor(state, member) !== null);
+  const tasks = isPossible ? shape.tasks : 0;
+  role.wished = add(role.wished, member.demand.resources, tasks - shape.wished);
+  shape.wished = tasks;
 }

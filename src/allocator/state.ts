@@ -120,6 +120,9 @@ export interface Role {
   /** Its dominant share, averaged over the recent past, as of `usageAtMs`. */
   usage: number;
   usageAtMs: number;
+  /** What its shapes add to its wish, as of that `Allocator.nodesVersion`. See `wishOf`. */
+  wished: Resources;
+  wishedVersion: number;
 }
 
 /** One framework's part in one role. */
@@ -141,6 +144,8 @@ export interface Queue {
   /** In the order of their first demands. */
   readonly shapes: Shape[];
   readonly byKey: Map<string, Shape>;
+  /** How many of its shapes have each. */
+  readonly fits: Map<Fit, number>;
   /** By job: when a task last started on an agent that it prefers. */
   readonly servedNearAtMs: Map<string, number>;
 }
@@ -149,7 +154,11 @@ export interface Queue {
 export interface Shape {
   readonly key: string;
   readonly queue: Queue;
+  readonly fit: Fit;
   readonly demands: QueuedDemand[];
+  /** Its waiting tasks, and those of them that its role's `wished` counts. */
+  tasks: number;
+  wished: number;
   /** Since when it has passed over agents that it does not prefer; Infinity if it has not. */
   skippingSinceMs: number;
 }
@@ -175,6 +184,8 @@ export interface QueuedDemand {
   offered: number;
   /** Null unless tasks are waiting. */
   shape: Shape | null;
+  /** Its part of the shape's `tasks`. */
+  counted: number;
   hold: Hold | null;
   /** Nodes that it declined, and until when. */
   refusals: Map<Node, number> | null;
