@@ -2,7 +2,7 @@
 
 import * as z from "zod";
 import { extra, needs } from "./capabilities.ts";
-import { type FilesInUse, listFilesInUse } from "./files.ts";
+import { type FilesInUse, listFilesInUse, vouchForUse } from "./files.ts";
 import { beginSchema, jobSpecSchema } from "./job-spec.ts";
 import type { RunningPage } from "./live-use.ts";
 import { type Delivery, takeNotifications } from "./notifications.ts";
@@ -108,8 +108,14 @@ export const batchRequests = [
     agent: z.string().optional(),
     limit: page,
   }),
-  /** From the start of the day, in UTC, that holds the wall time `sinceMs`. */
-  z.object({ type: z.literal("usage"), by: z.enum(USAGE_GROUPS), sinceMs: z.int().optional() }),
+  /** Whole days in UTC: from the one that holds `sinceMs`, and before the one that holds `untilMs`. */
+  z.object({
+    type: z.literal("usage"),
+    by: z.enum(USAGE_GROUPS),
+    sinceMs: z.int().optional(),
+    untilMs: needs("usage-until", z.int().optional()),
+  }),
+  needs("role-defaults", z.object({ type: z.literal("countInRole"), role: z.string() })),
   z.object({
     type: z.literal("listTasks"),
     ...aboutJob,
@@ -209,6 +215,7 @@ export const batchRequests = [
   ...secretRequests,
   takeNotifications,
   listFilesInUse,
+  vouchForUse,
 ] as const;
 
 export interface BatchResults extends SecretResults, ServiceResults, ScheduleResults {
@@ -241,4 +248,7 @@ export interface BatchResults extends SecretResults, ServiceResults, ScheduleRes
   listImagesInUse: string[];
   siftCheckpoints: string[];
   listFilesInUse: FilesInUse;
+  vouchForUse: null;
+  /** The jobs are those that have not ended. */
+  countInRole: { jobs: number; schedules: number; secrets: number };
 }

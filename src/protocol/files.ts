@@ -55,3 +55,23 @@ export interface FilesInUse {
   /** Jobs that collect files, and have not ended. */
   collecting: string[];
 }
+
+/** What an agent would do in the store. `sent` is an archive of `--send`. */
+const blobUseSchema = z.discriminatedUnion("type", [
+  z.object({ type: z.literal("sent"), user: z.string(), digest: z.string() }),
+  z.object({ type: z.literal("restore"), checkpoint: z.string() }),
+  z.object({ type: z.literal("save"), checkpoint: z.string() }),
+]);
+export type BlobUse = z.infer<typeof blobUseSchema>;
+
+/** To the batch framework. Refused unless an attempt on that agent calls for it. */
+export const vouchForUse = needs(
+  "own-data",
+  z.object({ type: z.literal("vouchForUse"), agentId: z.string(), use: blobUseSchema }),
+);
+
+/** To the leader, as any framework may use an image: whether a slot on that agent has it. */
+export const vouchForImage = needs(
+  "own-data",
+  z.object({ type: z.literal("vouchForImage"), agentId: z.string(), digest: z.string() }),
+);

@@ -7,7 +7,7 @@ import { type BatchResults, batchRequests, count, MAX_WAIT_MS, page } from "./ba
 import { extra, needs } from "./capabilities.ts";
 import type { Census, Vitals } from "./census.ts";
 import { demandSchema } from "./demand.ts";
-import { type StoreResults, storeRequests } from "./files.ts";
+import { type StoreResults, storeRequests, vouchForImage } from "./files.ts";
 import { type FrameworkTask, listFrameworkTasks } from "./framework-tasks.ts";
 import type { LiveUse } from "./live-use.ts";
 import type { Overview } from "./overview.ts";
@@ -22,6 +22,8 @@ export { MAX_PAGE, MAX_WAIT_MS } from "./batch-requests.ts";
 /** In a change, null removes a setting and a missing key leaves it. */
 const roleChangeSchema = z.object({
   weight: z.number().positive().optional(),
+  /** With a weight of 1, which is how the first release removes one. */
+  removesWeight: extra("role-defaults", z.boolean().optional()),
   guarantee: resourcesSchema.nullable().optional(),
   limit: resourcesSchema.nullable().optional(),
   reclaimAfterMs: count.nullable().optional(),
@@ -43,6 +45,9 @@ export const roleSettingsSchema = z.object({
 });
 export type RoleSettings = z.infer<typeof roleSettingsSchema>;
 
+/** Where roles are listed by name, the defaults stand under this. No role's name holds a space. */
+export const ROLE_DEFAULTS = "every role";
+
 /** Who asks. Without a user, an admin. */
 const asker = { user: z.string().optional(), admin: z.boolean().optional() };
 
@@ -59,6 +64,13 @@ const masterRequests = [
   listFrameworkTasks,
   listTenants,
   z.object({ type: z.literal("setRole"), name: z.string(), change: roleChangeSchema }),
+  needs("role-defaults", z.object({ type: z.literal("showRoleDefaults") })),
+  needs(
+    "role-defaults",
+    z.object({ type: z.literal("setRoleDefaults"), change: roleChangeSchema }),
+  ),
+  needs("role-defaults", z.object({ type: z.literal("removeRole"), name: z.string() })),
+  vouchForImage,
   z.object({
     type: z.literal("drainAgent"),
     name: z.string(),
@@ -178,6 +190,11 @@ export interface Results extends BatchResults, StepResults, StoreResults, TokenR
   listTenants: Tenancy[];
   listFrameworkTasks: FrameworkTask[];
   setRole: { role: view.Role; warnings: string[] };
+  showRoleDefaults: view.RoleDefaults;
+  setRoleDefaults: { defaults: view.RoleDefaults; warnings: string[] };
+  removeRole: { name: string; warnings: string[] };
+  /** `unknown` until the agent has registered with this leader. */
+  vouchForImage: "yes" | "no" | "unknown";
   drainAgent: view.Agent;
   resumeAgent: view.Agent;
   removeAgent: { name: string };

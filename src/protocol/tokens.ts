@@ -153,7 +153,8 @@ export interface TokenResults {
   createToken: Token;
   revokeToken: Token;
   releaseTokens: Token[];
-  noteJoin: null;
+  /** Its executor is of the first release, which goes to the store by itself. */
+  noteJoin: { needsBlobs: boolean };
   enrolOwner: { id: string };
   createSignInCode: { expiresAt: string };
   openSession: { user: string; expiresAt: string };

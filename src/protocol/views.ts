@@ -331,6 +331,18 @@ export const roleSchema = z.object({
 });
 export type Role = z.infer<typeof roleSchema>;
 
+/** What a role has, of each setting that it has not been given. */
+export const roleDefaultsSchema = roleSchema.pick({
+  weight: true,
+  guarantee: true,
+  limit: true,
+  reclaimAfterMs: true,
+  defaultMem: true,
+  defaultTimeLimitMs: true,
+  maxTimeLimitMs: true,
+});
+export type RoleDefaults = z.infer<typeof roleDefaultsSchema>;
+
 export const frameworkSchema = z.object({
   id: text,
   name: text,

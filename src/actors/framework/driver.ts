@@ -15,7 +15,7 @@ import {
   type ToFramework,
   toFrameworkSchema,
 } from "../../protocol/messages.ts";
-import type { RoleSettings } from "../../protocol/requests.ts";
+import { ROLE_DEFAULTS, type RoleSettings } from "../../protocol/requests.ts";
 import type { SignalOrder } from "../../protocol/signals.ts";
 import { type Addresses, isEnding, type LiveState, type Update } from "../../protocol/slot.ts";
 import { type AttemptState, attemptChart } from "../../statecharts/attempt.ts";
@@ -211,6 +211,7 @@ function obey(turn: Turn, driver: Driver, message: ToFramework, handle: Handler)
     case "standby":
       return move(driver, "standBy", handle);
     case "roles":
+      if (message.roles[0]?.[0] === ROLE_DEFAULTS) driver.roles.clear();
       for (const [name, settings] of message.roles) driver.roles.set(name, settings);
       return;
     case "images":
@@ -281,6 +282,10 @@ function hearOfAgent(
     else learn(turn, driver, agent, { task: attempt.id, state, reason: "agent-lost" }, handle);
   }
   handle(message);
+}
+
+export function settingsOfRole({ roles }: Driver, role: string): RoleSettings | undefined {
+  return roles.get(role) ?? roles.get(ROLE_DEFAULTS);
 }
 
 export function track(driver: Driver, id: string, agent: string): Attempt {

@@ -275,7 +275,7 @@ function register(
     setName(lead, agent.stored.info.name, null);
     setName(lead, info.name, agent);
   }
-  storeAgent(turn, lead, agent, { info, isLost: false });
+  storeAgent(turn, lead, agent, { info, isLost: false, ...confinement(known, channel, report) });
   // One whose credentials have outlasted a restore has not been to a gateway since.
   if (report.token !== undefined && lead.registry.tokens.get(report.token)?.isOnHold) {
     holdOn(turn, lead.registry, id, report.token);
@@ -304,6 +304,16 @@ function register(
   }
   restartSilence(turn, lead, agent);
   moveAgent(turn, lead, agent, "register");
+}
+
+/** Only an agent that the first release admitted is spared, and only until its executor is replaced. */
+function confinement(
+  known: Agent | undefined,
+  channel: Channel,
+  { executorCan }: Of<AgentMessage, "register">,
+): Partial<StoredAgent> {
+  const can = executorCan ?? channel.otherRelease?.capabilities;
+  return known && can?.includes("own-data") === false ? {} : { isConfined: true };
 }
 
 function findRefusal(lead: Lead, channel: Channel, id: string, name: string): string | undefined {

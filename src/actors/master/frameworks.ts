@@ -20,7 +20,7 @@ import { accept, decline, moveOffer } from "./offers.ts";
 import { put, type StoredFramework } from "./registry.ts";
 import { noteForRelay } from "./relay.ts";
 import { tellRights } from "./rights.ts";
-import { ensureRole } from "./roles.ts";
+import { allRoles, ensureRole } from "./roles.ts";
 import { extendSlot, pollSlot, retimeSlot } from "./slots.ts";
 
 const MAX_FRAMEWORKS = 10_000;
@@ -167,7 +167,7 @@ function activate(turn: Turn, lead: Lead, framework: Framework, channel: Channel
   framework.standbys.delete(channel.peer);
   framework.channel = channel;
   framework.heardAtMs = turn.nowMs;
-  tellFramework(lead, framework, { type: "roles", roles: [...lead.registry.roles] });
+  tellFramework(lead, framework, { type: "roles", roles: allRoles(lead) });
   const images = [...lead.registry.images].map(([name, { digest }]): [string, string] => [
     name,
     digest,

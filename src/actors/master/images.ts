@@ -2,7 +2,7 @@
 import { imageLabel } from "../../allocator/nodes.ts";
 import type { Node } from "../../allocator/state.ts";
 import { nameSchema } from "../../protocol/demand.ts";
-import { type Answer, type RequestOf, refusal } from "../../protocol/requests.ts";
+import { type Answer, type RequestOf, type Results, refusal } from "../../protocol/requests.ts";
 import { isoTime } from "../../protocol/time.ts";
 import type * as view from "../../protocol/views.ts";
 import type { Turn } from "../turn.ts";
@@ -86,4 +86,15 @@ export function imagesOn({ registry }: Lead, node: Node | null): string[] {
   return [...registry.images]
     .filter(([, { digest }]) => imageLabel(digest) in node.labels)
     .map(([name]) => name);
+}
+
+/** A slot is open here before its agent hears of it. A new leader learns of it from the agent. */
+export function vouchForImage(
+  { agents }: Lead,
+  { agentId, digest }: RequestOf<"vouchForImage">,
+): Results["vouchForImage"] {
+  const agent = agents.get(agentId);
+  if (agent === undefined || agent.stored.isLost) return "no";
+  for (const { slot } of agent.slots.values()) if (slot?.image === digest) return "yes";
+  return agent.node === null ? "unknown" : "no";
 }

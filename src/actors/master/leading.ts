@@ -1,6 +1,5 @@
 /** One step of a master that leads. */
 
-import { configureRole } from "../../allocator/roles.ts";
 import { type Address, kindOf, nameOf } from "../../protocol/address.ts";
 import { keepNewest } from "../../protocol/collections.ts";
 import { ASSIGNED_PORTS } from "../../protocol/demand.ts";
@@ -21,6 +20,7 @@ import { restorePanels } from "./panels.ts";
 import { awaitFreeze, takeCheckIn } from "./permits.ts";
 import { put, type Registry } from "./registry.ts";
 import { change, isChange, read } from "./requests.ts";
+import { configureRoles } from "./roles.ts";
 
 /** Answers to changes that are kept, so that a late copy of a request does not undo a later one. */
 const MAX_REMEMBERED_ANSWERS = 1000;
@@ -42,7 +42,7 @@ export function takeLead(
   const mix = (hash: number, char: string): number =>
     (hash * 31 + char.charCodeAt(0)) % ASSIGNED_PORTS;
   lead.allocator.lastPort = [...config.instance].reduce(mix, 0);
-  for (const [name, settings] of registry.roles) configureRole(lead.allocator, name, settings);
+  configureRoles(lead);
   for (const [id, stored] of registry.agents) trackAgent(turn, lead, id, stored);
   restorePanels(turn, lead);
   for (const [id, stored] of registry.frameworks) trackFramework(turn, lead, id, stored);

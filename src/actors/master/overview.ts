@@ -9,7 +9,7 @@ import {
 import { add, NONE, toQuantities } from "../../protocol/resources.ts";
 import type { MasterStatus } from "../../protocol/views.ts";
 import type { Lead, Offer } from "./lead.ts";
-import { showResources, showRole } from "./roles.ts";
+import { roleNames, showResources, showRole } from "./roles.ts";
 
 export function showStatus({ config, epoch, agents, allocator }: Lead): MasterStatus {
   let readyAgents = 0;
@@ -37,9 +37,10 @@ export function showOverview(lead: Lead, nowMs: number): Overview {
     ...showStatus(lead),
     agentsByState: countStates(lead.agents.values()),
     frameworksByState: countStates(lead.frameworks.values()),
-    roles: [...lead.registry.roles.keys()]
-      .sort()
-      .map((name) => ({ ...showRole(lead, name), entitlement: entitled.get(name) ?? 0 })),
+    roles: roleNames(lead).map((name) => ({
+      ...showRole(lead, name),
+      entitlement: entitled.get(name) ?? 0,
+    })),
     offerCount: lead.offers.size,
     offers,
     holds: allocator.holders.map((queued) => showHold(queued, nowMs)),

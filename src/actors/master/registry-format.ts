@@ -27,6 +27,8 @@ const agent = z.object({
   plannedDrain: z.object({ at: number, deadlineMs: number.optional() }).optional(),
   /** Its executor freezes tasks when it is cut off, so the leader waits for that. */
   isGuarded: z.boolean().optional(),
+  /** It gets no right to the store of blobs. Only the first release's executors need one. */
+  isConfined: z.boolean().optional(),
   /** The panels in which it is a voter, and the executor that was chosen. */
   seats: z
     .array(z.object({ panel: number, size: number, tickMs: number, executor: text }))
@@ -44,6 +46,8 @@ const framework = z.object({
 
 const role = z.object({
   weight: number,
+  /** Without this, a weight of 1 is none, and the default applies. */
+  hasOwnWeight: z.boolean().optional(),
   guarantee: resources.optional(),
   limit: resources.optional(),
   reclaimAfterMs: number.optional(),

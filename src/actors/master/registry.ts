@@ -9,6 +9,7 @@ type Tables = { [One in Change as One["table"]]: Readonly<NonNullable<One["value
 export type StoredAgent = Tables["agents"];
 export type StoredFramework = Tables["frameworks"];
 export type StoredImage = Tables["images"];
+export type StoredRole = Tables["roles"];
 export type StoredToken = Tables["tokens"];
 
 export type Registry = { readonly [Table in keyof Tables]: Map<string, Tables[Table]> };

@@ -20,16 +20,26 @@ import { takeCensus } from "./census.ts";
 import { listFrameworkTasks } from "./framework-tasks.ts";
 import { moveFramework, tellOfDrains } from "./frameworks.ts";
 import { resumeUnhealthy } from "./health.ts";
-import { addImage, imagesOn, removeImage, showImage } from "./images.ts";
+import { addImage, imagesOn, removeImage, showImage, vouchForImage } from "./images.ts";
 import type { Agent, Framework, Lead } from "./lead.ts";
 import { shownState, showOverview, showStatus } from "./overview.ts";
 import { isExecutorBusy } from "./relay.ts";
-import { setRole, showResources, showRole } from "./roles.ts";
+import {
+  removeRole,
+  roleNames,
+  setRole,
+  setRoleDefaults,
+  showResources,
+  showRole,
+  showRoleDefaults,
+} from "./roles.ts";
 import { showTenants } from "./tenants.ts";
 import { changeTokens, isTokenChange, isTokenRead, readTokens } from "./tokens.ts";
 
 const CHANGES = [
   "setRole",
+  "setRoleDefaults",
+  "removeRole",
   "drainAgent",
   "resumeAgent",
   "removeAgent",
@@ -47,6 +57,8 @@ export function change(turn: Turn, lead: Lead, request: Change): Answer<unknown>
   if (lead.stall !== null) return refusal("full", `the registry cannot be written: ${lead.stall}`);
   if (isTokenChange(request)) return changeTokens(turn, lead, request);
   if (request.type === "setRole") return setRole(turn, lead, request.name, request.change);
+  if (request.type === "setRoleDefaults") return setRoleDefaults(turn, lead, request.change);
+  if (request.type === "removeRole") return removeRole(turn, lead, request.name);
   if (request.type === "addImage") return addImage(turn, lead, request);
   if (request.type === "removeImage") return removeImage(turn, lead, request);
   if (request.type !== "removeFramework") return changeAgent(turn, lead, request);
@@ -110,7 +122,11 @@ export function read(turn: Turn, lead: Lead, request: Exclude<MasterRequest, Cha
         .flatMap((name) => lead.agentsByName.get(name) ?? [])
         .map((one) => ({ agent: showAgent(lead, one), ...showTenants(lead, one, turn.nowMs) }));
     case "listRoles":
-      return [...lead.registry.roles.keys()].sort().map((name) => showRole(lead, name));
+      return roleNames(lead).map((name) => showRole(lead, name));
+    case "showRoleDefaults":
+      return showRoleDefaults(lead);
+    case "vouchForImage":
+      return vouchForImage(lead, request);
     case "listFrameworks":
       return [...lead.frameworks.values()].map((framework) => showFramework(lead, framework));
     case "listFrameworkTasks":

@@ -2,7 +2,7 @@
  * A restore or a repair puts tokens on hold, as it cannot know which were revoked. A user's then
  * opens nothing. An agent's still lets a machine join, and that gets no new work.
  */
-import { type Answer, refusal } from "../../protocol/requests.ts";
+import { type Answer, type Results, refusal } from "../../protocol/requests.ts";
 import { idOf } from "../../protocol/tokens.ts";
 import type { Turn } from "../turn.ts";
 import { moveAgent } from "./agents.ts";
@@ -38,15 +38,21 @@ export function releaseTokens(turn: Turn, lead: Lead, tokens: readonly StoredTok
 }
 
 /** A gateway's word, as it lets the agent in. Only this or a release ends an agent's hold. */
-export function noteJoin(turn: Turn, lead: Lead, agentId: string, token: string): Answer<null> {
-  const { tokens, counters } = lead.registry;
+export function noteJoin(
+  turn: Turn,
+  lead: Lead,
+  agentId: string,
+  token: string,
+): Answer<Results["noteJoin"]> {
+  const { tokens, counters, agents } = lead.registry;
   const isOnHold = tokens.get(token)?.isOnHold === true;
   const isKnown = counters.has(keyOfHold(agentId));
   if (isOnHold && !isKnown && counters.size > MAX_HELD_AGENTS)
     return refusal("full", "too many agents have joined with tokens that are on hold");
   if (isOnHold || (isKnown && tokens.has(token)))
     setHold(turn, lead, agentId, isOnHold ? token : null);
-  return { result: null };
+  const stored = agents.get(agentId);
+  return { result: { needsBlobs: stored !== undefined && !stored.isConfined } };
 }
 
 function setHold(turn: Turn, lead: Lead, agentId: string, token: string | null): void {

@@ -29,6 +29,7 @@ import { listFilesInUse } from "./files.ts";
 import { listImagesInUse } from "./images.ts";
 import { takeNotifications } from "./notifications.ts";
 import { listQueue, type QueueSource } from "./queue.ts";
+import { countInRole } from "./roles.ts";
 import { listRoutes } from "./routes.ts";
 import { listRunning } from "./running.ts";
 import { MAX_SEARCHED_JOBS, searchJobs } from "./search.ts";
@@ -38,6 +39,7 @@ import { showStatistics } from "./statistics.ts";
 import { timelineOfAll, timelineOfJob } from "./timeline.ts";
 import { listAttempts, listTasks, showJob } from "./views.ts";
 import { forgetVolume, listTiedInstances, listVolumes } from "./volumes.ts";
+import { vouchForUse } from "./vouching.ts";
 import { describeWait } from "./waiting.ts";
 
 export function noRoom(problem: string): Answer<never> {
@@ -93,6 +95,10 @@ export function answer(turn: Turn, scheduler: Scheduler, request: BatchRequest):
       return { result: { cancelled: cancelSome(turn, scheduler, request) } };
     case "listFilesInUse":
       return { result: listFilesInUse(table) };
+    case "vouchForUse":
+      return vouchForUse(table, busyJobs(scheduler), request);
+    case "countInRole":
+      return { result: countInRole(table, request.role) };
     case "listImagesInUse":
       return { result: listImagesInUse(table) };
     case "siftCheckpoints":

@@ -1,5 +1,6 @@
 /** The job's own side of `why` and `plan`. The master explains the demands. */
 
+import { settingsOfRole } from "../../../actors/framework/driver.ts";
 import { nextAtMs } from "../../../actors/timers.ts";
 import type { Turn } from "../../../actors/turn.ts";
 import { APPS_ID } from "../../../protocol/address.ts";
@@ -127,7 +128,7 @@ function describeApplicationWait(
   const { refusals = 0, misfit = null } = supervisor.notes.get(job.id) ?? {};
   // Its role's limit can be lowered, or used up, between an offer and its accept.
   if (refusals > 1) {
-    const limit = driver.roles.get(job.role)?.limit;
+    const limit = settingsOfRole(driver, job.role)?.limit;
     const hint = limit
       ? `: all of it must fit in the limit of role ${job.role}, ${describe(limit)}`
       : "";

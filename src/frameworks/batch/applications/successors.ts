@@ -3,6 +3,7 @@
  * A successor gets the new place first, so that nothing is stopped with nowhere to go.
  */
 
+import { settingsOfRole } from "../../../actors/framework/driver.ts";
 import {
   createInstance,
   type Instance,
@@ -135,7 +136,7 @@ export function followDrains(context: Context, component: AppComponent): void {
   if (isTrying && job.application.rollout?.state === "rolling") return;
   // Its own slot may be all that keeps it from getting another.
   const isInOwnWay =
-    driver.roles.get(job.role)?.limit !== undefined ||
+    settingsOfRole(driver, job.role)?.limit !== undefined ||
     Object.values(spec.ports ?? {}).some((port) => port !== null);
   if (isInOwnWay && !policyOf(spec).surge) move(context, next, "renew", { cause: "drain" });
   else addSuccessor(context, next, "drain");

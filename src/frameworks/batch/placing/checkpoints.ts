@@ -2,6 +2,7 @@
 
 import { save } from "../../../actors/framework/actions.ts";
 import type { Driver } from "../../../actors/framework/driver.ts";
+import { attemptOfCheckpoint } from "../../../protocol/checkpoints.ts";
 import { ensure } from "../../../protocol/collections.ts";
 import { advance } from "../../../statecharts/chart.ts";
 import { checkpointChart } from "../../../statecharts/checkpoint.ts";
@@ -25,11 +26,10 @@ export function coordinate(driver: Driver, job: Job, at: number, nowMs: number):
   );
 }
 
-/** A checkpoint's name ends with the id of the attempt that saved it. */
 export function siftCheckpoints(table: JobTable, names: readonly string[]): string[] {
   const inForce = new Map<Job, Set<string | undefined>>();
   return names.filter((name) => {
-    const [id, attempt] = parseId(name.slice(name.lastIndexOf(" ") + 1));
+    const [id, attempt] = parseId(attemptOfCheckpoint(name));
     const job = table.jobs.get(id);
     if (job === undefined) return id < table.nextId;
     const needed = ensure(inForce, job, () => {

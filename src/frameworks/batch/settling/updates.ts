@@ -3,6 +3,7 @@
 import { kill } from "../../../actors/framework/actions.ts";
 import type { Driver } from "../../../actors/framework/driver.ts";
 import type { Turn } from "../../../actors/turn.ts";
+import { attemptOfCheckpoint } from "../../../protocol/checkpoints.ts";
 import { ensure } from "../../../protocol/collections.ts";
 import { type Ending, isEnding, type Update } from "../../../protocol/slot.ts";
 import { noteEnd, noteStart } from "../answering/statistics.ts";
@@ -95,6 +96,9 @@ function takeEnding(
   const { state, ranMs } = ended;
   ended.startedAt ??= live.startedAt;
   ended.pauses ??= live.pauses;
+  // By naming another's checkpoint, an agent would be let read it with the next attempt.
+  if (ended.checkpoint !== undefined && attemptOfCheckpoint(ended.checkpoint) !== task)
+    ended.checkpoint = undefined;
   if (state !== "cancelled" || ended.startedAt !== undefined) noteEnd(scheduler.statistics, state);
   const attempt = parseId(task)[1];
   commit(scheduler, { type: "ended", job: job.id, at: turn.wallMs, attempt, ended });

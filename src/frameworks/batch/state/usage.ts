@@ -135,7 +135,7 @@ function merge(sum: Amount, [allocated, measured, used]: Amount): void {
 export function showUsage(
   stored: Usage,
   busy: Iterable<Job>,
-  { by, sinceMs = 0 }: RequestOf<"usage">,
+  { by, sinceMs = 0, untilMs = Infinity }: RequestOf<"usage">,
   wallMs: number,
 ): view.Usage {
   const firstDay = Math.max(stored.firstDay, Math.floor(sinceMs / DAY_MS));
@@ -146,7 +146,7 @@ export function showUsage(
   const sums = new Map<string, UsageRow>();
   let earliest = Infinity;
   for (const [day, rows] of [...stored.days, ...running.days]) {
-    if (day < firstDay) continue;
+    if (day < firstDay || day >= Math.floor(untilMs / DAY_MS)) continue;
     earliest = Math.min(earliest, day);
     for (const row of rows.values()) {
       const sum = ensure(sums, by === "user" ? row[0] : row[1], () => emptyRow("", ""));

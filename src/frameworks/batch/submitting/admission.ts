@@ -1,5 +1,6 @@
 /** Whether a job may be submitted, and as what. */
 
+import { settingsOfRole } from "../../../actors/framework/driver.ts";
 import type { Turn } from "../../../actors/turn.ts";
 import { pack } from "../../../protocol/codec.ts";
 import { nameSchema } from "../../../protocol/demand.ts";
@@ -53,7 +54,7 @@ export function admit(
   replaced?: Job,
 ): Answer<Submission> {
   const role = spec.role ?? user;
-  const settings = driver.roles.get(role);
+  const settings = settingsOfRole(driver, role);
   const badRole = nameSchema.safeParse(role).error?.issues[0];
   if (badRole !== undefined) return refusal("invalid", `a role's name ${badRole.message}`);
   const problem = findProblem(spec, role, settings) ?? (spec.type && applicationProblem(spec));

@@ -1,5 +1,6 @@
 /** What a user may change in a job that has not ended. Each returns the refusal, if there is one. */
 
+import { settingsOfRole } from "../../../actors/framework/driver.ts";
 import type { Turn } from "../../../actors/turn.ts";
 import { MAX_APP_INSTANCES } from "../../../protocol/applications.ts";
 import { hasShare } from "../../../protocol/gpu-room.ts";
@@ -69,7 +70,7 @@ type Change = Omit<RequestOf<"updateJob">, "type" | "user" | "job">;
 
 export function whyNoUpdate({ driver }: Scheduler, job: Job, change: Change): Refused {
   const { timeLimitMs, resources, maxRunning, name, begin } = change;
-  const problem = timeLimitProblem(job.role, driver.roles.get(job.role), timeLimitMs);
+  const problem = timeLimitProblem(job.role, settingsOfRole(driver, job.role), timeLimitMs);
   if (problem !== undefined) return refusal("invalid", problem);
   if (resources?.cpus === 0) return refusal("invalid", "a task needs some CPU");
   if (resources && hasShare(resources) && job.components.some(({ spec }) => spec.spread))
