@@ -5,7 +5,10 @@ import { removeBundles } from "../container/bundle.ts";
 import { keptSandboxesOf, type Layout, nameOfTask } from "../folder/layout.ts";
 import type { ExecutorRecord, StartedAttempt } from "../folder/roster.ts";
 import { killUnder, removeCgroups } from "../isolation/cgroup-files.ts";
-import { listProcesses, sandboxOf, sendSignal } from "../system/processes.ts";
+import { listProcesses, NOT_YET_KNOWN, sandboxOf, sendSignal } from "../system/processes.ts";
+
+/** Searches that are repeated because some process was between two programs. */
+const MAX_DOUBTS = 10;
 
 /** Returns a function that kills what it finds, and tells whether there was nothing to find. */
 export function createOrphanKiller(
@@ -34,18 +37,22 @@ function sessionKiller(layout: Layout, tasks: readonly StartedAttempt[]): () => 
   const leaders = new Map(live.map(({ leader }) => [leader?.pid, leader?.startTicks]));
   const sandboxes = new Set(live.map((ref) => `${layout.sandboxes}/${nameOfTask(ref)}`));
   const sessions = new Set<number>();
+  let doubts = 0;
   return () => {
     if (live.length === 0) return true;
     const all = listProcesses();
     const own = all.find(({ pid }) => pid === process.pid)?.session;
+    let isInDoubt = false;
     for (const status of all) {
       const isLeader = leaders.get(status.pid) === status.startTicks;
-      const sandbox = sandboxOf(status) ?? "";
+      const found = sandboxOf(status);
+      const sandbox = typeof found === "string" ? found : "";
+      isInDoubt ||= found === NOT_YET_KNOWN;
       if (isLeader || sandboxes.has(sandbox) || sandbox.startsWith(`${keptSandboxesOf(layout)}/`))
         sessions.add(status.session);
     }
     const orphans = all.filter(({ session }) => session !== own && sessions.has(session));
     for (const { pid } of orphans) sendSignal(pid, "SIGKILL");
-    return orphans.length === 0;
+    return orphans.length === 0 && !(isInDoubt && doubts++ < MAX_DOUBTS);
   };
 }

@@ -6,6 +6,7 @@ import { existsSync } from "node:fs";
 import type { Resources } from "../../protocol/resources.ts";
 import {
   listProcesses,
+  NOT_YET_KNOWN,
   type ProcessStatus,
   readText,
   sandboxOf,
@@ -28,6 +29,8 @@ import { proportionalBytesOf, residentBytesOf, useOfProcess } from "./resident.t
 const YOUNG_MS = 200;
 /** Up to this many, trying each newer pid is cheaper than listing /proc. */
 const MAX_PIDS_TRIED = 32;
+/** So long, an orphan that may be a task's keeps that task from ending. Its `execve` may hang. */
+const MAX_DOUBT_MS = 2000;
 /** Below this, it does not matter how much of it a task's processes share. */
 const NOTABLE_BYTES = 16 * 2 ** 20;
 /** Finding out what they share takes at most this part of the time. */
@@ -59,6 +62,9 @@ class Session implements Enclosure {
   #frozen = false;
   /** The start of each process that was last found, by its pid. */
   #members = new Map<number, number>();
+  /** Whether a search has met an orphan whose environment it could not read yet. */
+  #isInDoubt = false;
+  #doubtEndsAtMs: number | undefined;
   #limitBytes = Number.POSITIVE_INFINITY;
   #isOverLimit = false;
   /** What is left of the sum of its processes' sizes when shared pages count once. */
@@ -83,8 +89,12 @@ class Session implements Enclosure {
   }
 
   isEmpty(): boolean {
+    this.#isInDoubt = false;
     // A process that forks and exits during one search hides its child from that search only.
-    return this.pids().length === 0 && this.pids().length === 0;
+    if (this.pids().length > 0 || this.pids().length > 0) return false;
+    if (!this.#isInDoubt) return true;
+    this.#doubtEndsAtMs ??= performance.now() + MAX_DOUBT_MS;
+    return performance.now() > this.#doubtEndsAtMs;
   }
 
   signal(signal: StopSignal): void {
@@ -188,7 +198,10 @@ class Session implements Enclosure {
       if (status.parent === process.pid) return false;
       const parent = recent.get(status.parent);
       // An orphan's parent is older than the executor: init, or a service manager.
-      if (parent === undefined) return sandboxOf(status) === this.#sandbox;
+      if (parent === undefined) {
+        this.#isInDoubt ||= sandboxOf(status) === NOT_YET_KNOWN;
+        return sandboxOf(status) === this.#sandbox;
+      }
       if (!verdicts.has(pid)) verdicts.set(pid, false).set(pid, isMember(parent));
       return verdicts.get(pid) === true;
     };

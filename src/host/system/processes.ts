@@ -14,6 +14,8 @@ export interface ProcessStatus extends ProcessId {
   readonly session: number;
   /** False from its birth until it calls `execve`. */
   readonly hasProgram: boolean;
+  /** Undefined while it is inside `execve`, where it has memory but no code yet. */
+  readonly environmentBytes: number | undefined;
   /** It waits in the kernel where no signal wakes it, or it has ended but for some threads. */
   readonly isBlocked: boolean;
 }
@@ -32,11 +34,13 @@ export function statusOf(pid: number): ProcessStatus | undefined {
   const fields = stat.slice(stat.lastIndexOf(")") + 2).split(" ");
   const threads = Number(fields[17]);
   if (fields[0] === "X" || (fields[0] === "Z" && threads <= 1)) return undefined;
+  const isLoading = fields[20] !== "0" && fields[23] === "0";
   return {
     pid,
     parent: Number(fields[1]),
     session: Number(fields[3]),
     hasProgram: (Number(fields[6]) & FORKED_WITHOUT_EXEC) === 0,
+    environmentBytes: isLoading ? undefined : Number(fields[48]) - Number(fields[47]),
     isBlocked: fields[0] === "D" || fields[0] === "Z",
     startTicks: Number(fields[19]),
   };
@@ -53,16 +57,26 @@ export function listProcesses(): ProcessStatus[] {
 }
 
 const SANDBOX_VARIABLE = "ALLOT_SANDBOX=";
-const sandboxes = new WeakMap<ProcessStatus, string | undefined>();
+/** For a process that is between two programs. Ask again soon. */
+export const NOT_YET_KNOWN = Symbol("not yet known");
+type Sandbox = string | undefined | typeof NOT_YET_KNOWN;
+const sandboxes = new WeakMap<ProcessStatus, Sandbox>();
 
 /** That of the task from which the process has its environment. It is read once for each status. */
-export function sandboxOf(status: ProcessStatus): string | undefined {
-  if (!sandboxes.has(status)) {
-    const entries = readText(`/proc/${status.pid}/environ`)?.split("\0");
-    const entry = entries?.find((each) => each.startsWith(SANDBOX_VARIABLE));
-    sandboxes.set(status, entry?.slice(SANDBOX_VARIABLE.length));
-  }
+export function sandboxOf(status: ProcessStatus): Sandbox {
+  if (!sandboxes.has(status)) sandboxes.set(status, readSandbox(status.pid));
   return sandboxes.get(status);
+}
+
+function readSandbox(pid: number): Sandbox {
+  // A read that meets an `execve` is cut short, and the kernel's count of the bytes shows that.
+  const bytes = orUndefined(() => readFileSync(`/proc/${pid}/environ`));
+  if (bytes === undefined) return undefined;
+  const entries = bytes.toString().split("\0");
+  const entry = entries.find((each) => each.startsWith(SANDBOX_VARIABLE));
+  if (entry) return entry.slice(SANDBOX_VARIABLE.length);
+  const now = statusOf(pid);
+  return now && now.environmentBytes !== bytes.length ? NOT_YET_KNOWN : undefined;
 }
 
 const CLOSE_ON_EXEC = 0o2000000;
