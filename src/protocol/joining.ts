@@ -12,6 +12,10 @@ export const joinRequestSchema = z.strictObject({
 });
 export type JoinRequest = z.infer<typeof joinRequestSchema>;
 
+/** How often each key had been replaced. */
+export const generationsSchema = z.object({ ca: z.int(), bus: z.int() });
+export type Generations = z.infer<typeof generationsSchema>;
+
 /** Of no use without the private keys, which never leave the machine. */
 export const admissionSchema = z.object({
   agentId: z.string(),
@@ -24,11 +28,15 @@ export const admissionSchema = z.object({
   /** In PEM. A cluster without TLS gives none. */
   certificate: z.string().optional(),
   lifetimeMs: z.number(),
+  /** In PEM: the authorities to trust from now on, in place of the join file's. */
+  authorities: z.string().optional(),
+  generations: generationsSchema.optional(),
 });
 export type Admission = z.infer<typeof admissionSchema>;
 
 export interface Joining {
   /** The text of a join file, for the secret of an agent token. */
   invitation(secret: string): string;
-  admit(request: JoinRequest): Promise<Admission>;
+  /** `token` is the id of the agent token, with which the credentials end. */
+  admit(request: JoinRequest, token?: string): Promise<Admission>;
 }

@@ -15,11 +15,14 @@ export interface NatsLogin {
 /** No server answered, as opposed to one that refused. */
 export class NatsUnreachable extends Error {}
 
+/** A server did not accept the login. */
+export class NatsUnauthorized extends Error {}
+
 export interface NatsOptions extends NatsLogin {
   /** `host:port` or `nats://[user:password@]host:port`; one string may list several, with commas. */
   readonly servers: string | readonly string[];
   /** In PEM: the authority of the servers' certificates. By default, Node's own. */
-  readonly ca?: string | undefined;
+  readonly ca?: string | undefined | (() => string | undefined);
   /** What the server's monitoring calls this client. */
   readonly name: string;
   readonly log: Logger;
@@ -59,14 +62,15 @@ export async function connectNats(options: NatsOptions): Promise<NatsConnection>
     noAsyncTraces: true,
   }).catch((error: unknown) => {
     const problem = `cannot connect to NATS at ${servers.join(", ")}: ${messageOf(error)}`;
-    const isRefusal = /authoriz|certificate|tls/i.test(messageOf(error));
+    const isRefusal = /certificate|tls/i.test(messageOf(error));
+    if (/authoriz/i.test(messageOf(error))) throw new NatsUnauthorized(problem);
     throw isRefusal ? new Error(problem) : new NatsUnreachable(problem);
   });
   void logStatus(connection, options.log);
   return connection;
 }
 
-function tlsFor(urls: readonly URL[], ca: string | undefined): object {
+function tlsFor(urls: readonly URL[], ca: NatsOptions["ca"]): object {
   const hosts = urls.map(({ hostname }) => hostname.replace(/^\[|\]$/g, ""));
   // The client does not tell Node which IP address it has dialled, so Node checks for "localhost".
   const check = (name: string, cert: PeerCertificate): Error | undefined => {
@@ -75,7 +79,13 @@ function tlsFor(urls: readonly URL[], ca: string | undefined): object {
     );
     return errors.includes(undefined) ? undefined : errors[0];
   };
-  return { checkServerIdentity: check, ...(ca && { ca }) };
+  return {
+    checkServerIdentity: check,
+    // The client reads this at every connection.
+    get ca() {
+      return typeof ca === "function" ? ca() : ca;
+    },
+  };
 }
 
 function parseServer(text: string): URL {

@@ -18,6 +18,7 @@ import {
 } from "../state/folder.ts";
 import { isAlive, runningServices, signal } from "../state/processes.ts";
 import { accountsConfiguration } from "../trust/accounts.ts";
+import { busKeysOf, readAgentTokens } from "../trust/key-files.ts";
 import { type Launched, launch } from "./launch.ts";
 import { jetstreamBlock, liftStoreLimit } from "./nats-store.ts";
 import { START_TIMEOUT_MS } from "./readiness.ts";
@@ -97,14 +98,13 @@ export function canSync(binary: string): boolean {
 async function configure(dir: string, binary: string): Promise<URL> {
   const stored = readBusAccess(dir);
   const server = new URL(`nats://${LOOPBACK}:${await choosePort(dir, stored)}`);
-  const secret = stored?.secret ?? newSecret();
+  writeBusAccess(dir, { servers: [server.href], secret: stored?.secret ?? newSecret() });
   const lines = [
     "# Written by allot each time that it starts the server.",
     `listen: "${server.host}"`,
     jetstreamBlock(privateFolder(dir, "nats"), canSync(binary)),
-    ...accountsConfiguration(secret),
+    ...accountsConfiguration(busKeysOf(dir), readAgentTokens(dir)),
   ];
-  writeBusAccess(dir, { servers: [server.href], secret });
   replaceFileSync(join(dir, "nats.conf"), `${lines.join("\n")}\n`);
   return server;
 }

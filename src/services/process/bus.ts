@@ -4,7 +4,6 @@ import { lazyBlobs } from "../../runtime/lazy-blobs.ts";
 import { type Logger, messageOf, silentLogger, throttledWarning } from "../../runtime/log.ts";
 import { natsBus } from "../../runtime/nats/bus.ts";
 import {
-  connectNats,
   isOlderThan,
   type NatsConnection,
   NatsUnreachable,
@@ -17,6 +16,7 @@ import { retry } from "../../runtime/retry.ts";
 import { isToldToSync } from "../local/nats-store.ts";
 import { ServiceError } from "../settings/options.ts";
 import { readCluster } from "../state/folder.ts";
+import { connectAs } from "../trust/connecting.ts";
 import type { Account } from "../trust/accounts.ts";
 import { type Credentials, credentialsOf } from "../trust/credentials.ts";
 
@@ -46,9 +46,8 @@ export async function joinBus(
   options: JoinOptions = {},
 ): Promise<JoinedBus> {
   const { log = silentLogger, credentials = credentialsOf(dir, { kind: "owner" }) } = options;
-  const { servers, ca } = credentials;
   const connect = (account: Account): Promise<NatsConnection> =>
-    connectNats({ servers, ca, name, log, ...credentials.login(account) });
+    connectAs(credentials, account, name, log);
   const connection = await persist(() => connect("bus"), log, options.patience);
   const bus = natsBus(connection, log);
   const storeOptions = (): StoreOptions => {

@@ -85,6 +85,25 @@ export const busFormat = StoredFormat.of("bus.json", busV1);
 
 export const storeKeyFormat = StoredFormat.of("store.key", z.object({ key: z.hex().length(64) }));
 
+function rotationOf<Key extends z.ZodType>(key: Key) {
+  const state = z.enum(["trusting", "switching", "retiring", "steady"]);
+  return z.object({ generation: count, state, newest: key, previous: key.optional() }).optional();
+}
+
+/** The keys that have been rotated, or are being. */
+export const keysFormat = StoredFormat.of(
+  "keys.json",
+  z.object({
+    bus: rotationOf(text),
+    ca: rotationOf(z.object({ cert: text, key: text, links: z.array(text).readonly().optional() })),
+  }),
+);
+
+export const agentTokensFormat = StoredFormat.of(
+  "agent-tokens.json",
+  z.object({ ids: z.array(text) }),
+);
+
 /** `bus` is set where the agent was told to use another than the folder's. */
 export const agentSettingsFormat = StoredFormat.of(
   "an agent's settings",
@@ -107,7 +126,11 @@ export const issuedFormat = StoredFormat.of(
     blobsJwt: text,
     certificate: text.optional(),
     lifetimeMs: number,
+    /** The join file's. `authorities` takes its place for as long as the file holds `token`. */
     ca: text.optional(),
+    authorities: text.optional(),
+    token: text.optional(),
+    generations: z.object({ ca: count, bus: count }).optional(),
     /** By this machine's clock. */
     untilMs: number,
   }),

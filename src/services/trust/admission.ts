@@ -2,10 +2,11 @@
 import { createPublicKey } from "node:crypto";
 import { InputError } from "../../job-file/errors.ts";
 import type { Joining } from "../../protocol/joining.ts";
-import { readBusAccess, readCa, readPem, requireCluster } from "../state/folder.ts";
+import { readBusAccess, requireCluster } from "../state/folder.ts";
 import { type Account, userJwt } from "./accounts.ts";
 import { agentIdOf } from "./agent-keys.ts";
 import { formatInvitation } from "./invitation.ts";
+import { authorityOf, busKeysOf, generationsIn, readKeys, trustedAuthorities } from "./key-files.ts";
 
 const DEFAULT_LIFETIME_MS = 24 * 3_600_000;
 
@@ -20,32 +21,51 @@ function checkedKey(text: string): Buffer {
   throw new InputError("tlsKey: must be a public key on the curve P-256");
 }
 
-/** Undefined unless the cluster's own secret opens its bus. */
-export function joiningFor(dir: string, lifetimeMs = DEFAULT_LIFETIME_MS): Joining | undefined {
-  const { secret, servers = [] } = readBusAccess(dir) ?? {};
-  if (secret === undefined) return undefined;
-  const ca = readCa(dir);
+/**
+ * Undefined unless the cluster's own secret opens its bus. `untilLetIn` resolves once NATS knows
+ * of an agent token.
+ */
+export function joiningFor(
+  dir: string,
+  lifetimeMs = DEFAULT_LIFETIME_MS,
+  untilLetIn?: (token: string) => Promise<void>,
+): Joining | undefined {
+  if (readBusAccess(dir)?.secret === undefined) return undefined;
   const gateways = (): string[] => Object.values(requireCluster(dir).gateways);
   return {
-    invitation: (token) => formatInvitation({ gateways: gateways(), ca, secret: token }),
-    async admit(request) {
+    invitation: (secret) =>
+      formatInvitation({ gateways: gateways(), ca: trustedAuthorities(dir), secret }),
+    async admit(request, token) {
       const tlsKey = checkedKey(request.tlsKey);
       const agentId = agentIdOf(request);
+      if (token !== undefined) await untilLetIn?.(token);
+      const keys = readKeys(dir);
+      const authorities = trustedAuthorities(dir, keys);
       let certificate: string | undefined;
-      if (ca) {
+      if (authorities !== undefined) {
         const { signAgent } = await import("./certificates.ts");
-        const authority = { cert: ca, key: readPem(dir, "ca.key") };
-        certificate = await signAgent(authority, agentId, tlsKey, lifetimeMs);
+        certificate = await signAgent(authorityOf(dir, keys), agentId, tlsKey, lifetimeMs);
       }
+      const busKeys = busKeysOf(dir, keys);
       const jwt = (account: Account): string =>
-        userJwt(secret, {
+        userJwt(busKeys, {
           account,
           user: { kind: "agent", id: agentId },
           publicKey: request.busKey,
           untilMs: Date.now() + lifetimeMs,
+          token,
         });
-      const jwts = { busJwt: jwt("bus"), blobsJwt: jwt("blobs") };
-      return { agentId, servers, gateways: gateways(), ...jwts, certificate, lifetimeMs };
+      return {
+        agentId,
+        servers: readBusAccess(dir)?.servers ?? [],
+        gateways: gateways(),
+        busJwt: jwt("bus"),
+        blobsJwt: jwt("blobs"),
+        certificate,
+        lifetimeMs,
+        authorities,
+        generations: generationsIn(keys),
+      };
     },
   };
 }

@@ -12,12 +12,19 @@ export const AUTHORITY_LIFETIME_MS = 20 * 365 * DAY_MS;
 const MACHINE_LIFETIME_MS = 2 * 365 * DAY_MS;
 /** For machines whose clocks are behind. */
 const BACKDATED_MS = DAY_MS;
+/** A ca.pem or a join file serves through this many rotations. */
+const MAX_LINKS = 8;
 const ALGORITHM = { name: "ECDSA", namedCurve: "P-256", hash: "SHA-256" };
 
 /** In PEM. */
 export interface KeyPair {
   readonly cert: string;
   readonly key: string;
+}
+
+export interface Authority extends KeyPair {
+  /** Its certificate as the authority before it signed it, that one's likewise, and so on. */
+  readonly links?: readonly string[] | undefined;
 }
 
 function signingKeyOf(pem: string): Promise<webcrypto.CryptoKey> {
@@ -57,19 +64,35 @@ async function issue(issuer: string, issuerKey: string, order: Order): Promise<s
   return `${certificate.toString("pem")}\n`;
 }
 
-export async function newAuthority(): Promise<KeyPair> {
-  const key = newTlsKey();
-  const subject = `CN=allot cluster ${randomBytes(4).toString("hex")}`;
-  const cert = await issue(subject, key, {
+function authorityOrder(subject: string, key: string): Order {
+  return {
     subject,
     publicKey: publicKeyOf(key),
     lifetimeMs: AUTHORITY_LIFETIME_MS,
     extensions: [
-      new x509.BasicConstraintsExtension(true, 0, true),
+      new x509.BasicConstraintsExtension(true, undefined, true),
       new x509.KeyUsagesExtension(x509.KeyUsageFlags.keyCertSign, true),
     ],
-  });
-  return { cert, key };
+  };
+}
+
+export async function newAuthority(): Promise<KeyPair> {
+  const key = newTlsKey();
+  const subject = `CN=allot cluster ${randomBytes(4).toString("hex")}`;
+  return { cert: await issue(subject, key, authorityOrder(subject, key)), key };
+}
+
+/**
+ * The old authority vouches for it, so whoever trusts only the old one still knows the masters. It
+ * keeps the name: the first release's authorities allow no other beneath them, and a certificate
+ * of the same name does not count as one (RFC 5280, 4.2.1.9).
+ */
+export async function nextAuthority(old: Authority): Promise<Authority> {
+  const key = newTlsKey();
+  const { subject } = new x509.X509Certificate(old.cert);
+  const order = authorityOrder(subject, key);
+  const links = [await issue(subject, old.key, order), ...(old.links ?? [])].slice(0, MAX_LINKS);
+  return { cert: await issue(subject, key, order), key, links };
 }
 
 function leaf(names: readonly string[], uses: x509.ExtendedKeyUsage[]): x509.Extension[] {
@@ -83,12 +106,12 @@ function leaf(names: readonly string[], uses: x509.ExtendedKeyUsage[]): x509.Ext
   ];
 }
 
-function signedBy({ cert, key }: KeyPair, order: Order): Promise<string> {
-  return issue(new x509.X509Certificate(cert).subject, key, order);
+async function signedBy({ cert, key, links = [] }: Authority, order: Order): Promise<string> {
+  return [await issue(new x509.X509Certificate(cert).subject, key, order), ...links].join("");
 }
 
 /** For the API and NATS. Only these serve as a client's too, which is what opens a NATS route. */
-export function signMachine(authority: KeyPair, host: string, key: string): Promise<string> {
+export function signMachine(authority: Authority, host: string, key: string): Promise<string> {
   const { serverAuth, clientAuth } = x509.ExtendedKeyUsage;
   return signedBy(authority, {
     subject: "CN=allot master",
@@ -100,7 +123,7 @@ export function signMachine(authority: KeyPair, host: string, key: string): Prom
 
 /** It names no host, so an agent cannot pass for a gateway or a NATS server. */
 export function signAgent(
-  authority: KeyPair,
+  authority: Authority,
   agentId: string,
   publicKey: Uint8Array,
   lifetimeMs: number,

@@ -26,6 +26,7 @@ import {
 import { accountsConfiguration, derive } from "./accounts.ts";
 import { newTlsKey } from "./agent-keys.ts";
 import { type KeyPair, newAuthority, signMachine } from "./certificates.ts";
+import { authorityOf } from "./key-files.ts";
 
 interface Plan extends InitOptions {
   readonly authority: KeyPair;
@@ -150,12 +151,10 @@ function natsConfiguration(host: string, number: number, plan: Plan): string {
 
 /** Signs the machine's key anew, and returns when the new certificate ends. */
 export async function renewCertificate(dir: string, host: string | undefined): Promise<Date> {
-  const cert = readCa(dir);
-  if (cert === undefined || host === undefined) {
+  if (readCa(dir) === undefined || host === undefined) {
     throw new ServiceError("usage", `${dir} has no certificate: it was not made by "allot init".`);
   }
-  const authority = { cert, key: readPem(dir, "ca.key") };
-  const renewed = await signMachine(authority, host, readPem(dir, "cert.key"));
+  const renewed = await signMachine(authorityOf(dir), host, readPem(dir, "cert.key"));
   replaceFileSync(join(dir, "cert.pem"), renewed);
   return new Date(new X509Certificate(renewed).validTo);
 }

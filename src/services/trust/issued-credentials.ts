@@ -10,6 +10,11 @@ export function readIssuedCredentials(agentDir: string): IssuedCredentials | und
   return readStored(join(agentDir, "pass.json"), issuedFormat);
 }
 
+/** In PEM: whom the agent trusts. Undefined without TLS. */
+export function authoritiesOf({ authorities, ca }: IssuedCredentials): string | undefined {
+  return authorities ?? ca;
+}
+
 export function writeIssuedCredentials(agentDir: string, issued: IssuedCredentials): void {
   writeStored(join(agentDir, "pass.json"), issuedFormat, issued);
 }

@@ -11,15 +11,18 @@ import { admissionSchema } from "../../protocol/joining.ts";
 import { idOf } from "../../protocol/tokens.ts";
 import { type Logger, messageOf } from "../../runtime/log.ts";
 import { ServiceError } from "../settings/options.ts";
+import { endExecutors } from "../wiring/leftovers.ts";
 import { type RunningService, serviceOf } from "../wiring/running-service.ts";
 import { AGENT_STOP_MS } from "../wiring/stopping.ts";
 import { agentKeys } from "./agent-keys.ts";
 import { type Invitation, parseInvitation } from "./invitation.ts";
 import {
+  authoritiesOf,
   type IssuedCredentials,
   readIssuedCredentials,
   writeIssuedCredentials,
 } from "./issued-credentials.ts";
+import { Renewals } from "./renewals.ts";
 
 const MAX_JOIN_FILE_BYTES = 64 << 10;
 /** A machine that never joined gives up after this long, as its addresses may be wrong. */
@@ -77,19 +80,23 @@ async function fetchCredentials(
   const { gateways, ca, secret } = readJoinFile(joinFile);
   const last = readIssuedCredentials(agentDir);
   const urls = [...new Set([...gateways, ...(last && last.ca === ca ? last.gateways : [])])];
-  const transport = new Transport({ urls, token: secret, ca }, PATIENCE);
+  const token = idOf(hashOf(secret));
+  // The cluster's word comes before the file's, which is older after a rotation.
+  const trusted = last?.token === token ? authoritiesOf(last) : ca;
+  const transport = new Transport({ urls, token: secret, ca: trusted }, PATIENCE);
   try {
     const body = agentKeys(agentDir).request;
     const answer = await transport.json({ method: "POST", path: "/v1/join", body, signal });
     const admission = admissionSchema.parse(answer);
-    const issued = { ...admission, ca, untilMs: Date.now() + admission.lifetimeMs };
+    const issued = { ...admission, ca, token, untilMs: Date.now() + admission.lifetimeMs };
     writeIssuedCredentials(agentDir, issued);
     return issued;
   } catch (error) {
     if (!(error instanceof AllotError && error.code === "unauthorized")) throw error;
+    const why = /^this token (expired at \S+):/.exec(error.message)?.[1] ?? "may have been revoked";
     throw new Revoked(
       "no-cluster",
-      `The cluster refuses the token in ${joinFile}: it may have been revoked. ` +
+      `The cluster refuses the token in ${joinFile}: it ${why}. ` +
         'Get another with "allot token create --agent".',
     );
   } finally {
@@ -124,6 +131,7 @@ async function joinCluster(member: Member, signal: AbortSignal): Promise<IssuedC
 async function renewUntilRevoked(
   member: Member,
   first: IssuedCredentials,
+  renewals: Renewals,
   signal: AbortSignal,
 ): Promise<ServiceError> {
   for (let issued = first; ; ) {
@@ -131,7 +139,7 @@ async function renewUntilRevoked(
     const dueInMs = issued.untilMs - issued.lifetimeMs + everyMs - Date.now();
     const pauseMs = Math.max(Math.min(dueInMs, everyMs), Math.min(MAX_RENEW_AGAIN_MS, everyMs / 4));
     // Machines that started together should not all come back together.
-    await sleep(pauseMs * (1 - Math.random() / 4), undefined, { signal });
+    await renewals.untilDue(issued, pauseMs * (1 - Math.random() / 4), signal);
     try {
       issued = await fetchCredentials(member, signal);
     } catch (error) {
@@ -147,7 +155,7 @@ async function renewUntilRevoked(
 export async function asMember(
   member: Member,
   signalled: AbortSignal,
-  start: () => Promise<RunningService>,
+  start: (renewals: Renewals) => Promise<RunningService>,
 ): Promise<RunningService> {
   const ending = new AbortController();
   const issued = await joinCluster(member, signalled);
@@ -155,16 +163,20 @@ export async function asMember(
   if (issued.servers.every(isLocal) && !issued.gateways.every(isLocal)) {
     member.log.warn(`The cluster's bus listens on loopback. ${OWN_MACHINE_ONLY}`);
   }
-  const revoked = renewUntilRevoked(member, issued, ending.signal).catch(() => undefined);
-  const agent = await start().catch((error: unknown) => {
+  const renewals = new Renewals(issued);
+  const revoked = renewUntilRevoked(member, issued, renewals, ending.signal).catch(() => undefined);
+  const agent = await start(renewals).catch((error: unknown) => {
     ending.abort();
     throw error;
   });
   const leaving = revoked.then(async (reason) => {
     if (!reason) return;
-    member.log.warn("its token was revoked, so it leaves the cluster");
+    member.log.warn("its token was revoked or has expired, so it leaves the cluster");
     const late = setTimeout(agent.close, AGENT_STOP_MS);
+    // Off the bus, it cannot reach its executor or a master, and its tasks will run elsewhere.
+    void renewals.untilRefused().then(agent.close);
     await agent.stop().finally(() => clearTimeout(late));
+    endExecutors(member.agentDir);
     throw reason;
   });
   leaving.catch(() => {});

@@ -34,7 +34,8 @@ interface Claims {
   /** The public key that this is about. */
   readonly sub: string;
   readonly name: string;
-  /** In seconds since 1970. */
+  /** Both in seconds since 1970. By default, it is issued now. */
+  readonly iat?: number;
   readonly exp?: number | undefined;
   readonly nats: { readonly type: keyof typeof PREFIXES; readonly [claim: string]: unknown };
 }

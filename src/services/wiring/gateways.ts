@@ -5,7 +5,7 @@ import { refusal } from "../../protocol/requests.ts";
 import type { Bus } from "../../runtime/ports.ts";
 import { createRequester, serveRequests } from "../../runtime/requests.ts";
 import { type AgentFile, newInstance, readCa, readCluster } from "../state/folder.ts";
-import { readIssuedCredentials } from "../trust/issued-credentials.ts";
+import { authoritiesOf, readIssuedCredentials } from "../trust/issued-credentials.ts";
 
 const ANY_GATEWAY: Address = "gateway._.finder";
 const TIMEOUT_MS = 2000;
@@ -35,7 +35,7 @@ interface Agent {
 export async function findGateways(bus: Bus, agent: Agent): Promise<Gateways> {
   const { dir, agentDir, agentId, options } = agent;
   const issued = options.joinFile === undefined ? undefined : readIssuedCredentials(agentDir);
-  if (issued) return { urls: issued.gateways, ca: issued.ca };
+  if (issued) return { urls: issued.gateways, ca: authoritiesOf(issued) };
   const own = options.bus ? undefined : gatewaysIn(dir);
   if (own?.urls.length) return own;
   const requester = createRequester(bus, address("monitor", agentId, newInstance()));

@@ -4,6 +4,7 @@ import { createOrphanKiller } from "../../host/agent/orphans.ts";
 import { layoutOf } from "../../host/folder/layout.ts";
 import { listGenerations, readRecord, readRoster } from "../../host/folder/roster.ts";
 import { isRunning } from "../../host/system/processes.ts";
+import { unlessItThrows } from "../../protocol/errors.ts";
 
 const KILL_POLL_MS = 5;
 const KILL_WAIT_MS = 5000;
@@ -19,6 +20,13 @@ function executorsOf(agentDir: string) {
 
 export function hasLiveExecutor(agentDir: string): boolean {
   return executorsOf(agentDir).some(({ record }) => !record.closed && isRunning(record));
+}
+
+/** Each kills its tasks as it ends. */
+export function endExecutors(agentDir: string): void {
+  for (const { record } of executorsOf(agentDir)) {
+    if (!record.closed && isRunning(record)) unlessItThrows(() => process.kill(record.pid));
+  }
 }
 
 /**

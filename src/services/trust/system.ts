@@ -1,0 +1,68 @@
+/** NATS's system account, through which a master asks the servers things and tells them whom to let in. */
+import type { Logger } from "../../runtime/log.ts";
+import { connectNats, type NatsConnection } from "../../runtime/nats/connection.ts";
+import { readBusAccess, readCluster } from "../state/folder.ts";
+import { systemLogin } from "./accounts.ts";
+import { busKeysOf, trustedAuthorities } from "./key-files.ts";
+
+const ANSWER_MS = 3000;
+
+/** The folder's own server, and those on the other masters' machines. */
+export function serversOf(dir: string): { own: string[]; others: string[] } {
+  const servers = readBusAccess(dir)?.servers ?? [];
+  if (servers.length === 1) return { own: servers, others: [] };
+  const host = readCluster(dir)?.host?.toLowerCase();
+  const isOwn = (url: string): boolean => hostOf(url) === host;
+  return { own: servers.filter(isOwn), others: servers.filter((url) => !isOwn(url)) };
+}
+
+export function hostOf(url: string): string {
+  return new URL(url).hostname.replace(/^\[|\]$/g, "").toLowerCase();
+}
+
+/** For a few questions: it does not follow a rotation. By default, through any server. */
+export function connectSystem(
+  dir: string,
+  log: Logger,
+  servers: readonly string[] = readBusAccess(dir)?.servers ?? [],
+): Promise<NatsConnection> {
+  const ca = trustedAuthorities(dir);
+  return connectNats({ servers, ca, name: "allot system", log, ...systemLogin(busKeysOf(dir)) });
+}
+
+export interface ServerAnswer<Data> {
+  readonly server: { readonly id: string; readonly name: string };
+  readonly data?: Data;
+  readonly error?: { readonly description: string };
+}
+
+export async function askServer<Data>(
+  system: NatsConnection,
+  id: string,
+  question: "VARZ" | "CONNZ",
+  options: object = {},
+): Promise<Data> {
+  const subject = `$SYS.REQ.SERVER.${id}.${question}`;
+  const reply = await system.request(subject, JSON.stringify(options), { timeout: ANSWER_MS });
+  const { data, error } = reply.json<ServerAnswer<Data>>();
+  if (data === undefined) throw new Error(`NATS refuses ${question}: ${error?.description}`);
+  return data;
+}
+
+/** The answers of up to `count` servers. */
+export async function askServers<Data>(
+  system: NatsConnection,
+  subject: string,
+  body: string,
+  count: number,
+  maxWait = ANSWER_MS,
+): Promise<ServerAnswer<Data>[]> {
+  const answers: ServerAnswer<Data>[] = [];
+  const replies = await system.requestMany(subject, body, {
+    strategy: "count",
+    maxMessages: count,
+    maxWait,
+  });
+  for await (const reply of replies) answers.push(reply.json());
+  return answers;
+}
