@@ -58,7 +58,11 @@ export function movedOn<Key>(rotation: Rotation<Key>, fresh: Key): Rotation<Key>
   for (const action of advance(rotationChart, next, { type: "allMastersAgree" })) {
     if (action === "forgetOldKey") next.previous = undefined;
     else
-      Object.assign(next, { generation: next.generation + 1, newest: fresh, previous: next.newest });
+      Object.assign(next, {
+        generation: next.generation + 1,
+        newest: fresh,
+        previous: next.newest,
+      });
   }
   return next;
 }
@@ -100,7 +104,11 @@ export function nextMove(
   if (least >= stepOf({ generation: goal, state: "steady" })) return { type: "done" };
   if (least < most) return { type: "moveOn", master: steps.indexOf(most), from: most - 1 };
   if (!reports.every((report) => report?.isApplied)) return { type: "wait" };
-  return { type: first.state === HANDED_OUT_IN[kind] ? "handOut" : "moveOn", master: 0, from: most };
+  return {
+    type: first.state === HANDED_OUT_IN[kind] ? "handOut" : "moveOn",
+    master: 0,
+    from: most,
+  };
 }
 
 /** Whether a master takes what another tells it. A late copy must not take it back. */

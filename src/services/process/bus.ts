@@ -6,6 +6,7 @@ import { natsBus } from "../../runtime/nats/bus.ts";
 import {
   isOlderThan,
   type NatsConnection,
+  NatsUnauthorized,
   NatsUnreachable,
   replicasFor,
 } from "../../runtime/nats/connection.ts";
@@ -16,12 +17,14 @@ import { retry } from "../../runtime/retry.ts";
 import { isToldToSync } from "../local/nats-store.ts";
 import { ServiceError } from "../settings/options.ts";
 import { readCluster } from "../state/folder.ts";
-import { connectAs } from "../trust/connecting.ts";
 import type { Account } from "../trust/accounts.ts";
+import { connectAs } from "../trust/connecting.ts";
 import { type Credentials, credentialsOf } from "../trust/credentials.ts";
 
 const FIRST_RETRY_MS = 5;
 const MAX_RETRY_MS = 1000;
+/** Longer than a server that has started from an old nats.conf may go without news of a token. */
+const UNKNOWN_SIGNER_MS = 15_000;
 
 export interface JoinedBus {
   readonly bus: Bus;
@@ -48,7 +51,8 @@ export async function joinBus(
   const { log = silentLogger, credentials = credentialsOf(dir, { kind: "owner" }) } = options;
   const connect = (account: Account): Promise<NatsConnection> =>
     connectAs(credentials, account, name, log);
-  const connection = await persist(() => connect("bus"), log, options.patience);
+  const refusalMs = credentials.isIssued ? UNKNOWN_SIGNER_MS : 0;
+  const connection = await persist(() => connect("bus"), log, options.patience, refusalMs);
   const bus = natsBus(connection, log);
   const storeOptions = (): StoreOptions => {
     const replicas = replicasFor(connection);
@@ -86,11 +90,16 @@ function persist(
   connect: () => Promise<NatsConnection>,
   log: Logger,
   signal: AbortSignal | undefined,
+  refusalMs: number,
 ): Promise<NatsConnection> {
+  const refusalEndsAtMs = performance.now() + refusalMs;
+  const mayPass = (error: unknown): boolean =>
+    error instanceof NatsUnreachable ||
+    (error instanceof NatsUnauthorized && performance.now() < refusalEndsAtMs);
   const warn = throttledWarning(log, "waiting for NATS");
   const pauseAfter = (error: unknown, failures: number): number => {
     const problem = messageOf(error);
-    if (!signal || !(error instanceof NatsUnreachable)) throw new ServiceError("failed", problem);
+    if (!signal || !mayPass(error)) throw new ServiceError("failed", problem);
     warn({ problem });
     return backOffMs(failures - 1, FIRST_RETRY_MS, MAX_RETRY_MS, 1.5);
   };

@@ -16,6 +16,7 @@ import {
 import { claim, register, type Service, unregister } from "../state/processes.ts";
 import { makeRoom, withReserve } from "../state/reserve.ts";
 import { agentCredentials, type Credentials, credentialsOf } from "../trust/credentials.ts";
+import type { Renewals } from "../trust/renewals.ts";
 import type { ExecutorOrder } from "../wiring/executor.ts";
 import { closingGently, type RunningService, serviceOf } from "../wiring/running-service.ts";
 import { type JoinedBus, joinBus } from "./bus.ts";
@@ -116,17 +117,21 @@ export async function agentOverNats(
   if (joinFile === undefined) return admittedAgent(context, options);
   const { asMember, tokenIdIn } = await import("../trust/membership.ts");
   const member = { agentDir: agentFolder(dir, name), joinFile, log };
-  return asMember(member, signalled, () => admittedAgent(context, options, tokenIdIn(joinFile)));
+  return asMember(member, signalled, (renewals) =>
+    admittedAgent(context, options, tokenIdIn(joinFile), renewals),
+  );
 }
 
 function admittedAgent(
   context: ServiceContext,
   options: AgentFile,
   token?: string,
+  renewals?: Renewals,
 ): Promise<RunningService> {
   const { dir, name, log } = context;
   const credentials = agentCredentials(dir, agentFolder(dir, name), options);
-  return onBus("agent", context, credentials, async ({ bus }) => {
+  return onBus("agent", context, credentials, async ({ bus, connection }) => {
+    renewals?.listen({ bus, connection });
     const { startAgent } = await import("../wiring/agent.ts");
     const { detectFeatures } = await import("../../host/container/features.ts");
     const { surveyGpus } = await import("../../host/gpus/nvidia-smi.ts");

@@ -6,7 +6,13 @@ import { readBusAccess, requireCluster } from "../state/folder.ts";
 import { type Account, userJwt } from "./accounts.ts";
 import { agentIdOf } from "./agent-keys.ts";
 import { formatInvitation } from "./invitation.ts";
-import { authorityOf, busKeysOf, generationsIn, readKeys, trustedAuthorities } from "./key-files.ts";
+import {
+  authorityOf,
+  busKeysOf,
+  generationsIn,
+  readKeys,
+  trustedAuthorities,
+} from "./key-files.ts";
 
 const DEFAULT_LIFETIME_MS = 24 * 3_600_000;
 

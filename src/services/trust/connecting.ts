@@ -4,19 +4,11 @@
  */
 import type { Generations } from "../../protocol/joining.ts";
 import type { Logger } from "../../runtime/log.ts";
-import {
-  connectNats,
-  type NatsConnection,
-  NatsUnauthorized,
-} from "../../runtime/nats/connection.ts";
-import { retry } from "../../runtime/retry.ts";
+import { connectNats, type NatsConnection } from "../../runtime/nats/connection.ts";
 import type { Account } from "./accounts.ts";
 import type { Credentials } from "./credentials.ts";
 
 const LOOK_MS = 1000;
-/** Longer than a server that has started from an old nats.conf may go without news of a token. */
-const UNKNOWN_SIGNER_MS = 15_000;
-const UNKNOWN_SIGNER_AGAIN_MS = 500;
 
 const NAME = /^allot (master|framework|agent|executor) (.+?)(?: \(ca (\d+), bus (\d+)\))?$/;
 
@@ -51,14 +43,7 @@ export async function connectAs(
     shown = suffixOf(generations());
     return { ...(login.authenticator?.(nonce) as { jwt: string }), name: name + shown };
   };
-  const giveUpAtMs = performance.now() + (credentials.isIssued ? UNKNOWN_SIGNER_MS : 0);
-  const connection = await retry(
-    () => connectNats({ servers, ca, name, log, ...login, authenticator }),
-    (error) => {
-      if (!(error instanceof NatsUnauthorized) || performance.now() > giveUpAtMs) throw error;
-      return UNKNOWN_SIGNER_AGAIN_MS;
-    },
-  );
+  const connection = await connectNats({ servers, ca, name, log, ...login, authenticator });
   const followKeys = (): void => {
     if (suffixOf(generations()) === shown) return;
     log.info({ account, ...generations() }, "connecting again, with new keys");

@@ -8,7 +8,13 @@ import { type AgentFile, type BusAccess, readBusAccess } from "../state/folder.t
 import { type Account, loginFor, loginWith } from "./accounts.ts";
 import { type AgentKeys, agentKeys } from "./agent-keys.ts";
 import { authoritiesOf, readIssuedCredentials } from "./issued-credentials.ts";
-import { authorityOf, busKeysOf, generationsIn, readKeys, trustedAuthorities } from "./key-files.ts";
+import {
+  authorityOf,
+  busKeysOf,
+  generationsIn,
+  readKeys,
+  trustedAuthorities,
+} from "./key-files.ts";
 import { type BusUser, inboxOf } from "./permissions.ts";
 
 export interface Credentials {

@@ -33,12 +33,15 @@ export function writeKeys(dir: string, keys: StoredKeys): void {
 }
 
 export function isRotating(dir: string): boolean {
-  const { bus = UNROTATED, ca = UNROTATED } = readKeys(dir);
-  return bus.state !== "steady" || ca.state !== "steady";
+  const { bus, ca } = readKeys(dir);
+  return [bus, ca].some((rotation) => rotation !== undefined && rotation.state !== "steady");
 }
 
-export function generationsIn({ bus = UNROTATED, ca = UNROTATED }: StoredKeys): Generations {
-  return { bus: generationHandedOut("bus", bus), ca: generationHandedOut("ca", ca) };
+export function generationsIn({ bus, ca }: StoredKeys): Generations {
+  return {
+    bus: generationHandedOut("bus", bus ?? UNROTATED),
+    ca: generationHandedOut("ca", ca ?? UNROTATED),
+  };
 }
 
 export function busRotationOf(dir: string, keys = readKeys(dir)): Rotation<string> {
