@@ -223,6 +223,7 @@ function enqueue(state: Allocator, queued: QueuedDemand): void {
   const { share } = queued;
   const user = queued.demand.user ?? "";
   const queue = ensure(share.queues, user, () => ({
+    share,
     user,
     shapes: [],
     byKey: new Map(),

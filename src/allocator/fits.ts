@@ -62,10 +62,11 @@ export function markedAs(mark: keyof typeof MARKS, constraints: Constraints = {}
   return Object.fromEntries(entries.map(([name, values]) => [MARKS[mark] + name, values]));
 }
 
-export function matches({ labels }: Node, require: Constraints): boolean {
+export function matches({ labels, can }: Node, require: Constraints): boolean {
   for (const name in require) {
     const isNegated = name[0] === MARKS.avoided || name[0] === MARKS.excluded;
-    const label = labels[isNegated || name[0] === MARKS.preferred ? name.slice(1) : name];
+    const bare = isNegated || name[0] === MARKS.preferred ? name.slice(1) : name;
+    const label = (bare.startsWith("allot/") ? can[bare] : undefined) ?? labels[bare];
     if (meets(label, require[name] as string[]) === isNegated) return false;
   }
   return true;

@@ -1,6 +1,6 @@
 /** Lending and taking back. Every change to a grant passes through `account`, so the sums agree. */
 
-import { ensure } from "../protocol/collections.ts";
+import { ensure, removeItem } from "../protocol/collections.ts";
 import { add, dominantShare, excess, isNone, NONE, type Resources } from "../protocol/resources.ts";
 import { heldBy, type Slot } from "../protocol/slot.ts";
 import { setOffered } from "./demands.ts";
@@ -15,10 +15,12 @@ import {
 import { markFreed } from "./nodes.ts";
 import { returnPorts, takePorts } from "./ports.ts";
 import { recentUsage, refreshWaiting, shareOf } from "./roles.ts";
+import { listGrant, unlistGrant } from "./share-grants.ts";
 import {
   type Allocator,
   fixedPortsOf,
   type Grant,
+  NO_PORTS,
   type Node,
   nextSerial,
   type QueuedDemand,
@@ -81,18 +83,19 @@ export function openOffer(
     serial: nextSerial(state),
     node,
     share,
+    place: -1,
     demand: demand.id,
     slot: null,
     sinceMs: nowMs,
     queued,
     tasks: 0,
-    held: {},
+    held: NONE,
     devices: NONE,
-    ports: [],
+    ports: NO_PORTS,
     durationMs,
   };
   node.grants.push(grant);
-  share.grants.set(grant.serial, grant);
+  listGrant(grant);
   takePorts(state, grant, fixedPortsOf(queued));
   return grant;
 }
@@ -122,6 +125,7 @@ export function addSlot(state: Allocator, node: Node, slot: Slot, nowMs: number)
     serial: nextSerial(state),
     node,
     share,
+    place: -1,
     demand: slot.demand,
     slot,
     sinceMs: nowMs,
@@ -129,14 +133,14 @@ export function addSlot(state: Allocator, node: Node, slot: Slot, nowMs: number)
     tasks: 1,
     held: heldBy(slot),
     devices: slot.gpus ? onDevices(node, slot.resources.gpus ?? 0, slot.gpus) : NONE,
-    ports: [],
+    ports: NO_PORTS,
     durationMs: slot.timeLimitMs ?? Infinity,
   };
   node.grants.push(grant);
-  share.grants.set(grant.serial, grant);
+  listGrant(grant);
   if (slot.gang !== undefined) ensure(state.gangs, slot.gang, () => new Set()).add(grant);
   account(state, grant, grant.held, 1, nowMs);
-  takePorts(state, grant, slot.ports ?? []);
+  takePorts(state, grant, slot.ports ?? NO_PORTS);
   if (slot.suspended) trackSuspension(state, grant);
   return grant;
 }
@@ -144,8 +148,8 @@ export function addSlot(state: Allocator, node: Node, slot: Slot, nowMs: number)
 /** Safe to repeat. */
 export function release(state: Allocator, grant: Grant, nowMs: number): void {
   const { node, share, slot, queued } = grant;
-  if (!share.grants.delete(grant.serial)) return;
-  node.grants.splice(node.grants.indexOf(grant), 1);
+  if (!unlistGrant(grant)) return;
+  removeItem(node.grants, grant);
   returnPorts(state, grant);
   account(state, grant, grant.held, -1, nowMs);
   if (slot?.gang !== undefined) {
@@ -153,7 +157,7 @@ export function release(state: Allocator, grant: Grant, nowMs: number): void {
     members?.delete(grant);
     if (members?.size === 0) state.gangs.delete(slot.gang);
   }
-  if (share.role.suspended.delete(grant)) refreshWaiting(state, share.role);
+  if (slot?.suspended && share.role.suspended.delete(grant)) refreshWaiting(state, share.role);
   if (queued !== null) setOffered(state, queued, -grant.tasks);
   markFreed(state, node);
 }

@@ -2,17 +2,7 @@
 import { preferenceKey } from "./demands.ts";
 import { matches, tasksIn, visitOpen } from "./fits.ts";
 import type { Pass } from "./pass.ts";
-import {
-  type Allocator,
-  type Fit,
-  type Node,
-  type QueuedDemand,
-  type Share,
-  waitingTasks,
-} from "./state.ts";
-
-/** Of each rival's shape, when adding up how many tasks want the agents. */
-const MAX_ENTRIES_COUNTED = 64;
+import type { Allocator, Fit, Node, QueuedDemand, Role, Share } from "./state.ts";
 
 /** Tells the nodes whose next place the demand loses; undefined if there is no contest. */
 export function losesLottery(
@@ -23,11 +13,9 @@ export function losesLottery(
   const { state, lots } = pass;
   const rivals = new Set<Share>();
   let wanted = 0;
-  for (const { demands } of state.byPreference.get(preferenceKey(queued)) ?? []) {
-    for (const rival of demands.slice(0, MAX_ENTRIES_COUNTED)) {
-      rivals.add(rival.share);
-      wanted += waitingTasks(rival);
-    }
+  for (const { queue, tasks } of state.byPreference.get(preferenceKey(queued)) ?? []) {
+    rivals.add(queue.share);
+    wanted += tasks;
   }
   if (rivals.size < 2) return undefined;
   visitOpen(state, preferred, (node) => {
@@ -53,9 +41,9 @@ export function advanceLottery(pass: Pass, node: Node): void {
 
 /** A role's weight is split between its frameworks. */
 function draw(state: Allocator, rivals: readonly Share[]): Share {
-  const tickets = rivals.map(
-    ({ role }) => role.settings.weight / rivals.filter((other) => other.role === role).length,
-  );
+  const sharesOf = new Map<Role, number>();
+  for (const { role } of rivals) sharesOf.set(role, (sharesOf.get(role) ?? 0) + 1);
+  const tickets = rivals.map(({ role }) => role.settings.weight / (sharesOf.get(role) ?? 1));
   let pick = nextRandom(state) * tickets.reduce((sum, count) => sum + count);
   const winner = rivals.find((_, i) => {
     pick -= tickets[i] ?? 0;

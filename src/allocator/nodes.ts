@@ -17,14 +17,19 @@ export function capabilityLabel(name: string): string {
   return `allot/can/${name}`;
 }
 
-function capabilityLabels(can: Stated): [string, string][] {
-  return OWN_CAPABILITIES.filter((name) => reaches(name, "agent")).map((name) => {
+function capabilityLabels(can: Stated): Node["can"] {
+  const labels = OWN_CAPABILITIES.filter((name) => reaches(name, "agent")).map((name) => {
     const old = (["agent", "executor"] as const).find(
       (peer) => reaches(name, peer) && can[peer]?.includes(name) === false,
     );
     return [capabilityLabel(name), old ?? "true"];
   });
+  return Object.fromEntries(labels);
 }
+
+const ALL_CAPABILITIES = capabilityLabels({});
+const NO_LANES: Node["lanes"] = [];
+const NO_IMAGES: readonly string[] = [];
 
 /** It starts unusable. */
 export function addNode(state: Allocator, id: string, info: AgentInfo, can: Stated = {}): Node {
@@ -37,20 +42,21 @@ export function addNode(state: Allocator, id: string, info: AgentInfo, can: Stat
       ceiling = excess(ceiling, resources);
       return { maxDurationMs, ceiling, used: NONE };
     });
-  const attributes = { ...info.attributes, name: info.name };
+  const attributes = Object.assign({}, info.attributes, { name: info.name });
   const features = (info.features ?? []).map((feature) => [featureLabel(feature), "true"]);
   const node: Node = {
     id,
     name: info.name,
     host: info.host,
     attributes,
-    labels: { ...attributes, ...Object.fromEntries([...features, ...capabilityLabels(can)]) },
-    images: [],
+    labels: Object.assign({}, attributes, Object.fromEntries(features)),
+    can: can.agent || can.executor ? capabilityLabels(can) : ALL_CAPABILITIES,
+    images: NO_IMAGES,
     load: undefined,
     total: info.resources,
     gpus,
     stock,
-    lanes,
+    lanes: lanes.length > 0 ? lanes : NO_LANES,
     grants: [],
     used: NONE,
     free: stock,

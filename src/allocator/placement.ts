@@ -19,7 +19,8 @@ type Obstacle =
   "declined" | "lane" | "earmarked" | "max-per-agent" | "port" | "in-use" | "role-limit" | Holding;
 
 /** What the placements found so far would cost each hold. */
-type Spent = Map<Holding, number>;
+type Spent = ReadonlyMap<Holding, number>;
+const NOTHING_SPENT: Spent = new Map();
 
 export function tasksOn(queued: QueuedDemand, node: Node): number {
   let tasks = 0;
@@ -39,7 +40,7 @@ export function placeOn(
   queued: QueuedDemand,
   node: Node,
   most: number,
-  spent: Spent = new Map(),
+  spent = NOTHING_SPENT,
 ): Placement | Obstacle {
   const { demand } = queued;
   const refusedUntilMs = queued.refusals?.get(node) ?? -Infinity;
@@ -64,12 +65,16 @@ export function placeOn(
   const tasks = Math.min(most, tasksIn(queued, node, room));
   if (tasks === 0 && demand.whole && tasksIn(queued, node, node.free) === 0) return "in-use";
   if (tasks === 0) return tasksIn(queued, node, roomOn(pass, node, 0)) > 0 ? "lane" : "earmarked";
-  const placement = pastHolds(pass, { queued, node, resources: room, durationMs, tasks }, spent);
-  if ("sites" in placement) return placement;
+  return pastHolds(pass, { queued, node, resources: room, durationMs, tasks }, spent);
+}
+
+function spend(pass: Pass, spent: Spent, placement: Placement): Spent {
+  const sum = new Map(spent);
   for (const holding of pass.holdings) {
-    spent.set(holding, (spent.get(holding) ?? 0) + costTo(pass, holding, placement));
+    const cost = costTo(pass, holding, placement);
+    if (cost !== 0) sum.set(holding, (sum.get(holding) ?? 0) + cost);
   }
-  return placement;
+  return sum;
 }
 
 /** `most.resources` is the room that it may choose from. Gives the hold if that allows no task. */
@@ -135,23 +140,24 @@ export function findRoom(
     if (tasksOf(together) === tasks) return together;
   }
   const placements: Placement[] = [];
-  let spent: Spent | undefined;
-  const used = fits.length > 1 ? new Set<Node>() : undefined;
+  let spent = NOTHING_SPENT;
+  const used = fits.length > 1 && tasks > 1 ? new Set<Node>() : undefined;
   const visit = (node: Node): boolean => {
     if (used?.has(node) || skips?.(node)) return false;
     const hasPorts = fixedPortsOf(queued).length > 0;
     if (hasPorts && placements.some((other) => other.node.host === node.host)) return false;
-    spent ??= new Map();
     const placement = placeOn(pass, queued, node, tasks, spent);
     if (typeof placement === "string") return false;
     if ("sites" in placement) {
       placement.hasRefused = true;
       return false;
     }
-    used?.add(node);
     placements.push(placement);
     tasks -= placement.tasks;
-    return tasks === 0;
+    if (tasks === 0) return true;
+    used?.add(node);
+    spent = spend(pass, spent, placement);
+    return false;
   };
   for (const fit of fits) {
     if (tasks > 0) visitOpenPlain(pass.state, fit, visit);
@@ -168,5 +174,6 @@ export function tasksOf(placements: readonly Placement[]): number {
 
 /** Preferred nodes first, then those with its image, and then any. */
 export function anywhere({ preferred, cached, fit }: QueuedDemand): Fit[] {
+  if (preferred === null && cached === null) return [fit];
   return [preferred, cached, fit].filter((one) => one !== null);
 }

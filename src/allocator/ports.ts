@@ -28,10 +28,8 @@ export function awaitsPorts(state: Allocator, queued: QueuedDemand): boolean {
 }
 
 export function takePorts(state: Allocator, grant: Grant, ports: readonly number[]): void {
-  for (const port of ports) {
-    state.ports.add(`${grant.node.host} ${port}`);
-    grant.ports.push(port);
-  }
+  for (const port of ports) state.ports.add(`${grant.node.host} ${port}`);
+  if (ports.length > 0) grant.ports = [...grant.ports, ...ports];
 }
 
 export function returnPorts(state: Allocator, grant: Grant): void {

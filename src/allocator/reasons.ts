@@ -82,12 +82,12 @@ function describeAge({ fit, demand }: QueuedDemand, node: Node): string | undefi
   const others = { ...fit.require };
   const lacked = OWN_CAPABILITIES.filter((name) => {
     const label = capabilityLabel(name);
-    return label in others && node.labels[label] !== "true" && delete others[label];
+    return label in others && node.can[label] !== "true" && delete others[label];
   });
   if (lacked.length === 0 || !matches(node, others) || !fits(demand.resources, node.total)) {
     return undefined;
   }
-  return lacked.some((name) => node.labels[capabilityLabel(name)] === "agent")
+  return lacked.some((name) => node.can[capabilityLabel(name)] === "agent")
     ? `${tooOldTo(lacked)} (upgrade allot there, and replace the executor)`
     : `running an executor ${tooOldTo(lacked)} (drain the agent, stop it with SIGUSR2, and start it)`;
 }

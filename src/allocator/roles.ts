@@ -45,8 +45,16 @@ export function shareOf(state: Allocator, roleName: string, framework: string): 
 }
 
 export function emptyShare(role: Role, framework: string): Share {
-  const [queues, grants] = [new Map(), new Map()];
-  return { role, framework, queues, grants, used: NONE, servedAt: 0, barrierMs: -Infinity };
+  return {
+    role,
+    framework,
+    queues: new Map(),
+    grants: [],
+    gaps: 0,
+    used: NONE,
+    servedAt: 0,
+    barrierMs: -Infinity,
+  };
 }
 
 /** Call it when a role may have started or stopped waiting. */

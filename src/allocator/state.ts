@@ -18,8 +18,10 @@ export interface Node {
   readonly name: string;
   readonly host: string;
   readonly attributes: Readonly<Record<string, string>>;
-  /** What constraints are matched against: its attributes, features, capabilities and images. */
+  /** What constraints are matched against: its attributes, features and images. */
   readonly labels: Record<string, string>;
+  /** And its capabilities, which nodes of this release share. See `capabilityLabel`. */
+  readonly can: Readonly<Record<string, string>>;
   images: readonly string[];
   load: Load | undefined;
   readonly total: Resources;
@@ -27,7 +29,7 @@ export interface Node {
   readonly gpus: readonly Device[];
   readonly stock: Resources;
   /** Tasks longer than `maxDurationMs` may use `ceiling` between them. Shortest first. */
-  readonly lanes: {
+  readonly lanes: readonly {
     readonly maxDurationMs: number;
     readonly ceiling: Resources;
     used: Resources;
@@ -87,6 +89,8 @@ export interface Grant {
   readonly serial: number;
   readonly node: Node;
   readonly share: Share;
+  /** Among its share's grants; -1 once it is released. */
+  place: number;
   readonly demand: string;
   /** Null for an offer. Its `ranMs` is as of `sinceMs`. */
   slot: Slot | null;
@@ -97,7 +101,7 @@ export interface Grant {
   held: Resources;
   /** Where its `gpus` lie. */
   devices: Resources;
-  readonly ports: number[];
+  ports: readonly number[];
   /** Infinity for no limit. */
   durationMs: number;
 }
@@ -131,8 +135,9 @@ export interface Share {
   readonly framework: string;
   /** By user, as a priority orders only that user's own demands. */
   readonly queues: Map<string, Queue>;
-  /** By serial. */
-  readonly grants: Map<number, Grant>;
+  /** Oldest first, with `gaps` where some were released. See share-grants.ts. */
+  readonly grants: (Grant | null)[];
+  gaps: number;
   used: Resources;
   servedAt: number;
   /** When its latest demand with no duration arrived. See order.ts. */
@@ -140,6 +145,7 @@ export interface Share {
 }
 
 export interface Queue {
+  readonly share: Share;
   readonly user: string;
   /** In the order of their first demands. */
   readonly shapes: Shape[];
@@ -366,4 +372,4 @@ export function fixedPortsOf({ demand }: QueuedDemand): readonly number[] {
   return (demand.choice ? undefined : demand.fixedPorts) ?? NO_PORTS;
 }
 
-const NO_PORTS: readonly number[] = [];
+export const NO_PORTS: readonly number[] = [];

@@ -1,4 +1,5 @@
 /** Whom to preempt, and how, so that a claimant fits. It only plans, so `plan` can ask too. */
+
 import { devicesIn, partOf } from "../protocol/gpu-room.ts";
 import {
   add,
@@ -27,6 +28,7 @@ import {
 import { fairShareOf, type Pass } from "./pass.ts";
 import { priority, standingOf } from "./priority.ts";
 import { isGuaranteed, recentUsage } from "./roles.ts";
+import { grantsOf } from "./share-grants.ts";
 import { durationOf, type Grant, type Node, type QueuedDemand, type Role } from "./state.ts";
 
 /** Nodes compared for each task. More would seldom find smaller victims. */
@@ -119,8 +121,7 @@ function ownVictims(search: Search, over: Resources): Victim[] | undefined {
   if (isNone(over)) return [];
   const { role } = search.queued.share;
   const nodes = new Set<Node>();
-  for (const share of role.shares.values())
-    for (const { node } of share.grants.values()) nodes.add(node);
+  for (const share of role.shares.values()) for (const { node } of grantsOf(share)) nodes.add(node);
   return freeBy(search, over, (mustGo, taken) => {
     const found: Victim[] = [];
     for (const node of nodes) {
@@ -165,7 +166,7 @@ function* nodesWithVictims(search: Search): Generator<Node, void> {
     .sort((a, b) => dominantShare(b.used, state.total) - dominantShare(a.used, state.total));
   for (const role of roles) {
     for (const share of role.shares.values()) {
-      for (const { node } of share.grants.values()) {
+      for (const { node } of grantsOf(share)) {
         if (seen.has(node)) continue;
         seen.add(node);
         yield node;

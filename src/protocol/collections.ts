@@ -46,6 +46,14 @@ export function removeSorted<Item>(items: Item[], item: Item, compare: Compare<I
   else items.splice(at, 1);
 }
 
+/** For short lists. It keeps their order, and unlike `splice` makes no new array. */
+export function removeItem<Item>(items: Item[], item: Item): void {
+  const from = items.lastIndexOf(item);
+  if (from < 0) throw new Error("a list lacks an item");
+  for (let at = from + 1; at < items.length; at += 1) items[at - 1] = items[at] as Item;
+  items.pop();
+}
+
 /** Past `limit`, drops the oldest eighth: one at a time would scan the holes left each time. */
 export function keepNewest<Key>(items: Map<Key, unknown> | Set<Key>, limit: number): void {
   if (items.size <= limit) return;

@@ -44,6 +44,12 @@ function withCommon(cpus: number, mem: number): Record<string, number> {
   return mem > 0 ? { mem } : {};
 }
 
+// V8 would store both as boxed doubles in all such objects, once one sum has passed 2^31. A field
+// that has held something other than a number keeps small integers inline instead.
+const unboxing = Object.assign(withCommon(1, 1), { cpus: null, mem: null });
+// It forgets this when no such object is left, so one stays.
+Object.assign(withCommon, { unboxing });
+
 function isCommon(name: string): boolean {
   return name === "cpus" || name === "mem";
 }
@@ -117,13 +123,19 @@ export function beyond(used: Resources, bound: Resources): Resources {
 }
 
 export function fits(wanted: Resources, free: Resources): boolean {
-  for (const name in wanted) if ((wanted[name] ?? 0) > (free[name] ?? 0)) return false;
+  if ((wanted.cpus ?? 0) > (free.cpus ?? 0) || (wanted.mem ?? 0) > (free.mem ?? 0)) return false;
+  for (const name in wanted) {
+    if (!isCommon(name) && (wanted[name] ?? 0) > (free[name] ?? 0)) return false;
+  }
   return true;
 }
 
 export function timesItFits(wanted: Resources, free: Resources): number {
-  let count = Number.POSITIVE_INFINITY;
+  const { cpus, mem } = wanted;
+  let count = cpus ? Math.floor((free.cpus ?? 0) / cpus) : Number.POSITIVE_INFINITY;
+  if (mem) count = Math.min(count, Math.floor((free.mem ?? 0) / mem));
   for (const name in wanted) {
+    if (isCommon(name)) continue;
     const amount = wanted[name] ?? 0;
     if (amount > 0) count = Math.min(count, Math.floor((free[name] ?? 0) / amount));
   }
@@ -137,8 +149,10 @@ export function isNone(resources: Resources): boolean {
 
 /** The largest fraction of `total` that `used` takes of any one resource. */
 export function dominantShare(used: Resources, total: Resources): number {
-  let share = 0;
+  const { cpus, mem } = total;
+  let share = Math.max(cpus ? (used.cpus ?? 0) / cpus : 0, mem ? (used.mem ?? 0) / mem : 0);
   for (const name in used) {
+    if (isCommon(name)) continue;
     const capacity = total[name];
     if (capacity) share = Math.max(share, (used[name] ?? 0) / capacity);
   }

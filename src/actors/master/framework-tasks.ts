@@ -2,6 +2,7 @@
  * What the leader knows of the tasks of users' frameworks, which keep no record that it could ask.
  * Those that run are its slots. Those that have ended it remembers, until it stands down.
  */
+import { grantsOf } from "../../allocator/share-grants.ts";
 import { BUILT_IN_FRAMEWORKS } from "../../protocol/address.ts";
 import { keepNewest } from "../../protocol/collections.ts";
 import type { FrameworkTask } from "../../protocol/framework-tasks.ts";
@@ -65,7 +66,8 @@ export function listFrameworkTasks(
   for (const [id, task] of seen)
     tasks.set(id, isEnding(task.update) ? task : { ...task, update: { ...task.update, ...gone } });
   for (const role of lead.allocator.roles.values()) {
-    for (const { slot, node } of role.shares.get(framework)?.grants.values() ?? []) {
+    const share = role.shares.get(framework);
+    for (const { slot, node } of share === undefined ? [] : grantsOf(share)) {
       const agent = lead.agents.get(node.id);
       if (slot === null || agent === undefined) continue;
       const id = slot.key.slice(keyOf(framework, "").length);

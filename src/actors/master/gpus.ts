@@ -23,7 +23,7 @@ export function chooseGpus(
   for (const slot of wanting.sort((a, b) => amountOf(b) - amountOf(a))) {
     const offer = offers.get(slot.offer) as Offer;
     const { node } = offer.grant;
-    if (hasShare(slot.resources) && node.labels[capabilityLabel("gpus")] !== "true") {
+    if (hasShare(slot.resources) && node.can[capabilityLabel("gpus")] !== "true") {
       const message = `agent ${node.name} is ${tooOldTo(["gpus"])}`;
       return { state: "failed", reason: "invalid", message };
     }

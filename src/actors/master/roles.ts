@@ -155,7 +155,7 @@ export function removeRole(turn: Turn, lead: Lead, name: string): Answer<Results
 /** One that runs or wants tasks in the role, if any does. */
 function frameworkIn({ allocator }: Lead, name: string): string | undefined {
   for (const [framework, { grants }] of allocator.roles.get(name)?.shares ?? []) {
-    if (grants.size > 0) return framework;
+    if (grants.length > 0) return framework;
     for (const { demand } of allocator.demands.get(framework)?.values() ?? [])
       if (demand.role === name) return framework;
   }
