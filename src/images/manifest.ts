@@ -47,6 +47,11 @@ export function digestOf(manifest: Uint8Array): string {
   return `sha256:${createHash("sha256").update(manifest).digest("hex")}`;
 }
 
+/** Every agent hears an archive's digest. Only one that was given its manifest can work this out. */
+export function secretOfManifest(manifest: Uint8Array): string {
+  return createHash("sha256").update("secret of ").update(manifest).digest("base64");
+}
+
 export function encodeManifest(manifest: Manifest): Buffer {
   return Buffer.from(storedText(manifestFormat, manifest));
 }
@@ -69,4 +74,10 @@ export const BLOB_PREFIX = "images/";
 /** `unnamed` is empty: it was stored when the image was first seen to have no name. */
 export function blobName(digest: string, part: "manifest" | "unnamed" | number): string {
   return `${BLOB_PREFIX}${hexOf(digest)}/${part}`;
+}
+
+/** Of the image that this is a part of, if it is one that agents fetch. */
+export function digestOfBlob(name: string): string | undefined {
+  const hex = /^images\/([0-9a-f]{64})\/(?:manifest|\d+)$/.exec(name)?.[1];
+  return hex && `sha256:${hex}`;
 }

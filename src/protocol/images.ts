@@ -38,8 +38,8 @@ const imageMessageSchema = z.discriminatedUnion("type", [
   z.object({ type: z.literal("holding"), ...about, endpoint: endpointSchema }),
   z.object({ type: z.literal("lacking"), ...about }),
   /**
-   * For a ticket. One that `insists` has found no parent with room. For a user's files, `proof` shows
-   * that the sender has a task that they were sent for.
+   * For a ticket. One that `insists` has found no parent with room. `proof` shows that a master
+   * has given the sender the manifest, which it does only for a task that needs it.
    */
   z.object({
     type: z.literal("ask"),

@@ -31,6 +31,7 @@ async function site(options = {}) {
   const handlers = {
     submit: () => ({ id: "1" }),
     listFilesInUse: () => ({ sent: [], collecting: [] }),
+    vouchForUse: () => true,
     listAttempts: ({ only }) => ({
       job: jobView(),
       running: only.index === 0 ? [{ agentId: "a" }] : [],

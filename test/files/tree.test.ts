@@ -1,6 +1,7 @@
 import { randomBytes } from "node:crypto";
 import { mkdirSync, readFileSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
+import { StoreRefused } from "../../src/host/files/store-client.ts";
 import { withImages } from "../../src/host/images/images.ts";
 import { digestOf, encodeManifest, hashOfChunk } from "../../src/images/manifest.ts";
 import { memoryBus } from "../../src/runtime/embedded/memory-bus.ts";
@@ -20,30 +21,25 @@ test("sent files pass from agent to agent, but only to one that has a task for t
   const [root, bus] = [tempDir(), memoryBus()];
   const inner = { attach() {}, perform() {}, close: async () => {} };
 
-  async function obtain(agentId: string, secret: string | undefined, isStored: boolean) {
+  async function obtain(agentId: string, stored: "all" | "manifest" | "nothing") {
     const dir = `${root}/${agentId}`;
     mkdirSync(dir);
-    const host = withImages(inner, { dir, agentId, bus, blobs: undefined, log: silentLogger });
+    const host = withImages(inner, { dir, agentId, bus, store: undefined, log: silentLogger });
     onTestFinished(() => host.close());
     async function* read(part) {
-      if (!isStored) throw new Error("not from the store");
+      if (stored !== "all" && stored !== part) throw new StoreRefused("not from the store");
       yield part === "manifest"
         ? manifest
         : bytes.subarray(2 * part * CHUNK, 2 * (part + 1) * CHUNK);
     }
     let isSame = false;
-    await host.use(
-      digestOf(manifest),
-      { secret, read, isFinal: () => true, retries: 0 },
-      async (path) => {
-        isSame = readFileSync(path).equals(bytes);
-      },
-    );
+    await host.use(digestOf(manifest), read, async (path) => {
+      isSame = readFileSync(path).equals(bytes);
+    });
     return isSame;
   }
 
-  expect(await obtain("first", "secret", true)).toBe(true);
-  expect(await obtain("second", "secret", false)).toBe(true);
-  await expect(obtain("without", undefined, false)).rejects.toThrow("not from the store");
-  await expect(obtain("mistaken", "another", false)).rejects.toThrow("not from the store");
+  expect(await obtain("first", "all")).toBe(true);
+  expect(await obtain("second", "manifest")).toBe(true);
+  await expect(obtain("without", "nothing")).rejects.toThrow("not from the store");
 });

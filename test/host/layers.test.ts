@@ -6,18 +6,20 @@ import { setTimeout as sleep } from "node:timers/promises";
 import { expect, onTestFinished, test } from "vitest";
 import { createExecutorHost } from "../../src/host/executor/executor-host.ts";
 import { withAddresses } from "../../src/host/layers/addresses.ts";
-import { CHECKPOINT_PREFIX, withCheckpoints } from "../../src/host/layers/checkpoints.ts";
+import { withCheckpoints } from "../../src/host/layers/checkpoints.ts";
 import { withLayer } from "../../src/host/layers/layer.ts";
 import { withProbes } from "../../src/host/layers/probes.ts";
 import { withLoad } from "../../src/host/monitor/load.ts";
 import { serveObservations } from "../../src/host/monitor/tasks.ts";
 import { address } from "../../src/protocol/address.ts";
+import { CHECKPOINT_PREFIX } from "../../src/protocol/checkpoints.ts";
 import { fileBlobs } from "../../src/runtime/embedded/file-blobs.ts";
 import { memoryBus } from "../../src/runtime/embedded/memory-bus.ts";
 import { silentLogger as log } from "../../src/runtime/log.ts";
 import { createRequester, serveRequests } from "../../src/runtime/requests.ts";
 import { collectCheckpoints } from "../../src/services/wiring/checkpoint-collector.ts";
 import { freePorts } from "../support/nats-server.ts";
+import { storeOver } from "../support/store.ts";
 import { describeWith, tempDir, until } from "../support/wait.ts";
 
 function machine(wrap) {
@@ -86,7 +88,9 @@ test("a checkpoint keeps files and links as they are, for a task of its own kind
     await sleep(200);
   }
   const get = async (name) => blobs.get(name).then((bytes) => bytes && lingering(bytes));
-  const m = machine((inner, dir) => withCheckpoints(inner, { dir, blobs: { ...blobs, get }, log }));
+  const m = machine((inner, dir) =>
+    withCheckpoints(inner, { dir, store: storeOver({ ...blobs, get }), log }),
+  );
   const save = 'cd "$ALLOT_CHECKPOINT_DIR"; mkdir d; echo 42 >d/n; ln -s /etc/passwd link; exit 75';
   m.spawn("1.1", save, { checkpoints: { by: "signal" } });
   await m.hear("gone", "1.1");
@@ -125,7 +129,7 @@ test("a checkpoint is stored and fetched though the store is away for a moment",
       return files[call](...args);
     };
   const blobs = { ...files, put: flaky("put"), get: flaky("get") };
-  const m = machine((inner, dir) => withCheckpoints(inner, { dir, blobs, log }));
+  const m = machine((inner, dir) => withCheckpoints(inner, { dir, store: storeOver(blobs), log }));
   m.spawn("1.1", 'echo 42 >"$ALLOT_CHECKPOINT_DIR/n"; exit 75', { checkpoints: { by: "signal" } });
   await m.hear("gone", "1.1");
   m.tell("storeCheckpoint", "1.1");

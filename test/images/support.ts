@@ -8,6 +8,7 @@ import { writeTar } from "../../src/images/tar.ts";
 import { fileBlobs } from "../../src/runtime/embedded/file-blobs.ts";
 import { memoryBus } from "../../src/runtime/embedded/memory-bus.ts";
 import { silentLogger } from "../../src/runtime/log.ts";
+import { storeOver } from "../support/store.ts";
 import { tempDir, until } from "../support/wait.ts";
 
 /** Each entry is `[name, content]`, or `[name, fields]`. A name that ends in a slash is a folder. */
@@ -32,7 +33,7 @@ export function site() {
   const bus = memoryBus();
   const add = async (bytes, options?) => (await storeImage(blobs, bytesOf(bytes), options)).digest;
   const agent = (agentId = "a", options = {}) =>
-    imageHost({ dir: join(dir, agentId), agentId, bus, blobs, ...options });
+    imageHost({ dir: join(dir, agentId), agentId, bus, store: storeOver(blobs), ...options });
   return { dir, blobs, bus, add, agent };
 }
 

@@ -1,4 +1,4 @@
-import { randomBytes } from "node:crypto";
+import { createHmac, randomBytes } from "node:crypto";
 import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
@@ -8,7 +8,10 @@ import { Copy } from "../../src/host/images/copy.ts";
 import { nearestFirst } from "../../src/host/images/network.ts";
 import { RoutingTable } from "../../src/host/images/routing.ts";
 import { PartServer, receiveParts, TICKET_MS } from "../../src/host/images/transfer.ts";
-import { blobName, hexOf } from "../../src/images/manifest.ts";
+import { blobName, hexOf, secretOfManifest } from "../../src/images/manifest.ts";
+import { address } from "../../src/protocol/address.ts";
+import { decodeImageMessage, encodeImageMessage } from "../../src/protocol/images.ts";
+import { storeOver } from "../support/store.ts";
 import { seed, until } from "../support/wait.ts";
 import { site, tarOf } from "./support.ts";
 
@@ -26,7 +29,7 @@ async function gatedSite() {
     return made.blobs.get(name);
   };
   const agent = (id) => {
-    const one = made.agent(id, { blobs: { ...made.blobs, get } });
+    const one = made.agent(id, { store: storeOver({ get }) });
     const archive = join(one.dir, "images", `${hexOf(digest)}.tar.gz`);
     const hasFirstBlob = () =>
       until(() => statSync(archive).size === 2 ** 20, `${id}'s first blob`);
@@ -60,7 +63,7 @@ test("agents form a balanced tree, forward while they receive, and read the stor
   open();
   await Promise.all(done);
   expect(agents.map((one) => one.sources().join()).join(" ")).toBe("the store a a b b c c");
-  expect(reads).toEqual(["manifest", "0", "1"]);
+  expect(reads).toEqual([...agents.map(() => "manifest"), "0", "1"]);
 });
 
 test("children go round a parent that dies, and go on where they were", async () => {
@@ -70,7 +73,7 @@ test("children go round a parent that dies, and go on where they were", async ()
   open();
   await Promise.all(done.toSpliced(1, 1));
   expect(agents[3].lines.findLast((line) => "part" in line)?.part).toBe(17);
-  expect(reads).toEqual(["manifest", "0", "1"]);
+  expect(reads).toEqual([...agents.map(() => "manifest"), "0", "1"]);
 });
 
 test("when the root dies, one child takes its place at the store", async () => {
@@ -94,7 +97,29 @@ test("a later request is served by a holder, even one that has restarted", async
   await agent("a").gets();
   const late = agent("b");
   await late.gets();
-  expect([late.sources(), reads.length]).toEqual([["a"], 3]);
+  expect([late.sources(), reads]).toEqual([["a"], ["manifest", "0", "1", "manifest"]]);
+});
+
+test("a holder gives a ticket only to an agent that was given the manifest", async () => {
+  const { agent, open, bus, blobs, digest } = await gatedSite();
+  open();
+  await agent("a").gets();
+  const self = address("images", "b");
+  const answers = [];
+  bus.subscribe(self, (_, payload) => answers.push(decodeImageMessage(payload)));
+  const secret = secretOfManifest(await buffer(await blobs.get(blobName(digest, "manifest"))));
+  const proofOf = (key, agentId) => createHmac("sha256", key).update(agentId).digest("base64");
+  for (const proof of [
+    undefined,
+    proofOf(digest, "b"),
+    proofOf(secret, "c"),
+    proofOf(secret, "b"),
+  ]) {
+    const ask = { type: "ask", digest, sinceMs: 0, insists: true, proof } as const;
+    bus.publish(address("images", "a"), self, encodeImageMessage(ask));
+  }
+  await until(() => answers.length === 4, "the answers");
+  expect(answers.map(({ pass }) => pass !== null)).toEqual([false, false, false, true]);
 });
 
 test("a damaged chunk is never kept: the rest comes from elsewhere", async () => {

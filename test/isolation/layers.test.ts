@@ -1,4 +1,5 @@
 /** What no user can ask of a cluster, or only in a race: each is put to the layer itself. */
+
 import { spawnSync } from "node:child_process";
 import * as fs from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
@@ -13,6 +14,7 @@ import { fileBlobs } from "../../src/runtime/embedded/file-blobs.ts";
 import { silentLogger as log } from "../../src/runtime/log.ts";
 import { CONTAINER_NEEDS } from "../host/image.ts";
 import { inImage, openDir, rootForSuite, sh, specOf, startHost } from "../host/support.ts";
+import { storeOver } from "../support/store.ts";
 import { describeWith, tempDir, until } from "../support/wait.ts";
 import { idOf, makeVault, SECRET } from "./support.ts";
 
@@ -25,7 +27,7 @@ describeWith("between Unix users", CONTAINER_NEEDS, () => {
     const [dir, blobs, inputs] = [openDir(), fileBlobs(tempDir()), []];
     const host = withCheckpoints(createExecutorHost({ dir, generation: 1, log }), {
       dir,
-      blobs,
+      store: storeOver(blobs),
       log,
     });
     onTestFinished(() => host.close());

@@ -8,7 +8,10 @@ import {
 import type { Quotas } from "../../files/quotas.ts";
 import { isPackOf, MAX_PACK_BYTES } from "../../host/output/pack.ts";
 import { describeBytes } from "../../images/limits.ts";
-import { BATCH } from "../../protocol/address.ts";
+import { digestOfBlob } from "../../images/manifest.ts";
+import { BATCH, LEADER } from "../../protocol/address.ts";
+import { CHECKPOINT_PREFIX } from "../../protocol/checkpoints.ts";
+import type { BlobUse } from "../../protocol/files.ts";
 import type { Refusal } from "../../protocol/requests.ts";
 import { type Blobs, StorageFull } from "../../runtime/ports.ts";
 import type { Requester } from "../../runtime/requests.ts";
@@ -20,6 +23,8 @@ type Bytes = AsyncIterable<Uint8Array>;
 const MAX_ATTEMPTS_OF_TASK = 8;
 /** After an upload that took this long, its task is checked to be the agent's still. */
 const RECHECK_MS = 1000;
+const MAX_CHECKPOINT_BYTES = 2 ** 40;
+const PATIENCE = { timeoutMs: ANSWER_TIMEOUT_MS };
 
 export interface Store {
   readonly blobs: Blobs;
@@ -37,16 +42,26 @@ export class Refused extends Error {
   }
 }
 
-/** The name of what was sent holds its digest, which an agent learns only from a task of its own. */
-export async function readFor({ blobs }: Store, name: string): Promise<Bytes> {
-  if (!parseSentName(name)) throw new Refused("forbidden", `no agent may read ${name}`);
-  const bytes = await blobs.get(name);
-  if (bytes === null) throw new Refused("not-found", "the cluster no longer stores them");
-  return bytes;
+/** The images, sent files and checkpoints that its tasks need now. */
+export async function readFor(store: Store, agentId: string, name: string): Promise<Bytes> {
+  const [image, sent, checkpoint] = [digestOfBlob(name), parseSentName(name), checkpointIn(name)];
+  if (image) await checkImage(store, agentId, image);
+  else if (sent) await checkUse(store, agentId, { type: "sent", ...sent });
+  else if (checkpoint) await checkUse(store, agentId, { type: "restore", checkpoint });
+  else throw new Refused("forbidden", `no agent may read ${name}`);
+  const bytes = await store.blobs.get(name);
+  if (bytes !== null) return bytes;
+  const what = image ? "it: add the image again" : sent ? "them" : "it";
+  throw new Refused("not-found", `the cluster no longer stores ${what}`);
 }
 
-/** Its own packs of output, and the results of the tasks that it runs. */
+/** Its own packs of output, and the checkpoints and results of the tasks that it runs. */
 export async function writeFor(store: Store, agentId: string, name: string, bytes: Bytes) {
+  const checkpoint = checkpointIn(name);
+  if (checkpoint) {
+    await checkUse(store, agentId, { type: "save", checkpoint });
+    return store.blobs.put(name, atMost(MAX_CHECKPOINT_BYTES, bytes));
+  }
   if (isPackOf(agentId, name)) {
     if (store.isDiskLow?.()) throw new StorageFull("the disk of the cluster's store is low");
     return store.blobs.put(name, atMost(MAX_PACK_BYTES, bytes));
@@ -64,13 +79,30 @@ export async function writeFor(store: Store, agentId: string, name: string, byte
   return store.quotas.put(name, whileItRuns());
 }
 
+function checkpointIn(name: string): string | undefined {
+  return name.startsWith(CHECKPOINT_PREFIX) ? name.slice(CHECKPOINT_PREFIX.length) : undefined;
+}
+
+async function checkUse({ requester }: Store, agentId: string, use: BlobUse): Promise<void> {
+  const answer = await requester.request(BATCH, { type: "vouchForUse", agentId, use }, PATIENCE);
+  if ("refusal" in answer) throw new Refused(answer.refusal.code, answer.refusal.message);
+}
+
+async function checkImage({ requester }: Store, agentId: string, digest: string): Promise<void> {
+  const request = { type: "vouchForImage", agentId, digest } as const;
+  const answer = await requester.request(LEADER, request, PATIENCE);
+  if ("refusal" in answer) throw new Refused(answer.refusal.code, answer.refusal.message);
+  if (answer.result === "no") throw new Refused("forbidden", "no task on this agent needs it");
+  if (answer.result === "unknown") throw new Refused("conflict", "the agent has yet to register");
+}
+
 async function checkRuns(requester: Requester, agentId: string, result: Result): Promise<void> {
   const { user, job, component, index } = result;
   const page = { cursor: Number.MAX_SAFE_INTEGER, limit: MAX_ATTEMPTS_OF_TASK };
   const answer = await requester.request(
     BATCH,
     { type: "listAttempts", user, job, only: { component, index }, ...page },
-    { timeoutMs: ANSWER_TIMEOUT_MS },
+    PATIENCE,
   );
   if ("refusal" in answer) throw new Refused(answer.refusal.code, answer.refusal.message);
   const { running, job: shown } = answer.result;

@@ -6,6 +6,7 @@ import { Feed } from "../../files/feed.ts";
 import { type Address, kindOf, nameOf } from "../../protocol/address.ts";
 import { STORE_CHUNK_BYTES, STORES } from "../../protocol/files.ts";
 import { type Answer, type RequestOf, refusal } from "../../protocol/requests.ts";
+import { StorageUnreadable } from "../../protocol/stored-format.ts";
 import { type Logger, messageOf } from "../../runtime/log.ts";
 import { type Bus, StorageFull } from "../../runtime/ports.ts";
 import { type RequestHandler, serveRequests } from "../../runtime/requests.ts";
@@ -36,9 +37,9 @@ interface Transfer {
   timer?: NodeJS.Timeout;
 }
 
-function reading(store: Store, name: string): Flow {
+function reading(store: Store, agentId: string, name: string): Flow {
   async function* chunks(): AsyncGenerator<Uint8Array> {
-    for await (const piece of await readFor(store, name)) {
+    for await (const piece of await readFor(store, agentId, name)) {
       for (let at = 0; at < piece.length; at += STORE_CHUNK_BYTES) {
         yield piece.subarray(at, at + STORE_CHUNK_BYTES);
       }
@@ -71,6 +72,7 @@ function refusalFor(error: unknown): Answer<never> {
   if (error instanceof Refused && error.code !== "unavailable") {
     return refusal(error.code, error.message);
   }
+  if (error instanceof StorageUnreadable) return refusal("invalid", error.message);
   return refusal(error instanceof StorageFull ? "full" : "conflict", messageOf(error));
 }
 
@@ -103,7 +105,8 @@ class Transfers {
     const own = [...this.#open].filter((other) => other.agentId === agentId);
     if (this.#open.size >= MAX_OPEN || own.length >= MAX_OPEN_OF_AGENT) return "the master is busy";
     const store = this.#store;
-    const flow = type === "readBlob" ? reading(store, name) : writing(store, agentId, name);
+    const flow =
+      type === "readBlob" ? reading(store, agentId, name) : writing(store, agentId, name);
     const transfer = { agentId, flow, offset };
     this.#all.set(key, transfer);
     this.#open.add(transfer);

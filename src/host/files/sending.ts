@@ -16,7 +16,7 @@ import { runTar } from "../layers/checkpoint-tar.ts";
 import { withLayer } from "../layers/layer.ts";
 import { giveTo, TaskFolders } from "../layers/task-folders.ts";
 import { CannotStart } from "../system/errors.ts";
-import { MAX_TRIES, persist, type StoreClient, StoreRefused } from "./store-client.ts";
+import { persist, type StoreClient } from "./store-client.ts";
 
 const MAX_REMEMBERED = 1000;
 
@@ -100,14 +100,9 @@ async function lookUp(store: StoreClient, sent: Sent, signal: AbortSignal): Prom
   );
   const digest = digestOf(manifest);
   const { upload = "" } = decodeManifest(digest, manifest).sent ?? {};
-  const origin: Origin = {
-    secret: sent.digest,
-    isFinal: (error) => error instanceof StoreRefused,
-    retries: MAX_TRIES,
-    async *read(part) {
-      if (part === "manifest") yield manifest;
-      else yield* store.read(partName(sent, upload, part));
-    },
-  };
+  async function* origin(part: "manifest" | number): AsyncGenerator<Uint8Array> {
+    if (part === "manifest") yield manifest;
+    else yield* store.read(partName(sent, upload, part));
+  }
   return { digest, origin };
 }

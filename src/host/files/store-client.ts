@@ -16,19 +16,34 @@ const SYNC_BYTES_PER_MS = 10_000;
 /** Trying again would not help. */
 export class StoreRefused extends Error {}
 
+/** No master answers, or none can serve it just now. */
+export class StoreAway extends Error {}
+
 /** With the pauses between them, these outlast an outage of an hour. */
-export const MAX_TRIES = 750;
+const MAX_TRIES_WHILE_AWAY = 750;
+/** After any other failure, such as damage. */
+const MAX_TRIES = 5;
 const FIRST_PAUSE_MS = 50;
 const MAX_PAUSE_MS = 5000;
 
-/** Tries again unless it is refused, as an outage of the masters must cost no task its work. */
-export function persist<Result>(attempt: () => Promise<Result>, signal: AbortSignal) {
+/** Undefined if it should give up. An outage of the masters must cost no task its work. */
+export function pauseAfterFailure(error: unknown, tries: number): number | undefined {
+  const maxTries = error instanceof StoreAway ? MAX_TRIES_WHILE_AWAY : MAX_TRIES;
+  if (error instanceof StoreRefused || tries >= maxTries) return undefined;
+  return backOffMs(tries - 1, FIRST_PAUSE_MS, MAX_PAUSE_MS);
+}
+
+export function persist<Result>(
+  attempt: () => Promise<Result>,
+  signal: AbortSignal,
+  isFinal: () => boolean = () => false,
+) {
   const pauseAfter = (error: unknown, tries: number): number | undefined =>
-    error instanceof StoreRefused || signal.aborted || tries === MAX_TRIES
-      ? undefined
-      : backOffMs(tries - 1, FIRST_PAUSE_MS, MAX_PAUSE_MS);
+    signal.aborted || isFinal() ? undefined : pauseAfterFailure(error, tries);
   return retry(attempt, pauseAfter, signal);
 }
+
+export type Store = Pick<StoreClient, "put" | "read">;
 
 const newName = (): string => randomBytes(8).toString("hex");
 
@@ -114,6 +129,8 @@ export class StoreClient {
 }
 
 function errorFor({ code, message }: Refusal): Error {
-  if (code === "unavailable") return new Error("no master answers");
-  return code === "conflict" ? new Error(message) : new StoreRefused(message);
+  if (code === "unavailable") return new StoreAway("no master answers");
+  if (code === "conflict") return new StoreAway(message);
+  // What looks damaged may just have been replaced.
+  return code === "invalid" ? new Error(message) : new StoreRefused(message);
 }

@@ -18,7 +18,7 @@ import {
 import { rm, utimes, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { describeBytes } from "../../images/limits.ts";
-import { decodeManifest, hexOf, type Manifest } from "../../images/manifest.ts";
+import { decodeManifest, hexOf, type Manifest, secretOfManifest } from "../../images/manifest.ts";
 import type { UnpackedImage } from "../../protocol/process.ts";
 import type { Stored } from "../../protocol/stored-format.ts";
 import { NewerFormat } from "../../protocol/stored-format.ts";
@@ -186,13 +186,14 @@ export class Cache {
     if (unsyncedIn !== undefined && unsyncedIn !== this.#boot) {
       throw new Error("the machine went down before it was surely on the disk");
     }
-    const manifest = decodeManifest(digest, this.manifestOf(digest));
+    const bytes = this.manifestOf(digest);
+    const manifest = decodeManifest(digest, bytes);
     const { env, workingDir, command } = manifest;
     const image = { rootDir: join(dir, "root"), env, workingDir, command };
     // Throws if someone has removed it.
     statSync(image.rootDir);
     const usedAtMs = statSync(dir).mtimeMs;
-    const secret = manifest.sent?.digest;
+    const secret = secretOfManifest(bytes);
     const held = { image, secret, bytes: sizeOf(manifest), usedAtMs, notedAtMs: usedAtMs };
     this.#held.set(digest, held);
     if (unsyncedIn !== undefined) this.#syncLater(digest, held);

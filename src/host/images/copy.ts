@@ -1,6 +1,11 @@
 import { EventEmitter, once } from "node:events";
 import { type FileHandle, open } from "node:fs/promises";
-import { decodeManifest, hashOfChunk, type Manifest } from "../../images/manifest.ts";
+import {
+  decodeManifest,
+  hashOfChunk,
+  type Manifest,
+  secretOfManifest,
+} from "../../images/manifest.ts";
 import { readExactly } from "../../images/spool.ts";
 
 /**
@@ -12,6 +17,7 @@ export class Copy {
   readonly #path: string;
   readonly #changes = new EventEmitter().setMaxListeners(0);
   #head: { readonly bytes: Buffer; readonly manifest: Manifest } | undefined;
+  #secret: string | undefined;
   #parts = 0;
   #failure: unknown;
 
@@ -36,6 +42,12 @@ export class Copy {
   get head(): { readonly bytes: Buffer; readonly manifest: Manifest } {
     if (this.#head === undefined) throw new Error("the manifest has not come yet");
     return this.#head;
+  }
+
+  /** Undefined until the manifest has come. */
+  get secret(): string | undefined {
+    this.#secret ??= this.#head && secretOfManifest(this.#head.bytes);
+    return this.#secret;
   }
 
   get #total(): number {

@@ -2,52 +2,23 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 import { Gatherer } from "../../images/gatherer.ts";
-import { blobName, CHUNKS_PER_BLOB, MAX_PART_BYTES } from "../../images/manifest.ts";
-import { NewerFormat } from "../../protocol/stored-format.ts";
-import { backOffMs } from "../../protocol/time.ts";
+import { CHUNKS_PER_BLOB, MAX_PART_BYTES } from "../../images/manifest.ts";
 import { type Logger, messageOf } from "../../runtime/log.ts";
-import type { Blobs } from "../../runtime/ports.ts";
+import { pauseAfterFailure, persist } from "../files/store-client.ts";
 import type { Copy } from "./copy.ts";
 import type { Peers } from "./peers.ts";
 
-/** In a row, with no part received between them. The pauses add up to an election in NATS. */
-const MAX_STORE_RETRIES = 3;
-const FIRST_PAUSE_MS = 100;
-const MAX_PAUSE_MS = 5000;
 const STORE_SILENCE_MS = 60_000;
 const MAX_PARENTS = 32;
 
-/** Where the cluster stores an archive. */
-export interface Origin {
-  /** What other agents must know, to be given it. */
-  readonly secret?: string;
-  /** Its manifest, or one of its blobs. */
-  read(part: "manifest" | number): AsyncIterable<Uint8Array>;
-  /** Whether trying again would not help. */
-  isFinal(error: unknown): boolean;
-  readonly retries: number;
-}
+/** Reads an archive's manifest, or one of its blobs, from the cluster's store. */
+export type Origin = (part: "manifest" | number) => AsyncIterable<Uint8Array>;
 
 interface Sources {
   readonly peers: Peers;
   readonly origin: Origin;
   readonly log: Logger;
   readonly signal: AbortSignal;
-}
-
-class NotStored extends Error {}
-
-export function imageOrigin(blobs: Blobs, digest: string): Origin {
-  return {
-    async *read(part) {
-      const blob = await blobs.get(blobName(digest, part));
-      if (blob === null)
-        throw new NotStored("the cluster no longer stores it: add the image again");
-      yield* blob;
-    },
-    isFinal: (error) => error instanceof NotStored,
-    retries: MAX_STORE_RETRIES,
-  };
 }
 
 /** Each part is checked. The reader calls `copy.advance` before it takes the next. */
@@ -57,8 +28,13 @@ export async function* fetchParts(copy: Copy, sources: Sources): AsyncGenerator<
   /** Agents that have failed or refused it. */
   const excluded = new Set<string>();
   let parents = 0;
+  /** In a row, with no part received between them. */
   let storeFailures = 0;
   const hasParent = (): boolean => parents < MAX_PARENTS && peers.hasParent(digest, excluded);
+  // Only a master gives out the manifest, and other agents serve only those who have it.
+  const manifest = await persist(() => readManifest(origin, signal), signal);
+  copy.check(manifest);
+  yield manifest;
   await peers.join(digest, signal);
   while (!copy.isWhole) {
     const parent = hasParent() ? await peers.attach(copy, excluded, signal) : undefined;
@@ -75,15 +51,14 @@ export async function* fetchParts(copy: Copy, sources: Sources): AsyncGenerator<
       if (parent && !copy.isWhole) throw new Error("it closed the connection");
     } catch (error) {
       signal.throwIfAborted();
-      if (error instanceof NewerFormat) throw error;
       if (copy.isWhole) return;
       log.warn({ digest, from, problem: messageOf(error) }, "an image's source failed");
       if (parent) {
         excluded.add(parent.agent);
         peers.forget(digest, parent.agent);
       } else if (!hasParent()) {
-        if (origin.isFinal(error) || storeFailures === origin.retries) throw error;
-        const pauseMs = backOffMs(storeFailures++, FIRST_PAUSE_MS, MAX_PAUSE_MS, 10);
+        const pauseMs = pauseAfterFailure(error, ++storeFailures);
+        if (pauseMs === undefined) throw error;
         await sleep(pauseMs, undefined, { signal });
       }
     }
@@ -97,7 +72,6 @@ async function* fromStore(
   hasParent: () => boolean,
 ): AsyncGenerator<Buffer> {
   const { digest } = copy;
-  if (copy.parts === 0) yield await readManifest(origin, signal);
   const { bytes, chunkBytes, sent } = copy.head.manifest;
   const perBlob = sent?.chunksPerBlob ?? CHUNKS_PER_BLOB;
   while (!copy.isWhole && !hasParent()) {
@@ -108,7 +82,7 @@ async function* fromStore(
       const size = Math.min(chunkBytes, bytes - chunk * chunkBytes);
       return size > 0 ? gatherer.take(size) : undefined;
     };
-    for await (const piece of piecesOf(origin.read(blob), signal)) {
+    for await (const piece of piecesOf(origin(blob), signal)) {
       gatherer.add(piece);
       for (let part = take(); part; part = take()) if (++chunk === copy.parts) yield part;
     }
@@ -123,7 +97,7 @@ async function* fromStore(
 async function readManifest(origin: Origin, signal: AbortSignal): Promise<Buffer> {
   const pieces: Uint8Array[] = [];
   let bytes = 0;
-  for await (const piece of piecesOf(origin.read("manifest"), signal)) {
+  for await (const piece of piecesOf(origin("manifest"), signal)) {
     bytes += piece.length;
     if (bytes > MAX_PART_BYTES) throw new Error("its manifest is too large");
     pieces.push(piece);

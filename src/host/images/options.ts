@@ -1,5 +1,6 @@
 import type { Logger } from "../../runtime/log.ts";
-import type { Blobs, Bus } from "../../runtime/ports.ts";
+import type { Bus } from "../../runtime/ports.ts";
+import type { Store } from "../files/store-client.ts";
 import type { AgentTls } from "./transfer.ts";
 
 export interface ImageOptions {
@@ -7,7 +8,7 @@ export interface ImageOptions {
   readonly dir: string;
   readonly agentId: string;
   readonly bus: Bus;
-  readonly blobs: Blobs;
+  readonly store: Pick<Store, "read">;
   readonly log: Logger;
   /**
    * A host, with or without a port. Other agents are served on the address by which this machine

@@ -28,7 +28,7 @@ interface Holdings {
   holds(digest: string): boolean;
   /** Of one that it holds or receives. */
   copyOf(digest: string): Copy;
-  /** What an agent must know to be given it. Any may have an image. */
+  /** What an agent must know to be given it. */
   secretOf(digest: string): string | undefined;
 }
 
@@ -196,7 +196,7 @@ export class Peers {
   #downloadFor(agent: string, { digest, sinceMs, insists, proof }: Ask): Download | null {
     const endpoint = this.#endpoint;
     if (endpoint === undefined || !this.#mayFeed(digest, agent, sinceMs)) return null;
-    if (proof !== this.#proofFor(digest, agent)) return null;
+    if (proof === undefined || proof !== this.#proofFor(digest, agent)) return null;
     const ticket = this.#server.ticketFor(agent, digest, insists ? MAX_CHILDREN : CHILDREN);
     return ticket === undefined ? null : { ticket, endpoint };
   }

@@ -1,10 +1,11 @@
 import { setMaxListeners } from "node:events";
 import { statfsSync } from "node:fs";
 import { appendFile, writeFile } from "node:fs/promises";
+import { blobName } from "../../images/manifest.ts";
 import type { UnpackedImage } from "../../protocol/process.ts";
 import { Cache, type Draft } from "./cache.ts";
 import { Copy } from "./copy.ts";
-import { fetchParts, imageOrigin, type Origin } from "./fetch.ts";
+import { fetchParts, type Origin } from "./fetch.ts";
 import type { ImageOptions } from "./options.ts";
 import { Peers } from "./peers.ts";
 import { unpack } from "./unpack.ts";
@@ -16,10 +17,7 @@ export class ImageProvider {
   readonly #options: ImageOptions;
   readonly #cache: Cache;
   readonly #peers: Peers;
-  readonly #arriving = new Map<
-    string,
-    { copy: Copy; origin: Origin; image: Promise<UnpackedImage> }
-  >();
+  readonly #arriving = new Map<string, { copy: Copy; image: Promise<UnpackedImage> }>();
   readonly #closing = new AbortController();
 
   constructor(folder: string, options: ImageOptions, isInUse: (digest: string) => boolean) {
@@ -38,7 +36,7 @@ export class ImageProvider {
       copyOf: (digest) =>
         this.#arriving.get(digest)?.copy ??
         new Copy(digest, cache.archiveOf(digest), cache.manifestOf(digest)),
-      secretOf: (digest) => this.#arriving.get(digest)?.origin.secret ?? cache.secretOf(digest),
+      secretOf: (digest) => this.#arriving.get(digest)?.copy.secret ?? cache.secretOf(digest),
     });
     setMaxListeners(0, this.#closing.signal);
   }
@@ -46,7 +44,8 @@ export class ImageProvider {
   /** A fetch goes on when its tasks are cancelled, as other agents may be fed by it. */
   obtain(
     digest: string,
-    origin = imageOrigin(this.#options.blobs, digest),
+    origin: Origin = (part) =>
+      this.#options.store.read(blobName(digest, part), this.#closing.signal),
   ): UnpackedImage | Promise<UnpackedImage> {
     const known = this.#cache.use(digest) ?? this.#arriving.get(digest)?.image;
     if (known) return known;
@@ -56,7 +55,7 @@ export class ImageProvider {
       this.#arriving.delete(digest);
       this.#peers.settle(digest);
     });
-    this.#arriving.set(digest, { copy, origin, image });
+    this.#arriving.set(digest, { copy, image });
     return image;
   }
 

@@ -175,7 +175,7 @@ class Embedded {
     settings: Settings,
     found: Pick<AgentSetup, "features" | "survey">,
   ): RunningService {
-    const [bus, blobs] = [this.#bus, this.#blobs];
+    const bus = this.#bus;
     const options = agentOptions(settings);
     return startAgent({
       dir: this.#dir,
@@ -186,7 +186,7 @@ class Embedded {
       log: this.#log.child({ actor: name }),
       startExecutor: (order) => {
         const log = this.#log.child({ actor: `executor ${name}` });
-        const ports = { bus, blobs, log, options, makeRoom: () => makeRoom(this.#dir, false) };
+        const ports = { bus, log, options, makeRoom: () => makeRoom(this.#dir, false) };
         const executor = startExecutor(order, { ...ports, dir: this.#dir });
         this.#executors.add(executor);
         return { ended: executor.done.finally(() => this.#executors.delete(executor)) };

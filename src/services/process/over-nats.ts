@@ -163,7 +163,7 @@ export function executorOverNats(
   const options = readAgentFile(dir, name);
   const agentDir = agentFolder(dir, name);
   const credentials = agentCredentials(dir, agentDir, options);
-  return onBus("executor", context, credentials, async ({ bus, blobs, connection }) => {
+  return onBus("executor", context, credentials, async ({ bus, connection }) => {
     const { startExecutor } = await import("../wiring/executor.ts");
     const { killLeftovers } = await import("../wiring/leftovers.ts");
     const towards = options.host ?? connection.getServer();
@@ -175,7 +175,6 @@ export function executorOverNats(
       dir,
       bus: peers ?? bus,
       taskBus,
-      blobs,
       log,
       options,
       towards,

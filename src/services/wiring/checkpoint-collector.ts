@@ -1,6 +1,7 @@
 /** Removes the checkpoints that the batch framework says no task will need again. */
-import { CHECKPOINT_PREFIX } from "../../host/layers/checkpoints.ts";
+
 import { address, BATCH } from "../../protocol/address.ts";
+import { CHECKPOINT_PREFIX } from "../../protocol/checkpoints.ts";
 import { MAX_PAGE } from "../../protocol/requests.ts";
 import { keyOf } from "../../protocol/slot.ts";
 import { type Logger, messageOf } from "../../runtime/log.ts";

@@ -21,7 +21,7 @@ import { serveObservations } from "../../host/monitor/tasks.ts";
 import { withOutputCopies } from "../../host/output/upload.ts";
 import { withSteps } from "../../host/steps/steps.ts";
 import type { Logger } from "../../runtime/log.ts";
-import type { Blobs, Bus } from "../../runtime/ports.ts";
+import type { Bus } from "../../runtime/ports.ts";
 import { type RunningActor, runActor } from "../../runtime/shell/shell.ts";
 import { type AgentFile, newInstance } from "../state/folder.ts";
 import { findGateways } from "./gateways.ts";
@@ -40,7 +40,6 @@ interface ExecutorPorts {
   readonly bus: Bus;
   /** For the tasks that attach, if they need another. */
   readonly taskBus?: Bus;
-  readonly blobs: Blobs;
   readonly log: Logger;
   /** Its agent's. */
   readonly options: AgentFile;
@@ -55,7 +54,7 @@ interface ExecutorPorts {
 
 export function startExecutor(order: ExecutorOrder, ports: ExecutorPorts): RunningActor {
   const { agentDir: dir, agentId, generation } = order;
-  const { bus, blobs, log, options, towards, tls, makeRoom } = ports;
+  const { bus, log, options, towards, tls, makeRoom } = ports;
   const { host: address = hostname(), imageCacheBytes: cacheBytes } = options;
   const { anyUser = false, allowPlaintext } = options;
   const input = { bus, agentId };
@@ -69,19 +68,19 @@ export function startExecutor(order: ExecutorOrder, ports: ExecutorPorts): Runni
     commandWithin: (task, command) => launcher.commandWithin(task, command),
   });
   host = withAddresses(host, { dir, anyUser });
-  host = withCheckpoints(host, { dir, blobs, log, anyUser });
+  const store = new StoreClient(bus, agentId);
+  host = withCheckpoints(host, { dir, store, log, anyUser });
   const archives = withImages(host, {
     dir,
     agentId,
     bus,
-    blobs,
+    store,
     log,
     towards,
     cacheBytes,
     tls,
     allowPlaintext,
   });
-  const store = new StoreClient(bus, agentId);
   host = withSentFiles(archives, { dir, store, archives, anyUser });
   host = withCollectedFiles(host, { dir, store, anyUser });
   host = withAttachments(host, { bus: ports.taskBus ?? bus, agentId, dir, log, anyUser });
