@@ -27,8 +27,6 @@ export interface Tenancy {
   tenants: Tenant[];
   /** With those that the limit left out. */
   tenantCount: number;
-  /** Until its drain stops what still runs, if the drain has a deadline. */
-  deadlineInMs: number | null;
 }
 
 /** Names that no agent has are left out of the answer. */

@@ -1,3 +1,4 @@
+import { endMs } from "../../allocator/grants.ts";
 import { toQuantities } from "../../protocol/resources.ts";
 import type { Slot } from "../../protocol/slot.ts";
 import { MAX_TENANTS, type Tenancy, type Tenant } from "../../protocol/tenants.ts";
@@ -5,18 +6,16 @@ import type { Agent, Lead } from "./lead.ts";
 
 export function showTenants(lead: Lead, agent: Agent, nowMs: number): Omit<Tenancy, "agent"> {
   const tenants = [...agent.slots.values()]
-    .flatMap(({ slot, sinceMs }) => (slot ? showTenant(lead, slot, nowMs - sinceMs) : []))
+    .flatMap((one) => (one.slot ? showTenant(lead, one.slot, endMs(one, nowMs) - nowMs) : []))
     .sort((a, b) => b.gpus.length - a.gpus.length);
   return {
     tenants: tenants.slice(0, MAX_TENANTS),
     tenantCount: tenants.length,
-    deadlineInMs: agent.drainByMs === Infinity ? null : Math.max(0, agent.drainByMs - nowMs),
   };
 }
 
-/** The slot is as it was `ageMs` ago. */
-function showTenant({ frameworks }: Lead, slot: Slot, ageMs: number): Tenant {
-  const { framework, role, timeLimitMs, ranMs, suspended = false } = slot;
+function showTenant({ frameworks }: Lead, slot: Slot, leftMs: number): Tenant {
+  const { framework, role, suspended = false } = slot;
   return {
     framework: frameworks.get(framework)?.stored.name ?? framework,
     role,
@@ -26,6 +25,6 @@ function showTenant({ frameworks }: Lead, slot: Slot, ageMs: number): Tenant {
     isService: slot.service === true,
     isSuspended: suspended,
     endsInMs:
-      timeLimitMs === undefined || suspended ? null : Math.max(0, timeLimitMs - ranMs - ageMs),
+      leftMs === Infinity || suspended ? null : leftMs,
   };
 }

@@ -6,7 +6,7 @@ const MAX_GROUPS = 200;
 
 /** As people count: agent-2 comes before agent-10. */
 let collator: Intl.Collator | undefined;
-function compare(a: string, b: string): number {
+export function compare(a: string, b: string): number {
   collator ??= new Intl.Collator("en", { numeric: true });
   return collator.compare(a, b);
 }

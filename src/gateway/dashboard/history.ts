@@ -1,7 +1,7 @@
 /** The cluster's use over the last day, in a bounded size: finely for an hour, and as means before. */
 import type { Overview } from "../../protocol/overview.ts";
 import type { Quantities } from "../../protocol/resources.ts";
-import type { Range, UseHistory } from "./wire.ts";
+import type { Range, UseColumns } from "./wire.ts";
 
 export const SAMPLE_EVERY_MS = 5000;
 const SAMPLES_IN_MEAN = 24;
@@ -31,10 +31,25 @@ interface Sample {
   readonly use: Use | null;
 }
 
+export interface Samples {
+  readonly fine: Sample[];
+  readonly coarse: Sample[];
+}
+
 export class History {
-  readonly #fine: Sample[] = [];
-  readonly #coarse: Sample[] = [];
+  #fine: Sample[] = [];
+  #coarse: Sample[] = [];
   #sinceMean = 0;
+
+  get samples(): Samples {
+    return { fine: this.#fine, coarse: this.#coarse };
+  }
+
+  /** Takes over what another gateway recorded before this one had any answer. */
+  prepend({ fine, coarse }: Samples, nowMs: number): void {
+    this.#fine = joined(fine, this.#fine, SAMPLE_EVERY_MS, nowMs);
+    this.#coarse = joined(coarse, this.#coarse, SAMPLES_IN_MEAN * SAMPLE_EVERY_MS, nowMs);
+  }
 
   record(atMs: number, overview: Overview | null): void {
     append(this.#fine, atMs, overview && useOf(overview));
@@ -44,7 +59,7 @@ export class History {
   }
 
   /** Ends with the present, so that the plot moves between samples. */
-  read(resource: string, range: Range, nowMs: number, present: Overview): UseHistory {
+  read(resource: string, range: Range, nowMs: number, present: Overview): UseColumns {
     const isFine = RANGE_MS[range] <= MAX_SAMPLES * SAMPLE_EVERY_MS;
     const kept = isFine || this.#coarse.length < 2 ? this.#fine : this.#coarse;
     const samples = kept.filter(({ atMs }) => atMs >= nowMs - RANGE_MS[range] && atMs < nowMs);
@@ -55,7 +70,7 @@ export class History {
       roles.find(([name]) => name === role)?.[1][resource] ?? 0;
 
     const names = busiest(samples, resource);
-    const roles: UseHistory["roles"] = names.map((name) => ({
+    const roles: UseColumns["roles"] = names.map((name) => ({
       name,
       used: column((use) => usedBy(use, name)),
     }));
@@ -70,6 +85,16 @@ export class History {
       roles,
     };
   }
+}
+
+/** With a gap for the time in which neither was recorded. */
+function joined(earlier: Sample[], own: Sample[], everyMs: number, nowMs: number): Sample[] {
+  const fromMs = own.find(({ use }) => use !== null)?.atMs ?? nowMs;
+  const before = earlier.filter(({ atMs }) => atMs < fromMs);
+  const lastMs = before.at(-1)?.atMs;
+  if (lastMs === undefined) return own;
+  if (fromMs - lastMs > 2 * everyMs) before.push({ atMs: lastMs + everyMs, use: null });
+  return [...before, ...own.filter(({ atMs }) => atMs >= fromMs)].slice(-MAX_SAMPLES);
 }
 
 function append(samples: Sample[], atMs: number, use: Use | null): void {

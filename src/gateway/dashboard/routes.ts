@@ -11,7 +11,9 @@ import { HttpError } from "../http/errors.ts";
 import { bytes, json } from "../http/route.ts";
 import { flag, integer } from "../http/words.ts";
 import { mapAgents } from "./agent-map.ts";
+import { detailsOf, listGpus, troublesOf } from "./agents.ts";
 import { serveFile } from "./files.ts";
+import { measureTask } from "./task-use.ts";
 import { type Glance, RANGES } from "./wire.ts";
 
 const MAX_JOBS = 200;
@@ -62,24 +64,25 @@ export const DASHBOARD_ROUTES = [
     id: "dashboardOverview",
     path: "/v1/dashboard/overview",
     summary: "Use, roles with their entitlements, offers, holds, and whom the token names.",
-    async answer({ services, caller: { user, admin } }): Promise<Glance> {
-      const overview = await services.observer.overview();
-      return { ...overview, now: new Date().toISOString(), user, admin };
+    async answer({ services: { observer }, caller }): Promise<Glance> {
+      const { user, admin, roles: ownRoles, isReadOnly = false } = caller;
+      return {
+        ...(await observer.overview()),
+        ...{ now: new Date().toISOString(), user, admin, isReadOnly, ownRoles },
+        isSchedulerSilent: observer.isSchedulerSilent(),
+      };
     },
   }),
   json({
     ...data,
     id: "dashboardUse",
     path: "/v1/dashboard/use",
-    summary: "The use of a resource over time, by role, since this gateway started.",
+    summary: "The use of a resource over time, by role.",
     query: z.strictObject({
       resource: keyNameSchema.default("cpus"),
       range: z.enum(RANGES).default("1h"),
     }),
-    async answer({ services: { observer }, query: { resource, range } }) {
-      const present = await observer.overview();
-      return observer.history.read(resource, range, Date.now(), present);
-    },
+    answer: ({ services, query }) => services.observer.recorder.read(query.resource, query.range),
   }),
   json({
     ...data,
@@ -93,18 +96,42 @@ export const DASHBOARD_ROUTES = [
     ...data,
     id: "dashboardAgent",
     path: "/v1/dashboard/agents/{name}",
-    summary: "An agent, as the map last saw it.",
-    async answer({ services, target }) {
-      const agent = (await services.observer.agents()).find(({ name }) => name === target);
+    summary: "An agent, and who has its resources.",
+    async answer({ cluster, target }) {
+      const [agent] = await detailsOf(cluster, [target]);
       if (!agent) throw new HttpError("not-found", `no agent is named ${quote(target)}`);
       return agent;
     },
   }),
   json({
     ...data,
+    id: "dashboardTroubles",
+    path: "/v1/dashboard/troubles",
+    summary: "The agents that are not simply active, and why.",
+    answer: async ({ services }) => troublesOf(await services.observer.agents()),
+  }),
+  json({
+    ...data,
+    id: "dashboardGpus",
+    path: "/v1/dashboard/gpus",
+    summary: "The GPUs of a page of agents, and who has each.",
+    query: z.strictObject({ text, cursor: text }),
+    answer: async ({ cluster, services, query }) =>
+      listGpus(cluster, await services.observer.agents(), query),
+  }),
+  json({
+    ...data,
+    id: "dashboardTaskUse",
+    path: "/v1/dashboard/task-use",
+    summary: "What one running task of a job has used so far: by default, the first to start.",
+    query: z.strictObject({ job: jobId.unwrap(), component: text, task: integer(0).optional() }),
+    answer: (context) => measureTask(context, context.query),
+  }),
+  json({
+    ...data,
     id: "dashboardJobs",
     path: "/v1/dashboard/jobs",
-    summary: "Jobs that pass a filter, newest first.",
+    summary: "Jobs that pass a filter, newest first. `user` is part of a name, or all of it in quotes.",
     query: z.strictObject({
       text,
       user: text,
@@ -115,7 +142,9 @@ export const DASHBOARD_ROUTES = [
       limit: integer(1, MAX_JOBS).prefault("50"),
     }),
     answer({ cluster, query: { user, cursor, applications, ...same } }) {
-      const renamed = { ofUser: user, before: cursor, isApplication: applications };
+      const exact = /^"(.*)"$/.exec(user ?? "")?.[1];
+      const whose = exact === undefined ? { userText: user } : { ofUser: exact };
+      const renamed = { ...whose, before: cursor, isApplication: applications };
       return searchJobs(cluster, { type: "searchJobs", ...same, ...renamed });
     },
   }),
