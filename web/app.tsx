@@ -1,15 +1,22 @@
 import type { VNode } from "preact";
 import { useEffect, useErrorBoundary, useRef, useState } from "preact/hooks";
+import type { Health } from "../src/api/health.ts";
 import type { Glance } from "../src/gateway/dashboard/wire.ts";
 import { linkTo, useAddress } from "./lib/address.ts";
 import { token } from "./lib/api.ts";
 import { ClusterContext } from "./lib/cluster.ts";
-import { clock, sentence } from "./lib/format.ts";
+import { clock, counted, sentence } from "./lib/format.ts";
 import { type Live, rest, useLive, useWhileVisible } from "./lib/live.ts";
 import { isSigningIn, signOut } from "./lib/session.ts";
 import { useStore } from "./lib/store.ts";
 import { assignRoleTones } from "./lib/theme.ts";
+import { Question } from "./parts/action.tsx";
 import { Empty, PageHead } from "./parts/basics.tsx";
+import { HealthContext, Warnings } from "./parts/warnings.tsx";
+import { GpusView } from "./views/gpus.tsx";
+import { HealthView } from "./views/health.tsx";
+import { SchedulesView } from "./views/schedules.tsx";
+import { UsageView } from "./views/usage.tsx";
 import { AgentsView } from "./views/agents.tsx";
 import { JobView } from "./views/job.tsx";
 import { JobsView } from "./views/jobs.tsx";
@@ -20,13 +27,18 @@ import { TimelineView } from "./views/timeline.tsx";
 
 /** A cluster that hangs refuses nothing, so its silence has to be noticed. */
 const MAX_SILENCE_MS = 8000;
+const HEALTH_EVERY_MS = 5000;
 
 const PAGES = [
   ["", "Overview", OverviewView],
   ["jobs", "Jobs", JobsView],
+  ["schedules", "Schedules", SchedulesView],
   ["agents", "Agents", AgentsView],
+  ["gpus", "GPUs", GpusView],
   ["sharing", "Sharing", SharingView],
   ["timeline", "Timeline", TimelineView],
+  ["usage", "Usage", UsageView],
+  ["health", "Health", HealthView],
 ] as const;
 
 export function App(): VNode {
@@ -38,6 +50,7 @@ export function App(): VNode {
 function Dashboard(): VNode {
   const { path } = useAddress();
   const live = useLive<Glance>("dashboard/overview");
+  const health = useLive<Health>("status", HEALTH_EVERY_MS);
   const cluster = live.data;
   const loss = useLoss(live);
   const main = useRef<HTMLElement>(null);
@@ -49,21 +62,28 @@ function Dashboard(): VNode {
         Skip to content
       </button>
       <div class="top">
-        <TopBar section={path.split("/")[0]} cluster={cluster} isLost={loss !== undefined} />
+        <TopBar section={path.split("/")[0]} cluster={cluster} isLost={loss !== undefined} warnings={health.data?.warnings?.length ?? 0} />
         {loss !== undefined && (
           <p class="banner" role="alert">
             <strong>Lost the cluster.</strong> {sentence(loss)} Trying again.
             {cluster && ` This is how it was at ${clock(cluster.now)}.`}
           </p>
         )}
+        {loss === undefined && cluster?.isSchedulerSilent && (
+          <p class="banner" role="alert">
+            <strong>The scheduler does not answer.</strong> Until one does, jobs cannot be shown,
+            submitted or started. Tasks that run go on.
+          </p>
+        )}
       </div>
       <main ref={main} tabIndex={-1} class={loss === undefined ? undefined : "lost"}>
-        {cluster && (
-          <ClusterContext.Provider value={cluster}>
-            <Page key={path} path={path} />
+        <HealthContext.Provider value={health}>
+          <ClusterContext.Provider value={cluster ?? null}>
+            {cluster ? <Page key={path} path={path} /> : <Warnings />}
           </ClusterContext.Provider>
-        )}
+        </HealthContext.Provider>
       </main>
+      <Question />
     </>
   );
 }
@@ -107,10 +127,13 @@ interface TopBarProps {
   section: string | undefined;
   cluster: Glance | undefined;
   isLost: boolean;
+  warnings: number;
 }
 
-function TopBar({ section, cluster, isLost }: TopBarProps): VNode {
-  const link = isLost ? "offline" : cluster ? "live" : "connecting";
+function TopBar({ section, cluster, isLost, warnings }: TopBarProps): VNode {
+  const pages = PAGES.filter(([path]) => path !== "gpus" || path === section || cluster?.total.gpus);
+  const reached = cluster?.isSchedulerSilent ? "no scheduler" : "live";
+  const link = isLost ? "offline" : cluster ? reached : "connecting";
   return (
     <header class="top-bar">
       <span class="brand">
@@ -118,16 +141,21 @@ function TopBar({ section, cluster, isLost }: TopBarProps): VNode {
         allot
       </span>
       <nav class="tabs" aria-label="Views">
-        {PAGES.map(([path, title]) => (
+        {pages.map(([path, title]) => (
           <a key={path} href={linkTo(path)} aria-current={path === section && "page"}>
             {title}
+            {path === "health" && warnings > 0 && (
+              <span class="count alarm" role="img" aria-label={counted(warnings, "warning")}>
+                {warnings}
+              </span>
+            )}
           </a>
         ))}
       </nav>
       <span class="state" data-state={link} role="status">
         {link}
       </span>
-      <span class="who">{cluster?.user}</span>
+      <span class="who">{cluster?.user}{cluster?.isReadOnly && <span class="note"> (read-only)</span>}</span>
       <button type="button" class="plain" onClick={signOut}>
         Sign out
       </button>

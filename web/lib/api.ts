@@ -10,7 +10,8 @@ export class ApiError extends Error {
   readonly code: string;
 
   constructor(code: string, message: string) {
-    super(message);
+    const [, who] = /^(master|batch framework): no answer to /.exec(message) ?? [];
+    super(who ? `the ${who === "master" ? who : "scheduler"} does not answer` : message);
     this.code = code;
   }
 
@@ -53,6 +54,8 @@ export function keepToken(value: string | null): void {
 interface Options {
   readonly method?: "POST" | "DELETE";
   readonly body?: object;
+  /** Tells a repeated request from a second one. */
+  readonly key?: string;
   readonly signal?: AbortSignal;
   /** In place of the session's. */
   readonly bearer?: string | null;
@@ -60,13 +63,14 @@ interface Options {
 
 /** Resolves with a successful response, its body unread. */
 export async function open(path: string, options: Options): Promise<Response> {
-  const { method, body, signal, bearer = token.value } = options;
+  const { method, body, key, signal, bearer = token.value } = options;
   const response = await fetch(`v1/${path}`, {
     method,
     signal,
     body: body && JSON.stringify(body),
     headers: {
       ...(bearer && { authorization: `Bearer ${bearer}` }),
+      ...(key && { "idempotency-key": key }),
       ...(body && { "content-type": "application/json" }),
     },
   });

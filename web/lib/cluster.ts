@@ -11,8 +11,29 @@ export function useCluster(): Glance {
   return cluster;
 }
 
-/** Whether the gateway would let this person read a job's output, and change the job. */
-export function useOwns(job: { user: string }): boolean {
-  const { user, admin } = useCluster();
-  return admin || user === job.user;
+/** Of a job or a schedule. */
+interface Owned {
+  readonly user: string;
+  readonly role: string;
+  readonly shared?: boolean | undefined;
+}
+
+/** What the gateway would let this person do, so that nothing else is offered. */
+export function rightsTo({ user, admin, isReadOnly, ownRoles }: Glance, owned: Owned) {
+  const owns = admin || user === owned.user;
+  const hasRole = admin || user === owned.role || ownRoles.includes(owned.role);
+  const isTeam = owns || (owned.shared === true && hasRole);
+  return {
+    seesAll: owns,
+    readsOutput: isTeam,
+    cancels: isTeam && !isReadOnly,
+    rollsBack: isTeam && hasRole && !isReadOnly,
+    holds: owns && !isReadOnly,
+    /** To release or to retry. */
+    starts: owns && hasRole && !isReadOnly,
+  };
+}
+
+export function useRights(owned: Owned): ReturnType<typeof rightsTo> {
+  return rightsTo(useCluster(), owned);
 }

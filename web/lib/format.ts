@@ -5,6 +5,7 @@ const NUMBER = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
 const SHORT_NUMBER = new Intl.NumberFormat("en", { maximumFractionDigits: 1 });
 const CLOCK = new Intl.DateTimeFormat(undefined, { timeStyle: "medium", hourCycle: "h23" });
 const DAY = new Intl.DateTimeFormat(undefined, { month: "short", day: "numeric" });
+const DATE = new Intl.DateTimeFormat(undefined, { dateStyle: "medium" });
 
 export function number(value: number): string {
   return NUMBER.format(value);
@@ -12,6 +13,17 @@ export function number(value: number): string {
 
 export function counted(count: number, noun: string): string {
   return `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** Such as `a, b and 3 more`. */
+export function listed(names: readonly string[], most: number): string {
+  const more = names.length > most ? ` and ${number(names.length - most)} more` : "";
+  return names.slice(0, most).join(", ") + more;
+}
+
+/** False if all are shown. */
+export function partOf(shown: number, all: number): string | false {
+  return shown < all && `${number(shown)} of ${number(all)}`;
 }
 
 export function percent(part: number): string {
@@ -23,6 +35,10 @@ export function percent(part: number): string {
 export function memory(mib: number): string {
   const power = Math.min(3, Math.floor(Math.log2(Math.max(1, mib)) / 10));
   return `${SHORT_NUMBER.format(mib / 1024 ** power)} ${"MGTP"[power]}iB`;
+}
+
+export function bytes(count: number): string {
+  return count < 2 ** 20 ? `${SHORT_NUMBER.format(count / 1024)} KiB` : memory(count / 2 ** 20);
 }
 
 const RESOURCE_TITLES = new Map([
@@ -59,11 +75,12 @@ export function amounts(quantities: Quantities | null): string {
   return words.join(" · ") || "–";
 }
 
-/** With the day, unless it is today. */
+/** With the day, unless it is today, and the year, unless it is this one. */
 export function clock(time: string | number): string {
   const date = new Date(time);
   const isToday = date.toDateString() === new Date().toDateString();
-  return isToday ? CLOCK.format(date) : `${DAY.format(date)}, ${CLOCK.format(date)}`;
+  const day = date.getFullYear() === new Date().getFullYear() ? DAY : DATE;
+  return isToday ? CLOCK.format(date) : `${day.format(date)}, ${CLOCK.format(date)}`;
 }
 
 export function duration(ms: number): string {

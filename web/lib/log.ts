@@ -1,71 +1,19 @@
-/** Follows a job's output in bounded memory, at a pace that a browser can keep. */
+/** Follows a job's output at a pace that a browser can keep. */
+import { useRef, useState } from "preact/hooks";
 import type { LogFilter, LogHeader } from "../../src/api/wire.ts";
-import { ApiError, open } from "./api.ts";
+import { totalTasks } from "../../src/cli/display/words.ts";
+import type { Job } from "../../src/protocol/views.ts";
+import { ApiError, asApiError, open } from "./api.ts";
+import { rest, useWhileVisible } from "./live.ts";
+import { type Line, LogBuffer, MAX_LINES, MAX_TASKS } from "./log-buffer.ts";
 
-export const MAX_LINES = 2000;
-const MAX_LINE_CHARS = 2000;
 /** A task that writes faster is left, and met again at the end of its output. */
 const MAX_BYTES_PER_SECOND = 4 << 20;
+/** Of what was written before the reading began, for each stream. The tasks share it equally. */
+const MAX_FETCHED_LINES = 40_000;
+const DRAW_EVERY_MS = 150;
+const RETRY_MS = 1000;
 const NEWLINE = 10;
-
-// biome-ignore lint/suspicious/noControlCharactersInRegex: they are what it removes
-const TERMINAL_CODES = /\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*(\x07|\x1b\\)?|[^\P{Cc}\t]/gu;
-
-interface Line {
-  readonly id: number;
-  /** The task that wrote it. */
-  readonly component: string;
-  readonly index: number;
-  readonly isError: boolean;
-  raw: string;
-}
-
-/** As a terminal would leave it: a carriage return starts over. */
-export function shownText({ raw }: Line): string {
-  const text = raw.replace(/\r+$/, "");
-  return text.slice(text.lastIndexOf("\r") + 1).replace(TERMINAL_CODES, "");
-}
-
-function extended(raw: string, more: string): string {
-  const text = raw + more;
-  if (text.length <= MAX_LINE_CHARS) return text;
-  const rewritten = text.slice(text.lastIndexOf("\r", text.length - 2) + 1);
-  return rewritten.length > MAX_LINE_CHARS ? `${rewritten.slice(0, MAX_LINE_CHARS)}…` : rewritten;
-}
-
-export class LogBuffer {
-  lines: Line[] = [];
-  /** Why some output cannot be read. */
-  missing: string | undefined;
-  /** Whether all that was written before the reading began has come. */
-  isCaughtUp = false;
-  #count = 0;
-  readonly #logs = new Map<string, { decoder: TextDecoder; unfinished?: Line | undefined }>();
-
-  take(header: LogHeader, bytes: Uint8Array): void {
-    if (header.type === "error") throw new ApiError(header.code, header.message);
-    if (header.type === "missing") this.missing = header.message;
-    if (header.type === "mark") {
-      this.isCaughtUp = header.caughtUp;
-      for (const key of header.finished) this.#logs.delete(key);
-    }
-    if (header.type !== "output") return;
-    const { component, index, stream } = header;
-    const log = this.#logs.get(header.log) ?? { decoder: new TextDecoder(), unfinished: undefined };
-    this.#logs.set(header.log, log);
-    const pieces = log.decoder.decode(bytes, { stream: true }).split("\n");
-    for (const [at, piece] of pieces.entries()) {
-      const isLast = at === pieces.length - 1;
-      if (isLast && piece === "") break;
-      const isError = stream === "stderr";
-      const line = log.unfinished ?? { id: this.#count++, component, index, isError, raw: "" };
-      if (!log.unfinished) this.lines.push(line);
-      line.raw = extended(line.raw, piece);
-      log.unfinished = isLast ? line : undefined;
-    }
-    if (this.lines.length > MAX_LINES) this.lines = this.lines.slice(-MAX_LINES);
-  }
-}
 
 /** Gives the buffer the whole frames among these bytes, and returns the rest. */
 function takeFrames(bytes: Uint8Array, buffer: LogBuffer): Uint8Array | "end" {
@@ -78,13 +26,14 @@ function takeFrames(bytes: Uint8Array, buffer: LogBuffer): Uint8Array | "end" {
     const end = start + (header?.type === "output" ? header.length : 0);
     if (end > rest.length) return rest;
     if (header?.type === "end") return "end";
+    if (header?.type === "error") throw new ApiError(header.code, header.message);
     if (header) buffer.take(header, rest.subarray(start, end));
     rest = rest.subarray(end);
   }
 }
 
-/** Resolves with true once the output is over, and with false if it has to be asked for again. */
-export async function readLog(
+/** Resolves with true once there is no more to read, and with false if it has to be asked for again. */
+async function readLog(
   job: string,
   filter: LogFilter,
   buffer: LogBuffer,
@@ -103,11 +52,67 @@ export async function readLog(
       if (buffer.isCaughtUp) pace.bytes += read.value.length;
       unread = takeFrames(joined, buffer);
       onChange();
-      if (unread === "end") return true;
+      if (unread === "end" || buffer.isFull) return true;
       if (pace.bytes > MAX_BYTES_PER_SECOND) break;
     }
     return false;
   } finally {
     reader?.cancel().catch(() => {});
   }
+}
+
+export interface Reading {
+  readonly lines: Line[];
+  readonly buffer?: LogBuffer;
+  readonly isOver?: boolean;
+  readonly error?: ApiError;
+}
+
+/** Counts the retries that are seen, after each of which output that was over begins again. */
+function useRetries({ endedAt, counts }: Job): number {
+  const failed = counts.failed + counts.lost;
+  const seen = useRef({ endedAt, failed, retries: 0 });
+  const last = seen.current;
+  const isRetried = failed < last.failed || (last.endedAt !== null && last.endedAt !== endedAt);
+  seen.current = { endedAt, failed, retries: last.retries + Number(isRetried) };
+  return seen.current.retries;
+}
+
+/** Every new reading starts from the end of the output, so none has a place to remember. */
+export function useLog(job: Job, filter: LogFilter): Reading {
+  const [reading, setReading] = useState<Reading>({ lines: [] });
+  const sources = filter.task === undefined ? Math.min(MAX_TASKS, totalTasks(job)) : 1;
+  const tail = Math.min(MAX_LINES, Math.ceil(MAX_FETCHED_LINES / sources));
+  useWhileVisible(
+    async (signal) => {
+      while (!signal.aborted) {
+        const buffer = new LogBuffer();
+        let timer: number | undefined;
+        const draw = (): void => {
+          timer = undefined;
+          // An earlier reading stays until this one has as much.
+          const mayReplace = (old: Reading) => buffer.isCaughtUp || !old.buffer?.isCaughtUp;
+          setReading((old) => (mayReplace(old) ? { buffer, lines: buffer.lines() } : old));
+        };
+        const onChange = (): void => {
+          timer ??= window.setTimeout(draw, DRAW_EVERY_MS);
+        };
+        try {
+          const asked = { ...filter, follow: true, tail };
+          const isOver = await readLog(job.id, asked, buffer, { signal, onChange });
+          setReading({ buffer, isOver, lines: buffer.lines() });
+          if (isOver) return;
+        } catch (thrown) {
+          const error = asApiError(thrown);
+          if (!signal.aborted) setReading((old) => ({ ...old, isOver: false, error }));
+          if (!error.isPassing) return;
+        } finally {
+          clearTimeout(timer);
+        }
+        await rest(RETRY_MS, signal);
+      }
+    },
+    [useRetries(job)],
+  );
+  return reading;
 }

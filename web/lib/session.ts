@@ -4,8 +4,12 @@ import { sentence } from "./format.ts";
 import { Store } from "./store.ts";
 
 const LINK_PREFIX = "#sign-in=";
+const SESSION_MS = 24 * 3_600_000;
+const RETRY_MS = 1000;
 
 export const isSigningIn = new Store(false);
+/** How it goes with ending the session that was signed out of. */
+export const ending = new Store<"asking" | "failing" | "done" | null>(null);
 
 async function signIn(getCode: () => Promise<string>, ifRefused: string): Promise<void> {
   isSigningIn.set(true);
@@ -14,6 +18,7 @@ async function signIn(getCode: () => Promise<string>, ifRefused: string): Promis
     const options = { method: "POST", body, bearer: null } as const;
     keepToken((await request<{ token: string }>("sessions", options)).token);
     signInProblem.set(null);
+    if (ending.value === "done") ending.set(null);
   } catch (thrown) {
     const error = asApiError(thrown);
     signInProblem.set(error.isPassing ? sentence(error.message) : ifRefused);
@@ -42,10 +47,18 @@ export function followSignInLinks(): void {
   fragment.listen(follow);
 }
 
+/** The browser forgets the session at once. The page then tells the cluster, for as long as it takes. */
 export async function signOut(): Promise<void> {
   const bearer = token.value;
   signInProblem.set(null);
+  ending.set("asking");
   keepToken(null);
-  // The browser has forgotten it either way, and it expires by itself.
-  await request("sessions/current", { method: "DELETE", bearer }).catch(() => {});
+  const end = () => request("sessions/current", { method: "DELETE", bearer });
+  const mayBeLater = (error: unknown): boolean => asApiError(error).isPassing;
+  for (const lastMs = Date.now() + SESSION_MS; Date.now() < lastMs; ) {
+    if (!(await end().then(() => false, mayBeLater))) break;
+    ending.set("failing");
+    await new Promise((resolve) => setTimeout(resolve, RETRY_MS));
+  }
+  ending.set("done");
 }

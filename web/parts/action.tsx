@@ -1,71 +1,130 @@
+/** Buttons that change the cluster, and the one dialog in which each asks first. */
 import type { ComponentChildren, VNode } from "preact";
-import { useId, useRef, useState } from "preact/hooks";
+import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
 import { asApiError, request } from "../lib/api.ts";
 import { sentence } from "../lib/format.ts";
 import { refresh } from "../lib/live.ts";
+import { Store, useStore } from "../lib/store.ts";
+
+/** If it is filled in, it is a key of the request's body. */
+export interface Field {
+  readonly name: string;
+  readonly label: string;
+  /** What holds if it is left empty. */
+  readonly placeholder: string;
+  readonly hint?: string | false | undefined;
+}
 
 interface ActionProps {
   label: string;
   question: string;
-  /** What is posted to. */
   path: string;
+  method?: "POST" | "DELETE";
+  body?: object;
+  fields?: readonly Field[];
   isDestructive?: boolean;
   /** What will happen. */
   children: ComponentChildren;
 }
 
-/** A button that changes the cluster, after asking. A refusal is shown where the question was. */
-export function Action({ label, question, path, isDestructive, children }: ActionProps): VNode {
+/** A copy of what the button said when it was pressed, so that nothing changes under the pointer. */
+interface Asked extends ActionProps {
+  /** Makes a second try after a timeout harmless. */
+  readonly key: string;
+  /** The button has gone, or would ask something else now. */
+  readonly isOutdated?: boolean;
+}
+
+const asked = new Store<Asked | null>(null);
+addEventListener("hashchange", () => asked.set(null));
+
+export function Action(props: ActionProps): VNode {
+  const { label, question } = props;
+  useEffect(
+    () => () => {
+      if (asked.value?.question === question) asked.set({ ...asked.value, isOutdated: true });
+    },
+    [question],
+  );
+  const ask = (): void =>
+    asked.set({ ...props, key: crypto.getRandomValues(new Uint32Array(4)).join("-") });
+  return (
+    <button type="button" class="button" aria-haspopup="dialog" onClick={ask}>
+      {label}
+    </button>
+  );
+}
+
+export function Question(): VNode | null {
+  const one = useStore(asked);
+  useEffect(() => () => asked.set(null), []);
+  return one && <Dialog key={one.key} action={one} />;
+}
+
+function Dialog({ action }: { action: Asked }): VNode {
+  const { label, question, path, method = "POST", fields = [], isOutdated, key } = action;
   const dialog = useRef<HTMLDialogElement>(null);
-  const id = useId();
   const [isBusy, setBusy] = useState(false);
-  const [problem, setProblem] = useState<string>();
+  const [refusal, setRefusal] = useState<string>();
+  useLayoutEffect(() => dialog.current?.showModal(), []);
 
-  function ask(): void {
-    setProblem(undefined);
-    dialog.current?.showModal();
-  }
-
-  async function act(): Promise<void> {
-    if (isBusy) return;
+  async function act(event: Event & { currentTarget: HTMLFormElement }): Promise<void> {
+    event.preventDefault();
+    if (isBusy || isOutdated) return;
+    const typed = [...new FormData(event.currentTarget)].map(([name, it]) => [name, `${it}`.trim()]);
+    const body = { ...action.body, ...Object.fromEntries(typed.filter(([, text]) => text)) };
     setBusy(true);
     try {
-      await request(path, { method: "POST", body: {} });
+      await request(path, { method, body, key });
       dialog.current?.close();
     } catch (error) {
-      setProblem(sentence(asApiError(error).message));
+      setRefusal(sentence(asApiError(error).message));
+      setBusy(false);
     }
-    setBusy(false);
     refresh();
   }
 
+  const isTooLate = isOutdated && !isBusy;
+  const problem = isTooLate ? "This has changed meanwhile. Go back to see how it is now." : refusal;
+  const forget = (): void => asked.set(asked.value?.key === key ? null : asked.value);
   return (
-    <>
-      <button type="button" class="button" onClick={ask}>
-        {label}
-      </button>
-      <dialog ref={dialog} aria-labelledby={id}>
-        <h2 id={id}>{question}</h2>
-        <p>{children}</p>
-        {problem && (
-          <p class="problem" role="alert">
-            {problem}
-          </p>
-        )}
+    <dialog ref={dialog} aria-labelledby="question" onClose={forget}>
+      <form onSubmit={act}>
+        <h2 id="question">{question}</h2>
+        <p>{action.children}</p>
+        {fields.map((field) => (
+          <Input key={field.name} field={field} />
+        ))}
         <footer>
           <button type="button" class="button" onClick={() => dialog.current?.close()}>
             Back
           </button>
           <button
-            type="button"
-            class={isDestructive ? "button danger" : "button primary"}
+            type="submit"
+            class={action.isDestructive ? "button danger" : "button primary"}
             aria-busy={isBusy}
-            onClick={act}
+            disabled={isTooLate}
           >
             {label}
           </button>
         </footer>
-      </dialog>
-    </>
+        {/* Below the buttons, so that they stay where they are. */}
+        {problem && (
+          <p class="problem" role="alert">
+            {problem}
+          </p>
+        )}
+      </form>
+    </dialog>
+  );
+}
+
+function Input({ field: { name, label, placeholder, hint } }: { field: Field }): VNode {
+  return (
+    <label class="field">
+      <span>{label}</span>
+      <input name={name} placeholder={placeholder} autocomplete="off" spellcheck={false} />
+      {hint && <span class="note">{hint}</span>}
+    </label>
   );
 }

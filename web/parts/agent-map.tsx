@@ -156,7 +156,9 @@ export function AgentPicture({ map, show, fitHeight, params }: AgentPictureProps
         <p class="legend">
           <span class="key ramp-key">idle to full</span>
           <State state="draining" />
-          <State state="unreachable" />
+          <span class="state" data-state="unreachable">
+            unhealthy or unreachable
+          </span>
         </p>
       )}
     </div>

@@ -126,7 +126,7 @@ function Graph({ job, tasks, room }: { job: Job; tasks: Task[]; room: number }):
         const running = tasks.filter((it) => it.component === name && it.state === "running");
         return (
           <foreignObject key={name} {...places.get(name)} {...NODE}>
-            <div class="node">
+            <div class="node" title={name}>
               <Key tone={seriesTone(at)}>{name}</Key>
               <span class="note">
                 {running.length} of {count} running
@@ -160,6 +160,11 @@ function Placement({ job, tasks }: { job: Job; tasks: Task[] }): VNode {
                     {taskName(job, task)}
                   </a>
                   {task.state !== "running" && <State state={task.state} />}
+                  {Object.entries(task.addresses).map(([port, address]) => (
+                    <span key={port} class="note">
+                      {port} {address}
+                    </span>
+                  ))}
                 </span>
               ))}
           </li>
@@ -176,13 +181,16 @@ export function Application({ job }: { job: Job }): VNode {
     <div class="padded">
       <div ref={holder}>
         <Loaded live={live}>
-          {({ tasks }) => (
+          {({ tasks, cursor }) => (
             <div class="application">
               <div class="scrolls">
                 <Graph job={job} tasks={tasks} room={room} />
               </div>
               {job.inferred && <p class="note">{sentence(job.inferred.evidence)}</p>}
               <Placement job={job} tasks={tasks} />
+              {cursor !== null && (
+                <p class="note">Only {counted(tasks.length, "instance")} are counted here. Tasks has all.</p>
+              )}
             </div>
           )}
         </Loaded>

@@ -35,40 +35,49 @@ export function JobTable({ jobs, isBrief }: { jobs: Job[]; isBrief?: boolean }):
   const details: Column<Job>[] = [
     {
       title: "User",
-      look: "wide",
-      cell: ({ user }) => <a href={linkTo("jobs", { user })}>{user}</a>,
+      cell: ({ user }) => <a href={linkTo("jobs", { user: `"${user}"` })}>{user}</a>,
     },
-    { title: "Submitted", look: "number wide", cell: ({ submittedAt }) => clock(submittedAt) },
+    { title: "Submitted", look: "number", cell: ({ submittedAt }) => clock(submittedAt) },
   ];
   const columns: Column<Job>[] = [
-    { title: "Job", look: "number note", cell: ({ id }) => id },
-    { title: "Name", look: "grow", cell: (job) => <JobName job={job} /> },
-    { title: "State", cell: ({ state }) => <State state={state} /> },
+    { title: "Job", look: "number note bare", cell: ({ id }) => id },
+    { title: "Name", look: "lead grow", cell: (job) => <JobName job={job} /> },
+    { title: "State", look: "bare", cell: (job) => <JobState job={job} /> },
     {
       title: "Tasks",
+      look: "bare",
       cell: (job) => (
         <span class="progress">
           <Progress job={job} />
-          <span class="note wide">
+          <span class="note">
             {number(job.type && !job.endedAt ? job.counts.running : endedTasks(job))}/
             {number(totalTasks(job))}
           </span>
         </span>
       ),
     },
-    { title: "Role", look: "wide", cell: ({ role }) => <RoleLink role={role} /> },
+    { title: "Role", cell: ({ role }) => <RoleLink role={role} /> },
     ...(isBrief ? [] : details),
-    { title: "Ran for", look: "number wide", cell: (job) => ranFor(job, now) },
+    { title: "Ran for", look: "number", cell: (job) => ranFor(job, now) },
   ];
   return <Table rows={jobs} columns={columns} keyOf={({ id }) => id} />;
+}
+
+export function JobState({ job }: { job: Job }): VNode {
+  return (
+    <span class="buttons">
+      <State state={job.state} />
+      {job.onHold && <span class="tag">on hold</span>}
+    </span>
+  );
 }
 
 function JobName({ job: { id, name, type, components } }: { job: Job }): VNode {
   const kind = type ? "application" : components.some(({ gang }) => gang) && "gang";
   return (
-    <a class="name" href={linkTo(`jobs/${id}`)} title={name}>
+    <a class="name" href={linkTo(`jobs/${id}`)}>
       <bdi>{name}</bdi>
-      {kind && <span class="tag wide">{kind}</span>}
+      {kind && <span class="tag">{kind}</span>}
     </a>
   );
 }

@@ -12,6 +12,13 @@ const POWERS_OF_TWO = Array.from({ length: 44 }, (_, power) => 2 ** power);
 const ROUND_NUMBERS = Array.from({ length: 12 }, (_, power) =>
   [1, 2, 5].map((digit) => digit * 10 ** power),
 ).flat();
+const STEPS = {
+  whole: ROUND_NUMBERS,
+  binary: POWERS_OF_TWO,
+  fractions: [0.01, 0.02, 0.05, 0.1, 0.25, 0.5, ...ROUND_NUMBERS],
+};
+/** So that the first few readings are not spread over the whole width. */
+const MIN_SECONDS = 30;
 
 interface Layer {
   readonly tone: string;
@@ -27,8 +34,8 @@ interface PlotProps {
   layers: readonly Layer[];
   /** Drawn as a dashed line. */
   ceiling?: (number | null)[];
-  /** Whether the axis steps by powers of two. */
-  isBinary?: boolean;
+  /** What the axis steps by. */
+  steps?: keyof typeof STEPS;
   hasTimeAxis?: boolean;
   format(value: number): string;
   onPoint(index: number | null): void;
@@ -43,7 +50,7 @@ function stack(layers: readonly Layer[]): (number | null)[][] {
   });
 }
 
-function axesOf({ format, isBinary, hasTimeAxis }: PlotProps): uPlot.Axis[] {
+function axesOf({ format, steps = "whole", hasTimeAxis }: PlotProps): uPlot.Axis[] {
   const common = { stroke: cssValue("muted"), font: font(11), ticks: { show: false } };
   const times: uPlot.Axis.Values = (plot, seconds, _, __, step) =>
     seconds.map((time) =>
@@ -65,7 +72,7 @@ function axesOf({ format, isBinary, hasTimeAxis }: PlotProps): uPlot.Axis[] {
       grid: { stroke: cssValue("line-soft"), width: 1 },
       size: AXIS_WIDTH,
       space: hasTimeAxis ? 16 : 24,
-      incrs: isBinary ? POWERS_OF_TWO : ROUND_NUMBERS,
+      incrs: STEPS[steps],
       values: (_, values) => values.map(format),
     },
   ];
@@ -73,6 +80,7 @@ function axesOf({ format, isBinary, hasTimeAxis }: PlotProps): uPlot.Axis[] {
 
 function optionsOf(props: PlotProps, width: number): uPlot.Options {
   const { height, layers, onPoint } = props;
+  const least = props.steps === "fractions" ? 0.05 : 1;
   const line = { points: { show: false }, paths: uPlot.paths.stepped?.({ align: 1 }) };
   return {
     width,
@@ -80,7 +88,15 @@ function optionsOf(props: PlotProps, width: number): uPlot.Options {
     padding: [8, 4, props.hasTimeAxis ? 0 : 8, 0],
     legend: { show: false },
     cursor: { y: false, points: { show: false }, drag: { x: false }, sync: { key: "use" } },
-    scales: { y: { range: (_, __, most) => [0, Math.max(1, most ?? 0)] } },
+    scales: {
+      x: {
+        range: ({ data: [times] }) => {
+          const last = times[times.length - 1] ?? 0;
+          return [Math.min(times[0] ?? 0, last - MIN_SECONDS), last];
+        },
+      },
+      y: { range: (_, __, most) => [0, Math.max(least, most ?? 0)] },
+    },
     axes: axesOf(props),
     series: [
       {},
@@ -93,10 +109,10 @@ function optionsOf(props: PlotProps, width: number): uPlot.Options {
 }
 
 export function Plot(props: PlotProps): VNode {
-  const { label, height, times, layers, ceiling, isBinary } = props;
+  const { label, height, times, layers, ceiling, steps } = props;
   const [holder, width] = useWidth();
   const plot = useRef<uPlot | null>(null);
-  const shape = `${label} ${isBinary} ${layers.map(({ tone }) => tone)} ${useStore(isDark)}`;
+  const shape = `${label} ${steps} ${layers.map(({ tone }) => tone)} ${useStore(isDark)}`;
   useLayoutEffect(() => {
     if (!holder.current || width === 0) return;
     const made = new uPlot(optionsOf(props, width), undefined, holder.current);

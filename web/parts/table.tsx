@@ -1,9 +1,15 @@
 import type { ComponentChildren, VNode } from "preact";
-import { linkWith } from "../lib/address.ts";
+import { linkWith, useAddress } from "../lib/address.ts";
+import { number } from "../lib/format.ts";
+
+const ROWS_PER_PAGE = 100;
 
 export interface Column<Row> {
   readonly title: string;
-  /** `number` aligns right; `grow` takes the spare room, and is cut; `wide` is hidden on a phone. */
+  /**
+   * `number` aligns right, and `grow` takes the spare room. On a phone a row is a card, in which
+   * `lead` is the heading, and every cell that is not `bare` has its title before it.
+   */
   readonly look?: string;
   cell(row: Row): ComponentChildren;
 }
@@ -30,11 +36,14 @@ export function Table<Row>({ rows, columns, keyOf }: TableProps<Row>): VNode {
         <tbody>
           {rows.map((row, index) => (
             <tr key={keyOf(row, index)}>
-              {columns.map(({ title, look, cell }) => (
-                <td key={title} class={look}>
-                  {cell(row)}
-                </td>
-              ))}
+              {columns.map(({ title, look, cell }) => {
+                const value = cell(row);
+                return (
+                  <td key={title} class={look} data-title={title} data-none={value === "–" || undefined}>
+                    {value}
+                  </td>
+                );
+              })}
             </tr>
           ))}
         </tbody>
@@ -43,17 +52,35 @@ export function Table<Row>({ rows, columns, keyOf }: TableProps<Row>): VNode {
   );
 }
 
+/** For rows that are all at hand. */
+export function PagedTable<Row>({ rows, ...rest }: TableProps<Row>): VNode {
+  const { cursor } = useAddress().params;
+  const asked = Math.trunc(Number(cursor));
+  const start = asked > 0 && asked < rows.length ? asked : 0;
+  const end = Math.min(rows.length, start + ROWS_PER_PAGE);
+  return (
+    <>
+      <Table rows={rows.slice(start, end)} {...rest} />
+      <Pager cursor={start > 0 ? cursor : undefined} next={end < rows.length ? end : null} words={["First", "Next"]}>
+        Rows {number(start + 1)} to {number(end)} of {number(rows.length)}
+      </Pager>
+    </>
+  );
+}
+
 interface PagerProps {
+  children?: ComponentChildren;
   cursor: string | undefined;
   next: string | number | null;
   words: readonly [first: string, next: string];
 }
 
 /** The API's cursors only go forward; the browser's back button goes back. */
-export function Pager({ cursor, next, words }: PagerProps): VNode | null {
+export function Pager({ cursor, next, words, children }: PagerProps): VNode | null {
   if (cursor === undefined && next === null) return null;
   return (
     <nav class="pager" aria-label="Pages">
+      <span class="note">{children}</span>
       {cursor !== undefined && (
         <a class="button" href={linkWith({ cursor: null })}>
           {words[0]}

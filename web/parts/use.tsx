@@ -55,7 +55,7 @@ function UsePlots({ history, resource }: { history: UseHistory; resource: string
         times={times}
         layers={layers}
         ceiling={total}
-        isBinary={resource === "mem"}
+        steps={resource === "mem" ? "binary" : "whole"}
         format={format}
         onPoint={setPointed}
       />
@@ -82,6 +82,10 @@ function UsePlots({ history, resource }: { history: UseHistory; resource: string
         </Key>
         {pointed !== null && <span class="at">{clock((times[at] ?? 0) * 1000)}</span>}
       </p>
+      {total.includes(null) && <p class="legend">A gap is a time when no master answered.</p>}
+      {!history.isWhole && (
+        <p class="legend">What earlier masters recorded cannot be read at the moment.</p>
+      )}
     </div>
   );
 }

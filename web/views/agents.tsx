@@ -1,22 +1,14 @@
 import type { VNode } from "preact";
 import type { AgentMap } from "../../src/gateway/dashboard/wire.ts";
-import type { Agent } from "../../src/protocol/views.ts";
-import { linkWith, useAddress, withQuery } from "../lib/address.ts";
+import { useAddress, withQuery } from "../lib/address.ts";
 import { useCluster } from "../lib/cluster.ts";
-import {
-  amounts,
-  duration,
-  number,
-  percent,
-  quantity,
-  resourcesOf,
-  resourceTitle,
-} from "../lib/format.ts";
+import { number, resourcesOf, resourceTitle } from "../lib/format.ts";
 import { useLive } from "../lib/live.ts";
-import { Action } from "../parts/action.tsx";
+import { AgentPanel } from "../parts/agent.tsx";
 import { AgentPicture } from "../parts/agent-map.tsx";
-import { Choice, Empty, Facts, Loaded, Meter, PageHead, Panel, State } from "../parts/basics.tsx";
+import { Choice, Empty, Loaded, PageHead, Panel } from "../parts/basics.tsx";
 import { Filter, Select } from "../parts/filter.tsx";
+import { TroubledAgents } from "../parts/troubles.tsx";
 import { TimelinePanel } from "./timeline.tsx";
 
 const MAP_HEIGHT = 620;
@@ -40,6 +32,7 @@ export function AgentsView(): VNode {
         <Filter param="q" label="Name" />
       </PageHead>
       <div class={params.agent === undefined ? undefined : "columns with-detail"}>
+        <div>
         <Panel
           title="Map"
           note={states.join(", ")}
@@ -61,6 +54,8 @@ export function AgentsView(): VNode {
             }}
           </Loaded>
         </Panel>
+        {(agentsByState.active ?? 0) < agents && <TroubledAgents />}
+        </div>
         {params.agent !== undefined && (
           <div key={params.agent}>
             <AgentPanel name={params.agent} />
@@ -72,71 +67,3 @@ export function AgentsView(): VNode {
   );
 }
 
-function AgentPanel({ name }: { name: string }): VNode {
-  const live = useLive<Agent>(`dashboard/agents/${encodeURIComponent(name)}`);
-  return (
-    <Panel title={name} tools={<a href={linkWith({ agent: null })}>Close</a>}>
-      <Loaded live={live}>{(agent) => <AgentFacts agent={agent} />}</Loaded>
-    </Panel>
-  );
-}
-
-function AgentFacts({ agent }: { agent: Agent }): VNode {
-  const { total, used, measured, lanes } = agent;
-  const attributes = Object.entries(agent.attributes).filter(([key]) => key !== "name");
-  return (
-    <>
-      <div class="padded tools spread">
-        <State state={agent.state} />
-        {useCluster().admin && <AgentAction agent={agent} />}
-      </div>
-      <ul class="shares">
-        {resourcesOf(total).map((name) => (
-          <li key={name}>
-            <span>{resourceTitle(name)}</span>
-            <span />
-            <span>
-              {quantity(name, used[name] ?? 0)}{" "}
-              <span class="note">of {quantity(name, total[name] ?? 0)}</span>
-            </span>
-            <Meter part={(used[name] ?? 0) / (total[name] ?? 0)} />
-          </li>
-        ))}
-      </ul>
-      <Facts
-        facts={[
-          ["Host", agent.host],
-          ["Isolation", agent.isolation],
-          ["Machine's CPUs", measured && `${percent(measured.cpus)} busy`],
-          ["Machine's memory", measured && `${percent(measured.mem)} in use`],
-          ["Attributes", attributes.map((pair) => pair.join("=")).join(", ")],
-          ["Features", agent.features.join(", ")],
-          ["Images", agent.images.join(", ")],
-          [
-            "Lanes",
-            lanes
-              .map((it) => `${amounts(it.resources)} for ${duration(it.maxDurationMs)}`)
-              .join("; "),
-          ],
-        ]}
-      />
-    </>
-  );
-}
-
-function AgentAction({ agent: { name, state } }: { agent: Agent }): VNode | null {
-  const path = `agents/${encodeURIComponent(name)}`;
-  if (state === "active") {
-    return (
-      <Action label="Drain" question={`Drain ${name}?`} path={`${path}/drain`}>
-        Its tasks run to their end, and no more start on it.
-      </Action>
-    );
-  }
-  if (!["draining", "drained", "unhealthy"].includes(state)) return null;
-  return (
-    <Action label="Resume" question={`Resume ${name}?`} path={`${path}/resume`}>
-      Tasks start on it again.
-    </Action>
-  );
-}

@@ -1,12 +1,11 @@
 import type { VNode } from "preact";
 import { hasEnded, type Why } from "../../src/api/wire.ts";
-import { totalTasks } from "../../src/cli/display/words.ts";
+import { commandLine, remark, totalTasks } from "../../src/cli/display/words.ts";
 import type { Component, Job } from "../../src/protocol/views.ts";
 import { linkTo, linkWith, useAddress } from "../lib/address.ts";
-import { useCluster, useOwns } from "../lib/cluster.ts";
+import { useCluster, useRights } from "../lib/cluster.ts";
 import { amounts, clock, counted, duration, number, ranFor, sentence } from "../lib/format.ts";
 import { useLive } from "../lib/live.ts";
-import { Action } from "../parts/action.tsx";
 import { Application } from "../parts/application.tsx";
 import {
   Choice,
@@ -15,10 +14,15 @@ import {
   Loaded,
   Panel,
   RoleLink,
-  State,
   useTitle,
+  withCode,
 } from "../parts/basics.tsx";
-import { Progress } from "../parts/job-table.tsx";
+import { Failures } from "../parts/failures.tsx";
+import { Files } from "../parts/files.tsx";
+import { JobActions } from "../parts/job-actions.tsx";
+import { RolloutPanel } from "../parts/rollout.tsx";
+import { LiveUseOfJob } from "../parts/task-use.tsx";
+import { JobState, Progress } from "../parts/job-table.tsx";
 import { Logs } from "../parts/logs.tsx";
 import { type Column, Table } from "../parts/table.tsx";
 import { Tasks } from "../parts/tasks.tsx";
@@ -40,9 +44,11 @@ export function JobView({ id }: { id: string }): VNode {
               </a>{" "}
               <bdi>{job.name}</bdi>
             </h1>
-            <Actions job={job} />
+            <JobActions job={job} />
           </div>
+          {job.counts.failed + job.counts.lost > 0 && <Failures job={job} />}
           <Summary job={job} />
+          {job.rollout && <RolloutPanel job={job} rollout={job.rollout} />}
           {!hasEnded(job.state) && (job.type || job.counts.pending + job.counts.suspended > 0) && (
             <Reasons job={job} />
           )}
@@ -53,47 +59,24 @@ export function JobView({ id }: { id: string }): VNode {
   );
 }
 
-function Actions({ job }: { job: Job }): VNode | null {
-  const { id, type, state, counts } = job;
-  const failed = counts.failed + counts.lost;
-  if (!useOwns(job)) return null;
-  return (
-    <div class="tools">
-      {!type && failed > 0 && state !== "cancelled" && (
-        <Action label="Retry" question={`Retry job ${id}?`} path={`jobs/${id}/retry`}>
-          This runs its {counted(failed, "failed task")} again, and then what was cancelled for
-          their sake.
-        </Action>
-      )}
-      {!hasEnded(state) && (
-        <Action
-          label="Cancel job"
-          question={`Cancel job ${id}?`}
-          path={`jobs/${id}/cancel`}
-          isDestructive
-        >
-          Its running tasks are stopped, and those that wait never start.
-        </Action>
-      )}
-    </div>
-  );
-}
-
 function Summary({ job }: { job: Job }): VNode {
   const { now } = useCluster();
+  const { seesAll } = useRights(job);
   const { submittedAt, startedAt, endedAt } = job;
   const counts = Object.entries(job.counts).filter(([, count]) => count > 0);
   return (
     <section class="panel" aria-label="Summary">
       <Facts
         facts={[
-          ["State", <State key="state" state={job.state} />],
-          ["Reason", job.reason !== job.state && job.reason],
+          ["State", <JobState key="state" job={job} />],
+          ["Reason", remark(job) && withJobLinks(remark(job).slice(" (".length, -1))],
           ["User", job.user],
           ["Role", <RoleLink key="role" role={job.role} />],
           ["Type", job.type],
+          ["Version", job.version],
           ["Priority", job.priority],
           ["Submitted", clock(submittedAt)],
+          ["Begins", job.beginAt && clock(job.beginAt)],
           ["Waited", ranFor({ startedAt: submittedAt, endedAt: startedAt ?? endedAt }, now)],
           ["Ran for", startedAt && ranFor(job, now)],
           ["Ended", endedAt && clock(endedAt)],
@@ -108,7 +91,7 @@ function Summary({ job }: { job: Job }): VNode {
                 key={state}
                 class="state"
                 data-state={state}
-                href={linkWith({ tab: "tasks", state, cursor: null })}
+                href={linkWith({ tab: "tasks", state, cursor: null, task: null })}
               >
                 <b>{number(count)}</b> {state}
               </a>
@@ -116,32 +99,32 @@ function Summary({ job }: { job: Job }): VNode {
           </p>
         </div>
       )}
-      <Table rows={job.components} columns={componentColumns(job)} keyOf={({ name }) => name} />
+      <Table rows={job.components} columns={componentColumns(job, seesAll)} keyOf={({ name }) => name} />
     </section>
   );
 }
 
-/** As it would be typed. */
-function commandLine({ command }: Component): string {
-  const quoted = (word: string): string => `'${word.replaceAll("'", "'\\''")}'`;
-  return command.map((word) => (/^[\w@%+=:,./…-]+$/.test(word) ? word : quoted(word))).join(" ");
-}
-
-function componentColumns({ components }: Job): Column<Component>[] {
-  const named: Column<Component> = { title: "Component", cell: ({ name }) => name };
+function componentColumns({ components, user }: Job, seesAll: boolean): Column<Component>[] {
+  const named: Column<Component> = { title: "Component", look: "lead", cell: ({ name }) => name };
+  const most: Column<Component> = {
+    title: "Used at most",
+    cell: ({ used }) => amounts({ cpus: used?.cpus ?? 0, mem: used?.mem ?? 0 }),
+  };
   return [
     ...(components.length > 1 ? [named] : []),
     { title: "Tasks", cell: ({ tasks, gang }) => `${gang ? "gang of " : ""}${number(tasks)}` },
     { title: "Each", cell: ({ resources }) => amounts(resources) },
-    {
-      title: "Time limit",
-      look: "wide",
-      cell: ({ timeLimitMs }) => (timeLimitMs ? duration(timeLimitMs) : "–"),
-    },
+    ...(components.some(({ used }) => used) ? [most] : []),
+    { title: "Time limit", cell: ({ timeLimitMs }) => (timeLimitMs ? duration(timeLimitMs) : "–") },
     {
       title: "Command",
-      look: "grow",
-      cell: (it) => (it.command.length > 0 ? <code class="command">{commandLine(it)}</code> : "–"),
+      look: "grow bare",
+      cell: ({ command }) =>
+        command.length > 0 ? (
+          <code class="command">{commandLine(command)}</code>
+        ) : (
+          <span class="note">{seesAll ? "A script" : `Only ${user} and admins see the command.`}</span>
+        ),
     },
   ];
 }
@@ -166,23 +149,28 @@ function Reasons({ job }: { job: Job }): VNode | null {
 }
 
 function withJobLinks(message: string): (string | VNode)[] {
-  return message.split(/\bjob (\d+)\b/).map((part, at) =>
-    at % 2 === 0 ? (
-      part
-    ) : (
-      <a key={part} href={linkTo(`jobs/${part}`)}>
-        job {part}
-      </a>
-    ),
+  const link = (id: string): VNode => (
+    <a key={id} href={linkTo(`jobs/${id}`)}>
+      job {id}
+    </a>
+  );
+  return withCode(message).flatMap<string | VNode>((text) =>
+    typeof text === "string"
+      ? text.split(/\bjob (\d+)\b/).map((part, at) => (at % 2 ? link(part) : part))
+      : text,
   );
 }
 
 function Details({ job }: { job: Job }): VNode {
-  const owns = useOwns(job);
-  const tabs = [...(job.type ? ["graph"] : []), "logs", "tasks", "timeline"];
+  const { readsOutput, seesAll } = useRights(job);
+  const tabs = [
+    ...(job.type ? ["graph"] : []),
+    ...["logs", "tasks", "use", "timeline"],
+    ...(seesAll ? ["files"] : []),
+  ];
   const { params } = useAddress();
-  const tab =
-    tabs.find((known) => known === params.tab) ?? (job.type ? "graph" : owns ? "logs" : "tasks");
+  const first = job.type ? "graph" : readsOutput ? "logs" : "tasks";
+  const tab = tabs.find((known) => known === params.tab) ?? first;
   return (
     <section class="panel" aria-label="Details">
       <Choice
@@ -191,14 +179,17 @@ function Details({ job }: { job: Job }): VNode {
         param="tab"
         value={tab}
         options={tabs.map((t) => [t, t])}
+        resets={{ cursor: null }}
       />
       {tab === "graph" && <Application job={job} />}
-      {tab === "logs" && owns && <Logs job={job} />}
-      {tab === "logs" && !owns && (
+      {tab === "logs" && readsOutput && <Logs job={job} />}
+      {tab === "logs" && !readsOutput && (
         <Empty title={`Only ${job.user} and admins may read the output.`} />
       )}
       {tab === "tasks" && <Tasks job={job} />}
+      {tab === "use" && <LiveUseOfJob job={job} />}
       {tab === "timeline" && <JobTimeline job={job} />}
+      {tab === "files" && <Files job={job} />}
     </section>
   );
 }

@@ -10,8 +10,8 @@ import { Empty, Loaded, Meter, Panel, useTitle } from "../parts/basics.tsx";
 import { JobTable, NoJobsYet, useJobCounts } from "../parts/job-table.tsx";
 import { Shares } from "../parts/shares.tsx";
 import { UsePanel } from "../parts/use.tsx";
+import { Warnings } from "../parts/warnings.tsx";
 
-const MAX_RESOURCES = 3;
 const MAX_ROLES = 6;
 const MAX_JOBS = 8;
 
@@ -23,6 +23,7 @@ export function OverviewView(): VNode {
   return (
     <>
       <h1 class="unseen">Overview</h1>
+      <Warnings />
       <Figures />
       <div class="columns">
         <UsePanel />
@@ -79,7 +80,6 @@ function Figures(): VNode {
   return (
     <div class="panel figures">
       {resourcesOf(total)
-        .slice(0, MAX_RESOURCES)
         .map((name) => (
           <Figure
             key={name}

@@ -2,17 +2,13 @@ import type { VNode } from "preact";
 import type { HoldInForce, OutstandingOffer, RoleStanding } from "../../src/protocol/overview.ts";
 import { linkTo, useAddress } from "../lib/address.ts";
 import { useCluster } from "../lib/cluster.ts";
-import { amounts, duration, number, percent } from "../lib/format.ts";
+import { amounts, duration, number, partOf, percent } from "../lib/format.ts";
 import { AgentLink, Empty, PageHead, Panel, RoleLink, State } from "../parts/basics.tsx";
 import { Filter } from "../parts/filter.tsx";
 import { leading, NoRolesYet, ShareBar, ShareKey, scaleOf } from "../parts/shares.tsx";
 import { type Column, Table } from "../parts/table.tsx";
 
 const MAX_ROLES = 100;
-
-function partOf(shown: number, all: number): string | false {
-  return shown < all && `${number(shown)} of ${number(all)}`;
-}
 
 export function SharingView(): VNode {
   const { roles, holds, offers, offerCount } = useCluster();
@@ -62,8 +58,8 @@ export function SharingView(): VNode {
 
 function roleColumns(scale: number): Column<RoleStanding>[] {
   return [
-    { title: "Role", cell: ({ name }) => <RoleLink role={name} /> },
-    { title: "Standing", look: "grow", cell: (role) => <ShareBar role={role} scale={scale} /> },
+    { title: "Role", look: "lead", cell: ({ name }) => <RoleLink role={name} /> },
+    { title: "Standing", look: "grow bare", cell: (role) => <ShareBar role={role} scale={scale} /> },
     { title: "Share", look: "number", cell: ({ dominantShare }) => percent(dominantShare) },
     { title: "Entitled", look: "number", cell: ({ entitlement }) => percent(entitlement) },
     { title: "Weight", look: "number", cell: ({ weight }) => number(weight) },
@@ -77,6 +73,7 @@ function roleColumns(scale: number): Column<RoleStanding>[] {
 const CLAIMANT_COLUMNS: Column<HoldInForce | OutstandingOffer>[] = [
   {
     title: "For",
+    look: "lead",
     cell: ({ job, framework }) =>
       job === null ? framework : <a href={linkTo(`jobs/${job}`)}>job {job}</a>,
   },

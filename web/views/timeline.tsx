@@ -11,6 +11,8 @@ import { linkToLogs, taskName } from "../parts/tasks.tsx";
 
 const EVERY_MS = 2000;
 const MAX_LISTED_ROLES = 16;
+const REACH =
+  "This shows the tasks of jobs and applications that run, and the latest in the cluster to have ended.";
 const PERIODS = new Map([
   ["1m", 60_000],
   ["15m", 900_000],
@@ -63,7 +65,7 @@ export function TimelinePanel({ agent }: { agent?: string }): VNode {
           const spans = timeline.spans.filter(
             ({ endedAt }) => endedAt === null || Date.parse(endedAt) > toMs - periodMs,
           );
-          if (spans.length === 0) return <Empty title="No task has run in this period." />;
+          if (spans.length === 0) return <Empty title="No task in this period.">{REACH}</Empty>;
           const roles = [...new Set(spans.map(({ role }) => role))].sort();
           return (
             <div class="padded">
@@ -71,6 +73,7 @@ export function TimelinePanel({ agent }: { agent?: string }): VNode {
                 {roles.slice(0, MAX_LISTED_ROLES).map((role) => (
                   <RoleLink key={role} role={role} />
                 ))}
+                {roles.length > MAX_LISTED_ROLES && <span>and {number(roles.length - MAX_LISTED_ROLES)} more roles</span>}
               </Legend>
               <Spans
                 spans={spans}
@@ -81,6 +84,7 @@ export function TimelinePanel({ agent }: { agent?: string }): VNode {
                 textOf={({ name }) => name}
                 linkOf={({ job }) => linkTo(`jobs/${job}`, { tab: "timeline" })}
               />
+              <p class="legend">{REACH}</p>
             </div>
           );
         }}

@@ -4,7 +4,7 @@ import { quote } from "../../job-file/errors.ts";
 import { MAX_SEARCH_LENGTH } from "../../protocol/batch-requests.ts";
 import type { RequestOf } from "../../protocol/requests.ts";
 import { keyNameSchema } from "../../protocol/resources.ts";
-import { JOB_STATES } from "../../protocol/states.ts";
+import { JOB_STATES, USAGE_GROUPS } from "../../protocol/states.ts";
 import type { JobPage } from "../../protocol/views.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import { HttpError } from "../http/errors.ts";
@@ -14,6 +14,7 @@ import { mapAgents } from "./agent-map.ts";
 import { detailsOf, listGpus, troublesOf } from "./agents.ts";
 import { serveFile } from "./files.ts";
 import { measureTask } from "./task-use.ts";
+import { usageByMonth } from "./usage.ts";
 import { type Glance, RANGES } from "./wire.ts";
 
 const MAX_JOBS = 200;
@@ -154,6 +155,14 @@ export const DASHBOARD_ROUTES = [
     path: "/v1/dashboard/job-counts",
     summary: "How many jobs are in each state.",
     answer: async ({ cluster }) => (await cluster.batch({ type: "jobStatistics" })).jobs,
+  }),
+  json({
+    ...data,
+    id: "dashboardUsage",
+    path: "/v1/dashboard/usage",
+    summary: "Resource-hours by user or role, for each month of a year.",
+    query: z.strictObject({ by: z.enum(USAGE_GROUPS).default("user"), year: integer(1970, 9999) }),
+    answer: ({ cluster, query }) => usageByMonth(cluster, query),
   }),
   json({
     ...data,
