@@ -13,17 +13,17 @@ import { assignRoleTones } from "./lib/theme.ts";
 import { Question } from "./parts/action.tsx";
 import { Empty, PageHead } from "./parts/basics.tsx";
 import { HealthContext, Warnings } from "./parts/warnings.tsx";
+import { AgentsView } from "./views/agents.tsx";
 import { GpusView } from "./views/gpus.tsx";
 import { HealthView } from "./views/health.tsx";
-import { SchedulesView } from "./views/schedules.tsx";
-import { UsageView } from "./views/usage.tsx";
-import { AgentsView } from "./views/agents.tsx";
 import { JobView } from "./views/job.tsx";
 import { JobsView } from "./views/jobs.tsx";
 import { OverviewView } from "./views/overview.tsx";
+import { SchedulesView } from "./views/schedules.tsx";
 import { SharingView } from "./views/sharing.tsx";
 import { SignIn } from "./views/sign-in.tsx";
 import { TimelineView } from "./views/timeline.tsx";
+import { UsageView } from "./views/usage.tsx";
 
 /** A cluster that hangs refuses nothing, so its silence has to be noticed. */
 const MAX_SILENCE_MS = 8000;
@@ -62,7 +62,12 @@ function Dashboard(): VNode {
         Skip to content
       </button>
       <div class="top">
-        <TopBar section={path.split("/")[0]} cluster={cluster} isLost={loss !== undefined} warnings={health.data?.warnings?.length ?? 0} />
+        <TopBar
+          section={path.split("/")[0]}
+          cluster={cluster}
+          isLost={loss !== undefined}
+          warnings={health.data?.warnings?.length ?? 0}
+        />
         {loss !== undefined && (
           <p class="banner" role="alert">
             <strong>Lost the cluster.</strong> {sentence(loss)} Trying again.
@@ -131,7 +136,9 @@ interface TopBarProps {
 }
 
 function TopBar({ section, cluster, isLost, warnings }: TopBarProps): VNode {
-  const pages = PAGES.filter(([path]) => path !== "gpus" || path === section || cluster?.total.gpus);
+  const pages = PAGES.filter(
+    ([path]) => path !== "gpus" || path === section || cluster?.total.gpus,
+  );
   const reached = cluster?.isSchedulerSilent ? "no scheduler" : "live";
   const link = isLost ? "offline" : cluster ? reached : "connecting";
   return (
@@ -155,7 +162,10 @@ function TopBar({ section, cluster, isLost, warnings }: TopBarProps): VNode {
       <span class="state" data-state={link} role="status">
         {link}
       </span>
-      <span class="who">{cluster?.user}{cluster?.isReadOnly && <span class="note"> (read-only)</span>}</span>
+      <span class="who">
+        {cluster?.user}
+        {cluster?.isReadOnly && <span class="note"> (read-only)</span>}
+      </span>
       <button type="button" class="plain" onClick={signOut}>
         Sign out
       </button>

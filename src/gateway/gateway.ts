@@ -54,7 +54,7 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
   const shared = {
     url: listener.url,
     requester,
-    observer: new Observer(requester),
+    observer: new Observer(requester, options),
     owners: new Map(),
     events: new EventHub(bus),
     readers: new Readers(),
@@ -94,10 +94,10 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
 
   let closed: Promise<void> | undefined;
   const close = async (): Promise<void> => {
-    shared.observer.close();
+    const saved = shared.observer.close();
     relay.close();
     store.close();
-    await listener.close();
+    await Promise.all([listener.close(), saved]);
     guard.auditor.close();
     requester.close();
     for (const { logRequester } of byUser.values()) logRequester.close();

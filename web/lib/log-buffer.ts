@@ -33,7 +33,8 @@ function extend(line: Line, more: string): void {
   const text = line.raw + more;
   const isLong = text.length > MAX_LINE_CHARS;
   const start = isLong ? text.lastIndexOf("\r", text.length - 2) + 1 : 0;
-  if (isLong) line.isCut = text.length - start > MAX_LINE_CHARS || (start === 0 && line.isCut === true);
+  if (isLong)
+    line.isCut = text.length - start > MAX_LINE_CHARS || (start === 0 && line.isCut === true);
   line.raw = text.slice(start, start + MAX_LINE_CHARS);
 }
 
@@ -73,7 +74,8 @@ export class LogBuffer {
     const log = ensure(this.#open, header.log, (): OpenLog => {
       return { origin: header, decoder: new TextDecoder(), offset: 0, leftOut: 0 };
     });
-    if (header.offset > log.offset) Object.assign(log, { leftOut: Infinity, unfinished: undefined });
+    if (header.offset > log.offset)
+      Object.assign(log, { leftOut: Infinity, unfinished: undefined });
     log.offset = header.offset + bytes.length;
     const lines = bytes.length > 0 && this.#linesOf(header);
     if (!lines) return;

@@ -71,7 +71,10 @@ function Dialog({ action }: { action: Asked }): VNode {
   async function act(event: Event & { currentTarget: HTMLFormElement }): Promise<void> {
     event.preventDefault();
     if (isBusy || isOutdated) return;
-    const typed = [...new FormData(event.currentTarget)].map(([name, it]) => [name, `${it}`.trim()]);
+    const typed = [...new FormData(event.currentTarget)].map(([name, it]) => [
+      name,
+      `${it}`.trim(),
+    ]);
     const body = { ...action.body, ...Object.fromEntries(typed.filter(([, text]) => text)) };
     setBusy(true);
     try {

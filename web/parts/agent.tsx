@@ -4,7 +4,16 @@ import type { AgentDetail } from "../../src/gateway/dashboard/wire.ts";
 import type { Agent } from "../../src/protocol/views.ts";
 import { linkWith } from "../lib/address.ts";
 import { useCluster } from "../lib/cluster.ts";
-import { amounts, clock, duration, percent, quantity, resourcesOf, resourceTitle, sentence } from "../lib/format.ts";
+import {
+  amounts,
+  clock,
+  duration,
+  percent,
+  quantity,
+  resourcesOf,
+  resourceTitle,
+  sentence,
+} from "../lib/format.ts";
 import { useLive } from "../lib/live.ts";
 import { Action, type Field } from "./action.tsx";
 import { Facts, Loaded, Meter, Panel, State } from "./basics.tsx";
@@ -113,13 +122,23 @@ function AgentActions({ name, state, drainAt }: Agent): VNode {
   return (
     <span class="tools">
       {(state === "active" || state === "unhealthy") && (
-        <Action label="Drain" question={`Drain ${name}?`} path={`${path}/drain`} fields={DRAIN_FIELDS}>
+        <Action
+          label="Drain"
+          question={`Drain ${name}?`}
+          path={`${path}/drain`}
+          fields={DRAIN_FIELDS}
+        >
           No more tasks start on it, and its services move to other agents. Other tasks run to their
           end, unless you give a deadline.
         </Action>
       )}
       {state === "draining" && (
-        <Action label="Set deadline" question={`Set a deadline for ${name}?`} path={`${path}/drain`} fields={DRAIN_FIELDS}>
+        <Action
+          label="Set deadline"
+          question={`Set a deadline for ${name}?`}
+          path={`${path}/drain`}
+          fields={DRAIN_FIELDS}
+        >
           It counts from now, and replaces the one that the drain has.
         </Action>
       )}

@@ -189,7 +189,9 @@ export function Application({ job }: { job: Job }): VNode {
               {job.inferred && <p class="note">{sentence(job.inferred.evidence)}</p>}
               <Placement job={job} tasks={tasks} />
               {cursor !== null && (
-                <p class="note">Only {counted(tasks.length, "instance")} are counted here. Tasks has all.</p>
+                <p class="note">
+                  Only {counted(tasks.length, "instance")} are counted here. Tasks has all.
+                </p>
               )}
             </div>
           )}

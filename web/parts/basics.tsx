@@ -85,7 +85,9 @@ export function State({ state }: { state: string }): VNode {
 
 /** The cluster's messages have commands in backquotes. */
 export function withCode(message: string): (string | VNode)[] {
-  return message.split(/`([^`]+)`/).map((part, at) => (at % 2 ? <code key={at}>{part}</code> : part));
+  return message
+    .split(/`([^`]+)`/)
+    .map((part, at) => (at % 2 ? <code key={at}>{part}</code> : part));
 }
 
 export function Key({ tone, children }: Parent & { tone: string }): VNode {

@@ -34,7 +34,9 @@ function Causes({ job, state }: { job: Job; state: "failed" | "lost" }): VNode {
       {({ tasks }) => {
         const byCause = new Map<string, Task[]>();
         for (const task of tasks) append(byCause, causeOf(task) ?? "no cause is known", task);
-        const causes = [...byCause].sort(([, a], [, b]) => b.length - a.length).slice(0, MAX_CAUSES);
+        const causes = [...byCause]
+          .sort(([, a], [, b]) => b.length - a.length)
+          .slice(0, MAX_CAUSES);
         const others = causes.reduce((rest, [, some]) => rest - some.length, job.counts[state]);
         return (
           <ul class="causes">

@@ -46,7 +46,8 @@ export function Files({ job }: { job: Job }): VNode {
             <div class="toolbar">
               <TaskPicker job={job} />
               <span class="note">
-                Of {counted(tasks.length, "task")}. For all at once: <code>allot fetch {job.id}</code>
+                Of {counted(tasks.length, "task")}. For all at once:{" "}
+                <code>allot fetch {job.id}</code>
               </span>
             </div>
             {problem || chosen.length === 0 ? (

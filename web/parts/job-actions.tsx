@@ -19,12 +19,15 @@ export function JobActions({ job }: { job: Job }): VNode {
     <div class="tools">
       {may.starts && failed > 0 && (isLive || state === "failed") && (
         <Action {...about("Retry")} fields={needsOf(job)}>
-          This runs its {counted(failed, "failed task")} again, and then what was cancelled for their
-          sake. To give them more, fill in a field.
+          This runs its {counted(failed, "failed task")} again, and then what was cancelled for
+          their sake. To give them more, fill in a field.
         </Action>
       )}
       {may.rollsBack && isLive && earlier !== undefined && (
-        <Action {...about("Roll back", "rollback")} question={`Roll job ${id} back to version ${earlier}?`}>
+        <Action
+          {...about("Roll back", "rollback")}
+          question={`Roll job ${id} back to version ${earlier}?`}
+        >
           Its instances are replaced, one at a time.
         </Action>
       )}

@@ -28,7 +28,12 @@ export function Logs({ job }: { job: Job }): VNode {
   return (
     <>
       <div class="toolbar">
-        <Choice label="Stream" param="stream" value={filter.stream ?? ""} options={STREAM_CHOICES} />
+        <Choice
+          label="Stream"
+          param="stream"
+          value={filter.stream ?? ""}
+          options={STREAM_CHOICES}
+        />
         <TaskPicker job={job} />
       </div>
       {problem ? (
@@ -66,7 +71,11 @@ function Output({ job, filter }: Props): VNode {
   const { seesAll } = useRights(job);
   const files = filesOf({ job, filter });
   const problems = [...(error ? [error.message] : []), ...(buffer?.missing ?? [])];
-  const none = filter.stream ? `Nothing ${isOver ? "was" : "has been"} written to ${filter.stream}.` : isOver ? "There was no output." : "No output yet.";
+  const none = filter.stream
+    ? `Nothing ${isOver ? "was" : "has been"} written to ${filter.stream}.`
+    : isOver
+      ? "There was no output."
+      : "No output yet.";
   const isExplained = files.length + problems.length > 0;
   return (
     <>
@@ -141,11 +150,15 @@ function whoIsShown(job: Job, lines: readonly Line[], { buffer }: Reading): stri
   const names = [...new Set(lines.map(({ origin }) => taskName(job, origin)))];
   const all = counted(totalTasks(job), "task");
   const remedy = "Give a task's index to read another.";
-  if (buffer?.isFull) return `Of ${all}, only the first ${MAX_TASKS} that wrote are shown. ${remedy}`;
+  if (buffer?.isFull)
+    return `Of ${all}, only the first ${MAX_TASKS} that wrote are shown. ${remedy}`;
   if (buffer?.hasDroppedTasks)
     return `Of ${all}, only the ${MAX_TASKS} that wrote last are shown. ${remedy}`;
   if (names.length === totalTasks(job)) return `All ${all} are shown.`;
-  const which = listed(names.sort(new Intl.Collator("en", { numeric: true }).compare), MAX_NAMED_TASKS);
+  const which = listed(
+    names.sort(new Intl.Collator("en", { numeric: true }).compare),
+    MAX_NAMED_TASKS,
+  );
   const rest = buffer?.isCaughtUp ? "The others have nothing here." : "More are being read.";
   return `Shown: ${number(names.length)} of ${all} (${which}). ${rest}`;
 }

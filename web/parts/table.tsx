@@ -39,7 +39,12 @@ export function Table<Row>({ rows, columns, keyOf }: TableProps<Row>): VNode {
               {columns.map(({ title, look, cell }) => {
                 const value = cell(row);
                 return (
-                  <td key={title} class={look} data-title={title} data-none={value === "–" || undefined}>
+                  <td
+                    key={title}
+                    class={look}
+                    data-title={title}
+                    data-none={value === "–" || undefined}
+                  >
                     {value}
                   </td>
                 );
@@ -61,7 +66,11 @@ export function PagedTable<Row>({ rows, ...rest }: TableProps<Row>): VNode {
   return (
     <>
       <Table rows={rows.slice(start, end)} {...rest} />
-      <Pager cursor={start > 0 ? cursor : undefined} next={end < rows.length ? end : null} words={["First", "Next"]}>
+      <Pager
+        cursor={start > 0 ? cursor : undefined}
+        next={end < rows.length ? end : null}
+        words={["First", "Next"]}
+      >
         Rows {number(start + 1)} to {number(end)} of {number(rows.length)}
       </Pager>
     </>

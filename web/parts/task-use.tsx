@@ -63,7 +63,9 @@ function Measured({ job, path }: { job: Job; path: string }): VNode {
         if (task && use) return <Plots job={job} task={task} use={use} />;
         if (task) return <Empty title={`Agent ${task.agent} does not say what the task uses.`} />;
         return (
-          <Empty title={job.counts.running > 0 ? "No such task is running." : "No task is running."}>
+          <Empty
+            title={job.counts.running > 0 ? "No such task is running." : "No task is running."}
+          >
             What a task used in all is under <a href={linkWith({ tab: "tasks" })}>Tasks</a>.
           </Empty>
         );

@@ -26,7 +26,11 @@ export function linkToLogs(job: Job, { component, index }: TaskId): string {
 /** It leads to the task's output, for those who may read that. */
 export function TaskLink({ job, task }: { job: Job; task: TaskId }): VNode {
   const name = taskName(job, task);
-  return useRights(job).readsOutput ? <a href={linkToLogs(job, task)}>{name}</a> : <span>{name}</span>;
+  return useRights(job).readsOutput ? (
+    <a href={linkToLogs(job, task)}>{name}</a>
+  ) : (
+    <span>{name}</span>
+  );
 }
 
 function remarkOn(task: Task): string {
@@ -35,7 +39,11 @@ function remarkOn(task: Task): string {
 }
 
 function columnsOf(job: Job, now: string): Column<Task>[] {
-  const figure = (title: string, read: (task: Task) => number | null | undefined, format: (value: number) => string): Column<Task> => {
+  const figure = (
+    title: string,
+    read: (task: Task) => number | null | undefined,
+    format: (value: number) => string,
+  ): Column<Task> => {
     const cell = (task: Task): string => {
       const value = read(task) ?? null;
       return value === null ? "–" : format(value);

@@ -64,7 +64,10 @@ export function Devices({ agent, tenants }: AgentDetail): VNode {
             </span>
             <span class="bar" aria-hidden="true">
               {holders.map((one, nth) => (
-                <span key={nth} style={{ ...toned(roleTone(one.role)), width: `${100 * shareOf(one)}%` }} />
+                <span
+                  key={nth}
+                  style={{ ...toned(roleTone(one.role)), width: `${100 * shareOf(one)}%` }}
+                />
               ))}
             </span>
             {holders.map((one, nth) => (
@@ -73,7 +76,9 @@ export function Devices({ agent, tenants }: AgentDetail): VNode {
                 {shareOf(one) < 1 && <span class="note">{percent(shareOf(one))}</span>}
               </span>
             ))}
-            {unlisted > 0.0005 && <span class="note">{percent(unlisted)} for others, not listed</span>}
+            {unlisted > 0.0005 && (
+              <span class="note">{percent(unlisted)} for others, not listed</span>
+            )}
             {problem !== undefined && (
               <span>
                 <State state="withdrawn" />: {problem}

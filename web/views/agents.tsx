@@ -33,28 +33,28 @@ export function AgentsView(): VNode {
       </PageHead>
       <div class={params.agent === undefined ? undefined : "columns with-detail"}>
         <div>
-        <Panel
-          title="Map"
-          note={states.join(", ")}
-          tools={<Choice label="Fill by" param="show" value={show} options={options} />}
-        >
-          <Loaded live={live}>
-            {(map) => {
-              if (map.groups.length > 0) {
+          <Panel
+            title="Map"
+            note={states.join(", ")}
+            tools={<Choice label="Fill by" param="show" value={show} options={options} />}
+          >
+            <Loaded live={live}>
+              {(map) => {
+                if (map.groups.length > 0) {
+                  return (
+                    <AgentPicture map={map} show={show} fitHeight={MAP_HEIGHT} params={params} />
+                  );
+                }
+                if (agents > 0) return <Empty title="No agent matches." />;
                 return (
-                  <AgentPicture map={map} show={show} fitHeight={MAP_HEIGHT} params={params} />
+                  <Empty title="No agent has joined.">
+                    Start one with <code>allot agent start</code>.
+                  </Empty>
                 );
-              }
-              if (agents > 0) return <Empty title="No agent matches." />;
-              return (
-                <Empty title="No agent has joined.">
-                  Start one with <code>allot agent start</code>.
-                </Empty>
-              );
-            }}
-          </Loaded>
-        </Panel>
-        {(agentsByState.active ?? 0) < agents && <TroubledAgents />}
+              }}
+            </Loaded>
+          </Panel>
+          {(agentsByState.active ?? 0) < agents && <TroubledAgents />}
         </div>
         {params.agent !== undefined && (
           <div key={params.agent}>
@@ -66,4 +66,3 @@ export function AgentsView(): VNode {
     </>
   );
 }
-

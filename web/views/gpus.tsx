@@ -33,7 +33,10 @@ export function GpusView(): VNode {
               <Panel title="Models">
                 <Table rows={models} columns={MODEL_COLUMNS} keyOf={({ model }) => model ?? ""} />
               </Panel>
-              <Panel title="Devices" note={`on ${number(agents.length)} of ${counted(total, "agent")}`}>
+              <Panel
+                title="Devices"
+                note={`on ${number(agents.length)} of ${counted(total, "agent")}`}
+              >
                 {agents.map((one) => (
                   <section key={one.agent.name} class="padded" aria-label={one.agent.name}>
                     <h3 class="tools">

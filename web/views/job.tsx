@@ -4,7 +4,7 @@ import { commandLine, remark, totalTasks } from "../../src/cli/display/words.ts"
 import type { Component, Job } from "../../src/protocol/views.ts";
 import { linkTo, linkWith, useAddress } from "../lib/address.ts";
 import { useCluster, useRights } from "../lib/cluster.ts";
-import { amounts, clock, counted, duration, number, ranFor, sentence } from "../lib/format.ts";
+import { amounts, clock, duration, number, ranFor, sentence } from "../lib/format.ts";
 import { useLive } from "../lib/live.ts";
 import { Application } from "../parts/application.tsx";
 import {
@@ -20,11 +20,11 @@ import {
 import { Failures } from "../parts/failures.tsx";
 import { Files } from "../parts/files.tsx";
 import { JobActions } from "../parts/job-actions.tsx";
-import { RolloutPanel } from "../parts/rollout.tsx";
-import { LiveUseOfJob } from "../parts/task-use.tsx";
 import { JobState, Progress } from "../parts/job-table.tsx";
 import { Logs } from "../parts/logs.tsx";
+import { RolloutPanel } from "../parts/rollout.tsx";
 import { type Column, Table } from "../parts/table.tsx";
+import { LiveUseOfJob } from "../parts/task-use.tsx";
 import { Tasks } from "../parts/tasks.tsx";
 import { JobTimeline } from "./timeline.tsx";
 
@@ -99,7 +99,11 @@ function Summary({ job }: { job: Job }): VNode {
           </p>
         </div>
       )}
-      <Table rows={job.components} columns={componentColumns(job, seesAll)} keyOf={({ name }) => name} />
+      <Table
+        rows={job.components}
+        columns={componentColumns(job, seesAll)}
+        keyOf={({ name }) => name}
+      />
     </section>
   );
 }
@@ -123,7 +127,9 @@ function componentColumns({ components, user }: Job, seesAll: boolean): Column<C
         command.length > 0 ? (
           <code class="command">{commandLine(command)}</code>
         ) : (
-          <span class="note">{seesAll ? "A script" : `Only ${user} and admins see the command.`}</span>
+          <span class="note">
+            {seesAll ? "A script" : `Only ${user} and admins see the command.`}
+          </span>
         ),
     },
   ];

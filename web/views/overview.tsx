@@ -79,18 +79,17 @@ function Figures(): VNode {
   const troubles = Object.entries(agentsByState).filter(([state]) => state !== "active");
   return (
     <div class="panel figures">
-      {resourcesOf(total)
-        .map((name) => (
-          <Figure
-            key={name}
-            title={resourceTitle(name)}
-            value={quantity(name, used[name] ?? 0)}
-            of={`of ${quantity(name, total[name] ?? 0)}`}
-            link={linkTo("agents", { show: name })}
-          >
-            <Meter part={(used[name] ?? 0) / (total[name] ?? 0)} />
-          </Figure>
-        ))}
+      {resourcesOf(total).map((name) => (
+        <Figure
+          key={name}
+          title={resourceTitle(name)}
+          value={quantity(name, used[name] ?? 0)}
+          of={`of ${quantity(name, total[name] ?? 0)}`}
+          link={linkTo("agents", { show: name })}
+        >
+          <Meter part={(used[name] ?? 0) / (total[name] ?? 0)} />
+        </Figure>
+      ))}
       <Figure
         title="Agents ready"
         value={number(readyAgents)}

@@ -33,7 +33,8 @@ const COLUMNS: Column<Schedule>[] = [
   },
   {
     title: "Next",
-    cell: ({ nextAt, onHold }) => (onHold ? <State state="on-hold" /> : nextAt ? clock(nextAt) : "never"),
+    cell: ({ nextAt, onHold }) =>
+      onHold ? <State state="on-hold" /> : nextAt ? clock(nextAt) : "never",
   },
   {
     title: "Last job",
@@ -70,7 +71,12 @@ function Actions(schedule: Schedule): VNode {
   return (
     <span class="buttons">
       {may.starts && onHold && (
-        <Action label="Release" question={`Release ${which}?`} path="schedules/release" body={{ user, name }}>
+        <Action
+          label="Release"
+          question={`Release ${which}?`}
+          path="schedules/release"
+          body={{ user, name }}
+        >
           It submits its job again, from its next time on.
         </Action>
       )}
@@ -99,7 +105,13 @@ export function SchedulesView(): VNode {
   return (
     <>
       <PageHead title="Schedules">
-        <Choice label="Whose" param="whose" value={isMine ? "mine" : ""} options={WHOSE} resets={{ cursor: null }} />
+        <Choice
+          label="Whose"
+          param="whose"
+          value={isMine ? "mine" : ""}
+          options={WHOSE}
+          resets={{ cursor: null }}
+        />
       </PageHead>
       <section class="panel">
         <Loaded live={live}>

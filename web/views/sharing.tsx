@@ -59,7 +59,11 @@ export function SharingView(): VNode {
 function roleColumns(scale: number): Column<RoleStanding>[] {
   return [
     { title: "Role", look: "lead", cell: ({ name }) => <RoleLink role={name} /> },
-    { title: "Standing", look: "grow bare", cell: (role) => <ShareBar role={role} scale={scale} /> },
+    {
+      title: "Standing",
+      look: "grow bare",
+      cell: (role) => <ShareBar role={role} scale={scale} />,
+    },
     { title: "Share", look: "number", cell: ({ dominantShare }) => percent(dominantShare) },
     { title: "Entitled", look: "number", cell: ({ entitlement }) => percent(entitlement) },
     { title: "Weight", look: "number", cell: ({ weight }) => number(weight) },

@@ -73,7 +73,9 @@ export function TimelinePanel({ agent }: { agent?: string }): VNode {
                 {roles.slice(0, MAX_LISTED_ROLES).map((role) => (
                   <RoleLink key={role} role={role} />
                 ))}
-                {roles.length > MAX_LISTED_ROLES && <span>and {number(roles.length - MAX_LISTED_ROLES)} more roles</span>}
+                {roles.length > MAX_LISTED_ROLES && (
+                  <span>and {number(roles.length - MAX_LISTED_ROLES)} more roles</span>
+                )}
               </Legend>
               <Spans
                 spans={spans}

@@ -68,7 +68,11 @@ export function UsageView(): VNode {
   const all = live.data?.rows ?? [];
   const rows = all.filter(({ name }) => name.toLowerCase().includes(part.toLowerCase()));
   const saver = rows.length > 0 && !live.isStale && (
-    <button type="button" class="button" onClick={() => saveTable(`usage-${year}-by-${by}.csv`, group, rows)}>
+    <button
+      type="button"
+      class="button"
+      onClick={() => saveTable(`usage-${year}-by-${by}.csv`, group, rows)}
+    >
       Save {counted(rows.length, "row")} as CSV
     </button>
   );
@@ -79,16 +83,25 @@ export function UsageView(): VNode {
         <Select param="year" label="Year" none={`${thisYear}`} options={years} />
         <Filter param="q" label={group} />
       </PageHead>
-      <Panel title="By month" note={firstDay && `in UTC, with records since ${firstDay}`} tools={saver}>
+      <Panel
+        title="By month"
+        note={firstDay && `in UTC, with records since ${firstDay}`}
+        tools={saver}
+      >
         <Loaded live={live}>
           {() =>
             rows.length === 0 ? (
-              <Empty title={all.length > 0 ? `No ${by} matches.` : `No use is recorded in ${year}.`} />
+              <Empty
+                title={all.length > 0 ? `No ${by} matches.` : `No use is recorded in ${year}.`}
+              />
             ) : (
               <>
                 <PagedTable
                   rows={rows}
-                  columns={columnsOf(group, all.some(({ gpuHours }) => gpuHours.allocated > 0))}
+                  columns={columnsOf(
+                    group,
+                    all.some(({ gpuHours }) => gpuHours.allocated > 0),
+                  )}
                   keyOf={({ month, name }) => `${month} ${name}`}
                 />
                 <p class="toolbar note">

@@ -24,7 +24,6 @@ function showTenant({ frameworks }: Lead, slot: Slot, leftMs: number): Tenant {
     gpus: slot.gpus ?? [],
     isService: slot.service === true,
     isSuspended: suspended,
-    endsInMs:
-      leftMs === Infinity || suspended ? null : leftMs,
+    endsInMs: leftMs === Infinity || suspended ? null : leftMs,
   };
 }

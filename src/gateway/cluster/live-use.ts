@@ -16,7 +16,8 @@ const RATE_WINDOW_MS = 500;
 
 type Context = RouteContext<unknown, unknown>;
 
-async function measure(
+/** By the attempts' ids. */
+export async function measure(
   { services, signal }: Context,
   tasks: readonly RunningTask[],
 ): Promise<Map<string, LiveUse>> {

@@ -132,7 +132,8 @@ export const DASHBOARD_ROUTES = [
     ...data,
     id: "dashboardJobs",
     path: "/v1/dashboard/jobs",
-    summary: "Jobs that pass a filter, newest first. `user` is part of a name, or all of it in quotes.",
+    summary:
+      "Jobs that pass a filter, newest first. `user` is part of a name, or all of it in quotes.",
     query: z.strictObject({
       text,
       user: text,

@@ -124,7 +124,8 @@ export class Copier {
   async #readIfSmall(log: Log): Promise<Uint8Array | undefined> {
     const size = finalSize(log);
     if (!size || size > SMALL_LOG_BYTES) return undefined;
-    if (this.tail !== undefined || this.#offsets.has(log.key)) return undefined;
+    // It has no more lines than bytes.
+    if (size > (this.tail ?? Infinity) || this.#offsets.has(log.key)) return undefined;
     // The log then goes the ordinary way, which reports what is wrong with it.
     return this.#source.read(log, 0, size).catch(() => undefined);
   }
