@@ -166,6 +166,8 @@ describe("every route in openapi.json", () => {
       }),
     ],
     dashboardAgent: [user(), given({ target: "agent-1" })],
+    dashboardTaskUse: [user(), async () => ({ query: `?job=${(await job(WAITS)()).target}` })],
+    dashboardUsage: [user(), given({ query: "?year=2025" })],
     openSession: [PUBLIC, async () => ({ body: await codeOf(tokens.ann) })],
     ...Object.fromEntries(
       [
@@ -180,7 +182,7 @@ describe("every route in openapi.json", () => {
           "listQueue",
           "createSignInCode",
         ],
-        ...["Overview", "Use", "Agents", "Jobs", "JobCounts", "Timeline"].map(
+        ...["Overview", "Use", "Agents", "Jobs", "JobCounts", "Timeline", "Troubles", "Gpus"].map(
           (id) => `dashboard${id}`,
         ),
       ].map((id) => [id, [user()]]),
