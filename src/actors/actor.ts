@@ -2,6 +2,7 @@ import type { Address } from "../protocol/address.ts";
 import type { Load } from "../protocol/applications.ts";
 import type { Frame } from "../protocol/frame.ts";
 import type { Gpu } from "../protocol/gpus.ts";
+import type { Outgrowth } from "../protocol/loans.ts";
 import type { ProcessExit, ProcessSpec, ProcessUsage, TaskRef } from "../protocol/process.ts";
 import type { Signal } from "../protocol/signals.ts";
 import type { Addresses } from "../protocol/slot.ts";
@@ -75,6 +76,8 @@ export type Input =
   | ({ readonly type: "gone" } & TaskRef & ProcessUsage)
   /** To an executor: its readiness check passes now, or no longer; or its `dump` failed and it runs on, thawed. */
   | ({ readonly type: "ready" | "unready" | "dumpFailed" } & TaskRef)
+  /** To an executor: at most once for each `allowMemory`, the task must be frozen. */
+  | ({ readonly type: "outgrown" } & TaskRef & Outgrowth)
   /** To an executor: all of a step's ranks in one task have exited. Follows each `startStep` once. */
   | ({ readonly type: "stepExited" } & StepRef)
   /** Answers `storeCheckpoint`. Null if it could not be stored whole. */
@@ -141,6 +144,8 @@ export type HostEffect =
       readonly to: "first" | "all";
     } & TaskRef)
   | ({ readonly type: "freeze" | "thaw" } & TaskRef)
+  /** The task borrows, and is not to be killed for memory, nor to pass this. Null ends that. */
+  | ({ readonly type: "allowMemory"; readonly allowance: number | null } & TaskRef)
   /** Saves a container, frozen or not, into its checkpoint folder; it then exits as CHECKPOINTED. */
   | ({ readonly type: "dump" } & TaskRef)
   /** Follows `gone` at once, for a task that exited as CHECKPOINTED when asked to. */

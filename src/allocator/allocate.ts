@@ -22,6 +22,7 @@ import { lacksRoomForParts, sitesFor } from "./fits.ts";
 import { changeSlot, countTurn, unitOf } from "./grants.ts";
 import { holdFor, lendPastHolds, moveHold, overtakenRank } from "./holds.ts";
 import { lend } from "./lend.ts";
+import { settleLoans } from "./loans/settle.ts";
 import { choose } from "./locality.ts";
 import { ceilingFor } from "./nodes.ts";
 import { byPlace } from "./order.ts";
@@ -93,6 +94,7 @@ export function allocate(state: Allocator, nowMs: number): Decision[] {
   }
   turns.sort(laterRole);
   while (takeTurn(turns, laterRole, (turn) => serveRole(pass, turn)) !== "done");
+  settleLoans(pass);
   timeStarvation(pass);
   for (const { queued, shadow, hasRefused } of pass.holdings) {
     if (hasRefused && shadow?.atMs === Infinity) moveHold(pass, queued, "idling");

@@ -60,6 +60,15 @@ export function setDemand(
   requeue(state, queued);
 }
 
+/** For one that the allocator has made itself. It replaces any of its id. */
+export function putDemand(state: Allocator, queued: QueuedDemand): void {
+  const demands = ensure(state.demands, queued.share.framework, () => new Map());
+  const before = demands.get(queued.demand.id);
+  if (before !== undefined) dequeue(state, before);
+  demands.set(queued.demand.id, queued);
+  requeue(state, queued);
+}
+
 export function makeQueued(
   state: Allocator,
   share: Share,
@@ -103,6 +112,7 @@ function queuedWithin(
       : null,
     cached: image ? fitFor(state, demand, { ...require, [imageLabel(image)]: ["true"] }) : null,
     parts: NO_PARTS,
+    borrower: null,
     count: demand.count,
     offered: 0,
     shape: null,
@@ -199,11 +209,11 @@ function shapeKey(queued: QueuedDemand): string {
   const { demand, refusals } = queued;
   // These depend on where this very demand has been.
   const isPlain = demand.maxPerAgent === undefined && refusals === null && !demand.parts;
-  const own = isPlain ? null : demand.id;
+  const own = isPlain && queued.borrower === null ? null : demand.id;
   const { resources, prefer, durationMs, takesLanes, openEnded, image, whole, perAgent } = demand;
   const where = [queued.fit.require, prefer, image, fixedPortsOf(queued), demand.queue, own];
   const size = [resources, demand.gpuType, widthOf(queued), whole, perAgent];
-  return JSON.stringify([size, durationMs, takesLanes, openEnded, where]);
+  return JSON.stringify([size, durationMs, takesLanes, openEnded, demand.mayBorrow, where]);
 }
 
 export function preferenceKey({ demand }: QueuedDemand): string {

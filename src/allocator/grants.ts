@@ -2,7 +2,7 @@
 
 import { ensure, removeItem } from "../protocol/collections.ts";
 import { add, dominantShare, excess, isNone, NONE, type Resources } from "../protocol/resources.ts";
-import { heldBy, type Slot } from "../protocol/slot.ts";
+import type { Slot } from "../protocol/slot.ts";
 import { setOffered } from "./demands.ts";
 import { logOf, logRoom } from "./freed.ts";
 import {
@@ -12,6 +12,7 @@ import {
   withDevices,
   withoutDevices,
 } from "./gpus/devices.ts";
+import { heldFirmly, stopBorrowing, trackLoan } from "./loans/borrowers.ts";
 import { markFreed } from "./nodes.ts";
 import { returnPorts, takePorts } from "./ports.ts";
 import { recentUsage, refreshWaiting, shareOf } from "./roles.ts";
@@ -93,6 +94,7 @@ export function openOffer(
     devices: NONE,
     ports: NO_PORTS,
     durationMs,
+    borrowing: null,
   };
   node.grants.push(grant);
   listGrant(grant);
@@ -131,16 +133,18 @@ export function addSlot(state: Allocator, node: Node, slot: Slot, nowMs: number)
     sinceMs: nowMs,
     queued: null,
     tasks: 1,
-    held: heldBy(slot),
+    held: heldFirmly(slot),
     devices: slot.gpus ? onDevices(node, slot.resources.gpus ?? 0, slot.gpus) : NONE,
     ports: NO_PORTS,
     durationMs: slot.timeLimitMs ?? Infinity,
+    borrowing: null,
   };
   node.grants.push(grant);
   listGrant(grant);
   if (slot.gang !== undefined) ensure(state.gangs, slot.gang, () => new Set()).add(grant);
   account(state, grant, grant.held, 1, nowMs);
   takePorts(state, grant, slot.ports ?? NO_PORTS);
+  if (slot.loan) trackLoan(state, grant);
   if (slot.suspended) trackSuspension(state, grant);
   return grant;
 }
@@ -157,6 +161,7 @@ export function release(state: Allocator, grant: Grant, nowMs: number): void {
     members?.delete(grant);
     if (members?.size === 0) state.gangs.delete(slot.gang);
   }
+  if (grant.borrowing) stopBorrowing(state, grant);
   if (slot?.suspended && share.role.suspended.delete(grant)) refreshWaiting(state, share.role);
   if (queued !== null) setOffered(state, queued, -grant.tasks);
   markFreed(state, node);
@@ -172,16 +177,18 @@ export function changeSlot(
   account(state, grant, grant.held, -1, nowMs);
   grant.slot = { ...grant.slot, ranMs: ranMs(grant, nowMs), ...change };
   grant.sinceMs = nowMs;
-  grant.held = heldBy(grant.slot);
+  grant.held = heldFirmly(grant.slot);
   grant.durationMs = grant.slot.timeLimitMs ?? Infinity;
   account(state, grant, grant.held, 1, nowMs);
+  if (grant.borrowing) trackLoan(state, grant);
   trackSuspension(state, grant);
   markFreed(state, grant.node);
 }
 
 function trackSuspension(state: Allocator, grant: Grant): void {
   const { role } = grant.share;
-  if (grant.slot?.suspended && !grant.slot.leaving) role.suspended.add(grant);
+  // A borrower waits in the queue, and not before it.
+  if (grant.slot?.suspended && !grant.slot.leaving && !grant.borrowing) role.suspended.add(grant);
   else role.suspended.delete(grant);
   refreshWaiting(state, role);
 }
@@ -194,7 +201,7 @@ export function ranMs({ slot, sinceMs }: Grant, nowMs: number): number {
 export function endMs(grant: Grant, nowMs: number): number {
   const { slot } = grant;
   if (slot?.leaving) return Math.max(nowMs, grant.sinceMs + slot.graceMs);
-  if (slot?.suspended) return Infinity;
+  if (slot?.suspended || grant.borrowing) return Infinity;
   return nowMs + Math.max(0, grant.durationMs - ranMs(grant, nowMs));
 }
 

@@ -19,6 +19,7 @@ import { isWaiting } from "./demands.ts";
 import { tasksIn } from "./fits.ts";
 import { bookedBy } from "./gpus/devices.ts";
 import { endMs, isPermanent } from "./grants.ts";
+import { isOverdue } from "./loans/borrowers.ts";
 import { ceilingFor } from "./nodes.ts";
 import { fairShareOf, type Holding, type Pass, roomOn, type Shadow, wakeAt } from "./pass.ts";
 import {
@@ -35,6 +36,8 @@ import { sitesWithinLimit } from "./whole.ts";
 
 /** One for each kind of demand. More would leave less to backfill, and gain nothing. */
 const MAX_HOLDS = 8;
+/** Each frozen borrower holds its own node, and they must leave holds for other work. */
+const MAX_HOLDS_BEFORE_BORROWER = 4;
 /** A role under its fair share goes first once others were given this many times its demand. */
 const MAX_TIMES_OVERTAKEN = 4;
 
@@ -64,6 +67,9 @@ export function holdFor(pass: Pass, queued: QueuedDemand, allSites: Set<Node>): 
   const { gang, maxPerAgent } = queued.demand;
   // It may be waiting for a port or for its own tasks to end, which no hold would hasten.
   if (fixedPortsOf(queued).length > 0 || (maxPerAgent !== undefined && !gang)) return;
+  const { borrower } = queued;
+  if (borrower && (holdings.length >= MAX_HOLDS_BEFORE_BORROWER || !isOverdue(pass, borrower)))
+    return;
   const sites = sitesWithinLimit(queued, allSites);
   if (sites === null) return;
   const mayHold =
@@ -136,11 +142,14 @@ function project(pass: Pass, { queued, sites }: Holding): Shadow {
       // Of tasks with no limit, the young tend to end first. Those that started after the hold
       // come last, so that the hold waits for the same tasks in every pass.
       const rank = grant.serial <= anchor ? -grant.serial : grant.serial;
-      ends.push({ grant, atMs: endMs(grant, nowMs), rank });
+      // A borrower is waited for only if nothing else will do.
+      const lateness = grant.borrowing === null ? 0 : 2 * pass.state.serial;
+      ends.push({ grant, atMs: endMs(grant, nowMs), rank: rank + lateness });
     }
   }
   ends.sort((a, b) => compareNumbers(a.atMs, b.atMs) || a.rank - b.rank);
   let atMs = nowMs;
+  let awaitsBorrowers = false;
   for (const { grant, atMs: endsAtMs } of ends) {
     if (surplus >= 0 && (endsAtMs > atMs || atMs === Infinity)) break;
     const { node } = grant;
@@ -149,10 +158,12 @@ function project(pass: Pass, { queued, sites }: Holding): Shadow {
     free.set(node, after);
     surplus += tasksIn(queued, node, after) - tasksIn(queued, node, before);
     atMs = endsAtMs;
+    awaitsBorrowers ||= grant.borrowing !== null;
   }
   // It could start only if a service ended, so it holds nothing.
   if (surplus < 0 && hasServices) free.clear();
-  return surplus < 0 ? { atMs: Infinity, free, surplus: 0 } : { atMs, free, surplus };
+  if (surplus < 0) return { atMs: Infinity, free, surplus: 0, awaitsBorrowers: false };
+  return { atMs, free, surplus, awaitsBorrowers };
 }
 
 export interface Use {

@@ -3,14 +3,12 @@ import { compareNumbers } from "../protocol/collections.ts";
 import type { Demand } from "../protocol/demand.ts";
 import { dominantShare, times } from "../protocol/resources.ts";
 import { priority, standingOf } from "./priority.ts";
-import type { Allocator, QueuedDemand, Share } from "./state.ts";
+import type { Allocator, Place, QueuedDemand, Share } from "./state.ts";
 
 /** Nothing is passed by a job that came this much later. */
 const MAX_DEFERRAL_MS = 3 * 86_400_000;
 /** A job that would keep the whole cluster busy this long is deferred by half of that. */
 const HALF_DEFERRED_WORK_MS = 60_000;
-
-type Place = Pick<QueuedDemand, "eraMs" | "deadlineMs">;
 
 export function placeOf(
   state: Allocator,

@@ -19,6 +19,8 @@ export interface Shadow {
   readonly free: Map<Node, Resources>;
   /** How many more of its tasks would fit then than it needs. */
   surplus: number;
+  /** It needs what some borrower keeps while frozen. */
+  readonly awaitsBorrowers: boolean;
 }
 
 export interface Holding {
@@ -38,6 +40,8 @@ export interface Pass {
   readonly offers: Map<QueuedDemand, { grants: Grant[]; byNode: Map<Node, Grant> }>;
   /** In order of rank. */
   readonly holdings: Holding[];
+  /** Demands that a hold has kept from free resources. */
+  readonly refused: Set<QueuedDemand>;
   readonly earmarks: Earmark[];
   readonly earmarked: Map<Node, Resources>;
   /** Tasks that will start once their victims have gone. */
@@ -59,6 +63,7 @@ export function startPass(state: Allocator, nowMs: number): Pass {
     decisions: [],
     offers: new Map(),
     holdings: [],
+    refused: new Set(),
     earmarks: [],
     earmarked: new Map(),
     provided: new Map(),

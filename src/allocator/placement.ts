@@ -150,6 +150,7 @@ export function findRoom(
     if (typeof placement === "string") return false;
     if ("sites" in placement) {
       placement.hasRefused = true;
+      pass.refused.add(queued);
       return false;
     }
     placements.push(placement);

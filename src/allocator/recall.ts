@@ -16,9 +16,10 @@ export function isWantedElsewhere(state: Allocator, grant: Grant, nowMs: number)
   const { node, share, slot } = grant;
   const { role } = share;
   if (!node.isUsable || slot?.leaving || slot?.suspended || slot?.gang !== undefined) return true;
+  if (grant.borrowing) return true;
   if (slot?.isKept) return false;
   if (!isNone(pastLimit(role, grant.held, excess(role.used, grant.held)))) return true;
-  for (const other of node.grants) if (other.slot?.suspended) return true;
+  for (const other of node.grants) if (other.slot?.suspended && !other.borrowing) return true;
 
   const couldUse = (rival: QueuedDemand): boolean =>
     capacityFor(rival, node) > 0 &&

@@ -104,7 +104,18 @@ export interface Grant {
   ports: readonly number[];
   /** Infinity for no limit. */
   durationMs: number;
+  /** Set while its CPUs are only borrowed, and so are not in `held`. See loans/. */
+  borrowing: Borrowing | null;
 }
+
+export interface Borrowing {
+  /** Before it was last thawed. */
+  frozenMs: number;
+  /** After a failover: when it goes back into the queue, and as of when. */
+  rejoining: { readonly atMs: number; readonly submittedMs: number } | null;
+}
+
+export type Place = Pick<QueuedDemand, "eraMs" | "deadlineMs">;
 
 export interface Role {
   readonly name: string;
@@ -185,6 +196,8 @@ export interface QueuedDemand {
   readonly cached: Fit | null;
   /** Where its own tasks only stand in for unlike ones: a gang for each kind, in no queue. */
   readonly parts: readonly QueuedDemand[];
+  /** Set if it stands for a task that has started on a loan, and waits for CPUs of its own. */
+  readonly borrower: Grant | null;
   /** Tasks not launched, and of those, the ones that outstanding offers stand for. */
   count: number;
   offered: number;
@@ -281,6 +294,7 @@ export interface Allocator {
   /** Shapes by the agents that they prefer. */
   readonly byPreference: Map<string, Set<Shape>>;
   readonly gangs: Map<string, Set<Grant>>;
+  readonly borrowers: Set<Grant>;
   /** In use, as `host port`; and how far the round of assigned ports has got. */
   readonly ports: Set<string>;
   lastPort: number;
@@ -322,6 +336,7 @@ export function createAllocator(settings: AllocatorSettings): Allocator {
     interactiveUsed: NONE,
     byPreference: new Map(),
     gangs: new Map(),
+    borrowers: new Set(),
     ports: new Set(),
     lastPort: 0,
     imageHolders: new Map(),

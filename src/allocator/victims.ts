@@ -239,6 +239,8 @@ function candidates(search: Search, node: Node, mustGo: boolean, taken: Victim[]
   )?.maxDurationMs;
   const victims: Victim[] = [];
   for (const grant of node.grants) {
+    // A borrower gives up its CPUs unasked, and is never ended for the rest.
+    if (grant.borrowing) continue;
     if (seen.has(grant) || search.victims.has(grant) || grant.slot?.leaving) continue;
     if (grant.durationMs <= (laneMs ?? -1) || (grant.queued && pass.offers.has(grant.queued)))
       continue;

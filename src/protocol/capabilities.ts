@@ -46,6 +46,7 @@ export const CAPABILITIES = {
   "own-data": { does: "keep each agent to its own tasks' data", upTo: "executor" },
   "role-defaults": { does: "give roles defaults, or remove one", upTo: "master" },
   "usage-until": { does: "end a period of usage", upTo: "scheduler" },
+  loans: { does: "let a task borrow CPUs that are held", upTo: "executor" },
   "framework-tasks": { does: "say where a framework's tasks are", upTo: "master" },
   tenants: { does: "say who has an agent's resources", upTo: "master" },
   "user-search": { does: "find jobs by a part of their user's name", upTo: "scheduler" },

@@ -84,6 +84,8 @@ export const demandSchema = z.object({
   preemptedMs: z.number().nonnegative().optional(),
   /** Some of the waiting tasks were preempted, so it goes ahead of its role's new work. */
   displaced: z.boolean().optional(),
+  /** Its tasks may start on CPUs that are held for others, and be frozen when those are needed. */
+  mayBorrow: extra("loans", z.boolean().optional()),
   /** With no duration of its own, it still wants offers that have a maximum. */
   takesLanes: z.boolean().optional(),
   /** Offers hold all that is free on an agent, `resources` being the least; as in Mesos. */

@@ -6,6 +6,7 @@ import { extra, needs } from "./capabilities.ts";
 import { diskSchema, versionSchema } from "./census.ts";
 import { demandSchema, nameSchema, offerSchema } from "./demand.ts";
 import { gpuSchema } from "./gpus.ts";
+import { loanSchema, outgrowthSchema } from "./loans.ts";
 import { roleSettingsSchema } from "./requests.ts";
 import { keyNameSchema, resourcesSchema } from "./resources.ts";
 import { signalOrderSchema } from "./signals.ts";
@@ -143,7 +144,8 @@ const orders = [
   /** Return the queued tasks, and close the slot after the one that runs. */
   message("recall", { slot: z.string() }),
   message("preempt", { slot: z.string(), way: waySchema }),
-  message("resume", { slot: z.string() }),
+  /** With a loan, it goes on as a borrower. Without one, any that it had is over. */
+  message("resume", { slot: z.string(), loan: extra("loans", loanSchema.optional()) }),
   message("retime", { slot: z.string(), timeLimitMs: ms }),
   message("kill", { framework: z.string(), tasks }),
   needs("signals", message("signal", { framework: z.string(), tasks, order: signalOrderSchema })),
@@ -190,6 +192,8 @@ const reports = [
   message("closed", { slots: z.array(z.string()) }),
   /** Its task could not be dumped, and runs on. */
   message("stays", { slot: z.string() }),
+  /** A borrower was frozen for its memory, in that turn of its loan. */
+  extra("loans", message("outgrown", { slot: z.string(), turn: count, ...outgrowthSchema.shape })),
   /** What keeps its machine from starting tasks. Each session begins with nothing. */
   extra("health", message("health", { problem: z.string().nullable() })),
   problem,

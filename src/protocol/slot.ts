@@ -5,6 +5,7 @@ import { readySchema } from "./applications.ts";
 import { extra, needs } from "./capabilities.ts";
 import { fileFields } from "./files.ts";
 import { limitsSchema, umaskSchema } from "./limits.ts";
+import { loanSchema } from "./loans.ts";
 import { type Resources, resourcesSchema } from "./resources.ts";
 import { warningSchema } from "./signals.ts";
 import { taskVolumeSchema } from "./volumes.ts";
@@ -121,6 +122,8 @@ export const slotSchema = z.object({
   suspended: z.boolean().optional(),
   /** Its task has been told to make way. */
   leaving: z.boolean().optional(),
+  /** Its CPUs are only borrowed. To an older master, it is a task like any other. */
+  loan: extra("loans", loanSchema.optional()),
 });
 export type Slot = z.infer<typeof slotSchema>;
 

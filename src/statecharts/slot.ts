@@ -3,6 +3,8 @@
  * its CPUs. A `leaving` one has been told to make way, and `stays` if its task cannot be saved.
  * Messages carry the state as the two flags of those names.
  */
+
+import type { Outgrowth } from "../protocol/loans.ts";
 import type { Slot, Way } from "../protocol/slot.ts";
 import { advance, defineChart, type StateOf } from "./chart.ts";
 
@@ -45,4 +47,13 @@ export function slotChange(slot: Slot, type: SlotEvent["type"]): Partial<Slot> {
   const subject = { state: stateOf(slot) };
   const actions = advance(slotChart, subject, { type });
   return { ...FLAGS[subject.state], ...(actions.includes("forbidDump") && { canDump: false }) };
+}
+
+/** What it changes that a borrower was frozen for its memory: nothing, if it was resumed since. */
+export function outgrownChange(
+  slot: Slot,
+  { turn, usedMem, isShort }: Outgrowth & { readonly turn: number },
+): Partial<Slot> | undefined {
+  if (slot.loan?.turn !== turn) return undefined;
+  return { ...slotChange(slot, "suspend"), loan: { ...slot.loan, outgrown: { usedMem, isShort } } };
 }

@@ -54,6 +54,7 @@ import {
   forget,
   launch,
   moveSlot,
+  noteOutgrown,
   recordUpdates,
   slotsNow,
 } from "./work.ts";
@@ -165,6 +166,8 @@ function fromExecutor(turn: Turn, state: AgentState, from: Address, frame: Frame
       tellMaster(state, message);
     } else if (message.type === "health") {
       changeHealth(state, { ofExecutor: message.problem });
+    } else if (message.type === "outgrown") {
+      noteOutgrown(turn, state, message);
     } else if (message.type === "stays") {
       moveSlot(turn, state, message.slot, "stays");
       tellMaster(state, message);
@@ -271,6 +274,7 @@ function obey(turn: Turn, state: AgentState, config: AgentConfig, order: ToAgent
       return tellExecutor(state, order);
     case "resume":
       moveSlot(turn, state, order.slot, "resume");
+      changeSlot(turn, state, order.slot, { loan: order.loan });
       return tellExecutor(state, order);
     case "retime":
       changeSlot(turn, state, order.slot, { timeLimitMs: order.timeLimitMs });

@@ -6,7 +6,8 @@ import type { ExecutorMessage, Of, StopCause, ToAgent } from "../../protocol/mes
 import type { TaskRef } from "../../protocol/process.ts";
 import { add, fits, NONE, subtract } from "../../protocol/resources.ts";
 import { heldBy, keyOf, type Slot, type TaskSpec, type Update } from "../../protocol/slot.ts";
-import { type SlotEvent, slotChange } from "../../statecharts/slot.ts";
+import { outgrownChange, type SlotEvent, slotChange } from "../../statecharts/slot.ts";
+import { dial } from "../link/dialer.ts";
 import type { AgentConfig } from "../settings.ts";
 import type { Turn } from "../turn.ts";
 import { hasEnded, type KnownAttempt, storedForm } from "./journal.ts";
@@ -54,6 +55,21 @@ export function moveSlot(
 ): void {
   const held = state.slots.get(key);
   if (held !== undefined) changeSlot(turn, state, key, slotChange(held.slot, type));
+}
+
+export function noteOutgrown(
+  turn: Turn,
+  state: AgentState,
+  report: Of<ExecutorMessage, "outgrown">,
+): void {
+  const held = state.slots.get(report.slot);
+  const change = held && outgrownChange(held.slot, report);
+  if (change === undefined) return;
+  changeSlot(turn, state, report.slot, change);
+  // An older master learns only from a registration that the task is frozen, and then resumes it.
+  const isHeard = state.dialer.channel?.otherRelease?.capabilities.includes("loans") !== false;
+  if (isHeard) tellMaster(state, report);
+  else dial(state.dialer, turn.nowMs);
 }
 
 export function launch(

@@ -1,6 +1,7 @@
 /** Runs each slot's attempts, one after another, by the task chart. */
 
 import { NOT_READY } from "../../protocol/applications.ts";
+import type { LoanReason } from "../../protocol/loans.ts";
 import type { ExecutorMessage, StopCause } from "../../protocol/messages.ts";
 import { isFailedStart, type ProcessSpec, type TaskRef } from "../../protocol/process.ts";
 import { SCALE } from "../../protocol/resources.ts";
@@ -146,6 +147,7 @@ function perform(
     case "spawn":
       attempt.startedAt = turn.wallMs;
       effects.push({ type: "spawn", process: processOf(attempt) });
+      if (slot.loan !== undefined) allowMemory(turn, attempt);
       break;
     case "startClock":
       if (state.permit.frozen.has(attempt.key)) break;
@@ -209,6 +211,8 @@ function perform(
       const update: Update = { task: ref.task, state: live, startedAt, suspensions, pauses };
       // Its scheduler may never have heard that it was ready.
       if (live === "running" && attempt.isReady === false) update.reason = NOT_READY;
+      if (slot.loan)
+        update.reason = (slot.loan.outgrown ? "outgrown" : "borrows") satisfies LoanReason;
       const delayMs = attempt.runner.queue.length > 0 ? QUEUE_REPORT_DELAY_MS : REPORT_DELAY_MS;
       report(turn, state, slot.framework, update, live === "quiesced" ? 0 : delayMs);
       break;
@@ -228,6 +232,11 @@ function askToSave({ effects, nowMs }: Turn, attempt: Attempt, ref: TaskRef): vo
     attempt.deadlineMs = nowMs + MAX_SAVING_MS;
     effects.push({ type: "dump", ...ref });
   }
+}
+
+export function allowMemory({ effects }: Turn, { runner: { slot }, spec }: Attempt): void {
+  const allowance = slot.loan?.allowance ?? null;
+  effects.push({ type: "allowMemory", framework: slot.framework, task: spec.id, allowance });
 }
 
 export function ranMs(attempt: Attempt, nowMs: number): number {

@@ -29,6 +29,7 @@ import { followClock } from "./clock.ts";
 import { noteFilesNotKept } from "./files.ts";
 import { freezeAgain, withholdEffects } from "./freezing.ts";
 import { checkHealth, healthWakeAtMs, moveHealth, tellHealth } from "./health.ts";
+import { freezeOutgrown, resume } from "./loans.ts";
 import { hearPeer, movePermit, permitWakeAtMs } from "./permit.ts";
 import { obeySignal } from "./signals.ts";
 import { type Attempt, createExecutorState, type ExecutorState, type SlotRunner } from "./state.ts";
@@ -104,6 +105,9 @@ function receive(turn: Turn, state: ExecutorState, config: ExecutorConfig, input
     moveHealth(turn, state, input.problem === null ? "probePassed" : "probeFailed", input.problem);
   } else if (input.type === "stepExited") {
     stepExited(turn, state, input);
+  } else if (input.type === "outgrown") {
+    const attempt = state.attempts.get(keyOf(input.framework, input.task));
+    if (attempt !== undefined) freezeOutgrown(turn, state, attempt, input);
   } else if ("task" in input) {
     const attempt = state.attempts.get(keyOf(input.framework, input.task));
     if (attempt !== undefined) move(turn, state, attempt, noteOfHost(attempt, input));
@@ -115,7 +119,7 @@ function receive(turn: Turn, state: ExecutorState, config: ExecutorConfig, input
 /** Records what the host says, and returns it as an event of the chart. */
 function noteOfHost(
   attempt: Attempt,
-  input: Exclude<Extract<Input, TaskRef>, { type: "stepExited" }>,
+  input: Exclude<Extract<Input, TaskRef>, { type: "stepExited" | "outgrown" }>,
 ): TaskEvent["type"] {
   switch (input.type) {
     case "exited":
@@ -256,8 +260,7 @@ function changeSlot(
   } else if (order.type === "preempt") {
     preempt(turn, state, runner, order.way);
   } else if (order.type === "resume") {
-    runner.slot = { ...runner.slot, ...slotChange(runner.slot, "resume") };
-    if (current !== null) move(turn, state, current, "resume");
+    resume(turn, state, runner, order.loan);
   } else {
     runner.slot = { ...runner.slot, timeLimitMs: order.timeLimitMs };
     if (current !== null) move(turn, state, current, "retime");

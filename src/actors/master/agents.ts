@@ -18,6 +18,7 @@ import { log, type Turn } from "../turn.ts";
 import { passUpdates } from "./framework-tasks.ts";
 import { setLent, setProblem } from "./health.ts";
 import { type Agent, type Lead, tellAgent, tellFramework } from "./lead.ts";
+import { noteOutgrown } from "./loans.ts";
 import { rescindOn } from "./offers.ts";
 import { unseat } from "./permit-state.ts";
 import { dropOldest, holdOn, keyOfHold, put, type StoredAgent } from "./registry.ts";
@@ -231,6 +232,8 @@ export function fromAgent(
     if (grant?.slot) changeSlot(lead.allocator, grant, slotChange(grant.slot, "stays"), turn.nowMs);
     agent.evictAtMs = agent.drainByMs;
     moveAgent(turn, lead, agent, "tick");
+  } else if (message.type === "outgrown") {
+    noteOutgrown(turn, lead, agent, message);
   } else if (message.type === "health") {
     setProblem(turn, lead, agent, message.problem);
   } else if (message.type === "disk") {

@@ -16,6 +16,7 @@ import { close, isOpen, tell } from "../link/listener.ts";
 import { setTimer } from "../timers.ts";
 import { log, type Turn } from "../turn.ts";
 import { type Agent, type Framework, type Lead, tellAgent, tellFramework } from "./lead.ts";
+import { expectDemands, forgetDemandsExpected } from "./loans.ts";
 import { accept, decline, moveOffer } from "./offers.ts";
 import { put, type StoredFramework } from "./registry.ts";
 import { noteForRelay } from "./relay.ts";
@@ -131,6 +132,7 @@ function perform(
   if (action === "deactivate") {
     for (const offer of framework.offers) moveOffer(turn, lead, offer, "rescind");
     dropDemands(lead.allocator, id);
+    forgetDemandsExpected(lead, id);
     if (framework.state === "removed") tellFramework(lead, framework, { type: "removed" });
     if (framework.channel !== null) close(turn, lead.listener, framework.channel);
     framework.channel = null;
@@ -323,7 +325,7 @@ function obey(
       return tellAgent(lead, lead.agents.get(agent), { type, framework: id, tasks });
     }
     case "reconcile":
-      return reconcile(lead, framework, message);
+      return reconcile(turn, lead, framework, message);
     case "resign":
       storeFramework(turn, lead, framework, { active: null });
       return moveFramework(turn, lead, framework, "resign");
@@ -345,6 +347,7 @@ function state(turn: Turn, lead: Lead, framework: Framework, demand: Demand): vo
 
 /** Only the agent may say that a task never started, so the master waits for it or gives it up. */
 function reconcile(
+  turn: Turn,
   lead: Lead,
   framework: Framework,
   message: Of<FrameworkMessage, "reconcile">,
@@ -356,6 +359,7 @@ function reconcile(
   }
   agent.frameworks.add(framework.id);
   noteForRelay(agent, framework.id, message);
+  expectDemands(turn, lead, agent, framework.id);
   tellAgent(lead, agent, { type: "reconcile", framework: framework.id, tasks: message.tasks });
   if (lead.unreachable.has(agent)) {
     tellFramework(lead, framework, { type: "agent", agent: agent.id, state: "unreachable" });

@@ -35,6 +35,7 @@ import {
   tellAgent,
   tellFramework,
 } from "./lead.ts";
+import { keepPlace, loansOn } from "./loans.ts";
 import { expectAnswer } from "./silence.ts";
 import { announcePreemption, laneLimitMs, openSlot, recallQueues, refuseTasks } from "./slots.ts";
 
@@ -73,7 +74,11 @@ function passOnce(turn: Turn, lead: Lead): void {
       announcePreemption(lead, decision.grant, decision.way);
     } else if (decision.grant.slot !== null) {
       const { node, slot } = decision.grant;
-      tellAgent(lead, lead.agents.get(node.id), { type: "resume", slot: slot.key });
+      tellAgent(lead, lead.agents.get(node.id), {
+        type: "resume",
+        slot: slot.key,
+        loan: slot.loan,
+      });
     }
   }
   for (const [framework, groups] of offers) {
@@ -123,12 +128,17 @@ function makeOffers(
     const ports = takers * (demand.ports ?? 0) + (gang?.id === id ? 1 : 0);
     return {
       id,
-      ...describeOffer(allocator, queued, grant.node, bookedBy(grant)),
+      ...describeOffer(allocator, queued, grant.node, offeredIn(grant)),
       maxDurationMs: laneLimitMs(grant) ?? finite(grant.durationMs),
       ports: ports > 0 ? assignPorts(allocator, grant, ports) : undefined,
       mayQueue: demand.queues && !isWantedElsewhere(allocator, grant, turn.nowMs),
     };
   });
+}
+
+/** A loan's CPUs are offered though they are not booked, and its allowance is booked though not offered. */
+function offeredIn(grant: Grant): Resources {
+  return grant.borrowing ? (grant.queued as QueuedDemand).demand.resources : bookedBy(grant);
 }
 
 function finite(ms: number): number | undefined {
@@ -214,6 +224,7 @@ export function accept(
     );
     return;
   }
+  const loans = lead.allocator.borrowers.size === 0 ? undefined : loansOn(turn, offers.values());
   for (const offer of offers.values()) moveOffer(turn, lead, offer, "accept");
   for (const { program, slots } of launches) {
     const byAgent = new Map<Agent, Of<ToAgent, "launch">["slots"]>();
@@ -225,8 +236,10 @@ export function accept(
         resources,
         ports,
         gpus: gpus.get(id),
+        loan: loans?.get(offer),
       };
       openSlot(turn, lead, offer.agent, slot);
+      if (slot.loan) keepPlace(lead, offer, slot.key);
       append(byAgent, offer.agent, { slot, task });
     }
     const unusedMs = Math.min(lead.config.unusedSlotMs, Number.MAX_SAFE_INTEGER);
@@ -276,7 +289,7 @@ function offeredWith(
 ): Resources {
   const { node, share, durationMs } = offer.grant;
   if (pooled.length === 0 || slots.some((slot) => slot.offer !== offer.id))
-    return bookedBy(offer.grant);
+    return offeredIn(offer.grant);
   const isAlike = (other: Grant): boolean =>
     other.node === node && other.share === share && other.durationMs >= durationMs;
   return [...offers.values()].reduce(

@@ -16,6 +16,7 @@ import { keyOf, type Slot, type Update, type Way } from "../../protocol/slot.ts"
 import { slotChange } from "../../statecharts/slot.ts";
 import type { Turn } from "../turn.ts";
 import { type Agent, type Framework, type Lead, tellAgent, tellFramework } from "./lead.ts";
+import { endLoans } from "./loans.ts";
 
 /** So many slots are recalled as soon as a rival comes. Any others are at their next refill. */
 const MAX_WATCHED_QUEUES = 64;
@@ -130,6 +131,7 @@ export function announcePreemption(lead: Lead, { node, slot }: Grant, way: Way):
 
 /** For a drain: moves the agent's tasks, with the rest of their gangs; or only those that can save. */
 export function vacate(turn: Turn, lead: Lead, agent: Agent, which: "all" | "savers"): void {
+  endLoans(turn, lead, agent);
   for (const first of agent.slots.values()) {
     if (which === "all" || canSave(lead.allocator, first)) moveUnit(turn, lead, first);
   }

@@ -17,6 +17,7 @@ import { type GpuAccess, gpuAccessFor } from "../gpus/access.ts";
 import { readInventory } from "../gpus/inventory.ts";
 import { CgroupPool } from "../isolation/cgroup.ts";
 import type { Enclosure, Isolator, Measured, StopSignal } from "../isolation/enclosure.ts";
+import { LoanWatch } from "../isolation/loan-watch.ts";
 import { MemoryWatch, outOfMemory, type WatchedTask } from "../isolation/memory-watch.ts";
 import { findHierarchy, findOwnCgroups } from "../isolation/own-cgroups.ts";
 import { sessionIsolator } from "../isolation/session.ts";
@@ -126,6 +127,7 @@ class LinuxHost implements ExecutorHost {
   readonly #launcher: Launcher;
   readonly #isolator: Isolator;
   readonly #memory: MemoryWatch;
+  readonly #loans = new LoanWatch();
   readonly #disk: DiskWatch;
   readonly #roster: Roster;
   readonly #findUser: (name: string) => User;
@@ -200,6 +202,11 @@ class LinuxHost implements ExecutorHost {
         if (task && !task.exited) this.#dump(task);
         return;
       }
+      case "allowMemory": {
+        const task = this.#tasks.get(nameOfTask(effect));
+        if (task) this.#allowMemory(task, effect.allowance);
+        return;
+      }
       case "releaseSlot":
         // Nothing here belongs to a slot.
         return;
@@ -242,6 +249,7 @@ class LinuxHost implements ExecutorHost {
     this.#deliver = () => {};
     clearInterval(this.#ticker);
     this.#memory.close();
+    this.#loans.close();
     this.#disk.close();
     this.#stopServing?.();
     for (const task of this.#tasks.values()) {
@@ -391,12 +399,22 @@ class LinuxHost implements ExecutorHost {
     });
     task.watched = {
       hasLimit: Boolean(task.spec.resources.mem),
+      isBorrower: () => this.#loans.has(task.name),
       leader: () => task.pid,
       sample: () => this.#ask(task, (enclosure) => enclosure.sample()),
       outOfMemory: () => this.#ask(task, (enclosure) => enclosure.outOfMemory()),
       kill,
     };
     this.#memory.add(task.watched);
+  }
+
+  #allowMemory(task: HostedTask, allowance: number | null): void {
+    if (allowance === null) return this.#loans.remove(task.name);
+    this.#loans.watch(task.name, {
+      allowance,
+      bytes: () => (task.isFrozen ? undefined : task.watched?.sample()?.bytes),
+      outgrown: (outgrowth) => this.#deliver({ type: "outgrown", ...task.ref, ...outgrowth }),
+    });
   }
 
   #pids(task: HostedTask): number[] {
@@ -445,6 +463,7 @@ class LinuxHost implements ExecutorHost {
     if (workspace && isWhole && this.#isolator.cgroups.length > 0) this.#spares.keep(workspace);
     else workspace?.discard();
     if (task.watched) this.#memory.remove(task.watched);
+    this.#loans.remove(task.name);
     this.#disk.remove(task.name, usage.stdoutBytes + usage.stderrBytes);
     this.#roster.ended(task.ref);
     this.#tasks.delete(task.name);

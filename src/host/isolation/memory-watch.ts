@@ -18,11 +18,11 @@ import { countKernelKills, type Supply, tightestSupply } from "./memory-supply.t
 import { findOwnCgroups } from "./own-cgroups.ts";
 
 /** The next look comes before tasks could fill what is free, within these bounds. */
-const MIN_PAUSE_MS = 10;
-const MAX_PAUSE_MS = 250;
-const FILL_BYTES_PER_MS = 4 * 2 ** 20 * Math.min(availableParallelism(), 8);
+export const MIN_PAUSE_MS = 10;
+export const MAX_PAUSE_MS = 250;
+export const FILL_BYTES_PER_MS = 4 * 2 ** 20 * Math.min(availableParallelism(), 8);
 /** While memory is plentiful, looking takes at most this part of the executor's time. */
-const MAX_BUSY_SHARE = 1 / 20;
+export const MAX_BUSY_SHARE = 1 / 20;
 
 /** Memory is short when less than this is free. */
 const RESERVE_SHARE = 1 / 16;
@@ -46,6 +46,8 @@ const KILLED = 137;
 
 export interface WatchedTask {
   readonly hasLimit: boolean;
+  /** It is kept small by freezing, and so is never the one to go. */
+  isBorrower?(): boolean;
   /** Its first process, while that runs. */
   leader(): number | undefined;
   sample(): Sample | undefined;
@@ -263,7 +265,10 @@ function reserveOf({ totalBytes }: Supply): number {
  */
 function rank(entries: readonly Entry[], supply: Supply, atMs: number): Ranking {
   const all = entries.map((entry) => ({ entry, bytes: 0, pids: [], ...entry.task.sample() }));
-  const unreserved = all.filter(({ entry }) => !entry.task.hasLimit && !entry.cause);
+  const unreserved = all.filter(
+    ({ entry: { task, cause } }) => !task.hasLimit && !cause && !task.isBorrower?.(),
+  );
+  for (const { entry, pids } of all) if (entry.task.isBorrower?.()) setScore(entry, 1, pids);
   const largest = unreserved.sort((a, b) => b.bytes - a.bytes)[0];
   for (const each of unreserved) {
     const behindBytes = each === largest ? 0 : each.bytes + (largest?.bytes ?? 0) / 2;

@@ -1,0 +1,44 @@
+/** What `plan` and `why` say of borrowing. */
+import type { Reason } from "../../protocol/views.ts";
+import { isWaiting } from "../demands.ts";
+import { earmark, type Pass } from "../pass.ts";
+import type { Placement } from "../placement.ts";
+import type { Node, QueuedDemand } from "../state.ts";
+import { cpusOf, mayBorrow } from "./borrowers.ts";
+import { accountOf, openLedger, takeSpare } from "./ledger.ts";
+import { findLoan, MAX_BORROWERS, takeOpening } from "./openings.ts";
+import { isYoung } from "./settle.ts";
+
+/** For a demand that is not yet stated: the nodes on which up to `tasks` would borrow, beside `found`. */
+export function planLoans(
+  pass: Pass,
+  queued: QueuedDemand,
+  tasks: number,
+  found: readonly Placement[],
+): Node[] {
+  const { state, nowMs } = pass;
+  if (!mayBorrow(state, queued) || isWaiting(state, queued)) return [];
+  const ledger = openLedger(pass);
+  for (const grant of state.borrowers) {
+    if (!isYoung(grant, nowMs)) continue;
+    takeSpare(ledger, grant.share.role, grant.node, cpusOf(grant));
+    accountOf(ledger, grant.node).inUse -= cpusOf(grant);
+  }
+  for (const { node, resources } of found)
+    takeSpare(ledger, queued.share.role, node, resources.cpus ?? 0);
+  const nodes: Node[] = [];
+  while (nodes.length < Math.min(tasks, MAX_BORROWERS - state.borrowers.size)) {
+    const opening = findLoan(ledger, queued, nodes.length === 0);
+    if (opening === undefined) break;
+    takeOpening(ledger, queued, opening);
+    earmark(pass, { queued: null, node: opening.node, resources: opening.kept });
+    nodes.push(opening.node);
+  }
+  return nodes;
+}
+
+export function describeLoans(tasks: number): Reason {
+  const who = tasks === 1 ? "1 task" : `${tasks} tasks`;
+  const message = `${who} would borrow CPUs that are held for other work, and be frozen when those are needed`;
+  return { code: "borrows", message };
+}
