@@ -3,7 +3,7 @@ import { defineConfig } from "vitest/config";
 /** Slow, and in need of nats-server, root, a browser, runc, Slurm, npm's registry or git history. */
 const WITH_TOOLS = [
   "test/cluster/!(work).test.ts",
-  "test/dashboard/browser.test.ts",
+  "test/dashboard/browser*.test.ts",
   "test/examples/mpi.test.ts",
   "test/host/{container,dump}.test.ts",
   "test/images/cluster.test.ts",
