@@ -51,6 +51,24 @@ function addInit(program: Command, invocation: Invocation): void {
   );
   define(
     invocation,
+    program
+      .command("grow")
+      .description("go from one master to three, or replace a dead one's machine")
+      .option(
+        "--host <address>",
+        "a new master's machine; name two, or one with --replace",
+        collect,
+      )
+      .option("--replace <address>", "the machine that is dead")
+      .option("--route-port <port>", "of NATS, between the masters' machines (default: 6222)"),
+    {
+      examples: ["allot grow --host m2 --host m3", "allot grow --replace m2 --host m4"],
+      local: true,
+      load: async () => (await import("../commands/grow.ts")).grow,
+    },
+  );
+  define(
+    invocation,
     program.command("renew").description("renew the certificate of this master's machine"),
     { examples: ["allot renew"], local: true, load: async () => (await load()).renew },
   );

@@ -21,6 +21,8 @@ export class NatsUnauthorized extends Error {}
 export interface NatsOptions extends NatsLogin {
   /** `host:port` or `nats://[user:password@]host:port`; one string may list several, with commas. */
   readonly servers: string | readonly string[];
+  /** Asked whenever the connection is lost, where masters may have come and gone since. */
+  readonly serversNow?: (() => readonly string[]) | undefined;
   /** In PEM: the authority of the servers' certificates. By default, Node's own. */
   readonly ca?: string | undefined | (() => string | undefined);
   /** What the server's monitoring calls this client. */
@@ -36,7 +38,7 @@ const MAX_UNANSWERED_PINGS = 3;
 
 /** Fails if no server answers now. Once connected, it reconnects for ever. */
 export async function connectNats(options: NatsOptions): Promise<NatsConnection> {
-  const urls = [options.servers].flat().flatMap((list) => list.split(",").map(parseServer));
+  let urls = [options.servers].flat().flatMap((list) => list.split(",").map(parseServer));
   if (urls.length === 0) throw new Error("no NATS server was given");
   const servers = urls.map((url) => url.host);
   const login = urls.find((url) => url.username !== "");
@@ -48,7 +50,7 @@ export async function connectNats(options: NatsOptions): Promise<NatsConnection>
     name: options.name,
     ...(user && !pass ? { token: user } : { user, pass }),
     ...(authenticator && { authenticator, inboxPrefix }),
-    ...(urls.some((url) => url.protocol === "tls:") && { tls: tlsFor(urls, ca) }),
+    ...(urls.some((url) => url.protocol === "tls:") && { tls: tlsFor(() => urls, ca) }),
     // What servers say of each other may be addresses that only they can reach.
     ignoreClusterUpdates: authenticator !== undefined,
     timeout: CONNECT_TIMEOUT_MS,
@@ -66,15 +68,20 @@ export async function connectNats(options: NatsOptions): Promise<NatsConnection>
     if (/authoriz/i.test(messageOf(error))) throw new NatsUnauthorized(problem);
     throw isRefusal ? new Error(problem) : new NatsUnreachable(problem);
   });
-  void logStatus(connection, options.log);
+  void followStatus(connection, options.log, () => {
+    const now = options.serversNow?.().map(parseServer) ?? [];
+    if (now.length === 0 || String(now) === String(urls)) return;
+    urls = now;
+    connection.setServers(urls.map((url) => url.host));
+  });
   return connection;
 }
 
-function tlsFor(urls: readonly URL[], ca: NatsOptions["ca"]): object {
-  const hosts = urls.map(({ hostname }) => hostname.replace(/^\[|\]$/g, ""));
+function tlsFor(urls: () => readonly URL[], ca: NatsOptions["ca"]): object {
+  const hosts = () => urls().map(({ hostname }) => hostname.replace(/^\[|\]$/g, ""));
   // The client does not tell Node which IP address it has dialled, so Node checks for "localhost".
   const check = (name: string, cert: PeerCertificate): Error | undefined => {
-    const errors = (name === "localhost" ? hosts : [name]).map((host) =>
+    const errors = (name === "localhost" ? hosts() : [name]).map((host) =>
       checkServerIdentity(host, cert),
     );
     return errors.includes(undefined) ? undefined : errors[0];
@@ -96,16 +103,21 @@ function parseServer(text: string): URL {
   throw new Error("a NATS server's address must look like nats://host:port");
 }
 
-async function logStatus(connection: NatsConnection, log: Logger): Promise<void> {
+async function followStatus(
+  connection: NatsConnection,
+  log: Logger,
+  onRetry: () => void,
+): Promise<void> {
   const warn = throttledWarning(log, "NATS reported an error");
   for await (const status of connection.status()) {
     if (status.type === "disconnect") log.warn({ server: status.server }, "lost NATS");
+    else if (status.type === "reconnecting") onRetry();
     else if (status.type === "reconnect") log.info({ server: status.server }, "back on NATS");
     else if (status.type === "error") warn({ problem: status.error.message });
   }
 }
 
-const FIRST_SAFE_TO_REPLICATE = "2.10.27";
+export const FIRST_SAFE_TO_REPLICATE = "2.10.27";
 
 /** How many copies of its streams a cluster on this server keeps. Throws if that would be unsafe. */
 export function replicasFor(connection: NatsConnection): number {

@@ -6,7 +6,7 @@ import type { Lease } from "../ports.ts";
 import { checkReplicas } from "./connection.ts";
 import { isConflict, JETSTREAM_OPTIONS, type StoreOptions } from "./jetstream.ts";
 
-const BUCKET = "allot_lease";
+export const BUCKET = "allot_lease";
 const KEY = "leader";
 
 /** One key of a KV bucket, which is made on first use. The key's revision is the lease's. */

@@ -65,7 +65,7 @@ export function parseNatsUrls(text: string, stored: BusAccess | undefined): BusA
 }
 
 /** Resolves to the port, or to undefined if it is taken. Port 0 finds a free one. */
-function probePort(port: number): Promise<number | undefined> {
+export function probePort(port: number): Promise<number | undefined> {
   return new Promise((done) => {
     const server = createServer().on("error", () => done(undefined));
     server.listen(port, LOOPBACK, () => {
@@ -87,11 +87,14 @@ async function choosePort(dir: string, stored: BusAccess | undefined): Promise<n
   );
 }
 
+export function isAtLeast(binary: string, version: string): boolean {
+  const [own = "0"] = /\d+\.[\d.]+/.exec(execFileSync(binary, ["-v"], { encoding: "utf8" })) ?? [];
+  return own.localeCompare(version, "en", { numeric: true }) >= 0;
+}
+
 /** Whether this server can be told to sync every write. */
 export function canSync(binary: string): boolean {
-  const version = execFileSync(binary, ["-v"], { encoding: "utf8" });
-  const [major = 0, minor = 0] = version.match(/\d+/g)?.map(Number) ?? [];
-  return major > 2 || minor >= 10;
+  return isAtLeast(binary, "2.10");
 }
 
 /** Returns where it will listen. */

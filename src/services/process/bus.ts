@@ -76,11 +76,13 @@ export async function joinBus(
 
 function filesOf(dir: string, connection: NatsConnection): ServerFiles {
   const isTold = isToldToSync(dir);
-  // The server may be replaced by an older one while this process runs.
+  // While this process runs, the server may be replaced by an older one, or become one of three.
   let server: unknown;
   let syncs = false;
   return new ServerFiles(join(dir, "nats"), () => {
-    if (server !== connection.info) syncs = isTold && !isOlderThan(connection, "2.10");
+    if (server !== connection.info) {
+      syncs = (isTold || replicasFor(connection) > 1) && !isOlderThan(connection, "2.10");
+    }
     server = connection.info;
     return syncs;
   });

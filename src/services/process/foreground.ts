@@ -2,6 +2,7 @@
 import { hostname } from "node:os";
 import { resolve } from "node:path";
 import { createLogger, type Logger, messageOf } from "../../runtime/log.ts";
+import { readPlan } from "../growth/plan.ts";
 import { findNatsServer, parseNatsUrls } from "../local/nats-server.ts";
 import { liftStoreLimit } from "../local/nats-store.ts";
 import { Startup } from "../local/startup.ts";
@@ -84,6 +85,9 @@ async function run(
   const startNamed = async (signalled: AbortSignal): Promise<RunningService> => {
     if (joinFile !== undefined) prepareFolder(dir);
     const access = joinFile === undefined ? await findBus(dir, kind, nats, log) : undefined;
+    if (joinFile === undefined && readPlan(dir)) {
+      await (await import("../growth/known.ts")).untilStateHasCome(dir, log, signalled);
+    }
     const name = typeof naming === "string" ? naming : await takeFreeName(dir, kind, naming);
     return start({ dir, name, access, signalled, log: log.child({ [kind]: name }) });
   };

@@ -77,6 +77,9 @@ export async function masterOverNats(
       const journal = await journalOn(joined, "registry", markOf(dir, "registry"));
       const lease = natsLease(connection, joined.storeOptions());
       const ports = { bus, blobs, journal, lease };
+      if (joining && connection.info?.cluster) {
+        void (await import("../growth/known.ts")).followMasters(dir, joined, context.log);
+      }
       return closingGently(await startMaster({ ...context, ...ports, options, joining }));
     },
   );

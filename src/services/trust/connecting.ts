@@ -34,7 +34,7 @@ export async function connectAs(
   name: string,
   log: Logger,
 ): Promise<NatsConnection> {
-  const { servers, ca, generations } = credentials;
+  const { servers, serversNow, ca, generations } = credentials;
   const login = credentials.login(account);
   if (generations === undefined) return connectNats({ servers, ca, name, log, ...login });
   let shown = "";
@@ -43,7 +43,15 @@ export async function connectAs(
     shown = suffixOf(generations());
     return { ...(login.authenticator?.(nonce) as { jwt: string }), name: name + shown };
   };
-  const connection = await connectNats({ servers, ca, name, log, ...login, authenticator });
+  const connection = await connectNats({
+    servers,
+    serversNow,
+    ca,
+    name,
+    log,
+    ...login,
+    authenticator,
+  });
   const followKeys = (): void => {
     if (suffixOf(generations()) === shown) return;
     log.info({ account, ...generations() }, "connecting again, with new keys");

@@ -19,6 +19,8 @@ import { type BusUser, inboxOf } from "./permissions.ts";
 
 export interface Credentials {
   readonly servers: readonly string[];
+  /** Where `allot grow` may change them. */
+  readonly serversNow?: (() => readonly string[]) | undefined;
   /** This and `login` change with a rotation, so they are asked at every connection. */
   ca?(): string | undefined;
   /** Of the keys that it would connect with now. */
@@ -35,12 +37,9 @@ interface AgentCredentials extends Credentials {
   readonly tls?: AgentTls | undefined;
 }
 
-/** `access` is the folder's, unless a service was told of another. */
-export function credentialsOf(
-  dir: string,
-  user: BusUser,
-  access: BusAccess | undefined = readBusAccess(dir),
-): Credentials {
+/** `other` is given where a service was told of another bus than the folder's. */
+export function credentialsOf(dir: string, user: BusUser, other?: BusAccess): Credentials {
+  const access = other ?? readBusAccess(dir);
   if (!access) throw new ServiceError("failed", `${dir}/bus.json is missing.`);
   const { servers, secret, password: pass } = access;
   if (secret === undefined) {
@@ -55,7 +54,8 @@ export function credentialsOf(
     authenticator: (nonce) => loginFor(keys().bus, account, user).authenticator?.(nonce),
   });
   const generations = (): Generations => generationsIn(keys().stored);
-  return { servers, ca: () => keys().ca, generations, hasAccounts: true, login };
+  const serversNow = other ? undefined : lastGood(() => readBusAccess(dir)?.servers ?? servers);
+  return { servers, serversNow, ca: () => keys().ca, generations, hasAccounts: true, login };
 }
 
 /** Only the first reading may fail. Whoever writes the file meets the damage too, and reports it. */
@@ -107,6 +107,7 @@ function fromIssued(agentDir: string, { id, busKey, tlsKey }: AgentKeys): AgentC
   const certificate = async (): Promise<string> => newest().certificate ?? "";
   return {
     servers: newest().servers,
+    serversNow: () => newest().servers,
     ca,
     generations: () => newest().generations ?? { ca: 0, bus: 0 },
     isIssued: true,

@@ -1,10 +1,7 @@
 /** Makes a cluster of one master or three, as a state folder for each of their machines. */
 import { X509Certificate } from "node:crypto";
 import { chmodSync, existsSync, mkdirSync, readdirSync, rmSync } from "node:fs";
-import { isIPv6 } from "node:net";
 import { join, resolve } from "node:path";
-import { isLoopback } from "../../host/images/network.ts";
-import { hostAndPort } from "../../protocol/slot.ts";
 import { replaceFileSync } from "../../runtime/files.ts";
 import { canSync, findNatsServer } from "../local/nats-server.ts";
 import { jetstreamBlock } from "../local/nats-store.ts";
@@ -23,7 +20,16 @@ import {
   updateCluster,
   writeBusAccess,
 } from "../state/folder.ts";
-import { accountsConfiguration, derive } from "./accounts.ts";
+import {
+  clusterBlock,
+  gatewaysOf,
+  listenAddress,
+  listenLine,
+  natsServersOf,
+  OWN_CERTIFICATE,
+  routePassword,
+} from "../state/masters.ts";
+import { accountsConfiguration } from "./accounts.ts";
 import { newTlsKey } from "./agent-keys.ts";
 import { type KeyPair, newAuthority, signMachine } from "./certificates.ts";
 import { authorityOf } from "./key-files.ts";
@@ -69,19 +75,7 @@ export async function initCluster(folder: string, options: InitOptions): Promise
     throw error;
   }
   const natsVersion = syncs ? "2.10.27" : "2.9.10";
-  return { machines, urls: Object.values(gatewaysOf(plan)), ca, natsVersion };
-}
-
-function gatewaysOf({ hosts, port }: Plan): Record<string, string> {
-  return Object.fromEntries(
-    hosts.map((host, at) => [`master-${at + 1}`, `https://${hostAndPort(host, port)}`]),
-  );
-}
-
-/** A machine's name may stand for an address that is not its own, as behind NAT. */
-function listenAddress(host: string): string {
-  if (isLoopback(host)) return host === "localhost" ? "127.0.0.1" : host;
-  return isIPv6(host) ? "::" : "0.0.0.0";
+  return { machines, urls: Object.values(gatewaysOf(hosts, plan.port)), ca, natsVersion };
 }
 
 async function writeMachine(dir: string, host: string, plan: Plan): Promise<void> {
@@ -109,41 +103,26 @@ async function writeMachine(dir: string, host: string, plan: Plan): Promise<void
   // nats-server would open it to its group.
   privateFolder(dir, "nats");
   for (const [name, text] of Object.entries(files)) replaceFileSync(join(dir, name), text);
-  const servers = hosts.map((other) => `tls://${hostAndPort(other, plan.natsPort)}`);
-  writeBusAccess(dir, { servers, secret });
+  writeBusAccess(dir, { servers: natsServersOf(hosts, plan.natsPort), secret });
   await updateCluster(dir, () => ({
     bus: "nats",
     ownsNats: true,
     host,
-    gateways: gatewaysOf(plan),
+    gateways: gatewaysOf(hosts, plan.port),
     settings: DEFAULT_SETTINGS,
   }));
 }
 
 function natsConfiguration(host: string, number: number, plan: Plan): string {
   const { hosts, routePort, secret } = plan;
-  const listen = (port: number): string => `listen: "${hostAndPort(listenAddress(host), port)}"`;
-  const own = 'cert_file: "cert.pem", key_file: "cert.key"';
-  const password = derive(secret, "routes").toString("hex");
-  const cluster = [
-    "cluster {",
-    "  name: allot",
-    `  ${listen(routePort)}`,
-    `  advertise: "${hostAndPort(host, routePort)}"`,
-    `  tls { ${own}, ca_file: "ca.pem", timeout: 5 }`,
-    `  authorization { user: route, password: "${password}", timeout: 5 }`,
-    "  routes: [",
-    ...hosts.map((other) => `    "nats://route:${password}@${hostAndPort(other, routePort)}"`),
-    "  ]",
-    "}",
-  ];
+  const routes = { hosts, routePort, password: routePassword(secret) };
   return [
     "# Paths are relative: start nats-server in this folder, with -c nats.conf.",
     `server_name: nats-${number}`,
-    listen(plan.natsPort),
-    `tls { ${own}, timeout: 5 }`,
+    listenLine(host, plan.natsPort),
+    `tls { ${OWN_CERTIFICATE}, timeout: 5 }`,
     jetstreamBlock("nats", plan.syncs),
-    ...(hosts.length > 1 ? cluster : []),
+    ...(hosts.length > 1 ? [clusterBlock(host, routes)] : []),
     ...accountsConfiguration(secret),
     "",
   ].join("\n");

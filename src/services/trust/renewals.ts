@@ -8,7 +8,7 @@ import type { NatsConnection } from "../../runtime/nats/connection.ts";
 import type { Bus } from "../../runtime/ports.ts";
 import type { IssuedCredentials } from "./issued-credentials.ts";
 
-/** With neither `tokens` nor `keys`, it is for every agent. */
+/** With no `tokens`, `keys` or `servers`, it is for every agent. */
 const callSchema = z.object({
   /** Each waits for a random part of this. */
   spreadMs: z.number().nonnegative(),
@@ -16,6 +16,8 @@ const callSchema = z.object({
   tokens: z.array(z.string()).optional(),
   /** Only for those whose keys are older. */
   keys: generationsSchema.partial().optional(),
+  /** Only for those that know of other NATS servers. */
+  servers: z.array(z.string()).optional(),
 });
 export type RenewalCall = z.infer<typeof callSchema>;
 
@@ -86,9 +88,10 @@ export class Renewals {
     });
   }
 
-  #concerns({ tokens, keys }: RenewalCall): boolean {
+  #concerns({ tokens, keys, servers }: RenewalCall): boolean {
     const { token = "", generations: own = { ca: 0, bus: 0 } } = this.#issued;
     if (tokens) return tokens.includes(token);
+    if (servers) return String(servers) !== String(this.#issued.servers);
     return keys === undefined || own.ca < (keys.ca ?? 0) || own.bus < (keys.bus ?? 0);
   }
 
