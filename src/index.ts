@@ -1,5 +1,6 @@
 /** The whole public surface of the library. */
 
+export type { Member, Warning } from "./api/health.ts";
 export type {
   CancelFilter,
   FrameworkLogOptions,

@@ -7,6 +7,7 @@ import {
   masterStatusSchema,
   reasonSchema,
 } from "../protocol/views.ts";
+import { type Health, healthFields } from "./health.ts";
 
 const count = z.int().nonnegative();
 
@@ -23,8 +24,17 @@ const statusFields = {
   /** Those that it may use besides the one of its user's name. An admin may use any. */
   roles: z.array(z.string()).optional(),
 };
-export const statusSchema = masterStatusSchema.extend(statusFields);
-export interface Status extends MasterStatus, Fields<typeof statusFields> {}
+export const statusSchema = masterStatusSchema.extend({
+  ...statusFields,
+  leader: z.string().nullable().describe("Null if none answers. The cluster's figures are then 0"),
+  ...z.object(healthFields).partial().shape,
+});
+/** What the leader alone can say, and so quickly. */
+export interface BriefStatus extends MasterStatus, Fields<typeof statusFields> {}
+export interface Status extends Omit<BriefStatus, "leader">, Health {
+  /** Null if no master leads. The cluster's figures are then 0. */
+  leader: string | null;
+}
 
 const whyFields = {
   /** Empty once nothing of the job is waiting. */

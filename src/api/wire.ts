@@ -2,7 +2,7 @@
 import type { Job, JobState } from "../protocol/views.ts";
 
 export type { JobPage } from "../protocol/views.ts";
-export type { AgentPage, InputReceipt, Plan, Status, Why } from "./answers.ts";
+export type { AgentPage, BriefStatus, InputReceipt, Plan, Status, Why } from "./answers.ts";
 
 export interface TerminalSize {
   rows: number;

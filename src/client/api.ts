@@ -6,6 +6,7 @@
 import { randomUUID } from "node:crypto";
 import {
   type Attachment,
+  type BriefStatus,
   type CancelFilter,
   type FrameworkLogOptions,
   hasEnded,
@@ -349,8 +350,17 @@ export class Api {
     return this.#transport.json({ method: "DELETE", path: `/v1/images/${segment(name)}` });
   }
 
-  status(): Promise<Status> {
-    return this.#get("/v1/status");
+  /** Waits for a leader, and asks nobody else. */
+  status(): Promise<BriefStatus> {
+    return this.#transport.json({ method: "GET", path: "/v1/status", isMinimal: true });
+  }
+
+  /** A gateway of the first release lists no members. */
+  async fullStatus(): Promise<Status> {
+    const status = await this.#get<BriefStatus & Partial<Status>>("/v1/status");
+    const { masters = [], schedulers = [], replicas = [], versions = [] } = status;
+    const { warnings = [OLD_GATEWAY] } = status;
+    return { ...status, masters, schedulers, replicas, versions, warnings };
   }
 
   /** Fails every call in progress. An idle client keeps no process alive, closed or not. */
@@ -383,6 +393,11 @@ export class Api {
     return this.#transport.json({ method: "GET", path, query });
   }
 }
+
+const OLD_GATEWAY = {
+  code: "mixed-versions",
+  message: "the master that answered is too old to list members and warnings: upgrade allot there",
+} as const;
 
 function schedulePath(name: string): string {
   return `/v1/schedules/${segment(name)}`;

@@ -8,6 +8,7 @@ import { Guard, type GuardOptions } from "./access/guard.ts";
 import { withJobTokens } from "./access/job-tokens.ts";
 import { EventHub } from "./cluster/events.ts";
 import { Observer } from "./dashboard/observer.ts";
+import { type Deployment, Surveyor } from "./health/survey.ts";
 import { type ListenOptions, listen } from "./http/listener.ts";
 import type { Services } from "./http/route.ts";
 import { Readers } from "./logs/readers.ts";
@@ -25,6 +26,7 @@ const UPLOAD_TIMEOUT_MS = 6 * 3_600_000;
 interface GatewayOptions extends ListenOptions, GuardOptions, StoreOptions {
   readonly makeRoom?: Services["makeRoom"];
   readonly describe: Services["describe"];
+  readonly deployment?: Deployment;
   /** Missing where no machine can join. */
   readonly joining?: Joining | undefined;
   /** How long a reader of logs waits for a silent agent. */
@@ -55,6 +57,12 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
     url: listener.url,
     requester,
     observer: new Observer(requester, options),
+    surveyor: new Surveyor({
+      bus,
+      self: address("gateway", name, `${instance}-roll`),
+      requester,
+      deployment: options.deployment,
+    }),
     owners: new Map(),
     events: new EventHub(bus),
     readers: new Readers(),

@@ -59,6 +59,7 @@ export interface Cluster extends Operating {
   plan(job: JobFile): Promise<Plan>;
   /** A job that was submitted earlier: an id, a name, or `last`. */
   job(id: string): Promise<JobHandle>;
+  /** Its size and use, its members, and warnings. It answers even while no master leads. */
   status(): Promise<Status>;
   /** Your volumes or, for an admin, a user's. */
   volumes(options?: { user?: string | undefined }): Promise<Volume[]>;
@@ -143,7 +144,7 @@ function clusterOf(endpoint: Endpoint, api: Api, stop: () => Promise<void>): Clu
     },
     plan: async (job) => api.plan(prepareJob(job)),
     job: async (id) => jobHandle(api, (await api.showJob(id)).id),
-    status: () => api.status(),
+    status: () => api.fullStatus(),
     volumes: ({ user } = {}) => api.services.listVolumes(user),
     removeVolume: async (name, { user } = {}) => void (await api.services.removeVolume(name, user)),
     top: (filter) => api.top(filter),

@@ -1,10 +1,20 @@
 /** What a gateway gathers for `status`: each member's word of itself, and the leader's of agents. */
 import * as z from "zod";
+import type { Address } from "./address.ts";
 
 /** Of a service that states no version. */
 export const FIRST_VERSION = "0.1.0";
 /** Of each kind of trouble, a census names this many agents. */
 export const MAX_NAMED_AGENTS = 5;
+
+/** A certificate is warned of this long before its end. */
+export const CERTIFICATE_NOTICE_MS = 60 * 86_400_000;
+
+/** The groups that answer `rollCall`. The bus lets nobody else speak in their names. */
+export const ROLL_CALL = {
+  masters: "gateway._.roll",
+  schedulers: "framework.batch.roll",
+} as const satisfies Record<string, Address>;
 
 export const versionSchema = z.string().max(100);
 export const diskSchema = z.object({ freeBytes: z.number(), totalBytes: z.number() });
@@ -16,8 +26,8 @@ export const vitalsSchema = z.object({
   instance: z.string(),
   host: z.string(),
   version: versionSchema,
-  /** It leads, or is the active scheduler. */
-  isActive: z.boolean(),
+  /** Of a scheduler. */
+  isActive: z.boolean().optional(),
   /** That of its state folder. */
   disk: diskSchema.extend({ isFilling: z.boolean() }).optional(),
   certificates: z

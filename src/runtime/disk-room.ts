@@ -7,6 +7,9 @@ const MAX_MARGIN_BYTES = 256 * 2 ** 20;
 const KERNEL_SHARE = 1 / 50;
 const MAX_KERNEL_BYTES = 16 * 2 ** 20;
 
+const FILLING_SHARE = 1 / 10;
+const MAX_FILLING_BYTES = 5 * 2 ** 30;
+
 export interface Room {
   readonly totalBytes: number;
   /** For any user. */
@@ -29,6 +32,12 @@ export function roomOf(path: string): Room {
 
 export function isShort({ freeBytes, marginBytes }: Room): boolean {
   return freeBytes < marginBytes;
+}
+
+/** Low, or soon to be: time to tell an admin. */
+export function isFilling(room: Room): boolean {
+  const leastBytes = Math.min(room.totalBytes * FILLING_SHARE, MAX_FILLING_BYTES);
+  return room.freeBytes < leastBytes || lackOf(room) > 0;
 }
 
 /** How much must be freed for the disk not to be low. Not positive, unless it is. */

@@ -4,8 +4,10 @@ import { AggregatorRegistry } from "prom-client";
 import type { Overview } from "../../protocol/overview.ts";
 import type { Quantities } from "../../protocol/resources.ts";
 import type { ApplicationHealth, JobStatistics } from "../../protocol/views.ts";
+import { healthMetrics } from "../health/metrics.ts";
 import type { RouteContext } from "../http/route.ts";
 import { type GpuTasks, listGpuTasks } from "./live-use.ts";
+import { by, counter, gauge, type Labels, type Metric, metric, type Sample } from "./metric.ts";
 
 /** Outlasts an election, and is well within Prometheus's 10 s. */
 const PATIENCE_MS = 4000;
@@ -21,30 +23,6 @@ const AGENT_STATES = [
   "lost",
 ];
 
-type Labels = Record<string, string | number>;
-type Sample = { labels: Labels; value: number; metricName?: string };
-type Samples = number | Sample[];
-
-interface Metric {
-  name: string;
-  help: string;
-  type: "gauge" | "counter" | "histogram";
-  values: Sample[];
-  aggregator: "first";
-}
-
-function metric(type: Metric["type"], name: string, help: string, samples: Samples): Metric {
-  const values = typeof samples === "number" ? [{ labels: {}, value: samples }] : samples;
-  return { type, name: `allot_${name}`, help, values, aggregator: "first" };
-}
-
-const gauge = metric.bind(null, "gauge");
-const counter = metric.bind(null, "counter");
-
-function by(label: string, counts: Readonly<Record<string, number>>): Sample[] {
-  return Object.entries(counts).map(([key, value]) => ({ labels: { [label]: key }, value }));
-}
-
 function byResource(quantities: Quantities | null, labels: Labels = {}): Sample[] {
   return Object.entries(quantities ?? {}).map(([resource, amount]) => ({
     labels: { ...labels, resource },
@@ -57,9 +35,10 @@ export async function scrape(context: RouteContext<unknown, unknown>): Promise<s
   const done = new AbortController();
   const timeUp = sleep(PATIENCE_MS, undefined, { signal: done.signal }).catch(() => undefined);
   const inTime = <Value>(asked: Promise<Value>) => Promise.race([asked.catch(() => {}), timeUp]);
-  const [overview, statistics] = await Promise.all([
+  const [overview, statistics, survey] = await Promise.all([
     inTime(cluster.master({ type: "overview" })),
     inTime(cluster.batch({ type: "jobStatistics" })),
+    inTime(context.services.surveyor.survey()),
   ]);
   const gpuTasks =
     statistics && overview?.used.gpus
@@ -69,6 +48,7 @@ export async function scrape(context: RouteContext<unknown, unknown>): Promise<s
   const answered = { leader: overview ? 1 : 0, batch: statistics ? 1 : 0 };
   const metrics = [
     gauge("up", "Whether the service answered this gateway.", by("service", answered)),
+    ...(survey ? healthMetrics(survey) : []),
     ...(overview ? [...clusterMetrics(overview), ...roleMetrics(overview)] : []),
     ...(statistics ? queueMetrics(statistics) : []),
     ...serviceMetrics(statistics?.applications ?? []),

@@ -9,6 +9,7 @@ import type { Caller, Ownership } from "../access/auth.ts";
 import type { Cluster } from "../cluster/cluster.ts";
 import type { EventHub } from "../cluster/events.ts";
 import type { Observer } from "../dashboard/observer.ts";
+import type { Surveyor } from "../health/survey.ts";
 import type { Readers } from "../logs/readers.ts";
 import type { ReadTurns } from "../logs/source.ts";
 import type { StoredOutput } from "../logs/stored.ts";
@@ -35,6 +36,7 @@ export interface Services {
   readonly owners: Map<string, Ownership>;
   readonly events: EventHub;
   readonly observer: Observer;
+  readonly surveyor: Surveyor;
   readonly readers: Readers;
   readonly blobs: Blobs;
   readonly quotas: Quotas;

@@ -15,6 +15,7 @@ import { SCHEDULE_ROUTES } from "./schedules.ts";
 import { SECRET_ROUTES } from "./secrets.ts";
 import { SERVICE_ROUTES } from "./services.ts";
 import { SHARING_ROUTES } from "./sharing.ts";
+import { STATUS_ROUTE } from "./status.ts";
 import { STEP_ROUTES } from "./steps.ts";
 import { TOKEN_ROUTES } from "./tokens.ts";
 import { USAGE_ROUTES } from "./usage.ts";
@@ -40,28 +41,7 @@ export const ROUTES: readonly Route[] = [
   ...DASHBOARD_ROUTES,
   ...JOIN_ROUTES,
   ...TOKEN_ROUTES,
-  json({
-    id: "status",
-    method: "GET",
-    path: "/v1/status",
-    summary: "The leader, and the cluster's size and use.",
-    access: "user",
-    result: "Status",
-    async answer({ cluster, services, caller }) {
-      const status = await cluster.master({ type: "status" });
-      const { bus, mesosUrl = null, canNotify = false } = services.describe();
-      return {
-        bus,
-        url: services.url,
-        mesosUrl,
-        canNotify,
-        ...status,
-        user: caller.user,
-        admin: caller.admin,
-        roles: [...caller.roles],
-      };
-    },
-  }),
+  STATUS_ROUTE,
   streaming({
     id: "events",
     method: "GET",

@@ -128,7 +128,7 @@ class Embedded {
       log: this.#log.child({ actor: "master" }),
     });
     this.#schedulers.push(this.#watch(master));
-    const ports = { bus, log: this.#log.child({ actor: "batch" }) };
+    const ports = { dir, name: "batch", bus, log: this.#log.child({ actor: "batch" }) };
     const [mark, appsDir] = [markOf(dir, "batch"), join(journals, "apps")];
     const batch = { ...withReserve(fileJournal(join(journals, "batch"), mark), dir, "half"), mark };
     const apps = { ...fileJournal(appsDir), read: () => readFileJournal(appsDir) };

@@ -71,9 +71,13 @@ async function upAlone(dir: string, options: UpOptions): Promise<UpResult> {
 
   const startup = new Startup(dir);
   try {
-    const dropped = numbered("master", stored?.settings.masters ?? 0).slice(settings.masters);
+    // One that was started by hand is forgotten once it has stopped, or `status` would miss it for ever.
+    const masters = [
+      ...numbered("master", settings.masters),
+      ...before.flatMap(({ kind, name }) => (kind === "master" ? name : [])),
+    ];
     const cluster = await updateCluster(dir, (now) => {
-      const kept = Object.entries(now?.gateways ?? {}).filter(([name]) => !dropped.includes(name));
+      const kept = Object.entries(now?.gateways ?? {}).filter(([name]) => masters.includes(name));
       return { ...now, ...choice, settings, gateways: Object.fromEntries(kept) };
     });
     if (cluster.bus === "embedded") {

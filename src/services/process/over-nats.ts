@@ -76,7 +76,7 @@ export async function masterOverNats(
       const { bus, blobs, connection } = joined;
       const journal = await journalOn(joined, "registry", markOf(dir, "registry"));
       const lease = natsLease(connection, joined.storeOptions());
-      const ports = { bus, blobs, journal, lease };
+      const ports = { connection, bus, blobs, journal, lease };
       if (joining && connection.info?.cluster) {
         void (await import("../growth/known.ts")).followMasters(dir, joined, context.log);
       }
@@ -105,7 +105,9 @@ export async function frameworkOverNats(context: ServiceContext): Promise<Runnin
       const keyFor = (id?: string) => obtainStoreKey(dir, sharedKey(shared, joined), id);
       // A standby's folder has the key too, for an admin to copy.
       if (shared.secret !== undefined) await keyFor();
-      return closingGently(startFramework({ bus: joined.bus, log }, batch, apps, keyFor));
+      return closingGently(
+        startFramework({ dir, name, bus: joined.bus, log }, batch, apps, keyFor),
+      );
     },
   );
 }

@@ -51,6 +51,8 @@ function master(inbox: string): Permissions {
       allow: [
         ...own.map((from) => frames(from, ANYONE)),
         ...journal("registry"),
+        // Which servers answer, for `status`.
+        "$SYS.REQ.ACCOUNT.PING.STATZ",
         ...stream("KV_allot_lease", "$KV.allot_lease.*"),
         ...stream("KV_allot_masters", "$KV.allot_masters.*"),
       ],

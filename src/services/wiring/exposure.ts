@@ -4,12 +4,12 @@ import { isIP } from "node:net";
 import { hostname } from "node:os";
 import type { ListenOptions } from "../../gateway/http/listener.ts";
 import { isLoopback, LOOPBACK } from "../../host/images/network.ts";
+import { CERTIFICATE_NOTICE_MS } from "../../protocol/census.ts";
 import type { Logger } from "../../runtime/log.ts";
 import { type MasterOptions, ServiceError } from "../settings/options.ts";
 import { readCa, readPem } from "../state/folder.ts";
 
 const DAY_MS = 86_400_000;
-const WARN_BEFORE_MS = 60 * DAY_MS;
 
 export type Exposure = Pick<ListenOptions, "host" | "advertise" | "tls">;
 
@@ -54,7 +54,7 @@ export function watchExpiry({ tls }: Exposure, log: Logger): () => void {
   if (!tls) return () => {};
   const end = new Date(new X509Certificate(tls.cert).validTo);
   const look = (): void => {
-    if (end.getTime() - Date.now() > WARN_BEFORE_MS) return;
+    if (end.getTime() - Date.now() > CERTIFICATE_NOTICE_MS) return;
     log.warn({ validUntil: end.toISOString() }, 'its certificate is ending: run "allot renew"');
   };
   look();

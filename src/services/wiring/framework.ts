@@ -8,20 +8,25 @@ import { type Ports, runActor } from "../../runtime/shell/shell.ts";
 import { newInstance } from "../state/folder.ts";
 import { type AppsJournal, upgrading } from "./batch-upgrade.ts";
 import { type RunningService, serviceOf } from "./running-service.ts";
+import { answerRollCalls, vitalsOf } from "./vitals.ts";
 
 /** One scheduler of the batch framework. */
 export function startFramework(
-  ports: Ports,
+  { dir, name, ...ports }: Ports & { readonly dir: string; readonly name: string },
   batch: Journal & { readonly mark: Mark },
   apps: AppsJournal,
   keyFor: KeyFor,
 ): RunningService {
+  const instance = newInstance();
   const scheduler = createBatch({
-    instance: newInstance(),
+    instance,
     seed: randomBytes(32).toString("hex"),
     link: FRAMEWORK_LINK,
   });
   batch.mark.nextId = () => scheduler.state.scheduler?.table.nextId ?? 0;
   const journal = upgrading(sealing(batch, keyFor), apps);
-  return serviceOf(runActor(scheduler, { ...ports, journal }), () => {});
+  const stopAnswering = answerRollCalls(ports.bus, "schedulers", () =>
+    vitalsOf(dir, { name, instance, isActive: Boolean(scheduler.state.scheduler) }),
+  );
+  return serviceOf(runActor(scheduler, { ...ports, journal }), stopAnswering);
 }

@@ -9,6 +9,7 @@ import { codeOf } from "../../protocol/errors.ts";
 import type { Joining } from "../../protocol/joining.ts";
 import { lackOf, roomOf } from "../../runtime/disk-room.ts";
 import { type Logger, messageOf } from "../../runtime/log.ts";
+import type { NatsConnection } from "../../runtime/nats/connection.ts";
 import type { Blobs, Bus, Journal, Lease } from "../../runtime/ports.ts";
 import { runActor } from "../../runtime/shell/shell.ts";
 import { type MasterOptions, ServiceError } from "../settings/options.ts";
@@ -21,6 +22,7 @@ import { startNotifier } from "./notifier.ts";
 import { startOutputCollector } from "./output-collector.ts";
 import { type RunningService, serviceOf } from "./running-service.ts";
 import { serveTunnels } from "./tunnel.ts";
+import { answerRollCalls, deploymentOf } from "./vitals.ts";
 
 interface MasterSetup {
   readonly dir: string;
@@ -28,6 +30,8 @@ interface MasterSetup {
   readonly options: MasterOptions;
   readonly joining?: Joining | undefined;
   readonly bus: Bus;
+  /** Missing in an embedded cluster. */
+  readonly connection?: NatsConnection;
   readonly blobs: Blobs;
   readonly journal: Journal;
   readonly lease: Lease;
@@ -56,7 +60,9 @@ function commonOf(setup: MasterSetup, exposure: Exposure, instance: string) {
   const { dir, name, bus, lease, log } = setup;
   const owner = { token: readToken(dir), user: ownUser().name };
   const keyring = openKeyring({ bus, lease, name, instance, owner, log });
-  return { ...exposure, bus, name, instance, log, keyring, limits: limitsOf(setup.options) };
+  const deployment = deploymentOf(dir, { name, instance }, exposure, setup.connection);
+  const limits = limitsOf(setup.options);
+  return { ...exposure, bus, name, instance, log, keyring, deployment, limits };
 }
 type Common = ReturnType<typeof commonOf>;
 
@@ -132,7 +138,8 @@ export async function startMaster(setup: MasterSetup): Promise<RunningService & 
   const journal = withReserve(setup.journal, dir, "half");
   const instance = newInstance();
   const exposure = exposureOf(dir, setup.options);
-  const gateway = await listenForAll(setup, commonOf(setup, exposure, instance));
+  const common = commonOf(setup, exposure, instance);
+  const gateway = await listenForAll(setup, common);
   const { url } = gateway;
   try {
     if (requireCluster(dir).gateways[name] !== url) {
@@ -150,6 +157,7 @@ export async function startMaster(setup: MasterSetup): Promise<RunningService & 
   const { blobs } = setup;
   const chores = [
     watchExpiry(exposure, log),
+    answerRollCalls(bus, "masters", common.deployment.own),
     serveTunnels(bus, master.address),
     serveGateways(bus, dir),
     startCheckpointCollector(bus, blobs, log),
