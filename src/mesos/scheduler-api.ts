@@ -41,6 +41,12 @@ interface SchedulerApiOptions {
   observe(framework: MesosScheduler, change: TaskChange): void;
 }
 
+/**
+ * For each subscription. Mesos's own client opens a second connection, says nothing on it until it
+ * has a call to make, and takes its loss for the master's. The other is room for a reconnection.
+ */
+const IDLE_CONNECTIONS = 2;
+
 /** A framework's latest subscription, open or not. */
 interface Subscription {
   readonly state: MesosScheduler;
@@ -90,6 +96,7 @@ export class SchedulerApi {
       const problem = findProblem(call.subscribe) ?? denial;
       if (problem !== undefined) return stream.end(problem);
       if (this.retired.has(target)) return stream.end("Framework has been removed");
+      stream.onClose(guard.anonymous.spare(request.socket, IDLE_CONNECTIONS));
       return this.#subscribe(
         target || `${randomUUID()}${markOf(caller)}`,
         call.subscribe,

@@ -29,7 +29,9 @@ export async function startMesos(
   options: MesosOptions,
 ): Promise<{ url: string; close(): Promise<void> }> {
   // Clients keep their call connections for as long as they are subscribed, and do not retry.
-  const listener = await listen(options, { keepAliveTimeout: 0 });
+  // Node's other two limits would close one that has yet to carry a call. The guard bounds those.
+  const timeouts = { keepAliveTimeout: 0, headersTimeout: 0, requestTimeout: 0 };
+  const listener = await listen(options, timeouts);
   const { server, host, port } = listener;
   const keyring = options.everyoneAs ? openToAll(options.everyoneAs) : options.keyring;
   const guard = new Guard(

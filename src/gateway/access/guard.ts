@@ -21,14 +21,14 @@ export class Guard {
   readonly keyring: Keyring;
   readonly limiter: Limiter;
   readonly auditor: Auditor;
-  readonly #anonymous: AnonymousConnections;
+  readonly anonymous: AnonymousConnections;
   readonly #known = new WeakSet<Socket>();
 
   constructor(options: GuardOptions, anonymous: AnonymousConnections) {
     this.keyring = options.keyring;
     this.limiter = new Limiter(options.limits);
     this.auditor = new Auditor(options);
-    this.#anonymous = anonymous;
+    this.anonymous = anonymous;
   }
 
   /** Says who calls, and counts the request against their rate. */
@@ -58,7 +58,7 @@ export class Guard {
     const { connections } = this.limiter;
     if (socket.destroyed) return;
     this.#known.add(socket);
-    this.#anonymous.remove(socket);
+    this.anonymous.remove(socket);
     if (connections.has(accountOf(caller)))
       socket.once("close", connections.take(accountOf(caller)));
     else response?.setHeader("connection", "close");
