@@ -114,7 +114,7 @@ test("a checkpoint keeps files and links as they are, for a task of its own kind
   expect(await blobs.list(CHECKPOINT_PREFIX)).toEqual([]);
   m.spawn("1.4", "true", { checkpoints: { by: "signal", from } });
   expect((await m.hear("exited", "1.4")).exit).toMatchObject({
-    message: expect.stringContaining("no longer stored"),
+    message: expect.stringContaining("no longer stores it"),
   });
 });
 

@@ -1,6 +1,7 @@
 import { execFileSync } from "node:child_process";
 import { rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
+import { gzipSync } from "node:zlib";
 import { jetstream, jetstreamManager } from "@nats-io/jetstream";
 import { headers } from "@nats-io/transport-node";
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
@@ -155,6 +156,37 @@ describe("natsJournal", () => {
     };
     const messages = [entry("a", 0), entry("given up", 1), entry("b", 1), entry("c", 3)];
     expect(replay("s", 1, messages).entries.map(text)).toEqual(["a", "b", "c"]);
+  });
+
+  test("foreign messages lose no entry, stop no writer, and let no older term in", async () => {
+    const connection = await client(server.url);
+    const journal = natsJournal(connection, "foreign", ONE);
+    const stray = async () => {
+      for (const data of ['{"server":{}}', gzipSync("{}"), Uint8Array.of(255, 6), "", "\n"])
+        await jetstream(connection).publish("allot-journal.foreign", data);
+    };
+    const { writer } = await open(journal, 2);
+    for (const entry of ["a", "b"]) {
+      await stray();
+      expect(await writer.append(bytes(entry))).toBe("stored");
+    }
+    await stray();
+    expect(await journal.open(1)).toBe("fenced");
+    expect((await readNatsJournal(connection, "foreign")).term).toBe(2);
+    const next = await open(journal, 3);
+    expect(next.entries.map(text)).toEqual(["a", "b"]);
+    await stray();
+    expect(await writer.append(bytes("late"))).toBe("fenced");
+    await next.writer.compact(bytes("snapshot"));
+    expect(text((await open(journal, 3)).snapshot)).toBe("snapshot");
+  });
+
+  test("a foreign message between the parts of an entry does not break it", () => {
+    const entry = { kind: "entry", parts: 2, term: 1, base: 0, writer: "00".repeat(8) } as const;
+    const [first, second] = ["a", "b"].map((half, part) =>
+      encodePart({ ...entry, part, payload: bytes(half) }),
+    );
+    expect(replay("s", 1, [first, bytes("{}"), second]).entries.map(text)).toEqual(["ab"]);
   });
 
   test("a missing message and a newer format are refused with their place", async () => {

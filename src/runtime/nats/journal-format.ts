@@ -7,6 +7,8 @@
 import { checkVersion } from "../../protocol/stored-format.ts";
 
 const FORMAT = 1;
+/** No release will go past this. Text, JSON, gzip and Snappy all begin with a higher byte. */
+const LAST_FORMAT = 8;
 const KINDS = ["takeover", "entry", "snapshot"] as const;
 export const PART_HEADER_BYTES = 34;
 
@@ -35,7 +37,12 @@ export function encodePart(part: Part): Buffer {
   return bytes;
 }
 
-/** Undefined for what is no part at all. */
+/** Someone else has published it to the journal's subject. Readers and writers pass over it. */
+export function isForeign(data: Uint8Array): boolean {
+  return (data[0] ?? Infinity) > LAST_FORMAT;
+}
+
+/** Undefined for a part that is damaged. */
 export function decodePart(data: Uint8Array, stream: string, seq: number): Part | undefined {
   const bytes = Buffer.from(data.buffer, data.byteOffset, data.length);
   if (!bytes[0]) return undefined;
@@ -69,6 +76,7 @@ export function replay(
   /** Harmless only if a snapshot follows. */
   let missingSeq = firstSeq > 1 ? firstSeq - 1 : undefined;
   for (const [index, data] of messages.entries()) {
+    if (data && isForeign(data)) continue;
     const seq = firstSeq + index;
     const decoded = data && decodePart(data, stream, seq);
     if (!decoded) {

@@ -205,10 +205,11 @@ class StreamWriter implements JournalWriter {
   /** What became of a write that was not confirmed. */
   async #look(bytes: Buffer): Promise<"stored" | "absent" | "taken" | "behind" | "unknown"> {
     try {
-      const last = await this.#stream.last();
+      const last = await this.#stream.last(this.#seq);
       if (!last || last.seq < this.#seq) return "behind";
-      if (last.part?.writer !== this.id) return "taken";
-      const landed = last.seq > this.#seq && bytes.equals(last.data);
+      if (!last.isAllForeign && last.part?.writer !== this.id) return "taken";
+      const { partSeq = 0, data } = last;
+      const landed = partSeq > this.#seq && data !== undefined && bytes.equals(data);
       this.#seq = last.seq;
       return landed ? "stored" : "absent";
     } catch (error) {

@@ -12,7 +12,7 @@ import { StorageUnreadable } from "../../protocol/stored-format.ts";
 import { messageOf } from "../log.ts";
 import { StorageDamaged, StorageFull } from "../ports.ts";
 import { isFull, isMissingStream, JETSTREAM_OPTIONS, type StoreOptions } from "./jetstream.ts";
-import { decodePart, type Part } from "./journal-format.ts";
+import { decodePart, isForeign, type Part } from "./journal-format.ts";
 import { StreamPublisher } from "./stream-publisher.ts";
 
 /** With parts of the largest size, this stays well under what a server buffers for a client. */
@@ -26,6 +26,16 @@ export interface Extent {
   readonly last: number;
   /** 0 until a restore or a repair. It is kept as the stream's description. */
   readonly generation: number;
+}
+
+interface Tail {
+  /** Of the stream's last message. */
+  readonly seq: number;
+  /** These three are of the last that is not foreign. */
+  readonly partSeq?: number;
+  readonly data?: Uint8Array;
+  readonly part?: Part | undefined;
+  readonly isAllForeign?: boolean;
 }
 
 function extentOf({ state, config }: StreamInfo): Extent {
@@ -127,13 +137,20 @@ export class Stream {
     await this.#publisher.publish(bytes, lastSequence).catch(rethrowFull);
   }
 
-  async last(): Promise<{ seq: number; data: Uint8Array; part: Part | undefined } | undefined> {
-    const message = await this.#manager.streams.getMessage(this.name, {
-      last_by_subj: this.#subject,
-    });
+  /** Looks back past foreign messages, as far as the one after `floor`. */
+  async last(floor = 0): Promise<Tail | undefined> {
+    const { streams } = this.#manager;
+    let message = await streams.getMessage(this.name, { last_by_subj: this.#subject });
     if (!message) return undefined;
-    const { seq, data } = message;
-    return { seq, data, part: decodePart(data, this.name, seq) };
+    const { seq } = message;
+    while (message && isForeign(message.data)) {
+      const before: number = message.seq - 1;
+      if (before <= floor) return { seq, isAllForeign: true };
+      message = await streams.getMessage(this.name, { seq: before });
+    }
+    if (!message) return { seq };
+    const { data } = message;
+    return { seq, data, partSeq: message.seq, part: decodePart(data, this.name, message.seq) };
   }
 
   /** Reads by sequence, as a consumer might be placed on a server that has just died. */
