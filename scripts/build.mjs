@@ -11,10 +11,11 @@ import {
   writeFileSync,
 } from "node:fs";
 import { basename, dirname, join, relative, resolve } from "node:path";
-import { fileURLToPath } from "node:url";
 import { parseArgs } from "node:util";
 import { gzipSync } from "node:zlib";
 import { build } from "esbuild";
+import { buildCommands, MODULES_APART } from "./build/commands.mjs";
+import { FOR_NODE, LAZY_IMPORT, root } from "./build/common.mjs";
 
 const MAX_SWAPS = 20;
 
@@ -31,15 +32,12 @@ const DASHBOARD_BANNER = ["preact", "uplot"]
   })
   .join("\n");
 
-const root = fileURLToPath(new URL("..", import.meta.url));
-
 /**
  * Programs that never share a process are bundled apart. Together they would cut each other into
  * many small chunks, and loading a chunk costs about a millisecond.
  */
 const PROGRAMS = [
-  { allot: "src/cli/main.ts" },
-  { slurm: "src/slurm/main.ts" },
+  MODULES_APART,
   { service: "src/services/process/service-main.ts" },
   { index: "src/index.ts", testing: "src/testing.ts" },
 ];
@@ -49,11 +47,10 @@ const SHIPPED = ["worker-main", "functions-main", "scheduler-main"].map(
   (name) => `src/library/attached/${name}.ts`,
 );
 
-const LAZY_IMPORT = /(?<!typeof )\bimport\(\s*"(?!node:)[^"]+"\s*\)/g;
-
 /** Output is flat, so that every chunk finds `service.js` and the packed files beside itself. */
 const IN_CHUNKS = {
   splitting: true,
+  outExtension: { ".js": ".mjs" },
   chunkNames: "[name]-[hash]",
   plugins: [
     { name: "before-import", setup: ({ onLoad }) => onLoad({ filter: /\.ts$/ }, guardImports) },
@@ -70,23 +67,8 @@ function guardImports({ path }) {
 }
 
 function bundle(entryPoints, outdir, options) {
-  return build({
-    ...options,
-    absWorkingDir: root,
-    entryPoints,
-    outdir,
-    bundle: true,
-    format: "esm",
-    platform: "node",
-    target: "node20",
-    // Names stay, for stack traces and profiles.
-    minifyWhitespace: true,
-    minifySyntax: true,
-    lineLimit: 200,
-    external: ["koffi", "esbuild", "bufferutil", "utf-8-validate"],
-    banner: { js: BANNER },
-    logLevel: "warning",
-  });
+  const banner = { js: BANNER };
+  return build({ ...FOR_NODE, ...options, entryPoints, outdir, format: "esm", banner });
 }
 
 /** Each file is kept compressed too, so that no gateway has to do that. */
@@ -126,6 +108,7 @@ function emitTypes(outdir) {
   const args = [tsc, "-p", "tsconfig.types.json", "--outDir", join(outdir, "types")];
   // To stderr: `npm pack --json` and `npm run bench -- --json` own stdout.
   execFileSync(process.execPath, args, { cwd: root, stdio: ["ignore", 2, 2] });
+  writeFileSync(join(outdir, "types/package.json"), '{ "type": "module" }\n');
 }
 
 /** Whole folders change places, so builds that run at once never mix their files. */
@@ -162,6 +145,9 @@ try {
     bundleDashboard(join(fresh, "web")),
   ]);
   packFiles(fresh);
+  await buildCommands(fresh, scratch);
+  // Services of every release start each other by this name.
+  writeFileSync(join(fresh, "service.js"), 'import("./service.mjs");\n');
   chmodSync(join(fresh, "allot.js"), 0o755);
   if (!values["no-types"]) emitTypes(fresh);
   swapIn(fresh, out, scratch);

@@ -9,7 +9,7 @@ const [dist, bus, slots] = process.argv.slice(2);
 const up =
   bus === "nats" &&
   promisify(execFile)(process.execPath, [`${dist}/allot.js`, "up", "--cpus", slots]);
-const [{ connect, startCluster }] = await Promise.all([import(`${dist}/index.js`), up]);
+const [{ connect, startCluster }] = await Promise.all([import(`${dist}/index.mjs`), up]);
 const cluster = await (up ? connect() : startCluster({ cpus: Number(slots) }));
 const job = await cluster.submit({ command: ["/bin/true"] });
 console.log((await job.wait()).state);

@@ -1,6 +1,5 @@
-import { AllotError, type ErrorCode } from "../client/errors.ts";
-import { InputError } from "../job-file/errors.ts";
-import { ServiceError, type ServiceErrorCode } from "../services/settings/options.ts";
+import type { ErrorCode } from "../client/errors.ts";
+import type { ServiceErrorCode } from "../services/settings/options.ts";
 
 export const EXIT = {
   done: 0,
@@ -27,8 +26,10 @@ const EXIT_BY_CODE: Record<ErrorCode | ServiceErrorCode, number> = {
   timeout: EXIT.timedOut,
 };
 
+/** By name, as the modules that are built apart have classes of their own. */
 export function exitCodeOf(error: unknown): number {
-  if (error instanceof InputError) return EXIT.usage;
-  if (error instanceof AllotError || error instanceof ServiceError) return EXIT_BY_CODE[error.code];
-  return EXIT.failed;
+  if (!(error instanceof Error)) return EXIT.failed;
+  if (error.name === "InputError") return EXIT.usage;
+  const { name, code } = error as Error & { code: ErrorCode | ServiceErrorCode };
+  return name === "AllotError" || name === "ServiceError" ? EXIT_BY_CODE[code] : EXIT.failed;
 }

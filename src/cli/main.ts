@@ -1,5 +1,9 @@
-#!/usr/bin/env node
+/** The entry point of `allot`, which start/allot.ts loads. */
 import { runAndExit } from "./exiting.ts";
 import { runProgram } from "./program.ts";
 
-await runAndExit(() => runProgram(process.argv.slice(2)));
+export const run = runProgram;
+
+export function main(): Promise<never> {
+  return runAndExit(() => run(process.argv.slice(2)));
+}

@@ -1,4 +1,4 @@
-/** The entry point of Slurm's commands. The files that `allot slurm install` writes call `main`. */
+/** The entry point of Slurm's commands, which start.ts loads. */
 import { write } from "../cli/display/streams.ts";
 import { runAndExit } from "../cli/exiting.ts";
 import {
@@ -26,7 +26,7 @@ const COMMANDS: Readonly<Record<string, () => Promise<SlurmCommand>>> = {
 /** These exit with 255 for an option that they do not know, and the others with 1. */
 const JOB_COMMANDS = ["sbatch", "srun", "salloc"];
 
-async function run(name: string, args: readonly string[]): Promise<number> {
+export async function run([name = "", ...args]: readonly string[]): Promise<number> {
   const command = await COMMANDS[name]?.();
   try {
     if (command === undefined) throw new Error("this allot has no such command");
@@ -51,5 +51,5 @@ async function run(name: string, args: readonly string[]): Promise<number> {
 }
 
 export function main(name: string): Promise<never> {
-  return runAndExit(() => run(name, process.argv.slice(2)));
+  return runAndExit(() => run([name, ...process.argv.slice(2)]));
 }

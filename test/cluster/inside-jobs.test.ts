@@ -48,7 +48,7 @@ async function start(by, file = TELLS) {
 
 describe("a task", () => {
   test("finds allot and the cluster with no setting, as does the library", async () => {
-    const library = JSON.stringify(join(dirname(allotBin()), "index.js"));
+    const library = JSON.stringify(join(dirname(allotBin()), "index.mjs"));
     const program = `import { connect } from ${library};
       const cluster = await connect();
       const { role, ancestors } = await (await cluster.submit({ command: ["true"] })).wait();

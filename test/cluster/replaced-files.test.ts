@@ -12,7 +12,7 @@ import { describeWith, until } from "../support/wait.ts";
 /** It loads what a pool needs, and the program for its workers, only once it is told to go on. */
 const LONG_LIVED = `
 import { once } from "node:events";
-import { AllotError, connect } from "./dist/index.js";
+import { AllotError, connect } from "./dist/index.mjs";
 
 const cluster = await connect();
 console.error("connected");

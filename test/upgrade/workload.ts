@@ -1,6 +1,6 @@
 /** One of everything that a cluster stores. No job names a path, so each can run on any machine. */
 import { execFileSync } from "node:child_process";
-import { mkdirSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import type { TestCluster } from "../support/cluster.ts";
 import { until } from "../support/wait.ts";
@@ -81,7 +81,8 @@ async function storeSettings(cluster: TestCluster, http: Http, round: string) {
   for (const name of [`base-${round}`, "removed"]) await cluster.ok(["image", "add", name, "root"]);
   await http("DELETE", "/images/removed");
 
-  const library = join(dirname(cluster.bin), "index.js");
+  const built = ["index.mjs", "index.js"].map((name) => join(dirname(cluster.bin), name));
+  const library = built.find(existsSync);
   // It exits without a word, so the master keeps it for its failover timeout.
   const scheduler =
     `const cluster = await (await import(${JSON.stringify(library)})).connect();` +

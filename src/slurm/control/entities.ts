@@ -3,6 +3,7 @@ import { printable } from "../../cli/display/streams.ts";
 import type { Api } from "../../client/api.ts";
 import { expandHosts } from "../../job-file/sbatch/hostlist.ts";
 import { append } from "../../protocol/collections.ts";
+import { MAX_TASKS_PER_JOB } from "../../protocol/job-spec.ts";
 import { MIN_JOB_AGE_SECONDS } from "../cluster.ts";
 import { Failure } from "../invocation.ts";
 import { EVER, findRecords } from "../jobs/find.ts";
@@ -66,7 +67,6 @@ export const showPartitions: Show = async (api, name, options) => {
 
 export const showConfig: Show = async (api) => {
   const { hostname } = new URL((await api.status()).url);
-  const { MAX_TASKS_PER_JOB } = await import("../../protocol/job-spec.ts");
   await print([
     ...configLines(hostname, MAX_TASKS_PER_JOB),
     "",
