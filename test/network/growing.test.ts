@@ -1,0 +1,92 @@
+/** `allot grow` on loopback, from what the last release made on Debian 12's nats-server. */
+import { cpSync, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
+import { delimiter, dirname, join } from "node:path";
+import { expect, onTestFinished, test } from "vitest";
+import { expectRanOnce, gatedJob, kill9, pidOf } from "../cluster/support.ts";
+import { folderForTest } from "../support/cluster.ts";
+import { freePorts, natsServerBinary, startNatsIn } from "../support/nats-server.ts";
+import { describeWithRelease, releaseBin } from "../support/release.ts";
+import { until } from "../support/wait.ts";
+
+const NEW_HOSTS = ["127.0.0.2", "127.0.0.3"];
+
+describeWithRelease("growing", () => {
+  test("keeps all that the release stored, and can be cut off while it copies", async () => {
+    const head = folderForTest();
+    const [port, natsPort, routePort] = (await freePorts(3)).map(String);
+    const grow = ["grow", "--host", NEW_HOSTS.join(), "--route-port", routePort];
+    const lab = join(head.root, "lab");
+    head.bin = releaseBin();
+    await head.ok(["init", lab, "--host", "127.0.0.1", "--port", port, "--nats-port", natsPort]);
+    head.useFolder(join(lab, "127.0.0.1"));
+    await head.ok(["up", "--cpus", "2"]);
+    const token = await head.ok(["token", "create", "--user", "ann"]);
+    const gated = await gatedJob(head, []);
+    await gated.started(1);
+
+    head.bin = undefined;
+    const { machines } = await head.json(grow);
+    const binary = natsServerBinary({ replicated: true });
+    head.env.PATH = `${dirname(binary)}${delimiter}${head.env.PATH}`;
+    const others = machines.map(({ dir }) => {
+      const machine = folderForTest();
+      cpSync(dir, machine.dir, { recursive: true });
+      return machine;
+    });
+    const masters = others.map((machine) => machine.start(["master", "start"]));
+    const leader = pidOf(head, "master");
+    const early = await head.run(grow);
+    expect(early.stderr).toMatch(/127.0.0.2 must run nats-server.*The cluster is as it was/);
+    expect(pidOf(head, "master")).toBe(leader);
+    for (const { dir } of others) onTestFinished(await startNatsIn(dir, Number(natsPort), binary));
+
+    const cutOff = head.start(grow);
+    const log = join(head.dir, "logs/nats.grow.log");
+    await until(() => readFileSync(log, "utf8").includes("Completed snapshot"), "a first copy");
+    cutOff.child.kill("SIGKILL");
+    const servers = () => head.survivors().filter(({ command }) => command.includes("nats-server"));
+    await until(() => servers().length === 0, "its servers to end with it");
+    // The one master works on, so the part that was copied is out of date.
+    await head.ok(["up"]);
+    await head.ok(["secret", "set", "word"], { input: "kept" });
+    const filed = await head.json(["submit", "--cwd", "sandbox", "--", "echo", "before"]);
+    await head.ok(["wait", filed.id]);
+    for (const master of masters) expect(master.stderr()).not.toContain('"started"');
+
+    const grown = await head.json(grow);
+    expect(grown).toMatchObject({ state: "grown", urls: { length: 3 }, isStopped: false });
+    expect(await head.json(grow)).toEqual(grown);
+    expect(existsSync(join(head.dir, "grow"))).toBe(false);
+    rmSync(grown.oldStore, { recursive: true });
+    gated.open();
+    await expectRanOnce(head, gated, 1);
+
+    // The other two have it all.
+    const [second] = others;
+    second.start(["framework", "start", "batch"]);
+    await kill9(head, ...["nats", "master", "framework"].map((kind) => pidOf(head, kind)));
+    const asAnn = { env: { ALLOT_TOKEN: token } };
+    const jobs = await until(() => second.json(["job", "list", "--all"], asAnn), "a new leader");
+    expect(jobs.map(({ id }) => id).sort()).toEqual([gated.id, filed.id]);
+    expect(await second.json(["secret", "list"])).toMatchObject([{ name: "word" }]);
+  }, 240_000);
+});
+
+test("grow says what is wrong with what it is given, and changes nothing", async () => {
+  const head = folderForTest();
+  const refusal = async (...args: string[]) => {
+    const { code, stderr } = await head.run(["grow", ...args]);
+    expect(code).toBe(2);
+    return stderr;
+  };
+  await head.ok(["init", "lab", "--host", "head"]);
+  head.useFolder(join(head.cwd, "lab/head"));
+  expect(await refusal("--host", "m2")).toContain("name two machines besides head, not 1");
+  expect(await refusal("--host", "m2,m2")).toContain("a machine of its own");
+  expect(await refusal("--host", "m2,localhost")).toContain("cannot reach a master at localhost");
+  expect(await refusal("--replace", "head")).toContain("has one master");
+  const conf = join(head.dir, "nats.conf");
+  writeFileSync(conf, readFileSync(conf, "utf8").replace('"nats"', '"/srv/nats"'));
+  expect((await head.run(["grow", "--host", "m2,m3"])).stderr).toContain("no jetstream line");
+  expect(existsSync(join(head.dir, "grow"))).toBe(false);
+});
