@@ -98,7 +98,7 @@ export async function requireCluster(options: LocateOptions = {}): Promise<Endpo
 }
 
 /** The XDG rules count a relative path as unset. */
-function xdgDir(env: NodeJS.ProcessEnv, name: string, fallback: string): string {
+export function xdgDir(env: NodeJS.ProcessEnv, name: string, fallback: string): string {
   const dir = env[name];
   return dir && isAbsolute(dir) ? dir : join(env.HOME || homedir(), fallback);
 }

@@ -2,6 +2,7 @@
 import http, { type ClientRequest, type IncomingMessage } from "node:http";
 import { setTimeout as sleep } from "node:timers/promises";
 import PQueue from "p-queue";
+import { GATEWAYS_HEADER } from "../api/gateways.ts";
 import { unlessItThrows } from "../protocol/errors.ts";
 import { backOffMs } from "../protocol/time.ts";
 import { AllotError, type ErrorCode } from "./errors.ts";
@@ -78,11 +79,16 @@ export class Transport {
   readonly #calls = new PQueue({ concurrency: MAX_CALLS_AT_ONCE });
   /** Apart, so that no wait holds up the call that would end it. */
   readonly #waits = new PQueue({ concurrency: MAX_WAITS_AT_ONCE });
+  /** The endpoint's, and then those that it has learnt of. */
+  #urls: readonly string[];
+  /** The last list of gateways that it heard, or recalled from an earlier run. */
+  #listed: string | undefined;
   #current = 0;
   #everConnected: boolean;
 
   constructor(endpoint: Endpoint, patience: Partial<Patience> = {}) {
     this.#endpoint = endpoint;
+    this.#urls = endpoint.urls;
     this.#everConnected = endpoint.isOwn === true;
     this.patience = { ...DEFAULT_PATIENCE, ...patience };
   }
@@ -119,11 +125,10 @@ export class Transport {
     signal: AbortSignal | undefined,
     attempt: (url: string) => Promise<Result>,
   ): Promise<Result> {
-    const { urls } = this.#endpoint;
     let giveUpAt: number | undefined;
     for (let tries = 1, pauses = 0; ; tries++) {
       this.#throwIfStopped(signal);
-      const url = urls[this.#current];
+      const url = this.#urls[this.#current];
       if (url === undefined) throw this.#unreachable("it has no gateway");
       try {
         return await attempt(url);
@@ -136,8 +141,9 @@ export class Transport {
           await error.waitOut(giveUpAt, signal ? AbortSignal.any([signal, closed]) : closed);
           continue;
         }
+        if (this.#listed === undefined) await this.#recall();
         this.leave(url);
-        if (tries % urls.length !== 0) continue;
+        if (tries % this.#urls.length !== 0) continue;
         // A cluster that was never there is down, and its user should hear so at once.
         if (!this.#everConnected || performance.now() >= giveUpAt) {
           throw this.#unreachable(error.message);
@@ -150,7 +156,7 @@ export class Transport {
 
   /** Moves on to the next gateway, unless another request has already. */
   leave(url: string): void {
-    const { urls } = this.#endpoint;
+    const urls = this.#urls;
     if (urls[this.#current] === url) this.#current = (this.#current + 1) % urls.length;
   }
 
@@ -158,6 +164,10 @@ export class Transport {
   async open(url: string, apiRequest: ApiRequest): Promise<IncomingMessage> {
     const response = await this.#send(url, apiRequest);
     this.#everConnected = true;
+    const listed = response.headers[GATEWAYS_HEADER];
+    if (typeof listed === "string" && listed !== this.#listed && this.#learn(listed)) {
+      await (await import("./learnt-gateways.ts")).keepGateways(this.#endpoint, listed);
+    }
     const status = response.statusCode ?? 0;
     if (status >= 200 && status < 300) return response;
     const error = errorIn(await readAll(response));
@@ -170,6 +180,25 @@ export class Transport {
   close(): void {
     this.#closed.abort(new AllotError("unreachable", "the connection to the cluster was closed"));
     for (const { agent } of this.#connectors.values()) agent.destroy();
+  }
+
+  /** Tells whether any is new. Its token goes only to those that the cluster's authority vouches for. */
+  #learn(listed: string): boolean {
+    const { urls: given, ca } = this.#endpoint;
+    this.#listed = listed;
+    if (ca === undefined) return false;
+    const isNew = (url: string): boolean =>
+      URL.parse(url)?.protocol === "https:" && !given.includes(url);
+    const inUse = this.#urls[this.#current] ?? "";
+    this.#urls = [...given, ...listed.split(",").filter(isNew)];
+    this.#current = Math.max(0, this.#urls.indexOf(inUse));
+    return this.#urls.length > given.length;
+  }
+
+  async #recall(): Promise<void> {
+    if (this.#endpoint.ca === undefined) return;
+    const kept = await (await import("./learnt-gateways.ts")).recallGateways(this.#endpoint);
+    this.#learn(this.#listed ?? kept);
   }
 
   async #connectorFor(url: string): Promise<Connector> {
@@ -238,10 +267,10 @@ export class Transport {
   }
 
   #unreachable(cause: string): AllotError {
-    const { urls, dir } = this.#endpoint;
+    const { dir } = this.#endpoint;
     const message = dir
       ? `the cluster in ${dir} does not answer (${cause}): start it with \`allot up\``
-      : `the cluster at ${urls.join(", ")} does not answer (${cause})`;
+      : `the cluster at ${this.#urls.join(", ")} does not answer (${cause})`;
     return new AllotError("unreachable", message);
   }
 }

@@ -31,12 +31,16 @@ export const admissionSchema = z.object({
   /** In PEM: the authorities to trust from now on, in place of the join file's. */
   authorities: z.string().optional(),
   generations: generationsSchema.optional(),
+  /** Whether the registry has this agent. Given only to one that asks. */
+  isKnown: z.boolean().optional(),
 });
 export type Admission = z.infer<typeof admissionSchema>;
 
 export interface Joining {
   /** The text of a join file, for the secret of an agent token. */
   invitation(secret: string): string;
+  /** For clients to learn, where the masters have several machines. It is asked at every request. */
+  gatewayList?(): string | undefined;
   /** `token` is the id of the agent token, with which the credentials end. */
   admit(request: JoinRequest, token?: string): Promise<Admission>;
 }

@@ -153,8 +153,8 @@ export interface TokenResults {
   createToken: Token;
   revokeToken: Token;
   releaseTokens: Token[];
-  /** Its executor is of the first release, which goes to the store by itself. */
-  noteJoin: { needsBlobs: boolean };
+  /** `needsBlobs`: its executor is of the first release, which goes to the store by itself. */
+  noteJoin: { needsBlobs: boolean; isKnown?: boolean };
   enrolOwner: { id: string };
   createSignInCode: { expiresAt: string };
   openSession: { user: string; expiresAt: string };

@@ -52,7 +52,8 @@ export function noteJoin(
   if (isOnHold || (isKnown && tokens.has(token)))
     setHold(turn, lead, agentId, isOnHold ? token : null);
   const stored = agents.get(agentId);
-  return { result: { needsBlobs: stored !== undefined && !stored.isConfined } };
+  const needsBlobs = stored !== undefined && !stored.isConfined;
+  return { result: { needsBlobs, isKnown: stored !== undefined } };
 }
 
 function setHold(turn: Turn, lead: Lead, agentId: string, token: string | null): void {

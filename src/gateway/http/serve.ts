@@ -4,6 +4,7 @@ import type { RequestListener } from "node:http";
 import { getRequestListener, type HttpBindings } from "@hono/node-server";
 import { RESPONSE_ALREADY_SENT } from "@hono/node-server/utils/response";
 import { type Context, Hono } from "hono";
+import { GATEWAYS_HEADER } from "../../api/gateways.ts";
 import { InputError, quote } from "../../job-file/errors.ts";
 import { type Logger, messageOf } from "../../runtime/log.ts";
 import type { AuditedAction } from "../access/audit.ts";
@@ -108,6 +109,8 @@ class Exchange {
     if (route.access !== "public") this.#takeRoom(route);
     const [caller, { signal }] = [this.#caller, this.#stop];
     const services = servicesFor(caller.user);
+    const gateways = route.access === "public" ? undefined : services.joining?.gatewayList?.();
+    if (gateways) env.outgoing.setHeader(GATEWAYS_HEADER, gateways);
     const cluster = clusterFor(services, caller, signal);
     const { target, isAnothers } = await authorize(route, caller, this.#target(), cluster);
     const query = readQuery(route, req.queries());

@@ -1,6 +1,7 @@
 /** The masters' side of joining. They keep no record of it: any of them can renew credentials. */
 import { createPublicKey } from "node:crypto";
 import { InputError } from "../../job-file/errors.ts";
+import { unlessItThrows } from "../../protocol/errors.ts";
 import type { Joining } from "../../protocol/joining.ts";
 import { readBusAccess, requireCluster } from "../state/folder.ts";
 import { type Account, userJwt } from "./accounts.ts";
@@ -15,6 +16,7 @@ import {
 } from "./key-files.ts";
 
 const DEFAULT_LIFETIME_MS = 24 * 3_600_000;
+const LIST_FRESH_MS = 1000;
 
 function checkedKey(text: string): Buffer {
   const key = Buffer.from(text, "base64");
@@ -38,7 +40,16 @@ export function joiningFor(
 ): Joining | undefined {
   if (readBusAccess(dir)?.secret === undefined) return undefined;
   const gateways = (): string[] => Object.values(requireCluster(dir).gateways);
+  let listed = { untilMs: 0, list: "" };
   return {
+    gatewayList() {
+      if (performance.now() > listed.untilMs) {
+        const areSeveral = (unlessItThrows(() => readBusAccess(dir))?.servers.length ?? 0) > 1;
+        const list = areSeveral ? (unlessItThrows(gateways)?.join() ?? "") : "";
+        listed = { untilMs: performance.now() + LIST_FRESH_MS, list };
+      }
+      return listed.list;
+    },
     invitation: (secret) =>
       formatInvitation({ gateways: gateways(), ca: trustedAuthorities(dir), secret }),
     async admit(request, token) {
