@@ -1,7 +1,7 @@
 /** Every key of a job, with the function that reads its value. Flags are read by the same ones. */
 
 import { APP_TYPES } from "../protocol/applications.ts";
-import { nameSchema } from "../protocol/demand.ts";
+import { PLAIN_NAME, PLAIN_NAME_RULE } from "../protocol/demand.ts";
 import type { Constraints } from "../protocol/job-spec.ts";
 import { NOTIFY_EVENTS, type NotifyEvent } from "../protocol/job-spec.ts";
 import type { Resources } from "../protocol/resources.ts";
@@ -180,9 +180,9 @@ export function readFields(mapping: Mapping): Fields {
 }
 
 function readName(value: unknown): string {
-  const { data, error } = nameSchema.safeParse(readText(value));
-  if (error) throw new InputError(error.issues[0]?.message ?? error.message);
-  return data;
+  const name = readText(value);
+  if (!PLAIN_NAME.test(name)) throw new InputError(PLAIN_NAME_RULE);
+  return name;
 }
 
 function readChoice<Choice extends string>(value: unknown, choices: readonly Choice[]): Choice {

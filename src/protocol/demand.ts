@@ -5,9 +5,9 @@ import { hasShare } from "./gpu-room.ts";
 import { constraintsSchema, gpuTypeSchema, wholeSchema } from "./job-spec.ts";
 import { isNone, resourcesSchema } from "./resources.ts";
 
-export const nameSchema = z
-  .string()
-  .regex(/^[^\s\p{C}]{1,128}$/u, "must be 1 to 128 characters, with no space or control character");
+export const PLAIN_NAME = /^[^\s\p{C}]{1,128}$/u;
+export const PLAIN_NAME_RULE = "must be 1 to 128 characters, with no space or control character";
+export const nameSchema = z.string().regex(PLAIN_NAME, PLAIN_NAME_RULE);
 
 export const MAX_CHOICES = 64;
 export const MAX_AVOIDED = 1024;

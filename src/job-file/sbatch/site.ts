@@ -1,6 +1,6 @@
 /** The options whose meaning depends on the cluster: which agents, whose share, and mail. */
 import { valuesOf, WHOLE_CLUSTER } from "../../protocol/attributes.ts";
-import { nameSchema } from "../../protocol/demand.ts";
+import { PLAIN_NAME } from "../../protocol/demand.ts";
 import type { Constraints, NotifyEvent } from "../../protocol/job-spec.ts";
 import type { Agent } from "../../protocol/views.ts";
 import { InputError, quote } from "../errors.ts";
@@ -94,7 +94,7 @@ function partitionsIn(text: string, reading: Reading, site: Site): string[] {
 export function roleOf(reading: Reading, site: Site): string | undefined {
   const account = reading.text("account");
   if (account === undefined) return undefined;
-  if (nameSchema.safeParse(account).success && site.mayUse(account)) return account;
+  if (PLAIN_NAME.test(account) && site.mayUse(account)) return account;
   reading.note("account", `is ignored: you may not use a role named ${quote(account)}`);
   return undefined;
 }
