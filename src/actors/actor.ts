@@ -1,5 +1,6 @@
 import type { Address } from "../protocol/address.ts";
 import type { Load } from "../protocol/applications.ts";
+import type { Disk } from "../protocol/census.ts";
 import type { Frame } from "../protocol/frame.ts";
 import type { Gpu } from "../protocol/gpus.ts";
 import type { Outgrowth } from "../protocol/loans.ts";
@@ -84,8 +85,11 @@ export type Input =
   | ({ readonly type: "checkpointStored"; readonly name: string | null } & TaskRef)
   /** Answers `probe`, with what keeps the machine from starting tasks, if anything does. */
   | { readonly type: "probed"; readonly problem: string | null }
+  /** To an agent, after each run of the admin's health check. */
+  | { readonly type: "checked"; readonly problem: string | null }
   /** To an agent, whenever they change. */
   | { readonly type: "load"; readonly load: Load }
+  | { readonly type: "disk"; readonly filling: Disk | null }
   | { readonly type: "gpus"; readonly gpus: Gpu[] }
   | { readonly type: "images"; readonly digests: readonly string[] }
   /** To an agent: no executor is running, and no process of its tasks either. */

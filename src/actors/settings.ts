@@ -81,6 +81,9 @@ export interface AgentConfig {
   readonly gpus?: AgentInfo["gpus"];
   /** The id of the token in its join file, if it has one. */
   readonly token?: string | undefined;
+  /** What an executor that started now would state. One that states anything else is replaced. */
+  readonly version?: string;
+  readonly executorSettings?: string;
   readonly link: LinkTiming;
 }
 
@@ -89,6 +92,8 @@ export interface ExecutorConfig {
   readonly instance: string;
   /** From the agent's `startExecutor`. */
   readonly generation: number;
+  readonly version?: string;
+  readonly settings?: string;
   /** With the leader: see protocol/permits.ts. One that shares the leader's process need not. */
   readonly checksIn?: boolean;
   /** Where other executors can poll it. Without one, it never freezes its tasks. */

@@ -31,10 +31,11 @@ import {
 import { readMessages } from "../link/messages.ts";
 import type { AgentConfig } from "../settings.ts";
 import { log, readJournal, startTurn, type Turn } from "../turn.ts";
-import { changeHealth, overtakeStall, restateHealth, stall } from "./health.ts";
+import { changeHealth, overtakeStall, restateHealth, stall, takeCheck } from "./health.ts";
 import { restoreJournal, snapshotJournal } from "./journal.ts";
 import { continueShutdown, moveShutdown, moveSupervision, superviseExecutor } from "./lifecycle.ts";
 import { finishReconciling, reconcile } from "./reconcile.ts";
+import { judgeExecutor, moveReplacement, replaceIfIdle } from "./replacement.ts";
 import {
   type AgentState,
   createAgentState,
@@ -69,6 +70,7 @@ export function createAgent(config: AgentConfig): Actor<AgentState> {
       if (state.listener === null) return turn.effects;
       superviseExecutor(turn, state, config.id);
       finishReconciling(state);
+      replaceIfIdle(turn, state);
       gaveUp(turn, state.dialer);
       continueShutdown(turn, state);
       flushListener(turn, state.listener);
@@ -121,6 +123,7 @@ function receive(turn: Turn, state: AgentState, config: AgentConfig, input: Inpu
       break;
     case "executorGone":
       moveSupervision(turn, state, config.id, "gone");
+      moveReplacement(turn, state, "gone");
       endOrphans(turn, state, input.started);
       break;
     case "load":
@@ -131,6 +134,13 @@ function receive(turn: Turn, state: AgentState, config: AgentConfig, input: Inpu
       else tellMaster(state, news);
       break;
     }
+    case "disk":
+      state.news.set(input.type, input);
+      tellMaster(state, input);
+      break;
+    case "checked":
+      takeCheck(state, input.problem);
+      break;
     case "gpus":
       state.gpus = input.gpus;
       // Only a registration states them.
@@ -142,21 +152,27 @@ function receive(turn: Turn, state: AgentState, config: AgentConfig, input: Inpu
     case "frame":
       if (kindOf(input.from) === "master") fromMaster(turn, state, config, input.from, input.frame);
       else if (kindOf(input.from) === "executor" && nameOf(input.from) === config.id) {
-        fromExecutor(turn, state, input.from, input.frame);
+        fromExecutor(turn, state, config, input.from, input.frame);
       }
       break;
     default:
   }
 }
 
-function fromExecutor(turn: Turn, state: AgentState, from: Address, frame: Frame): void {
+function fromExecutor(
+  turn: Turn,
+  state: AgentState,
+  config: AgentConfig,
+  from: Address,
+  frame: Frame,
+): void {
   const { listener } = state;
   const heard = listener && listen(turn, listener, from, frame);
   if (!heard) return;
   for (const message of readMessages(turn, executorMessageSchema, heard.channel, heard.messages)) {
     if (message.type === "register") {
       if (message.generation === state.journal.generation)
-        registerExecutor(turn, state, nameOf(from), heard.channel, message);
+        registerExecutor(turn, state, config, heard.channel, message);
       else close(turn, listener, heard.channel);
     } else if (heard.channel !== state.executor) {
       return;
@@ -181,13 +197,14 @@ function fromExecutor(turn: Turn, state: AgentState, from: Address, frame: Frame
 function registerExecutor(
   turn: Turn,
   state: AgentState,
-  agentId: string,
+  config: AgentConfig,
   channel: Channel,
   report: Extract<ExecutorMessage, { type: "register" }>,
 ): void {
   state.executor = channel;
   state.health.ofExecutor = null;
-  moveSupervision(turn, state, agentId, "registered");
+  moveSupervision(turn, state, config.id, "registered");
+  judgeExecutor(turn, state, config, report);
   adopt(turn, state, report);
   if (isStopping(state)) moveShutdown(turn, state, "registered");
   else evictMarked(state, () => false);
@@ -232,6 +249,8 @@ function register(turn: Turn, state: AgentState, config: AgentConfig): void {
     slots: slotsNow(state, turn.nowMs),
     frameworks: [...frameworks],
     token: config.token,
+    version: config.version,
+    executorVersion: state.executorVersion,
     executorCan: state.executor?.otherRelease?.capabilities.slice(),
   });
   restateHealth(state);
@@ -280,7 +299,7 @@ function obey(turn: Turn, state: AgentState, config: AgentConfig, order: ToAgent
       changeSlot(turn, state, order.slot, { timeLimitMs: order.timeLimitMs });
       return tellExecutor(state, order);
     case "resumed":
-      changeHealth(state, { ofExecutor: null });
+      changeHealth(state, { ofExecutor: null, ofCheck: null });
       return tellExecutor(state, order);
     case "recall":
     case "kill":

@@ -1,4 +1,4 @@
-/** An agent is unhealthy if its executor says so, or if its own journal has no room. */
+/** An agent is unhealthy if its executor or its health check says so, or if its own journal has no room. */
 import { hangUp } from "../link/dialer.ts";
 import { close } from "../link/listener.ts";
 import { log, type Turn } from "../turn.ts";
@@ -6,7 +6,7 @@ import { agentRecordFormat } from "./journal-format.ts";
 import { type AgentState, tellMaster } from "./state.ts";
 
 function problemOf({ health }: AgentState): string | null {
-  return health.stall ?? health.ofExecutor;
+  return health.stall ?? health.ofCheck ?? health.ofExecutor;
 }
 
 /** To a master with which it has just registered. */
@@ -17,6 +17,11 @@ export function restateHealth(state: AgentState): void {
 export function changeHealth(state: AgentState, change: Partial<AgentState["health"]>): void {
   Object.assign(state.health, change);
   tellMaster(state, { type: "health", problem: problemOf(state) });
+}
+
+export function takeCheck(state: AgentState, problem: string | null): void {
+  if (problem === state.health.ofCheck) return;
+  changeHealth(state, { ofCheck: problem });
 }
 
 /**

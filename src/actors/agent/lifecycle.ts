@@ -39,7 +39,8 @@ export function moveSupervision(
     } else if (action === "reportSilence") {
       log(turn, "warn", "the executor is silent");
     } else if (action === "reportDeath") {
-      if (!isStopping(state)) log(turn, "warn", "the executor died");
+      const wasAsked = isStopping(state) || state.replacement.state === "dismissed";
+      if (!wasAsked) log(turn, "warn", "the executor died");
     } else if (action === "disconnect") {
       if (listener !== null && executor !== null) close(turn, listener, executor);
       state.executor = null;

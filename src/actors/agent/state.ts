@@ -3,6 +3,7 @@ import type { Gpu } from "../../protocol/gpus.ts";
 import type { AgentMessage, ToExecutor } from "../../protocol/messages.ts";
 import { NONE, type Resources } from "../../protocol/resources.ts";
 import type { Slot } from "../../protocol/slot.ts";
+import { type ReplacementState, replacementChart } from "../../statecharts/replacement.ts";
 import { type ShutdownState, shutdownChart } from "../../statecharts/shutdown.ts";
 import { type SupervisionState, supervisionChart } from "../../statecharts/supervision.ts";
 import type { Channel } from "../link/channel.ts";
@@ -19,13 +20,14 @@ export interface AgentState {
   /** For its executor; null until the journal is open. */
   listener: Listener | null;
   executor: Channel | null;
+  executorVersion?: string | undefined;
   /** Each slot's `ranMs` is as of its `sinceMs`. */
   readonly slots: Map<string, { slot: Slot; sinceMs: number }>;
   used: Resources;
   /** In place of those that it started with, once its host has found others. */
   gpus?: Gpu[];
   /** The latest that its host has said, to tell each new master. */
-  readonly news: Map<"load" | "images", AgentMessage>;
+  readonly news: Map<"load" | "images" | "disk", AgentMessage>;
   /** Acknowledged, and still in the journal. */
   forgotten: string[];
   /** Frameworks that the master has removed: nobody will acknowledge their attempts. */
@@ -34,12 +36,14 @@ export interface AgentState {
   readonly unanswered: Map<string, { unknown: string[]; awaited: string[] }>;
   readonly health: {
     ofExecutor: string | null;
+    ofCheck: string | null;
     /** Why its journal takes no more. */
     stall: string | null;
     /** All that waits for the journal is void: see health.ts. */
     mayOvertake: boolean;
   };
   readonly supervision: { state: SupervisionState; deadlineMs: number; startedAtMs: number };
+  readonly replacement: { state: ReplacementState };
   readonly shutdown: {
     state: ShutdownState;
     giveUpAtMs: number;
@@ -62,8 +66,9 @@ export function createAgentState(): AgentState {
     forgotten: [],
     abandoned: new Set(),
     unanswered: new Map(),
-    health: { ofExecutor: null, stall: null, mayOvertake: false },
+    health: { ofExecutor: null, ofCheck: null, stall: null, mayOvertake: false },
     supervision: { state: supervisionChart.initial, deadlineMs: Infinity, startedAtMs: -Infinity },
+    replacement: { state: replacementChart.initial },
     shutdown: {
       state: shutdownChart.initial,
       giveUpAtMs: Infinity,

@@ -144,7 +144,8 @@ function noteOfHost(
   }
 }
 
-function register(turn: Turn, state: ExecutorState, { generation }: ExecutorConfig): void {
+function register(turn: Turn, state: ExecutorState, config: ExecutorConfig): void {
+  const { generation, version, settings } = config;
   const slots = [...state.runners.values()].map(({ slot, current }) => ({
     ...slot,
     ranMs: current === null ? 0 : ranMs(current, turn.nowMs),
@@ -156,7 +157,8 @@ function register(turn: Turn, state: ExecutorState, { generation }: ExecutorConf
     ...report,
     task: report.update.task,
   }));
-  const message = { type: "register", generation, slots, tasks: [...queued, ...reported] };
+  const tasks = [...queued, ...reported];
+  const message = { type: "register", generation, version, settings, slots, tasks };
   post(state.dialer, message as ExecutorMessage);
   if (state.health.problem !== null) tellHealth(state);
   state.news.clear();

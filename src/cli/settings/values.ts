@@ -85,6 +85,7 @@ export const READERS: Readonly<Record<SettingKey, Reader>> = {
   priorityWeights: listed(parseWeights),
   maxLostWork: duration(0),
   notifyCommand: single((text) => text.trim()),
+  healthCheck: single((text) => text.trim()),
   interactiveShare: single(parseShare),
   cpus: quantity("cpus"),
   mem: quantity("mem"),

@@ -79,8 +79,15 @@ export function applyOptions(
 }
 
 /** What the agents of a local cluster take of its settings. */
-export function agentOptions({ cpus, mem, anyUser, host, allowPlaintext }: Settings): AgentOptions {
-  return { cpus, mem, anyUser, host, allowPlaintext };
+export function agentOptions(settings: Settings): AgentOptions {
+  const { cpus, mem, anyUser, healthCheck, host, allowPlaintext } = settings;
+  return { cpus, mem, anyUser, healthCheck, host, allowPlaintext };
+}
+
+/** Those of an agent's settings that its executor keeps from its start, as one text to compare. */
+export function executorSettings(options: AgentOptions): string {
+  const { anyUser = false, allowPlaintext = false, host, imageCacheBytes } = options;
+  return JSON.stringify({ anyUser, allowPlaintext, host, imageCacheBytes });
 }
 
 export function numbered(prefix: string, count: number): string[] {

@@ -64,8 +64,8 @@ export type MasterOptions = Common &
     notifyCommand: string;
   }>;
 
-/** Memory is in MiB. */
-type Capacity = Optional<{ cpus: number; mem: number; anyUser: boolean }>;
+/** Memory is in MiB. An empty `healthCheck` takes away the one that is stored. */
+type Capacity = Optional<{ cpus: number; mem: number; anyUser: boolean; healthCheck: string }>;
 
 export type AgentOptions = Common &
   Capacity &

@@ -167,6 +167,10 @@ export const SECTIONS = [
       cpus: { value: "n", about: "CPUs that an agent offers", default: "detected" },
       mem: { value: "size", about: "memory that an agent offers", default: "detected" },
       anyUser: { about: "if the agent is not root: run every user's tasks, as the agent's user" },
+      healthCheck: {
+        value: "command",
+        about: "a line for sh, run at start and each minute; while it fails, no task starts there",
+      },
     },
   },
   {

@@ -18,6 +18,7 @@ const sharedV1 = {
   cpus: number,
   mem: number,
   anyUser: flag,
+  healthCheck: text,
 };
 
 const upOptionsV1 = {

@@ -6,6 +6,7 @@ import { openAgentDir } from "../../host/agent/agent-dir.ts";
 import { createAgentHost, type StartedExecutor } from "../../host/agent/agent-host.ts";
 import { startCollector } from "../../host/agent/collect.ts";
 import { detectIsolation, detectResources } from "../../host/agent/detect.ts";
+import { withHealthCheck } from "../../host/agent/health-check.ts";
 import { serveLogs } from "../../host/agent/logs.ts";
 import {
   openInventory,
@@ -15,6 +16,7 @@ import {
 } from "../../host/gpus/inventory.ts";
 import type { Survey } from "../../host/gpus/nvidia-smi.ts";
 import { withHeldImages } from "../../host/images/images.ts";
+import { withDiskWatch } from "../../host/monitor/disk.ts";
 import { withLoad } from "../../host/monitor/load.ts";
 import { withGpus } from "../../protocol/gpus.ts";
 import type { AgentInfo } from "../../protocol/messages.ts";
@@ -33,6 +35,8 @@ import { fileJournal } from "../../runtime/embedded/file-journal.ts";
 import type { Logger } from "../../runtime/log.ts";
 import type { Bus } from "../../runtime/ports.ts";
 import { runActor } from "../../runtime/shell/shell.ts";
+import { VERSION } from "../../runtime/version.ts";
+import { executorSettings } from "../settings/apply.ts";
 import { ServiceError } from "../settings/options.ts";
 import { type AgentFile, agentFolder, agentMark, newInstance } from "../state/folder.ts";
 import { keepReserve, withReserve } from "../state/reserve.ts";
@@ -98,6 +102,8 @@ export function startAgent(setup: AgentSetup): RunningService {
     lanes: options.lanes ?? [],
     features: setup.features,
     token: setup.token,
+    version: VERSION,
+    executorSettings: executorSettings(options),
     link: AGENT_LINK,
   });
   const machine = createAgentHost({
@@ -105,16 +111,17 @@ export function startAgent(setup: AgentSetup): RunningService {
     log,
     startExecutor: (generation) => setup.startExecutor({ agentDir: dir, agentId: id, generation }),
   });
-  const host = survey
+  let host = survey
     ? withGpuWatch(machine, { dir, declared: options, survey, inventory, log })
     : machine;
+  if (options.healthCheck) host = withHealthCheck(host, { command: options.healthCheck, name });
   const { journal, opened } = watchOpening(
     withReserve(fileJournal(journalDir, agentMark(dir)), setup.dir, "all"),
   );
   const actor = runActor(agent, {
     bus,
     journal,
-    host: withHeldImages(withLoad(host), { dir }),
+    host: withHeldImages(withLoad(withDiskWatch(host, dir)), { dir }),
     log,
   });
   const stopServing = serveLogs({ bus, agentId: id, dir, log });

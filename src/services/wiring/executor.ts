@@ -23,6 +23,8 @@ import { withSteps } from "../../host/steps/steps.ts";
 import type { Logger } from "../../runtime/log.ts";
 import type { Bus } from "../../runtime/ports.ts";
 import { type RunningActor, runActor } from "../../runtime/shell/shell.ts";
+import { VERSION } from "../../runtime/version.ts";
+import { executorSettings } from "../settings/apply.ts";
 import { type AgentFile, newInstance } from "../state/folder.ts";
 import { findGateways } from "./gateways.ts";
 import { serviceOf } from "./running-service.ts";
@@ -106,6 +108,8 @@ export function startExecutor(order: ExecutorOrder, ports: ExecutorPorts): Runni
     agentId,
     instance: newInstance(),
     generation,
+    version: VERSION,
+    settings: executorSettings(options),
     link: AGENT_LINK,
     ...ports.permits,
   });
