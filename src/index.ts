@@ -1,6 +1,7 @@
 /** The whole public surface of the library. */
 
 export type { Member, Warning } from "./api/health.ts";
+export type { KeyRotation } from "./api/rotation.ts";
 export type {
   CancelFilter,
   FrameworkLogOptions,
@@ -36,7 +37,7 @@ export type { ComponentFile, JobFile } from "./job-file/job.ts";
 export type { Cluster, ConnectOptions, StartOptions, SubmitOptions } from "./library/cluster.ts";
 export { connect, startCluster } from "./library/cluster.ts";
 export type { JobHandle, LogOptions, WaitOptions } from "./library/job.ts";
-export type { Agents, Frameworks, Images, Jobs, Roles, Tokens } from "./library/operating.ts";
+export type { Agents, Frameworks, Images, Jobs, Keys, Roles, Tokens } from "./library/operating.ts";
 export type {
   FrameworkOptions,
   FunctionsOptions,

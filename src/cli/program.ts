@@ -10,6 +10,7 @@ import { addEditingCommands } from "./grammar/editing.ts";
 import { addExec } from "./grammar/exec.ts";
 import { addFetch } from "./grammar/fetch.ts";
 import { addJobCommands } from "./grammar/jobs.ts";
+import { addRotate } from "./grammar/rotate.ts";
 import { addSchedules } from "./grammar/schedules.ts";
 import { addSlurmCommands } from "./grammar/slurm.ts";
 import { addTokens } from "./grammar/tokens.ts";
@@ -48,6 +49,7 @@ export function createProgram(invocation: Invocation): Command {
   addUsage(program, invocation);
   addClusterCommands(program, invocation);
   addTokens(program, invocation);
+  addRotate(program, invocation);
   addBackupCommands(program, invocation);
   addEditingCommands(program, invocation);
   addSlurmCommands(program, invocation);

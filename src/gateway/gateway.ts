@@ -29,6 +29,7 @@ interface GatewayOptions extends ListenOptions, GuardOptions, StoreOptions {
   readonly deployment?: Deployment;
   /** Missing where no machine can join. */
   readonly joining?: Joining | undefined;
+  readonly rotator?: Services["rotator"];
   /** How long a reader of logs waits for a silent agent. */
   readonly agentPatienceMs?: number;
 }
@@ -74,6 +75,7 @@ export async function startGateway(options: GatewayOptions): Promise<Gateway> {
     agentPatienceMs: options.agentPatienceMs ?? AGENT_PATIENCE_MS,
     describe: options.describe,
     joining: options.joining,
+    rotator: options.rotator,
   };
   const byUser = new Map<string, Services>();
   const servicesFor = (user: string): Services =>

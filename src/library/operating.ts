@@ -1,4 +1,5 @@
 /** What the commands `job list`, `agent`, `role`, `image`, `token` and `framework` do. */
+import type { KeyRotation } from "../api/rotation.ts";
 import type { CancelFilter, FrameworkLogOptions, RoleSettings, TokenRights } from "../api/wire.ts";
 import type { Api } from "../client/api.ts";
 import { AllotError } from "../client/errors.ts";
@@ -59,6 +60,15 @@ export interface Tokens {
   }): AsyncIterable<AuditLine>;
 }
 
+export interface Keys {
+  /**
+   * Replaces the authority or the bus's secret, or goes on with that. It is finished if `state` is
+   * `steady`, and otherwise `behind` says whom it waits for. `force` waits only for masters.
+   */
+  rotate(key: "ca" | "bus", options?: { force?: boolean | undefined }): Promise<KeyRotation>;
+  show(key: "ca" | "bus"): Promise<KeyRotation>;
+}
+
 export interface Frameworks {
   list(): Promise<Framework[]>;
   /** Of a framework of yours, by its name or id: all that run, and the latest that have ended. */
@@ -73,6 +83,7 @@ export interface Operating {
   readonly roles: Roles;
   readonly images: Images;
   readonly tokens: Tokens;
+  readonly keys: Keys;
   readonly frameworks: Frameworks;
 }
 
@@ -114,6 +125,10 @@ export function operatingOf(api: Api, tokens: TokenApi): Operating {
       revoke: (id) => tokens.revoke(id),
       release: (ids) => tokens.release(ids),
       audit: ({ user, limit } = {}) => tokens.audit(user, limit),
+    },
+    keys: {
+      rotate: (key, options) => tokens.rotate(key, options),
+      show: (key) => tokens.showRotation(key),
     },
     frameworks: {
       list: () => api.listFrameworks(),

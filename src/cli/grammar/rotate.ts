@@ -19,8 +19,12 @@ export function addRotate(program: Command, invocation: Invocation): void {
       { examples: [`allot rotate ${key}`], load: async () => (await code()).rotate(key) },
     );
   }
-  define(invocation, rotate.command("status").description("say who has not taken the newest keys"), {
-    examples: ["allot rotate status"],
-    load: async () => (await code()).showRotations,
-  });
+  define(
+    invocation,
+    rotate.command("status").description("say who has not taken the newest keys"),
+    {
+      examples: ["allot rotate status"],
+      load: async () => (await code()).showRotations,
+    },
+  );
 }

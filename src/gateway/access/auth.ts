@@ -61,7 +61,7 @@ export function hashOf(secret: string): string {
   return createHash("sha256").update(secret).digest("hex");
 }
 
-export function bearerOf({ headers }: IncomingMessage): string {
+export function bearerOf({ headers }: Pick<IncomingMessage, "headers">): string {
   const secret = /^Bearer +(\S+)$/i.exec(headers.authorization ?? "")?.[1];
   if (secret !== undefined) return secret;
   throw new HttpError("unauthorized", "send a token, as Authorization: Bearer TOKEN");

@@ -2,6 +2,7 @@
 import { once } from "node:events";
 import { createServer, type Server, type ServerOptions } from "node:http";
 import type { AddressInfo, Socket } from "node:net";
+import type { Server as TlsServer } from "node:tls";
 import { hostAndPort } from "../../protocol/slot.ts";
 import type { Logger } from "../../runtime/log.ts";
 import { type ANONYMOUS_BOUNDS, AnonymousConnections } from "../access/anonymous.ts";
@@ -17,6 +18,8 @@ export interface ListenOptions {
   readonly port: number;
   /** In PEM. */
   readonly tls?: { readonly key: string; readonly cert: string } | undefined;
+  /** Asked at each connection. It gives the same object until the certificate changes. */
+  readonly currentTls?: (() => ListenOptions["tls"]) | undefined;
   readonly log: Logger;
   readonly anonymousBounds?: typeof ANONYMOUS_BOUNDS;
 }
@@ -32,6 +35,15 @@ interface Listener {
   close(): Promise<void>;
 }
 
+function followCertificate(server: TlsServer, current: () => ListenOptions["tls"]): void {
+  let shown: ListenOptions["tls"];
+  server.prependListener("connection", () => {
+    const tls = current();
+    if (tls !== undefined && tls !== shown) server.setSecureContext(tls);
+    shown = tls;
+  });
+}
+
 /** Rejects with the socket's own error, such as EADDRINUSE, if it cannot listen. */
 export async function listen(options: ListenOptions, timeouts: ServerOptions): Promise<Listener> {
   const { tls, log, advertise: host = options.host } = options;
@@ -39,6 +51,7 @@ export async function listen(options: ListenOptions, timeouts: ServerOptions): P
   const server = tls
     ? (await import("node:https")).createServer({ ...settings, ...tls })
     : createServer(settings);
+  if (options.currentTls) followCertificate(server as unknown as TlsServer, options.currentTls);
   server.maxConnections = MAX_CONNECTIONS;
   const anonymous = new AnonymousConnections(options.anonymousBounds);
   server.on("connection", (socket: Socket) => anonymous.add(socket));

@@ -13,6 +13,7 @@ import type { Surveyor } from "../health/survey.ts";
 import type { Readers } from "../logs/readers.ts";
 import type { ReadTurns } from "../logs/source.ts";
 import type { StoredOutput } from "../logs/stored.ts";
+import type { Rotator } from "../rotator.ts";
 import type { RESULTS } from "../schemas/results.ts";
 
 /**
@@ -44,6 +45,7 @@ export interface Services {
   readonly uploads: Set<unknown>;
   readonly agentPatienceMs: number;
   readonly joining: Joining | undefined;
+  readonly rotator: Rotator | undefined;
   describe(): { bus: "nats" | "embedded"; mesosUrl?: string | undefined; canNotify?: boolean };
 }
 

@@ -19,7 +19,7 @@ export const JOIN_ROUTES = [
     result: "Admission",
     async answer({ services, caller, body }) {
       if (!services.joining) throw notJoinable();
-      const admission = await services.joining.admit(body);
+      const admission = await services.joining.admit(body, caller.token);
       const request = { type: "noteJoin", agent: admission.agentId, token: caller.token } as const;
       // It outlasts the request: a good token needs no leader, and only ends a hold that there may be.
       const noted = clusterFor(services, caller, new AbortController().signal).master(request);

@@ -11,6 +11,7 @@ import { JOIN_ROUTES } from "./join.ts";
 import { LOG_ROUTES } from "./logs.ts";
 import { PROXY_ROUTES } from "./proxy.ts";
 import { QUEUE_ROUTES } from "./queue.ts";
+import { ROTATION_ROUTES } from "./rotation.ts";
 import { SCHEDULE_ROUTES } from "./schedules.ts";
 import { SECRET_ROUTES } from "./secrets.ts";
 import { SERVICE_ROUTES } from "./services.ts";
@@ -41,6 +42,7 @@ export const ROUTES: readonly Route[] = [
   ...DASHBOARD_ROUTES,
   ...JOIN_ROUTES,
   ...TOKEN_ROUTES,
+  ...ROTATION_ROUTES,
   STATUS_ROUTE,
   streaming({
     id: "events",

@@ -3,6 +3,7 @@
 import * as z from "zod";
 import * as answer from "../../api/answers.ts";
 import { collectedSchema, sentSchema } from "../../api/files.ts";
+import { ownRotationSchema, rotationSchema } from "../../api/rotation.ts";
 import { placesSchema, stepEventsSchema, stepStatusSchema } from "../../api/steps.ts";
 import { traefikRoutesSchema } from "../../api/traefik.ts";
 import { frameworkTaskSchema } from "../../protocol/framework-tasks.ts";
@@ -28,6 +29,8 @@ const dashboardData: z.ZodType<object> = z
 export const RESULTS = {
   Admission: admissionSchema,
   DashboardData: dashboardData,
+  KeyRotation: rotationSchema,
+  OwnRotation: ownRotationSchema,
   Token: tokenSchema,
   Tokens: z.array(tokenSchema),
   NewToken: tokenSchema.extend({ token: text }),

@@ -136,6 +136,7 @@ export async function startNatsServer(dir: string): Promise<Launched | undefined
       `The cluster in ${dir} runs over NATS, but there is no nats-server on PATH. Install it.`,
     );
   }
+  if (fixed) await (await import("../rotation/files.ts")).writeCertificates(dir);
   const server = fixed ?? (await configure(dir, binary));
   const config = join(dir, "nats.conf");
   const launched = launch(dir, { kind: "nats", name: "nats" }, {}, [binary, "-c", config]);

@@ -65,9 +65,10 @@ export async function masterOverNats(
   const { dir, access } = context;
   const { startMaster } = await import("../wiring/master.ts");
   const { natsLease } = await import("../../runtime/nats/lease.ts");
-  const { joiningFor } = await import("../trust/admission.ts");
+  const { keepKeys } = await import("../rotation/keeping.ts");
   await claim(dir, "master", context.name);
-  const joining = access ? undefined : joiningFor(dir, options.credentialLifetimeMs);
+  const hasOwnKeys = !access && readBusAccess(dir)?.secret !== undefined;
+  await (await import("../rotation/files.ts")).writeCertificates(dir);
   return onBus(
     "master",
     context,
@@ -77,10 +78,15 @@ export async function masterOverNats(
       const journal = await journalOn(joined, "registry", markOf(dir, "registry"));
       const lease = natsLease(connection, joined.storeOptions());
       const ports = { connection, bus, blobs, journal, lease };
-      if (joining && connection.info?.cluster) {
+      if (hasOwnKeys && connection.info?.cluster) {
         void (await import("../growth/known.ts")).followMasters(dir, joined, context.log);
       }
-      return closingGently(await startMaster({ ...context, ...ports, options, joining }));
+      const keys = hasOwnKeys
+        ? keepKeys({ ...context, bus, lease }, options.credentialLifetimeMs)
+        : undefined;
+      void connection.closed().then(keys?.close);
+      const { joining, rotator } = keys ?? {};
+      return closingGently(await startMaster({ ...context, ...ports, options, joining, rotator }));
     },
   );
 }

@@ -14,7 +14,9 @@ export interface KeyKeeping {
 export function keepKeys(ports: KeeperPorts, credentialLifetimeMs?: number): KeyKeeping {
   const accounts = new AccountsKeeper(ports);
   // It needs the library for certificates, which a master's start must not wait for.
-  const load = lazily(async () => new (await import("./rotator.ts")).MasterRotator(ports, accounts));
+  const load = lazily(
+    async () => new (await import("./rotator.ts")).MasterRotator(ports, accounts),
+  );
   return {
     joining: joiningFor(ports.dir, credentialLifetimeMs, (token) => accounts.untilLetIn(token)),
     rotator: {

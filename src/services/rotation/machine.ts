@@ -4,7 +4,13 @@ import * as z from "zod";
 import type { OwnRotation, RotationOrder } from "../../api/rotation.ts";
 import { HttpError } from "../../gateway/http/errors.ts";
 import { type Logger, messageOf } from "../../runtime/log.ts";
-import { isNews, type KeyKind, movedOn, type Rotation, stepOf } from "../../statecharts/rotation.ts";
+import {
+  isNews,
+  type KeyKind,
+  movedOn,
+  type Rotation,
+  stepOf,
+} from "../../statecharts/rotation.ts";
 import { newSecret } from "../state/folder.ts";
 import { keysFormat } from "../state/formats.ts";
 import { withLock } from "../state/processes.ts";
@@ -62,7 +68,10 @@ export class OwnMachine {
   read(kind: KeyKind): AnyRotation {
     const rotation = kind === "bus" ? busRotationOf(this.#dir) : caRotationOf(this.#dir);
     if (rotation) return rotation;
-    throw new HttpError("conflict", "this cluster has no authority, as `allot init` did not make it");
+    throw new HttpError(
+      "conflict",
+      "this cluster has no authority, as `allot init` did not make it",
+    );
   }
 
   /** It first catches up, if a crash or a failure has kept it from that. */

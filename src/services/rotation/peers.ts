@@ -45,7 +45,8 @@ export async function callMachine(
   } catch (error) {
     signal.throwIfAborted();
     const code = error instanceof AllotError ? error.code : undefined;
-    if (code === "not-found") throw new Error("is of an older allot: upgrade it, and start it again");
+    if (code === "not-found")
+      throw new Error("is of an older allot: upgrade it, and start it again");
     if (code !== "unreachable") throw error;
     const cause = /\((.*)\)$/.exec(messageOf(error))?.[1] ?? messageOf(error);
     const remedy = `start it or, if its machine is gone, run \`allot grow --replace ${host}\``;

@@ -36,7 +36,9 @@ function findNatsProcess(dir: string): number | undefined {
 export async function reloadNats(dir: string, log: Logger): Promise<void> {
   const system = await connectSystem(dir, log, serversOf(dir).own);
   const changedAt = Math.max(
-    ...READ_BY_NATS.map((name) => statSync(join(dir, name), { throwIfNoEntry: false })?.mtimeMs ?? 0),
+    ...READ_BY_NATS.map(
+      (name) => statSync(join(dir, name), { throwIfNoEntry: false })?.mtimeMs ?? 0,
+    ),
   );
   const hasRead = async (): Promise<boolean> => {
     const id = system.info?.server_id ?? "";
@@ -47,7 +49,9 @@ export async function reloadNats(dir: string, log: Logger): Promise<void> {
     if (await hasRead()) return;
     const pid = findNatsProcess(dir);
     if (pid === undefined) {
-      throw new Error("its master cannot find or signal the process of nats-server: send that SIGHUP");
+      throw new Error(
+        "its master cannot find or signal the process of nats-server: send that SIGHUP",
+      );
     }
     process.kill(pid, "SIGHUP");
     for (const endMs = performance.now() + RELOAD_MS; performance.now() < endMs; ) {

@@ -110,7 +110,8 @@ export class MasterRotator implements Rotator {
         const report = await (machine.isOwn
           ? this.showOwn(call)
           : callMachine(this.#ports.dir, machine, call));
-        if (report.problem) laggards.push({ who, problem: `waits, as ${report.problem}`, isStuck: false });
+        if (report.problem)
+          laggards.push({ who, problem: `waits, as ${report.problem}`, isStuck: false });
         return report;
       } catch (error) {
         call.signal.throwIfAborted();
@@ -136,7 +137,8 @@ export class MasterRotator implements Rotator {
   async #handOut(call: RotatorCall, position: Position): Promise<Laggard[]> {
     const laggards = await this.#census(call, position);
     const keys = { [call.kind]: position.generation };
-    if (laggards.length > 0) askToRenew(this.#ports.bus, { keys, spreadMs: laggards.length * RENEWAL_MS });
+    if (laggards.length > 0)
+      askToRenew(this.#ports.bus, { keys, spreadMs: laggards.length * RENEWAL_MS });
     return laggards;
   }
 

@@ -3,6 +3,7 @@ import { MASTER_DEFAULTS, type MasterSettings } from "../../actors/settings.ts";
 import { openKeyring } from "../../gateway/access/keyring.ts";
 import type { Limits } from "../../gateway/access/limits.ts";
 import { type Gateway, startGateway } from "../../gateway/gateway.ts";
+import type { Rotator } from "../../gateway/rotator.ts";
 import { ownUser } from "../../host/launch/users.ts";
 import { startImageCollector } from "../../images/collect.ts";
 import { codeOf } from "../../protocol/errors.ts";
@@ -29,6 +30,7 @@ interface MasterSetup {
   readonly name: string;
   readonly options: MasterOptions;
   readonly joining?: Joining | undefined;
+  readonly rotator?: Rotator | undefined;
   readonly bus: Bus;
   /** Missing in an embedded cluster. */
   readonly connection?: NatsConnection;
@@ -68,7 +70,7 @@ type Common = ReturnType<typeof commonOf>;
 
 /** Port 0 prefers the port of last time, which clients may still hold. */
 async function listen(setup: MasterSetup, common: Common, mesosUrl?: string): Promise<Gateway> {
-  const { dir, name, blobs, joining } = setup;
+  const { dir, name, blobs, joining, rotator } = setup;
   const { port: wanted = 0 } = setup.options;
   const cluster = requireCluster(dir);
   const canNotify = Boolean(setup.options.notifyCommand);
@@ -80,7 +82,7 @@ async function listen(setup: MasterSetup, common: Common, mesosUrl?: string): Pr
     isDiskLow: () => lackOf(roomOf(dir)) > 0,
   };
   const start = (port: number): Promise<Gateway> =>
-    startGateway({ ...common, ...store, joining, port, describe, makeRoom: free });
+    startGateway({ ...common, ...store, joining, rotator, port, describe, makeRoom: free });
   const last = Number(URL.parse(cluster.gateways[name] ?? "")?.port ?? 0);
   try {
     return await (wanted === 0 ? start(last).catch(() => start(0)) : start(wanted));
