@@ -138,6 +138,8 @@ export interface Credential {
   readonly admin: boolean;
   /** Only sessions have one: the time that is left. */
   readonly lifeMs?: number | undefined;
+  /** Of a token that expires. It is negative once it has. */
+  readonly expiresInMs?: number | undefined;
 }
 
 export interface TokenTable {
