@@ -11,7 +11,7 @@ import { FOR_NODE, LAZY_IMPORT, root } from "./common.mjs";
  * copies of what they share with the command, so they take and give plain data.
  */
 const APART = [
-  ...["backup", "doctor", "init", "local", "replay", "services", "spawn"].map(
+  ...["backup", "doctor", "grow", "init", "local", "replay", "services", "spawn"].map(
     (name) => `src/cli/commands/${name}.ts`,
   ),
   "src/host/isolation/obtain-cgroup.ts",

@@ -165,7 +165,9 @@ export class Transport {
     const response = await this.#send(url, apiRequest);
     this.#everConnected = true;
     const listed = response.headers[GATEWAYS_HEADER];
-    if (typeof listed === "string" && listed !== this.#listed && this.#learn(listed)) {
+    // One that comes through a proxy or a tunnel may be unable to reach them, or not meant to.
+    const isNews = typeof listed === "string" && listed !== this.#listed && listed.includes(url);
+    if (isNews && this.#learn(listed)) {
       await (await import("./learnt-gateways.ts")).keepGateways(this.#endpoint, listed);
     }
     const status = response.statusCode ?? 0;
