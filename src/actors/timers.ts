@@ -1,76 +1,82 @@
 /** At most one deadline for each key, in a binary heap of plain data. */
 export interface Timers<Key> {
   readonly heap: Timer<Key>[];
+  /** By position. Apart from the timers, so that comparing them reads little memory. */
+  readonly timesMs: number[];
   readonly byKey: Map<Key, Timer<Key>>;
 }
 
 interface Timer<Key> {
   readonly key: Key;
-  atMs: number;
   position: number;
 }
 
 export function createTimers<Key>(): Timers<Key> {
-  return { heap: [], byKey: new Map() };
+  return { heap: [], timesMs: [], byKey: new Map() };
 }
 
-export function nextAtMs(timers: Timers<unknown>): number {
-  return timers.heap[0]?.atMs ?? Infinity;
+export function nextAtMs({ heap, timesMs }: Timers<unknown>): number {
+  return heap.length === 0 ? Infinity : (timesMs[0] as number);
+}
+
+function atMsOf<Key>({ timesMs }: Timers<Key>, timer: Timer<Key> | undefined): number {
+  return timer === undefined ? Infinity : (timesMs[timer.position] as number);
 }
 
 /** Replaces the key's deadline. Infinity removes it. */
-export function setTimer<Key>({ heap, byKey }: Timers<Key>, key: Key, atMs: number): void {
+export function setTimer<Key>(timers: Timers<Key>, key: Key, atMs: number): void {
+  const { heap, timesMs, byKey } = timers;
   let timer = byKey.get(key);
-  if (atMs === (timer?.atMs ?? Infinity)) return;
+  if (atMs === atMsOf(timers, timer)) return;
   if (timer === undefined) {
-    timer = { key, atMs, position: heap.length };
+    timer = { key, position: heap.length };
     byKey.set(key, timer);
     heap.push(timer);
+    timesMs.push(atMs);
   } else if (atMs === Infinity) {
     byKey.delete(key);
     const last = heap.pop() as Timer<Key>;
+    atMs = timesMs.pop() as number;
     if (last === timer) return;
     last.position = timer.position;
     timer = last;
-  } else {
-    timer.atMs = atMs;
   }
-  settle(heap, timer);
+  settle(timers, timer, atMs);
 }
 
 /** Only ever brings the key's deadline forward. */
 export function advanceTimer<Key>(timers: Timers<Key>, key: Key, atMs: number): void {
-  if (atMs < (timers.byKey.get(key)?.atMs ?? Infinity)) setTimer(timers, key, atMs);
+  if (atMs < atMsOf(timers, timers.byKey.get(key))) setTimer(timers, key, atMs);
 }
 
 /** Removes the keys whose time has come, and returns them, earliest first. */
 export function takeDue<Key>(timers: Timers<Key>, nowMs: number): Key[] {
   const due: Key[] = [];
-  for (let first = timers.heap[0]; first && first.atMs <= nowMs; first = timers.heap[0]) {
+  for (let first = timers.heap[0]; first && nextAtMs(timers) <= nowMs; first = timers.heap[0]) {
     due.push(first.key);
     setTimer(timers, first.key, Infinity);
   }
   return due;
 }
 
-function settle<Key>(heap: Timer<Key>[], timer: Timer<Key>): void {
-  const swapWith = (other: Timer<Key>): void => {
-    const { position } = other;
-    other.position = timer.position;
-    heap[other.position] = other;
-    timer.position = position;
-  };
-  while (timer.position > 0) {
-    const parent = heap[(timer.position - 1) >> 1] as Timer<Key>;
-    if (parent.atMs <= timer.atMs) break;
-    swapWith(parent);
-  }
+/** Finds the place of a timer with that deadline, starting from its `position`. */
+function settle<Key>({ heap, timesMs }: Timers<Key>, timer: Timer<Key>, atMs: number): void {
+  let at = timer.position;
   for (;;) {
-    const left = heap[2 * timer.position + 1];
-    const right = heap[2 * timer.position + 2];
-    const child = left && right && right.atMs < left.atMs ? right : left;
-    if (child === undefined || child.atMs >= timer.atMs) break;
-    swapWith(child);
+    let other = (at - 1) >> 1;
+    if (at === 0 || (timesMs[other] as number) <= atMs) {
+      other = 2 * at + 1;
+      const hasRight = other + 1 < heap.length;
+      if (hasRight && (timesMs[other + 1] as number) < (timesMs[other] as number)) other += 1;
+      if (other >= heap.length || (timesMs[other] as number) >= atMs) break;
+    }
+    const moved = heap[other] as Timer<Key>;
+    moved.position = at;
+    heap[at] = moved;
+    timesMs[at] = timesMs[other] as number;
+    at = other;
   }
-  heap[timer.position] = timer;
+  timer.position = at;
+  heap[at] = timer;
+  timesMs[at] = atMs;
 }

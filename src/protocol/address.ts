@@ -53,6 +53,7 @@ export function toToken(text: string): string {
 }
 
 export function fromToken(token: string): string {
+  if (!token.includes("_")) return token;
   return token.replace(/_([0-9a-f]{4})/g, (_, hex: string) =>
     String.fromCharCode(Number.parseInt(hex, 16)),
   );
@@ -115,8 +116,8 @@ export function subjectFilter(to: Address): string {
   return `${PREFIX}.${to}.*.*.*`;
 }
 
+const SENDER = new RegExp(`^(?:[^.]*\\.){4}((?:${KINDS.join("|")})\\.[^.]+\\.[^.]+)`);
+
 export function senderOf(subject: string): Address | undefined {
-  const [, , , , kind, name, instance] = subject.split(".");
-  if (kind === undefined || !KINDS.includes(kind as Kind) || !name || !instance) return undefined;
-  return `${kind as Kind}.${name}.${instance}`;
+  return SENDER.exec(subject)?.[1] as Address | undefined;
 }

@@ -12,9 +12,12 @@ const MAX_KEPT_BYTES = 1 << 20;
 let encoder = new Encoder({ ignoreUndefined: true });
 
 export function pack(value: unknown): Uint8Array {
-  const bytes = encoder.encode(value);
-  if (bytes.length > MAX_KEPT_BYTES) encoder = new Encoder({ ignoreUndefined: true });
-  return bytes;
+  return copyOf(encoder.encodeSharedRef(value));
+}
+
+function copyOf(encoded: Uint8Array): Uint8Array {
+  if (encoded.length > MAX_KEPT_BYTES) encoder = new Encoder({ ignoreUndefined: true });
+  return encoded.slice();
 }
 
 /** Bytes within the result are views of `bytes`. */
@@ -22,8 +25,22 @@ export function unpack(bytes: Uint8Array): unknown {
   return decoder.decode(bounded(bytes));
 }
 
+/** Small frames share buffers, as a buffer of its own would cost more than encoding one. */
+const SHARED_BYTES = 8192;
+let shared = new Uint8Array(0);
+let sharedUsed = 0;
+
+/** The result may be a view of a larger buffer. */
 export function encodeFrame(frame: Frame): Uint8Array {
-  return pack([PROTOCOL_VERSION, frame]);
+  const bytes = encoder.encodeSharedRef([PROTOCOL_VERSION, frame]);
+  if (bytes.length > SHARED_BYTES / 4) return copyOf(bytes);
+  if (sharedUsed + bytes.length > shared.length) {
+    shared = new Uint8Array(SHARED_BYTES);
+    sharedUsed = 0;
+  }
+  shared.set(bytes, sharedUsed);
+  sharedUsed += bytes.length;
+  return shared.subarray(sharedUsed - bytes.length, sharedUsed);
 }
 
 export interface Unreadable {

@@ -8,6 +8,8 @@ export const PROTOCOL_VERSION = 1;
 
 const count = z.int().nonnegative();
 const capabilities = z.array(z.string().max(100)).max(1000);
+/** Joined by spaces. A new leader reads and writes one for each agent, so it is a single string. */
+const stated = z.string().max(100_000);
 const link = { epoch: count, session: count };
 
 /** All that travels on the bus. Links (actors/link) turn the first five into an ordered stream. */
@@ -17,13 +19,13 @@ export const frameSchema = z.discriminatedUnion("type", [
     type: z.literal("hello"),
     nonce: z.string(),
     epoch: count,
-    can: capabilities.optional(),
+    can: stated.optional(),
   }),
   z.object({
     type: z.literal("welcome"),
     nonce: z.string(),
     ...link,
-    can: capabilities.optional(),
+    can: stated.optional(),
   }),
   /** Messages `seq` onwards, and the count received. With no messages it is a heartbeat. */
   z.object({

@@ -124,11 +124,11 @@ describe("in a large cluster", () => {
     c.crash(c.leader());
     const crashedAtMs = c.nowMs;
     expect(c.wait(c.sleep(0.1), 8000).state).toBe("succeeded");
-    c.runFor(crashedAtMs + 14_000 - c.nowMs);
+    c.runFor(crashedAtMs + 6000 - c.nowMs);
     expect(states(c)).toEqual(new Set(["active"]));
     const callsMs = sent.filter(({ frame }) => frame.type === "hello").map(({ atMs }) => atMs);
     expect(callsMs).toHaveLength(12);
-    expect(callsMs.at(-1) - callsMs[0]).toBeGreaterThan(8000);
+    expect(callsMs.at(-1) - callsMs[0]).toBeGreaterThan(2700);
     expect(c.wait(job).state).toBe("succeeded");
     expect(c.runs).toHaveLength(4);
   });

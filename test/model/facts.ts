@@ -1,4 +1,5 @@
 /** All that the checker reads in an actor's state. It is worked out once for each state. */
+
 import type { AgentState } from "../../src/actors/agent/state.ts";
 import type { ExecutorState } from "../../src/actors/executor/state.ts";
 import type { Driver } from "../../src/actors/framework/driver.ts";
@@ -6,6 +7,7 @@ import type { Channel } from "../../src/actors/link/channel.ts";
 import type { Dialer } from "../../src/actors/link/dialer.ts";
 import type { Lead } from "../../src/actors/master/lead.ts";
 import type { MasterState } from "../../src/actors/master/master.ts";
+import { nextAtMs } from "../../src/actors/timers.ts";
 import { type Address, type Kind, kindOf } from "../../src/protocol/address.ts";
 import { add, describe, fits, NONE } from "../../src/protocol/resources.ts";
 import { heldBy } from "../../src/protocol/slot.ts";
@@ -142,9 +144,7 @@ function findLeak(lead: Lead): string | undefined {
 }
 
 function suspectOf({ agentTimers, frameworkTimers, offerTimers, allocator }: Lead) {
-  const [agent] = agentTimers.heap;
-  const [framework] = frameworkTimers.heap;
-  const workAtMs = Math.min(offerTimers.heap[0]?.atMs ?? Infinity, allocator.wakeAtMs);
-  const first = (agent?.atMs ?? Infinity) <= (framework?.atMs ?? Infinity) ? agent : framework;
-  return first !== undefined && first.atMs < workAtMs ? first.key.channel?.peer : undefined;
+  const workAtMs = Math.min(nextAtMs(offerTimers), allocator.wakeAtMs);
+  const first = nextAtMs(agentTimers) <= nextAtMs(frameworkTimers) ? agentTimers : frameworkTimers;
+  return nextAtMs(first) < workAtMs ? first.heap[0]?.key.channel?.peer : undefined;
 }

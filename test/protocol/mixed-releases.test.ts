@@ -13,7 +13,7 @@ function posing(kind, can, { when = (_) => true, rewrite = (message) => message 
   const change = (frame) =>
     frame.type === "data"
       ? { ...frame, messages: frame.messages.map(rewrite) }
-      : { ...frame, ...("can" in frame && { can }) };
+      : { ...frame, ...("can" in frame && { can: can?.join(" ") }) };
   return (config) => {
     const real = REAL_ACTORS[kind](config);
     if (!when(config)) return real;

@@ -16,6 +16,8 @@ const FRAME_BYTES = 256 * 1024;
 /** Resends and redials wait up to this many times the first delay. */
 export const MAX_BACKOFF = 8;
 
+const MAX_CAPABILITIES = 1000;
+
 export interface Channel {
   readonly peer: Address;
   readonly epoch: number;
@@ -39,10 +41,13 @@ export interface Channel {
   heardAtMs: number;
 }
 
+/** What this side states in a hello or a welcome. */
+export const OWN_STATEMENT = OWN_CAPABILITIES.join(" ");
+
 /** Null stands for the capabilities of this release. */
-export function otherThanOwn(can: readonly string[] = []): readonly string[] | null {
-  const isOwn = OWN_CAPABILITIES.every((name, at) => can[at] === name);
-  return isOwn && can.length === OWN_CAPABILITIES.length ? null : can;
+export function otherThanOwn(can = ""): readonly string[] | null {
+  if (can === OWN_STATEMENT) return null;
+  return can === "" ? [] : can.split(" ", MAX_CAPABILITIES);
 }
 
 export function openChannel(
@@ -131,7 +136,9 @@ export function send(turn: Turn, channel: Channel, messages: unknown[]): void {
   const { peer, epoch, session, sent, received } = channel;
   const frame = { type: "data", epoch, session, seq: sent, ack: received, messages } as const;
   const isBare = messages.length === 0;
-  turn.effects.push({ type: "send", to: peer, frame, ...(isBare && { urgent: isBare }) });
+  turn.effects.push(
+    isBare ? { type: "send", to: peer, frame, urgent: true } : { type: "send", to: peer, frame },
+  );
   channel.ackAtMs = Infinity;
   // Resends that wait behind a slow journal must not stand in for heartbeats.
   if (isBare || channel.resends === 0) channel.sentAtMs = turn.nowMs;
@@ -150,6 +157,7 @@ function roughSize(value: unknown): number {
   if (typeof value === "string" || value instanceof Uint8Array) return value.length + 4;
   if (typeof value !== "object" || value === null) return 4;
   let bytes = 0;
-  for (const part of Array.isArray(value) ? value : Object.values(value)) bytes += roughSize(part);
+  if (Array.isArray(value)) for (const part of value) bytes += roughSize(part);
+  else for (const key in value) bytes += roughSize((value as Record<string, unknown>)[key]);
   return bytes;
 }

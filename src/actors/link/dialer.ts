@@ -1,7 +1,6 @@
 /** The side of a link that looks for its peer, beats, and starts again when the session ends. */
 
 import type { Address } from "../../protocol/address.ts";
-import { OWN_CAPABILITIES } from "../../protocol/capabilities.ts";
 import type { Frame } from "../../protocol/frame.ts";
 import { advance } from "../../statecharts/chart.ts";
 import {
@@ -17,6 +16,7 @@ import {
   type Channel,
   flush,
   flushAtMs,
+  OWN_STATEMENT,
   openChannel,
   otherThanOwn,
   resendAtMs,
@@ -109,11 +109,11 @@ export function mention(dialer: Dialer, message: unknown): void {
 
 /**
  * A peer with very many callers lets each stay quiet this much longer after every answer. They
- * also spread their calls to its successor over half that time, and repeat them that much later.
+ * also spread their calls to its successor over a sixth of that time, and repeat them that much later.
  */
 export function rest(dialer: Dialer, restMs: number): void {
   dialer.restMs = restMs;
-  dialer.lagMs = (restMs / 2) * (((dialer.channel?.session ?? 0) * GOLDEN_RATIO) % 1);
+  dialer.lagMs = (restMs / 6) * (((dialer.channel?.session ?? 0) * GOLDEN_RATIO) % 1);
 }
 
 export function hear(turn: Turn, dialer: Dialer, from: Address, frame: Frame): Heard {
@@ -163,7 +163,7 @@ export function flushDialer(turn: Turn, dialer: Dialer): void {
       type: "hello",
       nonce: `${dialer.calls}`,
       epoch: dialer.epoch,
-      can: OWN_CAPABILITIES,
+      can: OWN_STATEMENT,
     } as const;
     turn.effects.push({ type: "send", to: dialer.target, frame, urgent: true });
     dialer.helloAtMs = resendAtMs(turn, dialer.resends++) + dialer.lagMs;

@@ -1,16 +1,16 @@
 /** The side of a link that is called. It keeps no timer for an idle peer: it only echoes beats. */
 
 import type { Address } from "../../protocol/address.ts";
-import { OWN_CAPABILITIES } from "../../protocol/capabilities.ts";
 import { keepNewest } from "../../protocol/collections.ts";
 import type { Frame, FrameOf } from "../../protocol/frame.ts";
-import { createTimers, nextAtMs, setTimer, type Timers, takeDue } from "../timers.ts";
+import { advanceTimer, createTimers, nextAtMs, setTimer, type Timers, takeDue } from "../timers.ts";
 import type { Turn } from "../turn.ts";
 import {
   belongsTo,
   type Channel,
   flush,
   flushAtMs,
+  OWN_STATEMENT,
   openChannel,
   otherThanOwn,
   send,
@@ -89,7 +89,7 @@ export function welcome(turn: Turn, listener: Listener, from: Address, hello: He
   let known = listener.welcomed.get(from);
   if (known?.nonce !== hello.nonce) {
     listener.sessions += 1;
-    known = { ...hello, session: listener.sessions };
+    known = { nonce: hello.nonce, capabilities: hello.capabilities, session: listener.sessions };
     listener.welcomed.set(from, known);
     keepNewest(listener.welcomed, MAX_WELCOMED);
   }
@@ -99,7 +99,7 @@ export function welcome(turn: Turn, listener: Listener, from: Address, hello: He
     epoch: listener.epoch,
     nonce,
     session,
-    can: OWN_CAPABILITIES,
+    can: OWN_STATEMENT,
   } as const;
   turn.effects.push({ type: "send", to: from, frame });
 }
@@ -121,6 +121,19 @@ export function tell(listener: Listener, channel: Channel | null, message: unkno
   if (channel === null || !isOpen(listener, channel)) return;
   enqueue(channel, message);
   listener.touched.add(channel);
+}
+
+/** Like an acknowledgement, it waits a moment for a frame to travel with. */
+export function tellSoon(
+  { nowMs, timing }: Turn,
+  listener: Listener,
+  channel: Channel | null,
+  message: unknown,
+): void {
+  if (channel === null || !isOpen(listener, channel)) return;
+  enqueue(channel, message);
+  channel.ackAtMs = Math.min(channel.ackAtMs, nowMs + timing.ackDelayMs);
+  advanceTimer(listener.timers, channel, channel.ackAtMs);
 }
 
 /** Sends what it was told once more, with no promise that it arrives, and ends the session. */

@@ -7,6 +7,7 @@ import { type Address, nameOf } from "../../protocol/address.ts";
 import { FIRST_VERSION } from "../../protocol/census.ts";
 import { partitionPoint } from "../../protocol/collections.ts";
 import { type AgentMessage, DISMISSAL, type Of, type Problem } from "../../protocol/messages.ts";
+import { isEnding } from "../../protocol/slot.ts";
 import { type AgentAction, type AgentEvent, agentChart } from "../../statecharts/agent.ts";
 import { advance } from "../../statecharts/chart.ts";
 import { slotChange } from "../../statecharts/slot.ts";
@@ -20,6 +21,7 @@ import { setLent, setProblem } from "./health.ts";
 import { type Agent, type Lead, tellAgent, tellFramework } from "./lead.ts";
 import { noteOutgrown } from "./loans.ts";
 import { rescindOn } from "./offers.ts";
+import { tellUnhurried } from "./pacing.ts";
 import { unseat } from "./permit-state.ts";
 import { dropOldest, holdOn, keyOfHold, put, type StoredAgent } from "./registry.ts";
 import { restartSilence, restMs, silenceMs } from "./silence.ts";
@@ -142,10 +144,10 @@ function perform(turn: Turn, lead: Lead, agent: Agent, action: AgentAction): voi
       break;
     case "tellUnreachable":
       log(turn, "warn", "an agent is unreachable", { agent: name });
-      tellFrameworks(lead, agent, "unreachable");
+      tellFrameworks(turn, lead, agent, "unreachable");
       break;
     case "tellRegistered":
-      tellFrameworks(lead, agent, "registered");
+      tellFrameworks(turn, lead, agent, "registered");
       break;
     case "declareLost":
       log(turn, "warn", "an agent is lost", { agent: name, hasFrozen: stored.isGuarded === true });
@@ -169,7 +171,7 @@ export function storeAgent(
   agent: Agent,
   change: Partial<StoredAgent>,
 ): void {
-  const stored = { ...agent.stored, ...change };
+  const stored = Object.assign({}, agent.stored, change);
   const isStored = lead.registry.agents.has(agent.id);
   if (isStored && JSON.stringify(stored) === JSON.stringify(agent.stored)) return;
   agent.stored = stored;
@@ -177,17 +179,18 @@ export function storeAgent(
 }
 
 function tellFrameworks(
+  turn: Turn,
   lead: Lead,
   agent: Agent,
   state: "registered" | "unreachable" | "lost",
 ): void {
   for (const id of agent.frameworks) {
-    tellFramework(lead, lead.frameworks.get(id), { type: "agent", agent: agent.id, state });
+    tellUnhurried(turn, lead, lead.frameworks.get(id), { type: "agent", agent: agent.id, state });
   }
 }
 
 function giveUp(turn: Turn, lead: Lead, agent: Agent): void {
-  tellFrameworks(lead, agent, "lost");
+  tellFrameworks(turn, lead, agent, "lost");
   agent.frameworks.clear();
   dropNode(turn, lead, agent);
   if (agent.channel !== null) close(turn, lead.listener, agent.channel);
@@ -223,7 +226,9 @@ export function fromAgent(
   if (message.type === "updates") {
     const framework = lead.frameworks.get(message.framework);
     const updates = passUpdates(lead, agent, message.framework, message.updates);
-    tellFramework(lead, framework, { type: "updates", agent: agent.id, updates });
+    const news = { type: "updates", agent: agent.id, updates } as const;
+    if (updates.some(isEnding)) tellFramework(lead, framework, news);
+    else tellUnhurried(turn, lead, framework, news);
   } else if (message.type === "closed") {
     for (const key of message.slots) closeSlot(turn, lead, agent, key);
     if (agent.isDrained) moveAgent(turn, lead, agent, "tick");

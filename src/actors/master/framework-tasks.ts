@@ -15,13 +15,15 @@ import type { Agent, Lead, SeenTask } from "./lead.ts";
 const MAX_SEEN_FRAMEWORKS = 200;
 const MAX_SEEN_TASKS = 1000;
 const MAX_MESSAGE_LENGTH = 200;
+const NO_PORTS: number[] = [];
 
 function sighting(
   { id, stored: { info } }: Agent,
   slot: Slot | null | undefined,
-): Omit<SeenTask, "update"> {
-  const { ports = [], resources = NONE } = slot ?? {};
-  return { agentId: id, agent: info.name, host: info.host, ports, resources };
+  update: Update,
+): SeenTask {
+  const { ports = NO_PORTS, resources = NONE } = slot ?? {};
+  return { agentId: id, agent: info.name, host: info.host, ports, resources, update };
 }
 
 /** Notes an agent's updates on their way, and adds where each task is: a successor cannot know. */
@@ -35,14 +37,16 @@ export function passUpdates(
   const seen = lead.seenTasks.get(framework) ?? new Map<string, SeenTask>();
   const placed = updates.map((update) => {
     const slot = agent.slots.get(keyOf(framework, update.task))?.slot;
-    const task = (slot ? undefined : seen.get(update.task)) ?? sighting(agent, slot);
+    const message = update.message?.slice(0, MAX_MESSAGE_LENGTH);
+    const kept = message === update.message ? update : { ...update, message };
+    const before = slot ? undefined : seen.get(update.task);
+    const task = before ? { ...before, update: kept } : sighting(agent, slot, kept);
     const { host, ports } = task;
     if (update.state !== "dropped") {
       seen.delete(update.task);
-      const message = update.message?.slice(0, MAX_MESSAGE_LENGTH);
-      seen.set(update.task, { ...task, update: { ...update, message } });
+      seen.set(update.task, task);
     }
-    return { ...update, place: { agent: task.agent, host, ports } };
+    return Object.assign({}, update, { place: { agent: task.agent, host, ports } });
   });
   // The model checker would tell states apart by this, though it decides nothing.
   if (lead.config.link.heartbeatMs === Infinity) return placed;
@@ -75,7 +79,7 @@ export function listFrameworkTasks(
         task: id,
         state: slot.suspended ? "suspended" : "running",
       };
-      tasks.set(id, { ...sighting(agent, slot), update });
+      tasks.set(id, sighting(agent, slot, update));
     }
   }
   const ids = (only ?? [...tasks.keys()]).filter((id) => id > after && tasks.has(id)).sort();

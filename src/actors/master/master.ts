@@ -24,6 +24,7 @@ import type { MasterConfig } from "../settings.ts";
 import { log, readJournal, startTurn, type Turn } from "../turn.ts";
 import type { Lead } from "./lead.ts";
 import { finishStep, leadWakeAtMs, type Question, receiveFrame, takeLead } from "./leading.ts";
+import { linkTiming } from "./pacing.ts";
 import { type Registry, restoreRegistry, snapshotRegistry } from "./registry.ts";
 
 export interface MasterState extends ElectionContext {
@@ -47,7 +48,7 @@ export function createMaster(config: MasterConfig): Actor<MasterState> {
     address: self,
     state: { state: electionChart.initial, deadlineMs: Infinity, epoch: 0, lead: null },
     step(state, inputs, time) {
-      const turn = startTurn(time, config.link);
+      const turn = startTurn(time, state.lead === null ? config.link : linkTiming(state.lead));
       const step: Step = { turn, state, config, self, questions: [] };
       // After a pause of its own, the leader's silence proves nothing.
       if (turn.nowMs > state.deadlineMs + config.leaderSilenceMs / 2) move(step, "announce");

@@ -12,6 +12,7 @@ const ENTRY_COST_BYTES = 512;
 /** Heartbeats go out between two slices of a replay. */
 const REPLAY_SLICE_BYTES = 1 << 20;
 const RETRY_MS = 200;
+const TURN_MS = 5;
 
 /** The shell, as its journal session sees it. Nothing is called once the session is closed. */
 export interface SessionOwner {
@@ -88,13 +89,16 @@ export class JournalSession {
       this.#snapshotBytes = snapshot?.length ?? 0;
       for (const entry of entries) this.#bytesSinceSnapshot += entry.length + ENTRY_COST_BYTES;
       const records = await this.#decode(entries);
+      const decoded = snapshot && decodeSnapshot(snapshot);
+      // The actor's timers get a turn between this and its own reading, as both may be long.
+      if ((snapshot?.length ?? 0) >= REPLAY_SLICE_BYTES) await sleep(TURN_MS);
       if (this.#closed) return;
       if (snapshot) this.#owner.log.info({ records: records.length }, "starting from a snapshot");
       this.#unstall();
       this.#tell({
         type: "opened",
         term: this.#term,
-        snapshot: snapshot && decodeSnapshot(snapshot),
+        snapshot: decoded,
         records,
       });
       this.#busy = false;

@@ -169,7 +169,7 @@ export const BUGS: readonly Bug[] = [
     change: {
       actors: broken("executor", {
         before({ steps: { timers } }) {
-          timers.heap.length = 0;
+          timers.heap.length = timers.timesMs.length = 0;
           timers.byKey.clear();
         },
       }),
