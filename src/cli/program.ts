@@ -9,7 +9,7 @@ import { define, examples, type Invocation } from "./grammar/common.ts";
 import { addEditingCommands } from "./grammar/editing.ts";
 import { addExec } from "./grammar/exec.ts";
 import { addFetch } from "./grammar/fetch.ts";
-import { addJobCommands } from "./grammar/jobs.ts";
+import { addJobCommands, OFTEN_CALLED } from "./grammar/jobs.ts";
 import { addRotate } from "./grammar/rotate.ts";
 import { addSchedules } from "./grammar/schedules.ts";
 import { addSlurmCommands } from "./grammar/slurm.ts";
@@ -42,6 +42,17 @@ export function createProgram(invocation: Invocation): Command {
       ),
     )
     .addHelpText("after", EXIT_CODES);
+  const add = OFTEN_CALLED.get(invocation.words?.[0] ?? "") ?? addAllCommands;
+  add(program, invocation);
+  for (const group of [program, ...program.commands]) {
+    group.hook("preSubcommand", (_, command) => {
+      invocation.command = `${invocation.command} ${command.name()}`.trim();
+    });
+  }
+  return program;
+}
+
+function addAllCommands(program: Command, invocation: Invocation): void {
   addJobCommands(program, invocation);
   addExec(program, invocation);
   addFetch(program, invocation);
@@ -54,12 +65,6 @@ export function createProgram(invocation: Invocation): Command {
   addEditingCommands(program, invocation);
   addSlurmCommands(program, invocation);
   addHelp(program, invocation);
-  for (const group of [program, ...program.commands]) {
-    group.hook("preSubcommand", (_, command) => {
-      invocation.command = `${invocation.command} ${command.name()}`.trim();
-    });
-  }
-  return program;
 }
 
 /** Commander's own goes only one word deep. */

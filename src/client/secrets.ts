@@ -1,7 +1,8 @@
 /** The part of the HTTP API for secrets. */
-import { randomUUID } from "node:crypto";
+
 import type { Secret, SecretOptions } from "../protocol/secrets.ts";
 import { AllotError } from "./errors.ts";
+import { newKey } from "./keys.ts";
 import { segment } from "./paths.ts";
 import type { Transport } from "./transport.ts";
 
@@ -19,7 +20,7 @@ export class SecretsApi {
   }
 
   async set(name: string, value: string, { role, user }: SecretOptions): Promise<Secret> {
-    const request = { path: pathOf(name), query: { role, user }, key: randomUUID() };
+    const request = { path: pathOf(name), query: { role, user }, key: newKey() };
     return this.#transport.json({ method: "PUT", ...request, body: { value } });
   }
 
@@ -28,7 +29,7 @@ export class SecretsApi {
   }
 
   async remove(name: string, { role, user }: SecretOptions): Promise<{ name: string }> {
-    const request = { path: pathOf(name), query: { role, user }, key: randomUUID() };
+    const request = { path: pathOf(name), query: { role, user }, key: newKey() };
     return this.#transport.json({ method: "DELETE", ...request });
   }
 }

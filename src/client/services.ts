@@ -1,5 +1,5 @@
 /** The part of the HTTP API for applications' rollouts, and for volumes. */
-import { randomUUID } from "node:crypto";
+
 import { setTimeout as sleep } from "node:timers/promises";
 import { hasEnded } from "../api/wire.ts";
 import type { UpdatePlan } from "../protocol/rollouts.ts";
@@ -7,6 +7,7 @@ import { backOffMs } from "../protocol/time.ts";
 import type { Job } from "../protocol/views.ts";
 import type { Volume } from "../protocol/volumes.ts";
 import { AllotError } from "./errors.ts";
+import { newKey } from "./keys.ts";
 import { jobPath, segment } from "./paths.ts";
 import type { Transport } from "./transport.ts";
 
@@ -46,12 +47,12 @@ export class ServicesApi {
 
   async rollBack(job: string): Promise<Job> {
     const path = `${jobPath(job)}/rollback`;
-    return this.#transport.json({ method: "POST", path, key: randomUUID() });
+    return this.#transport.json({ method: "POST", path, key: newKey() });
   }
 
   async restart(job: string, choice: RestartChoice = {}): Promise<Job> {
     const path = `${jobPath(job)}/restart`;
-    return this.#transport.json({ method: "POST", path, body: choice, key: randomUUID() });
+    return this.#transport.json({ method: "POST", path, body: choice, key: newKey() });
   }
 
   /** Resolves once the job's rollout has ended, is stuck, or has given way to a later one. */

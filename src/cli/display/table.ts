@@ -1,6 +1,5 @@
-import stringWidth from "string-width";
-import wrapAnsi from "wrap-ansi";
 import { notice, paint, printable, type Style, toJson, write } from "./streams.ts";
+import { cut, type Ruler, rulerFor, wrap } from "./widths.ts";
 import { plural } from "./words.ts";
 
 export interface Column<Row> {
@@ -27,66 +26,52 @@ function screenWidth(): number {
   return (process.stdout.isTTY && process.stdout.columns) || Infinity;
 }
 
-function widthOf(text: string): number {
-  return /^[ -~]*$/.test(text) ? text.length : stringWidth(text);
+/** A column, with the texts of one batch of rows. */
+interface Filled<Row> {
+  readonly column: Column<Row>;
+  readonly texts: readonly string[];
 }
 
-function cut(text: string, width: number): string {
-  if (widthOf(text) <= width) return text;
-  let kept = "";
-  for (const { segment } of new Intl.Segmenter().segment(text)) {
-    if (widthOf(kept + segment) >= width) break;
-    kept += segment;
-  }
-  return `${kept}…`;
-}
-
-function textOf<Row>(column: Column<Row>, row: Row): string {
-  return printable(String(column.cell(row) ?? "")) || "-";
-}
-
-interface Placed<Row> extends Column<Row> {
+interface Placed<Row> {
+  readonly column: Column<Row>;
   width: number;
 }
 
-function filledColumns<Row>(columns: readonly Column<Row>[], rows: readonly Row[]): Column<Row>[] {
-  return columns.filter(
-    (column) => !column.optional || rows.some((row) => textOf(column, row) !== "-"),
-  );
+function fill<Row>(column: Column<Row>, rows: readonly Row[]): Filled<Row> {
+  return { column, texts: rows.map((row) => printable(String(column.cell(row) ?? "")) || "-") };
 }
 
+const isFilled = (text: string): boolean => text !== "-";
+
 /** Narrows free text, widest first, and then drops columns from the right. */
-function layOut<Row>(
-  columns: readonly Column<Row>[],
-  rows: readonly Row[],
-  room: number,
-): Placed<Row>[] {
-  const placed = columns.map((column) => {
-    const widest = Math.max(...rows.map((row) => widthOf(textOf(column, row))));
-    const cap = room === Infinity ? MAX_PADDED_WIDTH : room;
-    return { ...column, width: Math.min(Math.max(widest, column.title.length), cap) };
+function layOut<Row>(filled: readonly Filled<Row>[], room: number, widthOf: Ruler): Placed<Row>[] {
+  const placed = filled.map(({ column, texts }) => {
+    const widest = Math.max(column.title.length, ...texts.map((text) => widthOf(text)));
+    return { column, width: Math.min(widest, room === Infinity ? MAX_PADDED_WIDTH : room) };
   });
   const total = () => placed.reduce((sum, { width }) => sum + width + GAP.length, -GAP.length);
+  const canShrink = ({ column, width }: Placed<Row>) =>
+    column.shrinks && width > Math.max(MIN_SHRUNK_WIDTH, column.title.length);
   while (total() > room) {
-    const [widest] = placed
-      .filter(
-        ({ shrinks, width, title }) => shrinks && width > Math.max(MIN_SHRUNK_WIDTH, title.length),
-      )
-      .sort((a, b) => b.width - a.width);
-    if (!widest) return layOut(columns.slice(0, -1), rows, room);
+    const [widest] = placed.filter(canShrink).sort((a, b) => b.width - a.width);
+    if (!widest) return layOut(filled.slice(0, -1), room, widthOf);
     widest.width--;
   }
   return placed;
 }
 
-/** Without a row, the titles. Text is only ever cut for a terminal. */
-function formatRow<Row>(columns: readonly Placed<Row>[], room: number, row?: Row): string {
-  const cells = columns.map((column, at) => {
-    const whole = row === undefined ? column.title : textOf(column, row);
-    const isCut = room < Infinity && (column.shrinks || columns.length === 1);
-    const text = isCut ? cut(whole, column.width) : whole;
-    const padding = at === columns.length - 1 ? 0 : Math.max(0, column.width - widthOf(text));
-    const style = row === undefined ? "bold" : column.style?.(row);
+/** Text is only ever cut for a terminal. */
+function formatRow<Row>(
+  placed: readonly Placed<Row>[],
+  widthOf: Ruler,
+  cellOf: (column: Column<Row>, at: number) => [text: string, style: Style | undefined],
+): string {
+  const isTight = screenWidth() < Infinity;
+  const cells = placed.map(({ column, width }, at) => {
+    const [whole, style] = cellOf(column, at);
+    const isCut = isTight && (column.shrinks || placed.length === 1);
+    const text = isCut ? cut(whole, width, widthOf) : whole;
+    const padding = at === placed.length - 1 ? 0 : Math.max(0, width - widthOf(text));
     return paint(process.stdout, style, text) + " ".repeat(padding);
   });
   return `${cells.join(GAP)}\n`;
@@ -119,17 +104,23 @@ export async function printList<Row>(
   { json, none }: { json?: boolean | undefined; none: string },
 ): Promise<void> {
   if (json) return printJsonArray(rows);
-  const room = screenWidth();
   let placed: Placed<Row>[] | undefined;
   let wanted = columns;
   for await (const batch of inBatches(rows)) {
     const isFirst = placed === undefined;
+    let filled = wanted.map((column) => fill(column, batch));
     // Later batches may fill a column that is empty in this one.
-    if (isFirst && batch.length < BATCH_ROWS) wanted = filledColumns(columns, batch);
-    const layout = placed ?? layOut(wanted, batch, room);
+    if (isFirst && batch.length < BATCH_ROWS) {
+      filled = filled.filter(({ column, texts }) => !column.optional || texts.some(isFilled));
+      wanted = filled.map(({ column }) => column);
+    }
+    const widthOf = await rulerFor(filled.flatMap(({ texts }) => texts));
+    const layout = placed ?? layOut(filled, screenWidth(), widthOf);
     placed = layout;
-    const lines = batch.map((row) => formatRow(layout, room, row));
-    if (isFirst) lines.unshift(formatRow(layout, room));
+    const lines = batch.map((row, line) =>
+      formatRow(layout, widthOf, ({ style }, at) => [filled[at]?.texts[line] ?? "", style?.(row)]),
+    );
+    if (isFirst) lines.unshift(formatRow(layout, widthOf, ({ title }) => [title, "bold"]));
     if (!(await write(process.stdout, lines.join("")))) return;
   }
   if (!placed) return notice(none);
@@ -150,26 +141,21 @@ export async function printNewest<Row>(
   if (rows.length > NEWEST_ROWS && !options.json) notice(`${options.older}, which --all lists`);
 }
 
-/** Breaks only at spaces, so that a link or a path stays whole. */
-function wrap(text: string, width: number): string[] {
-  if (widthOf(text) <= width) return [text];
-  // Trimmed here, so that the first line keeps its indent.
-  return wrapAnsi(text, width, { trim: false })
-    .split(/ *\n */)
-    .filter(Boolean);
-}
-
 /** Prints one thing's facts, a line for each that it has. */
 export async function printFacts(
   facts: readonly (readonly [label: string, value: string | null, style?: Style | undefined])[],
 ): Promise<void> {
-  const width = Math.max(...facts.map(([label]) => widthOf(label)));
-  const lines = facts.flatMap(([label, value, style]) => {
-    if (value === null) return [];
+  const labels = facts.map(([label]) => label);
+  const widthOf = await rulerFor(labels);
+  const width = Math.max(...labels.map((label) => widthOf(label)));
+  const lines: string[] = [];
+  for (const [label, value, style] of facts) {
+    if (value === null) continue;
     const name = paint(process.stdout, "bold", label) + " ".repeat(width - widthOf(label));
-    return wrap(printable(value), screenWidth() - width - GAP.length).map(
-      (line, at) => `${at ? " ".repeat(width) : name}${GAP}${paint(process.stdout, style, line)}\n`,
-    );
-  });
+    const parts = await wrap(printable(value), screenWidth() - width - GAP.length);
+    for (const [at, part] of parts.entries()) {
+      lines.push(`${at ? " ".repeat(width) : name}${GAP}${paint(process.stdout, style, part)}\n`);
+    }
+  }
   await write(process.stdout, lines.join(""));
 }

@@ -10,11 +10,19 @@ const NOT_FOR_A_TERMINAL = [
   ...["retries", "stdout", "stderr", "interactive", "hold", "begin", "after-each"],
 ];
 
+/** The commands that people call in loops, each with the least of the grammar that holds it. */
+export const OFTEN_CALLED = new Map([
+  ["run", addRun],
+  ["submit", addSubmit],
+  ["job", addJobGroup],
+  ...["wait", "logs", "cancel", "why"].map((name) => [name, addFollowing] as const),
+]);
+
 export function addJobCommands(program: Command, invocation: Invocation): void {
   program.commandsGroup("Jobs:");
-  addSubmitting(program, invocation);
-  addFollowing(program, invocation);
-  addJobGroup(program.command("job").description("list, show, retry and change jobs"), invocation);
+  for (const add of [addRun, addSubmit, addPlanAndShell, addFollowing, addJobGroup]) {
+    add(program, invocation);
+  }
   define(
     invocation,
     program
@@ -34,16 +42,18 @@ export function addJobCommands(program: Command, invocation: Invocation): void {
   );
 }
 
-function addSubmitting(program: Command, invocation: Invocation): void {
-  const takingJob = (name: string, description: string): Command =>
-    addJobFlags(
-      program
-        .command(name)
-        .description(description)
-        .usage(`[options] -- COMMAND [ARG...]\n       allot ${name} [options] FILE [ARG...]`)
-        .argument("[job...]", "a command after --, a job file, or a #! script and its arguments"),
-    );
-  define(invocation, takingJob("run", "run a job, show its output and wait for it"), {
+function takingJob(program: Command, name: string, description: string): Command {
+  return addJobFlags(
+    program
+      .command(name)
+      .description(description)
+      .usage(`[options] -- COMMAND [ARG...]\n       allot ${name} [options] FILE [ARG...]`)
+      .argument("[job...]", "a command after --, a job file, or a #! script and its arguments"),
+  );
+}
+
+function addRun(program: Command, invocation: Invocation): void {
+  define(invocation, takingJob(program, "run", "run a job, show its output and wait for it"), {
     examples: [
       "allot run -- echo hello",
       "allot run --array 1-10 -- sh -c 'echo task $ALLOT_TASK_INDEX'",
@@ -53,14 +63,21 @@ function addSubmitting(program: Command, invocation: Invocation): void {
     json: false,
     load: async () => (await import("../commands/run.ts")).run,
   });
-  define(invocation, takingJob("submit", "queue a job and print its id"), {
+}
+
+function addSubmit(program: Command, invocation: Invocation): void {
+  define(invocation, takingJob(program, "submit", "queue a job and print its id"), {
     examples: [
       "allot submit --cpus 4 --mem 8G --time-limit 2h -- ./train --epochs 10",
       "allot submit --after last report.sh",
     ],
     load: async () => (await import("../commands/submit.ts")).submit,
   });
-  define(invocation, takingJob("plan", "say where and when a job would run, and submit nothing"), {
+}
+
+function addPlanAndShell(program: Command, invocation: Invocation): void {
+  const plan = takingJob(program, "plan", "say where and when a job would run, and submit nothing");
+  define(invocation, plan, {
     examples: ["allot plan --gang 8 --cpus 16 -- ./solver"],
     load: async () => (await import("../commands/explain.ts")).plan,
   });
@@ -156,7 +173,8 @@ function addHolding(job: Command, invocation: Invocation): void {
   );
 }
 
-function addJobGroup(job: Command, invocation: Invocation): void {
+function addJobGroup(program: Command, invocation: Invocation): void {
+  const job = program.command("job").description("list, show, retry and change jobs");
   const load = () => import("../commands/jobs.ts");
   define(
     invocation,
