@@ -127,7 +127,7 @@ export async function agentOverNats(
   const { joinFile } = options;
   if (joinFile === undefined) return admittedAgent(context, options);
   const { asMember, tokenIdIn } = await import("../trust/membership.ts");
-  const member = { agentDir: agentFolder(dir, name), joinFile, log };
+  const member = { dir, agentDir: agentFolder(dir, name), joinFile, log };
   return asMember(member, signalled, (renewals) =>
     admittedAgent(context, options, tokenIdIn(joinFile), renewals),
   );

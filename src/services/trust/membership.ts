@@ -7,7 +7,7 @@ import { hashOf } from "../../gateway/access/auth.ts";
 import { isLoopback } from "../../host/images/network.ts";
 import { decodeText } from "../../job-file/text.ts";
 import { codeOf } from "../../protocol/errors.ts";
-import { admissionSchema } from "../../protocol/joining.ts";
+import { type Admission, admissionSchema } from "../../protocol/joining.ts";
 import { idOf } from "../../protocol/tokens.ts";
 import { type Logger, messageOf } from "../../runtime/log.ts";
 import { ServiceError } from "../settings/options.ts";
@@ -22,6 +22,7 @@ import {
   readIssuedCredentials,
   writeIssuedCredentials,
 } from "./issued-credentials.ts";
+import { type AgentPlace, formerCluster, requireNoExecutor, setAside } from "./moving.ts";
 import { Renewals } from "./renewals.ts";
 
 const MAX_JOIN_FILE_BYTES = 64 << 10;
@@ -35,8 +36,7 @@ const PATIENCE = { retryForMs: 0, silenceMs: 5000 };
 
 const OWN_MACHINE_ONLY = 'Other machines can join only a cluster that "allot init" made.';
 
-interface Member {
-  readonly agentDir: string;
+interface Member extends AgentPlace {
   readonly joinFile: string;
   readonly log: Logger;
 }
@@ -72,11 +72,31 @@ function makePrivate({ joinFile, log }: Member): void {
   }
 }
 
+/** A cluster that was restored from its former one still knows it. In any other, it starts anew. */
+async function admit(member: Member, transport: Transport, signal: AbortSignal) {
+  const ask = async (query?: object): Promise<Admission> => {
+    const body = agentKeys(member.agentDir).request;
+    const request = { method: "POST", path: "/v1/join", query, body, signal } as const;
+    return admissionSchema.parse(await transport.json(request));
+  };
+  const admission = await ask();
+  const former = formerCluster(member, admission);
+  if (former === undefined) return admission;
+  requireNoExecutor(member, former);
+  const { isKnown } = await ask({ moving: true }).catch((error: unknown) => {
+    // A master of the first release cannot say.
+    if (error instanceof AllotError && error.code === "invalid") return admission;
+    throw error;
+  });
+  if (isKnown) return admission;
+  const oldFolder = setAside(member);
+  member.log.warn({ former, oldFolder }, "it has changed cluster, and starts as a new agent");
+  return ask();
+}
+
 /** The file is read each time, so that a new token can take an old one's place. */
-async function fetchCredentials(
-  { agentDir, joinFile }: Member,
-  signal: AbortSignal,
-): Promise<IssuedCredentials> {
+async function fetchCredentials(member: Member, signal: AbortSignal): Promise<IssuedCredentials> {
+  const { agentDir, joinFile } = member;
   const { gateways, ca, secret } = readJoinFile(joinFile);
   const last = readIssuedCredentials(agentDir);
   const urls = [...new Set([...gateways, ...(last && last.ca === ca ? last.gateways : [])])];
@@ -85,9 +105,7 @@ async function fetchCredentials(
   const trusted = last?.token === token ? authoritiesOf(last) : ca;
   const transport = new Transport({ urls, token: secret, ca: trusted }, PATIENCE);
   try {
-    const body = agentKeys(agentDir).request;
-    const answer = await transport.json({ method: "POST", path: "/v1/join", body, signal });
-    const admission = admissionSchema.parse(answer);
+    const admission = await admit(member, transport, signal);
     const issued = { ...admission, ca, token, untilMs: Date.now() + admission.lifetimeMs };
     writeIssuedCredentials(agentDir, issued);
     return issued;
