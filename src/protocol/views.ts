@@ -77,6 +77,10 @@ const jobFields = {
     .describe("The job that submitted it, the one that submitted that, and so on"),
   shared: z.boolean().optional().describe("True if everyone in its role may operate it"),
   onHold: z.boolean().optional().describe("True while it starts no task, until it is released"),
+  borrowing: z
+    .object({ running: count, frozen: count, outgrown: count })
+    .optional()
+    .describe("Its tasks on borrowed CPUs: running, frozen for other work, or frozen for memory"),
   beginAt: time.optional().describe("The time that it waits for, until that has come"),
   priority: z.int(),
   submittedAt: time,

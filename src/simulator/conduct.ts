@@ -17,6 +17,8 @@ export interface Conduct {
   readonly saveMs?: number;
   /** What going on from a checkpoint adds to the rest. */
   readonly restoreMs?: number;
+  /** The memory that it grows to, in the units of `resources.mem`. Only a borrower's is watched. */
+  readonly usedMem?: number;
   /** How long after its start a readiness check passes: by default at once. */
   readonly readyMs?: number;
   /** How long after its start that check fails for good: by default never. */

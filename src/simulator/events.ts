@@ -19,6 +19,8 @@ export interface Run {
   /** What reached it before its first process ended, if it was not left alone. */
   disturbedBy: "signal" | "executor-death" | "shortage" | null;
   frozen: boolean;
+  /** When it was frozen and thawed, in turn. */
+  pausesMs?: number[];
   /** Its user's signals, which every simulated task handles. */
   signals?: (Signalling & { readonly atMs: number })[];
 }

@@ -109,6 +109,9 @@ export class Machine {
       case "thaw":
         this.#tasks.get(keyOf(effect))?.thaw();
         break;
+      case "allowMemory":
+        this.#tasks.get(keyOf(effect))?.allowMemory(effect.allowance);
+        break;
       case "dump": {
         const task = this.#tasks.get(keyOf(effect));
         if (task?.save() === false) from.deliver({ ...effect, type: "dumpFailed" });

@@ -1,10 +1,14 @@
 import type { Input } from "../actors/actor.ts";
+import { freezesAt } from "../protocol/loans.ts";
 import { CHECKPOINTED, type ProcessExit, type TaskRef } from "../protocol/process.ts";
 import type { Conduct } from "./conduct.ts";
 import type { Run, Surroundings } from "./events.ts";
 
 const SIGNAL_NUMBERS = { SIGKILL: 9, SIGUSR1: 10, SIGTERM: 15 } as const;
 type Signal = keyof typeof SIGNAL_NUMBERS;
+
+/** How long a borrower that wants more memory takes to come near each allowance. */
+const GROWTH_MS = 100;
 
 function endedBy(signal: Signal): ProcessExit {
   return { reason: "signal", exitCode: 128 + SIGNAL_NUMBERS[signal] };
@@ -21,6 +25,7 @@ export class SimulatedTask {
   readonly #report: (input: Input) => void;
   /** What comes next if nothing else does. While it is frozen, `atMs` is the time left. */
   #next: { atMs: number; readonly action: () => void } | null = null;
+  #watches = 0;
 
   constructor(world: Surroundings, run: Run, conduct: Conduct, report: (input: Input) => void) {
     this.#world = world;
@@ -68,14 +73,27 @@ export class SimulatedTask {
 
   freeze(): void {
     if (this.run.frozen || !this.#next) return;
-    this.run.frozen = true;
+    this.#setFrozen(true);
     this.#plan(this.#next.atMs - this.#world.agenda.nowMs, this.#next.action);
   }
 
   thaw(): void {
     if (!this.run.frozen || !this.#next) return;
-    this.run.frozen = false;
+    this.#setFrozen(false);
     this.#plan(this.#next.atMs, this.#next.action);
+  }
+
+  /** As the host watches a borrower. */
+  allowMemory(allowance: number | null): void {
+    const { agenda } = this.#world;
+    const { usedMem = 0 } = this.#conduct;
+    const watch = ++this.#watches;
+    if (allowance === null || usedMem < freezesAt(allowance)) return;
+    agenda.at(agenda.nowMs + GROWTH_MS, () => {
+      if (watch !== this.#watches || this.run.frozen || this.run.exit !== null) return;
+      const reached = { usedMem: Math.ceil(freezesAt(allowance)), isShort: false };
+      this.#report({ type: "outgrown", ...this.#ref, ...reached });
+    });
   }
 
   /** As the host ends a task that has taken what the machine needs. */
@@ -93,6 +111,12 @@ export class SimulatedTask {
       this.run.disturbedBy = "executor-death";
       this.#exit(endedBy("SIGKILL"), 0);
     }
+  }
+
+  #setFrozen(isFrozen: boolean): void {
+    this.run.frozen = isFrozen;
+    this.run.pausesMs ??= [];
+    this.run.pausesMs.push(this.#world.agenda.nowMs);
   }
 
   #plan(delayMs: number, action: () => void): void {

@@ -1,5 +1,6 @@
 /** The machine under an agent. Its executor outlives the agent, and tasks die with the executor. */
 import type { HostEffect, Input } from "../../src/actors/actor.ts";
+import { freezesAt } from "../../src/protocol/loans.ts";
 import type { ProcessSpec, TaskRef } from "../../src/protocol/process.ts";
 import { keyOf } from "../../src/protocol/slot.ts";
 import { checkGeneration, checkMachine, checkQuiesced, checkStart } from "./invariants.ts";
@@ -15,6 +16,10 @@ export const ENDLESS = "endless";
 
 /** The command of a task whose every attempt only a signal ends. */
 export const SERVER = "server";
+
+/** The command of a task that grows to 100 MiB, which is more than a borrower may have at first. */
+export const HUNGRY = "hungry";
+const HUNGRY_MEM = 100_000;
 
 /** The command of a task that no machine can start. */
 export const MISSING = "missing";
@@ -60,6 +65,16 @@ export function performOnHost(move: Move, machine: number, effect: HostEffect): 
       if (run.state === "ended") return;
       move.see("a step is stopped", run.task);
       return changeRun(move, run, { signal: effect.signal });
+    }
+    case "allowMemory": {
+      const { framework, task, allowance } = effect;
+      const run = world.runs.value[keyOf(framework, task)];
+      if (run?.command[0] !== HUNGRY || allowance === null || freezesAt(allowance) > HUNGRY_MEM)
+        return;
+      move.see("a borrower nears its allowance", task);
+      const use = { usedMem: freezesAt(allowance), isShort: false };
+      const news = model.inputs({ type: "outgrown", framework, task, ...use });
+      return move.post(model.letter(executor, news));
     }
     case "forgetStep":
     case "readdress":

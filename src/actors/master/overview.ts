@@ -1,3 +1,4 @@
+import { borrowedBy } from "../../allocator/loans/borrowers.ts";
 import { fairShares } from "../../allocator/roles.ts";
 import { type Node, type QueuedDemand, widthOf } from "../../allocator/state.ts";
 import {
@@ -6,14 +7,14 @@ import {
   type OutstandingOffer,
   type Overview,
 } from "../../protocol/overview.ts";
-import { add, NONE, toQuantities } from "../../protocol/resources.ts";
+import { add, toQuantities } from "../../protocol/resources.ts";
 import type { MasterStatus } from "../../protocol/views.ts";
 import type { Lead, Offer } from "./lead.ts";
 import { roleNames, showResources, showRole } from "./roles.ts";
 
 export function showStatus({ config, epoch, agents, allocator }: Lead): MasterStatus {
   let readyAgents = 0;
-  let used = NONE;
+  let used = borrowedBy(allocator.borrowers);
   for (const node of allocator.nodes.values()) if (node.isUsable) readyAgents += 1;
   for (const role of allocator.roles.values()) used = add(used, role.used);
   return {

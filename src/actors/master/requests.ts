@@ -1,6 +1,7 @@
 /** Answers gateways. */
 
 import { explain } from "../../allocator/explain.ts";
+import { borrowedBy } from "../../allocator/loans/borrowers.ts";
 import { waitingTasks } from "../../allocator/state.ts";
 import { BUILT_IN_FRAMEWORKS } from "../../protocol/address.ts";
 import { freeGpus } from "../../protocol/gpu-room.ts";
@@ -155,7 +156,7 @@ function showAgent(lead: Lead, agent: Agent): view.Agent {
     isolation: info.isolation,
     ifCutOff: lead.registry.agents.get(id)?.isGuarded ? "freezes" : "runs-on",
     total: showResources(info.resources),
-    used: showResources(node?.used ?? NONE, info.resources),
+    used: showResources(node ? add(node.used, borrowedBy(node.grants)) : NONE, info.resources),
     gpus: showGpus(agent),
     attributes: { ...info.attributes, name: info.name },
     images: imagesOn(lead, node),
@@ -180,11 +181,11 @@ function showFramework(
   { allocator }: Lead,
   { id, stored, state, standbys }: Framework,
 ): view.Framework {
-  let used = NONE;
+  let used = borrowedBy(allocator.borrowers, ({ share }) => share.framework === id);
   let waiting = 0;
   for (const role of allocator.roles.values()) used = add(used, role.shares.get(id)?.used ?? NONE);
   for (const queued of allocator.demands.get(id)?.values() ?? []) {
-    if (!queued.demand.openEnded) waiting += waitingTasks(queued);
+    if (!queued.demand.openEnded && !queued.borrower) waiting += waitingTasks(queued);
   }
   return {
     id,

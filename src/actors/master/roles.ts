@@ -1,4 +1,6 @@
 /** Roles as the master stores, changes and shows them. */
+
+import { borrowedBy } from "../../allocator/loans/borrowers.ts";
 import { configureRole, queuedIn, roleNamed } from "../../allocator/roles.ts";
 import { waitingTasks } from "../../allocator/state.ts";
 import { nameSchema } from "../../protocol/demand.ts";
@@ -197,13 +199,18 @@ export function showRole({ allocator }: Lead, name: string): view.Role {
   const role = roleNamed(allocator, name);
   let waiting = 0;
   for (const queued of queuedIn(role, Infinity))
-    waiting += queued.demand.openEnded ? 0 : waitingTasks(queued);
+    waiting += queued.demand.openEnded || queued.borrower ? 0 : waitingTasks(queued);
   for (const queued of allocator.interactive)
     waiting += queued.share.role === role ? waitingTasks(queued) : 0;
   return {
     name,
     ...showSettings(role.settings),
-    used: showResources(role.used),
+    used: showResources(
+      add(
+        role.used,
+        borrowedBy(allocator.borrowers, ({ share }) => share.role === role),
+      ),
+    ),
     dominantShare: dominantShare(role.used, allocator.total),
     waiting,
   };

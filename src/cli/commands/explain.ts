@@ -29,12 +29,15 @@ export async function plan(
   const answer = await (await connect(flags)).plan(job);
   if (flags.json) return printJson(answer);
   const { placements, preempts, impossible } = answer;
-  const reasons = answer.reasons.filter(({ code }) => code !== "preempting");
-  const when = reasons.length < answer.reasons.length ? "once others have made way" : "now";
+  const loans = answer.reasons.filter(({ code }) => code === "borrows");
+  const reasons = answer.reasons.filter(({ code }) => code !== "preempting" && code !== "borrows");
+  const isPreempting = answer.reasons.some(({ code }) => code === "preempting");
+  const when = isPreempting ? "once others have made way" : "now";
   const lines: string[] = [];
   if (placements.length > 0) {
     lines.push(`${plural(placements.length, "task")} would start ${when}`, ...byAgent(answer));
   }
+  lines.push(...loans.map(({ message }) => message));
   if (preempts.length > 0) lines.push(`it would preempt tasks of job ${preempts.join(", ")}`);
   if (reasons.length > 0 || placements.length === 0) {
     const who = placements.length > 0 ? "the rest" : "the job";

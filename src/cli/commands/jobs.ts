@@ -64,6 +64,7 @@ export async function showJob([id = ""]: string[], flags: CommonFlags): Promise<
     ["Version", describeVersions(job)],
     ["Rollout", describeRollout(job)],
     ["Tasks", words.tally(job)],
+    ["Borrowing", describeBorrowing(job)],
     ["User", job.user],
     ["Role", job.shared ? `${job.role}, with which it is shared` : job.role],
     ["Parent", job.ancestors ? `job ${job.ancestors[0]}` : null],
@@ -85,6 +86,17 @@ export async function showJob([id = ""]: string[], flags: CommonFlags): Promise<
     ),
     ["Evidence", job.inferred?.evidence || null],
   ]);
+}
+
+function describeBorrowing({ borrowing }: Job): string | null {
+  if (!borrowing) return null;
+  const { running, frozen, outgrown } = borrowing;
+  const parts = [
+    running && `${running} running on held CPUs`,
+    frozen && `${frozen} frozen for other work`,
+    outgrown && `${outgrown} frozen for lack of memory`,
+  ];
+  return parts.filter(Boolean).join(", ");
 }
 
 function describeType({ type, inferred }: Job): string | null {

@@ -32,8 +32,18 @@ export interface Series {
   waitsBySize: SizeClass[];
 }
 
-const waitMsOf = (job: Scheduled): number => job.startMs - job.submitMs;
-const runMsOf = (job: Scheduled): number => job.endMs - job.startMs;
+/** From its submission to its end, a job waits and runs in turn. Time spent frozen is waiting. */
+function spansOf(job: Scheduled, state: "waits" | "runs"): [fromMs: number, toMs: number][] {
+  const changes = [job.submitMs, job.startMs, ...(job.pausesMs ?? []), job.endMs];
+  const spans: [number, number][] = [];
+  for (let at = state === "waits" ? 1 : 2; at < changes.length; at += 2)
+    spans.push([changes[at - 1] as number, changes[at] as number]);
+  return spans;
+}
+
+const runMsOf = (job: Scheduled): number =>
+  spansOf(job, "runs").reduce((total, [fromMs, toMs]) => total + toMs - fromMs, 0);
+const waitMsOf = (job: Scheduled): number => job.endMs - job.submitMs - runMsOf(job);
 
 type Measure = (job: Scheduled) => number;
 const sum = (jobs: readonly Scheduled[], of: Measure): number =>
@@ -78,8 +88,8 @@ export function seriesOf(jobs: readonly Scheduled[], procs: number): Series {
   const utilization = new Array<number>(PERIODS).fill(0);
   const queuedJobs = new Array<number>(PERIODS).fill(0);
   for (const job of jobs) {
-    spread(utilization, job.startMs, job.endMs, job.size / procs);
-    spread(queuedJobs, job.submitMs, job.startMs, 1);
+    for (const span of spansOf(job, "runs")) spread(utilization, ...span, job.size / procs);
+    for (const span of spansOf(job, "waits")) spread(queuedJobs, ...span, 1);
   }
   const waitsBySize = sizeClassesOf(jobs, procs);
   return { periodSeconds: periodMs / 1000, utilization, queuedJobs, waitsBySize };

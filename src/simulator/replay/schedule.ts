@@ -43,6 +43,8 @@ export interface Scheduled {
   readonly size: number;
   startMs: number;
   endMs: number;
+  /** When it was frozen and thawed, in turn, if it ever was. */
+  pausesMs?: number[] | undefined;
 }
 
 /** `jobs` are in order of submission, and so is the result. */
@@ -50,7 +52,12 @@ export function schedule(jobs: readonly TraceJob[], options: ScheduleOptions): S
   const { gangs = false, onProgress } = options;
   const cluster = frictionlessCluster(options);
   const originMs = cluster.nowMs - (jobs[0]?.submitMs ?? 0);
-  const scheduled = jobs.map(({ submitMs, size }) => ({ submitMs, size, startMs: 0, endMs: 0 }));
+  const scheduled: Scheduled[] = jobs.map(({ submitMs, size }) => ({
+    submitMs,
+    size,
+    startMs: 0,
+    endMs: 0,
+  }));
   const tasksLeft = jobs.map(({ size }) => (gangs ? size : 1));
   let done = 0;
 
@@ -60,6 +67,7 @@ export function schedule(jobs: readonly TraceJob[], options: ScheduleOptions): S
     if (!job) return;
     job.startMs = run.startedAtMs - originMs;
     job.endMs = cluster.nowMs - originMs;
+    if (run.pausesMs) job.pausesMs = run.pausesMs.map((atMs) => atMs - originMs);
     tasksLeft[position] = (tasksLeft[position] ?? 0) - 1;
     if (tasksLeft[position] !== 0) return;
     if (++done % PROGRESS_EVERY_JOBS === 0 || done === jobs.length) onProgress?.(done, jobs.length);
@@ -101,6 +109,8 @@ function submit(cluster: SimulatedCluster, job: TraceJob, position: number, gang
     command: ["sleep", job.runMs / 1000, position],
     timeLimit: `${job.estimateMs}ms`,
     grace: 0,
+    // Nothing preempts in a replay, so this only keeps it from borrowing.
+    ...(job.isSlurm && { onPreempt: "requeue" }),
     ...(gangs ? { gang: true, count: job.size } : { cpus: job.size }),
   });
   cluster.client.send({ type: "submit", user: job.user, key: `${position}`, spec }, (answer) => {

@@ -12,6 +12,8 @@ export interface TraceJob {
   readonly user: string;
   /** How long it really waited, if the trace says. */
   readonly waitedMs?: number | undefined;
+  /** It would come through Slurm's commands, whose jobs never borrow. */
+  readonly isSlurm?: boolean;
 }
 
 /** Rows that were left out, each under the first reason that applies. */

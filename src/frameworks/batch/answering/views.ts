@@ -37,6 +37,7 @@ import {
   type Row,
   rowsFrom,
 } from "../state/results.ts";
+import { showLoans } from "./loans.ts";
 import { showProgress, showVersions } from "./rollouts.ts";
 
 const MAX_SHOWN_ARGUMENTS = 32;
@@ -103,6 +104,7 @@ export function showJob(job: Job): view.Job {
     startedAt: isoOrNull(job.startedAt),
     endedAt: isoOrNull(job.endedAt),
     counts: countTasks(job),
+    ...showLoans(job),
     components: components.map(({ spec, size, replicas, most, counts }) => ({
       name: spec.name,
       command: shorten(spec.command),

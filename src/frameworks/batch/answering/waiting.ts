@@ -20,6 +20,7 @@ import { type Setbacks, unfitAgents, unpaused } from "../state/setbacks.ts";
 import { finalStateOf } from "../state/table.ts";
 import { secretProblem } from "../submitting/secrets.ts";
 import { reasonsOfInstances, reasonsOfRollout } from "./instances.ts";
+import { reasonsOfLoans } from "./loans.ts";
 
 export function describeWait(turn: Turn, scheduler: Scheduler, job: Job): view.Waiting {
   const { table } = scheduler;
@@ -47,11 +48,14 @@ export function describeWait(turn: Turn, scheduler: Scheduler, job: Job): view.W
   if (job.beginAt !== undefined && job.reason === null)
     reasons.push({ code: "begin", message: `may not begin before ${isoTime(job.beginAt)}` });
 
-  const suspended = [...job.live.values()].filter(({ phase }) => phase === "suspended").length;
+  const suspended = [...job.live.values()].filter(
+    ({ phase, loan }) => phase === "suspended" && !loan,
+  ).length;
   if (suspended > 0) {
     const message = `${suspended} of its tasks ${suspended === 1 ? "is" : "are"} suspended, until the work that preempted them makes room`;
     reasons.push({ code: "suspended", message });
   }
+  reasons.push(...reasonsOfLoans(job));
   if (isApplication(job)) return describeApplicationWait(turn, scheduler, job, reasons);
   const demands: view.Waiting["demands"] = [];
   for (const [at, component] of job.components.entries()) {

@@ -107,8 +107,21 @@ export function demandFor(turn: Turn, scheduler: Scheduler, job: Job, at: number
     preemptions: component.preemptions || undefined,
     preemptedMs: component.preemptedMs || undefined,
     displaced: component.displaced > 0 || undefined,
+    mayBorrow: mayBorrow(job, spec) || undefined,
     queues: queueDepth(slotGroups.get(id), component) > 1 || undefined,
   };
+}
+
+/**
+ * Whether it can be frozen at any moment, and then keeps nothing but memory that another needs.
+ * Those who use Slurm's commands expect that a job, once started, runs on.
+ */
+function mayBorrow({ isInteractive }: Job, spec: ComponentSpec): boolean {
+  const { onPreempt = "auto", resources, ports = {} } = spec;
+  if (onPreempt !== "auto" && onPreempt !== "suspend") return false;
+  if (isInteractive || spec.stdin || spec.gang || spec.slurm || spec.framework) return false;
+  const hasFixedPort = Object.values(ports).some((port) => port !== null);
+  return Boolean(resources.cpus) && !resources.gpus && !spec.whole && !hasFixedPort;
 }
 
 /** After any change to the job. */

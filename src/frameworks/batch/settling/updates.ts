@@ -5,6 +5,7 @@ import type { Driver } from "../../../actors/framework/driver.ts";
 import type { Turn } from "../../../actors/turn.ts";
 import { attemptOfCheckpoint } from "../../../protocol/checkpoints.ts";
 import { ensure } from "../../../protocol/collections.ts";
+import { LOAN_REASONS } from "../../../protocol/loans.ts";
 import { type Ending, isEnding, type Update } from "../../../protocol/slot.ts";
 import { noteEnd, noteStart } from "../answering/statistics.ts";
 import { openGates } from "../placing/gates.ts";
@@ -54,6 +55,7 @@ export function takeUpdate(
   live.startedAt = update.startedAt;
   live.suspensions = update.suspensions;
   live.pauses = update.pauses;
+  live.loan = LOAN_REASONS.find((reason) => reason === update.reason);
   job.startedAt ??= update.startedAt ?? null;
   table.touched.set(id, job);
   return { job, live, update };

@@ -1,5 +1,6 @@
 /** A job as its scheduler keeps it: components, the attempts that are out, and those that ended. */
 import type { Begin, JobSpec } from "../../../protocol/job-spec.ts";
+import type { LoanReason } from "../../../protocol/loans.ts";
 import type { Resources } from "../../../protocol/resources.ts";
 import type { Ending, Pauses } from "../../../protocol/slot.ts";
 import type { JobState } from "../../../protocol/views.ts";
@@ -38,6 +39,8 @@ export interface LiveAttempt {
   startedAt?: number | undefined;
   suspensions?: number | undefined;
   pauses?: Pauses;
+  /** Set while its CPUs are only borrowed. */
+  loan?: LoanReason | undefined;
   slot?: string | undefined;
 }
 
