@@ -47,6 +47,8 @@ interface Exchange {
   readonly to: Address;
   readonly request: Request;
   replied(answer: Answer<unknown>): void;
+  /** The service has answered the stand-in. */
+  foundOlder(service: Address): void;
   finish(answer: Answer<unknown>): void;
 }
 
@@ -64,7 +66,8 @@ export function createRequester(bus: Bus, self: Address): Requester {
     const isStandIn = reply.id.endsWith(STAND_IN);
     const asked = open.get(isStandIn ? reply.id.slice(0, -STAND_IN.length) : reply.id);
     if (!asked || !answersFor(from, asked.to)) return;
-    asked.replied(isStandIn ? tooOld(from, asked.request) : (reply.answer as Answer<unknown>));
+    if (isStandIn) asked.foundOlder(from);
+    else asked.replied(reply.answer as Answer<unknown>);
   });
 
   function exchange(to: Address, request: Request, { timeoutMs, signal }: RequestOptions) {
@@ -75,6 +78,7 @@ export function createRequester(bus: Bus, self: Address): Requester {
       let last: Answer<unknown> | undefined;
       let timer: NodeJS.Timeout | undefined;
       let transferMs = 0;
+      let isOlder = false;
 
       function release(): void {
         clearTimeout(timer);
@@ -102,7 +106,7 @@ export function createRequester(bus: Bus, self: Address): Requester {
       }
       function send(elapsedMs: number): void {
         const current = afterWaiting(request, elapsedMs);
-        const payload = encodeFrame(frameFor(to, id, current));
+        const payload = encodeFrame(frameFor(to, id, current, isOlder));
         transferMs = Math.floor(payload.length / RESEND_BYTES_PER_MS);
         bus.publish(to, self, payload);
         if ("waitMs" in current && current.waitMs) resendIn(WAITING_RESEND_MS);
@@ -114,9 +118,16 @@ export function createRequester(bus: Bus, self: Address): Requester {
           resendIn(UNAVAILABLE_RESEND_MS);
         } else finish(answer);
       }
+      function foundOlder(service: Address): void {
+        const { value, missing } = adapt(requestSchema, request, []);
+        if (!value || missing.length > 0) return finish(tooOld(service, request));
+        if (isOlder) return;
+        isOlder = true;
+        send(performance.now() - startMs);
+      }
 
       send(0);
-      open.set(id, { to, request, replied, finish });
+      open.set(id, { to, request, replied, foundOlder, finish });
       signal?.addEventListener("abort", abort);
     });
   }
@@ -143,13 +154,14 @@ const STAND_IN = "?";
 /**
  * The first release drops a request that it does not know, and passes over a field that it does
  * not. So a newer request travels beside one that any release answers. Only a service that is too
- * old takes that one, and which of the two it has answered shows in the id.
+ * old takes that one, and which of the two it has answered shows in the id. A request with
+ * nothing newer but extras is then sent again, beside itself without them.
  */
-function frameFor(to: Address, id: string, request: Request): Frame {
+function frameFor(to: Address, id: string, request: Request, isOlder: boolean): Frame {
   const { value, missing: needs } = adapt(requestSchema, request, []);
   if (value === request && needs.length === 0) return { type: "request", id, request };
   const newer = { id, needs, request };
-  if (value && needs.length === 0) return { type: "request", id, request: value as Request, newer };
+  if (isOlder) return { type: "request", id, request: value as Request, newer };
   return { type: "request", id: id + STAND_IN, request: standInFor(to), newer };
 }
 

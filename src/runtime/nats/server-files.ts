@@ -1,7 +1,7 @@
 /** The store of a nats-server that allot has configured, as a process on the same machine sees it. */
-import { existsSync, readdirSync } from "node:fs";
-import { open } from "node:fs/promises";
+import { closeSync, existsSync, fdatasync, openSync, readdirSync } from "node:fs";
 import { dirname, join } from "node:path";
+import { promisify } from "node:util";
 import { codeOf } from "../../protocol/errors.ts";
 import { StorageUnreadable } from "../../protocol/stored-format.ts";
 import { roomOf } from "../disk-room.ts";
@@ -51,7 +51,10 @@ export class ServerFiles {
   async sync(stream: string): Promise<void> {
     if (this.syncsItself()) return;
     const { folder, block } = this.#synced.get(stream) ?? (await this.#syncDefinition(stream));
-    const messages = join(folder, "msgs");
+    const messages = `${folder}/msgs`;
+    // Blocks are numbered in turn and removed oldest first, so the folder need seldom be listed.
+    const isNewest = !existsSync(`${messages}/${block + 1}.blk`);
+    if (isNewest && (await syncFile(`${messages}/${block}.blk`))) return;
     const blocks = readdirSync(messages)
       .flatMap((name) => (name.endsWith(".blk") ? Number.parseInt(name, 10) : []))
       .sort((a, b) => a - b);
@@ -85,12 +88,22 @@ export class ServerFiles {
   }
 }
 
-async function syncFile(path: string): Promise<void> {
+const syncData = promisify(fdatasync);
+
+/** False if the server has removed it, as a block that nobody needs. */
+async function syncFile(path: string): Promise<boolean> {
+  let fd: number;
   try {
-    const file = await open(path);
-    await file.datasync().finally(() => file.close());
+    // Only the sync waits for the disk, so only that is worth a trip to the thread pool.
+    fd = openSync(path, "r");
   } catch (error) {
-    // The server has removed a block that nobody needs.
     if (codeOf(error) !== "ENOENT") throw error;
+    return false;
+  }
+  try {
+    await syncData(fd);
+    return true;
+  } finally {
+    closeSync(fd);
   }
 }
