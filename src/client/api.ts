@@ -4,27 +4,25 @@
  */
 
 import { randomUUID } from "node:crypto";
-import {
-  type Attachment,
-  type BriefStatus,
-  type CancelFilter,
-  type FrameworkLogOptions,
-  hasEnded,
-  type InputReceipt,
-  type JobChange,
-  type NewNeeds,
-  type Plan,
-  type RoleSettings,
-  type SignalOptions,
-  type Status,
-  type TaskChoice,
-  type Why,
+import type {
+  Attachment,
+  BriefStatus,
+  CancelFilter,
+  FrameworkLogOptions,
+  InputReceipt,
+  JobChange,
+  NewNeeds,
+  Plan,
+  RoleSettings,
+  SignalOptions,
+  Status,
+  TaskChoice,
+  Why,
 } from "../api/wire.ts";
 import type { FrameworkTask } from "../protocol/framework-tasks.ts";
 import type { Top } from "../protocol/live-use.ts";
 import type { ListedJob } from "../protocol/queue.ts";
 import type { Schedule, ScheduleOptions } from "../protocol/schedules.ts";
-import { MAX_TIMER_MS } from "../protocol/time.ts";
 import type * as view from "../protocol/views.ts";
 import { AllotError } from "./errors.ts";
 import type { FetchedTask, FetchOptions } from "./fetched.ts";
@@ -38,6 +36,7 @@ import { ServicesApi } from "./services.ts";
 import { StepRoutes } from "./step-routes.ts";
 import type { OnTransfer } from "./transfers.ts";
 import { type Patience, Transport } from "./transport.ts";
+import { untilEnded, type WaitOptions } from "./waiting.ts";
 
 export interface Abortable {
   signal?: AbortSignal | undefined;
@@ -65,15 +64,16 @@ export interface QueueFilter {
   since?: Date | undefined;
 }
 
-/** Short, so that a gateway that hangs is soon left. */
-const WAIT_STEP_MS = 15_000;
-/** How long after its deadline a wait may still be answered. */
-const LAST_ANSWER_MS = 2000;
 /** A gateway unpacks, checks and stores an image after its last byte. */
 const STORE_WAIT_MS = 3_600_000;
 
 /** The most that a gateway gives. */
 const MAX_TOP_TASKS = 5000;
+
+function checkKey(key: string): void {
+  if (/^[ -~]+$/.test(key)) return;
+  throw new AllotError("invalid", "an idempotency key must be printable ASCII, and not empty");
+}
 
 export class Api {
   /** Is told how the sending or fetching of files goes. */
@@ -94,9 +94,7 @@ export class Api {
     key: string = randomUUID(),
     { terminal, ...attachment }: Attachment = {},
   ): Promise<{ id: string }> {
-    if (!/^[ -~]+$/.test(key)) {
-      throw new AllotError("invalid", "an idempotency key must be printable ASCII, and not empty");
-    }
+    checkKey(key);
     const query = { ...attachment, ...terminal };
     const body = await this.#withFilesSent(jobFile);
     return this.#transport.json({ method: "POST", path: "/v1/jobs", query, body, key });
@@ -114,29 +112,26 @@ export class Api {
   }
 
   /** Resolves when the job has ended, in whatever way. Throws `timeout` after `timeoutMs`. */
-  async waitJob(
-    job: string,
-    { timeoutMs = Infinity, signal }: { timeoutMs?: number | undefined } & Abortable = {},
+  waitJob(job: string, options: WaitOptions = {}): Promise<view.Job> {
+    return untilEnded(`job ${job}`, options, (id, waitMs, signal) =>
+      this.showJob(id ?? job, { waitMs, signal }),
+    );
+  }
+
+  /** `submit` and `waitJob`, which for a short job are one request. */
+  async runJob(
+    jobFile: object,
+    key: string = randomUUID(),
+    options: WaitOptions = {},
   ): Promise<view.Job> {
-    const deadline = performance.now() + timeoutMs;
-    for (let id = job; ; ) {
-      const leftMs = Math.max(0, deadline - performance.now());
-      const waitMs = Math.min(WAIT_STEP_MS, leftMs);
-      // The time limit holds even while no gateway answers.
-      const late = new AbortController();
-      const overdue = (): void =>
-        late.abort(new AllotError("timeout", `no news of job ${id}: the cluster does not answer`));
-      const timer = setTimeout(overdue, Math.min(leftMs + LAST_ANSWER_MS, MAX_TIMER_MS));
-      const shown = await this.showJob(id, {
-        waitMs,
-        signal: signal ? AbortSignal.any([signal, late.signal]) : late.signal,
-      }).finally(() => clearTimeout(timer));
-      if (hasEnded(shown.state)) return shown;
-      id = shown.id;
-      if (performance.now() >= deadline) {
-        throw new AllotError("timeout", `job ${id} is still ${shown.state}`);
-      }
-    }
+    checkKey(key);
+    const body = await this.#withFilesSent(jobFile);
+    return untilEnded("the job", options, (id, waitMs, signal) => {
+      if (id !== undefined) return this.showJob(id, { waitMs, signal });
+      const query = { wait: `${Math.ceil(waitMs)}ms` };
+      const request = { query, body, key, waitMs, signal };
+      return this.#transport.json({ method: "POST", path: "/v1/run", ...request });
+    });
   }
 
   /** Newest first. */

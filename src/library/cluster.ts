@@ -9,11 +9,12 @@ import type { JobFile } from "../job-file/job.ts";
 import { parsePositiveAmount } from "../job-file/units.ts";
 import type { Top } from "../protocol/live-use.ts";
 import { SCALE } from "../protocol/resources.ts";
+import type { Job } from "../protocol/views.ts";
 import type { Volume } from "../protocol/volumes.ts";
 import { ServiceError } from "../services/settings/options.ts";
 import { checked, refuseUnknown } from "./checked.ts";
 import type { RunningScheduler } from "./frameworks/run-scheduler.ts";
-import { type JobHandle, jobHandle } from "./job.ts";
+import { type JobHandle, jobHandle, patienceOf, type WaitOptions } from "./job.ts";
 import { type Operating, operatingOf } from "./operating.ts";
 import type {
   FrameworkOptions,
@@ -55,6 +56,8 @@ export interface Cluster extends Operating {
    * their sandboxes unless it sets `cwd`.
    */
   submit(job: JobFile, options?: SubmitOptions): Promise<JobHandle>;
+  /** `submit` and `wait` in one, and quicker for a short job. Look at the result's `state`. */
+  run(job: JobFile, options?: SubmitOptions & WaitOptions): Promise<Job>;
   /** Where and when the job would run. Submits nothing. */
   plan(job: JobFile): Promise<Plan>;
   /** A job that was submitted earlier: an id, a name, or `last`. */
@@ -141,6 +144,10 @@ function clusterOf(endpoint: Endpoint, api: Api, stop: () => Promise<void>): Clu
     ...operatingOf(api, tokens),
     async submit(job, { idempotencyKey } = {}) {
       return jobHandle(api, (await api.submit(prepareJob(job), idempotencyKey)).id);
+    },
+    async run(job, options = {}) {
+      refuseUnknown(options, ["idempotencyKey", "timeout", "signal"]);
+      return api.runJob(prepareJob(job), options.idempotencyKey, patienceOf(options));
     },
     plan: async (job) => api.plan(prepareJob(job)),
     job: async (id) => jobHandle(api, (await api.showJob(id)).id),

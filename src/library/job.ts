@@ -83,7 +83,8 @@ export interface JobHandle {
   exec(command: readonly string[], options?: ExecOptions): Promise<StepHandle>;
 }
 
-function patienceOf({ timeout, signal }: WaitOptions = {}) {
+/** @internal */
+export function patienceOf({ timeout, signal }: WaitOptions = {}) {
   const timeoutMs =
     timeout === undefined ? undefined : checked("timeout", () => parseDuration(String(timeout)));
   return { timeoutMs, signal };

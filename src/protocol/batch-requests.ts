@@ -50,6 +50,8 @@ export const batchRequests = [
     fingerprint: extra("fingerprints", z.string().optional()),
     /** The job whose task submits it. */
     parent: needs("job-tokens", z.string().optional()),
+    /** With this, the answer has the job too, and comes when that ends or the time is up. */
+    waitMs: extra("submit-and-wait", count.max(MAX_WAIT_MS).optional()),
   }),
   needs("job-tokens", z.object({ type: z.literal("identifyTask"), token: z.string() })),
   /** The tasks that run now: of one job, perhaps only some of its indices, or of all. */
@@ -220,7 +222,7 @@ export const batchRequests = [
 
 export interface BatchResults extends SecretResults, ServiceResults, ScheduleResults {
   takeNotifications: Delivery[];
-  submit: { id: string };
+  submit: { id: string; job?: view.Job };
   identifyTask: view.CallingTask;
   listRunning: RunningPage;
   planJob: view.Waiting;

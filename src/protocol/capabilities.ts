@@ -52,6 +52,8 @@ export const CAPABILITIES = {
   "user-search": { does: "find jobs by a part of their user's name", upTo: "scheduler" },
   census: { does: "say which version it is, and how it fares", upTo: "master" },
   "planned-drains": { does: "drain an agent at a set time", upTo: "master" },
+  "submit-and-wait": { does: "wait for a job in the request that submits it", upTo: "scheduler" },
+  proposals: { does: "take an accept together with its demand", upTo: "master" },
 } as const satisfies Record<string, { does: string; upTo: Peer }>;
 
 export type Capability = keyof typeof CAPABILITIES;

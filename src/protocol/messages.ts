@@ -68,6 +68,19 @@ export const frameworkMessageSchema = z.discriminatedUnion("type", [
     /** Offers that no slot names, whose resources slots on their agents may use too. */
     pooled: z.array(z.string()).optional(),
   }),
+  /**
+   * A demand, and the accept of its offer if the next pass makes one on that agent. Otherwise, or
+   * if another message follows before that pass, the task is `missed` and the demand stays.
+   */
+  needs(
+    "proposals",
+    message("propose", {
+      demand: demandSchema,
+      agent: z.string(),
+      program: programSchema,
+      task: taskSchema,
+    }),
+  ),
   message("decline", { offer: z.string(), refuseMs: ms }),
   /** Forget every refusal. */
   message("revive", {}),
@@ -121,6 +134,8 @@ export const toFrameworkSchema = z.discriminatedUnion("type", [
   /** The offers for one gang always share a message. */
   message("offers", { offers: z.array(offerSchema) }),
   message("rescind", { offer: z.string() }),
+  /** The proposed task has reached no agent. */
+  needs("proposals", message("missed", { demand: z.string(), task: taskIdSchema })),
   /** With no agent, the master itself has refused the tasks. */
   message("updates", { agent: z.string().optional(), updates: z.array(updateSchema) }),
   /** `registered`: messages may have been lost on the way to it or from it, so reconcile. */

@@ -10,6 +10,7 @@ const orderSchema = z.discriminatedUnion("type", [
     type: z.literal("accept"),
     launches: z.array(z.object({ slots: z.array(z.object({ task: task.optional() })) })),
   }),
+  z.object({ type: z.literal("propose"), task }),
   z.object({ type: z.literal("extend"), framework: framework.optional(), tasks: z.array(task) }),
   z.object({
     type: z.literal("launch"),
@@ -30,6 +31,8 @@ export function refusalsOf(message: unknown, problem: string): (AgentMessage | T
   switch (order?.type) {
     case "accept":
       return fail(order.launches.flatMap(({ slots }) => slots.map(({ task }) => task)));
+    case "propose":
+      return fail([order.task]);
     case "extend":
       return fail(order.tasks, order.framework);
     case "launch":

@@ -36,6 +36,27 @@ test("a task runs in its sandbox, with this PATH, and its streams stay apart", a
   expect((await cluster.job("last")).id).toBe(job.id);
 });
 
+test("run gives the ended job, whether that takes one request or more", async () => {
+  const failed = await cluster.run({ command: "exit 3" }, { idempotencyKey: "run" });
+  expect(failed).toMatchObject({ state: "failed", counts: { failed: 1 } });
+  const again = await cluster.submit({ command: "exit 3" }, { idempotencyKey: "run" });
+  expect(again.id).toBe(failed.id);
+  expect(await cluster.run({ command: "sleep 0.6" })).toMatchObject({ state: "succeeded" });
+  await expect(cluster.run({ command: "true" }, { idempotencyKey: "run" })).rejects.toMatchObject({
+    code: "conflict",
+  });
+});
+
+test("run names the job that outlasts its timeout, and leaves it running", async () => {
+  const error = await cluster.run({ command: "sleep 600" }, { timeout: "50ms" }).catch((e) => e);
+  const job = await cluster.job("last");
+  expect(error.code).toBe("timeout");
+  expect(error.message).toMatch(`job ${job.id} is still`);
+  expect((await job.show()).endedAt).toBeNull();
+  await job.cancel();
+  await job.wait();
+});
+
 test("a relative cwd starts from this process's directory", async () => {
   const main = { command: "pwd -P", cwd: "src" };
   for (const file of [main, { components: { main } }]) {

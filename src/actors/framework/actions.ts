@@ -1,7 +1,7 @@
 /** What a scheduler can ask of the driver. All of it leaves with the step's `flush`. */
 import { append } from "../../protocol/collections.ts";
 import type { Demand } from "../../protocol/demand.ts";
-import type { Launch } from "../../protocol/messages.ts";
+import type { FrameworkMessage, Launch, Of } from "../../protocol/messages.ts";
 import { MAX_SIGNALS_REMEMBERED, type SignalOrder } from "../../protocol/signals.ts";
 import type { Addresses, TaskSpec } from "../../protocol/slot.ts";
 import { post } from "../link/dialer.ts";
@@ -35,6 +35,28 @@ export function accept(driver: Driver, launches: Launch[], pooled?: string[]): b
   for (const offer of pooled ?? []) driver.offers.delete(offer);
   driver.actions.push({ type: "accept", launches, pooled });
   return true;
+}
+
+/** For a demand of one task that has not been stated. If it misses, the task comes back as `dropped`. */
+export function propose(
+  driver: Driver,
+  proposal: Omit<Of<FrameworkMessage, "propose">, "type">,
+): void {
+  track(driver, proposal.task.id, proposal.agent);
+  driver.actions.push({ type: "propose", ...proposal });
+}
+
+/**
+ * Only on `stalled`, and for a task whose record is among the unstored: the shell has then dropped
+ * every copy of its proposal, so the message's number can go to a harmless one.
+ */
+export function retractProposal(driver: Driver, task: string): void {
+  const outbox = (driver.dialer.channel?.outbox ?? []) as FrameworkMessage[];
+  for (const [at, message] of outbox.entries()) {
+    if (message.type !== "propose" || message.task.id !== task) continue;
+    outbox[at] = { type: "count", demand: message.demand.id, count: 0 };
+    driver.unreconciled.add(message.agent);
+  }
 }
 
 /** Its agent is not offered for that demand again for `refuseMs`. */

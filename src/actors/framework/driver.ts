@@ -238,6 +238,12 @@ function obey(turn: Turn, driver: Driver, message: ToFramework, handle: Handler)
       return handle(message);
     case "rescind":
       return driver.offers.delete(message.offer) ? handle(message) : undefined;
+    case "missed": {
+      // The master still has the demand, and must hear if it is no longer wanted.
+      if (!driver.changed.has(message.demand)) driver.changed.set(message.demand, "count");
+      const update = { task: message.task, state: "dropped", reason: "not-offered" } as const;
+      return learn(turn, driver, undefined, update, handle);
+    }
     case "updates":
       if (hasRecovered(driver)) {
         for (const update of message.updates) learn(turn, driver, message.agent, update, handle);
@@ -336,10 +342,22 @@ function learn(
  */
 export function flush(turn: Turn, driver: Driver): void {
   postOrders(turn, driver);
+  const first = turn.effects.length;
   flushDialer(turn, driver.dialer);
+  makeProposalsRevocable(turn, first);
   // The link's own timer wakes the scheduler for the acknowledgements that wait.
   const { channel } = driver.dialer;
   if (channel !== null) channel.ackAtMs = Math.min(channel.ackAtMs, driver.acknowledgeAtMs);
+}
+
+/** See `retractProposal`. A frame that the shell drops is sent again, like one that the bus drops. */
+function makeProposalsRevocable({ effects }: Turn, first: number): void {
+  for (let at = first; at < effects.length; at += 1) {
+    const effect = effects[at];
+    if (effect?.type !== "send" || effect.frame.type !== "data") continue;
+    if ((effect.frame.messages as FrameworkMessage[]).some(({ type }) => type === "propose"))
+      effects[at] = { ...effect, revocable: true };
+  }
 }
 
 export function postOrders(turn: Turn, driver: Driver): void {

@@ -18,6 +18,7 @@ import { log, type Turn } from "../turn.ts";
 import { type Agent, type Framework, type Lead, tellAgent, tellFramework } from "./lead.ts";
 import { expectDemands, forgetDemandsExpected } from "./loans.ts";
 import { accept, decline, moveOffer } from "./offers.ts";
+import { missProposal } from "./proposals.ts";
 import { put, type StoredFramework } from "./registry.ts";
 import { noteForRelay } from "./relay.ts";
 import { tellRights } from "./rights.ts";
@@ -130,6 +131,7 @@ function perform(
 ): void {
   const { id, stored } = framework;
   if (action === "deactivate") {
+    lead.proposals.delete(framework);
     for (const offer of framework.offers) moveOffer(turn, lead, offer, "rescind");
     dropDemands(lead.allocator, id);
     forgetDemandsExpected(lead, id);
@@ -287,7 +289,12 @@ function obey(
   message: Exclude<FrameworkMessage, { type: "register" | "problem" }>,
 ): void {
   const { id } = framework;
+  // Launched after this message, the task would miss its kill, or be reconciled as never started.
+  missProposal(lead, framework);
   switch (message.type) {
+    case "propose":
+      lead.proposals.set(framework, message);
+      return state(turn, lead, framework, message.demand);
     case "demand":
       return state(turn, lead, framework, message.demand);
     case "count":

@@ -2,7 +2,7 @@
 import { type Allocator, createAllocator, type Grant, type Node } from "../../allocator/state.ts";
 import type { Address } from "../../protocol/address.ts";
 import type { Disk } from "../../protocol/census.ts";
-import type { ToAgent, ToFramework } from "../../protocol/messages.ts";
+import type { FrameworkMessage, Of, ToAgent, ToFramework } from "../../protocol/messages.ts";
 import type { Answer } from "../../protocol/requests.ts";
 import type { Resources } from "../../protocol/resources.ts";
 import type { Update } from "../../protocol/slot.ts";
@@ -94,6 +94,8 @@ export interface Lead {
   /** The slots that last had tasks queued in them, and whether a demand has come in this step. */
   readonly queueing: Set<Grant>;
   hasNewDemand: boolean;
+  /** Those that wait for this step's pass: see proposals.ts. */
+  readonly proposals: Map<Framework, Of<FrameworkMessage, "propose">>;
   readonly agentTimers: Timers<Agent>;
   readonly frameworkTimers: Timers<Framework>;
   readonly offerTimers: Timers<Offer>;
@@ -126,6 +128,7 @@ export function createLead(config: MasterConfig, epoch: number, registry: Regist
     offers: new Map(),
     queueing: new Set(),
     hasNewDemand: false,
+    proposals: new Map(),
     agentTimers: createTimers(),
     frameworkTimers: createTimers(),
     offerTimers: createTimers(),

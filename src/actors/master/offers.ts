@@ -36,6 +36,7 @@ import {
   tellFramework,
 } from "./lead.ts";
 import { keepPlace, loansOn } from "./loans.ts";
+import { matchProposal, missProposal } from "./proposals.ts";
 import { expectAnswer } from "./silence.ts";
 import { announcePreemption, laneLimitMs, openSlot, recallQueues, refuseTasks } from "./slots.ts";
 
@@ -55,6 +56,7 @@ export function schedule(turn: Turn, lead: Lead): void {
   for (let passes = 0; passes < MAX_PASSES && isDue(lead.allocator, turn.nowMs); passes += 1) {
     passOnce(turn, lead);
   }
+  for (const framework of lead.proposals.keys()) missProposal(lead, framework);
   recallQueues(turn, lead);
 }
 
@@ -82,6 +84,10 @@ function passOnce(turn: Turn, lead: Lead): void {
     }
   }
   for (const [framework, groups] of offers) {
+    const foreseen = matchProposal(lead, framework, groups);
+    if (foreseen !== undefined) accept(turn, lead, framework, foreseen);
+    // Before the offers, so that the task is free to take one.
+    missProposal(lead, framework);
     let batch: OfferMessage[] = [];
     for (const group of groups) {
       for (const offer of group) batch.push(offer);

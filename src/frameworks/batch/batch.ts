@@ -1,6 +1,7 @@
 /** The scheduler of jobs: commands, arrays, gangs and applications, on the common skeleton. */
 
 import type { Actor, Input } from "../../actors/actor.ts";
+import { retractProposal } from "../../actors/framework/actions.ts";
 import { createDriver, type Driver, type DriverEvent } from "../../actors/framework/driver.ts";
 import {
   createSkeleton,
@@ -17,7 +18,7 @@ import { isBatchRequest, type Request } from "../../protocol/requests.ts";
 import { noteBeginnings } from "./answering/notifications.ts";
 import { noRoom } from "./answering/requests.ts";
 import { noteChange } from "./answering/statistics.ts";
-import { announce, ask, wakeWaiters } from "./answering/waiters.ts";
+import { announce, ask, refuseSubmitters, wakeWaiters } from "./answering/waiters.ts";
 import { contextOf, recover, releaseSlots } from "./applications/instances.ts";
 import {
   dropLink,
@@ -32,12 +33,13 @@ import { beginDueJobs, noteBegin } from "./placing/begin.ts";
 import { syncJob } from "./placing/demands.ts";
 import { forgetGates } from "./placing/gates.ts";
 import { followSlot, refillSlots, takeOffers, trackAttempts } from "./placing/launches.ts";
+import { noteVacancy, proposeJob } from "./placing/proposals.ts";
 import { commit, createScheduler, type Scheduler } from "./scheduler.ts";
 import { fireSchedules } from "./schedules/firing.ts";
 import { withdrawSchedule } from "./schedules/requests.ts";
 import { countBehind } from "./settling/endings.ts";
 import { takeUpdate } from "./settling/updates.ts";
-import { instancesOf, isApplication, type Job } from "./state/job.ts";
+import { attemptId, instancesOf, isApplication, type Job } from "./state/job.ts";
 import { isScheduled } from "./state/schedules.ts";
 import { keyFor } from "./state/table.ts";
 import { recordsFormat } from "./stored/format.ts";
@@ -98,13 +100,15 @@ const journal: JournalHooks<BatchState> = {
   },
   read: ({ reading }) => readOn(reading as Reading, RECOVERED_PER_STEP),
   /** Submissions that are not stored yet are about to be refused, so they must never run. */
-  undo(turn, { scheduler }, unstored) {
+  undo(turn, { scheduler, stall, replies }, unstored) {
     for (const record of unstored.flatMap((step) => recordsFormat.read(step).records)) {
       if (scheduler !== null) withdrawSchedule(scheduler, record);
       // Nobody is refused a schedule's job, so it runs once there is room.
       if (record.type !== "submitted" || isScheduled(record)) continue;
       if (scheduler?.table.keys.get(keyFor(record.user, record.key)) !== record.id) continue;
       commit(scheduler, { type: "withdrawn", job: record.id, at: turn.wallMs });
+      retractProposal(scheduler.driver, attemptId(record, 1));
+      replies.push(...refuseSubmitters(scheduler, record.id, stall as string));
     }
   },
   refusal: noRoom,
@@ -161,9 +165,12 @@ function event(turn: Turn, state: BatchState, event: DriverEvent): void {
   if (event.type === "problem") log(turn, "error", event.message);
   if (scheduler === null) return;
   if (event.type === "offers") takeOffers(turn, scheduler, event.offers);
+  if (event.type === "agent" || event.type === "disconnected") scheduler.vacancy = null;
   if (event.type !== "update") return;
   const known = takeUpdate(turn, scheduler, driver, event.update);
-  if (known) followSlot(scheduler, known.job, known.live, known.update);
+  if (known === undefined) return;
+  followSlot(scheduler, known.job, known.live, known.update);
+  noteVacancy(turn, scheduler, known);
 }
 
 function serve(turn: Turn, state: BatchState, asker: Asker, request: Request): void {
@@ -185,6 +192,7 @@ function sync(turn: Turn, state: BatchState, scheduler: Scheduler, job: Job): vo
   if (isApplication(job)) {
     syncApplication(turn, scheduler, job, state.appsAddress);
   } else {
+    proposeJob(turn, scheduler, job);
     refillSlots(turn, scheduler, job);
     syncJob(turn, scheduler, job);
   }

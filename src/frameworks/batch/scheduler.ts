@@ -44,6 +44,8 @@ export interface SlotGroup {
 export interface Waiter extends Asker {
   readonly job: number;
   readonly request: RequestOf<"showJob" | "listAttempts">;
+  /** It has submitted the job in the same request. */
+  readonly isSubmitter?: boolean;
 }
 
 export interface Scheduler {
@@ -55,6 +57,8 @@ export interface Scheduler {
   readonly unstated: number[];
   /** By demand id. */
   readonly slotGroups: Map<string, SlotGroup>;
+  /** What the last task to end has left, and until when the next job may be proposed for it. */
+  vacancy: { readonly agent: AgentRef; readonly resources: Resources; untilMs: number } | null;
   readonly setbacks: Map<string, Setbacks>;
   /** When to look at each job again, as a wait of its tasks ends. */
   readonly retryTimers: Timers<number>;
@@ -89,6 +93,7 @@ export function createScheduler(
     statistics: createStatistics(),
     unstated: [],
     slotGroups: new Map(),
+    vacancy: null,
     setbacks: new Map(),
     retryTimers: createTimers(),
     deferred: { timers: createTimers(), checkAtMs: Infinity },

@@ -84,6 +84,14 @@ function toMaster(identity: Identity, payload: Uint8Array): Uint8Array | string 
 function refuseMessage(identity: Identity, message: FrameworkMessage): string | undefined {
   const { framework, user, admin } = identity;
   if (admin) return undefined;
+  if (message.type === "propose") {
+    const { demand, program, task } = message;
+    const slots = [{ id: task.id, offer: "", resources: demand.resources, task }];
+    return (
+      refuseMessage(identity, { type: "demand", demand }) ??
+      refuseMessage(identity, { type: "accept", launches: [{ program, slots }] })
+    );
+  }
   if (message.type === "demand") {
     const { demand } = message;
     if (demand.user !== user) return `a demand must be in the name of ${user}`;

@@ -4,6 +4,8 @@ import { parseJob } from "../../job-file/job.ts";
 import { MAX_TASKS_PER_JOB } from "../../protocol/job-spec.ts";
 import { MAX_WAIT_MS } from "../../protocol/requests.ts";
 import { JOB_STATES, TASK_STATES } from "../../protocol/states.ts";
+import type { Job } from "../../protocol/views.ts";
+import { type Cluster, jobFor } from "../cluster/cluster.ts";
 import { planJob, whyJob } from "../cluster/explain.ts";
 import { showTop, withLiveUse } from "../cluster/live-use.ts";
 import { exportTrace } from "../cluster/trace.ts";
@@ -11,6 +13,22 @@ import { aboutJob, json, streaming } from "../http/route.ts";
 import { duration, flag, integer, pageSize } from "../http/words.ts";
 import { attach, attachmentQuery } from "./attachment.ts";
 import { fingerprintOf } from "./fingerprint.ts";
+
+/** A request that waits is repeated now and then, which for a large job file would be dear. */
+const SUBMIT_WAIT_MS = 500;
+
+async function awaitJob(
+  cluster: Cluster,
+  { user, job }: { user: string; job: string },
+  forMs: number,
+): Promise<Job> {
+  for (let leftMs = forMs; ; leftMs -= MAX_WAIT_MS) {
+    const waitMs = Math.min(leftMs, MAX_WAIT_MS) || undefined;
+    const shown = await cluster.batch({ type: "showJob", user, job, waitMs });
+    if (leftMs <= MAX_WAIT_MS || hasEnded(shown.state)) return shown;
+    job = shown.id;
+  }
+}
 
 export const JOB_ROUTES = [
   json({
@@ -28,6 +46,28 @@ export const JOB_ROUTES = [
       const spec = attach(parseJob(body), query);
       const fingerprint = fingerprintOf({ body, query });
       return cluster.batch({ type: "submit", user: caller.user, key, spec, fingerprint });
+    },
+  }),
+  json({
+    id: "runJob",
+    method: "POST",
+    path: "/v1/run",
+    summary: "Submit a job. The answer comes when it ends, or when `wait` is up.",
+    access: "user",
+    forJobs: true,
+    query: z.strictObject({ wait: duration.optional() }),
+    body: "job-file",
+    takesKey: true,
+    result: "Job",
+    async answer({ cluster, caller, key, query: { wait = Infinity }, body }) {
+      const { user } = caller;
+      const waitMs = Math.min(wait, SUBMIT_WAIT_MS) || undefined;
+      // The same as a plain submission's, so that one key serves for both.
+      const submission = { spec: parseJob(body), fingerprint: fingerprintOf({ body, query: {} }) };
+      const { id, job } = await cluster.batch({ type: "submit", user, key, ...submission, waitMs });
+      if (job && (hasEnded(job.state) || wait === waitMs)) return jobFor(caller, job);
+      // An older scheduler has not waited.
+      return awaitJob(cluster, { user, job: id }, job ? wait - SUBMIT_WAIT_MS : wait);
     },
   }),
   json({
@@ -69,15 +109,7 @@ export const JOB_ROUTES = [
     access: "user",
     query: z.strictObject({ wait: duration.optional() }),
     result: "Job",
-    async answer(context) {
-      const about = aboutJob(context);
-      for (let leftMs = context.query.wait ?? 0; ; leftMs -= MAX_WAIT_MS) {
-        const waitMs = Math.min(leftMs, MAX_WAIT_MS) || undefined;
-        const job = await context.cluster.batch({ type: "showJob", ...about, waitMs });
-        if (leftMs <= MAX_WAIT_MS || hasEnded(job.state)) return job;
-        about.job = job.id;
-      }
-    },
+    answer: (context) => awaitJob(context.cluster, aboutJob(context), context.query.wait ?? 0),
   }),
   json({
     id: "scaleJob",

@@ -56,12 +56,28 @@ export function ask(
 ): Answer<unknown> | undefined {
   if (stall !== null && NEED_ROOM.has(request.type) && !isStored(scheduler, request))
     return noRoom(stall);
+  if (request.type === "submit" && request.waitMs) {
+    const submitted = answer(turn, scheduler, request) as Answer<{ id: string }>;
+    if ("refusal" in submitted) return submitted;
+    const { user, waitMs } = request;
+    const { id } = submitted.result;
+    const show = { type: "showJob", user, job: id, waitMs } as const;
+    const waiter = { ...asker, job: Number(id), request: show, isSubmitter: true };
+    // The job is taken, so too many waiters must not look like its refusal.
+    return scheduler.waiterTimers.byKey.size < MAX_WAITERS
+      ? wait(turn, scheduler, waiter)
+      : submitted;
+  }
   if ((request.type !== "showJob" && request.type !== "listAttempts") || !request.waitMs) {
     return answer(turn, scheduler, request);
   }
   const found = findJobId(scheduler.table, request.user, request.job);
   if ("refusal" in found) return found;
-  const waiter = { ...asker, job: found.result, request: { ...request, job: `${found.result}` } };
+  const job = found.result;
+  return wait(turn, scheduler, { ...asker, job, request: { ...request, job: `${job}` } });
+}
+
+function wait(turn: Turn, scheduler: Scheduler, waiter: Waiter): Answer<unknown> | undefined {
   dismiss(scheduler, waiter);
   const news = newsFor(turn, scheduler, waiter);
   if (news !== undefined) return news;
@@ -69,8 +85,24 @@ export function ask(
     return refusal("full", `${MAX_WAITERS} requests are waiting already`);
   }
   ensure(scheduler.waiters, waiter.job, () => new Map()).set(keyOf(waiter), waiter);
-  setTimer(scheduler.waiterTimers, waiter, turn.nowMs + request.waitMs);
+  setTimer(scheduler.waiterTimers, waiter, turn.nowMs + (waiter.request.waitMs ?? 0));
   return undefined;
+}
+
+/** For a job that is withdrawn, as there is no room to store it. */
+export function refuseSubmitters(scheduler: Scheduler, job: number, stall: string): Reply[] {
+  const waiters = [...(scheduler.waiters.get(job)?.values() ?? [])];
+  return waiters
+    .filter(({ isSubmitter }) => isSubmitter)
+    .map((waiter) => {
+      dismiss(scheduler, waiter);
+      return { asker: waiter, answer: noRoom(stall) };
+    });
+}
+
+function answerFor(turn: Turn, scheduler: Scheduler, waiter: Waiter): Answer<unknown> {
+  if (!waiter.isSubmitter) return answer(turn, scheduler, waiter.request);
+  return { result: { id: `${waiter.job}`, job: viewJob(scheduler, waiter.job) } };
 }
 
 /** With no room, a key that is known is stored, as the others were withdrawn. */
@@ -92,14 +124,11 @@ function dismiss({ waiters, waiterTimers }: Scheduler, waiter: Waiter): void {
   if (others.size === 0) waiters.delete(waiter.job);
 }
 
-function newsFor(
-  turn: Turn,
-  scheduler: Scheduler,
-  { job, request }: Waiter,
-): Answer<unknown> | undefined {
+function newsFor(turn: Turn, scheduler: Scheduler, waiter: Waiter): Answer<unknown> | undefined {
+  const { job, request } = waiter;
   const hasEnded = !scheduler.table.jobs.has(job);
   if (request.type === "showJob" && !hasEnded) return undefined;
-  const news = answer(turn, scheduler, request);
+  const news = answerFor(turn, scheduler, waiter);
   if (hasEnded || request.type === "showJob" || "refusal" in news) return news;
   const { cursor, version } = news.result as AttemptPage;
   return cursor > request.cursor || version !== request.version ? news : undefined;
@@ -118,7 +147,7 @@ export function wakeWaiters(turn: Turn, scheduler: Scheduler, changed: Iterable<
       wake(waiter, newsFor(turn, scheduler, waiter));
   }
   for (const waiter of takeDue(scheduler.waiterTimers, turn.nowMs)) {
-    wake(waiter, answer(turn, scheduler, waiter.request));
+    wake(waiter, answerFor(turn, scheduler, waiter));
   }
   return replies;
 }

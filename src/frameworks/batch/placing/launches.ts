@@ -74,13 +74,22 @@ export function takeOffers(turn: Turn, scheduler: Scheduler, offers: readonly Of
   for (const [id, some] of byDemand) {
     const [jobId, at] = parseId(id);
     const job = scheduler.table.jobs.get(jobId);
-    if (job !== undefined) launch(turn, scheduler, targetOf(scheduler, job, at), some);
+    const launches = job === undefined ? [] : launchesOn(turn, scheduler, job, at, some);
+    if (launches.length > 0) accept(scheduler.driver, launches);
     for (const offer of some) decline(scheduler.driver, offer.id, 0);
   }
 }
 
-function launch(turn: Turn, scheduler: Scheduler, target: Target, offers: readonly Offer[]): void {
-  const { job, at, component, group, setbacks } = target;
+/** Journals as many of the component's tasks as the offers take. The caller must send them. */
+export function launchesOn(
+  turn: Turn,
+  scheduler: Scheduler,
+  job: Job,
+  at: number,
+  offers: readonly Offer[],
+): Launch[] {
+  const target = targetOf(scheduler, job, at);
+  const { component, group, setbacks } = target;
   const { spec } = component;
   const { gang, timeLimitMs = Infinity } = spec;
   const avoided = avoidedAgents(setbacks, component, turn.nowMs) ?? [];
@@ -92,7 +101,7 @@ function launch(turn: Turn, scheduler: Scheduler, target: Target, offers: readon
   );
   const places = placesOn(spec, usable, runnable(scheduler, job, at));
   const [first] = places;
-  if (first === undefined || (gang && !spec.spread && places.length < component.size)) return;
+  if (first === undefined || (gang && !spec.spread && places.length < component.size)) return [];
 
   const spare = new Map(usable.map((offer) => [offer, [...(offer.ports ?? [])]]));
   const leaderPort = gang ? spare.get(first.offer)?.pop() : undefined;
@@ -100,7 +109,7 @@ function launch(turn: Turn, scheduler: Scheduler, target: Target, offers: readon
   // The host has run out of ports.
   if (named.some((ports) => ports?.includes(0)) || (gang && leaderPort === undefined)) {
     for (const offer of usable) decline(scheduler.driver, offer.id, NO_PORTS_REFUSAL_MS);
-    return;
+    return [];
   }
   if (spec.spread) {
     const about = { job: job.id, at: turn.wallMs, component: at };
@@ -127,9 +136,9 @@ function launch(turn: Turn, scheduler: Scheduler, target: Target, offers: readon
     const ports = [...(slot.ports ?? []), ...(rank === 0 && leaderPort ? [leaderPort] : [])];
     return [{ id, offer: offer.id, resources, ports: ports.length > 0 ? ports : undefined, task }];
   });
-  if (slots.length === 0) return;
+  if (slots.length === 0) return [];
   const secrets = secretVariables(scheduler.table.secrets, job, component.spec);
-  accept(scheduler.driver, launchesOf(job, component, taken, slots, leaderPort, secrets));
+  return launchesOf(job, component, taken, slots, leaderPort, secrets);
 }
 
 function portsFrom({ spec }: Component, spare: number[]): number[] | undefined {

@@ -1,9 +1,14 @@
 /** What a job waits for in others besides their success or end: a failure, a start, or each task. */
 import { append, partitionPoint } from "../../../protocol/collections.ts";
 import { indexOf, moveTask, nextWithStatus, ordinalOf, statusOf } from "../state/component.ts";
-import { type Condition, DEPENDENCY_FAILED, type Job } from "../state/job.ts";
+import { type Condition, DEPENDENCY_FAILED, isApplication, type Job } from "../state/job.ts";
 import { finalStateOf, type JobTable } from "../state/table.ts";
 import { unarchive } from "../stored/archive.ts";
+
+/** An attempt that was dropped does not count. */
+export function hasBegun(job: Job): boolean {
+  return job.attempts > 0 && (isApplication(job) || job.live.size > 0 || job.startedAt !== null);
+}
 
 export function progressOf(
   table: JobTable,
@@ -11,7 +16,7 @@ export function progressOf(
   { job: id, until }: Condition,
 ): "met" | "awaited" | "lost" {
   const other = table.jobs.get(id);
-  if (other !== undefined) return until === "start" && other.attempts > 0 ? "met" : "awaited";
+  if (other !== undefined) return until === "start" && hasBegun(other) ? "met" : "awaited";
   const state = finalStateOf(table, id);
   if (until === "start") return "met";
   if (until === "each") return state === "succeeded" ? "met" : "lost";

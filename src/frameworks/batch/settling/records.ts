@@ -34,6 +34,7 @@ import { forgetVolume } from "../state/volumes.ts";
 import type { JobRecord, RecordOf } from "../stored/format.ts";
 import { packSubmission } from "../stored/jobs.ts";
 import { changeApplication } from "./application-changes.ts";
+import { hasBegun } from "./conditions.ts";
 import {
   cancel,
   cancelPending,
@@ -69,7 +70,7 @@ export function applyRecord(table: JobTable, record: JobRecord): void {
     case "launched": {
       const { component, ports, resources, at } = record;
       const agent = noteAgent(job, record.agent);
-      if (job.attempts === 0) tellDependents(table, job);
+      if (!hasBegun(job)) tellDependents(table, job);
       for (const ordinal of record.ordinals)
         launchAttempt(job, { component, ordinal, agent, ports, resources, phase: "launching" }, at);
       break;
