@@ -1,5 +1,6 @@
 // Usage: node scripts/build.mjs [OUT] [--no-types]
 import { execFileSync } from "node:child_process";
+import { createHash } from "node:crypto";
 import {
   chmodSync,
   mkdirSync,
@@ -66,9 +67,20 @@ function guardImports({ path }) {
   return { contents: `${guarded}\nimport { beforeImport } from ${from};`, loader: "ts" };
 }
 
+/** The same for the same sources on any machine. See src/runtime/version.ts. */
+function digestSources() {
+  const hash = createHash("sha256");
+  const sources = readdirSync(join(root, "src"), { recursive: true }).map((name) => `src/${name}`);
+  for (const path of ["package.json", ...sources.filter((one) => one.endsWith(".ts")).sort()])
+    hash.update(`${path}\0`).update(readFileSync(join(root, path)));
+  return hash.digest("hex").slice(0, 8);
+}
+
+const define = { ALLOT_BUILD: JSON.stringify(digestSources()) };
+
 function bundle(entryPoints, outdir, options) {
   const banner = { js: BANNER };
-  return build({ ...FOR_NODE, ...options, entryPoints, outdir, format: "esm", banner });
+  return build({ ...FOR_NODE, ...options, entryPoints, outdir, format: "esm", banner, define });
 }
 
 /** Each file is kept compressed too, so that no gateway has to do that. */

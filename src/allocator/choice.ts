@@ -3,6 +3,7 @@
 import { MAX_CHOICES, type Offer } from "../protocol/demand.ts";
 import { dominantShare, type Resources } from "../protocol/resources.ts";
 import { isAvoiding } from "./avoid.ts";
+import { closesTooSoon } from "./closing.ts";
 import { matches, visitOpen } from "./fits.ts";
 import { withoutDevices } from "./gpus/devices.ts";
 import { costTo } from "./holds.ts";
@@ -27,7 +28,8 @@ export function widen(pass: Pass, queued: QueuedDemand, needed: readonly Placeme
   visitOpen(
     pass.state,
     queued.fit,
-    (node) => !byNode.has(node) && others.push(node) === MAX_SURVEYED,
+    (node) =>
+      !byNode.has(node) && !closesTooSoon(node, queued) && others.push(node) === MAX_SURVEYED,
   );
   const rank = (node: Node): number =>
     busyness(node) + (queued.preferred && !matches(node, queued.preferred.require) ? 1 : 0);

@@ -7,6 +7,7 @@ import { timesGpusFit, typeName } from "../protocol/gpu-room.ts";
 import type { Constraints } from "../protocol/job-spec.ts";
 import { fits, NONE, type Resources } from "../protocol/resources.ts";
 import { sizeOfTasks, tasksWithin } from "../protocol/sizes.ts";
+import { closesTooSoon, openUntilMs } from "./closing.ts";
 import { readFreed, rowsWritten } from "./freed.ts";
 import { gpusIn, withoutDevices } from "./gpus/devices.ts";
 import { ceilingFor } from "./nodes.ts";
@@ -144,7 +145,8 @@ function wholeOf(queued: QueuedDemand, node: Node): Resources {
 
 /** How many of its tasks the node could take, were it empty. */
 export function capacityFor(queued: QueuedDemand, node: Node, fit = queued.fit): number {
-  return node.isUsable && matches(node, fit.require) ? capacityOnceUsable(queued, node) : 0;
+  const isOpen = node.isUsable && !closesTooSoon(node, queued);
+  return isOpen && matches(node, fit.require) ? capacityOnceUsable(queued, node) : 0;
 }
 
 export function capacityOnceUsable(queued: QueuedDemand, node: Node): number {
@@ -169,11 +171,13 @@ export function sitesFor(
   if (lacksRoomForParts(state, queued)) return null;
   const key = sitesKey(queued);
   const known = fit.sites.get(key);
-  if (known?.version === state.nodesVersion) return known.nodes;
+  const nowMs = state.clock?.nowMs ?? -Infinity;
+  if (known?.version === state.nodesVersion && nowMs <= known.untilMs) return known.nodes;
   // While a large cluster registers, what fitted nowhere is tried on the newcomers alone.
   const isHopeless = known?.nodes === null && !hasNewcomer(state, queued, fit, known.seen);
   const nodes = isHopeless ? null : findSites(state, queued, fit);
-  fit.sites.set(key, { version: state.nodesVersion, seen: rowsWritten(state), nodes });
+  const untilMs = openUntilMs(state, nodes ?? [], queued);
+  fit.sites.set(key, { version: state.nodesVersion, seen: rowsWritten(state), untilMs, nodes });
   keepNewest(fit.sites, MAX_SITE_LISTS);
   return nodes;
 }
@@ -183,9 +187,11 @@ function sitesKey(queued: QueuedDemand): string | number {
   const { maxPerAgent, takesLanes, whole, perAgent } = queued.demand;
   const width = widthOf(queued);
   const spread = fixedPortsOf(queued).length > 0 ? "ports" : maxPerAgent;
-  const durationMs = takesLanes ? 0 : durationOf(queued);
-  const isUsual = width === 1 && spread === undefined && whole === undefined;
-  return isUsual ? durationMs : `${width} ${spread} ${durationMs} ${whole} ${perAgent}`;
+  const durationMs = durationOf(queued);
+  const isUsual = width === 1 && !takesLanes && spread === undefined && whole === undefined;
+  return isUsual
+    ? durationMs
+    : `${width} ${spread} ${durationMs} ${takesLanes} ${whole} ${perAgent}`;
 }
 
 function hasNewcomer(state: Allocator, queued: QueuedDemand, fit: Fit, seen: number): boolean {

@@ -2,6 +2,7 @@
 
 import { insertSorted } from "../protocol/collections.ts";
 import { add, excess, NONE, type Resources } from "../protocol/resources.ts";
+import { lastStartMs } from "./closing.ts";
 import { capacityFor, tasksIn } from "./fits.ts";
 import { bookedBy } from "./gpus/devices.ts";
 import { bookingFor } from "./gpus/packing.ts";
@@ -51,7 +52,11 @@ export function forecastStartMs(
   /** Moves time on until `width` tasks fit, and starts them. */
   const start = (next: QueuedDemand, nodes: readonly Node[]): boolean => {
     const roomOn = (node: Node): number =>
-      Math.min(tasksIn(next, node, free.get(node) ?? NONE), capacityFor(next, node));
+      atMs > lastStartMs(node, durationOf(next))
+        ? 0
+        : Math.min(tasksIn(next, node, free.get(node) ?? NONE), capacityFor(next, node));
+    const closing = nodes.filter((node) => node.closing !== undefined);
+    const roomOnClosing = (): number => closing.reduce((sum, node) => sum + roomOn(node), 0);
     let left = widthOf(next);
     let room = nodes.reduce((sum, node) => sum + roomOn(node), 0);
     steps += nodes.length;
@@ -61,7 +66,11 @@ export function forecastStartMs(
       room -= roomOn(end.node);
       free.set(end.node, add(free.get(end.node) ?? NONE, end.held));
       room += roomOn(end.node);
+      room -= roomOnClosing();
       atMs = end.atMs;
+      room += roomOnClosing();
+      steps += closing.length;
+      if (steps >= MAX_STEPS) return false;
     }
     for (const node of nodes) {
       const tasks = Math.min(left, roomOn(node));

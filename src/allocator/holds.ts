@@ -15,6 +15,7 @@ import {
 } from "../protocol/resources.ts";
 import { advance } from "../statecharts/chart.ts";
 import { type HoldEvent, holdChart } from "../statecharts/hold.ts";
+import { openUntilMs } from "./closing.ts";
 import { isWaiting } from "./demands.ts";
 import { tasksIn } from "./fits.ts";
 import { bookedBy } from "./gpus/devices.ts";
@@ -65,6 +66,8 @@ export function holdFor(pass: Pass, queued: QueuedDemand, allSites: Set<Node>): 
   const { state, holdings } = pass;
   const { role } = queued.share;
   const { gang, maxPerAgent } = queued.demand;
+  // What it holds, or keeps waiting, is let go once it could no longer end before a drain.
+  wakeAt(pass, openUntilMs(state, allSites, queued) + 1);
   // It may be waiting for a port or for its own tasks to end, which no hold would hasten.
   if (fixedPortsOf(queued).length > 0 || (maxPerAgent !== undefined && !gang)) return;
   const { borrower } = queued;

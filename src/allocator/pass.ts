@@ -57,6 +57,7 @@ export interface Pass {
 }
 
 export function startPass(state: Allocator, nowMs: number): Pass {
+  if (state.clock !== undefined) state.clock.nowMs = nowMs;
   return {
     state,
     nowMs,

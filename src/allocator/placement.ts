@@ -1,6 +1,7 @@
 /** Where a demand's tasks could go now. Passes, `why` and `plan` all ask here. */
 
 import { beyond, excess, NONE, type Resources } from "../protocol/resources.ts";
+import { closesTooSoon } from "./closing.ts";
 import { tasksIn, visitOpenPlain } from "./fits.ts";
 import { devicesAmong } from "./gpus/devices.ts";
 import { bookingFor, bookingOfAll, visitCheapest } from "./gpus/packing.ts";
@@ -16,7 +17,15 @@ export interface Placement extends Use {
 
 /** Why a node with enough free resources takes none of a demand's tasks. */
 type Obstacle =
-  "declined" | "lane" | "earmarked" | "max-per-agent" | "port" | "in-use" | "role-limit" | Holding;
+  | "declined"
+  | "closing"
+  | "lane"
+  | "earmarked"
+  | "max-per-agent"
+  | "port"
+  | "in-use"
+  | "role-limit"
+  | Holding;
 
 /** What the placements found so far would cost each hold. */
 type Spent = ReadonlyMap<Holding, number>;
@@ -43,6 +52,7 @@ export function placeOn(
   spent = NOTHING_SPENT,
 ): Placement | Obstacle {
   const { demand } = queued;
+  if (closesTooSoon(node, queued)) return "closing";
   const refusedUntilMs = queued.refusals?.get(node) ?? -Infinity;
   if (refusedUntilMs > pass.nowMs) {
     wakeAt(pass, refusedUntilMs);

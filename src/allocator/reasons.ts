@@ -6,7 +6,8 @@ import { featureLabel } from "../protocol/demand.ts";
 import { describe, describeAmount, excess, fits, isNone, NONE } from "../protocol/resources.ts";
 import type { Reason } from "../protocol/views.ts";
 import { avoids, isAvoiding } from "./avoid.ts";
-import { capacityFor, MARKS, markedAs, matches, sitesFor } from "./fits.ts";
+import { closesTooSoon, describeClosing } from "./closing.ts";
+import { capacityFor, capacityOnceUsable, MARKS, markedAs, matches, sitesFor } from "./fits.ts";
 import { describeGpus, describeNoSuchGpus, whyNoGpus } from "./gpus/reasons.ts";
 import { capabilityLabel } from "./nodes.ts";
 import type { Holding, Pass } from "./pass.ts";
@@ -89,7 +90,7 @@ function describeAge({ fit, demand }: QueuedDemand, node: Node): string | undefi
   }
   return lacked.some((name) => node.can[capabilityLabel(name)] === "agent")
     ? `${tooOldTo(lacked)} (upgrade allot there, and replace the executor)`
-    : `running an executor ${tooOldTo(lacked)} (drain the agent, stop it with SIGUSR2, and start it)`;
+    : `running an executor ${tooOldTo(lacked)} (it is replaced once the agent is idle: drain the agent to bring that about)`;
 }
 
 function whyUnusable({ isOnHold, problem }: Node): string {
@@ -164,6 +165,13 @@ function describeMismatch(state: Allocator, queued: QueuedDemand): Reason {
     const message = `needs ${describe(resources)} on one agent; the largest ${which} (${name}) has ${describe(total)}`;
     return { code: "too-large", message: message + note };
   }
+  const closing = nodes.filter(
+    (node) => closesTooSoon(node, queued) && capacityOnceUsable(queued, node) > 0,
+  );
+  const inAll = (some: Node[]) =>
+    some.reduce((sum, one) => sum + capacityOnceUsable(queued, one), 0);
+  if (closing.length > 0 && inAll(nodes) >= widthOf(queued))
+    return describeClosing(queued, closing);
   const capacity = nodes.reduce((sum, node) => sum + capacityFor(queued, node), 0);
   if (capacity === 0) {
     const message = `needs ${describe(resources)}, which only lanes for shorter tasks have: give it a shorter time limit`;
@@ -200,6 +208,7 @@ function agents(count: number): string {
 
 const OBSTACLES = {
   declined: "declined by its framework",
+  closing: "to be drained before its time limit would end",
   port: "on a host where its port is taken",
   lane: "kept for short tasks",
   earmarked: "kept for work that was preempted or is preempting",
@@ -224,6 +233,7 @@ export function countAgents(pass: Pass, queued: QueuedDemand): Reason[] {
     if (!matches(node, queued.fit.require))
       return describeAge(queued, node) ?? "without the required attributes";
     if (!fits(resources, node.total)) return "too small";
+    if (closesTooSoon(node, queued)) return OBSTACLES.closing;
     const short = Object.keys(excess(resources, node.free));
     const noGpus = whyNoGpus(queued, node, short.length > 0);
     if (noGpus !== undefined) return noGpus;

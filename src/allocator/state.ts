@@ -45,6 +45,8 @@ export interface Node {
   problem: string | null;
   /** Why it is not usable, for those who ask. */
   isOnHold?: boolean;
+  /** When it will be drained. `clock` is the allocator's. See closing.ts. */
+  closing?: { readonly atMs: number; readonly clock: { readonly nowMs: number } } | undefined;
   /** In its log of `Allocator.freed`; -1 for none. */
   row: number;
   /** How much of its GPUs the mix could use, when that was last asked. */
@@ -243,6 +245,8 @@ export interface Sites {
   /** `Allocator.nodesVersion`, and the rows written to `Allocator.freed`, when they were sought. */
   readonly version: number;
   readonly seen: number;
+  /** After this, one of them is too near its drain. */
+  readonly untilMs: number;
   readonly nodes: Set<Node> | null;
 }
 
@@ -276,6 +280,8 @@ export interface Allocator {
   total: Resources;
   /** Rises when a node comes, goes, or changes whether it is usable. */
   nodesVersion: number;
+  /** The time of the latest pass, once some node has had a drain planned. */
+  clock?: { nowMs: number };
   /** Nodes with GPUs are kept apart, as other work goes there last. */
   readonly freed: { readonly plain: FreedLog; readonly withGpus: FreedLog };
   /** How often a node with GPUs was lent. */

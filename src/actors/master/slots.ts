@@ -1,4 +1,5 @@
 /** Slots, from when an offer is accepted until the agent says that they have closed. */
+import { lastStartMs } from "../../allocator/closing.ts";
 import {
   addSlot,
   canSave,
@@ -58,7 +59,11 @@ export function extendSlot(
   const slot = keyOf(framework.id, id);
   const grant = agent?.slots.get(slot);
   const isInReach = grant !== undefined && agent?.channel !== null;
-  if (!isInReach || isWantedElsewhere(lead.allocator, grant, turn.nowMs)) {
+  if (
+    !isInReach ||
+    endsTooLate(turn, grant) ||
+    isWantedElsewhere(lead.allocator, grant, turn.nowMs)
+  ) {
     if (grant !== undefined) tellAgent(lead, agent, { type: "recall", slot });
     refuseTasks(lead, framework, tasks, { state: "dropped", reason: "recalled" });
     return;
@@ -68,6 +73,11 @@ export function extendSlot(
   tellAgent(lead, agent, { type: "extend", framework: framework.id, slot, tasks });
   lead.queueing.add(grant);
   keepNewest(lead.queueing, MAX_WATCHED_QUEUES);
+}
+
+/** Whether a further task in the slot could outlast a planned drain. A service moves only at the time. */
+function endsTooLate({ nowMs }: Turn, { node, slot, durationMs }: Grant): boolean {
+  return nowMs > lastStartMs(node, durationMs) && !slot?.isKept;
 }
 
 /** After a pass, so that a new demand that found room elsewhere disturbs nobody. */
@@ -111,7 +121,11 @@ export function retimeSlot(
   const slot = keyOf(framework.id, message.slot);
   const grant = agent?.slots.get(slot);
   if (grant === undefined) return;
-  const timeLimitMs = Math.min(message.timeLimitMs, laneLimitMs(grant) ?? Infinity);
+  // A task that would have ended before a planned drain must not be stretched past it.
+  const ranMs = (grant.slot?.ranMs ?? 0) + turn.nowMs - grant.sinceMs;
+  const untilDrainMs = Math.floor(ranMs + lastStartMs(grant.node, 0) - turn.nowMs);
+  const mostMs = Math.min(laneLimitMs(grant) ?? Infinity, Math.max(grant.durationMs, untilDrainMs));
+  const timeLimitMs = Math.min(message.timeLimitMs, mostMs);
   changeSlot(lead.allocator, grant, { timeLimitMs }, turn.nowMs);
   tellAgent(lead, agent, { type: "retime", slot, timeLimitMs });
 }

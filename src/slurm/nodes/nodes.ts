@@ -1,4 +1,5 @@
 /** Agents as Slurm's nodes, and the partitions that their attributes make. */
+import strftime from "strftime";
 import type { Api } from "../../client/api.ts";
 import { compareHosts } from "../../job-file/sbatch/hostlist.ts";
 import { valuesOf, WHOLE_CLUSTER } from "../../protocol/attributes.ts";
@@ -91,10 +92,12 @@ export function wholeStateOf({ base, isDrained, isResponding }: Node): string {
   return `${base}${isDrained ? "+drain" : ""}${isResponding ? "" : "+not_responding"}`;
 }
 
-/** Why it takes no work, if it does not. */
+/** Why it takes no work, if it does not, or soon will not. */
 export function reasonOf({ agent, isDrained, isResponding }: Node): string | undefined {
   if (!isResponding) return "Not responding";
-  return isDrained ? (agent.reason ?? agent.state) : undefined;
+  if (isDrained) return agent.reason ?? agent.state;
+  // Without the year and the seconds, it fits the 20 columns that sinfo gives a reason.
+  return agent.drainAt && `drain at ${strftime("%m-%dT%H:%M", new Date(agent.drainAt))}`;
 }
 
 export const featuresOf = ({ agent }: Node): string => agent.attributes.features ?? "(null)";
