@@ -67,7 +67,9 @@ describe("outside the checkout", { timeout: 300_000 }, () => {
     const app = join(folder.root, "app");
     mkdirSync(app);
     writeFileSync(join(app, "package.json"), '{ "private": true, "type": "module" }');
-    await run(app, npmEnv, "npm", "install", "--prefer-offline", "--no-audit", "--no-fund", spec);
+    // With the last flag, what would be a warning about the version of Node is an error.
+    const flags = ["--prefer-offline", "--no-audit", "--no-fund", "--engine-strict"];
+    await run(app, npmEnv, "npm", "install", ...flags, spec);
 
     const allot = (...args: string[]) =>
       run(app, folder.env, join(app, "node_modules/.bin/allot"), ...args);
