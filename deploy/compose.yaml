@@ -72,7 +72,8 @@ services:
     # Tasks end with their container, and this signal requeues them at no retry.
     stop_signal: SIGUSR2
     stop_grace_period: 70s
-    restart: on-failure
+    # With `on-failure`, Docker would not start it after a reboot.
+    restart: unless-stopped
     deploy: { replicas: 2 }
     depends_on:
       join: { condition: service_completed_successfully }

@@ -33,6 +33,14 @@ describeWith("the units", ["systemd-analyze"], () => {
   });
 });
 
+test("every service comes back after a reboot, and tasks may lock memory", () => {
+  const { services } = parse(readFileSync(join(DEPLOY, "compose.yaml"), "utf8"), { merge: true });
+  const once = Object.keys(services).filter((name) => services[name].restart !== "unless-stopped");
+  expect(once).toEqual(["init", "join"]);
+  const unit = readFileSync(join(DEPLOY, "systemd/allot-agent.service"), "utf8");
+  expect(unit).toMatch(/^LimitMEMLOCK=infinity$/m);
+});
+
 describeWith("the alerts", ["promtool"], () => {
   const rules = parse(readFileSync(join(DEPLOY, "alerts.yaml"), "utf8")).groups[0].rules;
 
