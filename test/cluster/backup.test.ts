@@ -1,9 +1,10 @@
 import { mkdirSync, readFileSync, renameSync, rmSync, statSync, writeFileSync } from "node:fs";
-import { join } from "node:path";
+import { dirname, join } from "node:path";
 import { gunzipSync, gzipSync } from "node:zlib";
 import { expect, test } from "vitest";
 import { save } from "../cli/support.ts";
 import { clusterForTest, folderForTest } from "../support/cluster.ts";
+import { freePorts, natsServerBinary } from "../support/nats-server.ts";
 import { until } from "../support/wait.ts";
 import { all, apiOf, gatedJob, lines } from "./support.ts";
 
@@ -147,4 +148,29 @@ test("an agent rejoins a restored cluster, and gets work once its token is relea
   expect(await states()).toBe("active,active");
   for (const { child } of [first, second]) child.kill("SIGUSR2");
   await Promise.all([first.done, second.done]);
+});
+
+test("a fresh folder from init takes a backup, or says how to start its NATS", async () => {
+  const old = await clusterForTest({ bus: "embedded" });
+  await old.ok(["run", "--", "true"]);
+  const file = join(old.cwd, "backup.tar.gz");
+  await old.ok(["backup", file]);
+  const fresh = folderForTest();
+  const [port, natsPort, routePort] = (await freePorts(3)).map(String);
+  const ports = ["--port", port, "--nats-port", natsPort, "--route-port", routePort];
+  const hosts = [1, 2, 3].flatMap((last) => ["--host", `127.0.0.${last}`]);
+  // A replicated store needs a later server than Debian 12's.
+  const env = { PATH: `${dirname(natsServerBinary({ replicated: true }))}:${fresh.env.PATH}` };
+
+  await fresh.ok(["init", "three", ...hosts, ...ports], { env });
+  fresh.useFolder(join(fresh.cwd, "three/127.0.0.1"));
+  const { stderr } = await fresh.run(["restore", file]);
+  expect(stderr).toMatch(/Start NATS alone on each master's machine.*nats-server -c nats.conf/s);
+
+  await fresh.ok(["init", "one", ...hosts.slice(0, 2), ...ports]);
+  fresh.useFolder(join(fresh.cwd, "one/127.0.0.1"));
+  expect(await fresh.ok(["restore", file])).toContain("restored 1 job");
+  expect(fresh.survivors()).toEqual([]);
+  await fresh.ok(["up", "--agents", "0"]);
+  expect(await fresh.json(["job", "list"])).toMatchObject([{ id: "1", state: "succeeded" }]);
 });

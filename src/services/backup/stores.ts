@@ -1,4 +1,5 @@
 /** All that a cluster stores centrally, opened from beside its services. */
+import { statSync } from "node:fs";
 import { rm } from "node:fs/promises";
 import { join } from "node:path";
 import { address, LEADER } from "../../protocol/address.ts";
@@ -6,6 +7,7 @@ import { NewerFormat } from "../../protocol/stored-format.ts";
 import { fileBlobs } from "../../runtime/embedded/file-blobs.ts";
 import { mendableFileJournal } from "../../runtime/embedded/file-journal.ts";
 import { fileLease } from "../../runtime/embedded/file-lease.ts";
+import { NatsUnreachable } from "../../runtime/nats/connection.ts";
 import { mendableNatsJournal } from "../../runtime/nats/journal-repair.ts";
 import { dropNatsLease, natsLease } from "../../runtime/nats/lease.ts";
 import type {
@@ -19,6 +21,7 @@ import { createRequester } from "../../runtime/requests.ts";
 import { retry } from "../../runtime/retry.ts";
 import { type KeyFor, sealingMendable, WrongKey } from "../../runtime/sealing.ts";
 import { undoStart } from "../local/down.ts";
+import { findNatsServer } from "../local/nats-server.ts";
 import { Startup } from "../local/startup.ts";
 import { joinBus } from "../process/bus.ts";
 import { ServiceError } from "../settings/options.ts";
@@ -29,6 +32,7 @@ import {
   newInstance,
   privateFolder,
   readBusAccess,
+  readCluster,
 } from "../state/folder.ts";
 import { runningServices } from "../state/processes.ts";
 import { obtainStoreKey, randomKey, sharedKey } from "../trust/store-key.ts";
@@ -65,12 +69,30 @@ export async function withStores<Result>(
   const before = runningServices(dir);
   const startup = new Startup(dir);
   try {
-    if (cluster.ownsNats && cluster.host === undefined) await startup.nats();
+    if (cluster.ownsNats && (cluster.host === undefined || canStartAlone(dir)))
+      await startup.nats();
     return await overNats(dir, (stores) => use(withKey(stores)));
   } finally {
     await undoStart(dir, startup.started, before);
     startup.release();
   }
+}
+
+/** Of a folder from `init`. A server that another user started would leave files that its own cannot open. */
+function canStartAlone(dir: string): boolean {
+  const isOnlyServer = readBusAccess(dir)?.servers.length === 1;
+  return isOnlyServer && statSync(dir).uid === process.getuid?.() && findNatsServer() !== undefined;
+}
+
+function withHowToStart(dir: string, error: unknown): unknown {
+  const isDown = error instanceof ServiceError && error.cause instanceof NatsUnreachable;
+  if (!isDown || readCluster(dir)?.host === undefined) return error;
+  const where = readBusAccess(dir)?.servers.length === 1 ? "" : " on each master's machine";
+  return new ServiceError(
+    "failed",
+    `The cluster's store is in NATS, which does not answer: ${error.message}. Start NATS alone${where}, ` +
+      `with "systemctl start allot-nats" or "env -C ${dir} nats-server -c nats.conf", and run this again.`,
+  );
 }
 
 function withKey(stores: Stores): Stores {
@@ -97,7 +119,9 @@ async function overNats<Result>(
   dir: string,
   use: (stores: Stores) => Promise<Result>,
 ): Promise<Result> {
-  const joined = await joinBus(dir, "allot backup");
+  const joined = await joinBus(dir, "allot backup").catch((error: unknown) => {
+    throw withHowToStart(dir, error);
+  });
   const { bus, blobs, connection, storeOptions, close } = joined;
   const requester = createRequester(bus, address("gateway", "backup", newInstance()));
   const askLeader = () =>

@@ -101,7 +101,8 @@ function persist(
   const warn = throttledWarning(log, "waiting for NATS");
   const pauseAfter = (error: unknown, failures: number): number => {
     const problem = messageOf(error);
-    if (!signal || !mayPass(error)) throw new ServiceError("failed", problem);
+    if (!signal || !mayPass(error))
+      throw Object.assign(new ServiceError("failed", problem), { cause: error });
     warn({ problem });
     return backOffMs(failures - 1, FIRST_RETRY_MS, MAX_RETRY_MS, 1.5);
   };
