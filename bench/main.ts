@@ -13,6 +13,7 @@ const BENCHMARKS = new Map<string, Flag[]>([
   ["functions", ["peers", "secure"]],
   ["latency", ["peers", "samples", "secure"]],
   ["startup", ["peers"]],
+  ["commands", ["samples", "secure"]],
   ["scale", ["agents", "rate", "seconds", "secure"]],
   ["allocator", ["agents", "plot"]],
   ["queue", ["tasks", "samples", "secure"]],
