@@ -24,6 +24,7 @@ export const admissionSchema = z.object({
   /** Where to renew this. */
   gateways: z.array(z.string()),
   busJwt: z.string(),
+  /** Empty, unless its executor is of the first release. */
   blobsJwt: z.string(),
   /** In PEM. A cluster without TLS gives none. */
   certificate: z.string().optional(),

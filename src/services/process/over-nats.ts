@@ -11,6 +11,7 @@ import {
   markOf,
   readAgentFile,
   readBusAccess,
+  readCluster,
   writeAgentFile,
 } from "../state/folder.ts";
 import { claim, register, type Service, unregister } from "../state/processes.ts";
@@ -66,6 +67,7 @@ export async function masterOverNats(
   const { startMaster } = await import("../wiring/master.ts");
   const { natsLease } = await import("../../runtime/nats/lease.ts");
   const { keepKeys } = await import("../rotation/keeping.ts");
+  const { onSafeServers, requireSafeServers } = await import("../trust/safe-servers.ts");
   await claim(dir, "master", context.name);
   const hasOwnKeys = !access && readBusAccess(dir)?.secret !== undefined;
   await (await import("../rotation/files.ts")).writeCertificates(dir);
@@ -75,6 +77,8 @@ export async function masterOverNats(
     credentialsOf(dir, { kind: "master" }, access),
     async (joined) => {
       const { bus, blobs, connection } = joined;
+      // A cluster on loopback may start on any server, as only a machine that joins gains by the fault.
+      if (hasOwnKeys && readCluster(dir)?.host !== undefined) await requireSafeServers(dir);
       const journal = await journalOn(joined, "registry", markOf(dir, "registry"));
       const lease = natsLease(connection, joined.storeOptions());
       const ports = { connection, bus, blobs, journal, lease };
@@ -85,7 +89,8 @@ export async function masterOverNats(
         ? keepKeys({ ...context, bus, lease }, options.credentialLifetimeMs)
         : undefined;
       void connection.closed().then(keys?.close);
-      const { joining, rotator } = keys ?? {};
+      const joining = keys?.joining && onSafeServers(dir, keys.joining);
+      const rotator = keys?.rotator;
       return closingGently(await startMaster({ ...context, ...ports, options, joining, rotator }));
     },
   );

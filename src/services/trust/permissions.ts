@@ -114,7 +114,10 @@ export function busPermissions(user: BusUser): Permissions {
   }
 }
 
-/** Images and checkpoints are in a NATS account of their own, from which no message can leave. */
+/**
+ * Blobs are in a NATS account of their own, from which no message can leave. Executors do not log
+ * in to it, but ask a master: see gateway/store/rights.ts, and gateway/routes/join.ts for the exception.
+ */
 export function blobPermissions(user: BusUser): Permissions {
   if (user.kind === "owner") return busPermissions(user);
   const bucket = "OBJ_allot_blobs";
