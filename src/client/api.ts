@@ -289,9 +289,9 @@ export class Api {
     return this.#transport.list("/v1/agents", "agents");
   }
 
-  async drainAgent(name: string, deadline?: string): Promise<view.Agent> {
+  async drainAgent(name: string, deadline?: string, at?: string): Promise<view.Agent> {
     const path = `/v1/agents/${segment(name)}/drain`;
-    return this.#transport.json({ method: "POST", path, body: { deadline } });
+    return this.#transport.json({ method: "POST", path, body: { deadline, at } });
   }
 
   async resumeAgent(name: string): Promise<view.Agent> {

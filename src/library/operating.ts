@@ -4,10 +4,12 @@ import type { CancelFilter, FrameworkLogOptions, RoleSettings, TokenRights } fro
 import type { Api } from "../client/api.ts";
 import { AllotError } from "../client/errors.ts";
 import type { TokenApi } from "../client/tokens.ts";
+import { formatBegin, parseBegin } from "../job-file/begin.ts";
 import { InputError } from "../job-file/errors.ts";
 import type { FrameworkTask } from "../protocol/framework-tasks.ts";
 import type { AuditLine, Token } from "../protocol/tokens.ts";
 import type { Agent, Framework, Image, Job, JobState, Role, Usage } from "../protocol/views.ts";
+import { checked } from "./checked.ts";
 
 export interface Jobs {
   /** Everyone's, newest first, fetched a page at a time. */
@@ -28,8 +30,15 @@ export interface Jobs {
 
 export interface Agents {
   list(): AsyncIterable<Agent>;
-  /** It gets no more work. After `deadline`, like `1h`, the tasks that are left are moved. */
-  drain(name: string, options?: { deadline?: string | undefined }): Promise<Agent>;
+  /**
+   * It gets no more work. After `deadline`, like `1h`, the tasks that are left are moved.
+   * With `at`, like `2h` or `2030-01-31T22:00Z`, that begins then, and until then it gets only
+   * tasks that will end in time.
+   */
+  drain(
+    name: string,
+    options?: { deadline?: string | undefined; at?: string | undefined },
+  ): Promise<Agent>;
   resume(name: string): Promise<Agent>;
   remove(name: string): Promise<void>;
 }
@@ -109,7 +118,8 @@ export function operatingOf(api: Api, tokens: TokenApi): Operating {
     },
     agents: {
       list: () => api.listAgents(),
-      drain: (name, { deadline } = {}) => api.drainAgent(name, deadline),
+      drain: async (name, { deadline, at } = {}) =>
+        api.drainAgent(name, deadline, at && checked("at", () => formatBegin(parseBegin(at)))),
       resume: (name) => api.resumeAgent(name),
       remove: async (name) => void (await api.removeAgent(name)),
     },

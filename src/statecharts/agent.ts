@@ -7,6 +7,8 @@ export interface AgentContext {
   lostAtMs: number;
   /** An operator has asked for a drain, which holds through all else until `resume`. */
   isDrained: boolean;
+  /** When a drain that was planned begins. */
+  drainAtMs: number;
   /** It has joined with a token that is on hold. */
   isOnHold: boolean;
   evictAtMs: number;
@@ -26,6 +28,7 @@ export type AgentEvent = Timed<
 >;
 
 const silence = { guard: "isSilent", target: "unreachable" } as const;
+const plannedDrain = { guard: "isDrainDue", target: "draining", actions: "beginDrain" } as const;
 const comeBack = [
   { guard: "isDrained", target: "draining", actions: "tellRegistered", reenter: true },
   { guard: "isOnHold", target: "onHold", actions: "tellRegistered", reenter: true },
@@ -40,12 +43,14 @@ export const agentChart = defineChart({
     isSilent: ({ context, event }) => event.nowMs >= context.silentAtMs,
     isOverdue: ({ context, event }) => event.nowMs >= context.lostAtMs,
     isDrained: ({ context }) => context.isDrained,
+    isDrainDue: ({ context, event }) => event.nowMs >= context.drainAtMs,
     isOnHold: ({ context }) => context.isOnHold,
     isPastDeadline: ({ context, event }) => event.nowMs >= context.evictAtMs,
   },
   actions: [
     "lend",
     "withhold",
+    "beginDrain",
     "migrate",
     "evict",
     "tellUnreachable",
@@ -62,7 +67,7 @@ export const agentChart = defineChart({
       exit: "withhold",
       on: {
         register: comeBack,
-        tick: silence,
+        tick: [silence, plannedDrain],
         drain: "draining",
         hold: "onHold",
         stop: "stopping",
@@ -73,7 +78,7 @@ export const agentChart = defineChart({
     onHold: {
       on: {
         register: comeBack,
-        tick: silence,
+        tick: [silence, plannedDrain],
         drain: "draining",
         release: "active",
         stop: "stopping",

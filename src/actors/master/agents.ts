@@ -16,6 +16,7 @@ import type { Channel } from "../link/channel.ts";
 import { close, type Hello, tell } from "../link/listener.ts";
 import { setTimer } from "../timers.ts";
 import { log, type Turn } from "../turn.ts";
+import { closeNode, takeUpDrain, tellOfDrains } from "./drains.ts";
 import { passUpdates } from "./framework-tasks.ts";
 import { setLent, setProblem } from "./health.ts";
 import { type Agent, type Lead, tellAgent, tellFramework } from "./lead.ts";
@@ -43,14 +44,16 @@ export function trackAgent(turn: Turn, lead: Lead, id: string, stored: StoredAge
     frameworks: new Set(),
     silentAtMs: Infinity,
     lostAtMs: Infinity,
-    isDrained: stored.drain !== null,
+    isDrained: false,
+    drainAtMs: Infinity,
     isOnHold: lead.registry.counters.has(keyOfHold(id)),
     evictAtMs: Infinity,
-    drainByMs: turn.nowMs + (stored.drain?.deadlineMs ?? Infinity),
+    drainByMs: Infinity,
     restMs: restMs(lead),
     executor: null,
     relay: null,
   };
+  takeUpDrain(turn, agent);
   lead.agents.set(id, agent);
   setName(lead, stored.info.name, agent);
   if (stored.isLost) return agent;
@@ -122,7 +125,9 @@ function afterMove(lead: Lead, agent: Agent): void {
     lead.allocator.isDirty = true;
   }
   const evictAtMs = state === "draining" ? agent.evictAtMs : Infinity;
-  const dueAtMs = state === "unreachable" ? agent.lostAtMs : Math.min(agent.silentAtMs, evictAtMs);
+  const drainAtMs = state === "active" || state === "onHold" ? agent.drainAtMs : Infinity;
+  const dueAtMs =
+    state === "unreachable" ? agent.lostAtMs : Math.min(agent.silentAtMs, evictAtMs, drainAtMs);
   setTimer(lead.agentTimers, agent, dueAtMs);
 }
 
@@ -133,6 +138,9 @@ function perform(turn: Turn, lead: Lead, agent: Agent, action: AgentAction): voi
     case "lend":
     case "withhold":
       setLent(turn, lead, agent, action === "lend");
+      break;
+    case "beginDrain":
+      setDrain(turn, lead, agent, { drain: { deadlineMs: stored.plannedDrain?.deadlineMs } });
       break;
     case "migrate":
       agent.evictAtMs = agent.drainByMs;
@@ -176,6 +184,20 @@ export function storeAgent(
   if (isStored && JSON.stringify(stored) === JSON.stringify(agent.stored)) return;
   agent.stored = stored;
   put(turn, lead.registry, "agents", agent.id, stored);
+}
+
+/** It takes the place of any other drain, planned or under way. The caller moves the chart. */
+export function setDrain(
+  turn: Turn,
+  lead: Lead,
+  agent: Agent,
+  { drain, plannedDrain }: Pick<StoredAgent, "drain" | "plannedDrain">,
+): void {
+  storeAgent(turn, lead, agent, { drain, plannedDrain });
+  takeUpDrain(turn, agent);
+  agent.evictAtMs = agent.drainByMs;
+  closeNode(turn, lead, agent);
+  tellOfDrains(lead, [agent], agent.isDrained);
 }
 
 function tellFrameworks(
@@ -296,6 +318,7 @@ function register(
   agent.disk = undefined;
   const can = { agent: channel.otherRelease?.capabilities, executor: report.executorCan };
   agent.node = addNode(lead.allocator, id, info, can);
+  closeNode(turn, lead, agent);
   const isStale = report.life !== agent.stored.life;
   for (const slot of report.slots) {
     const change = isStale && { ...slotChange(slot, "requeue"), gang: undefined };

@@ -15,7 +15,8 @@ import type { Channel } from "../link/channel.ts";
 import { close, isOpen, tell } from "../link/listener.ts";
 import { setTimer } from "../timers.ts";
 import { log, type Turn } from "../turn.ts";
-import { type Agent, type Framework, type Lead, tellAgent, tellFramework } from "./lead.ts";
+import { tellOfDrains } from "./drains.ts";
+import { type Framework, type Lead, tellAgent, tellFramework } from "./lead.ts";
 import { expectDemands, forgetDemandsExpected } from "./loans.ts";
 import { accept, decline, moveOffer } from "./offers.ts";
 import { missProposal } from "./proposals.ts";
@@ -189,12 +190,6 @@ function activate(turn: Turn, lead: Lead, framework: Framework, channel: Channel
     if (agent.channel === null || !agent.frameworks.has(framework.id)) continue;
     tellFramework(lead, framework, { type: "agent", agent: agent.id, state: "registered" });
   }
-}
-
-export function tellOfDrains(lead: Lead, agents: readonly Agent[], isDraining: boolean): void {
-  if (agents.length === 0) return;
-  const ids = agents.map(({ id }) => id);
-  tellFramework(lead, lead.frameworks.get(APPS_ID), { type: "draining", agents: ids, isDraining });
 }
 
 function remove(turn: Turn, lead: Lead, framework: Framework): void {

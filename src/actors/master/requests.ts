@@ -16,10 +16,11 @@ import { add, NONE, SCALE, toQuantities } from "../../protocol/resources.ts";
 import type { TokenChange } from "../../protocol/tokens.ts";
 import type * as view from "../../protocol/views.ts";
 import type { Turn } from "../turn.ts";
-import { agentsAfter, moveAgent, removeAgent, storeAgent } from "./agents.ts";
+import { agentsAfter, moveAgent, removeAgent, setDrain } from "./agents.ts";
 import { takeCensus } from "./census.ts";
+import { showDrain } from "./drains.ts";
 import { listFrameworkTasks } from "./framework-tasks.ts";
-import { moveFramework, tellOfDrains } from "./frameworks.ts";
+import { moveFramework } from "./frameworks.ts";
 import { resumeUnhealthy } from "./health.ts";
 import { addImage, imagesOn, removeImage, showImage, vouchForImage } from "./images.ts";
 import type { Agent, Framework, Lead } from "./lead.ts";
@@ -96,15 +97,22 @@ function changeAgent(
     removeAgent(turn, lead, agent);
     return { result: { name } };
   }
-  const drain = request.type === "drainAgent" ? { deadlineMs: request.deadlineMs } : null;
-  storeAgent(turn, lead, agent, { drain });
-  agent.isDrained = drain !== null;
-  agent.drainByMs = turn.nowMs + (drain?.deadlineMs ?? Infinity);
-  agent.evictAtMs = agent.drainByMs;
-  if (drain === null) resumeUnhealthy(turn, lead, agent);
-  moveAgent(turn, lead, agent, drain === null ? "resume" : "drain");
-  tellOfDrains(lead, [agent], agent.isDrained);
-  return { result: showAgent(lead, agent) };
+  if (request.type === "resumeAgent") {
+    setDrain(turn, lead, agent, { drain: null });
+    resumeUnhealthy(turn, lead, agent);
+    moveAgent(turn, lead, agent, "resume");
+  } else if (request.at === undefined || request.at <= turn.wallMs) {
+    setDrain(turn, lead, agent, { drain: { deadlineMs: request.deadlineMs } });
+    moveAgent(turn, lead, agent, "drain");
+  } else if (agent.isDrained) {
+    const remedy = `to let it work until then, run \`allot agent resume ${name}\` first`;
+    return refusal("conflict", `agent ${name} is out of use already: ${remedy}`);
+  } else {
+    const plannedDrain = { at: request.at, deadlineMs: request.deadlineMs };
+    setDrain(turn, lead, agent, { drain: null, plannedDrain });
+    moveAgent(turn, lead, agent, "tick");
+  }
+  return { result: showAgent(turn, lead, agent) };
 }
 
 export function read(turn: Turn, lead: Lead, request: Exclude<MasterRequest, Change>): unknown {
@@ -117,11 +125,16 @@ export function read(turn: Turn, lead: Lead, request: Exclude<MasterRequest, Cha
     case "census":
       return takeCensus(lead);
     case "listAgents":
-      return agentsAfter(lead, request.after, request.limit).map((agent) => showAgent(lead, agent));
+      return agentsAfter(lead, request.after, request.limit).map((agent) =>
+        showAgent(turn, lead, agent),
+      );
     case "listTenants":
       return request.agents
         .flatMap((name) => lead.agentsByName.get(name) ?? [])
-        .map((one) => ({ agent: showAgent(lead, one), ...showTenants(lead, one, turn.nowMs) }));
+        .map((one) => ({
+          agent: showAgent(turn, lead, one),
+          ...showTenants(lead, one, turn.nowMs),
+        }));
     case "listRoles":
       return roleNames(lead).map((name) => showRole(lead, name));
     case "showRoleDefaults":
@@ -139,7 +152,7 @@ export function read(turn: Turn, lead: Lead, request: Exclude<MasterRequest, Cha
   }
 }
 
-function showAgent(lead: Lead, agent: Agent): view.Agent {
+function showAgent(turn: Turn, lead: Lead, agent: Agent): view.Agent {
   const {
     id,
     node,
@@ -150,6 +163,7 @@ function showAgent(lead: Lead, agent: Agent): view.Agent {
     name: info.name,
     state: shownState(agent),
     ...(node?.problem && { reason: node.problem }),
+    ...showDrain(turn, agent),
     version: agent.version,
     executorVersion: agent.executorVersion,
     host: info.host,

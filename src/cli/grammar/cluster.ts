@@ -156,17 +156,21 @@ function addAgents(agent: Command, invocation: Invocation): void {
     invocation,
     agent
       .command("drain")
-      .description("start no more tasks on an agent, and move its services")
-      .argument("<name>", AGENT)
+      .description("start no more tasks on agents, and move their services")
+      .argument("<name...>", AGENT)
+      .option("--at <time>", "begin then, like 2h or 22:00; until then, only short tasks start")
       .option("--deadline <duration>", "requeue the tasks that still run after this long"),
     {
-      examples: ["allot agent drain agent-2 --deadline 30m"],
+      examples: [
+        "allot agent drain agent-2 --deadline 30m",
+        "allot agent drain agent-1 agent-2 --at 22:00 --deadline 0s",
+      ],
       load: async () => (await load()).drainAgent,
     },
   );
   define(
     invocation,
-    agent.command("resume").description("use a drained agent again").argument("<name>", AGENT),
+    agent.command("resume").description("use a drained agent again").argument("<name...>", AGENT),
     { examples: ["allot agent resume agent-2"], load: async () => (await load()).resumeAgent },
   );
   define(

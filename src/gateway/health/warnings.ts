@@ -112,7 +112,7 @@ function* aboutMachines({ machines }: Survey, wallMs: number): Iterable<Warning>
       if (endsAt - wallMs > CERTIFICATE_NOTICE_MS) continue;
       if (of === "authority") authorityEndsAt = Math.min(authorityEndsAt, endsAt);
       else {
-        const remedy = "run `allot renew` there, and restart its master and its NATS server";
+        const remedy = "run `allot renew` on its machine, and restart its NATS server";
         const message = `the certificate of master ${name} ${ending(endsAt)}: ${remedy}`;
         yield { code: "certificate-ending", message };
       }

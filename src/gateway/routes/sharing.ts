@@ -1,5 +1,6 @@
 /** Who shares the cluster, and what it is made of: roles, frameworks and agents. */
 import * as z from "zod";
+import { parseBegin } from "../../job-file/begin.ts";
 import { InputError, quote, within } from "../../job-file/errors.ts";
 import { readBy } from "../../job-file/read-by.ts";
 import {
@@ -32,6 +33,21 @@ const resources = z
   .transform(readBy(parseResources));
 const timeLimit = z.string().transform(readBy(parsePositiveDuration));
 const size = z.string().transform(readBy((text) => parsePositiveAmount("mem", text)));
+
+/** Clocks differ, and a request may be repeated. An earlier time is more likely a slip. */
+const MAX_LATE_MS = 300_000;
+
+const drainTime = z
+  .string()
+  .describe("Like 2h or 2030-01-31T22:00Z")
+  .transform(
+    readBy((text) => {
+      const begin = parseBegin(text);
+      const at = "at" in begin ? begin.at : Date.now() + begin.inMs;
+      if (at >= Date.now() - MAX_LATE_MS) return Math.round(at);
+      throw new InputError(`${quote(text)} has passed: leave it out to drain now`);
+    }),
+  );
 
 export const SHARING_ROUTES = [
   json({
@@ -99,12 +115,18 @@ export const SHARING_ROUTES = [
     method: "POST",
     path: "/v1/agents/{name}/drain",
     summary:
-      "Start no more tasks on an agent, move its services, and requeue the rest at the deadline.",
+      "Start no more tasks on an agent, move its services, and requeue the rest at the deadline. " +
+      "With `at`, that begins then, and until then only tasks that will end in time start there.",
     access: "admin",
-    body: z.strictObject({ deadline: duration.optional() }),
+    body: z.strictObject({ deadline: duration.optional(), at: drainTime.optional() }),
     result: "Agent",
     async answer({ cluster, target: name, body }) {
-      const agent = await cluster.master({ type: "drainAgent", name, deadlineMs: body.deadline });
+      const agent = await cluster.master({
+        type: "drainAgent",
+        name,
+        deadlineMs: body.deadline,
+        at: body.at,
+      });
       if (agent.state !== "draining") return agent;
       // The drain has begun, whether or not the scheduler can say this.
       const waitsFor = await cluster

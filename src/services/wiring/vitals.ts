@@ -45,7 +45,7 @@ export function deploymentOf(
     own() {
       const room = orUndefined(() => roomOf(dir));
       const pems = [
-        ["machine", exposure.tls?.cert],
+        ["machine", (exposure.currentTls?.() ?? exposure.tls)?.cert],
         ["authority", readCa(dir)],
       ] as const;
       return {

@@ -21,6 +21,7 @@ import { finalStateOf } from "../state/table.ts";
 import { secretProblem } from "../submitting/secrets.ts";
 import { reasonsOfInstances, reasonsOfRollout } from "./instances.ts";
 import { reasonsOfLoans } from "./loans.ts";
+import { reasonsOfSilence } from "./silence.ts";
 
 export function describeWait(turn: Turn, scheduler: Scheduler, job: Job): view.Waiting {
   const { table } = scheduler;
@@ -56,6 +57,7 @@ export function describeWait(turn: Turn, scheduler: Scheduler, job: Job): view.W
     reasons.push({ code: "suspended", message });
   }
   reasons.push(...reasonsOfLoans(job));
+  reasons.push(...reasonsOfSilence(scheduler, job));
   if (isApplication(job)) return describeApplicationWait(turn, scheduler, job, reasons);
   const demands: view.Waiting["demands"] = [];
   for (const [at, component] of job.components.entries()) {
