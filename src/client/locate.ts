@@ -15,6 +15,8 @@ export interface Endpoint {
   readonly dir?: string | undefined;
   /** It runs this process, so if it does not answer, it is only away for a while. */
   readonly isOwn?: boolean | undefined;
+  /** What is asked concerns these gateways themselves, so no other may answer in their place. */
+  readonly isExact?: boolean | undefined;
 }
 
 export interface LocateOptions {

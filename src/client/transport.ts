@@ -186,9 +186,9 @@ export class Transport {
 
   /** Tells whether any is new. Its token goes only to those that the cluster's authority vouches for. */
   #learn(listed: string): boolean {
-    const { urls: given, ca } = this.#endpoint;
+    const { urls: given, ca, isExact } = this.#endpoint;
     this.#listed = listed;
-    if (ca === undefined) return false;
+    if (ca === undefined || isExact) return false;
     const isNew = (url: string): boolean =>
       URL.parse(url)?.protocol === "https:" && !given.includes(url);
     const inUse = this.#urls[this.#current] ?? "";

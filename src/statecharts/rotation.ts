@@ -52,8 +52,13 @@ export function keyInUse<Key>({ state, newest, previous }: Rotation<Key>): Key {
   return state === "trusting" ? (previous ?? newest) : newest;
 }
 
-/** `fresh` is taken only if this begins a rotation. */
-export function movedOn<Key>(rotation: Rotation<Key>, fresh: Key): Rotation<Key> {
+/** Undefined unless it is at the step `from`. `fresh` is taken only if this begins a rotation. */
+export function movedOn<Key>(
+  rotation: Rotation<Key>,
+  from: number,
+  fresh: Key,
+): Rotation<Key> | undefined {
+  if (stepOf(rotation) !== from) return undefined;
   const next = { ...rotation };
   for (const action of advance(rotationChart, next, { type: "allMastersAgree" })) {
     if (action === "forgetOldKey") next.previous = undefined;

@@ -92,9 +92,10 @@ export class OwnMachine {
     const dir = this.#dir;
     return withLock(dir, "files", async () => {
       const own = this.read(kind);
-      let next: AnyRotation | undefined;
-      if (order.type === "take") next = keysFormat.read(order.keys)[kind];
-      else if (order.from === stepOf(own)) next = movedOn(own, await freshKey(own.newest));
+      const next: AnyRotation | undefined =
+        order.type === "take"
+          ? keysFormat.read(order.keys)[kind]
+          : movedOn(own, order.from, await freshKey(own.newest));
       if (next === undefined || !isNews(own, next)) return;
       writeKeys(dir, { ...readKeys(dir), [kind]: next });
       this.#log.info({ key: kind, generation: next.generation, state: next.state }, "rotating");

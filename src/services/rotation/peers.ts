@@ -36,7 +36,10 @@ export async function callMachine(
   order?: Order,
 ): Promise<OwnRotation> {
   const urls = Object.values(requireCluster(dir).gateways).filter((url) => hostOf(url) === host);
-  const transport = new Transport({ urls, token, ca: trustedAuthorities(dir) }, PATIENCE);
+  const transport = new Transport(
+    { urls, token, ca: trustedAuthorities(dir), isExact: true },
+    PATIENCE,
+  );
   const request: Pick<ApiRequest, "method" | "body"> = order
     ? { method: "POST", body: signOrder(dir, kind, order) }
     : { method: "GET" };
