@@ -74,6 +74,8 @@ export interface TokenRights {
   admin?: boolean | undefined;
   agent?: boolean | undefined;
   readOnly?: boolean | undefined;
+  /** How long it lasts, like `90d`. By default, until it is revoked. */
+  expires?: string | undefined;
 }
 
 /** Which output to read. */

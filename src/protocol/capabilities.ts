@@ -36,6 +36,7 @@ export const CAPABILITIES = {
   secrets: { does: "keep secrets", upTo: "scheduler" },
   "shared-jobs": { does: "share a job with its role", upTo: "scheduler" },
   "read-only": { does: "make read-only tokens", upTo: "master" },
+  "token-expiry": { does: "make tokens that expire", upTo: "master" },
   schedules: { does: "keep schedules", upTo: "master" },
   notifications: { does: "send notifications", upTo: "scheduler" },
   "job-tokens": { does: "let a job call the cluster", upTo: "scheduler" },

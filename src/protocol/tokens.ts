@@ -23,22 +23,33 @@ export function idOf(tokenHash: string): string {
 }
 
 const READ_ONLY_MARK = " read-only";
+const EXPIRY_MARK = / until (\d+)/;
 
 /**
- * A read-only token, and what a browser gets from it, is stored and told to gateways with a mark
- * after its hash. The first release would ignore a field, and give it all its user's rights. This
- * way it finds no secret that matches.
+ * A read-only token, what a browser gets from it, and a token that expires are stored and told to
+ * gateways with a mark after the hash. The first release would ignore a field, and give it all its
+ * user's rights for ever. This way it finds no secret that matches.
  */
-export function markedHash(bare: string, isReadOnly: boolean | undefined): string {
-  return isReadOnly ? bare + READ_ONLY_MARK : bare;
+export function markedHash(
+  bare: string,
+  isReadOnly: boolean | undefined,
+  expiresAt?: number,
+): string {
+  const expiry = expiresAt === undefined ? "" : ` until ${Math.round(expiresAt)}`;
+  return bare + expiry + (isReadOnly ? READ_ONLY_MARK : "");
 }
 
 export function isReadOnly(stored: { readonly hash: string }): boolean {
   return stored.hash.endsWith(READ_ONLY_MARK);
 }
 
+/** By the leader's wall clock. */
+export function expiryOf(stored: { readonly hash: string }): number {
+  return Number(EXPIRY_MARK.exec(stored.hash)?.[1] ?? Infinity);
+}
+
 export function bareHash(stored: { readonly hash: string }): string {
-  return stored.hash.replace(READ_ONLY_MARK, "");
+  return stored.hash.replace(/ .*/, "");
 }
 
 const rights = { user: z.string().nullable(), roles: z.array(z.string()), admin: z.boolean() };
@@ -63,6 +74,7 @@ export const tokenChanges = [
     hash,
     ...rights,
     readOnly: needs("read-only", z.boolean().optional()),
+    expiresInMs: needs("token-expiry", z.number().positive().optional()),
     by: z.string(),
   }),
   z.object({ type: z.literal("revokeToken"), id: z.string() }),
@@ -112,6 +124,8 @@ export const tokenSchema = z.object({
   admin: z.boolean(),
   readOnly: z.boolean().optional().describe("True if it can change nothing"),
   onHold: z.boolean().optional().describe("True from a restore or a repair, until it is released"),
+  expiresAt: time.optional(),
+  expired: z.boolean().optional().describe("True once it has"),
   createdAt: time,
   createdBy: z.string(),
 });

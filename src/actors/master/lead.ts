@@ -110,6 +110,8 @@ export interface Lead {
   readonly answers: Map<string, Answer<unknown>>;
   readonly counters: Counters;
   readonly permits: Permits;
+  /** The hashes of the tokens that have expired, and when to look for more. */
+  expiries: { readonly past: ReadonlySet<string>; readonly nextAtMs: number };
 }
 
 export function createLead(config: MasterConfig, epoch: number, registry: Registry): Lead {
@@ -139,6 +141,7 @@ export function createLead(config: MasterConfig, epoch: number, registry: Regist
     answers: new Map(),
     counters: createCounters(),
     permits: createPermits(),
+    expiries: { past: new Set(), nextAtMs: Infinity },
   };
 }
 

@@ -21,6 +21,7 @@ import { awaitFreeze, takeCheckIn } from "./permits.ts";
 import { put, type Registry } from "./registry.ts";
 import { change, isChange, read } from "./requests.ts";
 import { configureRoles } from "./roles.ts";
+import { noteExpiries } from "./token-expiry.ts";
 
 /** Answers to changes that are kept, so that a late copy of a request does not undo a later one. */
 const MAX_REMEMBERED_ANSWERS = 1000;
@@ -45,6 +46,7 @@ export function takeLead(
   configureRoles(lead);
   for (const [id, stored] of registry.agents) trackAgent(turn, lead, id, stored);
   restorePanels(turn, lead);
+  noteExpiries(turn, lead);
   for (const [id, stored] of registry.frameworks) trackFramework(turn, lead, id, stored);
   lead.allocator.isRecovered = lead.expected.size === 0;
   return lead;
@@ -105,6 +107,7 @@ export function finishStep(turn: Turn, lead: Lead, questions: readonly Question[
     keepNewest(lead.answers, MAX_REMEMBERED_ANSWERS);
     return { asker, answer };
   });
+  if (nowMs >= lead.expiries.nextAtMs) noteExpiries(turn, lead);
   for (const agent of takeDue(lead.agentTimers, nowMs)) {
     awaitFreeze(turn, lead, agent);
     tickAgent(turn, lead, agent);
@@ -132,5 +135,6 @@ export function leadWakeAtMs(lead: Lead): number {
     nextAtMs(lead.frameworkTimers),
     nextAtMs(lead.offerTimers),
     lead.allocator.wakeAtMs,
+    lead.expiries.nextAtMs,
   );
 }

@@ -9,7 +9,7 @@ export function tellRights(lead: Lead, user?: string): void {
   const users = new Map<string, { admin: boolean; roles: string[] }>();
   for (const token of lead.registry.tokens.values()) {
     if (token.user === null || token.isRevoked || token.isOnHold || isReadOnly(token)) continue;
-    if (token.user !== (user ?? token.user)) continue;
+    if (token.user !== (user ?? token.user) || lead.expiries.past.has(token.hash)) continue;
     const rights = ensure(users, token.user, () => ({ admin: false, roles: [] }));
     rights.admin ||= token.admin;
     rights.roles = [...new Set([...rights.roles, ...token.roles])];

@@ -5,6 +5,7 @@ import { isoTime } from "../../protocol/time.ts";
 import {
   bareHash,
   type Credential,
+  expiryOf,
   idOf,
   isReadOnly,
   markedHash,
@@ -21,9 +22,12 @@ import { listAudit, recordAudit } from "./audit.ts";
 import type { Lead } from "./lead.ts";
 import { put, type Registry, type StoredToken } from "./registry.ts";
 import { tellRights } from "./rights.ts";
+import { noteExpiries } from "./token-expiry.ts";
 import { noteJoin, releaseTokens } from "./token-holds.ts";
 
 const MAX_TOKENS = 10_000;
+/** NATS is told of two keys for each during a rotation, in a message of at most 1 MiB. */
+const MAX_AGENT_TOKENS = 5000;
 /** Of codes, and of sessions. One more ends the oldest. */
 export const MAX_PASSES_PER_TOKEN = 20;
 export const CODE_LIFE_MS = 10 * 60_000;
@@ -68,28 +72,41 @@ export function changeTokens(turn: Turn, lead: Lead, request: TokenChange): Answ
 
 export function readTokens(turn: Turn, { registry, epoch }: Lead, request: TokenRead): unknown {
   if (request.type === "listAudit") return listAudit(registry, request);
-  if (request.type === "listTokens") return liveTokens(registry).map(showToken);
+  if (request.type === "listTokens")
+    return liveTokens(registry).map((token) => showToken(turn, token));
   const revision = revisionOf(registry);
   if (request.revision === revision) return { epoch, revision, credentials: null };
   const onHold = liveTokens(registry).filter(({ isOnHold }) => isOnHold);
   const credentials = credentialsOf(turn, registry);
-  return { epoch, revision, credentials, onHold: onHold.map(credentialOf) };
+  return { epoch, revision, credentials, onHold: onHold.map((token) => credentialOf(turn, token)) };
 }
 
 function createToken(turn: Turn, lead: Lead, request: Of<"createToken">): Answer<Token> {
-  const { user, roles, admin, by } = request;
-  const hash = markedHash(request.hash, request.readOnly);
+  const { user, roles, admin, by, expiresInMs } = request;
+  const hash = markedHash(request.hash, request.readOnly, expiresInMs && turn.wallMs + expiresInMs);
   const known = lead.registry.tokens.get(idOf(hash));
-  if (known?.hash === hash) return { result: showToken(known) };
+  if (known && bareHash(known) === request.hash) return { result: showToken(turn, known) };
   if (known !== undefined) return refusal("conflict", "the id is taken: try again");
-  if (lead.registry.tokens.size >= MAX_TOKENS) {
-    return refusal("full", `the cluster has ${MAX_TOKENS} tokens already: revoke some`);
+  if (limitMet(lead.registry, user)) {
+    const expired = liveTokens(lead.registry).filter((token) => expiryOf(token) <= turn.wallMs);
+    for (const token of expired) endToken(turn, lead.registry, token, null);
+    if (expired.length > 0) publish(turn, lead, []);
   }
+  const limit = limitMet(lead.registry, user);
+  if (limit) return refusal("full", `the cluster has ${limit} already: revoke some`);
   const stored = { hash, user, roles, admin, createdAt: turn.wallMs, createdBy: by };
   put(turn, lead.registry, "tokens", idOf(hash), stored);
   publish(turn, lead, []);
+  if (expiresInMs !== undefined) noteExpiries(turn, lead);
   if (user !== null) tellRights(lead, user);
-  return { result: showToken(stored) };
+  return { result: showToken(turn, stored) };
+}
+
+function limitMet({ tokens }: Registry, user: string | null): string | undefined {
+  if (tokens.size >= MAX_TOKENS) return `${MAX_TOKENS} tokens`;
+  if (user !== null || tokens.size < MAX_AGENT_TOKENS) return undefined;
+  const agents = [...tokens.values()].filter((token) => token.user === null);
+  return agents.length >= MAX_AGENT_TOKENS ? `${MAX_AGENT_TOKENS} agent tokens` : undefined;
 }
 
 function revokeToken(turn: Turn, lead: Lead, id: string): Answer<Token> {
@@ -101,7 +118,7 @@ function revokeToken(turn: Turn, lead: Lead, id: string): Answer<Token> {
   const left = stored.master === undefined ? null : { ...stored, isRevoked: true };
   publish(turn, lead, endToken(turn, lead.registry, stored, left));
   if (stored.user !== null) tellRights(lead, stored.user);
-  return { result: showToken(stored) };
+  return { result: showToken(turn, stored) };
 }
 
 function release(turn: Turn, lead: Lead, ids: readonly string[] | undefined): Answer<Token[]> {
@@ -113,7 +130,7 @@ function release(turn: Turn, lead: Lead, ids: readonly string[] | undefined): An
   releaseTokens(turn, lead, chosen);
   publish(turn, lead, []);
   tellRights(lead);
-  return { result: chosen.map((token) => showToken({ ...token, isOnHold: false })) };
+  return { result: chosen.map((token) => showToken(turn, { ...token, isOnHold: false })) };
 }
 
 function enrolOwner(turn: Turn, lead: Lead, request: Of<"enrolOwner">): Answer<unknown> {
@@ -155,7 +172,7 @@ function createSignInCode(turn: Turn, registry: Registry, request: Of<"createSig
     return refusal("unavailable", "the leader does not know this token");
   }
   const hash = markedHash(request.hash, isReadOnly(token));
-  const expiresAt = turn.wallMs + CODE_LIFE_MS;
+  const expiresAt = Math.min(turn.wallMs + CODE_LIFE_MS, expiryOf(token));
   makeRoom(turn, registry, "signInCodes", parent);
   put(turn, registry, "signInCodes", idOf(hash), { hash, parent, expiresAt });
   return { result: { expiresAt: isoTime(expiresAt) } };
@@ -172,7 +189,8 @@ function openSession(turn: Turn, lead: Lead, request: Of<"openSession">): Answer
     }
     put(turn, registry, "signInCodes", idOf(code.hash), null);
     const ended = makeRoom(turn, registry, "sessions", code.parent);
-    const expiresAt = turn.wallMs + SESSION_LIFE_MS;
+    const parent = registry.tokens.get(code.parent);
+    const expiresAt = Math.min(turn.wallMs + SESSION_LIFE_MS, expiryOf(parent ?? code));
     session = { hash: markedHash(hash, isReadOnly(code)), parent: code.parent, expiresAt };
     put(turn, registry, "sessions", idOf(hash), session);
     publish(turn, lead, ended);
@@ -219,23 +237,26 @@ function liveTokens({ tokens }: Registry): StoredToken[] {
   return [...tokens.values()].filter(({ isRevoked }) => !isRevoked);
 }
 
-function credentialOf({ hash, user, roles, admin }: StoredToken): Credential {
-  return { hash, token: idOf(hash), user, roles, admin };
+function credentialOf({ wallMs }: Turn, { hash, user, roles, admin }: StoredToken): Credential {
+  const expiresInMs = expiryOf({ hash }) - wallMs;
+  const expiry = expiresInMs < Infinity && { expiresInMs };
+  return { hash, token: idOf(hash), user, roles, admin, ...expiry };
 }
 
-function credentialsOf({ wallMs }: Turn, registry: Registry): Credential[] {
+function credentialsOf(turn: Turn, registry: Registry): Credential[] {
   const sessions = [...registry.sessions.values()].flatMap(({ hash, parent, expiresAt }) => {
     const token = registry.tokens.get(parent);
-    const lifeMs = expiresAt - wallMs;
-    return token !== undefined && lifeMs > 0 ? { ...credentialOf(token), hash, lifeMs } : [];
+    const lifeMs = expiresAt - turn.wallMs;
+    return token !== undefined && lifeMs > 0 ? { ...credentialOf(turn, token), hash, lifeMs } : [];
   });
   const usable = liveTokens(registry).filter(({ isOnHold }) => !isOnHold);
-  return [...usable.map(credentialOf), ...sessions];
+  return [...usable.map((token) => credentialOf(turn, token)), ...sessions];
 }
 
-function showToken(stored: StoredToken): Token {
+function showToken({ wallMs }: Turn, stored: StoredToken): Token {
   const { hash, user, roles, admin, createdAt, createdBy, master, isOnHold } = stored;
   const kind = master !== undefined ? "owner" : user === null ? "agent" : "user";
+  const expiresAt = expiryOf(stored);
   const created = { createdAt: isoTime(createdAt), createdBy };
   return {
     id: idOf(hash),
@@ -245,6 +266,8 @@ function showToken(stored: StoredToken): Token {
     admin,
     ...(isReadOnly(stored) && { readOnly: true }),
     ...(isOnHold && { onHold: true }),
+    ...(expiresAt < Infinity && { expiresAt: isoTime(expiresAt) }),
+    ...(expiresAt <= wallMs && { expired: true }),
     ...created,
   };
 }

@@ -1,20 +1,31 @@
 import { InputError, quote } from "../../job-file/errors.ts";
+import { parsePositiveDuration } from "../../job-file/units.ts";
 import type { AuditLine, Token } from "../../protocol/tokens.ts";
 import { connectForTokens } from "../connect.ts";
 import { printJson, printLines } from "../display/streams.ts";
 import { type Column, printList, printNewest } from "../display/table.ts";
 import { localTime } from "../display/words.ts";
-import type { CommonFlags } from "../flags.ts";
+import { type CommonFlags, readFlag } from "../flags.ts";
+
+function stateOf({ expired, onHold }: Token): string | null {
+  if (expired) return "expired";
+  return onHold ? "on-hold" : null;
+}
 
 const TOKEN_COLUMNS: readonly Column<Token>[] = [
   { title: "ID", cell: (token) => token.id },
   { title: "KIND", cell: (token) => token.kind },
-  { title: "STATE", cell: (token) => (token.onHold ? "on-hold" : null), optional: true },
+  { title: "STATE", cell: stateOf, optional: true },
   { title: "USER", cell: (token) => token.user, shrinks: true },
   { title: "ADMIN", cell: (token) => (token.admin ? "yes" : "no") },
   { title: "ROLES", cell: (token) => token.roles.join(","), shrinks: true },
   { title: "ACCESS", cell: (token) => (token.readOnly ? "read-only" : null), optional: true },
   { title: "CREATED", cell: (token) => localTime(token.createdAt) },
+  {
+    title: "EXPIRES",
+    cell: ({ expiresAt }) => (expiresAt ? localTime(expiresAt) : null),
+    optional: true,
+  },
   { title: "BY", cell: (token) => token.createdBy, shrinks: true },
 ];
 
@@ -33,10 +44,12 @@ interface CreateFlags extends CommonFlags {
   readonly admin?: boolean;
   readonly agent?: boolean;
   readonly readOnly?: boolean;
+  readonly expires?: string;
 }
 
 export async function createToken(_: string[], flags: CreateFlags): Promise<void> {
-  const { user, admin, agent, readOnly } = flags;
+  const { user, admin, agent, readOnly, expires } = flags;
+  readFlag("--expires", expires, parsePositiveDuration);
   // As `token list` prints them.
   const roles = flags.role?.flatMap((list) => list.split(","));
   if (agent && (user !== undefined || roles || admin || readOnly)) {
@@ -49,6 +62,7 @@ export async function createToken(_: string[], flags: CreateFlags): Promise<void
     admin,
     agent,
     readOnly,
+    expires,
   });
   await (flags.json ? printJson(made) : printLines(made.token));
 }

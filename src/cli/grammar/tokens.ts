@@ -14,6 +14,7 @@ export function addTokens(program: Command, invocation: Invocation): void {
       .option("--role <role>", "a role that they may use besides their own", collect)
       .option("--admin", "they may do anything, as root included")
       .option("--read-only", "it can change nothing: for a proxy, or Prometheus")
+      .option("--expires <duration>", "it ends after this long, like 90d")
       .option("--agent", "for machines to join with, in place of a user's"),
     {
       examples: ["allot token create --user ann --role lab", "allot token create --agent > join"],

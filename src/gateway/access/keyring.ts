@@ -8,9 +8,11 @@ import { refuseRole } from "../../frameworks/library/access.ts";
 import { address, kindOf, LEADER } from "../../protocol/address.ts";
 import { decodeFrame } from "../../protocol/codec.ts";
 import { ensure } from "../../protocol/collections.ts";
+import { isoTime } from "../../protocol/time.ts";
 import {
   bareHash,
   type Credential,
+  expiryOf,
   idOf,
   isReadOnly,
   TOKEN_NEWS,
@@ -50,6 +52,8 @@ interface Key {
   readonly caller: Caller;
   readonly hash: string;
   readonly endsAtMs: number;
+  /** Of a token that expires, by the leader's wall clock. */
+  readonly expiresAt: number;
 }
 
 type Version = Pick<TokenTable, "epoch" | "revision">;
@@ -105,8 +109,9 @@ class Replica implements Keyring {
   async findToken(user: string, role: string): Promise<string | undefined> {
     const find = (): Key[] =>
       [...this.#keys.values()].filter(
-        ({ caller }) =>
+        ({ caller, endsAtMs }) =>
           caller.user === user &&
+          performance.now() < endsAtMs &&
           !caller.session &&
           !caller.isOnHold &&
           !caller.isReadOnly &&
@@ -259,7 +264,7 @@ class Replica implements Keyring {
 }
 
 function keyOf(credential: Credential, nowMs: number): Key {
-  const { token, user, roles, admin, lifeMs } = credential;
+  const { token, user, roles, admin, lifeMs, expiresInMs } = credential;
   const hash = bareHash(credential);
   const session = lifeMs === undefined ? undefined : idOf(hash);
   const caller = {
@@ -271,7 +276,9 @@ function keyOf(credential: Credential, nowMs: number): Key {
     session,
     ...(isReadOnly(credential) && { isReadOnly: true }),
   };
-  return { caller, hash, endsAtMs: nowMs + (lifeMs ?? Infinity) };
+  // A leader of the first release says nothing of the time that is left.
+  const endsAtMs = nowMs + (lifeMs ?? expiresInMs ?? expiryOf(credential) - Date.now());
+  return { caller, hash, endsAtMs, expiresAt: expiryOf(credential) };
 }
 
 function isOlder(a: Version, b: Version): boolean {
@@ -279,6 +286,13 @@ function isOlder(a: Version, b: Version): boolean {
 }
 
 function refusalOf(key: Key | undefined): HttpError {
+  if (key && key.expiresAt < Infinity && performance.now() >= key.endsAtMs) {
+    const remedy = "an admin can make another with `allot token create`";
+    return new HttpError(
+      "unauthorized",
+      `this token expired at ${isoTime(key.expiresAt)}: ${remedy}`,
+    );
+  }
   if (key?.caller.isOnHold && !key.caller.isAgent) {
     const remedy = `an admin can run \`allot token release ${key.caller.token}\``;
     return new HttpError(

@@ -6,10 +6,11 @@ import { type Caller, hashOf, newSecret } from "../access/auth.ts";
 import { type Cluster, clusterFor } from "../cluster/cluster.ts";
 import { HttpError } from "../http/errors.ts";
 import { json, type RouteContext } from "../http/route.ts";
-import { integer } from "../http/words.ts";
+import { duration, integer } from "../http/words.ts";
 import { notJoinable } from "./join.ts";
 
 const MAX_ROLES = 100;
+const MAX_LIFE_MS = 100 * 365 * 86_400_000;
 const MAX_ID_CHARS = 24;
 const MAX_RELEASED = 10_000;
 const DEFAULT_PAGE = 100;
@@ -28,6 +29,9 @@ const tokenRequest = z.strictObject({
   admin: z.boolean().optional(),
   agent: z.boolean().optional(),
   readOnly: z.boolean().optional(),
+  expires: duration
+    .refine((ms) => ms > 0 && ms <= MAX_LIFE_MS, "must be above 0, and at most 100 years")
+    .optional(),
 });
 
 function rightsOf({
@@ -74,7 +78,12 @@ export const TOKEN_ROUTES = [
       const secret = newSecret();
       const token = body.agent ? joining?.invitation(secret) : secret;
       if (token === undefined) throw notJoinable();
-      const request = { hash: hashOf(secret), ...rights, by: caller.user };
+      const request = {
+        hash: hashOf(secret),
+        ...rights,
+        expiresInMs: body.expires,
+        by: caller.user,
+      };
       return { ...(await cluster.master({ type: "createToken", ...request })), token };
     },
   }),
