@@ -10,7 +10,7 @@ import { findDemand, isWaiting, makeQueued } from "./demands.ts";
 import { sitesFor } from "./fits.ts";
 import { forecastStartMs } from "./forecast.ts";
 import { lendPastHolds } from "./holds.ts";
-import { describeLoans, planLoans } from "./loans/explain.ts";
+import { describeLoans, jobsFrozenBy, planLoans, whyNoLoan } from "./loans/explain.ts";
 import { mayWait, patienceEndsMs } from "./locality.ts";
 import { byPlace, isQueuedBefore } from "./order.ts";
 import { earmark, fairShareOf, type Pass, startPass } from "./pass.ts";
@@ -153,16 +153,16 @@ function explainDemand(pass: Pass, queued: QueuedDemand, taken: Placement[]): Ex
     }
   }
   taken.push(...found);
-  if (obstacle === undefined && placements.length < allowed) {
-    const loans = planLoans(pass, queued, allowed - placements.length, found);
-    if (loans.length > 0) {
-      placements = [...placements, ...loans.map(({ name }) => name)];
-      reasons.push(describeLoans(loans.length));
-      startMs = nowMs;
-    }
+  preempts = [...new Set([...preempts, ...jobsFrozenBy(pass, found)])];
+  const loans = obstacle ? [] : planLoans(pass, queued, allowed - placements.length, found);
+  if (loans.length > 0) {
+    placements = [...placements, ...loans.map(({ name }) => name)];
+    reasons.push(describeLoans(loans.length));
+    startMs = nowMs;
   }
   if (placements.length < waiting && obstacle === undefined) {
     reasons.push(...obstacles(pass, queued, ahead, allowed - placements.length, placements.length));
+    if (reasons.some(({ code }) => code === "held")) reasons.push(...whyNoLoan(pass, queued));
     if (ahead.length < MAX_AHEAD && allowed > 0)
       startMs ??= forecastStartMs(state, queued, ahead, nowMs);
   }

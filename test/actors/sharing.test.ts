@@ -151,7 +151,10 @@ describe("gangs and backfill", () => {
   test("a hold that waits for a task with no limit lets go for a while, and keeps its rank", () => {
     const c = cluster([2], { settings: { holdPatienceMs: 10_000 } });
     c.sleep(35);
-    const [large, small] = [c.sleep(1, { cpus: 2 }), c.sleep(1, { count: 100 })];
+    const [large, small] = [
+      c.sleep(1, { cpus: 2 }),
+      c.sleep(1, { count: 100, onPreempt: "requeue" }),
+    ];
     c.runFor(9000);
     expect(c.runsOf(small)).toEqual([]);
     c.wait(large, 30_000);

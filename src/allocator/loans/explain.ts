@@ -1,13 +1,14 @@
 /** What `plan` and `why` say of borrowing. */
 import type { Reason } from "../../protocol/views.ts";
 import { isWaiting } from "../demands.ts";
+import { ranMs } from "../grants.ts";
 import { earmark, type Pass } from "../pass.ts";
 import type { Placement } from "../placement.ts";
 import type { Node, QueuedDemand } from "../state.ts";
-import { cpusOf, mayBorrow } from "./borrowers.ts";
+import { borrowedBy, cpusOf, mayBorrow } from "./borrowers.ts";
 import { accountOf, openLedger, takeSpare } from "./ledger.ts";
 import { findLoan, MAX_BORROWERS, takeOpening } from "./openings.ts";
-import { isYoung } from "./settle.ts";
+import { findsIdleCpus, isYoung } from "./settle.ts";
 
 /** For a demand that is not yet stated: the nodes on which up to `tasks` would borrow, beside `found`. */
 export function planLoans(
@@ -17,7 +18,7 @@ export function planLoans(
   found: readonly Placement[],
 ): Node[] {
   const { state, nowMs } = pass;
-  if (!mayBorrow(state, queued) || isWaiting(state, queued)) return [];
+  if (tasks <= 0 || !mayBorrow(state, queued) || isWaiting(state, queued)) return [];
   const ledger = openLedger(pass);
   for (const grant of state.borrowers) {
     if (!isYoung(grant, nowMs)) continue;
@@ -41,4 +42,28 @@ export function describeLoans(tasks: number): Reason {
   const who = tasks === 1 ? "1 task" : `${tasks} tasks`;
   const message = `${who} would borrow CPUs that are held for other work, and be frozen when those are needed`;
   return { code: "borrows", message };
+}
+
+/** For a demand that a hold keeps waiting. Nothing, if it is of a kind that never borrows. */
+export function whyNoLoan({ state }: Pass, queued: QueuedDemand): Reason[] {
+  if (!mayBorrow(state, queued)) return [];
+  const cause = findsIdleCpus(state, queued)
+    ? "frozen, it would keep memory that a held job or a guarantee needs; or their agent is too old to lend, or has all the borrowers that it may"
+    : "other tasks have borrowed them";
+  return [{ code: "cannot-borrow", message: `cannot borrow the held CPUs now: ${cause}` }];
+}
+
+/** Those with borrowers that would be frozen, were these tasks to start. */
+export function jobsFrozenBy({ nowMs }: Pass, placements: readonly Placement[]): string[] {
+  return placements.flatMap(({ node, resources }) => {
+    const idle = (node.free.cpus ?? 0) - (borrowedBy(node.grants).cpus ?? 0);
+    let missing = (resources.cpus ?? 0) - idle;
+    const running = node.grants.filter(({ borrowing, slot }) => borrowing && !slot?.suspended);
+    const jobs: string[] = [];
+    for (const grant of running.sort((a, b) => ranMs(b, nowMs) - ranMs(a, nowMs))) {
+      if (missing > 0 && grant.slot?.job) jobs.push(grant.slot.job);
+      missing -= cpusOf(grant);
+    }
+    return jobs;
+  });
 }

@@ -12,6 +12,7 @@ import { changeSlot, growOffer, openOffer, ranMs, release } from "../grants.ts";
 import { type Pass, wakeAt } from "../pass.ts";
 import { weightedShare } from "../roles.ts";
 import {
+  type Allocator,
   durationOf,
   type Grant,
   type Node,
@@ -165,10 +166,14 @@ function excuseHolds(pass: Pass): void {
     if (queued.borrower === null && !mayBorrow(state, queued)) return true;
     if (queued.borrower ? !queued.borrower.slot?.suspended : waitingTasks(queued) === 0)
       return false;
-    const cpus = queued.demand.resources.cpus ?? 0;
-    const isIdle = ({ free, grants }: Node): boolean =>
-      (free.cpus ?? 0) - (borrowedBy(grants).cpus ?? 0) >= cpus;
-    return visitOpen(state, queued.fit, isIdle);
+    return findsIdleCpus(state, queued);
   };
   if (![...refused].some(isKeptIdle)) for (const holding of holdings) holding.hasRefused = false;
+}
+
+/** Whether some node has room for one of its tasks, on CPUs that not even a borrower runs on. */
+export function findsIdleCpus(state: Allocator, { fit, demand }: QueuedDemand): boolean {
+  const isIdle = ({ free, grants }: Node): boolean =>
+    (free.cpus ?? 0) - (borrowedBy(grants).cpus ?? 0) >= (demand.resources.cpus ?? 0);
+  return visitOpen(state, fit, isIdle);
 }

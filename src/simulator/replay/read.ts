@@ -28,5 +28,6 @@ export async function readTrace(path: string, procs?: number): Promise<Trace> {
   }
   // Not strict: rows are ASCII, and old headers name people in Latin-1.
   const text = toText(bytes);
-  return (isSacct(text) ? parseSacct : parseSwf)(text, label, procs);
+  if (isSacct(text)) return { ...parseSacct(text, label, procs), isSlurm: true };
+  return parseSwf(text, label, procs);
 }

@@ -41,8 +41,8 @@ export async function replayTrace(options: ReplayOptions): Promise<ReplayResult>
   if (limit !== undefined && !(Number.isInteger(limit) && limit > 0)) {
     throw new InputError("--limit must be a whole number above 0");
   }
-  const { jobs, procs, skipped } = await readTrace(path, options.procs);
-  const scheduled = schedule(jobs.slice(0, limit), { ...options, policy, procs });
+  const { jobs, procs, skipped, isSlurm } = await readTrace(path, options.procs);
+  const scheduled = schedule(jobs.slice(0, limit), { ...options, policy, procs, isSlurm });
   return {
     trace: path === "-" ? "stdin" : basename(path),
     policy,

@@ -121,7 +121,6 @@ function rowOf(cell: Cells, isLimitInMinutes: boolean): TraceJob {
     runMs: isUnended ? 0 : ranMs,
     estimateMs: limitMs || ranMs,
     size: sizeIn(cell("size") ?? ""),
-    isSlurm: true,
     user: cell("user")?.replace(/[^\w.-]/g, "_") || "unknown",
   };
 }

@@ -3,7 +3,7 @@ import type { LinkTiming, Policy } from "../../actors/settings.ts";
 import { parseJob } from "../../job-file/job.ts";
 import { type ClusterOptions, type SimulatedCluster, simulatedCluster } from "../cluster.ts";
 import type { Run } from "../events.ts";
-import type { TraceJob } from "./trace.ts";
+import type { Trace, TraceJob } from "./trace.ts";
 
 const NEVER = Number.POSITIVE_INFINITY;
 /** With no heartbeats, months of idle time cost nothing. Only a first call is ever repeated. */
@@ -28,7 +28,7 @@ export const FRICTIONLESS: ClusterOptions = {
   },
 };
 
-export interface ScheduleOptions {
+export interface ScheduleOptions extends Pick<Trace, "isSlurm"> {
   readonly procs: number;
   readonly policy: Policy;
   /** Each job is a gang of 1-CPU tasks on 1-CPU agents, rather than one task on one agent. */
@@ -80,7 +80,7 @@ export function schedule(jobs: readonly TraceJob[], options: ScheduleOptions): S
     const job = jobs[position];
     if (!job) return;
     cluster.agenda.at(originMs + job.submitMs, () => {
-      submit(cluster, job, position, gangs);
+      submit(cluster, job, position, options);
       submitFrom(position + 1);
     });
   };
@@ -102,7 +102,12 @@ function frictionlessCluster({ procs, policy, gangs }: ScheduleOptions): Simulat
   });
 }
 
-function submit(cluster: SimulatedCluster, job: TraceJob, position: number, gangs: boolean): void {
+function submit(
+  cluster: SimulatedCluster,
+  job: TraceJob,
+  position: number,
+  { gangs, isSlurm }: ScheduleOptions,
+): void {
   const spec = parseJob({
     role: "replay",
     // A simulated `sleep` reads one argument. The other tells which job a task belongs to.
@@ -110,7 +115,7 @@ function submit(cluster: SimulatedCluster, job: TraceJob, position: number, gang
     timeLimit: `${job.estimateMs}ms`,
     grace: 0,
     // Nothing preempts in a replay, so this only keeps it from borrowing.
-    ...(job.isSlurm && { onPreempt: "requeue" }),
+    ...(isSlurm && { onPreempt: "requeue" }),
     ...(gangs ? { gang: true, count: job.size } : { cpus: job.size }),
   });
   cluster.client.send({ type: "submit", user: job.user, key: `${position}`, spec }, (answer) => {

@@ -12,8 +12,6 @@ export interface TraceJob {
   readonly user: string;
   /** How long it really waited, if the trace says. */
   readonly waitedMs?: number | undefined;
-  /** It would come through Slurm's commands, whose jobs never borrow. */
-  readonly isSlurm?: boolean;
 }
 
 /** Rows that were left out, each under the first reason that applies. */
@@ -29,6 +27,8 @@ export interface Trace {
   readonly jobs: readonly TraceJob[];
   readonly procs: number;
   readonly skipped: Skipped;
+  /** Its jobs would come through Slurm's commands, and so would never borrow. */
+  readonly isSlurm?: boolean | undefined;
 }
 
 interface Source {
