@@ -9,6 +9,7 @@ const WITH_TOOLS = [
   "test/images/cluster.test.ts",
   "test/isolation/*.test.ts",
   "test/network/{deploying,joining}.test.ts",
+  "test/network/rotation.test.ts",
   "test/runtime/{nats-cluster,power-loss}.test.ts",
   "test/sbatch/slurm.test.ts",
   "test/upgrade/{rolling,stored}.test.ts",

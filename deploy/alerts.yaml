@@ -1,4 +1,5 @@
 # For Prometheus, which scrapes every master in a job named "allot".
+# Give it a token from: allot token create --user prometheus --read-only
 groups:
   - name: allot
     rules:
