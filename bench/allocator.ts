@@ -1,6 +1,7 @@
 /** Placements a second by the allocator alone, against the size of the cluster. */
 import { execFileSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
+import { nodeFlags } from "../src/services/local/launch.ts";
 import { lineChart } from "../src/simulator/charts.ts";
 import { bundle } from "./scale/bundle.ts";
 import { MIN_AGENTS, ROLES } from "./scale/mix.ts";
@@ -23,6 +24,7 @@ const TARGETS: Target[] = [
     atLeast: 0.5,
     times: [nameOf(5000, "95% full")],
   },
+  { figure: "placementsPerSecond", of: nameOf(50_000, "with a backlog"), atLeast: 40_000 },
 ];
 
 export const run: Benchmark = async ({ agents, plot }) => {
@@ -36,7 +38,7 @@ export const run: Benchmark = async ({ agents, plot }) => {
     sizes: (agents === undefined ? SIZES : [agents]).map((size) => {
       const costs: number[] = [];
       const measure = (): Figures => {
-        const args = [program, `${size}`, `${load}`];
+        const args = [...nodeFlags("master"), program, `${size}`, `${load}`];
         const figures = JSON.parse(execFileSync(process.execPath, args, { encoding: "utf8" }));
         costs.push(figures.cpuMicrosEach);
         return figures;
@@ -44,6 +46,9 @@ export const run: Benchmark = async ({ agents, plot }) => {
       return { size, costs, measure };
     }),
   }));
+  const names: unknown[] = lines.flatMap(({ name, sizes }) =>
+    sizes.map(({ size }) => nameOf(size, name)),
+  );
   const report = await compare({
     title: `The allocator alone, with ${ROLES} roles and tasks ending at random`,
     columns: {
@@ -58,7 +63,9 @@ export const run: Benchmark = async ({ agents, plot }) => {
         sizes.map(({ size, measure }) => [nameOf(size, name), measure]),
       ),
     ),
-    targets: agents === undefined ? TARGETS : [],
+    targets: TARGETS.filter(({ of, times = [] }) =>
+      [of, ...times].every((one) => names.includes(one)),
+    ),
   });
   if (!plot) return report;
   const chart = lineChart({

@@ -55,7 +55,7 @@ interface RoleTurn {
   readonly role: Role;
   /** From the pass before, as `role.blocked` is being found anew. */
   readonly blocked: QueuedDemand | null;
-  readonly suspended: Grant[];
+  suspended: Grant[];
   shares: ShareTurn[] | null;
   rank: number;
 }
@@ -88,8 +88,8 @@ export function allocate(state: Allocator, nowMs: number): Decision[] {
   });
   serveClaims(pass);
   for (const turn of turns) {
-    for (const grant of turn.role.suspended) turn.suspended.push(grant);
-    turn.suspended.reverse();
+    const { suspended } = turn.role;
+    if (suspended.size > 0) turn.suspended = [...suspended].reverse();
     turn.rank = rankOf(pass, turn);
   }
   turns.sort(laterRole);
@@ -147,21 +147,25 @@ function serveRole(pass: Pass, turn: RoleTurn): Outcome {
   const { state } = pass;
   // Until it knows all that runs, a new leader cannot tell how near a role is to its limit.
   if (turn.role.settings.limit && !state.isRecovered) return "done";
-  turn.shares ??= [...turn.role.shares.values()]
-    .filter((share) => share.queues.size > 0)
-    .map((share) => ({
-      share,
-      queues: Array.from(share.queues.values(), (queue) => ({ queue, at: 0 })).sort(laterQueue),
-      rank: dominantShare(share.used, state.total),
-      depth: 0,
-      skipped: 0,
-    }))
-    .sort(laterShare);
+  turn.shares ??= shareTurns(state, turn.role);
   const outcome = resumeOne(pass, turn)
     ? "served"
     : takeTurn(turn.shares, laterShare, (share) => serveShare(pass, share));
   if (outcome === "served") turn.rank = rankOf(pass, turn);
   return outcome;
+}
+
+function shareTurns(state: Allocator, role: Role): ShareTurn[] {
+  const turns: ShareTurn[] = [];
+  for (const share of role.shares.values()) {
+    if (share.queues.size === 0) continue;
+    const queues: QueueTurn[] = [];
+    for (const queue of share.queues.values()) queues.push({ queue, at: 0 });
+    if (queues.length > 1) queues.sort(laterQueue);
+    const rank = dominantShare(share.used, state.total);
+    turns.push({ share, queues, rank, depth: 0, skipped: 0 });
+  }
+  return turns.length > 1 ? turns.sort(laterShare) : turns;
 }
 
 function serveShare(pass: Pass, turn: ShareTurn): Outcome {
@@ -174,7 +178,7 @@ function serveShare(pass: Pass, turn: ShareTurn): Outcome {
       if (maySkip(pass, turn.share.role)) skipShutOut(pass, turn, first);
     }
     if (outcome === "done" || turn.depth > MAX_BACKFILL_DEPTH) break;
-    if (headOf(first) !== undefined) insertSorted(queues, first, laterQueue);
+    if (first.at < first.queue.shapes.length) insertSorted(queues, first, laterQueue);
     if (outcome === "served") {
       turn.rank = dominantShare(turn.share.used, pass.state.total);
       return outcome;

@@ -90,25 +90,28 @@ function queuedWithin(
   bounds?: Constraints,
 ): QueuedDemand {
   const { prefer = {}, image } = demand;
-  const require: Constraints = {
-    ...demand.require,
-    ...(demand.exclude && markedAs("excluded", demand.exclude)),
-    ...bounds,
-    ...(image && { [featureLabel("containers")]: ["true"] }),
-  };
+  const require: Constraints = Object.assign(
+    {},
+    demand.require,
+    demand.exclude && markedAs("excluded", demand.exclude),
+    bounds,
+    image ? { [featureLabel("containers")]: ["true"] } : undefined,
+  );
   for (const name of adapt(demandSchema, demand, []).missing) {
     if (reaches(name, "agent")) require[capabilityLabel(name)] = ["true"];
   }
   const hasPreference = Object.keys(prefer).length > 0;
+  const { eraMs, deadlineMs } = placeOf(state, share, demand, submittedMs);
   const queued: QueuedDemand = {
     serial: nextSerial(state),
     share,
     demand,
     submittedMs,
-    ...placeOf(state, share, demand, submittedMs),
+    eraMs,
+    deadlineMs,
     fit: fitFor(state, demand, require),
     preferred: hasPreference
-      ? fitFor(state, demand, { ...require, ...markedAs("preferred", prefer) })
+      ? fitFor(state, demand, Object.assign({}, require, markedAs("preferred", prefer)))
       : null,
     cached: image ? fitFor(state, demand, { ...require, [imageLabel(image)]: ["true"] }) : null,
     parts: NO_PARTS,

@@ -2,7 +2,6 @@
  * The log of nodes that gained room, in that order. Each size of task reads it once, so cost
  * follows change. It is kept in columns, as most rows are passed over without a look at the node.
  */
-import { partitionPoint } from "../protocol/collections.ts";
 import type { Resources } from "../protocol/resources.ts";
 import type { Allocator, FreedLog, Node } from "./state.ts";
 
@@ -27,7 +26,9 @@ export function logFreed(state: Allocator, node: Node): void {
   if (!node.isUsable) return;
   log.written = rowsWritten(state) + 1;
   log.size += 1;
-  write(log, log.nodes.length, log.written, node);
+  node.row = log.nodes.push(node) - 1;
+  log.numbers.push(log.written);
+  logRoom(log, node);
   if (log.nodes.length > 2 * log.size) compact(log);
 }
 
@@ -39,20 +40,17 @@ export function logRoom(log: FreedLog, { row, free, gpus }: Node): void {
   if (gpus.length > 0) log.gpus[row] = free.gpus ?? 0;
 }
 
-function write(log: FreedLog, row: number, number: number, node: Node): void {
-  node.row = row;
-  log.numbers[row] = number;
-  log.nodes[row] = node;
-  logRoom(log, node);
-}
-
 function compact(log: FreedLog): void {
   let rows = 0;
-  log.nodes.forEach((node, row) => {
-    if (node !== null) write(log, rows++, log.numbers[row] as number, node);
+  const { nodes, numbers, cpus, mem, gpus } = log;
+  const columns = gpus.length > 0 ? [numbers, cpus, mem, gpus] : [numbers, cpus, mem];
+  nodes.forEach((node, row) => {
+    if (node === null) return;
+    for (const column of columns) column[rows] = column[row] as number;
+    nodes[rows] = node;
+    node.row = rows++;
   });
-  for (const column of [log.numbers, log.nodes, log.cpus, log.mem]) column.length = rows;
-  log.gpus.splice(rows);
+  for (const column of [nodes, ...columns]) column.length = rows;
 }
 
 /** Primes above the most rows that a log has, so that a sample meets no row twice. */
@@ -76,6 +74,18 @@ export function sampleFreed(
   }
 }
 
+/** Each row has a number of its own, so it is among the last `written - seen`. */
+function firstRowAfter({ numbers, written }: FreedLog, seen: number): number {
+  let low = Math.max(0, numbers.length - (written - seen));
+  let high = numbers.length;
+  while (low < high) {
+    const middle = (low + high) >>> 1;
+    if ((numbers[middle] as number) <= seen) low = middle + 1;
+    else high = middle;
+  }
+  return low;
+}
+
 /**
  * Visits the nodes logged after `seen` that have the CPUs and memory of `wanted`, until `visit`
  * returns true. Returns how far it has read.
@@ -88,12 +98,9 @@ export function readFreed(
 ): number {
   if (seen >= log.written) return seen;
   const { numbers, nodes, cpus, mem } = log;
-  const [leastCpus, leastMem] = [wanted.cpus ?? 0, wanted.mem ?? 0];
-  for (
-    let row = partitionPoint(numbers, (number) => number <= seen);
-    row < nodes.length;
-    row += 1
-  ) {
+  const leastCpus = wanted.cpus ?? 0;
+  const leastMem = wanted.mem ?? 0;
+  for (let row = firstRowAfter(log, seen); row < nodes.length; row += 1) {
     if ((cpus[row] as number) < leastCpus || (mem[row] as number) < leastMem) continue;
     if (visit(nodes[row] as Node)) return numbers[row] as number;
   }

@@ -40,6 +40,8 @@ export function configureRole(state: Allocator, name: string, settings: RoleSett
 }
 
 export function shareOf(state: Allocator, roleName: string, framework: string): Share {
+  const known = state.roles.get(roleName)?.shares.get(framework);
+  if (known !== undefined) return known;
   const role = roleNamed(state, roleName);
   return ensure(role.shares, framework, () => emptyShare(role, framework));
 }
@@ -130,8 +132,9 @@ function wishOf(state: Allocator, role: Role): number {
     wanted = add(wanted, { cpus: grant.slot?.resources.cpus ?? 0 });
   wanted = add(wanted, wishedBy(state, role));
   let allowed = 1;
-  for (const [name, most] of Object.entries(role.settings.limit ?? NONE)) {
-    if (wanted[name]) allowed = Math.min(allowed, most / (wanted[name] ?? 1));
+  const { limit } = role.settings;
+  for (const name in limit) {
+    if (wanted[name]) allowed = Math.min(allowed, (limit[name] ?? 0) / (wanted[name] ?? 1));
   }
   return Math.min(1, allowed * dominantShare(wanted, state.total));
 }

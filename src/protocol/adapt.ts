@@ -1,7 +1,6 @@
 /** Reads the marks of capabilities.ts: what a value needs, and what an older peer gets of it. */
 import * as z from "zod";
 import { MARKS, reaches } from "./capabilities.ts";
-import { ensure } from "./collections.ts";
 
 type Schema = z.core.$ZodType;
 
@@ -19,8 +18,12 @@ export function partsOf(schema: Schema): Record<string, Schema> {
 const holdsMark = new Map<Schema, boolean>();
 
 function hasMarks(schema: Schema): boolean {
-  const search = () => MARKS.has(schema) || Object.values(partsOf(schema)).some(hasMarks);
-  return ensure(holdsMark, schema, search);
+  let isMarked = holdsMark.get(schema);
+  if (isMarked === undefined) {
+    isMarked = MARKS.has(schema) || Object.values(partsOf(schema)).some(hasMarks);
+    holdsMark.set(schema, isMarked);
+  }
+  return isMarked;
 }
 
 export interface Adapted {
@@ -48,7 +51,8 @@ export function adapt(schema: Schema, value: unknown, has: readonly string[]): A
     const parts = partsOf(schema);
     const isAlike = def.type === "array" || def.type === "record";
     let copy: Record<string, unknown> | undefined;
-    for (const [key, part] of typeof value === "object" ? Object.entries(value) : []) {
+    for (const key of typeof value === "object" ? Object.keys(value) : []) {
+      const part = (value as Record<string, unknown>)[key];
       const adapted = visit(parts[isAlike ? 0 : key], part);
       if (adapted === part) continue;
       copy ??= Object.assign(Array.isArray(value) ? [] : {}, value as Record<string, unknown>);

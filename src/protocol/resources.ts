@@ -38,28 +38,32 @@ export function toQuantities(resources: Resources): Quantities {
   return quantities;
 }
 
-/** Nearly all resources are these two, and a name that is spelled out is far quicker to look up. */
-function withCommon(cpus: number, mem: number): Record<string, number> {
-  if (cpus > 0) return mem > 0 ? { cpus, mem } : { cpus };
-  return mem > 0 ? { mem } : {};
+/** Nearly all resources are these three, and a name that is spelled out is far quicker to look up. */
+function withCommon(cpus: number, mem: number, gpus: number): Record<string, number> {
+  if (cpus > 0 && mem > 0) return gpus > 0 ? { cpus, mem, gpus } : { cpus, mem };
+  const some: Record<string, number> = cpus > 0 ? { cpus } : mem > 0 ? { mem } : {};
+  if (gpus > 0) some.gpus = gpus;
+  return some;
 }
 
-// V8 would store both as boxed doubles in all such objects, once one sum has passed 2^31. A field
+// V8 would store CPUs and memory as boxed doubles in all such objects, once one sum has passed 2^31. A field
 // that has held something other than a number keeps small integers inline instead.
-const unboxing = Object.assign(withCommon(1, 1), { cpus: null, mem: null });
+const unboxing = Object.assign(withCommon(1, 1, 0), { cpus: null, mem: null });
 // It forgets this when no such object is left, so one stays.
 Object.assign(withCommon, { unboxing });
 
 function isCommon(name: string): boolean {
-  return name === "cpus" || name === "mem";
+  return name === "cpus" || name === "mem" || name === "gpus";
 }
 
 /** `base + factor × delta`. Going below zero is a broken invariant. */
 export function add(base: Resources, delta: Resources, factor = 1): Resources {
   const cpus = (base.cpus ?? 0) + factor * (delta.cpus ?? 0);
   const mem = (base.mem ?? 0) + factor * (delta.mem ?? 0);
-  if (cpus < 0 || mem < 0) throw new Error(`${cpus < 0 ? "cpus" : "mem"} would go below zero`);
-  const sum = withCommon(cpus, mem);
+  const gpus = (base.gpus ?? 0) + factor * (delta.gpus ?? 0);
+  if (cpus < 0 || mem < 0 || gpus < 0)
+    throw new Error(`${cpus < 0 ? "cpus" : mem < 0 ? "mem" : "gpus"} would go below zero`);
+  const sum = withCommon(cpus, mem, gpus);
   for (const name in base) {
     if (isCommon(name)) continue;
     const amount = (base[name] ?? 0) + factor * (delta[name] ?? 0);
@@ -84,6 +88,7 @@ export function excess(wanted: Resources, free: Resources): Resources {
   const over = withCommon(
     (wanted.cpus ?? 0) - (free.cpus ?? 0),
     (wanted.mem ?? 0) - (free.mem ?? 0),
+    (wanted.gpus ?? 0) - (free.gpus ?? 0),
   );
   for (const name in wanted) {
     if (isCommon(name)) continue;
@@ -124,6 +129,7 @@ export function beyond(used: Resources, bound: Resources): Resources {
 
 export function fits(wanted: Resources, free: Resources): boolean {
   if ((wanted.cpus ?? 0) > (free.cpus ?? 0) || (wanted.mem ?? 0) > (free.mem ?? 0)) return false;
+  if (wanted.gpus && wanted.gpus > (free.gpus ?? 0)) return false;
   for (const name in wanted) {
     if (!isCommon(name) && (wanted[name] ?? 0) > (free[name] ?? 0)) return false;
   }
@@ -131,9 +137,10 @@ export function fits(wanted: Resources, free: Resources): boolean {
 }
 
 export function timesItFits(wanted: Resources, free: Resources): number {
-  const { cpus, mem } = wanted;
+  const { cpus, mem, gpus } = wanted;
   let count = cpus ? Math.floor((free.cpus ?? 0) / cpus) : Number.POSITIVE_INFINITY;
   if (mem) count = Math.min(count, Math.floor((free.mem ?? 0) / mem));
+  if (gpus) count = Math.min(count, Math.floor((free.gpus ?? 0) / gpus));
   for (const name in wanted) {
     if (isCommon(name)) continue;
     const amount = wanted[name] ?? 0;
@@ -149,8 +156,9 @@ export function isNone(resources: Resources): boolean {
 
 /** The largest fraction of `total` that `used` takes of any one resource. */
 export function dominantShare(used: Resources, total: Resources): number {
-  const { cpus, mem } = total;
+  const { cpus, mem, gpus } = total;
   let share = Math.max(cpus ? (used.cpus ?? 0) / cpus : 0, mem ? (used.mem ?? 0) / mem : 0);
+  if (gpus) share = Math.max(share, (used.gpus ?? 0) / gpus);
   for (const name in used) {
     if (isCommon(name)) continue;
     const capacity = total[name];

@@ -11,7 +11,7 @@ import { register, type Service } from "../state/processes.ts";
  * A small young generation keeps a service that has been busy about 10 MB smaller. A master of
  * 50,000 agents would spend a third of its time collecting it.
  */
-function nodeFlags(kind: Service["kind"]): string[] {
+export function nodeFlags(kind: Service["kind"]): string[] {
   return [`--max-semi-space-size=${kind === "master" ? 32 : 4}`];
 }
 
