@@ -66,6 +66,13 @@ export class StoredFormat<Value> {
     return { [this.versionField]: this.version, ...value };
   }
 
+  /** Call it before one read of so many records, which may earn back compiling as many reads do. */
+  expect(records: number): void {
+    const own = this.versions[this.version - 1] as Version;
+    if (records >= READS_BEFORE_COMPILING)
+      own.reads = Math.max(own.reads, READS_BEFORE_COMPILING - 1);
+  }
+
   /** Checks what was stored by any release so far, and upgrades it. Throws `StorageUnreadable`. */
   read(stored: unknown, place = this.name): Value {
     const { [this.versionField]: version, ...value } = (stored ?? {}) as Record<string, unknown>;

@@ -408,7 +408,7 @@ function statementOf(
     return { type: "count", demand: id, count: stated?.demand.count ?? 0 };
   }
   const ageMs = (stated.demand.ageMs ?? 0) + turn.nowMs - stated.sinceMs;
-  return { type: "demand", demand: { ...stated.demand, ageMs } };
+  return { type: "demand", demand: Object.assign({}, stated.demand, { ageMs }) };
 }
 
 function reconcile(driver: Driver, agent: string, say: (message: FrameworkMessage) => void): void {

@@ -16,9 +16,10 @@ import { close, isOpen, tell } from "../link/listener.ts";
 import { setTimer } from "../timers.ts";
 import { log, type Turn } from "../turn.ts";
 import { tellOfDrains } from "./drains.ts";
-import { type Framework, type Lead, tellAgent, tellFramework } from "./lead.ts";
+import { type Agent, type Framework, type Lead, tellAgent, tellFramework } from "./lead.ts";
 import { expectDemands, forgetDemandsExpected } from "./loans.ts";
 import { accept, decline, moveOffer } from "./offers.ts";
+import { tellUnhurried } from "./pacing.ts";
 import { missProposal } from "./proposals.ts";
 import { put, type StoredFramework } from "./registry.ts";
 import { noteForRelay } from "./relay.ts";
@@ -186,10 +187,16 @@ function activate(turn: Turn, lead: Lead, framework: Framework, channel: Channel
       [...lead.agents.values()].filter(({ isDrained }) => isDrained),
       true,
     );
-  for (const agent of lead.agents.values()) {
+  for (const agent of registeredAgents(lead)) {
     if (agent.channel === null || !agent.frameworks.has(framework.id)) continue;
     tellFramework(lead, framework, { type: "agent", agent: agent.id, state: "registered" });
   }
+}
+
+/** Or all, if most are. Frameworks return to a new leader when few of its agents have. */
+function registeredAgents({ agents, allocator: { nodes } }: Lead): Iterable<Agent> {
+  if (4 * nodes.size >= agents.size) return agents.values();
+  return Array.from(nodes.keys(), (id) => agents.get(id) as Agent);
 }
 
 function remove(turn: Turn, lead: Lead, framework: Framework): void {
@@ -323,8 +330,12 @@ function obey(
     case "save":
     case "acknowledge": {
       const { type, agent, tasks } = message;
-      noteForRelay(lead.agents.get(agent), id, message);
-      return tellAgent(lead, lead.agents.get(agent), { type, framework: id, tasks });
+      const to = lead.agents.get(agent);
+      const order = { type, framework: id, tasks };
+      noteForRelay(to, id, message);
+      return type === "acknowledge"
+        ? tellUnhurried(turn, lead, to, order)
+        : tellAgent(lead, to, order);
     }
     case "reconcile":
       return reconcile(turn, lead, framework, message);
@@ -362,7 +373,11 @@ function reconcile(
   agent.frameworks.add(framework.id);
   noteForRelay(agent, framework.id, message);
   expectDemands(turn, lead, agent, framework.id);
-  tellAgent(lead, agent, { type: "reconcile", framework: framework.id, tasks: message.tasks });
+  tellUnhurried(turn, lead, agent, {
+    type: "reconcile",
+    framework: framework.id,
+    tasks: message.tasks,
+  });
   if (lead.unreachable.has(agent)) {
     tellFramework(lead, framework, { type: "agent", agent: agent.id, state: "unreachable" });
   }

@@ -132,13 +132,12 @@ function makeOffers(
     setTimer(lead.offerTimers, offer, expiresAtMs);
     const takers = demand.openEnded || demand.choice ? 1 : grant.tasks;
     const ports = takers * (demand.ports ?? 0) + (gang?.id === id ? 1 : 0);
-    return {
+    return Object.assign(describeOffer(allocator, queued, grant.node, offeredIn(grant)), {
       id,
-      ...describeOffer(allocator, queued, grant.node, offeredIn(grant)),
       maxDurationMs: laneLimitMs(grant) ?? finite(grant.durationMs),
       ports: ports > 0 ? assignPorts(allocator, grant, ports) : undefined,
       mayQueue: demand.queues && !isWantedElsewhere(allocator, grant, turn.nowMs),
-    };
+    });
   });
 }
 
@@ -209,7 +208,7 @@ export function accept(
   { launches, pooled = [] }: Of<FrameworkMessage, "accept">,
 ): void {
   const offers = new Map<string, Offer>();
-  const slots = launches.flatMap((launch) => launch.slots);
+  const slots = slotsOf(launches);
   for (const id of [...slots.map(({ offer }) => offer), ...pooled]) {
     const offer = lead.offers.get(id);
     if (offer?.framework === framework) offers.set(id, offer);
@@ -218,7 +217,8 @@ export function accept(
   const offered = (offer: Offer): Resources => offeredWith(offer, offers, pooled, slots);
   const problem =
     findProblem(framework, slots, offers, pooled) ??
-    findConflict(lead, slots, offers) ??
+    findTakenPort(lead, slots, offers) ??
+    findPassedLimit(slots, offers) ??
     chooseGpus(slots, offers, offered, gpus);
   if (problem !== undefined) {
     for (const offer of offers.values()) moveOffer(turn, lead, offer, "decline");
@@ -236,14 +236,14 @@ export function accept(
     const byAgent = new Map<Agent, Of<ToAgent, "launch">["slots"]>();
     for (const { id, offer: offerId, resources, ports, task } of slots) {
       const offer = offers.get(offerId) as Offer;
-      const slot = {
-        ...slotOn(turn, offer, program),
+      // A spread with further fields would give each slot a hidden class of its own.
+      const slot = Object.assign(slotOn(turn, offer, program), {
         key: keyOf(framework.id, id),
         resources,
         ports,
         gpus: gpus.get(id),
         loan: loans?.get(offer),
-      };
+      });
       openSlot(turn, lead, offer.agent, slot);
       if (slot.loan) keepPlace(lead, offer, slot.key);
       append(byAgent, offer.agent, { slot, task });
@@ -254,6 +254,12 @@ export function accept(
       expectAnswer(turn, lead, agent);
     }
   }
+}
+
+function slotsOf(launches: readonly Launch[]): Launch["slots"] {
+  return launches.length === 1
+    ? (launches[0] as Launch).slots
+    : launches.flatMap(({ slots }) => slots);
 }
 
 function findProblem(
@@ -304,12 +310,13 @@ function offeredWith(
   );
 }
 
-/** What the offers did not vouch for: ports of the framework's own choice, and its role's limit. */
-function findConflict(
+/** What the offers did not vouch for: ports of the framework's own choice. */
+function findTakenPort(
   { allocator }: Lead,
   slots: Launch["slots"],
   offers: ReadonlyMap<string, Offer>,
 ): Omit<Update, "task"> | undefined {
+  if (slots.every(({ ports }) => ports === undefined)) return undefined;
   const seen = new Set<string>();
   const offered = new Set(
     [...offers.values()].flatMap(({ grant }) =>
@@ -325,6 +332,14 @@ function findConflict(
       seen.add(`${node.host} ${port}`);
     }
   }
+  return undefined;
+}
+
+/** Nor do offers with a choice vouch for the role's limit. */
+function findPassedLimit(
+  slots: Launch["slots"],
+  offers: ReadonlyMap<string, Offer>,
+): Omit<Update, "task"> | undefined {
   const [first] = offers.values();
   if (!first?.grant.queued?.demand.choice) return undefined;
   const { role } = first.grant.share;

@@ -86,6 +86,7 @@ export function restoreRegistry(snapshot: unknown, records: readonly unknown[]):
     frameworks: new Map(),
     dismissed: new Map(),
   };
+  registrySnapshotFormat.expect((snapshot as { changes?: unknown[] } | null)?.changes?.length ?? 0);
   const changes = snapshot === null ? [] : registrySnapshotFormat.read(snapshot).changes;
   for (const change of changes) applyChange(registry, change);
   for (const record of records) applyChange(registry, registryRecordFormat.read(record));
