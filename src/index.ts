@@ -2,6 +2,7 @@
 
 export type { Member, Warning } from "./api/health.ts";
 export type { KeyRotation } from "./api/rotation.ts";
+export type { RemovedUser } from "./api/users.ts";
 export type {
   CancelFilter,
   FrameworkLogOptions,
@@ -14,6 +15,7 @@ export type {
   Status,
   TaskChoice,
   TokenRights,
+  UsageQuery,
   Why,
 } from "./api/wire.ts";
 export { AllotError, type ErrorCode } from "./client/errors.ts";
@@ -37,7 +39,16 @@ export type { ComponentFile, JobFile } from "./job-file/job.ts";
 export type { Cluster, ConnectOptions, StartOptions, SubmitOptions } from "./library/cluster.ts";
 export { connect, startCluster } from "./library/cluster.ts";
 export type { JobHandle, LogOptions, WaitOptions } from "./library/job.ts";
-export type { Agents, Frameworks, Images, Jobs, Keys, Roles, Tokens } from "./library/operating.ts";
+export type {
+  Agents,
+  Frameworks,
+  Images,
+  Jobs,
+  Keys,
+  Roles,
+  Tokens,
+  Users,
+} from "./library/operating.ts";
 export type {
   FrameworkOptions,
   FunctionsOptions,
@@ -60,6 +71,7 @@ export type {
   Job,
   JobState,
   Role,
+  RoleDefaults,
   Task,
   TaskState,
   Usage,

@@ -22,7 +22,7 @@ export const MAX_INPUT_BYTES = 256 << 10;
 
 /** Durations and sizes as in job files. Null removes a setting, and a missing key leaves it. */
 export interface RoleSettings {
-  weight?: number | undefined;
+  weight?: number | null | undefined;
   guarantee?: Readonly<Record<string, number | string>> | null | undefined;
   limit?: Readonly<Record<string, number | string>> | null | undefined;
   reclaimAfter?: string | null | undefined;
@@ -128,3 +128,11 @@ export const HEARTBEAT_MS = 5000;
 export function hasEnded(state: JobState): boolean {
   return state !== "pending" && state !== "running";
 }
+
+/** Days are in UTC, like `2025-03-01`. */
+export type UsageQuery = {
+  since?: string | undefined;
+  /** The first day that is left out. */
+  until?: string | undefined;
+  by?: "user" | "role" | undefined;
+};

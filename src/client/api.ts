@@ -17,6 +17,7 @@ import type {
   SignalOptions,
   Status,
   TaskChoice,
+  UsageQuery,
   Why,
 } from "../api/wire.ts";
 import type { FrameworkTask } from "../protocol/framework-tasks.ts";
@@ -31,6 +32,7 @@ import { withFilesSent } from "./job-files.ts";
 import type { Endpoint } from "./locate.ts";
 import { type LogEvent, type LogOptions, readLogs } from "./log-reader.ts";
 import { jobPath, segment } from "./paths.ts";
+import { PeopleApi } from "./people.ts";
 import { SecretsApi } from "./secrets.ts";
 import { ServicesApi } from "./services.ts";
 import { StepRoutes } from "./step-routes.ts";
@@ -79,11 +81,13 @@ export class Api {
   /** Is told how the sending or fetching of files goes. */
   onTransfer: OnTransfer | undefined;
   readonly #transport: Transport;
+  readonly people: PeopleApi;
   readonly secrets: SecretsApi;
   readonly services: ServicesApi;
 
   constructor(endpoint: Endpoint, patience?: Partial<Patience>) {
     this.#transport = new Transport(endpoint, patience);
+    this.people = new PeopleApi(this.#transport);
     this.secrets = new SecretsApi(this.#transport);
     this.services = new ServicesApi(this.#transport, (job) => this.#withFilesSent(job));
   }
@@ -267,8 +271,7 @@ export class Api {
     return this.#transport.json({ method: "POST", path: "/v1/schedules/release", body: which });
   }
 
-  /** `since` is a day in UTC, like `2025-03-01`. */
-  usage(query: { since?: string | undefined; by?: view.Usage["by"] } = {}): Promise<view.Usage> {
+  usage(query: UsageQuery = {}): Promise<view.Usage> {
     return this.#get("/v1/usage", query);
   }
 

@@ -64,8 +64,8 @@ export class TokenApi {
   }
 
   /** Newest first. */
-  audit(user?: string, limit?: number): AsyncGenerator<AuditLine, void> {
-    return this.#transport.list("/v1/audit", "entries", { user }, limit);
+  audit(user?: string, limit?: number, since?: string): AsyncGenerator<AuditLine, void> {
+    return this.#transport.list("/v1/audit", "entries", { user, since }, limit);
   }
 
   close(): void {

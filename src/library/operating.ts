@@ -1,6 +1,13 @@
 /** What the commands `job list`, `agent`, `role`, `image`, `token` and `framework` do. */
 import type { KeyRotation } from "../api/rotation.ts";
-import type { CancelFilter, FrameworkLogOptions, RoleSettings, TokenRights } from "../api/wire.ts";
+import type { RemovedUser } from "../api/users.ts";
+import type {
+  CancelFilter,
+  FrameworkLogOptions,
+  RoleSettings,
+  TokenRights,
+  UsageQuery,
+} from "../api/wire.ts";
 import type { Api } from "../client/api.ts";
 import { AllotError } from "../client/errors.ts";
 import type { TokenApi } from "../client/tokens.ts";
@@ -8,7 +15,16 @@ import { formatBegin, parseBegin } from "../job-file/begin.ts";
 import { InputError } from "../job-file/errors.ts";
 import type { FrameworkTask } from "../protocol/framework-tasks.ts";
 import type { AuditLine, Token } from "../protocol/tokens.ts";
-import type { Agent, Framework, Image, Job, JobState, Role, Usage } from "../protocol/views.ts";
+import type {
+  Agent,
+  Framework,
+  Image,
+  Job,
+  JobState,
+  Role,
+  RoleDefaults,
+  Usage,
+} from "../protocol/views.ts";
 import { checked } from "./checked.ts";
 
 export interface Jobs {
@@ -24,8 +40,8 @@ export interface Jobs {
   release(): Promise<number>;
   /** Those that have ended, as a trace in the Standard Workload Format. */
   export(): AsyncIterable<Uint8Array>;
-  /** What was allocated and used. `since` is a day in UTC, like `2025-03-01`. */
-  usage(query?: { since?: string | undefined; by?: Usage["by"] }): Promise<Usage>;
+  /** What was allocated and used. */
+  usage(query?: UsageQuery): Promise<Usage>;
 }
 
 export interface Agents {
@@ -46,6 +62,16 @@ export interface Agents {
 export interface Roles {
   list(): Promise<Role[]>;
   set(name: string, change: RoleSettings): Promise<{ role: Role; warnings: string[] }>;
+  /** What a role has, of each setting that it has not been given. */
+  defaults(): Promise<RoleDefaults>;
+  setDefaults(change: RoleSettings): Promise<{ defaults: RoleDefaults; warnings: string[] }>;
+  /** Refused while it has work, schedules or secrets. */
+  remove(name: string): Promise<{ name: string; warnings: string[] }>;
+}
+
+export interface Users {
+  /** Revokes their tokens, and ends their schedules, jobs, services and frameworks. */
+  remove(name: string): Promise<RemovedUser>;
 }
 
 export interface Images {
@@ -65,6 +91,8 @@ export interface Tokens {
   /** The audit log, newest first. */
   audit(filter?: {
     user?: string | undefined;
+    /** A day in UTC, like `2025-03-01`. */
+    since?: string | undefined;
     limit?: number | undefined;
   }): AsyncIterable<AuditLine>;
 }
@@ -90,6 +118,7 @@ export interface Operating {
   readonly jobs: Jobs;
   readonly agents: Agents;
   readonly roles: Roles;
+  readonly users: Users;
   readonly images: Images;
   readonly tokens: Tokens;
   readonly keys: Keys;
@@ -123,7 +152,14 @@ export function operatingOf(api: Api, tokens: TokenApi): Operating {
       resume: (name) => api.resumeAgent(name),
       remove: async (name) => void (await api.removeAgent(name)),
     },
-    roles: { list: () => api.listRoles(), set: (name, change) => api.setRole(name, change) },
+    roles: {
+      list: () => api.listRoles(),
+      set: (name, change) => api.setRole(name, change),
+      defaults: () => api.people.roleDefaults(),
+      setDefaults: (change) => api.people.setRoleDefaults(change),
+      remove: (name) => api.people.removeRole(name),
+    },
+    users: { remove: (name) => api.people.removeUser(name) },
     images: {
       list: () => api.listImages(),
       add: (name, path) => addImage(api, name, path),
@@ -134,7 +170,7 @@ export function operatingOf(api: Api, tokens: TokenApi): Operating {
       create: (rights) => tokens.create(rights),
       revoke: (id) => tokens.revoke(id),
       release: (ids) => tokens.release(ids),
-      audit: ({ user, limit } = {}) => tokens.audit(user, limit),
+      audit: ({ user, limit, since } = {}) => tokens.audit(user, limit, since),
     },
     keys: {
       rotate: (key, options) => tokens.rotate(key, options),

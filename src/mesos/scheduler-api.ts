@@ -1,4 +1,5 @@
 /** `POST /api/v1/scheduler`: checks each call, and hands it to its framework's subscription. */
+
 import { randomUUID } from "node:crypto";
 import type { IncomingMessage, ServerResponse } from "node:http";
 import { refuseRole } from "../frameworks/library/access.ts";
@@ -11,8 +12,9 @@ import {
   shareOf,
   type TaskChange,
 } from "../frameworks/mesos/state.ts";
-import { type Caller, hashOf } from "../gateway/access/auth.ts";
+import type { Caller } from "../gateway/access/auth.ts";
 import type { Guard } from "../gateway/access/guard.ts";
+import { markOf } from "../gateway/relay/mesos-ids.ts";
 import { keepNewest } from "../protocol/collections.ts";
 import { nameSchema } from "../protocol/demand.ts";
 import { type Logger, messageOf } from "../runtime/log.ts";
@@ -238,10 +240,6 @@ function findProblem(subscribe: Subscribe): string | undefined {
   if (!((info.failover_timeout ?? 0) >= 0)) return "The failover timeout must not be negative";
   if (offer_constraints?.role_constraints.length) return "allot does not support offer constraints";
   return undefined;
-}
-
-function markOf({ user }: Caller): string {
-  return `-u${hashOf(user).slice(0, 12)}`;
 }
 
 function findDenial({ framework_info: info }: Subscribe, caller: Owner): string | undefined {

@@ -1,3 +1,4 @@
+import { parseDate } from "../../job-file/date.ts";
 import { InputError, quote } from "../../job-file/errors.ts";
 import { parsePositiveDuration } from "../../job-file/units.ts";
 import type { AuditLine, Token } from "../../protocol/tokens.ts";
@@ -90,11 +91,19 @@ export async function releaseTokens(
 
 export async function listAudit(
   _: string[],
-  flags: CommonFlags & { readonly user?: string; readonly all?: boolean },
+  flags: CommonFlags & { readonly user?: string; readonly all?: boolean; readonly since?: string },
 ): Promise<void> {
-  const { user, json, all } = flags;
+  const { user, json, since } = flags;
+  const all = readFlag("--since", since, parseDate) !== undefined || flags.all;
   const api = await connectForTokens(flags);
-  const none = user === undefined ? "the audit log is empty" : `no entry is of ${quote(user)}`;
+  const filters = [user !== undefined && `of ${quote(user)}`, since && `from ${since} or later`];
+  const wanted = filters.filter(Boolean).join(" and ");
+  const none = wanted === "" ? "the audit log is empty" : `no entry is ${wanted}`;
   const older = "there are older entries";
-  await printNewest((limit) => api.audit(user, limit), AUDIT_COLUMNS, { json, all, none, older });
+  await printNewest((limit) => api.audit(user, limit, since), AUDIT_COLUMNS, {
+    json,
+    all,
+    none,
+    older,
+  });
 }

@@ -1,4 +1,6 @@
 import { parseDate } from "../../job-file/date.ts";
+import { InputError } from "../../job-file/errors.ts";
+import { isoTime } from "../../protocol/time.ts";
 import type { Hours, Usage } from "../../protocol/views.ts";
 import { connect } from "../connect.ts";
 import { notice, printJson } from "../display/streams.ts";
@@ -9,6 +11,7 @@ type Row = Usage["rows"][number];
 
 interface UsageFlags extends CommonFlags {
   readonly since?: string;
+  readonly until?: string;
   readonly by: Usage["by"];
 }
 
@@ -38,13 +41,19 @@ const GPU_FIGURES: readonly Column<Row>[] = [
 ];
 
 export async function showUsage(_: string[], flags: UsageFlags): Promise<void> {
-  const { since, by } = flags;
-  readFlag("--since", since, parseDate);
-  const usage = await (await connect(flags)).usage({ since, by });
+  const { since, until, by } = flags;
+  const sinceMs = readFlag("--since", since, parseDate) ?? -Infinity;
+  const untilMs = readFlag("--until", until, parseDate);
+  if (untilMs !== undefined && untilMs <= sinceMs)
+    throw new InputError("--until: is the first day that is left out, so it must be after --since");
+  const usage = await (await connect(flags)).usage({ since, until, by });
   if (flags.json) return void (await printJson(usage));
   const name: Column<Row> = { title: by.toUpperCase(), cell: (row) => row.name, shrinks: true };
-  const none = since === undefined ? "no task has run yet" : `no task has run since ${since}`;
-  if (usage.from !== null) notice(`from ${usage.from.slice(0, 10)} (UTC) until now`);
+  const period = [since && `since ${since}`, until && `before ${until}`].filter(Boolean);
+  const none = `no task has run ${period.join(" and ") || "yet"}`;
+  const end =
+    untilMs === undefined ? "until now" : `to the end of ${isoTime(untilMs - 1).slice(0, 10)}`;
+  if (usage.from !== null) notice(`from ${usage.from.slice(0, 10)} (UTC) ${end}`);
   const hasGpus = usage.rows.some(({ gpuHours }) => gpuHours.allocated > 0);
   await printList(usage.rows, [name, ...FIGURES, ...(hasGpus ? GPU_FIGURES : [])], { none });
 }

@@ -54,9 +54,14 @@ export function addTokens(program: Command, invocation: Invocation): void {
       .command("audit")
       .description("list what admins did and what anyone was refused, newest first")
       .option("--user <name>", "only this user's")
+      .option("--since <date>", "all from this day in UTC on, like 2025-03-01")
       .option("--all", "not only the newest 100"),
     {
-      examples: ["allot audit", "allot audit --user ann --all --json"],
+      examples: [
+        "allot audit",
+        "allot audit --since 2025-03-01",
+        "allot audit --user ann --all --json",
+      ],
       load: async () => (await code()).listAudit,
     },
   );

@@ -21,11 +21,16 @@ export function addUsage(program: Command, invocation: Invocation): void {
       .command("usage")
       .description("show CPU-, memory- and GPU-hours, allocated and really used")
       .option("--since <date>", "from this day in UTC, like 2025-03-01 (default: all that is kept)")
+      .option("--until <date>", "up to the start of this day, which is left out (default: now)")
       .addOption(
         new Option("--by <group>", "a line for each").choices(["user", "role"]).default("user"),
       ),
     {
-      examples: ["allot usage", "allot usage --since 2025-03-01 --by role"],
+      examples: [
+        "allot usage",
+        "allot usage --since 2025-03-01 --by role",
+        "allot usage --since 2025-03-01 --until 2025-04-01",
+      ],
       load: async () => (await import("../commands/usage.ts")).showUsage,
     },
   );

@@ -10,7 +10,9 @@ import {
   parseTotal,
 } from "../../job-file/units.ts";
 import { nameSchema } from "../../protocol/demand.ts";
+import type { RoleChange } from "../../protocol/requests.ts";
 import type { Resources } from "../../protocol/resources.ts";
+import { HttpError } from "../http/errors.ts";
 import { json } from "../http/route.ts";
 import { duration, pageSize } from "../http/words.ts";
 
@@ -49,6 +51,27 @@ const drainTime = z
     }),
   );
 
+const roleChange = z.strictObject({
+  weight: z.number().min(MIN_WEIGHT).max(MAX_WEIGHT).nullish(),
+  guarantee: resources.nullish(),
+  limit: resources.nullish(),
+  reclaimAfter: duration.nullish(),
+  defaultMem: size.nullish(),
+  defaultTimeLimit: timeLimit.nullish(),
+  maxTimeLimit: timeLimit.nullish(),
+});
+
+function changeOf(body: z.infer<typeof roleChange>): RoleChange {
+  const { weight, reclaimAfter, defaultTimeLimit, maxTimeLimit, ...verbatim } = body;
+  return {
+    ...verbatim,
+    ...(weight === null ? { weight: 1, removesWeight: true } : { weight }),
+    reclaimAfterMs: reclaimAfter,
+    defaultTimeLimitMs: defaultTimeLimit,
+    maxTimeLimitMs: maxTimeLimit,
+  };
+}
+
 export const SHARING_ROUTES = [
   json({
     id: "listRoles",
@@ -65,28 +88,49 @@ export const SHARING_ROUTES = [
     path: "/v1/roles/{name}",
     summary: "Change a role, creating it if need be. Null removes a setting.",
     access: "admin",
-    body: z.strictObject({
-      weight: z.number().min(MIN_WEIGHT).max(MAX_WEIGHT).optional(),
-      guarantee: resources.nullish(),
-      limit: resources.nullish(),
-      reclaimAfter: duration.nullish(),
-      defaultMem: size.nullish(),
-      defaultTimeLimit: timeLimit.nullish(),
-      maxTimeLimit: timeLimit.nullish(),
-    }),
+    body: roleChange,
     result: "RoleChange",
-    answer({ cluster, target, body }) {
+    answer({ cluster, target, body: change }) {
       const { error } = nameSchema.safeParse(target);
       if (error) throw new InputError(`the role ${quote(target)} ${error.issues[0]?.message}`);
-      const { reclaimAfter, defaultTimeLimit, maxTimeLimit, ...verbatim } = body;
-      const change = {
-        ...verbatim,
-        reclaimAfterMs: reclaimAfter,
-        defaultTimeLimitMs: defaultTimeLimit,
-        maxTimeLimitMs: maxTimeLimit,
-      };
-      return cluster.master({ type: "setRole", name: target, change });
+      return cluster.master({ type: "setRole", name: target, change: changeOf(change) });
     },
+  }),
+  json({
+    id: "removeRole",
+    method: "DELETE",
+    path: "/v1/roles/{name}",
+    summary: "Forget a role that has no work, schedules or secrets. Its usage stays.",
+    access: "admin",
+    result: "RemovedRole",
+    async answer({ cluster, target: name }) {
+      const { jobs, ...others } = await cluster.batch({ type: "countInRole", role: name });
+      const left = Object.entries({ "unended jobs": jobs, ...others })
+        .filter(([, count]) => count > 0)
+        .map(([what, count]) => `${what} (${count})`);
+      if (left.length === 0) return cluster.master({ type: "removeRole", name });
+      throw new HttpError("conflict", `the role ${name} still has ${left.join(" and ")}`);
+    },
+  }),
+  json({
+    id: "showRoleDefaults",
+    method: "GET",
+    path: "/v1/role-defaults",
+    summary: "What a role has, of each setting that it has not been given.",
+    access: "user",
+    result: "RoleDefaults",
+    answer: ({ cluster }) => cluster.master({ type: "showRoleDefaults" }),
+  }),
+  json({
+    id: "setRoleDefaults",
+    method: "PATCH",
+    path: "/v1/role-defaults",
+    summary: "Change those defaults, for present and future roles. Null removes a setting.",
+    access: "admin",
+    body: roleChange,
+    result: "RoleDefaultsChange",
+    answer: ({ cluster, body }) =>
+      cluster.master({ type: "setRoleDefaults", change: changeOf(body) }),
   }),
   json({
     id: "listFrameworks",

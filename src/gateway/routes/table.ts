@@ -20,6 +20,7 @@ import { STATUS_ROUTE } from "./status.ts";
 import { STEP_ROUTES } from "./steps.ts";
 import { TOKEN_ROUTES } from "./tokens.ts";
 import { USAGE_ROUTES } from "./usage.ts";
+import { USER_ROUTES } from "./users.ts";
 
 /** Every route of the API. */
 export const ROUTES: readonly Route[] = [
@@ -42,6 +43,7 @@ export const ROUTES: readonly Route[] = [
   ...DASHBOARD_ROUTES,
   ...JOIN_ROUTES,
   ...TOKEN_ROUTES,
+  ...USER_ROUTES,
   ...ROTATION_ROUTES,
   STATUS_ROUTE,
   streaming({

@@ -6,7 +6,7 @@ import { type Caller, hashOf, newSecret } from "../access/auth.ts";
 import { type Cluster, clusterFor } from "../cluster/cluster.ts";
 import { HttpError } from "../http/errors.ts";
 import { json, type RouteContext } from "../http/route.ts";
-import { duration, integer } from "../http/words.ts";
+import { day, duration, integer } from "../http/words.ts";
 import { notJoinable } from "./join.ts";
 
 const MAX_ROLES = 100;
@@ -190,14 +190,17 @@ export const TOKEN_ROUTES = [
     access: "admin",
     query: z.strictObject({
       user: z.string().optional(),
+      since: day.optional(),
       cursor: integer(0).optional(),
       limit: integer(1, MAX_AUDIT_PAGE).prefault(String(DEFAULT_PAGE)),
     }),
     result: "AuditPage",
-    async answer({ cluster, query: { user, cursor, limit } }) {
+    async answer({ cluster, query: { user, since = 0, cursor, limit } }) {
       const request = { ofUser: user, before: cursor, limit };
-      const entries = await cluster.master({ type: "listAudit", ...request });
-      return { entries, cursor: entries[limit - 1]?.id ?? null };
+      const page = await cluster.master({ type: "listAudit", ...request });
+      // A clock may have been set back, so an older entry does not end the search.
+      const entries = page.filter(({ at }) => Date.parse(at) >= since);
+      return { entries, cursor: page[limit - 1]?.id ?? null };
     },
   }),
 ];

@@ -1,8 +1,8 @@
 import * as z from "zod";
-import { parseDate } from "../../job-file/date.ts";
-import { readBy } from "../../job-file/read-by.ts";
 import { USAGE_GROUPS } from "../../protocol/states.ts";
+import { HttpError } from "../http/errors.ts";
 import { json } from "../http/route.ts";
+import { day } from "../http/words.ts";
 
 export const USAGE_ROUTES = [
   json({
@@ -12,15 +12,18 @@ export const USAGE_ROUTES = [
     summary: "Resource-hours by user or role, allocated and really used. They outlive the jobs.",
     access: "user",
     query: z.strictObject({
-      since: z
-        .string()
-        .describe("A day in UTC, like 2025-03-01")
-        .transform(readBy(parseDate))
-        .optional(),
+      since: day.optional(),
+      until: day.optional().describe("The first day that is left out"),
       by: z.enum(USAGE_GROUPS).default("user"),
     }),
     result: "Usage",
-    answer: ({ cluster, query: { since, by } }) =>
-      cluster.batch({ type: "usage", by, sinceMs: since }),
+    answer({ cluster, query: { since, until, by } }) {
+      if ((until ?? Infinity) <= (since ?? -Infinity))
+        throw new HttpError(
+          "invalid",
+          "until is the first day left out, so it must be after since",
+        );
+      return cluster.batch({ type: "usage", by, sinceMs: since, untilMs: until });
+    },
   }),
 ];

@@ -6,6 +6,7 @@ import { collectedSchema, sentSchema } from "../../api/files.ts";
 import { ownRotationSchema, rotationSchema } from "../../api/rotation.ts";
 import { placesSchema, stepEventsSchema, stepStatusSchema } from "../../api/steps.ts";
 import { traefikRoutesSchema } from "../../api/traefik.ts";
+import { removedUserSchema } from "../../api/users.ts";
 import { frameworkTaskSchema } from "../../protocol/framework-tasks.ts";
 import { admissionSchema } from "../../protocol/joining.ts";
 import { topSchema } from "../../protocol/live-use.ts";
@@ -67,6 +68,10 @@ export const RESULTS = {
   Role: view.roleSchema,
   Roles: z.array(view.roleSchema),
   RoleChange: z.object({ role: view.roleSchema, warnings: z.array(text) }),
+  RemovedRole: z.object({ name: text, warnings: z.array(text) }),
+  RoleDefaults: view.roleDefaultsSchema,
+  RoleDefaultsChange: z.object({ defaults: view.roleDefaultsSchema, warnings: z.array(text) }),
+  RemovedUser: removedUserSchema,
   Frameworks: z.array(view.frameworkSchema),
   FrameworkTaskPage: z.object({ tasks: z.array(frameworkTaskSchema), cursor: text.nullable() }),
   Spawned: z.object({ id: text, job: text }),
