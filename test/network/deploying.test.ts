@@ -7,37 +7,9 @@ import { readCa, readToken } from "../../src/services/state/folder.ts";
 import { all } from "../cluster/support.ts";
 import { natsServerBinary } from "../support/nats-server.ts";
 import { describeWith, until } from "../support/wait.ts";
-import { labOf } from "./lab.ts";
+import { labOf, startLoad } from "./lab.ts";
 
 const MASTERS = ["m1", "m2", "m3"];
-
-/** Keeps two short jobs under way. Each notes its id in `ran`. */
-function startLoad(api: Api, cwd: string) {
-  const acknowledged: string[] = [];
-  const states: string[] = [];
-  let isWanted = true;
-  const lane = async () => {
-    const command = "echo $ALLOT_JOB_ID >> ran; sleep 0.2";
-    while (isWanted) {
-      const { id } = await api.submit({ command, cwd, cpus: 0.1 });
-      acknowledged.push(id);
-      states.push((await api.waitJob(id)).state);
-    }
-  };
-  const lanes = Promise.all([lane(), lane()]);
-  return {
-    /** Until a job that was submitted after this call has ended. */
-    flows() {
-      const enough = acknowledged.length + 2;
-      return Promise.race([lanes, until(() => states.length >= enough, "jobs to run")]);
-    },
-    async stop() {
-      isWanted = false;
-      await lanes;
-      return { acknowledged, states };
-    },
-  };
-}
 
 describeWith("a lab", ["root", "ip", "nft", "nsenter", "setpriv"], () => {
   test("a head, a machine that joins it, and a user elsewhere", async () => {
@@ -73,7 +45,7 @@ describeWith("a lab", ["root", "ip", "nft", "nsenter", "setpriv"], () => {
     const app = await api.submit({ type: "big-data", ...long("app") });
     await until(() => ["batch", "app"].every((name) => existsSync(join(cwd, name))), "both tasks");
 
-    const load = startLoad(api, cwd);
+    const load = startLoad(api, { cwd });
     const restarted: string[] = [];
     for (const name of [...MASTERS, "node1"]) {
       const shell = lab.shell(name);

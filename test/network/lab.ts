@@ -12,6 +12,8 @@ import {
 import { dirname, join } from "node:path";
 import { expect, onTestFinished } from "vitest";
 import { type Host, Network, PATH } from "../../bench/faults/network.ts";
+import type { Api } from "../../src/client/api.ts";
+import { unlessItThrows } from "../../src/protocol/errors.ts";
 import { killLeftovers } from "../../src/services/wiring/leftovers.ts";
 import { allotBin, ROOT } from "../support/cluster.ts";
 import { tempDir, until } from "../support/wait.ts";
@@ -75,7 +77,7 @@ export async function labOf(names: string[], natsServer: string) {
       return running().length === 0;
     }, "the machines to stop");
     network.close();
-    killLeftovers(join(root, "node1/lib/allot-agent/agents/node1"));
+    for (const name of names) killLeftovers(join(root, name, "lib/allot-agent/agents", name));
     if (task.result?.state === "fail") console.error(logsIn(root));
   });
   await network.connected;
@@ -121,7 +123,41 @@ export async function labOf(names: string[], natsServer: string) {
     return examples.length;
   }
 
-  return { root, host, shell, follow };
+  /** It says no goodbye, and refuses no connection. */
+  async function powerOff(name: string): Promise<void> {
+    await host(name).run(["ip", "link", "set", "eth0", "down"]);
+    for (const pid of host(name).processes()) unlessItThrows(() => process.kill(pid, "SIGKILL"));
+  }
+
+  return { root, host, shell, follow, powerOff };
+}
+
+/** Keeps two short jobs under way. Each notes its id in `ran`. */
+export function startLoad(api: Api, fields: { cwd: string }) {
+  const acknowledged: string[] = [];
+  const states: string[] = [];
+  let isWanted = true;
+  const lane = async () => {
+    const command = "echo $ALLOT_JOB_ID >> ran; sleep 0.2";
+    while (isWanted) {
+      const { id } = await api.submit({ command, cpus: 0.1, ...fields });
+      acknowledged.push(id);
+      states.push((await api.waitJob(id)).state);
+    }
+  };
+  const lanes = Promise.all([lane(), lane()]);
+  return {
+    /** Until a job that was submitted after this call has ended. */
+    flows() {
+      const enough = acknowledged.length + 2;
+      return Promise.race([lanes, until(() => states.length >= enough, "jobs to run")]);
+    },
+    async stop() {
+      isWanted = false;
+      await lanes;
+      return { acknowledged, states };
+    },
+  };
 }
 
 function logsIn(root: string): string {
