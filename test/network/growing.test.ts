@@ -1,4 +1,6 @@
 /** `allot grow` on loopback, from what the last release made on Debian 12's nats-server. */
+import { execFileSync } from "node:child_process";
+import { randomBytes } from "node:crypto";
 import { cpSync, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
@@ -40,6 +42,7 @@ describeWithRelease("growing", () => {
     expect(pidOf(head, "master")).toBe(leader);
     for (const { dir } of others) onTestFinished(await startNatsIn(dir, Number(natsPort), binary));
 
+    const data = randomBytes(3 << 20);
     const cutOff = head.start(grow);
     const log = join(head.dir, "logs/nats.grow.log");
     await until(() => readFileSync(log, "utf8").includes("Completed snapshot"), "a first copy");
@@ -49,7 +52,10 @@ describeWithRelease("growing", () => {
     // The one master works on, so the part that was copied is out of date.
     await head.ok(["up"]);
     await head.ok(["secret", "set", "word"], { input: "kept" });
-    const filed = await head.json(["submit", "--cwd", "sandbox", "--", "echo", "before"]);
+    writeFileSync(join(head.cwd, "data"), data);
+    const filed = await head.json(["submit", "--send", "data", "--collect", "data", "--", "true"]);
+    execFileSync("tar", ["-cf", "image.tar", "data"], { cwd: head.cwd });
+    await head.ok(["image", "add", "kept", "image.tar"]);
     await head.ok(["wait", filed.id]);
     for (const master of masters) expect(master.stderr()).not.toContain('"started"');
 
@@ -69,6 +75,10 @@ describeWithRelease("growing", () => {
     const jobs = await until(() => second.json(["job", "list", "--all"], asAnn), "a new leader");
     expect(jobs.map(({ id }) => id).sort()).toEqual([gated.id, filed.id]);
     expect(await second.json(["secret", "list"])).toMatchObject([{ name: "word" }]);
+    await until(async () => (await second.run(["fetch", filed.id])).code === 0, "the store of files to elect a leader");
+    expect(readFileSync(join(second.cwd, "data")).equals(data)).toBe(true);
+    const saved = await second.json(["backup", "all.tar.gz"]);
+    expect(saved).toMatchObject({ jobs: 2, images: 1 });
   }, 240_000);
 });
 

@@ -26,10 +26,17 @@ const agentFolderOf = (lab: Lab, node: string) => join(lab.root, node, "lib/allo
 const portOn = async (lab: Lab, master: string, port: number) =>
   new URL(await lab.host(master).expose("127.0.0.1", port)).port;
 
-/** Whether m3's NATS lets these credentials in. */
-async function opensBus(lab: Lab, credentials): Promise<boolean> {
-  const servers = `tls://127.0.0.1:${await portOn(lab, "m3", 4222)}`;
-  const ca = readCa(folderOf(lab, "m3"));
+/** A master's NATS, as this process reaches it. */
+interface Server {
+  dir: string;
+  busPort: string;
+  routePort: string;
+}
+
+/** Whether it lets these credentials in. */
+async function opensBus({ busPort, dir }: Server, credentials): Promise<boolean> {
+  const servers = `tls://127.0.0.1:${busPort}`;
+  const ca = readCa(dir);
   return connectNats({ servers, ca, name: "test", log: silentLogger, ...credentials.login("bus") })
     .then((connection) => connection.close())
     .then(
@@ -38,11 +45,11 @@ async function opensBus(lab: Lab, credentials): Promise<boolean> {
     );
 }
 
-/** Whether m3's NATS greets that folder's certificate as another master's. */
-async function opensRoute(lab: Lab, dir: string): Promise<boolean> {
+/** Whether it greets that folder's certificate as another master's. */
+async function opensRoute(server: Server, dir: string): Promise<boolean> {
   const own = { cert: readPem(dir, "cert.pem"), key: readPem(dir, "cert.key") };
-  const port = Number(await portOn(lab, "m3", 6222));
-  const socket = connect({ host: "127.0.0.1", port, ca: readCa(folderOf(lab, "m3")), ...own });
+  const port = Number(server.routePort);
+  const socket = connect({ host: "127.0.0.1", port, ca: readCa(server.dir), ...own });
   return new Promise<boolean>((resolve) => {
     socket.once("data", () => resolve(true)).on("error", () => {});
     socket.once("close", () => resolve(false));
@@ -108,10 +115,15 @@ describeWith("a lab", ["root", "ip", "nft", "nsenter", "setpriv"], () => {
     // Her ALLOT_URL names only the head.
     await ann.type("allot job list");
 
+    const m3 = {
+      dir: folderOf(lab, "m3"),
+      busPort: await portOn(lab, "m3", 4222),
+      routePort: await portOn(lab, "m3", 6222),
+    };
     const before = join(lab.root, "before");
-    cpSync(folderOf(lab, "m3"), before, { recursive: true, filter: (path) => !/nats$/.test(path) });
+    cpSync(m3.dir, before, { recursive: true, filter: (path) => !/nats$/.test(path) });
     const opens = (dir: string) =>
-      Promise.all([opensBus(lab, credentialsOf(dir, { kind: "owner" })), opensRoute(lab, dir)]);
+      Promise.all([opensBus(m3, credentialsOf(dir, { kind: "owner" })), opensRoute(m3, dir)]);
     expect(await opens(before)).toEqual([true, true]);
     await head.type("allot rotate ca");
     await m2.type("allot rotate bus");
@@ -128,10 +140,10 @@ describeWith("a lab", ["root", "ip", "nft", "nsenter", "setpriv"], () => {
 
     const joinFile = join(lab.root, "node2/root/join");
     const stolen = agentCredentials(lab.root, agentFolderOf(lab, "node2"), { joinFile });
-    expect(await opensBus(lab, stolen)).toBe(true);
+    expect(await opensBus(m3, stolen)).toBe(true);
     expect(noted("exposed").map(Number).map(isAlive)).toEqual([true]);
     await lab.shell("m4").type(`allot token revoke ${tokenIdIn(joinFile)}`);
-    await until(async () => !(await opensBus(lab, stolen)), "NATS to refuse the agent");
+    await until(async () => !(await opensBus(m3, stolen)), "NATS to refuse the agent");
     await node2.type("! wait $!");
     await expect(node2.type("allot agent start --join-file join")).rejects.toThrow("refuses the token");
     expect(noted("exposed").map(Number).map(isAlive)).toEqual([false]);
