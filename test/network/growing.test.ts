@@ -1,14 +1,17 @@
 /** `allot grow` on loopback, from what the last release made on Debian 12's nats-server. */
-import { execFileSync } from "node:child_process";
+import { execFileSync, spawn } from "node:child_process";
 import { randomBytes } from "node:crypto";
+import { once } from "node:events";
 import { cpSync, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { delimiter, dirname, join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
+import { isClustered, readConfiguration } from "../../src/services/growth/configuration.ts";
 import { expectRanOnce, gatedJob, kill9, pidOf } from "../cluster/support.ts";
-import { folderForTest } from "../support/cluster.ts";
+import { folderForTest, type TestCluster } from "../support/cluster.ts";
 import { freePorts, natsServerBinary, startNatsIn } from "../support/nats-server.ts";
 import { describeWithRelease, releaseBin } from "../support/release.ts";
 import { until } from "../support/wait.ts";
+import { initIn } from "./support.ts";
 
 const NEW_HOSTS = ["127.0.0.2", "127.0.0.3"];
 
@@ -75,12 +78,68 @@ describeWithRelease("growing", () => {
     const jobs = await until(() => second.json(["job", "list", "--all"], asAnn), "a new leader");
     expect(jobs.map(({ id }) => id).sort()).toEqual([gated.id, filed.id]);
     expect(await second.json(["secret", "list"])).toMatchObject([{ name: "word" }]);
-    await until(async () => (await second.run(["fetch", filed.id])).code === 0, "the store of files to elect a leader");
+    await until(
+      async () => (await second.run(["fetch", filed.id])).code === 0,
+      "the store of files to elect a leader",
+    );
     expect(readFileSync(join(second.cwd, "data")).equals(data)).toBe(true);
     const saved = await second.json(["backup", "all.tar.gz"]);
     expect(saved).toMatchObject({ jobs: 2, images: 1 });
   }, 240_000);
 });
+
+test("grow waits for an admin's own services, and a lost disk is replaced at its address", async () => {
+  const binary = natsServerBinary({ replicated: true });
+  const head = folderForTest();
+  head.env.PATH = `${dirname(binary)}${delimiter}${head.env.PATH}`;
+  const { dir, routePort } = await initIn(join(head.root, "lab"));
+  head.useFolder(dir);
+  const start = async (machine: TestCluster) => {
+    const nats = spawn(binary, ["-c", "nats.conf"], { cwd: machine.dir, stdio: "ignore" });
+    const services = [
+      ["master", "start"],
+      ["framework", "start", "batch"],
+    ];
+    const children = [nats, ...services.map((args) => machine.start(args).child)];
+    const ended = Promise.all(children.map((child) => once(child, "exit")));
+    const kill = async () => {
+      for (const child of children) child.kill("SIGKILL");
+      await ended;
+    };
+    onTestFinished(kill);
+    return kill;
+  };
+  const startCopy = ({ dir }) => {
+    const machine = folderForTest();
+    cpSync(dir, machine.dir, { recursive: true });
+    return start(machine);
+  };
+  const stopHead = await start(head);
+  const id = await until(() => head.ok(["submit", "--", "true"]), "the head");
+  const grow = ["grow", "--host", NEW_HOSTS.join(), "--route-port", `${routePort}`];
+  const [killSecond] = await Promise.all((await head.json(grow)).machines.map(startCopy));
+  expect((await head.run(grow)).stderr).toContain("Now stop this machine's master");
+  await stopHead();
+
+  const cutOff = head.start(grow);
+  await until(() => isClustered(readConfiguration(dir)), "the switch");
+  cutOff.child.kill("SIGKILL");
+  await until(() => head.survivors().length === 0, "its servers to end with it");
+  expect(await head.json(grow)).toMatchObject({ state: "grown", isStopped: true });
+  await start(head);
+  const isWhole = async () => {
+    const { masters, replicas } = await head.json(["status"]);
+    const present = [...masters, ...replicas].filter(({ state }) => !/missing|behind/.test(state));
+    return present.length === 6;
+  };
+  await until(isWhole, "three masters");
+
+  await killSecond();
+  const { machines } = await head.json(["grow", "--replace", NEW_HOSTS[0]]);
+  await startCopy(machines[0]);
+  await until(isWhole, "the new machine to catch up");
+  expect(await head.json(["job", "list"])).toMatchObject([{ id }]);
+}, 240_000);
 
 test("grow says what is wrong with what it is given, and changes nothing", async () => {
   const head = folderForTest();

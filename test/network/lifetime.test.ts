@@ -1,60 +1,30 @@
 /** All that an admin does to a cluster over the years, by docs/deploying.md, while it works. */
-import { cpSync, existsSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { connect } from "node:tls";
 import { expect, onTestFinished, test } from "vitest";
 import { Api } from "../../src/client/api.ts";
-import { silentLogger } from "../../src/runtime/log.ts";
-import { connectNats, NatsUnauthorized } from "../../src/runtime/nats/connection.ts";
-import { readCa, readPem, readToken } from "../../src/services/state/folder.ts";
-import { agentCredentials, credentialsOf } from "../../src/services/trust/credentials.ts";
+import { readCa, readToken } from "../../src/services/state/folder.ts";
+import { loginFor } from "../../src/services/trust/accounts.ts";
+import { agentCredentials } from "../../src/services/trust/credentials.ts";
 import { readIssuedCredentials } from "../../src/services/trust/issued-credentials.ts";
 import { tokenIdIn } from "../../src/services/trust/membership.ts";
 import { all, isAlive, range } from "../cluster/support.ts";
 import { natsServerBinary } from "../support/nats-server.ts";
 import { describeWith, until } from "../support/wait.ts";
 import { labOf, startLoad } from "./lab.ts";
+import { type CopiedKeys, copyKeys, isLetIn, opensRoute } from "./rotating.ts";
 
 const MASTERS = ["head", "m2", "m3", "m4"];
-/** More than can run before the gate opens, at one in 2 s. */
-const ARRAY = 300;
+/** One task lasts through each step of the test. */
+const ARRAY = 7;
 
 type Lab = Awaited<ReturnType<typeof labOf>>;
 
 const folderOf = (lab: Lab, master: string) => join(lab.root, master, "lib/allot");
-const agentFolderOf = (lab: Lab, node: string) => join(lab.root, node, "lib/allot-agent/agents", node);
+const agentFolderOf = (lab: Lab, node: string) =>
+  join(lab.root, node, "lib/allot-agent/agents", node);
 const portOn = async (lab: Lab, master: string, port: number) =>
   new URL(await lab.host(master).expose("127.0.0.1", port)).port;
-
-/** A master's NATS, as this process reaches it. */
-interface Server {
-  dir: string;
-  busPort: string;
-  routePort: string;
-}
-
-/** Whether it lets these credentials in. */
-async function opensBus({ busPort, dir }: Server, credentials): Promise<boolean> {
-  const servers = `tls://127.0.0.1:${busPort}`;
-  const ca = readCa(dir);
-  return connectNats({ servers, ca, name: "test", log: silentLogger, ...credentials.login("bus") })
-    .then((connection) => connection.close())
-    .then(
-      () => true,
-      (error) => (error instanceof NatsUnauthorized ? false : Promise.reject(error)),
-    );
-}
-
-/** Whether it greets that folder's certificate as another master's. */
-async function opensRoute(server: Server, dir: string): Promise<boolean> {
-  const own = { cert: readPem(dir, "cert.pem"), key: readPem(dir, "cert.key") };
-  const port = Number(server.routePort);
-  const socket = connect({ host: "127.0.0.1", port, ca: readCa(server.dir), ...own });
-  return new Promise<boolean>((resolve) => {
-    socket.once("data", () => resolve(true)).on("error", () => {});
-    socket.once("close", () => resolve(false));
-  }).finally(() => socket.destroy());
-}
 
 describeWith("a lab", ["root", "ip", "nft", "nsenter", "setpriv"], () => {
   test("grows, rotates its keys, replaces its head and revokes an agent, under load", async () => {
@@ -70,18 +40,23 @@ describeWith("a lab", ["root", "ip", "nft", "nsenter", "setpriv"], () => {
     const ports = await Promise.all(MASTERS.map((name) => portOn(lab, name, 7070)));
     const first = folderOf(lab, "head");
     const urls = ports.map((port) => `https://127.0.0.1:${port}`);
-    const api = new Api({ urls, token: readToken(first), ca: readCa(first) }, { retryForMs: 120_000 });
+    const api = new Api(
+      { urls, token: readToken(first), ca: readCa(first) },
+      { retryForMs: 120_000 },
+    );
     onTestFinished(() => api.close());
 
     const cwd = lab.root;
     const noted = (file: string) =>
-      existsSync(join(cwd, file)) ? readFileSync(join(cwd, file), "utf8").trimEnd().split("\n") : [];
+      existsSync(join(cwd, file))
+        ? readFileSync(join(cwd, file), "utf8").trimEnd().split("\n")
+        : [];
     const on = (name: string) => ({ cwd, cpus: 0.1, require: { name } });
-    const lasting = (name: string) => `echo $$ >> ${name}; until [ -e gate ]; do sleep 1; done`;
     const array = await api.submit({
       ...on("node1"),
       array: `0-${ARRAY - 1}%1`,
-      command: "echo $ALLOT_TASK_INDEX >> array; [ -e gate ] || sleep 2",
+      command:
+        "echo $ALLOT_TASK_INDEX >> array; until [ -e gate-$ALLOT_TASK_INDEX ]; do sleep 0.5; done",
     });
     const service = await api.submit({
       ...on("node1"),
@@ -89,7 +64,10 @@ describeWith("a lab", ["root", "ip", "nft", "nsenter", "setpriv"], () => {
       service: true,
       command: "echo $$ >> service; exec sleep 1000",
     });
-    const exposed = await api.submit({ ...on("node2"), command: lasting("exposed") });
+    const exposed = await api.submit({
+      ...on("node2"),
+      command: "echo $$ >> exposed; exec sleep 1000",
+    });
     await until(() => ["array", "service", "exposed"].every((name) => noted(name)[0]), "all three");
     const load = startLoad(api, on("node1"));
 
@@ -103,6 +81,7 @@ describeWith("a lab", ["root", "ip", "nft", "nsenter", "setpriv"], () => {
     };
     const worksOn = async (after: string) => {
       const begun = noted("array").length;
+      writeFileSync(join(cwd, `gate-${begun - 1}`), "");
       await Promise.all([load.flows(), until(() => noted("array").length > begun, "the array")]);
       expect(noted("service").map(Number).map(isAlive), after).toEqual([true]);
       console.log(`${Math.round(process.uptime())} s: ${after}`);
@@ -115,19 +94,18 @@ describeWith("a lab", ["root", "ip", "nft", "nsenter", "setpriv"], () => {
     // Her ALLOT_URL names only the head.
     await ann.type("allot job list");
 
-    const m3 = {
-      dir: folderOf(lab, "m3"),
-      busPort: await portOn(lab, "m3", 4222),
-      routePort: await portOn(lab, "m3", 6222),
-    };
-    const before = join(lab.root, "before");
-    cpSync(m3.dir, before, { recursive: true, filter: (path) => !/nats$/.test(path) });
-    const opens = (dir: string) =>
-      Promise.all([opensBus(m3, credentialsOf(dir, { kind: "owner" })), opensRoute(m3, dir)]);
-    expect(await opens(before)).toEqual([true, true]);
+    const m3 = folderOf(lab, "m3");
+    const bus = `tls://127.0.0.1:${await portOn(lab, "m3", 4222)}`;
+    const routePort = Number(await portOn(lab, "m3", 6222));
+    const opens = async (keys: CopiedKeys) => ({
+      bus: await isLetIn(m3, loginFor(keys.bus, "bus", { kind: "owner" }), bus),
+      route: await opensRoute(m3, "127.0.0.1", routePort, keys),
+    });
+    const before = copyKeys(first);
+    expect(await opens(before)).toEqual({ bus: true, route: true });
     await head.type("allot rotate ca");
     await m2.type("allot rotate bus");
-    expect(await opens(before)).toEqual([false, false]);
+    expect(await opens(before)).toEqual({ bus: false, route: false });
     await worksOn("rotation");
 
     await expect(m2.type("allot grow --replace head --host m4")).rejects.toThrow("still runs");
@@ -136,29 +114,30 @@ describeWith("a lab", ["root", "ip", "nft", "nsenter", "setpriv"], () => {
     await ann.type("allot run --cwd sandbox --require name=node1 -- true");
     expect(await lab.follow(/^Replacing a master/)).toBe(7);
     await until(() => isWhole(["m4", "m2", "m3"]), "the new machine to catch up");
-    expect(await opens(folderOf(lab, "m4"))).toEqual([true, true]);
+    expect(await opens(copyKeys(folderOf(lab, "m4")))).toEqual({ bus: true, route: true });
 
     const joinFile = join(lab.root, "node2/root/join");
     const stolen = agentCredentials(lab.root, agentFolderOf(lab, "node2"), { joinFile });
-    expect(await opensBus(m3, stolen)).toBe(true);
+    const isAgentLetIn = () => isLetIn(m3, stolen.login("bus"), bus);
+    expect(await isAgentLetIn()).toBe(true);
     expect(noted("exposed").map(Number).map(isAlive)).toEqual([true]);
     await lab.shell("m4").type(`allot token revoke ${tokenIdIn(joinFile)}`);
-    await until(async () => !(await opensBus(m3, stolen)), "NATS to refuse the agent");
     await node2.type("! wait $!");
-    await expect(node2.type("allot agent start --join-file join")).rejects.toThrow("refuses the token");
+    const rejoin = node2.type("allot agent start --join-file join");
+    await expect(rejoin).rejects.toThrow("refuses the token");
     expect(noted("exposed").map(Number).map(isAlive)).toEqual([false]);
     expect(await api.showJob(exposed.id)).toMatchObject({ state: "pending" });
-    await worksOn("revocation");
 
-    // Now nothing is stored without the new machine.
+    // From here on, nothing is stored without the new machine.
     await lab.powerOff("m2");
-    await worksOn("m2's death");
+    await worksOn("a second death");
+    await until(async () => !(await isAgentLetIn()), "NATS to refuse the agent");
+    await worksOn("revocation");
 
     const { acknowledged, states } = await load.stop();
     expect(new Set(states)).toEqual(new Set(["succeeded"]));
     expect(noted("ran").sort()).toEqual(acknowledged.sort());
-    expect(noted("array").length).toBeLessThan(ARRAY);
-    writeFileSync(join(cwd, "gate"), "");
+    writeFileSync(join(cwd, `gate-${ARRAY - 1}`), "");
     expect((await api.waitJob(array.id)).state).toBe("succeeded");
     expect(noted("array").map(Number)).toEqual(range(ARRAY));
     expect(await all(api.listTasks(service.id))).toMatchObject([{ attempts: 1, state: "running" }]);

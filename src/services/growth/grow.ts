@@ -20,7 +20,7 @@ import { SERVICE_STOP_MS } from "../wiring/stopping.ts";
 import { CLUSTER_STORE, clustered, isClustered, readConfiguration } from "./configuration.ts";
 import { type Known, noteMasters } from "./known.ts";
 import { checkNewHosts, type Machine, requireHead, writeMachine } from "./machines.ts";
-import { copyStore, ELECTIONS_MS, readyCluster, using } from "./move.ts";
+import { checkRoom, copyStore, ELECTIONS_MS, readyCluster, using } from "./move.ts";
 import { growthFolder, type Plan, readPlan, writePlan } from "./plan.ts";
 import { connectOwner, type PrivateServer, patiently, startPrivateServer } from "./servers.ts";
 
@@ -170,6 +170,7 @@ async function meetNewServers(run: Run): Promise<void> {
   run.member = await startPrivateServer(dir, binary, configuration);
   run.undo.push(run.member.stop);
   await readyCluster(dir, run.member.url, plan.routePort);
+  checkRoom(dir);
 }
 
 /** Agents and their tasks run on. Holding NATS's port keeps anyone from serving the old store. */

@@ -1,5 +1,8 @@
 /** Fills the new NATS cluster from the single server's store, which nothing writes to meanwhile. */
+import { readdirSync, statSync } from "node:fs";
+import { join } from "node:path";
 import type { StreamInfo } from "@nats-io/jetstream";
+import { roomOf } from "../../runtime/disk-room.ts";
 import { silentLogger } from "../../runtime/log.ts";
 import type { NatsConnection } from "../../runtime/nats/connection.ts";
 import { copyStream, deleteStream, listStreams } from "../../runtime/nats/copy.ts";
@@ -57,6 +60,18 @@ async function empty(dir: string, cluster: NatsConnection): Promise<void> {
     );
   }
   for (const { config } of streams) await deleteStream(cluster, config.name);
+}
+
+/** A server keeps a snapshot whole until it has unpacked it. A disk that filled would stop the cluster. */
+export function checkRoom(dir: string): void {
+  const store = join(dir, "nats", "jetstream");
+  const sizes = readdirSync(store, { recursive: true, encoding: "utf8" }).map(
+    (name) => statSync(join(store, name), { throwIfNoEntry: false })?.size ?? 0,
+  );
+  const bytes = 2 * sizes.reduce((sum, size) => sum + size, 0);
+  if (roomOf(dir).ownBytes > bytes) return;
+  const needed = `${Math.ceil(bytes / 2 ** 20)} MiB, twice the store's size`;
+  throw new Error(`the copy needs ${needed}, free in ${dir} and on each new machine`);
 }
 
 /** Returns once each of the three servers has all of every stream. */
