@@ -8,7 +8,7 @@ const WITH_TOOLS = [
   "test/host/{container,dump}.test.ts",
   "test/images/cluster.test.ts",
   "test/isolation/*.test.ts",
-  "test/network/{deploying,joining}.test.ts",
+  "test/network/{deploying,growing,joining,moving}.test.ts",
   "test/network/rotation.test.ts",
   "test/runtime/{nats-cluster,power-loss}.test.ts",
   "test/sbatch/slurm.test.ts",
@@ -30,7 +30,7 @@ export default defineConfig({
       // These wait out real timeouts, so CI runs them as a step of their own.
       ...(process.env.ALLOT_TEST_PARTITIONS
         ? []
-        : ["test/network/one-copy.test.ts", "test/bench/faults.test.ts"]),
+        : ["test/network/{lifetime,one-copy}.test.ts", "test/bench/faults.test.ts"]),
     ],
     globalSetup: ["test/support/global-setup.ts"],
     setupFiles: ["test/support/strict-writes.ts"],

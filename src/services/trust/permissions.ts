@@ -54,7 +54,6 @@ function master(inbox: string): Permissions {
         // Which servers answer, for `status`.
         "$SYS.REQ.ACCOUNT.PING.STATZ",
         ...stream("KV_allot_lease", "$KV.allot_lease.*"),
-        ...stream("KV_allot_masters", "$KV.allot_masters.*"),
       ],
       deny: BUILT_INS.map((from) => frames(from, ANYONE)),
     },
