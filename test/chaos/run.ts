@@ -19,6 +19,7 @@ import { Jobs } from "./workloads/jobs.ts";
 import { LibraryFramework } from "./workloads/library.ts";
 import { MesosFramework } from "./workloads/mesos.ts";
 import { Schedules } from "./workloads/schedules.ts";
+import { Sequence } from "./workloads/sequence.ts";
 import { Steps } from "./workloads/steps.ts";
 import type { PlannedTask, Setting, Workload } from "./workloads/workload.ts";
 
@@ -33,6 +34,7 @@ export const WORKLOADS = {
   schedules: { Kind: Schedules, chance: 0.2, stream: 30 },
   steps: { Kind: Steps, chance: 0.25, stream: 40 },
   controls: { Kind: Controls, chance: 0.2, stream: 50 },
+  sequence: { Kind: Sequence, chance: 0.2, stream: 70 },
   jobs: { Kind: Jobs, chance: 1, stream: 2 },
 };
 export type WorkloadName = keyof typeof WORKLOADS;
