@@ -51,7 +51,7 @@ export const run: Benchmark = ({ peers, tasks = TASKS }) => {
       ...Object.fromEntries(schedulers),
     },
     targets: [
-      { figure, atLeast: 0.7, times: ["xargs"] },
+      { figure, atLeast: 0.8, times: ["xargs"] },
       { figure, atLeast: 1.5, times: Object.keys(SCHEDULERS) },
     ],
     settings: { slots: SLOTS, tasks: { allot: tasks, xargs: tasks, ...(peers && SCHEDULERS) } },
