@@ -42,6 +42,15 @@ export const cancelledProposal: Scenario = {
   deepBounds: upTo(2),
 };
 
+export const missedProposal: Scenario = {
+  name: "a proposal for an agent that is drained",
+  setUp: [...TWO_JOBS, { type: "drainAgent", name: "agent-1" }],
+  requests: [job("third"), cancel("ann", 3)],
+  shows: [MISSED],
+  bounds: upTo(1),
+  deepBounds: upTo(2),
+};
+
 export const proposalOnFullDisk: Scenario = {
   name: "a proposal of a scheduler whose disk is full",
   setUp: TWO_JOBS,
@@ -89,7 +98,7 @@ export const BUGS: readonly Bug[] = [
   },
   {
     name: "a scheduler that leaves the demand of a missed proposal standing",
-    scenario: cancelledProposal,
+    scenario: missedProposal,
     change: {
       actors: broken(
         "batch",
