@@ -30,8 +30,57 @@ groups:
         annotations:
           summary: "The lead keeps changing. Check the masters' load, and the disks of NATS."
 
+      - alert: AllotMasterMissing
+        expr: min by (job, name) (allot_member_up{service="master"}) == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.name }} does not answer the other masters. See `allot status`."
+
+      - alert: AllotSchedulerMissing
+        expr: min by (job, name, host) (allot_member_up{service="scheduler"}) == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "A scheduler does not answer. See `allot status`."
+
+      - alert: AllotReplicaMissing
+        expr: min by (job, name) (allot_member_up{service="nats"}) == 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "{{ $labels.name }} does not answer, or has fallen behind. See `allot status`."
+
+      - alert: AllotDiskFilling
+        expr: max by (job) (allot_warnings{code="disk-filling"}) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "The disk of a master or an agent is filling up. See `allot status`."
+
+      - alert: AllotCertificateEnding
+        expr: max by (job) (allot_warnings{code="certificate-ending"}) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "A certificate ends within 60 days. See `allot status`."
+
+      - alert: AllotMixedVersions
+        expr: max by (job) (allot_warnings{code="mixed-versions"}) > 0
+        for: 1h
+        labels: { severity: info }
+        annotations:
+          summary: "An upgrade has not reached every service. See `allot status`."
+
+      - alert: AllotAgentsUnhealthy
+        expr: max by (job) (allot_agents_troubled{trouble="unhealthy"}) > 0
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: "Agents that are unhealthy: {{ $value }}. See `allot agent list`."
+
       - alert: AllotAgentsSilent
-        expr: sum by (job) (max by (job, state) (allot_agents{state=~"unreachable|lost"})) > 0
+        expr: max by (job) (allot_agents_troubled{trouble="silent"}) > 0
         for: 5m
         labels: { severity: warning }
         annotations:

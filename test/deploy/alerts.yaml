@@ -8,10 +8,13 @@ tests:
       - { series: 'allot_up{job="allot", instance="m1", service="batch"}', values: 1x70 }
       - { series: 'allot_elections_total{job="allot", instance="m1"}', values: 1x64 2x5 }
       - {
-          series: 'allot_agents{job="allot", instance="m1", state="unreachable"}',
+          series: 'allot_agents_troubled{job="allot", instance="m1", trouble="silent"}',
           values: 0x67 1x2,
         }
-      - { series: 'allot_agents{job="allot", instance="m1", state="active"}', values: 9x70 }
+      - series: 'allot_member_up{job="allot", instance="m1", service="master", name="master-2"}'
+        values: 1x67 0x2
+      - series: 'allot_warnings{job="allot", instance="m1", code="mixed-versions"}'
+        values: 0x40 1x29
       - {
           series: 'allot_attempts_ended_total{job="allot", instance="m1", outcome="lost"}',
           values: 3x70,
@@ -61,9 +64,26 @@ tests:
       - { series: 'allot_up{job="allot", instance="m1", service="leader"}', values: 0x70 }
       - { series: 'allot_up{job="allot", instance="m1", service="batch"}', values: 0x70 }
       - { series: 'allot_elections_total{job="allot", instance="m1"}', values: 0+1x70 }
-      - { series: 'allot_agents{job="allot", instance="m1", state="unreachable"}', values: 2x70 }
-      - { series: 'allot_agents{job="allot", instance="m2", state="unreachable"}', values: 2x70 }
-      - { series: 'allot_agents{job="allot", instance="m1", state="lost"}', values: 1x70 }
+      - series: 'allot_agents_troubled{job="allot", instance="m1", trouble="silent"}'
+        values: 3x70
+      - series: 'allot_agents_troubled{job="allot", instance="m2", trouble="silent"}'
+        values: 3x70
+      - series: 'allot_agents_troubled{job="allot", instance="m1", trouble="unhealthy"}'
+        values: 2x70
+      - series: 'allot_member_up{job="allot", instance="m1", service="master", name="master-3"}'
+        values: 0x70
+      - series: 'allot_member_up{job="allot", instance="m2", service="master", name="master-3"}'
+        values: 0x70
+      - series: 'allot_member_up{job="allot", instance="m1", service="scheduler", name="batch", host="m3"}'
+        values: 0x70
+      - series: 'allot_member_up{job="allot", instance="m1", service="nats", name="nats-3"}'
+        values: 0x70
+      - series: 'allot_warnings{job="allot", instance="m1", code="disk-filling"}'
+        values: 1x70
+      - series: 'allot_warnings{job="allot", instance="m1", code="certificate-ending"}'
+        values: 1x70
+      - series: 'allot_warnings{job="allot", instance="m1", code="mixed-versions"}'
+        values: 1x70
       - {
           series: 'allot_attempts_ended_total{job="allot", instance="m1", outcome="lost"}',
           values: 0x64 1x5,
@@ -110,6 +130,41 @@ tests:
               {
                 summary: "The lead keeps changing. Check the masters' load, and the disks of NATS.",
               }
+      - eval_time: 70m
+        alertname: AllotMasterMissing
+        exp_alerts:
+          - exp_labels: { job: allot, severity: warning, name: master-3 }
+            exp_annotations: { summary: "master-3 does not answer the other masters. See `allot status`." }
+      - eval_time: 70m
+        alertname: AllotSchedulerMissing
+        exp_alerts:
+          - exp_labels: { job: allot, severity: warning, name: batch, host: m3 }
+            exp_annotations: { summary: "A scheduler does not answer. See `allot status`." }
+      - eval_time: 70m
+        alertname: AllotReplicaMissing
+        exp_alerts:
+          - exp_labels: { job: allot, severity: warning, name: nats-3 }
+            exp_annotations: { summary: "nats-3 does not answer, or has fallen behind. See `allot status`." }
+      - eval_time: 70m
+        alertname: AllotDiskFilling
+        exp_alerts:
+          - exp_labels: { job: allot, severity: warning }
+            exp_annotations: { summary: "The disk of a master or an agent is filling up. See `allot status`." }
+      - eval_time: 70m
+        alertname: AllotCertificateEnding
+        exp_alerts:
+          - exp_labels: { job: allot, severity: warning }
+            exp_annotations: { summary: "A certificate ends within 60 days. See `allot status`." }
+      - eval_time: 70m
+        alertname: AllotMixedVersions
+        exp_alerts:
+          - exp_labels: { job: allot, severity: info }
+            exp_annotations: { summary: "An upgrade has not reached every service. See `allot status`." }
+      - eval_time: 70m
+        alertname: AllotAgentsUnhealthy
+        exp_alerts:
+          - exp_labels: { job: allot, severity: warning }
+            exp_annotations: { summary: "Agents that are unhealthy: 2. See `allot agent list`." }
       - eval_time: 70m
         alertname: AllotAgentsSilent
         exp_alerts:

@@ -87,6 +87,14 @@ describeWithRelease("a cluster of the release", () => {
       expect(await cluster.ok(["run", "--cpus", "0.1", "--", "echo", kind])).toBe(kind);
       await starts("array", lines(cluster, "array").length + 3);
       expect(stillOld(), `after ${kind}`).toEqual(left);
+      if (kind !== "nats") {
+        const { warnings, versions } = await http("GET", "/status");
+        const first = versions.filter(({ version }) => version === "0.1.0");
+        expect(first.map(({ service }) => service.replace("scheduler", "batch")).sort()).toEqual(
+          left.filter((name) => name !== "apps"),
+        );
+        expect(warnings.map(({ code }) => code)).toEqual(["mixed-versions"]);
+      }
       expect(running.filter(isAlive), `after ${kind}`).toEqual(running);
       await expect.poll(() => tasks(shop), { timeout: 30_000 }).toMatchObject(instances);
     }
@@ -114,12 +122,10 @@ describeWithRelease("a cluster of the release", () => {
     expect(pidsIn("shop").filter(isAlive)).toEqual([]);
     expect(stillOld()).toEqual(["executor"]);
 
-    // Last, the executor: its tasks move, as the manual says.
-    const agent = pidOf(cluster, "agent");
-    process.kill(agent, "SIGUSR2");
-    await until(() => !isAlive(agent) && stillOld().length === 0, "the executor to exit");
-    await cluster.ok(["up"]);
-    await starts("fresh", 4);
-    expect(await http("GET", `/jobs/${fresh}`)).toMatchObject({ state: "running" });
+    // Last, the executor: the agent replaces it once it is idle.
+    await cluster.ok(["cancel", fresh]);
+    await until(() => stillOld().length === 0, "the executor to exit");
+    expect(await cluster.ok(["run", "--", "echo", "replaced"])).toBe("replaced");
+    expect((await http("GET", "/status")).warnings).toEqual([]);
   });
 });
