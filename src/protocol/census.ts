@@ -51,5 +51,5 @@ export interface Census {
   /** The batch schedulers that are in touch and too old to answer a roll call. */
   oldSchedulers: { isActive: boolean }[];
   /** Those that have brought a folder, and so a token, of their own. */
-  masters: string[];
+  masters: { name: string; token: string }[];
 }

@@ -15,7 +15,9 @@ describe("a drain at a set time", () => {
     expect(drainIn(c, 10 * MINUTE)).toMatchObject({ state: "active", drainAt: expect.any(String) });
     const [endless, long] = [c.sleep(1), c.sleep(1, { timeLimit: "11m" })];
     const short = c.sleep(100, { timeLimit: "3m", array: "1-20" });
-    expect(c.why(long).text).toMatch(/agent-1 will be drained in 9m5\ds, and its time limit is 11m/);
+    expect(c.why(long).text).toMatch(
+      /agent-1 will be drained in 9m5\ds, and its time limit is 11m/,
+    );
     expect(c.plan({}).text).toContain("it has no time limit");
     c.runFor(10 * MINUTE);
     // The last pair to start does so at 400 s, with 200 s left.
@@ -107,7 +109,10 @@ describe("a silent agent", () => {
     for (const name of ["agent-2", "agent-3"].flatMap(machineOf)) c.crash(name);
     c.runFor(15_000);
     expect(c.why(job).text).toContain("1 of its tasks is on agent agent-2, which is silent");
-    expect(c.request({ type: "census" }).silent).toEqual({ count: 1, named: [{ name: "agent-2" }] });
+    expect(c.request({ type: "census" }).silent).toEqual({
+      count: 1,
+      named: [{ name: "agent-2" }],
+    });
   });
 });
 
@@ -161,6 +166,10 @@ describe("an old executor", () => {
     c.runFor(5000);
     const second = executor();
     c.runFor(MINUTE);
-    expect([executor(), stateOf(c).version, stateOf(c).executorVersion]).toEqual([second, "1", "2"]);
+    expect([executor(), stateOf(c).version, stateOf(c).executorVersion]).toEqual([
+      second,
+      "1",
+      "2",
+    ]);
   });
 });

@@ -3,7 +3,7 @@
 import { createHash } from "node:crypto";
 import { kindOf } from "../../src/protocol/address.ts";
 import type { ProcessSpec } from "../../src/protocol/process.ts";
-import { type Actors, SimulatedCluster } from "../../src/simulator/cluster.ts";
+import { type Actors, REAL_ACTORS, SimulatedCluster } from "../../src/simulator/cluster.ts";
 import { conductOfCommand } from "../../src/simulator/conduct.ts";
 import type { WorldEvent } from "../../src/simulator/events.ts";
 import { Random } from "../../src/simulator/random.ts";
@@ -51,6 +51,8 @@ export interface ChaosOptions {
   readonly snapshotChance?: number;
 }
 
+const upgradedAgent: Actors["agent"] = (config) => REAL_ACTORS.agent({ ...config, version: "new" });
+
 interface SeedResult {
   readonly seed: number;
   /** Starts of a task, by workload. */
@@ -73,6 +75,8 @@ export function runSeed(seed: number, options: ChaosOptions = {}): SeedResult {
   const cluster = new SimulatedCluster({
     ...scenario.options,
     ...options,
+    // With no version of its own, an executor seems old to each agent that inherits it.
+    actors: { ...(seed % 2 === 0 && { agent: upgradedAgent }), ...options.actors },
     seed,
     agents: scenario.agents,
     conduct: (process) => planOf(workloads, process)?.conduct() ?? conductOfCommand(process),
@@ -172,14 +176,16 @@ function fingerprint(event: WorldEvent): string {
   return `${event.type} ${event.run.machine} ${event.run.process.task} ${event.run.exit?.exitCode}`;
 }
 
-/** An operator drains some agents for a while. Returns their names. */
-function planDrains({ scenario, checker, users }: Shared, random: Random): string[] {
+/** An operator drains some agents for a while, now or at a set time. Returns their names. */
+function planDrains({ cluster, scenario, checker, users }: Shared, random: Random): string[] {
   const names = scenario.agents.map(({ name }) => name).filter(() => random.chance(0.12));
   for (const name of names) {
     const deadline = random.chance(0.6) && { deadlineMs: random.pick([0, 800]) };
+    const inMs = random.pick([undefined, 300, 1500]);
     users.after(random.int(0, STORM_MS), () => {
       checker.hasDrained = true;
-      users.send({ type: "drainAgent", name, ...deadline }, () =>
+      const at = inMs === undefined ? {} : { at: Math.round(cluster.wallMs("master-1") + inMs) };
+      users.send({ type: "drainAgent", name, ...deadline, ...at }, () =>
         users.after(random.int(0, 3000), () => users.send({ type: "resumeAgent", name })),
       );
     });

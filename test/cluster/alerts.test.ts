@@ -42,7 +42,10 @@ async function startPrometheus({ root, dir, urls }: TestCluster, token: string) 
   };
   const global = { scrape_interval: "5s", scrape_timeout: "5s", evaluation_interval: "250ms" };
   const config = { global, rule_files: ["rules.json"], scrape_configs: [scraping] };
-  writeFileSync(join(root, "rules.json"), JSON.stringify({ groups: [{ name: "a", rules: RULES }] }));
+  writeFileSync(
+    join(root, "rules.json"),
+    JSON.stringify({ groups: [{ name: "a", rules: RULES }] }),
+  );
   writeFileSync(join(root, "prometheus.yml"), JSON.stringify(config));
   const flags = ["--config.file=prometheus.yml", "--storage.tsdb.path=data"];
   const child = spawn("prometheus", [...flags, `--web.listen-address=127.0.0.1:${port}`], {
@@ -90,7 +93,13 @@ describeWith("Prometheus", ["root", "prometheus", "fallocate"], () => {
     const { dir } = await initIn(join(disk, "made"));
     cluster.useFolder(dir);
     await cluster.ok(["up", "--masters", "2", "--cpus", "4", "--agent-lost-after", "10s"]);
-    const { token } = await cluster.json(["token", "create", "--user", "prometheus", "--read-only"]);
+    const { token } = await cluster.json([
+      "token",
+      "create",
+      "--user",
+      "prometheus",
+      "--read-only",
+    ]);
     const query = await startPrometheus(cluster, token);
     const apis = cluster.urls.map(
       (url) => new Api({ urls: [url], token: cluster.token, ca: readCa(dir) }),
@@ -129,7 +138,16 @@ describeWith("Prometheus", ["root", "prometheus", "fallocate"], () => {
         vi.useFakeTimers({ toFake: ["Date"], now: Date.now() - 700 * 86_400_000 });
         await renewCertificate(dir, "127.0.0.1").finally(() => vi.useRealTimers());
         cluster.bin = otherBuild;
-        cluster.start(["agent", "start", "--name", "odd", "--cpus", "0.1", "--health-check", "false"]);
+        cluster.start([
+          "agent",
+          "start",
+          "--name",
+          "odd",
+          "--cpus",
+          "0.1",
+          "--health-check",
+          "false",
+        ]);
         cluster.bin = undefined;
         await unseatLeaders(cluster, apis);
       },

@@ -134,7 +134,8 @@ tests:
         alertname: AllotMasterMissing
         exp_alerts:
           - exp_labels: { job: allot, severity: warning, name: master-3 }
-            exp_annotations: { summary: "master-3 does not answer the other masters. See `allot status`." }
+            exp_annotations:
+              { summary: "master-3 does not answer the other masters. See `allot status`." }
       - eval_time: 70m
         alertname: AllotSchedulerMissing
         exp_alerts:
@@ -144,12 +145,14 @@ tests:
         alertname: AllotReplicaMissing
         exp_alerts:
           - exp_labels: { job: allot, severity: warning, name: nats-3 }
-            exp_annotations: { summary: "nats-3 does not answer, or has fallen behind. See `allot status`." }
+            exp_annotations:
+              { summary: "nats-3 does not answer, or has fallen behind. See `allot status`." }
       - eval_time: 70m
         alertname: AllotDiskFilling
         exp_alerts:
           - exp_labels: { job: allot, severity: warning }
-            exp_annotations: { summary: "The disk of a master or an agent is filling up. See `allot status`." }
+            exp_annotations:
+              { summary: "The disk of a master or an agent is filling up. See `allot status`." }
       - eval_time: 70m
         alertname: AllotCertificateEnding
         exp_alerts:
@@ -159,7 +162,8 @@ tests:
         alertname: AllotMixedVersions
         exp_alerts:
           - exp_labels: { job: allot, severity: info }
-            exp_annotations: { summary: "An upgrade has not reached every service. See `allot status`." }
+            exp_annotations:
+              { summary: "An upgrade has not reached every service. See `allot status`." }
       - eval_time: 70m
         alertname: AllotAgentsUnhealthy
         exp_alerts:

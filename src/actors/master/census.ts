@@ -26,8 +26,8 @@ export function takeCensus(lead: Lead): Census {
   const versions = (["agent", "executor"] as const).flatMap((service) =>
     Array.from(counts[service], ([version, count]) => ({ service, version, count })),
   );
-  const masters = [...lead.registry.tokens.values()].flatMap(({ master, isRevoked, isOnHold }) =>
-    master === undefined || isRevoked || isOnHold ? [] : master,
+  const masters = [...lead.registry.tokens].flatMap(([token, { master, isRevoked, isOnHold }]) =>
+    master === undefined || isRevoked || isOnHold ? [] : { name: master, token },
   );
   return { silent, unhealthy, filling, versions, oldSchedulers: oldSchedulers(lead), masters };
 }

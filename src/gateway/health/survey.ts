@@ -17,6 +17,8 @@ type Place = Pick<Member, "name" | "host">;
 export interface Roster {
   /** `local`: from `up`. `machines`: from `init`. `outside`: on somebody else's NATS. */
   readonly kind: "local" | "machines" | "outside";
+  /** The id of the folder's own token. */
+  readonly token?: string;
   readonly masters: readonly Place[];
   readonly schedulers: readonly Place[];
 }
@@ -133,9 +135,10 @@ export class Surveyor {
 }
 
 /** On somebody else's NATS each master may have a folder that knows of no other. */
-function mastersOf({ kind, masters }: Roster, census: Census | undefined): Place[] {
+function mastersOf({ kind, masters, token }: Roster, census: Census | undefined): Place[] {
   const enrolled = kind === "outside" ? (census?.masters ?? []) : [];
-  return [...enrolled.map((name) => ({ name, host: null })), ...masters];
+  const others = enrolled.filter((one) => one.token !== token);
+  return [...others.map(({ name }) => ({ name, host: null })), ...masters];
 }
 
 function listMasters(
@@ -162,8 +165,7 @@ function listMasters(
 function listSchedulers(roster: Roster, roll: Roll, old: Census["oldSchedulers"]): Member[] {
   const stateOf = ({ isActive }: Pick<Vitals, "isActive">) => (isActive ? "active" : "standby");
   const heard = [...roll.schedulers.values()];
-  const key = roster.kind === "machines" ? "host" : "name";
-  const vacant = roster.schedulers.filter((one) => !heard.some((its) => its[key] === one[key]));
+  const vacant = vacanciesOf(roster.schedulers, heard);
   const members: Member[] = [
     ...heard.map(
       (one) => ({ ...placeOf(one), state: stateOf(one), version: one.version }) as const,
@@ -180,6 +182,19 @@ function listSchedulers(roster: Roster, roll: Roll, old: Census["oldSchedulers"]
     members.push({ ...known, state: "missing", version: null });
   }
   return members.sort(byPlace);
+}
+
+/** Each scheduler fills one place: that of its name if there is one, or else another on its host. */
+function vacanciesOf(places: readonly Place[], heard: readonly Place[]): Place[] {
+  const vacant = [...places];
+  const fills = (one: Place, isByName: boolean): boolean => {
+    const at = vacant.findIndex(
+      ({ name, host }) => (host ?? one.host) === one.host && (!isByName || name === one.name),
+    );
+    return at >= 0 && vacant.splice(at, 1).length > 0;
+  };
+  for (const one of heard.filter((each) => !fills(each, true))) fills(one, false);
+  return vacant;
 }
 
 function placeOf({ name, host }: Place): Place {

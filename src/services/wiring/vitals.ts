@@ -2,17 +2,19 @@
 import { X509Certificate } from "node:crypto";
 import { hostname } from "node:os";
 import type { Member } from "../../api/health.ts";
+import { hashOf } from "../../gateway/access/auth.ts";
 import type { Deployment, Roster } from "../../gateway/health/survey.ts";
 import { orUndefined } from "../../host/system/errors.ts";
 import { ROLL_CALL, type Vitals } from "../../protocol/census.ts";
 import { refusal } from "../../protocol/requests.ts";
+import { idOf } from "../../protocol/tokens.ts";
 import { isFilling, roomOf } from "../../runtime/disk-room.ts";
 import type { NatsConnection } from "../../runtime/nats/connection.ts";
 import type { Bus } from "../../runtime/ports.ts";
 import { serveRequests } from "../../runtime/requests.ts";
 import { VERSION } from "../../runtime/version.ts";
 import { numbered, schedulerNames } from "../settings/apply.ts";
-import { readBusAccess, readCa, readCluster, requireCluster } from "../state/folder.ts";
+import { readBusAccess, readCa, readCluster, readToken, requireCluster } from "../state/folder.ts";
 import type { Exposure } from "./exposure.ts";
 
 /** Returns a function that stops it. */
@@ -83,7 +85,7 @@ function rosterOf(dir: string): Roster {
   }
   const kind = host !== undefined ? "machines" : bus === "nats" && !ownsNats ? "outside" : "local";
   const schedulers = schedulerNames(settings.masters).map((name) => ({ name, host: host ?? null }));
-  return { kind, masters, schedulers };
+  return { kind, token: idOf(hashOf(readToken(dir))), masters, schedulers };
 }
 
 async function replicasOf(dir: string, connection: NatsConnection): Promise<Member[]> {
