@@ -39,6 +39,7 @@ const OWN_MACHINE_ONLY = 'Other machines can join only a cluster that "allot ini
 interface Member extends AgentPlace {
   readonly joinFile: string;
   readonly log: Logger;
+  readonly isRunning?: boolean;
 }
 
 class Revoked extends ServiceError {}
@@ -82,6 +83,7 @@ async function admit(member: Member, transport: Transport, signal: AbortSignal) 
   const admission = await ask();
   const former = formerCluster(member, admission);
   if (former === undefined) return admission;
+  if (member.isRunning) throw new Error(`its join file is no longer for ${former}`);
   requireNoExecutor(member, former);
   const { isKnown } = await ask({ moving: true }).catch((error: unknown) => {
     // A master of the first release cannot say.
@@ -159,7 +161,7 @@ async function renewUntilRevoked(
     // Machines that started together should not all come back together.
     await renewals.untilDue(issued, pauseMs * (1 - Math.random() / 4), signal);
     try {
-      issued = await fetchCredentials(member, signal);
+      issued = await fetchCredentials({ ...member, isRunning: true }, signal);
     } catch (error) {
       signal.throwIfAborted();
       if (error instanceof Revoked) return error;
