@@ -28,6 +28,8 @@ const RESEND_BYTES_PER_MS = 5000;
 export interface RequestOptions {
   /** For the whole exchange, so it should exceed the request's own `waitMs`. */
   readonly timeoutMs: number;
+  /** Added to each pause before a repeat, where that or its answer is costly. */
+  readonly patienceMs?: number;
   /** Aborting rejects with the signal's reason. */
   readonly signal?: AbortSignal;
 }
@@ -70,7 +72,8 @@ export function createRequester(bus: Bus, self: Address): Requester {
     else asked.replied(reply.answer as Answer<unknown>);
   });
 
-  function exchange(to: Address, request: Request, { timeoutMs, signal }: RequestOptions) {
+  function exchange(to: Address, request: Request, options: RequestOptions) {
+    const { timeoutMs, signal, patienceMs = 0 } = options;
     return new Promise<Answer<unknown>>((resolve, reject) => {
       signal?.throwIfAborted();
       const id = `${prefix}${count++}`;
@@ -107,7 +110,7 @@ export function createRequester(bus: Bus, self: Address): Requester {
       function send(elapsedMs: number): void {
         const current = afterWaiting(request, elapsedMs);
         const payload = encodeFrame(frameFor(to, id, current, isOlder));
-        transferMs = Math.floor(payload.length / RESEND_BYTES_PER_MS);
+        transferMs = patienceMs + Math.floor(payload.length / RESEND_BYTES_PER_MS);
         bus.publish(to, self, payload);
         if ("waitMs" in current && current.waitMs) resendIn(WAITING_RESEND_MS);
         else resendIn(elapsedMs === 0 ? FIRST_RESEND_MS : RESEND_MS);

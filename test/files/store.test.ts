@@ -92,6 +92,21 @@ describe("an agent", () => {
     expect(bytes.equals(await buffer(client.read(name)))).toBe(true);
   });
 
+  test("asks for no chunk twice over a link that is only slow", async () => {
+    const { agent, blobs, bus } = await site();
+    const name = sentName({ user: "ann", digest: digestOf("") }, "part");
+    await blobs.put(name, bytesOf(Buffer.alloc(1000)));
+    let chunks = 0;
+    const subscribe = (to, receive) =>
+      bus.subscribe(to, (from, payload) => {
+        if (payload.length < 1000) return receive(from, payload);
+        chunks += 1;
+        setTimeout(receive, 400, from, payload);
+      });
+    await buffer(agent("a", { ...bus, subscribe }).read(name));
+    expect(chunks).toBe(1);
+  });
+
   test("that breaks off leaves the last results as they were", async () => {
     const { agent, blobs } = await site();
     await agent("a").put(result(), bytesOf(Buffer.from("first")));

@@ -17,7 +17,7 @@ const MAX_OPEN = 128;
 const MAX_OPEN_OF_AGENT = 16;
 const IDLE_MS = 30_000;
 /** One that is over still answers a repeat of its last request for this long. */
-const REMEMBER_MS = 3000;
+const REMEMBER_MS = 5000;
 
 type Step = RequestOf<"readBlob" | "writeBlob">;
 

@@ -10,6 +10,8 @@ import { createRequester, type Requester } from "../../runtime/requests.ts";
 import { retry } from "../../runtime/retry.ts";
 
 const TIMEOUT_MS = 15_000;
+/** On a slow link, an early repeat would send a chunk twice, and so make the next one later still. */
+const CHUNK_PATIENCE_MS = 1500;
 /** The last chunk is answered once all of the blob is on the disk. */
 const SYNC_BYTES_PER_MS = 10_000;
 
@@ -119,7 +121,8 @@ export class StoreClient {
     signal: AbortSignal | undefined,
     moreMs = 0,
   ): Promise<Results[Asked["type"]]> {
-    const options = { timeoutMs: TIMEOUT_MS + moreMs, ...(signal && { signal }) };
+    const patienceMs = request.type === "locate" ? 0 : CHUNK_PATIENCE_MS;
+    const options = { timeoutMs: TIMEOUT_MS + moreMs, patienceMs, ...(signal && { signal }) };
     const answer = await this.#requester.request(to, request, options);
     if ("result" in answer) return answer.result;
     // Another master may do better.
