@@ -10,6 +10,8 @@ const WITH_TOOLS = [
   "test/isolation/*.test.ts",
   "test/network/{deploying,growing,joining,moving}.test.ts",
   "test/network/rotation.test.ts",
+  "test/network/{reach,tracing}.test.ts",
+  "test/upgrade/joined.test.ts",
   "test/runtime/{nats-cluster,power-loss}.test.ts",
   "test/sbatch/slurm.test.ts",
   "test/upgrade/{rolling,stored}.test.ts",

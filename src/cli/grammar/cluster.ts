@@ -2,6 +2,7 @@ import { type Command, Option } from "commander";
 import { POLICIES } from "../../allocator/settings.ts";
 import { collect, define, type Invocation, withSettings } from "./common.ts";
 import { addFrameworks } from "./frameworks.ts";
+import { addUsers } from "./people.ts";
 import { addSecrets } from "./secrets.ts";
 import { addVolumes } from "./volumes.ts";
 
@@ -15,6 +16,7 @@ export function addClusterCommands(program: Command, invocation: Invocation): vo
   addLocal(program, invocation);
   addInit(program, invocation);
   addRoles(program.command("role").description("list roles, and set their shares"), invocation);
+  addUsers(program.command("user").description("put someone out"), invocation);
   addAgents(program.command("agent").description("start, list and drain agents"), invocation);
   addMaster(program.command("master").description("start a master"), invocation);
   addFrameworks(

@@ -6,6 +6,7 @@ import {
   type Result,
 } from "../../files/names.ts";
 import type { Quotas } from "../../files/quotas.ts";
+import { MAX_CHECKPOINT_BYTES } from "../../host/layers/checkpoint-tar.ts";
 import { isPackOf, MAX_PACK_BYTES } from "../../host/output/pack.ts";
 import { describeBytes } from "../../images/limits.ts";
 import { digestOfBlob } from "../../images/manifest.ts";
@@ -23,7 +24,6 @@ type Bytes = AsyncIterable<Uint8Array>;
 const MAX_ATTEMPTS_OF_TASK = 8;
 /** After an upload that took this long, its task is checked to be the agent's still. */
 const RECHECK_MS = 1000;
-const MAX_CHECKPOINT_BYTES = 2 ** 40;
 const PATIENCE = { timeoutMs: ANSWER_TIMEOUT_MS };
 
 export interface Store {

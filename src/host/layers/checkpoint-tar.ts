@@ -3,7 +3,7 @@ import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { DEFAULT_PATH } from "../launch/command.ts";
 import type { User } from "../launch/users.ts";
 
-const MAX_CHECKPOINT_BYTES = 64 * 2 ** 30;
+export const MAX_CHECKPOINT_BYTES = 64 * 2 ** 30;
 
 export interface Tar {
   readonly child: ChildProcessWithoutNullStreams;
