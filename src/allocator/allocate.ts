@@ -20,6 +20,7 @@ import { slotChange } from "../statecharts/slot.ts";
 import { committed, serveClaims, timeStarvation } from "./claims.ts";
 import { lacksRoomForParts, sitesFor } from "./fits.ts";
 import { changeSlot, countTurn, unitOf } from "./grants.ts";
+import { updateHistory } from "./history.ts";
 import { holdFor, lendPastHolds, moveHold, overtakenRank } from "./holds.ts";
 import { lend } from "./lend.ts";
 import { settleLoans } from "./loans/settle.ts";
@@ -80,6 +81,7 @@ export function isDue(state: Allocator, nowMs: number): boolean {
 
 /** The decisions are already accounted. The caller tells those whom they concern. */
 export function allocate(state: Allocator, nowMs: number): Decision[] {
+  if (state.history.atMs === null || state.roles.size > 1) updateHistory(state, nowMs);
   const pass = startPass(state, nowMs);
   const turns = [...state.waiting].map((role): RoleTurn => {
     const { blocked } = role;

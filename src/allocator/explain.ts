@@ -9,6 +9,7 @@ import { entitledTasks, planWithinLimit, reclaimAtMs } from "./claims.ts";
 import { findDemand, isWaiting, makeQueued } from "./demands.ts";
 import { sitesFor } from "./fits.ts";
 import { forecastStartMs } from "./forecast.ts";
+import { recentUsage } from "./history.ts";
 import { lendPastHolds } from "./holds.ts";
 import { describeLoans, jobsFrozenBy, planLoans, whyNoLoan } from "./loans/explain.ts";
 import { mayWait, patienceEndsMs } from "./locality.ts";
@@ -18,8 +19,15 @@ import { anywhere, findRoom, type Placement, tasksOf } from "./placement.ts";
 import { awaitsPorts } from "./ports.ts";
 import { priorityTerms, standingOf, TERM_NAMES } from "./priority.ts";
 import { countAgents, describeImpossible, describeTakenPorts, jobName } from "./reasons.ts";
-import { emptyShare, pastLimit, queuedIn, recentUsage, roleNamed, weightedShare } from "./roles.ts";
-import { type Allocator, type QueuedDemand, waitingTasks, wantedBy, widthOf } from "./state.ts";
+import { emptyShare, pastLimit, queuedIn, roleNamed, weightedShare } from "./roles.ts";
+import {
+  type Allocator,
+  type QueuedDemand,
+  type Role,
+  waitingTasks,
+  wantedBy,
+  widthOf,
+} from "./state.ts";
 import { type Ground, planPreemption } from "./victims.ts";
 
 /** Demands ahead that are counted, and simulated for the expected start. */
@@ -278,9 +286,7 @@ function obstacles(
     (other) => weightedShare(state, other) < weightedShare(state, role),
   );
   if (rival !== undefined && !queued.demand.interactive) {
-    const percent = Math.round(100 * dominantShare(role.used, state.total));
-    const message = `role ${rival.name} has less of its share than role ${role.name}, which uses ${percent}% of the cluster`;
-    reasons.push({ code: "fair-share", message });
+    reasons.push({ code: "fair-share", message: describeLead(state, rival, role) });
   }
   if (queued.demand.interactive && entitledTasks(pass, queued, "interactive") === 0) {
     reasons.unshift(interactiveCap(state));
@@ -322,4 +328,13 @@ function cannotPreempt({ settings }: Allocator): Reason {
     "no task can make way: those in the way are services, interactive, within their role's guarantee, " +
     `or would lose more than ${minutes} minutes of work`;
   return { code: "cannot-preempt", message };
+}
+
+function describeLead(state: Allocator, ahead: Role, role: Role): string {
+  const percent = (part: number): string => `${Math.round(100 * part)}%`;
+  const shareOf = (one: Role): number => dominantShare(one.used, state.total);
+  if (shareOf(ahead) / ahead.settings.weight < shareOf(role) / role.settings.weight) {
+    return `role ${ahead.name} has less of its share than role ${role.name}, which uses ${percent(shareOf(role))} of the cluster`;
+  }
+  return `roles ${ahead.name} and ${role.name} are about level, and ${ahead.name} goes first for its recent use: it has had ${percent(ahead.recentShare)} of the cluster, against ${percent(role.recentShare)}`;
 }

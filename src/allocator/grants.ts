@@ -12,10 +12,11 @@ import {
   withDevices,
   withoutDevices,
 } from "./gpus/devices.ts";
+import { countUse } from "./history.ts";
 import { heldFirmly, stopBorrowing, trackLoan } from "./loans/borrowers.ts";
 import { markFreed } from "./nodes.ts";
 import { returnPorts, takePorts } from "./ports.ts";
-import { recentUsage, refreshWaiting, shareOf } from "./roles.ts";
+import { refreshWaiting, shareOf } from "./roles.ts";
 import { listGrant, unlistGrant } from "./share-grants.ts";
 import {
   type Allocator,
@@ -38,10 +39,7 @@ function account(
   const { node, share, slot } = grant;
   const { role } = share;
   const booking = withDevices(amount, devices);
-  if (role.usageAtMs !== nowMs) {
-    role.usage = recentUsage(state, role, nowMs);
-    role.usageAtMs = nowMs;
-  }
+  countUse(state, role, nowMs);
   node.used = add(node.used, amount, sign);
   // An agent that restarts with less than it had may be over its total for a while.
   if (node.gpus.length === 0) node.free = excess(node.total, node.used);

@@ -13,7 +13,10 @@ import {
 import { sitesFor } from "./fits.ts";
 import type { Allocator, QueuedDemand, Role, Shape, Share } from "./state.ts";
 
-const USAGE_HALF_LIFE_MS = 3_600_000;
+/** Shares within this part of each other are about level, and recent use decides between them. */
+const LEVEL = 0.05;
+/** So little that it only parts roles that are exactly level, as two with nothing are. */
+const TIE_BREAK = 1e-6;
 
 export function roleNamed(state: Allocator, name: string): Role {
   return ensure(state.roles, name, () => ({
@@ -29,6 +32,8 @@ export function roleNamed(state: Allocator, name: string): Role {
     starvedSinceMs: Infinity,
     usage: 0,
     usageAtMs: -Infinity,
+    recentShare: 0,
+    busyMs: 0,
     wished: NONE,
     wishedVersion: -1,
   }));
@@ -72,14 +77,14 @@ export function refreshWaiting(state: Allocator, role: Role): void {
   }
 }
 
-/** What DRF levels between roles. */
+/**
+ * What DRF levels between roles. One that has lately had as much as it has now counts as having
+ * `LEVEL` more. That is so of all roles that are always busy, which therefore keep to their weights.
+ */
 export function weightedShare(state: Allocator, role: Role, used = role.used): number {
-  return dominantShare(used, state.total) / role.settings.weight;
-}
-
-export function recentUsage(state: Allocator, role: Role, nowMs: number): number {
-  const kept = 0.5 ** ((nowMs - role.usageAtMs) / USAGE_HALF_LIFE_MS);
-  return kept * role.usage + (1 - kept) * dominantShare(role.used, state.total);
+  const share = dominantShare(used, state.total);
+  const { recentShare, settings } = role;
+  return (share + LEVEL * Math.min(share, recentShare) + TIE_BREAK * recentShare) / settings.weight;
 }
 
 /** By how much `more` would take the role past its limit. */

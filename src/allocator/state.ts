@@ -134,9 +134,12 @@ export interface Role {
   blocked: QueuedDemand | null;
   /** Since when it has waited under its fair share; Infinity if it does not. */
   starvedSinceMs: number;
-  /** Its dominant share, averaged over the recent past, as of `usageAtMs`. */
+  /** Its dominant share, averaged over the last hour or so, as of `usageAtMs`. */
   usage: number;
   usageAtMs: number;
+  /** Its mean dominant share as of `Allocator.history`, and its share times the time since. */
+  recentShare: number;
+  busyMs: number;
   /** What its shapes add to its wish, as of that `Allocator.nodesVersion`. See `wishOf`. */
   wished: Resources;
   wishedVersion: number;
@@ -312,6 +315,8 @@ export interface Allocator {
   /** The dominant shares of all grants ever made, summed: a clock that ticks with turnover. */
   granted: number;
   lotteryState: number;
+  /** When the roles' recent shares were worked out, and over how long a time. See history.ts. */
+  readonly history: { atMs: number | null; spanMs: number; storedAtMs: number };
   /** Whether a pass could decide anything, and when one could if nothing changes. */
   isDirty: boolean;
   wakeAtMs: number;
@@ -350,6 +355,7 @@ export function createAllocator(settings: AllocatorSettings): Allocator {
     serial: 0,
     granted: 0,
     lotteryState: settings.seed,
+    history: { atMs: null, spanMs: 0, storedAtMs: 0 },
     isDirty: false,
     wakeAtMs: Infinity,
     holders: [],

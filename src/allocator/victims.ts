@@ -15,6 +15,7 @@ import { keptWhileSuspended, type Way } from "../protocol/slot.ts";
 import { visitOpen } from "./fits.ts";
 import { bookedBy, isOfType } from "./gpus/devices.ts";
 import { canSave, isInteractive, ranMs, unitOf } from "./grants.ts";
+import { recentUsage } from "./history.ts";
 import {
   addTask,
   bookedAfter,
@@ -27,7 +28,7 @@ import {
 } from "./openings.ts";
 import { fairShareOf, type Pass } from "./pass.ts";
 import { priority, standingOf } from "./priority.ts";
-import { isGuaranteed, recentUsage } from "./roles.ts";
+import { isGuaranteed } from "./roles.ts";
 import { grantsOf } from "./share-grants.ts";
 import { durationOf, type Grant, type Node, type QueuedDemand, type Role } from "./state.ts";
 

@@ -326,6 +326,8 @@ export const roleSchema = z.object({
   limit: quantities.nullable(),
   used: quantities,
   dominantShare: z.number(),
+  /** Its mean over about the last week. An older master leaves it out. */
+  recentShare: z.number().optional(),
   /** Tasks that could run if there were room. */
   waiting: count,
   reclaimAfterMs: count.nullable(),

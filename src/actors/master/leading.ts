@@ -1,5 +1,6 @@
 /** One step of a master that leads. */
 
+import { updateHistory } from "../../allocator/history.ts";
 import { type Address, kindOf, nameOf } from "../../protocol/address.ts";
 import { keepNewest } from "../../protocol/collections.ts";
 import { ASSIGNED_PORTS } from "../../protocol/demand.ts";
@@ -20,6 +21,7 @@ import { restorePanels } from "./panels.ts";
 import { awaitFreeze, takeCheckIn } from "./permits.ts";
 import { put, type Registry } from "./registry.ts";
 import { change, isChange, read } from "./requests.ts";
+import { restoreHistory, storeHistory } from "./role-history.ts";
 import { configureRoles } from "./roles.ts";
 import { noteExpiries } from "./token-expiry.ts";
 
@@ -44,6 +46,7 @@ export function takeLead(
     (hash * 31 + char.charCodeAt(0)) % ASSIGNED_PORTS;
   lead.allocator.lastPort = [...config.instance].reduce(mix, 0);
   configureRoles(lead);
+  restoreHistory(turn, lead);
   for (const [id, stored] of registry.agents) trackAgent(turn, lead, id, stored);
   restorePanels(turn, lead);
   noteExpiries(turn, lead);
@@ -115,7 +118,9 @@ export function finishStep(turn: Turn, lead: Lead, questions: readonly Question[
   for (const framework of takeDue(lead.frameworkTimers, nowMs))
     tickFramework(turn, lead, framework);
   for (const offer of takeDue(lead.offerTimers, nowMs)) moveOffer(turn, lead, offer, "tick");
+  if (questions.length > 0) updateHistory(lead.allocator, nowMs);
   schedule(turn, lead);
+  storeHistory(turn, lead);
   admit(turn, lead.admission, lead.listener);
   // Before the replies, so that frameworks know of a role's change by the time that its author does.
   flushListener(turn, lead.listener);

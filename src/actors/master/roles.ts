@@ -29,6 +29,7 @@ import type * as view from "../../protocol/views.ts";
 import type { Turn } from "../turn.ts";
 import { type Lead, tellFramework } from "./lead.ts";
 import { put, type StoredRole } from "./registry.ts";
+import { keyOfRecentShare } from "./role-history.ts";
 
 const MAX_ROLES = 10_000;
 const NO_SETTINGS: StoredRole = { weight: 1 };
@@ -143,6 +144,7 @@ export function removeRole(turn: Turn, lead: Lead, name: string): Answer<Results
   if (framework !== undefined)
     return refusal("conflict", `the framework ${framework} has work in the role ${name}`);
   put(turn, registry, "roles", name, null);
+  put(turn, registry, "counters", keyOfRecentShare(name), null);
   allocator.roles.delete(name);
   tellOfRoles(lead, allRoles(lead));
   const ids = [...registry.tokens]
@@ -212,6 +214,7 @@ export function showRole({ allocator }: Lead, name: string): view.Role {
       ),
     ),
     dominantShare: dominantShare(role.used, allocator.total),
+    recentShare: role.recentShare,
     waiting,
   };
 }

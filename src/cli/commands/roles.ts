@@ -34,6 +34,7 @@ const ROLE_COLUMNS: readonly Column<Role>[] = [
   { title: "NAME", cell: (role) => role.name, shrinks: true },
   { title: "WEIGHT", cell: (role) => role.weight },
   { title: "SHARE", cell: (role) => `${Math.round(role.dominantShare * 100)}%` },
+  { title: "RECENT", cell: ({ recentShare = 0 }) => `${Math.round(recentShare * 100)}%` },
   { title: "USED", cell: usedOf, shrinks: true },
   { title: "WAITING", cell: (role) => role.waiting },
   setting("GUARANTEE", (role) => role.guarantee, formatResourceList),
