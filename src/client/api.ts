@@ -3,7 +3,6 @@
  * A `job` is an id, a name or `last`. Durations and sizes in requests are text, as in job files.
  */
 
-import { randomUUID } from "node:crypto";
 import type {
   Attachment,
   BriefStatus,
@@ -29,6 +28,7 @@ import { AllotError } from "./errors.ts";
 import type { FetchedTask, FetchOptions } from "./fetched.ts";
 import type { InputPosition } from "./input-pump.ts";
 import { withFilesSent } from "./job-files.ts";
+import { newKey } from "./keys.ts";
 import type { Endpoint } from "./locate.ts";
 import { type LogEvent, type LogOptions, readLogs } from "./log-reader.ts";
 import { jobPath, segment } from "./paths.ts";
@@ -95,7 +95,7 @@ export class Api {
   /** `jobFile` is sent as JSON, after the files that it names. Resolves once the job is stored. */
   async submit(
     jobFile: object,
-    key: string = randomUUID(),
+    key: string = newKey(),
     { terminal, ...attachment }: Attachment = {},
   ): Promise<{ id: string }> {
     checkKey(key);
@@ -125,7 +125,7 @@ export class Api {
   /** `submit` and `waitJob`, which for a short job are one request. */
   async runJob(
     jobFile: object,
-    key: string = randomUUID(),
+    key: string = newKey(),
     options: WaitOptions = {},
   ): Promise<view.Job> {
     checkKey(key);
@@ -170,12 +170,12 @@ export class Api {
     body: SignalOptions & { signal: string | number },
   ): Promise<view.Job> {
     const path = `${jobPath(job)}/signal`;
-    return this.#transport.json({ method: "POST", path, body, key: randomUUID() });
+    return this.#transport.json({ method: "POST", path, body, key: newKey() });
   }
 
   async requeueJob(job: string, tasks?: readonly number[]): Promise<view.Job> {
     const path = `${jobPath(job)}/requeue`;
-    return this.#transport.json({ method: "POST", path, body: { tasks }, key: randomUUID() });
+    return this.#transport.json({ method: "POST", path, body: { tasks }, key: newKey() });
   }
 
   async top(filter: { job?: string | undefined; user?: string | undefined } = {}): Promise<Top> {
@@ -198,7 +198,7 @@ export class Api {
   /** `tasks`: the indices to run again; without it, all that failed. */
   async retryJob(job: string, body: TaskChoice & NewNeeds = {}): Promise<view.Job> {
     const path = `${jobPath(job)}/retry`;
-    return this.#transport.json({ method: "POST", path, body, key: randomUUID() });
+    return this.#transport.json({ method: "POST", path, body, key: newKey() });
   }
 
   async updateJob(job: string, change: JobChange): Promise<view.Job> {
@@ -251,7 +251,7 @@ export class Api {
     const { cron, overlap, tz = Intl.DateTimeFormat().resolvedOptions().timeZone } = timing;
     const body = await this.#withFilesSent(jobFile);
     const request = { path: schedulePath(name), query: { cron, tz, overlap }, body };
-    return this.#transport.json({ method: "PUT", ...request, key: randomUUID() });
+    return this.#transport.json({ method: "PUT", ...request, key: newKey() });
   }
 
   /** By user, then by name. */
@@ -260,7 +260,7 @@ export class Api {
   }
 
   async removeSchedule(name: string, user?: string): Promise<{ name: string }> {
-    const request = { path: schedulePath(name), body: { user }, key: randomUUID() };
+    const request = { path: schedulePath(name), body: { user }, key: newKey() };
     return this.#transport.json({ method: "DELETE", ...request });
   }
 
@@ -326,7 +326,7 @@ export class Api {
   /** `jobFile` runs its scheduler. */
   async spawnFramework(name: string, jobFile: object): Promise<{ id: string; job: string }> {
     const body = await this.#withFilesSent(jobFile);
-    const request = { path: "/v1/frameworks", query: { name }, body, key: randomUUID() };
+    const request = { path: "/v1/frameworks", query: { name }, body, key: newKey() };
     return this.#transport.json({ method: "POST", ...request });
   }
 
