@@ -1,13 +1,14 @@
 /** What `plan` and `why` say of borrowing. */
 import type { Reason } from "../../protocol/views.ts";
 import { isWaiting } from "../demands.ts";
+import { visitOpen } from "../fits.ts";
 import { ranMs } from "../grants.ts";
 import { earmark, type Pass } from "../pass.ts";
 import type { Placement } from "../placement.ts";
 import type { Node, QueuedDemand } from "../state.ts";
 import { borrowedBy, cpusOf, mayBorrow } from "./borrowers.ts";
 import { accountOf, openLedger, takeSpare } from "./ledger.ts";
-import { findLoan, MAX_BORROWERS, takeOpening } from "./openings.ts";
+import { findLoan, lends, MAX_BORROWERS, takeOpening } from "./openings.ts";
 import { findsIdleCpus, isYoung } from "./settle.ts";
 
 /** For a demand that is not yet stated: the nodes on which up to `tasks` would borrow, beside `found`. */
@@ -45,12 +46,19 @@ export function describeLoans(tasks: number): Reason {
 }
 
 /** For a demand that a hold keeps waiting. Nothing, if it is of a kind that never borrows. */
-export function whyNoLoan({ state }: Pass, queued: QueuedDemand): Reason[] {
-  if (!mayBorrow(state, queued)) return [];
-  const cause = findsIdleCpus(state, queued)
-    ? "frozen, it would keep memory that a held job or a guarantee needs; or their agent is too old to lend, or has all the borrowers that it may"
-    : "other tasks have borrowed them";
-  return [{ code: "cannot-borrow", message: `cannot borrow the held CPUs now: ${cause}` }];
+export function whyNoLoan(pass: Pass, queued: QueuedDemand): Reason[] {
+  if (!mayBorrow(pass.state, queued)) return [];
+  const message = `cannot borrow the held CPUs now: ${causeOf(pass, queued)}`;
+  return [{ code: "cannot-borrow", message }];
+}
+
+function causeOf(pass: Pass, queued: QueuedDemand): string {
+  const { state } = pass;
+  if (!visitOpen(state, queued.fit, (node) => lends(pass, node)))
+    return "they are held for an application, or their agent is too old to lend or is to be drained";
+  if (!findsIdleCpus(state, queued)) return "other tasks have borrowed them";
+  if (state.borrowers.size >= MAX_BORROWERS) return `the cluster has ${MAX_BORROWERS} borrowers`;
+  return "frozen, it would keep memory that a held job or a guarantee needs";
 }
 
 /** Those with borrowers that would be frozen, were these tasks to start. */

@@ -4,6 +4,7 @@ import { keptWhileSuspended } from "../../protocol/slot.ts";
 import { visitOpen } from "../fits.ts";
 import { mayWait } from "../locality.ts";
 import { capabilityLabel } from "../nodes.ts";
+import type { Pass } from "../pass.ts";
 import { placeOn } from "../placement.ts";
 import type { Node, QueuedDemand } from "../state.ts";
 import { keep, mayKeep, memoryFor } from "./keeping.ts";
@@ -36,8 +37,7 @@ export function findLoan(
   const unheld = { ...pass, holdings: [] };
   let found: LoanOpening | undefined;
   const visit = (node: Node): boolean => {
-    if (node.can[LENDS] !== "true" || !hasSpare(ledger, queued.share.role, node, cpus))
-      return false;
+    if (!lends(pass, node) || !hasSpare(ledger, queued.share.role, node, cpus)) return false;
     const { spare, inUse, wanted } = accountOf(ledger, node);
     const isIdle = spare - inUse >= cpus;
     if (!isIdle && (found !== undefined || !mayFreezeOthers)) return false;
@@ -50,6 +50,13 @@ export function findLoan(
   // A loan ties it to its node, so it takes none where it would rather not be.
   visitOpen(pass.state, (mayWait(pass, queued) && queued.preferred) || queued.fit, visit);
   return found;
+}
+
+/** A frozen borrower cannot move, so none starts where it might never be thawed. */
+export function lends({ holdings }: Pass, node: Node): boolean {
+  if (node.can[LENDS] !== "true" || node.closing !== undefined) return false;
+  // Such a hold is an application's, whose services may never end.
+  return !holdings.some(({ queued, sites }) => queued.demand.choice && sites.has(node));
 }
 
 function keptOn(
