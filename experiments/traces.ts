@@ -13,11 +13,14 @@ import type { Experiment } from "./support/experiment.ts";
 import { geometricMean } from "./support/statistics.ts";
 import { figure, percent, percentOff, type Table, tableOf } from "./support/table.ts";
 
-const PARTS = ["first", "policy", "speed", "whole"] as const;
-const POLICIES = ["fcfs", "easy", "default"] as const;
+const PARTS = ["first", "policy", "later", "speed", "whole"] as const;
+/** Those that have reference values. */
+const POLICIES = ["fcfs", "easy"] as const;
 const FIRST_JOBS = 5000;
 /** No job among these was used in choosing the default policy. */
 const TEST_JOBS = 10_000;
+/** Nor was any among so many at the end, in choosing how it lends. */
+const LAST_JOBS = 8000;
 /** A gang has a task for each processor, so only a small machine is replayed that way. */
 const MAX_GANG_PROCS = 100;
 
@@ -71,7 +74,6 @@ interface Result {
   policy: Contest[];
   speed: Timing[];
   whole: Replay[];
-  /** From the whole replays: the jobs after those in `policy`. */
   later: Contest[];
 }
 
@@ -139,7 +141,7 @@ function speedOf(trace: NamedTrace): Timing[] {
 async function run({ traces: folder, parts }: Options): Promise<Result> {
   const traces = await readFolder(folder);
   const of = (part: (typeof PARTS)[number]): NamedTrace[] => (parts.includes(part) ? traces : []);
-  const result: Result = {
+  return {
     // Before any other, so that its first replay is as cold as that of `allot sim replay`.
     speed: of("speed")
       .filter(({ jobs }) => jobs.length >= 10 * FIRST_JOBS)
@@ -148,16 +150,14 @@ async function run({ traces: folder, parts }: Options): Promise<Result> {
     policy: of("policy").map((trace) =>
       contestOf(trace, (policy) => replay(trace, policy, TEST_JOBS)),
     ),
-    whole: [],
-    later: [],
+    whole: of("whole").flatMap((trace) =>
+      POLICIES.map((policy) => summarize(trace, policy, replay(trace, policy))),
+    ),
+    later: of("later").map((trace) => {
+      const last = { ...trace, jobs: trace.jobs.slice(-LAST_JOBS) };
+      return contestOf(trace, (policy) => replay(last, policy));
+    }),
   };
-  for (const trace of of("whole")) {
-    const replays = new Map<Policy, Scheduled[]>(POLICIES.map((it) => [it, replay(trace, it)]));
-    for (const [policy, jobs] of replays) result.whole.push(summarize(trace, policy, jobs));
-    if (trace.jobs.length <= TEST_JOBS) continue;
-    result.later.push(contestOf(trace, (policy) => replays.get(policy)?.slice(TEST_JOBS) ?? []));
-  }
-  return result;
 }
 
 function replayTable(replays: readonly Replay[]): Table {

@@ -22,6 +22,7 @@ export type Invariant =
   | "outcome-is-true"
   | "no-extra-runs"
   | "broken-agents-cost-nothing"
+  | "borrowers-are-spared"
   | "job-remembered"
   | "one-job-per-key"
   | "fires-once"
@@ -110,7 +111,7 @@ export class Checker {
   sawRun(run: Run, facts: TaskFacts | undefined): void {
     this.#startOnce(`${run.process.task} of ${run.process.framework}`);
     if (facts) this.#facts.set(run, facts);
-    this.#checkMachine(run);
+    this.checkMachine(run);
     // Under faults, attempts that were given up as lost may still run.
     if (facts && this.isCalm) this.#checkLimit(run, facts);
   }
@@ -157,7 +158,7 @@ export class Checker {
     this.fail("one-leader-per-epoch", `${leader} and ${address} both led epoch ${frame.epoch}`);
   }
 
-  #checkMachine({ machine: name }: Run): void {
+  checkMachine({ machine: name }: Run): void {
     const machine = this.#cluster.machines.get(name);
     if (!machine) return;
     const { running, resources } = machine;

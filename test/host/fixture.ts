@@ -24,7 +24,11 @@ const host = createExecutorHost({ generation: 1, log: silentLogger, ...options }
 let left = specs.length;
 host.attach((input) => {
   if (input.type === "exited") console.log(JSON.stringify(input));
-  else if (--left === 0) host.close();
+  else if (input.type === "gone" && --left === 0) host.close();
 });
-for (const spec of specs) host.perform({ type: "spawn", process: spec });
+for (const { allowance, ...spec } of specs) {
+  const { framework, task } = spec;
+  host.perform({ type: "spawn", process: spec });
+  if (allowance) host.perform({ type: "allowMemory", framework, task, allowance });
+}
 if (closeAtOnce) await host.close();

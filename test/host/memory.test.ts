@@ -134,6 +134,18 @@ describeAsRoot("on a machine that runs short of memory", "makes cgroups", () => 
     expect(await exitOf("large")).toEqual(SUCCESS);
   });
 
+  test("a borrower is spared, though it is the largest", async () => {
+    const { startExecutor, put } = smallMachine(600);
+    const slowly = `for i in $(seq 90); do ${hold(8, ": >$i")} & ${waitFor("$i")}; done`;
+    const { exitOf } = startExecutor({
+      borrower: [holder("borrower", 350), { allowance: 512_000 }],
+      hog: [`${waitFor("borrower")}; ${slowly}`],
+    });
+    expect(await exitOf("hog")).toEqual(SHORTAGE);
+    put("end");
+    expect(await exitOf("borrower")).toEqual(SUCCESS);
+  });
+
   test("of two executors, only the one with the largest task stops it", async () => {
     const { startExecutor, put } = smallMachine(700);
     const first = startExecutor({ modest: [holder("modest", 50)] });

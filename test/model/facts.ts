@@ -119,8 +119,10 @@ function lentOn(lead: Lead, agentId: string) {
   const offers = [...lead.offers.values()].filter(({ agent }) => agent.id === agentId);
   const slots = [...(lead.agents.get(agentId)?.slots.values() ?? [])];
   return [
-    ...offers.map(({ grant }) => grant.held),
-    ...slots.map(({ slot }) => heldBy(slot)),
+    ...offers.map(({ grant }) =>
+      grant.borrowing ? { ...grant.held, cpus: grant.queued.demand.resources.cpus } : grant.held,
+    ),
+    ...slots.map(({ slot }) => add(heldBy(slot), { mem: slot.loan?.allowance ?? 0 })),
   ].reduce((sum, part) => add(sum, part), NONE);
 }
 

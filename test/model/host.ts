@@ -74,7 +74,8 @@ export function performOnHost(move: Move, machine: number, effect: HostEffect): 
       move.see("a borrower nears its allowance", task);
       const use = { usedMem: freezesAt(allowance), isShort: false };
       const news = model.inputs({ type: "outgrown", framework, task, ...use });
-      return move.post(model.letter(executor, news));
+      // Late, as it may grow at any time.
+      return move.post(model.letter(executor, news, true));
     }
     case "forgetStep":
     case "readdress":

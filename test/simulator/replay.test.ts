@@ -37,6 +37,40 @@ test("on a busy machine, EASY slows jobs less than FCFS, and the default policy 
   expect(ours).toBeLessThan(easy);
 });
 
+describe("a job that borrows", () => {
+  const folder = mkdtempSync(join(tmpdir(), "allot-replay-"));
+  afterAll(() => rmSync(folder, { recursive: true }));
+  // The third could not end before the second is due, at 100 s.
+  const jobs = [
+    { at: 0, run: 100, size: 3, limit: 100 },
+    { at: 10, run: 50, size: 4, limit: 50 },
+    { at: 20, run: 120, size: 1, limit: 1000 },
+  ];
+  const replayOf = (name: string, lines: string[]) => {
+    writeFileSync(join(folder, name), lines.join("\n"));
+    return replayTrace({ path: join(folder, name), procs: 4 });
+  };
+
+  test("waits while it is frozen, and uses no processor meanwhile", async () => {
+    const rows = jobs.map(
+      ({ at, run, size, limit }) => `1 ${at} 0 ${run} ${size} 0 0 0 ${limit}${" 1".repeat(9)}`,
+    );
+    const result = await replayOf("a.swf", rows);
+    expect(result.meanWaitSeconds).toBeCloseTo((0 + 90 + 50) / 3);
+    expect(result.meanBoundedSlowdown).toBeCloseTo((1 + 140 / 50 + 170 / 120) / 3);
+    expect(result.utilization).toBeCloseTo((300 + 200 + 120) / (4 * 190));
+    expect(Math.max(...result.series.utilization)).toBeCloseTo(1);
+  });
+
+  test("waits for its turn instead, in a replay of what sacct printed", async () => {
+    const rows = jobs.map(
+      ({ at, run, size, limit }) => `${1_740_823_200 + at}|${run}|${limit}|${size}`,
+    );
+    const result = await replayOf("sacct.txt", ["Submit|Elapsed|Timelimit|NCPUS", ...rows]);
+    expect(result.meanWaitSeconds).toBeCloseTo((0 + 90 + 130) / 3);
+  });
+});
+
 describe("a small trace, worked by hand", () => {
   const folder = mkdtempSync(join(tmpdir(), "allot-replay-"));
   afterAll(() => rmSync(folder, { recursive: true }));
