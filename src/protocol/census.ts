@@ -7,6 +7,8 @@ export const FIRST_VERSION = "0.1.0";
 /** Of each kind of trouble, a census names this many agents. */
 export const MAX_NAMED_AGENTS = 5;
 
+/** The reason of an agent that has just started. */
+export const NOT_YET_CHECKED = "its health check has yet to pass";
 /** A certificate is warned of this long before its end. */
 export const CERTIFICATE_NOTICE_MS = 60 * 86_400_000;
 

@@ -14,7 +14,7 @@ import { smallDisk } from "../support/disks.ts";
 import { freePorts } from "../support/nats-server.ts";
 import { otherBuildIn } from "../support/other-build.ts";
 import { describeWith, until } from "../support/wait.ts";
-import { all, kill9, pidOf } from "./support.ts";
+import { kill9, pidOf } from "./support.ts";
 
 const { groups } = parse(readFileSync(join(ROOT, "deploy/alerts.yaml"), "utf8"));
 /** As shipped but for their patience: none has to last, and a day's wait is one of 2 s. */
@@ -169,8 +169,10 @@ describeWith("Prometheus", ["root", "prometheus", "fallocate"], () => {
         await kill9(cluster, ...victims);
       },
     );
-    const disks = await query('allot_agents_troubled{trouble="disk"} > 0');
-    expect(disks.length, JSON.stringify(await all(api.listAgents()))).toBeGreaterThan(0);
+    const warnings = async () => JSON.stringify((await api.fullStatus()).warnings);
+    await expect
+      .poll(warnings, { timeout: 60_000 })
+      .toMatch(/low on disk \(agent-1: \d+ MiB free.*master master-1 is low on disk/);
 
     await expectAlerts("ReplicaMissing NoLeader BatchFrameworkDown", () =>
       kill9(cluster, pidOf(cluster, "nats")),

@@ -14,12 +14,15 @@ const codesOf = ({ warnings }) => warnings.map(({ code }) => code);
 const statesOf = (members) => members.map(({ state }) => state);
 
 test("an embedded cluster has a health check, drains at a set time, and says so", async () => {
-  const flags = ["--health-check", 'test $ALLOT_AGENT != agent-3 || { echo "no fan"; false; }'];
+  const flags = [
+    "--health-check",
+    'sleep 0.5; test $ALLOT_AGENT != agent-3 || { echo "no fan"; false; }',
+  ];
   const cluster = await clusterForTest({ bus: "embedded", agents: 3, flags });
   const api = apiOf(cluster);
-  await expect
-    .poll(async () => (await api.fullStatus()).warnings, { timeout: 30_000 })
-    .toEqual([{ code: "agents-unhealthy", message: expect.stringContaining("(agent-3: no fan)") }]);
+  expect((await api.fullStatus()).warnings).toEqual([
+    { code: "agents-unhealthy", message: expect.stringContaining("(agent-3: no fan)") },
+  ]);
   const version = expect.stringMatching(/^\d+\.\d+\.\d+\+[0-9a-f]{8}$/);
   expect(await cluster.json(["status"])).toMatchObject({
     masters: [{ name: "master-1", state: "leading", version }],

@@ -2,6 +2,7 @@
 import { spawn } from "node:child_process";
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Input } from "../../actors/actor.ts";
+import { NOT_YET_CHECKED } from "../../protocol/census.ts";
 import { formatDuration } from "../../protocol/time.ts";
 import type { Host } from "../../runtime/ports.ts";
 import { orUndefined } from "../system/errors.ts";
@@ -10,7 +11,6 @@ const TIMING = { everyMs: 60_000, timeoutMs: 30_000 };
 /** Of its output, the start is searched for a line. */
 const MAX_OUTPUT_CHARS = 4096;
 const MAX_LINE_CHARS = 500;
-const NOT_YET = "its health check has yet to pass";
 
 interface CheckOptions {
   /** A line for `sh`. */
@@ -30,7 +30,7 @@ export function withHealthCheck(inner: Host, options: CheckOptions): Host {
 
   async function keepChecking(): Promise<void> {
     isChecking = true;
-    deliver({ type: "checked", problem: NOT_YET });
+    deliver({ type: "checked", problem: NOT_YET_CHECKED });
     while (!signal.aborted) {
       const next = sleep(timing.everyMs, undefined, { signal, ref: false }).catch(() => {});
       const problem = await check(options, timing.timeoutMs, signal);

@@ -1,6 +1,7 @@
 /** Waits, by asking over the bus, until a cluster can do its work. */
 import { setTimeout as sleep } from "node:timers/promises";
 import { address, BATCH, LEADER } from "../../protocol/address.ts";
+import { NOT_YET_CHECKED } from "../../protocol/census.ts";
 import { allPages } from "../../protocol/collections.ts";
 import { MAX_PAGE } from "../../protocol/requests.ts";
 import type { Agent } from "../../protocol/views.ts";
@@ -17,6 +18,9 @@ const MAX_PATIENCE_MS = 1000;
 const POLL_MS = 3;
 
 const PRESENT: ReadonlySet<string> = new Set(["active", "unhealthy", "draining", "drained"]);
+
+const isPresent = ({ state, reason }: Agent): boolean =>
+  PRESENT.has(state) && reason !== NOT_YET_CHECKED;
 
 export class Readiness {
   readonly #requester: Requester;
@@ -37,11 +41,11 @@ export class Readiness {
     });
   }
 
-  /** The leader has heard from each of these agents. */
+  /** The leader has heard from each of these agents, and of its first health check. */
   async agents(names: readonly string[]): Promise<void> {
     await this.#until(`Not all of ${names.join(", ")} registered`, async (timeoutMs) => {
       const agents = await this.#listAgents(timeoutMs);
-      const present = new Set(agents.filter((a) => PRESENT.has(a.state)).map((a) => a.name));
+      const present = new Set(agents.filter(isPresent).map(({ name }) => name));
       return names.every((name) => present.has(name));
     });
   }
