@@ -430,4 +430,15 @@ export const BROKEN: [Invariant, flaw: string, ChaosOptions][] = [
       actors: { executor: (config) => flawed(real.executor(config), misreading(wantingNothing)) },
     },
   ],
+  [
+    "borrowers-are-spared",
+    "an executor that ends a borrower where it should freeze it",
+    {
+      only: "loans",
+      actors: withFlaw("executor", () => ({
+        effect: (one) =>
+          one.type === "freeze" ? { ...one, type: "signal", signal: "SIGKILL" } : one,
+      })),
+    },
+  ],
 ];

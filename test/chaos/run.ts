@@ -17,6 +17,7 @@ import { Applications } from "./workloads/applications.ts";
 import { Controls } from "./workloads/controls.ts";
 import { Jobs } from "./workloads/jobs.ts";
 import { LibraryFramework } from "./workloads/library.ts";
+import { Loans } from "./workloads/loans.ts";
 import { MesosFramework } from "./workloads/mesos.ts";
 import { Schedules } from "./workloads/schedules.ts";
 import { Sequence } from "./workloads/sequence.ts";
@@ -35,6 +36,7 @@ export const WORKLOADS = {
   steps: { Kind: Steps, chance: 0.25, stream: 40 },
   controls: { Kind: Controls, chance: 0.2, stream: 50 },
   sequence: { Kind: Sequence, chance: 0.2, stream: 70 },
+  loans: { Kind: Loans, chance: 0.8, stream: 90 },
   jobs: { Kind: Jobs, chance: 1, stream: 2 },
 };
 export type WorkloadName = keyof typeof WORKLOADS;
