@@ -133,6 +133,21 @@ describe("in a large cluster", () => {
     expect(c.runs).toHaveLength(4);
   });
 
+  test("news that a task runs waits for a frame to travel with, and its outcome does not", () => {
+    const c = large();
+    const timesMs = { running: [], succeeded: [] };
+    c.observe(({ type, frame }) => {
+      const messages = type === "sent" ? (frame.messages ?? []) : [];
+      for (const { state } of messages.flatMap(({ updates = [] }) => updates))
+        timesMs[state].push(c.nowMs);
+    });
+    expect(c.wait(c.sleep(1)).state).toBe("succeeded");
+    const atMasterMs = (state) => timesMs[state].at(-1) - timesMs[state].at(-2);
+    expect(atMasterMs("running")).toBeGreaterThan(20);
+    expect(atMasterMs("running")).toBeLessThan(70);
+    expect(atMasterMs("succeeded")).toBeLessThan(20);
+  });
+
   test("a rest leaves half the time to an agent's loss", () => {
     const c = large({ settings: { agentsPerRest: 1, agentLostAfterMs: 30_000 } });
     c.partition(["agent-1"]);
