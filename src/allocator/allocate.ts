@@ -30,7 +30,7 @@ import { byPlace } from "./order.ts";
 import { type Decision, earmark, type Pass, roomOn, startPass } from "./pass.ts";
 import { awaitsPorts } from "./ports.ts";
 import { pastLimit, weightedShare } from "./roles.ts";
-import { maySkip, nextHopeful } from "./shut-out.ts";
+import { forgetShutOut, maySkip, nextHopeful } from "./shut-out.ts";
 import {
   type Allocator,
   type Grant,
@@ -97,6 +97,7 @@ export function allocate(state: Allocator, nowMs: number): Decision[] {
   turns.sort(laterRole);
   while (takeTurn(turns, laterRole, (turn) => serveRole(pass, turn)) !== "done");
   settleLoans(pass);
+  forgetShutOut(pass);
   timeStarvation(pass);
   for (const { queued, shadow, hasRefused } of pass.holdings) {
     if (hasRefused && shadow?.atMs === Infinity) moveHold(pass, queued, "idling");

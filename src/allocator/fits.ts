@@ -46,6 +46,7 @@ export function fitFor(
       plain: { nodes: new Set<Node>(), seen: 0 },
       withGpus: { nodes: new Set<Node>(), seen: 0 },
       sites: new Map(),
+      shutOutAt: -1,
     };
   });
   keepNewest(state.fits, MAX_FITS);
@@ -67,7 +68,7 @@ export function matches({ labels, can }: Node, require: Constraints): boolean {
   for (const name in require) {
     const isNegated = name[0] === MARKS.avoided || name[0] === MARKS.excluded;
     const bare = isNegated || name[0] === MARKS.preferred ? name.slice(1) : name;
-    const label = (bare.startsWith("allot/") ? can[bare] : undefined) ?? labels[bare];
+    const label = labels[bare] ?? can[bare];
     if (meets(label, require[name] as string[]) === isNegated) return false;
   }
   return true;
@@ -103,9 +104,11 @@ export function visitOpenWithGpus({ freed }: Allocator, fit: Fit, visit: Visit):
 function visitLogged(log: FreedLog, open: OpenNodes, fit: Fit, visit: Visit): boolean {
   const { nodes } = open;
   if (nodes.size === 0 && open.seen >= log.written) return false;
-  for (const node of nodes) {
-    if (!hasRoom(node, fit)) nodes.delete(node);
-    else if (visit(node)) return true;
+  if (nodes.size > 0) {
+    for (const node of nodes) {
+      if (!hasRoom(node, fit)) nodes.delete(node);
+      else if (visit(node)) return true;
+    }
   }
   let isDone = false;
   open.seen = readFreed(log, open.seen, fit.resources, (node) => {

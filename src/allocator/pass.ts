@@ -50,8 +50,8 @@ export interface Pass {
   readonly capped: Map<Role, Resources>;
   /** Who has won the next place on a contested node. */
   readonly lots: Map<Node, Share>;
-  /** Sizes with no room, and the rows written to `Allocator.freed` when that was found. */
-  readonly shutOut: Map<Fit, number>;
+  /** Those whose `shutOutAt` it has set. */
+  readonly shutOut: Fit[];
   fairShares: Map<Role, number> | null;
   wakeAtMs: number;
 }
@@ -70,7 +70,7 @@ export function startPass(state: Allocator, nowMs: number): Pass {
     provided: new Map(),
     capped: new Map(),
     lots: new Map(),
-    shutOut: new Map(),
+    shutOut: [],
     fairShares: null,
     wakeAtMs: Infinity,
   };

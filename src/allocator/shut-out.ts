@@ -17,21 +17,32 @@ export function maySkip({ state }: Pass, { blocked, settings }: Role): boolean {
 export function nextHopeful(pass: Pass, queue: Queue, at: number, end: number): number {
   const { shapes, fits } = queue;
   const written = rowsWritten(pass.state);
-  // By then, asking of every size in the queue costs no more than the search so far.
-  const askAllAt = at + fits.size;
+  // Every size in the queue is asked once at first, and later only if the search has cost as much.
+  const askAllAt = at === 1 ? at : at + fits.size;
   for (; at < end; at += 1) {
+    if (at === askAllAt && areAllShutOut(pass, queue, written)) break;
     if (!isShutOut(pass, (shapes[at] as Shape).fit, written)) return at;
-    if (at === askAllAt && [...fits.keys()].every((fit) => isShutOut(pass, fit, written))) break;
   }
   return end;
+}
+
+function areAllShutOut(pass: Pass, { fits }: Queue, written: number): boolean {
+  for (const fit of fits.keys()) if (!isShutOut(pass, fit, written)) return false;
+  return true;
 }
 
 const stopAtFirst = (): boolean => true;
 
 /** Holds only grow in number during a pass, so this stays true until some node gains room. */
 function isShutOut(pass: Pass, fit: Fit, written: number): boolean {
-  if (pass.shutOut.get(fit) === written) return true;
+  if (fit.shutOutAt === written) return true;
   if (mayHoldKind(pass, fit) || visitOpen(pass.state, fit, stopAtFirst)) return false;
-  pass.shutOut.set(fit, written);
+  if (fit.shutOutAt < 0) pass.shutOut.push(fit);
+  fit.shutOutAt = written;
   return true;
+}
+
+/** The next pass starts with no holds. */
+export function forgetShutOut({ shutOut }: Pass): void {
+  for (const fit of shutOut) fit.shutOutAt = -1;
 }

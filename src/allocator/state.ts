@@ -236,6 +236,8 @@ export interface Fit {
   readonly withGpus: OpenNodes;
   /** See `sitesFor`. */
   readonly sites: Map<string | number, Sites>;
+  /** The rows written to `Allocator.freed` when this pass found it no room; else -1. See shut-out.ts. */
+  shutOutAt: number;
 }
 
 /** Those among the nodes freed up to `seen` that had room when last looked at. */
