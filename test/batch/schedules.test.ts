@@ -14,8 +14,8 @@ const EVERY_SECOND = "* * * * * *";
 function scheduling(options = {}) {
   const c = cluster([4], options);
   let keys = 0;
-  const grant = (roles = []) => {
-    const rights = { user: "user", roles, admin: false, by: "root" };
+  const grant = (roles = [], more = {}) => {
+    const rights = { user: "user", roles, admin: false, by: "root", ...more };
     return c.request({ type: "createToken", hash: hashOf(`${++keys}`), ...rights }).id;
   };
   const adding = (cron, { job = {}, ...more } = {}) => ({
@@ -163,6 +163,21 @@ test("it submits only while its user has a token for its role, whoever leads", (
   c.grant(["lab"]);
   c.runFor(2000);
   expect(Number(c.shown().lastJob)).toBeGreaterThan(Number(lastJob));
+});
+
+test("it stops when its user's token for the role expires, under a new leader too", () => {
+  const c = scheduling({ masters: 2 });
+  c.grant(["lab"], { expiresInMs: 30_000 });
+  c.add(EVERY_SECOND, { job: { role: "lab" } });
+  c.crash(c.leader());
+  c.runFor(25_000);
+  const early = c.shown().lastJob;
+  c.runFor(10_000);
+  const { lastJob, lastSkip } = c.shown();
+  expect(Number(lastJob)).toBeGreaterThan(Number(early));
+  expect(lastSkip.reason).toMatch(/may not use the role lab/);
+  c.runFor(5000);
+  expect(c.shown().lastJob).toBe(lastJob);
 });
 
 test("a full disk refuses a new schedule for good, and only delays an old one", () => {

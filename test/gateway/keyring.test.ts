@@ -202,7 +202,12 @@ describe("a keyring", () => {
 describe("the registry", () => {
   function leader() {
     const turn = { wallMs: 0, effects: [] };
-    const lead = { epoch: 1, registry: restoreRegistry(null, []), frameworks: new Map() };
+    const lead = {
+      epoch: 1,
+      registry: restoreRegistry(null, []),
+      frameworks: new Map(),
+      expiries: { past: new Set() },
+    };
     const change = (request) => changeTokens(turn, lead, request);
     const read = (request) => readTokens(turn, lead, request);
     const signIn = (name, afterMs = 0) => {
@@ -242,13 +247,36 @@ describe("the registry", () => {
       );
   });
 
-  test("tells a gateway of the first release nothing that a read-only token would match", () => {
-    const { change, read } = leader();
-    const hash = hashOf("reader");
-    change({ ...ANN, hash, readOnly: true });
-    const { credentials } = read({ type: "syncTokens" });
-    expect(credentials.find(({ token }) => token === idOf(hash)).hash).not.toBe(hash);
+  test("ends a session with the token that expires", () => {
+    const { turn, change, signIn, sessions } = leader();
+    change({ type: "revokeToken", id: ANN_ID });
+    change({ ...ANN, expiresInMs: 5000 });
+    signIn("brief");
+    expect(sessions()).toMatchObject([{ lifeMs: 5000 }]);
+    turn.wallMs += 5000;
+    expect(sessions()).toEqual([]);
   });
+
+  test("makes room among agent tokens by dropping those that have expired", () => {
+    const { turn, change } = leader();
+    const add = (at, more = {}) => change({ ...ANN, user: null, hash: hashOf(`${at}`), ...more });
+    add("brief", { expiresInMs: 1 });
+    for (let at = 1; at < 5000; at++) add(at);
+    expect(add("more").refusal.message).toContain("5000 agent tokens");
+    turn.wallMs += 1;
+    expect(add("more").result).toMatchObject({ kind: "agent" });
+  });
+
+  test.each([{ readOnly: true }, { expiresInMs: 1000 }])(
+    "tells a gateway of the first release nothing that a token with %o would match",
+    (more) => {
+      const { change, read } = leader();
+      const hash = hashOf("reader");
+      change({ ...ANN, hash, ...more });
+      const { credentials } = read({ type: "syncTokens" });
+      expect(credentials.find(({ token }) => token === idOf(hash)).hash).not.toBe(hash);
+    },
+  );
 
   test("bounds the audit log, and no number of refusals pushes an action out of it", () => {
     const { turn, lead, change, read } = leader();
