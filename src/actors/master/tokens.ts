@@ -27,7 +27,7 @@ import { noteJoin, releaseTokens } from "./token-holds.ts";
 
 const MAX_TOKENS = 10_000;
 /** NATS is told of two keys for each during a rotation, in a message of at most 1 MiB. */
-const MAX_AGENT_TOKENS = 5000;
+export const MAX_AGENT_TOKENS = 5000;
 /** Of codes, and of sessions. One more ends the oldest. */
 export const MAX_PASSES_PER_TOKEN = 20;
 export const CODE_LIFE_MS = 10 * 60_000;

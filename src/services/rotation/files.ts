@@ -7,7 +7,13 @@ import { replaceFileSync } from "../../runtime/files.ts";
 import { readIfPresent } from "../../runtime/stored.ts";
 import { readPem, requireCluster } from "../state/folder.ts";
 import { withLock } from "../state/processes.ts";
-import { type AccountClaim, accountClaims, operatorLine, preloadLines } from "../trust/accounts.ts";
+import {
+  type AccountClaim,
+  accountClaims,
+  operatorLine,
+  preloadLines,
+  prepareSigners,
+} from "../trust/accounts.ts";
 import { newTlsKey } from "../trust/agent-keys.ts";
 import type { Authority } from "../trust/certificates.ts";
 import {
@@ -55,7 +61,11 @@ export async function writeCertificates(dir: string): Promise<void> {
 }
 
 /** Only the accounts' lines of nats.conf change. Returns what they now say. */
-export function writeAccounts(dir: string, tokens: readonly string[]): Promise<AccountClaim[]> {
+export async function writeAccounts(
+  dir: string,
+  tokens: readonly string[],
+): Promise<AccountClaim[]> {
+  await prepareSigners(busKeysOf(dir), tokens);
   return withLock(dir, "files", () => {
     const stored = readKeys(dir);
     const keys = busKeysOf(dir, stored);

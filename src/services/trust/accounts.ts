@@ -4,6 +4,7 @@
  * for the masters' machines, and one for each agent token. All derive from the bus's secret.
  */
 import { createHmac } from "node:crypto";
+import { setImmediate } from "node:timers/promises";
 import { ensure, keepNewest } from "../../protocol/collections.ts";
 import type { NatsLogin } from "../../runtime/nats/connection.ts";
 import { issueJwt, type Nkey, nkeyOf } from "./nkeys.ts";
@@ -63,6 +64,17 @@ function accountKey(secret: string, purpose: string): Nkey {
 
 function signerOf(secret: string, account: AnyAccount, token?: string): Nkey {
   return accountKey(secret, token === undefined ? account : `token ${token}`);
+}
+
+/** Thousands take seconds to make, in which a master must go on leading. */
+export async function prepareSigners(
+  { trusted }: BusKeys,
+  tokens: readonly string[],
+): Promise<void> {
+  for (const token of tokens) {
+    for (const secret of trusted) signerOf(secret, "bus", token);
+    await setImmediate();
+  }
 }
 
 function operatorKey(first: string, purpose: "operator" | "operator's name"): Nkey {
