@@ -135,7 +135,12 @@ const moveOn = (reports, master = 0): real.Move => ({
 
 describe("the search catches", () => {
   test.each<[string, real.KeyKind, Partial<Rules>, string]>([
-    ["a master that takes a late copy", "bus", { isNews: () => true }, "a rotation has two new keys"],
+    [
+      "a master that takes a late copy",
+      "bus",
+      { isNews: () => true },
+      "a rotation has two new keys",
+    ],
     [
       "not waiting for NATS",
       "bus",
