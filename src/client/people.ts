@@ -1,8 +1,9 @@
 /** The part of the HTTP API for people who come and go: roles' defaults, and removals. */
-import { randomUUID } from "node:crypto";
+
 import type { RemovedUser } from "../api/users.ts";
 import type { RoleSettings } from "../api/wire.ts";
 import type { RoleDefaults } from "../protocol/views.ts";
+import { newKey } from "./keys.ts";
 import { segment } from "./paths.ts";
 import type { Transport } from "./transport.ts";
 
@@ -27,6 +28,6 @@ export class PeopleApi {
 
   async removeUser(name: string): Promise<RemovedUser> {
     const path = `/v1/users/${segment(name)}`;
-    return this.#transport.json({ method: "DELETE", path, key: randomUUID() });
+    return this.#transport.json({ method: "DELETE", path, key: newKey() });
   }
 }
