@@ -21,7 +21,7 @@ const TIE_BREAK = 1e-6;
 export function roleNamed(state: Allocator, name: string): Role {
   return ensure(state.roles, name, () => ({
     name,
-    settings: { weight: 1 },
+    settings: state.roleDefaults,
     shares: new Map(),
     used: NONE,
     leaving: NONE,

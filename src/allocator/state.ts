@@ -295,6 +295,8 @@ export interface Allocator {
   readonly nodesWithLeavers: Set<Node>;
   readonly fits: Map<string, Fit>;
   readonly roles: Map<string, Role>;
+  /** Of a role that is yet to be configured. */
+  roleDefaults: RoleSettings;
   /** Those with a waiting demand or a suspended task. */
   readonly waiting: Set<Role>;
   /** By framework, then by id. */
@@ -343,6 +345,7 @@ export function createAllocator(settings: AllocatorSettings): Allocator {
     nodesWithLeavers: new Set(),
     fits: new Map(),
     roles: new Map(),
+    roleDefaults: { weight: 1 },
     waiting: new Set(),
     demands: new Map(),
     interactive: new Set(),

@@ -58,6 +58,7 @@ export function allRoles(lead: Lead): [string, RoleSettings][] {
 }
 
 export function configureRoles(lead: Lead): void {
+  lead.allocator.roleDefaults = settingsOf(lead, ROLE_DEFAULTS);
   for (const name of roleNames(lead)) configureRole(lead.allocator, name, settingsOf(lead, name));
 }
 

@@ -11,32 +11,28 @@ import {
   spellAmount,
 } from "../../job-file/units.ts";
 import { formatDuration } from "../../protocol/time.ts";
-import type { Role } from "../../protocol/views.ts";
+import type { Role, RoleDefaults } from "../../protocol/views.ts";
 import { connect } from "../connect.ts";
-import { notice, printJson } from "../display/streams.ts";
+import { notice, printJson, printLines } from "../display/streams.ts";
 import { type Column, printList } from "../display/table.ts";
 import { usedOf } from "../display/usage.ts";
 import { type CommonFlags, readFlag } from "../flags.ts";
 
 function setting<Value>(
   title: string,
-  read: (role: Role) => Value | null,
+  read: (role: RoleDefaults) => Value | null,
   format: (value: Value) => string,
-): Column<Role> {
-  const cell = (role: Role) => {
+): Column<RoleDefaults> {
+  const cell = (role: RoleDefaults) => {
     const value = read(role);
     return value === null ? null : format(value);
   };
   return { title, cell, optional: true };
 }
 
-const ROLE_COLUMNS: readonly Column<Role>[] = [
-  { title: "NAME", cell: (role) => role.name, shrinks: true },
-  { title: "WEIGHT", cell: (role) => role.weight },
-  { title: "SHARE", cell: (role) => `${Math.round(role.dominantShare * 100)}%` },
-  { title: "RECENT", cell: ({ recentShare = 0 }) => `${Math.round(recentShare * 100)}%` },
-  { title: "USED", cell: usedOf, shrinks: true },
-  { title: "WAITING", cell: (role) => role.waiting },
+const WEIGHT: Column<RoleDefaults> = { title: "WEIGHT", cell: (role) => role.weight };
+
+const SETTING_COLUMNS: readonly Column<RoleDefaults>[] = [
   setting("GUARANTEE", (role) => role.guarantee, formatResourceList),
   setting("LIMIT", (role) => role.limit, formatResourceList),
   setting("RECLAIM-AFTER", (role) => role.reclaimAfterMs, formatDuration),
@@ -45,22 +41,59 @@ const ROLE_COLUMNS: readonly Column<Role>[] = [
   setting("MAX-TIME", (role) => role.maxTimeLimitMs, formatDuration),
 ];
 
-export async function listRoles(_: string[], flags: CommonFlags): Promise<void> {
+const ROLE_COLUMNS: readonly Column<Role>[] = [
+  { title: "NAME", cell: (role) => role.name, shrinks: true },
+  WEIGHT,
+  { title: "SHARE", cell: (role) => `${Math.round(role.dominantShare * 100)}%` },
+  { title: "RECENT", cell: ({ recentShare = 0 }) => `${Math.round(recentShare * 100)}%` },
+  { title: "USED", cell: usedOf, shrinks: true },
+  { title: "WAITING", cell: (role) => role.waiting },
+  ...SETTING_COLUMNS,
+];
+
+type DefaultFlags = CommonFlags & { readonly default?: true };
+
+function printDefaults(defaults: RoleDefaults, { json }: CommonFlags): Promise<void> {
+  if (json) return printJson(defaults);
+  return printList([defaults], [WEIGHT, ...SETTING_COLUMNS], { none: "" });
+}
+
+export async function listRoles(_: string[], flags: DefaultFlags): Promise<void> {
+  if (flags.default)
+    return printDefaults(await (await connect(flags)).people.roleDefaults(), flags);
   const roles = await (await connect(flags)).listRoles();
   const none = "no roles yet; one exists from its first use";
   await printList(roles, ROLE_COLUMNS, { json: flags.json, none });
 }
 
-type RoleFlags = CommonFlags & { readonly [Name in keyof RoleSettings]?: string };
+type RoleFlags = DefaultFlags & { readonly [Name in keyof RoleSettings]?: string };
 
-export async function setRole([name = ""]: string[], flags: RoleFlags): Promise<void> {
+export async function setRole([name]: string[], flags: RoleFlags): Promise<void> {
+  if ((name === undefined) === (flags.default === undefined))
+    throw new InputError("name one role, or give --default for every role");
   const change = readChange(flags);
   if (Object.values(change).every((value) => value === undefined)) {
     throw new InputError("nothing to change: give a setting, such as --weight 2");
   }
-  const { role, warnings } = await (await connect(flags)).setRole(name, change);
-  for (const warning of warnings) notice(`warning: ${warning}`);
+  const api = await connect(flags);
+  if (name === undefined) {
+    const { defaults, warnings } = await api.people.setRoleDefaults(change);
+    warnOf(warnings);
+    return printDefaults(defaults, flags);
+  }
+  const { role, warnings } = await api.setRole(name, change);
+  warnOf(warnings);
   await (flags.json ? printJson(role) : printList([role], ROLE_COLUMNS, { none: "" }));
+}
+
+export async function removeRole([name = ""]: string[], flags: CommonFlags): Promise<void> {
+  const removed = await (await connect(flags)).people.removeRole(name);
+  warnOf(removed.warnings);
+  await (flags.json ? printJson(removed) : printLines(`role ${name} is removed`));
+}
+
+function warnOf(warnings: readonly string[]): void {
+  for (const warning of warnings) notice(`warning: ${warning}`);
 }
 
 /** Values are checked here, where the flag is known, and travel as typed. */
@@ -81,7 +114,7 @@ function readChange(flags: RoleFlags): RoleSettings {
   const size = checked((text) => parsePositiveAmount("mem", text));
   const timeLimit = checked(parsePositiveDuration);
   return {
-    weight: readFlag("--weight", flags.weight, readWeight),
+    weight: readFlag("--weight", flags.weight, orNone(readWeight)),
     guarantee: readFlag("--guarantee", flags.guarantee, resources),
     limit: readFlag("--limit", flags.limit, resources),
     reclaimAfter: readFlag("--reclaim-after", flags.reclaimAfter, checked(parseDuration)),
@@ -92,7 +125,7 @@ function readChange(flags: RoleFlags): RoleSettings {
 }
 
 function readWeight(text: string): number {
-  const weight = text.toLowerCase() === "none" ? 1 : parseNumber(text);
+  const weight = parseNumber(text);
   if (weight <= 0) throw new InputError("must be more than zero");
   return weight;
 }

@@ -2,7 +2,7 @@ import { type Command, Option } from "commander";
 import { POLICIES } from "../../allocator/settings.ts";
 import { collect, define, type Invocation, withSettings } from "./common.ts";
 import { addFrameworks } from "./frameworks.ts";
-import { addUsers } from "./people.ts";
+import { addRoles, addUsers } from "./people.ts";
 import { addSecrets } from "./secrets.ts";
 import { addVolumes } from "./volumes.ts";
 
@@ -101,35 +101,6 @@ function addLocal(program: Command, invocation: Invocation): void {
       examples: ["allot doctor"],
       local: true,
       load: async () => (await import("../commands/doctor.ts")).doctor,
-    },
-  );
-}
-
-function addRoles(role: Command, invocation: Invocation): void {
-  const load = () => import("../commands/roles.ts");
-  define(invocation, role.command("list").description("list roles, with what each uses"), {
-    examples: ["allot role list"],
-    load: async () => (await load()).listRoles,
-  });
-  define(
-    invocation,
-    role
-      .command("set")
-      .description('change a role\'s settings; "none" removes one')
-      .argument("<name>", "the role, which need not exist yet")
-      .option("--weight <w>", "its share, against other roles' weights (default: 1)")
-      .option("--guarantee <resources>", "what it can always get back, like cpus=4,mem=8G")
-      .option("--limit <resources>", "the most that it may use")
-      .option("--reclaim-after <duration>", "take back its fair share after waiting this long")
-      .option("--default-mem <size>", "for tasks that name no memory")
-      .option("--default-time-limit <duration>", "for tasks that name no time limit")
-      .option("--max-time-limit <duration>", "the longest time limit that it may ask for"),
-    {
-      examples: [
-        "allot role set research --weight 3",
-        "allot role set web --guarantee cpus=4,mem=8G --limit none",
-      ],
-      load: async () => (await load()).setRole,
     },
   );
 }
