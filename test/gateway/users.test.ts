@@ -267,6 +267,14 @@ describe("every route in openapi.json", () => {
     revokeToken: [admin(), async () => ({ target: (await create({ user: "ann" })).id })],
     releaseTokens: [admin(), given({ body: { all: true } })],
     listAudit: [admin()],
+    showRotation: [admin(), given({ target: "bus" })],
+    showOwnRotation: [admin(), given({ target: "bus" })],
+    rotateKey: [admin(409), given({ target: "ca", body: {} })],
+    // An admin's token is not enough.
+    followRotation: [
+      admin(403),
+      given({ target: "bus", body: { order: "", proof: "0".repeat(64) } }),
+    ],
   };
 
   test("gives each kind of caller the right answer, in the shape that it describes", async () => {
@@ -427,6 +435,26 @@ describe("a user", () => {
   });
 });
 
+test("a token that expires says so at every gateway, and lets no machine join", async () => {
+  for (const expires of ["0", "soon", "101000d"])
+    expect(await statusOf(cluster.token, "POST", "/v1/tokens", { user: "eve", expires })).toBe(400);
+  const made = await cluster.json(["token", "create", "--user", "eve", "--expires", "1d"]);
+  expect(Date.parse(made.expiresAt) - Date.parse(made.createdAt)).toBe(86_400_000);
+  await ok(made.token, "GET", "/v1/status");
+  const agent = parseInvitation((await create({ agent: true, expires: "1s" })).token, "").secret;
+  const brief = await create({ user: "eve", expires: "1s" });
+  await until(async () => (await statusOf(brief.token, "GET", "/v1/roles")) === 401, "its end");
+  for (const url of cluster.urls) {
+    const { error } = await (await http(brief.token, "GET", "/v1/roles", undefined, url)).json();
+    expect(error.message).toContain(`this token expired at ${brief.expiresAt}`);
+  }
+  expect(await statusOf(agent, "POST", "/v1/join", agentKeys(tempDir()).request)).toBe(401);
+  await until(
+    async () => new RegExp(`${brief.id} +user +expired`).test(await cluster.ok(["token", "list"])),
+    "the list to say so",
+  );
+});
+
 describe("a read-only token", () => {
   test("opens no route that changes anything, even as an admin's or in a browser", async () => {
     const made = await create({ user: "cy", admin: true, readOnly: true });
@@ -435,6 +463,7 @@ describe("a read-only token", () => {
     await ok(tokens.ann, "POST", `/v1/jobs/${target}/cancel`);
     for (const token of [made.token, await sessionOf(made.token)]) {
       await ok(token, "GET", "/v1/routes/traefik");
+      expect(await (await http(token, "GET", "/metrics")).text()).toContain("allot_up{");
       const open = [];
       for (const [path, methods] of Object.entries(paths)) {
         for (const [method, { operationId: id }] of Object.entries(methods)) {

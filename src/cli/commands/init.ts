@@ -53,6 +53,6 @@ export async function renew(_: string[], flags: CommonFlags): Promise<void> {
   if (flags.json) return printJson({ validUntil });
   return printLines(
     `the certificate now lasts until ${validUntil.slice(0, 10)}`,
-    "restart this machine's nats-server and its master, so that they use it",
+    "send this machine's nats-server SIGHUP, or restart it, so that it uses it",
   );
 }

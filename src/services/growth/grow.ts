@@ -16,6 +16,7 @@ import { ServiceError } from "../settings/options.ts";
 import { privateFolder, requireCluster } from "../state/folder.ts";
 import { listenAddress, natsServersOf, routePassword } from "../state/masters.ts";
 import { runningServices, signal, waitForExit, withLock } from "../state/processes.ts";
+import { isRotating } from "../trust/key-files.ts";
 import { SERVICE_STOP_MS } from "../wiring/stopping.ts";
 import { CLUSTER_STORE, clustered, isClustered, readConfiguration } from "./configuration.ts";
 import { type Known, noteMasters } from "./known.ts";
@@ -105,7 +106,14 @@ function planOf(dir: string, known: Known, options: GrowOptions, stored?: Plan):
   }
   const isSame = others.every((host) => stored?.hosts.includes(host)) && new Set(others).size > 1;
   const hosts = stored && isSame ? stored.hosts : [head, ...others];
-  checkNewHosts(dir, hosts);
+  checkNewHosts(hosts);
+  // A replacement is allowed meanwhile, as a rotation cannot end without it.
+  if (isRotating(dir)) {
+    throw new ServiceError(
+      "usage",
+      'A key is half rotated. Finish that with "allot rotate" first.',
+    );
+  }
   return { ...stored, hosts, routePort };
 }
 

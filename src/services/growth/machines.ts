@@ -10,7 +10,7 @@ import { privateFolder, requireCluster, updateCluster, writeBusAccess } from "..
 import { gatewaysOf, listenAddress, natsServersOf } from "../state/masters.ts";
 import { newTlsKey } from "../trust/agent-keys.ts";
 import { signMachine } from "../trust/certificates.ts";
-import { authorityOf, isRotating, SHARED_KEY_FILES } from "../trust/key-files.ts";
+import { authorityOf, SHARED_KEY_FILES } from "../trust/key-files.ts";
 import { forMachine } from "./configuration.ts";
 import { type Known, knownIn } from "./known.ts";
 import { type Plan, writePlan } from "./plan.ts";
@@ -40,19 +40,13 @@ export function requireHead(dir: string): Known {
   return known;
 }
 
-export function checkNewHosts(dir: string, hosts: readonly string[]): void {
+export function checkNewHosts(hosts: readonly string[]): void {
   if (new Set(hosts).size < hosts.length) {
     throw new ServiceError("usage", "--host: each master needs a machine of its own.");
   }
   if (new Set(hosts.map(isLoopback)).size > 1) {
     const local = hosts.filter(isLoopback).join(", ");
     throw new ServiceError("usage", `--host: other machines cannot reach a master at ${local}.`);
-  }
-  if (isRotating(dir)) {
-    throw new ServiceError(
-      "usage",
-      'A key is half rotated. Finish that with "allot rotate" first.',
-    );
   }
 }
 

@@ -41,7 +41,7 @@ export function replaceMaster(dir: string, dead: string, host?: string): Promise
     const at = placeOf(dir, before, dead, host);
     const heir = host ?? before[at] ?? "";
     const hosts = before.with(at, heir);
-    checkNewHosts(dir, hosts);
+    checkNewHosts(hosts);
     await checkSurvivors(dir, access.servers, before, at);
     const configuration = readConfiguration(dir);
     const machine = await writeMachine(dir, { host: heir, hosts, configuration });

@@ -11,6 +11,7 @@ import type { Rotator, RotatorCall } from "../../gateway/rotator.ts";
 import { messageOf } from "../../runtime/log.ts";
 import {
   generationHandedOut,
+  type Move,
   nextMove,
   type Position,
   stepOf,
@@ -71,7 +72,7 @@ export class MasterRotator implements Rotator {
       if (move.type === "done") return viewOf(call, position, leftBehind);
       let { laggards } = survey;
       if (move.type === "handOut") laggards = await this.#handOut(call, position);
-      const isStalled = progress.isStalled(reports, laggards.length);
+      const isStalled = progress.isStalled(reports, move, laggards.length);
       const isStuck = laggards.length > 0 && (isStalled || laggards.every((one) => one.isStuck));
       const isForced = move.type === "handOut" && isStuck && force === true;
       if (isForced) leftBehind = laggards;
@@ -183,17 +184,18 @@ function viewOf({ kind }: RotatorCall, position: Position, all: readonly Laggard
   return { key: kind, ...position, behind, behindCount: all.length };
 }
 
-/** A master has moved on, or fewer are behind than ever at this step. */
+/** A master has moved on, or fewer are behind than ever before such a move at this step. */
 class Progress {
   #steps = -1;
-  #fewest = Infinity;
+  readonly #fewest = new Map<Move["type"], number>();
   #atMs = 0;
 
-  isStalled(reports: Survey["reports"], behind: number): boolean {
+  isStalled(reports: Survey["reports"], { type }: Move, behind: number): boolean {
     const steps = reports.reduce((sum, report) => sum + (report ? stepOf(report) : 0), 0);
-    if (steps > this.#steps || behind < this.#fewest) {
-      this.#steps = Math.max(steps, this.#steps);
-      this.#fewest = behind;
+    if (steps > this.#steps) this.#fewest.clear();
+    this.#steps = Math.max(steps, this.#steps);
+    if (behind < (this.#fewest.get(type) ?? Infinity)) {
+      this.#fewest.set(type, behind);
       this.#atMs = performance.now();
     }
     return performance.now() > this.#atMs + STALL_MS;
