@@ -174,7 +174,7 @@ function TopBar({ section, cluster, isLost, warnings }: TopBarProps): VNode {
 }
 
 function Page({ path }: { path: string }): VNode {
-  const [failure] = useErrorBoundary(reportError);
+  const [failure] = useErrorBoundary((error) => reportError(error));
   if (failure) {
     return <Empty title="This view has failed.">Reload the page. The console has the cause.</Empty>;
   }

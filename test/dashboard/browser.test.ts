@@ -2,54 +2,28 @@ import { execFileSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import type { Browser, Page } from "playwright-core";
-import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
-import { Api } from "../../src/client/api.ts";
-import { type Endpoint, locate } from "../../src/client/locate.ts";
+import { expect, test } from "vitest";
+import type { Api } from "../../src/client/api.ts";
+import type { Endpoint } from "../../src/client/locate.ts";
 import { TokenApi } from "../../src/client/tokens.ts";
 import { connect } from "../../src/library/cluster.ts";
-import { findChromium, launchBrowser, signedInPage, signInLink } from "../support/browser.ts";
+import { signedInPage, signInLink } from "../support/browser.ts";
 import { allotBin, startTestCluster, type TestCluster } from "../support/cluster.ts";
 import { describeWith, until } from "../support/wait.ts";
+import { CHROMIUM, shareSite } from "./site.ts";
 
 const MARKUP = "<img src=x onerror=alert(1)>";
 
-describeWith("in a browser", ["script", ...(findChromium() ? [] : ["chromium"])], () => {
+describeWith("in a browser", ["script", ...CHROMIUM], () => {
   let cluster: TestCluster;
   let endpoint: Endpoint;
   let api: Api;
   let browser: Browser;
   let page: Page;
-  const mishaps: string[] = [];
-
-  /** Notes what no page of the dashboard may ever do. */
-  function watch(watched: Page): Page {
-    watched.setDefaultTimeout(60_000);
-    watched.on("dialog", (dialog) => mishaps.push(`alert ${dialog.message()}`));
-    watched.on("pageerror", (error) => mishaps.push(`threw ${error.stack}`));
-    watched.on("console", (message) => {
-      const isRefusal = message.text().startsWith("Failed to load resource");
-      if (message.type() === "error" && !isRefusal) mishaps.push(message.text());
-    });
-    watched.on("request", (request) => {
-      if (new URL(request.url()).origin !== cluster.url) mishaps.push(`asked ${request.url()}`);
-    });
-    return watched;
-  }
-
-  const visit = (address: string, on = page) => on.goto(`${cluster.url}/#/${address}`);
-  const shows = (text: string | RegExp, on = page) => on.getByText(text).first().waitFor();
-  const link = (name: string | RegExp) => page.getByRole("link", { name, exact: true });
-  const button = (name: string, on = page) => on.getByRole("button", { name, exact: true });
-  const hasState = (state: string) =>
-    page.locator(`[aria-label=Summary] dd [data-state=${state}]`).waitFor();
-  const submit = async (job: object) => (await api.submit({ grace: "0s", ...job })).id;
-  const untilRunning = (id: string) =>
-    until(async () => (await api.showJob(id)).state === "running", `job ${id} to run`);
-
-  async function confirm(action: string) {
-    await button(action).click();
-    await page.getByRole("dialog").getByRole("button", { name: action }).click();
-  }
+  const { watch, visit, shows, link, button, hasState, submit, untilRunning, confirm } = shareSite(
+    () => startTestCluster({ bus: "embedded", agents: 2, cpus: 1 }),
+    (site) => ({ cluster, endpoint, api, browser, page } = site),
+  );
 
   async function tabTo(text: string) {
     for (let presses = 0; presses < 40; presses++) {
@@ -62,26 +36,6 @@ describeWith("in a browser", ["script", ...(findChromium() ? [] : ["chromium"])]
     }
     throw new Error(`Tab never reaches ${text}`);
   }
-
-  beforeAll(async () => {
-    [cluster, browser] = await Promise.all([
-      startTestCluster({ bus: "embedded", agents: 2, cpus: 1 }),
-      launchBrowser(),
-    ]);
-    endpoint = await locate({ env: cluster.env });
-    api = new Api(endpoint);
-    page = watch(await browser.newPage());
-  });
-
-  afterEach(async () => {
-    for await (const { id, endedAt } of api.listJobs()) if (!endedAt) await api.cancelJob(id);
-    expect(mishaps.splice(0)).toEqual([]);
-  });
-
-  afterAll(async () => {
-    api?.close();
-    await Promise.all([browser?.close(), cluster?.close()]);
-  });
 
   test("`status` on a terminal prints a link that signs in, once", async () => {
     const command = `${process.execPath} ${allotBin()} status`;
@@ -141,7 +95,7 @@ describeWith("in a browser", ["script", ...(findChromium() ? [] : ["chromium"])]
     expect((await api.showJob(gang)).state).toBe("cancelled");
   });
 
-  test("a failed job is retried, and its new output follows", async () => {
+  test("a failed job is retried, and its new output follows, apart from the old", async () => {
     const id = await submit({ command: 'echo "try $ALLOT_ATTEMPT"; test $ALLOT_ATTEMPT = 2' });
     await api.waitJob(id);
     await visit(`jobs/${id}`);
@@ -149,6 +103,8 @@ describeWith("in a browser", ["script", ...(findChromium() ? [] : ["chromium"])]
     await confirm("Retry");
     await hasState("succeeded");
     await page.getByRole("log").getByText("try 2").waitFor();
+    const rows = await page.locator(".log > *").allTextContents();
+    expect(rows).toEqual(["Attempt 1", "try 1", "Attempt 2", "try 2"]);
   });
 
   test("a log keeps its last lines, however many were written", async () => {
@@ -160,6 +116,9 @@ describeWith("in a browser", ["script", ...(findChromium() ? [] : ["chromium"])]
     await shows("End of output");
     const lines = await page.locator(".log span").allTextContents();
     expect(lines).toEqual(Array.from({ length: 2000 }, (_, at) => `${1_998_001 + at}`));
+    expect(await page.locator(".log > *").first().textContent()).toMatch(
+      /earlier lines .* left out/i,
+    );
   });
 
   test("filters are in the address, and the back button works", async () => {
@@ -335,7 +294,15 @@ describeWith("in a browser", ["script", ...(findChromium() ? [] : ["chromium"])]
     await tab.close();
   });
 
-  test("it says when it has lost the cluster, and recovers; signing out ends the session", async () => {
+  test("it says when it has lost the cluster, and recovers with its history; signing out ends the session", async () => {
+    const history = async () => {
+      const headers = { authorization: `Bearer ${cluster.token}` };
+      return (await fetch(`${cluster.url}/v1/dashboard/use`, { headers })).json();
+    };
+    const before = await until(async () => {
+      const { times } = await history();
+      return times.length > 1 && times.slice(0, -1);
+    }, "a sample of use");
     await visit("jobs");
     await link(MARKUP).waitFor();
     await cluster.ok(["down"]);
@@ -345,6 +312,11 @@ describeWith("in a browser", ["script", ...(findChromium() ? [] : ["chromium"])]
     await submit({ name: "afterwards", command: ["true"] });
     await link("afterwards").waitFor();
     await page.getByRole("alert").waitFor({ state: "detached" });
+    const after = await until(async () => {
+      const { times, isWhole } = await history();
+      return isWhole && times;
+    }, "the stored history");
+    expect(after.slice(0, before.length)).toEqual(before);
 
     const session = await page.evaluate(() => Object.values(localStorage)[0]);
     const ask = () =>
