@@ -10,7 +10,9 @@ import { compare, type Figures } from "./support/compare.ts";
 
 const JOBS = 100_000;
 const AGENTS = 5000;
-const SMALL = { jobs: 200, agents: 10 };
+/** The last of every twenty agents has GPUs. */
+const SMALL = { jobs: 200, agents: 20 };
+const SCHEDULES = 20;
 const SAMPLES = 5;
 const SUBMITTERS = 32;
 /** As many as it shows. */
@@ -24,9 +26,15 @@ function viewsOf(agents: number): Record<string, [address: string, selector: str
   return {
     overviewMs: ["", `main:has(.uplot):has(tbody tr) ${map}`],
     jobsMs: ["jobs", "tbody tr:nth-child(50)"],
-    searchMs: ["jobs?q=needle", 'tbody a[title="needle"]'],
+    searchMs: ["jobs?q=needle", 'tbody a[href="#/jobs/1"]'],
     mapMs: ["agents?by=zone", map],
     timelineMs: ["timeline", 'canvas[aria-label^="Timeline of"]'],
+    agentMs: [`agents?agent=node-19`, `main:has(.devices) ${map}`],
+    gpusMs: ["gpus", ".devices li"],
+    logsMs: ["jobs/1", ".log span"],
+    schedulesMs: ["schedules", "tbody tr:nth-child(20)"],
+    usageMs: ["usage", "tbody tr"],
+    healthMs: ["health", 'main:has([aria-label="Services"]) tbody [data-state="drained"]'],
   };
 }
 
@@ -35,9 +43,15 @@ function viewsOf(agents: number): Record<string, [address: string, selector: str
  * agent, which then drains. The rest wait for a zone that no agent is in.
  */
 async function fill(api: Api, jobs: number): Promise<void> {
-  const ran = { name: "needle", command: ["true"], count: Math.min(jobs, TIMELINE_ATTEMPTS) };
+  const ran = {
+    name: "needle",
+    command: ["echo", "found"],
+    count: Math.min(jobs, TIMELINE_ATTEMPTS),
+  };
   await api.waitJob((await api.submit(ran)).id, { timeoutMs: 120_000 });
   await api.drainAgent("agent-1");
+  for (let at = 0; at < SCHEDULES; at++)
+    await api.addSchedule(`leap-day-${at}`, { cron: "0 3 29 2 *" }, { command: ["true"] });
   let next = 1;
   const submit = async (): Promise<void> => {
     for (let job = next++; job < jobs; job = next++) {
@@ -116,13 +130,19 @@ export const run: Benchmark = ({ tasks: jobs = JOBS, agents = AGENTS }) =>
       searchMs: "search ms",
       mapMs: "map ms",
       timelineMs: "timeline ms",
+      agentMs: "agent ms",
+      gpusMs: "GPUs ms",
+      logsMs: "logs ms",
+      schedulesMs: "schedules ms",
+      usageMs: "usage ms",
+      healthMs: "health ms",
       busyPercent: "busiest view % CPU",
     },
     contenders: {
       small: () => measure(SMALL),
       large: () => measure({ jobs, agents }),
     },
-    targets: ["overviewMs", "jobsMs", "searchMs", "mapMs", "timelineMs"].map((figure) => ({
+    targets: Object.keys(viewsOf(agents)).map((figure) => ({
       figure,
       of: "large",
       times: ["small"],

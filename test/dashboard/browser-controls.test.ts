@@ -44,7 +44,7 @@ describeWith("in a browser", CHROMIUM, () => {
     const shares = [await submit(share), await submit({ ...share, gpus: 0.5 })];
     const command = "while :; do :; done";
     const whole = await submit({ command, gpus: 1, gpuType: "t4", cpus: 0.5, mem: "64M" });
-    await link("GPUs").click();
+    await page.getByRole("navigation", { name: "Views" }).getByText("GPUs").click();
     const [first, second] = [page.getByLabel("GPU 0"), page.getByLabel("GPU 1")];
     await first.getByText("25% free").waitFor();
     for (const id of shares)
@@ -82,12 +82,12 @@ describeWith("in a browser", CHROMIUM, () => {
     await link(/^files$/i).click();
     const { name, path } = await download(page.getByRole("button", { name: /^Download/ }));
     expect(name).toBe(`job-${id}-main-0.tar`);
-    expect(`${execFileSync("tar", ["-xOf", path, "result.txt"])}`).toBe("2\n");
+    expect(`${execFileSync("tar", ["-xOf", path, "./result.txt"])}`).toBe("2\n");
   });
 
   test("a failed application is retried", async () => {
     const components = { once: { command: "test $ALLOT_ATTEMPT = 2" } };
-    const { id } = await api.submit({ type: "compute", components });
+    const { id } = await api.submit({ type: "big-data", components });
     await visit(`jobs/${id}`);
     await hasState("failed");
     await confirm("Retry");
