@@ -68,7 +68,6 @@ async function work(api: Api): Promise<Record<string, string>> {
   return {
     overview: "",
     failed: `jobs/${checks}`,
-    use: `jobs/${notebook}?tab=use`,
     usage: "usage?by=role",
     jobs: "jobs",
     agents: "agents?agent=agent-3",
@@ -98,7 +97,15 @@ async function rareWork(api: Api, local: Local): Promise<Record<string, string>>
   process.once("exit", () => agent.kill());
   agent.unref();
   const small = { command: "sleep 900", cpus: 0.1, mem: "64M", grace: "1s" };
-  await submit({ ...small, name: "train", role: "vision", gpus: 2 });
+  const learn = [process.execPath, "-e", "setInterval(() => Buffer.alloc(4e6, 1), 100)"];
+  const train = await submit({
+    ...small,
+    name: "train",
+    role: "vision",
+    gpus: 2,
+    command: learn,
+    mem: "128M",
+  });
   await submit({ ...small, name: "serve", role: "web", gpus: 0.25, count: 3 });
   const command = "seq 3000; echo $ALLOT_TASK_INDEX > part.txt; test $ALLOT_ATTEMPT = 2";
   const parts = await submit({ ...small, command, count: 3, collect: ["*.txt"], retries: 1 });
@@ -113,6 +120,7 @@ async function rareWork(api: Api, local: Local): Promise<Record<string, string>>
   await api.services.roll(site, web({ RELEASE: "2" }));
   await api.drainAgent("agent-3", "2h");
   return {
+    use: `jobs/${train}?tab=use`,
     gpus: "gpus",
     "gpu-agent": "agents?agent=gpu-1",
     schedules: "schedules",

@@ -193,6 +193,30 @@ describeWith("in a browser", ["nats-server", ...CHROMIUM], () => {
     await region("Agents that take no work").getByText("drained").waitFor();
   });
 
+  test("a drain's start is picked in the browser's time zone", async () => {
+    onTestFinished(async () => void (await api.resumeAgent("agent-1")));
+    const abroad = await open({ timezoneId: "Asia/Tokyo" });
+    const year = new Date().getFullYear() + 1;
+    await visit("agents?agent=agent-1", abroad);
+    await button("Drain", abroad).click();
+    await abroad.getByLabel("Begin at").fill(`${year}-01-31T22:00`);
+    await button("Drain", abroad).last().click();
+    await shows(/It drains at .*22:00:00/, abroad);
+    const { value } = await api.listAgents().next();
+    expect(value.drainAt).toBe(`${year}-01-31T13:00:00.000Z`);
+  });
+
+  test("an unhealthy agent is warned of, with its reason", async () => {
+    const check = ["--health-check", "echo '<b>scratch</b> is full'; exit 1"];
+    const { child, done } = cluster.start(["agent", "start", "--name", "sick", ...check]);
+    onTestFinished(async () => void (child.kill() && (await done)));
+    await visit("health");
+    await region("Warnings").getByText("agents-unhealthy").waitFor();
+    await page.getByRole("row", { name: /^sick unhealthy .*<b>scratch<\/b> is full/ }).waitFor();
+    await link("sick").click();
+    await region("sick").getByText("<b>scratch</b> is full").waitFor();
+  });
+
   test("a dead scheduler gets a plain warning, which goes when it is back", async () => {
     const id = await finished({ command: ["true"] });
     const pid = pidOf(cluster, "scheduler");

@@ -11,7 +11,9 @@ export interface Field {
   readonly name: string;
   readonly label: string;
   /** What holds if it is left empty. */
-  readonly placeholder: string;
+  readonly placeholder?: string;
+  /** It is picked in the browser's time zone, and sent in UTC. */
+  readonly isTime?: boolean;
   readonly hint?: string | false | undefined;
 }
 
@@ -71,11 +73,7 @@ function Dialog({ action }: { action: Asked }): VNode {
   async function act(event: Event & { currentTarget: HTMLFormElement }): Promise<void> {
     event.preventDefault();
     if (isBusy || isOutdated) return;
-    const typed = [...new FormData(event.currentTarget)].map(([name, it]) => [
-      name,
-      `${it}`.trim(),
-    ]);
-    const body = { ...action.body, ...Object.fromEntries(typed.filter(([, text]) => text)) };
+    const body = { ...action.body, ...valuesOf(fields, new FormData(event.currentTarget)) };
     setBusy(true);
     try {
       await request(path, { method, body, key });
@@ -122,11 +120,23 @@ function Dialog({ action }: { action: Asked }): VNode {
   );
 }
 
-function Input({ field: { name, label, placeholder, hint } }: { field: Field }): VNode {
+function valuesOf(fields: readonly Field[], form: FormData): Record<string, string> {
+  const entries = fields.flatMap(({ name, isTime }) => {
+    const text = `${form.get(name)}`.trim();
+    return text === "" ? [] : [[name, isTime ? new Date(text).toISOString() : text]];
+  });
+  return Object.fromEntries(entries);
+}
+
+function Input({ field: { name, label, placeholder, hint, isTime } }: { field: Field }): VNode {
   return (
     <label class="field">
       <span>{label}</span>
-      <input name={name} placeholder={placeholder} autocomplete="off" spellcheck={false} />
+      {isTime ? (
+        <input name={name} type="datetime-local" max="9999-12-31T23:59" />
+      ) : (
+        <input name={name} placeholder={placeholder} autocomplete="off" spellcheck={false} />
+      )}
       {hint && <span class="note">{hint}</span>}
     </label>
   );

@@ -19,12 +19,14 @@ import { Action, type Field } from "./action.tsx";
 import { Facts, Loaded, Meter, Panel, State } from "./basics.tsx";
 import { Devices, Tenants } from "./tenants.tsx";
 
-const DRAIN_FIELDS: readonly Field[] = [
-  {
-    ...{ name: "deadline", label: "Deadline", placeholder: "none" },
-    hint: "Like 30m or 2h. What still runs by then is stopped, and queued again.",
-  },
-];
+const DEADLINE: Field = {
+  ...{ name: "deadline", label: "Deadline", placeholder: "none" },
+  hint: "Like 30m or 2h, from the drain's start. What still runs then is stopped, and queued again.",
+};
+const START: Field = {
+  ...{ name: "at", label: "Begin at", isTime: true },
+  hint: "Now, if this is left empty. Until then, only tasks that will end in time start there.",
+};
 
 export function AgentPanel({ name }: { name: string }): VNode {
   const live = useLive<AgentDetail>(`dashboard/agents/${encodeURIComponent(name)}`);
@@ -126,7 +128,7 @@ function AgentActions({ name, state, drainAt }: Agent): VNode {
           label="Drain"
           question={`Drain ${name}?`}
           path={`${path}/drain`}
-          fields={DRAIN_FIELDS}
+          fields={[DEADLINE, START]}
         >
           No more tasks start on it, and its services move to other agents. Other tasks run to their
           end, unless you give a deadline.
@@ -137,9 +139,9 @@ function AgentActions({ name, state, drainAt }: Agent): VNode {
           label="Set deadline"
           question={`Set a deadline for ${name}?`}
           path={`${path}/drain`}
-          fields={DRAIN_FIELDS}
+          fields={[DEADLINE]}
         >
-          It counts from now, and replaces the one that the drain has.
+          The drain begins anew, with this deadline in place of any that it had.
         </Action>
       )}
       {(isDrained || state === "unhealthy" || drainAt) && (

@@ -7,7 +7,7 @@ import { cssValue, font, isDark } from "../lib/theme.ts";
 
 const AXIS_WIDTH = 58;
 /** A time that is nearer to the right edge would be cut. */
-const HALF_LABEL_WIDTH = 22;
+const HALF_LABEL_WIDTH = 28;
 const POWERS_OF_TWO = Array.from({ length: 44 }, (_, power) => 2 ** power);
 const ROUND_NUMBERS = Array.from({ length: 12 }, (_, power) =>
   [1, 2, 5].map((digit) => digit * 10 ** power),
@@ -17,8 +17,6 @@ const STEPS = {
   binary: POWERS_OF_TWO,
   fractions: [0.01, 0.02, 0.05, 0.1, 0.25, 0.5, ...ROUND_NUMBERS],
 };
-/** So that the first few readings are not spread over the whole width. */
-const MIN_SECONDS = 30;
 
 interface Layer {
   readonly tone: string;
@@ -88,15 +86,7 @@ function optionsOf(props: PlotProps, width: number): uPlot.Options {
     padding: [8, 4, props.hasTimeAxis ? 0 : 8, 0],
     legend: { show: false },
     cursor: { y: false, points: { show: false }, drag: { x: false }, sync: { key: "use" } },
-    scales: {
-      x: {
-        range: ({ data: [times] }) => {
-          const last = times[times.length - 1] ?? 0;
-          return [Math.min(times[0] ?? 0, last - MIN_SECONDS), last];
-        },
-      },
-      y: { range: (_, __, most) => [0, Math.max(least, most ?? 0)] },
-    },
+    scales: { y: { range: (_, __, most) => [0, Math.max(least, most ?? 0)] } },
     axes: axesOf(props),
     series: [
       {},

@@ -15,6 +15,7 @@ import { taskName } from "./tasks.tsx";
 
 const EVERY_MS = 2000;
 const MAX_READINGS = 900;
+const MIN_SECONDS = 30;
 const MAX_REMEMBERED_TASKS = 20;
 /** Readings that are further apart have a gap between them. */
 const MAX_GAP_MS = 15_000;
@@ -39,7 +40,10 @@ function record(use: LiveUse): Reading[] {
   const cpus = Number.isFinite(rate) ? rate : undefined;
   readings.push({ seconds: seconds + elapsedMs / 1000, use, cpus });
   readings.splice(0, readings.length - MAX_READINGS);
-  return [...readings];
+  // So that the first few are not spread over the whole width.
+  const fromSeconds = seconds + elapsedMs / 1000 - MIN_SECONDS;
+  const isShort = (readings[0]?.seconds ?? 0) > fromSeconds;
+  return [...(isShort ? [{ seconds: fromSeconds }] : []), ...readings];
 }
 
 export function LiveUseOfJob({ job }: { job: Job }): VNode {

@@ -35,7 +35,7 @@ export function GpusView(): VNode {
               </Panel>
               <Panel
                 title="Devices"
-                note={`on ${number(agents.length)} of ${counted(total, "agent")}`}
+                note={`on ${agents.length < total ? `${number(agents.length)} of ` : ""}${counted(total, "agent")}`}
               >
                 {agents.map((one) => (
                   <section key={one.agent.name} class="padded" aria-label={one.agent.name}>

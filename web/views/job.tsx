@@ -74,6 +74,7 @@ function Summary({ job }: { job: Job }): VNode {
           ["Role", <RoleLink key="role" role={job.role} />],
           ["Type", job.type],
           ["Version", job.version],
+          ["On borrowed CPUs", job.borrowing && borrowed(job.borrowing)],
           ["Priority", job.priority],
           ["Submitted", clock(submittedAt)],
           ["Begins", job.beginAt && clock(job.beginAt)],
@@ -106,6 +107,15 @@ function Summary({ job }: { job: Job }): VNode {
       />
     </section>
   );
+}
+
+function borrowed({ running, frozen, outgrown }: NonNullable<Job["borrowing"]>): string {
+  const parts = [
+    running && `${number(running)} running`,
+    frozen && `${number(frozen)} frozen for other work`,
+    outgrown && `${number(outgrown)} frozen for lack of memory`,
+  ];
+  return parts.filter(Boolean).join(", ");
 }
 
 function componentColumns({ components, user }: Job, seesAll: boolean): Column<Component>[] {

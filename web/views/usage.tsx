@@ -3,7 +3,7 @@ import type { MonthlyUsage } from "../../src/gateway/dashboard/wire.ts";
 import { useAddress, withQuery } from "../lib/address.ts";
 import { useCluster } from "../lib/cluster.ts";
 import { toCsv } from "../lib/csv.ts";
-import { counted, number } from "../lib/format.ts";
+import { counted } from "../lib/format.ts";
 import { useLive } from "../lib/live.ts";
 import { save } from "../lib/save.ts";
 import { Choice, Empty, Loaded, PageHead, Panel } from "../parts/basics.tsx";
@@ -11,6 +11,7 @@ import { Filter, Select } from "../parts/filter.tsx";
 import { type Column, PagedTable } from "../parts/table.tsx";
 
 const EVERY_MS = 30_000;
+const HOURS = new Intl.NumberFormat("en", { minimumFractionDigits: 2, maximumFractionDigits: 2 });
 const GROUPS = [
   ["user", "By user"],
   ["role", "By role"],
@@ -32,7 +33,7 @@ const FIGURES: readonly Figure[] = [
 
 function hours(value: number | null): string {
   if (value === null) return "–";
-  return value > 0 && value < 0.005 ? "<0.01" : number(value);
+  return value > 0 && value < 0.005 ? "<0.01" : HOURS.format(value);
 }
 
 function columnsOf(group: string, hasGpus: boolean): Column<Row>[] {
