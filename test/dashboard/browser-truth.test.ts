@@ -47,7 +47,7 @@ describeWith("in a browser", ["nats-server", ...CHROMIUM], () => {
       'i=$ALLOT_TASK_INDEX; echo "out $i"; case $i in 7|42|150) echo "error $i" >&2; exit 3; esac';
     await visit(`jobs/${await finished({ array: "1-200", command })}`);
     await shows("All 200 tasks are shown.");
-    await region("Why it failed").getByText("Exit code 3.").waitFor();
+    await region("Why it failed").getByText("exit code 3").waitFor();
     expect(await region("Why it failed").getByRole("link").allTextContents()).toEqual([
       "7",
       "42",
@@ -102,8 +102,8 @@ describeWith("in a browser", ["nats-server", ...CHROMIUM], () => {
       finished({ ...SLEEPS, timeLimit: "100ms" }),
     ]);
     for (const [id, cause] of [
-      [missing, /no-such-program/],
-      [late, "It reached its time limit."],
+      [missing, /^no-such-program: command not found/],
+      [late, "it reached its time limit"],
     ]) {
       await visit(`jobs/${id}`);
       await region("Why it failed").getByText(cause).waitFor();
@@ -219,7 +219,7 @@ describeWith("in a browser", ["nats-server", ...CHROMIUM], () => {
 
   test("a dead scheduler gets a plain warning, which goes when it is back", async () => {
     const id = await finished({ command: ["true"] });
-    const pid = pidOf(cluster, "scheduler");
+    const pid = pidOf(cluster, "framework", "batch");
     onTestFinished(() => void process.kill(pid, "SIGCONT"));
     process.kill(pid, "SIGSTOP");
     await visit(`jobs/${id}`);

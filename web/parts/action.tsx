@@ -129,15 +129,21 @@ function valuesOf(fields: readonly Field[], form: FormData): Record<string, stri
 }
 
 function Input({ field: { name, label, placeholder, hint, isTime } }: { field: Field }): VNode {
+  const id = `field-${name}`;
+  const common = { id, name, "aria-describedby": hint ? `${id}-hint` : undefined };
   return (
-    <label class="field">
-      <span>{label}</span>
+    <div class="field">
+      <label for={id}>{label}</label>
       {isTime ? (
-        <input name={name} type="datetime-local" max="9999-12-31T23:59" />
+        <input {...common} type="datetime-local" max="9999-12-31T23:59" />
       ) : (
-        <input name={name} placeholder={placeholder} autocomplete="off" spellcheck={false} />
+        <input {...common} placeholder={placeholder} autocomplete="off" spellcheck={false} />
       )}
-      {hint && <span class="note">{hint}</span>}
-    </label>
+      {hint && (
+        <span id={`${id}-hint`} class="note">
+          {hint}
+        </span>
+      )}
+    </div>
   );
 }

@@ -12,7 +12,6 @@ import {
   quantity,
   resourcesOf,
   resourceTitle,
-  sentence,
 } from "../lib/format.ts";
 import { useLive } from "../lib/live.ts";
 import { Action, type Field } from "./action.tsx";
@@ -59,7 +58,7 @@ export function AgentPanel({ name }: { name: string }): VNode {
 function Notices({ state, reason, drainAt, drainDeadlineAt }: Agent): VNode {
   return (
     <>
-      {reason && <p class="notice problem">{sentence(reason)}</p>}
+      {reason && <p class="notice problem">{reason}</p>}
       {drainAt && (
         <p class="notice">
           It drains at {clock(drainAt)}. Until then, only tasks that will end in time start here.

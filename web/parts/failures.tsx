@@ -4,7 +4,7 @@ import { append } from "../../src/protocol/collections.ts";
 import type { Job, Task, TaskPage } from "../../src/protocol/views.ts";
 import { linkWith, withQuery } from "../lib/address.ts";
 import { causeOf } from "../lib/causes.ts";
-import { counted, number, sentence } from "../lib/format.ts";
+import { counted, number } from "../lib/format.ts";
 import { useLive } from "../lib/live.ts";
 import { Loaded, Panel } from "./basics.tsx";
 import { TaskLink, taskName } from "./tasks.tsx";
@@ -43,7 +43,7 @@ function Causes({ job, state }: { job: Job; state: "failed" | "lost" }): VNode {
             {causes.map(([cause, some]) => (
               <li key={cause}>
                 <span class="state" data-state={state}>
-                  {sentence(cause)}
+                  {cause}
                 </span>
                 <span class="tools note">
                   {some.length === 1 ? "Task" : "Tasks"}
