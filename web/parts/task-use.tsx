@@ -124,7 +124,11 @@ function UsePlot({ measure, readings }: { measure: Measure; readings: Reading[] 
   const { title, tone, asked, isMemory = false, read } = measure;
   const [pointed, setPointed] = useState<number | null>(null);
   const times = useMemo(() => readings.map(({ seconds }) => seconds), [readings]);
-  const values = readings.map((reading) => read(reading) ?? null);
+  // A step is drawn from its time on, and a reading tells of the time before it.
+  const values = readings.map((reading, at) => {
+    const next = readings[at + 1] ?? reading;
+    return (reading.use && read(next.use ? next : reading)) ?? null;
+  });
   const at = Math.min(pointed ?? Infinity, times.length - 1);
   const format = (value: number): string => quantity(isMemory ? "mem" : "cpus", value);
   const value = values[at] ?? null;
@@ -144,11 +148,13 @@ function UsePlot({ measure, readings }: { measure: Measure; readings: Reading[] 
       />
       <p class="legend">
         <Key tone={tone}>
-          used <b>{value === null ? "not measured" : format(value)}</b>
+          {value === null ? "not measured" : "used"} <b>{value !== null && format(value)}</b>
         </Key>
-        <span class="key dashed-key">
-          requested <b>{asked ? format(asked) : "no amount"}</b>
-        </span>
+        {asked !== undefined && (
+          <span class="key dashed-key">
+            requested <b>{format(asked)}</b>
+          </span>
+        )}
         {pointed !== null && <span class="at">{clock((times[at] ?? 0) * 1000)}</span>}
       </p>
     </section>

@@ -66,6 +66,11 @@ function roleColumns(scale: number): Column<RoleStanding>[] {
     },
     { title: "Share", look: "number", cell: ({ dominantShare }) => percent(dominantShare) },
     { title: "Entitled", look: "number", cell: ({ entitlement }) => percent(entitlement) },
+    {
+      title: "Last week",
+      look: "number",
+      cell: ({ recentShare }) => (recentShare === undefined ? "–" : percent(recentShare)),
+    },
     { title: "Weight", look: "number", cell: ({ weight }) => number(weight) },
     { title: "Waiting", look: "number", cell: ({ waiting }) => number(waiting) },
     { title: "Uses", cell: ({ used }) => amounts(used) },
