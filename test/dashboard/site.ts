@@ -25,7 +25,7 @@ export function shareSite(start: () => Promise<TestCluster>, ready: (site: Site)
 
   /** Notes what no page of the dashboard may ever do. */
   function watch(watched: Page): Page {
-    watched.setDefaultTimeout(Number(process.env.DASH_T ?? 60_000));
+    watched.setDefaultTimeout(60_000);
     watched.on("dialog", (dialog) => mishaps.push(`alert ${dialog.message()}`));
     watched.on("pageerror", (error) => mishaps.push(`threw ${error.stack}`));
     watched.on("console", (message) => {
