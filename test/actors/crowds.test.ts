@@ -141,11 +141,16 @@ describe("in a large cluster", () => {
       for (const { state } of messages.flatMap(({ updates = [] }) => updates))
         timesMs[state].push(c.nowMs);
     });
-    expect(c.wait(c.sleep(1)).state).toBe("succeeded");
-    const atMasterMs = (state) => timesMs[state].at(-1) - timesMs[state].at(-2);
-    expect(atMasterMs("running")).toBeGreaterThan(20);
-    expect(atMasterMs("running")).toBeLessThan(70);
-    expect(atMasterMs("succeeded")).toBeLessThan(20);
+    const atMasterMs = { running: [], succeeded: [] };
+    // Any frame takes the news along, so only some of these wait for long.
+    for (let task = 0; task < 10; task++) {
+      expect(c.wait(c.sleep(1 + task / 30)).state).toBe("succeeded");
+      for (const [state, times] of Object.entries(timesMs))
+        atMasterMs[state].push(times.at(-1) - times.at(-2));
+    }
+    expect(Math.max(...atMasterMs.running)).toBeGreaterThan(20);
+    expect(Math.max(...atMasterMs.running)).toBeLessThan(70);
+    expect(Math.max(...atMasterMs.succeeded)).toBeLessThan(20);
   });
 
   test("a rest leaves half the time to an agent's loss", () => {
