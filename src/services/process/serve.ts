@@ -2,6 +2,7 @@ import type { Logger } from "../../runtime/log.ts";
 import { asServiceError } from "../settings/options.ts";
 import type { RunningService } from "../wiring/running-service.ts";
 import { STOP_SIGNAL } from "../wiring/stopping.ts";
+import { compileSooner } from "./compile-sooner.ts";
 
 /**
  * Runs a service until it ends or a signal ends it. A signal that comes while it starts is kept, and
@@ -31,6 +32,7 @@ export async function serve(
     void service.ready.then(() => {
       log.info("started");
       onReady();
+      compileSooner();
     });
     await service.done;
   } catch (error) {

@@ -1,0 +1,14 @@
+import { setFlagsFromString } from "node:v8";
+
+/** Bytes of bytecode that a function runs between V8's looks at it. V8's own figure is 67,584. */
+const INTERRUPT_BUDGET = 4000;
+
+/**
+ * The V8 of Node 20 optimises a function only after thousands of calls, and most of a job's path
+ * is called a few times for each job. Later versions have a quicker compiler, and no such flag.
+ * Call this once the service has started: with any flag changed, Node compiles its own modules anew.
+ */
+export function compileSooner(): void {
+  if (process.versions.v8.startsWith("11."))
+    setFlagsFromString(`--interrupt-budget=${INTERRUPT_BUDGET}`);
+}
