@@ -68,6 +68,11 @@ const accept = (change, task) => {
   const slots = [{ id: "t", offer: "o", resources: { cpus: 1000 }, task: { id: "t", ...task } }];
   return saying({ type: "accept", launches: [{ program: { ...program, ...change }, slots }] });
 };
+const propose = (ofDemand, ofProgram, task) => {
+  const [{ program }] = accept(ofProgram).messages[0].launches;
+  const stated = demand(ofDemand).messages[0];
+  return saying({ ...stated, type: "propose", agent: "a", program, task: { id: "t", ...task } });
+};
 
 test("a framework is refused what its token does not give", async () => {
   const { dial } = await stage();
@@ -88,9 +93,9 @@ test("what it may say is passed on under its own address, less any claim of an e
   const { attach, published } = await stage();
   const { send } = await attach();
   const hello = { type: "hello", nonce: "1", epoch: 99 };
-  const allowed = [demand({}), demand({ role: "ann" }), accept({})];
+  const allowed = [demand({}), demand({ role: "ann" }), accept({}), propose({}, {})];
   for (const frame of [hello, ...allowed]) send(LEADER, frame);
-  await until(() => published.length === 4, "four frames");
+  await until(() => published.length === 5, "five frames");
   expect(published).toEqual(
     [{ ...hello, epoch: 0 }, ...allowed].map((frame) => ({ from: OWN, frame })),
   );
@@ -105,6 +110,9 @@ test("it is expelled for anything else, and none of that reaches the bus", async
     [LEADER, accept({ user: "root" }), "as root"],
     [LEADER, accept({ attach: { as: "framework", framework: "ann/mine" } }), "attach"],
     [LEADER, accept({ attach: { as: "worker", framework: "bob/mine" } }), "attach"],
+    [LEADER, propose({ role: "bob" }, {}), "role bob"],
+    [LEADER, propose({}, { user: "root" }), "as root"],
+    [LEADER, propose({}, {}, { checkpoint: "x" }), "checkpoint"],
     [address("framework", "bob/mine"), demand({}), "may not reach"],
     [address("logs", "a"), demand({}), "may not reach"],
     [TOKEN_NEWS, demand({}), "may not reach"],
