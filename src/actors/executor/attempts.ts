@@ -32,11 +32,11 @@ const REPORT_DELAY_MS = 20;
  * A slot with a queue reports this seldom. Each report costs a turn of every service, and brings
  * the request for more attempts at which the master can give the slot to a rival.
  */
-const QUEUE_REPORT_DELAY_MS = 40;
+const QUEUE_REPORT_DELAY_MS = 80;
 /** Allowed for the way from a report to the attempts that it brings. */
 const REFILL_MS = 5;
 /** An attempt that has queued this long could have run elsewhere, so the queue goes back. */
-const MAX_QUEUED_MS = 250;
+const MAX_QUEUED_MS = 500;
 /** To dump a container, and again to store any checkpoint. */
 const MAX_SAVING_MS = 600_000;
 

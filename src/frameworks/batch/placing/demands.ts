@@ -23,9 +23,9 @@ import { avoidedAgents, unpaused } from "../state/setbacks.ts";
 import { coordinate } from "./checkpoints.ts";
 import { gateOf } from "./gates.ts";
 
-/** A slot queues about this much work. A rival waits only for its next refill, which is refused. */
-const QUEUED_WORK_MS = 120;
-const MAX_QUEUED_TASKS = 128;
+/** A slot queues about this much work. A rival has the queue recalled, and waits for none of it. */
+const QUEUED_WORK_MS = 240;
+const MAX_QUEUED_TASKS = 256;
 
 /** How many tasks to keep in each slot: more than one only once they are seen to be short. */
 export function queueDepth(group: SlotGroup | undefined, { spec }: Component): number {

@@ -5,6 +5,7 @@
 import { hmac } from "@noble/hashes/hmac.js";
 import { sha256 } from "@noble/hashes/sha2.js";
 import { bytesToHex } from "@noble/hashes/utils.js";
+import { ensure, keepNewest } from "../../../protocol/collections.ts";
 import { type Answer, refusal } from "../../../protocol/requests.ts";
 import { JOB_TOKEN_PREFIX } from "../../../protocol/tokens.ts";
 import type * as view from "../../../protocol/views.ts";
@@ -15,8 +16,15 @@ import type { JobTable } from "../state/table.ts";
 
 const SIGNATURE_BYTES = 16;
 
+const MAX_KEYED = 16;
+
+/** Taking in the key is half of the work, and an array signs with one key again and again. */
+const keyed = new Map<string, ReturnType<typeof hmac.create>>();
+
 function sign(key: string, text: string): string {
-  return bytesToHex(hmac(sha256, key, text).subarray(0, SIGNATURE_BYTES));
+  const ready = ensure(keyed, key, () => hmac.create(sha256, key)).clone();
+  keepNewest(keyed, MAX_KEYED);
+  return bytesToHex(ready.update(text).digest().subarray(0, SIGNATURE_BYTES));
 }
 
 /** `seed` is random, and lasts as long as the scheduler's process. */
