@@ -1,4 +1,5 @@
 /** After two jobs on one agent, the third is stored with its attempt, and proposed to the master. */
+import { deserialize } from "node:v8";
 import { type Bug, broken, rewriting } from "../broken.ts";
 import { exitAll } from "../events.ts";
 import { ENDLESS } from "../host.ts";
@@ -46,6 +47,16 @@ export const missedProposal: Scenario = {
   name: "a proposal for an agent that is drained",
   setUp: [...TWO_JOBS, { type: "drainAgent", name: "agent-1" }],
   requests: [job("third"), cancel("ann", 3)],
+  check({ lives, answered }, model) {
+    if (answered < model.requests.length) return;
+    const [{ lead }, { driver }] = ["master-1", "batch-1"].map((name) =>
+      deserialize(lives[model.serviceOf(name)].state),
+    );
+    const isSettled = driver.attempts.size + driver.demands.size === 0;
+    const isHeard = driver.dialer.channel?.outbox.length === 0;
+    if (isSettled && isHeard && lead?.allocator.demands.get("batch")?.size > 0)
+      throw new Violation("nothing is held once all is quiet", "master-1 holds a demand");
+  },
   shows: [MISSED],
   bounds: upTo(1),
   deepBounds: upTo(2),
