@@ -54,6 +54,11 @@ export function keyOfHold(agentId: string): string {
   return `hold ${agentId}`;
 }
 
+/** A counter too, for each agent that a restore or a repair has taken off the list. */
+export function keyOfFormer(agentId: string): string {
+  return `former ${agentId}`;
+}
+
 export function holdOn(
   turn: Turn,
   registry: Registry,

@@ -3,7 +3,12 @@
  * users' files and on agents' disks, so every counter leaps past what that can have reached.
  */
 
-import { type Registry, restoreRegistry, snapshotRegistry } from "../../actors/master/registry.ts";
+import {
+  keyOfFormer,
+  type Registry,
+  restoreRegistry,
+  snapshotRegistry,
+} from "../../actors/master/registry.ts";
 import { holdTokens } from "../../actors/master/token-holds.ts";
 import { holdSchedules } from "../../frameworks/batch/state/schedules.ts";
 import type { JobTable } from "../../frameworks/batch/state/table.ts";
@@ -87,6 +92,7 @@ function leap({ batch, registry }: State, markedId: number, term: number): void 
   for (const job of batch.jobs.values()) job.attempts += ATTEMPT_LEAP;
 
   // Agents register afresh. What ran on one that is not back at once is lost.
+  for (const id of registry.agents.keys()) registry.counters.set(keyOfFormer(id), 1);
   registry.agents.clear();
   for (const [id, entry] of registry.frameworks) {
     registry.frameworks.set(id, { ...entry, term: entry.term + term, active: null });
