@@ -53,7 +53,7 @@ describeWithRelease("growing", () => {
     const servers = () => head.survivors().filter(({ command }) => command.includes("nats-server"));
     await until(() => servers().length === 0, "its servers to end with it");
     // The one master works on, so the part that was copied is out of date.
-    await head.ok(["up"]);
+    await head.ok(["up", "--agents", "2"]);
     await head.ok(["secret", "set", "word"], { input: "kept" });
     writeFileSync(join(head.cwd, "data"), data);
     const filed = await head.json(["submit", "--send", "data", "--collect", "data", "--", "true"]);

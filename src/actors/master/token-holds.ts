@@ -7,10 +7,18 @@ import { idOf } from "../../protocol/tokens.ts";
 import type { Turn } from "../turn.ts";
 import { moveAgent } from "./agents.ts";
 import type { Lead } from "./lead.ts";
-import { holdOn, keyOfHold, put, type Registry, type StoredToken } from "./registry.ts";
+import {
+  holdOn,
+  keyOfFormer,
+  keyOfHold,
+  put,
+  type Registry,
+  type StoredToken,
+} from "./registry.ts";
 
 /** Whoever has a token that is on hold can join under any number of ids. */
-const MAX_HELD_AGENTS = 200_000;
+/** Room for each agent of the largest cluster, as a former one and as one on hold. */
+const MAX_COUNTERS = 400_000;
 
 /** For a registry that no master has open. Returns how many are on hold. */
 export function holdTokens({ tokens, sessions, signInCodes }: Registry, ownerId: string): number {
@@ -46,14 +54,15 @@ export function noteJoin(
 ): Answer<Results["noteJoin"]> {
   const { tokens, counters, agents } = lead.registry;
   const isOnHold = tokens.get(token)?.isOnHold === true;
-  const isKnown = counters.has(keyOfHold(agentId));
-  if (isOnHold && !isKnown && counters.size > MAX_HELD_AGENTS)
+  const wasOnHold = counters.has(keyOfHold(agentId));
+  if (isOnHold && !wasOnHold && counters.size > MAX_COUNTERS)
     return refusal("full", "too many agents have joined with tokens that are on hold");
-  if (isOnHold || (isKnown && tokens.has(token)))
+  if (isOnHold || (wasOnHold && tokens.has(token)))
     setHold(turn, lead, agentId, isOnHold ? token : null);
   const stored = agents.get(agentId);
   const needsBlobs = stored !== undefined && !stored.isConfined;
-  return { result: { needsBlobs, isKnown: stored !== undefined } };
+  const isKnown = stored !== undefined || counters.has(keyOfFormer(agentId));
+  return { result: { needsBlobs, isKnown } };
 }
 
 function setHold(turn: Turn, lead: Lead, agentId: string, token: string | null): void {
