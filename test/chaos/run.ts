@@ -183,10 +183,10 @@ function planDrains({ cluster, scenario, checker, users }: Shared, random: Rando
   const names = scenario.agents.map(({ name }) => name).filter(() => random.chance(0.12));
   for (const name of names) {
     const deadline = random.chance(0.6) && { deadlineMs: random.pick([0, 800]) };
-    const inMs = random.pick([undefined, 300, 1500]);
+    const inMs = random.pick([null, 300, 1500]);
     users.after(random.int(0, STORM_MS), () => {
       checker.hasDrained = true;
-      const at = inMs === undefined ? {} : { at: Math.round(cluster.wallMs("master-1") + inMs) };
+      const at = inMs === null ? {} : { at: Math.round(cluster.wallMs("master-1") + inMs) };
       users.send({ type: "drainAgent", name, ...deadline, ...at }, () =>
         users.after(random.int(0, 3000), () => users.send({ type: "resumeAgent", name })),
       );
