@@ -211,6 +211,8 @@ export const run: Benchmark = async ({ agents = AGENTS, seconds = SECONDS, rate 
     contenders: { allot: () => figures },
     targets: [
       { figure: "registerSeconds", atMost: 60 },
+      // Tasks arrive at random, so the count in one run is a little off the rate.
+      { figure: "launchesPerSecond", atLeast: 0.99 * askedPerSecond },
       { figure: "p99Ms", atMost: 1000 },
       { figure: "masterMiB", atMost: 2048 },
       { figure: "failoverSeconds", atMost: 10 },

@@ -80,7 +80,9 @@ export class EmulatedAgent implements Member {
       type: "register",
       info: this.#info,
       life: this.#life,
-      slots: this.#running.map(({ slot, startMs }) => ({ ...slot, ranMs: nowMs - startMs })),
+      slots: this.#running.map(({ slot, startMs }) =>
+        Object.assign({}, slot, { ranMs: nowMs - startMs }),
+      ),
       frameworks: [...new Set([...this.#tasks.values()].map(({ slot }) => slot.framework))],
     });
     this.#reportLoad();

@@ -63,6 +63,17 @@ export function keepNewest<Key>(items: Map<Key, unknown> | Set<Key>, limit: numb
   }
 }
 
+/** For objects, arrays and what is not an object. A field that is undefined counts as missing. */
+export function isSameData(a: unknown, b: unknown): boolean {
+  if (a === b) return true;
+  if (typeof a !== "object" || typeof b !== "object" || a === null || b === null) return false;
+  const one = a as Record<string, unknown>;
+  const other = b as Record<string, unknown>;
+  for (const key in one) if (!isSameData(one[key], other[key])) return false;
+  for (const key in other) if (one[key] === undefined && other[key] !== undefined) return false;
+  return Array.isArray(a) === Array.isArray(b);
+}
+
 /** Like `a - b`, but two infinities are equal. */
 export function compareNumbers(a: number, b: number): number {
   return a < b ? -1 : a > b ? 1 : 0;

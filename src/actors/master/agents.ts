@@ -5,7 +5,7 @@ import { changeSlot } from "../../allocator/grants.ts";
 import { addNode, removeNode, setImages } from "../../allocator/nodes.ts";
 import { type Address, nameOf } from "../../protocol/address.ts";
 import { FIRST_VERSION } from "../../protocol/census.ts";
-import { partitionPoint } from "../../protocol/collections.ts";
+import { isSameData, partitionPoint } from "../../protocol/collections.ts";
 import { type AgentMessage, DISMISSAL, type Of, type Problem } from "../../protocol/messages.ts";
 import { isEnding } from "../../protocol/slot.ts";
 import { type AgentAction, type AgentEvent, agentChart } from "../../statecharts/agent.ts";
@@ -181,7 +181,7 @@ export function storeAgent(
 ): void {
   const stored = Object.assign({}, agent.stored, change);
   const isStored = lead.registry.agents.has(agent.id);
-  if (isStored && JSON.stringify(stored) === JSON.stringify(agent.stored)) return;
+  if (isStored && isSameData(stored, agent.stored)) return;
   agent.stored = stored;
   put(turn, lead.registry, "agents", agent.id, stored);
 }
@@ -317,7 +317,7 @@ function register(
   agent.executorVersion = report.executorVersion ?? FIRST_VERSION;
   agent.disk = undefined;
   const can = { agent: channel.otherRelease?.capabilities, executor: report.executorCan };
-  agent.node = addNode(lead.allocator, id, info, can);
+  agent.node = addNode(lead.allocator, id, agent.stored.info, can);
   closeNode(turn, lead, agent);
   const isStale = report.life !== agent.stored.life;
   for (const slot of report.slots) {
