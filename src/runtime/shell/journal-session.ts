@@ -89,6 +89,7 @@ export class JournalSession {
       this.#snapshotBytes = snapshot?.length ?? 0;
       for (const entry of entries) this.#bytesSinceSnapshot += entry.length + ENTRY_COST_BYTES;
       const records = await this.#decode(entries);
+      if (this.#closed) return;
       const decoded = snapshot && decodeSnapshot(snapshot);
       // The actor's timers get a turn between this and its own reading, as both may be long.
       if ((snapshot?.length ?? 0) >= REPLAY_SLICE_BYTES) await sleep(TURN_MS);
