@@ -190,6 +190,7 @@ describe("every route in openapi.json", () => {
     join: [[401, 401, 200, 403, 403, 403], async () => ({ body: agentKeys(tempDir()).request })],
     closeSession: [user(409)],
     submitJob: [user(), given({ body: WAITS })],
+    runJob: [user(), given({ query: "?wait=1ms", body: WAITS })],
     planJob: [user(), given({ body: WAITS })],
     spawnFramework: [user(), given({ query: "?name=walked", body: WAITS })],
     showJob: [user(), job(APP)],
@@ -259,6 +260,16 @@ describe("every route in openapi.json", () => {
       },
     ],
     setRole: [admin(), given({ target: "walked", body: { weight: 2 } })],
+    removeRole: [
+      admin(),
+      async () => {
+        await ok(tokens.admin, "PATCH", "/v1/roles/brief", { weight: 2 });
+        return { target: "brief" };
+      },
+    ],
+    showRoleDefaults: [user()],
+    setRoleDefaults: [admin(), given({ body: { limit: null } })],
+    removeUser: [admin(), async () => ({ target: (await create({ user: "gus" })).user })],
     drainAgent: [admin(), given({ target: "agent-1" })],
     resumeAgent: [admin(), given({ target: "agent-1" })],
     removeAgent: [admin(404), given({ target: "agent-9" })],
