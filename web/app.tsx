@@ -150,7 +150,7 @@ function TopBar({ section, cluster, isLost, warnings }: TopBarProps): VNode {
       <nav class="tabs" aria-label="Views">
         {pages.map(([path, title]) => (
           <a key={path} href={linkTo(path)} aria-current={path === section && "page"}>
-            {title}
+            {title}{" "}
             {path === "health" && warnings > 0 && (
               <span class="count alarm" role="img" aria-label={counted(warnings, "warning")}>
                 {warnings}

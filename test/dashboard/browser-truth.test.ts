@@ -220,15 +220,17 @@ describeWith("in a browser", ["nats-server", ...CHROMIUM], () => {
   test("a dead scheduler gets a plain warning, which goes when it is back", async () => {
     const id = await finished({ command: ["true"] });
     const pid = pidOf(cluster, "framework", "batch");
-    onTestFinished(() => void process.kill(pid, "SIGCONT"));
     process.kill(pid, "SIGSTOP");
-    await visit(`jobs/${id}`);
-    await page.getByRole("alert").getByText("The scheduler does not answer.").waitFor();
-    expect(await page.locator(".top-bar [role=status]").textContent()).toBe("no scheduler");
-    await page.getByRole("main").getByText("The scheduler does not answer.").waitFor();
-    await page.getByRole("link", { name: /^Health \d+ warning/ }).click();
-    await region("Warnings").getByText("no-scheduler").waitFor();
-    process.kill(pid, "SIGCONT");
+    try {
+      await visit(`jobs/${id}`);
+      await page.getByRole("alert").getByText("The scheduler does not answer.").waitFor();
+      expect(await page.locator(".top-bar [role=status]").textContent()).toBe("no scheduler");
+      await page.getByRole("main").getByText("The scheduler does not answer.").waitFor();
+      await page.getByRole("link", { name: /^Health \d+ warning/ }).click();
+      await region("Warnings").getByText("no-scheduler").waitFor();
+    } finally {
+      process.kill(pid, "SIGCONT");
+    }
     await page.getByRole("alert").waitFor({ state: "detached" });
   });
 
