@@ -34,7 +34,7 @@ function viewsOf(agents: number): Record<string, [address: string, selector: str
     logsMs: ["jobs/1", ".log span"],
     schedulesMs: ["schedules", "tbody tr:nth-child(20)"],
     usageMs: ["usage", "tbody tr"],
-    healthMs: ["health", 'main:has([aria-label="Services"]) tbody [data-state="drained"]'],
+    healthMs: ["health", 'main:has([aria-label="Services"]) [aria-label^="Agents that"] tbody tr'],
   };
 }
 

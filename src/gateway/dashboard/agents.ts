@@ -14,8 +14,11 @@ export async function detailsOf(cluster: Cluster, agents: string[]): Promise<Age
   const tenancies = await cluster.master({ type: "listTenants", agents });
   const jobs = new Set(tenancies.flatMap(({ tenants }) => tenants.flatMap(({ job }) => job ?? [])));
   const users = new Map<string | null, string>();
-  const ask = async (job: string) => users.set(job, (await cluster.ownership(job)).user);
-  await ifPrompt(Promise.allSettled([...jobs].map(ask)));
+  // Most are remembered. One at a time, lest questions pile up for a scheduler that is silent.
+  const askAll = async (): Promise<void> => {
+    for (const job of jobs) users.set(job, (await cluster.ownership(job)).user);
+  };
+  await ifPrompt(askAll());
   return tenancies.map((one) => ({
     ...one,
     tenants: one.tenants.map((tenant) => ({ ...tenant, user: users.get(tenant.job) })),
