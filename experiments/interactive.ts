@@ -5,35 +5,45 @@ import { CHECKPOINTED } from "../src/protocol/process.ts";
 import { barChart } from "../src/simulator/charts.ts";
 import type { Conduct } from "../src/simulator/conduct.ts";
 import { readTrace } from "../src/simulator/replay/read.ts";
-import { completionMsOf, endMsOf, IdealCluster, waitMsOf } from "./support/cluster.ts";
+import { completionMsOf, IdealCluster, waitMsOf } from "./support/cluster.ts";
 import { type Experiment, SEED_FLAG, wholeFlag } from "./support/experiment.ts";
 import { drawBatchJobs, mixIn, NODES, type PlannedJob } from "./support/mixed-load.ts";
-import { greatest, mean, quantile, range, sum } from "./support/statistics.ts";
+import { mean, quantile, range, sum } from "./support/statistics.ts";
 import { figure, percent, tableOf } from "./support/table.ts";
 
 const CHECKPOINT_MS = 60_000;
 const MIGRATION_MS = 60_000;
 const IMAGE_CHANGE_MS = 120_000;
-const INTERACTIVE_PARTS = [0.1, 0.2, 0.3];
-/** Only the last treats interactive jobs as such, and so preempts. */
-const POLICIES = ["fcfs", "easy", "ubis"] as const;
+/** What arrives, as a part of what the machine could do. */
+const LOADS = [0.85, 1.2];
+/** Each has an order for the queue, and a way to treat interactive jobs. */
+const POLICIES = {
+  fcfs: { order: "fcfs", treatment: {} },
+  // The paper's baseline: nodes are kept for them as they come free, and nothing else starts.
+  reserve: { order: "fcfs", treatment: { priority: 1 } },
+  preempt: { order: "fcfs", treatment: { interactive: true } },
+  easy: { order: "easy", treatment: {} },
+  ubis: { order: "ubis", treatment: { interactive: true } },
+} as const;
+const POLICY_NAMES = Object.keys(POLICIES) as (keyof typeof POLICIES)[];
 
 interface Options {
   readonly seed: number;
   readonly jobs: number;
   readonly trace?: string;
-  readonly part?: string;
+  readonly part: string;
 }
 
 interface Row {
-  interactivePart: number;
-  policy: (typeof POLICIES)[number];
-  /** Time spent saving, moving and changing images does not count. */
+  load: number;
+  policy: keyof typeof POLICIES;
+  /** Until the last job arrives. Time spent saving, moving and changing images does not count. */
   usefulUtilization: number;
   /** Until it runs, on the right image. */
   meanInteractiveWaitSeconds: number;
   p95InteractiveWaitSeconds: number;
-  meanBatchResponseSeconds: number;
+  /** Null where the queue only grows, as it would tell only how long the experiment is. */
+  meanBatchResponseSeconds: number | null;
   preemptionsPerJob: number;
   /** Of one node's image. */
   imageChanges: number;
@@ -59,7 +69,8 @@ class Nodes {
   }
 }
 
-function measure(jobs: readonly PlannedJob[], interactivePart: number, policy: Row["policy"]): Row {
+function measure(jobs: readonly PlannedJob[], load: number, policy: Row["policy"]): Row {
+  const { order, treatment } = POLICIES[policy];
   const nodes = new Nodes();
   const jobOf = (command: readonly string[]): PlannedJob => jobs[Number(command[1])] as PlannedJob;
   const imageWaits = new Map<PlannedJob, number>();
@@ -70,15 +81,15 @@ function measure(jobs: readonly PlannedJob[], interactivePart: number, policy: R
     return { runMs: imageMs + job.runMs, saveMs: CHECKPOINT_MS, restoreMs: imageMs + MIGRATION_MS };
   };
   const agents = [{ resources: { cpus: NODES, mem: NODES } }];
-  const cluster = new IdealCluster({ agents, conduct, settings: { policy } });
-  let finished = 0;
+  const cluster = new IdealCluster({ agents, conduct, settings: { policy: order } });
+  const finished = new Set<PlannedJob>();
   cluster.observe((event) => {
     if (event.type !== "runGone") return;
-    nodes.giveBack(jobOf(event.run.process.command));
+    const job = jobOf(event.run.process.command);
+    nodes.giveBack(job);
     // One that is preempted again and again before it does any work may reach its time limit.
-    if (event.run.exit?.exitCode !== CHECKPOINTED) finished += 1;
+    if (event.run.exit?.exitCode !== CHECKPOINTED) finished.add(job);
   });
-  const fromMs = cluster.nowMs;
   const results = jobs.map((job, position) => ({
     job,
     submitted: cluster.submitIn(job.atMs, {
@@ -89,24 +100,27 @@ function measure(jobs: readonly PlannedJob[], interactivePart: number, policy: R
       timeLimit: `${job.estimateMs + IMAGE_CHANGE_MS + MIGRATION_MS + CHECKPOINT_MS}ms`,
       grace: `${2 * CHECKPOINT_MS}ms`,
       onPreempt: "checkpoint",
-      interactive: job.isInteractive && policy === "ubis",
+      ...(job.isInteractive && treatment),
     }),
   }));
+  const spanMs = jobs.at(-1)?.atMs ?? 0;
+  cluster.runFor(spanMs);
+  const workMs = sum([...finished].map(({ size, runMs }) => size * runMs));
   const serialMs = sum(jobs.map(({ runMs }) => 2 * runMs + 3_600_000));
-  cluster.runUntil(() => finished === jobs.length, (jobs.at(-1)?.atMs ?? 0) + serialMs);
+  if (load < 1) cluster.runUntil(() => finished.size === jobs.length, serialMs);
 
-  const batch = results.filter(({ job }) => !job.isInteractive).map(({ submitted }) => submitted);
-  const waits = results
+  const started = results.filter(({ submitted }) => submitted.runs.length > 0);
+  const batch = started.filter(({ job }) => !job.isInteractive).map(({ submitted }) => submitted);
+  const waits = started
     .filter(({ job }) => job.isInteractive)
     .map(({ job, submitted }) => (waitMsOf(submitted) + (imageWaits.get(job) ?? 0)) / 1000);
-  const spanMs = greatest(cluster.runs.map(endMsOf)) - fromMs;
   return {
-    interactivePart,
+    load,
     policy,
-    usefulUtilization: sum(jobs.map(({ size, runMs }) => size * runMs)) / (NODES * spanMs),
+    usefulUtilization: workMs / (NODES * spanMs),
     meanInteractiveWaitSeconds: mean(waits),
     p95InteractiveWaitSeconds: quantile(waits, 0.95),
-    meanBatchResponseSeconds: mean(batch.map(completionMsOf)) / 1000,
+    meanBatchResponseSeconds: load < 1 ? mean(batch.map(completionMsOf)) / 1000 : null,
     preemptionsPerJob: mean(batch.map(({ runs }) => runs.length - 1)),
     imageChanges: nodes.changes,
   };
@@ -117,13 +131,11 @@ export const interactive: Experiment<Options, { rows: Row[] }> = {
   about: "interactive jobs on a full machine, with and without preemption",
   flags: [
     SEED_FLAG,
-    wholeFlag("--jobs <n>", "batch jobs", 10_000),
+    wholeFlag("--jobs <n>", "batch jobs", 5000),
     new Option("--trace <file>", "take the batch jobs from an SWF trace"),
-    new Option("--part <percent>", "only this interactive part of the load").choices([
-      "10",
-      "20",
-      "30",
-    ]),
+    new Option("--part <percent>", "the interactive part of the load")
+      .choices(["10", "20", "30"])
+      .default("20"),
   ],
   async run({ seed, jobs, trace, part }) {
     const batch = drawBatchJobs(
@@ -131,21 +143,22 @@ export const interactive: Experiment<Options, { rows: Row[] }> = {
       jobs,
       trace === undefined ? undefined : await readTrace(trace),
     );
-    const parts = part === undefined ? INTERACTIVE_PARTS : [Number(part) / 100];
     return {
-      rows: parts.flatMap((one) =>
-        POLICIES.map((policy) => measure(mixIn(seed, batch, one), one, policy)),
-      ),
+      rows: LOADS.flatMap((load) => {
+        const mixed = mixIn(seed, batch, Number(part) / 100, load);
+        return POLICY_NAMES.map((policy) => measure(mixed, load, policy));
+      }),
     };
   },
   tables: ({ rows }) => [
     tableOf(rows, {
-      Interactive: (row) => percent(row.interactivePart),
+      Load: (row) => percent(row.load),
       Policy: (row) => row.policy,
       "Useful utilisation": (row) => percent(row.usefulUtilization),
       "Interactive wait (s)": (row) => figure(row.meanInteractiveWaitSeconds),
       "95th percentile (s)": (row) => figure(row.p95InteractiveWaitSeconds),
-      "Batch response (s)": (row) => figure(row.meanBatchResponseSeconds),
+      "Batch response (s)": ({ meanBatchResponseSeconds: seconds }) =>
+        seconds === null ? "" : figure(seconds),
       "Preemptions a job": (row) => figure(row.preemptionsPerJob, 2),
       "Image changes": (row) => figure(row.imageChanges),
     }),
@@ -153,10 +166,10 @@ export const interactive: Experiment<Options, { rows: Row[] }> = {
   plot: ({ rows }) =>
     barChart({
       title: "Useful utilisation",
-      xLabel: "interactive part of the load",
+      xLabel: "work that arrives, as a part of what the machine could do",
       yLabel: "%",
-      categories: [...new Set(rows.map((row) => percent(row.interactivePart)))],
-      bars: POLICIES.map((name) => ({
+      categories: LOADS.map((load) => percent(load)),
+      bars: POLICY_NAMES.map((name) => ({
         name,
         values: rows
           .filter(({ policy }) => policy === name)

@@ -4,8 +4,6 @@ import type { Trace } from "../../src/simulator/replay/trace.ts";
 import { exponentialMs, mean, range, sum } from "./statistics.ts";
 
 export const NODES = 1056;
-/** All that arrives, as a part of what the machine could do. */
-const LOAD = 0.85;
 const IMAGES = 10;
 const MINUTE_MS = 60_000;
 const INTERACTIVE_SIZES = [50, 100, 150];
@@ -51,13 +49,21 @@ export function drawBatchJobs(seed: number, count: number, trace?: Trace): Plann
   });
 }
 
-/** In order of arrival, with a Poisson stream of interactive jobs that is `part` of the load. */
-export function mixIn(seed: number, batch: readonly PlannedJob[], part: number): PlannedJob[] {
+/**
+ * In order of arrival, with a Poisson stream of interactive jobs that is `part` of the load. `load`
+ * is all that arrives, as a part of what the machine could do.
+ */
+export function mixIn(
+  seed: number,
+  batch: readonly PlannedJob[],
+  part: number,
+  load: number,
+): PlannedJob[] {
   const random = new Random(seed, 2);
-  const spanMs = sum(batch.map(({ size, runMs }) => size * runMs)) / (NODES * LOAD * (1 - part));
+  const spanMs = sum(batch.map(({ size, runMs }) => size * runMs)) / (NODES * load * (1 - part));
   const stretch = spanMs / Math.max(1, batch.at(-1)?.atMs ?? 1);
   const jobs = batch.map((job) => ({ ...job, atMs: Math.round(job.atMs * stretch) }));
-  const gapMs = (mean(INTERACTIVE_SIZES) * mean(INTERACTIVE_MS)) / (NODES * LOAD * part);
+  const gapMs = (mean(INTERACTIVE_SIZES) * mean(INTERACTIVE_MS)) / (NODES * load * part);
   for (let atMs = 0; atMs < spanMs; atMs += exponentialMs(random, gapMs)) {
     jobs.push({
       atMs,
