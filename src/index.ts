@@ -4,6 +4,7 @@ export type { Member, Warning } from "./api/health.ts";
 export type { KeyRotation } from "./api/rotation.ts";
 export type { RemovedUser } from "./api/users.ts";
 export type {
+  Advice,
   CancelFilter,
   FrameworkLogOptions,
   JobChange,

@@ -2,36 +2,27 @@
 
 import type { Demand, Offer } from "../protocol/demand.ts";
 import { MAX_PAGE } from "../protocol/requests.ts";
-import { add, describe, dominantShare, isNone, NONE, times } from "../protocol/resources.ts";
+import { add, dominantShare, isNone, times } from "../protocol/resources.ts";
 import type { Explanation, Reason } from "../protocol/views.ts";
+import { changesFor } from "./advice.ts";
 import { describeOffer, widen } from "./choice.ts";
 import { entitledTasks, planWithinLimit, reclaimAtMs } from "./claims.ts";
 import { findDemand, isWaiting, makeQueued } from "./demands.ts";
 import { sitesFor } from "./fits.ts";
 import { forecastStartMs } from "./forecast.ts";
-import { recentUsage } from "./history.ts";
 import { lendPastHolds } from "./holds.ts";
+import { tasksInTheWay } from "./in-the-way.ts";
 import { describeLoans, jobsFrozenBy, planLoans, whyNoLoan } from "./loans/explain.ts";
 import { mayWait, patienceEndsMs } from "./locality.ts";
+import { behind, cannotPreempt, interactiveCap, MAX_AHEAD, obstacles } from "./obstacles.ts";
 import { byPlace, isQueuedBefore } from "./order.ts";
-import { earmark, fairShareOf, type Pass, startPass } from "./pass.ts";
+import { earmark, type Pass, startPass } from "./pass.ts";
 import { anywhere, findRoom, type Placement, tasksOf } from "./placement.ts";
 import { awaitsPorts } from "./ports.ts";
-import { priorityTerms, standingOf, TERM_NAMES } from "./priority.ts";
-import { countAgents, describeImpossible, describeTakenPorts, jobName } from "./reasons.ts";
+import { describeImpossible, describeTakenPorts } from "./reasons.ts";
 import { emptyShare, pastLimit, queuedIn, roleNamed, weightedShare } from "./roles.ts";
-import {
-  type Allocator,
-  type QueuedDemand,
-  type Role,
-  waitingTasks,
-  wantedBy,
-  widthOf,
-} from "./state.ts";
+import { type Allocator, type QueuedDemand, waitingTasks, wantedBy, widthOf } from "./state.ts";
 import { type Ground, planPreemption } from "./victims.ts";
-
-/** Demands ahead that are counted, and simulated for the expected start. */
-const MAX_AHEAD = 200;
 
 /** Each demand takes its place before the next is looked at. Call it between passes. */
 export function explain(
@@ -39,15 +30,59 @@ export function explain(
   framework: string,
   demands: readonly Demand[],
   nowMs: number,
+  advises = false,
 ): Explanation[] {
   const taken: Placement[] = [];
+  let isAdvised = !advises;
   return demands.map((demand) => {
     const stated = findDemand(state, framework, demand.id);
     // Units that stand in for parts may for the moment be larger than any agent.
     const isTelling = stated && (stated.parts.length === 0 || sitesFor(state, stated) !== null);
     const queued = isTelling ? stated : imagine(state, framework, demand, nowMs);
-    return explainDemand(passAheadOf(state, queued, taken, nowMs), queued, taken);
+    const explanation = explainDemand(passAheadOf(state, queued, taken, nowMs), queued, taken);
+    // Only for the first that waits, as a search plans it dozens of times.
+    if (isAdvised || explanation.placements.length > 0 || waitingTasks(queued) === 0)
+      return explanation;
+    isAdvised = true;
+    const inTheWay = jobsInTheWay(passAheadOf(state, queued, taken, nowMs), queued, explanation);
+    const current = { ...queued.demand, count: queued.count, ageMs: nowMs - queued.submittedMs };
+    const changes = changesFor(current, (other) => waitInstead(state, queued, other, taken, nowMs));
+    return { ...explanation, inTheWay, changes };
   });
+}
+
+/** How long `demand` would wait in place of `queued`, which would lose what is kept for it. */
+function waitInstead(
+  whole: Allocator,
+  queued: QueuedDemand,
+  demand: Demand,
+  taken: readonly Placement[],
+  nowMs: number,
+): number {
+  const holders = whole.holders.filter((holder) => holder !== queued);
+  const earmarks = whole.earmarks.filter((mark) => mark.queued !== queued);
+  const state = { ...whole, holders, earmarks };
+  const other = imagine(state, queued.share.framework, demand, nowMs);
+  const pass = passAheadOf(state, other, [...taken], nowMs);
+  return explainDemand(pass, other, [...taken], true).expectedStartInMs ?? Infinity;
+}
+
+/** Those that run where it must, then those for which room is held, then those ahead of it. */
+function jobsInTheWay(pass: Pass, queued: QueuedDemand, { reasons }: Explanation): string[] {
+  const { state, nowMs } = pass;
+  const has = (code: string): boolean => reasons.some((reason) => reason.code === code);
+  const running = has("role-limit")
+    ? [...queued.share.role.shares.values()].flatMap(({ grants }) => grants)
+    : tasksInTheWay(state, queued, nowMs);
+  const waiting = [
+    ...(has("held") ? pass.holdings.map((holding) => holding.queued) : []),
+    ...(has("behind") ? demandsAhead(state, queued) : []),
+  ];
+  const jobs = [
+    ...running.map((grant) => grant?.slot?.job),
+    ...waiting.map(({ demand }) => demand.job),
+  ];
+  return [...new Set(jobs)].flatMap((job) => job ?? []).slice(0, MAX_PAGE);
 }
 
 /** A demand that leaves no trace in the queues, nor a new role. */
@@ -62,7 +97,7 @@ function imagine(state: Allocator, framework: string, demand: Demand, nowMs: num
 }
 
 function isAhead(state: Allocator, other: QueuedDemand, queued: QueuedDemand): boolean {
-  if (other === queued) return false;
+  if (other.share === queued.share && other.demand.id === queued.demand.id) return false;
   if (other.demand.interactive || queued.demand.interactive) {
     return (
       !queued.demand.interactive ||
@@ -112,7 +147,13 @@ function groundOf(pass: Pass, queued: QueuedDemand): Ground | undefined {
   return grounds.find((ground) => entitledTasks(pass, queued, ground) > 0);
 }
 
-function explainDemand(pass: Pass, queued: QueuedDemand, taken: Placement[]): Explanation {
+/** `isTerse` leaves out the reasons that take a look at every agent. */
+function explainDemand(
+  pass: Pass,
+  queued: QueuedDemand,
+  taken: Placement[],
+  isTerse = false,
+): Explanation {
   const { state, nowMs } = pass;
   const nothing = { impossible: false, placements: [], preempts: [], expectedStartInMs: null };
   const impossible = describeImpossible(state, queued);
@@ -169,7 +210,10 @@ function explainDemand(pass: Pass, queued: QueuedDemand, taken: Placement[]): Ex
     startMs = nowMs;
   }
   if (placements.length < waiting && obstacle === undefined) {
-    reasons.push(...obstacles(pass, queued, ahead, allowed - placements.length, placements.length));
+    if (!isTerse)
+      reasons.push(
+        ...obstacles(pass, queued, ahead, allowed - placements.length, placements.length),
+      );
     if (reasons.some(({ code }) => code === "held")) reasons.push(...whyNoLoan(pass, queued));
     if (ahead.length < MAX_AHEAD && allowed > 0)
       startMs ??= forecastStartMs(state, queued, ahead, nowMs);
@@ -255,86 +299,4 @@ function obstacleDespiteRoom(
   if (untilMs <= nowMs || tasksOf(near) === widthOf(queued)) return undefined;
   const message = `waits up to ${Math.ceil((untilMs - nowMs) / 1000)} s more for an agent that it prefers`;
   return { reason: { code: "locality", message }, found: [], untilMs };
-}
-
-function obstacles(
-  pass: Pass,
-  queued: QueuedDemand,
-  ahead: readonly QueuedDemand[],
-  allowed: number,
-  placed: number,
-): Reason[] {
-  const { state, nowMs } = pass;
-  const { role } = queued.share;
-  if (allowed <= 0) {
-    const limit = describe(role.settings.limit ?? NONE);
-    const isAtIt = Object.keys(wantedBy(queued)).some(
-      (name) => (role.used[name] ?? 0) >= (role.settings.limit?.[name] ?? Infinity),
-    );
-    const message = isAtIt
-      ? `role ${role.name} is at its limit of ${limit}, using ${describe(role.used)}`
-      : `role ${role.name} would pass its limit of ${limit}: it uses ${describe(role.used)}, and more is to start`;
-    return [{ code: "role-limit", message }];
-  }
-  const reasons =
-    placed > 0
-      ? [{ code: "resources", message: `only ${placed} of its tasks fit now` }]
-      : countAgents(pass, queued);
-  const own = ahead.filter((other) => other.share === queued.share);
-  if (own.length > 0) reasons.push(behind(own));
-  const rival = [...state.waiting].find(
-    (other) => weightedShare(state, other) < weightedShare(state, role),
-  );
-  if (rival !== undefined && !queued.demand.interactive) {
-    reasons.push({ code: "fair-share", message: describeLead(state, rival, role) });
-  }
-  if (queued.demand.interactive && entitledTasks(pass, queued, "interactive") === 0) {
-    reasons.unshift(interactiveCap(state));
-  }
-  if (queued.demand.interactive || state.settings.policy === "ubis") {
-    const used = [...state.roles.values()].reduce((sum, other) => add(sum, other.used), NONE);
-    const standing = {
-      ...standingOf(state, queued.demand, nowMs - queued.submittedMs),
-      targetUsage: fairShareOf(pass, role),
-      actualUsage: recentUsage(state, role, nowMs),
-      freePart: 1 - Math.min(1, dominantShare(used, state.total)),
-    };
-    const terms = priorityTerms(standing, state.settings.priorityWeights);
-    const parts = terms.map((term, i) => `${TERM_NAMES[i]} ${term.toFixed(3)}`).join(", ");
-    const sum = terms.reduce((a, b) => a + b).toFixed(3);
-    reasons.push({ code: "priority", message: `its priority is ${sum}: ${parts}` });
-  }
-  return reasons;
-}
-
-function behind(ahead: readonly QueuedDemand[]): Reason {
-  const others = ahead.length - 1;
-  const more =
-    others === 0 ? "" : ` and ${ahead.length >= MAX_AHEAD ? "at least " : ""}${others} more`;
-  return { code: "behind", message: `queued behind ${jobName(ahead[0] as QueuedDemand)}${more}` };
-}
-
-function interactiveCap({ settings }: Allocator): Reason {
-  const percent = Math.round(100 * settings.interactiveShare);
-  return {
-    code: "interactive-limit",
-    message: `interactive jobs may have only ${percent}% of the cluster`,
-  };
-}
-
-function cannotPreempt({ settings }: Allocator): Reason {
-  const minutes = Number((settings.maxLostWorkMs / 60_000).toFixed(2));
-  const message =
-    "no task can make way: those in the way are services, interactive, within their role's guarantee, " +
-    `or would lose more than ${minutes} minutes of work`;
-  return { code: "cannot-preempt", message };
-}
-
-function describeLead(state: Allocator, ahead: Role, role: Role): string {
-  const percent = (part: number): string => `${Math.round(100 * part)}%`;
-  const shareOf = (one: Role): number => dominantShare(one.used, state.total);
-  if (shareOf(ahead) / ahead.settings.weight < shareOf(role) / role.settings.weight) {
-    return `role ${ahead.name} has less of its share than role ${role.name}, which uses ${percent(shareOf(role))} of the cluster`;
-  }
-  return `roles ${ahead.name} and ${role.name} are about level, and ${ahead.name} goes first for its recent use: it has had ${percent(ahead.recentShare)} of the cluster, against ${percent(role.recentShare)}`;
 }

@@ -36,6 +36,17 @@ export interface Status extends Omit<BriefStatus, "leader">, Health {
   leader: string | null;
 }
 
+const adviceFields = {
+  message: z.string(),
+  /** As keys of a job file. */
+  change: z
+    .object({ timeLimit: z.string(), cpus: z.number(), mem: z.string(), gpus: count, gang: count })
+    .partial(),
+  expectedStartAt: z.iso.datetime({ precision: 3 }),
+};
+/** One change to a job that would start it sooner. */
+export interface Advice extends Fields<typeof adviceFields> {}
+
 const whyFields = {
   /** Empty once nothing of the job is waiting. */
   reasons: z.array(reasonSchema),
@@ -43,6 +54,10 @@ const whyFields = {
   expectedStartAt: z.iso.datetime({ precision: 3 }).nullable(),
   /** True if the cluster as it is could never run some part of the job. */
   impossible: z.boolean(),
+  /** Ids of up to 1,000 jobs that run where it must, or go before it. */
+  inTheWay: z.array(z.string()).optional(),
+  /** Soonest first. A gateway of 0.1.0, and a minimal answer, have neither of these two. */
+  advice: z.array(z.object(adviceFields)).optional(),
 };
 export const whySchema = z.object(whyFields);
 /** Why a job waits. */

@@ -1,8 +1,9 @@
 /** What the gateway and its clients agree on, beyond the protocol's views. Loads nothing. */
 import type { Job, JobState } from "../protocol/views.ts";
+import type { Advice } from "./answers.ts";
 
 export type { JobPage } from "../protocol/views.ts";
-export type { AgentPage, BriefStatus, InputReceipt, Plan, Status, Why } from "./answers.ts";
+export type { Advice, AgentPage, BriefStatus, InputReceipt, Plan, Status, Why } from "./answers.ts";
 
 export interface TerminalSize {
   rows: number;
@@ -136,3 +137,13 @@ export type UsageQuery = {
   until?: string | undefined;
   by?: "user" | "role" | undefined;
 };
+
+/** The command that follows a piece of advice. A gang's size can change only in a new job. */
+export function updateCommand(
+  job: string,
+  { timeLimit, gang, ...needs }: Advice["change"],
+): string | undefined {
+  const flags = Object.entries({ ...needs, ...(timeLimit && { "time-limit": timeLimit }) });
+  const typed = flags.map(([flag, value]) => `--${flag} ${value}`).join(" ");
+  return gang === undefined ? `allot job update ${job} ${typed}` : undefined;
+}

@@ -104,8 +104,13 @@ export class Api {
     return this.#transport.json({ method: "POST", path: "/v1/jobs", query, body, key });
   }
 
-  plan(jobFile: object): Promise<Plan> {
-    return this.#transport.json({ method: "POST", path: "/v1/plan", body: jobFile });
+  plan(jobFile: object, { advises = false } = {}): Promise<Plan> {
+    return this.#transport.json({
+      method: "POST",
+      path: "/v1/plan",
+      body: jobFile,
+      isMinimal: !advises,
+    });
   }
 
   /** With `waitMs`, answers when the job ends or the time is up. */
@@ -217,8 +222,12 @@ export class Api {
     return fetchFiles(this.#transport, what, options, this.onTransfer);
   }
 
-  async why(job: string): Promise<Why> {
-    return this.#get(`${jobPath(job)}/why`);
+  async why(job: string, { advises = false } = {}): Promise<Why> {
+    return this.#transport.json({
+      method: "GET",
+      path: `${jobPath(job)}/why`,
+      isMinimal: !advises,
+    });
   }
 
   /** Reads no faster than it is consumed, and loses or repeats no byte across a failover. */

@@ -149,7 +149,7 @@ function clusterOf(endpoint: Endpoint, api: Api, stop: () => Promise<void>): Clu
       refuseUnknown(options, ["idempotencyKey", "timeout", "signal"]);
       return api.runJob(prepareJob(job), options.idempotencyKey, patienceOf(options));
     },
-    plan: async (job) => api.plan(prepareJob(job)),
+    plan: async (job) => api.plan(prepareJob(job), { advises: true }),
     job: async (id) => jobHandle(api, (await api.showJob(id)).id),
     status: () => api.fullStatus(),
     volumes: ({ user } = {}) => api.services.listVolumes(user),

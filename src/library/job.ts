@@ -118,7 +118,7 @@ export function jobHandle(api: Api, id: string): JobHandle {
       const patience = patienceOf(options);
       return api.services.waitForRollout(await api.showJob(id, patience), patience);
     },
-    why: () => api.why(id),
+    why: () => api.why(id, { advises: true }),
     tasks: (filter) => api.listTasks(id, filter),
     fetch: async (dir, options) => api.fetchFiles(await api.showJob(id), dir, options),
     exec: (command, options) => startStep(api, id, command, options),

@@ -55,6 +55,7 @@ export const CAPABILITIES = {
   "planned-drains": { does: "drain an agent at a set time", upTo: "master" },
   "submit-and-wait": { does: "wait for a job in the request that submits it", upTo: "scheduler" },
   proposals: { does: "take an accept together with its demand", upTo: "master" },
+  advice: { does: "say what would start a job sooner", upTo: "master" },
 } as const satisfies Record<string, { does: string; upTo: Peer }>;
 
 export type Capability = keyof typeof CAPABILITIES;

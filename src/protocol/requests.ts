@@ -93,7 +93,12 @@ const masterRequests = [
   z.object({ type: z.literal("listImages") }),
   z.object({ type: z.literal("removeImage"), name: z.string(), ...asker }),
   /** Demands that the framework has stated are explained as they stand, others as if it had. */
-  z.object({ type: z.literal("explain"), framework: z.string(), demands: z.array(demandSchema) }),
+  z.object({
+    type: z.literal("explain"),
+    framework: z.string(),
+    demands: z.array(demandSchema),
+    advises: extra("advice", z.boolean().optional()),
+  }),
 ] as const;
 
 const hostRequests = [

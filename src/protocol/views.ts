@@ -404,4 +404,15 @@ export interface Explanation {
   choices?: Offer[];
   /** Null where time limits do not tell. */
   expectedStartInMs: number | null;
+  /** With advice: the jobs that it waits for, and what would start it sooner. */
+  inTheWay?: string[];
+  changes?: Change[];
+}
+
+/** What a demand could ask for instead. */
+export interface Change {
+  readonly resources?: Readonly<Record<string, number>>;
+  readonly timeLimitMs?: number;
+  readonly gang?: number;
+  readonly startsInMs: number;
 }

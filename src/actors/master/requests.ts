@@ -148,7 +148,13 @@ export function read(turn: Turn, lead: Lead, request: Exclude<MasterRequest, Cha
     case "listImages":
       return [...lead.registry.images].map(([name, stored]) => showImage(lead, name, stored));
     case "explain":
-      return explain(lead.allocator, request.framework, request.demands, turn.nowMs);
+      return explain(
+        lead.allocator,
+        request.framework,
+        request.demands,
+        turn.nowMs,
+        request.advises,
+      );
   }
 }
 

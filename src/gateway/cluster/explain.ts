@@ -1,31 +1,45 @@
 /** Joins a job's own obstacles with the master's, for `why` and `plan`. */
 
-import type { Plan, Why } from "../../api/wire.ts";
+import type { Advice, Plan, Why } from "../../api/wire.ts";
 import { planPlacements } from "../../frameworks/batch/applications/placement.ts";
 import { BATCH_ID } from "../../protocol/address.ts";
 import type { Demand } from "../../protocol/demand.ts";
 import type { JobSpec } from "../../protocol/job-spec.ts";
 import type { Explanation, Reason, Waiting } from "../../protocol/views.ts";
 import { HttpError } from "../http/errors.ts";
+import { adviceOf } from "./advice.ts";
 import type { Cluster } from "./cluster.ts";
 
 const STARTING: Reason = { code: "starting", message: "nothing is in its way: it is starting" };
 
-export async function planJob(cluster: Cluster, user: string, spec: JobSpec): Promise<Plan> {
+export async function planJob(
+  cluster: Cluster,
+  user: string,
+  spec: JobSpec,
+  advises: boolean,
+): Promise<Plan> {
   const waiting = await cluster.batch({ type: "planJob", user, spec });
-  return explain(cluster, waiting, spec.components.length);
+  return explain(cluster, waiting, spec.components.length, advises);
 }
 
-export async function whyJob(cluster: Cluster, user: string, id: string): Promise<Why> {
-  const job = await cluster.batch({ type: "showJob", user, job: id });
-  const waiting = await cluster.batch({ type: "whyJob", user, job: job.id });
-  const { reasons, expectedStartAt, impossible } = await explain(
-    cluster,
-    waiting,
-    job.components.length,
-  );
+export async function whyJob(
+  cluster: Cluster,
+  user: string,
+  id: string,
+  advises: boolean,
+): Promise<Why> {
+  const shown = cluster.batch({ type: "showJob", user, job: id });
+  // A name could come to mean another job between two questions.
+  const known = /^\d+$/.test(id) ? id : (await shown).id;
+  const [job, waiting] = await Promise.all([
+    shown,
+    cluster.batch({ type: "whyJob", user, job: known }),
+  ]);
+  const plan = await explain(cluster, waiting, job.components.length, advises);
+  const { reasons, expectedStartAt, impossible, inTheWay, advice } = plan;
   if (job.state === "pending" && reasons.length === 0) reasons.push(STARTING);
-  return { reasons, expectedStartAt, impossible };
+  const others = inTheWay?.filter((other) => other !== job.id);
+  return { reasons, expectedStartAt, impossible, ...(advises && { inTheWay: others, advice }) };
 }
 
 /** A master that is too old to be asked about the demands has not been told of them either. */
@@ -33,9 +47,10 @@ async function askMaster(
   cluster: Cluster,
   framework: string,
   demands: Demand[],
+  advises = false,
 ): Promise<Explanation[]> {
   try {
-    return await cluster.master({ type: "explain", framework, demands });
+    return await cluster.master({ type: "explain", framework, demands, advises });
   } catch (error) {
     if (!(error instanceof HttpError) || error.code !== "conflict") throw error;
     if (demands.length > 1) {
@@ -46,12 +61,19 @@ async function askMaster(
   }
 }
 
-async function explain(cluster: Cluster, waiting: Waiting, components: number): Promise<Plan> {
+async function explain(
+  cluster: Cluster,
+  waiting: Waiting,
+  components: number,
+  advises: boolean,
+): Promise<Plan> {
   const demands = waiting.demands.map(({ demand }) => demand);
   const framework = waiting.framework ?? BATCH_ID;
-  const explanations = demands.length === 0 ? [] : await askMaster(cluster, framework, demands);
+  const explanations =
+    demands.length === 0 ? [] : await askMaster(cluster, framework, demands, advises);
   const reasons = [...waiting.reasons];
   const placements: Plan["placements"] = [];
+  const advice: Advice[] = [];
   let startInMs = Infinity;
   for (const [at, { component, indices }] of waiting.demands.entries()) {
     const explanation = explanations[at];
@@ -59,6 +81,9 @@ async function explain(cluster: Cluster, waiting: Waiting, components: number): 
     const prefix = components > 1 && !waiting.layout ? `${component}: ` : "";
     for (const { code, message } of explanation.reasons) {
       reasons.push({ code, message: prefix + message });
+    }
+    for (const one of (explanation.changes ?? []).map(adviceOf)) {
+      advice.push({ ...one, message: prefix + one.message });
     }
     if (waiting.layout) {
       const planned = planPlacements(waiting.layout, explanation.choices ?? []);
@@ -80,5 +105,6 @@ async function explain(cluster: Cluster, waiting: Waiting, components: number): 
     reasons,
     expectedStartAt: startInMs === Infinity ? null : new Date(Date.now() + startInMs).toISOString(),
     impossible: explanations.some(({ impossible }) => impossible),
+    ...(advises && { inTheWay: explanations.flatMap(({ inTheWay = [] }) => inTheWay), advice }),
   };
 }

@@ -9,6 +9,7 @@ import { type Cluster, jobFor } from "../cluster/cluster.ts";
 import { planJob, whyJob } from "../cluster/explain.ts";
 import { showTop, withLiveUse } from "../cluster/live-use.ts";
 import { exportTrace } from "../cluster/trace.ts";
+import { isMinimal } from "../http/prefer.ts";
 import { aboutJob, json, streaming } from "../http/route.ts";
 import { duration, flag, integer, pageSize } from "../http/words.ts";
 import { attach, attachmentQuery } from "./attachment.ts";
@@ -74,13 +75,15 @@ export const JOB_ROUTES = [
     id: "planJob",
     method: "POST",
     path: "/v1/plan",
-    summary: "Where and when a job would run. Submits nothing.",
+    summary:
+      "Where and when a job would run. Submits nothing. `Prefer: return=minimal` leaves out advice.",
     access: "user",
     forJobs: true,
     forReaders: true,
     body: "job-file",
     result: "Plan",
-    answer: ({ cluster, caller, body }) => planJob(cluster, caller.user, parseJob(body)),
+    answer: ({ cluster, caller, body, headers }) =>
+      planJob(cluster, caller.user, parseJob(body), !isMinimal(headers)),
   }),
   json({
     id: "listJobs",
@@ -171,10 +174,11 @@ export const JOB_ROUTES = [
     id: "whyJob",
     method: "GET",
     path: "/v1/jobs/{job}/why",
-    summary: "What a job waits for.",
+    summary: "What a job waits for. `Prefer: return=minimal` leaves out advice.",
     access: "user",
     result: "Why",
-    answer: ({ cluster, caller, target }) => whyJob(cluster, caller.user, target),
+    answer: ({ cluster, caller, target, headers }) =>
+      whyJob(cluster, caller.user, target, !isMinimal(headers)),
   }),
   json({
     id: "listTasks",

@@ -1,4 +1,5 @@
 import { healthOf } from "../health/warnings.ts";
+import { isMinimal } from "../http/prefer.ts";
 import { json } from "../http/route.ts";
 
 const NO_LEADER = { leader: null, epoch: 0, agents: 0, readyAgents: 0, total: {}, used: {} };
@@ -16,7 +17,7 @@ export const STATUS_ROUTE = json({
     const { bus, mesosUrl = null, canNotify = false } = services.describe();
     const gateway = { bus, url: services.url, mesosUrl, canNotify };
     const rights = { user: caller.user, admin: caller.admin, roles: [...caller.roles] };
-    if (headers.prefer?.includes("return=minimal"))
+    if (isMinimal(headers))
       return { ...gateway, ...(await cluster.master({ type: "status" })), ...rights };
     const survey = await services.surveyor.survey();
     return { ...gateway, ...(survey.status ?? NO_LEADER), ...rights, ...healthOf(survey) };
