@@ -30,6 +30,7 @@ export type RotateRequest = z.infer<typeof rotateRequestSchema>;
 export const ownRotationSchema = z.object({
   ...position,
   problem: z.string().nullable().describe("Why this machine has not caught up with that state"),
+  isBusy: z.boolean().optional().describe("It is still at its first try"),
 });
 export type OwnRotation = z.infer<typeof ownRotationSchema>;
 

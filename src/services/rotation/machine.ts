@@ -1,5 +1,6 @@
 /** One master's machine in a rotation: it stores its state, and then catches up with it. */
 import { createHmac, timingSafeEqual } from "node:crypto";
+import { setTimeout as sleep } from "node:timers/promises";
 import * as z from "zod";
 import type { OwnRotation, RotationOrder } from "../../api/rotation.ts";
 import { HttpError } from "../../gateway/http/errors.ts";
@@ -52,12 +53,22 @@ export function takeOrder(kind: KeyKind, rotation: AnyRotation): Order {
   return { type: "take", keys: keysFormat.write({ [kind]: rotation }) };
 }
 
+/** A server with tens of thousands of connections takes longer over a change than a caller waits. */
+const REPORT_MS = 5000;
+
+/** This process's tries to apply a step. */
+interface Try {
+  readonly step: number;
+  /** Null once it is applied, and undefined until the first try has ended. */
+  problem: string | null | undefined;
+  running?: Promise<void> | undefined;
+}
+
 export class OwnMachine {
   readonly #dir: string;
   readonly #accounts: AccountsKeeper;
   readonly #log: Logger;
-  /** The last step that this process has seen applied, by key. */
-  readonly #applied = new Map<KeyKind, number>();
+  readonly #tries = new Map<KeyKind, Try>();
 
   constructor(dir: string, accounts: AccountsKeeper, log: Logger) {
     this.#dir = dir;
@@ -74,17 +85,22 @@ export class OwnMachine {
     );
   }
 
-  /** It first catches up, if a crash or a failure has kept it from that. */
+  /** It first tries to catch up, if a crash or a failure has kept it from that. */
   async report(kind: KeyKind): Promise<OwnRotation> {
     const { generation, state } = this.read(kind);
+    if (state === "steady") return { generation, state, problem: null };
     const step = stepOf({ generation, state });
-    try {
-      if (this.#applied.get(kind) !== step && state !== "steady") await this.#apply();
-      this.#applied.set(kind, step);
-      return { generation, state, problem: null };
-    } catch (error) {
-      return { generation, state, problem: messageOf(error) };
+    const last = this.#tries.get(kind);
+    const current: Try = last?.step === step ? last : { step, problem: undefined };
+    this.#tries.set(kind, current);
+    if (current.problem !== null) {
+      current.running ??= this.#apply()
+        .then(() => null, messageOf)
+        .then((problem) => void Object.assign(current, { problem, running: undefined }));
+      await Promise.race([current.running, sleep(REPORT_MS, undefined, { ref: false })]);
     }
+    if (current.problem !== undefined) return { generation, state, problem: current.problem };
+    return { generation, state, problem: "NATS is still taking the change", isBusy: true };
   }
 
   /** Stores what the order brings, unless it is late. */

@@ -5,8 +5,8 @@ import { type AccountClaim, loginFor } from "../trust/accounts.ts";
 import { busKeysOf, trustedAuthorities } from "../trust/key-files.ts";
 import { askServers, connectSystem, serversOf } from "../trust/system.ts";
 
-/** For a server that may be down. */
-const ANSWER_MS = 1000;
+/** A server reads the claim of each of its connections again before it answers. */
+const PATIENCE = { firstMs: 60_000, restMs: 1000 };
 
 /** Throws unless a server has taken them. */
 export async function pushAccounts(
@@ -21,7 +21,7 @@ export async function pushAccounts(
   const push = async ({ publicKey, jwt }: AccountClaim): Promise<"taken" | "skipped"> => {
     const subject = `$SYS.REQ.ACCOUNT.${publicKey}.CLAIMS.UPDATE`;
     const count = own.length + others.length;
-    const answers = await askServers<{ message: string }>(system, subject, jwt, count, ANSWER_MS);
+    const answers = await askServers<{ message: string }>(system, subject, jwt, count, PATIENCE);
     const problem = answers.length === 0 ? "no answer" : answers.find(({ error }) => error)?.error;
     if (problem) throw new Error(`NATS takes no account: ${JSON.stringify(problem)}`);
     return answers.some(({ data }) => data?.message.includes("skipped")) ? "skipped" : "taken";

@@ -8,7 +8,14 @@ import { askServer, connectSystem, serversOf } from "../trust/system.ts";
 
 const READ_BY_NATS = ["nats.conf", "ca.pem", "cert.pem", "cert.key"];
 const RELOAD_MS = 3000;
+/** It checks the login of each. */
+const RELOAD_MS_PER_CONNECTION = 1;
 const POLL_MS = 50;
+
+interface ServerState {
+  readonly config_load_time: string;
+  readonly connections: number;
+}
 
 /** The process that was started with this folder's nats.conf. */
 function findNatsProcess(dir: string): number | undefined {
@@ -40,13 +47,12 @@ export async function reloadNats(dir: string, log: Logger): Promise<void> {
       (name) => statSync(join(dir, name), { throwIfNoEntry: false })?.mtimeMs ?? 0,
     ),
   );
-  const hasRead = async (): Promise<boolean> => {
-    const id = system.info?.server_id ?? "";
-    const state = await askServer<{ config_load_time: string }>(system, id, "VARZ");
-    return Date.parse(state.config_load_time) >= Math.floor(changedAt);
-  };
+  const ask = () => askServer<ServerState>(system, system.info?.server_id ?? "", "VARZ");
+  const hasRead = (state: ServerState): boolean =>
+    Date.parse(state.config_load_time) >= Math.floor(changedAt);
   try {
-    if (await hasRead()) return;
+    const before = await ask();
+    if (hasRead(before)) return;
     const pid = findNatsProcess(dir);
     if (pid === undefined) {
       throw new Error(
@@ -54,9 +60,11 @@ export async function reloadNats(dir: string, log: Logger): Promise<void> {
       );
     }
     process.kill(pid, "SIGHUP");
-    for (const endMs = performance.now() + RELOAD_MS; performance.now() < endMs; ) {
+    const endMs = performance.now() + RELOAD_MS + before.connections * RELOAD_MS_PER_CONNECTION;
+    while (performance.now() < endMs) {
       await sleep(POLL_MS);
-      if (await hasRead()) return;
+      // It may not answer while it reloads.
+      if (hasRead(await ask().catch(() => before))) return;
     }
     throw new Error(
       "its nats-server has not reloaded nats.conf: restart it. One that was set up by allot 0.1.0 " +

@@ -194,6 +194,7 @@ class Progress {
     const steps = reports.reduce((sum, report) => sum + (report ? stepOf(report) : 0), 0);
     if (steps > this.#steps) this.#fewest.clear();
     this.#steps = Math.max(steps, this.#steps);
+    if (reports.some((report) => report?.isBusy)) this.#atMs = performance.now();
     if (behind < (this.#fewest.get(type) ?? Infinity)) {
       this.#fewest.set(type, behind);
       this.#atMs = performance.now();

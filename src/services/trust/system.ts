@@ -1,4 +1,5 @@
 /** NATS's system account, through which a master asks the servers things and tells them whom to let in. */
+import { randomUUID } from "node:crypto";
 import type { Logger } from "../../runtime/log.ts";
 import { connectNats, type NatsConnection } from "../../runtime/nats/connection.ts";
 import { readBusAccess, readCluster } from "../state/folder.ts";
@@ -49,20 +50,32 @@ export async function askServer<Data>(
   return data;
 }
 
-/** The answers of up to `count` servers. */
+/** The answers of up to `count` servers. One may be down, so the rest get `restMs` after the first. */
 export async function askServers<Data>(
   system: NatsConnection,
   subject: string,
   body: string,
   count: number,
-  maxWait = ANSWER_MS,
+  { firstMs = ANSWER_MS, restMs = ANSWER_MS } = {},
 ): Promise<ServerAnswer<Data>[]> {
   const answers: ServerAnswer<Data>[] = [];
-  const replies = await system.requestMany(subject, body, {
-    strategy: "count",
-    maxMessages: count,
-    maxWait,
-  });
-  for await (const reply of replies) answers.push(reply.json());
+  let timer: NodeJS.Timeout | undefined;
+  const reply = `_INBOX.system.${randomUUID()}`;
+  const replies = system.subscribe(reply, { max: count });
+  const endIn = (ms: number): void => {
+    clearTimeout(timer);
+    timer = setTimeout(() => replies.unsubscribe(), ms);
+  };
+  endIn(firstMs);
+  system.publish(subject, body, { reply });
+  try {
+    for await (const message of replies) {
+      // An empty one says that nobody listens.
+      if (message.data.length === 0) break;
+      if (answers.push(message.json()) === 1) endIn(restMs);
+    }
+  } finally {
+    clearTimeout(timer);
+  }
   return answers;
 }
