@@ -113,3 +113,16 @@ describe("a framework's task", () => {
       await expect(collect<unknown>(wrong)).rejects.toMatchObject({ code: "not-found" });
   });
 });
+
+test("the bus's secret is replaced under a running job, where there is no authority", async () => {
+  const job = await cluster.submit({
+    command: "echo >> once; until [ -e rotated ]; do sleep 0.1; done",
+    cwd: local.cwd,
+  });
+  await appears(local, "once");
+  const done = { key: "bus", generation: 1, state: "steady", behind: [], behindCount: 0 };
+  expect([await cluster.keys.rotate("bus"), await cluster.keys.show("bus")]).toEqual([done, done]);
+  await expect(cluster.keys.rotate("ca")).rejects.toMatchObject({ code: "conflict" });
+  await (await cluster.submit({ command: "touch rotated", cwd: local.cwd })).wait();
+  expect((await job.wait()).state).toBe("succeeded");
+});

@@ -3,12 +3,16 @@ import { X509Certificate } from "node:crypto";
 import { existsSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "vitest";
-import { loginFor } from "../../src/services/trust/accounts.ts";
+import { Transport } from "../../src/client/transport.ts";
+import type { Admission } from "../../src/protocol/joining.ts";
+import { loginFor, loginWith } from "../../src/services/trust/accounts.ts";
+import { agentKeys } from "../../src/services/trust/agent-keys.ts";
 import { agentCredentials } from "../../src/services/trust/credentials.ts";
+import { parseInvitation } from "../../src/services/trust/invitation.ts";
 import { readIssuedCredentials } from "../../src/services/trust/issued-credentials.ts";
 import { readKeys } from "../../src/services/trust/key-files.ts";
 import { gatedJob, isAlive, kill9, pidOf } from "../cluster/support.ts";
-import { TestCluster } from "../support/cluster.ts";
+import { ROOT, TestCluster } from "../support/cluster.ts";
 import { freePorts, natsServerBinary, startNatsIn } from "../support/nats-server.ts";
 import { describeWithRelease, releaseBin } from "../support/release.ts";
 import { until } from "../support/wait.ts";
@@ -43,6 +47,19 @@ async function init(masters: TestCluster[]) {
   return { hosts, natsPort, routePort, firstCa: join(lab, "ca.pem") };
 }
 
+/** Credentials from a token of their own, and which of the servers take them. */
+async function joinAnother(head: TestCluster, machine: TestCluster) {
+  const { id, token } = await head.json(["token", "create", "--agent"]);
+  const { gateways: urls, ca, secret } = parseInvitation(token, "");
+  const keys = agentKeys(join(machine.root, "another"));
+  const transport = new Transport({ urls, ca, token: secret, isExact: true });
+  const { busJwt, servers } = await transport
+    .json<Admission>({ method: "POST", path: "/v1/join", body: keys.request })
+    .finally(() => transport.close());
+  const login = loginWith({ kind: "agent", id: keys.id }, keys.busKey, () => busJwt);
+  return { id, servers: () => Promise.all(servers.map((one) => isLetIn(head.dir, login, one))) };
+}
+
 const agentDirOf = (machine: TestCluster, name: string) => join(machine.dir, "agents", name);
 
 test.concurrent(
@@ -66,8 +83,14 @@ test.concurrent(
     // One machine is down throughout.
     first.child.kill("SIGUSR2");
     await first.done;
-    expect(await head.ok(["rotate", "bus"])).toContain("the bus's secret is replaced");
-    expect(await head.json(["rotate", "ca"])).toMatchObject({ generation: 1, behindCount: 0 });
+    const page = readFileSync(join(ROOT, "docs/keys.md"), "utf8");
+    const shown = [...page.matchAll(/^root@head# allot (.*)\n([\s\S]*?)\n(?=root@|```)/gm)];
+    expect(shown.map(([, command]) => command)).toEqual([
+      "rotate bus",
+      "rotate ca",
+      "rotate status",
+    ]);
+    for (const [, command, output] of shown) expect(await head.ok(command.split(" "))).toBe(output);
     expect(await countLogins(head.dir, old)).toBe(0);
     await expect(thief.flush()).rejects.toThrow();
     const now = copyKeys(head.dir);
@@ -121,6 +144,7 @@ test.concurrent("three masters: a rotation that is cut off is run again", SLOW, 
   const running = masters.map((master) => master.start(["master", "start"]));
   m2.start(["framework", "start", "batch"]);
   await until(() => invite(m1, node), "a leader", 120_000);
+  const revoked = await joinAnother(m1, node);
   await startAgent(node, "node");
   const job = await gatedJob(m1, []);
   await job.started(1);
@@ -129,6 +153,8 @@ test.concurrent("three masters: a rotation that is cut off is run again", SLOW, 
     Promise.all(hosts.map((host) => opensRoute(m1.dir, host, routePort, keys)));
   expect([await countLogins(m1.dir, old), await routes(old)]).toEqual([9, [true, true, true]]);
 
+  await until(async () => !(await revoked.servers()).includes(false), "all to let it in");
+  await m1.ok(["token", "revoke", revoked.id]);
   const cutOff = m1.start(["rotate", "bus"]);
   await until(() => existsSync(join(m3.dir, "keys.json")), "the new secret to reach the third");
   cutOff.child.kill("SIGKILL");
@@ -137,6 +163,9 @@ test.concurrent("three masters: a rotation that is cut off is run again", SLOW, 
   expect(await m2.ok(["rotate", "status"])).toMatch(
     /bus: a rotation is unfinished.*\n.*127.0.0.3 does not answer.*grow --replace 127.0.0.3/,
   );
+  // The third server hears of it from the other masters, and both secrets are still trusted.
+  await until(async () => !(await revoked.servers()).includes(true), "all to refuse it", 60_000);
+  expect(await countLogins(m1.dir, old)).toBe(9);
   expect(await m2.run(["rotate", "ca"])).toMatchObject({
     code: 1,
     stderr: expect.stringContaining("needs every master"),
@@ -145,7 +174,10 @@ test.concurrent("three masters: a rotation that is cut off is run again", SLOW, 
   const back = m3.start(["master", "start"]);
   await until(() => back.stderr().includes('"started"'), "the third to start");
   expect(await m3.json(["rotate", "bus"])).toMatchObject({ generation: 1, state: "steady" });
-  await m2.ok(["rotate", "ca"]);
+  expect(await m2.run(["rotate", "ca"])).toMatchObject({
+    stdout: expect.stringContaining("is replaced"),
+    code: 0,
+  });
   expect([readKeys(m2.dir), readKeys(m3.dir)]).toEqual([readKeys(m1.dir), readKeys(m1.dir)]);
   expect([await countLogins(m1.dir, old), await routes(old)]).toEqual([0, [false, false, false]]);
   const now = copyKeys(m2.dir);

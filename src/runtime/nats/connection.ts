@@ -27,6 +27,10 @@ export interface NatsOptions extends NatsLogin {
   readonly ca?: string | undefined | (() => string | undefined);
   /** What the server's monitoring calls this client. */
   readonly name: string;
+  /** For a few requests: it closes when it is lost. */
+  readonly isBrief?: boolean;
+  /** For a server that reads nothing from the connection while it works on a request. */
+  readonly pingMs?: number | undefined;
   readonly log: Logger;
 }
 
@@ -54,11 +58,12 @@ export async function connectNats(options: NatsOptions): Promise<NatsConnection>
     // What servers say of each other may be addresses that only they can reach.
     ignoreClusterUpdates: authenticator !== undefined,
     timeout: CONNECT_TIMEOUT_MS,
+    reconnect: !options.isBrief,
     maxReconnectAttempts: -1,
     reconnectTimeWait: RECONNECT_MS,
     reconnectJitter: RECONNECT_MS,
     ignoreAuthErrorAbort: true,
-    pingInterval: PING_MS,
+    pingInterval: options.pingMs ?? PING_MS,
     maxPingOut: MAX_UNANSWERED_PINGS,
     // Otherwise every request captures a stack trace.
     noAsyncTraces: true,

@@ -17,7 +17,9 @@ export async function pushAccounts(
   const { own, others } = serversOf(dir);
   // Its own server would take the word of a master whose folder is older than a rotation.
   const servers = others.length > 0 ? others : own;
-  const system = await connectSystem(dir, log, servers);
+  // Only a server that is alone may be of 2.9, which answers no ping while it updates an account.
+  const pingMs = others.length === 0 ? PATIENCE.firstMs : undefined;
+  const system = await connectSystem(dir, log, servers, { isBrief: true, pingMs });
   const push = async ({ publicKey, jwt }: AccountClaim): Promise<"taken" | "skipped"> => {
     const subject = `$SYS.REQ.ACCOUNT.${publicKey}.CLAIMS.UPDATE`;
     const count = own.length + others.length;

@@ -1,12 +1,18 @@
 /** NATS's system account, through which a master asks the servers things and tells them whom to let in. */
 import { randomUUID } from "node:crypto";
 import type { Logger } from "../../runtime/log.ts";
-import { connectNats, type NatsConnection } from "../../runtime/nats/connection.ts";
+import {
+  connectNats,
+  type NatsConnection,
+  type NatsOptions,
+} from "../../runtime/nats/connection.ts";
 import { readBusAccess, readCluster } from "../state/folder.ts";
 import { systemLogin } from "./accounts.ts";
 import { busKeysOf, trustedAuthorities } from "./key-files.ts";
 
 const ANSWER_MS = 3000;
+/** A request is lost if it meets a reload. */
+const RESEND_MS = 2000;
 
 /** The folder's own server, and those on the other masters' machines. */
 export function serversOf(dir: string): { own: string[]; others: string[] } {
@@ -26,9 +32,11 @@ export function connectSystem(
   dir: string,
   log: Logger,
   servers: readonly string[] = readBusAccess(dir)?.servers ?? [],
+  manner: Pick<NatsOptions, "isBrief" | "pingMs"> = {},
 ): Promise<NatsConnection> {
   const ca = trustedAuthorities(dir);
-  return connectNats({ servers, ca, name: "allot system", log, ...systemLogin(busKeysOf(dir)) });
+  const login = systemLogin(busKeysOf(dir));
+  return connectNats({ servers, ca, name: "allot system", log, ...manner, ...login });
 }
 
 export interface ServerAnswer<Data> {
@@ -58,24 +66,31 @@ export async function askServers<Data>(
   count: number,
   { firstMs = ANSWER_MS, restMs = ANSWER_MS } = {},
 ): Promise<ServerAnswer<Data>[]> {
-  const answers: ServerAnswer<Data>[] = [];
+  const answers = new Map<string, ServerAnswer<Data>>();
   let timer: NodeJS.Timeout | undefined;
   const reply = `_INBOX.system.${randomUUID()}`;
-  const replies = system.subscribe(reply, { max: count });
+  const replies = system.subscribe(reply);
   const endIn = (ms: number): void => {
     clearTimeout(timer);
     timer = setTimeout(() => replies.unsubscribe(), ms);
   };
   endIn(firstMs);
-  system.publish(subject, body, { reply });
+  const send = (): void => {
+    if (answers.size === 0 && !system.isClosed()) system.publish(subject, body, { reply });
+  };
+  const resending = setInterval(send, RESEND_MS);
+  send();
   try {
     for await (const message of replies) {
       // An empty one says that nobody listens.
       if (message.data.length === 0) break;
-      if (answers.push(message.json()) === 1) endIn(restMs);
+      const answer = message.json<ServerAnswer<Data>>();
+      if (answers.size === 0) endIn(restMs);
+      if (answers.set(answer.server.id, answer).size === count) break;
     }
   } finally {
     clearTimeout(timer);
+    clearInterval(resending);
   }
-  return answers;
+  return [...answers.values()];
 }
