@@ -1,5 +1,5 @@
 import type { VNode } from "preact";
-import { hasEnded, type Why } from "../../src/api/wire.ts";
+import { hasEnded, updateCommand, type Why } from "../../src/api/wire.ts";
 import { commandLine, remark, totalTasks } from "../../src/cli/display/words.ts";
 import type { Component, Job } from "../../src/protocol/views.ts";
 import { linkTo, linkWith, useAddress } from "../lib/address.ts";
@@ -28,6 +28,7 @@ import { LiveUseOfJob } from "../parts/task-use.tsx";
 import { Tasks } from "../parts/tasks.tsx";
 import { JobTimeline } from "./timeline.tsx";
 
+const MAX_IN_THE_WAY = 20;
 const WHY_EVERY_MS = 2000;
 
 export function JobView({ id }: { id: string }): VNode {
@@ -159,8 +160,36 @@ function Reasons({ job }: { job: Job }): VNode | null {
             <span>{withJobLinks(message)}</span>
           </li>
         ))}
+        {data?.inTheWay?.length ? <InTheWay jobs={data.inTheWay} /> : null}
+        {data?.advice?.map(({ message, change }) => {
+          const command = job.components.length === 1 && updateCommand(job.id, change);
+          return (
+            <li key={message}>
+              <span class="tag">advice</span>
+              <span>
+                {message}
+                {command && (
+                  <>
+                    : <code>{command}</code>
+                  </>
+                )}
+              </span>
+            </li>
+          );
+        })}
       </ul>
     </Panel>
+  );
+}
+
+function InTheWay({ jobs }: { jobs: readonly string[] }): VNode {
+  const more = jobs.length - MAX_IN_THE_WAY;
+  const names = jobs.slice(0, MAX_IN_THE_WAY).map((id) => `job ${id}`);
+  return (
+    <li>
+      <span class="tag">in its way</span>
+      <span>{withJobLinks(names.join(", ") + (more > 0 ? `, and ${more} more` : ""))}</span>
+    </li>
   );
 }
 
