@@ -1,5 +1,8 @@
 import { describe, expect, test } from "vitest";
+import { createAgent } from "../../src/actors/agent/agent.ts";
 import { conductOfCommand } from "../../src/simulator/conduct.ts";
+import { outgrownChange } from "../../src/statecharts/slot.ts";
+import { tampered } from "../model/broken.ts";
 import { cluster } from "./support.ts";
 
 const MINUTE = 60_000;
@@ -230,6 +233,33 @@ describe("a borrower that reserved no memory", () => {
     expectWhole(c, job, 20);
     expect(lateness()).toBeLessThan(100);
     expect(c.runsOf(job)[0].pausesMs.at(-1)).toBeGreaterThan(c.runsOf(gang)[0].goneAtMs);
+  });
+
+  test("is not taken for frozen on a report from before it was last resumed", () => {
+    const slot = { loan: { turn: 2, allowance: 128 } };
+    const use = { usedMem: 96, isShort: false };
+    expect(outgrownChange(slot, { turn: 1, ...use })).toBeUndefined();
+    expect(outgrownChange(slot, { turn: 2, ...use })).toMatchObject({ suspended: true });
+  });
+
+  test("does not stay frozen under a new leader that is too old to hear why", () => {
+    let isOld = false;
+    const input = (one) =>
+      isOld && one.frame?.type === "welcome"
+        ? { ...one, frame: { ...one.frame, can: one.frame.can.filter((name) => name !== "loans") } }
+        : one;
+    const { c } = held({ actors: { agent: (config) => tampered(createAgent(config), { input }) } });
+    const job = c.sleep(40);
+    c.runFor(1000);
+    isOld = true;
+    c.crash("master-1");
+    c.restart("master-1");
+    c.runFor(20_000);
+    const { framework, task } = c.runsOf(job)[0].process;
+    const use = { usedMem: 96_000, isShort: false };
+    c.process("agent-1/executor").deliver({ type: "outgrown", framework, task, ...use });
+    expect(c.wait(job, 30_000).state).toBe("succeeded");
+    expect(c.runsOf(job)[0].pausesMs).toHaveLength(2);
   });
 
   test("is not ended for an interactive job that wants its memory", () => {
