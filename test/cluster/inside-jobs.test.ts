@@ -95,7 +95,7 @@ describe("a task", () => {
       const status = await statusOf(token, method, path.slice(3).replace(/\{\w+\}/, other.id));
       if (status !== 403) open.push(id);
     }
-    expect(open).toEqual(["submitJob", "planJob", "sendFiles"]);
+    expect(open).toEqual(["submitJob", "runJob", "planJob", "sendFiles"]);
     expect(await statusOf(token, "GET", "/schedules")).toBe(403);
     const headers = { authorization: `Bearer ${token}` };
     const attach = `${cluster.url}/v1/attach?version=1&framework=mine&instance=i`;

@@ -334,6 +334,7 @@ describe("a user", () => {
     const narrow = (await create({ user: "ann" })).token;
     const tries = (role) => [
       ["POST", "/v1/jobs", { ...WAITS, role }],
+      ["POST", "/v1/run?wait=1ms", { ...WAITS, role }],
       ["POST", "/v1/plan", { ...WAITS, role }],
       ["POST", "/v1/frameworks?name=roled", { ...WAITS, role }],
     ];
