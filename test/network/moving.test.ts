@@ -43,9 +43,12 @@ test("it refuses while its tasks run, then starts anew, and stays itself after a
   expect(refused.stderr).not.toContain('"started"');
   expect(job.pids().map(isAlive)).toEqual([true]);
 
+  await registered("first");
+  expect(job.pids().map(isAlive)).toEqual([true]);
   await machine.ok(["down"]);
   expect(job.pids().map(isAlive)).toEqual([false]);
-  expect(await first.json(["job", "show", job.id])).toMatchObject({ state: "pending" });
+  const isRequeued = async () => (await first.json(["job", "show", job.id])).state === "pending";
+  await until(isRequeued, "the first cluster to requeue it");
   await registered("second");
   // This job has the id of the one that it ran for the first cluster.
   expect(await second.ok(["run", "--", "sh", "-c", "echo $ALLOT_JOB_ID"])).toBe(job.id);
