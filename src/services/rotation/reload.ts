@@ -9,7 +9,7 @@ import { askServer, connectSystem, serversOf } from "../trust/system.ts";
 const READ_BY_NATS = ["nats.conf", "ca.pem", "cert.pem", "cert.key"];
 const RELOAD_MS = 3000;
 /** It checks the login of each. */
-const RELOAD_MS_PER_CONNECTION = 1;
+const RELOAD_MS_PER_CONNECTION = 2;
 const POLL_MS = 50;
 
 interface ServerState {
