@@ -22,7 +22,7 @@ test.for([
   ["jobs.md", 11],
   ["interactive.md", 2],
   ["steps.md", 3],
-  ["sharing.md", 4],
+  ["sharing.md", 8],
   ["files.md", 1],
   ["moving.md", 1],
   ["services.md", 1],
