@@ -156,6 +156,7 @@ async function measure(run: Run, seconds: number): Promise<Figures> {
   emulator.setLoad(rate);
   Object.assign(figures, await sustain(run, seconds), await look(run), await failOver(run));
   emulator.setLoad(0);
+  await waitFor(run, "the last launch", () => tally.waiting.size === 0);
   emulator.hurry(FINAL_SPEED);
   await waitFor(run, "every task's success", () => tally.succeeded === emulator.asked);
   return {
