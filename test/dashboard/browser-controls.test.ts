@@ -27,12 +27,23 @@ describeWith("in a browser", CHROMIUM, () => {
   let cluster: TestCluster;
   let api: Api;
   let page: Page;
-  const { visit, shows, link, button, region, hasState, submit, finished, confirm, open } =
-    shareSite(start, async (site) => {
-      ({ cluster, api, page } = site);
-      await page.goto(await signInLink(site.endpoint));
-      await shows("No jobs yet.");
-    });
+  const {
+    visit,
+    shows,
+    link,
+    button,
+    region,
+    hasState,
+    submit,
+    finished,
+    untilRunning,
+    confirm,
+    open,
+  } = shareSite(start, async (site) => {
+    ({ cluster, api, page } = site);
+    await page.goto(await signInLink(site.endpoint));
+    await shows("No jobs yet.");
+  });
 
   async function download(from: Locator) {
     const [saved] = await Promise.all([page.waitForEvent("download"), from.press("Enter")]);
@@ -83,6 +94,21 @@ describeWith("in a browser", CHROMIUM, () => {
     const { name, path } = await download(page.getByRole("button", { name: /^Download/ }));
     expect(name).toBe(`job-${id}-main-0.tar`);
     expect(`${execFileSync("tar", ["-xOf", path, "./result.txt"])}`).toBe("2\n");
+  });
+
+  test("a job that waits names what is in its way, and a change that would start it", async () => {
+    const first = await submit({ ...SLEEPS, cpus: 3 });
+    await untilRunning(first);
+    const id = await submit({ ...SLEEPS, cpus: 2, onPreempt: "requeue" });
+    await visit(`jobs/${id}`);
+    const rows = region("Why it waits").getByRole("listitem");
+    await rows
+      .getByText(`with 1 CPU, it would start now: allot job update ${id} --cpus 1`)
+      .waitFor();
+    await rows
+      .filter({ hasText: /^in its way/ })
+      .getByRole("link", { name: `job ${first}` })
+      .waitFor();
   });
 
   test("a failed application is retried", async () => {
