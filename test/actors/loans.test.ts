@@ -246,7 +246,7 @@ describe("a borrower that reserved no memory", () => {
     let isOld = false;
     const input = (one) =>
       isOld && one.frame?.type === "welcome"
-        ? { ...one, frame: { ...one.frame, can: one.frame.can.filter((name) => name !== "loans") } }
+        ? { ...one, frame: { ...one.frame, can: one.frame.can.replace(" loans", "") } }
         : one;
     const { c } = held({ actors: { agent: (config) => tampered(createAgent(config), { input }) } });
     const job = c.sleep(40);
