@@ -4,9 +4,9 @@ import { toVariable } from "../protocol/slot.ts";
 import { InputError, quote } from "./errors.ts";
 import type { Fields } from "./keys.ts";
 
-const ONLY_INSIDE = ["service", "calls", "ready", "update", "volumes", "route"] as const;
+export const ONLY_INSIDE = ["service", "calls", "ready", "update", "volumes", "route"] as const;
 
-const ONLY_OUTSIDE = {
+export const ONLY_OUTSIDE = {
   array: "give its instances as count",
   gang: "it is placed all or nothing anyway",
   slurm: "submit the script as a job of its own",

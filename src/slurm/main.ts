@@ -11,7 +11,7 @@ import {
 } from "./invocation.ts";
 
 /** People call these in loops, so each loads only its own code. */
-const COMMANDS: Readonly<Record<string, () => Promise<SlurmCommand>>> = {
+export const COMMANDS: Readonly<Record<string, () => Promise<SlurmCommand>>> = {
   sacct: () => import("./commands/sacct.ts"),
   sacctmgr: () => import("./commands/sacctmgr.ts"),
   salloc: () => import("./commands/salloc.ts"),

@@ -1,5 +1,4 @@
-import { execFileSync } from "node:child_process";
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { MASTER_DEFAULTS } from "../../src/actors/settings.ts";
@@ -12,7 +11,6 @@ import { formatInvitation, parseInvitation } from "../../src/services/trust/invi
 import { exposureOf } from "../../src/services/wiring/exposure.ts";
 import { ROOT } from "../support/cluster.ts";
 import { tempDir } from "../support/wait.ts";
-import { drawSettings, PAGE } from "./settings-page.ts";
 import { initIn } from "./support.ts";
 
 function withFile(text: string | Buffer) {
@@ -21,15 +19,9 @@ function withFile(text: string | Buffer) {
   return { ALLOT_DIR };
 }
 
-test("docs/settings.md is what the table gives", async () => {
-  const format = ["format", "--stdin-file-path", PAGE];
-  const options = { cwd: ROOT, input: drawSettings(), encoding: "utf8" } as const;
-  const page = execFileSync(join(ROOT, "node_modules/.bin/biome"), format, options);
-  await expect(page).toMatchFileSnapshot(PAGE);
-});
-
-test("the page's example is a valid file", async () => {
-  const env = withFile(/```yaml\n(.*?)```/s.exec(drawSettings())[1]);
+test("the example of docs/settings.md is a valid file", async () => {
+  const page = readFileSync(join(ROOT, "docs/settings.md"), "utf8");
+  const env = withFile(/```yaml\n(.*?)```/s.exec(page)[1]);
   expect(await readSettings("master", {}, env)).toEqual({ port: 7070, agentLostAfterMs: 300_000 });
   expect(await readSettings("agent", {}, env)).toEqual({
     attributes: { rack: "a", disk: "ssd" },
@@ -38,7 +30,7 @@ test("the page's example is a valid file", async () => {
   });
 });
 
-test("the defaults that it shows are those in force", () => {
+test("the defaults that the table shows are those in force", () => {
   const limits = Object.entries(DEFAULT_LIMITS).map(([key, value]) => [
     `max${key[0].toUpperCase()}${key.slice(1)}`,
     value,

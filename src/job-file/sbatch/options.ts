@@ -7,7 +7,7 @@ const TOPOLOGY = "allot chooses agents without regard to their network";
 const POWER = "allot leaves the speed of processors as it is";
 
 /** The job gives the same result without them. Each has a notice, with this reason. */
-const HINTS = byOption({
+export const HINTS = byOption({
   "cores-per-socket core-spec extra-node-info gpu-bind gres-flags hint mem-bind": BINDING,
   "ntasks-per-core ntasks-per-socket sockets-per-node thread-spec threads-per-core": BINDING,
   "contiguous network spread-job switches": TOPOLOGY,
@@ -20,7 +20,7 @@ const HINTS = byOption({
 });
 
 /** Each with what to do in its place. */
-const REFUSED = byOption({
+export const REFUSED = byOption({
   batch: "give the features of all its nodes with --constraint",
   "bb bbf": "allot has no burst buffers",
   container: "use allot submit --image",
@@ -32,7 +32,7 @@ const REFUSED = byOption({
 });
 
 /** They ask the command for something other than a job, which only sbatch does. */
-const ONLY_FOR_SBATCH = byOption({
+export const ONLY_FOR_SBATCH = byOption({
   "test-only": "use allot plan",
   wait: "use allot run",
   wrap: "put the command in the script",

@@ -1,5 +1,5 @@
 /**
- * Every setting of a service. The flags, the variables, the keys of allot.yaml and docs/settings.md
+ * Every setting of a service. The flags, the variables, the keys of allot.yaml and the reference
  * all come from this table. It is plain data, as every run of the command line loads it.
  */
 import type { ServiceOptions } from "./options.ts";

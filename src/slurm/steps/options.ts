@@ -6,7 +6,7 @@ import { expandHosts } from "../../job-file/sbatch/hostlist.ts";
 import { readCount, readMinutes } from "../../job-file/sbatch/numbers.ts";
 import type { Directives } from "../../job-file/sbatch/table.ts";
 
-const UNSUPPORTED = [
+export const UNSUPPORTED = [
   ...["bcast", "container", "epilog", "het-group", "multi-prog", "no-allocate", "nodefile"],
   ...["ntasks-per-gpu", "prolog", "resv-ports", "task-epilog", "task-prolog", "test-only", "x11"],
   ...["uid", "gid"],
