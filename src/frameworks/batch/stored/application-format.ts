@@ -1,10 +1,6 @@
 /** What the batch journal holds of applications' instances, rollouts and volumes. */
 import * as z from "zod";
-
-const number = z.number();
-const text = z.string();
-const flag = z.boolean();
-const texts = z.array(text);
+import { flag, number, text, texts } from "./shorthands.ts";
 
 export const instanceFormat = z.object({
   state: z.enum([

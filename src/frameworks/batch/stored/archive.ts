@@ -6,7 +6,7 @@ import { NO_STATUSES, STATUSES } from "../state/component.ts";
 import type { Archived, FinalState } from "../state/history.ts";
 import { isApplication, type Job } from "../state/job.ts";
 import type { Page } from "../state/results.ts";
-import type { FinishedParts, StoredComponent } from "./format.ts";
+import type { FinishedParts, StoredComponent } from "./job-format.ts";
 import { packJob, storeJob, unpackJob } from "./jobs.ts";
 
 type Heading = FinishedParts[0];

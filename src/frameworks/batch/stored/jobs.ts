@@ -3,13 +3,9 @@ import { pack, unpack } from "../../../protocol/codec.ts";
 import type { Instance } from "../state/application.ts";
 import { type Component, NO_STATUSES } from "../state/component.ts";
 import { createJob, type Job, orNone, type Submission } from "../state/job.ts";
-import {
-  packedJobFormat,
-  type StoredComponent,
-  type StoredInstance,
-  type StoredJob,
-  type StoredSubmission,
-} from "./format.ts";
+import { packedJobFormat } from "./format.ts";
+import type { StoredComponent, StoredInstance, StoredJob } from "./job-format.ts";
+import type { StoredSubmission } from "./spec-format.ts";
 
 export function storeJob(job: Job): StoredJob {
   const { id, user, key, submittedAt, bytes, name, role, isInteractive, priority } = job;

@@ -1,9 +1,9 @@
 /** Notifications in the batch journal. Those of a job's end follow from the records that end it. */
 import * as z from "zod";
+import { bytes, number } from "./shorthands.ts";
 
-const number = z.number();
 /** The public JSON of `job show`, packed. */
-const view: z.ZodType<Uint8Array, Uint8Array> = z.instanceof(Uint8Array);
+const view = bytes;
 
 export const notifyEvent = z.enum(["begin", "end", "fail"]);
 

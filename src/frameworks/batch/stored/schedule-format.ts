@@ -1,8 +1,6 @@
 /** Schedules in the batch journal. Their times are wall times. */
 import * as z from "zod";
-
-const number = z.number();
-const text = z.string();
+import { number, text } from "./shorthands.ts";
 
 /** All that changes of a schedule. It is stored whole, so a replay works out no time. */
 const progress = z.object({

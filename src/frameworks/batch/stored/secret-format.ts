@@ -1,7 +1,7 @@
 /** What the batch journal holds of secrets. The journal as a whole is encrypted. */
 import * as z from "zod";
+import { text } from "./shorthands.ts";
 
-const text = z.string();
 const named = { owner: z.object({ kind: z.enum(["user", "role"]), name: text }), name: text };
 const secret = z.object({ ...named, value: text, setAt: z.number(), setBy: text });
 

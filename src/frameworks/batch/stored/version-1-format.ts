@@ -5,15 +5,11 @@
 import * as z from "zod";
 import { StoredFormat } from "../../../protocol/stored-format.ts";
 import { unchangedSinceVersion1 } from "./format.ts";
+import { bytes, flag, maybe, number, text } from "./shorthands.ts";
 
 const { commonRecords, commonSnapshot, change, job, componentSpec } = unchangedSinceVersion1;
 const { appType, inference, outcome, resources } = unchangedSinceVersion1;
 
-const number = z.number();
-const text = z.string();
-const flag = z.boolean();
-const maybe = number.nullable();
-const bytes: z.ZodType<Uint8Array, Uint8Array> = z.instanceof(Uint8Array);
 const task = { component: text, index: number };
 const components = z.array(z.object({ spec: componentSpec, count: number, version: number }));
 
