@@ -1,7 +1,6 @@
 /** The machine under an executor: starts tasks, signals them, and tells when nothing is left. */
 import { closeSync, openSync } from "node:fs";
 import { constants } from "node:os";
-import { isMainThread } from "node:worker_threads";
 import type { HostEffect, Input } from "../../actors/actor.ts";
 import type { ProcessExit, ProcessSpec, ProcessUsage, TaskRef } from "../../protocol/process.ts";
 import { backOffMs } from "../../protocol/time.ts";
@@ -15,30 +14,28 @@ import { type Layout, makeLayout, nameOfTask } from "../folder/layout.ts";
 import { Roster } from "../folder/roster.ts";
 import { type GpuAccess, gpuAccessFor } from "../gpus/access.ts";
 import { readInventory } from "../gpus/inventory.ts";
-import { CgroupPool } from "../isolation/cgroup.ts";
-import type { Enclosure, Isolator, Measured, StopSignal } from "../isolation/enclosure.ts";
+import { chooseIsolator } from "../isolation/choose.ts";
+import type { Isolator, Measured } from "../isolation/enclosure.ts";
 import { LoanWatch } from "../isolation/loan-watch.ts";
-import { MemoryWatch, outOfMemory, type WatchedTask } from "../isolation/memory-watch.ts";
-import { findHierarchy, findOwnCgroups } from "../isolation/own-cgroups.ts";
-import { sessionIsolator } from "../isolation/session.ts";
+import { MemoryWatch, outOfMemory } from "../isolation/memory-watch.ts";
 import { childProcessLauncher } from "../launch/child-process.ts";
-import { cloneLauncher } from "../launch/clone.ts";
+import { chooseLauncher } from "../launch/choose.ts";
 import type { Launcher } from "../launch/launcher.ts";
 import { exitOf, exitOfError, type Start, startProcess } from "../launch/start.ts";
 import { createUserFinder, type User } from "../launch/users.ts";
 import { DiskWatch } from "../output/disk-watch.ts";
 import { CannotStart } from "../system/errors.ts";
 import { type Libc, loadLibc } from "../system/libc.ts";
-import { sendSignal, statusOf } from "../system/processes.ts";
+import { statusOf } from "../system/processes.ts";
 import type { Channel } from "../terminal/channel.ts";
 import { type ClientLimits, type InputAddress, serveInput, TaskInput } from "../terminal/input.ts";
 import { makePipe, openPipe } from "../terminal/pipe.ts";
 import type { Sink } from "../terminal/tap.ts";
 import { openTerminal } from "../terminal/terminal.ts";
+import { type HostedTask, TaskProcesses } from "./hosted-task.ts";
 import type { Interior } from "./interior.ts";
 import { Spares } from "./spares.ts";
 import { isStuck } from "./stuck.ts";
-import type { Workspace } from "./workspace.ts";
 
 /** How often kills are repeated, and ended tasks noted in the roster. */
 const TICK_MS = 250;
@@ -66,27 +63,6 @@ interface ExecutorHostOptions {
   readonly makeRoom?: (() => void) | undefined;
 }
 
-interface HostedTask {
-  readonly name: string;
-  readonly ref: TaskRef;
-  readonly spec: ProcessSpec;
-  workspace?: Workspace;
-  enclosure?: Enclosure;
-  /** Its enclosure too, if it has an image. */
-  container?: Container;
-  start?: Start;
-  isFrozen?: boolean;
-  input?: TaskInput;
-  watched?: WatchedTask;
-  /** Of its first process, while that runs. */
-  pid?: number | undefined;
-  exited: boolean;
-  /** When it was first told to end, and first killed. */
-  stoppedAtMs?: number;
-  killedAtMs?: number;
-  drainTimer?: NodeJS.Timeout;
-}
-
 export interface ExecutorHost extends Host {
   /** The task's live processes. None if it is not running. */
   pidsOf(task: TaskRef): number[];
@@ -102,29 +78,12 @@ export function createExecutorHost(options: ExecutorHostOptions): ExecutorHost {
   return new LinuxHost(options);
 }
 
-function chooseLauncher(libc: Libc | undefined, log: Logger): Launcher {
-  // Only the main thread hears SIGCHLD.
-  const fast = isMainThread && libc && cloneLauncher(libc);
-  if (!fast) log.info("tasks start through child_process, which is slower: see allot doctor");
-  return fast || childProcessLauncher;
-}
-
-function chooseIsolator({ cgroups, log }: ExecutorHostOptions, hasGpus: boolean): Isolator {
-  const hierarchy = cgroups === false ? undefined : findHierarchy(findOwnCgroups(), hasGpus);
-  if (hierarchy === undefined || "obstacle" in hierarchy) return sessionIsolator;
-  try {
-    return new CgroupPool(hierarchy);
-  } catch (error) {
-    log.warn({ err: error }, "cannot make cgroups: tasks get process groups");
-    return sessionIsolator;
-  }
-}
-
 class LinuxHost implements ExecutorHost {
   readonly #log: Logger;
   readonly #layout: Layout;
   readonly #libc: Libc | undefined;
   readonly #launcher: Launcher;
+  readonly #processes: TaskProcesses;
   readonly #isolator: Isolator;
   readonly #memory: MemoryWatch;
   readonly #loans = new LoanWatch();
@@ -150,6 +109,7 @@ class LinuxHost implements ExecutorHost {
     this.#spares = new Spares(this.#layout);
     this.#libc = options.koffi === false ? undefined : loadLibc();
     this.#launcher = chooseLauncher(this.#libc, options.log);
+    this.#processes = new TaskProcesses(this.#launcher, options.log);
     this.#findUser = createUserFinder(options.anyUser ?? false);
     const hasGpus = readInventory(options.dir) !== undefined;
     this.#isolator = chooseIsolator(options, hasGpus);
@@ -188,13 +148,15 @@ class LinuxHost implements ExecutorHost {
       case "freeze":
       case "thaw": {
         const task = this.#tasks.get(nameOfTask(effect));
-        if (task) this.#control(task, effect.type === "signal" ? effect.signal : effect.type);
+        if (task)
+          this.#processes.control(task, effect.type === "signal" ? effect.signal : effect.type);
         return;
       }
       case "sendSignal": {
         const task = this.#tasks.get(nameOfTask(effect));
         // Without cgroups, SIGCONT would thaw a task that must stay frozen.
-        if (task && !(task.isFrozen && effect.signal === "SIGCONT")) this.#send(task, effect);
+        if (task && !(task.isFrozen && effect.signal === "SIGCONT"))
+          this.#processes.send(task, effect);
         return;
       }
       case "dump": {
@@ -217,12 +179,15 @@ class LinuxHost implements ExecutorHost {
 
   pidsOf(ref: TaskRef): number[] {
     const task = this.#tasks.get(nameOfTask(ref));
-    return task ? this.#pids(task) : [];
+    return task ? this.#processes.pids(task) : [];
   }
 
   useOf(ref: TaskRef): ReturnType<ExecutorHost["useOf"]> {
     const task = this.#tasks.get(nameOfTask(ref));
-    return task && this.#ask(task, (its) => ({ memBytes: its.sample().bytes, ...its.measure() }));
+    return (
+      task &&
+      this.#processes.ask(task, (its) => ({ memBytes: its.sample().bytes, ...its.measure() }))
+    );
   }
 
   commandWithin(ref: TaskRef, argv: readonly string[]): string[] | undefined {
@@ -237,7 +202,7 @@ class LinuxHost implements ExecutorHost {
     return {
       ...{ spec, start, container },
       // Once it has gone, its cgroup may be another task's.
-      pids: () => (this.#tasks.get(task.name) === task ? this.#pids(task) : []),
+      pids: () => (this.#tasks.get(task.name) === task ? this.#processes.pids(task) : []),
       openChannel: (stdin, sink) => this.#openChannel(stdin, start.user, sink),
       openOutput: () => makePipe("reader", start.user, this.#libc, this.#layout.executors),
     };
@@ -308,7 +273,7 @@ class LinuxHost implements ExecutorHost {
       this.#watch(task, user);
     } catch (error) {
       // It may have started, but without its limits.
-      if (task.pid !== undefined) this.#control(task, "SIGKILL");
+      if (task.pid !== undefined) this.#processes.control(task, "SIGKILL");
       queueMicrotask(() => this.#exited(task, exitOfError(error)));
     }
   }
@@ -331,7 +296,7 @@ class LinuxHost implements ExecutorHost {
       task.container.dump(failed);
       return;
     }
-    this.#control(task, "thaw");
+    this.#processes.control(task, "thaw");
     failed("it is not a container");
   }
 
@@ -350,46 +315,9 @@ class LinuxHost implements ExecutorHost {
     if (leader) this.#roster.leads(task.ref, leader);
   }
 
-  #control(task: HostedTask, action: StopSignal | "SIGUSR1" | "freeze" | "thaw"): void {
-    this.#launcher.settle?.();
-    this.#ask(task, (enclosure) => {
-      if (action === "freeze" || action === "thaw") enclosure[action]();
-      else if (action !== "SIGUSR1") enclosure.signal(action);
-      else task.container?.signal(action);
-      // A shell at its prompt ignores SIGTERM.
-      if (action === "SIGTERM" && task.spec.stdin?.terminal) enclosure.signal("SIGHUP");
-    });
-    if (action === "SIGTERM" || action === "SIGKILL") task.stoppedAtMs ??= performance.now();
-    if (action === "SIGKILL") task.killedAtMs ??= performance.now();
-    if (action === "freeze" || action === "thaw") task.isFrozen = action === "freeze";
-    const direct = action === "SIGUSR1" || action === "SIGKILL";
-    if (direct && task.pid !== undefined) sendSignal(task.pid, action);
-  }
-
-  #send(task: HostedTask, { signal, to }: Extract<HostEffect, { type: "sendSignal" }>): void {
-    this.#launcher.settle?.();
-    const { container, pid } = task;
-    if (container) return void this.#ask(task, () => container.send(signal, to));
-    if (pid === undefined) return;
-    // The slow launcher's shell waits for it, and is no process of the task's own.
-    const shell = statusOf(pid)?.parent;
-    for (const one of to === "all" ? this.#pids(task) : [pid])
-      if (one !== shell) sendSignal(one, signal);
-  }
-
-  /** Trouble with one task's cgroup must not end the executor, and every other task with it. */
-  #ask<Answer>(task: HostedTask, question: (enclosure: Enclosure) => Answer): Answer | undefined {
-    try {
-      return task.enclosure && question(task.enclosure);
-    } catch (error) {
-      this.#log.warn({ err: error, ...task.ref }, "cannot reach a task's processes");
-      return undefined;
-    }
-  }
-
   #watch(task: HostedTask, user: User): void {
-    const kill = (): void => this.#control(task, "SIGKILL");
-    const pids = (): number[] => this.#pids(task);
+    const kill = (): void => this.#processes.control(task, "SIGKILL");
+    const pids = (): number[] => this.#processes.pids(task);
     this.#disk.add({
       name: task.name,
       sandbox: task.spec.prepared?.sandbox,
@@ -401,8 +329,8 @@ class LinuxHost implements ExecutorHost {
       hasLimit: Boolean(task.spec.resources.mem),
       isBorrower: () => this.#loans.has(task.name),
       leader: () => task.pid,
-      sample: () => this.#ask(task, (enclosure) => enclosure.sample()),
-      outOfMemory: () => this.#ask(task, (enclosure) => enclosure.outOfMemory()),
+      sample: () => this.#processes.ask(task, (enclosure) => enclosure.sample()),
+      outOfMemory: () => this.#processes.ask(task, (enclosure) => enclosure.outOfMemory()),
       kill,
     };
     this.#memory.add(task.watched);
@@ -417,20 +345,11 @@ class LinuxHost implements ExecutorHost {
     });
   }
 
-  #pids(task: HostedTask): number[] {
-    this.#launcher.settle?.();
-    return this.#ask(task, (enclosure) => enclosure.pids()) ?? [];
-  }
-
-  #isEmpty(task: HostedTask): boolean {
-    return this.#ask(task, (enclosure) => enclosure.isEmpty()) ?? true;
-  }
-
   #exited(task: HostedTask, exit: ProcessExit): void {
     if (this.#closed || task.exited) return;
     task.exited = true;
     task.pid = undefined;
-    const lingering = !this.#isEmpty(task);
+    const lingering = !this.#processes.isEmpty(task);
     const cause = task.watched && this.#memory.causeOf(task.watched, exit);
     const own = cause ? outOfMemory(task.spec, cause) : (task.input?.explain(exit) ?? exit);
     const outcome = this.#disk.explain(task.name, own);
@@ -443,8 +362,8 @@ class LinuxHost implements ExecutorHost {
   #drain(task: HostedTask, polls: number): void {
     task.drainTimer = setTimeout(
       () => {
-        if (this.#isEmpty(task)) return this.#gone(task);
-        if (task.killedAtMs !== undefined) this.#control(task, "SIGKILL");
+        if (this.#processes.isEmpty(task)) return this.#gone(task);
+        if (task.killedAtMs !== undefined) this.#processes.control(task, "SIGKILL");
         this.#drain(task, polls + 1);
       },
       backOffMs(polls, 1, MAX_DRAIN_POLL_MS),
@@ -457,7 +376,7 @@ class LinuxHost implements ExecutorHost {
     task.input?.channel.close();
     const usage: ProcessUsage = {
       ...(workspace?.end() ?? { stdoutBytes: 0, stderrBytes: 0 }),
-      ...(isWhole && this.#ask(task, (enclosure) => enclosure.release())),
+      ...(isWhole && this.#processes.ask(task, (enclosure) => enclosure.release())),
     };
     // Without cgroups, a process that got away could write into the next task's files.
     if (workspace && isWhole && this.#isolator.cgroups.length > 0) this.#spares.keep(workspace);
@@ -475,14 +394,14 @@ class LinuxHost implements ExecutorHost {
     this.#roster.flush();
     this.#spares.expire();
     for (const task of this.#tasks.values()) {
-      if (isStuck(task, () => this.#pids(task))) this.#endWithout(task);
-      else if (task.killedAtMs !== undefined) this.#control(task, "SIGKILL");
-      else task.input?.tick((signal) => this.#control(task, signal));
+      if (isStuck(task, () => this.#processes.pids(task))) this.#endWithout(task);
+      else if (task.killedAtMs !== undefined) this.#processes.control(task, "SIGKILL");
+      else task.input?.tick((signal) => this.#processes.control(task, signal));
     }
     for (const task of this.#stuck) {
-      if (!this.#isEmpty(task)) continue;
+      if (!this.#processes.isEmpty(task)) continue;
       this.#stuck.delete(task);
-      this.#ask(task, (enclosure) => enclosure.release());
+      this.#processes.ask(task, (enclosure) => enclosure.release());
     }
   }
 
@@ -492,7 +411,7 @@ class LinuxHost implements ExecutorHost {
       { ...task.ref },
       "a task's processes are blocked in the kernel, so it ends without them",
     );
-    this.#control(task, "SIGKILL");
+    this.#processes.control(task, "SIGKILL");
     this.#stuck.add(task);
     this.#exited(task, exitOf({ type: "signal", signal: constants.signals.SIGKILL }));
     // Unless they died just then.
