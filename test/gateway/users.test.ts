@@ -1,293 +1,35 @@
 /** Users of a real cluster with two masters. Their jobs are too large to start, so any Unix user will do. */
-import { once } from "node:events";
-import { writeFileSync } from "node:fs";
-import { join } from "node:path";
-import { buffer } from "node:stream/consumers";
 import { Ajv2020 } from "ajv/dist/2020.js";
-import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { WebSocket } from "ws";
-import { headerOf, unseal } from "../../src/frameworks/library/envelope.ts";
-import { digestOf } from "../../src/images/manifest.ts";
-import { openUpload } from "../../src/images/upload.ts";
-import { LEADER } from "../../src/protocol/address.ts";
-import { decodeFrame, encodeFrame } from "../../src/protocol/codec.ts";
 import { agentKeys } from "../../src/services/trust/agent-keys.ts";
 import { parseInvitation } from "../../src/services/trust/invitation.ts";
-import { tarOf } from "../images/support.ts";
 import { Scheduler } from "../mesos/client.ts";
-import { startTestCluster, type TestCluster } from "../support/cluster.ts";
 import { tempDir, until } from "../support/wait.ts";
+import {
+  APP,
+  audit,
+  cluster,
+  codeOf,
+  create,
+  http,
+  mesosAs,
+  ok,
+  relayed,
+  revoke,
+  sessionOf,
+  startCluster,
+  statusOf,
+  submit,
+  tokens,
+  WAITS,
+} from "./callers.ts";
+import { EXPECTED, given, WHO } from "./expected-statuses.ts";
 
-const WAITS = { command: ["echo", "hush"], cpus: 999 };
-const APP = { type: "big-data", components: { main: { ...WAITS, service: true } } };
-
-let cluster: TestCluster;
-let archive: Buffer;
-const tokens = { nobody: null };
-
-function http(token, method, path, body, url = cluster.url) {
-  const headers = token ? { authorization: `Bearer ${token}` } : {};
-  const isRaw = body === undefined || Buffer.isBuffer(body);
-  return fetch(url + path, { method, headers, body: isRaw ? body : JSON.stringify(body) });
-}
-
-async function ok(token, ...request) {
-  const response = await http(token, ...request);
-  const answer = await response.json();
-  expect(response.status, JSON.stringify(answer)).toBe(200);
-  return answer;
-}
-
-const statusOf = async (...request) => {
-  const { status, body } = await http(...request);
-  await body?.cancel();
-  return status;
-};
-const create = (wish) => ok(cluster.token, "POST", "/v1/tokens", wish);
-const revoke = ({ id }) => ok(cluster.token, "DELETE", `/v1/tokens/${id}`);
-const submit = async (token, job = WAITS) => (await ok(token, "POST", "/v1/jobs", job)).id;
-const codeOf = async (token) => ({ code: (await ok(token, "POST", "/v1/sign-in-codes")).code });
-const sessionOf = async (token) =>
-  (await ok(null, "POST", "/v1/sessions", await codeOf(token))).token;
-const audit = async (query = "", url = cluster.url) =>
-  (await ok(cluster.token, "GET", `/v1/audit${query}`, undefined, url)).entries;
-
-/** A scheduler that speaks frames itself, so that no library stops it from saying what it should not. */
-async function relayed(token, framework, url = cluster.url) {
-  const query = new URLSearchParams({ version: "1", framework, instance: "i" });
-  const headers = { authorization: `Bearer ${token}` };
-  const socket = new WebSocket(`${url}/v1/attach?${query}`, { headers }).on("error", () => {});
-  const [heard, notices] = [[], []];
-  const send = (frame) => socket.send(Buffer.concat([headerOf(LEADER), encodeFrame(frame)]));
-  let [link, seq] = [undefined, 0];
-  const say = (...messages) => {
-    send({ type: "data", ...link, seq, ack: heard.length, messages });
-    seq += messages.length;
-  };
-  socket.on("message", (data, isBinary) => {
-    if (!isBinary) return notices.push(JSON.parse(data));
-    const { frame } = decodeFrame(unseal(data).payload);
-    if (frame.type === "welcome") link = { epoch: frame.epoch, session: frame.session };
-    if (frame.type === "data") heard.push(...frame.messages.slice(heard.length - frame.seq));
-  });
-  await once(socket, "open");
-  send({ type: "hello", nonce: "1", epoch: 0 });
-  await until(() => link, "a welcome");
-  const beat = setInterval(say, 100);
-  socket.once("close", () => clearInterval(beat));
-  onTestFinished(() => {
-    say({ type: "teardown" });
-    socket.close();
-  });
-  say({ type: "register", name: framework });
-  const next = (type, test = () => true) =>
-    until(() => heard.find((one) => one.type === type && test(one)), `a message ${type}`);
-  await next("active");
-  return { socket, heard, notices, say, next };
-}
-
-async function mesosAs(token, info = {}, id = undefined) {
-  const scheduler = new Scheduler((await ok(token, "GET", "/v1/status")).mesosUrl, token);
-  scheduler.id = id;
-  return { scheduler, first: await scheduler.subscribe(info) };
-}
-
-beforeAll(async () => {
-  cluster = await startTestCluster({
-    masters: 2,
-    flags: ["--mesos-port", "0", "--offer-timeout", "5m"],
-  });
-  tokens.ann = await cluster.ok(["token", "create", "--user", "ann", "--role", "lab"]);
-  tokens.bob = (await create({ user: "bob" })).token;
-  tokens.admin = (await create({ user: "cy", admin: true })).token;
-  tokens.agent = parseInvitation(await cluster.ok(["token", "create", "--agent"]), "").secret;
-  const revoked = await create({ user: "ann", admin: true });
-  tokens.revoked = revoked.token;
-  await ok(tokens.revoked, "GET", "/v1/status");
-  await cluster.ok(["token", "revoke", revoked.id]);
-  writeFileSync(join(cluster.cwd, "hello"), "hello");
-  archive = await buffer(await openUpload(cluster.cwd));
-});
+beforeAll(startCluster);
 afterAll(() => cluster?.close());
 
 describe("every route in openapi.json", () => {
-  /** For no token, a revoked one, an agent's, another user's, the owner's and an admin's. */
-  const WHO = ["nobody", "revoked", "agent", "bob", "ann", "admin"];
-  const PUBLIC = [200, 200, 200, 200, 200, 200];
-  const user = (status = 200) => [401, 401, 403, status, status, status];
-  const owner = (status = 200) => [401, 401, 403, 403, status, status];
-  const admin = (status = 200) => [401, 401, 403, 403, 403, status];
-
-  /** Each makes what a request needs, in ann's name. */
-  const job = (file, body) => async () => ({ target: await submit(tokens.ann, file), body });
-  const ended = (body) => async () => {
-    const target = await submit(tokens.ann);
-    await ok(tokens.ann, "POST", `/v1/jobs/${target}/cancel`);
-    return { target, body };
-  };
-  const image = async () => {
-    await statusOf(cluster.token, "DELETE", "/v1/images/anns");
-    await ok(tokens.ann, "PUT", "/v1/images/anns", archive);
-    return { target: "anns" };
-  };
-  const YEARLY = "?cron=@yearly";
-  let schedules = 0;
-  const noSchedule = async () => ({ target: `walked-${++schedules}` });
-  const schedule = async () => {
-    const { target } = await noSchedule();
-    await ok(tokens.ann, "PUT", `/v1/schedules/${target}${YEARLY}`, WAITS);
-    return { target, body: { user: "ann" } };
-  };
-  /** The machine has no user ann, so these reach an executor that has no such task. */
-  let somePlace: Promise<string>;
-  const step = (body?: object) => async () => {
-    somePlace ??= submit(cluster.token, { command: ["sleep", "1000"], cpus: 0.01 }).then(
-      async (id) => {
-        const find = async () =>
-          (await ok(tokens.admin, "GET", `/v1/jobs/${id}/steps/places`)).places[0];
-        const { place } = await until(find, "a running task");
-        await ok(cluster.token, "POST", `/v1/jobs/${id}/cancel`);
-        return place;
-      },
-    );
-    const { target } = await ended()();
-    const place = (await somePlace).replace(/:\d+\./, `:${target}.`);
-    return { target, query: `?${new URLSearchParams({ step: "walked", place })}`, body };
-  };
-  const given = (request) => async () => request;
-
-  const EXPECTED = {
-    health: [PUBLIC],
-    dashboard: [PUBLIC],
-    dashboardAsset: [
-      PUBLIC,
-      async () => ({
-        target: /assets\/([^"]+)/.exec(await (await http(null, "GET", "/")).text())[1],
-      }),
-    ],
-    dashboardAgent: [user(), given({ target: "agent-1" })],
-    dashboardTaskUse: [user(), async () => ({ query: `?job=${(await job(WAITS)()).target}` })],
-    dashboardUsage: [user(), given({ query: "?year=2025" })],
-    openSession: [PUBLIC, async () => ({ body: await codeOf(tokens.ann) })],
-    ...Object.fromEntries(
-      [
-        ...["listJobs", "listRoles", "listAgents", "listFrameworks", "listImages", "exportTrace"],
-        ...[
-          "status",
-          "events",
-          "openApi",
-          "metrics",
-          "usage",
-          "top",
-          "listQueue",
-          "createSignInCode",
-        ],
-        ...["Overview", "Use", "Agents", "Jobs", "JobCounts", "Timeline", "Troubles", "Gpus"].map(
-          (id) => `dashboard${id}`,
-        ),
-      ].map((id) => [id, [user()]]),
-    ),
-    join: [[401, 401, 200, 403, 403, 403], async () => ({ body: agentKeys(tempDir()).request })],
-    closeSession: [user(409)],
-    submitJob: [user(), given({ body: WAITS })],
-    runJob: [user(), given({ query: "?wait=1ms", body: WAITS })],
-    planJob: [user(), given({ body: WAITS })],
-    spawnFramework: [user(), given({ query: "?name=walked", body: WAITS })],
-    showJob: [user(), job(APP)],
-    whyJob: [user(), job(WAITS)],
-    listTasks: [user(), job(WAITS)],
-    updateJob: [owner(), job(WAITS, { priority: 1 })],
-    rollJob: [owner(), job(APP, APP)],
-    planRoll: [owner(), job(APP, APP)],
-    rollBackJob: [owner(409), job(APP)],
-    restartJob: [owner(), job(APP, {})],
-    listVolumes: [user()],
-    removeVolume: [user(404), given({ target: "data" })],
-    traefikRoutes: [user()],
-    listSecrets: [user()],
-    setSecret: [owner(), given({ target: "pw", query: "?role=lab", body: { value: "hush" } })],
-    removeSecret: [owner(404), given({ target: "none", query: "?user=ann" })],
-    scaleJob: [owner(), job(APP, { component: "main", count: 2 })],
-    listFrameworkTasks: [owner(404), given({ target: "ann/none" })],
-    readFrameworkLog: [owner(404), given({ target: "ann/none", query: "?task=t" })],
-    cancelJob: [owner(), job(WAITS)],
-    cancelTasks: [owner(), job(WAITS, { tasks: [0] })],
-    cancelJobs: [owner(), given({ body: { user: "ann", name: "none" } })],
-    signalJob: [owner(409), job(WAITS, { signal: "USR1" })],
-    requeueJob: [owner(409), job(WAITS, {})],
-    holdJob: [owner(), job(WAITS)],
-    releaseJob: [owner(), job(WAITS)],
-    releaseAllJobs: [user()],
-    addSchedule: [user(), async () => ({ ...(await noSchedule()), query: YEARLY, body: WAITS })],
-    listSchedules: [user()],
-    removeSchedule: [owner(), schedule],
-    releaseSchedules: [owner(), given({ body: { user: "ann" } })],
-    retryJob: [owner(409), ended()],
-    readLogs: [owner(), ended()],
-    readFramedLogs: [owner(), ended()],
-    writeInput: [owner(409), ended()],
-    listStepPlaces: [owner(), ended()],
-    claimStep: [owner(404), step({ wants: [], among: [] })],
-    startStep: [owner(404), step({ command: ["true"], ranks: [{ rank: 0 }] })],
-    signalStep: [owner(404), step({ signal: "SIGUSR1", serial: 1 })],
-    ...Object.fromEntries(
-      ["showStep", "readStep", "writeStep", "stopStep", "closeStep"].map((id) => [
-        id,
-        [owner(404), step()],
-      ]),
-    ),
-    addImage: [owner(), async () => ({ ...(await image()), body: archive })],
-    removeImage: [owner(), image],
-    findSent: [user(404), given({ target: `sha256:${"0".repeat(64)}` })],
-    sendFiles: [
-      user(),
-      async () => {
-        const body = await tarOf(["hello", "hello"]);
-        return { target: digestOf(body), body };
-      },
-    ],
-    listCollected: [owner(), ended()],
-    fetchCollected: [
-      owner(404),
-      async () => ({ ...(await ended()()), query: "?component=main&task=0" }),
-    ],
-    removeCollected: [owner(), ended({})],
-    stopFramework: [
-      owner(),
-      async () => {
-        await ok(tokens.ann, "POST", "/v1/frameworks?name=anns", WAITS);
-        return { target: "ann/anns" };
-      },
-    ],
-    setRole: [admin(), given({ target: "walked", body: { weight: 2 } })],
-    removeRole: [
-      admin(),
-      async () => {
-        await ok(tokens.admin, "PATCH", "/v1/roles/brief", { weight: 2 });
-        return { target: "brief" };
-      },
-    ],
-    showRoleDefaults: [user()],
-    setRoleDefaults: [admin(), given({ body: { limit: null } })],
-    removeUser: [admin(), async () => ({ target: (await create({ user: "gus" })).user })],
-    drainAgent: [admin(), given({ target: "agent-1" })],
-    resumeAgent: [admin(), given({ target: "agent-1" })],
-    removeAgent: [admin(404), given({ target: "agent-9" })],
-    createToken: [admin(), given({ body: { user: "dee" } })],
-    listTokens: [admin()],
-    revokeToken: [admin(), async () => ({ target: (await create({ user: "ann" })).id })],
-    releaseTokens: [admin(), given({ body: { all: true } })],
-    listAudit: [admin()],
-    showRotation: [admin(), given({ target: "bus" })],
-    showOwnRotation: [admin(), given({ target: "bus" })],
-    rotateKey: [admin(409), given({ target: "ca", body: {} })],
-    // An admin's token is not enough.
-    followRotation: [
-      admin(403),
-      given({ target: "bus", body: { order: "", proof: "0".repeat(64) } }),
-    ],
-  };
-
   test("gives each kind of caller the right answer, in the shape that it describes", async () => {
     const document = await ok(tokens.bob, "GET", "/v1/openapi.json");
     const ajv = new Ajv2020({ strictSchema: false, validateFormats: false, allowUnionTypes: true });
