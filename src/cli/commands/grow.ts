@@ -1,12 +1,13 @@
 import { localDir } from "../../client/locate.ts";
 import { InputError } from "../../job-file/errors.ts";
 import { parseInteger } from "../../job-file/units.ts";
+import { FIRST_SAFE_TO_REPLICATE } from "../../runtime/nats/connection.ts";
 import { type Growth, grow as growCluster } from "../../services/growth/grow.ts";
-import type { Machine } from "../../services/growth/machines.ts";
 import { replaceMaster } from "../../services/growth/replace.ts";
 import { MAX_PORT } from "../../services/settings/options.ts";
 import { printJson, printLines } from "../display/streams.ts";
 import { type CommonFlags, readFlag } from "../flags.ts";
+import { readHosts, SERVICES, toMove } from "../master-machines.ts";
 import { parseHost } from "../settings/values.ts";
 
 interface GrowFlags extends CommonFlags {
@@ -16,15 +17,9 @@ interface GrowFlags extends CommonFlags {
 }
 
 const ROUTE_PORT = 6222;
-const SERVICES = [
-  '  cd "$ALLOT_DIR" && nats-server -c nats.conf',
-  "  allot master start",
-  "  allot framework start batch",
-];
 
 export async function grow(_: string[], flags: GrowFlags): Promise<void> {
-  const typed = (flags.host ?? []).flatMap((list) => list.split(",")).map((host) => host.trim());
-  const hosts = readFlag("--host", typed, (names) => names.map(parseHost)) ?? [];
+  const hosts = readHosts(flags.host ?? []);
   const dead = readFlag("--replace", flags.replace, parseHost);
   if (dead !== undefined) return replace(dead, hosts, flags);
   if (hosts.length === 0) throw new InputError("--host: name the two new masters' machines");
@@ -41,26 +36,16 @@ async function replace(dead: string, hosts: string[], flags: GrowFlags): Promise
   const replacement = await replaceMaster(localDir(), dead, hosts[0]);
   if (flags.json) return printJson(replacement);
   return printLines(
-    ...toMove(replacement.machines),
+    ...toMove(replacement.machines, FIRST_SAFE_TO_REPLICATE),
     "",
     "It then fetches the cluster's state. Never start the old machine's services again.",
   );
 }
 
-function toMove(machines: readonly Machine[]): string[] {
-  return [
-    "Move each folder to its machine, say as /var/lib/allot. They hold the cluster's keys.",
-    ...machines.map(({ host, dir }) => `  ${dir}  ->  ${host}`),
-    "",
-    "There, with ALLOT_DIR naming it, keep these running (nats-server 2.10.27 or later):",
-    ...SERVICES,
-  ];
-}
-
 function nextSteps(growth: Growth): string[] {
   if (growth.state === "prepared") {
     return [
-      ...toMove(growth.machines),
+      ...toMove(growth.machines, FIRST_SAFE_TO_REPLICATE),
       "",
       "Then run this command again. Nothing has changed yet.",
     ];

@@ -5,7 +5,7 @@ import { requireCluster } from "../../services/state/folder.ts";
 import { initCluster, renewCertificate } from "../../services/trust/init.ts";
 import { printJson, printLines } from "../display/streams.ts";
 import { type CommonFlags, readFlag } from "../flags.ts";
-import { parseHost } from "../settings/values.ts";
+import { readHosts, toMove } from "../master-machines.ts";
 
 interface InitFlags extends CommonFlags {
   readonly host: string[];
@@ -17,9 +17,8 @@ interface InitFlags extends CommonFlags {
 export async function init([folder = ""]: string[], flags: InitFlags): Promise<void> {
   const port = (flag: string, typed: string): number =>
     readFlag(flag, typed, (text) => parseInteger(text, 1, MAX_PORT)) ?? 0;
-  const typed = flags.host.flatMap((list) => list.split(",")).map((host) => host.trim());
   const result = await initCluster(folder, {
-    hosts: readFlag("--host", typed, (hosts) => hosts.map(parseHost)) ?? [],
+    hosts: readHosts(flags.host),
     port: port("--port", flags.port),
     natsPort: port("--nats-port", flags.natsPort),
     routePort: port("--route-port", flags.routePort),
@@ -29,14 +28,7 @@ export async function init([folder = ""]: string[], flags: InitFlags): Promise<v
 
 function nextSteps({ machines, urls, ca, natsVersion }: InitResult): string[] {
   return [
-    "Move each folder to its machine, say as /var/lib/allot. They hold the cluster's keys.",
-    ...machines.map(({ host, dir }) => `  ${dir}  ->  ${host}`),
-    "",
-    `There, with ALLOT_DIR naming it, keep these running (nats-server ${natsVersion} or later):`,
-    '  cd "$ALLOT_DIR" && nats-server -c nats.conf',
-    "  allot master start",
-    "  allot framework start batch",
-
+    ...toMove(machines, natsVersion),
     "",
     "For agents, make a join file there, and take it to each machine that is to run tasks:",
     "  allot token create --agent > join",
