@@ -13,6 +13,7 @@ import type { Header } from "./directives.ts";
 import { readExport } from "./export.ts";
 import { chooseLayout, layoutsOf, resourceKeysOf } from "./layout.ts";
 import { readMinutes, readNice } from "./numbers.ts";
+import { readOpenMode } from "./open-mode.ts";
 import { checkOptions } from "./options.ts";
 import { Reading } from "./reading.ts";
 import { agentChoiceOf, notifyOf, roleOf, type Site } from "./site.ts";
@@ -147,6 +148,6 @@ function fileKeysOf(reading: Reading): JobFile {
   return defined({
     stdout: fileOf("output", "stdout"),
     stderr: fileOf("error", "stderr"),
-    append: reading.read("open-mode", values.readOpenMode),
+    append: reading.read("open-mode", readOpenMode),
   });
 }

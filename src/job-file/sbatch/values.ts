@@ -134,12 +134,6 @@ export function readPropagated(text: string, own: Limits): Limits {
   return Object.fromEntries(Object.entries(own).filter(([name]) => names.includes(name)));
 }
 
-/** Whether to append. */
-export function readOpenMode(text: string): boolean {
-  if (/^[at]/i.test(text)) return /^a/i.test(text);
-  throw new InputError(`${quote(text)} is neither append nor truncate`);
-}
-
 export function readPriority(text: string): number {
   return text.toUpperCase() === "TOP" ? 1_000_000_000 : readCount(text, 0);
 }

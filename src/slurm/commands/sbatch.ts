@@ -17,6 +17,7 @@ import { readJobOptions } from "../job-options.ts";
 import { scriptExitOf } from "../jobs/facts.ts";
 import { EVER, findRecords } from "../jobs/find.ts";
 import { wallMsOf } from "../jobs/records.ts";
+import { NO_SUCH_NODES } from "../jobs/refusals.ts";
 import { print } from "../text/output.ts";
 import { timestamp } from "../text/values.ts";
 
@@ -28,7 +29,6 @@ Submits a script, from a file or stdin, as Slurm's sbatch does. Its #SBATCH line
   Job:     -J NAME, -o FILE, -e FILE, -D DIR, --export VARIABLES, --signal SIG@SECONDS
   sbatch:  --wrap COMMAND, --parsable, -W (wait for its end), --test-only, -Q (quiet)`;
 
-const UNAVAILABLE = "Requested node configuration is not available";
 const REFUSALS = [
   ["invalid partition specified", "Invalid partition name specified"],
   ["Invalid feature specification", "Invalid feature specification"],
@@ -90,7 +90,7 @@ async function submit(api: Api, job: JobFile): Promise<string> {
     const { impossible, reasons } = await api.plan(job);
     const why = reasons.map(({ message }) => message).join("; ");
     if (impossible && (await lacksResources(api, job))) {
-      throw new Error(`${why}\nBatch job submission failed: ${UNAVAILABLE}`);
+      throw new Error(`${why}\nBatch job submission failed: ${NO_SUCH_NODES}`);
     }
     const { id } = await api.submit(job);
     if (impossible) complain("sbatch: ", `job ${id} cannot start on the cluster as it is: ${why}`);
@@ -118,7 +118,7 @@ async function lacksResources(api: Api, job: JobFile): Promise<boolean> {
 function testOnly(plan: Plan, job: JobFile, directives: Directives): number {
   if (plan.impossible) {
     complain("sbatch: error: ", plan.reasons.map(({ message }) => message).join("\n"));
-    throw new Failure(`allocation failure: ${UNAVAILABLE}`);
+    throw new Failure(`allocation failure: ${NO_SUCH_NODES}`);
   }
   const { resources, gang = false, indices } = parseJob(job).components[0] ?? {};
   const tasks = gang ? countIndices(indices ?? []) : 1;

@@ -2,7 +2,8 @@
 import { AllotError } from "../../client/errors.ts";
 
 export const NO_SUCH_JOB = "Invalid job id specified";
-export const DENIED = "Access/permission denied";
+export const NO_SUCH_NODES = "Requested node configuration is not available";
+const DENIED = "Access/permission denied";
 
 /** Throws anything that is no refusal of this one job, such as a cluster that does not answer. */
 export function refusalOf(error: unknown): string {

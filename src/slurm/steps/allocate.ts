@@ -9,6 +9,7 @@ import { InputPump } from "../../client/input-pump.ts";
 import { type Directives, optionsOf } from "../../job-file/sbatch/table.ts";
 import type { Job } from "../../protocol/views.ts";
 import { complain } from "../invocation.ts";
+import { NO_SUCH_NODES } from "../jobs/refusals.ts";
 import { type Allocation, allocationOf } from "./allocation.ts";
 import { readImmediateMs } from "./options.ts";
 import type { Signals } from "./signals.ts";
@@ -112,7 +113,7 @@ async function submit(
     const { impossible, reasons } = await api.plan(file);
     if (!impossible) return (await api.submit(file, undefined, isTied ? { stdin: true } : {})).id;
     const why = reasons.map(({ message }) => message).join("; ");
-    throw new Error(`${why}\n${REFUSED[command]}: Requested node configuration is not available`);
+    throw new Error(`${why}\n${REFUSED[command]}: ${NO_SUCH_NODES}`);
   } catch (error) {
     throw error instanceof AllotError ? new Error(`${REFUSED[command]}: ${error.message}`) : error;
   }

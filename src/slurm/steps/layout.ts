@@ -1,11 +1,11 @@
 /** How many ranks a step has on how many of its job's nodes, and what it asks of each node. */
 import type { ClaimRequest, StepGrant } from "../../api/steps.ts";
 import { MAX_RANKS_PER_TASK } from "../../protocol/step-limits.ts";
+import { NO_SUCH_NODES } from "../jobs/refusals.ts";
 import type { Allocation, Node } from "./allocation.ts";
 import type { StepOptions } from "./options.ts";
 
 const TOO_MANY_CPUS = "More processors requested than permitted";
-const NO_SUCH_NODES = "Requested node configuration is not available";
 
 /** Before it is known which nodes have room. */
 export interface Shape {

@@ -4,6 +4,7 @@ import { isKnownDistribution } from "../../job-file/sbatch/distribution.ts";
 import { readExport } from "../../job-file/sbatch/export.ts";
 import { expandHosts } from "../../job-file/sbatch/hostlist.ts";
 import { readCount, readMinutes } from "../../job-file/sbatch/numbers.ts";
+import { readOpenMode } from "../../job-file/sbatch/open-mode.ts";
 import type { Directives } from "../../job-file/sbatch/table.ts";
 
 export const UNSUPPORTED = [
@@ -106,7 +107,7 @@ export function readStepOptions(directives: Directives): StepOptions {
     input: text("input") ?? "all",
     output: text("output") ?? "all",
     error: text("error") ?? text("output") ?? "all",
-    appends: read("open-mode", readAppends) ?? false,
+    appends: read("open-mode", readOpenMode) ?? false,
     labels: directives.has("label"),
     isUnbuffered: directives.has("unbuffered"),
     hasTerminal: directives.has("pty"),
@@ -151,11 +152,6 @@ function gpusOf(directives: Directives): StepOptions["gpus"] {
 function readIsCyclic(text: string, isTyped: boolean): boolean {
   if (isKnownDistribution(text) || !isTyped) return /^cyclic/i.test(text);
   throw new InputError(`${quote(text)} is not supported; block and cyclic are`);
-}
-
-function readAppends(text: string): boolean {
-  if (/^[at]/i.test(text)) return /^a/i.test(text);
-  throw new InputError(`${quote(text)} is neither append nor truncate`);
 }
 
 function readHasPmi(text: string): boolean {
