@@ -7,7 +7,7 @@ import type { Demand, Offer } from "../../../protocol/demand.ts";
 import type { ComponentSpec } from "../../../protocol/job-spec.ts";
 import type { Launch } from "../../../protocol/messages.ts";
 import { isAcceptable } from "../placing/avoiding.ts";
-import { isSameData, keptProgramOf } from "../placing/programs.ts";
+import { keptProgramOf, packsAlike } from "../placing/programs.ts";
 import type { Instance } from "../state/application.ts";
 import { specOfInstance } from "../state/instances.ts";
 import { componentOf, demandId, instancesOf, isDeferred, sibling } from "../state/job.ts";
@@ -105,7 +105,7 @@ export function syncDemands(context: Context): void {
   notes.demands = [...ids];
   for (const one of next) {
     const stated = driver.demands.get(one.id)?.demand;
-    if (!isSameData({ ...stated, ageMs: 0 }, { ...one, ageMs: 0 })) demand(turn, driver, one);
+    if (!packsAlike({ ...stated, ageMs: 0 }, { ...one, ageMs: 0 })) demand(turn, driver, one);
   }
 }
 

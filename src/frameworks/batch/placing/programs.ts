@@ -163,7 +163,8 @@ export function keptProgramOf(user: string, spec: ComponentSpec): Program {
   return { ...kept, send, collect, mounts, user, command: [], env: {}, onPreempt, keepMs: KEEP_MS };
 }
 
-export function isSameData(a: unknown, b: unknown): boolean {
+/** Unlike in `isSameData`, the order of keys counts. */
+export function packsAlike(a: unknown, b: unknown): boolean {
   const [one, other] = [pack(a), pack(b)];
   return one.length === other.length && one.every((byte, at) => byte === other[at]);
 }
@@ -174,7 +175,7 @@ export function sharesSlot(a: ComponentSpec, b: ComponentSpec): boolean {
     const { resources, gpuType, ports, require, maxPerAgent } = spec;
     return [keptProgramOf("", spec), resources, gpuType, ports, require, maxPerAgent];
   };
-  return a === b || isSameData(needs(a), needs(b));
+  return a === b || packsAlike(needs(a), needs(b));
 }
 
 /** The task that any job would have, with what its slot's program leaves out, and its callees. */

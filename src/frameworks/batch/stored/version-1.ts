@@ -6,7 +6,7 @@
 import { unpack } from "../../../protocol/codec.ts";
 import { ensure } from "../../../protocol/collections.ts";
 import type { Stored } from "../../../protocol/stored-format.ts";
-import { isSameData } from "../placing/programs.ts";
+import { packsAlike } from "../placing/programs.ts";
 import { account, applyRecord } from "../settling/records.ts";
 import { type AppJob, isApplication, isDeferred } from "../state/job.ts";
 import type { JobTable } from "../state/table.ts";
@@ -157,7 +157,7 @@ function takeProgress(
   exchange.ended.push(...fresh);
   exchange.endedBefore += Math.max(0, endedBefore - known);
   job.startedAt ??= startedAt;
-  if (inferred !== null && !isSameData(inferred, job.application.inferred))
+  if (inferred !== null && !packsAlike(inferred, job.application.inferred))
     applyRecord(table, { type: "inferred", job: job.id, at: at ?? 0, inferred });
 }
 
@@ -171,7 +171,7 @@ function readAppsJournal(table: JobTable, { snapshot, records }: Decoded): Map<n
   const parts = new Map<number, Parts>();
   const of = (job: number): Parts => ensure(parts, job, () => ({ byName: new Map() }));
   for (const step of [snapshot, ...records]) {
-    if (step === null || isSameData(step, APPS_JOURNAL_CLOSED)) continue;
+    if (step === null || packsAlike(step, APPS_JOURNAL_CLOSED)) continue;
     for (const record of appsFormat.read(step).records) {
       if (record.type === "assignment")
         of(record.assignment.job).components = [...record.former, ...record.assignment.components];
