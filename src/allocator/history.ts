@@ -5,7 +5,7 @@
 import { dominantShare } from "../protocol/resources.ts";
 import type { Allocator, Role } from "./state.ts";
 
-export const MEMORY_MS = 7 * 86_400_000;
+const MEMORY_MS = 7 * 86_400_000;
 /** A pass ranks every waiting role, so it goes by figures that may be this old. */
 const STALE_MS = 1000;
 /** The priority of UBIS has a shorter memory. */

@@ -24,7 +24,7 @@ export interface Result {
   readonly index: number;
 }
 
-export function prefixOfUser(user: string): string {
+function prefixOfUser(user: string): string {
   return `${FILES_PREFIX}${toToken(user)}/`;
 }
 

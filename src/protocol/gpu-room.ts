@@ -15,7 +15,7 @@ export function devicesIn(amount: number): number {
 }
 
 /** Neither a share nor whole devices, as 1.5 is. */
-export function isUneven(amount: number): boolean {
+function isUneven(amount: number): boolean {
   return amount > SCALE && amount % SCALE !== 0;
 }
 

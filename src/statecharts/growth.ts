@@ -3,7 +3,7 @@
  * replaces one file, is all that makes the copy count. A run that fails or is cut off before that
  * has changed nothing, and the next starts at `single`. After it, the next only has to finish.
  */
-import { defineChart, type StateOf } from "./chart.ts";
+import { defineChart } from "./chart.ts";
 
 export interface GrowthContext {
   /** Whether the folders of these very machines have been written. */
@@ -51,5 +51,3 @@ export const growthChart = defineChart({
     grown: { type: "final", entry: "resumeServices" },
   },
 });
-
-export type GrowthState = StateOf<typeof growthChart>;

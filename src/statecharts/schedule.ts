@@ -1,9 +1,9 @@
 /** A schedule, which submits a job whenever one of its times has come. */
 import type { Overlap } from "../protocol/schedules.ts";
-import { defineChart, type StateOf } from "./chart.ts";
+import { defineChart } from "./chart.ts";
 
 /** With `queue`, how many of a schedule's jobs may be unended. */
-export const MAX_QUEUED_RUNS = 100;
+const MAX_QUEUED_RUNS = 100;
 
 export type ScheduleEvent =
   /** `unended` counts the jobs that it has submitted before. */
@@ -37,5 +37,3 @@ export const scheduleChart = defineChart({
     onHold: { on: { release: { target: "active", actions: ["forgoMissed", "plan"] } } },
   },
 });
-
-export type ScheduleState = StateOf<typeof scheduleChart>;

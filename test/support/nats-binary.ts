@@ -20,7 +20,7 @@ const FIRST_SAFE_TO_REPLICATE = "2.10.27";
 const WAYS = ["path", "container", "debian"] as const;
 export type Way = (typeof WAYS)[number];
 
-export const HOW_TO_GET_ONE =
+const HOW_TO_GET_ONE =
   "Put nats-server on PATH (`apt install nats-server`, `brew install nats-server`, or a release " +
   `from https://nats.io/download; the cluster tests need ${FIRST_SAFE_TO_REPLICATE} or later).`;
 

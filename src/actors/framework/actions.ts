@@ -4,9 +4,8 @@ import type { Demand } from "../../protocol/demand.ts";
 import type { FrameworkMessage, Launch, Of } from "../../protocol/messages.ts";
 import { MAX_SIGNALS_REMEMBERED, type SignalOrder } from "../../protocol/signals.ts";
 import type { Addresses, TaskSpec } from "../../protocol/slot.ts";
-import { post } from "../link/dialer.ts";
 import type { Turn } from "../turn.ts";
-import { acknowledge, type Driver, track } from "./driver.ts";
+import { type Driver, track } from "./driver.ts";
 
 /** States or replaces a demand. */
 export function demand(turn: Turn, driver: Driver, demand: Demand): void {
@@ -116,10 +115,4 @@ export function readdress(driver: Driver, task: string, addresses: Addresses): v
 /** Closes a kept slot once it is empty. Should this be lost, the slot's own time runs out. */
 export function release(driver: Driver, agent: string, slot: string): void {
   driver.actions.push({ type: "release", agent, slot });
-}
-
-/** Lets a successor take over without waiting out this scheduler's silence. */
-export function resign(driver: Driver): void {
-  acknowledge(driver);
-  post(driver.dialer, { type: "resign" });
 }

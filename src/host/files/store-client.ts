@@ -19,7 +19,7 @@ const SYNC_BYTES_PER_MS = 10_000;
 export class StoreRefused extends Error {}
 
 /** No master answers, or none can serve it just now. */
-export class StoreAway extends Error {}
+class StoreAway extends Error {}
 
 /** With the pauses between them, these outlast an outage of an hour. */
 const MAX_TRIES_WHILE_AWAY = 750;

@@ -1,7 +1,7 @@
 /** Slurm's lists of hosts, such as `gpu[01-04,07],login`. */
 import { InputError, quote } from "../errors.ts";
 
-export const MAX_HOSTS = 1_000_000;
+const MAX_HOSTS = 1_000_000;
 
 /** In the order given, with any repeats. */
 export function expandHosts(list: string): string[] {

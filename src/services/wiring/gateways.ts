@@ -11,7 +11,7 @@ const ANY_GATEWAY: Address = "gateway._.finder";
 const TIMEOUT_MS = 2000;
 
 /** Those that a master's folder knows of. */
-export function gatewaysIn(dir: string): Gateways {
+function gatewaysIn(dir: string): Gateways {
   return { urls: Object.values(readCluster(dir)?.gateways ?? {}), ca: readCa(dir) };
 }
 

@@ -13,7 +13,7 @@ import { hasEnded, type JobRecord, numberOf, wallMsOf } from "./records.ts";
 /** Slurm's priorities are unsigned, and zero is a hold. allot's usual one is zero. */
 export const USUAL_PRIORITY = 1_000_000;
 
-export const firstComponent = ({ job }: JobRecord): Component => job.components[0] as Component;
+const firstComponent = ({ job }: JobRecord): Component => job.components[0] as Component;
 
 export const partitionOf = ({ options }: JobRecord): string => options.partition ?? WHOLE_CLUSTER;
 

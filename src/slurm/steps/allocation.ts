@@ -141,7 +141,7 @@ async function variablesIn(api: Api, job: string, place: Place): Promise<Variabl
 }
 
 /** From Slurm's `2(x3),1`. */
-export function expandCounts(text = ""): number[] {
+function expandCounts(text = ""): number[] {
   return [...text.matchAll(/(\d+)(?:\(x(\d{1,5})\))?/g)].flatMap(([, count, times = "1"]) =>
     Array<number>(Number(times)).fill(Number(count)),
   );

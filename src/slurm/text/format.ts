@@ -43,10 +43,7 @@ export interface Format<Row> {
   readonly unknown: readonly string[];
 }
 
-export function findField<Row>(
-  fields: readonly Field<Row>[],
-  name: string,
-): Field<Row> | undefined {
+function findField<Row>(fields: readonly Field<Row>[], name: string): Field<Row> | undefined {
   const wanted = name.length === 1 ? name : name.toLowerCase();
   return fields.find(({ names }) => names.includes(wanted));
 }
