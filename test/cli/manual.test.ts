@@ -4,16 +4,13 @@ import { expect, test } from "vitest";
 import { clusterForTest, folderForTest } from "../support/cluster.ts";
 import { follow } from "./manual.ts";
 
-test.for(["../README.md", "first-steps.md"])(
-  "the examples in docs/%s print what it shows",
-  (page) => {
-    const folder = folderForTest();
-    // These pages show all that `up` prints, which is a line more where it finds no nats-server.
-    folder.env.ALLOT_EMBEDDED = "true";
-    follow(folder, page);
-    expect(existsSync(join(folder.dir, "cluster.json"))).toBe(true);
-  },
-);
+test.for(["../README.md", "first-steps.md"])("the examples in %s print what it shows", (page) => {
+  const folder = folderForTest();
+  // These pages show all that `up` prints, which is a line more where it finds no nats-server.
+  folder.env.ALLOT_EMBEDDED = "true";
+  follow(folder, page);
+  expect(existsSync(join(folder.dir, "cluster.json"))).toBe(true);
+});
 
 test.for(["operating.md", "mesos.md", "backup.md", "schedules.md", "security.md", "workflows.md"])(
   "the examples in docs/%s print what it shows",
