@@ -8,10 +8,18 @@ const INTRODUCTION = `# Lifecycles
 
 <!-- Written by \`npm run diagrams\` from src/statecharts. Change the charts, not this page. -->
 
-Each lifecycle is a statechart, and the actors step a table compiled from it. An arrow reads
-\`event [guard] / actions\`. Of two arrows for one event, the guarded one goes first. An arrow from
-a state to itself runs that state's exit and entry actions only if it says \`(re-enters)\`. A state
-ignores any event that has no arrow. \`tick\` comes when a deadline may have passed.
+This page is for contributors. It shows the states that each thing in allot can be in, and what moves it from one to
+the next. Each diagram is drawn from the statechart that the code runs. [The architecture](architecture.md#glossary)
+explains the terms.
+
+An arrow is labelled \`event [guard] / actions\`. When that event comes and the guard holds, the thing follows the arrow,
+and its owner performs the actions.
+
+- If two arrows have the same event, the one with a guard is tried first.
+- A state ignores any event for which it has no arrow.
+- The table under a diagram lists the actions that run whenever a state is entered or left. An arrow from a state to
+  itself runs those only if it says \`(re-enters)\`.
+- The event \`tick\` comes when a deadline may have passed.
 `;
 
 export async function drawPage(): Promise<string> {
