@@ -245,7 +245,7 @@ export function countAgents(pass: Pass, queued: QueuedDemand): Reason[] {
       return `held for ${jobName(placement.queued)}`;
     }
     room += placement.tasks;
-    return "free";
+    return widthOf(queued) > 1 ? "free for only some of them" : "free";
   };
   for (const node of pass.state.nodes.values()) {
     const verdict = verdictOn(node);

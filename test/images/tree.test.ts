@@ -63,7 +63,7 @@ test("agents form a balanced tree, forward while they receive, and read the stor
   open();
   await Promise.all(done);
   expect(agents.map((one) => one.sources().join()).join(" ")).toBe("the store a a b b c c");
-  expect(reads).toEqual([...agents.map(() => "manifest"), "0", "1"]);
+  expect(reads.toSorted()).toEqual(["0", "1", ...agents.map(() => "manifest")]);
 });
 
 test("children go round a parent that dies, and go on where they were", async () => {

@@ -24,6 +24,7 @@ import {
   failuresInRow,
   pause,
   pauseAfter,
+  preferElsewhere,
   type Setbacks,
   setbacksOfTask,
 } from "../state/setbacks.ts";
@@ -118,6 +119,10 @@ function takeEnding(
   if (ranMs !== undefined && !hasFailedToStart(ended)) noteRun(setbacks, component, agent);
   if (!isPending && !spec.gang) setbacks.tasks.delete(live.ordinal);
   const ordinal = spec.gang ? 0 : live.ordinal;
+  // A retry that was given back from a queue has not had its turn elsewhere yet.
+  const isGivenBack = state === "dropped" && isPending && !spec.gang && !isApplication(job);
+  const failedOn = setbacks.tasks.get(ordinal)?.agent;
+  if (isGivenBack && failedOn && failedOn !== agent) preferElsewhere(setbacks, ordinal, turn.nowMs);
   if (!isRetried || setbacks.paused.byKey.has(ordinal)) return;
   const own = setbacksOfTask(setbacks, ordinal);
   own.failures = failuresInRow(own.failures, ranMs);

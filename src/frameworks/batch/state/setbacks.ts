@@ -106,13 +106,16 @@ export function stopAllWaiting(setbacks: Setbacks): void {
     for (const ordinal of [...byKey.keys()]) stopWaiting(setbacks, ordinal);
 }
 
+/** For a while, the task waits for an agent other than the one where it last failed. */
+export function preferElsewhere(setbacks: Setbacks, ordinal: number, nowMs: number): void {
+  setTimer(setbacks.choosy, ordinal, nowMs + ELSEWHERE_MS);
+  const { agent } = setbacksOfTask(setbacks, ordinal);
+  ensure(setbacks.choosyByAgent, agent, () => new Set()).add(ordinal);
+}
+
 /** Ends the waits whose time is up. */
 export function wake(setbacks: Setbacks, component: Component, nowMs: number): void {
-  for (const ordinal of takeDue(setbacks.paused, nowMs)) {
-    setTimer(setbacks.choosy, ordinal, nowMs + ELSEWHERE_MS);
-    const { agent } = setbacksOfTask(setbacks, ordinal);
-    ensure(setbacks.choosyByAgent, agent, () => new Set()).add(ordinal);
-  }
+  for (const ordinal of takeDue(setbacks.paused, nowMs)) preferElsewhere(setbacks, ordinal, nowMs);
   for (const ordinal of takeDue(setbacks.choosy, nowMs)) {
     stopWaiting(setbacks, ordinal);
     component.cursor = Math.min(component.cursor, ordinal);
