@@ -123,6 +123,8 @@ test("a job too large is explained alike before and after submission", async () 
     reasons: plan.reasons,
     impossible: true,
     expectedStartAt: null,
+    inTheWay: [],
+    advice: [{ ...plan.advice[0], change: { cpus: 2 }, expectedStartAt: expect.any(String) }],
   });
   const followed = collect(job.logs({ follow: true }));
   await job.cancel();
