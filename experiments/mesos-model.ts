@@ -98,8 +98,10 @@ function trial(which: Case, random: Random): Record<Measure, number> {
   });
   // The first wave puts the slots out of step, as they would be in a cluster that has long run.
   const firstWave = which.durations === "constant" ? "uniform" : "exponential";
-  cluster.submitIn(0, { role: "incumbent", command: [firstWave, T_MS], count: 2 * K });
-  cluster.submitIn(0, { role: "incumbent", command: [which.durations, T_MS], count: 1_000_000 });
+  // In the model, what a rigid job has gathered stays idle, so no task may borrow it.
+  const incumbent = { role: "incumbent", onPreempt: "requeue" } as const;
+  cluster.submitIn(0, { ...incumbent, command: [firstWave, T_MS], count: 2 * K });
+  cluster.submitIn(0, { ...incumbent, command: [which.durations, T_MS], count: 1_000_000 });
   const job = cluster.submitIn(1.5 * T_MS, newcomersJob(which));
   cluster.finish([job]);
 

@@ -85,7 +85,7 @@ test("an agent joins with what it was given, and is drained, resumed and removed
     lanes: [{ resources: { cpus: 1 }, maxDurationMs: 30_000 }],
   });
   expect(await cluster.ok(["agent", "list"])).toMatch(
-    /^extra .*licence=0\/2 +rack=a +cpus=1:30s +(cgroup-v.|process-group) +(runs-on|freezes)$/m,
+    /^extra .*licence=0\/2 +rack=a +cpus=1:30s +(cgroup-v.|process-group) +(runs-on|freezes) +0\.1\.0\+\w+$/m,
   );
 
   await cluster.ok(["agent", "drain", "extra", "--deadline", "1s"]);

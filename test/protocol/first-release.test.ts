@@ -12,6 +12,7 @@ import { joinBus } from "../../src/services/process/bus.ts";
 import { runningServices, waitForExit } from "../../src/services/state/processes.ts";
 import { folderForTest } from "../support/cluster.ts";
 import { describeWithRelease, releaseBin } from "../support/release.ts";
+import { until } from "../support/wait.ts";
 import { pretendCwdIsNew } from "./support.ts";
 
 pretendCwdIsNew();
@@ -84,8 +85,13 @@ describeWithRelease("beside the first release", () => {
     expect(await ask(LEADER, { type: "status", deep: true })).toMatchObject({
       refusal: { code: "invalid" },
     });
+    // An idle executor would be replaced.
+    const job = await cluster.ok(["submit", "--cpus", "0.1", "--", "sleep", "600"]);
+    await until(async () => (await cluster.json(["job", "show", job])).counts.running, "a task");
     await upgrade("agent");
     expect(await explain()).toMatchObject(waitsFor("agent-1 is running an executor too old to"));
+    await cluster.ok(["cancel", job]);
+    await until(async () => (await explain()).result[0].placements.length, "a new executor");
     expect(cluster.logs(1000)).not.toMatch(/a message was refused|dropped a bad message/);
   });
 });

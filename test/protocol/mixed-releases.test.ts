@@ -34,7 +34,7 @@ const refused = (world) => world.request({ type: "overview" }).counters.messages
 
 test.each([
   ["agent", /agent-1 is too old to say what it can do \(upgrade allot there/],
-  ["executor", /agent-1 is running an executor too old to say what it can do \(drain/],
+  ["executor", /agent-1 is running an executor too old to say what it can do \(.*: drain/],
 ])("new work waits for an agent that can do it, where the %s is old", (kind, remedy) => {
   const world = cluster([4], old(kind, isFirst));
   expect(world.plan(NEW_WORK)).toMatchObject({ codes: ["too-old"], impossible: true });

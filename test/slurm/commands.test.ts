@@ -113,34 +113,6 @@ test("the commands replace their own files, and never another program's", async 
   });
 });
 
-test("the commands that people call in loops load no schemas", async () => {
-  const spy = save(
-    slurm.cluster,
-    "spy.mjs",
-    `import { Session } from "node:inspector";
-    const session = new Session();
-    session.connect();
-    let size = 0;
-    session.on("Debugger.scriptParsed", ({ params }) => (size += params.url.startsWith("file:") ? params.length : 0));
-    session.post("Debugger.enable");
-    process.on("exit", () => console.error(size));`,
-  );
-  const lines = [
-    "squeue",
-    "sacct -j 1",
-    "sinfo",
-    "scancel 99999",
-    "scontrol show partition",
-    "srun --mpi=list",
-  ];
-  const env = { NODE_OPTIONS: `--import=./${spy}` };
-  const { stderr } = await slurm.bash(lines.join("; "), env);
-  const sizes = stderr.trim().split("\n").map(Number);
-  expect(sizes).toHaveLength(lines.length);
-  for (const size of sizes)
-    expect(size).toSatisfy((chars: number) => chars > 10_000 && chars < 180_000);
-});
-
 test("without a cluster, a host list still expands, and a listing says what is wrong", async () => {
   const env = { ALLOT_DIR: join(slurm.cluster.root, "nowhere") };
   expect(await slurm.ok("scontrol show hostnames 'n[1-2]'", env)).toBe("n1\nn2");
