@@ -2,19 +2,20 @@ import { defineConfig } from "vitest/config";
 
 /** Slow, and in need of nats-server, root, a browser, runc, Slurm, npm's registry or git history. */
 const WITH_TOOLS = [
+  "test/apps/scenarios.test.ts",
   "test/cluster/!(work).test.ts",
   "test/dashboard/browser*.test.ts",
   "test/examples/mpi.test.ts",
-  "test/host/{container,dump}.test.ts",
-  "test/images/cluster.test.ts",
+  "test/{files,frameworks-library,images}/cluster.test.ts",
+  "test/gateway/users.test.ts",
+  "test/host/{container,dump,users}.test.ts",
   "test/isolation/*.test.ts",
-  "test/network/{deploying,growing,joining,moving}.test.ts",
-  "test/network/rotation.test.ts",
-  "test/network/{reach,tracing}.test.ts",
-  "test/upgrade/joined.test.ts",
-  "test/runtime/{nats-cluster,power-loss}.test.ts",
+  "test/mesos/failover.test.ts",
+  "test/network/{bus-users,deploying,growing,joining,moving,reach,rotation,tracing}.test.ts",
+  "test/protocol/first-release.test.ts",
+  "test/runtime/{damage,nats-cluster,power-loss}.test.ts",
   "test/sbatch/slurm.test.ts",
-  "test/upgrade/{rolling,stored}.test.ts",
+  "test/upgrade/{joined,rolling,stored}.test.ts",
 ];
 
 /** `npm test` leaves those out, and `npm run test:tools` runs them. By path, any test can be run. */

@@ -7,6 +7,7 @@ import { DISMISSAL } from "../../protocol/messages.ts";
 import { StorageUnreadable } from "../../protocol/stored-format.ts";
 import { type Logger, messageOf, throttledWarning } from "../log.ts";
 import type { Bus, Host, Journal, Lease } from "../ports.ts";
+import { countStep } from "./activity.ts";
 import { EffectQueue } from "./effect-queue.ts";
 import { JournalSession, type SessionOwner } from "./journal-session.ts";
 import { Turns } from "./turns.ts";
@@ -114,6 +115,7 @@ class Shell<State> implements WakeableActor {
     const actor = this.#actor;
     const inputs = this.#inbox;
     this.#inbox = [];
+    countStep();
     if (inputs.some(({ type }) => type === "stalled")) this.#queue.revoke();
     try {
       for (const effect of actor.step(actor.state, inputs, { nowMs, wallMs: Date.now() })) {

@@ -1,7 +1,10 @@
 import { setFlagsFromString } from "node:v8";
+import { afterSteps } from "../../runtime/shell/activity.ts";
 
 /** Bytes of bytecode that a function runs between V8's looks at it. V8's own figure is 67,584. */
 const INTERRUPT_BUDGET = 4000;
+/** A few dozen jobs. Compiling takes about a second of CPU, which would slow the first ones. */
+const STEPS_BEFORE = 200;
 
 /**
  * The V8 of Node 20 optimises a function only after thousands of calls, and most of a job's path
@@ -10,5 +13,5 @@ const INTERRUPT_BUDGET = 4000;
  */
 export function compileSooner(): void {
   if (process.versions.v8.startsWith("11."))
-    setFlagsFromString(`--interrupt-budget=${INTERRUPT_BUDGET}`);
+    afterSteps(STEPS_BEFORE, () => setFlagsFromString(`--interrupt-budget=${INTERRUPT_BUDGET}`));
 }
