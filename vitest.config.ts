@@ -2,7 +2,6 @@ import { defineConfig } from "vitest/config";
 
 /** Slow, and in need of nats-server, root, a browser, runc, Slurm, npm's registry or git history. */
 const WITH_TOOLS = [
-  "test/apps/scenarios.test.ts",
   "test/cluster/!(work).test.ts",
   "test/dashboard/browser*.test.ts",
   "test/examples/mpi.test.ts",
