@@ -105,10 +105,13 @@ export class TestCluster {
 
   /** Starts `allot ARGS` and leaves its streams to the caller. */
   spawn(args: string[], { env, cwd = this.cwd }: RunOptions = {}) {
+    // A service lasts until `close`. In a session of its own, it gets CPU time as under `up`.
+    const isService = args[1] === "start";
     const child = spawn(process.execPath, [this.bin ?? allotBin(), ...args], {
       cwd,
       env: { ...this.env, ...env },
-      timeout: COMMAND_TIMEOUT_MS,
+      detached: isService,
+      timeout: isService ? undefined : COMMAND_TIMEOUT_MS,
       killSignal: "SIGKILL",
     });
     this.#children.add(child);

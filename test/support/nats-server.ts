@@ -146,7 +146,9 @@ export async function startNatsIn(dir: string, port: number, binary = natsServer
 
 function asProcess(binary: string, cwd?: string): Launcher {
   return async (configPath) => {
-    const child = spawn(binary, ["-c", configPath], { cwd, stdio: ["ignore", "ignore", "pipe"] });
+    // Linux shares the CPUs among sessions, and a server that starves in the tests' loses elections.
+    const stdio = ["ignore", "ignore", "pipe"];
+    const child = spawn(binary, ["-c", configPath], { cwd, stdio, detached: true });
     let output = "";
     child.stderr.on("data", (chunk) => {
       output = (output + chunk).slice(-4000);

@@ -82,6 +82,8 @@ export function setHold(api: Api, words: readonly string[], isOnHold: boolean): 
 }
 
 export function requeue(api: Api, words: readonly string[], holds: boolean): Promise<number> {
+  // A job that requeues itself is told to stop, perhaps before this command has its answer.
+  if (process.env.SLURM_JOB_ID) process.on("SIGTERM", () => {});
   const isForIncomplete = words.some((word) => /^incomplete$/i.test(word));
   const ids = words.filter((word) => !/^incomplete$/i.test(word));
   return actOnJobs(api, ids, async (target) => {

@@ -1,9 +1,11 @@
 /** What a leader has answered, its successor answers too, from its records or from a snapshot. */
 import { MAX_AUDITED } from "../../../src/actors/master/audit.ts";
+import { createMaster } from "../../../src/actors/master/master.ts";
+import { MAX_AGENT_TOKENS } from "../../../src/actors/master/tokens.ts";
 import type { Request } from "../../../src/protocol/requests.ts";
 import { idOf } from "../../../src/protocol/tokens.ts";
 import { type Bug, broken } from "../broken.ts";
-import { cutOff, exitAll, reconnect, restart } from "../events.ts";
+import { cutOff, exitAll, pass, reconnect, restart } from "../events.ts";
 import { REGISTRY_DISK } from "../model.ts";
 import { expecting, guarantee, steady, submit } from "../requests.ts";
 import type { Scenario, Scripted } from "../scenario.ts";
@@ -103,6 +105,66 @@ export const settings: Scenario = {
     steady({ type: "listAgents", limit: 10 }, ([{ state }]) => state),
   ],
   shows: ["master read a snapshot"],
+};
+
+const roles = steady({ type: "listRoles" }, (all) =>
+  all.map(({ name, weight, recentShare }) => [name, weight, recentShare > 0.5]),
+);
+
+export const roleHistory: Scenario = {
+  name: "recent use, defaults and a removed role across a master's restart",
+  ...ACROSS_A_CRASH,
+  setUp: [submit("ann"), pass("master-1", 61_000), exitAll(0)],
+  requests: [
+    { type: "setRoleDefaults", change: { weight: 2 } },
+    roles,
+    { type: "removeRole", name: "ann" },
+    roles,
+    guarantee("ann", 1),
+    roles,
+  ],
+  shows: ["master read a snapshot"],
+};
+
+const agentToken = (at: number, more = {}): Request => {
+  const hash = at.toString(16).padStart(8, "0").repeat(8);
+  return { type: "createToken", hash, user: null, roles: [], admin: false, by: "root", ...more };
+};
+
+const fillTokens: Scripted = {
+  type: "event",
+  says: "all the agents' tokens but one are made",
+  happen(move) {
+    const inputs = Array.from({ length: MAX_AGENT_TOKENS - 1 }, (_, at) => {
+      const frame = { type: "request", id: `t${at}`, request: agentToken(at + 2) };
+      return { type: "frame", from: GATEWAY, frame };
+    });
+    move.deliver(move.model.serviceOf("master-1"), move.model.inputs(...inputs));
+  },
+};
+
+export const expiredTokens: Scenario = {
+  name: "an expired token makes room for a new one",
+  ...ALONE,
+  actors: {
+    // In the model, the wall clock stands still.
+    master(config) {
+      const real = createMaster(config);
+      const step = (state, inputs, { nowMs }) => real.step(state, inputs, { nowMs, wallMs: nowMs });
+      return { ...real, step };
+    },
+  },
+  setUp: [
+    agentToken(0, { expiresInMs: 1000 }),
+    pass("master-1", 2000),
+    fillTokens,
+    agentToken(1),
+    restart("master-1"),
+  ],
+  requests: [expecting({ type: "listTokens" }, (all) => all.length, MAX_AGENT_TOKENS)],
+  shows: [],
+  bounds: { total: 0 },
+  deepBounds: { total: 0 },
 };
 
 /** As a restore does, while no master has the registry open. */
