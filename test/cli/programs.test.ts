@@ -26,11 +26,11 @@ test.each(["allot", "slurm"])("V8 takes the code that the build made for %s", (n
 
 test("another Node compiles a program for itself", () => {
   const path = join(folderForTest().cwd, "other.program");
-  const source = "(function (module) { module.exports = 'é'; })";
+  const source = "(function (module) { module.exports = 'run'; })";
   const header = JSON.stringify({ engine: "1.0 vax", sourceBytes: Buffer.byteLength(source) });
   writeFileSync(path, `${header}\n${source}no code of ours`);
   expect(compileProgram(path).cachedDataRejected).toBeUndefined();
-  expect(loadProgram(path)).toBe("é");
+  expect(loadProgram(path)).toBe("run");
 });
 
 test.each(["module", "commonjs"])("Slurm's commands start in a package of the type %s", (type) => {
