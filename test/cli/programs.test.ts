@@ -12,7 +12,9 @@ const SLOW_TO_LOAD =
 test.each(["src/cli/main.ts", "src/slurm/main.ts"])(
   "%s holds no schema and no service: those belong in the build's list of modules apart",
   async (entry) => {
-    const { inputs } = await bundleProgram(entry);
+    const { source, inputs } = await bundleProgram(entry);
+    // One other character, as in a regular expression, makes all of it slow to decode.
+    expect(source.match(/.*\P{ASCII}.*/u)?.[0]).toBeUndefined();
     const held = Object.keys(inputs).filter((path) => inputs[path].bytesInOutput > 0);
     expect(held).toContain("src/client/transport.ts");
     expect(held.filter((path) => SLOW_TO_LOAD.test(path))).toEqual([]);
@@ -26,11 +28,11 @@ test.each(["allot", "slurm"])("V8 takes the code that the build made for %s", (n
 
 test("another Node compiles a program for itself", () => {
   const path = join(folderForTest().cwd, "other.program");
-  const source = "(function (module) { module.exports = 'run'; })";
+  const source = "(function (module) { module.exports = 'é'; })";
   const header = JSON.stringify({ engine: "1.0 vax", sourceBytes: Buffer.byteLength(source) });
   writeFileSync(path, `${header}\n${source}no code of ours`);
   expect(compileProgram(path).cachedDataRejected).toBeUndefined();
-  expect(loadProgram(path)).toBe("run");
+  expect(loadProgram(path)).toBe("é");
 });
 
 test.each(["module", "commonjs"])("Slurm's commands start in a package of the type %s", (type) => {

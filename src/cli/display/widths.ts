@@ -2,7 +2,7 @@
 
 export type Ruler = (text: string) => number;
 
-const isPlain = (text: string): boolean => /^[ -~…]*$/.test(text);
+const isPlain = (text: string): boolean => /^[ -~\u2026]*$/.test(text);
 
 /** It measures these texts, and any part of them. */
 export async function rulerFor(texts: readonly string[]): Promise<Ruler> {

@@ -16,9 +16,7 @@ interface Header {
 const ENGINE = `${process.versions.v8} ${process.arch}`;
 
 export function encodeProgram(source: string, code: Buffer): Buffer {
-  // So that it can be read as Latin-1, which takes no decoding.
-  if (Buffer.byteLength(source) !== source.length) throw new Error("a program must be ASCII");
-  const header: Header = { engine: ENGINE, sourceBytes: source.length };
+  const header: Header = { engine: ENGINE, sourceBytes: Buffer.byteLength(source) };
   return Buffer.concat([Buffer.from(`${JSON.stringify(header)}\n${source}`), code]);
 }
 
@@ -37,7 +35,7 @@ export function compileProgram(path: string): Script {
   const { engine, sourceBytes }: Header = JSON.parse(bytes.toString("utf8", 0, start));
   const end = start + sourceBytes;
   const cachedData = engine === ENGINE ? bytes.subarray(end) : undefined;
-  return new Script(bytes.toString("latin1", start, end), { filename: path, cachedData });
+  return new Script(bytes.toString("utf8", start, end), { filename: path, cachedData });
 }
 
 export function loadProgram<Exports>(path: string): Exports {
