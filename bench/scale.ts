@@ -154,7 +154,10 @@ async function measure(run: Run, seconds: number): Promise<Figures> {
   const { tally } = emulator;
   const figures = { ...(await register(run)) };
   emulator.setLoad(rate);
-  Object.assign(figures, await sustain(run, seconds), await look(run), await failOver(run));
+  Object.assign(figures, await sustain(run, seconds), await look(run));
+  // So that these are not lost if the agents never return.
+  console.error(`before the failover: ${JSON.stringify(figures)}`);
+  Object.assign(figures, await failOver(run));
   emulator.setLoad(0);
   await waitFor(run, "the last launch", () => tally.waiting.size === 0);
   emulator.hurry(FINAL_SPEED);
