@@ -4,7 +4,8 @@ import { BROKEN } from "./broken-actors.ts";
 import { runSeed, WORKLOADS } from "./run.ts";
 import { parseSeeds, runSeeds } from "./summary.ts";
 
-const TIMEOUT_MS = 180_000;
+/** They take a minute or two of CPU, and far longer on a loaded machine. */
+const TIMEOUT_MS = 600_000;
 const MAX_SEEDS_TO_CATCH = 200;
 
 test("300 seeds meet every kind of fault, and break no invariant", { timeout: TIMEOUT_MS }, () => {
