@@ -1,5 +1,8 @@
+import { Readable } from "node:stream";
+import { text } from "node:stream/consumers";
 import { jetstreamManager } from "@nats-io/jetstream";
 import { expect, onTestFinished, test } from "vitest";
+import { natsBlobs } from "../../src/runtime/nats/blobs.ts";
 import { replicasFor } from "../../src/runtime/nats/connection.ts";
 import { natsJournal } from "../../src/runtime/nats/journal.ts";
 import { natsLease } from "../../src/runtime/nats/lease.ts";
@@ -47,4 +50,29 @@ test("a cluster of three loses the journal's leader in mid-write, and nothing el
   expect(holder).toBe("first");
   const claims = await Promise.all(["x", "y", "z"].map((name) => lease.claim(revision, name)));
   expect(claims.filter((claim) => claim !== null)).toHaveLength(1);
+});
+
+test("blobs are listed, read and removed while their stream elects a new leader", async () => {
+  const cluster = await startNatsCluster();
+  onTestFinished(cluster.stop);
+  const connection = await client(cluster.urls);
+  const names = Array.from({ length: 40 }, (_, index) => `files/é?${100 + index}`);
+  const writer = natsBlobs(connection, { replicas: 3 });
+  const put = (name: string) => writer.put(name, Readable.from([bytes(name)]));
+  await until(() => put("other").then(() => true), "a first blob");
+  for (const name of names) await put(name);
+
+  const info = await (await jetstreamManager(connection)).streams.info("OBJ_allot_blobs");
+  const leader = cluster.servers.find(({ name }) => name === info.cluster?.leader);
+  const survivor = await client(cluster.urls.filter((url) => url !== leader.url));
+  await leader.kill();
+  const blobs = natsBlobs(survivor, { replicas: 3 });
+  const [listed, read] = await Promise.all([
+    blobs.list("files/"),
+    blobs.get(names[0]).then(text),
+    blobs.remove("other"),
+  ]);
+  expect(listed.map(({ name }) => name).sort()).toEqual(names);
+  expect(read).toBe(names[0]);
+  expect(await blobs.get("other")).toBeNull();
 });

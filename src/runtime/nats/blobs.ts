@@ -1,7 +1,8 @@
 /**
  * Blobs in the NATS object store: each is chunks under a subject of their own, and then a message
  * that describes them. The library's `get` has the server push all chunks at once, so they are
- * pulled here, one by one.
+ * pulled here, one by one. Its `list` is not used either: that makes a consumer, which may be placed
+ * on a server that has just died, and it ends early and in silence if its server goes away.
  */
 import { createHash } from "node:crypto";
 import { ReadableStream } from "node:stream/web";
@@ -13,18 +14,22 @@ import { StorageUnreadable } from "../../protocol/stored-format.ts";
 import { ABANDONED_UPLOAD_MS, type Blobs } from "../ports.ts";
 import { lazily, retry } from "../retry.ts";
 import { checkReplicas } from "./connection.ts";
-import type { StoreOptions } from "./jetstream.ts";
+import { mayBeElection, type StoreOptions } from "./jetstream.ts";
 
 const BUCKET = "allot_blobs";
 const STREAM = `OBJ_${BUCKET}`;
 const CHUNKS = `$O.${BUCKET}.C.`;
-const DESCRIPTIONS = `$O.${BUCKET}.M.>`;
-/** Long enough for an election in a NATS cluster. */
+/** The rest of the subject is the blob's name, as Latin-1 in base64url. */
+const DESCRIPTIONS = `$O.${BUCKET}.M.`;
+/** Long enough for an election in a NATS cluster, or for a chunk on a slow link. */
 const TIMEOUT_MS = 15_000;
+/** For a question, which is asked again: an election swallows those in flight. */
+const QUESTION_TIMEOUT_MS = 3000;
 /** Of 128 KiB each, for all transfers together. A ping waits behind these and no more. */
 const CHUNKS_IN_FLIGHT = 2;
-const MAX_READS = 5;
-const REREAD_MS = 1000;
+const DESCRIPTIONS_IN_FLIGHT = 32;
+const REREAD_FOR_MS = 2 * TIMEOUT_MS;
+const REREAD_MS = 250;
 /** So that blobs are refused well before journals are. */
 const LEFT_FOR_JOURNALS_BYTES = 64 << 20;
 
@@ -39,12 +44,16 @@ export function natsBlobs(connection: NatsConnection, { replicas, files }: Store
     if (subject.startsWith(CHUNKS)) files?.checkRoom(LEFT_FOR_JOURNALS_BYTES);
     return link.add(() => publish(subject, ...rest));
   };
-  const bucket = lazily(() => new Objm(client).create(BUCKET, { replicas }));
+  const asker = jetstream(connection, { timeout: QUESTION_TIMEOUT_MS });
+  const catalogue = lazily(() => patiently(() => new Objm(asker).create(BUCKET, { replicas })));
+  const describe = (name: string) => catalogue().then((all) => patiently(() => all.info(name)));
+  const bucket = lazily(() => catalogue().then(() => new Objm(client).open(BUCKET, false)));
   const manager = lazily(() => client.jetstreamManager(false));
+  const quickManager = lazily(() => asker.jetstreamManager(false));
   return {
     async put(name, bytes) {
       const store = await bucket();
-      const { state } = await (await manager()).streams.info(STREAM);
+      const { state } = await patiently(async () => (await quickManager()).streams.info(STREAM));
       // Without this, the server would look for its first chunk through all that came before.
       const metadata = { after: `${state.last_seq}` };
       const source = bytes[Symbol.asyncIterator]();
@@ -63,18 +72,23 @@ export function natsBlobs(connection: NatsConnection, { replicas, files }: Store
       await files?.sync(STREAM);
     },
     async get(name) {
-      const info = await (await bucket()).info(name);
+      const info = await describe(name);
       return info === null || info.deleted ? null : read(await manager(), link, info);
     },
     async remove(name) {
-      const store = await bucket();
-      const info = await store.info(name);
-      if (info !== null && !info.deleted) await store.delete(name);
+      const info = await describe(name);
+      if (info !== null && !info.deleted) await (await bucket()).delete(name);
     },
     async list(prefix) {
-      const all = await (await bucket()).list();
-      return all
-        .filter(({ name, deleted }) => !deleted && name.startsWith(prefix))
+      await catalogue();
+      const names = Object.keys(await countsBySubject(await quickManager(), `${DESCRIPTIONS}>`))
+        .map((subject) => Buffer.from(subject.slice(DESCRIPTIONS.length), "base64url"))
+        .map((name) => name.toString("latin1"))
+        .filter((name) => name.startsWith(prefix));
+      const queue = new PQueue({ concurrency: DESCRIPTIONS_IN_FLIGHT });
+      const described = await queue.addAll(names.map((name) => () => describe(name)));
+      return described
+        .filter((info): info is ObjectInfo => info !== null && !info.deleted)
         .map(({ name, size, mtime }) => ({ name, bytes: size, storedAt: Date.parse(mtime) }));
     },
     async sweep(nowMs) {
@@ -82,6 +96,14 @@ export function natsBlobs(connection: NatsConnection, { replicas, files }: Store
       await sweep(await manager(), nowMs - ABANDONED_UPLOAD_MS);
     },
   };
+}
+
+/** For requests that are safe to repeat. */
+function patiently<Result>(request: () => Promise<Result>): Promise<Result> {
+  const untilMs = performance.now() + REREAD_FOR_MS;
+  return retry(request, (error) =>
+    mayBeElection(error) && performance.now() < untilMs ? REREAD_MS : undefined,
+  );
 }
 
 /** The stream's leader answers, so that "there is none" is final. */
@@ -103,10 +125,7 @@ async function* read(
   };
   const hash = createHash("sha256");
   for (let count = 0, seq = Number(metadata?.after ?? 0) + 1; count < chunks; count++) {
-    const chunk = await retry(
-      () => link.add(() => ask(seq)),
-      (_, reads) => (reads < MAX_READS ? REREAD_MS : undefined),
-    );
+    const chunk = await patiently(() => link.add(() => ask(seq)));
     if (!chunk) throw new StorageUnreadable(`the blob ${name} is damaged, or was just replaced`);
     seq = chunk.seq + 1;
     hash.update(chunk.data);
@@ -118,7 +137,8 @@ async function* read(
 }
 
 async function countsBySubject({ streams }: JetStreamManager, filter: string) {
-  return (await streams.info(STREAM, { subjects_filter: filter })).state.subjects ?? {};
+  const { state } = await patiently(() => streams.info(STREAM, { subjects_filter: filter }));
+  return state.subjects ?? {};
 }
 
 async function isWhole(manager: JetStreamManager, { nuid, chunks }: ObjectInfo): Promise<boolean> {
@@ -131,12 +151,11 @@ async function sweep(manager: JetStreamManager, beforeMs: number): Promise<void>
   const isOld = (message: StoredMsg | null) => message && message.time.getTime() < beforeMs;
   // In this order, an upload that ends meanwhile is seen to be described.
   const strays = new Set(Object.keys(await countsBySubject(manager, `${CHUNKS}>`)));
-  // Not the library's `list`, which ends early and in silence if the server goes away.
-  for (let note = await next(manager, DESCRIPTIONS, 1); note; ) {
+  for (let note = await next(manager, `${DESCRIPTIONS}>`, 1); note; ) {
     const { nuid, deleted } = note.json<ObjectInfo>();
     if (!deleted) strays.delete(CHUNKS + nuid);
     else if (isOld(note)) await streams.purge(STREAM, { filter: note.subject, seq: note.seq + 1 });
-    note = await next(manager, DESCRIPTIONS, note.seq + 1);
+    note = await next(manager, `${DESCRIPTIONS}>`, note.seq + 1);
   }
   for (const subject of strays) {
     const last = await streams.getMessage(STREAM, { last_by_subj: subject });
