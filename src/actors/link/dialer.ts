@@ -40,6 +40,7 @@ export interface Dialer extends DialerContext {
   /** See `rest`. */
   restMs: number;
   lagMs: number;
+  patienceMs: number;
   /** See `mention`. */
   aside: unknown;
 }
@@ -63,6 +64,7 @@ export function createDialer(target: Address): Dialer {
     maxBeatMs: Infinity,
     restMs: 0,
     lagMs: 0,
+    patienceMs: 0,
     aside: null,
   };
 }
@@ -86,7 +88,8 @@ function move(dialer: Dialer, event: DialerEvent, atMs: number, session?: Channe
       dialer.helloAtMs = atMs;
     } else if (action === "openSession") {
       const epoch = session?.epoch;
-      Object.assign(dialer, { channel: session, epoch, helloAtMs: Infinity, lagMs: 0 });
+      Object.assign(dialer, { channel: session, epoch, helloAtMs: Infinity });
+      rest(dialer, 0);
       heard = "connected";
     } else {
       Object.assign(dialer, { channel: null, restMs: 0, aside: null });
@@ -109,10 +112,12 @@ export function mention(dialer: Dialer, message: unknown): void {
 
 /**
  * A peer with very many callers lets each stay quiet this much longer after every answer. They
- * also spread their calls to its successor over a sixth of that time, and repeat them that much later.
+ * also spread their calls to its successor over a sixth of that time. As it remembers each call
+ * until it has room, they wait half of that time before they call again.
  */
 export function rest(dialer: Dialer, restMs: number): void {
   dialer.restMs = restMs;
+  dialer.patienceMs = restMs / 2;
   dialer.lagMs = (restMs / 6) * (((dialer.channel?.session ?? 0) * GOLDEN_RATIO) % 1);
 }
 
@@ -166,7 +171,7 @@ export function flushDialer(turn: Turn, dialer: Dialer): void {
       can: OWN_STATEMENT,
     } as const;
     turn.effects.push({ type: "send", to: dialer.target, frame, urgent: true });
-    dialer.helloAtMs = resendAtMs(turn, dialer.resends++) + dialer.lagMs;
+    dialer.helloAtMs = resendAtMs(turn, dialer.resends++) + dialer.patienceMs;
   }
 }
 

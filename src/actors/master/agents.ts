@@ -88,7 +88,8 @@ export function helloFromAgent(turn: Turn, lead: Lead, from: Address, hello: Hel
 
 export function heardFromAgent(turn: Turn, lead: Lead, agent: Agent): void {
   restartSilence(turn, lead, agent);
-  moveAgent(turn, lead, agent, "heard");
+  // An active one stays so. Its timer goes off early, which costs less than moving it each time.
+  if (agent.state !== "active") moveAgent(turn, lead, agent, "heard");
 }
 
 export function tickAgent(turn: Turn, lead: Lead, agent: Agent): void {

@@ -1,13 +1,11 @@
-/** Tells a process when its actors have begun to do real work. */
+/** Tells a process how much work its actors have. */
 
-let stepsLeft = Infinity;
-let onBusy = (): void => {};
+let watcher = (_inputs: number): void => {};
 
-export function afterSteps(steps: number, callback: () => void): void {
-  stepsLeft = steps;
-  onBusy = callback;
+export function watchSteps(onStep: (inputs: number) => void): void {
+  watcher = onStep;
 }
 
-export function countStep(): void {
-  if (--stepsLeft === 0) onBusy();
+export function countStep(inputs: number): void {
+  watcher(inputs);
 }

@@ -115,7 +115,7 @@ class Shell<State> implements WakeableActor {
     const actor = this.#actor;
     const inputs = this.#inbox;
     this.#inbox = [];
-    countStep();
+    countStep(inputs.length);
     if (inputs.some(({ type }) => type === "stalled")) this.#queue.revoke();
     try {
       for (const effect of actor.step(actor.state, inputs, { nowMs, wallMs: Date.now() })) {

@@ -1,10 +1,12 @@
 import { setFlagsFromString } from "node:v8";
-import { afterSteps } from "../../runtime/shell/activity.ts";
+import { watchSteps } from "../../runtime/shell/activity.ts";
 
-/** Bytes of bytecode that a function runs between V8's looks at it. V8's own figure is 67,584. */
-const INTERRUPT_BUDGET = 4000;
+/** Bytes of bytecode that a function runs between V8's looks at it. */
+const BUDGET = { sooner: 4000, usual: 67_584 };
 /** A few dozen jobs. Compiling takes about a second of CPU, which would slow the first ones. */
 const STEPS_BEFORE = 200;
+/** So many inputs at once make the code hot anyway, and leave no CPU to compile it twice. */
+const FLOOD_INPUTS = 200;
 
 /**
  * The V8 of Node 20 optimises a function only after thousands of calls, and most of a job's path
@@ -12,6 +14,14 @@ const STEPS_BEFORE = 200;
  * Call this once the service has started: with any flag changed, Node compiles its own modules anew.
  */
 export function compileSooner(): void {
-  if (process.versions.v8.startsWith("11."))
-    afterSteps(STEPS_BEFORE, () => setFlagsFromString(`--interrupt-budget=${INTERRUPT_BUDGET}`));
+  if (!process.versions.v8.startsWith("11.")) return;
+  let steps = 0;
+  watchSteps((inputs) => {
+    if (inputs >= FLOOD_INPUTS) {
+      if (steps >= STEPS_BEFORE) setFlagsFromString(`--interrupt-budget=${BUDGET.usual}`);
+      watchSteps(() => {});
+    } else if (++steps === STEPS_BEFORE) {
+      setFlagsFromString(`--interrupt-budget=${BUDGET.sooner}`);
+    }
+  });
 }
