@@ -49,7 +49,7 @@ export const MASTER_DEFAULTS: MasterSettings = {
   agentSilenceMs: 10_000,
   agentLostAfterMs: 120_000,
   agentsPerRest: 4000,
-  maxRegistering: 512,
+  maxRegistering: 1024,
   frameworkSilenceMs: 1250,
   announceMs: 200,
   leaderSilenceMs: 1200,

@@ -15,6 +15,7 @@ const WINDOW = 4096;
 const FRAME_BYTES = 256 * 1024;
 /** Resends and redials wait up to this many times the first delay. */
 export const MAX_BACKOFF = 8;
+export const MAX_DOUBLINGS = Math.log2(MAX_BACKOFF);
 
 const MAX_CAPABILITIES = 1000;
 
@@ -35,7 +36,7 @@ export interface Channel {
   received: number;
   ackAtMs: number;
   resendAtMs: number;
-  /** In a row, with no acknowledgement. */
+  /** Each doubles the wait before the next, until a prompt acknowledgement takes it back. */
   resends: number;
   sentAtMs: number;
   heardAtMs: number;
@@ -91,8 +92,9 @@ function takeFresh(turn: Turn, channel: Channel, frame: FrameOf<"data">): readon
     channel.outbox.splice(0, frame.ack - channel.acked);
     channel.acked = frame.ack;
     channel.sent = Math.max(channel.sent, frame.ack);
-    channel.resends = 0;
-    channel.resendAtMs = channel.sent > channel.acked ? nowMs + timing.resendMs : Infinity;
+    channel.resends = easeOff(turn, channel);
+    channel.resendAtMs =
+      channel.sent > channel.acked ? resendAtMs(turn, channel.resends) : Infinity;
   }
   const { seq, messages } = frame;
   if (messages.length === 0) return messages;
@@ -103,6 +105,13 @@ function takeFresh(turn: Turn, channel: Channel, frame: FrameOf<"data">): readon
   const fresh = seq === channel.received ? messages : messages.slice(channel.received - seq);
   channel.received += fresh.length;
   return fresh;
+}
+
+/** A late acknowledgement shows a busy peer, which copies would only make busier. */
+function easeOff(turn: Turn, { resends, resendAtMs: dueAtMs }: Channel): number {
+  const waitMs = resendAtMs(turn, resends) - turn.nowMs;
+  const isPrompt = dueAtMs - turn.nowMs >= 0.75 * waitMs;
+  return isPrompt ? Math.max(0, Math.min(resends, MAX_DOUBLINGS) - 1) : resends;
 }
 
 /** Sends what is new or overdue. Call it last in a step, so that it follows the step's stores. */

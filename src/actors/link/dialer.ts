@@ -16,6 +16,7 @@ import {
   type Channel,
   flush,
   flushAtMs,
+  MAX_DOUBLINGS,
   OWN_STATEMENT,
   openChannel,
   otherThanOwn,
@@ -89,6 +90,9 @@ function move(dialer: Dialer, event: DialerEvent, atMs: number, session?: Channe
     } else if (action === "openSession") {
       const epoch = session?.epoch;
       Object.assign(dialer, { channel: session, epoch, helloAtMs: Infinity });
+      // A peer that has a crowd to let in is slow to answer it.
+      const isInCrowd = dialer.patienceMs > 0 || dialer.resends > MAX_DOUBLINGS;
+      if (session && isInCrowd) session.resends = MAX_DOUBLINGS;
       rest(dialer, 0);
       heard = "connected";
     } else {

@@ -9,11 +9,14 @@ import { restMs } from "./silence.ts";
 
 /** Of an agent's rest: half a second for 50,000 agents. */
 const RESEND_PART = 1 / 48;
+/** While agents wait to be let in. */
+const RESEND_PART_IN_A_CROWD = 1 / 16;
 
 /** An answer may wait behind thousands of others, and a copy would only lengthen that wait. */
 export function linkTiming(lead: Lead): LinkTiming {
   const { heartbeatMs, ackDelayMs, resendMs } = lead.config.link;
-  return { heartbeatMs, ackDelayMs, resendMs: resendMs + RESEND_PART * restMs(lead) };
+  const part = lead.admission.waiting.size > 0 ? RESEND_PART_IN_A_CROWD : RESEND_PART;
+  return { heartbeatMs, ackDelayMs, resendMs: resendMs + part * restMs(lead) };
 }
 
 /** For a message on which no task's start waits. In a small cluster it leaves at once. */
