@@ -20,6 +20,9 @@ const APART = [
   "src/services/local/local.ts",
 ];
 
+/** Packages that few commands need. Each is a part of its own, which is read only when required. */
+const PARTS = ["yaml", "tar-stream", "pino"];
+
 const nameApart = (path) => `${basename(dirname(path))}-${basename(path, ".ts")}`;
 export const MODULES_APART = Object.fromEntries(APART.map((path) => [nameApart(path), path]));
 
@@ -53,10 +56,12 @@ export async function bundleProgram(entry) {
   const { outputFiles, metafile } = await build({
     ...FOR_NODE,
     entryPoints: [entry],
+    external: [...FOR_NODE.external, ...PARTS.filter((name) => name !== entry)],
     format: "cjs",
+    minifyIdentifiers: true,
     supported: { "dynamic-import": false },
     define: { "import.meta.url": "programUrl" },
-    banner: { js: '(function (module, require, programUrl, importApart) { "use strict";' },
+    banner: { js: '(function (module, require, programUrl, importApart, exports) { "use strict";' },
     footer: { js: "})" },
     plugins: [{ name: "commands", setup: ({ onLoad }) => onLoad({ filter: /\.ts$/ }, load) }],
     metafile: true,
@@ -65,10 +70,13 @@ export async function bundleProgram(entry) {
   return { source: outputFiles[0].text, inputs: Object.values(metafile.outputs)[0].inputs };
 }
 
-async function buildProgram(name, entry, outdir, scratch) {
-  const source = join(scratch, `${name}.source`);
-  writeFileSync(source, (await bundleProgram(entry)).source);
-  const args = [join(scratch, "warm.js"), name, source, join(outdir, `${name}.program`)];
+async function buildProgram(name, entry, packages, outdir, scratch) {
+  const sources = join(scratch, `${name}.json`);
+  writeFileSync(
+    sources,
+    JSON.stringify({ main: (await bundleProgram(entry)).source, ...packages }),
+  );
+  const args = [join(scratch, "warm.js"), name, sources, join(outdir, `${name}.program`)];
   // With no setting of the builder's: V8 takes code only under the flags that it was made with.
   await promisify(execFile)(process.execPath, args, { cwd: scratch, env: {} });
 }
@@ -81,8 +89,10 @@ export async function buildCommands(outdir, scratch) {
   for (const dir of [outdir, scratch]) {
     writeFileSync(join(dir, "package.json"), '{ "type": "commonjs" }\n');
   }
+  const packages = {};
+  for (const name of PARTS) packages[name] = (await bundleProgram(name)).source;
   await Promise.all([
-    buildProgram("allot", "src/cli/main.ts", outdir, scratch),
-    buildProgram("slurm", "src/slurm/main.ts", outdir, scratch),
+    buildProgram("allot", "src/cli/main.ts", packages, outdir, scratch),
+    buildProgram("slurm", "src/slurm/main.ts", packages, outdir, scratch),
   ]);
 }

@@ -104,12 +104,24 @@ export class Api {
     return this.#transport.json({ method: "POST", path: "/v1/jobs", query, body, key });
   }
 
+  /** `plan` and `submit` in one request. Undefined if the job may be impossible, and is not stored. */
+  async submitIfPossible(jobFile: object, key: string): Promise<{ id: string } | undefined> {
+    const body = await this.#withFilesSent(jobFile);
+    const request = { method: "POST", path: "/v1/jobs", body, key, prefer: "if-possible" } as const;
+    try {
+      return await this.#transport.json(request);
+    } catch (error) {
+      if (error instanceof AllotError && error.code === "conflict") return undefined;
+      throw error;
+    }
+  }
+
   plan(jobFile: object, { advises = false } = {}): Promise<Plan> {
     return this.#transport.json({
       method: "POST",
       path: "/v1/plan",
       body: jobFile,
-      isMinimal: !advises,
+      prefer: advises ? undefined : "return=minimal",
     });
   }
 
@@ -226,7 +238,7 @@ export class Api {
     return this.#transport.json({
       method: "GET",
       path: `${jobPath(job)}/why`,
-      isMinimal: !advises,
+      prefer: advises ? undefined : "return=minimal",
     });
   }
 
@@ -359,7 +371,7 @@ export class Api {
 
   /** Waits for a leader, and asks nobody else. */
   status(): Promise<BriefStatus> {
-    return this.#transport.json({ method: "GET", path: "/v1/status", isMinimal: true });
+    return this.#transport.json({ method: "GET", path: "/v1/status", prefer: "return=minimal" });
   }
 
   /** A gateway of the first release lists no members. */

@@ -24,8 +24,8 @@ export interface ApiRequest {
   /** In place of `body`, for one too large to hold. */
   readonly upload?: (() => AsyncIterable<Uint8Array>) | undefined;
   readonly key?: string | undefined;
-  /** Asks for the short form of the answer. */
-  readonly isMinimal?: boolean | undefined;
+  /** An older gateway passes it over. */
+  readonly prefer?: "return=minimal" | "if-possible" | undefined;
   readonly waitMs?: number | undefined;
   readonly signal?: AbortSignal | undefined;
 }
@@ -224,7 +224,7 @@ export class Transport {
     const headers: http.OutgoingHttpHeaders = { authorization: `Bearer ${this.#endpoint.token}` };
     if (body) headers["content-type"] = type;
     if (body) headers["content-length"] = body.length;
-    if (apiRequest.isMinimal) headers.prefer = "return=minimal";
+    if (apiRequest.prefer) headers.prefer = apiRequest.prefer;
     if (apiRequest.key) headers["idempotency-key"] = apiRequest.key;
     const { agent, hostname, port } = connector;
     const path = connector.prefix + apiRequest.path + queryString(apiRequest.query);

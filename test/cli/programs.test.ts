@@ -1,9 +1,9 @@
 import { execFileSync } from "node:child_process";
-import { mkdirSync, writeFileSync } from "node:fs";
+import { mkdirSync, rmSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { expect, test } from "vitest";
 import { bundleProgram } from "../../scripts/build/commands.mjs";
-import { compileProgram, loadProgram } from "../../src/cli/start/program-file.ts";
+import { encodeProgram, loadProgram, openProgram } from "../../src/cli/start/program-file.ts";
 import { allotBin, folderForTest } from "../support/cluster.ts";
 
 const SLOW_TO_LOAD =
@@ -22,17 +22,35 @@ test.each(["src/cli/main.ts", "src/slurm/main.ts"])(
 );
 
 test.each(["allot", "slurm"])("V8 takes the code that the build made for %s", (name) => {
-  const script = compileProgram(join(dirname(allotBin()), `${name}.program`));
-  expect(script.cachedDataRejected).toBe(false);
+  const scriptOf = openProgram(join(dirname(allotBin()), `${name}.program`));
+  for (const part of ["main", "yaml"]) expect(scriptOf(part).cachedDataRejected).toBe(false);
 });
 
+function programOf(sources: Record<string, string>, engine = process.versions.v8): string {
+  const path = join(folderForTest().cwd, "own.program");
+  const parts = Object.entries(sources).map(([name, body]) => ({
+    name,
+    source: Buffer.from(`(function (module, require) { module.exports = ${body}; })`),
+    code: Buffer.from("no code of ours"),
+  }));
+  const bytes = encodeProgram(parts);
+  bytes.write(engine, bytes.indexOf(process.versions.v8));
+  writeFileSync(path, bytes);
+  return path;
+}
+
 test("another Node compiles a program for itself", () => {
-  const path = join(folderForTest().cwd, "other.program");
-  const source = "(function (module) { module.exports = 'é'; })";
-  const header = JSON.stringify({ engine: "1.0 vax", sourceBytes: Buffer.byteLength(source) });
-  writeFileSync(path, `${header}\n${source}no code of ours`);
-  expect(compileProgram(path).cachedDataRejected).toBeUndefined();
+  const path = programOf({ main: "'é'" }, "0.0");
+  expect(openProgram(path)("main").cachedDataRejected).toBeUndefined();
   expect(loadProgram(path)).toBe("é");
+});
+
+test("a part is run once, when it is required, even if an upgrade has taken its file", () => {
+  const path = programOf({ main: "() => require('late')", late: "{ is: 'here' }" });
+  const later = loadProgram(path);
+  rmSync(path);
+  expect(later()).toEqual({ is: "here" });
+  expect(later()).toBe(later());
 });
 
 test.each(["module", "commonjs"])("Slurm's commands start in a package of the type %s", (type) => {

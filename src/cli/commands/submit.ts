@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import type { Api } from "../../client/api.ts";
-import type { JobFile } from "../../job-file/job.ts";
+import { newKey } from "../../client/keys.ts";
 import { connect } from "../connect.ts";
 import { notice, printJson, printLines } from "../display/streams.ts";
 import { outcome } from "../display/words.ts";
@@ -18,15 +18,19 @@ export async function submit(
 ): Promise<void> {
   const job = await readTypedJob(operands, flags, invocation);
   const api = await connect(flags);
-  const { id } = await api.submit(job);
+  const key = newKey();
+  const checked = await api.submitIfPossible(job, key);
+  const { id } = checked ?? (await api.submit(job, key));
   await (flags.json ? printJson({ id }) : printLines(id));
-  const warning = await Promise.race([warningFor(api, id, job), sleep(WARNING_TIMEOUT_MS)]);
+  const follows = Array.isArray(job.after) && job.after.length > 0;
+  if (checked && !follows) return;
+  const warning = await Promise.race([warningFor(api, id, follows), sleep(WARNING_TIMEOUT_MS)]);
   if (warning) notice(warning);
 }
 
-async function warningFor(api: Api, id: string, { after }: JobFile): Promise<string | undefined> {
+async function warningFor(api: Api, id: string, follows: boolean): Promise<string | undefined> {
   try {
-    const job = Array.isArray(after) && after.length > 0 ? await api.showJob(id) : undefined;
+    const job = follows ? await api.showJob(id) : undefined;
     if (job?.state === "cancelled") return outcome(job);
     const why = await api.why(id);
     return why.impossible ? whyItWaits(id, why) : undefined;

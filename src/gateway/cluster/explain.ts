@@ -12,6 +12,9 @@ import type { Cluster } from "./cluster.ts";
 
 const STARTING: Reason = { code: "starting", message: "nothing is in its way: it is starting" };
 
+/** A job can be stored while no master leads, so its client must soon hear that none does. */
+const CHECK_TIMEOUT_MS = 250;
+
 export async function planJob(
   cluster: Cluster,
   user: string,
@@ -20,6 +23,20 @@ export async function planJob(
 ): Promise<Plan> {
   const waiting = await cluster.batch({ type: "planJob", user, spec });
   return explain(cluster, waiting, spec.components.length, advises);
+}
+
+/** Refuses a job unless it is soon known that some agent could run it. */
+export async function checkPossible(cluster: Cluster, user: string, spec: JobSpec): Promise<void> {
+  const { impossible, reasons } = await new Promise<Plan>((resolve, reject) => {
+    const giveUp = () => reject(new HttpError("conflict", "the job could not be checked in time"));
+    const timer = setTimeout(giveUp, CHECK_TIMEOUT_MS);
+    planJob(cluster, user, spec, false)
+      .then(resolve, reject)
+      .finally(() => clearTimeout(timer));
+  });
+  if (!impossible) return;
+  const why = reasons.map(({ message }) => message).join("; ");
+  throw new HttpError("conflict", `the job cannot start on the cluster as it is: ${why}`);
 }
 
 export async function whyJob(

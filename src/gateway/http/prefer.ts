@@ -4,3 +4,8 @@ import type { IncomingHttpHeaders } from "node:http";
 export function isMinimal({ prefer }: IncomingHttpHeaders): boolean {
   return prefer?.includes("return=minimal") === true;
 }
+
+/** The client would rather hear that a job can never start than have it stored. */
+export function wantsOnlyPossible({ prefer }: IncomingHttpHeaders): boolean {
+  return prefer?.includes("if-possible") === true;
+}

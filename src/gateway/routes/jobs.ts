@@ -6,10 +6,10 @@ import { MAX_WAIT_MS } from "../../protocol/requests.ts";
 import { JOB_STATES, TASK_STATES } from "../../protocol/states.ts";
 import type { Job } from "../../protocol/views.ts";
 import { type Cluster, jobFor } from "../cluster/cluster.ts";
-import { planJob, whyJob } from "../cluster/explain.ts";
+import { checkPossible, planJob, whyJob } from "../cluster/explain.ts";
 import { showTop, withLiveUse } from "../cluster/live-use.ts";
 import { exportTrace } from "../cluster/trace.ts";
-import { isMinimal } from "../http/prefer.ts";
+import { isMinimal, wantsOnlyPossible } from "../http/prefer.ts";
 import { aboutJob, json, streaming } from "../http/route.ts";
 import { duration, flag, integer, pageSize } from "../http/words.ts";
 import { attach, attachmentQuery } from "./attachment.ts";
@@ -36,17 +36,19 @@ export const JOB_ROUTES = [
     id: "submitJob",
     method: "POST",
     path: "/v1/jobs",
-    summary: "Submit a job. The answer comes once it is stored.",
+    summary:
+      "Submit a job. The answer comes once it is stored. `Prefer: if-possible` refuses one that no agent could run.",
     access: "user",
     forJobs: true,
     query: attachmentQuery,
     body: "job-file",
     takesKey: true,
     result: "JobId",
-    answer({ cluster, caller, key, query, body }) {
+    async answer({ cluster, caller: { user }, key, query, body, headers }) {
       const spec = attach(parseJob(body), query);
       const fingerprint = fingerprintOf({ body, query });
-      return cluster.batch({ type: "submit", user: caller.user, key, spec, fingerprint });
+      if (wantsOnlyPossible(headers)) await checkPossible(cluster, user, spec);
+      return cluster.batch({ type: "submit", user, key, spec, fingerprint });
     },
   }),
   json({

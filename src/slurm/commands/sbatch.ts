@@ -3,6 +3,7 @@ import type { Plan } from "../../api/wire.ts";
 import { slurmJob } from "../../cli/slurm-job.ts";
 import type { Api } from "../../client/api.ts";
 import { AllotError } from "../../client/errors.ts";
+import { newKey } from "../../client/keys.ts";
 import { InputError } from "../../job-file/errors.ts";
 import { type JobFile, parseJob } from "../../job-file/job.ts";
 import { compareHosts, compressHosts } from "../../job-file/sbatch/hostlist.ts";
@@ -87,12 +88,15 @@ async function readScript(
 
 async function submit(api: Api, job: JobFile): Promise<string> {
   try {
+    const key = newKey();
+    const stored = await api.submitIfPossible(job, key);
+    if (stored) return stored.id;
     const { impossible, reasons } = await api.plan(job);
     const why = reasons.map(({ message }) => message).join("; ");
     if (impossible && (await lacksResources(api, job))) {
       throw new Error(`${why}\nBatch job submission failed: ${NO_SUCH_NODES}`);
     }
-    const { id } = await api.submit(job);
+    const { id } = await api.submit(job, key);
     if (impossible) complain("sbatch: ", `job ${id} cannot start on the cluster as it is: ${why}`);
     return id;
   } catch (error) {
