@@ -7,6 +7,7 @@ import { closesTooSoon } from "./closing.ts";
 import { matches, visitOpen } from "./fits.ts";
 import { withoutDevices } from "./gpus/devices.ts";
 import { costTo } from "./holds.ts";
+import { besideBorrowers } from "./loans/room.ts";
 import { imageLabel } from "./nodes.ts";
 import { type Pass, roomOn } from "./pass.ts";
 import type { Placement } from "./placement.ts";
@@ -36,7 +37,8 @@ export function widen(pass: Pass, queued: QueuedDemand, needed: readonly Placeme
   others.sort((a, b) => rank(a) - rank(b));
   for (const node of [...byNode.keys(), ...others.slice(0, MAX_CHOICES)]) {
     const tasks = byNode.get(node)?.tasks ?? 0;
-    const whole = { queued, node, resources: roomOn(pass, node, durationMs), durationMs, tasks };
+    const resources = besideBorrowers(node, roomOn(pass, node, durationMs));
+    const whole = { queued, node, resources, durationMs, tasks };
     const isHeld = pass.holdings.some((holding) => costTo(pass, holding, whole) > 0);
     if (!isHeld && Object.keys(whole.resources).length > 0) byNode.set(node, whole);
   }

@@ -6,6 +6,7 @@ import { tasksIn, visitOpenPlain } from "./fits.ts";
 import { devicesAmong } from "./gpus/devices.ts";
 import { bookingFor, bookingOfAll, visitCheapest } from "./gpus/packing.ts";
 import { binds, costTo, shadowOf, type Use } from "./holds.ts";
+import { besideBorrowers } from "./loans/room.ts";
 import { type Holding, type Pass, roomOn, wakeAt } from "./pass.ts";
 import { isPortTaken } from "./ports.ts";
 import { durationOf, type Fit, fixedPortsOf, type Node, type QueuedDemand } from "./state.ts";
@@ -24,6 +25,7 @@ type Obstacle =
   | "max-per-agent"
   | "port"
   | "in-use"
+  | "borrowed"
   | "role-limit"
   | Holding;
 
@@ -71,6 +73,10 @@ export function placeOn(
     if (tasksIn(queued, node, room) > 0) break;
     durationMs = Math.min(durationMs, lane.maxDurationMs);
     room = roomOn(pass, node, durationMs);
+  }
+  if (demand.choice && tasksIn(queued, node, room) > 0) {
+    room = besideBorrowers(node, room);
+    if (tasksIn(queued, node, room) === 0) return "borrowed";
   }
   const tasks = Math.min(most, tasksIn(queued, node, room));
   if (tasks === 0 && demand.whole && tasksIn(queued, node, node.free) === 0) return "in-use";

@@ -214,6 +214,7 @@ const OBSTACLES = {
   earmarked: "kept for work that was preempted or is preempting",
   "max-per-agent": "at its maximum of tasks per agent",
   "in-use": "in use by other tasks",
+  borrowed: "borrowed by a task that a service could keep frozen for ever",
   "role-limit": "more than its role's limit has room for",
 } as const;
 

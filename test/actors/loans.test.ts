@@ -114,6 +114,20 @@ describe("a borrower", () => {
     expect(thawedAtMs - frozenAtMs).toBeLessThan(11 * MINUTE);
   });
 
+  test("is not left frozen for ever by a service of a role whose turn comes first", () => {
+    const { c, gang } = held();
+    const job = c.sleep(200);
+    c.runFor(110_000);
+    expect(c.job(job).borrowing).toMatchObject({ frozen: 1 });
+    const web = { command: ["sleep", "infinity"], service: true, cpus: 2 };
+    const service = c.submit({ type: "transactional", role: "web", components: { web } });
+    c.wait(gang);
+    c.runFor(1000);
+    expectWhole(c, job, 200);
+    c.runFor(1000);
+    expect(c.job(service).counts.running).toBe(1);
+  });
+
   test("does not make a hold let go, as its CPUs are not idle", () => {
     const c = cluster([2]);
     const blocker = c.sleep(3000);
