@@ -17,28 +17,50 @@ const WITH_TOOLS = [
   "test/upgrade/{joined,rolling,stored}.test.ts",
 ];
 
-/** `npm test` leaves those out, and `npm run test:tools` runs them. By path, any test can be run. */
+/**
+ * These start no process and change nothing global. So a worker keeps its modules from one file to
+ * the next, and need not load and compile the simulator anew for each.
+ */
+const PURE = [
+  "test/{actors,allocator,chaos,job-file,model,simulator,statecharts}/*.test.ts",
+  "test/apps/!(cluster|services).test.ts",
+  "test/batch/!(upgrade).test.ts",
+  "test/experiments/!(command).test.ts",
+];
+
+/** `npm test` leaves out `WITH_TOOLS`, and `npm run test:tools` runs them. By path, any test can be run. */
 const script = process.env.npm_lifecycle_event;
+
+const SHARED = {
+  setupFiles: ["test/support/strict-writes.ts"],
+  // Tests wait on conditions, so these only bound a failure on a loaded machine.
+  testTimeout: 120_000,
+  hookTimeout: 180_000,
+};
+
+const real = {
+  name: "real",
+  include: script === "test:tools" ? WITH_TOOLS : ["test/**/*.test.ts"],
+  exclude: [
+    ...PURE,
+    ...(script === "test" ? WITH_TOOLS : []),
+    // These need what the scripts .ci/with-* provide, and CI runs them there.
+    ...(process.env.ALLOT_TEST_IMAGE ? [] : ["test/deploy/containers.test.ts"]),
+    ...(process.env.ALLOT_TEST_PYTHON ? [] : ["test/slurm-tools/**"]),
+    ...(process.env.ALLOT_TEST_TRAEFIK ? [] : ["test/outside/**"]),
+    // These wait out real timeouts, so CI runs them as a step of their own.
+    ...(process.env.ALLOT_TEST_PARTITIONS
+      ? []
+      : ["test/network/{lifetime,one-copy}.test.ts", "test/bench/faults.test.ts"]),
+  ],
+};
+
+const pure = { name: "pure", include: script === "test:tools" ? [] : PURE, isolate: false };
 
 export default defineConfig({
   test: {
-    include: script === "test:tools" ? WITH_TOOLS : ["test/**/*.test.ts"],
-    exclude: [
-      ...(script === "test" ? WITH_TOOLS : []),
-      // These need what the scripts .ci/with-* provide, and CI runs them there.
-      ...(process.env.ALLOT_TEST_IMAGE ? [] : ["test/deploy/containers.test.ts"]),
-      ...(process.env.ALLOT_TEST_PYTHON ? [] : ["test/slurm-tools/**"]),
-      ...(process.env.ALLOT_TEST_TRAEFIK ? [] : ["test/outside/**"]),
-      // These wait out real timeouts, so CI runs them as a step of their own.
-      ...(process.env.ALLOT_TEST_PARTITIONS
-        ? []
-        : ["test/network/{lifetime,one-copy}.test.ts", "test/bench/faults.test.ts"]),
-    ],
+    projects: [pure, real].map((project) => ({ test: { ...SHARED, ...project } })),
     globalSetup: ["test/support/global-setup.ts"],
-    setupFiles: ["test/support/strict-writes.ts"],
-    // Tests wait on conditions, so these only bound a failure on a loaded machine.
-    testTimeout: 120_000,
-    hookTimeout: 180_000,
     // One more than a small machine has cores, as many tests spend their time waiting.
     maxWorkers: 3,
   },

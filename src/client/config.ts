@@ -1,7 +1,7 @@
 /** Files of settings. Kept apart so that the YAML parser loads only when there is one. */
 import { isMap, isScalar, LineCounter, parseAllDocuments } from "yaml";
 import { InputError, quote } from "../job-file/errors.ts";
-import { nearest } from "../job-file/nearest.ts";
+import { foldKey, nearest } from "../job-file/nearest.ts";
 import { decodeText, pasteAdvice } from "../job-file/text.ts";
 import { AllotError } from "./errors.ts";
 
@@ -11,8 +11,6 @@ export interface WrittenSetting {
   /** Like `allot.yaml:3: port`. */
   readonly place: string;
 }
-
-const fold = (key: string): string => key.toLowerCase().replace(/[-_ ]/g, "");
 
 function notYaml(text: string): string {
   const advice = /^ *\t/m.test(text) ? "indent with spaces, not tabs" : pasteAdvice(text);
@@ -45,7 +43,7 @@ export function readSettingsFile<Key extends string>(
     for (const pair of contents.items) {
       const line = at((pair.key ?? contents).range[0]);
       const written = isScalar(pair.key) ? pair.key.source : "";
-      const key = keys.find((known) => fold(known) === fold(written));
+      const key = keys.find((known) => foldKey(known) === foldKey(written));
       if (key === undefined) {
         const hint = `did you mean ${nearest(written, keys)}?`;
         throw new InputError(`${line}: unknown key ${quote(written)}; ${hint}`);

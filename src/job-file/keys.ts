@@ -11,7 +11,7 @@ import { parseBegin } from "./begin.ts";
 import { InputError, quote, within } from "./errors.ts";
 import { FILE_KEYS } from "./files.ts";
 import { readGpuType } from "./gpu-type.ts";
-import { nearest } from "./nearest.ts";
+import { foldKey, nearest } from "./nearest.ts";
 import { readPorts, readReady } from "./network.ts";
 import { readLimits, readUmask } from "./process-settings.ts";
 import { readRoute } from "./route.ts";
@@ -146,11 +146,6 @@ const READERS = { ...JOB_KEYS, ...ORDER_KEYS, ...COMPONENT_KEYS };
 export type Key = keyof typeof READERS;
 /** What was said, key by key, before defaults and the checks between keys. */
 export type Fields = { [Name in Key]?: ReturnType<(typeof READERS)[Name]> };
-
-/** Makes `timeLimit`, `time-limit` and `TIME_LIMIT` the same word. */
-export function foldKey(key: string): string {
-  return key.toLowerCase().replace(/[-_ ]/g, "");
-}
 
 const KEYS = Object.keys(READERS) as Key[];
 const KEYS_BY_FOLD = new Map(KEYS.map((key) => [foldKey(key), key]));

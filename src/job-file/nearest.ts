@@ -8,3 +8,8 @@ export function nearest(word: string, known: readonly string[]): string | undefi
   const likeness = known.map((one) => compare(typed, one.toLowerCase()).similarity);
   return known[likeness.indexOf(Math.max(...likeness))];
 }
+
+/** Makes `timeLimit`, `time-limit` and `TIME_LIMIT` the same word. */
+export function foldKey(key: string): string {
+  return key.toLowerCase().replace(/[-_ ]/g, "");
+}

@@ -7,7 +7,7 @@ import type { YAMLError, YAMLMap } from "yaml";
 import { isAlias, isMap, isScalar, isSeq, Lexer, type ParsedNode, parseAllDocuments } from "yaml";
 import { InputError, type KeyPath, quote } from "./errors.ts";
 import { MAX_JOB_BYTES } from "./job.ts";
-import { foldKey } from "./keys.ts";
+import { foldKey } from "./nearest.ts";
 import { lineAt, pasteAdvice } from "./text.ts";
 import { isMapping } from "./values.ts";
 

@@ -27,8 +27,10 @@ export function checkStrictly(format: StoredFormat<unknown>, value: unknown): vo
   if (spare) throw new Error(`${format.name} has no field ${spare}: see docs/formats.md`);
 }
 
-const { write } = StoredFormat.prototype;
+// This file runs before each test file, and some of those share the class.
+const UNCHECKED = Symbol.for("unchecked write");
+StoredFormat.prototype[UNCHECKED] ??= StoredFormat.prototype.write;
 StoredFormat.prototype.write = function (value) {
   checkStrictly(this, value);
-  return write.call(this, value);
+  return this[UNCHECKED](value);
 };
