@@ -88,8 +88,7 @@ export function helloFromAgent(turn: Turn, lead: Lead, from: Address, hello: Hel
 
 export function heardFromAgent(turn: Turn, lead: Lead, agent: Agent): void {
   restartSilence(turn, lead, agent);
-  // An active one stays so. Its timer goes off early, which costs less than moving it each time.
-  if (agent.state !== "active") moveAgent(turn, lead, agent, "heard");
+  moveAgent(turn, lead, agent, "heard");
 }
 
 export function tickAgent(turn: Turn, lead: Lead, agent: Agent): void {
