@@ -3,18 +3,20 @@ import { Command } from "commander";
 import { SCENARIOS } from "../test/model/catalog.ts";
 import { describeBounds } from "../test/model/scenario.ts";
 import { explore } from "../test/model/search.ts";
-import { writeCounts } from "../test/model/table.ts";
+import { writeTable } from "../test/model/table.ts";
 
 const program = new Command("npm run model --")
   .description("Search every order of events in small clusters of the real actors.")
   .argument("[words...]", "only the scenarios whose names hold one of these")
   .option("--quick", "keep to the bounds of the tests")
-  .option("--write", "put the counts of states in docs/model-checking.md")
+  .option("--write", "with --quick, put the counts of states in docs/model-checking.md")
   .option("--json", "print the results as JSON")
   .exitOverride(({ exitCode }) => process.exit(exitCode === 0 ? 0 : 2))
   .parse();
 const { quick, json, write } = program.opts<{ quick?: true; json?: true; write?: true }>();
 const words = program.args;
+if (write && (!quick || words.length > 0))
+  program.error("--write needs --quick, and every scenario");
 
 const chosen = SCENARIOS.filter(
   ({ name }) => words.length === 0 || words.some((word) => name.includes(word)),
@@ -50,6 +52,6 @@ const sum = (of: "states" | "transitions" | "actorStates" | "cpuSeconds"): numbe
   results.reduce((total, result) => total + result[of], 0);
 printRow("all", [sum("states"), sum("transitions"), sum("actorStates"), "", sum("cpuSeconds")], "");
 if (json) console.log(JSON.stringify({ states: sum("states"), results }, null, 2));
-const held = results.filter(({ verdict }) => verdict === "holds");
-if (write) writeCounts(new Map(held.map((one) => [one.scenario, one.states])), quick === true);
-process.exitCode = held.length === results.length ? 0 : 1;
+const allHold = results.every(({ verdict }) => verdict === "holds");
+if (write && allHold) writeTable(new Map(chosen.map((one, at) => [one, results[at].states])));
+process.exitCode = allHold ? 0 : 1;

@@ -27,7 +27,8 @@ export async function pullImage(source: string, dir: string, signal: AbortSignal
   let said = "";
   skopeo.stderr.on("data", (chunk) => (said = (said + chunk).slice(-MAX_PROBLEM_CHARS)));
   const [code] = await once(skopeo, "close").catch((error: unknown) => {
-    if (codeOf(error) !== "ENOENT") throw error;
+    // The second is what a missing program gives if PATH has a folder that is closed to this user.
+    if (codeOf(error) !== "ENOENT" && codeOf(error) !== "EACCES") throw error;
     throw new InputError("an image from a registry needs skopeo on this machine: install it");
   });
   if (code === 0) return join(dir, "image");

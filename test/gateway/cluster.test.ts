@@ -43,6 +43,20 @@ describeWith("with curl", ["curl"], () => {
   });
 });
 
+test("a job that is to be stored only if possible is stored once, or not at all", async () => {
+  const huge = { command: ["true"], name: "huge", cpus: 100_000 };
+  expect(await api.submitIfPossible(huge, "key-of-huge")).toBeUndefined();
+  // The refusal leaves no trace, so its key is free for the same job without the condition.
+  const { id } = await api.submit(huge, "key-of-huge");
+  await api.cancelJob(id);
+  const small = { command: ["true"], name: "small" };
+  // A master that is slow to answer also gives a refusal.
+  const first = await until(() => api.submitIfPossible(small, "key-of-small"), "a stored job");
+  expect(Number(first.id)).toBe(Number(id) + 1);
+  const again = await until(() => api.submitIfPossible(small, "key-of-small"), "the same job");
+  expect(again.id).toBe(first.id);
+});
+
 test("answers have the shapes that openapi.json gives them", async () => {
   const { id } = await api.submit({ command: ["true"], role: "shapes", timeLimit: "1m" });
   const answers = [

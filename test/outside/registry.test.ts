@@ -68,6 +68,8 @@ describeAsRoot("an image in a registry", "it runs in a container", () => {
     expect(await refusal(cluster, `${source}0`)).toContain("manifest unknown");
     expect(await refusal(cluster, `${source} --help`)).toContain("invalid reference");
     expect(await refusal(cluster, source, { PATH: dir })).toContain("needs skopeo");
+    writeFileSync(join(dir, "skopeo"), "", { mode: 0o644 });
+    expect(await refusal(cluster, source, { PATH: dir })).toContain("needs skopeo");
 
     const pulled = await cluster.json(["image", "add", "tool", source]);
     expect((await cluster.json(["image", "add", "saved", saved])).digest).toBe(pulled.digest);
