@@ -38,6 +38,21 @@ test("a leader that was paused stands down", () => {
   expect(c.wait(c.sleep(1)).state).toBe("succeeded");
 });
 
+test("a leader of a very large cluster that was replaced bears longer with its successor", () => {
+  // These agents rest as long as 50,000 do.
+  const c = cluster(Array(12).fill(1), { masters: 2, settings: { agentsPerRest: 1 } });
+  const pauseLeader = (ms) => {
+    const leader = c.leader();
+    const resume = c.pause(leader);
+    c.runFor(ms);
+    resume();
+    c.runFor(100);
+    return c.leader() === leader ? "stays" : "is replaced";
+  };
+  c.runFor(1000);
+  expect([2000, 4500, 6000].map(pauseLeader)).toEqual(["is replaced", "stays", "is replaced"]);
+});
+
 test("the death of an executor ends its tasks as lost, and retries apply", () => {
   const c = cluster([2]);
   const [once, twice] = [c.sleep(5), c.sleep(5, { retries: 1 })];

@@ -24,13 +24,15 @@ import type { MasterConfig } from "../settings.ts";
 import { log, readJournal, startTurn, type Turn } from "../turn.ts";
 import type { Lead } from "./lead.ts";
 import { finishStep, leadWakeAtMs, type Question, receiveFrame, takeLead } from "./leading.ts";
-import { linkTiming } from "./pacing.ts";
+import { linkTiming, patienceWithSuccessorMs } from "./pacing.ts";
 import { type Registry, restoreRegistry, snapshotRegistry } from "./registry.ts";
 
 export interface MasterState extends ElectionContext {
   state: ElectionState;
   /** The newest revision of the lease that it knows of. While it leads, its own. */
   epoch: number;
+  /** How much longer it bears with a leader's silence, having been replaced while it lived. */
+  patienceMs: number;
   lead: Lead | null;
 }
 
@@ -46,7 +48,13 @@ export function createMaster(config: MasterConfig): Actor<MasterState> {
   const self = address("master", config.name, config.instance);
   return {
     address: self,
-    state: { state: electionChart.initial, deadlineMs: Infinity, epoch: 0, lead: null },
+    state: {
+      state: electionChart.initial,
+      deadlineMs: Infinity,
+      epoch: 0,
+      patienceMs: 0,
+      lead: null,
+    },
     step(state, inputs, time) {
       const turn = startTurn(time, state.lead === null ? config.link : linkTiming(state.lead));
       const step: Step = { turn, state, config, self, questions: [] };
@@ -137,7 +145,7 @@ function perform(
       effects.push({ type: "readLease" });
       break;
     case "wait":
-      state.deadlineMs = nowMs + config.leaderSilenceMs;
+      state.deadlineMs = nowMs + config.leaderSilenceMs + state.patienceMs;
       break;
     case "claim":
       state.deadlineMs = Infinity;
@@ -161,6 +169,7 @@ function perform(
       break;
     case "standDown":
       log(turn, "warn", "standing down, as there is a newer leader");
+      if (state.lead !== null) state.patienceMs = patienceWithSuccessorMs(state.lead);
       state.lead = null;
       effects.push({ type: "close" }, { type: "listen", groups: [MASTERS] });
       break;

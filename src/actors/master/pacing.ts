@@ -19,6 +19,14 @@ export function linkTiming(lead: Lead): LinkTiming {
   return { heartbeatMs, ackDelayMs, resendMs: resendMs + part * restMs(lead) };
 }
 
+/**
+ * A new leader of a very large cluster is busy for seconds at a time. If the one that it replaced took
+ * that for death, they would replace each other without end. This is 4 s for 50,000 agents.
+ */
+export function patienceWithSuccessorMs(lead: Lead): number {
+  return restMs(lead) / 6;
+}
+
 /** For a message on which no task's start waits. In a small cluster it leaves at once. */
 export function tellUnhurried(
   turn: Turn,
