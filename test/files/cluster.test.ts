@@ -1,5 +1,5 @@
 import { execFileSync } from "node:child_process";
-import { existsSync, mkdirSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
+import { existsSync, mkdirSync, readdirSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { connect } from "../../src/index.ts";
 import { allotBin, folderForTest, startTestCluster, type TestCluster } from "../support/cluster.ts";
@@ -102,6 +102,7 @@ END
 
     const backup = `${cluster.root}/backup`;
     await until(async () => {
+      rmSync(backup, { force: true });
       await cluster.ok(["backup", backup]);
       return `${execFileSync("tar", ["-tf", backup])}`.includes("blobs/output");
     }, "a copy of the output");

@@ -34,7 +34,8 @@ if [[ $stage == as-init ]]; then
   exec /lib/systemd/systemd
 fi
 
-useradd --create-home ann
+# The guest has the accounts of its host.
+id ann &>/dev/null || useradd --create-home ann
 check units &
 check root-login runuser -l root -c 'exec "$0" "$@"' -- &
 check user-login
