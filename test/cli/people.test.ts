@@ -46,7 +46,7 @@ test("a role is removed only once nothing waits in it", async () => {
 
 test("someone is put out with all their work, and their data goes only when asked", async () => {
   // Tasks must run for a volume to be made, and an agent that is not root runs only its own user's.
-  const user = userInfo().uid === 0 ? "daemon" : "ann";
+  const user = userInfo().uid === 0 ? "daemon" : `not-${userInfo().username}`;
   const canRun = user === "daemon";
   const create = () => cluster.ok(["token", "create", "--user", user, "--role", "lab"]);
   const [token] = [await create(), await create()];

@@ -2,7 +2,7 @@ import { spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { cpSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, onTestFailed, onTestFinished, test } from "vitest";
 import { parse } from "yaml";
 import { allotBin, folderForTest, ROOT } from "../support/cluster.ts";
 import { freePorts, natsServerBinary } from "../support/nats-server.ts";
@@ -67,7 +67,8 @@ test("three servers of nats.conf carry a cluster, and can lose one", async () =>
   const ports = await freePorts(6);
   const password = { ALLOT_NATS_PASSWORD: "for-this-test" };
   const routes = ports.slice(3).map((port, at) => [`ROUTE_${at + 1}`, `nats://localhost:${port}`]);
-  let logs = "";
+  const logs = ["", "", ""];
+  onTestFailed(() => console.error(logs.join("\n")));
   const servers = [0, 1, 2].map((at) => {
     const cwd = tempDir();
     for (const name of ["ca.pem", "cert.pem", "cert.key"]) {
@@ -82,7 +83,7 @@ test("three servers of nats.conf carry a cluster, and can lose one", async () =>
     };
     const args = ["-c", join(DEPLOY, "nats.conf")];
     const server = spawn(natsServerBinary({ replicated: true }), args, { cwd, env });
-    server.stderr.on("data", (chunk) => (logs += chunk));
+    server.stderr.on("data", (chunk) => (logs[at] += chunk));
     const closed = once(server, "close");
     onTestFinished(async () => {
       server.kill("SIGKILL");
@@ -90,7 +91,9 @@ test("three servers of nats.conf carry a cluster, and can lose one", async () =>
     });
     return server;
   });
-  await until(() => logs.includes("metadata leader"), "the servers to elect a leader");
+  // Two can elect one, but a stream of three replicas needs the third to have joined.
+  const allKnow = () => logs.every((log) => /new (JetStream cluster )?metadata leader/.test(log));
+  await until(allKnow, "every server to know the leader");
 
   const authority = join(cluster.cwd, "made/ca.pem");
   Object.assign(

@@ -149,6 +149,8 @@ test("with retries, a call that kills its worker still takes no other down", asy
 
 test("a module that cannot be shipped or loaded is refused, with the cause", async () => {
   const path = join(tempDir(), "bad.mjs");
+  // On a full cluster a pool opens with no worker, and so has loaded nothing.
+  await until(async () => !(await cluster.status()).used.cpus, "earlier workers to end");
   for (const [text, words] of [
     [undefined, "there is no module"],
     ["\nexport const = 1;", "bad.mjs:2: "],
