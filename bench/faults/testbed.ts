@@ -127,7 +127,7 @@ export class Testbed {
     this.nats = hosts("nats").map((host) => {
       const folder = join(folders, host.address);
       appendFileSync(join(folder, "nats.conf"), `http: "${host.address}:${PORTS.monitor}"\n`);
-      const command = ["env", "-C", folder, natsServer, "-c", "nats.conf"];
+      const command = ["env", "-C", folder, "GOMAXPROCS=1", natsServer, "-c", "nats.conf"];
       return new Service(host.name, host, this.dir, command);
     });
     rmSync(join(this.dir, "allot.yaml"));

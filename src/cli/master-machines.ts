@@ -1,12 +1,15 @@
 /** What `init` and `grow` share: the masters' machines as typed, and what to do on each. */
+import { natsCommand } from "../runtime/nats/server-command.ts";
 import { readFlag } from "./flags.ts";
 import { parseHost } from "./settings/values.ts";
 
-export const SERVICES = [
-  '  cd "$ALLOT_DIR" && nats-server -c nats.conf',
-  "  allot master start",
-  "  allot framework start batch",
-];
+export function servicesOf(masters: number): string[] {
+  return [
+    `  cd "$ALLOT_DIR" && ${natsCommand(masters)}`,
+    "  allot master start",
+    "  allot framework start batch",
+  ];
+}
 
 /** `--host` may be repeated, and may be a list. */
 export function readHosts(lists: readonly string[]): string[] {
@@ -16,6 +19,7 @@ export function readHosts(lists: readonly string[]): string[] {
 
 export function toMove(
   machines: readonly { readonly host: string; readonly dir: string }[],
+  masters: number,
   natsVersion: string,
 ): string[] {
   return [
@@ -23,6 +27,6 @@ export function toMove(
     ...machines.map(({ host, dir }) => `  ${dir}  ->  ${host}`),
     "",
     `There, with ALLOT_DIR naming it, keep these running (nats-server ${natsVersion} or later):`,
-    ...SERVICES,
+    ...servicesOf(masters),
   ];
 }

@@ -5,7 +5,7 @@ import { Api } from "../../src/client/api.ts";
 import { readCa, readToken } from "../../src/services/state/folder.ts";
 import { initIn } from "../network/support.ts";
 import { clusterForTest, folderForTest } from "../support/cluster.ts";
-import { natsServerBinary } from "../support/nats-binary.ts";
+import { NATS_ENV, natsServerBinary } from "../support/nats-binary.ts";
 import { OTHER_BUILD, otherBuildIn } from "../support/other-build.ts";
 import { until } from "../support/wait.ts";
 import { all, apiOf, expectRanOnce, gatedJob, isAlive, kill9, pidOf } from "./support.ts";
@@ -79,7 +79,7 @@ test("on three machines, it names what is missing, and answers with no leader or
     const cwd = join(cluster.root, "made", host);
     const env = { ALLOT_DIR: cwd };
     return [
-      spawn(nats, ["-c", "nats.conf"], { cwd, stdio: "ignore" }),
+      spawn(nats, ["-c", "nats.conf"], { cwd, env: NATS_ENV, stdio: "ignore" }),
       cluster.start(["master", "start"], { env }).child,
       cluster.start(["framework", "start", "batch"], { env }).child,
     ];

@@ -1,11 +1,11 @@
-import { spawn, spawnSync } from "node:child_process";
+import { execSync, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { cpSync, readdirSync, readFileSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, onTestFailed, onTestFinished, test } from "vitest";
 import { parse } from "yaml";
 import { allotBin, folderForTest, ROOT } from "../support/cluster.ts";
-import { freePorts, natsServerBinary } from "../support/nats-server.ts";
+import { freePorts, NATS_ENV, natsServerBinary } from "../support/nats-server.ts";
 import { describeWith, tempDir, until } from "../support/wait.ts";
 
 const DEPLOY = join(ROOT, "deploy");
@@ -20,10 +20,11 @@ describeWith("the units", ["systemd-analyze"], () => {
     const dir = tempDir();
     const units = readdirSync(join(DEPLOY, "systemd")).filter((name) => name.endsWith(".service"));
     for (const name of units) {
-      // The check looks for each program, and these two are not installed.
-      const unit = readFileSync(join(DEPLOY, "systemd", name), "utf8")
-        .replace("ExecStart=allot", `ExecStart=${allotBin()}`)
-        .replace("ExecStart=nats-server", `ExecStart=${natsServerBinary()}`);
+      // The check looks for each program, and this one is not installed.
+      const unit = readFileSync(join(DEPLOY, "systemd", name), "utf8").replace(
+        "ExecStart=allot",
+        `ExecStart=${allotBin()}`,
+      );
       writeFileSync(join(dir, name), unit);
     }
     expect(units).toHaveLength(4);
@@ -31,6 +32,21 @@ describeWith("the units", ["systemd-analyze"], () => {
     const checked = run("systemd-analyze", ["verify", "--recursive-errors=no", ...paths]);
     expect(checked).toEqual({ status: 0, said: "" });
   });
+});
+
+test.each([
+  { version: "2.10.27", config: "cluster {", threads: "1" },
+  { version: "2.10.27", config: "jetstream {", threads: "" },
+  { version: "2.12.10", config: "cluster {", threads: "" },
+])("the unit gives NATS $version with $config the thread limit $threads", (given) => {
+  const cwd = tempDir();
+  writeFileSync(join(cwd, "nats.conf"), `${given.config}\n}\n`);
+  const server = `#!/bin/sh\n[ $1 = -v ] && echo nats-server: v${given.version} || echo "$*:$GOMAXPROCS"`;
+  writeFileSync(join(cwd, "nats-server"), server, { mode: 0o755 });
+  const unit = readFileSync(join(DEPLOY, "systemd/allot-nats.service"), "utf8");
+  const [, command] = /^ExecStart=(.*)$/m.exec(unit);
+  const env = { PATH: `${cwd}:${process.env.PATH}` };
+  expect(execSync(command, { cwd, env, encoding: "utf8" })).toBe(`-c nats.conf:${given.threads}\n`);
 });
 
 test("every service comes back after a reboot, and tasks may lock memory", () => {
@@ -75,6 +91,7 @@ test("three servers of nats.conf carry a cluster, and can lose one", async () =>
       cpSync(join(cluster.cwd, "made/localhost", name), join(cwd, name));
     }
     const env = {
+      ...NATS_ENV,
       NODE_NAME: `nats-${at + 1}`,
       NODE_LISTEN: `127.0.0.1:${ports[at]}`,
       NODE_ROUTE_LISTEN: `127.0.0.1:${ports[3 + at]}`,
@@ -91,9 +108,7 @@ test("three servers of nats.conf carry a cluster, and can lose one", async () =>
     });
     return server;
   });
-  // Two can elect one, but a stream of three replicas needs the third to have joined.
-  const allKnow = () => logs.every((log) => /new (JetStream cluster )?metadata leader/.test(log));
-  await until(allKnow, "every server to know the leader");
+  await until(() => logs.every((log) => log.includes("Server is ready")), "the servers to listen");
 
   const authority = join(cluster.cwd, "made/ca.pem");
   Object.assign(

@@ -6,9 +6,10 @@ import { cpSync, existsSync, readFileSync, rmSync, writeFileSync } from "node:fs
 import { delimiter, dirname, join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
 import { isClustered, readConfiguration } from "../../src/services/growth/configuration.ts";
+import { isAtLeast } from "../../src/services/local/nats-server.ts";
 import { expectRanOnce, gatedJob, kill9, pidOf } from "../cluster/support.ts";
 import { folderForTest, type TestCluster } from "../support/cluster.ts";
-import { freePorts, natsServerBinary, startNatsIn } from "../support/nats-server.ts";
+import { freePorts, NATS_ENV, natsServerBinary, startNatsIn } from "../support/nats-server.ts";
 import { describeWithRelease, releaseBin } from "../support/release.ts";
 import { until } from "../support/wait.ts";
 import { initIn } from "./support.ts";
@@ -65,6 +66,8 @@ describeWithRelease("growing", () => {
     const grown = await head.json(grow);
     expect(grown).toMatchObject({ state: "grown", urls: { length: 3 }, isStopped: false });
     expect(await head.json(grow)).toEqual(grown);
+    const environment = readFileSync(`/proc/${pidOf(head, "nats")}/environ`, "utf8");
+    expect(environment.includes("GOMAXPROCS=1")).toBe(!isAtLeast(binary, "2.11"));
     expect(existsSync(join(head.dir, "grow"))).toBe(false);
     rmSync(grown.oldStore, { recursive: true });
     gated.open();
@@ -95,7 +98,11 @@ test("grow waits for an admin's own services, and a lost disk is replaced at its
   const { dir, routePort } = await initIn(join(head.root, "lab"));
   head.useFolder(dir);
   const start = async (machine: TestCluster) => {
-    const nats = spawn(binary, ["-c", "nats.conf"], { cwd: machine.dir, stdio: "ignore" });
+    const nats = spawn(binary, ["-c", "nats.conf"], {
+      cwd: machine.dir,
+      env: NATS_ENV,
+      stdio: "ignore",
+    });
     const services = [
       ["master", "start"],
       ["framework", "start", "batch"],

@@ -6,10 +6,14 @@ import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { connect, createServer } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { ONE_THREAD } from "../../src/runtime/nats/server-command.ts";
 import { allowedWays, binaryOnPath, natsServerBinary } from "./nats-binary.ts";
 import { until } from "./wait.ts";
 
 export { natsServerBinary };
+
+/** As the manual has it for a server of a cluster. */
+export const NATS_ENV = { ...process.env, ...ONE_THREAD };
 
 const IMAGE = process.env.ALLOT_TEST_NATS_IMAGE ?? "nats:2.10.27";
 
@@ -148,7 +152,7 @@ function asProcess(binary: string, cwd?: string): Launcher {
   return async (configPath) => {
     // Linux shares the CPUs among sessions, and a server that starves in the tests' loses elections.
     const stdio = ["ignore", "ignore", "pipe"];
-    const child = spawn(binary, ["-c", configPath], { cwd, stdio, detached: true });
+    const child = spawn(binary, ["-c", configPath], { cwd, env: NATS_ENV, stdio, detached: true });
     let output = "";
     child.stderr.on("data", (chunk) => {
       output = (output + chunk).slice(-4000);
@@ -182,6 +186,7 @@ const inContainer: Launcher = async (configPath, folders) => {
     .withNetworkMode("host")
     .withUser(`${process.getuid?.()}:${process.getgid?.()}`)
     .withBindMounts(folders.map((folder) => ({ source: folder, target: folder })))
+    .withEnvironment(ONE_THREAD)
     .withCommand(["-c", configPath])
     .withWaitStrategy(Wait.forLogMessage("Server is ready"))
     .start();

@@ -7,7 +7,7 @@ import { replaceMaster } from "../../services/growth/replace.ts";
 import { MAX_PORT } from "../../services/settings/options.ts";
 import { printJson, printLines } from "../display/streams.ts";
 import { type CommonFlags, readFlag } from "../flags.ts";
-import { readHosts, SERVICES, toMove } from "../master-machines.ts";
+import { readHosts, servicesOf, toMove } from "../master-machines.ts";
 import { parseHost } from "../settings/values.ts";
 
 interface GrowFlags extends CommonFlags {
@@ -36,7 +36,7 @@ async function replace(dead: string, hosts: string[], flags: GrowFlags): Promise
   const replacement = await replaceMaster(localDir(), dead, hosts[0]);
   if (flags.json) return printJson(replacement);
   return printLines(
-    ...toMove(replacement.machines, FIRST_SAFE_TO_REPLICATE),
+    ...toMove(replacement.machines, 3, FIRST_SAFE_TO_REPLICATE),
     "",
     "It then fetches the cluster's state. Never start the old machine's services again.",
   );
@@ -45,7 +45,7 @@ async function replace(dead: string, hosts: string[], flags: GrowFlags): Promise
 function nextSteps(growth: Growth): string[] {
   if (growth.state === "prepared") {
     return [
-      ...toMove(growth.machines, FIRST_SAFE_TO_REPLICATE),
+      ...toMove(growth.machines, 3, FIRST_SAFE_TO_REPLICATE),
       "",
       "Then run this command again. Nothing has changed yet.",
     ];
@@ -54,6 +54,6 @@ function nextSteps(growth: Growth): string[] {
   return [
     `The cluster has three masters: ALLOT_URL=${urls.join(",")}`,
     ...(oldStore ? [`Its old store is no longer used. You may delete ${oldStore}`] : []),
-    ...(isStopped ? ["Now start this machine's services:", ...SERVICES] : []),
+    ...(isStopped ? ["Now start this machine's services:", ...servicesOf(3)] : []),
   ];
 }

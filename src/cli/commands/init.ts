@@ -28,7 +28,7 @@ export async function init([folder = ""]: string[], flags: InitFlags): Promise<v
 
 function nextSteps({ machines, urls, ca, natsVersion }: InitResult): string[] {
   return [
-    ...toMove(machines, natsVersion),
+    ...toMove(machines, machines.length, natsVersion),
     "",
     "For agents, make a join file there, and take it to each machine that is to run tasks:",
     "  allot token create --agent > join",

@@ -2,6 +2,7 @@
 import type { Health, Member, Warning } from "../../api/health.ts";
 import { CERTIFICATE_NOTICE_MS, type TroubledAgents } from "../../protocol/census.ts";
 import { isoTime } from "../../protocol/time.ts";
+import { natsCommand } from "../../runtime/nats/server-command.ts";
 import type { Survey } from "./survey.ts";
 
 const SERVICES = ["master", "scheduler", "agent", "executor"] as const;
@@ -67,8 +68,8 @@ function* aboutMembers({ kind, status, masters, schedulers, replicas }: Survey):
   }
   for (const replica of replicas.filter(({ state }) => state !== "current")) {
     const problem = isMissing(replica)
-      ? `does not answer: ${start("nats-server -c nats.conf")}`
-      : "lacks some of the cluster's state: unless it has just started, see its log and its disk";
+      ? `does not answer: ${start(natsCommand(replicas.length))}`
+      : "lacks some of the cluster's state: unless it has just started, see its log and its disk, and restart it";
     yield { code: "replica-missing", message: `NATS server ${called(replica)} ${problem}` };
   }
 }

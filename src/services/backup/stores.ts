@@ -10,6 +10,7 @@ import { fileLease } from "../../runtime/embedded/file-lease.ts";
 import { NatsUnreachable } from "../../runtime/nats/connection.ts";
 import { mendableNatsJournal } from "../../runtime/nats/journal-repair.ts";
 import { dropNatsLease, natsLease } from "../../runtime/nats/lease.ts";
+import { natsCommand } from "../../runtime/nats/server-command.ts";
 import type {
   Blobs,
   Findings,
@@ -87,11 +88,12 @@ function canStartAlone(dir: string): boolean {
 function withHowToStart(dir: string, error: unknown): unknown {
   const isDown = error instanceof ServiceError && error.cause instanceof NatsUnreachable;
   if (!isDown || readCluster(dir)?.host === undefined) return error;
-  const where = readBusAccess(dir)?.servers.length === 1 ? "" : " on each master's machine";
+  const servers = readBusAccess(dir)?.servers.length ?? 1;
+  const where = servers === 1 ? "" : " on each master's machine";
   return new ServiceError(
     "failed",
     `The cluster's store is in NATS, which does not answer: ${error.message}. Start NATS alone${where}, ` +
-      `with "systemctl start allot-nats" or "env -C ${dir} nats-server -c nats.conf", and run this again.`,
+      `with "systemctl start allot-nats" or "env -C ${dir} ${natsCommand(servers)}", and run this again.`,
   );
 }
 

@@ -6,7 +6,7 @@ import { LOOPBACK } from "../../host/images/network.ts";
 import { messageOf, silentLogger } from "../../runtime/log.ts";
 import { type NatsConnection, NatsUnreachable } from "../../runtime/nats/connection.ts";
 import { retry } from "../../runtime/retry.ts";
-import { probePort } from "../local/nats-server.ts";
+import { memberEnvironment, probePort } from "../local/nats-server.ts";
 import { ServiceError } from "../settings/options.ts";
 import { logFile } from "../state/folder.ts";
 import type { Account } from "../trust/accounts.ts";
@@ -55,6 +55,7 @@ export async function startPrivateServer(
   const command = [binary, "-c", configuration, "-a", LOOPBACK, "-p", String(port)];
   const child = spawn("/bin/sh", ["-c", TIED, "sh", ...command], {
     cwd: dir,
+    env: { ...process.env, ...memberEnvironment(binary) },
     stdio: ["pipe", output, output],
   });
   closeSync(output);

@@ -6,6 +6,7 @@ import { delimiter, join, resolve } from "node:path";
 import { setTimeout as sleep } from "node:timers/promises";
 import { LOOPBACK } from "../../host/images/network.ts";
 import { replaceFileSync } from "../../runtime/files.ts";
+import { ONE_THREAD } from "../../runtime/nats/server-command.ts";
 import { ServiceError } from "../settings/options.ts";
 import {
   type BusAccess,
@@ -97,6 +98,11 @@ export function canSync(binary: string): boolean {
   return isAtLeast(binary, "2.10");
 }
 
+/** The variables that this server needs as one of a cluster. */
+export function memberEnvironment(binary: string): NodeJS.ProcessEnv {
+  return isAtLeast(binary, "2.11") ? {} : ONE_THREAD;
+}
+
 /** Returns where it will listen. */
 async function configure(dir: string, binary: string): Promise<URL> {
   const stored = readBusAccess(dir);
@@ -139,7 +145,8 @@ export async function startNatsServer(dir: string): Promise<Launched | undefined
   if (fixed) await (await import("../rotation/files.ts")).writeCertificates(dir);
   const server = fixed ?? (await configure(dir, binary));
   const config = join(dir, "nats.conf");
-  const launched = launch(dir, { kind: "nats", name: "nats" }, {}, [binary, "-c", config]);
+  const env = (readBusAccess(dir)?.servers.length ?? 1) > 1 ? memberEnvironment(binary) : {};
+  const launched = launch(dir, { kind: "nats", name: "nats" }, env, [binary, "-c", config]);
   const deadline = performance.now() + START_TIMEOUT_MS;
   while (!(await isListening(server))) {
     if (!isAlive(launched.service) || performance.now() > deadline) {
