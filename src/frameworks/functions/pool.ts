@@ -28,6 +28,8 @@ const PAUSE_MS = 1000;
 const MAX_FAILED_STARTS = 5;
 /** A new pool on a busy cluster opens with the workers that it was offered within this time. */
 const FIRST_OFFERS_MS = 500;
+/** With no offer by then although there is room, the cluster is slow: wait again, this often at most. */
+const MAX_WAITS_FOR_OFFERS = 20;
 
 interface PoolConfig {
   readonly workers: number;
@@ -40,6 +42,8 @@ interface PoolConfig {
   wake(): void;
   later(delayMs: number, act: () => void): void;
   error(code: "invalid" | "full" | "lost", message: string): Error;
+  /** Whether a worker could start now. Rejects if none ever could. */
+  hasRoom(): Promise<boolean>;
   /** Its first workers are up, or cannot be had yet; or it has failed. */
   opened(error?: unknown): void;
 }
@@ -65,10 +69,7 @@ export class Pool {
     registered: (_, driver) => {
       this.#driver = driver;
       this.#demand();
-      this.config.later(FIRST_OFFERS_MS, () => {
-        this.#hasWaitedForOffers = true;
-        this.#checkOpened();
-      });
+      if (!this.#hasWaitedForOffers) this.#waitForOffers(1);
     },
     offers: (offers) => {
       for (const offer of offers) this.#launch(offer);
@@ -174,6 +175,16 @@ export class Pool {
       return { id, resources, env, executor: WORKER_MODULE, grace: "2s" };
     });
     this.#driver?.accept(offer.id, tasks);
+  }
+
+  #waitForOffers(waits: number): void {
+    const decide = async (): Promise<void> => {
+      const isSlow = this.#launches === 0 && !this.#failure && (await this.config.hasRoom());
+      if (isSlow && waits < MAX_WAITS_FOR_OFFERS) return this.#waitForOffers(waits + 1);
+      this.#hasWaitedForOffers = true;
+      this.#checkOpened();
+    };
+    this.config.later(FIRST_OFFERS_MS, () => void decide().catch((error) => this.fail(error)));
   }
 
   #checkOpened(): void {

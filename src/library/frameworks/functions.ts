@@ -40,6 +40,14 @@ export async function startPool(
   if (rest.gpuType && !gpus) throw new AllotError("invalid", "options.gpuType: needs gpus too");
   const wanted = toQuantities(parse("options", resources, { cpus, mem, gpus }));
   const scripts = new Map([[WORKER_MODULE, await ship("functions-main", module)]]);
+  const worker = {
+    cpus,
+    mem: options.mem,
+    gpus: options.gpus,
+    gpuType: rest.gpuType,
+    role,
+    require: options.require,
+  };
   const opened = deferred();
   const pool = new Pool({
     ...rest,
@@ -50,6 +58,7 @@ export async function startPool(
     wake: () => running.wake(),
     later: (delayMs, act) => void setTimeout(act, delayMs).unref(),
     error: (code, message) => new AllotError(code, message),
+    hasRoom: () => hasRoom(api, worker),
     opened: (error) => (error === undefined ? opened.resolve() : opened.reject(error)),
   });
   const running = await attachScheduler(endpoint, undefined, {
@@ -63,25 +72,9 @@ export async function startPool(
   const { driver } = running;
   const closed = (): void => pool.fail(new AllotError("unreachable", "the pool was closed"));
   driver.closed.then(closed, (error) => pool.fail(error));
-  const ready = opened.promise.then(async () => {
-    if (pool.readyWorkers.length > 0) return;
-    const worker = {
-      cpus,
-      mem: options.mem,
-      gpus: options.gpus,
-      gpuType: rest.gpuType,
-      role,
-      require: options.require,
-    };
-    await refuseImpossible(api, worker).catch((error) => {
-      pool.fail(error);
-      throw error;
-    });
-  });
-  ready.catch(() => {});
   return {
     ...running,
-    ready,
+    ready: opened.promise,
     pool: {
       call: <Result>(name: string, ...args: unknown[]) => call(pool, name, args) as Promise<Result>,
       map<Result>(name: string, items: Iterable<unknown> | AsyncIterable<unknown>, given = {}) {
@@ -103,9 +96,9 @@ export async function startPool(
 }
 
 /** A busy cluster is worth waiting for; one that could never hold a worker is not. */
-async function refuseImpossible(api: Api, worker: object): Promise<void> {
-  const { impossible, reasons } = await api.plan({ ...worker, command: ["true"] });
-  if (!impossible) return;
+async function hasRoom(api: Api, worker: object): Promise<boolean> {
+  const { impossible, reasons, startsNow } = await api.plan({ ...worker, command: ["true"] });
+  if (!impossible) return startsNow;
   const why = reasons.map(({ message }) => message).join("; ");
   throw new AllotError("invalid", `a worker cannot run on the cluster as it is: ${why}`);
 }
