@@ -13,6 +13,7 @@ import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { localProcesses } from "../../src/services/local/local.ts";
 import { MAX_LOG_BYTES } from "../../src/services/state/log-file.ts";
+import { register } from "../../src/services/state/processes.ts";
 import { allotBin, clusterForTest, folderForTest, type TestCluster } from "../support/cluster.ts";
 import { startNatsServer } from "../support/nats-server.ts";
 import { describeAsRoot, until } from "../support/wait.ts";
@@ -221,6 +222,45 @@ describe("up and down", () => {
     await kill9(cluster, ...others.map(({ pid }) => pid));
     await cluster.ok(["down"]);
     expect(cluster.survivors()).toEqual([]);
+
+    job.open();
+    await cluster.ok(["up"]);
+    await expectSuccess(cluster, job.id);
+    expect(job.indices()).toEqual([0, 0]);
+  });
+
+  const hasMark = (cluster: TestCluster, name: string) =>
+    readdirSync(join(cluster.dir, "run")).some((file) => file.endsWith(`@${name}`));
+
+  test("up starts a service anew that is just ending", async () => {
+    const cluster = await clusterForTest();
+    const [nats, batch] = [pidOf(cluster, "nats"), pidOf(cluster, "framework")];
+    // Without its bus, the scheduler is slow to end.
+    process.kill(nats, "SIGSTOP");
+    process.kill(batch, "SIGTERM");
+    await until(() => hasMark(cluster, "ending"), "the scheduler to begin to end");
+    const up = cluster.ok(["up"]);
+    await until(() => hasMark(cluster, "operation"), "up to begin");
+    process.kill(nats, "SIGCONT");
+    await up;
+    expect(isAlive(batch)).toBe(false);
+    expect(await cluster.ok(["run", "--", "echo", "again"])).toBe("again");
+  });
+
+  test("down requeues for free even if the agent is just ending", async () => {
+    const cluster = await clusterForTest();
+    const job = await gatedJob(cluster, []);
+    await job.started(1);
+    await kill9(cluster, pidOf(cluster, "agent"));
+    // A real agent ends too quickly to be caught at it. This one ends when its input does.
+    const ending = spawn("sh", ["-c", "trap '' USR2; read _"]);
+    register(cluster.dir, "agent", "agent-1", ending.pid);
+    register(cluster.dir, "lock", "ending", ending.pid);
+    const down = cluster.ok(["down"]);
+    await until(() => hasMark(cluster, "operation"), "down to begin").finally(() =>
+      ending.stdin.end(),
+    );
+    await down;
 
     job.open();
     await cluster.ok(["up"]);

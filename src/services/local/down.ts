@@ -9,6 +9,7 @@ import {
   type Service,
   signal,
   toLocalProcess,
+  waitForEnding,
   waitForExit,
   withLock,
 } from "../state/processes.ts";
@@ -22,6 +23,7 @@ export async function down(dir: string): Promise<DownResult> {
     const notices: string[] = [];
     const running = runningServices(dir);
     for (const service of running) signal(service, "SIGCONT");
+    await waitForEnding(dir);
     const startup = new Startup(dir);
     try {
       await reviveForStop(dir, startup);

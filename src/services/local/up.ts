@@ -22,7 +22,13 @@ import {
   writeAgentFile,
   writeBusAccess,
 } from "../state/folder.ts";
-import { forgetDead, runningServices, toLocalProcess, withLock } from "../state/processes.ts";
+import {
+  forgetDead,
+  runningServices,
+  toLocalProcess,
+  waitForEnding,
+  withLock,
+} from "../state/processes.ts";
 import { stopServices, undoStart } from "./down.ts";
 import { findNatsServer, parseNatsUrls } from "./nats-server.ts";
 import { Readiness } from "./readiness.ts";
@@ -46,6 +52,7 @@ export async function up(dir: string, options: UpOptions): Promise<UpResult> {
 }
 
 async function upAlone(dir: string, options: UpOptions): Promise<UpResult> {
+  await waitForEnding(dir);
   forgetDead(dir);
   const notices: string[] = [];
   const before = runningServices(dir);

@@ -91,7 +91,7 @@ async function run(
     const name = typeof naming === "string" ? naming : await takeFreeName(dir, kind, naming);
     return start({ dir, name, access, signalled, log: log.child({ [kind]: name }) });
   };
-  await serve(startNamed, log);
+  await serve(dir, startNamed, log);
 }
 
 function takeFreeName(

@@ -1,5 +1,7 @@
+import { unlessItThrows } from "../../protocol/errors.ts";
 import type { Logger } from "../../runtime/log.ts";
 import { asServiceError } from "../settings/options.ts";
+import { markEnding } from "../state/processes.ts";
 import type { RunningService } from "../wiring/running-service.ts";
 import { STOP_SIGNAL } from "../wiring/stopping.ts";
 import { compileSooner } from "./compile-sooner.ts";
@@ -9,14 +11,18 @@ import { compileSooner } from "./compile-sooner.ts";
  * cuts short any wait for other machines.
  */
 export async function serve(
+  dir: string,
   start: (signalled: AbortSignal) => Promise<RunningService>,
   log: Logger,
   onReady: () => void = () => {},
 ): Promise<void> {
   const signalled = new AbortController();
   const starting = Promise.resolve(signalled.signal).then(start);
+  let unmark: (() => void) | undefined;
   const handlers = (["SIGTERM", "SIGINT", "SIGHUP", STOP_SIGNAL] as const).map((signal) => {
     const handler = (): void => {
+      // A full disk must not keep it from ending.
+      unmark ??= unlessItThrows(() => markEnding(dir));
       log.info({ signal }, "stopping");
       signalled.abort();
       // A failure is reported through `done`.
@@ -40,6 +46,7 @@ export async function serve(
     if (!isCutShort) throw asServiceError(error);
   } finally {
     for (const remove of handlers) remove();
+    unmark?.();
   }
   log.info("stopped");
 }

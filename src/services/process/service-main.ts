@@ -58,6 +58,7 @@ setInterval(() => logs.forEach(trimLog), TRIM_LOGS_MS).unref();
 
 try {
   await serve(
+    dir,
     (signalled) => start(log, signalled),
     log,
     () => void report({ ready: true }),

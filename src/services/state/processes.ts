@@ -13,6 +13,9 @@ import { makeRoom } from "./reserve.ts";
 const POLL_MS = 10;
 /** Longer than `up` or `down` can hold a lock. */
 const LOCK_WAIT_MS = 180_000;
+const ENDING = "ending";
+/** Longer than a service takes to close. */
+const ENDING_MS = 15_000;
 
 export interface RunFile {
   readonly kind: LocalProcess["kind"] | "lock";
@@ -161,4 +164,20 @@ export async function waitForExit(services: Service[], timeoutMs: number): Promi
     left = left.filter(isAlive);
   }
   return left;
+}
+
+/** Marks this process as one that is on its way out, if it is a service, until it calls the result. */
+export function markEnding(dir: string): () => void {
+  if (!runningServices(dir).some(({ pid }) => pid === process.pid)) return () => {};
+  const mark = register(dir, "lock", ENDING, process.pid);
+  return () => unregister(dir, mark);
+}
+
+/** A service that was just told to end still runs, but must not be counted on. */
+export async function waitForEnding(dir: string): Promise<void> {
+  const marks = runFiles(dir).filter(({ kind, name }) => kind === "lock" && name === ENDING);
+  const ending = runningServices(dir).filter(({ pid }) =>
+    marks.some((mark) => mark.pid === pid && isAlive(mark)),
+  );
+  await waitForExit(ending, ENDING_MS);
 }
