@@ -57,6 +57,15 @@ export type Overlap = "never" | "if cut off" | "always";
 /** Faults that can excuse nothing. */
 const HARMLESS = new Set(["clock-step", "duplication"]);
 
+/** The tasks of which the frame says that they borrow. */
+function borrowersIn(frame: Frame): string[] {
+  type Message = { updates?: { task: string; reason?: string }[] };
+  const messages = frame.type === "data" ? (frame.messages as Message[]) : [];
+  return messages
+    .flatMap(({ updates = [] }) => updates)
+    .flatMap(({ task, reason }) => (reason === "borrows" ? task : []));
+}
+
 function ordersSuspension(frame: Frame): boolean {
   const messages = frame.type === "data" ? (frame.messages as { way?: string }[]) : [];
   return messages.some(({ way }) => way === "suspend");
@@ -71,6 +80,7 @@ export class Checker {
   agentStops = 0;
   /** An executor has died, or the master has given up an agent. */
   mayHaveLostTasks = false;
+  readonly borrowers = new Set<string>();
 
   readonly #cluster: SimulatedCluster;
   readonly #scenario: Scenario;
@@ -131,6 +141,8 @@ export class Checker {
   #observe(event: WorldEvent): void {
     if (event.type === "sent") {
       this.#checkLeader(event.name, event.frame);
+      if (event.name.endsWith("/executor"))
+        for (const task of borrowersIn(event.frame)) this.borrowers.add(task);
       if (ordersSuspension(event.frame)) this.#suspendedAtMs = this.#cluster.nowMs;
     } else if (event.type === "fault") {
       if (!HARMLESS.has(event.kind)) this.isCalm = false;

@@ -111,8 +111,10 @@ const FAULTS: readonly Fault[] = [
   weather("delay"),
   ({ cluster }, { name }) => cluster.pause(name),
   ({ cluster, random }, { name }) => {
-    cluster.stepWallClock(name, random.pick([-86_400_000, -5000, 5000, 86_400_000]));
-    return nothing;
+    const byMs = random.pick([-86_400_000, -5000, 5000, 86_400_000]);
+    cluster.stepWallClock(name, byMs);
+    // On a clock that stayed a day behind, a job would rightly wait a day for its begin time.
+    return byMs < -5000 ? () => cluster.stepWallClock(name, -byMs) : nothing;
   },
   ({ cluster, random }) => {
     const disk = random.pick(cluster.disks);

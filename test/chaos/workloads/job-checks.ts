@@ -88,7 +88,10 @@ export class JobChecks {
       }
       const runs = this.#runsOf(component, task.index);
       const falseStarts = component.gang ? falseStartsOf(component, this.#runs.get(component)) : 0;
-      const problem = judgeRuns(task, component, runs, { ...excuses, falseStarts });
+      const freezesOnLoan = runs
+        .filter(({ process }) => this.#checker.borrowers.has(process.task))
+        .reduce((sum, { pausesMs = [] }) => sum + Math.ceil(pausesMs.length / 2), 0);
+      const problem = judgeRuns(task, component, runs, { ...excuses, falseStarts, freezesOnLoan });
       if (problem) this.#checker.fail(problem.invariant, `${label} ${problem.message}`);
     }
   }

@@ -14,6 +14,8 @@ interface Excuses {
   /** Times that its gang was launched, but not every member started. */
   readonly falseStarts: number;
   readonly wasRetried: boolean;
+  /** A borrower may be frozen for any other work. */
+  readonly freezesOnLoan: number;
 }
 
 const SHORTAGES = ["out-of-memory", "out-of-disk"];
@@ -74,7 +76,7 @@ export function judgeRuns(
   task: Task,
   { retries, gang, after }: PlannedComponent,
   runs: readonly Run[],
-  { isCalm, mayPreempt, mayCancel, agentStops, falseStarts, wasRetried }: Excuses,
+  { isCalm, mayPreempt, mayCancel, agentStops, falseStarts, wasRetried, freezesOnLoan }: Excuses,
 ): { invariant: "no-extra-runs" | "outcome-is-true" | "work-finishes"; message: string } | null {
   const extra = (message: string) => ({ invariant: "no-extra-runs", message }) as const;
   const untrue = (message: string) => ({ invariant: "outcome-is-true", message }) as const;
@@ -87,7 +89,7 @@ export function judgeRuns(
   const allowed =
     (1 + retries) * (wasRetried ? 2 : 1) + task.preemptions + agentStops + falseStarts;
   if (runs.length > allowed) return extra(`ran ${runs.length} times, with ${allowed} allowed`);
-  if (task.preemptions > 0 && !mayPreempt && agentStops === 0 && !gang) {
+  if (task.preemptions > freezesOnLoan && !mayPreempt && agentStops === 0 && !gang) {
     return extra("was preempted for no reason");
   }
   // A gang's members are ended, and run again, for each other's sake.
