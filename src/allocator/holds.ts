@@ -193,7 +193,9 @@ export function binds(
 export function costTo(pass: Pass, holding: Holding, use: Use): number {
   const { node, resources, durationMs } = use;
   if (!binds(holding, use)) return 0;
-  const { atMs, free } = shadowOf(pass, holding);
+  const { atMs, free, awaitsBorrowers } = shadowOf(pass, holding);
+  // A borrower that can get no more memory goes on only in its turn, and the hold waits for its end.
+  if (awaitsBorrowers && use.queued?.borrower?.slot?.loan?.outgrown) return 0;
   if (durationMs < Infinity && pass.nowMs + durationMs <= atMs) return 0;
   const then = free.get(node) ?? NONE;
   return (

@@ -249,6 +249,16 @@ describe("a borrower that reserved no memory", () => {
     expect(c.runsOf(job)[0].pausesMs.at(-1)).toBeGreaterThan(c.runsOf(gang)[0].goneAtMs);
   });
 
+  test("has its turn before a held job that waits for its memory", () => {
+    const { c } = held({ agents: [3], gang: { gang: 3 } });
+    const job = c.sleep(200, { count: 2, env: { GROWS_TO: "1000000" } });
+    c.runFor(10_000);
+    expect(c.job(job).borrowing).toMatchObject({ outgrown: 2 });
+    const large = c.sleep(50, { gang: 3, mem: "1300M", priority: 100 });
+    c.runFor(9 * MINUTE);
+    expect([job, large].map((id) => c.job(id).state)).toEqual(["succeeded", "succeeded"]);
+  });
+
   test("is not taken for frozen on a report from before it was last resumed", () => {
     const slot = { loan: { turn: 2, allowance: 128 } };
     const use = { usedMem: 96, isShort: false };
