@@ -19,7 +19,7 @@ import type { Slot } from "../protocol/slot.ts";
 import { slotChange } from "../statecharts/slot.ts";
 import { committed, serveClaims, timeStarvation } from "./claims.ts";
 import { lacksRoomForParts, sitesFor } from "./fits.ts";
-import { changeSlot, countTurn, unitOf } from "./grants.ts";
+import { changeSlot, countTurn, isPermanent, unitOf } from "./grants.ts";
 import { updateHistory } from "./history.ts";
 import { holdFor, lendPastHolds, moveHold, overtakenRank } from "./holds.ts";
 import { lend } from "./lend.ts";
@@ -255,6 +255,7 @@ function resumeOne(pass: Pass, { role, suspended }: RoleTurn): boolean {
       fits(least(cpus, ceilingFor(node, durationMs)), roomOn(pass, node, durationMs)),
     );
     if (!hasRoom) {
+      if ([...needs].some(([node, cpus]) => awaitsService(node, cpus, durationMs))) continue;
       for (const [node, resources] of needs) earmark(pass, { queued: null, node, resources });
       continue;
     }
@@ -269,4 +270,13 @@ function resumeOne(pass: Pass, { role, suspended }: RoleTurn): boolean {
     return true;
   }
   return false;
+}
+
+/** A service may never end, so nothing is kept idle for a task that needs its CPUs. */
+function awaitsService(node: Node, needed: Resources, durationMs: number): boolean {
+  const ceiling = ceilingFor(node, durationMs);
+  const left = node.grants
+    .filter(isPermanent)
+    .reduce((sum, { held }) => excess(sum, held), ceiling);
+  return !fits(least(needed, ceiling), left);
 }

@@ -16,6 +16,7 @@ import { changeSlot, release } from "./grants.ts";
 import { holdFor } from "./holds.ts";
 import { lend } from "./lend.ts";
 import { choose } from "./locality.ts";
+import type { Ground } from "./losses.ts";
 import type { Preemption } from "./openings.ts";
 import { byPlace, byPriority } from "./order.ts";
 import { earmark, fairShareOf, type Pass, roomOn, wakeAt } from "./pass.ts";
@@ -32,7 +33,7 @@ import {
   wantedBy,
   widthOf,
 } from "./state.ts";
-import { type Ground, planPreemption } from "./victims.ts";
+import { planPreemption } from "./victims.ts";
 
 /** Of one shape, in one pass. The rest follow in the next. */
 const MAX_CLAIMANTS = 256;
@@ -264,6 +265,8 @@ function carryOut(
   );
   if (isAtLimit || (queued.demand.gang && ready.length < placements.length)) ready = [];
   if (ready.length > 0) lend(pass, queued, ready);
+  if (victims.size > 0)
+    for (const grant of pass.offers.get(queued)?.grants ?? []) grant.isWon = true;
   for (const placement of placements.filter((one) => !ready.includes(one))) {
     earmark(pass, { queued, node: placement.node, resources: placement.resources });
     pass.provided.set(queued, (pass.provided.get(queued) ?? 0) + placement.tasks);

@@ -14,6 +14,7 @@ import { lendPastHolds } from "./holds.ts";
 import { tasksInTheWay } from "./in-the-way.ts";
 import { describeLoans, jobsFrozenBy, planLoans, whyNoLoan } from "./loans/explain.ts";
 import { mayWait, patienceEndsMs } from "./locality.ts";
+import type { Ground } from "./losses.ts";
 import { behind, cannotPreempt, interactiveCap, MAX_AHEAD, obstacles } from "./obstacles.ts";
 import { byPlace, isQueuedBefore } from "./order.ts";
 import { earmark, type Pass, startPass } from "./pass.ts";
@@ -22,7 +23,7 @@ import { awaitsPorts } from "./ports.ts";
 import { describeImpossible, describeTakenPorts } from "./reasons.ts";
 import { emptyShare, pastLimit, queuedIn, roleNamed, weightedShare } from "./roles.ts";
 import { type Allocator, type QueuedDemand, waitingTasks, wantedBy, widthOf } from "./state.ts";
-import { type Ground, planPreemption } from "./victims.ts";
+import { planPreemption } from "./victims.ts";
 
 /** Each demand takes its place before the next is looked at. Call it between passes. */
 export function explain(

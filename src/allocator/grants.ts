@@ -93,6 +93,7 @@ export function openOffer(
     ports: NO_PORTS,
     durationMs,
     borrowing: null,
+    isWon: false,
   };
   node.grants.push(grant);
   listGrant(grant);
@@ -136,6 +137,7 @@ export function addSlot(state: Allocator, node: Node, slot: Slot, nowMs: number)
     ports: NO_PORTS,
     durationMs: slot.timeLimitMs ?? Infinity,
     borrowing: null,
+    isWon: false,
   };
   node.grants.push(grant);
   listGrant(grant);

@@ -94,5 +94,5 @@ export function earmark(pass: Pass, mark: Earmark): void {
 export function roomOn(pass: Pass, node: Node, durationMs: number): Resources {
   const room = outsideLanes(node, node.free, durationMs);
   const kept = pass.earmarked.get(node);
-  return kept === undefined ? room : least(room, excess(add(node.free, node.leaving), kept));
+  return kept === undefined ? room : least(room, excess(add(room, node.leaving), kept));
 }

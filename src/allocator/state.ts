@@ -100,6 +100,8 @@ export interface Grant {
   /** For an offer: whose waiting tasks it stands for, and how many. */
   readonly queued: QueuedDemand | null;
   tasks: number;
+  /** An offer of room that was taken from others. No claim takes it, so claims cannot go round. */
+  isWon: boolean;
   held: Resources;
   /** Where its `gpus` lie. */
   devices: Resources;

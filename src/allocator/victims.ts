@@ -17,49 +17,30 @@ import { bookedBy, isOfType } from "./gpus/devices.ts";
 import { canSave, isInteractive, ranMs, unitOf } from "./grants.ts";
 import { recentUsage } from "./history.ts";
 import {
+  condemn,
+  findOneToSpare,
+  type Ground,
+  mayLose,
+  needOf,
+  type Search,
+  type Victim,
+} from "./losses.ts";
+import {
   addTask,
   bookedAfter,
   fitsIn,
   heldAfter,
   type Opening,
   openingOn,
-  type Plan,
   type Preemption,
 } from "./openings.ts";
 import { fairShareOf, type Pass } from "./pass.ts";
 import { priority, standingOf } from "./priority.ts";
-import { isGuaranteed } from "./roles.ts";
 import { grantsOf } from "./share-grants.ts";
 import { durationOf, type Grant, type Node, type QueuedDemand, type Role } from "./state.ts";
 
 /** Nodes compared for each task. More would seldom find smaller victims. */
 const MAX_CHOICES = 32;
-
-/** On what ground a demand may take from others. */
-export type Ground = "interactive" | "guarantee" | "fair-share";
-
-interface Search extends Plan {
-  readonly ground: Ground;
-  /** What each role loses to the victims chosen so far. */
-  readonly losses: Map<Role, Resources>;
-  /** The claimant's role must get under its limit, which its guarantee is no shield against. */
-  readonly isAtLimit: boolean;
-  /** Nodes still worth a look, and those not yet looked at. */
-  readonly nodes: Node[];
-  unseen: Iterator<Node, void> | null;
-}
-
-/** A task, or a whole gang, that could make way on one node. */
-interface Victim {
-  readonly grants: Grant[];
-  readonly role: Role;
-  readonly way: Way;
-  /** On this node, with its devices; and in all. */
-  readonly frees: Resources;
-  readonly loses: Resources;
-  /** Lower goes first. */
-  readonly rank: readonly number[];
-}
 
 /**
  * Room for up to `tasks` tasks, once those leaving and these victims have made way. `over` is what
@@ -80,6 +61,7 @@ export function planPreemption(
     tasks: new Map(),
     bookings: new Map(),
     losses: new Map(),
+    smallest: new Map(),
     isAtLimit: !isNone(over),
     nodes: [],
     unseen: null,
@@ -108,13 +90,6 @@ export function planPreemption(
     break;
   }
   return search;
-}
-
-function condemn(search: Search, victims: readonly Victim[]): void {
-  for (const { grants, role, way, loses } of victims) {
-    for (const grant of grants) search.victims.set(grant, way);
-    search.losses.set(role, add(search.losses.get(role) ?? NONE, loses));
-  }
 }
 
 /** Work of the claimant's own role that frees `over`, wherever it runs. */
@@ -176,21 +151,6 @@ function* nodesWithVictims(search: Search): Generator<Node, void> {
   }
 }
 
-/** Whether a role may lose `part`, after `lost` and what it is losing already. */
-function mayLose(search: Search, role: Role, part: Resources, lost: Resources): boolean {
-  const { pass, queued, ground } = search;
-  const used = excess(role.used, add(add(role.leaving, lost), search.losses.get(role) ?? NONE));
-  if (isNone(used)) return false;
-  if (search.isAtLimit && role === queued.share.role) return true;
-  // Tasks that hold nothing guaranteed are fair game, so only a real part can be protected.
-  if (part !== role.used && isGuaranteed(role, part, used)) return false;
-  if (ground === "interactive") return true;
-  if (role === queued.share.role) return false;
-  // A claimant ends at or under what it claims, so two roles never take turns as victims.
-  if (ground === "guarantee") return true;
-  return dominantShare(used, pass.state.total) > fairShareOf(pass, role) + 1e-9;
-}
-
 /** Those that free enough GPUs in sum may leave them in pieces, or be on those of another type. */
 function victimsFor(search: Search, node: Node, { wanted, room }: Opening): Victim[] | undefined {
   const roomAfter = (victims: readonly Victim[], before = room): Resources =>
@@ -242,7 +202,8 @@ function candidates(search: Search, node: Node, mustGo: boolean, taken: Victim[]
   for (const grant of node.grants) {
     // A borrower gives up its CPUs unasked, and is never ended for the rest.
     if (grant.borrowing) continue;
-    if (seen.has(grant) || search.victims.has(grant) || grant.slot?.leaving) continue;
+    if (seen.has(grant) || search.victims.has(grant) || grant.slot?.leaving || grant.isWon)
+      continue;
     if (grant.durationMs <= (laneMs ?? -1) || (grant.queued && pass.offers.has(grant.queued)))
       continue;
     const grants = unitOf(pass.state, grant).filter(({ slot }) => !slot?.leaving);
@@ -335,6 +296,20 @@ function takeInOrder(
   missing: Resources,
   taken: Victim[],
 ): Victim[] | undefined {
+  for (let left = victims; ; ) {
+    const chosen = takeEnough(search, left, missing, taken);
+    const spared = chosen && findOneToSpare(search, chosen, taken);
+    if (spared === undefined) return chosen;
+    left = left.filter((victim) => victim !== spared);
+  }
+}
+
+function takeEnough(
+  search: Search,
+  victims: Victim[],
+  missing: Resources,
+  taken: Victim[],
+): Victim[] | undefined {
   const lost = new Map<Role, Resources>();
   const lose = ({ role, loses }: Victim): unknown =>
     lost.set(role, add(lost.get(role) ?? NONE, loses));
@@ -343,10 +318,9 @@ function takeInOrder(
   let freed = NONE;
   for (const victim of victims) {
     if (fits(missing, freed)) break;
-    const { role, frees, loses } = victim;
+    const { role, frees } = victim;
     if (!overlaps(frees, excess(missing, freed))) continue;
-    const part = victim.grants[0]?.slot?.resources ?? loses;
-    if (!mayLose(search, role, part, lost.get(role) ?? NONE)) continue;
+    if (!mayLose(search, role, needOf(victim), lost.get(role) ?? NONE)) continue;
     lose(victim);
     chosen.push(victim);
     freed = add(freed, frees);

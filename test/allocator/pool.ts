@@ -15,22 +15,25 @@ export class Pool {
   nowMs = 0;
   slots = [];
   #made = 0;
+  #passes = 0;
+  #demands = new Map();
 
   constructor(settings = {}) {
     this.state = createAllocator({ ...ALLOCATOR_DEFAULTS, ...settings });
   }
 
-  agent(resources, attributes = {}, gpus = undefined) {
+  agent(resources, attributes = {}, gpus = undefined, lanes = []) {
     const name = `agent-${this.state.nodes.size + 1}`;
-    const info = { name, resources: fromQuantities(resources), attributes, gpus, lanes: [] };
+    const info = { name, resources: fromQuantities(resources), attributes, gpus, lanes };
     const node = addNode(this.state, name, info);
     setUsable(this.state, node, true);
     return node;
   }
 
-  role(name, { weight = 1, guarantee, limit }) {
+  role(name, { weight = 1, guarantee, limit, reclaimAfterMs }) {
     configureRole(this.state, name, {
       weight,
+      reclaimAfterMs,
       guarantee: guarantee && fromQuantities(guarantee),
       limit: limit && fromQuantities(limit),
     });
@@ -38,20 +41,26 @@ export class Pool {
 
   demand(role, resources, { framework = role, count = 1_000_000, ...rest } = {}) {
     const demand = { id: `d${++this.#made}`, role, resources: fromQuantities(resources), count };
+    this.#demands.set(demand.id, { ...demand, ...rest });
     setDemand(this.state, framework, { ...demand, ...rest }, this.nowMs);
     return findDemand(this.state, framework, demand.id);
   }
 
   /** The offers of one pass, left outstanding. */
   offers() {
+    this.#passes += 1;
     return allocate(this.state, this.nowMs).flatMap((decision) => decision.grants ?? []);
   }
 
   /** Passes until nothing changes, turning each offer into slots. */
   settle() {
-    do {
-      for (const offer of this.offers()) this.#accept(offer);
-    } while (this.state.isDirty);
+    do this.accept();
+    while (this.state.isDirty);
+  }
+
+  /** One pass, whose offers become slots. */
+  accept() {
+    for (const offer of this.offers()) this.#accept(offer);
   }
 
   #accept(offer) {
@@ -68,6 +77,8 @@ export class Pool {
         framework: share.framework,
         role: demand.role,
         demand: demand.id,
+        interactive: demand.interactive,
+        gang: demand.gang ? `${demand.id} ${this.#passes}` : undefined,
         onPreempt: "requeue",
         graceMs: 0,
         resources: demand.resources,
@@ -82,6 +93,14 @@ export class Pool {
   end(grant) {
     this.slots = this.slots.filter((other) => other !== grant);
     release(this.state, grant, this.nowMs);
+  }
+
+  requeue(grant) {
+    const { framework, demand: id } = grant.slot;
+    const demand = this.#demands.get(id);
+    const count = (findDemand(this.state, framework, id)?.count ?? 0) + 1;
+    this.end(grant);
+    setDemand(this.state, framework, { ...demand, count }, this.nowMs);
   }
 
   running(role) {

@@ -23,3 +23,16 @@ test.each([
     expect(c.wait(large, 10_000).state).toBe("succeeded");
   },
 );
+
+test("a gang that is suspended for a service keeps no CPUs idle, and goes on once that ends", () => {
+  const c = appsCluster([3]);
+  c.setRole("web", { guarantee: { cpus: 1 } });
+  const gang = c.sleep(100, { gang: 3 });
+  c.runFor(1000);
+  const app = c.up(c.submit({ ...small, role: "web" }), 1);
+  expect(c.counts(gang).suspended).toBe(3);
+  expect(c.wait(c.sleep(1, { cpus: 2 }), 10_000).state).toBe("succeeded");
+  c.change("cancelJob", app);
+  expect(c.wait(gang).state).toBe("succeeded");
+  expect(c.runs.filter(({ process }) => process.sharedEnv.ALLOT_JOB_ID === gang)).toHaveLength(3);
+});
