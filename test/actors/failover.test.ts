@@ -135,3 +135,24 @@ test("a full disk refuses new jobs, and work goes on once there is room", () => 
   c.runFor(5000);
   expect(c.runs).toHaveLength(3);
 });
+
+test("a job that arrives together with the news of a full disk is not acknowledged on a retry", () => {
+  const c = cluster([1], { latencyMs: [1, 1], storeLatencyMs: [20, 20] });
+  const submit = { type: "submit", user: "user", key: "k", spec: parseJob({ command: ["true"] }) };
+  c.disk("batch").full = true;
+  // A denial is stored, and so finds the disk full.
+  const stopAsking = c.client.send({ type: "showJob", user: "user", job: "99" }, () => {});
+  c.runFor(5);
+  stopAsking();
+  const resume = c.pause("batch-1");
+  c.runFor(50);
+  const giveUp = c.client.send(submit, () => {});
+  c.runFor(50);
+  giveUp();
+  resume();
+  c.runFor(5);
+  expect(c.ask(submit)).toMatchObject({ refusal: { code: "full" } });
+  c.disk("batch").full = false;
+  c.runFor(5000);
+  expect(c.runs).toEqual([]);
+});

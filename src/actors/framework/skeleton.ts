@@ -149,7 +149,7 @@ function runStep<State extends Skeleton>(step: Step<State>, inputs: readonly Inp
   const { turn, state, hooks } = step;
   const handle = (event: DriverEvent): void => react(step, event);
   readSlice(step);
-  for (const input of inputs) if (state.state !== "stopped") take(step, input, handle);
+  for (const input of stallsFirst(inputs)) if (state.state !== "stopped") take(step, input, handle);
   checkLink(turn, state.driver, handle);
   const record = hooks.settle?.(turn, state);
   if (record !== undefined) turn.effects.push({ type: "store", record });
@@ -158,6 +158,14 @@ function runStep<State extends Skeleton>(step: Step<State>, inputs: readonly Inp
   flush(turn, state.driver);
   for (const { asker, answer } of state.replies.splice(0)) reply(turn, asker, answer, isStalled);
   hooks.send?.(turn, state);
+}
+
+/** A stall names what was unstored before this step, so nothing of this step may come before it. */
+function stallsFirst(inputs: readonly Input[]): readonly Input[] {
+  if (!inputs.some(({ type }) => type === "stalled")) return inputs;
+  const isOfJournal = ({ type }: Input): boolean =>
+    type === "stalled" || type === "unstalled" || type === "opened" || type === "fenced";
+  return [...inputs.filter(isOfJournal), ...inputs.filter((input) => !isOfJournal(input))];
 }
 
 function take<State extends Skeleton>(
