@@ -456,3 +456,21 @@ test("bad requests are refused by name", () => {
   expect(() => c.update(job, { ...shop(), name: "mall" })).toThrow(/name .* cannot change/);
   expect(() => c.change("retryJob", job, { key: "k" })).toThrow(/has no failed task/);
 });
+
+test("a scheduler that is deposed before its link for applications opens keeps no demand", () => {
+  const c = appsCluster([4], { schedulers: 2, latencyMs: [5, 5] });
+  const spec = parseJob({ type: "big-data", components: { web: service({ cpus: 0.5 }) } });
+  const active = c.processes.find(({ actor }) => actor.state.scheduler).name;
+  const other = active === "batch-1" ? "batch-2" : "batch-1";
+  const mend = c.partition([active], ["master-1"]);
+  const { id } = c.request({ type: "submit", user: "user", key: "k", spec });
+  c.runFor(10_000);
+  mend();
+  c.runFor(10_000);
+  c.crash(other);
+  c.runFor(10_000);
+  expect(c.job(id).counts.running).toBe(1);
+  const uses = new Set();
+  for (let looks = 0; looks < 20; looks++) uses.add(c.request({ type: "status" }).used.cpus);
+  expect([...uses]).toEqual([0.5]);
+});

@@ -163,6 +163,12 @@ export function startOver(driver: Driver, atMs: number): void {
   dial(driver.dialer, atMs);
 }
 
+/** Its demands, offers and tasks, and all orders that it has yet to send. */
+export function forgetWork(driver: Driver): void {
+  const { state, dialer, registration, roles, images, rights } = driver;
+  Object.assign(driver, createDriver(registration), { state, dialer, roles, images, rights });
+}
+
 /** From now on it hears of its tasks, and its demands and actions go out. */
 export function resume(driver: Driver): void {
   move(driver, "resume");
@@ -181,8 +187,7 @@ function move(
   const actions = advance(driverChart, driver, { type });
   for (const action of actions) {
     if (action === "forgetTerm") {
-      const { state, dialer, registration, roles, images, rights } = driver;
-      Object.assign(driver, createDriver(registration), { state, dialer, roles, images, rights });
+      forgetWork(driver);
     } else if (action === "takeTerm") {
       // Once is enough: later, it must not take back the place of one that replaced it.
       const registration = { ...driver.registration, takeOver: false };

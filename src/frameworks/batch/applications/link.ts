@@ -9,6 +9,7 @@ import {
   checkLink,
   type DriverEvent,
   flush,
+  forgetWork,
   postOrders,
   receive,
   resume,
@@ -145,6 +146,8 @@ export function keepLink(turn: Turn, scheduler: Scheduler): void {
 export function dropLink({ supervisor: { driver } }: Scheduler): void {
   driver.registration = { ...driver.registration, takeOver: false };
   startOver(driver, Infinity);
+  // The link may never have had a term, and so none to forget.
+  forgetWork(driver);
 }
 
 /** After any change to the job, and at its deadlines. */
