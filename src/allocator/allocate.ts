@@ -30,6 +30,7 @@ import { byPlace } from "./order.ts";
 import { type Decision, earmark, type Pass, roomOn, startPass } from "./pass.ts";
 import { awaitsPorts } from "./ports.ts";
 import { pastLimit, weightedShare } from "./roles.ts";
+import { grantsOf } from "./share-grants.ts";
 import { forgetShutOut, maySkip, nextHopeful } from "./shut-out.ts";
 import {
   type Allocator,
@@ -222,13 +223,21 @@ function serveEntry(pass: Pass, queued: QueuedDemand): Outcome {
 function isCapped(pass: Pass, queued: QueuedDemand, wanted: Resources): boolean {
   const { role } = queued.share;
   const capped = pass.capped.get(role) ?? NONE;
-  if (overlaps(wanted, capped)) return true;
+  if (overlaps(wanted, capped) && !hasKeptSlot(queued)) return true;
   const over = pastLimit(role, wanted, committed(pass, role));
   if (isNone(over)) return false;
   const couldRun =
     isNone(pastLimit(role, wanted, role.permanent)) && sitesFor(pass.state, queued) !== null;
   if (couldRun) pass.capped.set(role, add(capped, over));
   return true;
+}
+
+/** Such a slot may wait for this very demand, and whoever waits for the limit may wait for that slot. */
+function hasKeptSlot({ share, demand }: QueuedDemand): boolean {
+  if (!demand.choice) return false;
+  for (const { slot } of grantsOf(share))
+    if (slot?.isKept && !slot.service && slot.job === demand.job) return true;
+  return false;
 }
 
 /** Suspended tasks go before their role's new work, and keep the CPUs that they wait for. */

@@ -1,4 +1,5 @@
 import { expect, test } from "vitest";
+import { machineOf } from "../actors/support.ts";
 import { appsCluster, service } from "../apps/support.ts";
 
 const small = { type: "big-data", components: { web: service({ cpus: 0.5 }) } };
@@ -35,4 +36,21 @@ test("a gang that is suspended for a service keeps no CPUs idle, and goes on onc
   c.change("cancelJob", app);
   expect(c.wait(gang).state).toBe("succeeded");
   expect(c.runs.filter(({ process }) => process.sharedEnv.ALLOT_JOB_ID === gang)).toHaveLength(3);
+});
+
+test("a job at its role's limit does not keep an application from what its kept slot waits for", () => {
+  const c = appsCluster([2, 2]);
+  c.setRole("user", { limit: { cpus: 2 } });
+  const components = {
+    db: service({ command: ["serve", "100"], cpus: 0.5, prefer: { name: "agent-1" } }),
+    setup: { command: ["true"], cpus: 0.5, calls: ["db"], require: { name: "agent-2" } },
+  };
+  c.submit({ type: "big-data", components });
+  c.runFor(1000);
+  c.sleep(1, { cpus: 2 });
+  expect(c.runsOf("db").map(({ machine }) => machine)).toEqual(["agent-1"]);
+  for (const name of machineOf("agent-1")) c.crash(name);
+  c.runFor(10_000);
+  c.request({ type: "removeAgent", name: "agent-1" });
+  c.until(() => c.runsOf("setup").length === 1, 300_000);
 });
