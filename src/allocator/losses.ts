@@ -1,7 +1,16 @@
 /** What a role may lose to a claim, so that no two claims take turns undoing each other. */
 
-import { add, dominantShare, excess, isNone, NONE, type Resources } from "../protocol/resources.ts";
+import {
+  add,
+  dominantShare,
+  excess,
+  fits,
+  isNone,
+  NONE,
+  type Resources,
+} from "../protocol/resources.ts";
 import type { Way } from "../protocol/slot.ts";
+import { sitesFor } from "./fits.ts";
 import type { Plan } from "./openings.ts";
 import { fairShareOf } from "./pass.ts";
 import { isGuaranteed, queuedIn } from "./roles.ts";
@@ -16,6 +25,7 @@ export interface Search extends Plan {
   readonly losses: Map<Role, Resources>;
   /** The smallest task among them, for each role with a guarantee. */
   readonly smallest: Map<Role, Victim>;
+  readonly spared: Set<Grant>;
   /** The claimant's role must get under its limit, which its guarantee is no shield against. */
   readonly isAtLimit: boolean;
   /** Nodes still worth a look, and those not yet looked at. */
@@ -71,8 +81,8 @@ export function mayLose(search: Search, role: Role, part: Resources, lost: Resou
 }
 
 /**
- * A large victim can leave its role so far under its guarantee that a small one beside it, or work
- * that waits, would claim the room straight back. Returns one of `chosen` that must therefore stay.
+ * A large victim can leave its role so far under its guarantee that a small one beside it would
+ * claim its place straight back. Returns one of `chosen` that must therefore stay.
  */
 export function findOneToSpare(
   search: Search,
@@ -90,17 +100,38 @@ export function findOneToSpare(
       isGuaranteed(role, needOf(victim), add(leftTo(search, role, lost), victim.loses));
     const returning = own.concat(search.smallest.get(role) ?? []).find(wouldReturn);
     if (returning) return chosen.includes(returning) ? returning : own[0];
-    if (search.ground === "fair-share" && wouldClaim(role, leftTo(search, role, lost)))
-      return own[0];
   }
   return undefined;
 }
 
-function wouldClaim(role: Role, used: Resources): boolean {
-  if (!isGuaranteed(role, role.settings.guarantee ?? NONE, used)) return false;
-  for (const queued of queuedIn(role, 1))
-    if (isGuaranteed(role, wantedBy(queued), add(used, wantedBy(queued)))) return true;
-  return false;
+/**
+ * It can also let waiting work of its role claim under the guarantee. Unless that fits in what is
+ * `left` on the node, it would take the claimant's place. Returns a victim that must therefore stay.
+ */
+export function findOneThatShields(
+  search: Search,
+  victims: Victim[],
+  node: Node,
+  left: Resources,
+): Victim | undefined {
+  if (search.ground === "guarantee") return undefined;
+  return victims.find(({ role }) => {
+    const { guarantee } = role.settings;
+    if (guarantee === undefined || isAtOwnLimit(search, role)) return false;
+    const own = victims.filter((victim) => victim.role === role);
+    const used = leftTo(
+      search,
+      role,
+      own.reduce((sum, { loses }) => add(sum, loses), NONE),
+    );
+    if (!isGuaranteed(role, guarantee, used)) return false;
+    for (const queued of queuedIn(role, 1)) {
+      const wanted = wantedBy(queued);
+      if (queued === search.queued || !isGuaranteed(role, wanted, add(used, wanted))) continue;
+      if (!fits(wanted, left) && sitesFor(search.pass.state, queued)?.has(node)) return true;
+    }
+    return false;
+  });
 }
 
 export function needOf({ grants, loses }: Victim): Resources {

@@ -10,6 +10,8 @@ import {
   NONE,
   overlaps,
   type Resources,
+  times,
+  timesItFits,
 } from "../protocol/resources.ts";
 import { keptWhileSuspended, type Way } from "../protocol/slot.ts";
 import { visitOpen } from "./fits.ts";
@@ -18,6 +20,7 @@ import { canSave, isInteractive, ranMs, unitOf } from "./grants.ts";
 import { recentUsage } from "./history.ts";
 import {
   condemn,
+  findOneThatShields,
   findOneToSpare,
   type Ground,
   mayLose,
@@ -62,6 +65,7 @@ export function planPreemption(
     bookings: new Map(),
     losses: new Map(),
     smallest: new Map(),
+    spared: new Set(),
     isAtLimit: !isNone(over),
     nodes: [],
     unseen: null,
@@ -79,7 +83,7 @@ export function planPreemption(
   visitOpen(pass.state, queued.fit, fill);
   for (const node of pass.state.nodesWithLeavers) fill(node);
   while (tasks > 0 && pass.state.isRecovered) {
-    const victims = bestVictims(search);
+    const victims = bestVictims(search, tasks);
     if (victims === undefined) break;
     const before = tasks;
     condemn(search, victims);
@@ -112,7 +116,7 @@ function ownVictims(search: Search, over: Resources): Victim[] | undefined {
   });
 }
 
-function bestVictims(search: Search): Victim[] | undefined {
+function bestVictims(search: Search, tasks: number): Victim[] | undefined {
   search.unseen ??= nodesWithVictims(search);
   const { nodes, unseen } = search;
   let best: { victims: Victim[]; cost: number[] } | undefined;
@@ -121,7 +125,7 @@ function bestVictims(search: Search): Victim[] | undefined {
     if (node === undefined) break;
     nodes[choices] = node;
     const opening = openingOn(search, node);
-    const victims = opening && victimsFor(search, node, opening);
+    const victims = opening && safeVictimsFor(search, node, opening, tasks);
     if (victims === undefined) {
       nodes.splice(choices, 1);
       continue;
@@ -148,6 +152,24 @@ function* nodesWithVictims(search: Search): Generator<Node, void> {
         yield node;
       }
     }
+  }
+}
+
+/** For one task, though up to `tasks` will take what these leave. */
+function safeVictimsFor(
+  search: Search,
+  node: Node,
+  opening: Opening,
+  tasks: number,
+): Victim[] | undefined {
+  for (;;) {
+    const victims = victimsFor(search, node, opening);
+    if (victims === undefined) return undefined;
+    const room = victims.reduce((sum, { frees }) => add(sum, frees), opening.room);
+    const taken = times(opening.wanted, Math.min(tasks, timesItFits(opening.wanted, room)));
+    const shield = findOneThatShields(search, victims, node, excess(room, taken));
+    if (shield === undefined) return victims;
+    for (const grant of shield.grants) search.spared.add(grant);
   }
 }
 
@@ -201,7 +223,7 @@ function candidates(search: Search, node: Node, mustGo: boolean, taken: Victim[]
   const victims: Victim[] = [];
   for (const grant of node.grants) {
     // A borrower gives up its CPUs unasked, and is never ended for the rest.
-    if (grant.borrowing) continue;
+    if (grant.borrowing || search.spared.has(grant)) continue;
     if (seen.has(grant) || search.victims.has(grant) || grant.slot?.leaving || grant.isWon)
       continue;
     if (grant.durationMs <= (laneMs ?? -1) || (grant.queued && pass.offers.has(grant.queued)))

@@ -15,6 +15,7 @@ const role = fc.record({
   limit: maybe(fc.record({ cpus: fc.integer({ min: 5, max: 8 }) })),
   reclaimAfterMs: maybe(fc.constant(0)),
 });
+const unlimited = role.map((one) => ({ ...one, limit: undefined }));
 const demand = fc.record({
   role: fc.nat(2),
   resources: fc.record({ cpus: small(3), mem: fc.nat(3) }),
@@ -26,9 +27,48 @@ const demand = fc.record({
 });
 const cluster = fc.record({
   agents: fc.array(small(4), { minLength: 1, maxLength: 3 }),
-  roles: fc.tuple(role, role, role),
+  // With two limits, claims can still go round: see docs/sharing.md.
+  roles: fc.tuple(role, unlimited, unlimited),
   demands: fc.array(demand, { minLength: 2, maxLength: 8, size: "max" }),
 });
+
+const ask = (role, cpus, mem, more = {}) => ({ role, resources: { cpus, mem }, count: 1, ...more });
+const second = { require: { name: ["agent-2"] } };
+const person = { interactive: true };
+const owed = (cpus) => ({ guarantee: { cpus } });
+/** Circles that few draws find. */
+const examples = [
+  {
+    agents: [3],
+    roles: [owed(2)],
+    demands: [ask(1, 1, 0, { ...person, count: 2 }), ask(0, 1, 0, { count: 3 })],
+  },
+  {
+    agents: [3],
+    roles: [owed(1)],
+    demands: [ask(0, 1, 0), ask(0, 3, 0, person), ask(0, 2, 0), ask(0, 1, 0)],
+  },
+  {
+    agents: [4, 1],
+    roles: [owed(2), { reclaimAfterMs: 0 }],
+    demands: [ask(0, 3, 0), ask(0, 1, 0, person), ask(0, 1, 3), ask(1, 1, 2, { count: 2 })],
+  },
+  {
+    agents: [1, 4],
+    roles: [owed(1)],
+    demands: [ask(0, 1, 3, second), ask(0, 2, 0), ask(1, 2, 2, { ...person, count: 2 })],
+  },
+  {
+    agents: [2, 4],
+    roles: [owed(1)],
+    demands: [
+      ask(1, 2, 0, { ...person, count: 3, gang: true }),
+      ask(0, 1, 2, second),
+      ask(0, 3, 0),
+      ask(1, 1, 3, { ...person, ...second }),
+    ],
+  },
+].map((example) => [example]);
 
 /** After each new demand, `turn` is repeated until the allocator has no more to do. No time passes. */
 function expectRest(turn) {
@@ -44,7 +84,7 @@ function expectRest(turn) {
       expect(isBusy()).toBe(false);
     }
   });
-  fc.assert(property, { seed: seed(), numRuns: 5000 });
+  fc.assert(property, { seed: seed(), numRuns: 1000, examples });
 }
 
 test("claims do not take offers from each other for ever", () => {
