@@ -194,8 +194,11 @@ export class Checker {
       if ((this.#total(own).cpus ?? 0) <= (limit.cpus ?? 0)) return;
       this.fail("constraints-hold", `${process.task} started beyond the limit of ${role}`);
     };
-    // An order to suspend frees CPUs as it leaves, and takes two hops to another machine.
-    const arrivesAtMs = this.#suspendedAtMs + 2 * this.#cluster.network.latencyMs[1] + 1;
+    // An order to suspend frees CPUs as it leaves, and takes two hops to another machine. The agent
+    // there passes it on only after earlier launches, which wait for a write in flight and their own.
+    const writeMs = this.#scenario.options.storeLatencyMs?.[1] ?? 0;
+    const arrivesAtMs =
+      this.#suspendedAtMs + 2 * (this.#cluster.network.latencyMs[1] + writeMs) + 1;
     if (arrivesAtMs > this.#cluster.nowMs) this.#cluster.agenda.at(arrivesAtMs, check);
     else check();
   }
