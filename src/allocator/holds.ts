@@ -193,14 +193,22 @@ export function binds(
 export function costTo(pass: Pass, holding: Holding, use: Use): number {
   const { node, resources, durationMs } = use;
   if (!binds(holding, use)) return 0;
-  const { atMs, free, awaitsBorrowers } = shadowOf(pass, holding);
-  // A borrower that can get no more memory goes on only in its turn, and the hold waits for its end.
-  if (awaitsBorrowers && use.queued?.borrower?.slot?.loan?.outgrown) return 0;
+  if (isAwaited(pass, use)) return 0;
+  const { atMs, free } = shadowOf(pass, holding);
   if (durationMs < Infinity && pass.nowMs + durationMs <= atMs) return 0;
   const then = free.get(node) ?? NONE;
   return (
     tasksIn(holding.queued, node, then) - tasksIn(holding.queued, node, excess(then, resources))
   );
+}
+
+/**
+ * A borrower that can get no more memory goes on only in its turn. No hold may put that off while
+ * one waits for its end, as the others may be waiting for that one.
+ */
+function isAwaited(pass: Pass, { queued, node }: Use): boolean {
+  if (!queued?.borrower?.slot?.loan?.outgrown) return false;
+  return pass.holdings.some((one) => one.sites.has(node) && shadowOf(pass, one).awaitsBorrowers);
 }
 
 /** Call it before the resources are lent. */

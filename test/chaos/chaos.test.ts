@@ -53,6 +53,14 @@ test.each([
   expect(runSeed(seed, { only: "jobs" }).violation).toBeNull();
 });
 
+test.each([
+  ["an application's task that succeeds as it is preempted", 23482],
+  ["a hold that waits for another, which waits for a borrower", 23671],
+  ["a step of the clock while a slot is being released", 27141],
+])("%s breaks nothing, among all workloads", (_, seed) => {
+  expect(runSeed(seed).violation).toBeNull();
+});
+
 test("a seed gives the same digest every time, traced or not, and no other seed gives it", () => {
   const digests = [1, 2, 3].map((seed) => runSeed(seed).digest);
   expect([3, 2, 1].map((seed) => runSeed(seed, { trace() {} }).digest).reverse()).toEqual(digests);

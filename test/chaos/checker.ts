@@ -189,9 +189,11 @@ export class Checker {
     const limit = this.#scenario.roles.get(role)?.limit;
     if (!limit) return;
     const running = [...this.#cluster.machines.values()].flatMap((machine) => machine.running);
-    const own = running.filter((run) => this.#facts.get(run)?.role === role);
+    const own = running.filter((run) => this.#facts.get(run)?.role === role && !run.frozen);
+    const pauses = own.map(({ pausesMs }) => pausesMs?.length);
     const check = () => {
-      if ((this.#total(own).cpus ?? 0) <= (limit.cpus ?? 0)) return;
+      const unpaused = own.filter(({ pausesMs }, at) => pausesMs?.length === pauses[at]);
+      if ((this.#total(unpaused).cpus ?? 0) <= (limit.cpus ?? 0)) return;
       this.fail("constraints-hold", `${process.task} started beyond the limit of ${role}`);
     };
     // An order to suspend frees CPUs as it leaves, and takes two hops to another machine. The agent

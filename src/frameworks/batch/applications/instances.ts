@@ -4,6 +4,7 @@ import { extend, kill, release } from "../../../actors/framework/actions.ts";
 import { type Driver, track } from "../../../actors/framework/driver.ts";
 import { setTimer, takeDue } from "../../../actors/timers.ts";
 import type { Turn } from "../../../actors/turn.ts";
+import { ensure } from "../../../protocol/collections.ts";
 import type { Addresses } from "../../../protocol/slot.ts";
 import { advance } from "../../../statecharts/chart.ts";
 import { type InstanceEvent, instanceChart } from "../../../statecharts/instance.ts";
@@ -152,12 +153,17 @@ export function trackInstance({ driver, job }: Context, { attempt, slot, state }
 
 /** Nothing answers a release, so it is repeated, ever more rarely, until the slot has expired. */
 export function releaseSlots(turn: Turn, { supervisor, table }: Scheduler): void {
-  const { driver, releaseTimers } = supervisor;
+  const { driver, releaseTimers, releasingSinceMs } = supervisor;
   for (const slot of takeDue(releaseTimers, turn.nowMs)) {
-    const { agent, at } = table.releasedSlots.get(slot) as { agent: string; at: number };
-    const ageMs = turn.wallMs - at;
+    const { agent } = table.releasedSlots.get(slot) as { agent: string };
+    // Not by the wall clock, as a step of that would end the asking early.
+    const ageMs = turn.nowMs - ensure(releasingSinceMs, slot, () => turn.nowMs);
     release(driver, agent, slot);
-    if (ageMs > KEEP_MS) table.releasedSlots.delete(slot);
-    else setTimer(releaseTimers, slot, turn.nowMs + Math.max(FIRST_RELEASE_PAUSE_MS, ageMs));
+    if (ageMs > KEEP_MS) {
+      table.releasedSlots.delete(slot);
+      releasingSinceMs.delete(slot);
+    } else {
+      setTimer(releaseTimers, slot, turn.nowMs + Math.max(FIRST_RELEASE_PAUSE_MS, ageMs));
+    }
   }
 }

@@ -29,6 +29,7 @@ import { retimeAttempts } from "../placing/demands.ts";
 import { commit, type Scheduler } from "../scheduler.ts";
 import { takeUpdate } from "../settling/updates.ts";
 import { type Instance, instanceWith } from "../state/application.ts";
+import { specOfInstance } from "../state/instances.ts";
 import { type AppJob, componentOf, instancesOf, parseId } from "../state/job.ts";
 import type { JobTable } from "../state/table.ts";
 import { followAttempt } from "./attempts.ts";
@@ -85,7 +86,9 @@ function react(turn: Turn, scheduler: Scheduler, event: DriverEvent): void {
       // The master has it signalled without asking, so its callers must hear at once.
       const job = table.applications.get(Number.parseInt(event.slot, 10));
       const instance = job && instancesOf(job).find(({ slot }) => slot?.id === event.slot);
-      if (job && instance?.attempt && event.way === "requeue") move(touch(job), instance, "stop");
+      if (!job || !instance?.attempt || event.way !== "requeue") return;
+      // One that is no service may have succeeded meanwhile, and must then not run again.
+      if (specOfInstance(job, instance).service) move(touch(job), instance, "stop");
       return;
     }
     case "agent":

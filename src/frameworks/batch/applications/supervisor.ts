@@ -14,6 +14,8 @@ export interface Supervisor {
   readonly timers: Timers<number>;
   /** When to ask again that each slot be released. */
   readonly releaseTimers: Timers<string>;
+  /** When this scheduler first asked. */
+  readonly releasingSinceMs: Map<string, number>;
 }
 
 export interface Notes {
@@ -38,7 +40,13 @@ export interface Notes {
 }
 
 export function createSupervisor(driver: Driver): Supervisor {
-  return { driver, notes: new Map(), timers: createTimers(), releaseTimers: createTimers() };
+  return {
+    driver,
+    notes: new Map(),
+    timers: createTimers(),
+    releaseTimers: createTimers(),
+    releasingSinceMs: new Map(),
+  };
 }
 
 export function notesOn({ notes }: Supervisor, job: number): Notes {
