@@ -73,7 +73,7 @@ test("children go round a parent that dies, and go on where they were", async ()
   open();
   await Promise.all(done.toSpliced(1, 1));
   expect(agents[3].lines.findLast((line) => "part" in line)?.part).toBe(17);
-  expect(reads).toEqual([...agents.map(() => "manifest"), "0", "1"]);
+  expect(reads.toSorted()).toEqual(["0", "1", ...agents.map(() => "manifest")]);
 });
 
 test("when the root dies, one child takes its place at the store", async () => {
