@@ -136,6 +136,24 @@ test("a full disk refuses new jobs, and work goes on once there is room", () => 
   expect(c.runs).toHaveLength(3);
 });
 
+test("a refused job that its dependency had let down is not notified, nor revived by a retry", () => {
+  const c = cluster([1]);
+  const parent = c.submit({ command: ["false"] });
+  c.wait(parent);
+  c.runFor(1000);
+  c.disk("batch").full = true;
+  const spec = parseJob({ command: ["true"], after: [parent], notify: ["end"] });
+  expect(c.ask({ type: "submit", user: "user", key: "k", spec }).refusal.code).toBe("full");
+  c.disk("batch").full = false;
+  c.runFor(5000);
+  const refused = `${Number(parent) + 1}`;
+  expect(c.job(refused)).toMatchObject({ state: "cancelled", reason: "storage-full" });
+  expect(c.request({ type: "takeNotifications", reports: [], limit: 8 })).toEqual([]);
+  c.change("retryJob", parent, { key: "again" });
+  c.runFor(10);
+  expect(c.job(refused).state).toBe("cancelled");
+});
+
 test("a job that arrives together with the news of a full disk is not acknowledged on a retry", () => {
   const c = cluster([1], { latencyMs: [1, 1], storeLatencyMs: [20, 20] });
   const submit = { type: "submit", user: "user", key: "k", spec: parseJob({ command: ["true"] }) };

@@ -28,6 +28,11 @@ export function notifyEnd(outbox: Outbox, job: Job): void {
   if (notify.includes(event)) addNotification(outbox, job, event, view);
 }
 
+export function forgetNotifications(outbox: Outbox, { id, notify }: Job): void {
+  if (notify === undefined) return;
+  for (const one of outbox.pending.values()) if (one.job === id) removeNotification(outbox, one);
+}
+
 export function changeOutbox(
   outbox: Outbox,
   { type, id }: RecordOf<"notifyFailed" | "notifyEnded">,

@@ -46,7 +46,7 @@ import {
   settle,
   tellDependents,
 } from "./endings.ts";
-import { changeOutbox, notifyBegin } from "./notifying.ts";
+import { changeOutbox, forgetNotifications, notifyBegin } from "./notifying.ts";
 import { cancelTasks, requeueTasks } from "./orders.ts";
 import { endAttempt, launchAttempt, retryTask } from "./outcomes.ts";
 
@@ -63,8 +63,8 @@ export function applyRecord(table: JobTable, record: JobRecord): void {
   if (record.type === "secretSet" || record.type === "secretRemoved")
     return changeSecrets(table.secrets, record);
   if (record.type === "volumeRemoved") return forgetVolume(table.volumes, record.user, record.name);
-  const job = record.type === "retried" ? reopen(table, record.job) : table.jobs.get(record.job);
-  if (record.type === "withdrawn") withdraw(table, record.job);
+  const mayHaveEnded = record.type === "retried" || record.type === "withdrawn";
+  const job = mayHaveEnded ? reopen(table, record.job) : table.jobs.get(record.job);
   if (job === undefined) return;
   switch (record.type) {
     case "launched": {
@@ -85,7 +85,7 @@ export function applyRecord(table: JobTable, record: JobRecord): void {
       cancelPending(componentOf(job, record), CANNOT_START);
       break;
     case "withdrawn":
-      cancel(job, "storage-full");
+      withdraw(table, job);
       break;
     case "retried":
       noteKey(job, record.key);
@@ -161,9 +161,12 @@ export function account(table: JobTable, job: Job, run: Run, at: number): void {
   addRecent(table.recent, job, run);
 }
 
-function withdraw(table: JobTable, id: number): void {
-  const job = table.jobs.get(id) ?? table.finished.get(id);
-  if (job !== undefined) forgetKey(table, job);
+/** Its dependency may have ended it already. Nobody must hear of that, nor may a retry revive it. */
+function withdraw(table: JobTable, job: Job): void {
+  forgetKey(table, job);
+  forgetNotifications(table.outbox, job);
+  job.reason = "storage-full";
+  cancel(job, job.reason);
 }
 
 /** A new time limit is no new version of a component, so it restarts nothing. */
