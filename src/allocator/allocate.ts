@@ -27,7 +27,7 @@ import { settleLoans } from "./loans/settle.ts";
 import { choose } from "./locality.ts";
 import { ceilingFor } from "./nodes.ts";
 import { byPlace } from "./order.ts";
-import { type Decision, earmark, type Pass, roomOn, startPass } from "./pass.ts";
+import { awaitLimit, type Decision, earmark, type Pass, roomOn, startPass } from "./pass.ts";
 import { awaitsPorts } from "./ports.ts";
 import { pastLimit, weightedShare } from "./roles.ts";
 import { grantsOf } from "./share-grants.ts";
@@ -226,9 +226,7 @@ function isCapped(pass: Pass, queued: QueuedDemand, wanted: Resources): boolean 
   if (overlaps(wanted, capped) && !hasKeptSlot(queued)) return true;
   const over = pastLimit(role, wanted, committed(pass, role));
   if (isNone(over)) return false;
-  const couldRun =
-    isNone(pastLimit(role, wanted, role.permanent)) && sitesFor(pass.state, queued) !== null;
-  if (couldRun) pass.capped.set(role, add(capped, over));
+  if (sitesFor(pass.state, queued) !== null) awaitLimit(pass, role, wanted, over);
   return true;
 }
 
@@ -255,7 +253,7 @@ function resumeOne(pass: Pass, { role, suspended }: RoleTurn): boolean {
     }
     const over = pastLimit(role, all, committed(pass, role));
     if (!isNone(over)) {
-      pass.capped.set(role, add(pass.capped.get(role) ?? NONE, over));
+      awaitLimit(pass, role, all, over);
       continue;
     }
     const { durationMs } = first;

@@ -6,24 +6,24 @@ import {
   excess,
   fits,
   isNone,
-  NONE,
   type Resources,
   times,
 } from "../protocol/resources.ts";
 import { slotChange } from "../statecharts/slot.ts";
+import { notePreemption } from "./circles.ts";
 import { sitesFor } from "./fits.ts";
 import { changeSlot, release } from "./grants.ts";
 import { holdFor } from "./holds.ts";
 import { lend } from "./lend.ts";
 import { choose } from "./locality.ts";
-import type { Ground } from "./losses.ts";
 import type { Preemption } from "./openings.ts";
 import { byPlace, byPriority } from "./order.ts";
-import { earmark, fairShareOf, type Pass, roomOn, wakeAt } from "./pass.ts";
+import { awaitLimit, earmark, fairShareOf, type Pass, roomOn, wakeAt } from "./pass.ts";
 import { awaitsPorts } from "./ports.ts";
 import { isGuaranteed, pastLimit, queuedIn, weightedShare } from "./roles.ts";
 import {
   durationOf,
+  type Ground,
   leastFor,
   type Node,
   type QueuedDemand,
@@ -183,7 +183,7 @@ function claim(pass: Pass, queued: QueuedDemand, ground: Ground): boolean {
   const mustWait = queued.refusals?.size || (queued.demand.choice && hasOpenChoice(sites));
   const plan = mustWait ? undefined : planPreemption(pass, queued, ground, tasks);
   const planned = plannedTasks(plan);
-  if (plan !== undefined && planned >= width) carryOut(pass, queued, plan);
+  if (plan !== undefined && planned >= width) carryOut(pass, queued, ground, plan);
   if (planned < tasks) holdFor(pass, queued, sites);
   return planned === tasks;
 }
@@ -232,15 +232,15 @@ function claimFromOwnRole(pass: Pass, queued: QueuedDemand): void {
   const wanted = wantedBy(queued);
   if (waitingTasks(queued) <= (pass.provided.get(queued) ?? 0)) return;
   const plan = planWithinLimit(pass, queued);
-  if (plan !== undefined) return carryOut(pass, queued, plan, true);
-  if (!isNone(pastLimit(role, wanted, role.permanent))) return;
-  pass.capped.set(role, add(pass.capped.get(role) ?? NONE, pastLimit(role, wanted)));
+  if (plan !== undefined) return carryOut(pass, queued, "interactive", plan, true);
+  awaitLimit(pass, role, wanted, pastLimit(role, wanted));
 }
 
 /** `isAtLimit`: whatever room there is, it starts only in a later pass, once its role has less. */
 function carryOut(
   pass: Pass,
   queued: QueuedDemand,
+  ground: Ground,
   { victims, tasks, bookings }: Preemption,
   isAtLimit = false,
 ): void {
@@ -265,10 +265,11 @@ function carryOut(
   );
   if (isAtLimit || (queued.demand.gang && ready.length < placements.length)) ready = [];
   if (ready.length > 0) lend(pass, queued, ready);
-  if (victims.size > 0)
-    for (const grant of pass.offers.get(queued)?.grants ?? []) grant.isWon = true;
   for (const placement of placements.filter((one) => !ready.includes(one))) {
     earmark(pass, { queued, node: placement.node, resources: placement.resources });
     pass.provided.set(queued, (pass.provided.get(queued) ?? 0) + placement.tasks);
   }
+  if (victims.size === 0) return;
+  for (const grant of pass.offers.get(queued)?.grants ?? []) grant.isWon = true;
+  notePreemption(state, queued, ground, queued.offered + (pass.provided.get(queued) ?? 0), nowMs);
 }

@@ -6,6 +6,7 @@ import { add, dominantShare, isNone, times } from "../protocol/resources.ts";
 import type { Explanation, Reason } from "../protocol/views.ts";
 import { changesFor } from "./advice.ts";
 import { describeOffer, widen } from "./choice.ts";
+import { pauseLeftMs } from "./circles.ts";
 import { entitledTasks, planWithinLimit, reclaimAtMs } from "./claims.ts";
 import { findDemand, isWaiting, makeQueued } from "./demands.ts";
 import { sitesFor } from "./fits.ts";
@@ -14,15 +15,28 @@ import { lendPastHolds } from "./holds.ts";
 import { tasksInTheWay } from "./in-the-way.ts";
 import { describeLoans, jobsFrozenBy, planLoans, whyNoLoan } from "./loans/explain.ts";
 import { mayWait, patienceEndsMs } from "./locality.ts";
-import type { Ground } from "./losses.ts";
-import { behind, cannotPreempt, interactiveCap, MAX_AHEAD, obstacles } from "./obstacles.ts";
+import {
+  behind,
+  cannotPreempt,
+  describePause,
+  interactiveCap,
+  MAX_AHEAD,
+  obstacles,
+} from "./obstacles.ts";
 import { byPlace, isQueuedBefore } from "./order.ts";
 import { earmark, type Pass, startPass } from "./pass.ts";
 import { anywhere, findRoom, type Placement, tasksOf } from "./placement.ts";
 import { awaitsPorts } from "./ports.ts";
 import { describeImpossible, describeTakenPorts } from "./reasons.ts";
 import { emptyShare, pastLimit, queuedIn, roleNamed, weightedShare } from "./roles.ts";
-import { type Allocator, type QueuedDemand, waitingTasks, wantedBy, widthOf } from "./state.ts";
+import {
+  type Allocator,
+  type Ground,
+  type QueuedDemand,
+  waitingTasks,
+  wantedBy,
+  widthOf,
+} from "./state.ts";
 import { planPreemption } from "./victims.ts";
 
 /** Each demand takes its place before the next is looked at. Call it between passes. */
@@ -179,6 +193,7 @@ function explainDemand(
   let preempts: string[] = [];
   let startMs = placements.length > 0 ? nowMs : (obstacle?.untilMs ?? null);
 
+  const pauseMs = pauseLeftMs(state, queued, nowMs);
   const ownWork = queued.demand.interactive ? planWithinLimit(pass, queued) : undefined;
   const ground = ownWork ? "interactive" : groundOf(pass, queued);
   if (ground !== undefined && obstacle === undefined && (ownWork || placements.length < allowed)) {
@@ -198,10 +213,11 @@ function explainDemand(
       const whom = preempts.length > 0 ? `job ${preempts.join(", ")}` : "other tasks";
       if (graceMs > 0)
         reasons.push({ code: "preempting", message: `waits for ${whom} to make way` });
-    } else if (ground === "interactive") {
+    } else if (ground === "interactive" && pauseMs === 0) {
       reasons.push(cannotPreempt(state));
     }
   }
+  if (pauseMs > 0 && placements.length === 0) reasons.push(describePause(pauseMs));
   taken.push(...found);
   preempts = [...new Set([...preempts, ...jobsFrozenBy(pass, found)])];
   const loans = obstacle ? [] : planLoans(pass, queued, allowed - placements.length, found);

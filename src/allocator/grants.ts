@@ -3,6 +3,7 @@
 import { ensure, removeItem } from "../protocol/collections.ts";
 import { add, dominantShare, excess, isNone, NONE, type Resources } from "../protocol/resources.ts";
 import type { Slot } from "../protocol/slot.ts";
+import { countSlot } from "./circles.ts";
 import { setOffered } from "./demands.ts";
 import { logOf, logRoom } from "./freed.ts";
 import {
@@ -143,6 +144,7 @@ export function addSlot(state: Allocator, node: Node, slot: Slot, nowMs: number)
   listGrant(grant);
   if (slot.gang !== undefined) ensure(state.gangs, slot.gang, () => new Set()).add(grant);
   account(state, grant, grant.held, 1, nowMs);
+  countSlot(state, grant, 1);
   takePorts(state, grant, slot.ports ?? NO_PORTS);
   if (slot.loan) trackLoan(state, grant);
   if (slot.suspended) trackSuspension(state, grant);
@@ -156,6 +158,7 @@ export function release(state: Allocator, grant: Grant, nowMs: number): void {
   removeItem(node.grants, grant);
   returnPorts(state, grant);
   account(state, grant, grant.held, -1, nowMs);
+  if (slot !== null) countSlot(state, grant, -1);
   if (slot?.gang !== undefined) {
     const members = state.gangs.get(slot.gang);
     members?.delete(grant);

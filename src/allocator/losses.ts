@@ -14,10 +14,7 @@ import { sitesFor } from "./fits.ts";
 import type { Plan } from "./openings.ts";
 import { fairShareOf } from "./pass.ts";
 import { isGuaranteed, queuedIn } from "./roles.ts";
-import { type Grant, type Node, type Role, wantedBy } from "./state.ts";
-
-/** On what ground a demand may take from others. */
-export type Ground = "interactive" | "guarantee" | "fair-share";
+import { type Grant, type Ground, type Node, type Role, wantedBy } from "./state.ts";
 
 export interface Search extends Plan {
   readonly ground: Ground;

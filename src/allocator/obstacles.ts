@@ -1,4 +1,5 @@
 import { add, describe, dominantShare, NONE } from "../protocol/resources.ts";
+import { formatDuration } from "../protocol/time.ts";
 import type { Reason } from "../protocol/views.ts";
 import { entitledTasks } from "./claims.ts";
 import { recentUsage } from "./history.ts";
@@ -81,6 +82,12 @@ export function cannotPreempt({ settings }: Allocator): Reason {
   const message =
     "no task can make way: those in the way are services, interactive, within their role's guarantee, " +
     `or would lose more than ${minutes} minutes of work`;
+  return { code: "cannot-preempt", message };
+}
+
+export function describePause(leftMs: number): Reason {
+  const left = formatDuration(Math.ceil(leftMs / 1000) * 1000);
+  const message = `other claims keep taking the room that it makes, so it preempts no more for ${left}`;
   return { code: "cannot-preempt", message };
 }
 

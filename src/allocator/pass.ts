@@ -1,8 +1,8 @@
 /** What one pass of the allocator gathers as it goes. Nothing here outlives it. */
-import { add, excess, least, NONE, type Resources } from "../protocol/resources.ts";
+import { add, excess, isNone, least, NONE, type Resources } from "../protocol/resources.ts";
 import type { Way } from "../protocol/slot.ts";
 import { outsideLanes } from "./nodes.ts";
-import { fairShares } from "./roles.ts";
+import { fairShares, pastLimit } from "./roles.ts";
 import type { Allocator, Earmark, Fit, Grant, Node, QueuedDemand, Role, Share } from "./state.ts";
 
 export type Decision =
@@ -83,6 +83,12 @@ export function wakeAt(pass: Pass, atMs: number): void {
 export function fairShareOf(pass: Pass, role: Role): number {
   pass.fairShares ??= fairShares(pass.state);
   return pass.fairShares.get(role) ?? 0;
+}
+
+/** Keeps `over` of the role's limit for work that wants `wanted`, unless a service would have to end. */
+export function awaitLimit(pass: Pass, role: Role, wanted: Resources, over: Resources): void {
+  if (!isNone(pastLimit(role, wanted, role.permanent))) return;
+  pass.capped.set(role, add(pass.capped.get(role) ?? NONE, over));
 }
 
 export function earmark(pass: Pass, mark: Earmark): void {

@@ -226,6 +226,20 @@ export interface Hold extends HoldContext {
   readonly grantedBefore: number;
 }
 
+/** On what ground a demand may take from others. */
+export type Ground = "interactive" | "guarantee" | "fair-share";
+
+/** A demand that has preempted lately. It outlasts its place in the queue. See circles.ts. */
+interface Claimant {
+  /** The slots that it has gained since, less those that it has lost. */
+  slots: number;
+  /** The most tasks that it has had or been promised, and how often it has preempted for no more. */
+  most: number;
+  inVain: number;
+  /** When it may preempt again. */
+  freeAtMs: number;
+}
+
 /** The nodes that may have room for tasks of one size and one set of constraints. */
 export interface Fit {
   readonly resources: Resources;
@@ -306,6 +320,8 @@ export interface Allocator {
   /** Waiting demands that are interactive. They are in no queue. */
   readonly interactive: Set<QueuedDemand>;
   interactiveUsed: Resources;
+  /** By framework and id. */
+  readonly claimants: Map<string, Claimant>;
   /** Shapes by the agents that they prefer. */
   readonly byPreference: Map<string, Set<Shape>>;
   readonly gangs: Map<string, Set<Grant>>;
@@ -352,6 +368,7 @@ export function createAllocator(settings: AllocatorSettings): Allocator {
     demands: new Map(),
     interactive: new Set(),
     interactiveUsed: NONE,
+    claimants: new Map(),
     byPreference: new Map(),
     gangs: new Map(),
     borrowers: new Set(),

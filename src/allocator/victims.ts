@@ -14,6 +14,7 @@ import {
   timesItFits,
 } from "../protocol/resources.ts";
 import { keptWhileSuspended, type Way } from "../protocol/slot.ts";
+import { pauseLeftMs } from "./circles.ts";
 import { visitOpen } from "./fits.ts";
 import { bookedBy, isOfType } from "./gpus/devices.ts";
 import { canSave, isInteractive, ranMs, unitOf } from "./grants.ts";
@@ -22,7 +23,6 @@ import {
   condemn,
   findOneThatShields,
   findOneToSpare,
-  type Ground,
   mayLose,
   needOf,
   type Search,
@@ -37,10 +37,17 @@ import {
   openingOn,
   type Preemption,
 } from "./openings.ts";
-import { fairShareOf, type Pass } from "./pass.ts";
+import { fairShareOf, type Pass, wakeAt } from "./pass.ts";
 import { priority, standingOf } from "./priority.ts";
 import { grantsOf } from "./share-grants.ts";
-import { durationOf, type Grant, type Node, type QueuedDemand, type Role } from "./state.ts";
+import {
+  durationOf,
+  type Grant,
+  type Ground,
+  type Node,
+  type QueuedDemand,
+  type Role,
+} from "./state.ts";
 
 /** Nodes compared for each task. More would seldom find smaller victims. */
 const MAX_CHOICES = 32;
@@ -72,7 +79,9 @@ export function planPreemption(
   };
   // Its claim was measured by the least that it could take, which is far less than a whole agent.
   if (queued.demand.whole) return search;
-  const own = ownVictims(search, over);
+  const pauseMs = pauseLeftMs(pass.state, queued, pass.nowMs);
+  if (pauseMs > 0) wakeAt(pass, pass.nowMs + pauseMs);
+  const own = pauseMs > 0 && search.isAtLimit ? undefined : ownVictims(search, over);
   if (own === undefined) return search;
   condemn(search, own);
   const fill = (node: Node): boolean => {
@@ -82,7 +91,7 @@ export function planPreemption(
   for (const { grants } of own) for (const { node } of grants) fill(node);
   visitOpen(pass.state, queued.fit, fill);
   for (const node of pass.state.nodesWithLeavers) fill(node);
-  while (tasks > 0 && pass.state.isRecovered) {
+  while (tasks > 0 && pauseMs === 0 && pass.state.isRecovered) {
     const victims = bestVictims(search, tasks);
     if (victims === undefined) break;
     const before = tasks;

@@ -39,8 +39,9 @@ export class Pool {
     });
   }
 
-  demand(role, resources, { framework = role, count = 1_000_000, ...rest } = {}) {
-    const demand = { id: `d${++this.#made}`, role, resources: fromQuantities(resources), count };
+  demand(role, resources, { framework = role, count = 1_000_000, id, ...rest } = {}) {
+    id ??= `d${++this.#made}`;
+    const demand = { id, role, resources: fromQuantities(resources), count };
     this.#demands.set(demand.id, { ...demand, ...rest });
     setDemand(this.state, framework, { ...demand, ...rest }, this.nowMs);
     return findDemand(this.state, framework, demand.id);

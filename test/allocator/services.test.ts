@@ -38,6 +38,21 @@ test("a gang that is suspended for a service keeps no CPUs idle, and goes on onc
   expect(c.runs.filter(({ process }) => process.sharedEnv.ALLOT_JOB_ID === gang)).toHaveLength(3);
 });
 
+test("a task that its role's services keep suspended at the limit blocks none of the role's work", () => {
+  const c = appsCluster([2]);
+  c.setRole("user", { limit: { cpus: 2 }, guarantee: { cpus: 1 } });
+  const large = c.sleep(100, { cpus: 2 });
+  c.runFor(1000);
+  c.sleep(5, { cpus: 0.5, interactive: true });
+  c.runFor(1000);
+  const app = c.up(c.submit(small), 1, 2000);
+  c.runFor(10_000);
+  expect(c.counts(large).suspended).toBe(1);
+  expect(c.wait(c.sleep(1, { cpus: 1 }), 10_000).state).toBe("succeeded");
+  c.change("cancelJob", app);
+  expect(c.wait(large).state).toBe("succeeded");
+});
+
 test("a job at its role's limit does not keep an application from what its kept slot waits for", () => {
   const c = appsCluster([2, 2]);
   c.setRole("user", { limit: { cpus: 2 } });
