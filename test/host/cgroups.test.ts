@@ -89,6 +89,18 @@ describeAsRoot("real cgroups", "makes cgroups", () => {
     expect(existsSync((own.get("pids") ?? own.get("")).folder)).toBe(false);
   });
 
+  test("kill a task that is forking before it can fail in its own way", async () => {
+    const { spawn } = startHost();
+    for (let round = 0; round < 40; round++) {
+      const task = spawn(sh("echo; while :; do (:); done"));
+      await task.line();
+      task.signal("SIGKILL");
+      await task.gone();
+      expect(task.heard("exited").exit).toMatchObject({ reason: "signal", exitCode: 137 });
+      expect(task.output("stderr")).toBe("");
+    }
+  });
+
   test("are reused, and removed on close", async () => {
     const { run, close, cgroups } = startHost();
     const first = await run(["cat", "/proc/self/cgroup"]);

@@ -87,14 +87,14 @@ export function pidsUnder(cgroup: string): number[] {
 
 /** One round of killing all under these cgroups. Returns whether they were empty already. */
 export function killUnder(cgroups: readonly string[]): boolean {
-  const pids = new Set(cgroups.flatMap(pidsUnder));
-  if (pids.size === 0) return true;
-  for (const cgroup of cgroups) {
-    // Either of these keeps a task from forking faster than it is killed.
-    orUndefined(() => writeControl(join(cgroup, "cgroup.kill"), 1));
-    orUndefined(() => writeControl(join(cgroup, "pids.max"), 0));
-  }
-  for (const pid of pids) sendSignal(pid, "SIGKILL");
+  const pids = cgroups.flatMap(pidsUnder);
+  if (pids.length === 0) return true;
+  for (const cgroup of cgroups) orUndefined(() => writeControl(join(cgroup, "cgroup.kill"), 1));
+  for (const pid of new Set(pids)) sendSignal(pid, "SIGKILL");
+  // The cap keeps a task from forking faster than it is killed. It comes after the signals, or a
+  // shell would see its fork fail, and exit with a code of its own.
+  for (const cgroup of cgroups) orUndefined(() => writeControl(join(cgroup, "pids.max"), 0));
+  for (const pid of new Set(cgroups.flatMap(pidsUnder))) sendSignal(pid, "SIGKILL");
   // In version 1, a frozen process dies only when it is thawed.
   for (const cgroup of cgroups.flatMap(treeOf)) {
     orUndefined(() => writeControl(join(cgroup, "freezer.state"), "THAWED"));
