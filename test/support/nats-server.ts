@@ -181,6 +181,8 @@ const inContainer: Launcher = async (configPath, folders) => {
       this.hostConfig.CgroupParent = process.env.ALLOT_TEST_CGROUP_PARENT;
     }
   }
+  let output = "";
+  let hasEnded = false;
   const container = await new NatsContainer()
     .withName(`allot-test-nats-${randomBytes(6).toString("hex")}`)
     .withNetworkMode("host")
@@ -188,11 +190,20 @@ const inContainer: Launcher = async (configPath, folders) => {
     .withBindMounts(folders.map((folder) => ({ source: folder, target: folder })))
     .withEnvironment(ONE_THREAD)
     .withCommand(["-c", configPath])
+    .withLogConsumer((log) => {
+      log.on("data", (chunk) => {
+        output = (output + chunk).slice(-4000);
+      });
+      log.once("end", () => {
+        hasEnded = true;
+      });
+    })
+    // It says so before it opens its port for routes, and can still fail then.
     .withWaitStrategy(Wait.forLogMessage("Server is ready"))
     .start();
   return {
     pid: undefined,
-    failure: () => undefined,
+    failure: () => (hasEnded ? output : undefined),
     kill: async () => void (await container.stop({ timeout: 0 })),
   };
 };
@@ -218,10 +229,20 @@ export async function freePorts(count: number): Promise<number[]> {
   const ports = new Set<number>();
   while (ports.size < count) {
     const port = randomInt(10_000, 20_000);
+    if (!(await reserve(port))) continue;
     const listener = createServer().listen(port, "127.0.0.1");
     if (!(await once(listener, "listening").catch(() => false))) continue;
     await once(listener.close(), "close");
     ports.add(port);
   }
   return [...ports];
+}
+
+/**
+ * A port looks free to other tests until its server starts, and again while that is down.
+ * The kernel gives an abstract socket's name to one process, and takes it back when that ends.
+ */
+async function reserve(port: number): Promise<boolean> {
+  const claim = createServer().listen(`\0allot-test-port-${port}`).unref();
+  return Boolean(await once(claim, "listening").catch(() => false));
 }
